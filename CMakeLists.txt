@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.25)
+project(rankd VERSION 0.1.0 DESCRIPTION "A runtime for MPI jobs" LANGUAGES C CXX)
+
+option(RANKD_WERROR "Treat compiler warnings as errors" OFF)
+option(RANKD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(CTest)
+include(GNUInstallDirs)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # The base directory lets checkouts in different folders share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+      CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+find_program(MOLD mold)
+if(MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
+pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(RANKD_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(RANKD_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+# rankd_library(NAME SOURCES file... [DEPENDS target...]) defines the static library rankd::NAME.
+function(rankd_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPENDS")
+  add_library(rankd_${name} STATIC ${arg_SOURCES})
+  add_library(rankd::${name} ALIAS rankd_${name})
+  target_link_libraries(rankd_${name} PUBLIC ${arg_DEPENDS})
+endfunction()
+
+# rankd_program(NAME SOURCES file... DEPENDS target... [GRPC]) defines and installs a program.
+# Without GRPC it gets a private copy of protobuf, which starts several times faster.
+function(rankd_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "GRPC" "" "SOURCES;DEPENDS")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_DEPENDS})
+  if(arg_GRPC)
+    set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME protobuf::libprotobuf)
+  else()
+    set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME ${PROTOBUF_ARCHIVE})
+  endif()
+  install(TARGETS ${name})
+endfunction()
+
+add_subdirectory(proto)
+add_subdirectory(lib)
+add_subdirectory(daemon)
+add_subdirectory(client)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

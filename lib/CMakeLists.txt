@@ -1,0 +1,5 @@
+# A folder may depend only on those above it.
+add_subdirectory(base)
+add_subdirectory(sets)
+add_subdirectory(os)
+add_subdirectory(job)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <charconv>
+#include <concepts>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rankd {
+
+// The whole of `text` as a number, or nothing if it is not one or does not fit.
+template <std::integral Number>
+std::optional<Number> parse_number(std::string_view text, int base = 10) {
+  Number number{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number, base);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return number;
+}
+
+std::string_view trim(std::string_view text);
+
+// Keeps empty pieces, so "" gives one piece.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// The runs of characters between white space.
+std::vector<std::string_view> split_words(std::string_view text);
+
+// ASCII only.
+std::string to_lower(std::string_view text);
+
+// Replaces each byte that is not part of a UTF-8 character with U+FFFD. Protocol Buffers refuses
+// a string field that is not UTF-8, so a message that quotes a path or an argument needs this.
+std::string to_valid_utf8(std::string_view bytes);
+
+}  // namespace rankd

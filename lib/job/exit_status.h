@@ -1,0 +1,23 @@
+// A job's result as a pure function of its ranks' outcomes. docs/exit-status.md is the definition.
+#pragma once
+
+#include "rankd/v1/status.pb.h"
+
+namespace rankd {
+
+class JobRecord;
+
+inline constexpr int kExitTimeout = 124;
+// The runtime refused, failed or lost a rank.
+inline constexpr int kExitRuntime = 125;
+inline constexpr int kExitCannotExecute = 126;
+inline constexpr int kExitNotFound = 127;
+inline constexpr int kExitSignalBase = 128;
+
+// Whether a rank that ends this way stops the others, and so can be the job's cause.
+bool stops_job(v1::Outcome outcome, int code, const v1::Ending& ending);
+
+// Every rank of the job must have ended, unless it was never planned.
+v1::JobResult aggregate(const JobRecord& job);
+
+}  // namespace rankd

@@ -1,0 +1,159 @@
+#include "lib/job/job_record.h"
+
+#include "lib/job/exit_status.h"
+#include "lib/sets/host_list.h"
+
+namespace rankd {
+namespace {
+
+bool exited_unconnected(const v1::RankEnd& end) {
+  return end.outcome() == v1::OUTCOME_EXITED && end.phase() == v1::PHASE_UNCONNECTED;
+}
+
+}  // namespace
+
+JobRecord JobRecord::dry_run(const v1::JobSpec& spec, const v1::Plan& plan) {
+  JobRecord record;
+  *record.submitted_.mutable_spec() = spec;
+  record.apply_plan(plan);
+  return record;
+}
+
+void JobRecord::apply(const v1::JobEvent& event) {
+  ++event_count_;
+  switch (event.kind_case()) {
+    case v1::JobEvent::kSubmitted:
+      id_ = JobId(event.job());
+      submitted_ = event.submitted();
+      submitted_ns_ = event.time_ns();
+      break;
+    case v1::JobEvent::kWaiting:
+      waiting_for_ = event.waiting().reason();
+      break;
+    case v1::JobEvent::kPlanned:
+      planned_ns_ = event.time_ns();
+      apply_plan(event.planned());
+      break;
+    case v1::JobEvent::kProgress:
+      apply_progress(event.progress());
+      break;
+    case v1::JobEvent::kStopping:
+      if (!first_stop_) first_stop_ = event;
+      last_stop_ = event.stopping();
+      break;
+    case v1::JobEvent::kEnded:
+      ended_ns_ = event.time_ns();
+      result_ = event.ended();
+      break;
+    case v1::JobEvent::KIND_NOT_SET:  // From a newer release.
+      break;
+  }
+}
+
+void JobRecord::apply_plan(const v1::Plan& plan) {
+  plan_ = plan;
+  size_t size = 0;
+  for (const v1::NodePlan& node : plan.nodes()) size += node.ranks_size();
+  places_.resize(size);
+  starts_.resize(size);
+  ends_.resize(size);
+  nodes_.resize(plan.nodes_size());
+  Place place;
+  for (const v1::NodePlan& node : plan.nodes()) {
+    for (const uint32_t rank : node.ranks()) {
+      places_.at(rank) = place;
+      ++place.local_rank;
+    }
+    place = {.node = place.node + 1};
+  }
+}
+
+void JobRecord::apply_progress(const v1::JobEvent::NodeProgress& progress) {
+  NodeState& node = nodes_.at(progress.node());
+  for (const v1::RankStart& start : progress.started()) starts_.at(start.rank()) = start;
+  for (const v1::RankEnd& end : progress.ended()) {
+    ends_.at(end.rank()) = end;
+    any_failed_ |= stops_job(end.outcome(), end.code(), spec().ending());
+    any_unconnected_exit_ |= exited_unconnected(end);
+  }
+  node.started += progress.started_size();
+  node.ended += progress.ended_size();
+  ended_ranks_ += progress.ended_size();
+  wireup_began_ |= progress.wireup_began();
+  if (!progress.phases().empty()) {
+    node.phases.assign(progress.phases().begin(), progress.phases().end());
+  }
+  if (progress.done()) {
+    node.done = true;
+    ++done_nodes_;
+  }
+}
+
+v1::JobState JobRecord::state() const {
+  if (result_) return v1::JOB_STATE_ENDED;
+  if (first_stop_) return v1::JOB_STATE_STOPPING;
+  return planned() ? v1::JOB_STATE_RUNNING : v1::JOB_STATE_WAITING;
+}
+
+v1::JobSummary JobRecord::summary() const {
+  v1::JobSummary summary;
+  summary.set_job(id_.value);
+  summary.set_state(state());
+  summary.set_uid(owner().uid());
+  summary.set_user(owner().name());
+  if (!spec().apps().empty() && !spec().apps(0).argv().empty()) {
+    summary.set_program(spec().apps(0).argv(0));
+  }
+  summary.set_size(size());
+  std::vector<std::string> hosts;
+  for (const v1::NodePlan& node : plan_.nodes()) hosts.push_back(node.host());
+  summary.set_hosts(compress_host_list(hosts));
+  summary.set_submitted_ns(submitted_ns_);
+  summary.set_started_ns(planned_ns_);
+  summary.set_ended_ns(ended_ns_);
+  if (result_) summary.set_exit_code(result_->exit_code());
+  if (state() == v1::JOB_STATE_WAITING) summary.set_waiting_for(waiting_for_);
+  summary.set_detached(spec().detached());
+  return summary;
+}
+
+uint32_t JobRecord::app(Rank rank) const {
+  uint32_t app = 0;
+  for (uint32_t rest = rank.value; const uint32_t size : plan_.app_sizes()) {
+    if (rest < size) break;
+    rest -= size;
+    ++app;
+  }
+  return app;
+}
+
+v1::Outcome JobRecord::outcome(Rank rank) const {
+  return wireup_began_ && exited_unconnected(end(rank)) ? v1::OUTCOME_MISSED_WIREUP
+                                                        : end(rank).outcome();
+}
+
+v1::RankStatus JobRecord::status(Rank rank) const {
+  const Place where = place(rank);
+  const v1::NodePlan& node = plan_.nodes(static_cast<int>(where.node));
+  v1::RankStatus status;
+  status.set_rank(rank.value);
+  status.set_app(app(rank));
+  status.set_host(node.host());
+  *status.mutable_binding() =
+      plan_.bindings(static_cast<int>(node.bindings(static_cast<int>(where.local_rank))));
+  if (has_started(rank)) {
+    const v1::RankStart& start = *status.mutable_start() = starts_[rank.value];
+    if (!start.cpus().empty()) status.mutable_binding()->set_cpus(start.cpus());
+  }
+  if (has_ended(rank)) {
+    *status.mutable_end() = end(rank);
+    status.mutable_end()->set_outcome(outcome(rank));
+  }
+  return status;
+}
+
+bool JobRecord::has_failed() const {
+  return any_failed_ || (wireup_began_ && any_unconnected_exit_);
+}
+
+}  // namespace rankd

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/base/ids.h"
+#include "rankd/v1/status.pb.h"
+
+namespace rankd {
+
+// What a job's events add up to. The controller, rankrun and rankctl each fold the same events
+// into one of these, so they cannot disagree.
+class JobRecord {
+ public:
+  // Where a rank is in the plan.
+  struct Place {
+    uint32_t node = 0;
+    uint32_t local_rank = 0;
+  };
+
+  struct NodeState {
+    uint32_t started = 0;
+    uint32_t ended = 0;
+    bool done = false;
+    // The ranks in each v1::Phase, as last reported. Empty before the first report.
+    std::vector<std::string> phases;
+  };
+
+  // A record of a job that is planned and will never run.
+  static JobRecord dry_run(const v1::JobSpec& spec, const v1::Plan& plan);
+
+  // Events must come in order, each once.
+  void apply(const v1::JobEvent& event);
+
+  JobId id() const { return id_; }
+  uint64_t event_count() const { return event_count_; }
+  v1::JobState state() const;
+  const v1::JobSpec& spec() const { return submitted_.spec(); }
+  const v1::User& owner() const { return submitted_.owner(); }
+  v1::JobSummary summary() const;
+
+  // The plan is empty until there is one.
+  bool planned() const { return !places_.empty(); }
+  const v1::Plan& plan() const { return plan_; }
+  int64_t planned_ns() const { return planned_ns_; }
+  uint32_t size() const { return static_cast<uint32_t>(places_.size()); }
+  Place place(Rank rank) const { return places_[rank.value]; }
+  uint32_t app(Rank rank) const;
+  const NodeState& node(uint32_t index) const { return nodes_[index]; }
+
+  bool has_started(Rank rank) const { return starts_[rank.value].pid() != 0; }
+  bool has_ended(Rank rank) const { return ends_[rank.value].outcome() != v1::OUTCOME_NONE; }
+  uint32_t ended_ranks() const { return ended_ranks_; }
+  bool all_nodes_done() const { return planned() && done_nodes_ == nodes_.size(); }
+  bool wireup_began() const { return wireup_began_; }
+
+  // As the node reported it. Only outcome() knows whether an exit was a missed wire-up.
+  const v1::RankEnd& end(Rank rank) const { return ends_[rank.value]; }
+  v1::Outcome outcome(Rank rank) const;
+  v1::RankStatus status(Rank rank) const;
+  // Whether some rank has ended in a way that stops the others.
+  bool has_failed() const;
+
+  // The first order to stop decides the reason, and the last one says how hard.
+  const std::optional<v1::JobEvent>& first_stop() const { return first_stop_; }
+  const v1::JobEvent::Stopping& last_stop() const { return last_stop_; }
+  const std::optional<v1::JobResult>& result() const { return result_; }
+
+ private:
+  void apply_plan(const v1::Plan& plan);
+  void apply_progress(const v1::JobEvent::NodeProgress& progress);
+
+  JobId id_;
+  uint64_t event_count_ = 0;
+  v1::JobEvent::Submitted submitted_;
+  int64_t submitted_ns_ = 0;
+  int64_t planned_ns_ = 0;
+  int64_t ended_ns_ = 0;
+  std::string waiting_for_;
+  v1::Plan plan_;
+  std::vector<Place> places_;
+  std::vector<v1::RankStart> starts_;
+  std::vector<v1::RankEnd> ends_;
+  std::vector<NodeState> nodes_;
+  uint32_t ended_ranks_ = 0;
+  size_t done_nodes_ = 0;
+  bool wireup_began_ = false;
+  bool any_failed_ = false;
+  bool any_unconnected_exit_ = false;
+  std::optional<v1::JobEvent> first_stop_;
+  v1::JobEvent::Stopping last_stop_;
+  std::optional<v1::JobResult> result_;
+};
+
+}  // namespace rankd

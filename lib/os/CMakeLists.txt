@@ -1,0 +1,2 @@
+rankd_library(os SOURCES fd.cc files.cc environment.cc process.cc signals.cc unix_socket.cc clock.cc
+              DEPENDS rankd::sets)

@@ -1,0 +1,56 @@
+// What the kernel knows of processes and of this machine.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/base/result.h"
+#include "lib/os/fd.h"
+#include "lib/sets/id_set.h"
+
+namespace rankd {
+
+struct Credentials {
+  uid_t uid = 0;
+  gid_t gid = 0;
+  // Ascending.
+  std::vector<gid_t> groups;
+
+  static Credentials of_this_process();
+  bool operator==(const Credentials&) const = default;
+};
+
+// The part of /proc/PID/stat that we use.
+struct ProcessState {
+  char state = '?';
+  pid_t parent = 0;
+  // It has begun to exit or to dump core.
+  bool dying = false;
+  // Tells this process from a later one with the same pid.
+  uint64_t start_ticks = 0;
+};
+
+std::optional<ProcessState> read_process_state(pid_t pid);
+std::vector<pid_t> list_processes();
+
+// The descriptor becomes readable when the process ends, and is safe against reuse of its pid.
+Result<Fd> open_pidfd(pid_t pid);
+bool signal_pidfd(const Fd& pidfd, int signal);
+
+// 0 is the calling thread.
+Result<CpuSet> read_affinity(pid_t pid);
+
+std::string host_name();
+// Differs between machines, and between boots of one.
+std::string boot_id();
+
+// `bytes` unguessable bytes, in hexadecimal.
+std::string random_hex(size_t bytes);
+
+// A null-ended array that points into `strings`, for exec.
+std::vector<char*> c_strings(std::vector<std::string>& strings);
+
+}  // namespace rankd

@@ -1,0 +1,49 @@
+// Placement: a pure function from a request and a picture of the cluster to a plan.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lib/base/result.h"
+#include "lib/sets/id_set.h"
+#include "lib/topology/topology.h"
+#include "rankd/v1/job.pb.h"
+
+namespace rankd {
+
+// Cores and GPUs that something else holds.
+struct Holding {
+  // For messages, such as "job 17".
+  std::string holder;
+  CpuSet cpus;
+  GpuSet gpus;
+};
+
+struct NodeOffer {
+  std::string name;
+  std::shared_ptr<const Topology> topology;
+  // The grant: no rank may leave it.
+  CpuSet cpus;
+  GpuSet gpus;
+  // Empty allows any.
+  NumaSet mems;
+  std::vector<Holding> holdings;
+  // Why the node takes no job now, such as "down" or "drained". A request that names it is refused
+  // with kUnavailable; other requests pass it over.
+  std::string unavailable;
+};
+
+struct ClusterOffer {
+  // A request without hosts uses all of them, in this order.
+  std::vector<NodeOffer> nodes;
+  // The name of the node that the request came from, which is what "localhost" means.
+  std::string origin;
+  bool standalone = false;
+};
+
+// Fails with kBusy, naming the holders, when only the holdings stand in the way and the request's
+// IfBusy is to wait or to fail. The spec may come from anyone: everything in it is checked.
+Result<v1::Plan> plan_job(const v1::JobSpec& spec, const ClusterOffer& offer);
+
+}  // namespace rankd

@@ -1,0 +1,25 @@
+# rankd_protos(NAME file...) compiles messages into rankd::NAME. It leaves the protobuf runtime to
+# each program: those that load gRPC must share its copy, and the others start faster without it.
+function(rankd_protos name)
+  set(sources)
+  foreach(proto IN LISTS ARGN)
+    string(REGEX REPLACE "\\.proto$" "" stem ${CMAKE_CURRENT_BINARY_DIR}/${proto})
+    add_custom_command(
+      OUTPUT ${stem}.pb.cc ${stem}.pb.h
+      COMMAND protobuf::protoc --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${proto}
+      DEPENDS ${proto}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    list(APPEND sources ${stem}.pb.cc)
+  endforeach()
+  rankd_library(${name} SOURCES ${sources})
+  target_link_libraries(rankd_${name} INTERFACE $<TARGET_PROPERTY:PROTOBUF_RUNTIME>)
+  target_include_directories(rankd_${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_options(rankd_${name} PRIVATE -w)
+endfunction()
+
+rankd_protos(api rankd/v1/placement.proto rankd/v1/job.proto rankd/v1/status.proto
+             rankd/v1/requests.proto)
+rankd_protos(wire rankd/wire/client.proto)
+target_link_libraries(rankd_wire PUBLIC rankd::api)
+
+find_library(PROTOBUF_ARCHIVE NAMES libprotobuf.a protobuf REQUIRED)
