@@ -2,4 +2,5 @@
 add_subdirectory(base)
 add_subdirectory(sets)
 add_subdirectory(os)
+add_subdirectory(loop)
 add_subdirectory(job)

@@ -1,0 +1,55 @@
+#include "lib/loop/frame.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+namespace rankd {
+namespace {
+
+constexpr size_t kSmallestBuffer = 8 << 10;
+constexpr size_t kLargestIdleBuffer = 2 << 20;
+
+}  // namespace
+
+void seal_frame(std::span<char> frame) {
+  const size_t length = frame.size() - kFrameHeaderBytes;
+  for (size_t at = 0; at < kFrameHeaderBytes; ++at) frame[at] = static_cast<char>(length >> 8 * at);
+}
+
+void FrameDecoder::feed(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const std::span<char> room = space();
+    const size_t count = bytes.copy(room.data(), room.size());
+    filled(count);
+    bytes.remove_prefix(count);
+  }
+}
+
+std::span<char> FrameDecoder::space() {
+  const bool was_full = end_ == buffer_.size();
+  if (buffered() == 0 && buffer_.size() > kLargestIdleBuffer) std::string().swap(buffer_);
+  if (begin_ > 0 && (was_full || buffered() == 0)) {
+    std::memmove(buffer_.data(), buffer_.data() + std::min(begin_, buffer_.size()), buffered());
+    end_ -= std::exchange(begin_, 0);
+  }
+  if (buffer_.empty() || (was_full && end_ >= buffer_.size() / 4)) {
+    buffer_.resize(std::max(kSmallestBuffer, 2 * buffer_.size()));
+  }
+  return std::span(buffer_).subspan(end_);
+}
+
+Result<std::optional<std::string_view>> FrameDecoder::next() {
+  if (buffered() < kFrameHeaderBytes) return std::nullopt;
+  size_t length = 0;
+  for (size_t at = 0; at < kFrameHeaderBytes; ++at) {
+    length |= size_t{static_cast<uint8_t>(buffer_[begin_ + at])} << 8 * at;
+  }
+  if (length > limit_) return fail("a message of {} bytes is over the limit of {}", length, limit_);
+  if (buffered() < kFrameHeaderBytes + length) return std::nullopt;
+  const std::string_view frame(buffer_.data() + begin_ + kFrameHeaderBytes, length);
+  begin_ += kFrameHeaderBytes + length;
+  return frame;
+}
+
+}  // namespace rankd

@@ -1,0 +1,56 @@
+// Messages on a byte stream: a 4-byte little-endian length, then that many bytes.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "lib/base/result.h"
+
+namespace rankd {
+
+inline constexpr size_t kFrameHeaderBytes = 4;
+// Room for the plan of 4 million ranks, each with a binding of its own.
+inline constexpr size_t kMaxFrameBytes = size_t{256} << 20;
+
+// Writes the header of a frame that fills all of `frame`.
+void seal_frame(std::span<char> frame);
+
+// Takes a Protocol Buffers message.
+std::string encode_frame(const auto& message) {
+  std::string frame(kFrameHeaderBytes, '\0');
+  message.AppendToString(&frame);
+  seal_frame(frame);
+  return frame;
+}
+
+bool decode_message(auto& message, std::string_view bytes) {
+  return message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+}
+
+// Cuts a stream into frames. Its memory grows with the bytes that arrive, not with what a header
+// announces.
+class FrameDecoder {
+ public:
+  explicit FrameDecoder(size_t limit = kMaxFrameBytes) : limit_(limit) {}
+
+  void feed(std::string_view bytes);
+  // For reading in place: fill some of space(), then say how much.
+  std::span<char> space();
+  void filled(size_t count) { end_ += count; }
+
+  // The next whole frame, valid until more bytes are added. Fails on a frame over the limit.
+  Result<std::optional<std::string_view>> next();
+  // The bytes that next() has not returned.
+  size_t buffered() const { return end_ - begin_; }
+
+ private:
+  size_t limit_;
+  std::string buffer_;
+  size_t begin_ = 0;
+  size_t end_ = 0;
+};
+
+}  // namespace rankd
