@@ -1,0 +1,31 @@
+// What people are told of a job's progress and end. All of it stays short for any number of ranks,
+// but for the lists that go to a sink.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "lib/job/job_record.h"
+#include "lib/report/text_sink.h"
+
+namespace rankd {
+
+enum class ExitReport { kAuto, kNone, kHistogram, kAll };
+
+// Takes "auto", "none", "histogram" or "all".
+std::optional<ExitReport> parse_exit_report(std::string_view word);
+
+// The lines for stderr once the job has ended; the sink is not called if there are none. Sentences
+// start with "<program>: ". An abort and a failure of the runtime are reported at every level.
+void write_exit_report(const JobRecord& job, ExitReport level, std::string_view program,
+                       const TextSink& sink);
+
+// Who holds up a running job, such as "waiting for rank 3 on n2 to reach MPI_Init", with no
+// newline. Empty if nobody does.
+std::string describe_wait(const JobRecord& job);
+
+// The job's state, and a table of its ranks.
+void write_job_view(const JobRecord& job, const TextSink& sink);
+
+}  // namespace rankd

@@ -1,0 +1,27 @@
+// Where a job's ranks are, for people. The job must have its plan.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "lib/job/job_record.h"
+#include "lib/report/text_sink.h"
+
+namespace rankd {
+
+class Topology;
+
+// A host's hardware. Where it gives null, the pictures are left out.
+using TopologyLookup = std::function<const Topology*(const std::string& host)>;
+
+// A row for each rank, or a summary by kind of node where they are too many to read.
+void write_plan(const JobRecord& job, const TextSink& sink);
+
+// The ranks on each host, whether the spread is even, and the ranks on each package's cores.
+void write_map(const JobRecord& job, const TopologyLookup& topology_of, const TextSink& sink);
+
+// One line with its newline: the rank, its pid, its host and, once it has started, the mask that
+// the kernel reported.
+std::string describe_binding(const JobRecord& job, Rank rank, const TopologyLookup& topology_of);
+
+}  // namespace rankd
