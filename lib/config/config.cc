@@ -1,0 +1,251 @@
+#include "lib/config/config.h"
+
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <filesystem>
+#include <sstream>
+#include <variant>
+#include <vector>
+
+#include "lib/base/text.h"
+#include "lib/os/files.h"
+#include "lib/os/process.h"
+
+namespace rankd {
+namespace {
+
+constexpr size_t kMaxConfigBytes = 1 << 20;
+constexpr std::string_view kTlsTable = "tls";
+
+// The kinds of value. Each points at the member that it fills.
+struct Flag {
+  bool* value;
+};
+struct Count {
+  int64_t* value;
+  int64_t most;
+};
+struct Seconds {
+  int64_t* milliseconds;
+};
+struct Text {
+  std::string* value;
+  bool (*accepts)(std::string_view);
+  std::string_view wanted;
+  bool may_be_empty = false;
+};
+struct Path {
+  std::string* value;
+  bool may_be_empty = false;
+};
+
+struct Setting {
+  std::string_view key;
+  std::variant<Flag, Count, Seconds, Text, Path> slot;
+};
+using Settings = std::vector<Setting>;
+
+// Small enough that nobody's conversion to nanoseconds overflows.
+constexpr int64_t kMostDays = 36'500;
+
+bool is_listen_address(std::string_view text) { return parse_address(text).has_value(); }
+
+bool is_peer_address(std::string_view text) {
+  return parse_address(text).value_or(Address()).port != 0;
+}
+
+bool is_host(std::string_view text) {
+  return is_valid_name(text) || (text.starts_with('[') && text.ends_with(']') && text.size() > 2);
+}
+
+bool is_log_level(std::string_view text) {
+  return text == "debug" || text == "info" || text == "warning" || text == "error";
+}
+
+constexpr std::string_view kAddressWanted = R"(an address such as "head:7460" or "[::]:7460")";
+
+Settings with_shared_settings(Settings settings, auto& config) {
+  settings.insert(settings.end(),
+                  {{"state_dir", Path{&config.state_dir}},
+                   {"personal", Flag{&config.personal}},
+                   {"listen", Text{&config.listen, is_listen_address, kAddressWanted}},
+                   {"log_level", Text{&config.log_level, is_log_level,
+                                      R"("debug", "info", "warning" or "error")"}},
+                   {"tls.authority", Path{&config.tls.authority}},
+                   {"tls.certificate", Path{&config.tls.certificate}},
+                   {"tls.key", Path{&config.tls.key}}});
+  return settings;
+}
+
+Settings settings_of(ControllerConfig& config) {
+  return with_shared_settings(
+      {{"allow_root", Flag{&config.allow_root}},
+       {"silence_limit_seconds", Seconds{&config.silence_limit_ms}},
+       {"history_days", Count{&config.history_days, kMostDays}},
+       {"history_jobs", Count{&config.history_jobs, INT64_MAX}},
+       {"metrics_listen", Text{&config.metrics_listen, is_listen_address, kAddressWanted, true}}},
+      config);
+}
+
+Settings settings_of(NodeConfig& config) {
+  return with_shared_settings(
+      {{"name", Text{&config.name, is_valid_name, "a name of letters, digits, '.', '-' and '_'"}},
+       {"controller", Text{&config.controller, is_peer_address, kAddressWanted}},
+       {"advertise", Text{&config.advertise, is_host,
+                          R"(a host with no port, such as "n1-ib" or "[fd00::1]")", true}},
+       {"socket", Path{&config.socket}},
+       {"offer_cores", Flag{&config.offer_cores}},
+       {"simulated", Flag{&config.simulated}},
+       {"topology", Path{&config.topology, true}},
+       {"cgroup", Path{&config.cgroup, true}},
+       {"spool_limit_bytes", Count{&config.spool_limit_bytes, INT64_MAX}},
+       {"spool_days", Count{&config.spool_days, kMostDays}}},
+      config);
+}
+
+// Stores one value. A failure's message is what the value should have been.
+struct ValueReader {
+  const toml::node& node;
+  const std::filesystem::path& folder;
+
+  Result<> operator()(const Flag& flag) const {
+    if (!node.is_boolean()) return fail("true or false");
+    *flag.value = node.as_boolean()->get();
+    return {};
+  }
+  Result<> operator()(const Count& count) const {
+    const int64_t number = node.value_exact<int64_t>().value_or(0);
+    if (number < 1) return fail("a whole number above 0");
+    if (number > count.most) return fail("at most {}", count.most);
+    *count.value = number;
+    return {};
+  }
+  Result<> operator()(const Seconds& seconds) const {
+    const double number = node.is_number() ? node.value_or(0.0) : 0.0;
+    if (std::isnan(number) || number < 0.1 || number > 1e6) {
+      return fail("a number of seconds from 0.1 to 1000000");
+    }
+    *seconds.milliseconds = std::llround(number * 1000);
+    return {};
+  }
+  Result<> operator()(const Text& text) const {
+    const auto value = node.value_exact<std::string>();
+    if (!value || (value->empty() ? !text.may_be_empty : !text.accepts(*value))) {
+      return fail("{}", text.wanted);
+    }
+    *text.value = *value;
+    return {};
+  }
+  Result<> operator()(const Path& path) const {
+    const auto value = node.value_exact<std::string>();
+    if (!value || value->contains('\0') || (value->empty() && !path.may_be_empty)) {
+      return fail("a path in quotes");
+    }
+    *path.value = value->empty() ? "" : (folder / *value).string();
+    return {};
+  }
+};
+
+Result<> read_table(const std::filesystem::path& file, const toml::table& table,
+                    std::string_view prefix, const Settings& settings) {
+  const std::filesystem::path folder = file.parent_path();
+  for (const auto& [name, node] : table) {
+    const std::string key = fmt::format("{}{}", prefix, name.str());
+    const std::string place = fmt::format("{}:{}", file.string(), name.source().begin.line);
+    if (key == kTlsTable) {
+      if (!node.is_table()) return fail("{}: {} must be a table", place, key);
+      RANKD_TRY(read_table(file, *node.as_table(), key + ".", settings));
+      continue;
+    }
+    const auto setting = std::ranges::find(settings, key, &Setting::key);
+    if (setting == settings.end()) {
+      const bool misplaced = std::ranges::count(settings, name.str(), &Setting::key) > 0;
+      return fail("{}: unknown key \"{}\"{}", place, key,
+                  misplaced ? "; move the line above [tls]" : "");
+    }
+    if (const Result<> read = std::visit(ValueReader{node, folder}, setting->slot); !read) {
+      return fail("{}: {} must be {}", place, key, read.error().message);
+    }
+  }
+  return {};
+}
+
+Result<> read_settings(const std::string& path, const Settings& settings) {
+  const std::string text = RANKD_TRY(read_file(path, kMaxConfigBytes));
+  try {
+    return read_table(std::filesystem::absolute(path), toml::parse(text), "", settings);
+  } catch (const toml::parse_error& error) {
+    return fail("{}:{}: {}", path, error.source().begin.line, error.description());
+  }
+}
+
+struct ValueWriter {
+  std::ostream& out;
+
+  void operator()(const Seconds& seconds) const {
+    out << fmt::format("{}", static_cast<double>(*seconds.milliseconds) / 1000);
+  }
+  void operator()(const auto& slot) const { out << toml::value(*slot.value); }
+};
+
+std::string write_settings(const Settings& settings) {
+  std::ostringstream out;
+  for (const Setting& setting : settings) {
+    out << setting.key << " = ";
+    std::visit(ValueWriter{out}, setting.slot);
+    out << '\n';
+  }
+  return out.str();
+}
+
+}  // namespace
+
+Result<ControllerConfig> load_controller_config(const std::string& path) {
+  ControllerConfig config;
+  RANKD_TRY(read_settings(path, settings_of(config)));
+  return config;
+}
+
+Result<NodeConfig> load_node_config(const std::string& path) {
+  NodeConfig config;
+  config.name = host_name();
+  config.name.resize(std::min(config.name.find('.'), config.name.size()));
+  RANKD_TRY(read_settings(path, settings_of(config)));
+  if (config.controller.empty()) {
+    return fail("{}: no controller is set; add a line such as controller = \"head:7460\"", path);
+  }
+  return config;
+}
+
+std::string to_toml(const ControllerConfig& config) {
+  ControllerConfig copy = config;
+  return write_settings(settings_of(copy));
+}
+
+std::string to_toml(const NodeConfig& config) {
+  NodeConfig copy = config;
+  return write_settings(settings_of(copy));
+}
+
+std::optional<Address> parse_address(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos) return std::nullopt;
+  const std::string_view host = text.substr(0, colon);
+  const auto port = parse_number<uint16_t>(text.substr(colon + 1));
+  if (!port || !is_host(host)) return std::nullopt;
+  return Address{std::string(host), *port};
+}
+
+bool is_valid_name(std::string_view name) {
+  constexpr size_t kLongestName = 253;
+  const auto allowed = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_';
+  };
+  return !name.empty() && name.size() <= kLongestName && name.front() != '.' &&
+         name.front() != '-' && std::ranges::all_of(name, allowed);
+}
+
+}  // namespace rankd

@@ -1,0 +1,90 @@
+// The daemons' settings, and the TOML files that hold them. docs/administration.md lists the keys.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "lib/base/result.h"
+#include "lib/config/system_paths.h"
+
+namespace rankd {
+
+// Paths of PEM files.
+struct TlsFiles {
+  std::string authority;
+  std::string certificate;
+  std::string key;
+};
+
+struct ControllerConfig {
+  // HOST:PORT. With port 0 the kernel chooses. Once it is ready, rankctld writes the real address
+  // to STATE_DIR/address.
+  std::string listen = "[::]:7460";
+  std::string state_dir = "/var/lib/rankctld";
+  TlsFiles tls{"/etc/rankd/tls/authority.pem", "/etc/rankd/tls/controller.pem",
+               "/etc/rankd/tls/controller.key"};
+  // It serves only the daemon's own uid, and does not tell the certificates' roles apart.
+  bool personal = false;
+  bool allow_root = false;
+  int64_t silence_limit_ms = 30'000;
+  // An ended job is forgotten once it is past either limit.
+  int64_t history_days = 30;
+  int64_t history_jobs = 100'000;
+  // HOST:PORT, or empty for no metrics.
+  std::string metrics_listen;
+  std::string log_level = "info";
+};
+
+struct NodeConfig {
+  // The loader's default is the short host name.
+  std::string name;
+  // HOST:PORT.
+  std::string controller;
+  // HOST:PORT for the other nodes' daemons. With port 0 the kernel chooses.
+  std::string listen = "[::]:7461";
+  // The host that other nodes connect to. Empty is the address that the controller sees.
+  std::string advertise;
+  std::string socket = kSystemSocket;
+  std::string state_dir = "/var/lib/rankd";
+  TlsFiles tls{"/etc/rankd/tls/authority.pem", "/etc/rankd/tls/node.pem",
+               "/etc/rankd/tls/node.key"};
+  // It serves only the daemon's own uid.
+  bool personal = false;
+  // False on a login node.
+  bool offer_cores = true;
+  // It is one of several nodes on one machine, which pretend to be separate machines.
+  bool simulated = false;
+  // An hwloc XML file of the machine to pretend to be.
+  std::string topology;
+  // The delegated cgroup v2 folder for jobs, or empty for none.
+  std::string cgroup;
+  // The most output that is kept for one detached job, and for how long after its end.
+  int64_t spool_limit_bytes = int64_t{1} << 30;
+  int64_t spool_days = 7;
+  std::string log_level = "info";
+};
+
+// Every path in the result is absolute: a relative one starts at the file's folder. An unknown key
+// or a bad value is an error that names the line.
+Result<ControllerConfig> load_controller_config(const std::string& path);
+Result<NodeConfig> load_node_config(const std::string& path);
+
+// The text of a file that loads as `config`.
+std::string to_toml(const ControllerConfig& config);
+std::string to_toml(const NodeConfig& config);
+
+struct Address {
+  // An IPv6 address keeps its brackets.
+  std::string host;
+  uint16_t port = 0;
+};
+
+// Takes "HOST:PORT" or "[IPV6]:PORT".
+std::optional<Address> parse_address(std::string_view text);
+
+// Whether a node or a certificate may have this name: letters, digits, '.', '-' and '_'.
+bool is_valid_name(std::string_view name);
+
+}  // namespace rankd

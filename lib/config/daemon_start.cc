@@ -1,0 +1,124 @@
+#include "lib/config/daemon_start.h"
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/sinks/systemd_sink.h>
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "lib/base/version.h"
+#include "lib/os/environment.h"
+#include "lib/os/fd.h"
+
+namespace rankd {
+namespace {
+
+struct Daemon {
+  std::string name;
+  std::string description;
+  std::string config_path;
+  bool check_only = false;
+};
+
+DaemonStart<Daemon> read_command_line(Daemon daemon, int argc, const char* const* argv) {
+  CLI::App app(daemon.description, daemon.name);
+  app.add_option("--config", daemon.config_path, "The configuration file")
+      ->type_name("FILE")
+      ->capture_default_str();
+  app.add_flag("--check-config", daemon.check_only, "Check the configuration and exit");
+  app.set_version_flag("--version", fmt::format("{} {}", daemon.name, version()));
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& shown) {
+    return std::unexpected(app.exit(shown));
+  } catch (const CLI::ParseError& error) {
+    fmt::print(stderr, "{0}: {1}; see {0} --help\n", daemon.name, error.what());
+    return std::unexpected(kExitBadConfig);
+  }
+  return daemon;
+}
+
+// The variable is inherited, so only a match with the descriptor itself counts.
+bool stderr_is_journal() {
+  struct stat status{};
+  return fstat(STDERR_FILENO, &status) == 0 &&
+         Environment::of_this_process().get("JOURNAL_STREAM") ==
+             fmt::format("{}:{}", status.st_dev, status.st_ino);
+}
+
+void start_logging(const std::string& name, const std::string& level) {
+  if (stderr_is_journal()) {
+    spdlog::set_default_logger(spdlog::systemd_logger_mt(name));
+  } else {
+    spdlog::set_default_logger(spdlog::stderr_logger_mt(name));
+    spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %n %l: %v");
+  }
+  spdlog::set_level(spdlog::level::from_str(level));
+}
+
+Result<> check_readable(const TlsFiles& tls) {
+  for (const std::string* path : {&tls.authority, &tls.certificate, &tls.key}) {
+    if (access(path->c_str(), R_OK) != 0) return fail_errno("cannot read {}", *path);
+  }
+  return {};
+}
+
+template <typename Config>
+Result<Config> checked(Result<Config> config) {
+  if (config) RANKD_TRY(check_readable(config->tls));
+  return config;
+}
+
+template <typename Config>
+DaemonStart<Config> start(const DaemonStart<Daemon>& daemon,
+                          Result<Config> (*load)(const std::string&)) {
+  if (!daemon) return std::unexpected(daemon.error());
+  occupy_standard_fds();
+  const Result<Config> config = checked(load(daemon->config_path));
+  if (!config) {
+    fmt::print(stderr, "{}: {}\n", daemon->name, config.error().message);
+    return std::unexpected(kExitBadConfig);
+  }
+  if (daemon->check_only) {
+    fmt::print("{} is valid\n", daemon->config_path);
+    return std::unexpected(0);
+  }
+  start_logging(daemon->name, config->log_level);
+  return *config;
+}
+
+}  // namespace
+
+DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv) {
+  const Daemon daemon{"rankctld", "The controller of a rankd cluster.", kSystemControllerConfig};
+  return start(read_command_line(daemon, argc, argv), load_controller_config);
+}
+
+DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv) {
+  const Daemon daemon{"rankd", "The daemon on each node of a rankd cluster.", kSystemNodeConfig};
+  return start(read_command_line(daemon, argc, argv), load_node_config);
+}
+
+void notify_ready() { sd_notify(0, "READY=1"); }
+
+void notify_status(std::string_view status) {
+  sd_notify(0, fmt::format("STATUS={}", status.substr(0, status.find('\n'))).c_str());
+}
+
+void notify_stopping() { sd_notify(0, "STOPPING=1"); }
+
+void notify_watchdog() { sd_notify(0, "WATCHDOG=1"); }
+
+std::optional<int64_t> watchdog_interval_ms() {
+  uint64_t limit_us = 0;
+  if (sd_watchdog_enabled(0, &limit_us) <= 0) return std::nullopt;
+  // A third of the limit, so that one late turn of the loop is forgiven.
+  return std::max<int64_t>(1, static_cast<int64_t>(limit_us / 3000));
+}
+
+}  // namespace rankd
