@@ -46,4 +46,11 @@ struct ClusterOffer {
 // IfBusy is to wait or to fail. The spec may come from anyone: everything in it is checked.
 Result<v1::Plan> plan_job(const v1::JobSpec& spec, const ClusterOffer& offer);
 
+// The hosts that the request may use, each once and in order. Empty if it names none, and so would
+// use the whole cluster. "localhost" stays as it is written.
+std::vector<std::string> named_hosts(const v1::JobSpec& spec);
+
+// Whether the offer's topologies must have been made with Devices::kFind.
+bool needs_gpus(const v1::JobSpec& spec);
+
 }  // namespace rankd

@@ -1,0 +1,25 @@
+// Turns the size, host and placement options of every launcher, their variables, and the
+// scheduler's allocation into one request. It reads the files that they name.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "client/rankrun/option.h"
+#include "lib/base/result.h"
+#include "lib/formats/scheduler.h"  // find_scheduler()
+#include "lib/os/environment.h"
+#include "lib/placement/planner.h"  // named_hosts(), needs_gpus()
+#include "rankd/v1/job.pb.h"
+
+namespace rankd {
+
+std::span<const OptionSpec> placement_option_specs();
+
+// `per_app` has the options of each of spec.apps, and those that are not about placement are
+// ignored. The first program's apply to the whole job, except for its size and its --host.
+// `environment` is the caller's, plus the job-wide settings and --mca as OMPI_MCA_name.
+Result<> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
+                                 const Environment& environment, v1::JobSpec& spec);
+
+}  // namespace rankd

@@ -1,0 +1,44 @@
+// The allocations of batch schedulers, read from the variables and files that they give a job.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "lib/base/result.h"
+#include "lib/formats/text_file.h"
+#include "lib/os/environment.h"
+#include "rankd/v1/placement.pb.h"
+
+namespace rankd {
+
+enum class Scheduler { kLsf, kSlurm, kPbs, kGridEngine };
+
+// The scheduler whose allocation this environment is inside. It reads no file.
+std::optional<Scheduler> find_scheduler(const Environment& environment);
+
+struct SchedulerAllocation {
+  std::vector<v1::HostGrant> hosts;
+  // The place of each task in rank order, if the scheduler chose them.
+  std::vector<v1::RankPlace> tasks;
+  // 0 if the scheduler does not say.
+  uint32_t cpus_per_task = 0;
+};
+
+// Empty outside an allocation.
+Result<SchedulerAllocation> read_allocation(const Environment& environment);
+
+// LSF's LSB_AFFINITY_HOSTFILE: "host os_cpus [numa_nodes policy]" for each task.
+Result<std::vector<v1::RankPlace>> parse_lsf_affinity_file(const TextFile& file);
+
+// PBS_NODEFILE and LSB_DJOB_HOSTFILE: a host's name for each slot.
+Result<std::vector<v1::HostGrant>> parse_slot_file(const TextFile& file);
+
+// Grid Engine's PE_HOSTFILE: "host slots queue binding".
+Result<std::vector<v1::HostGrant>> parse_pe_hostfile(const TextFile& file);
+
+// Slurm's "2(x3),1".
+Result<std::vector<uint32_t>> parse_slurm_counts(std::string_view text);
+
+}  // namespace rankd
