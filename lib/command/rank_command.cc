@@ -160,8 +160,8 @@ Result<> check_commands(const v1::JobSpec& spec, uint32_t size) {
   }
   RANKD_TRY(within("standard input", parse_rank_selection(spec.streams().stdin_ranks(), size)));
 
-  const RankSet unreplaced =
-      RANKD_TRY(parse_rank_selection("all", size)) - RANKD_TRY(check_overrides(spec, size));
+  const RankSet replaced = RANKD_TRY(check_overrides(spec, size));
+  const RankSet unreplaced = *parse_rank_selection("all", size) - replaced;
   for (const v1::App& app : spec.apps()) {
     RANKD_TRY(check_program(app.argv()));
     RANKD_TRY(check_variables(app.environment()));

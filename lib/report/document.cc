@@ -1,0 +1,173 @@
+#include "lib/report/document.h"
+
+#include <fcntl.h>
+
+#include <utility>
+
+#include "lib/base/text.h"
+#include "lib/job/exit_status.h"
+#include "lib/os/files.h"
+#include "lib/os/signals.h"
+#include "lib/report/markup.h"
+#include "lib/report/wording.h"
+
+namespace rankd {
+namespace {
+
+void add_text(Markup& out, std::string_view name, std::string_view value) {
+  if (!value.empty()) out.text(name, value);
+}
+
+void add_time(Markup& out, std::string_view name, int64_t time_ns) {
+  if (time_ns != 0) out.text(name, utc_time(time_ns, 6));
+}
+
+// `how` is a RankEnd or a HistogramRow.
+void add_outcome(Markup& out, const auto& how) {
+  out.text("outcome", outcome_word(how.outcome()));
+  if (how.has_code()) out.number("code", how.code());
+  if (how.signal() != 0) {
+    out.number("signal", how.signal());
+    out.text("signal_name", signal_name(static_cast<int>(how.signal())));
+  }
+}
+
+void add_end(Markup& out, const v1::RankEnd& end) {
+  add_outcome(out, end);
+  add_time(out, "end_time", end.time_ns());
+  if (end.peak_memory_bytes() != 0) {
+    out.number("peak_memory_bytes",
+               static_cast<int64_t>(std::min<uint64_t>(end.peak_memory_bytes(), INT64_MAX)));
+  }
+  if (end.out_of_memory()) out.flag("out_of_memory", true);
+  add_text(out, "detail", end.detail());
+  if (end.outcome() == v1::OUTCOME_STOPPED) {
+    out.text("phase", enum_word(v1::Phase_Name(end.phase()), "PHASE_"));
+    add_text(out, "activity", end.activity());
+  }
+}
+
+void add_rank(Markup& out, std::string_view name, const v1::RankStatus& rank,
+              const RankArguments& arguments) {
+  const v1::Binding& binding = rank.binding();
+  out.begin_object(name);
+  out.number("rank", rank.rank());
+  out.number("app", rank.app());
+  out.text("host", rank.host());
+  out.text("cpus", binding.cpus());
+  out.flag("bound", binding.bound());
+  add_text(out, "mems", binding.mems());
+  if (binding.mem_policy() != v1::MEMORY_POLICY_NONE) {
+    out.text("mem_policy", policy_word(binding.mem_policy()));
+  }
+  add_text(out, "gpus", binding.gpus());
+  if (rank.has_start()) out.number("pid", rank.start().pid());
+  if (rank.start().port() != 0) out.number("port", rank.start().port());
+  add_time(out, "start_time", rank.start().time_ns());
+  if (rank.has_end()) add_end(out, rank.end());
+  out.argv(arguments.of(rank));
+  out.end();
+}
+
+void add_submission(Markup& out, const JobRecord& job) {
+  const v1::JobSummary summary = job.summary();
+  out.text("job", std::to_string(summary.job()));
+  out.text("state", state_word(summary.state()));
+  add_text(out, "user", summary.user());
+  add_text(out, "waiting_for", summary.waiting_for());
+  add_time(out, "submit_time", summary.submitted_ns());
+  add_time(out, "start_time", summary.started_ns());
+  add_time(out, "end_time", summary.ended_ns());
+  out.text("exit_policy",
+           enum_word(v1::ExitPolicy_Name(job.spec().ending().exit_policy()), "EXIT_POLICY_"));
+}
+
+void add_result(Markup& out, const JobRecord& job, std::string_view failure,
+                const RankArguments& arguments) {
+  const v1::JobResult& result = job.result() ? *job.result() : v1::JobResult::default_instance();
+  out.number("exit_code", failure.empty() ? result.exit_code() : kExitRuntime);
+  if (!failure.empty()) {
+    out.text("stop_reason", job.event_count() == 0 ? "refused" : "runtime-error");
+  } else if (result.stop_reason() != v1::STOP_REASON_NONE) {
+    out.text("stop_reason", enum_word(v1::StopReason_Name(result.stop_reason()), "STOP_REASON_"));
+  }
+  add_text(out, "message", failure.empty() ? std::string_view(result.message()) : failure);
+  if (result.has_cause()) {
+    add_rank(out, "cause", job.status(Rank(result.cause().rank())), arguments);
+  } else {
+    out.null("cause");
+  }
+  out.begin_list("histogram");
+  for (const v1::HistogramRow& row : result.histogram()) {
+    out.begin_object("row");
+    add_outcome(out, row);
+    out.text("ranks", row.ranks());
+    out.end();
+  }
+  out.end();
+}
+
+}  // namespace
+
+DocumentWriter::DocumentWriter(DocumentFormat format, TextSink sink)
+    : markup_(format == DocumentFormat::kJson ? Markup::json(std::move(sink))
+                                              : Markup::xml(std::move(sink))) {}
+
+DocumentWriter::~DocumentWriter() = default;
+
+void DocumentWriter::write(const v1::Output& chunk) {
+  Markup& out = *markup_;
+  if (!std::exchange(in_output_, true)) out.begin_list("output");
+  out.begin_object("chunk");
+  out.number("rank", chunk.rank());
+  out.text("stream", chunk.stream() == v1::STREAM_STDOUT ? "stdout" : "stderr");
+  add_time(out, "time", chunk.time_ns());
+  out.content(chunk.data());
+  out.end();
+  out.flush();
+}
+
+void DocumentWriter::finish(const JobRecord& job, std::string_view failure) {
+  Markup& out = *markup_;
+  if (in_output_) out.end();
+  if (job.event_count() > 0) {
+    add_submission(out, job);
+  } else {
+    out.null("job");
+    out.text("state", failure.empty() ? "dry-run" : "refused");
+  }
+  const RankArguments arguments(job);
+  if (job.result() || !failure.empty()) add_result(out, job, failure, arguments);
+  if (!job.plan().notices().empty()) {
+    out.begin_list("notices");
+    for (const std::string& notice : job.plan().notices()) {
+      out.begin_object("notice");
+      out.text("message", notice);
+      out.end();
+    }
+    out.end();
+  }
+  out.begin_list("ranks");
+  for (Rank rank; rank.value < job.size(); ++rank.value) {
+    add_rank(out, "rank", job.status(rank), arguments);
+  }
+  out.end();
+  out.end();
+  out.flush();
+}
+
+Result<> write_report_file(const std::string& path, const JobRecord& job,
+                           std::string_view failure) {
+  // In place, because the path may be a pipe or /dev/stderr.
+  const Fd file = RANKD_TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
+  Result<> written;
+  const bool xml = to_lower(path).ends_with(".xml");
+  DocumentWriter(xml ? DocumentFormat::kXml : DocumentFormat::kJson, [&](std::string_view piece) {
+    if (written && !write_all(file.get(), piece)) {
+      written = fail_errno("cannot write the report {}", path);
+    }
+  }).finish(job, failure);
+  return written;
+}
+
+}  // namespace rankd

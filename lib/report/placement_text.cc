@@ -1,0 +1,190 @@
+#include "lib/report/placement_text.h"
+
+#include <algorithm>
+#include <map>
+
+#include "lib/placement/planner.h"
+#include "lib/report/rank_table.h"
+#include "lib/report/wording.h"
+#include "lib/topology/topology.h"
+
+namespace rankd {
+namespace {
+
+constexpr uint32_t kMaxTableRanks = 1024;
+constexpr size_t kMaxNodesShown = 64;
+constexpr size_t kMaxLineLength = 100;
+
+// Indexes into Plan.nodes.
+using NodeGroup = std::vector<uint32_t>;
+
+const v1::NodePlan& node_at(const JobRecord& job, uint32_t index) {
+  return job.plan().nodes(static_cast<int>(index));
+}
+
+const v1::Binding& binding_at(const JobRecord& job, const v1::NodePlan& node, int local_rank) {
+  return job.plan().bindings(static_cast<int>(node.bindings(local_rank)));
+}
+
+// Nodes whose ranks are bound alike, in order of each group's first.
+std::vector<NodeGroup> group_like_nodes(const JobRecord& job) {
+  std::map<std::vector<uint32_t>, size_t> positions;
+  std::vector<NodeGroup> groups;
+  for (uint32_t index = 0; const v1::NodePlan& node : job.plan().nodes()) {
+    const auto [found, is_new] =
+        positions.try_emplace({node.bindings().begin(), node.bindings().end()}, groups.size());
+    if (is_new) groups.emplace_back();
+    groups[found->second].push_back(index++);
+  }
+  return groups;
+}
+
+void write_groups(const std::vector<NodeGroup>& groups, TextBuffer& out, const auto& write_group) {
+  const size_t shown = std::min(groups.size(), kMaxNodesShown);
+  for (size_t index = 0; index < shown; ++index) write_group(groups[index]);
+  if (shown < groups.size()) {
+    out << "and " << counted(groups.size() - shown, "more kind") << " of node\n";
+  }
+}
+
+void write_spread(const JobRecord& job, TextBuffer& out) {
+  const auto [fewest, most] = std::ranges::minmax_element(
+      job.plan().nodes(), {}, [](const v1::NodePlan& node) { return node.ranks_size(); });
+  const auto used = static_cast<size_t>(job.plan().nodes_size());
+  const size_t named = named_hosts(job.spec()).size();
+  out << counted(job.size(), "rank") << " on " << counted(used, "host");
+  if (named > used || most->ranks_size() != fewest->ranks_size()) {
+    out << fmt::format(", spread unevenly: {} to {} on each",
+                       named > used ? 0 : fewest->ranks_size(), most->ranks_size());
+    if (named > used) out << fmt::format(" of the {} that were named", named);
+  } else if (used > 1) {
+    out << fmt::format(", spread evenly: {} on each", most->ranks_size());
+  }
+  out << "\n";
+}
+
+// A node's ranks that have one binding.
+struct Tenants {
+  CpuSet cpus;
+  bool bound = false;
+  RankSet ranks;
+};
+
+std::vector<Tenants> tenants_of(const JobRecord& job, const v1::NodePlan& node) {
+  std::map<uint32_t, RankSet> by_binding;
+  for (int local = 0; local < node.ranks_size(); ++local) {
+    by_binding[node.bindings(local)].insert(Rank(node.ranks(local)));
+  }
+  std::vector<Tenants> tenants;
+  for (auto& [index, ranks] : by_binding) {
+    const v1::Binding& binding = job.plan().bindings(static_cast<int>(index));
+    tenants.push_back({CpuSet::parse_or_empty(binding.cpus()), binding.bound(), std::move(ranks)});
+  }
+  return tenants;
+}
+
+RankSet bound_within(const std::vector<Tenants>& tenants, const CpuSet& cpus) {
+  RankSet ranks;
+  for (const Tenants& some : tenants) {
+    if (some.bound && some.cpus.intersects(cpus)) ranks |= some.ranks;
+  }
+  return ranks;
+}
+
+void draw_packages(const Topology& topology, const std::vector<Tenants>& tenants, TextBuffer& out) {
+  for (size_t index = 0; const CpuSet& package : topology.objects(Topology::Level::kPackage)) {
+    std::string line = fmt::format("  package {} ({}): ", index++,
+                                   counted(bound_within(tenants, package).size(), "rank"));
+    const size_t indent = line.size();
+    for (const CpuSet& core : topology.objects(Topology::Level::kCore)) {
+      if (!core.intersects(package)) continue;
+      const RankSet ranks = bound_within(tenants, core);
+      const std::string cell = "[" + (ranks.empty() ? "." : short_list(ranks)) + "]";
+      if (line.size() > indent && line.size() + cell.size() > kMaxLineLength) {
+        out << line << "\n";
+        line.assign(indent, ' ');
+      }
+      line += cell;
+    }
+    out << line << "\n";
+  }
+}
+
+void draw_node(const JobRecord& job, const v1::NodePlan& node, const Topology* topology,
+               TextBuffer& out) {
+  const std::vector<Tenants> tenants = tenants_of(job, node);
+  RankSet all;
+  for (const Tenants& some : tenants) all |= some.ranks;
+  out << node.host() << ": " << counted(all.size(), "rank") << " (" << short_list(all) << ")\n";
+  if (topology != nullptr && std::ranges::any_of(tenants, &Tenants::bound)) {
+    draw_packages(*topology, tenants, out);
+  }
+  for (const Tenants& some : tenants) {
+    if (some.bound && topology != nullptr) continue;
+    out << "  " << name_ranks(some.ranks) << (some.bound ? ": CPUs " : ": unbound, on CPUs ")
+        << some.cpus.to_string() << "\n";
+  }
+}
+
+void summarize_group(const JobRecord& job, const NodeGroup& group, TextBuffer& out) {
+  const v1::NodePlan& node = node_at(job, group.front());
+  CpuSet cpus;
+  for (const Tenants& some : tenants_of(job, node)) cpus |= some.cpus;
+  out << name_hosts(job, group) << ": " << counted(node.ranks_size(), "rank")
+      << (group.size() > 1 ? " each, " : ", ")
+      << (binding_at(job, node, 0).bound() ? "bound within" : "unbound, on") << " CPUs "
+      << short_list(cpus) << "\n";
+}
+
+}  // namespace
+
+void write_plan(const JobRecord& job, const TextSink& sink) {
+  if (!job.planned()) return;
+  TextBuffer out(sink);
+  write_spread(job, out);
+  if (job.size() <= kMaxTableRanks) {
+    write_rank_table(job, out);
+  } else {
+    write_groups(group_like_nodes(job), out,
+                 [&](const NodeGroup& group) { summarize_group(job, group, out); });
+    out << "This is a summary; --json lists every rank.\n";
+  }
+  out.flush();
+}
+
+void write_map(const JobRecord& job, const TopologyLookup& topology_of, const TextSink& sink) {
+  if (!job.planned()) return;
+  TextBuffer out(sink);
+  write_spread(job, out);
+  const auto draw = [&](const v1::NodePlan& node) {
+    draw_node(job, node, topology_of(node.host()), out);
+  };
+  if (static_cast<size_t>(job.plan().nodes_size()) <= kMaxNodesShown) {
+    std::ranges::for_each(job.plan().nodes(), draw);
+  } else {
+    write_groups(group_like_nodes(job), out, [&](const NodeGroup& group) {
+      draw(node_at(job, group.front()));
+      if (group.size() == 1) return;
+      out << "  bound alike: " << name_hosts(job, {group.begin() + 1, group.end()}) << "\n";
+    });
+  }
+  out.flush();
+}
+
+std::string describe_binding(const JobRecord& job, Rank rank, const TopologyLookup& topology_of) {
+  const v1::RankStatus status = job.status(rank);
+  const v1::Binding& binding = status.binding();
+  std::string line =
+      fmt::format("{} is {} CPUs {}", name_process(status),
+                  binding.bound() ? "bound to" : "not bound, and may use", binding.cpus());
+  if (binding.mem_policy() != v1::MEMORY_POLICY_NONE) {
+    line += fmt::format(", memory {} {}", policy_word(binding.mem_policy()), binding.mems());
+  }
+  if (!binding.gpus().empty()) line += ", GPUs " + binding.gpus();
+  if (const Topology* topology = topology_of(status.host())) {
+    line += ": " + topology->draw_binding(CpuSet::parse_or_empty(binding.cpus()));
+  }
+  return line + "\n";
+}
+
+}  // namespace rankd
