@@ -1,0 +1,4 @@
+# What rankrun reads and shows before a job starts. A library, so that tests and fuzzers link it.
+rankd_library(command_line
+  SOURCES command_line.cc dry_run.cc environment_options.cc help.cc option_table.cc program_list.cc
+  DEPENDS rankd::formats rankd::report)

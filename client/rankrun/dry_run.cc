@@ -1,0 +1,100 @@
+#include "client/rankrun/dry_run.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
+#include "lib/command/rank_command.h"
+#include "lib/job/exit_status.h"
+#include "lib/os/files.h"
+#include "lib/placement/planner.h"
+#include "lib/report/wording.h"
+
+namespace rankd {
+namespace {
+
+void say(std::string_view message) {
+  write_all(STDERR_FILENO, fmt::format("rankrun: {}\n", message));
+}
+
+// Arithmetic such as %{8/rank} can fail for some ranks alone.
+Result<> check_each_rank(const JobRecord& job) {
+  const RankArguments arguments(job);
+  for (Rank rank; rank.value < job.size() && job.spec().expand(); ++rank.value) {
+    const Result<RankCommand> command = arguments.command(job.status(rank));
+    if (!command) return fail("rank {}: {}", rank.value, command.error().message);
+  }
+  return {};
+}
+
+std::string this_host() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
+}
+
+}  // namespace
+
+Result<> show_dry_run(const Invocation& run, const v1::Plan& plan,
+                      const TopologyLookup& topology_of) {
+  const JobRecord job = JobRecord::dry_run(run.spec, plan);
+  RANKD_TRY(check_commands(run.spec, job.size()));
+  RANKD_TRY(check_each_rank(job));
+  if (!run.reports.file.empty()) RANKD_TRY(write_report_file(run.reports.file, job));
+  for (const std::string& notice : plan.notices()) say(notice);
+
+  Result<> written;
+  const TextSink to_stdout = [&](std::string_view piece) {
+    if (written && !write_all(STDOUT_FILENO, piece)) written = fail_errno("cannot write to stdout");
+  };
+  const TextSink to_stderr = [](std::string_view piece) { write_all(STDERR_FILENO, piece); };
+  const TextSink& for_people = run.reports.document ? to_stderr : to_stdout;
+  if (run.reports.document) {
+    DocumentWriter(*run.reports.document, to_stdout).finish(job);
+  } else {
+    write_plan(job, to_stdout);
+    if (run.display_map || run.report_bindings) to_stdout("\n");
+  }
+  if (run.display_map) write_map(job, topology_of, for_people);
+  TextBuffer bindings(for_people);
+  for (Rank rank; rank.value < job.size() && run.report_bindings; ++rank.value) {
+    bindings << describe_binding(job, rank, topology_of);
+  }
+  bindings.flush();
+  return written;
+}
+
+Result<> dry_run_on_topology(const Invocation& run) {
+  const std::string xml = RANKD_TRY(read_file(run.topology_file));
+  const auto topology = RANKD_TRY(within(run.topology_file, Topology::from_xml(xml)));
+  std::vector<std::string> hosts = named_hosts(run.spec);
+  ClusterOffer offer{.origin = this_host(), .standalone = run.standalone || hosts.empty()};
+  if (hosts.empty()) hosts.push_back(offer.origin);
+  for (bool has_origin = false; const std::string& host : hosts) {
+    const bool is_origin = host == "localhost" || host == offer.origin;
+    if (is_origin && std::exchange(has_origin, true)) continue;
+    offer.nodes.push_back({.name = is_origin ? offer.origin : host,
+                           .topology = topology,
+                           .cpus = topology->cpus(),
+                           .gpus = topology->gpus()});
+  }
+  const v1::Plan plan = RANKD_TRY(plan_job(run.spec, offer));
+  return show_dry_run(run, plan, [&](const std::string& /*host*/) { return topology.get(); });
+}
+
+int refuse(const ReportRequest& reports, const Error& error) {
+  say(error.message);
+  const JobRecord no_job;
+  if (!reports.file.empty()) {
+    const Result<> written = write_report_file(reports.file, no_job, error.message);
+    if (!written && written.error().message != error.message) say(written.error().message);
+  }
+  if (reports.document) {
+    DocumentWriter(*reports.document, [](std::string_view piece) {
+      write_all(STDOUT_FILENO, piece);
+    }).finish(no_job, error.message);
+  }
+  return kExitRuntime;
+}
+
+}  // namespace rankd

@@ -1,0 +1,21 @@
+// What rankrun shows when it starts no job: a plan, or a refusal.
+#pragma once
+
+#include "client/rankrun/command_line.h"
+#include "lib/base/result.h"
+#include "lib/report/placement_text.h"
+
+namespace rankd {
+
+// Checks every rank's command, and writes the plan in each form that the command line asks for.
+Result<> show_dry_run(const Invocation& run, const v1::Plan& plan,
+                      const TopologyLookup& topology_of);
+
+// Plans and shows the job with every host as the idle machine in run.topology_file. It resolves and
+// contacts none.
+Result<> dry_run_on_topology(const Invocation& run);
+
+// Writes the message to stderr, and a document for each report. Gives the exit code.
+int refuse(const ReportRequest& reports, const Error& error);
+
+}  // namespace rankd

@@ -1,0 +1,38 @@
+// Every option of rankrun, and the grammar that finds them among a command line's words.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/rankrun/option.h"
+#include "lib/base/result.h"
+
+namespace rankd {
+
+// In order of topic.
+const std::vector<OptionSpec>& option_table();
+
+// Takes a spelling with one dash or two. Null if there is no such option.
+const OptionSpec* find_option(std::string_view spelling);
+
+struct Word {
+  std::string text;
+  // A quoted ":" is an argument, and separates nothing.
+  bool quoted = false;
+};
+
+// What stands between two colons.
+struct Segment {
+  std::vector<GivenOption> options;
+  std::vector<std::string> argv;
+
+  bool has(std::string_view option_name) const;
+};
+
+// Appends at least one segment. After a failure, `segments` holds what came before it. Nothing is
+// read after --help.
+Result<> read_segments(std::span<const Word> words, std::vector<Segment>& segments);
+
+}  // namespace rankd

@@ -1,0 +1,195 @@
+#include "client/rankrun/program_list.h"
+
+#include <algorithm>
+#include <map>
+
+#include "lib/base/text.h"
+#include "lib/sets/id_set.h"
+
+namespace rankd {
+namespace {
+
+// Whether a percent sign in single quotes or after a backslash is doubled, to keep it plain.
+enum class Percent { kKeep, kProtect };
+
+Result<std::vector<Word>> split_quoted(std::string_view text, Percent percent) {
+  std::vector<Word> words;
+  bool in_word = false;
+  char quote = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (quote == 0 && trim(text.substr(at, 1)).empty()) {
+      in_word = false;
+      continue;
+    }
+    if (!std::exchange(in_word, true)) words.emplace_back();
+    Word& word = words.back();
+    if (quote == 0 ? text[at] == '"' || text[at] == '\'' : text[at] == quote) {
+      quote = quote == 0 ? text[at] : '\0';
+      word.quoted = true;
+      continue;
+    }
+    const bool escaped = text[at] == '\\' && quote != '\'' && at + 1 < text.size() &&
+                         (quote == 0 || std::string_view("\"\\$`").contains(text[at + 1]));
+    if (escaped) ++at;
+    word.quoted |= escaped;
+    if (text[at] == '%' && percent == Percent::kProtect && (escaped || quote == '\'')) {
+      word.text += '%';
+    }
+    word.text += text[at];
+  }
+  if (quote != 0) return fail("a {} is never closed", quote);
+  return words;
+}
+
+// What the first program's options decide for itself alone.
+bool is_per_program(const GivenOption& option) {
+  const auto is = [&](std::string_view spelling) {
+    return find_option(spelling)->name() == option.name;
+  };
+  return std::ranges::any_of(std::array{"-n", "--host", "-x", "-env", "-envall", "-envnone",
+                                        "-envlist", "-envexcl", "-wdir", "--path"},
+                             is);
+}
+
+void apply_defaults(const std::vector<GivenOption>& defaults, bool first, Segment& program) {
+  std::vector<GivenOption> options;
+  for (const GivenOption& option : defaults) {
+    // Variables add up; a line's own size or hosts replace the default.
+    const bool replaced =
+        find_option(option.spelling)->topic == OptionTopic::kSize && program.has(option.name);
+    if (!replaced && (first || is_per_program(option))) options.push_back(option);
+  }
+  program.options.insert(program.options.begin(), options.begin(), options.end());
+}
+
+// The ranks that the lines of a multi-prog file have taken so far.
+class TakenRanks {
+ public:
+  Result<> take(IdRange range, size_t line) {
+    const auto next = owners_.lower_bound(range.first);
+    if (next != owners_.end() && next->second.first <= range.last) {
+      return fail("rank {} already has a program, on line {}",
+                  std::max(range.first, next->second.first), next->second.line);
+    }
+    owners_.emplace(range.last, Owner{range.first, line});
+    return {};
+  }
+
+ private:
+  struct Owner {
+    uint32_t first = 0;
+    size_t line = 0;
+  };
+  // By each range's last rank.
+  std::map<uint32_t, Owner> owners_;
+};
+
+Result<v1::RankOverride> wrapper_for(std::string_view ranks, std::string_view command) {
+  v1::RankOverride change = RANKD_TRY(override_for(ranks));
+  for (std::string& word : RANKD_TRY(split_command(command))) change.add_wrapper(std::move(word));
+  if (change.wrapper().empty()) return fail("the command for ranks {} is empty", change.ranks());
+  return change;
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> split_command(std::string_view text) {
+  std::vector<std::string> words;
+  for (Word& word : RANKD_TRY(split_quoted(text, Percent::kKeep))) {
+    words.push_back(std::move(word.text));
+  }
+  return words;
+}
+
+Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line) {
+  std::vector<GivenOption>& defaults = command_line.options;
+  std::vector<Segment> programs;
+  const auto read_line = [&](std::string_view line, size_t /*number*/) -> Result<> {
+    std::vector<Segment> segments;
+    RANKD_TRY(read_segments(RANKD_TRY(split_quoted(line, Percent::kKeep)), segments));
+    for (Segment& segment : segments) {
+      for (const std::string_view name : {"app", "multi-prog", "help", "version"}) {
+        if (segment.has(name)) return fail("--{} works only on the command line", name);
+      }
+      if (!segment.argv.empty()) {
+        programs.push_back(std::move(segment));
+      } else if (!segment.options.empty() && !programs.empty()) {
+        return fail("there is no program; options for all programs go before the first");
+      } else {
+        std::ranges::move(segment.options, std::back_inserter(defaults));
+      }
+    }
+    return {};
+  };
+  RANKD_TRY(file.for_each_line(read_line, TextFile::Syntax::kShell));
+  if (programs.empty()) return fail("{}: no line names a program", file.name());
+  for (Segment& program : programs) apply_defaults(defaults, &program == programs.data(), program);
+  return programs;
+}
+
+Result<std::vector<v1::RankOverride>> read_multi_prog(const TextFile& file) {
+  std::vector<v1::RankOverride> lines;
+  TakenRanks taken;
+  const auto read_line = [&](std::string_view line, size_t number) -> Result<> {
+    const std::vector<Word> words = RANKD_TRY(split_quoted(line, Percent::kProtect));
+    auto word = words.begin();
+    std::string ranks;
+    // People write "0, 2 - 3" too.
+    while (word != words.end() && (ranks.empty() || ranks.ends_with(',') || ranks.ends_with('-') ||
+                                   word->text.starts_with(',') || word->text == "-")) {
+      ranks += (word++)->text;
+    }
+    v1::RankOverride change = RANKD_TRY(override_for(ranks == "*" ? "all" : ranks));
+    if (word == words.end()) return fail("there is no program after the ranks \"{}\"", ranks);
+    for (; word != words.end(); ++word) change.add_argv(word->text);
+
+    if (change.ranks() == "all") {
+      if (!lines.empty() && lines[0].ranks() == "all") return fail("only one line can have \"*\"");
+      lines.insert(lines.begin(), std::move(change));
+      return {};
+    }
+    for (const IdRange& range : RANKD_TRY(parse_id_ranges(ranks))) {
+      RANKD_TRY(taken.take(range, number));
+    }
+    lines.push_back(std::move(change));
+    return {};
+  };
+  RANKD_TRY(file.for_each_line(read_line, TextFile::Syntax::kShell));
+  if (lines.empty()) return fail("{}: no line names a program", file.name());
+  return lines;
+}
+
+Result<v1::RankOverride> override_for(std::string_view ranks) {
+  const std::string list = to_lower(trim(ranks));
+  if (list != "all" && RANKD_TRY(parse_id_ranges(list)).empty()) {
+    return fail("the ranks are missing; give \"all\" or a list such as 0,2-3");
+  }
+  v1::RankOverride change;
+  change.set_ranks(list);
+  return change;
+}
+
+Result<v1::RankOverride> parse_wrap(std::string_view text) {
+  const size_t colon = text.find(':');
+  if (colon == std::string_view::npos) {
+    return fail("\"{}\" is not RANKS:COMMAND, such as \"0:gdb --args\"", text);
+  }
+  return wrapper_for(text.substr(0, colon), text.substr(colon + 1));
+}
+
+Result<std::vector<v1::RankOverride>> parse_gtool(std::string_view text) {
+  std::vector<v1::RankOverride> changes;
+  for (const std::string_view tool : split(text, ';')) {
+    if (trim(tool).empty()) continue;
+    const size_t colon = tool.rfind(':');
+    if (colon == std::string_view::npos) return fail("\"{}\" is not COMMAND:RANKS", trim(tool));
+    const std::string_view ranks = tool.substr(colon + 1);
+    if (const size_t mode = ranks.find_first_of("=@"); mode != std::string_view::npos) {
+      return fail("\"{}\" is not supported; name only the ranks", ranks.substr(mode));
+    }
+    changes.push_back(RANKD_TRY(wrapper_for(ranks, tool.substr(0, colon))));
+  }
+  return changes;
+}
+
+}  // namespace rankd

@@ -1,0 +1,35 @@
+// The ways of saying who runs what beyond the command line's own words: appfiles, multi-prog files
+// and wrappers.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/rankrun/option_table.h"
+#include "lib/base/result.h"
+#include "lib/formats/text_file.h"
+#include "rankd/v1/job.pb.h"
+
+namespace rankd {
+
+// Splits at white space, and honours quotes and backslashes as a shell does. Nothing is expanded.
+Result<std::vector<std::string>> split_command(std::string_view text);
+
+// A segment for each program. The options of `command_line`, and of lines without a program, become
+// defaults for all of them.
+Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line);
+
+// An override for each line, with "*" first as "all".
+Result<std::vector<v1::RankOverride>> read_multi_prog(const TextFile& file);
+
+// Takes "all" or an id list.
+Result<v1::RankOverride> override_for(std::string_view ranks);
+
+// Takes "RANKS:COMMAND".
+Result<v1::RankOverride> parse_wrap(std::string_view text);
+
+// Takes "COMMAND:RANKS;...".
+Result<std::vector<v1::RankOverride>> parse_gtool(std::string_view text);
+
+}  // namespace rankd
