@@ -1,0 +1,195 @@
+#include "lib/certs/certificate.h"
+
+#include <arpa/inet.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+#include <ctime>
+#include <memory>
+#include <utility>
+
+#include "lib/config/config.h"
+#include "lib/os/process.h"
+
+namespace rankd {
+namespace {
+
+template <auto Free>
+struct Freer {
+  void operator()(auto* object) const { Free(object); }
+};
+using Key = std::unique_ptr<EVP_PKEY, Freer<EVP_PKEY_free>>;
+using Certificate = std::unique_ptr<X509, Freer<X509_free>>;
+using Extension = std::unique_ptr<X509_EXTENSION, Freer<X509_EXTENSION_free>>;
+using Number = std::unique_ptr<BIGNUM, Freer<BN_free>>;
+using Buffer = std::unique_ptr<BIO, Freer<BIO_free>>;
+
+struct Signer {
+  Certificate certificate;
+  Key key;
+};
+
+// What differs between an authority's certificate and a member's.
+struct Contents {
+  std::string common_name;
+  int days = 0;
+  // In the notation of OpenSSL's x509v3_config.
+  std::vector<std::pair<int, std::string>> extensions;
+};
+
+Failure openssl_failure(std::string_view what) {
+  const char* reason = ERR_reason_error_string(ERR_peek_last_error());
+  ERR_clear_error();
+  return fail("{}: {}", what, reason != nullptr ? reason : "OpenSSL gave no reason");
+}
+
+Buffer buffer_over(std::string_view text) {
+  return Buffer(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
+}
+
+std::string text_of(const Buffer& buffer) {
+  char* data = nullptr;
+  const auto size = static_cast<size_t>(BIO_get_mem_data(buffer.get(), &data));
+  return {data, size};
+}
+
+Result<Certificate> parse_certificate(std::string_view pem) {
+  Certificate certificate(PEM_read_bio_X509(buffer_over(pem).get(), nullptr, nullptr, nullptr));
+  if (!certificate) return openssl_failure("not a PEM certificate");
+  return certificate;
+}
+
+Result<Signer> parse_signer(const KeyedCertificate& authority) {
+  Certificate certificate =
+      RANKD_TRY(within("the authority", parse_certificate(authority.certificate)));
+  Key key(PEM_read_bio_PrivateKey(buffer_over(authority.key).get(), nullptr, nullptr, nullptr));
+  if (!key) return openssl_failure("the authority's key is not a PEM key");
+  if (X509_check_ca(certificate.get()) == 0) return fail("the authority may not sign certificates");
+  if (X509_check_private_key(certificate.get(), key.get()) != 1) {
+    return openssl_failure("the authority's key does not belong to its certificate");
+  }
+  return Signer{std::move(certificate), std::move(key)};
+}
+
+bool fill_in(X509* certificate, EVP_PKEY* key, X509* issuer, const Contents& contents) {
+  constexpr int kSerialBits = 127;
+  // The longest common name that X.509 allows. Nothing but people reads it.
+  constexpr size_t kLongestName = 64;
+  const std::string name = contents.common_name.substr(0, kLongestName);
+  const Number serial(BN_new());
+  if (X509_set_version(certificate, X509_VERSION_3) != 1 ||
+      BN_rand(serial.get(), kSerialBits, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) != 1 ||
+      BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(certificate)) == nullptr ||
+      X509_time_adj_ex(X509_getm_notBefore(certificate), -1, 0, nullptr) == nullptr ||
+      X509_time_adj_ex(X509_getm_notAfter(certificate), contents.days, 0, nullptr) == nullptr ||
+      X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), "CN", MBSTRING_UTF8,
+                                 reinterpret_cast<const unsigned char*>(name.c_str()), -1, -1,
+                                 0) != 1 ||
+      X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) != 1 ||
+      X509_set_pubkey(certificate, key) != 1) {
+    return false;
+  }
+  X509V3_CTX context{};
+  X509V3_set_ctx(&context, issuer, certificate, nullptr, nullptr, 0);
+  for (const auto& [kind, value] : contents.extensions) {
+    const Extension extension(X509V3_EXT_conf_nid(nullptr, &context, kind, value.c_str()));
+    if (!extension || X509_add_ext(certificate, extension.get(), -1) != 1) return false;
+  }
+  return true;
+}
+
+// Without a signer, the certificate signs itself.
+Result<KeyedCertificate> make_certificate(const Contents& contents, const Signer* signer) {
+  const Key key(EVP_EC_gen("P-256"));
+  const Certificate certificate(X509_new());
+  X509* issuer = signer != nullptr ? signer->certificate.get() : certificate.get();
+  EVP_PKEY* signing_key = signer != nullptr ? signer->key.get() : key.get();
+  const Buffer certificate_pem(BIO_new(BIO_s_mem()));
+  const Buffer key_pem(BIO_new(BIO_s_mem()));
+  if (!key || !certificate || !fill_in(certificate.get(), key.get(), issuer, contents) ||
+      X509_sign(certificate.get(), signing_key, EVP_sha256()) <= 0 ||
+      PEM_write_bio_X509(certificate_pem.get(), certificate.get()) != 1 ||
+      PEM_write_bio_PrivateKey(key_pem.get(), key.get(), nullptr, nullptr, 0, nullptr, nullptr) !=
+          1) {
+    return openssl_failure(fmt::format("cannot make a certificate for {}", contents.common_name));
+  }
+  return KeyedCertificate{text_of(certificate_pem), text_of(key_pem)};
+}
+
+bool is_ip_address(const std::string& text) {
+  in6_addr address{};
+  return inet_pton(AF_INET, text.c_str(), &address) == 1 ||
+         inet_pton(AF_INET6, text.c_str(), &address) == 1;
+}
+
+Result<std::string> alternative_names(const CertificateSubject& subject) {
+  const bool any_node = subject.role == CertificateRole::kNode && subject.name == "*";
+  if (!any_node && !is_valid_name(subject.name)) {
+    return fail("\"{}\" is not a name; use letters, digits, '.', '-' and '_'", subject.name);
+  }
+  std::string names = fmt::format("URI:rankd://{}/{}", role_word(subject.role), subject.name);
+  // The daemons verify these fixed names, so a machine may be reached by any address.
+  if (subject.role == CertificateRole::kController) {
+    names += ",DNS:rankctld";
+  } else if (subject.role != CertificateRole::kResourceManager) {
+    names += ",DNS:rankd";
+  }
+  for (const std::string& host : subject.hosts) {
+    const bool numeric = is_ip_address(host);
+    if (!numeric && !is_valid_name(host)) return fail("\"{}\" is not a host's name", host);
+    names += fmt::format(",{}:{}", numeric ? "IP" : "DNS", host);
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string_view role_word(CertificateRole role) {
+  switch (role) {
+    case CertificateRole::kController:
+      return "controller";
+    case CertificateRole::kNode:
+      return "node";
+    case CertificateRole::kLogin:
+      return "login";
+    case CertificateRole::kResourceManager:
+      return "resource-manager";
+  }
+  std::unreachable();
+}
+
+Result<KeyedCertificate> make_authority(int days) {
+  return make_certificate({fmt::format("rankd authority {}", random_hex(4)),
+                           days,
+                           {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                            {NID_key_usage, "critical,keyCertSign,cRLSign"},
+                            {NID_subject_key_identifier, "hash"}}},
+                          nullptr);
+}
+
+Result<KeyedCertificate> issue_certificate(const KeyedCertificate& authority,
+                                           const CertificateSubject& subject, int days) {
+  const Signer signer = RANKD_TRY(parse_signer(authority));
+  std::string names = RANKD_TRY(alternative_names(subject));
+  return make_certificate({fmt::format("rankd {} {}", role_word(subject.role), subject.name),
+                           days,
+                           {{NID_basic_constraints, "critical,CA:FALSE"},
+                            {NID_key_usage, "critical,digitalSignature"},
+                            {NID_ext_key_usage, "serverAuth,clientAuth"},
+                            {NID_subject_key_identifier, "hash"},
+                            {NID_authority_key_identifier, "keyid,issuer"},
+                            {NID_subject_alt_name, std::move(names)}}},
+                          &signer);
+}
+
+Result<int64_t> read_expiry(std::string_view pem) {
+  const Certificate certificate = RANKD_TRY(parse_certificate(pem));
+  std::tm expiry{};
+  if (ASN1_TIME_to_tm(X509_get0_notAfter(certificate.get()), &expiry) != 1) {
+    return openssl_failure("the certificate's date is malformed");
+  }
+  return timegm(&expiry);
+}
+
+}  // namespace rankd

@@ -1,0 +1,41 @@
+// X.509 certificates for a cluster: ECDSA P-256, with the holder's role and name in a URI
+// subjectAltName, rankd://ROLE/NAME. Only this file's implementation talks to OpenSSL.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/base/result.h"
+
+namespace rankd {
+
+enum class CertificateRole { kController, kNode, kLogin, kResourceManager };
+
+// "controller", "node", "login" or "resource-manager".
+std::string_view role_word(CertificateRole role);
+
+struct CertificateSubject {
+  CertificateRole role = CertificateRole::kNode;
+  // A node's may be "*", which stands for any node of a personal cluster.
+  std::string name;
+  // More names and IP addresses that clients may know the holder by.
+  std::vector<std::string> hosts;
+};
+
+// Both in PEM.
+struct KeyedCertificate {
+  std::string certificate;
+  std::string key;
+};
+
+// A certificate is valid from a day ago, for clocks that lag, until `days` from now.
+Result<KeyedCertificate> make_authority(int days);
+Result<KeyedCertificate> issue_certificate(const KeyedCertificate& authority,
+                                           const CertificateSubject& subject, int days);
+
+// When the first certificate in `pem` expires, in seconds since the Unix epoch.
+Result<int64_t> read_expiry(std::string_view pem);
+
+}  // namespace rankd

@@ -1,0 +1,49 @@
+// A cluster's authority and what it has issued, on disk:
+//
+//   authority.pem, authority.key
+//   ROLE/NAME/      the three files that one holder needs, named as its daemon's defaults are
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "lib/base/result.h"
+#include "lib/certs/certificate.h"
+#include "lib/config/config.h"
+
+namespace rankd {
+
+class CertificateFolder {
+ public:
+  enum class IfPresent { kKeep, kRenew };
+
+  struct Entry {
+    // A role's word, or "authority".
+    std::string role;
+    std::string name;
+    std::string folder;
+    // Seconds since the Unix epoch.
+    int64_t expiry = 0;
+  };
+
+  // Makes the folder and an authority, unless there is one. That may be a site's own.
+  static Result<CertificateFolder> open(const std::string& path);
+
+  Result<TlsFiles> issue(const CertificateSubject& subject, int days, IfPresent if_present) const;
+
+  // The authority first.
+  Result<std::vector<Entry>> list() const;
+
+ private:
+  CertificateFolder(std::string path, KeyedCertificate authority)
+      : path_(std::move(path)), authority_(std::move(authority)) {}
+
+  std::string folder_of(CertificateRole role, std::string_view name) const;
+  TlsFiles files_of(CertificateRole role, std::string_view name) const;
+
+  std::string path_;
+  KeyedCertificate authority_;
+};
+
+}  // namespace rankd
