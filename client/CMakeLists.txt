@@ -1,1 +1,2 @@
 add_subdirectory(rankrun)
+add_subdirectory(rankctl)

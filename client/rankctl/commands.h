@@ -1,0 +1,55 @@
+// rankctl's commands, apart from the grammar that selects them. Each gives the exit code.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/rankctl/personal_cluster.h"
+#include "lib/base/result.h"
+
+namespace rankd {
+
+struct CertificateOrder {
+  // The controller's name, and then its other names and addresses.
+  std::vector<std::string> controller;
+  // Host lists.
+  std::string nodes;
+  std::string logins;
+  std::string resource_manager;
+  int days = 5 * 365;
+  bool renew = false;
+};
+
+// Everything that a command line can say. Each command reads its own part.
+struct Arguments {
+  std::optional<std::string> folder;
+  bool json = false;
+  ClusterShape shape;
+  bool active_only = false;
+  bool all_jobs = false;
+  uint64_t job = 0;
+  bool tag_output = false;
+  bool timestamp_output = false;
+  std::string signal;
+  bool force = false;
+  std::string hosts;
+  std::string reason;
+  CertificateOrder certificates;
+};
+
+Result<int> run_up(const Arguments& arguments);
+Result<int> run_down(const Arguments& arguments);
+Result<int> run_nodes(const Arguments& arguments);
+Result<int> run_jobs(const Arguments& arguments);
+Result<int> run_show(const Arguments& arguments);
+Result<int> run_wait(const Arguments& arguments);
+Result<int> run_attach(const Arguments& arguments);
+Result<int> run_signal(const Arguments& arguments);
+Result<int> run_cancel(const Arguments& arguments);
+Result<int> run_drain(const Arguments& arguments);
+Result<int> run_resume(const Arguments& arguments);
+Result<int> run_certs(const Arguments& arguments);
+
+}  // namespace rankd

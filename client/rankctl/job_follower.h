@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "client/rankctl/patience.h"
+#include "lib/cluster/cluster_client.h"
+#include "lib/job/job_record.h"
+
+namespace rankd {
+
+// Keeps up with one job from outside it. When a daemon restarts, it reconnects and goes on from
+// where it was, so that no event or output is missed or seen twice.
+class JobFollower {
+ public:
+  using OutputSink = std::function<Result<>(const v1::Output&)>;
+
+  // The client must outlive it.
+  JobFollower(ClusterClient& client, JobId job) : client_(client), job_(job) {}
+
+  const JobRecord& record() const { return record_; }
+
+  // Reads the events so far. It does not wait for a cluster that is down.
+  Result<> catch_up();
+  Result<> await_end();
+  // Passes on all that a detached job has written or will write.
+  Result<> copy_output(const OutputSink& sink);
+
+ private:
+  // How far one node's spool has been read.
+  struct Spool {
+    uint32_t node = 0;
+    uint64_t offset = 0;
+    bool finished = false;
+    std::optional<Patience> outage;
+  };
+
+  Result<> read_events(bool follow, const std::function<bool()>& enough);
+  Result<> await(const std::function<bool()>& enough);
+  // Whether the spool had anything new.
+  Result<bool> read_spool(Spool& spool, const OutputSink& sink);
+  bool is_down(const std::string& host);
+
+  ClusterClient& client_;
+  JobId job_;
+  JobRecord record_;
+  // The hosts whose output could not be read to its end.
+  std::vector<std::string> unread_hosts_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,185 @@
+#include "client/rankctl/listings.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "lib/report/markup.h"
+#include "lib/report/wording.h"
+#include "lib/sets/id_set.h"
+
+namespace rankd {
+namespace {
+
+constexpr int64_t kNsPerSecond = 1'000'000'000;
+
+using Row = std::vector<std::string>;
+
+// The first row holds the headings. An empty cell is "-", so that awk counts the columns right.
+std::string tabulate(std::vector<Row> rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (Row& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column) {
+      std::string& cell = row[column];
+      if (cell.empty()) cell = "-";
+      // Some cells are other users' words, which must not drive this user's terminal.
+      std::ranges::replace_if(cell, [](unsigned char byte) { return byte < ' '; }, '?');
+      widths[column] = std::max(widths[column], cell.size());
+    }
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (size_t column = 0; column + 1 < row.size(); ++column) {
+      text += fmt::format("{:<{}}  ", row[column], widths[column]);
+    }
+    text += row.back() + '\n';
+  }
+  return text;
+}
+
+// {"version": 1, "<list>": [...]}, where `describe` gives the fields of one item.
+std::string to_json(std::string_view list, const auto& items, const auto& describe) {
+  std::string text;
+  const std::unique_ptr<Markup> json = Markup::json([&](std::string_view piece) { text += piece; });
+  json->begin_list(list);
+  for (const auto& item : items) {
+    json->begin_object("");
+    describe(*json, item);
+    json->end();
+  }
+  json->end();
+  json->end();
+  json->flush();
+  return text;
+}
+
+std::string node_state(const v1::Node& node) {
+  return enum_word(v1::NodeState_Name(node.state()), "NODE_STATE_");
+}
+
+std::string free_cpus(const v1::Node& node) {
+  CpuSet cpus = CpuSet::parse_or_empty(node.cpus());
+  for (const v1::Holding& holding : node.holdings()) cpus -= CpuSet::parse_or_empty(holding.cpus());
+  return cpus.to_string();
+}
+
+void describe_node(Markup& json, const v1::Node& node) {
+  json.text("name", node.name());
+  json.text("state", node_state(node));
+  json.flag("drained", node.drained());
+  if (node.drained()) json.text("drain_reason", node.drain_reason());
+  json.number("cores", node.cores());
+  json.text("cpus", node.cpus());
+  json.text("free_cpus", free_cpus(node));
+  json.text("gpus", node.gpus());
+  json.begin_list("held");
+  for (const v1::Holding& holding : node.holdings()) {
+    json.begin_object("");
+    json.text("holder", holding.holder());
+    if (holding.job() != 0) json.text("job", std::to_string(holding.job()));
+    if (holding.allocation() != 0) json.text("allocation", std::to_string(holding.allocation()));
+    json.text("cpus", holding.cpus());
+    json.text("gpus", holding.gpus());
+    json.end();
+  }
+  json.end();
+}
+
+Row node_row(const v1::Node& node) {
+  std::string notes;
+  const auto note = [&](const std::string& text) { notes += (notes.empty() ? "" : "; ") + text; };
+  for (const v1::Holding& holding : node.holdings()) {
+    note(fmt::format("{}: cpus {}{}{}", holding.holder(), holding.cpus(),
+                     holding.gpus().empty() ? "" : " gpus ", holding.gpus()));
+  }
+  if (node.drained() && !node.drain_reason().empty()) note("drained: " + node.drain_reason());
+  return {node.name(),
+          node_state(node) + (node.drained() ? ",drained" : ""),
+          std::to_string(node.cores()),
+          node.cpus(),
+          free_cpus(node),
+          node.gpus(),
+          notes};
+}
+
+void describe_job(Markup& json, const v1::JobSummary& job) {
+  json.text("job", std::to_string(job.job()));
+  json.text("state", state_word(job.state()));
+  json.text("user", job.user());
+  json.number("uid", job.uid());
+  json.text("program", job.program());
+  json.number("size", job.size());
+  json.text("hosts", job.hosts());
+  json.flag("detached", job.detached());
+  for (const auto& [name, time_ns] :
+       {std::pair{"submitted", job.submitted_ns()}, std::pair{"started", job.started_ns()},
+        std::pair{"ended", job.ended_ns()}}) {
+    if (time_ns != 0) json.text(name, utc_time(time_ns, 6));
+  }
+  if (job.state() == v1::JOB_STATE_WAITING) json.text("waiting_for", job.waiting_for());
+  if (job.has_exit_code()) {
+    json.number("exit_code", job.exit_code());
+  } else {
+    json.null("exit_code");
+  }
+}
+
+std::string run_time(const v1::JobSummary& job, int64_t now_ns) {
+  if (job.started_ns() == 0) return "";
+  const int64_t end_ns = job.ended_ns() != 0 ? job.ended_ns() : now_ns;
+  const int64_t seconds = std::max<int64_t>(0, end_ns - job.started_ns()) / kNsPerSecond;
+  return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+Row job_row(const v1::JobSummary& job, int64_t now_ns) {
+  const bool waits = job.state() == v1::JOB_STATE_WAITING && !job.waiting_for().empty();
+  return {std::to_string(job.job()),
+          job.user().empty() ? std::to_string(job.uid()) : job.user(),
+          state_word(job.state()),
+          job.has_exit_code() ? std::to_string(job.exit_code()) : "",
+          job.size() != 0 ? std::to_string(job.size()) : "",
+          run_time(job, now_ns),
+          job.hosts(),
+          job.program() + (waits ? fmt::format(" ({})", job.waiting_for()) : "")};
+}
+
+// A certificate may outlast what 64 bits of nanoseconds can hold.
+std::string expiry_date(const CertificateFolder::Entry& entry) {
+  const std::string time =
+      utc_time(std::min(entry.expiry, INT64_MAX / kNsPerSecond) * kNsPerSecond, 1);
+  return time.substr(0, time.find('T'));
+}
+
+void describe_certificate(Markup& json, const CertificateFolder::Entry& entry) {
+  json.text("role", entry.role);
+  json.text("name", entry.name);
+  json.text("expires", expiry_date(entry));
+  json.text("folder", entry.folder);
+}
+
+}  // namespace
+
+std::string list_nodes(const v1::ListNodesResponse& cluster, ListingFormat format) {
+  if (format == ListingFormat::kJson) return to_json("nodes", cluster.nodes(), describe_node);
+  std::vector<Row> rows{{"NODE", "STATE", "CORES", "CPUS", "FREE", "GPUS", "HELD"}};
+  for (const v1::Node& node : cluster.nodes()) rows.push_back(node_row(node));
+  return tabulate(std::move(rows));
+}
+
+std::string list_jobs(std::span<const v1::JobSummary> jobs, int64_t now_ns, ListingFormat format) {
+  if (format == ListingFormat::kJson) return to_json("jobs", jobs, describe_job);
+  std::vector<Row> rows{{"JOB", "USER", "STATE", "EXIT", "RANKS", "TIME", "HOSTS", "PROGRAM"}};
+  for (const v1::JobSummary& job : jobs) rows.push_back(job_row(job, now_ns));
+  return tabulate(std::move(rows));
+}
+
+std::string list_certificates(std::span<const CertificateFolder::Entry> entries,
+                              ListingFormat format) {
+  if (format == ListingFormat::kJson) return to_json("certificates", entries, describe_certificate);
+  std::vector<Row> rows{{"ROLE", "NAME", "EXPIRES", "FOLDER"}};
+  for (const CertificateFolder::Entry& entry : entries) {
+    rows.push_back({entry.role, entry.name, expiry_date(entry), entry.folder});
+  }
+  return tabulate(std::move(rows));
+}
+
+}  // namespace rankd

@@ -1,0 +1,22 @@
+// What `nodes`, `jobs` and `certs` print. docs/rankctl.md defines the JSON.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "lib/certs/certificate_folder.h"
+#include "rankd/v1/requests.pb.h"
+
+namespace rankd {
+
+enum class ListingFormat { kTable, kJson };
+
+std::string list_nodes(const v1::ListNodesResponse& cluster, ListingFormat format);
+
+// `now_ns` is the time since the Unix epoch, for how long the running jobs have run.
+std::string list_jobs(std::span<const v1::JobSummary> jobs, int64_t now_ns, ListingFormat format);
+
+std::string list_certificates(std::span<const CertificateFolder::Entry> entries,
+                              ListingFormat format);
+
+}  // namespace rankd

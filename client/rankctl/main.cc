@@ -1,0 +1,166 @@
+// rankctl's grammar.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "client/rankctl/commands.h"
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+#include "lib/job/exit_status.h"
+#include "lib/os/fd.h"
+
+namespace rankd {
+namespace {
+
+constexpr uint32_t kMostLocalNodes = 1024;
+constexpr int kMostCertificateDays = 36'500;
+
+// CLI11's own conversion would read "010" as 8 and "-1" as a huge number.
+template <typename Number>
+CLI::Validator whole_number(Number most) {
+  const auto check = [most](std::string& text) -> std::string {
+    const Number number = parse_number<Number>(text).value_or(0);
+    if (number > most) return fmt::format("the most is {}", most);
+    if (number < 1) return fmt::format("\"{}\" is not a whole number above 0", text);
+    text = std::to_string(number);
+    return "";
+  };
+  return {check, ""};
+}
+
+class Grammar {
+ public:
+  Grammar() {
+    app_.set_version_flag("--version", fmt::format("rankctl {}", version()));
+    app_.require_subcommand(0, 1);
+    app_.footer("A command uses the cluster in --dir, behind $RANKD_SOCKET, or the system's.");
+    add_folder(&app_, kClusterFolder);
+    add_cluster_commands();
+    add_job_commands();
+    add_certs();
+  }
+
+  Result<int> run(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& shown) {
+      return app_.exit(shown);
+    } catch (const CLI::ParseError& error) {
+      const std::vector<CLI::App*> chosen = app_.get_subcommands();
+      return fail("{}; see rankctl {}--help", error.what(),
+                  chosen.empty() ? "" : chosen.front()->get_name() + " ");
+    }
+    if (command_ == nullptr) return fail("no command; see rankctl --help");
+    return command_(arguments_);
+  }
+
+ private:
+  using Command = Result<int> (*)(const Arguments&);
+  static constexpr const char* kClusterFolder = "The folder of a personal cluster";
+
+  void add_folder(CLI::App* app, const char* help) {
+    app->add_option("--dir", arguments_.folder, help)->type_name("DIR");
+  }
+
+  void add_json(CLI::App* app) { app->add_flag("--json", arguments_.json, "Print JSON"); }
+
+  CLI::App* add(const char* name, Command command, const char* help,
+                const char* folder_help = kClusterFolder) {
+    CLI::App* app = app_.add_subcommand(name, help);
+    app->callback([this, command] { command_ = command; });
+    add_folder(app, folder_help);
+    return app;
+  }
+
+  CLI::App* add_for_job(const char* name, Command command, const char* help) {
+    CLI::App* app = add(name, command, help);
+    app->add_option("JOB", arguments_.job, "The job's number")
+        ->required()
+        ->type_name("")
+        ->transform(whole_number(UINT64_MAX));
+    return app;
+  }
+
+  CLI::App* add_for_hosts(const char* name, Command command, const char* help) {
+    CLI::App* app = add(name, command, help);
+    app->add_option("HOSTS", arguments_.hosts, "A host list, such as n[1-4],n7")
+        ->required()
+        ->type_name("");
+    return app;
+  }
+
+  void add_cluster_commands() {
+    CLI::App* up = add("up", run_up, "Start a personal cluster, or its missing daemons");
+    ClusterShape& shape = arguments_.shape;
+    up->add_option("--local", shape.local_nodes, "Run nodes n1 to nN on this machine")
+        ->type_name("N")
+        ->transform(whole_number(kMostLocalNodes));
+    up->add_option("--topology", shape.topology, "Pretend that each node is this hwloc XML file")
+        ->type_name("FILE");
+    up->add_option("--silence-limit", shape.silence_limit_seconds,
+                   "Mark a node down once it has been silent this long (default 30)")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.1, 1e6).description(""));
+    add("down", run_down, "Cancel a personal cluster's jobs, and stop it");
+    add_json(add("nodes", run_nodes, "List the nodes, and who holds their cores"));
+    add_for_hosts("drain", run_drain, "Keep new jobs off some nodes")
+        ->add_option("--reason", arguments_.reason, "Why, for rankctl nodes to show");
+    add_for_hosts("resume", run_resume, "Let new jobs onto drained nodes");
+  }
+
+  void add_job_commands() {
+    CLI::App* jobs = add("jobs", run_jobs, "List the jobs that are active or recent");
+    jobs->add_flag("--active", arguments_.active_only, "Only those that have not ended")
+        ->excludes(jobs->add_flag("--all", arguments_.all_jobs, "The whole history"));
+    add_json(jobs);
+    add_json(add_for_job("show", run_show, "Show a job and each of its ranks"));
+    add_json(add_for_job("wait", run_wait, "Wait for a job to end, and exit with its code"));
+    CLI::App* attach =
+        add_for_job("attach", run_attach, "Follow a detached job's output, and exit with its code");
+    attach->add_flag("--tag-output", arguments_.tag_output, "Start each line with its rank");
+    attach->add_flag("--timestamp-output", arguments_.timestamp_output,
+                     "Start each line with its time");
+    add_for_job("signal", run_signal, "Send a signal to every rank of a job")
+        ->add_option("SIGNAL", arguments_.signal, "A name such as USR1, or a number")
+        ->required()
+        ->type_name("");
+    CLI::App* cancel = add_for_job("cancel", run_cancel, "Stop a job");
+    cancel->add_option("--signal", arguments_.signal, "What the ranks get first (default TERM)")
+        ->type_name("SIGNAL")
+        ->excludes(cancel->add_flag("--force", arguments_.force, "Kill the ranks at once"));
+  }
+
+  void add_certs() {
+    CLI::App* certs = add("certs", run_certs, "Make and list a cluster's certificates",
+                          "The authority's folder; both are made if missing");
+    CertificateOrder& order = arguments_.certificates;
+    certs->add_option("--controller", order.controller, "The controller's name, then its aliases")
+        ->type_name("NAME,...")
+        ->delimiter(',');
+    certs->add_option("--nodes", order.nodes, "The compute nodes")->type_name("HOSTS");
+    certs->add_option("--logins", order.logins, "The login nodes")->type_name("HOSTS");
+    certs->add_option("--resource-manager", order.resource_manager, "A caller of the gRPC API")
+        ->type_name("NAME");
+    certs->add_option("--days", order.days, "How long new certificates last")
+        ->type_name("N")
+        ->capture_default_str()
+        ->transform(whole_number(kMostCertificateDays));
+    certs->add_flag("--renew", order.renew, "Replace the named certificates if they exist");
+    add_json(certs);
+  }
+
+  CLI::App app_{"Inspects and controls a rankd cluster.", "rankctl"};
+  Arguments arguments_;
+  Command command_ = nullptr;
+};
+
+}  // namespace
+}  // namespace rankd
+
+int main(int argc, char** argv) {
+  rankd::occupy_standard_fds();
+  const rankd::Result<int> code = rankd::Grammar().run(argc, argv);
+  if (code) return *code;
+  fmt::print(stderr, "rankctl: {}\n", code.error().message);
+  return rankd::kExitRuntime;
+}

@@ -1,0 +1,35 @@
+// `rankctl up` and `rankctl down`: one user's cluster, which lives in a folder.
+//
+//   rankd.sock                 node n1's socket
+//   rankctld.{toml,pid,log}    the controller, with its store in controller/
+//   nK/rankd.{toml,pid,log}    node nK, with its jobs in nK/state/
+//   certs/                     a CertificateFolder
+//
+// The cluster exists for as long as rankctld.toml does, whether or not its daemons are alive.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "lib/base/result.h"
+
+namespace rankd {
+
+// What is left out stays as it is in a cluster that exists.
+struct ClusterShape {
+  std::optional<uint32_t> local_nodes;
+  // The path of an hwloc XML file.
+  std::optional<std::string> topology;
+  std::optional<double> silence_limit_seconds;
+};
+
+std::string personal_socket(const std::string& folder);
+
+// Starts the daemons that are missing, and returns when every node is up.
+Result<> bring_up(const std::string& folder, const ClusterShape& shape);
+
+// Ends the jobs and the daemons. The logs, the certificates and the jobs' history stay.
+Result<> bring_down(const std::string& folder);
+
+}  // namespace rankd
