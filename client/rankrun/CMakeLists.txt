@@ -2,3 +2,10 @@
 rankd_library(command_line
   SOURCES command_line.cc dry_run.cc environment_options.cc help.cc option_table.cc program_list.cc
   DEPENDS rankd::formats rankd::report)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/placement_options.cc)
+  target_sources(rankd_command_line PRIVATE placement_options.cc)
+  target_link_libraries(rankd_report PUBLIC rankd::placement)
+  rankd_program(rankrun SOURCES main.cc DEPENDS rankd::command_line)
+  include(manual.cmake)
+endif()
