@@ -140,27 +140,28 @@ void apply_flag(std::string_view name, Invocation& run) {
 
 Result<> apply_value(std::string_view name, std::string_view value, Invocation& run) {
   v1::JobSpec& spec = run.spec;
-  v1::Ending& ending = *spec.mutable_ending();
-  v1::Streams& streams = *spec.mutable_streams();
   if (name == "topology") run.topology_file = RANKD_TRY(parse_path(value));
   if (name == "display") return apply_display(value, run);
   if (name == "wrap") add_overrides({RANKD_TRY(parse_wrap(value))}, spec);
   if (name == "gtool") add_overrides(RANKD_TRY(parse_gtool(value)), spec);
   if (name == "rank-env") return add_rank_env(value, spec);
-  if (name == "exit-code") ending.set_exit_policy(RANKD_TRY(parse_exit_policy(value)));
+  if (name == "exit-code")
+    spec.mutable_ending()->set_exit_policy(RANKD_TRY(parse_exit_policy(value)));
   if (name == "exit-report") {
     const std::optional<ExitReport> level = parse_exit_report(value);
     if (!level) return fail("\"{}\" is not auto, none, histogram or all", value);
     run.exit_report = *level;
   }
-  if (name == "timeout") ending.set_timeout_ms(RANKD_TRY(parse_milliseconds(value)));
-  if (name == "grace") ending.set_grace_ms(RANKD_TRY(parse_milliseconds(value)));
+  if (name == "timeout")
+    spec.mutable_ending()->set_timeout_ms(RANKD_TRY(parse_milliseconds(value)));
+  if (name == "grace") spec.mutable_ending()->set_grace_ms(RANKD_TRY(parse_milliseconds(value)));
   if (name == "mem-limit") spec.set_memory_limit_bytes(RANKD_TRY(parse_size(value)));
-  if (name == "output-dir") streams.set_output_directory(RANKD_TRY(parse_path(value)));
+  if (name == "output-dir")
+    spec.mutable_streams()->set_output_directory(RANKD_TRY(parse_path(value)));
   if (name == "output") return apply_output(value, run);
   if (name == "stdin") {
-    streams.set_stdin_ranks(to_lower(value) == "none" ? ""
-                                                      : RANKD_TRY(override_for(value)).ranks());
+    spec.mutable_streams()->set_stdin_ranks(
+        to_lower(value) == "none" ? "" : RANKD_TRY(override_for(value)).ranks());
   }
   if (name == "rsh") {
     run.rsh = RANKD_TRY(split_command(value));

@@ -44,7 +44,7 @@ struct OptionSpec {
 struct GivenOption {
   // OptionSpec::name().
   std::string_view name;
-  // As typed, with its dashes and without any "=value". For messages.
+  // For messages: as typed, without any "=value", and after "FILE:LINE: " in an appfile.
   std::string spelling;
   std::vector<std::string> values;
 };

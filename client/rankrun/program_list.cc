@@ -56,7 +56,7 @@ void apply_defaults(const std::vector<GivenOption>& defaults, bool first, Segmen
   for (const GivenOption& option : defaults) {
     // Variables add up; a line's own size or hosts replace the default.
     const bool replaced =
-        find_option(option.spelling)->topic == OptionTopic::kSize && program.has(option.name);
+        find_option(option.name)->topic == OptionTopic::kSize && program.has(option.name);
     if (!replaced && (first || is_per_program(option))) options.push_back(option);
   }
   program.options.insert(program.options.begin(), options.begin(), options.end());
@@ -104,12 +104,16 @@ Result<std::vector<std::string>> split_command(std::string_view text) {
 Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line) {
   std::vector<GivenOption>& defaults = command_line.options;
   std::vector<Segment> programs;
-  const auto read_line = [&](std::string_view line, size_t /*number*/) -> Result<> {
+  const auto read_line = [&](std::string_view line, size_t number) -> Result<> {
     std::vector<Segment> segments;
     RANKD_TRY(read_segments(RANKD_TRY(split_quoted(line, Percent::kKeep)), segments));
     for (Segment& segment : segments) {
       for (const std::string_view name : {"app", "multi-prog", "help", "version"}) {
         if (segment.has(name)) return fail("--{} works only on the command line", name);
+      }
+      // Values are checked later, when only the spelling can say where they came from.
+      for (GivenOption& option : segment.options) {
+        option.spelling = fmt::format("{}:{}: {}", file.name(), number, option.spelling);
       }
       if (!segment.argv.empty()) {
         programs.push_back(std::move(segment));
