@@ -60,11 +60,14 @@ class PersonalCluster {
   DaemonFiles controller() const { return {"rankctld", folder_}; }
   DaemonFiles node(uint32_t number) const { return {"rankd", folder_ + "/" + node_name(number)}; }
   std::vector<DaemonFiles> daemons(uint32_t nodes) const;
+  std::string controller_state() const { return folder_ + "/controller"; }
+  std::string node_state(uint32_t number) const { return node(number).folder + "/state"; }
   std::string topology_copy() const { return folder_ + "/topology.xml"; }
   Result<CertificateFolder> certificates() const {
     return CertificateFolder::open(folder_ + "/certs");
   }
 
+  void forget_larger_cluster(uint32_t nodes) const;
   Result<> start_controller() const;
   Result<> add_nodes(uint32_t first, uint32_t last) const;
   Result<> await_nodes(uint32_t nodes) const;
@@ -100,6 +103,17 @@ std::vector<DaemonFiles> PersonalCluster::daemons(uint32_t nodes) const {
   return all;
 }
 
+// A controller never forgets a node, and would wait for those that a smaller cluster lacks.
+void PersonalCluster::forget_larger_cluster(uint32_t nodes) const {
+  if (!path_exists(node_state(nodes + 1))) return;
+  fmt::print(stderr, "rankctl: the last cluster in {} had more nodes; starting a new history\n",
+             folder_);
+  remove_tree(controller_state());
+  for (uint32_t number = 1; path_exists(node_state(number)); ++number) {
+    remove_tree(node_state(number));
+  }
+}
+
 Result<> PersonalCluster::create(const ClusterShape& shape) const {
   if (shape.topology) {
     // A copy, so that a restart does not depend on the original.
@@ -107,8 +121,9 @@ Result<> PersonalCluster::create(const ClusterShape& shape) const {
     RANKD_TRY(within(*shape.topology, Topology::from_xml(xml)));
     RANKD_TRY(replace_file(topology_copy(), xml));
   }
+  forget_larger_cluster(shape.local_nodes.value_or(1));
   ControllerConfig config{.listen = kAnyLoopbackPort,
-                          .state_dir = folder_ + "/controller",
+                          .state_dir = controller_state(),
                           .personal = true,
                           .allow_root = true};
   if (shape.silence_limit_seconds) {
@@ -181,7 +196,7 @@ Result<> PersonalCluster::add_nodes(uint32_t first, uint32_t last) const {
     const DaemonFiles files = node(number);
     config.name = node_name(number);
     config.socket = personal_socket(number == 1 ? folder_ : files.folder);
-    config.state_dir = files.folder + "/state";
+    config.state_dir = node_state(number);
     config.tls = RANKD_TRY(issuer.issue({CertificateRole::kNode, config.name}, kCertificateDays,
                                         CertificateFolder::IfPresent::kKeep));
     RANKD_TRY(make_directories(files.folder, 0700));
