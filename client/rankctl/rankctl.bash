@@ -1,0 +1,28 @@
+# Completion for rankctl. The commands and options come from its --help, so they cannot go stale.
+_rankctl() {
+  local program=$1 word=$2 previous=$3 command='' cluster=() choices index
+  for ((index = 1; index < COMP_CWORD; ++index)); do
+    case ${COMP_WORDS[index]} in
+      --dir) cluster=(--dir "${COMP_WORDS[++index]/#\~/$HOME}") ;;
+      -*) ;;
+      *) command=${command:-${COMP_WORDS[index]}} ;;
+    esac
+  done
+  case $previous:$command:$word in
+    --dir:* | --topology:*) compopt -o default; return ;;
+    --signal:* | [0-9]*:signal:*) choices=$(compgen -A signal | sed -n 's/^SIG//p') ;;
+    *:*:-*) choices=$("$program" ${command:+"$command"} --help 2>/dev/null | grep -oE -- '--[a-z-]+') ;;
+    *::*) choices=$("$program" --help | sed -nE 's/^  ([a-z]+) .*/\1/p') ;;
+    *:show:* | *:wait:* | *:attach:*) choices=$(_rankctl_names "$program" jobs "${cluster[@]}") ;;
+    *:signal:* | *:cancel:*) choices=$(_rankctl_names "$program" jobs --active "${cluster[@]}") ;;
+    *:drain:* | *:resume:*) choices=$(_rankctl_names "$program" nodes "${cluster[@]}") ;;
+  esac
+  mapfile -t COMPREPLY < <(compgen -W "${choices-}" -- "$word")
+}
+
+# The first column of a listing. A cluster that is down must not hold up the prompt.
+_rankctl_names() {
+  timeout 2 "$@" 2>/dev/null | sed -nE '2,$s/^([[:alnum:]._-]+) .*/\1/p'
+}
+
+complete -F _rankctl rankctl
