@@ -9,6 +9,7 @@
 #include <cmath>
 #include <csignal>
 #include <filesystem>
+#include <ranges>
 #include <set>
 
 #include "client/rankctl/daemon_process.h"
@@ -267,10 +268,10 @@ Result<> PersonalCluster::dismantle() const {
   RANKD_TRY(end_processes(find_cluster_processes(folder_), SIGKILL, 0));
   unlink(topology_copy().c_str());
   // The controller's goes last, so that an interrupted run can be repeated.
-  for (auto files = all.rbegin(); files != all.rend(); ++files) {
-    unlink(personal_socket(files->folder).c_str());
-    unlink(files->pid_file().c_str());
-    unlink(files->config().c_str());
+  for (const DaemonFiles& files : std::views::reverse(all)) {
+    unlink(personal_socket(files.folder).c_str());
+    unlink(files.pid_file().c_str());
+    unlink(files.config().c_str());
   }
   return {};
 }
