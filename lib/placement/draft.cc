@@ -1,0 +1,165 @@
+#include "lib/placement/draft.h"
+
+#include <algorithm>
+#include <map>
+
+namespace rankd {
+namespace {
+
+Result<NumaSet> choose_memory(const NodeState& node, const CpuSet& cpus,
+                              const MemoryRequest& request) {
+  NumaSet allowed = node.topology->numa_nodes();
+  if (!node.mems.empty()) allowed &= node.mems;
+  if (!request.nodes.empty()) {
+    if (allowed.includes(request.nodes)) return request.nodes;
+    return fail("NUMA node {} is outside those that the job has there ({})",
+                (request.nodes - allowed).to_string(), allowed.to_string());
+  }
+  NumaSet nodes;
+  for (const Topology::Memory& memory : node.topology->memories()) {
+    if (request.policy == v1::MEMORY_POLICY_INTERLEAVE || memory.cpus.intersects(cpus))
+      nodes.insert(memory.node);
+  }
+  nodes &= allowed;
+  if (nodes.empty())
+    return fail("the job may use no memory that is local to CPU {}; drop --mem-bind",
+                cpus.to_string());
+  return nodes;
+}
+
+}  // namespace
+
+Draft::Draft(const HostSelection& selection, const Draft* idle_plan)
+    : selection_(&selection),
+      idle_plan_(idle_plan),
+      states_(selection.hosts.size()),
+      node_numbers_(selection.hosts.size(), kUnused) {}
+
+Result<NodeState> Draft::first_state(const SelectedHost& host) const {
+  const NodeOffer& node = *host.node;
+  NodeState state{node.topology.get(), RANKD_TRY(granted_cpus(host))};
+  state.free = state.granted;
+  state.free_gpus = state.granted_gpus = node.gpus & node.topology->gpus();
+  state.mems = node.mems;
+  if (!host.grants.empty() && host.grants.front()->cpus_per_slot() > 1) {
+    const size_t cores =
+        node.topology->count_cores(state.granted) / std::max(host.granted_slots, 1U);
+    state.slot_width =
+        static_cast<uint32_t>(std::min<size_t>(cores, host.grants.front()->cpus_per_slot()));
+  }
+  if (idle_plan_ == nullptr) return state;
+  CpuSet held;
+  for (const Holding& holding : node.holdings) {
+    held |= holding.cpus;
+    state.free_gpus -= holding.gpus;
+  }
+  state.free -= held;
+  // A scheduler may give two jobs the two threads of one core, so only granted threads count.
+  if (!state.free.empty()) state.free -= node.topology->whole_cores(held & state.granted);
+  return state;
+}
+
+Result<const NodeState*> Draft::state_of(HostIndex host) {
+  if (states_[host] == nullptr) {
+    const SelectedHost& selected = selection_->hosts[host];
+    states_[host] = &*distinct_states_.insert(RANKD_TRY(first_state(selected))).first;
+  }
+  return states_[host];
+}
+
+const NodeState* Draft::state_after(const NodeState& before, std::span<const Seat> seats) {
+  NodeState state = before;
+  std::map<CpuSet, size_t> ranks_on;
+  for (const Seat& seat : seats) {
+    state.taken |= seat.own;
+    state.taken_gpus |= seat.gpus;
+    if (++ranks_on[seat.cpus] > seat.cpus.size()) state.crowded = true;
+  }
+  for (const auto& [cpus, count] : ranks_on) state.reach |= cpus;
+  state.free_gpus -= state.taken_gpus;
+  state.ranks += static_cast<uint32_t>(seats.size());
+  if (state.ranks > state.reach.size()) state.crowded = true;
+  return &*distinct_states_.insert(std::move(state)).first;
+}
+
+Result<uint32_t> Draft::add_binding(const NodeState& node, const Seat& seat, bool bound,
+                                    const MemoryRequest& memory, const VisibleGpus& visible_gpus) {
+  v1::Binding binding;
+  binding.set_cpus(seat.cpus.to_string());
+  binding.set_bound(bound);
+  if (memory.policy != v1::MEMORY_POLICY_NONE) {
+    binding.set_mems(RANKD_TRY(choose_memory(node, seat.cpus, memory)).to_string());
+    binding.set_mem_policy(memory.policy);
+  }
+  if (!seat.gpus.empty()) {
+    binding.set_gpus(seat.gpus.to_string());
+    for (std::string& entry : visible_gpus.variables(seat.gpus))
+      binding.add_environment(std::move(entry));
+  }
+  const auto [entry, fresh] = binding_numbers_.try_emplace(binding.SerializeAsString(),
+                                                           static_cast<uint32_t>(bindings_.size()));
+  if (fresh) bindings_.push_back(std::move(binding));
+  return entry->second;
+}
+
+void Draft::add_app(std::span<const MappedRank> ranks) {
+  for (const MappedRank& rank : ranks) {
+    uint32_t& number = node_numbers_[rank.host];
+    if (number == kUnused) {
+      number = static_cast<uint32_t>(nodes_.size());
+      nodes_.emplace_back().set_host(selection_->hosts[rank.host].node->name);
+      used_hosts_.push_back(rank.host);
+    }
+    nodes_[number].add_ranks(size_++);
+    nodes_[number].add_bindings(rank.binding);
+  }
+  app_sizes_.push_back(static_cast<uint32_t>(ranks.size()));
+}
+
+uint32_t Draft::ranks_on(HostIndex host) const {
+  const uint32_t number = node_numbers_[host];
+  return number == kUnused ? 0 : static_cast<uint32_t>(nodes_[number].ranks_size());
+}
+
+v1::Plan Draft::to_plan() const {
+  v1::Plan plan;
+  plan.mutable_bindings()->Add(bindings_.begin(), bindings_.end());
+  plan.mutable_app_sizes()->Add(app_sizes_.begin(), app_sizes_.end());
+  std::unordered_map<const NodeState*, std::string> held_texts;
+  for (size_t at = 0; at < nodes_.size(); ++at) {
+    const NodeState& state = used_state(used_hosts_[at]);
+    const auto [held, fresh] = held_texts.try_emplace(&state);
+    if (fresh) held->second = held_cpus(state).to_string();
+    v1::NodePlan& node = *plan.add_nodes() = nodes_[at];
+    node.set_held_cpus(held->second);
+    node.set_held_gpus(state.taken_gpus.to_string());
+    node.set_crowded(state.crowded);
+  }
+  return plan;
+}
+
+CpuSet held_cpus(const NodeState& node) {
+  return node.topology->whole_cores(node.reach) & node.granted;
+}
+
+Result<CpuSet> granted_cpus(const SelectedHost& host) {
+  const Topology& topology = *host.node->topology;
+  const CpuSet offered = host.node->cpus & topology.cpus();
+  CpuSet scheduled;
+  for (const v1::HostGrant* grant : host.grants) {
+    if (grant->cpus().empty() && grant->cores().empty()) return offered;
+    scheduled |= RANKD_TRY(parse_hardware_set<CpuSet>(grant->cpus(), "the scheduler's CPUs"));
+    for (const v1::LogicalCores& cores : grant->cores()) {
+      scheduled |=
+          RANKD_TRY(within("the scheduler's binding", logical_cpus(topology, cores, Level::kCore)));
+    }
+  }
+  if (host.grants.empty()) return offered;
+  if (!scheduled.intersects(offered)) {
+    return fail("the scheduler gave the job CPU {}, but only {} can be used there",
+                scheduled.to_string(), offered.to_string());
+  }
+  return scheduled & offered;
+}
+
+}  // namespace rankd

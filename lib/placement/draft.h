@@ -1,0 +1,81 @@
+// A plan in the making: the state of each host, and the ranks that have their place.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "lib/placement/host_selection.h"
+#include "lib/placement/numbering.h"
+#include "lib/placement/seating.h"
+
+namespace rankd {
+
+// What a rank's memory is bound to.
+struct MemoryRequest {
+  v1::MemoryPolicy policy = v1::MEMORY_POLICY_NONE;
+  // Empty leaves the choice to the policy.
+  NumaSet nodes;
+};
+
+class Draft {
+ public:
+  // `idle_plan`, if given, is the same request's draft on an idle cluster. This one then heeds the
+  // holdings, and may not crowd a host more than that one did.
+  Draft(const HostSelection& selection, const Draft* idle_plan);
+  Draft(Draft&&) = default;
+
+  const HostSelection& selection() const { return *selection_; }
+  const Draft* idle_plan() const { return idle_plan_; }
+
+  // The same object for like hosts.
+  Result<const NodeState*> state_of(HostIndex host);
+  // `before` with these ranks added.
+  const NodeState* state_after(const NodeState& before, std::span<const Seat> seats);
+  void set_state(HostIndex host, const NodeState* state) { states_[host] = state; }
+
+  Result<uint32_t> add_binding(const NodeState& node, const Seat& seat, bool bound,
+                               const MemoryRequest& memory, const VisibleGpus& visible_gpus);
+  // Gives the next numbers to one program's ranks.
+  void add_app(std::span<const MappedRank> ranks);
+
+  uint32_t size() const { return size_; }
+  uint32_t app_size(size_t app) const { return app_sizes_[app]; }
+  uint32_t ranks_on(HostIndex host) const;
+  // The hosts that have ranks, in the order of the plan's nodes.
+  const std::vector<HostIndex>& used_hosts() const { return used_hosts_; }
+  const NodeState& used_state(HostIndex host) const { return *states_[host]; }
+
+  // It holds every core that a rank may run on.
+  v1::Plan to_plan() const;
+
+ private:
+  static constexpr uint32_t kUnused = UINT32_MAX;
+
+  Result<NodeState> first_state(const SelectedHost& host) const;
+
+  const HostSelection* selection_;
+  const Draft* idle_plan_;
+  std::set<NodeState> distinct_states_;
+  std::vector<const NodeState*> states_;
+
+  std::unordered_map<std::string, uint32_t> binding_numbers_;
+  std::vector<v1::Binding> bindings_;
+  std::vector<uint32_t> node_numbers_;
+  std::vector<HostIndex> used_hosts_;
+  std::vector<v1::NodePlan> nodes_;
+  std::vector<uint32_t> app_sizes_;
+  uint32_t size_ = 0;
+};
+
+// The CPUs that a job holds for ranks that may run on `node.reach`. Half a core stays half a core
+// where the grant has only that.
+CpuSet held_cpus(const NodeState& node);
+
+// The CPUs that the node and the scheduler both give the job.
+Result<CpuSet> granted_cpus(const SelectedHost& host);
+
+}  // namespace rankd

@@ -1,0 +1,204 @@
+#include <algorithm>
+#include <map>
+
+#include "lib/placement/mapping.h"
+#include "lib/placement/pinning.h"
+#include "lib/sets/size_limits.h"
+
+namespace rankd {
+namespace {
+
+// The work of place_exactly(). Rankfiles repeat a few lines over many hosts, so each distinct place
+// on each kind of node is worked out once.
+class ExactPlacer {
+ public:
+  ExactPlacer(const v1::JobSpec& spec, Draft& draft)
+      : placement_(spec.placement()), draft_(draft), hosts_(draft.selection().hosts.size()) {}
+
+  Result<> place_app(const Rules& rules, uint32_t size) {
+    std::vector<MappedRank> ranks;
+    ranks.reserve(size);
+    known_.clear();
+    for (uint32_t rank = draft_.size(); ranks.size() < size; ++rank) {
+      const HostIndex host = draft_.selection().job_sequence[rank];
+      Result<uint32_t> binding = place(rules, rank, host);
+      if (!binding) {
+        return fail_as(binding.error().kind, "rank {} on {}: {}", rank,
+                       draft_.selection().hosts[host].name, binding.error().message);
+      }
+      ranks.push_back({.host = host, .binding = *binding});
+    }
+    draft_.add_app(ranks);
+    return {};
+  }
+
+  void finish() {
+    std::map<std::pair<const NodeState*, std::vector<uint32_t>>, const NodeState*> known;
+    for (const HostIndex index : draft_.used_hosts()) {
+      HostWork& host = hosts_[index];
+      const auto [entry, fresh] = known.try_emplace({host.state, host.seats});
+      if (fresh) {
+        std::vector<Seat> seats;
+        seats.reserve(host.seats.size());
+        for (const uint32_t seat : host.seats) seats.push_back(seats_[seat].seat);
+        entry->second = draft_.state_after(*host.state, seats);
+      }
+      draft_.set_state(index, entry->second);
+    }
+  }
+
+ private:
+  struct Placed {
+    Seat seat;
+    uint32_t binding = 0;
+  };
+
+  struct HostWork {
+    const NodeState* state = nullptr;
+    // Positions in seats_, and the ranks that have them.
+    std::vector<uint32_t> seats;
+    std::vector<uint32_t> ranks;
+    CpuSet taken;
+    GpuSet taken_gpus;
+  };
+
+  Result<uint32_t> place(const Rules& rules, uint32_t rank, HostIndex index) {
+    HostWork& host = hosts_[index];
+    if (host.state == nullptr) host.state = RANKD_TRY(draft_.state_of(index));
+    RANKD_TRY(check_slots(draft_.selection().hosts[index], host.ranks.size() + 1));
+    v1::RankPlace wanted = placement_.ranks(static_cast<int>(rank));
+    wanted.clear_host();
+    std::string key = wanted.SerializeAsString();
+    if (rules.layout->gpus_per_rank() != 0) key += host.taken_gpus.to_string();
+    const auto [entry, fresh] =
+        known_.try_emplace({host.state, std::move(key)}, static_cast<uint32_t>(seats_.size()));
+    if (fresh) seats_.push_back(RANKD_TRY(work_out(rules, wanted, host)));
+    const Placed& placed = seats_[entry->second];
+    if (!placement_.oversubscribe() &&
+        (host.taken.intersects(placed.seat.own) || host.taken_gpus.intersects(placed.seat.gpus))) {
+      return clash(host, placed.seat);
+    }
+    host.taken |= placed.seat.own;
+    host.taken_gpus |= placed.seat.gpus;
+    host.seats.push_back(entry->second);
+    host.ranks.push_back(rank);
+    return placed.binding;
+  }
+
+  Result<> check_slots(const SelectedHost& host, size_t ranks) const {
+    if (ranks > kMaxRanksPerHost) return fail("a host may have at most {} ranks", kMaxRanksPerHost);
+    if (host.max_slots != 0 && ranks > host.max_slots)
+      return fail("the host's max_slots is {}", host.max_slots);
+    for (const uint32_t slots : {host.slots, host.granted_slots}) {
+      if (slots != 0 && ranks > slots && !placement_.oversubscribe()) {
+        return fail("the host has only {} slot{}; give it more or pass --oversubscribe", slots,
+                    slots == 1 ? "" : "s");
+      }
+    }
+    return {};
+  }
+
+  Failure clash(const HostWork& host, const Seat& seat) const {
+    for (size_t at = 0;; ++at) {
+      const Seat& other = seats_[host.seats[at]].seat;
+      const CpuSet cpus = other.own & seat.own;
+      const GpuSet gpus = other.gpus & seat.gpus;
+      if (cpus.empty() && gpus.empty()) continue;
+      return fail("rank {} already has {}; pass --oversubscribe to share it", host.ranks[at],
+                  cpus.empty() ? "GPU " + gpus.to_string() : "CPU " + cpus.to_string());
+    }
+  }
+
+  static Result<CpuSet> cpus_of(const Rules& rules, const v1::RankPlace& place,
+                                const NodeState& node) {
+    CpuSet cpus = RANKD_TRY(parse_hardware_set<CpuSet>(place.cpus(), "its CPUs"));
+    RANKD_TRY(check_granted(node, cpus));
+    for (const v1::LogicalCores& cores : place.cores()) {
+      const Level unit =
+          rules.layout->hardware_threads() && !cores.has_package() ? Level::kThread : Level::kCore;
+      const CpuSet listed = RANKD_TRY(logical_cpus(*node.topology, cores, unit));
+      // One granted thread makes a core usable, and "all cores" means all that the job has.
+      const std::vector<CpuSet> needed = cores.cores().empty()
+                                             ? std::vector{listed}
+                                             : objects_within(*node.topology, unit, listed);
+      for (const CpuSet& part : needed) {
+        if (!part.intersects(node.granted)) RANKD_TRY(check_granted(node, part));
+      }
+      cpus |= listed & node.granted;
+    }
+    if (cpus.empty()) return fail("it has no CPUs, while other ranks do");
+    if (cpus.intersects(rules.excluded_cpus))
+      return fail("CPU {} is excluded", (cpus & rules.excluded_cpus).to_string());
+    if (!node.free.includes(cpus)) return fail_as(ErrorKind::kBusy, "another job holds its CPUs");
+    return cpus;
+  }
+
+  static Result<GpuSet> gpus_of(const Rules& rules, const v1::RankPlace& place,
+                                const HostWork& host, const CpuSet& cpus, const GpuSet& visible) {
+    const NodeState& node = *host.state;
+    GpuSet gpus = RANKD_TRY(parse_hardware_set<GpuSet>(place.gpus(), "its GPUs"));
+    if (const GpuSet outside = gpus - (visible & node.granted_gpus); !outside.empty()) {
+      return fail("GPU {} is not one that the job may use there", outside.to_string());
+    }
+    const uint32_t count =
+        gpus.empty() ? rules.layout->gpus_per_rank() : static_cast<uint32_t>(gpus.size());
+    if (gpus.empty())
+      gpus =
+          nearest_gpus(*node.topology, (visible & node.free_gpus) - host.taken_gpus, cpus, count);
+    if (gpus.size() < count || !node.free_gpus.includes(gpus)) {
+      return fail_as(ErrorKind::kBusy, "the job may use only {} GPUs there",
+                     (visible & node.granted_gpus).size());
+    }
+    return gpus;
+  }
+
+  Result<Placed> work_out(const Rules& rules, const v1::RankPlace& place, const HostWork& host) {
+    const NodeState& node = *host.state;
+    const v1::Layout& layout = *rules.layout;
+    Seat seat{.cpus = RANKD_TRY(cpus_of(rules, place, node))};
+    seat.own = seat.cpus;
+    VisibleGpus visible;
+    if (!place.gpus().empty() || layout.gpus_per_rank() != 0) {
+      visible = RANKD_TRY(VisibleGpus::find(*node.topology, rules.environment));
+      seat.gpus = RANKD_TRY(gpus_of(rules, place, host, seat.cpus, visible.gpus()));
+    }
+    MemoryRequest memory{layout.mem_policy()};
+    if (!layout.has_mem_policy()) {
+      if (!v1::MemoryPolicy_IsValid(place.mem_policy()))
+        return fail("its memory policy is unknown");
+      memory = {place.mem_policy(),
+                RANKD_TRY(parse_hardware_set<NumaSet>(place.mems(), "its NUMA nodes"))};
+      if (memory.policy == v1::MEMORY_POLICY_NONE && !memory.nodes.empty())
+        memory.policy = v1::MEMORY_POLICY_BIND;
+    }
+    if (layout.has_unpinned()) seat.cpus = node.free - rules.excluded_cpus;
+    return Placed{
+        seat, RANKD_TRY(draft_.add_binding(node, seat, !layout.has_unpinned(), memory, visible))};
+  }
+
+  const v1::Placement& placement_;
+  Draft& draft_;
+  std::vector<HostWork> hosts_;
+  std::vector<Placed> seats_;
+  std::map<std::pair<const NodeState*, std::string>, uint32_t> known_;
+};
+
+}  // namespace
+
+Result<> place_exactly(const v1::JobSpec& spec, Draft& draft) {
+  const auto places = static_cast<uint32_t>(spec.placement().ranks_size());
+  ExactPlacer placer(spec, draft);
+  for (int app = 0; app < spec.apps_size(); ++app) {
+    const uint32_t left = places - draft.size();
+    const uint32_t size = spec.apps(app).placement().size();
+    if (size > left || left == 0)
+      return fail("rank {} has no place: they are given for ranks 0-{} only", places, places - 1);
+    RANKD_TRY(
+        placer.place_app(RANKD_TRY(Rules::make(spec, static_cast<size_t>(app), Fallback::kNone)),
+                         size == 0 ? left : size));
+  }
+  placer.finish();
+  return {};
+}
+
+}  // namespace rankd

@@ -1,0 +1,62 @@
+// The first step of placement: which hosts a job may use, in which order, with how many slots.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "lib/placement/planner.h"
+
+namespace rankd {
+
+// A host's position in HostSelection::hosts.
+using HostIndex = uint32_t;
+
+struct SelectedHost {
+  std::string_view name;
+  // Null if there was no offer, or the job cannot use the host.
+  const NodeOffer* node = nullptr;
+  // 0 is one for each core.
+  uint32_t slots = 0;
+  // In these, 0 is no limit.
+  uint32_t max_slots = 0;
+  uint32_t granted_slots = 0;
+  std::vector<const v1::HostGrant*> grants;
+};
+
+// One entry of a host list.
+struct Turn {
+  HostIndex host = 0;
+  // 0 is the host's own.
+  uint32_t slots = 0;
+};
+
+// It points into the spec and the offer that it was made from.
+struct HostSelection {
+  enum class Source { kCluster, kGrant, kList };
+
+  // A program's own list, or else the job's.
+  const std::vector<Turn>& turns_of(size_t app) const {
+    return app_turns[app].empty() ? job_turns : app_turns[app];
+  }
+
+  Source source = Source::kCluster;
+  // The request names no host, and is not standalone.
+  bool is_whole_cluster = false;
+  std::vector<SelectedHost> hosts;
+  // In the Open MPI dialect a list has each host once.
+  std::vector<Turn> job_turns;
+  std::vector<std::vector<Turn>> app_turns;
+  // The host of each rank, where the request lists them: for the job, or else for each program.
+  std::vector<HostIndex> job_sequence;
+  std::vector<std::vector<HostIndex>> app_sequences;
+  // The hosts that some program may use, in order of first mention.
+  std::vector<HostIndex> usable;
+};
+
+// Without an offer it resolves the lists against each other only.
+Result<HostSelection> select_hosts(const v1::JobSpec& spec, const ClusterOffer* offer);
+
+const v1::Layout& layout_of(const v1::JobSpec& spec, size_t app);
+
+}  // namespace rankd

@@ -1,0 +1,333 @@
+#include "lib/placement/seating.h"
+
+#include <algorithm>
+
+#include "lib/placement/pinning.h"
+#include "lib/sets/size_limits.h"
+
+namespace rankd {
+namespace {
+
+// The position of the object that has `cpu`, or the number of objects if none has.
+uint32_t object_of(const std::vector<CpuSet>& objects, OsCpu cpu) {
+  const auto found =
+      std::ranges::find_if(objects, [&](const CpuSet& object) { return object.contains(cpu); });
+  return static_cast<uint32_t>(found - objects.begin());
+}
+
+Level counting_level(const Rules& rules) {
+  return rules.layout->hardware_threads() ? Level::kThread : Level::kCore;
+}
+
+}  // namespace
+
+// Hands out a node's units one rank at a time, by Open MPI's rules.
+class Seating::Filling {
+ public:
+  explicit Filling(const Seating& seating)
+      : seating_(seating),
+        rules_(*seating.rules_),
+        free_gpus_(seating.gpus_),
+        reuse_cursors_(seating.groups_.size()) {
+    for (const CpuSet& unit : seating.units_)
+      taken_.push_back(unit.intersects(seating.node_->taken));
+  }
+
+  std::optional<Seat> next(bool may_overload) {
+    const uint32_t gpu_count = rules_.layout->gpus_per_rank();
+    if (free_gpus_.size() < gpu_count || seating_.groups_.empty()) return std::nullopt;
+    const bool gpus_lead =
+        gpu_count != 0 && seating_.groups_.size() == 1 && !rules_.layout->core_list_ordered();
+    std::optional<Seat> seat = gpus_lead ? seat_beside_gpus(gpu_count) : std::nullopt;
+    if (!seat) seat = seat_in_groups();
+    if (!seat && may_overload) seat = double_up();
+    if (!seat) return std::nullopt;
+    if (gpu_count != 0 && seat->gpus.empty())
+      seat->gpus = nearest_gpus(topology(), free_gpus_, seat->own, gpu_count);
+    free_gpus_ -= seat->gpus;
+    seat->cpus = widen(seat->own);
+    ++seated_;
+    return seat;
+  }
+
+ private:
+  const Topology& topology() const { return seating_.topology(); }
+
+  // Takes the first free units of a group that lie in `near`, if there are enough for a rank.
+  std::optional<Seat> take(uint32_t group, const CpuSet* near = nullptr) {
+    std::vector<uint32_t> found;
+    for (const uint32_t unit : seating_.groups_[group]) {
+      if (taken_[unit] || (near != nullptr && !near->contains(seating_.units_[unit].front())))
+        continue;
+      found.push_back(unit);
+      if (found.size() == seating_.width_) break;
+    }
+    if (found.size() < seating_.width_) return std::nullopt;
+    Seat seat{.object = group};
+    for (const uint32_t unit : found) {
+      taken_[unit] = true;
+      seat.own |= seating_.units_[unit];
+    }
+    return seat;
+  }
+
+  // The first GPUs that have free cores beside them, and that share their CPUs if any do.
+  std::optional<Seat> seat_beside_gpus(uint32_t count) {
+    for (const bool together : {true, false}) {
+      for (const GpuDevice& first : topology().gpu_devices()) {
+        if (!free_gpus_.contains(first.number)) continue;
+        const GpuSet gpus = nearest_gpus(topology(), free_gpus_, first.near_cpus, count);
+        const CpuSet near = cpus_near(topology(), gpus);
+        if (together && near != first.near_cpus) continue;
+        if (std::optional<Seat> seat = take(0, &near)) {
+          seat->gpus = gpus;
+          return seat;
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<uint32_t> fixed_group() const {
+    const uint32_t each = rules_.mapping().ranks_per_object();
+    if (each == 0) return std::nullopt;
+    return seated_ / each % seating_.object_count();
+  }
+
+  uint32_t next_group() { return std::exchange(cursor_, (cursor_ + 1) % seating_.object_count()); }
+
+  std::optional<Seat> seat_in_groups() {
+    if (const auto group = fixed_group()) return take(*group);
+    for (uint32_t tried = 0; tried < seating_.object_count() && !exhausted_; ++tried) {
+      if (std::optional<Seat> seat = take(next_group())) return seat;
+    }
+    exhausted_ = true;
+    return std::nullopt;
+  }
+
+  std::optional<Seat> double_up() {
+    for (uint32_t tried = 0; tried < seating_.object_count(); ++tried) {
+      const uint32_t group = fixed_group().value_or(next_group());
+      const std::vector<uint32_t>& units = seating_.groups_[group];
+      if (units.size() < seating_.width_) continue;
+      Seat seat{.object = group};
+      for (uint32_t step = 0; step < seating_.width_; ++step) {
+        seat.own |= seating_.units_[units[reuse_cursors_[group]++ % units.size()]];
+      }
+      return seat;
+    }
+    return std::nullopt;
+  }
+
+  CpuSet widen(const CpuSet& own) const {
+    if (!rules_.bind_level) return own;
+    const std::vector<CpuSet>& objects = topology().objects(*rules_.bind_level);
+    const uint32_t object = object_of(objects, own.front());
+    return object == objects.size() ? own : objects[object] & seating_.usable_;
+  }
+
+  const Seating& seating_;
+  const Rules& rules_;
+  std::vector<bool> taken_;
+  GpuSet free_gpus_;
+  std::vector<size_t> reuse_cursors_;
+  uint32_t cursor_ = 0;
+  uint32_t seated_ = 0;
+  bool exhausted_ = false;
+};
+
+Result<Seating> Seating::make(const Rules& rules, const NodeState& node) {
+  Seating seating(rules, node);
+  RANKD_TRY(seating.check_levels());
+  RANKD_TRY(seating.find_gpus());
+  const CpuSet allowed = RANKD_TRY(seating.allowed_cpus());
+  seating.usable_ = allowed & node.free;
+  seating.has_neighbours_ = seating.usable_ != allowed;
+  seating.default_slots_ = static_cast<uint32_t>(
+      rules.layout->hardware_threads() ? allowed.size() : node.topology->count_cores(allowed));
+  seating.width_ = rules.width_is_open ? std::max(node.slot_width, 1U) : rules.width;
+  seating.make_groups(allowed);
+  if (!seating.usable_.empty()) seating.room_ = RANKD_TRY(seating.find_room(allowed));
+  if (const uint32_t each = rules.layout->gpus_per_rank(); each != 0) {
+    seating.room_ = std::min(seating.room_, static_cast<uint32_t>(seating.gpus_.size() / each));
+  }
+  return seating;
+}
+
+Result<> Seating::check_levels() const {
+  const v1::Layout& layout = *rules_->layout;
+  for (const std::optional<Level> level :
+       {std::optional(rules_->map_level), rules_->bind_level, to_level(layout.numbering_level()),
+        to_level(layout.domains().level()), to_level(layout.runs().level()),
+        to_level(layout.runs().stride_level())}) {
+    if (level && objects_within(topology(), *level, node_->granted).empty())
+      return fail("it has no {}", level_name(*level));
+  }
+  return {};
+}
+
+Result<> Seating::find_gpus() {
+  if (rules_->layout->gpus_per_rank() == 0) return {};
+  visible_gpus_ = RANKD_TRY(VisibleGpus::find(topology(), rules_->environment));
+  gpus_ = visible_gpus_.gpus() & node_->free_gpus;
+  return {};
+}
+
+Result<CpuSet> Seating::allowed_cpus() const {
+  const v1::Layout& layout = *rules_->layout;
+  CpuSet cpus = node_->granted - rules_->excluded_cpus;
+  if (layout.core_kind() == v1::CORE_KIND_PERFORMANCE) cpus -= topology().efficiency_cpus();
+  if (layout.core_kind() == v1::CORE_KIND_EFFICIENCY) cpus &= topology().efficiency_cpus();
+  if (cpus.empty() && layout.core_kind() != v1::CORE_KIND_ANY) {
+    return fail("the job has no {} cores there",
+                layout.core_kind() == v1::CORE_KIND_EFFICIENCY ? "efficiency" : "performance");
+  }
+  if (!rules_->core_list.empty()) {
+    v1::LogicalCores listed;
+    listed.set_cores(layout.core_list());
+    const CpuSet wanted = RANKD_TRY(logical_cpus(topology(), listed, counting_level(*rules_)));
+    for (const CpuSet& unit : objects_within(topology(), counting_level(*rules_), wanted)) {
+      if (!unit.intersects(node_->granted)) RANKD_TRY(check_granted(*node_, unit));
+    }
+    cpus &= wanted;
+  }
+  if (cpus.empty()) return fail("every CPU that the job has there is excluded");
+  return cpus;
+}
+
+void Seating::make_groups(const CpuSet& allowed) {
+  if (rules_->layout->core_list_ordered()) {
+    // A rank's core is fixed by its turn, so the list ends at the first core that is not to be had.
+    std::vector<uint32_t>& group = groups_.emplace_back();
+    for (const uint32_t number : rules_->core_list) {
+      CpuSet unit = topology().objects(counting_level(*rules_))[number] & usable_;
+      if (unit.empty()) break;
+      if (std::ranges::find(units_, unit) != units_.end()) continue;
+      group.push_back(static_cast<uint32_t>(units_.size()));
+      units_.push_back(std::move(unit));
+    }
+    return;
+  }
+  units_ = objects_within(topology(), rules_->unit, usable_);
+  const std::vector<CpuSet> objects = objects_within(topology(), rules_->map_level, allowed);
+  groups_.resize(objects.size());
+  for (uint32_t unit = 0; unit < units_.size(); ++unit) {
+    const uint32_t object = object_of(objects, units_[unit].front());
+    if (object < groups_.size()) groups_[object].push_back(unit);
+  }
+}
+
+Result<uint32_t> Seating::find_room(const CpuSet& allowed) const {
+  const v1::Layout& layout = *rules_->layout;
+  const CpuSet untaken = usable_ - node_->taken;
+  size_t apart = 0;
+  switch (rules_->scheme) {
+    case Rules::Scheme::kObjects: {
+      const bool any_fits =
+          std::ranges::any_of(groups_, [&](const auto& group) { return group.size() >= width_; });
+      const bool all_fit =
+          std::ranges::all_of(groups_, [&](const auto& group) { return group.size() >= width_; });
+      const bool fits = rules_->mapping().ranks_per_object() == 0 ? any_fits : all_fit && any_fits;
+      if (rules_->overload && !has_neighbours_ && fits) return kMaxRanksPerHost;
+      for (Filling filling(*this); filling.next(false);) ++apart;
+      return static_cast<uint32_t>(apart);
+    }
+    case Rules::Scheme::kDomains:
+      if (layout.domains().size() > allowed.size()) {
+        return fail("a domain of {} CPUs does not fit in the {} that the job has there",
+                    layout.domains().size(), allowed.size());
+      }
+      apart = count_domains(topology(), untaken, layout.domains());
+      break;
+    case Rules::Scheme::kRuns:
+      apart = objects_within(topology(), *to_level(layout.runs().level()), untaken).size() /
+              std::max(layout.runs().length(), 1U);
+      break;
+    case Rules::Scheme::kLists:
+      for (const CpuSet& cpus : rules_->cpu_lists) {
+        // Like Intel MPI, it minds only the entries that ranks reach.
+        if (apart == 0) RANKD_TRY(check_granted(*node_, cpus));
+        if (!usable_.includes(cpus)) return static_cast<uint32_t>(apart);
+        ++apart;
+      }
+      return kMaxRanksPerHost;
+  }
+  return has_neighbours_ ? static_cast<uint32_t>(apart) : kMaxRanksPerHost;
+}
+
+std::vector<Seat> Seating::fill_objects(uint32_t count) const {
+  std::vector<Seat> seats;
+  for (Filling filling(*this); seats.size() < count;)
+    seats.push_back(filling.next(rules_->overload).value());
+  return seats;
+}
+
+std::vector<CpuSet> Seating::pin(uint32_t count) const {
+  const v1::Layout& layout = *rules_->layout;
+  const CpuSet untaken = usable_ - node_->taken;
+  const CpuSet& cpus =
+      untaken.size() < count * std::max(layout.domains().size(), 1U) ? usable_ : untaken;
+  if (rules_->scheme == Rules::Scheme::kDomains)
+    return pin_to_domains(topology(), cpus, layout.domains(), count);
+  if (rules_->scheme == Rules::Scheme::kRuns)
+    return pin_to_runs(topology(), cpus, layout.runs(), count);
+  std::vector<CpuSet> pinned;
+  pinned.reserve(count);
+  for (size_t rank = 0; rank < count; ++rank)
+    pinned.push_back(rules_->cpu_lists[rank % rules_->cpu_lists.size()]);
+  return pinned;
+}
+
+std::vector<Seat> Seating::seat(uint32_t count) const {
+  std::vector<Seat> seats;
+  if (rules_->scheme == Rules::Scheme::kObjects) {
+    seats = fill_objects(count);
+  } else {
+    GpuSet free_gpus = gpus_;
+    for (const CpuSet& cpus : pin(count)) {
+      const GpuSet gpus =
+          nearest_gpus(topology(), free_gpus, cpus, rules_->layout->gpus_per_rank());
+      free_gpus -= gpus;
+      seats.push_back({.cpus = cpus, .gpus = gpus, .own = cpus});
+    }
+  }
+  if (const std::optional<Level> level = to_level(rules_->layout->numbering_level())) {
+    for (Seat& seat : seats) seat.object = object_of(topology().objects(*level), seat.own.front());
+  }
+  return seats;
+}
+
+Result<CpuSet> logical_cpus(const Topology& topology, const v1::LogicalCores& cores, Level unit) {
+  std::vector<CpuSet> in_package;
+  if (cores.has_package()) {
+    const std::vector<CpuSet>& packages = topology.objects(Level::kPackage);
+    if (cores.package() >= packages.size()) {
+      return fail("it has no package {}, only 0-{}", cores.package(), packages.size() - 1);
+    }
+    in_package = objects_within(topology, unit, packages[cores.package()]);
+  }
+  const std::vector<CpuSet>& units = cores.has_package() ? in_package : topology.objects(unit);
+  std::vector<IdRange> ranges =
+      RANKD_TRY(parse_hardware_ranges(cores.cores(), "the list of cores"));
+  if (ranges.empty()) ranges.push_back({0, static_cast<uint32_t>(units.size() - 1)});
+  CpuSet cpus;
+  for (const IdRange range : ranges) {
+    if (range.last >= units.size()) {
+      return fail("{} has no {} {}, only 0-{}",
+                  cores.has_package() ? fmt::format("package {}", cores.package()) : "it",
+                  level_name(unit), range.last, units.size() - 1);
+    }
+    for (uint32_t number = range.first; number <= range.last; ++number) cpus |= units[number];
+  }
+  return cpus;
+}
+
+Result<> check_granted(const NodeState& node, const CpuSet& cpus) {
+  if (const CpuSet outside = cpus - node.granted; !outside.empty()) {
+    return fail("CPU {} is outside the CPUs that the job has there ({})", outside.to_string(),
+                node.granted.to_string());
+  }
+  return {};
+}
+
+}  // namespace rankd

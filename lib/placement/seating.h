@@ -1,0 +1,97 @@
+// Placement inside one node: how many ranks it has room for, and the CPUs and GPUs of each.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "lib/placement/gpu_choice.h"
+#include "lib/placement/rules.h"
+
+namespace rankd {
+
+// All that placement knows of a node. It has no name, so like nodes are worked out once.
+struct NodeState {
+  auto operator<=>(const NodeState&) const = default;
+
+  const Topology* topology = nullptr;
+  CpuSet granted;
+  // The granted CPUs that no other job holds.
+  CpuSet free;
+  GpuSet granted_gpus;
+  // The granted GPUs that neither another job nor an earlier rank has.
+  GpuSet free_gpus;
+  // Empty allows any.
+  NumaSet mems;
+  // The cores that the scheduler gave each slot. 0 if it does not say.
+  uint32_t slot_width = 0;
+
+  // What the job's earlier ranks count as their own, and where they may run.
+  CpuSet taken;
+  CpuSet reach;
+  GpuSet taken_gpus;
+  uint32_t ranks = 0;
+  bool crowded = false;
+};
+
+struct Seat {
+  CpuSet cpus;
+  GpuSet gpus;
+  // Which of the node's objects the rank belongs to when ranks are numbered.
+  uint32_t object = 0;
+  // The part of `cpus` that no later rank should get.
+  CpuSet own;
+};
+
+// Seats the ranks of one set of rules on one kind of node.
+class Seating {
+ public:
+  // Fails if the rules ask for what the node lacks. Both arguments must outlive the result.
+  static Result<Seating> make(const Rules& rules, const NodeState& node);
+
+  // The most ranks that can be seated. Ranks double up only where no other job holds a core.
+  uint32_t room() const { return room_; }
+  // The cores, or hardware threads, that the rules could use on an idle node.
+  uint32_t default_slots() const { return default_slots_; }
+  uint32_t width() const { return width_; }
+  // The objects that ranks are dealt round.
+  uint32_t object_count() const { return static_cast<uint32_t>(groups_.size()); }
+  const VisibleGpus& visible_gpus() const { return visible_gpus_; }
+
+  // In the order of mapping. `count` must not exceed room().
+  std::vector<Seat> seat(uint32_t count) const;
+
+ private:
+  class Filling;
+
+  Seating(const Rules& rules, const NodeState& node) : rules_(&rules), node_(&node) {}
+  const Topology& topology() const { return *node_->topology; }
+  Result<CpuSet> allowed_cpus() const;
+  Result<> check_levels() const;
+  Result<> find_gpus();
+  void make_groups(const CpuSet& allowed);
+  Result<uint32_t> find_room(const CpuSet& allowed) const;
+  std::vector<Seat> fill_objects(uint32_t count) const;
+  std::vector<CpuSet> pin(uint32_t count) const;
+
+  const Rules* rules_;
+  const NodeState* node_;
+  CpuSet usable_;
+  bool has_neighbours_ = false;
+  uint32_t width_ = 1;
+  uint32_t room_ = 0;
+  uint32_t default_slots_ = 0;
+  // The usable cores or threads, and for each object of the mapping the positions of its own.
+  std::vector<CpuSet> units_;
+  std::vector<std::vector<uint32_t>> groups_;
+  VisibleGpus visible_gpus_;
+  GpuSet gpus_;
+};
+
+// The CPUs of logical cores, or of logical hardware threads. Fails if the machine lacks one.
+Result<CpuSet> logical_cpus(const Topology& topology, const v1::LogicalCores& cores, Level unit);
+
+// Fails unless the machine has all of `cpus` and they lie in the grant.
+Result<> check_granted(const NodeState& node, const CpuSet& cpus);
+
+}  // namespace rankd
