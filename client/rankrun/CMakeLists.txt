@@ -4,7 +4,7 @@ rankd_library(command_line
   DEPENDS rankd::formats rankd::report)
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/placement_options.cc)
-  target_sources(rankd_command_line PRIVATE placement_options.cc)
+  target_sources(rankd_command_line PRIVATE placement_options.cc placement_settings.cc)
   target_link_libraries(rankd_report PUBLIC rankd::placement)
   rankd_program(rankrun SOURCES main.cc DEPENDS rankd::command_line)
   include(manual.cmake)

@@ -22,8 +22,6 @@ struct SchedulerAllocation {
   std::vector<v1::HostGrant> hosts;
   // The place of each task in rank order, if the scheduler chose them.
   std::vector<v1::RankPlace> tasks;
-  // 0 if the scheduler does not say.
-  uint32_t cpus_per_task = 0;
 };
 
 // Empty outside an allocation.

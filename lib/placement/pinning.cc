@@ -255,13 +255,14 @@ std::vector<CpuSet> pin_to_runs(const Topology& topology, const CpuSet& cpus,
   const Sets objects = objects_within(topology, *to_level(pinning.level()), cpus);
   const size_t length = std::clamp<size_t>(pinning.length(), 1, objects.size());
   const std::optional<Level> stride_level = to_level(pinning.stride_level());
-  const Sets steps = stride_level ? objects_within(topology, *stride_level, cpus) : objects;
-  const size_t stride = stride_level ? std::max(pinning.stride(), 1U) : length;
+  const Sets steps = stride_level ? objects_within(topology, *stride_level, cpus) : Sets{cpus};
+  const size_t stride = std::max(pinning.stride(), 1U);
 
   // For each stop of the round, the objects that lie in it.
   std::vector<std::vector<size_t>> stops;
-  for (size_t first = 0; first == 0 || first + stride <= steps.size(); first += stride) {
-    const CpuSet stop = join(std::span(steps).subspan(first, std::min(stride, steps.size())));
+  for (size_t first = 0; first < steps.size(); first += stride) {
+    const CpuSet stop =
+        join(std::span(steps).subspan(first, std::min(stride, steps.size() - first)));
     std::vector<size_t> inside;
     for (size_t at = 0; at < objects.size(); ++at) {
       if (objects[at].intersects(stop)) inside.push_back(at);
@@ -271,8 +272,7 @@ std::vector<CpuSet> pin_to_runs(const Topology& topology, const CpuSet& cpus,
   Sets pinned(count);
   for (size_t rank = 0; rank < count; ++rank) {
     const std::vector<size_t>& stop = stops[rank % stops.size()];
-    const size_t runs_in_stop = std::max<size_t>(stop.size() / length, 1);
-    const size_t start = stop[rank / stops.size() % runs_in_stop * length];
+    const size_t start = stop[rank / stops.size() * length % stop.size()];
     for (size_t step = 0; step < length; ++step)
       pinned[rank] |= objects[(start + step) % objects.size()];
   }

@@ -1,0 +1,447 @@
+#include "client/rankrun/placement_options.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "client/rankrun/placement_settings.h"
+#include "lib/base/text.h"
+#include "lib/formats/host_file.h"
+#include "lib/formats/intel_pinning.h"
+#include "lib/formats/layout_words.h"
+#include "lib/formats/rankfile.h"
+#include "lib/formats/words.h"
+#include "lib/sets/size_limits.h"
+
+namespace rankd {
+namespace {
+
+using Hosts = google::protobuf::RepeatedPtrField<v1::Host>;
+
+template <typename Value>
+using Choices = std::initializer_list<std::pair<std::string_view, Value>>;
+
+// The first `shown` choices are the documented ones.
+template <typename Value>
+Result<Value> choose(const Setting& setting, size_t shown, Choices<Value> choices) {
+  const std::string word = to_lower(trim(setting.value));
+  std::string names;
+  size_t at = 0;
+  for (const auto& [name, value] : choices) {
+    if (name == word) return value;
+    if (++at <= shown)
+      names += fmt::format("{}{}", at == 1 ? "" : (at == shown ? " or " : ", "), name);
+  }
+  return fail("{}: \"{:.80}\" is not {}", setting.source, setting.value, names);
+}
+
+// 0 if the option was not given.
+Result<uint32_t> count_of(const PlacementSettings& settings, std::string_view name, uint32_t most) {
+  const Setting* setting = settings.find(name);
+  if (setting == nullptr) return 0;
+  return within(setting->source, parse_count(setting->value, 1, most));
+}
+
+bool same_file(const std::string& left, const std::string& right) {
+  struct stat first{};
+  struct stat second{};
+  return stat(left.c_str(), &first) == 0 && stat(right.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+struct LayoutRequest {
+  v1::Layout layout;
+  MapBy map_by;
+};
+
+Result<> read_counts(const PlacementSettings& settings, v1::Layout& layout) {
+  v1::Mapping& mapping = *layout.mutable_mapping();
+  const auto agree = [&](std::string_view name, uint32_t in_map_by) -> Result<uint32_t> {
+    const uint32_t count = RANKD_TRY(count_of(settings, name, kMaxRanksPerHost));
+    if (count == 0 || in_map_by == 0 || count == in_map_by) return std::max(count, in_map_by);
+    const Setting& setting = *settings.find(name);
+    if (setting.from_variable) return in_map_by;
+    if (const Setting* map_by = settings.find("map-by"); map_by == nullptr || map_by->from_variable)
+      return count;
+    return fail("{} {} contradicts --map-by {}", setting.source, count,
+                settings.find("map-by")->value);
+  };
+  mapping.set_ranks_per_node(RANKD_TRY(agree("ppn", mapping.ranks_per_node())));
+  layout.set_cpus_per_rank(RANKD_TRY(agree("cpus-per-rank", layout.cpus_per_rank())));
+  layout.set_gpus_per_rank(RANKD_TRY(count_of(settings, "gpus-per-rank", kMaxHardwareNumber)));
+  if (settings.has("grr")) {
+    mapping.set_order(v1::Mapping::ORDER_NODE);
+    mapping.set_block(RANKD_TRY(count_of(settings, "grr", kMaxRanksPerHost)));
+  }
+  return {};
+}
+
+Result<> read_choices(const PlacementSettings& settings, v1::Layout& layout) {
+  if (const Setting* cores = settings.find("cpu-set"))
+    layout.set_core_list(RANKD_TRY(within(cores->source, parse_number_list(cores->value))));
+  if (const Setting* kind = settings.find("core-kind")) {
+    layout.set_core_kind(RANKD_TRY(choose<v1::CoreKind>(*kind, 2,
+                                                        {{"performance", v1::CORE_KIND_PERFORMANCE},
+                                                         {"efficiency", v1::CORE_KIND_EFFICIENCY},
+                                                         {"any", v1::CORE_KIND_ANY}})));
+  }
+  if (const Setting* policy = settings.find("mem-bind")) {
+    layout.set_mem_policy(
+        RANKD_TRY(choose<v1::MemoryPolicy>(*policy, 4,
+                                           {{"local", v1::MEMORY_POLICY_BIND},
+                                            {"preferred", v1::MEMORY_POLICY_PREFERRED},
+                                            {"interleave", v1::MEMORY_POLICY_INTERLEAVE},
+                                            {"none", v1::MEMORY_POLICY_NONE},
+                                            {"bind", v1::MEMORY_POLICY_BIND},
+                                            {"firsttouch", v1::MEMORY_POLICY_NONE}})));
+  }
+  if (settings.has("use-hwthread-cpus")) layout.set_hardware_threads(true);
+  if (settings.has("nolocal")) layout.mutable_mapping()->set_skip_origin(true);
+  return {};
+}
+
+// MPICH's -map-by and -bind-to have Open MPI's words, but deal runs of objects and wrap round.
+void apply_mpich_meaning(v1::Dialect dialect, LayoutRequest& request) {
+  v1::Layout& layout = request.layout;
+  const v1::Mapping& mapping = layout.mapping();
+  if (mapping.ranks_per_object() != 0 || layout.cpus_per_rank() != 0 ||
+      layout.gpus_per_rank() != 0 || !layout.core_list().empty() ||
+      layout.numbering() != v1::NUMBERING_DEFAULT || mapping.order() == v1::Mapping::ORDER_SPAN) {
+    return;
+  }
+  if (dialect != v1::DIALECT_MPICH && request.map_by.stride == 0 && !layout.has_runs()) return;
+  if (const v1::Level level = layout.objects().level(); level != v1::LEVEL_UNSPECIFIED)
+    layout.mutable_runs()->set_level(level);
+  if (layout.has_runs()) {
+    layout.mutable_runs()->set_stride_level(mapping.level());
+    layout.mutable_runs()->set_stride(request.map_by.stride);
+  } else if (dialect != v1::DIALECT_MPICH) {
+    layout.mutable_runs()->set_level(mapping.level());
+    layout.mutable_runs()->set_length(request.map_by.stride);
+  }
+  layout.mutable_mapping()->clear_level();
+}
+
+void apply_open_mpi_defaults(LayoutRequest& request) {
+  v1::Layout& layout = request.layout;
+  const v1::Level bound_to = layout.objects().level();
+  const bool has_width = layout.cpus_per_rank() != 0;
+  if (!request.map_by.names_policy && !has_width && layout.gpus_per_rank() == 0 &&
+      layout.mapping().level() == v1::LEVEL_UNSPECIFIED) {
+    layout.mutable_mapping()->set_level(bound_to);
+  }
+  if (layout.mapping().level() == v1::LEVEL_HARDWARE_THREAD ||
+      (has_width && bound_to == v1::LEVEL_HARDWARE_THREAD)) {
+    layout.set_hardware_threads(true);
+  }
+}
+
+Result<LayoutRequest> read_layout(const PlacementSettings& settings, const Environment& environment,
+                                  v1::Dialect dialect) {
+  LayoutRequest request;
+  v1::Layout& layout = request.layout;
+  if (const Setting* map_by = settings.find("map-by"))
+    request.map_by = RANKD_TRY(within(map_by->source, parse_map_by(map_by->value, layout)));
+  if (const Setting* ppr = settings.find("ppr")) {
+    RANKD_TRY(within(ppr->source, parse_map_by("ppr:" + ppr->value, layout)));
+    request.map_by.names_policy = true;
+  }
+  if (const Setting* rank_by = settings.find("rank-by"))
+    RANKD_TRY(within(rank_by->source, parse_rank_by(rank_by->value, layout)));
+  RANKD_TRY(read_counts(settings, layout));
+  RANKD_TRY(read_choices(settings, layout));
+  if (layout.mapping().order() == v1::Mapping::ORDER_SEQUENCE && !request.map_by.file.empty()) {
+    for (const v1::Host& host :
+         RANKD_TRY(parse_host_file(RANKD_TRY(TextFile::read(request.map_by.file)))).hosts) {
+      layout.mutable_mapping()->add_sequence(host.name());
+    }
+  }
+  if (const Setting* rankfile = settings.find("rankfile");
+      rankfile != nullptr && !(rankfile->from_variable && request.map_by.names_policy)) {
+    request.map_by.is_rankfile = true;
+    request.map_by.file = rankfile->value;
+  }
+
+  // Options beat Intel's variables, which beat Open MPI's: those are often a site's defaults.
+  const Setting* bind_to = settings.find("bind-to");
+  const bool options_bind = (bind_to != nullptr && !bind_to->from_variable) ||
+                            request.map_by.is_rankfile || layout.cpus_per_rank() != 0 ||
+                            !layout.core_list().empty() ||
+                            (layout.mapping().level() != v1::LEVEL_UNSPECIFIED &&
+                             !(settings.has("map-by") && settings.find("map-by")->from_variable));
+  if (!options_bind) RANKD_TRY(read_intel_pinning(environment, layout));
+  const bool variable_yields = layout.pinning_case() != v1::Layout::PINNING_NOT_SET ||
+                               layout.cpus_per_rank() != 0 || request.map_by.is_rankfile;
+  if (bind_to != nullptr && !(bind_to->from_variable && variable_yields))
+    RANKD_TRY(within(bind_to->source, parse_bind_to(bind_to->value, layout)));
+  apply_mpich_meaning(dialect, request);
+  apply_open_mpi_defaults(request);
+  return request;
+}
+
+// Builds the request from the settings of every program.
+class RequestReader {
+ public:
+  RequestReader(std::span<const std::vector<GivenOption>> per_app, const Environment& environment,
+                v1::JobSpec& spec)
+      : environment_(environment),
+        spec_(spec),
+        placement_(*spec.mutable_placement()),
+        apps_(per_app.begin(), per_app.end()),
+        job_(apps_.front()) {}
+
+  Result<> read() {
+    RANKD_TRY(job_.add_variables(environment_));
+    RANKD_TRY(read_job_choices());
+    allocation_ = RANKD_TRY(read_allocation(environment_));
+    placement_.mutable_grant()->Add(allocation_.hosts.begin(), allocation_.hosts.end());
+    const LayoutRequest job = RANKD_TRY(read_layout(job_, environment_, placement_.dialect()));
+    *placement_.mutable_layout() = job.layout;
+    has_rankfile_ = job.map_by.is_rankfile;
+    RANKD_TRY(read_oversubscribe(job_, job.map_by));
+    RANKD_TRY(read_job_hosts());
+    for (size_t app = 0; app < apps_.size(); ++app) RANKD_TRY(read_app(app));
+    if (has_rankfile_) return read_rankfile(job.map_by.file);
+    follow_scheduler_tasks();
+    return {};
+  }
+
+ private:
+  // Options that can only be job-wide count wherever they stand.
+  const Setting* anywhere(std::string_view name) const {
+    for (const PlacementSettings& app : apps_) {
+      if (app.has(name)) return app.find(name);
+    }
+    return job_.find(name);
+  }
+
+  Result<> read_job_choices() {
+    if (const Setting* dialect = anywhere("dialect")) {
+      placement_.set_dialect(RANKD_TRY(choose<v1::Dialect>(*dialect, 3,
+                                                           {{"openmpi", v1::DIALECT_OPENMPI},
+                                                            {"intel", v1::DIALECT_INTEL},
+                                                            {"mpich", v1::DIALECT_MPICH}})));
+    }
+    if (const Setting* if_busy = anywhere("if-busy")) {
+      placement_.set_if_busy(RANKD_TRY(choose<v1::IfBusy>(
+          *if_busy, 3,
+          {{"wait", v1::IF_BUSY_WAIT}, {"fail", v1::IF_BUSY_FAIL}, {"share", v1::IF_BUSY_SHARE}})));
+    }
+    return {};
+  }
+
+  Result<> read_oversubscribe(const PlacementSettings& settings, const MapBy& map_by) {
+    // A variable's modifier survives a --map-by that does not speak of oversubscription.
+    if (map_by.oversubscribe) {
+      placement_.set_oversubscribe(*map_by.oversubscribe);
+    } else if (&settings == &job_) {
+      const std::string policy =
+          to_lower(environment_.get("PRTE_MCA_rmaps_default_mapping_policy").value_or(""));
+      placement_.set_oversubscribe(policy.contains(":oversubscribe"));
+    }
+    const Setting* setting = settings.find("oversubscribe");
+    if (setting == nullptr || (setting->from_variable && map_by.oversubscribe)) return {};
+    placement_.set_oversubscribe(RANKD_TRY(within(setting->source, parse_switch(setting->value))));
+    return {};
+  }
+
+  void add_hosts(HostEntries entries, Hosts& hosts) {
+    for (v1::Host& host : entries.hosts) hosts.Add(std::move(host));
+    for (std::string& name : entries.excluded) placement_.add_excluded_hosts(std::move(name));
+  }
+
+  // Hydra reads a bare name as one rank a turn, except in Intel's -f, which ignores counts.
+  Result<> read_host_file(const Setting& setting, bool is_machine_file, v1::Layout& layout,
+                          Hosts& hosts) {
+    HostEntries entries = RANKD_TRY(
+        parse_host_file(RANKD_TRY(within(setting.source, TextFile::read(setting.value)))));
+    const bool is_intel = placement_.dialect() == v1::DIALECT_INTEL;
+    if (is_intel && !is_machine_file) {
+      std::set<std::string> seen;
+      std::erase_if(entries.hosts,
+                    [&](const v1::Host& host) { return !seen.insert(host.name()).second; });
+      for (v1::Host& host : entries.hosts) host.clear_slots();
+    } else if (placement_.dialect() != v1::DIALECT_OPENMPI) {
+      const bool has_counts = std::ranges::any_of(entries.hosts, &v1::Host::slots);
+      if (is_intel && has_counts) layout.mutable_mapping()->clear_ranks_per_node();
+      for (v1::Host& host : entries.hosts) host.set_slots(std::max(host.slots(), 1U));
+    }
+    add_hosts(std::move(entries), hosts);
+    return {};
+  }
+
+  static const Setting* host_file_of(const PlacementSettings& settings) {
+    return settings.has("machinefile") ? settings.find("machinefile") : settings.find("hostfile");
+  }
+
+  Result<> read_job_hosts() {
+    const Setting* file = host_file_of(job_);
+    // With several host files, each belongs to its program.
+    const auto has_other_file = [&](const PlacementSettings& app) {
+      return host_file_of(app) != nullptr &&
+             (file == nullptr || host_file_of(app)->value != file->value);
+    };
+    files_are_per_app_ = std::ranges::any_of(apps_, has_other_file);
+    if (files_are_per_app_) return {};
+    if (file == nullptr && anywhere("host") == nullptr)
+      file = job_.has("default-hostfile") ? job_.find("default-hostfile")
+                                          : job_.find("hydra-hostfile");
+    if (file == nullptr) return {};
+    return read_host_file(*file, job_.has("machinefile"), *placement_.mutable_layout(),
+                          *placement_.mutable_hosts());
+  }
+
+  // What a name without a count means in --host.
+  void count_bare_names(const v1::Mapping& mapping, std::vector<v1::Host>& hosts) const {
+    const bool filters = !placement_.hosts().empty() || !placement_.grant().empty();
+    if (placement_.dialect() == v1::DIALECT_INTEL || filters) return;
+    const bool says_more =
+        has_rankfile_ || mapping.ranks_per_object() != 0 || !mapping.sequence().empty();
+    if (placement_.dialect() == v1::DIALECT_OPENMPI && says_more) {
+      std::set<std::string> seen;
+      std::erase_if(hosts, [&](const v1::Host& host) {
+        return host.slots() == 0 && !seen.insert(host.name()).second;
+      });
+      return;
+    }
+    for (v1::Host& host : hosts) {
+      if (host.slots() == 0)
+        host.set_slots(std::max({mapping.ranks_per_node(), mapping.block(), 1U}));
+    }
+  }
+
+  Result<> read_app(size_t index) {
+    const PlacementSettings& own = apps_[index];
+    v1::App& app = *spec_.mutable_apps(static_cast<int>(index));
+    v1::AppPlacement& placement = *app.mutable_placement();
+    if (own.has("n")) placement.set_size(RANKD_TRY(count_of(own, "n", kMaxRanks)));
+
+    v1::Layout layout = placement_.layout();
+    const auto sets_pinning = [](std::string_view entry) {
+      return entry.starts_with("I_MPI_PIN") || entry.starts_with("OMP_NUM_THREADS=");
+    };
+    if ((index > 0 && (own.shapes_layout() || own.has("oversubscribe") || own.has("rankfile"))) ||
+        std::ranges::any_of(app.environment(), sets_pinning)) {
+      PlacementSettings settings = own;
+      settings.inherit(job_);
+      Environment environment = environment_;
+      environment.put_all(app.environment());
+      const LayoutRequest request =
+          RANKD_TRY(read_layout(settings, environment, placement_.dialect()));
+      if (request.map_by.is_rankfile && !has_rankfile_)
+        return fail("a rankfile places the whole job; give it before the first program");
+      RANKD_TRY(read_oversubscribe(own, request.map_by));
+      layout = request.layout;
+      if (!own.has("ppn") && !own.has("map-by"))
+        layout.mutable_mapping()->set_ranks_per_node(
+            placement_.layout().mapping().ranks_per_node());
+    }
+    if (const Setting* list = own.find("host")) {
+      HostEntries entries = RANKD_TRY(within(list->source, parse_host_option(list->value)));
+      count_bare_names(layout.mapping(), entries.hosts);
+      // Hydra's -hosts is job-wide: the next program goes on where this one stopped.
+      const bool is_job_wide =
+          index == 0 && placement_.hosts().empty() &&
+          std::ranges::none_of(std::span(apps_).subspan(1), [](const auto& other) {
+            return other.has("host") || host_file_of(other) != nullptr;
+          });
+      add_hosts(std::move(entries),
+                is_job_wide ? *placement_.mutable_hosts() : *placement.mutable_hosts());
+    } else if (const Setting* file = host_file_of(own); file != nullptr && files_are_per_app_) {
+      RANKD_TRY(read_host_file(*file, own.has("machinefile"), layout, *placement.mutable_hosts()));
+    }
+    if (layout.SerializeAsString() != placement_.layout().SerializeAsString())
+      *placement.mutable_layout() = std::move(layout);
+    return {};
+  }
+
+  // 0 if a program leaves its size open.
+  uint32_t job_size() const {
+    uint64_t size = 0;
+    for (const v1::App& app : spec_.apps()) {
+      if (app.placement().size() == 0) return 0;
+      size += app.placement().size();
+    }
+    return static_cast<uint32_t>(std::min<uint64_t>(size, kMaxRanks));
+  }
+
+  Result<> read_rankfile(const std::string& path) {
+    const bool is_from_lsf =
+        same_file(path, std::string(environment_.get("LSB_RANK_HOSTFILE").value_or("")));
+    const SlotNumbers numbers = is_from_lsf || job_.has("physical-rankfile")
+                                    ? SlotNumbers::kOsCpus
+                                    : SlotNumbers::kLogicalCores;
+    for (v1::RankPlace& place :
+         RANKD_TRY(parse_rankfile(RANKD_TRY(TextFile::read(path)), numbers, job_size()))) {
+      placement_.mutable_ranks()->Add(std::move(place));
+    }
+    if (!is_from_lsf) return {};
+    // LSF may give several tasks one package, and its rankfile leaves out the memory columns.
+    placement_.set_oversubscribe(true);
+    for (size_t rank = 0;
+         rank < allocation_.tasks.size() && std::cmp_less(rank, placement_.ranks_size()); ++rank) {
+      const v1::RankPlace& task = allocation_.tasks[rank];
+      v1::RankPlace& place = *placement_.mutable_ranks(static_cast<int>(rank));
+      if (task.host() != place.host() || task.cpus() != place.cpus()) continue;
+      place.set_mems(task.mems());
+      place.set_mem_policy(task.mem_policy());
+    }
+    return {};
+  }
+
+  // Whether the job's host list is only the scheduler's own, as with -f $LSB_DJOB_HOSTFILE.
+  bool lists_the_tasks() const {
+    size_t task = 0;
+    for (const v1::Host& host : placement_.hosts()) {
+      for (uint32_t slot = 0; slot < std::max(host.slots(), 1U); ++slot, ++task) {
+        if (task == allocation_.tasks.size() || allocation_.tasks[task].host() != host.name())
+          return false;
+      }
+    }
+    return placement_.hosts().empty() || task == allocation_.tasks.size();
+  }
+
+  // The scheduler's places stand unless an option chooses otherwise among its CPUs.
+  void follow_scheduler_tasks() {
+    const std::vector<v1::RankPlace>& tasks = allocation_.tasks;
+    if (tasks.empty()) return;
+    v1::Layout asked = placement_.layout();
+    asked.clear_mem_policy();
+    asked.clear_gpus_per_rank();
+    if (asked.mapping().ByteSizeLong() == 0) asked.clear_mapping();
+    const bool apps_choose = std::ranges::any_of(spec_.apps(), [](const v1::App& app) {
+      return app.placement().has_layout() || !app.placement().hosts().empty();
+    });
+    if (asked.ByteSizeLong() == 0 && !apps_choose && lists_the_tasks() &&
+        placement_.excluded_hosts().empty() && job_size() <= tasks.size()) {
+      placement_.mutable_ranks()->Add(tasks.begin(), tasks.end());
+      placement_.set_oversubscribe(true);
+    } else if (!placement_.layout().has_mem_policy() &&
+               tasks.front().mem_policy() != v1::MEMORY_POLICY_NONE) {
+      placement_.mutable_layout()->set_mem_policy(tasks.front().mem_policy());
+    }
+  }
+
+  const Environment& environment_;
+  v1::JobSpec& spec_;
+  v1::Placement& placement_;
+  const std::vector<PlacementSettings> apps_;
+  // The first program's settings, and the variables.
+  PlacementSettings job_;
+  SchedulerAllocation allocation_;
+  bool has_rankfile_ = false;
+  bool files_are_per_app_ = false;
+};
+
+}  // namespace
+
+Result<> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
+                                 const Environment& environment, v1::JobSpec& spec) {
+  if (per_app.empty() || std::cmp_not_equal(per_app.size(), spec.apps_size()))
+    return fail("the job has no program");
+  return RequestReader(per_app, environment, spec).read();
+}
+
+}  // namespace rankd

@@ -1,0 +1,13 @@
+// Intel MPI's I_MPI_PIN variables.
+#pragma once
+
+#include "lib/base/result.h"
+#include "lib/os/environment.h"
+#include "rankd/v1/placement.pb.h"
+
+namespace rankd {
+
+// Sets the layout's pinning, if the variables say anything of it, and its excluded CPUs.
+Result<> read_intel_pinning(const Environment& environment, v1::Layout& layout);
+
+}  // namespace rankd
