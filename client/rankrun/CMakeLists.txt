@@ -1,11 +1,8 @@
 # What rankrun reads and shows before a job starts. A library, so that tests and fuzzers link it.
 rankd_library(command_line
-  SOURCES command_line.cc dry_run.cc environment_options.cc help.cc option_table.cc program_list.cc
+  SOURCES command_line.cc dry_run.cc environment_options.cc help.cc option_table.cc
+          placement_options.cc placement_settings.cc program_list.cc
   DEPENDS rankd::formats rankd::report)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/placement_options.cc)
-  target_sources(rankd_command_line PRIVATE placement_options.cc placement_settings.cc)
-  target_link_libraries(rankd_report PUBLIC rankd::placement)
-  rankd_program(rankrun SOURCES main.cc DEPENDS rankd::command_line)
-  include(manual.cmake)
-endif()
+rankd_program(rankrun SOURCES main.cc DEPENDS rankd::command_line)
+include(manual.cmake)

@@ -18,8 +18,8 @@ namespace {
 std::optional<uint64_t> parse_scaled(std::string_view text, double unit) {
   constexpr double kLargest = 0x1p62;
   double number = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  const char* end = text.end();
+  const auto [stop, error] = std::from_chars(text.begin(), end, number, std::chars_format::fixed);
   if (error != std::errc() || stop != end || !(number >= 0 && number * unit < kLargest)) return {};
   // Never 0 for a small number, because 0 means no limit.
   return std::max<uint64_t>(std::llround(number * unit), number > 0 ? 1 : 0);

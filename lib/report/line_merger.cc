@@ -56,7 +56,7 @@ void LineMerger::write_prefixed(const v1::Output& chunk, v1::Stream stream, bool
     const size_t newline = rest.find('\n');
     const size_t length = newline == std::string_view::npos ? rest.size() : newline + 1;
     if (std::exchange(at_line_start, true)) buffer_ += prefix;
-    buffer_.append(rest.data(), length);
+    buffer_ += rest.substr(0, length);
     rest.remove_prefix(length);
     if (rest.empty() || buffer_.size() >= kBufferBytes) {
       sink_(stream, buffer_);

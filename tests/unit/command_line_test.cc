@@ -1,0 +1,304 @@
+#include "client/rankrun/command_line.h"
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "client/rankrun/help.h"
+#include "client/rankrun/program_list.h"
+#include "lib/base/text.h"
+#include "lib/command/rank_command.h"
+#include "lib/os/files.h"
+
+namespace rankd {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+using Words = std::vector<std::string>;
+
+class CommandLine : public testing::Test {
+ protected:
+  ~CommandLine() override { unlink(file.c_str()); }
+
+  // The word FILE stands for a file that holds `contents`.
+  Result<Invocation> try_parse(const std::string& line, const std::string& contents = "") const {
+    Words args = *split_command(line);
+    if (std::ranges::count(args, "FILE") > 0) {
+      EXPECT_TRUE(write_file(file, contents));
+      std::ranges::replace(args, std::string("FILE"), file);
+    }
+    args.insert(args.begin(), program);
+    return parse_command_line(args, caller);
+  }
+
+  Invocation parse(const std::string& line, const std::string& contents = "") const {
+    Result<Invocation> run = try_parse(line, contents);
+    EXPECT_TRUE(run) << line << ": " << run.error().message;
+    return run.value();
+  }
+
+  std::string refusal(const std::string& line, const std::string& contents = "") const {
+    const Result<Invocation> run = try_parse(line, contents);
+    return run ? "accepted" : run.error().message;
+  }
+
+  static RankCommand command_of(const Invocation& run, uint32_t rank, uint32_t app = 0) {
+    return command_for(run.spec, {.rank = Rank(rank), .app = app}).value();
+  }
+
+  static Words variables_of(const Invocation& run, uint32_t rank, uint32_t app = 0) {
+    Environment variables;
+    variables.put_all(run.spec.environment());
+    variables.put_all(command_of(run, rank, app).environment);
+    return variables.entries();
+  }
+
+  std::string file = fmt::format("{}command-line-{}", testing::TempDir(), getpid());
+  std::string program = "rankrun";
+  Environment caller;
+};
+
+TEST_F(CommandLine, TakesOneDashOrTwoAndAnEqualsSign) {
+  for (const char* line :
+       {"-np 3 -timeout 1.5 a", "--np=3 --timeout=1.5 a", "--n 3 -timeout=1.5 a"}) {
+    EXPECT_EQ(parse(line).spec.apps(0).placement().size(), 3U);
+    EXPECT_EQ(parse(line).spec.ending().timeout_ms(), 1500U);
+  }
+}
+
+TEST_F(CommandLine, LeavesTheProgramsWordsAlone) {
+  const Invocation run = parse("-- -odd --help -n 2 -- '' a:b '\377 %{rank}'");
+  EXPECT_EQ(run.action, Invocation::Action::kRun);
+  EXPECT_EQ(command_of(run, 0).argv,
+            (Words{"-odd", "--help", "-n", "2", "--", "", "a:b", "\377 %{rank}"}));
+}
+
+TEST_F(CommandLine, GivesEachProgramItsOwnSizeVariablesAndDirectory) {
+  const Invocation run = parse("-gwdir /g -genv A 0 -n 1 -x A=1 -wdir /a a x : -n 3 -env B 2 b");
+  EXPECT_EQ(run.spec.apps(1).placement().size(), 3U);
+  EXPECT_THAT(command_of(run, 0, 0).argv, ElementsAre("a", "x"));
+  EXPECT_THAT(variables_of(run, 0, 0), ElementsAre("A=1"));
+  EXPECT_THAT(variables_of(run, 1, 1), ElementsAre("A=0", "B=2"));
+  EXPECT_EQ(command_of(run, 0, 0).directory, "/a");
+  EXPECT_EQ(command_of(run, 1, 1).directory, "/g");
+}
+
+TEST_F(CommandLine, SetsVariablesInEveryLaunchersWay) {
+  caller.put_all(Words{"KEPT=1", "PATH=/bin"});
+  const Invocation run = parse(
+      "-genv A=a=b -genv B '' -env=C=-1 -x KEPT -x UNSET --mca btl self,tcp --pmixmca gds hash "
+      "--path /opt -mca mca_base_env_list 'D=4;KEPT' --rank-env 1:A=mine app");
+  EXPECT_THAT(
+      variables_of(run, 0),
+      ElementsAre("A=a=b", "B=", "C=-1", "D=4", "KEPT=1", "OMPI_MCA_btl=self,tcp",
+                  "OMPI_MCA_mca_base_env_list=D=4;KEPT", "PATH=/opt:/bin", "PMIX_MCA_gds=hash"));
+  EXPECT_EQ(variables_of(run, 1)[0], "A=mine");
+}
+
+TEST_F(CommandLine, FiltersTheCallersVariables) {
+  caller.put_all(Words{"A=%{x}", "B1=1", "B2=2"});
+  EXPECT_THAT(variables_of(parse("-genvnone -genv C 3 app"), 0), ElementsAre("C=3"));
+  EXPECT_THAT(variables_of(parse("-genvnone -x 'B*' app"), 0), ElementsAre("B1=1", "B2=2"));
+  EXPECT_THAT(variables_of(parse("-genvlist A -genvlist B2 app"), 0),
+              ElementsAre("A=%{x}", "B2=2"));
+  EXPECT_THAT(variables_of(parse("-genvexcl A,B2 app"), 0), ElementsAre("B1=1"));
+  const Invocation run = parse("--expand -genv B1 9 -n 1 -envnone a : -n 1 b");
+  EXPECT_THAT(variables_of(run, 0, 0), ElementsAre("B1=9"));
+  EXPECT_THAT(variables_of(run, 1, 1), ElementsAre("A=%{x}", "B1=9", "B2=2"));
+}
+
+TEST_F(CommandLine, ExpandsTheVariablesThatItSetsAndNoOthers) {
+  caller.put_all(Words{"A=%{rank}", "B=%{rank}"});
+  EXPECT_THAT(variables_of(parse("-genv C %{rank} -x B --expand app"), 2),
+              ElementsAre("A=%{rank}", "B=2", "C=2"));
+}
+
+TEST_F(CommandLine, WrapsRanks) {
+  const Invocation run = parse(R"(--wrap '1:perf record -o "a b"' -gtool 'x -p=a:b:0-1; y:2' app)");
+  EXPECT_THAT(command_of(run, 1).argv,
+              ElementsAre("perf", "record", "-o", "a b", "x", "-p=a:b", "app"));
+  EXPECT_THAT(command_of(run, 2).argv, ElementsAre("y", "app"));
+  EXPECT_THAT(command_of(run, 3).argv, ElementsAre("app"));
+}
+
+TEST_F(CommandLine, ReadsEndingStreamsAndReports) {
+  const Invocation run = parse(
+      "--exit-code max --exit-report all --kill-on-bad-exit --grace 0 --mem-limit 1.5G -l --xml "
+      "--stdin 1-2 --output timestamp,dir=Logs --report r.json --display bind --rsh 'ssh -p 2' a");
+  EXPECT_EQ(run.spec.ending().exit_policy(), v1::EXIT_POLICY_MAX);
+  EXPECT_TRUE(run.spec.ending().kill_on_bad_exit() && run.spec.ending().has_grace_ms());
+  EXPECT_EQ(run.spec.memory_limit_bytes(), uint64_t{3} << 29);
+  EXPECT_EQ(run.spec.streams().stdin_ranks(), "1-2");
+  EXPECT_EQ(run.spec.streams().output_directory(), "Logs");
+  EXPECT_EQ(run.exit_report, ExitReport::kAll);
+  EXPECT_EQ(run.lines.tag, TagStyle::kHydra);
+  EXPECT_TRUE(run.lines.timestamp && run.report_bindings && !run.display_map);
+  EXPECT_EQ(run.reports.document, DocumentFormat::kXml);
+  EXPECT_EQ(run.reports.file, "r.json");
+  EXPECT_THAT(run.rsh, ElementsAre("ssh", "-p", "2"));
+}
+
+TEST_F(CommandLine, GivesInputToRankZeroOfAnAttachedJob) {
+  EXPECT_EQ(parse("a").spec.streams().stdin_ranks(), "0");
+  EXPECT_EQ(parse("--stdin none a").spec.streams().stdin_ranks(), "");
+  EXPECT_EQ(parse("--detach a").spec.streams().stdin_ranks(), "");
+}
+
+TEST_F(CommandLine, LetsOptionsBeatOtherLaunchersVariables) {
+  caller.put_all(Words{"MPIEXEC_TIMEOUT=7", "I_MPI_DEBUG=3"});
+  EXPECT_EQ(parse("a").spec.ending().timeout_ms(), 7000U);
+  EXPECT_EQ(parse("--timeout 0 a").spec.ending().timeout_ms(), 0U);
+  EXPECT_FALSE(parse("a").report_bindings);
+  EXPECT_TRUE(parse("-genv I_MPI_DEBUG 5,pid a").report_bindings);
+  EXPECT_THAT(parse("-mca plm_rsh_agent 'ssh : rsh' -mca plm_rsh_args '-p 2' a").rsh,
+              ElementsAre("ssh", "-p", "2"));
+}
+
+TEST_F(CommandLine, HasTheIntelDialectAsMpiexecHydra) {
+  EXPECT_EQ(parse("a").spec.placement().dialect(), v1::DIALECT_OPENMPI);
+  program = "/opt/drop-in/mpiexec.hydra";
+  EXPECT_EQ(parse("a").spec.placement().dialect(), v1::DIALECT_INTEL);
+  EXPECT_THAT(variables_of(parse("a"), 0), IsEmpty());
+  EXPECT_EQ(parse("--dialect mpich a").spec.placement().dialect(), v1::DIALECT_MPICH);
+}
+
+TEST_F(CommandLine, TakesHorovodsLine) {
+  const Invocation run = parse(
+      "--allow-run-as-root --tag-output -np 4 -H a:2,b:2 -bind-to none -map-by slot -mca pml ob1 "
+      "-mca btl ^openib -x NCCL_DEBUG=INFO -x PATH python train.py --epochs 1");
+  EXPECT_EQ(run.lines.tag, TagStyle::kOpenMpi);
+  EXPECT_THAT(command_of(run, 0).argv, ElementsAre("python", "train.py", "--epochs", "1"));
+}
+
+TEST_F(CommandLine, ChangesNothingForOptionsWithNoEffect) {
+  const std::string plain = parse("app").spec.DebugString();
+  for (const OptionSpec& option : option_table()) {
+    if (option.topic != OptionTopic::kNoEffect) continue;
+    for (const std::string_view spelling : split(option.spellings, ' ')) {
+      const std::string line = fmt::format("{} {} app", spelling, option.values == 1 ? "1" : "");
+      EXPECT_EQ(parse(line).spec.DebugString(), plain) << line;
+    }
+  }
+}
+
+TEST_F(CommandLine, SaysWhatIsWrong) {
+  for (const auto& [line, message] : std::vector<std::pair<std::string, std::string>>{
+           {"", "no program was given"},
+           {"a :", "missing beside a \":\""},
+           {"--hostfiel h a", "unknown option --hostfiel; did you mean --hostfile?"},
+           {"--oversub a", "did you mean --oversubscribe?"},
+           {"--zzzzzz a", "--help lists the options"},
+           {"- a", "unknown option -;"},
+           {"--timeout", "--timeout must be followed by SECONDS"},
+           {"--timeout 1h a", "--timeout: \"1h\" is not a number of seconds"},
+           {"--grace -1 a", "is not a number of seconds"},
+           {"--timeout nan a", "is not a number of seconds"},
+           {"--json=yes a", "--json takes no value"},
+           {"--json --xml a", "not both"},
+           {"--mem-limit 512 a", "with a unit"},
+           {"--exit-code first a", "lowest-rank, highest-rank, max or ignore"},
+           {"--wrap gdb a", "RANKS:COMMAND"},
+           {"--wrap 0: a", "is empty"},
+           {"--rank-env 0:A a", "RANKS:NAME=VALUE"},
+           {"-gtool gdb:0=attach a", "\"=attach\" is not supported"},
+           {"--mca btl=self a b", "as two words"},
+           {"--topology t.xml a", "add --dry-run"},
+           {"--detach --stdin 0 a", "no standard input"},
+           {"--app FILE a", "names all the programs"},
+           {"--app /no/such/file", "/no/such/file"}}) {
+    EXPECT_THAT(refusal(line), HasSubstr(message)) << line;
+  }
+}
+
+TEST_F(CommandLine, KnowsTheReportsOfARefusedLine) {
+  const ReportRequest reports =
+      requested_reports(Words{"rankrun", "--json", "--report=r", "--bad"});
+  EXPECT_EQ(reports.document, DocumentFormat::kJson);
+  EXPECT_EQ(reports.file, "r");
+}
+
+TEST_F(CommandLine, ReadsAnAppFile) {
+  const Invocation run = parse("-n 2 -x A=0 --app FILE",
+                               "\xef\xbb\xbf# two programs\r\n-genv G 1\r\n\r\n"
+                               "-n 1 -x A=1 a 'x #y' \\\r\n  \"q\\\"\" ':' # comment\r\n"
+                               "\tb '' : -np 5 c");
+  ASSERT_EQ(run.spec.apps_size(), 3);
+  EXPECT_THAT(command_of(run, 0, 0).argv, ElementsAre("a", "x #y", "q\"", ":"));
+  EXPECT_THAT(command_of(run, 1, 1).argv, ElementsAre("b", ""));
+  EXPECT_THAT(variables_of(run, 0, 0), ElementsAre("A=1", "G=1"));
+  EXPECT_THAT(variables_of(run, 1, 1), ElementsAre("A=0", "G=1"));
+  for (int app = 0; const uint32_t size : {1, 2, 5}) {
+    EXPECT_EQ(run.spec.apps(app++).placement().size(), size);
+  }
+}
+
+TEST_F(CommandLine, NamesTheLineOfAFaultInAnAppFile) {
+  EXPECT_THAT(refusal("--app FILE", "a\n\n--tiemout 1 b"), HasSubstr(file + ":3: unknown option"));
+  EXPECT_THAT(refusal("--app FILE", "a\n-n two b"), HasSubstr(file + ":2: -n"));
+  EXPECT_THAT(refusal("--app FILE", "a\n--grace x b"), HasSubstr(file + ":2: --grace"));
+  EXPECT_THAT(refusal("--app FILE", "a 'b\n"), HasSubstr(":1: a ' is never closed"));
+  EXPECT_THAT(refusal("--app FILE", "a\n-n 2\n"), HasSubstr(":2: there is no program"));
+  EXPECT_THAT(refusal("--app FILE", "--app other"), HasSubstr("only on the command line"));
+  EXPECT_THAT(refusal("--app FILE", "# nothing\n"), HasSubstr("no line names a program"));
+}
+
+TEST_F(CommandLine, ReadsAMultiProgFile) {
+  const Invocation run = parse("--multi-prog FILE -n 5 --wrap 3:w",
+                               "# ranks program\r\n* rest %t\r\n0, 2-3 a %t \"%o\" '%t' 5%\r\n");
+  EXPECT_THAT(command_of(run, 3).argv, ElementsAre("w", "a", "3", "2", "%t", "5%"));
+  EXPECT_THAT(command_of(run, 4).argv, ElementsAre("rest", "4"));
+  EXPECT_EQ(parse("--multi-prog FILE", "1-6 a\n0 b").spec.apps(0).placement().size(), 7U);
+}
+
+TEST_F(CommandLine, NamesTheLineOfAFaultInAMultiProgFile) {
+  EXPECT_THAT(refusal("--multi-prog FILE", "0-4 a\n9,2-3 b"),
+              HasSubstr(":2: rank 2 already has a program, on line 1"));
+  EXPECT_THAT(refusal("--multi-prog FILE", "* a\n* b"), HasSubstr(":2: only one line"));
+  EXPECT_THAT(refusal("--multi-prog FILE", "0 a\n1"), HasSubstr(":2: there is no program"));
+  EXPECT_THAT(refusal("--multi-prog FILE", "app x"), HasSubstr(":1: \"app\" is not a number"));
+}
+
+TEST_F(CommandLine, ShowsHelpAsToolsAskForIt) {
+  EXPECT_EQ(parse("-h").action, Invocation::Action::kHelp);
+  EXPECT_EQ(parse("-help all").action, Invocation::Action::kHelpAll);
+  EXPECT_EQ(parse("-V").action, Invocation::Action::kVersion);
+  EXPECT_THAT(help_text(true), testing::AllOf(HasSubstr("--oversubscribe"), HasSubstr("-demux")));
+  EXPECT_THAT(help_text(false), Not(HasSubstr("-demux")));
+  const std::string help = help_text(true);
+  for (const std::string_view line : split(help, '\n')) EXPECT_LE(line.size(), 80U) << line;
+}
+
+TEST_F(CommandLine, CompletesOptionsButNotTheirValuesOrAProgramsArguments) {
+  const auto offers = [&](std::string_view words, std::string_view expected) {
+    EXPECT_TRUE(write_file(file, fmt::format("{}COMP_LINE='{}'; COMP_WORDS=($COMP_LINE)\n"
+                                             "COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _rankrun\n"
+                                             "[[ ${{COMPREPLY[*]}} == '{}' ]]\n",
+                                             bash_completion(), words, expected)));
+    return std::system(fmt::format("bash '{}'", file).c_str()) == 0;
+  };
+  EXPECT_TRUE(offers("rankrun -n 2 --mca a b --overs", "--oversubscribe"));
+  EXPECT_TRUE(offers("rankrun app : --overs", "--oversubscribe"));
+  EXPECT_TRUE(offers("rankrun app --overs", ""));
+  EXPECT_TRUE(offers("rankrun --report --overs", ""));
+}
+
+TEST(OptionTable, HasEachSpellingOnce) {
+  for (const OptionSpec& option : option_table()) {
+    for (const std::string_view spelling : split(option.spellings, ' ')) {
+      EXPECT_EQ(find_option(spelling), &option) << spelling;
+    }
+  }
+}
+
+TEST(OptionTable, IsWhatTheDocsSay) {
+  EXPECT_EQ(read_file(SOURCE_DIR "/docs/options.md").value_or(""), options_page())
+      << "build the target options_page";
+}
+
+}  // namespace
+}  // namespace rankd
