@@ -19,3 +19,5 @@ endfunction()
 
 add_custom_target(unit_tests)
 add_subdirectory(unit)
+add_subdirectory(placement)
+add_subdirectory(fuzz)

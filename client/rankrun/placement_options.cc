@@ -51,6 +51,13 @@ bool same_file(const std::string& left, const std::string& right) {
          first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+// Intel MPI's -f and -hosts give each host one turn of its core count, whatever they say.
+void ignore_counts(std::vector<v1::Host>& hosts) {
+  std::set<std::string> seen;
+  std::erase_if(hosts, [&](const v1::Host& host) { return !seen.insert(host.name()).second; });
+  for (v1::Host& host : hosts) host.clear_slots();
+}
+
 struct LayoutRequest {
   v1::Layout layout;
   MapBy map_by;
@@ -252,20 +259,16 @@ class RequestReader {
     for (std::string& name : entries.excluded) placement_.add_excluded_hosts(std::move(name));
   }
 
-  // Hydra reads a bare name as one rank a turn, except in Intel's -f, which ignores counts.
+  // Hydra reads a bare name as one rank a turn. Intel's -machinefile also overrules -ppn.
   Result<> read_host_file(const Setting& setting, bool is_machine_file, v1::Layout& layout,
                           Hosts& hosts) {
     HostEntries entries = RANKD_TRY(
         parse_host_file(RANKD_TRY(within(setting.source, TextFile::read(setting.value)))));
     const bool is_intel = placement_.dialect() == v1::DIALECT_INTEL;
     if (is_intel && !is_machine_file) {
-      std::set<std::string> seen;
-      std::erase_if(entries.hosts,
-                    [&](const v1::Host& host) { return !seen.insert(host.name()).second; });
-      for (v1::Host& host : entries.hosts) host.clear_slots();
+      ignore_counts(entries.hosts);
     } else if (placement_.dialect() != v1::DIALECT_OPENMPI) {
-      const bool has_counts = std::ranges::any_of(entries.hosts, &v1::Host::slots);
-      if (is_intel && has_counts) layout.mutable_mapping()->clear_ranks_per_node();
+      if (is_intel) layout.mutable_mapping()->clear_ranks_per_node();
       for (v1::Host& host : entries.hosts) host.set_slots(std::max(host.slots(), 1U));
     }
     add_hosts(std::move(entries), hosts);
@@ -340,6 +343,8 @@ class RequestReader {
     }
     if (const Setting* list = own.find("host")) {
       HostEntries entries = RANKD_TRY(within(list->source, parse_host_option(list->value)));
+      if (placement_.dialect() == v1::DIALECT_INTEL && list->source.contains("hosts"))
+        ignore_counts(entries.hosts);
       count_bare_names(layout.mapping(), entries.hosts);
       // Hydra's -hosts is job-wide: the next program goes on where this one stopped.
       const bool is_job_wide =

@@ -47,6 +47,19 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
+// Text that was copied from a web page has these where its spaces were.
+constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+
+std::string with_plain_spaces(std::string_view line) {
+  std::string plain;
+  for (size_t at = 0; at < line.size(); ++at) {
+    const bool is_space = line.substr(at).starts_with(kNoBreakSpace);
+    plain += is_space ? ' ' : line[at];
+    at += is_space ? 1 : 0;
+  }
+  return plain;
+}
+
 // Joins the physical lines of one command.
 class ShellLine {
  public:
@@ -100,11 +113,14 @@ Result<> TextFile::for_each_line(
     // Files that were joined with cat have a mark on later lines too.
     while (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
     ShellLine command;
+    std::string plain;
     if (syntax == Syntax::kShell) {
       for (; command.append(line) && !rest.empty(); ++lines_read) line = take_line(rest);
       line = trim(command.text());
     } else {
-      line = trim(line.substr(0, line.find('#')));
+      line = line.substr(0, line.find('#'));
+      if (line.contains(kNoBreakSpace)) line = plain = with_plain_spaces(line);
+      line = trim(line);
     }
     if (line.empty()) continue;
     Result<> visited = line.contains('\0') ? fail("it has a NUL byte; save the file as plain text")

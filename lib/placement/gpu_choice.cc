@@ -62,6 +62,14 @@ std::vector<Entry> choose_by_position(const std::vector<Entry>& entries,
   return chosen;
 }
 
+CpuSet objects_around(const Topology& topology, Topology::Level level, const CpuSet& cpus) {
+  CpuSet around;
+  for (const CpuSet& object : topology.objects(level)) {
+    if (object.intersects(cpus)) around |= object;
+  }
+  return around;
+}
+
 }  // namespace
 
 Result<VisibleGpus> VisibleGpus::find(const Topology& topology, const Environment& inherited) {
@@ -122,29 +130,28 @@ std::vector<std::string> VisibleGpus::variables(const GpuSet& chosen) const {
 
 GpuSet nearest_gpus(const Topology& topology, const GpuSet& free, const CpuSet& cpus,
                     uint32_t count) {
-  CpuSet packages;
-  for (const CpuSet& package : topology.objects(Topology::Level::kPackage)) {
-    if (package.intersects(cpus)) packages |= package;
-  }
-  std::vector<std::tuple<size_t, bool, Gpu>> by_distance;
+  if (count == 0) return {};
+  const CpuSet memories = objects_around(topology, Topology::Level::kNuma, cpus);
+  const CpuSet packages = objects_around(topology, Topology::Level::kPackage, cpus);
+  std::vector<std::tuple<size_t, bool, bool, Gpu>> by_distance;
   for (const GpuDevice& gpu : topology.gpu_devices()) {
     if (!free.contains(gpu.number)) continue;
-    by_distance.emplace_back((cpus - gpu.near_cpus).size(), !packages.intersects(gpu.near_cpus),
-                             gpu.number);
+    by_distance.emplace_back((cpus - gpu.near_cpus).size(), !memories.intersects(gpu.near_cpus),
+                             !packages.intersects(gpu.near_cpus), gpu.number);
   }
   std::ranges::sort(by_distance);
   by_distance.resize(std::min<size_t>(count, by_distance.size()));
   GpuSet nearest;
-  for (const auto& [far_cpus, other_package, gpu] : by_distance) nearest.insert(gpu);
+  for (const auto& distance : by_distance) nearest.insert(std::get<Gpu>(distance));
   return nearest;
 }
 
-CpuSet cpus_near(const Topology& topology, const GpuSet& gpus) {
+CpuSet cpus_near(const Topology& topology, const GpuSet& gpus, Topology::Level level) {
   CpuSet cpus;
   for (const GpuDevice& gpu : topology.gpu_devices()) {
     if (gpus.contains(gpu.number)) cpus |= gpu.near_cpus;
   }
-  return cpus;
+  return objects_around(topology, level, cpus);
 }
 
 }  // namespace rankd

@@ -34,7 +34,7 @@ class VisibleGpus {
 GpuSet nearest_gpus(const Topology& topology, const GpuSet& free, const CpuSet& cpus,
                     uint32_t count);
 
-// The CPUs that are near any of `gpus`.
-CpuSet cpus_near(const Topology& topology, const GpuSet& gpus);
+// The CPUs that are near any of `gpus`, widened to whole objects of `level`.
+CpuSet cpus_near(const Topology& topology, const GpuSet& gpus, Topology::Level level);
 
 }  // namespace rankd

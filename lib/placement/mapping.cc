@@ -233,6 +233,7 @@ class Stage {
 
   // Open MPI's way: within each host's slots, and evenly beyond them when oversubscribed.
   Result<> deal_slots() {
+    const bool has_size = spec_.apps(static_cast<int>(app_)).placement().size() != 0;
     std::vector<const Turn*> open_turns;
     for (const Turn& turn : turns()) {
       if (remaining() == 0) return {};
@@ -241,7 +242,10 @@ class Stage {
       const std::optional<uint32_t> block = block_of(turn.host);
       uint32_t count = std::min(remaining(), room(turn, oversubscribed_ && (fixed || block)));
       if (fixed) {
-        const uint32_t due = std::min(remaining(), less(*fixed, hosts_[turn.host].ranks));
+        uint32_t due = std::min(remaining(), less(*fixed, hosts_[turn.host].ranks));
+        // With a size to reach, a named host that has too few slots takes what it can.
+        if (has_size && !oversubscribed_ && selection_.source != Source::kCluster)
+          due = std::min(due, free_slots(turn));
         if (due > count && must_suit()) return no_room_on(turn, due);
         if (due > count) continue;
         count = due;
@@ -378,11 +382,13 @@ class Stage {
     std::string counts;
     std::vector<bool> seen(hosts_.size());
     std::optional<HostIndex> short_of_seats;
+    bool has_spare_slots = oversubscribed_;
     size_t host_count = 0;
     for (const Turn& turn : turns()) {
       const HostWork& host = hosts_[turn.host];
       if (host.seating == nullptr || seen[turn.host]) continue;
       seen[turn.host] = true;
+      has_spare_slots = has_spare_slots || free_slots(turn) != 0;
       if (!short_of_seats && host.ranks >= host.seating->room() &&
           (oversubscribed_ || in_turns() || free_slots(turn) != 0))
         short_of_seats = turn.host;
@@ -398,7 +404,7 @@ class Stage {
       return fail_as(ErrorKind::kBusy, "{} not fit, as there is room for {} ({}): {}", ranks,
                      placed, counts, binding_advice(*short_of_seats));
     }
-    if (mapping().ranks_per_node() != 0 || mapping().ranks_per_object() != 0) {
+    if (has_spare_slots && (mapping().ranks_per_node() != 0 || mapping().ranks_per_object() != 0)) {
       return fail_as(
           ErrorKind::kBusy,
           "{} not fit, as the ranks per {} come to {} ({}); add hosts or change that number", ranks,

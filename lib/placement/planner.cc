@@ -231,11 +231,13 @@ Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
     if (is_shared[idle.draft.used_hosts()[static_cast<size_t>(at)]])
       plan.mutable_nodes(at)->set_crowded(true);
   }
-  if (runs_unbound && std::ranges::any_of(plan.bindings(), &v1::Binding::bound)) {
+  if (runs_unbound &&
+      (needs_gpus(spec) || std::ranges::any_of(plan.bindings(), &v1::Binding::bound))) {
     unbind(spec, idle.draft, plan);
     plan.clear_notices();
-    plan.add_notices(describe(idle.draft, collisions) +
-                     "; it runs unbound (--if-busy wait would wait)");
+    plan.add_notices(describe(idle.draft, collisions) + "; it runs unbound" +
+                     (needs_gpus(spec) ? ", on shared GPUs" : "") +
+                     " (pass --if-busy wait to wait)");
   }
   return plan;
 }

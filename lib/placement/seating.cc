@@ -71,18 +71,22 @@ class Seating::Filling {
     return seat;
   }
 
-  // The first GPUs that have free cores beside them, and that share their CPUs if any do.
+  // The first GPUs that lie together with enough free cores, looking ever farther from them.
   std::optional<Seat> seat_beside_gpus(uint32_t count) {
-    for (const bool together : {true, false}) {
-      for (const GpuDevice& first : topology().gpu_devices()) {
-        if (!free_gpus_.contains(first.number)) continue;
-        const GpuSet gpus = nearest_gpus(topology(), free_gpus_, first.near_cpus, count);
-        const CpuSet near = cpus_near(topology(), gpus);
-        if (together && near != first.near_cpus) continue;
-        if (std::optional<Seat> seat = take(0, &near)) {
-          seat->gpus = gpus;
-          return seat;
-        }
+    for (const Level level : {Level::kThread, Level::kNuma, Level::kPackage, Level::kMachine}) {
+      for (const Gpu first : free_gpus_) {
+        GpuSet gpus;
+        gpus.insert(first);
+        const CpuSet around = cpus_near(topology(), gpus, level);
+        gpus |= nearest_gpus(topology(), free_gpus_ - gpus,
+                             cpus_near(topology(), gpus, Level::kThread), count - 1);
+        const CpuSet beside = cpus_near(topology(), gpus, Level::kThread);
+        if (!around.includes(beside)) continue;
+        std::optional<Seat> seat = take(0, &beside);
+        if (!seat) seat = take(0, &around);
+        if (!seat) continue;
+        seat->gpus = gpus;
+        return seat;
       }
     }
     return std::nullopt;
