@@ -17,5 +17,7 @@ void fuzz_layout_words(std::string_view input);
 void fuzz_intel_pinning(std::string_view input);
 // A JobSpec in protobuf's text format, as any caller of the API may send it.
 void fuzz_request(std::string_view input);
+// The input is read as an appfile, a multi-prog file, each kind of wrapper, and placeholders.
+void fuzz_commands(std::string_view text);
 
 }  // namespace rankd
