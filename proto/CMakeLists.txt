@@ -18,8 +18,8 @@ function(rankd_protos name)
 endfunction()
 
 rankd_protos(api rankd/v1/placement.proto rankd/v1/job.proto rankd/v1/status.proto
-             rankd/v1/requests.proto)
-rankd_protos(wire rankd/wire/client.proto)
+             rankd/v1/requests.proto rankd/v1/controller.proto)
+rankd_protos(wire rankd/wire/client.proto rankd/wire/shepherd.proto rankd/wire/node.proto)
 target_link_libraries(rankd_wire PUBLIC rankd::api)
 
 find_library(PROTOBUF_ARCHIVE NAMES libprotobuf.a protobuf REQUIRED)

@@ -21,6 +21,7 @@ enum class ErrorKind {
   kConflict = 4,     // It contradicts the present state.
   kUnavailable = 5,  // A daemon or node does not answer.
   kSystem = 6,       // The operating system or a library failed.
+  kUnsupported = 7,
 };
 
 struct Error {

@@ -14,6 +14,10 @@ inline constexpr int kExitCannotExecute = 126;
 inline constexpr int kExitNotFound = 127;
 inline constexpr int kExitSignalBase = 128;
 
+inline uint64_t grace_ms(const v1::Ending& ending) {
+  return ending.has_grace_ms() ? ending.grace_ms() : 10'000;
+}
+
 // Whether a rank that ends this way stops the others, and so can be the job's cause.
 bool stops_job(v1::Outcome outcome, int code, const v1::Ending& ending);
 

@@ -1,6 +1,7 @@
 #include "lib/job/job_record.h"
 
 #include "lib/job/exit_status.h"
+#include "lib/job/layout.h"
 #include "lib/sets/host_list.h"
 
 namespace rankd {
@@ -117,15 +118,7 @@ v1::JobSummary JobRecord::summary() const {
   return summary;
 }
 
-uint32_t JobRecord::app(Rank rank) const {
-  uint32_t app = 0;
-  for (uint32_t rest = rank.value; const uint32_t size : plan_.app_sizes()) {
-    if (rest < size) break;
-    rest -= size;
-    ++app;
-  }
-  return app;
-}
+uint32_t JobRecord::app(Rank rank) const { return app_of_rank(plan_.app_sizes(), rank); }
 
 v1::Outcome JobRecord::outcome(Rank rank) const {
   return wireup_began_ && exited_unconnected(end(rank)) ? v1::OUTCOME_MISSED_WIREUP

@@ -49,7 +49,10 @@ void Connection::read_frames() {
   if (count > 0) {
     decoder_.filled(count);
     while (const auto frame = decoder_.next()) {
-      if (!*frame) return;
+      if (!*frame) {
+        if (callbacks->on_partial && unread_bytes() > 0) callbacks->on_partial();
+        return;
+      }
       callbacks->on_frame(**frame);
       if (callbacks.use_count() == 1) return;
     }

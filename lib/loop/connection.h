@@ -19,6 +19,8 @@ class Connection {
     std::function<void(std::string_view frame)> on_frame;
     // The peer closed, the socket failed, or a frame was over the limit.
     std::function<void()> on_close;
+    // Optional: part of a frame has arrived.
+    std::function<void()> on_partial;
   };
 
   Connection(Loop& loop, Fd socket, Callbacks callbacks, size_t frame_limit = kMaxFrameBytes);

@@ -27,7 +27,8 @@ bool call_with_address(int (*call)(int, const sockaddr*, socklen_t), const Fd& s
     return false;
   }
   path.copy(address.sun_path, path.size());
-  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
+  const socklen_t size = offsetof(sockaddr_un, sun_path) + path.size();
+  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
 }
 
 }  // namespace
@@ -52,6 +53,29 @@ Result<Fd> connect_unix(const std::string& path) {
     return fail_errno("cannot connect to {}", path);
   }
   return connection;
+}
+
+Result<Fd> listen_abstract(const std::string& name) {
+  Fd listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (listener && call_with_address(bind, listener, '\0' + name) &&
+      listen(listener.get(), SOMAXCONN) == 0) {
+    return listener;
+  }
+  if (errno == EADDRINUSE) return fail_as(ErrorKind::kBusy, "{} is taken", name);
+  return fail_errno("cannot take the name {}", name);
+}
+
+std::optional<pid_t> find_abstract_listener(const std::string& name) {
+  const Fd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (call_with_address(connect, probe, '\0' + name)) {
+    ucred peer{};
+    socklen_t size = sizeof(peer);
+    getsockopt(probe.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer.pid;
+  }
+  // A name that is bound but not listening also refuses the connection.
+  const Result<Fd> taken = listen_abstract(name);
+  return !taken && taken.error().kind == ErrorKind::kBusy ? std::optional(0) : std::nullopt;
 }
 
 Result<Credentials> peer_credentials(const Fd& socket) {

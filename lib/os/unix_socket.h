@@ -1,8 +1,9 @@
-// Stream sockets in the file system. A path may be longer than sockaddr_un allows.
+// Unix stream sockets. A path may be longer than sockaddr_un allows.
 #pragma once
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 
 #include "lib/base/result.h"
@@ -16,6 +17,12 @@ Result<Fd> listen_unix(const std::string& path, mode_t mode);
 
 // The descriptor blocks. A listener whose queue stays full for 5 s is an error.
 Result<Fd> connect_unix(const std::string& path);
+
+// Takes a name in the abstract namespace, until the descriptor is closed. kBusy if it is taken.
+Result<Fd> listen_abstract(const std::string& name);
+
+// The pid that has taken the name, if any. 0 if the kernel does not say.
+std::optional<pid_t> find_abstract_listener(const std::string& name);
 
 // Who the kernel says is at the other end.
 Result<Credentials> peer_credentials(const Fd& socket);

@@ -1,0 +1,1 @@
+rankd_library(channel SOURCES channel.cc exchange.cc DEPENDS rankd::job rankd::frame)

@@ -1,0 +1,66 @@
+// An ordered, flow-controlled message stream between two ends of a job, over a path that keeps
+// order but may lose packets, as it does whenever a rankd restarts. The ends hold all the state, so
+// the daemons between them hold none. It does no I/O.
+//
+// A sender keeps each message until it is received. While anything is outstanding and no answer
+// comes, it sends small probes, never the data: a probe that arrives ahead of its position proves
+// a loss, and only then is anything sent again.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <string>
+
+#include "rankd/wire/client.pb.h"
+
+namespace rankd {
+
+class Channel {
+ public:
+  static constexpr size_t kSmallestWindow = 64 << 10;
+  // How often tick() wants to be called while the channel is not settled().
+  static constexpr int kTickMs = 20;
+
+  using Transmit = std::function<void(wire::Segment)>;
+
+  // No message is sent while `window` bytes or more are sent and not yet consumed.
+  Channel(size_t window, Transmit transmit);
+
+  // Queues a message, which must not be empty. Callers that can wait should ask has_room() first.
+  void send(std::string message);
+  bool has_room() const { return end_ - peer_consumed_ < window_; }
+  // The peer has every message.
+  bool delivered() const { return outbox_.empty(); }
+  bool settled() const { return delivered() && has_room(); }
+  void tick();
+
+  // Returns the next message, or nothing if the segment brings none. Pass each message's size to
+  // consume() once it takes no more room.
+  std::string receive(wire::Segment segment);
+  void consume(size_t bytes);
+
+ private:
+  void take_acknowledgement(const wire::Segment& segment);
+  void send_ready();
+  void transmit(wire::Segment segment);
+
+  size_t window_;
+  Transmit transmit_;
+
+  // The messages from peer_received_ to end_. The first sent_count_ are on their way.
+  std::deque<std::string> outbox_;
+  size_t sent_count_ = 0;
+  uint64_t peer_consumed_ = 0;
+  uint64_t peer_received_ = 0;
+  uint64_t sent_ = 0;
+  uint64_t end_ = 0;
+  int quiet_ticks_ = 0;
+  bool may_rewind_ = true;
+
+  uint64_t received_ = 0;
+  uint64_t consumed_ = 0;
+  uint64_t announced_consumed_ = 0;
+};
+
+}  // namespace rankd

@@ -1,0 +1,20 @@
+// The channel between a shepherd and rankrun. It carries OutputBatch messages one way, and these
+// the other.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace rankd {
+
+// The first byte of a message: some of the input follows, or the input has ended.
+inline constexpr char kInputData = 'd';
+inline constexpr char kInputEnd = 'e';
+
+// All of a job's nodes together keep little more than 16 MiB on its way to a stalled reader.
+constexpr size_t terminal_window(uint32_t node_count) {
+  return std::min<size_t>(2 << 20, (16 << 20) / node_count);
+}
+
+}  // namespace rankd

@@ -1,0 +1,93 @@
+// What passes between the controller's logic and the process that hosts it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lib/base/ids.h"
+#include "lib/base/result.h"
+#include "rankd/wire/node.pb.h"
+
+namespace rankd {
+
+// One connection of one node. The host never uses a number twice.
+using LinkId = Id<struct LinkTag, uint64_t>;
+// Stands for the public API where a client names its link.
+inline constexpr LinkId kApiLink;
+
+struct ClientId {
+  LinkId link;
+  uint64_t serial = 0;
+  auto operator<=>(const ClientId&) const = default;
+};
+
+// What must be made durable.
+struct Changes {
+  std::vector<wire::JobHeader> new_jobs;
+  std::vector<v1::JobEvent> events;
+  std::vector<v1::JobSummary> ended_jobs;
+  std::vector<wire::StoredNode> nodes;
+  std::vector<wire::StoredAllocation> allocations;
+
+  bool empty() const {
+    return events.empty() && ended_jobs.empty() && nodes.empty() && allocations.empty();
+  }
+};
+
+// The host commits the changes, and only then sends the messages, in order. So nobody ever hears of
+// something that a crash could undo.
+struct Actions {
+  using Message = std::pair<LinkId, wire::ToNode>;
+
+  void reply(ClientId client, wire::Reply answer) {
+    wire::ClientReply& message = *send(client.link).mutable_client_reply();
+    message.set_client(client.serial);
+    *message.mutable_reply() = std::move(answer);
+  }
+  wire::ToNode& send(LinkId link) { return messages.emplace_back(link, wire::ToNode()).second; }
+  wire::ToNode& send_now(LinkId link) { return urgent.emplace_back(link, wire::ToNode()).second; }
+
+  Changes changes;
+  std::vector<Message> messages;
+  // These depend on no change, and go out at once.
+  std::vector<Message> urgent;
+  // Links that the controller has given up, for the host to close.
+  std::vector<LinkId> dropped;
+  // For the operator's log.
+  std::vector<std::string> log;
+};
+
+struct StoredJob {
+  wire::JobHeader header;
+  std::vector<v1::JobEvent> events;
+};
+
+// What a controller starts from.
+struct StoredState {
+  uint64_t last_job = 0;
+  uint64_t last_allocation = 0;
+  // The jobs that have not ended.
+  std::vector<StoredJob> jobs;
+  // A node without a topology has that of the one before it.
+  std::vector<wire::StoredNode> nodes;
+  // Those that are not released.
+  std::vector<wire::StoredAllocation> allocations;
+};
+
+// Reads what has been committed and has left the controller's memory.
+class Archive {
+ public:
+  virtual ~Archive() = default;
+
+  // kNotFound if there is no such job.
+  virtual Result<StoredJob> load_job(JobId job) = 0;
+  virtual Result<std::optional<JobId>> find_job(uint32_t uid, const std::string& key) = 0;
+  virtual Result<std::optional<uint64_t>> find_allocation(const std::string& key) = 0;
+  // Ended jobs below `before`, newest first.
+  virtual Result<std::vector<v1::JobSummary>> list_ended_jobs(JobId before, size_t count) = 0;
+};
+
+}  // namespace rankd

@@ -1,0 +1,94 @@
+#include "lib/control/allocations.h"
+
+#include <set>
+
+namespace rankd {
+
+void Allocations::restore(const StoredState& state) {
+  last_id_ = state.last_allocation;
+  for (const wire::StoredAllocation& stored : state.allocations) hold(stored);
+}
+
+void Allocations::hold(const wire::StoredAllocation& stored) {
+  const uint64_t id = stored.allocation().id();
+  for (const v1::Allocation::Host& host : stored.allocation().hosts()) {
+    nodes_.at(host.name()).allocations[id] = {CpuSet::parse_or_empty(host.cpus()),
+                                              GpuSet::parse_or_empty(host.gpus())};
+  }
+  allocations_[id] = stored;
+}
+
+Result<> Allocations::check_and_complete(v1::Allocation::Host& host) {
+  const Node* node = nodes_.find(host.name());
+  if (node == nullptr) return fail_as(ErrorKind::kNotFound, "the cluster has no such node");
+  const CpuSet cpus = host.cpus().empty() ? node->cpus : RANKD_TRY(CpuSet::parse(host.cpus()));
+  const GpuSet gpus = RANKD_TRY(GpuSet::parse(host.gpus()));
+  RANKD_TRY(NumaSet::parse(host.mems()));
+  if (cpus.empty() || !node->cpus.includes(cpus)) {
+    return fail("it offers CPUs \"{}\", not \"{}\"", node->cpus.to_string(), host.cpus());
+  }
+  if (!node->gpus.includes(gpus)) {
+    return fail("it offers GPUs \"{}\", not \"{}\"", node->gpus.to_string(), host.gpus());
+  }
+  const NodeOffer offer = NodeTable::offer(*node);
+  if (!offer.unavailable.empty() || node->state != v1::NODE_STATE_UP) {
+    return fail_as(ErrorKind::kUnavailable, "it is {}",
+                   offer.unavailable.empty() ? "out of contact" : offer.unavailable);
+  }
+  for (const Holding& holding : offer.holdings) {
+    const bool on_cpus = holding.cpus.intersects(cpus);
+    if (!on_cpus && !holding.gpus.intersects(gpus)) continue;
+    return fail_as(ErrorKind::kConflict, "{} holds {} {}", holding.holder,
+                   on_cpus ? "CPUs" : "GPUs",
+                   on_cpus ? (holding.cpus & cpus).to_string() : (holding.gpus & gpus).to_string());
+  }
+  host.set_cpus(cpus.to_string());
+  return {};
+}
+
+Result<uint64_t> Allocations::create(v1::Allocation allocation, uint32_t uid,
+                                     const std::string& key) {
+  if (allocation.user().empty()) return fail("an allocation needs a user");
+  if (allocation.hosts().empty()) return fail("an allocation needs a host");
+  std::set<std::string> names;
+  for (v1::Allocation::Host& host : *allocation.mutable_hosts()) {
+    if (!names.insert(host.name()).second) return fail("host {} is listed twice", host.name());
+    RANKD_TRY(within("host " + host.name(), check_and_complete(host)));
+  }
+  allocation.set_id(++last_id_);
+  wire::StoredAllocation& stored = actions_.changes.allocations.emplace_back();
+  *stored.mutable_allocation() = std::move(allocation);
+  stored.set_key(key);
+  stored.set_uid(uid);
+  hold(stored);
+  return last_id_;
+}
+
+Result<> Allocations::release(uint64_t id) {
+  // A retry of a release succeeds.
+  if (id > 0 && id <= last_id_ && !allocations_.contains(id)) return {};
+  const v1::Allocation* allocation = RANKD_TRY(find(id));
+  for (const v1::Allocation::Host& host : allocation->hosts()) {
+    nodes_.at(host.name()).allocations.erase(id);
+  }
+  actions_.changes.allocations.push_back(std::move(allocations_.extract(id).mapped()));
+  actions_.changes.allocations.back().set_released(true);
+  return {};
+}
+
+Result<const v1::Allocation*> Allocations::find(uint64_t id) const {
+  const auto found = allocations_.find(id);
+  if (found == allocations_.end()) {
+    return fail_as(ErrorKind::kNotFound, "there is no allocation {}", id);
+  }
+  return &found->second.allocation();
+}
+
+std::optional<uint64_t> Allocations::find_key(const std::string& key) const {
+  for (const auto& [id, stored] : allocations_) {
+    if (stored.key() == key) return id;
+  }
+  return std::nullopt;
+}
+
+}  // namespace rankd

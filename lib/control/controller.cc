@@ -1,0 +1,219 @@
+#include "lib/control/controller.h"
+
+#include <algorithm>
+
+#include "lib/base/version.h"
+
+namespace rankd {
+
+Controller::Controller(ControllerSettings settings, uint64_t last_job, Archive* archive)
+    : settings_(std::move(settings)),
+      now_ns_(settings_.clock()),
+      next_deadline_ns_(now_ns_),
+      queue_(nodes_, allocations_, jobs_, actions_, settings_.standalone),
+      requests_({settings_, now_ns_, actions_, nodes_, allocations_, jobs_, queue_, archive},
+                last_job) {}
+
+Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settings,
+                                                       StoredState state, Archive* archive) {
+  std::unique_ptr<Controller> self(new Controller(std::move(settings), state.last_job, archive));
+  std::shared_ptr<const Topology> topology;
+  for (const wire::StoredNode& stored : state.nodes) {
+    if (!stored.description().topology().empty()) topology = nullptr;
+    Node& node = *RANKD_TRY(within("stored node " + stored.description().name(),
+                                   self->nodes_.describe(stored.description(), topology)));
+    topology = node.topology;
+    node.stored.set_drained(stored.drained());
+    node.stored.set_drain_reason(stored.drain_reason());
+    node.last_heard_ns = self->now_ns_;
+  }
+  self->allocations_.restore(state);
+  for (StoredJob& stored : state.jobs) {
+    Job& job = self->jobs_.restore(std::move(stored));
+    if (!job.record.planned()) self->queue_.restore(job);
+    if (!job.record.spec().detached()) {
+      job.abandon_ns = self->now_ns_ + self->settings_.silence_limit_ns;
+    }
+  }
+  self->queue_.retry();
+  return self;
+}
+
+void Controller::link_opened(LinkId link, Peer peer) { links_[link] = {std::move(peer)}; }
+
+void Controller::receive(LinkId link, wire::FromNode message) {
+  const auto found = links_.find(link);
+  if (found == links_.end()) return;
+  now_ns_ = settings_.clock();
+  Node* node = found->second.node;
+  if (node != nullptr) node->last_heard_ns = now_ns_;
+
+  if (message.has_ping()) {
+    wire::Ping& answer = *actions_.send_now(link).mutable_ping() = message.ping();
+    answer.set_controller_ns(now_ns_);
+  } else if (node == nullptr) {
+    const Result<> greeted = greet(link, found->second, std::move(*message.mutable_hello()));
+    if (!greeted) {
+      actions_.log.push_back(fmt::format("refused a node at {}: {}", found->second.peer.host,
+                                         greeted.error().message));
+      *actions_.send_now(link).mutable_refusal() = make_refusal(greeted.error()).refusal();
+      links_.erase(found);
+    }
+  } else if (message.has_report()) {
+    jobs_.take_report(*node, std::move(*message.mutable_report()));
+  } else if (message.has_claimed()) {
+    queue_.take_answer(*node, message.claimed());
+  } else if (message.has_foreign_claims()) {
+    const auto& holdings = message.foreign_claims().holdings();
+    node->foreign_claims.assign(holdings.begin(), holdings.end());
+    queue_.retry();
+  } else if (message.has_client_request()) {
+    const wire::ClientRequest& asked = message.client_request();
+    requests_.handle(
+        {link, asked.client()},
+        {.user = asked.user(), .node = node->name(), .login = found->second.peer.login},
+        asked.request());
+  } else if (message.has_client_gone()) {
+    requests_.client_gone({link, message.client_gone()});
+  } else if (message.has_spool()) {
+    requests_.take_spool(link, std::move(*message.mutable_spool()));
+  }
+  settle();
+}
+
+Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
+  wire::NodeDescription& description = *hello.mutable_node();
+  if (hello.version() != kProtocolVersion) {
+    return fail("{} speaks protocol {} and the controller {}", description.name(), hello.version(),
+                kProtocolVersion);
+  }
+  if (link.peer.name != description.name() && !(link.peer.name == "*" && settings_.owner)) {
+    return fail_as(ErrorKind::kDenied, "it calls itself {}, but its certificate is for {}",
+                   description.name(), link.peer.name);
+  }
+  if (description.address().starts_with(':')) {
+    description.set_address(link.peer.host + description.address());
+  }
+  const Node* known = nodes_.find(description.name());
+  const bool moved =
+      known != nullptr && known->stored.description().address() != description.address();
+  Node& node = *RANKD_TRY(nodes_.describe(description, link.peer.topology));
+  // The old connection may have died without a word.
+  if (node.link) {
+    actions_.dropped.push_back(*node.link);
+    disconnect(*node.link);
+  }
+  link.node = &node;
+  node.link = id;
+  node.state = v1::NODE_STATE_UP;
+  node.last_heard_ns = now_ns_;
+  node.foreign_claims.clear();
+  next_deadline_ns_ = std::min(next_deadline_ns_, now_ns_ + settings_.silence_limit_ns);
+
+  wire::StoredNode& stored = actions_.changes.nodes.emplace_back(node.stored);
+  stored.mutable_description()->set_topology(std::move(*description.mutable_topology()));
+  actions_.log.push_back(fmt::format("{} is up, at {}", node.name(), description.address()));
+  wire::Welcome& welcome = *actions_.send(id).mutable_welcome();
+  welcome.set_silence_limit_ns(settings_.silence_limit_ns);
+  welcome.set_address(description.address());
+  jobs_.reconcile(node, hello, moved);
+  queue_.retry();
+  return {};
+}
+
+void Controller::link_closed(LinkId link) {
+  now_ns_ = settings_.clock();
+  disconnect(link);
+  queue_.retry();
+  settle();
+}
+
+void Controller::disconnect(LinkId id) {
+  const auto entry = links_.extract(id);
+  if (!entry || entry.mapped().node == nullptr) return;
+  Node& node = *entry.mapped().node;
+  node.link.reset();
+  node.state = v1::NODE_STATE_SILENT;
+  actions_.log.push_back(fmt::format("{} is out of contact", node.name()));
+  requests_.link_gone(id);
+  queue_.node_gone(node);
+  next_deadline_ns_ = std::min(next_deadline_ns_, now_ns_ + settings_.silence_limit_ns);
+}
+
+void Controller::request(uint64_t client, const Caller& caller, const wire::Request& request) {
+  now_ns_ = settings_.clock();
+  requests_.handle({kApiLink, client}, caller, request);
+  settle();
+}
+
+void Controller::client_gone(uint64_t client) { requests_.client_gone({kApiLink, client}); }
+
+void Controller::settle() {
+  while (jobs_.take_freed()) queue_.retry();
+}
+
+bool Controller::is_due(int64_t deadline_ns) {
+  if (deadline_ns > now_ns_) next_deadline_ns_ = std::min(next_deadline_ns_, deadline_ns);
+  return deadline_ns <= now_ns_;
+}
+
+void Controller::check_limits(Job& job) {
+  if (job.ended()) return;
+  const uint64_t timeout_ms = job.record.spec().ending().timeout_ms();
+  if (timeout_ms > 0 && job.record.planned() &&
+      is_due(job.record.planned_ns() + static_cast<int64_t>(timeout_ms) * kMillisecond)) {
+    jobs_.stop(job, {.reason = v1::STOP_REASON_TIMEOUT,
+                     .message = fmt::format("the job reached its time limit of {:g} s",
+                                            static_cast<double>(timeout_ms) / 1000)});
+  }
+  if (!is_due(job.abandon_ns)) return;
+  // The ranks get their grace, and then the output that nobody will read is dropped.
+  const bool stopping = job.record.first_stop().has_value();
+  jobs_.stop(job, {v1::STOP_REASON_ABANDONED, stopping ? SIGKILL : SIGTERM,
+                   "its rankrun did not come back", stopping});
+  const auto grace_ms = static_cast<int64_t>(job.record.last_stop().grace_ms());
+  job.abandon_ns = stopping ? kNever : now_ns_ + (grace_ms + 1) * kMillisecond;
+  is_due(job.abandon_ns);
+}
+
+void Controller::tick() {
+  now_ns_ = settings_.clock();
+  next_deadline_ns_ = kNever;
+  bool any_down = false;
+  for (auto& [name, node] : nodes_.all()) {
+    if (node.state == v1::NODE_STATE_DOWN ||
+        !is_due(node.last_heard_ns + settings_.silence_limit_ns)) {
+      continue;
+    }
+    if (node.link) {
+      actions_.dropped.push_back(*node.link);
+      disconnect(*node.link);
+    }
+    node.state = v1::NODE_STATE_DOWN;
+    any_down = true;
+    const std::string why = fmt::format("{} was silent for {:g} s and is marked down", name,
+                                        static_cast<double>(settings_.silence_limit_ns) / kSecond);
+    actions_.log.push_back(why);
+    jobs_.write_off(node, why);
+  }
+  if (any_down) queue_.retry();
+  for (auto& [id, job] : jobs_.all()) check_limits(job);
+  settle();
+}
+
+Actions Controller::take_actions() {
+  // A launch starts the clock of a time limit.
+  for (const v1::JobEvent& event : actions_.changes.events) {
+    if (event.has_planned() &&
+        jobs_.find(JobId(event.job()))->record.spec().ending().timeout_ms() > 0) {
+      next_deadline_ns_ = now_ns_;
+    }
+  }
+  return std::exchange(actions_, {});
+}
+
+void Controller::archived(std::span<const v1::JobSummary> jobs) {
+  for (const v1::JobSummary& job : jobs) jobs_.erase(JobId(job.job()));
+}
+
+}  // namespace rankd

@@ -1,0 +1,79 @@
+// The controller's logic. It does no I/O and has no thread: its host feeds it what arrives, and
+// carries out its Actions. rankctld, a standalone rankrun and the simulations all host it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "lib/control/requests.h"
+
+namespace rankd {
+
+class Controller {
+ public:
+  // What the host has established about the other end of a link.
+  struct Peer {
+    // The node name on its certificate. "*" allows any, on a personal cluster.
+    std::string name;
+    bool login = false;
+    // The address that it connects from.
+    std::string host;
+    // Saves writing and parsing XML, where the node is in this process.
+    std::shared_ptr<const Topology> topology;
+  };
+
+  // Every stored node starts as silent, and every attached job as waiting for its rankrun.
+  static Result<std::unique_ptr<Controller>> create(ControllerSettings settings, StoredState state,
+                                                    Archive* archive);
+
+  void link_opened(LinkId link, Peer peer);
+  void receive(LinkId link, wire::FromNode message);
+  void link_closed(LinkId link);
+
+  // For clients of the public API, whose link is kApiLink.
+  void request(uint64_t client, const Caller& caller, const wire::Request& request);
+  void client_gone(uint64_t client);
+
+  // Enforces time limits. Call it after time_to_deadline_ns(), unless that is kNever.
+  void tick();
+  int64_t time_to_deadline_ns() const {
+    return next_deadline_ns_ == kNever ? kNever : next_deadline_ns_ - settings_.clock();
+  }
+
+  // Call it after each of the above, or after several.
+  Actions take_actions();
+  // These jobs' ends are committed, so the archive can answer for them.
+  void archived(std::span<const v1::JobSummary> jobs);
+
+ private:
+  struct Link {
+    Peer peer;
+    // Null until its Hello.
+    Node* node = nullptr;
+  };
+
+  Controller(ControllerSettings settings, uint64_t last_job, Archive* archive);
+
+  Result<> greet(LinkId id, Link& link, wire::Hello hello);
+  void disconnect(LinkId id);
+  void settle();
+  bool is_due(int64_t deadline_ns);
+  void check_limits(Job& job);
+
+  ControllerSettings settings_;
+  int64_t now_ns_;
+  int64_t next_deadline_ns_;
+  Actions actions_;
+  NodeTable nodes_;
+  Allocations allocations_{nodes_, actions_};
+  JobTable jobs_{nodes_, actions_, now_ns_};
+  JobQueue queue_;
+  Requests requests_;
+  std::map<LinkId, Link> links_;
+};
+
+}  // namespace rankd

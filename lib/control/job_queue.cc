@@ -1,0 +1,173 @@
+#include "lib/control/job_queue.h"
+
+#include <algorithm>
+
+#include "lib/command/rank_command.h"
+
+namespace rankd {
+namespace {
+
+bool is_busy(const Result<v1::Plan>& plan) {
+  return !plan && plan.error().kind == ErrorKind::kBusy;
+}
+
+Result<v1::Plan> plan_and_check(const v1::JobSpec& spec, const ClusterOffer& offer) {
+  v1::Plan plan = RANKD_TRY(plan_job(spec, offer));
+  uint32_t size = 0;
+  for (const uint32_t app_size : plan.app_sizes()) size += app_size;
+  RANKD_TRY(check_commands(spec, size));
+  return plan;
+}
+
+}  // namespace
+
+Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header, JobId shared_job) {
+  ClusterOffer offer{.origin = header.origin(), .standalone = standalone_};
+  if (header.allocation() == 0) {
+    offer.nodes.reserve(nodes_.all().size());
+    for (const auto& [name, node] : nodes_.all()) {
+      offer.nodes.push_back(NodeTable::offer(node, shared_job));
+    }
+    return offer;
+  }
+  const v1::Allocation* allocation = RANKD_TRY(allocations_.find(header.allocation()));
+  for (const v1::Allocation::Host& host : allocation->hosts()) {
+    NodeOffer& node = offer.nodes.emplace_back(
+        NodeTable::offer(nodes_.at(host.name()), shared_job, header.allocation()));
+    node.cpus &= CpuSet::parse_or_empty(host.cpus());
+    node.gpus &= GpuSet::parse_or_empty(host.gpus());
+    node.mems = NumaSet::parse_or_empty(host.mems());
+  }
+  return offer;
+}
+
+Result<v1::Plan> JobQueue::plan(const wire::JobHeader& header, const v1::JobSpec& spec) {
+  Result<v1::Plan> plan = plan_behind(header, spec);
+  if (!is_busy(plan) || header.parent() == 0) return plan;
+  // A rank that waited for its own job's cores would wait for ever.
+  plan = plan_and_check(spec, RANKD_TRY(offer(header, JobId(header.parent()))));
+  if (plan) {
+    for (v1::NodePlan& share : *plan->mutable_nodes()) share.set_crowded(true);
+  }
+  return plan;
+}
+
+Result<v1::Plan> JobQueue::plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec) {
+  ClusterOffer cluster = RANKD_TRY(offer(header, JobId()));
+  if (!waiters_.empty()) {
+    for (NodeOffer& node : cluster.nodes) {
+      const auto waiter = waiters_.find({header.allocation(), node.name});
+      if (waiter == waiters_.end()) continue;
+      node.holdings.push_back(
+          {fmt::format("job {} (waiting)", waiter->second.value), node.cpus, node.gpus});
+    }
+  }
+  return plan_and_check(spec, cluster);
+}
+
+Result<v1::Plan> JobQueue::plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec) {
+  ClusterOffer cluster = RANKD_TRY(offer(header, JobId()));
+  for (NodeOffer& node : cluster.nodes) node.holdings.clear();
+  return plan_and_check(spec, cluster);
+}
+
+bool JobQueue::may_wait(const wire::JobHeader& header, const v1::JobSpec& spec) {
+  return header.parent() == 0 && spec.placement().if_busy() != v1::IF_BUSY_FAIL;
+}
+
+void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
+  Entry& entry = queue_[job.id()];
+  if (planned) {
+    claim(job, entry, *std::move(planned));
+    return;
+  }
+  if (!is_busy(planned) || !may_wait(job.header, job.record.spec())) {
+    queue_.erase(job.id());
+    jobs_.stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR, .message = planned.error().message});
+    return;
+  }
+  jobs_.note_waiting(job, planned.error().message);
+  if (!entry.wanted) {
+    entry.wanted.emplace();
+    const v1::Plan idle = plan_idle(job.header, job.record.spec()).value_or(v1::Plan());
+    for (const v1::NodePlan& share : idle.nodes()) entry.wanted->insert(share.host());
+  }
+  add_waiter(job, entry);
+}
+
+void JobQueue::add_waiter(const Job& job, const Entry& entry) {
+  for (const std::string& host : *entry.wanted) {
+    waiters_.try_emplace({job.header.allocation(), host}, job.id());
+  }
+}
+
+void JobQueue::retry() {
+  waiters_.clear();
+  for (auto next = queue_.begin(); next != queue_.end();) {
+    auto& [id, entry] = *next++;
+    Job* job = jobs_.find(id);
+    if (job == nullptr || job->ended()) {
+      give_up_claims(id, entry);
+      queue_.erase(JobId(id));
+    } else if (!entry.plan) {
+      admit(*job, plan(job->header, job->record.spec()));
+    }
+  }
+}
+
+void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {
+  jobs_.hold(job.id(), plan);
+  entry.attempt = ++last_attempt_;
+  for (const v1::NodePlan& share : plan.nodes()) {
+    const Node& node = nodes_.at(share.host());
+    const bool holds = !share.held_cpus().empty() || !share.held_gpus().empty();
+    if (!holds || !node.link || !node.stored.description().takes_claims()) continue;
+    entry.unanswered.insert(node.name());
+    wire::Claim& claim = *actions_.send_now(*node.link).mutable_claim();
+    claim.set_job(job.id().value);
+    claim.set_attempt(entry.attempt);
+    claim.set_cpus(share.held_cpus());
+    claim.set_gpus(share.held_gpus());
+  }
+  if (entry.unanswered.empty()) {
+    queue_.erase(job.id());
+    jobs_.launch(job, std::move(plan));
+  } else {
+    entry.plan = std::move(plan);
+  }
+}
+
+void JobQueue::take_answer(const Node& node, const wire::Claimed& answer) {
+  const JobId id(answer.job());
+  const auto found = queue_.find(id);
+  if (found == queue_.end()) return;
+  Entry& entry = found->second;
+  if (entry.attempt != answer.attempt() || entry.unanswered.erase(node.name()) == 0) return;
+  if (!answer.granted()) {
+    give_up_claims(id, entry);
+    retry();
+  } else if (entry.unanswered.empty()) {
+    v1::Plan plan = *std::move(entry.plan);
+    queue_.erase(found);
+    jobs_.launch(*jobs_.find(id), std::move(plan));
+  }
+}
+
+void JobQueue::node_gone(const Node& node) {
+  for (auto& [id, entry] : queue_) {
+    if (node.jobs.contains(id)) give_up_claims(id, entry);
+  }
+}
+
+void JobQueue::give_up_claims(JobId id, Entry& entry) {
+  if (!entry.plan) return;
+  for (const v1::NodePlan& share : entry.plan->nodes()) {
+    Node& node = nodes_.at(share.host());
+    node.jobs.erase(id);
+    if (node.link) actions_.send_now(*node.link).mutable_claim()->set_job(id.value);
+  }
+  entry.plan.reset();
+  entry.unanswered.clear();
+}
+
+}  // namespace rankd

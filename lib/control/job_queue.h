@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "lib/control/allocations.h"
+#include "lib/control/job_table.h"
+
+namespace rankd {
+
+// Takes jobs from submission to launch: plans each against the ledger, keeps those that must wait
+// in arrival order, and has nodes claim the cores host-wide first. It is no scheduler: a job waits
+// only because its cores are held, and never overtakes an earlier one on the nodes that one wants.
+class JobQueue {
+ public:
+  JobQueue(NodeTable& nodes, Allocations& allocations, JobTable& jobs, Actions& actions,
+           bool standalone)
+      : nodes_(nodes),
+        allocations_(allocations),
+        jobs_(jobs),
+        actions_(actions),
+        standalone_(standalone) {}
+
+  // Plans a job that would come last in the queue. kBusy if it cannot start now.
+  Result<v1::Plan> plan(const wire::JobHeader& header, const v1::JobSpec& spec);
+  // The plan that the job would have if nothing were held.
+  Result<v1::Plan> plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec);
+  static bool may_wait(const wire::JobHeader& header, const v1::JobSpec& spec);
+
+  // Starts a job on what plan() has just returned, or queues it.
+  void admit(Job& job, Result<v1::Plan> planned);
+  void restore(const Job& job) { queue_[job.id()]; }
+  // Tries the waiting jobs again.
+  void retry();
+
+  void take_answer(const Node& node, const wire::Claimed& answer);
+  // Gives up the claims that were asked of a node that has gone.
+  void node_gone(const Node& node);
+
+ private:
+  struct Entry {
+    // While it waits: the nodes that it keeps later jobs from.
+    std::optional<std::set<std::string>> wanted;
+    // While it claims: the plan, and the nodes that have not answered.
+    std::optional<v1::Plan> plan;
+    std::set<std::string> unanswered;
+    uint64_t attempt = 0;
+  };
+  // For each wanted node and allocation, the first job that waits for it.
+  using Waiters = std::map<std::pair<uint64_t, std::string>, JobId>;
+
+  Result<ClusterOffer> offer(const wire::JobHeader& header, JobId shared_job);
+  Result<v1::Plan> plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec);
+  void add_waiter(const Job& job, const Entry& entry);
+  void claim(Job& job, Entry& entry, v1::Plan plan);
+  void give_up_claims(JobId id, Entry& entry);
+
+  NodeTable& nodes_;
+  Allocations& allocations_;
+  JobTable& jobs_;
+  Actions& actions_;
+  bool standalone_;
+  std::map<JobId, Entry> queue_;
+  Waiters waiters_;
+  uint64_t last_attempt_ = 0;
+};
+
+}  // namespace rankd

@@ -1,0 +1,338 @@
+#include "lib/control/job_table.h"
+
+#include <algorithm>
+#include <span>
+
+#include "lib/base/text.h"
+#include "lib/control/orders.h"
+#include "lib/job/exit_status.h"
+#include "lib/job/tree.h"
+
+namespace rankd {
+namespace {
+
+using Progress = v1::JobEvent::NodeProgress;
+
+// Keeps what is news, and what is the node's to say.
+Progress sift(const JobRecord& record, uint32_t index, Progress told) {
+  const auto is_here = [&](Rank rank) {
+    return rank.value < record.size() && record.place(rank).node == index;
+  };
+  Progress news;
+  RankSet seen;
+  const auto first_mention = [&](Rank rank) {
+    if (seen.contains(rank)) return false;
+    seen.insert(rank);
+    return true;
+  };
+  for (v1::RankStart& start : *told.mutable_started()) {
+    const Rank rank(start.rank());
+    if (is_here(rank) && start.pid() != 0 && !record.has_started(rank) && first_mention(rank)) {
+      *news.add_started() = std::move(start);
+    }
+  }
+  seen = {};
+  for (v1::RankEnd& end : *told.mutable_ended()) {
+    const Rank rank(end.rank());
+    if (is_here(rank) && end.outcome() != v1::OUTCOME_NONE && !record.has_ended(rank) &&
+        first_mention(rank)) {
+      *news.add_ended() = std::move(end);
+    }
+  }
+  // Nobody waits for a missing rank once the job is being stopped.
+  news.set_wireup_began(told.wireup_began() && !record.wireup_began() && !record.first_stop());
+  if (!std::ranges::equal(told.phases(), record.node(index).phases)) {
+    news.mutable_phases()->Swap(told.mutable_phases());
+  }
+  news.set_done(told.done());
+  return news;
+}
+
+// Gives an end to each rank that a finished node has not accounted for.
+void add_missing_ends(const JobRecord& record, uint32_t index, const std::string& loss,
+                      int64_t loss_ns, Progress& news) {
+  const v1::NodePlan& share = record.plan().nodes(static_cast<int>(index));
+  if (record.node(index).ended + news.ended_size() == static_cast<uint32_t>(share.ranks_size())) {
+    return;
+  }
+  RankSet told;
+  for (const v1::RankEnd& end : news.ended()) told.insert(Rank(end.rank()));
+  for (const uint32_t rank : share.ranks()) {
+    if (record.has_ended(Rank(rank)) || told.contains(Rank(rank))) continue;
+    v1::RankEnd& end = *news.add_ended();
+    end.set_rank(rank);
+    end.set_outcome(loss.empty() && record.first_stop() ? v1::OUTCOME_STOPPED : v1::OUTCOME_LOST);
+    end.set_detail(loss);
+    end.set_time_ns(loss_ns);
+  }
+}
+
+wire::Order finish_order() {
+  wire::Order order;
+  order.set_finish(true);
+  return order;
+}
+
+}  // namespace
+
+Job& JobTable::restore(StoredJob stored) {
+  const JobId id(stored.header.job());
+  Job& job = jobs_[id] = Job(std::move(stored));
+  hold(id, job.record.plan());
+  index_nodes(job);
+  return job;
+}
+
+Job& JobTable::create(const wire::JobHeader& header, const v1::JobSpec& spec,
+                      const v1::User& owner) {
+  Job& job = jobs_[JobId(header.job())];
+  job.header = header;
+  actions_.changes.new_jobs.push_back(header);
+  v1::JobEvent event;
+  *event.mutable_submitted()->mutable_spec() = spec;
+  *event.mutable_submitted()->mutable_owner() = owner;
+  append(job, std::move(event));
+  return job;
+}
+
+Job* JobTable::find(JobId id) {
+  const auto found = jobs_.find(id);
+  return found == jobs_.end() ? nullptr : &found->second;
+}
+
+void JobTable::hold(JobId id, const v1::Plan& plan) {
+  for (const v1::NodePlan& share : plan.nodes()) {
+    nodes_.at(share.host()).jobs[id] = {CpuSet::parse_or_empty(share.held_cpus()),
+                                        GpuSet::parse_or_empty(share.held_gpus())};
+  }
+}
+
+void JobTable::index_nodes(const Job& job) {
+  for (uint32_t index = 0; const v1::NodePlan& share : job.record.plan().nodes()) {
+    Node& node = nodes_.at(share.host());
+    if (job.record.node(index).done) {
+      node.jobs.erase(job.id());
+    } else {
+      indexes_[{&node, job.id()}] = index;
+    }
+    ++index;
+  }
+}
+
+void JobTable::append(Job& job, v1::JobEvent event) {
+  event.set_job(job.id().value);
+  event.set_offset(job.events.size());
+  event.set_time_ns(now_ns_);
+  job.record.apply(event);
+  for (const ClientId watcher : job.watchers) {
+    // Events that follow each other share a message.
+    Actions::Message* last = actions_.messages.empty() ? nullptr : &actions_.messages.back();
+    if (last == nullptr || last->first != watcher.link ||
+        last->second.client_reply().client() != watcher.serial ||
+        !last->second.client_reply().reply().has_events()) {
+      actions_.reply(watcher, {});
+      last = &actions_.messages.back();
+    }
+    wire::Events& events = *last->second.mutable_client_reply()->mutable_reply()->mutable_events();
+    *events.add_events() = event;
+    events.set_last(event.has_ended());
+  }
+  actions_.changes.events.push_back(event);
+  job.events.push_back(std::move(event));
+}
+
+void JobTable::note_waiting(Job& job, const std::string& reason) {
+  // Only the first reason is an event: a long wait must not make a long log.
+  if (job.events.size() > 1) return;
+  v1::JobEvent event;
+  event.mutable_waiting()->set_reason(to_valid_utf8(reason));
+  append(job, std::move(event));
+}
+
+wire::JobOrder* JobTable::order_for(const Job& job, uint32_t index) {
+  const Node& node = nodes_.at(job.record.plan().nodes(static_cast<int>(index)).host());
+  if (!node.link || job.record.node(index).done) return nullptr;
+  wire::JobOrder* order = actions_.send(*node.link).mutable_order();
+  order->set_job(job.id().value);
+  return order;
+}
+
+void JobTable::order_all(const Job& job, const wire::Order& order) {
+  for (int index = 0; index < job.record.plan().nodes_size(); ++index) {
+    if (wire::JobOrder* message = order_for(job, index)) *message->mutable_order() = order;
+  }
+}
+
+void JobTable::launch(Job& job, v1::Plan plan) {
+  v1::JobEvent event;
+  *event.mutable_planned() = std::move(plan);
+  // The terminal hears of the plan last, so that its input finds the shepherds already there.
+  const size_t first_notice = actions_.messages.size();
+  append(job, std::move(event));
+  const size_t notices = actions_.messages.size() - first_notice;
+  index_nodes(job);
+  route_terminal(job);
+  const LaunchMaker maker(job, nodes_);
+  for (int index = 0; index < job.record.plan().nodes_size(); ++index) {
+    wire::JobOrder* order = order_for(job, index);
+    if (order == nullptr) continue;
+    *order->mutable_order()->mutable_launch() = maker.launch_for(index);
+    *order->mutable_routes() = routes_for(job, index, nodes_);
+  }
+  const std::span messages = std::span(actions_.messages).subspan(first_notice);
+  std::ranges::rotate(messages, messages.subspan(notices).begin());
+}
+
+void JobTable::route_terminal(const Job& job) {
+  if (!job.terminal || !job.record.planned()) return;
+  wire::ClientReply& message = *actions_.send(job.terminal->link).mutable_client_reply();
+  message.set_client(job.terminal->serial);
+  message.set_job(job.id().value);
+  *message.mutable_routes() = routes_for(job, kTerminal, nodes_);
+}
+
+void JobTable::signal(const Job& job, int number) {
+  wire::Order order;
+  order.set_signal(number);
+  order_all(job, order);
+}
+
+void JobTable::stop(Job& job, const StopOrder& order) {
+  if (job.ended()) return;
+  if (job.record.first_stop() && (!order.force || job.record.last_stop().discard_output())) return;
+  v1::JobEvent event;
+  v1::JobEvent::Stopping& stopping = *event.mutable_stopping();
+  stopping.set_reason(order.reason);
+  stopping.set_signal(order.signal);
+  if (!order.force) stopping.set_grace_ms(grace_ms(job.record.spec().ending()));
+  stopping.set_message(to_valid_utf8(order.message));
+  stopping.set_discard_output(order.force);
+  append(job, std::move(event));
+  if (job.record.planned()) {
+    order_all(job, stop_order(job.record.last_stop()));
+  } else {
+    freed_ = true;
+    end(job);
+  }
+}
+
+void JobTable::end(Job& job) {
+  v1::JobEvent event;
+  *event.mutable_ended() = aggregate(job.record);
+  append(job, std::move(event));
+  job.watchers.clear();
+  actions_.changes.ended_jobs.push_back(job.record.summary());
+}
+
+void JobTable::take_report(Node& node, wire::JobReport report) {
+  const JobId id(report.job());
+  const bool done = report.report().progress().done();
+  if (node.leftovers.contains(id)) {
+    if (done) freed_ |= node.leftovers.erase(id) > 0;
+  } else if (const auto found = indexes_.find({&node, id}); found != indexes_.end()) {
+    advance(jobs_.at(id), found->second, std::move(*report.mutable_report()), now_ns_);
+  }
+  if (done) actions_.send(*node.link).set_forget(id.value);
+}
+
+void JobTable::advance(Job& job, uint32_t index, wire::Report report, int64_t loss_ns) {
+  const JobRecord& record = job.record;
+  Node& node = nodes_.at(record.plan().nodes(static_cast<int>(index)).host());
+  if (!report.failure().empty()) {
+    stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR,
+               .message = fmt::format("{}: {}", node.name(), report.failure())});
+  }
+  v1::JobEvent event;
+  Progress& news = *event.mutable_progress() =
+      sift(record, index, std::move(*report.mutable_progress()));
+  if (news.ByteSizeLong() == 0) return;
+  news.set_node(index);
+  if (news.done()) {
+    add_missing_ends(record, index, report.loss(), loss_ns, news);
+    node.jobs.erase(job.id());
+    indexes_.erase({&node, job.id()});
+    freed_ = true;
+  }
+  const bool all_had_ended = record.ended_ranks() == record.size();
+  append(job, std::move(event));
+
+  if (record.all_nodes_done()) {
+    end(job);
+  } else if (record.has_failed()) {
+    stop(job, {.reason = v1::STOP_REASON_RANK_FAILED});
+  } else if (!all_had_ended && record.ended_ranks() == record.size() && record.wireup_began() &&
+             record.plan().nodes_size() > 1) {
+    order_all(job, finish_order());
+  }
+}
+
+void JobTable::reconcile(Node& node, const wire::Hello& hello, bool moved) {
+  std::set<JobId> kept;
+  node.leftovers.clear();
+  for (const wire::Hello::Job& theirs : hello.jobs()) {
+    const JobId id(theirs.job());
+    if (indexes_.contains({&node, id}) && jobs_.at(id).header.name_space() == theirs.name_space()) {
+      kept.insert(id);
+      continue;
+    }
+    node.leftovers.insert(id);
+    wire::JobOrder& order = *actions_.send(*node.link).mutable_order();
+    order.set_job(id.value);
+    order.mutable_order()->mutable_stop()->set_signal(SIGKILL);
+    order.mutable_order()->mutable_stop()->set_discard_output(true);
+  }
+  for (const auto& [id, held] : std::map(node.jobs)) {
+    const auto found = indexes_.find({&node, id});
+    if (found != indexes_.end()) resume(jobs_.at(id), found->second, kept.contains(id));
+  }
+  if (!moved) return;
+  for (const auto& [id, job] : jobs_) {
+    if (node.jobs.contains(id) || job.header.origin() == node.name()) reroute(job);
+  }
+}
+
+void JobTable::resume(Job& job, uint32_t index, bool node_has_it) {
+  const JobRecord& record = job.record;
+  const bool ran = record.node(index).started + record.node(index).ended > 0;
+  if (!node_has_it && (ran || record.first_stop())) {
+    wire::Report report;
+    report.mutable_progress()->set_done(true);
+    if (ran) report.set_loss("its node came back with no record of the job");
+    advance(job, index, std::move(report), now_ns_);
+    return;
+  }
+  wire::JobOrder& order = *order_for(job, index);
+  *order.mutable_routes() = routes_for(job, index, nodes_);
+  if (!node_has_it) {
+    *order.mutable_order()->mutable_launch() = LaunchMaker(job, nodes_).launch_for(index);
+  } else if (record.first_stop()) {
+    *order.mutable_order() = stop_order(record.last_stop());
+  } else if (record.ended_ranks() == record.size()) {
+    *order.mutable_order() = finish_order();
+  }
+}
+
+void JobTable::reroute(const Job& job) {
+  if (job.ended()) return;
+  route_terminal(job);
+  for (int index = 0; index < job.record.plan().nodes_size(); ++index) {
+    if (wire::JobOrder* order = order_for(job, index)) {
+      *order->mutable_routes() = routes_for(job, index, nodes_);
+    }
+  }
+}
+
+void JobTable::write_off(Node& node, const std::string& why) {
+  for (const auto& [id, held] : std::map(node.jobs)) {
+    const auto found = indexes_.find({&node, id});
+    if (found == indexes_.end()) continue;
+    wire::Report report;
+    report.mutable_progress()->set_done(true);
+    report.set_loss(why);
+    // Its ranks failed when it fell silent, before the others could notice.
+    advance(jobs_.at(id), found->second, std::move(report),
+            std::max(node.last_heard_ns, jobs_.at(id).record.planned_ns()));
+  }
+}
+
+}  // namespace rankd

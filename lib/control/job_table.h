@@ -1,0 +1,72 @@
+#pragma once
+
+#include <csignal>
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "lib/control/job.h"
+#include "lib/control/node_table.h"
+
+namespace rankd {
+
+struct StopOrder {
+  v1::StopReason reason = v1::STOP_REASON_NONE;
+  int signal = SIGTERM;
+  std::string message;
+  // No grace, and unread output is dropped.
+  bool force = false;
+};
+
+// The jobs that have not been archived, and their lives from the launch on. Every change to a job
+// is an event, which is stored, applied to its record and sent to its watchers.
+class JobTable {
+ public:
+  JobTable(NodeTable& nodes, Actions& actions, const int64_t& now_ns)
+      : nodes_(nodes), actions_(actions), now_ns_(now_ns) {}
+
+  Job& restore(StoredJob stored);
+  Job& create(const wire::JobHeader& header, const v1::JobSpec& spec, const v1::User& owner);
+  void erase(JobId id) { jobs_.erase(id); }
+  Job* find(JobId id);
+  std::map<JobId, Job>& all() { return jobs_; }
+
+  // Enters a plan in the ledger.
+  void hold(JobId id, const v1::Plan& plan);
+  // Whether the ledger has freed anything since the last call.
+  bool take_freed() { return std::exchange(freed_, false); }
+
+  void note_waiting(Job& job, const std::string& reason);
+  void launch(Job& job, v1::Plan plan);
+  void signal(const Job& job, int number);
+  // A job that has not been launched ends at once.
+  void stop(Job& job, const StopOrder& order);
+  // Sends a terminal the addresses of the job's nodes.
+  void route_terminal(const Job& job);
+
+  void take_report(Node& node, wire::JobReport report);
+  // Brings a node that has just connected into agreement with the jobs' records.
+  void reconcile(Node& node, const wire::Hello& hello, bool moved);
+  // Ends everything that the node was running.
+  void write_off(Node& node, const std::string& why);
+
+ private:
+  void append(Job& job, v1::JobEvent event);
+  wire::JobOrder* order_for(const Job& job, uint32_t index);
+  void order_all(const Job& job, const wire::Order& order);
+  void resume(Job& job, uint32_t index, bool node_has_it);
+  void reroute(const Job& job);
+  void advance(Job& job, uint32_t index, wire::Report report, int64_t loss_ns);
+  void end(Job& job);
+  void index_nodes(const Job& job);
+
+  NodeTable& nodes_;
+  Actions& actions_;
+  const int64_t& now_ns_;
+  std::map<JobId, Job> jobs_;
+  // Each node's index in the plan, for the jobs that are not done on it.
+  std::map<std::pair<const Node*, JobId>, uint32_t> indexes_;
+  bool freed_ = false;
+};
+
+}  // namespace rankd

@@ -1,0 +1,113 @@
+#include "lib/control/node_table.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+
+namespace rankd {
+namespace {
+
+// A name must survive a host list, and a log.
+bool is_host_name(std::string_view name) {
+  return !name.empty() && name.size() <= 255 && std::ranges::all_of(name, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '.' || letter == '_';
+  });
+}
+
+std::string job_holder(JobId job) { return fmt::format("job {}", job.value); }
+std::string allocation_holder(uint64_t id) { return fmt::format("allocation {}", id); }
+
+v1::Holding& add_holding(v1::Node& node, std::string holder, const HeldResources& held) {
+  v1::Holding& holding = *node.add_holdings();
+  holding.set_holder(std::move(holder));
+  holding.set_cpus(held.cpus.to_string());
+  holding.set_gpus(held.gpus.to_string());
+  return holding;
+}
+
+}  // namespace
+
+bool NaturalOrder::operator()(const std::string& left, const std::string& right) const {
+  return strverscmp(left.c_str(), right.c_str()) < 0;
+}
+
+Result<Node*> NodeTable::describe(const wire::NodeDescription& description,
+                                  std::shared_ptr<const Topology> topology) {
+  if (!is_host_name(description.name())) {
+    return fail("\"{}\" is not a host name", description.name());
+  }
+  if (!topology) {
+    std::erase_if(topologies_, [](const auto& entry) { return entry.second.expired(); });
+    std::weak_ptr<const Topology>& known = topologies_[description.topology()];
+    topology = known.lock();
+    if (!topology) known = topology = RANKD_TRY(Topology::from_xml(description.topology()));
+  }
+  const CpuSet cpus = RANKD_TRY(CpuSet::parse(description.cpus()));
+  const GpuSet gpus = RANKD_TRY(GpuSet::parse(description.gpus()));
+
+  Node& node = nodes_[description.name()];
+  *node.stored.mutable_description() = description;
+  // 10,000 copies would be most of the controller's memory.
+  std::string().swap(*node.stored.mutable_description()->mutable_topology());
+  node.cpus = cpus & topology->cpus();
+  node.gpus = gpus & topology->gpus();
+  node.topology = std::move(topology);
+  return &node;
+}
+
+Node* NodeTable::find(const std::string& name) {
+  const auto found = nodes_.find(name);
+  return found == nodes_.end() ? nullptr : &found->second;
+}
+
+NodeOffer NodeTable::offer(const Node& node, JobId skipped_job, uint64_t skipped_allocation) {
+  NodeOffer offer{
+      .name = node.name(), .topology = node.topology, .cpus = node.cpus, .gpus = node.gpus};
+  if (node.state == v1::NODE_STATE_DOWN) {
+    offer.unavailable = "down";
+  } else if (node.stored.drained()) {
+    offer.unavailable = "drained";
+  }
+  // These two pass by themselves, so a job waits for them as it would for another job.
+  if (node.state == v1::NODE_STATE_SILENT) {
+    offer.holdings.push_back({"a daemon that is out of contact", node.cpus, node.gpus});
+  }
+  for (const JobId job : node.leftovers) {
+    offer.holdings.push_back({"what is left of " + job_holder(job), node.cpus, node.gpus});
+  }
+  for (const auto& [job, held] : node.jobs) {
+    if (job == skipped_job || (held.cpus.empty() && held.gpus.empty())) continue;
+    offer.holdings.push_back({job_holder(job), held.cpus, held.gpus});
+  }
+  for (const auto& [id, held] : node.allocations) {
+    if (id == skipped_allocation) continue;
+    offer.holdings.push_back({allocation_holder(id), held.cpus, held.gpus});
+  }
+  for (const v1::Holding& claim : node.foreign_claims) {
+    offer.holdings.push_back({claim.holder(), CpuSet::parse_or_empty(claim.cpus()),
+                              GpuSet::parse_or_empty(claim.gpus())});
+  }
+  return offer;
+}
+
+v1::Node NodeTable::to_message(const Node& node) {
+  v1::Node message;
+  message.set_name(node.name());
+  message.set_state(node.state);
+  message.set_drained(node.stored.drained());
+  message.set_drain_reason(node.stored.drain_reason());
+  message.set_cpus(node.cpus.to_string());
+  message.set_cores(node.topology->count_cores(node.cpus));
+  message.set_gpus(node.gpus.to_string());
+  for (const auto& [job, held] : node.jobs) {
+    if (held.cpus.empty() && held.gpus.empty()) continue;
+    add_holding(message, job_holder(job), held).set_job(job.value);
+  }
+  for (const auto& [id, held] : node.allocations) {
+    add_holding(message, allocation_holder(id), held).set_allocation(id);
+  }
+  message.mutable_holdings()->Add(node.foreign_claims.begin(), node.foreign_claims.end());
+  return message;
+}
+
+}  // namespace rankd

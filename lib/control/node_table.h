@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/control/actions.h"
+#include "lib/placement/planner.h"
+
+namespace rankd {
+
+// Puts n2 before n10.
+struct NaturalOrder {
+  bool operator()(const std::string& left, const std::string& right) const;
+};
+
+struct HeldResources {
+  CpuSet cpus;
+  GpuSet gpus;
+};
+
+struct Node {
+  const std::string& name() const { return stored.description().name(); }
+
+  wire::StoredNode stored;
+  std::shared_ptr<const Topology> topology;
+  CpuSet cpus;
+  GpuSet gpus;
+
+  v1::NodeState state = v1::NODE_STATE_SILENT;
+  std::optional<LinkId> link;
+  int64_t last_heard_ns = 0;
+
+  // The ledger. Every job that may have a process here is listed, also if it holds nothing.
+  std::map<JobId, HeldResources> jobs;
+  std::map<uint64_t, HeldResources> allocations;
+  std::vector<v1::Holding> foreign_claims;
+  // Jobs that the node still has and the controller has written off. Nothing new is placed on the
+  // node until they are gone.
+  std::set<JobId> leftovers;
+};
+
+// The cluster's nodes, and the ledger of who holds which of their cores and GPUs.
+class NodeTable {
+ public:
+  using Nodes = std::map<std::string, Node, NaturalOrder>;
+
+  // Adds the node, or takes its new description. `topology` saves parsing the description's.
+  Result<Node*> describe(const wire::NodeDescription& description,
+                         std::shared_ptr<const Topology> topology = nullptr);
+
+  Node* find(const std::string& name);
+  // For a name from a plan. A node is never removed.
+  Node& at(const std::string& name) { return nodes_.at(name); }
+  Nodes& all() { return nodes_; }
+
+  // The node as placement sees it, with everything that is held on it except by `skipped_job` and
+  // `skipped_allocation`.
+  static NodeOffer offer(const Node& node, JobId skipped_job = JobId(),
+                         uint64_t skipped_allocation = 0);
+  static v1::Node to_message(const Node& node);
+
+ private:
+  Nodes nodes_;
+  // By XML, so that like nodes share one.
+  std::map<std::string, std::weak_ptr<const Topology>, std::less<>> topologies_;
+};
+
+}  // namespace rankd

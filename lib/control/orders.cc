@@ -1,0 +1,69 @@
+#include "lib/control/orders.h"
+
+#include <csignal>
+
+#include "lib/job/layout.h"
+#include "lib/job/tree.h"
+
+namespace rankd {
+
+LaunchMaker::LaunchMaker(const Job& job, NodeTable& nodes) : plan_(job.record.plan()) {
+  shared_.set_job(job.id().value);
+  shared_.set_name_space(job.header.name_space());
+  *shared_.mutable_owner() = job.record.owner();
+  *shared_.mutable_layout() = make_layout(plan_);
+  // The request for placement grows with the job, and nodes need only its dialect.
+  v1::JobSpec& spec = *shared_.mutable_spec() = job.record.spec();
+  spec.clear_placement();
+  spec.mutable_placement()->set_dialect(job.record.spec().placement().dialect());
+  for (v1::App& app : *spec.mutable_apps()) app.clear_placement();
+
+  std::set<std::string_view> kernels;
+  for (const v1::NodePlan& node : plan_.nodes()) {
+    const std::string& kernel = nodes.at(node.host()).stored.description().boot_id();
+    nodes_share_cpus_ |= !kernels.insert(kernel).second;
+  }
+}
+
+wire::Launch LaunchMaker::launch_for(uint32_t node) const {
+  wire::Launch launch = shared_;
+  launch.set_node(node);
+  v1::NodePlan& share = *launch.mutable_share() = plan_.nodes(static_cast<int>(node));
+  if (nodes_share_cpus_) share.set_crowded(true);
+  std::map<uint32_t, uint32_t> renumbered;
+  for (uint32_t& binding : *share.mutable_bindings()) {
+    const auto [found, is_new] = renumbered.try_emplace(binding, launch.bindings_size());
+    if (is_new) *launch.add_bindings() = plan_.bindings(static_cast<int>(binding));
+    binding = found->second;
+  }
+  return launch;
+}
+
+wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes) {
+  const v1::Plan& plan = job.record.plan();
+  wire::Routes routes;
+  routes.set_secret(job.header.secret());
+  const auto add = [&](uint32_t end, const std::string& host) {
+    (*routes.mutable_addresses())[end] = nodes.at(host).stored.description().address();
+  };
+  if (node == kTerminal) {
+    for (int index = 0; index < plan.nodes_size(); ++index) add(index, plan.nodes(index).host());
+    return routes;
+  }
+  for (const uint32_t index : tree_neighbours(node, plan.nodes_size())) {
+    add(index, plan.nodes(static_cast<int>(index)).host());
+  }
+  if (!job.record.spec().detached()) add(kTerminal, job.header.origin());
+  return routes;
+}
+
+wire::Order stop_order(const v1::JobEvent::Stopping& stopping) {
+  wire::Order order;
+  // SIGPIPE says why the job ends, and gives its exit code, but many programs ignore it.
+  order.mutable_stop()->set_signal(stopping.signal() == SIGPIPE ? SIGTERM : stopping.signal());
+  order.mutable_stop()->set_grace_ms(stopping.grace_ms());
+  order.mutable_stop()->set_discard_output(stopping.discard_output());
+  return order;
+}
+
+}  // namespace rankd

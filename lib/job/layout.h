@@ -1,0 +1,20 @@
+// The compact map from ranks to nodes that each shepherd gets.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "lib/base/ids.h"
+#include "rankd/wire/shepherd.pb.h"
+
+namespace rankd {
+
+wire::Layout make_layout(const v1::Plan& plan);
+
+// Each rank's node index.
+std::vector<uint32_t> nodes_of_ranks(const wire::Layout& layout);
+
+// Programs take consecutive ranks, in order.
+uint32_t app_of_rank(const google::protobuf::RepeatedField<uint32_t>& app_sizes, Rank rank);
+
+}  // namespace rankd

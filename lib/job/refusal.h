@@ -1,0 +1,21 @@
+// An Error on its way to a client.
+#pragma once
+
+#include "lib/base/result.h"
+#include "lib/base/text.h"
+#include "rankd/wire/client.pb.h"
+
+namespace rankd {
+
+inline wire::Reply make_refusal(const Error& error) {
+  wire::Reply reply;
+  reply.mutable_refusal()->set_kind(static_cast<uint32_t>(error.kind));
+  reply.mutable_refusal()->set_message(to_valid_utf8(error.message));
+  return reply;
+}
+
+inline Error error_of(const wire::Refusal& refusal) {
+  return {static_cast<ErrorKind>(refusal.kind()), refusal.message()};
+}
+
+}  // namespace rankd

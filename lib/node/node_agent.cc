@@ -1,0 +1,264 @@
+#include "lib/node/node_agent.h"
+
+#include <algorithm>
+
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+
+namespace rankd {
+namespace {
+
+constexpr int kPingsBeforeHello = 5;
+constexpr int64_t kProbeGap = 100 * kMillisecond;
+// What a shepherd gets beyond the grace period, to kill its ranks and say so.
+constexpr int64_t kShepherdGrace = 3 * kSecond;
+
+// These bound what a forged shepherd can make the controller store.
+constexpr size_t kLongestText = 4096;
+constexpr int64_t kShortestPhaseGap = 100 * kMillisecond;
+
+bool take_member(RankSet& set, uint32_t number) {
+  const Rank rank(number);
+  if (!set.contains(rank)) return false;
+  RankSet one;
+  one.insert(rank);
+  set -= one;
+  return true;
+}
+
+}  // namespace
+
+NodeAgent::Job& NodeAgent::add_job(const wire::Launch& launch) {
+  Job& job = jobs_[JobId(launch.job())];
+  job.name_space = launch.name_space();
+  for (const uint32_t rank : launch.share().ranks()) job.unended.insert(Rank(rank));
+  job.unstarted = job.unended;
+  // The controller had this granted, unless the daemon has restarted since.
+  if (description_.takes_claims() && unlaunched_.erase(JobId(launch.job())) == 0) {
+    machine_.claim(JobId(launch.job()), CpuSet::parse_or_empty(launch.share().held_cpus()),
+                   GpuSet::parse_or_empty(launch.share().held_gpus()));
+  }
+  return job;
+}
+
+void NodeAgent::adopt(const wire::Launch& launch) { add_job(launch); }
+
+void NodeAgent::link_opened() {
+  link_ = Link::kMeasuring;
+  offset_ = {};
+  pings_answered_ = 0;
+  give_up_ns_ = machine_.now_ns() + silence_limit_ns_ / 4;
+  ping();
+}
+
+void NodeAgent::link_closed() {
+  link_ = Link::kClosed;
+  next_ping_ns_ = give_up_ns_ = kNever;
+  foreign_claims_.clear();
+  for (const JobId job : std::exchange(unlaunched_, {})) machine_.release_claims(job);
+}
+
+void NodeAgent::ping() {
+  wire::FromNode message;
+  message.mutable_ping()->set_node_ns(machine_.now_ns());
+  next_ping_ns_ = message.ping().node_ns() + silence_limit_ns_ / 6;
+  machine_.send(std::move(message));
+}
+
+void NodeAgent::receive(wire::ToNode message) {
+  if (message.has_ping()) {
+    take_ping(message.ping());
+  } else if (message.has_welcome()) {
+    link_ = Link::kRegistered;
+    silence_limit_ns_ = message.welcome().silence_limit_ns();
+    next_ping_ns_ = machine_.now_ns() + silence_limit_ns_ / 6;
+    for (const auto& [id, job] : jobs_) send_report(id, job.history);
+  } else if (message.has_order()) {
+    take_order(std::move(*message.mutable_order()));
+  } else if (message.has_claim()) {
+    take_claim(message.claim());
+  } else if (const auto job = jobs_.find(JobId(message.forget()));
+             job != jobs_.end() && job->second.history.progress().done()) {
+    machine_.forget_job(job->first);
+    jobs_.erase(job);
+  }
+  // Half the limit leaves time to connect again before the controller gives the node up.
+  give_up_ns_ = machine_.now_ns() + silence_limit_ns_ / 2;
+}
+
+void NodeAgent::take_ping(const wire::Ping& ping) {
+  offset_.add_sample(ping.node_ns(), ping.controller_ns(), machine_.now_ns());
+  if (link_ != Link::kMeasuring) return;
+  if (++pings_answered_ < kPingsBeforeHello) {
+    this->ping();
+    return;
+  }
+  link_ = Link::kGreeting;
+  wire::FromNode message;
+  wire::Hello& hello = *message.mutable_hello();
+  hello.set_version(kProtocolVersion);
+  *hello.mutable_node() = description_;
+  for (const auto& [id, job] : jobs_) {
+    wire::Hello::Job& entry = *hello.add_jobs();
+    entry.set_job(id.value);
+    entry.set_name_space(job.name_space);
+  }
+  machine_.send(std::move(message));
+}
+
+void NodeAgent::take_order(wire::JobOrder message) {
+  const JobId id(message.job());
+  const wire::Order& order = message.order();
+  const auto found = jobs_.find(id);
+  if (order.has_launch()) {
+    if (found != jobs_.end()) return;
+    Job& job = add_job(order.launch());
+    const Result<> started =
+        machine_.start_job(std::move(*message.mutable_order()->mutable_launch()), message.routes());
+    if (started) return;
+    wire::Report failure;
+    failure.set_failure(to_valid_utf8(started.error().message));
+    publish(id, job, std::move(failure));
+    job_gone(id, "");
+    return;
+  }
+  if (found == jobs_.end() || found->second.history.progress().done()) return;
+  Job& job = found->second;
+  if (message.has_routes()) machine_.set_routes(id, message.routes());
+  if (order.has_stop()) {
+    const auto grace_ns = static_cast<int64_t>(order.stop().grace_ms()) * kMillisecond;
+    job.kill_ns = std::min(job.kill_ns, machine_.now_ns() + grace_ns + kShepherdGrace);
+    job.discard_output |= order.stop().discard_output();
+  }
+  if (message.has_order()) machine_.pass_order(id, order);
+}
+
+void NodeAgent::take_claim(const wire::Claim& claim) {
+  const JobId id(claim.job());
+  if (unlaunched_.erase(id) > 0) machine_.release_claims(id);
+  if (claim.cpus().empty() && claim.gpus().empty()) return;
+  wire::FromNode message;
+  wire::Claimed& answer = *message.mutable_claimed();
+  answer.set_job(claim.job());
+  answer.set_attempt(claim.attempt());
+  answer.set_granted(machine_.claim(id, CpuSet::parse_or_empty(claim.cpus()),
+                                    GpuSet::parse_or_empty(claim.gpus())));
+  if (answer.granted()) {
+    unlaunched_.insert(id);
+  } else {
+    report_foreign_claims();
+  }
+  machine_.send(std::move(message));
+}
+
+void NodeAgent::report_foreign_claims() {
+  next_probe_ns_ = kNever;
+  if (link_ < Link::kGreeting) return;
+  wire::FromNode message;
+  const wire::ForeignClaims& claims = *message.mutable_foreign_claims() = machine_.foreign_claims();
+  if (!claims.holdings().empty()) next_probe_ns_ = machine_.now_ns() + kProbeGap;
+  const std::string before = std::exchange(foreign_claims_, claims.SerializeAsString());
+  if (before != foreign_claims_) machine_.send(std::move(message));
+}
+
+wire::Report NodeAgent::sift(Job& job, wire::Report told) {
+  told.DiscardUnknownFields();
+  wire::Report news;
+  if (job.history.failure().empty()) {
+    news.set_failure(to_valid_utf8(told.failure().substr(0, kLongestText)));
+  }
+  v1::JobEvent::NodeProgress& theirs = *told.mutable_progress();
+  v1::JobEvent::NodeProgress progress;
+  for (v1::RankStart& start : *theirs.mutable_started()) {
+    if (start.ByteSizeLong() < 4 * kLongestText && take_member(job.unstarted, start.rank())) {
+      *progress.add_started() = std::move(start);
+    }
+  }
+  for (v1::RankEnd& end : *theirs.mutable_ended()) {
+    if (end.ByteSizeLong() < 4 * kLongestText && end.outcome() != v1::OUTCOME_NONE &&
+        take_member(job.unended, end.rank())) {
+      *progress.add_ended() = std::move(end);
+    }
+  }
+  progress.set_wireup_began(theirs.wireup_began() && !job.history.progress().wireup_began());
+  const auto is_short = [](const std::string& ranks) { return ranks.size() < 4 * kLongestText; };
+  if (theirs.phases_size() == v1::Phase_ARRAYSIZE &&
+      std::ranges::all_of(theirs.phases(), is_short)) {
+    // Those that come too fast, as in a replay, still replace the stored ones.
+    *job.history.mutable_progress()->mutable_phases() = theirs.phases();
+    if (const int64_t now_ns = machine_.now_ns(); now_ns >= job.next_phases_ns) {
+      job.next_phases_ns = now_ns + kShortestPhaseGap;
+      progress.mutable_phases()->Swap(theirs.mutable_phases());
+    }
+  }
+  if (progress.ByteSizeLong() > 0) *news.mutable_progress() = std::move(progress);
+  return news;
+}
+
+void NodeAgent::take_report(JobId id, wire::Report report) {
+  const auto found = jobs_.find(id);
+  if (found == jobs_.end() || found->second.history.progress().done()) return;
+  publish(id, found->second, sift(found->second, std::move(report)));
+}
+
+void NodeAgent::job_gone(JobId id, std::string loss) {
+  const auto found = jobs_.find(id);
+  if (found == jobs_.end()) return;
+  Job& job = found->second;
+  machine_.release_claims(id);
+  job.kill_ns = kNever;
+  wire::Report news;
+  news.mutable_progress()->set_done(true);
+  news.set_loss(job.killed ? "its shepherd hung and was killed" : std::move(loss));
+  publish(id, job, std::move(news));
+}
+
+void NodeAgent::publish(JobId id, Job& job, wire::Report news) {
+  if (!news.progress().phases().empty()) job.history.mutable_progress()->clear_phases();
+  job.history.MergeFrom(news);
+  send_report(id, std::move(news));
+}
+
+void NodeAgent::send_report(JobId id, wire::Report report) {
+  if (!registered() || report.ByteSizeLong() == 0) return;
+  const int64_t now_ns = machine_.now_ns();
+  const auto convert = [&](auto& entries) {
+    for (auto& entry : entries) {
+      const bool plausible = entry.time_ns() > 0 && entry.time_ns() < now_ns;
+      entry.set_time_ns(offset_.to_controller(plausible ? entry.time_ns() : now_ns));
+    }
+  };
+  convert(*report.mutable_progress()->mutable_started());
+  convert(*report.mutable_progress()->mutable_ended());
+  wire::FromNode message;
+  message.mutable_report()->set_job(id.value);
+  *message.mutable_report()->mutable_report() = std::move(report);
+  machine_.send(std::move(message));
+}
+
+void NodeAgent::tick() {
+  const int64_t now_ns = machine_.now_ns();
+  for (auto& [id, job] : jobs_) {
+    if (job.kill_ns > now_ns) continue;
+    job.kill_ns = kNever;
+    // With every rank accounted for, it only waits for a slow reader to take the last output.
+    if (job.unended.empty() && !job.discard_output) continue;
+    job.killed = true;
+    machine_.kill_shepherd(id);
+  }
+  if (next_probe_ns_ <= now_ns) report_foreign_claims();
+  if (give_up_ns_ <= now_ns) {
+    link_closed();
+    machine_.reset_link();
+  } else if (next_ping_ns_ <= now_ns) {
+    ping();
+  }
+}
+
+int64_t NodeAgent::next_deadline_ns() const {
+  int64_t deadline_ns = std::min({next_ping_ns_, give_up_ns_, next_probe_ns_});
+  for (const auto& [id, job] : jobs_) deadline_ns = std::min(deadline_ns, job.kill_ns);
+  return deadline_ns;
+}
+
+}  // namespace rankd

@@ -1,0 +1,110 @@
+// A node's side of the control protocol. It does no I/O: rankd and a standalone rankrun give it a
+// real Machine, and the simulations an imagined one.
+//
+// It keeps each job's reports until the controller says that they are stored, and sends them all
+// again on each new link. It does not trust a shepherd, whose user can forge its words: only the
+// Machine can say that a job's processes are gone.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "lib/base/time.h"
+#include "lib/node/clock_offset.h"
+#include "lib/sets/id_set.h"
+#include "rankd/wire/node.pb.h"
+
+namespace rankd {
+
+// No method may call back into the agent.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  // Monotonic.
+  virtual int64_t now_ns() = 0;
+  virtual void send(wire::FromNode message) = 0;
+  // Drops the link to the controller and makes another.
+  virtual void reset_link() = 0;
+
+  virtual Result<> start_job(wire::Launch launch, const wire::Routes& routes) = 0;
+  virtual void set_routes(JobId job, const wire::Routes& routes) = 0;
+  virtual void pass_order(JobId job, const wire::Order& order) = 0;
+  virtual void kill_shepherd(JobId job) = 0;
+  virtual void forget_job(JobId job) = 0;
+
+  // All or nothing.
+  virtual bool claim(JobId job, const CpuSet& cpus, const GpuSet& gpus) = 0;
+  virtual void release_claims(JobId job) = 0;
+  virtual wire::ForeignClaims foreign_claims() = 0;
+};
+
+class NodeAgent {
+ public:
+  NodeAgent(wire::NodeDescription description, Machine& machine)
+      : description_(std::move(description)), machine_(machine) {}
+
+  // A job that an earlier run of the daemon started. Call it before link_opened().
+  void adopt(const wire::Launch& launch);
+
+  void link_opened();
+  void link_closed();
+  // Takes pings, the welcome, orders, claims and `forget`.
+  void receive(wire::ToNode message);
+  bool registered() const { return link_ == Link::kRegistered; }
+
+  void take_report(JobId id, wire::Report report);
+  // No process of the job is left. `loss` says why, in case some rank has not been reported.
+  void job_gone(JobId id, std::string loss);
+  // Tells the controller what others have claimed, and keeps doing so until that is nothing.
+  void report_foreign_claims();
+
+  void tick();
+  int64_t next_deadline_ns() const;
+
+ private:
+  enum class Link { kClosed, kMeasuring, kGreeting, kRegistered };
+
+  struct Job {
+    std::string name_space;
+    RankSet unstarted;
+    RankSet unended;
+    // Everything so far.
+    wire::Report history;
+    int64_t next_phases_ns = 0;
+    bool discard_output = false;
+    // When a shepherd that has not obeyed an order to stop is killed.
+    int64_t kill_ns = kNever;
+    bool killed = false;
+  };
+
+  Job& add_job(const wire::Launch& launch);
+  void take_ping(const wire::Ping& ping);
+  void take_order(wire::JobOrder message);
+  void take_claim(const wire::Claim& claim);
+  wire::Report sift(Job& job, wire::Report told);
+  void publish(JobId id, Job& job, wire::Report news);
+  void send_report(JobId id, wire::Report report);
+  void ping();
+
+  wire::NodeDescription description_;
+  Machine& machine_;
+  std::map<JobId, Job> jobs_;
+  // Claimed for a launch that has not come.
+  std::set<JobId> unlaunched_;
+  std::string foreign_claims_;
+  int64_t next_probe_ns_ = kNever;
+
+  Link link_ = Link::kClosed;
+  ClockOffset offset_;
+  int pings_answered_ = 0;
+  int64_t silence_limit_ns_ = 30 * kSecond;
+  int64_t next_ping_ns_ = kNever;
+  int64_t give_up_ns_ = kNever;
+};
+
+}  // namespace rankd

@@ -1,0 +1,214 @@
+#include "lib/os/spawn.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <bit>
+#include <csignal>
+
+#include "lib/base/text.h"
+#include "lib/os/process.h"
+
+namespace rankd {
+namespace {
+
+// A CPU or NUMA mask as the kernel takes it. 8,192 is the most that Linux is built for.
+class Mask {
+ public:
+  static constexpr uint32_t kBits = 8192;
+
+  Mask() = default;
+  explicit Mask(const RangeSet& set) {
+    for (const IdRange& range : set.ranges()) {
+      for (uint32_t bit = range.first; bit <= range.last && bit < kBits; ++bit) {
+        words_[bit / kWordBits] |= 1UL << bit % kWordBits;
+      }
+    }
+  }
+
+  CpuSet cpus() const {
+    CpuSet cpus;
+    for (uint32_t word = 0; word < words_.size(); ++word) {
+      for (unsigned long rest = words_[word]; rest != 0; rest &= rest - 1) {
+        cpus.insert(OsCpu(word * kWordBits + std::countr_zero(rest)));
+      }
+    }
+    return cpus;
+  }
+
+  unsigned long* words() { return words_.data(); }
+  bool operator==(const Mask&) const = default;
+
+ private:
+  static constexpr uint32_t kWordBits = 8 * sizeof(unsigned long);
+  std::array<unsigned long, kBits / kWordBits> words_{};
+};
+
+enum class Step { kPrepare, kEnterDirectory, kBindCpus, kCheckCpus, kBindMemory, kExec };
+
+// The child runs in our memory while we are suspended. It may only make system calls, and it
+// leaves its answers here.
+struct Shared {
+  SpawnRequest& request;
+  std::vector<char*> argv = c_strings(request.argv);
+  std::vector<char*> environment = c_strings(request.environment);
+  Mask wanted_cpus{request.cpus};
+  Mask memory_nodes{request.memory_nodes};
+  pid_t parent = getpid();
+
+  Mask cpus;
+  Step step = Step::kPrepare;
+  int error_number = 0;
+};
+
+bool arrange_descriptors(std::vector<int>& fds) {
+  const int count = static_cast<int>(fds.size());
+  // Out of the way first, since one descriptor's source may be another's place.
+  for (int& fd : fds) {
+    if (fd >= 0 && fd < count && (fd = fcntl(fd, F_DUPFD, count)) < 0) return false;
+  }
+  for (int place = 0; place < count; ++place) {
+    if (fds[place] < 0) close(place);
+    if (fds[place] >= 0 && dup2(fds[place], place) < 0) return false;
+  }
+  // OpenPMIx opens descriptors without close-on-exec.
+  return close_range(count, ~0U, 0) == 0;
+}
+
+bool prepare(Shared& shared) {
+  SpawnRequest& request = shared.request;
+  for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+  if ((request.group == SpawnRequest::Group::kOwnSession ? setsid() : setpgid(0, 0)) < 0) {
+    return false;
+  }
+  if (request.dies_with_parent &&
+      (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != shared.parent)) {
+    return false;
+  }
+  if (!arrange_descriptors(request.fds)) return false;
+  if (request.umask) umask(*request.umask);
+  for (const auto& [resource, soft] : request.limits) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0) continue;
+    limit.rlim_cur = std::min(soft, limit.rlim_max);
+    if (setrlimit(resource, &limit) != 0) return false;
+  }
+
+  shared.step = Step::kEnterDirectory;
+  if (chdir(request.directory.c_str()) != 0) return false;
+  shared.step = Step::kBindCpus;
+  const bool binds = !request.cpus.empty();
+  if (binds && syscall(SYS_sched_setaffinity, 0, sizeof(Mask), shared.wanted_cpus.words()) != 0) {
+    return false;
+  }
+  if (syscall(SYS_sched_getaffinity, 0, sizeof(Mask), shared.cpus.words()) < 0) return false;
+  // The kernel silently drops CPUs that are offline or outside the cgroup.
+  shared.step = Step::kCheckCpus;
+  errno = EINVAL;
+  if (binds && shared.cpus != shared.wanted_cpus) return false;
+  shared.step = Step::kBindMemory;
+  return request.memory_policy == 0 || syscall(SYS_set_mempolicy, request.memory_policy,
+                                               shared.memory_nodes.words(), Mask::kBits) == 0;
+}
+
+int run_child(void* argument) {
+  Shared& shared = *static_cast<Shared*>(argument);
+  int error_number = ENOENT;
+  if (prepare(shared)) {
+    shared.step = Step::kExec;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    for (const std::string& path : shared.request.paths) {
+      execve(path.c_str(), shared.argv.data(), shared.environment.data());
+      const int failure = errno;
+      // A folder of PATH that we may not enter holds no program that we could have run.
+      const bool absent = failure == ENOENT || failure == ENOTDIR ||
+                          (shared.request.paths.size() > 1 && access(path.c_str(), F_OK) != 0);
+      if (absent) continue;
+      error_number = failure;
+      if (failure != EACCES) break;
+    }
+  } else {
+    error_number = errno;
+  }
+  shared.error_number = error_number;
+  return 127;
+}
+
+Failure explain(const Shared& shared) {
+  const SpawnRequest& request = shared.request;
+  const auto failure = [&](const std::string& what) {
+    return fail_as(ErrorKind::kSystem, "{}",
+                   system_failure(shared.error_number, what).error().message);
+  };
+  switch (shared.step) {
+    case Step::kPrepare:
+      return failure("cannot prepare a process");
+    case Step::kEnterDirectory:
+      return failure("cannot enter the directory " + request.directory);
+    case Step::kBindCpus:
+      return failure("the kernel refused to bind to CPUs " + request.cpus.to_string());
+    case Step::kCheckCpus:
+      return fail_as(ErrorKind::kSystem,
+                     "the kernel allows only CPUs {} of {}; the others are offline or outside the "
+                     "cgroup",
+                     shared.cpus.cpus().to_string(), request.cpus.to_string());
+    case Step::kBindMemory:
+      return failure("the kernel refused to bind memory to NUMA nodes " +
+                     request.memory_nodes.to_string());
+    case Step::kExec:
+      break;
+  }
+  return system_failure(shared.error_number, "cannot run " + request.argv.front());
+}
+
+}  // namespace
+
+Result<Child> spawn(SpawnRequest request) {
+  Shared shared{request};
+  alignas(64) std::array<char, 64 << 10> stack;
+  // No handler of ours may run in the child, which shares our memory.
+  sigset_t all;
+  sigset_t old;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &old);
+  int pidfd = -1;
+  const pid_t pid = clone(run_child, stack.data() + stack.size(),
+                          CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &shared, &pidfd);
+  if (pid < 0) shared.error_number = errno;
+  pthread_sigmask(SIG_SETMASK, &old, nullptr);
+
+  Child child{pid, Fd(pidfd), shared.cpus.cpus()};
+  if (shared.error_number == 0) return child;
+  if (pid > 0) waitpid(pid, nullptr, 0);
+  return explain(shared);
+}
+
+std::vector<std::string> program_paths(const std::string& program, std::string_view search_path) {
+  if (program.empty() || program.contains('/')) return {program};
+  std::vector<std::string> paths;
+  for (const std::string_view folder : split(search_path, ':')) {
+    if (!folder.empty()) paths.push_back(fmt::format("{}/{}", folder, program));
+  }
+  paths.push_back("./" + program);
+  return paths;
+}
+
+const std::vector<std::pair<std::string_view, int>>& inherited_limits() {
+  static const std::vector<std::pair<std::string_view, int>> limits{
+      {"as", RLIMIT_AS},         {"core", RLIMIT_CORE},   {"cpu", RLIMIT_CPU},
+      {"data", RLIMIT_DATA},     {"fsize", RLIMIT_FSIZE}, {"memlock", RLIMIT_MEMLOCK},
+      {"nofile", RLIMIT_NOFILE}, {"nproc", RLIMIT_NPROC}, {"rss", RLIMIT_RSS},
+      {"stack", RLIMIT_STACK},
+  };
+  return limits;
+}
+
+}  // namespace rankd

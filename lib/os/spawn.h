@@ -1,0 +1,61 @@
+// Starts a program without copying this process's memory, and shapes it before its first
+// instruction. libuv's spawn forks, and cannot bind.
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "lib/base/result.h"
+#include "lib/os/fd.h"
+#include "lib/sets/id_set.h"
+
+namespace rankd {
+
+struct SpawnRequest {
+  enum class Group { kOwnProcessGroup, kOwnSession };
+
+  // Tried in order, as a shell tries the folders of PATH.
+  std::vector<std::string> paths;
+  std::vector<std::string> argv;
+  std::vector<std::string> environment;
+  std::string directory = "/";
+  // The child's descriptor i is a copy of fds[i], or closed for -1. It has no others.
+  std::vector<int> fds;
+  Group group = Group::kOwnProcessGroup;
+  // The kernel kills the child when the calling thread ends.
+  bool dies_with_parent = false;
+
+  // Empty inherits the mask. The spawn fails unless the kernel gives exactly these.
+  CpuSet cpus;
+  // An MPOL_ mode. 0 inherits the policy.
+  int memory_policy = 0;
+  NumaSet memory_nodes;
+  std::optional<mode_t> umask;
+  // Soft limits by RLIMIT_ number, each lowered to the hard limit.
+  std::vector<std::pair<int, rlim_t>> limits;
+};
+
+struct Child {
+  pid_t pid = 0;
+  Fd pidfd;
+  // As the kernel reported it just before exec.
+  CpuSet cpus;
+};
+
+// Returns once the child has called exec. Fails with kNotFound only if no path exists. All signals
+// have their default action in the child, and none is blocked.
+Result<Child> spawn(SpawnRequest request);
+
+// Where to look for `program`: the folders of `search_path`, and then the working directory.
+std::vector<std::string> program_paths(const std::string& program, std::string_view search_path);
+
+// The limits that ranks inherit from rankrun, by the names in ResourceLimit.
+const std::vector<std::pair<std::string_view, int>>& inherited_limits();
+
+}  // namespace rankd

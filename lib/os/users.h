@@ -1,0 +1,16 @@
+// The system's user database. A look-up can take as long as a directory server does.
+#pragma once
+
+#include <string>
+
+#include "lib/os/process.h"
+
+namespace rankd {
+
+// The number itself, for a user without a name.
+std::string user_name(uid_t uid);
+
+// With the groups that a login would have.
+Result<Credentials> find_user(const std::string& name);
+
+}  // namespace rankd

@@ -1,0 +1,323 @@
+#include "lib/rpc/rpc.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <ctime>
+#include <deque>
+#include <thread>
+
+#include "lib/loop/frame.h"
+#include "lib/os/files.h"
+
+namespace rankd {
+namespace {
+
+constexpr int kKeepAliveMs = 10'000;
+// Waiting calls are cheap, and 10,000 nodes come back at once when the controller does.
+constexpr int kWaitingCalls = 32;
+
+// What to do on the loop when an operation completes.
+using Completion = std::move_only_function<void(bool ok)>;
+
+void* tag(Completion completion) { return new Completion(std::move(completion)); }
+
+grpc::StatusCode code_of(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::kInvalid:
+      return grpc::INVALID_ARGUMENT;
+    case ErrorKind::kNotFound:
+      return grpc::NOT_FOUND;
+    case ErrorKind::kBusy:
+      return grpc::RESOURCE_EXHAUSTED;
+    case ErrorKind::kDenied:
+      return grpc::PERMISSION_DENIED;
+    case ErrorKind::kConflict:
+      return grpc::FAILED_PRECONDITION;
+    case ErrorKind::kUnavailable:
+      return grpc::UNAVAILABLE;
+    case ErrorKind::kUnsupported:
+      return grpc::UNIMPLEMENTED;
+    case ErrorKind::kSystem:
+      break;
+  }
+  return grpc::INTERNAL;
+}
+
+// gRPC writes "ipv4:10.0.0.1:5000" or "ipv6:%5B::1%5D:5000".
+std::string host_of(std::string peer) {
+  peer = peer.substr(0, peer.rfind(':')).substr(peer.find(':') + 1);
+  return peer.starts_with("%5B") ? "[" + peer.substr(3, peer.size() - 6) + "]" : peer;
+}
+
+RpcPeer identify(const grpc::ServerContext& context) {
+  RpcPeer peer{.host = host_of(context.peer())};
+  for (const grpc::string_ref& uri : context.auth_context()->FindPropertyValues("peer_uri")) {
+    const std::string_view text(uri.data(), uri.size());
+    using enum CertificateRole;
+    for (const CertificateRole role : {kController, kNode, kLogin, kResourceManager}) {
+      const std::string prefix = fmt::format("rankd://{}/", role_word(role));
+      if (!text.starts_with(prefix)) continue;
+      peer.role = role;
+      peer.name = text.substr(prefix.size());
+    }
+  }
+  return peer;
+}
+
+}  // namespace
+
+// Each operation in flight holds a reference. gRPC allows one read and one write at a time.
+struct RpcStream::Call : std::enable_shared_from_this<Call> {
+  virtual ~Call() = default;
+  virtual void start_read(void* done) = 0;
+  virtual void start_write(const grpc::ByteBuffer& message, void* done) = 0;
+  virtual void cancel() = 0;
+  virtual void at_end_of_input() = 0;
+  virtual void at_empty_queue() {}
+
+  void read() {
+    start_read(tag([self = shared_from_this()](bool ok) { self->take_read(ok); }));
+  }
+
+  void take_read(bool ok) {
+    grpc::Slice whole;
+    if (!ok || !(incoming.TrySingleSlice(&whole).ok() || incoming.DumpToSingleSlice(&whole).ok())) {
+      at_end_of_input();
+      return;
+    }
+    incoming.Clear();
+    if (!silenced)
+      callbacks.on_message({reinterpret_cast<const char*>(whole.begin()), whole.size()});
+    read();
+  }
+
+  void write() {
+    if (std::exchange(writing, true)) return;
+    if (queue.empty()) {
+      writing = false;
+      at_empty_queue();
+      return;
+    }
+    auto* bytes = new std::string(std::move(queue.front()));
+    queue.pop_front();
+    const size_t size = bytes->size();
+    const grpc::Slice slice(
+        bytes->data(), size, [](void* owner) { delete static_cast<std::string*>(owner); }, bytes);
+    start_write(grpc::ByteBuffer(&slice, 1), tag([self = shared_from_this(), size](bool ok) {
+                  self->unsent_bytes -= size;
+                  // After a failure the call is over, and `writing` stays set.
+                  if (!ok) return;
+                  self->writing = false;
+                  self->write();
+                }));
+  }
+
+  void close(const std::string& why) {
+    writing = true;
+    if (!std::exchange(silenced, true) && callbacks.on_close) callbacks.on_close(why);
+  }
+
+  Callbacks callbacks;
+  bool silenced = false;
+  grpc::ByteBuffer incoming;
+  std::deque<std::string> queue;
+  size_t unsent_bytes = 0;
+  bool writing = false;
+  std::optional<grpc::Status> last_word;
+};
+
+namespace {
+
+struct ServerCall : RpcStream::Call {
+  void start_read(void* done) override { stream.Read(&incoming, done); }
+  void start_write(const grpc::ByteBuffer& message, void* done) override {
+    stream.Write(message, done);
+  }
+  void cancel() override { context.TryCancel(); }
+  // A unary caller closes its side and then waits.
+  void at_end_of_input() override {}
+  void at_empty_queue() override {
+    if (!last_word) return;
+    writing = true;
+    stream.Finish(*last_word, tag([self = shared_from_this()](bool /*ok*/) {}));
+  }
+
+  bool gone = false;
+  grpc::GenericServerContext context;
+  grpc::GenericServerAsyncReaderWriter stream{&context};
+};
+
+struct ClientCall : RpcStream::Call {
+  void start_read(void* done) override { stream->Read(&incoming, done); }
+  void start_write(const grpc::ByteBuffer& message, void* done) override {
+    stream->Write(message, done);
+  }
+  void cancel() override { context.TryCancel(); }
+  void at_end_of_input() override {
+    stream->Finish(&status, tag([this, self = shared_from_this()](bool /*ok*/) {
+      close(status.ok() ? "the call ended" : status.error_message());
+    }));
+  }
+
+  std::shared_ptr<grpc::Channel> channel;
+  grpc::ClientContext context;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
+  grpc::Status status;
+};
+
+class GrpcRpc : public Rpc {
+ public:
+  GrpcRpc(Loop& loop, grpc::SslCredentialsOptions pem)
+      : loop_(loop),
+        pem_(std::move(pem)),
+        client_credentials_(grpc::SslCredentials(pem_)),
+        queue_(builder_.AddCompletionQueue()) {}
+
+  Result<uint16_t> serve(const std::string& address, OnCall on_call) override {
+    grpc::SslServerCredentialsOptions tls(
+        GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+    tls.pem_root_certs = pem_.pem_root_certs;
+    tls.pem_key_cert_pairs.push_back({pem_.pem_private_key, pem_.pem_cert_chain});
+    int port = 0;
+    grpc::EnableDefaultHealthCheckService(true);
+    builder_.AddListeningPort(address, grpc::SslServerCredentials(tls), &port)
+        .RegisterAsyncGenericService(&service_)
+        .SetMaxReceiveMessageSize(kMaxFrameBytes)
+        // A second daemon on the port must fail, not take half of the calls.
+        .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
+        .AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000)
+        .AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000)
+        .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 6 * kKeepAliveMs)
+        .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0)
+        .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0)
+        .AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    server_ = builder_.BuildAndStart();
+    if (!server_ || port == 0) {
+      return fail_as(ErrorKind::kSystem,
+                     "cannot listen on {}: the port is taken, the address is not this machine's, "
+                     "or the key does not match the certificate",
+                     address);
+    }
+    on_call_ = std::move(on_call);
+    for (int count = 0; count < kWaitingCalls; ++count) await_call();
+    start_polling();
+    return port;
+  }
+
+  std::unique_ptr<RpcStream> call(const std::string& address, CertificateRole role,
+                                  const std::string& method) override {
+    grpc::ChannelArguments arguments;
+    arguments.SetSslTargetNameOverride(role == CertificateRole::kController ? "rankctld" : "rankd");
+    arguments.SetMaxReceiveMessageSize(kMaxFrameBytes);
+    // A shared connection would bring its back-off along.
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+    arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMs);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+
+    const auto call = std::make_shared<ClientCall>();
+    call->channel = grpc::CreateCustomChannel("dns:///" + address, client_credentials_, arguments);
+    call->stream =
+        grpc::GenericStub(call->channel).PrepareCall(&call->context, method, queue_.get());
+    call->writing = true;
+    call->stream->StartCall(tag([call](bool ok) {
+      if (!ok || call->silenced) return;
+      call->writing = false;
+      call->write();
+    }));
+    start_polling();
+    return std::make_unique<RpcStream>(call);
+  }
+
+ private:
+  void await_call() {
+    const auto call = std::make_shared<ServerCall>();
+    call->context.AsyncNotifyWhenDone(tag([call](bool /*ok*/) {
+      call->gone = true;
+      if (call->callbacks.on_close) call->close("the caller left");
+    }));
+    service_.RequestCall(&call->context, &call->stream, queue_.get(), queue_.get(),
+                         tag([this, call](bool ok) {
+                           if (!ok) return;
+                           await_call();
+                           on_call_(call->context.method(), identify(call->context),
+                                    std::make_unique<RpcStream>(call));
+                           // The end of a call can overtake its start.
+                           if (call->gone) call->close("the caller left");
+                         }));
+  }
+
+  void start_polling() {
+    if (std::exchange(polling_, true)) return;
+    std::thread([this] {
+      void* done = nullptr;
+      for (bool ok = false; queue_->Next(&done, &ok);) {
+        loop_.post([completion = std::unique_ptr<Completion>(static_cast<Completion*>(done)), ok] {
+          (*completion)(ok);
+        });
+      }
+    }).detach();
+  }
+
+  Loop& loop_;
+  grpc::SslCredentialsOptions pem_;
+  std::shared_ptr<grpc::ChannelCredentials> client_credentials_;
+  grpc::ServerBuilder builder_;
+  grpc::AsyncGenericService service_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::unique_ptr<grpc::Server> server_;
+  OnCall on_call_;
+  bool polling_ = false;
+};
+
+}  // namespace
+
+RpcStream::~RpcStream() {
+  call_->silenced = true;
+  if (!call_->last_word) call_->cancel();
+}
+
+void RpcStream::listen(Callbacks callbacks) {
+  call_->callbacks = std::move(callbacks);
+  call_->read();
+}
+
+void RpcStream::send_bytes(std::string message) {
+  if (call_->silenced) return;
+  call_->unsent_bytes += message.size();
+  call_->queue.push_back(std::move(message));
+  call_->write();
+}
+
+size_t RpcStream::unsent_bytes() const { return call_->unsent_bytes; }
+
+void RpcStream::finish(const Result<>& status) {
+  if (std::exchange(call_->silenced, true)) return;
+  call_->last_word = status ? grpc::Status::OK
+                            : grpc::Status(code_of(status.error().kind), status.error().message);
+  call_->write();
+}
+
+Result<std::unique_ptr<Rpc>> Rpc::create(Loop& loop, const TlsFiles& tls) {
+  // The system's resolver knows every source of host names, and gRPC's own does not.
+  setenv("GRPC_DNS_RESOLVER", "native", 0);
+  grpc::SslCredentialsOptions pem;
+  pem.pem_root_certs = RANKD_TRY(read_file(tls.authority));
+  pem.pem_private_key = RANKD_TRY(read_file(tls.key));
+  pem.pem_cert_chain = RANKD_TRY(read_file(tls.certificate));
+  RANKD_TRY(within(tls.authority, read_expiry(pem.pem_root_certs)));
+  if (RANKD_TRY(within(tls.certificate, read_expiry(pem.pem_cert_chain))) < std::time(nullptr)) {
+    return fail("{} has expired; renew it with `rankctl certs`", tls.certificate);
+  }
+  return std::make_unique<GrpcRpc>(loop, std::move(pem));
+}
+
+}  // namespace rankd

@@ -1,0 +1,75 @@
+// gRPC over mutual TLS, as streams of serialized messages on the process's loop. Every kind of call
+// is a stream on the wire, so this serves unary methods too, and no other file of a daemon needs
+// gRPC's headers. One thread polls gRPC, and only posts to the loop.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "lib/certs/certificate.h"
+#include "lib/config/config.h"
+#include "lib/loop/loop.h"
+
+namespace rankd {
+
+inline constexpr const char* kControlMethod = "/rankd.wire.Control/Connect";
+inline constexpr const char* kPeerMethod = "/rankd.wire.Peer/Send";
+
+// Who is calling, by the certificate that the authority signed.
+struct RpcPeer {
+  // Nothing if the certificate has no rankd:// name.
+  std::optional<CertificateRole> role;
+  std::string name;
+  // Its IP address, in brackets for IPv6.
+  std::string host;
+};
+
+// One call. Destroying it cancels the call, unless it has finished, and is safe in a callback.
+class RpcStream {
+ public:
+  struct Callbacks {
+    std::function<void(std::string_view message)> on_message;
+    // The call is over, for the reason given.
+    std::function<void(const std::string& why)> on_close;
+  };
+
+  struct Call;
+
+  explicit RpcStream(std::shared_ptr<Call> call) : call_(std::move(call)) {}
+  RpcStream(const RpcStream&) = delete;
+  ~RpcStream();
+
+  // Nothing is read before this.
+  void listen(Callbacks callbacks);
+  void send(const auto& message) { send_bytes(message.SerializeAsString()); }
+  void send_bytes(std::string message);
+  size_t unsent_bytes() const;
+  // A server's last word, after what it has sent. No callback follows.
+  void finish(const Result<>& status);
+
+ private:
+  std::shared_ptr<Call> call_;
+};
+
+// It must last until the process exits, which must skip destructors (std::quick_exit): a daemon has
+// nothing to gain from shutting gRPC down, and its peers already survive its crash.
+class Rpc {
+ public:
+  using OnCall =
+      std::function<void(const std::string& method, const RpcPeer&, std::unique_ptr<RpcStream>)>;
+
+  static Result<std::unique_ptr<Rpc>> create(Loop& loop, const TlsFiles& tls);
+  virtual ~Rpc() = default;
+
+  // Serves the standard health service too. Returns the port.
+  virtual Result<uint16_t> serve(const std::string& address, OnCall on_call) = 0;
+  // Makes one attempt, on a connection of its own. The server must have a certificate of `role`.
+  virtual std::unique_ptr<RpcStream> call(const std::string& address, CertificateRole role,
+                                          const std::string& method) = 0;
+};
+
+}  // namespace rankd

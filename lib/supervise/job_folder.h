@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/os/fd.h"
+#include "lib/os/process.h"
+#include "rankd/wire/node.pb.h"
+
+namespace rankd {
+
+// The format of the files `launch` and `journal`.
+inline constexpr uint32_t kJobFolderFormat = 1;
+
+// What a node keeps on disk of one shepherd, and all that rankd needs to find it again:
+//
+//   launch    a JobFile, once it has a job
+//   journal   its reports
+//   spool     a detached job's output
+//   socket    where it listens
+//   tmp/      its PMIx server's files
+//
+// Only tmp/ is the user's, and the daemon never looks inside it. Nothing is synced: a crash of the
+// machine ends the ranks too.
+class JobFolder {
+ public:
+  struct Files {
+    Fd listener;
+    Fd journal;
+    Fd spool;
+  };
+
+  explicit JobFolder(std::string path) : path_(std::move(path)) {}
+
+  // Makes the folder, which must not exist.
+  Result<Files> create(const Credentials& user) const;
+  // Leaves the folder if the user's part is not empty, unless that user is us.
+  void remove() const;
+
+  const std::string& path() const { return path_; }
+  std::string socket_path() const { return path_ + "/socket"; }
+  std::string spool_path() const { return path_ + "/spool"; }
+
+  Result<> write_job(wire::JobFile job) const;
+  // kNotFound if it never had one.
+  Result<wire::JobFile> read_job() const;
+  // Up to the first damaged or unfinished entry.
+  std::vector<wire::Report> read_journal() const;
+
+ private:
+  std::string path_;
+};
+
+}  // namespace rankd

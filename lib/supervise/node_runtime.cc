@@ -1,0 +1,208 @@
+#include "lib/supervise/node_runtime.h"
+
+#include <unistd.h>
+
+#include <set>
+
+#include "lib/os/clock.h"
+#include "lib/os/files.h"
+#include "lib/supervise/job_cgroup.h"
+
+namespace rankd {
+namespace {
+
+using std::chrono::milliseconds;
+
+// A new spare would take CPU time from a job that is starting, so it waits this long, or until the
+// job is over.
+constexpr milliseconds kSpareDelay(500);
+
+std::string choose_scratch() {
+  const bool has_memory = access("/dev/shm", W_OK) == 0;
+  return fmt::format("{}/rankd-{}", has_memory ? "/dev/shm" : "/tmp", random_hex(8));
+}
+
+}  // namespace
+
+bool is_same_secret(std::string_view left, std::string_view right) {
+  if (left.size() != right.size()) return false;
+  unsigned difference = 0;
+  for (size_t at = 0; at < left.size(); ++at) difference |= left[at] ^ right[at];
+  return difference == 0;
+}
+
+NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Settings settings,
+                         Callbacks callbacks, std::unique_ptr<ShepherdProcess> spare)
+    : loop_(loop),
+      settings_(std::move(settings)),
+      callbacks_(std::move(callbacks)),
+      cpus_(CpuSet::parse_or_empty(description.cpus())),
+      gpus_(GpuSet::parse_or_empty(description.gpus())),
+      claims_(loop),
+      agent_(std::move(description), *this),
+      deadline_(loop,
+                [this] {
+                  agent_.tick();
+                  schedule();
+                }),
+      spare_timer_(loop, [this] { start_spare(); }) {
+  if (spare) keep_as_spare(std::move(spare));
+}
+
+NodeRuntime::~NodeRuntime() {
+  if (spare_) spare_->discard();
+}
+
+std::vector<std::string> NodeRuntime::recover() {
+  const ShepherdProcess::Options& options = settings_.shepherds;
+  std::vector<std::string> problems;
+  std::set<std::string> kept;
+  for (const std::string& name : list_directory(options.folder_root)) {
+    auto shepherd = ShepherdProcess::adopt(loop_, JobFolder(options.folder_root + "/" + name));
+    if (shepherd && !*shepherd) continue;
+    kept.insert(name);
+    if (!shepherd) {
+      problems.push_back(shepherd.error().message);
+      continue;
+    }
+    agent_.adopt((*shepherd)->job().launch());
+    add(*std::move(shepherd));
+  }
+  if (!options.cgroup_root.empty()) {
+    for (const std::string& name : list_directory(options.cgroup_root)) {
+      if (!name.starts_with("rankd-") || kept.contains(name)) continue;
+      remove_cgroup(options.cgroup_root + "/" + name);
+    }
+  }
+  if (settings_.personal && !cpus_.empty()) spare_user_ = Credentials::of_this_process();
+  start_spare();
+  return problems;
+}
+
+void NodeRuntime::link_opened() {
+  agent_.link_opened();
+  schedule();
+}
+
+void NodeRuntime::link_closed() { agent_.link_closed(); }
+
+void NodeRuntime::receive(wire::ToNode message) {
+  agent_.receive(std::move(message));
+  schedule();
+}
+
+void NodeRuntime::report_foreign_claims() {
+  agent_.report_foreign_claims();
+  schedule();
+}
+
+void NodeRuntime::schedule() {
+  const int64_t deadline_ns = agent_.next_deadline_ns();
+  if (deadline_ns == kNever) return;
+  deadline_.start(milliseconds((deadline_ns - now_ns()) / kMillisecond + 1));
+}
+
+int64_t NodeRuntime::now_ns() { return monotonic_ns(); }
+
+void NodeRuntime::keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd) {
+  spare_ = std::move(shepherd);
+  spare_->listen({.on_gone = [this](const std::string& /*how*/) {
+    spare_->folder().remove();
+    spare_.reset();
+  }});
+}
+
+void NodeRuntime::start_spare() {
+  if (spare_ || !spare_user_) return;
+  // A failure will come up again at the next launch, where there is someone to tell.
+  auto shepherd = ShepherdProcess::start(loop_, settings_.shepherds, *spare_user_);
+  if (shepherd) keep_as_spare(*std::move(shepherd));
+}
+
+Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes) {
+  Credentials user = credentials_of(launch.owner());
+  if (settings_.personal || geteuid() != 0) {
+    if (user.uid != geteuid()) {
+      return fail_as(ErrorKind::kDenied, "this rankd runs jobs only as uid {}", geteuid());
+    }
+    user = Credentials::of_this_process();
+  }
+  std::unique_ptr<ShepherdProcess> shepherd = std::move(spare_);
+  if (shepherd && (shepherd->user() != user || !shepherd->is_running())) {
+    std::exchange(shepherd, nullptr)->discard();
+  }
+  if (!shepherd) shepherd = RANKD_TRY(ShepherdProcess::start(loop_, settings_.shepherds, user));
+  if (!settings_.shepherds.standalone) {
+    spare_user_ = user;
+    spare_timer_.start_unless_running(kSpareDelay);
+  }
+
+  launch.set_scratch(choose_scratch());
+  launch.set_pretend(settings_.pretend);
+  launch.set_loopback(settings_.loopback);
+  launch.set_spool_limit_bytes(settings_.spool_limit_bytes);
+  Result<> launched;
+  if (launch.spec().detached()) {
+    const std::string kept = settings_.spool_folder + "/" + launch.name_space();
+    unlink(kept.c_str());
+    if (link(shepherd->folder().spool_path().c_str(), kept.c_str()) != 0) {
+      launched = fail_errno("cannot make a spool in {}", settings_.spool_folder);
+    }
+  }
+  if (launched) launched = shepherd->launch(std::move(launch), routes);
+  if (launched) {
+    add(std::move(shepherd));
+  } else {
+    shepherd->discard();
+  }
+  return launched;
+}
+
+void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
+  const wire::JobFile& file = shepherd->job();
+  const JobId job(file.launch().job());
+  shepherd->listen({
+      .on_report = [this, job](wire::Report report) { agent_.take_report(job, std::move(report)); },
+      .on_packet =
+          [this, job, &file](wire::Packet packet) {
+            packet.set_from(file.launch().node());
+            callbacks_.route(job, file.routes(), std::move(packet));
+          },
+      .on_gone = [this, job](std::string how) { agent_.job_gone(job, std::move(how)); },
+  });
+  shepherds_[job] = std::move(shepherd);
+}
+
+void NodeRuntime::deliver(JobId job, std::string_view secret, wire::Packet packet) {
+  const auto found = shepherds_.find(job);
+  if (found == shepherds_.end()) return;
+  ShepherdProcess& shepherd = *found->second;
+  if (!is_same_secret(shepherd.job().routes().secret(), secret)) return;
+  wire::ToShepherd message;
+  *message.mutable_packet() = std::move(packet);
+  shepherd.send(message);
+}
+
+void NodeRuntime::set_routes(JobId job, const wire::Routes& routes) {
+  shepherds_.at(job)->set_routes(routes);
+}
+
+void NodeRuntime::pass_order(JobId job, const wire::Order& order) {
+  wire::ToShepherd message;
+  *message.mutable_order() = order;
+  shepherds_.at(job)->send(message);
+}
+
+void NodeRuntime::kill_shepherd(JobId job) { shepherds_.at(job)->kill(); }
+
+void NodeRuntime::forget_job(JobId job) {
+  if (const auto entry = shepherds_.extract(job)) entry.mapped()->folder().remove();
+  // After the job's result has reached its user.
+  if (spare_user_) spare_timer_.start(milliseconds(1));
+}
+
+bool NodeRuntime::claim(JobId job, const CpuSet& cpus, const GpuSet& gpus) {
+  return claims_.claim(job, cpus, gpus);
+}
+
+}  // namespace rankd

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lib/node/node_agent.h"
+#include "lib/supervise/host_claims.h"
+#include "lib/supervise/shepherd_process.h"
+
+namespace rankd {
+
+// A NodeAgent on this machine, with its real shepherds and claims. rankd connects it to the
+// network, and a standalone rankrun to a controller in the same process. Only its loop may call it.
+class NodeRuntime : private Machine {
+ public:
+  struct Settings {
+    ShepherdProcess::Options shepherds;
+    // Jobs run as the daemon's own user, and no other.
+    bool personal = true;
+    bool pretend = false;
+    bool loopback = false;
+    // Where detached jobs' output is kept after their folders are gone.
+    std::string spool_folder;
+    uint64_t spool_limit_bytes = 0;
+  };
+
+  // None may call back into the runtime.
+  struct Callbacks {
+    std::function<void(wire::FromNode)> send;
+    std::function<void()> reset_link;
+    // A shepherd has sent a packet.
+    std::function<void(JobId, const wire::Routes&, wire::Packet)> route;
+  };
+
+  // `spare` is a shepherd that was started early, or null.
+  NodeRuntime(Loop& loop, wire::NodeDescription description, Settings settings, Callbacks callbacks,
+              std::unique_ptr<ShepherdProcess> spare = nullptr);
+  NodeRuntime(const NodeRuntime&) = delete;
+  ~NodeRuntime() override;
+
+  // Takes over the jobs of an earlier daemon, and starts a spare shepherd. Returns a line for each
+  // folder that could not be read.
+  std::vector<std::string> recover();
+
+  void link_opened();
+  void link_closed();
+  void receive(wire::ToNode message);
+  void report_foreign_claims();
+
+  // Drops the packet unless the job is here and the secret is its own.
+  void deliver(JobId job, std::string_view secret, wire::Packet packet);
+
+ private:
+  int64_t now_ns() override;
+  void send(wire::FromNode message) override { callbacks_.send(std::move(message)); }
+  void reset_link() override { callbacks_.reset_link(); }
+  Result<> start_job(wire::Launch launch, const wire::Routes& routes) override;
+  void set_routes(JobId job, const wire::Routes& routes) override;
+  void pass_order(JobId job, const wire::Order& order) override;
+  void kill_shepherd(JobId job) override;
+  void forget_job(JobId job) override;
+  bool claim(JobId job, const CpuSet& cpus, const GpuSet& gpus) override;
+  void release_claims(JobId job) override { claims_.release(job); }
+  wire::ForeignClaims foreign_claims() override { return claims_.probe(cpus_, gpus_); }
+
+  void add(std::unique_ptr<ShepherdProcess> shepherd);
+  void keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd);
+  void start_spare();
+  void schedule();
+
+  Loop& loop_;
+  Settings settings_;
+  Callbacks callbacks_;
+  CpuSet cpus_;
+  GpuSet gpus_;
+  HostClaims claims_;
+  NodeAgent agent_;
+  Timer deadline_;
+  std::map<JobId, std::unique_ptr<ShepherdProcess>> shepherds_;
+  // Its user is the last job's, as the best guess at the next.
+  std::unique_ptr<ShepherdProcess> spare_;
+  std::optional<Credentials> spare_user_;
+  Timer spare_timer_;
+};
+
+// Whether two secrets are equal, in a time that does not tell where they differ.
+bool is_same_secret(std::string_view left, std::string_view right);
+
+}  // namespace rankd

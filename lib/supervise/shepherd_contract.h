@@ -1,0 +1,29 @@
+// How rankd-shepherd is started.
+//
+//   rankd-shepherd serve|serve-standalone FOLDER --host NAME [--user UID:GID:GROUPS] [--cgroup
+//   PATH] rankd-shepherd clean FOLDER [--user UID:GID:GROUPS]
+//
+// It joins the cgroup and becomes the user before it does anything else. `clean` removes what a
+// shepherd that was killed has left, so that no user's path is ever touched as root.
+#pragma once
+
+namespace rankd {
+
+inline constexpr const char* kShepherdProgram = "rankd-shepherd";
+
+// A listening socket. It serves one connection at a time, and the first is already waiting.
+inline constexpr int kShepherdListenerFd = 3;
+// Where it appends each Report, as a frame, before sending it. The first, an empty one, comes
+// before any rank is started.
+inline constexpr int kShepherdJournalFd = 4;
+// Where it appends a detached job's output, as frames of OutputBatch.
+inline constexpr int kShepherdSpoolFd = 5;
+
+// The part of FOLDER that belongs to the job's user.
+inline constexpr const char* kUserSubfolder = "/tmp";
+
+// For `clean`. They are secrets, so they are not arguments.
+inline constexpr const char* kCleanNamespaceVariable = "RANKD_CLEAN_NAMESPACE";
+inline constexpr const char* kCleanScratchVariable = "RANKD_CLEAN_SCRATCH";
+
+}  // namespace rankd

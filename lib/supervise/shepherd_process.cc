@@ -1,0 +1,256 @@
+#include "lib/supervise/shepherd_process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "lib/os/environment.h"
+#include "lib/os/files.h"
+#include "lib/os/signals.h"
+#include "lib/os/spawn.h"
+#include "lib/os/unix_socket.h"
+#include "lib/supervise/job_cgroup.h"
+#include "lib/supervise/shepherd_contract.h"
+
+namespace rankd {
+namespace {
+
+constexpr size_t kLongestFrame = 8 << 20;
+// Channels send again what is dropped, so a shepherd that does not read costs no more than this.
+constexpr size_t kMostUnsentBytes = 32 << 20;
+
+Environment shepherd_environment() {
+  Environment environment = Environment::of_this_process();
+  // Under another launcher, these would make its PMIx server a client of that one.
+  environment.erase_if([](std::string_view name) {
+    return (name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_")) || name == "NOTIFY_SOCKET";
+  });
+  return environment;
+}
+
+Result<Child> start_program(std::vector<std::string> argv, const Environment& environment,
+                            std::initializer_list<int> extra_fds) {
+  const Fd null = RANKD_TRY(open_file("/dev/null", O_RDWR));
+  // A job's user must not hold the daemon's log.
+  const int errors = std::ranges::count(argv, "--user") > 0 ? null.get() : STDERR_FILENO;
+  SpawnRequest request{.paths = {argv.front()},
+                       .argv = std::move(argv),
+                       .environment = environment.entries(),
+                       .fds = {null.get(), null.get(), errors},
+                       .group = SpawnRequest::Group::kOwnSession};
+  request.fds.insert(request.fds.end(), extra_fds);
+  return spawn(std::move(request));
+}
+
+// Says nothing if the process is not our child.
+std::string reap(const Fd& pidfd) {
+  siginfo_t info{};
+  if (waitid(P_PIDFD, pidfd.get(), &info, WEXITED) != 0) return "is gone";
+  return info.si_code == CLD_EXITED ? fmt::format("exited with code {}", info.si_status)
+                                    : "was killed by " + signal_name(info.si_status);
+}
+
+bool wait_for_exit(const Fd& pidfd, int milliseconds) {
+  pollfd ended{.fd = pidfd.get(), .events = POLLIN};
+  return poll(&ended, 1, milliseconds) > 0;
+}
+
+// Empty if the process is gone, or its pid has passed to another.
+Fd find_process(const wire::JobFile& job) {
+  if (job.boot_id() != boot_id()) return {};
+  Fd pidfd = open_pidfd(job.pid()).value_or(Fd());
+  const std::optional<ProcessState> state = read_process_state(job.pid());
+  return state && state->start_ticks == job.start_ticks() ? std::move(pidfd) : Fd();
+}
+
+}  // namespace
+
+ShepherdProcess::ShepherdProcess(Loop& loop, JobFolder folder, Credentials user)
+    : loop_(loop),
+      folder_(std::move(folder)),
+      user_(std::move(user)),
+      exit_found_(loop, [this] { take_exit(); }),
+      cgroup_poll_(loop, [this] { empty_cgroup(); }) {}
+
+std::vector<std::string> ShepherdProcess::command(const char* mode) const {
+  std::vector<std::string> argv{sibling_program(kShepherdProgram), mode, folder_.path()};
+  if (geteuid() == 0 && user_ != Credentials::of_this_process()) {
+    std::string user = fmt::format("{}:{}:", user_.uid, user_.gid);
+    for (const gid_t group : user_.groups) user += fmt::format("{},", group);
+    argv.insert(argv.end(), {"--user", user});
+  }
+  return argv;
+}
+
+Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, const Options& options,
+                                                                const Credentials& user) {
+  const std::string name = "/rankd-" + random_hex(8);
+  std::unique_ptr<ShepherdProcess> self(
+      new ShepherdProcess(loop, JobFolder(options.folder_root + name), user));
+  const auto bring_up = [&]() -> Result<> {
+    const JobFolder::Files files = RANKD_TRY(self->folder_.create(user));
+    std::vector<std::string> argv =
+        self->command(options.standalone ? "serve-standalone" : "serve");
+    argv.insert(argv.end(), {"--host", options.host});
+    if (!options.cgroup_root.empty()) {
+      const std::string cgroup = options.cgroup_root + name;
+      if (mkdir(cgroup.c_str(), 0755) != 0) return fail_errno("cannot make the cgroup {}", cgroup);
+      self->job_.set_cgroup(cgroup);
+      argv.insert(argv.end(), {"--cgroup", cgroup});
+    }
+    // Connecting first means that it notices if we die at any moment.
+    self->connect(RANKD_TRY(connect_unix(self->folder_.socket_path())));
+    Child child =
+        RANKD_TRY(start_program(std::move(argv), shepherd_environment(),
+                                {files.listener.get(), files.journal.get(), files.spool.get()}));
+    self->job_.set_pid(child.pid);
+    self->job_.set_boot_id(boot_id());
+    self->job_.set_start_ticks(read_process_state(child.pid).value_or(ProcessState()).start_ticks);
+    self->process_.emplace(loop, std::move(child.pidfd), [raw = self.get()] { raw->take_exit(); });
+    return {};
+  };
+  if (const Result<> started = bring_up(); !started) {
+    self->discard();
+    return Failure(started.error());
+  }
+  return self;
+}
+
+Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::adopt(Loop& loop,
+                                                                const JobFolder& folder) {
+  Result<wire::JobFile> job = folder.read_job();
+  if (!job && job.error().kind != ErrorKind::kNotFound) return Failure(job.error());
+  Fd pidfd = job ? find_process(*job) : Fd();
+  // Its launch was cut short. It either has all of it and begins, or sees the close and exits.
+  for (int round = 0; pidfd && folder.read_journal().empty() && !wait_for_exit(pidfd, 5); ++round) {
+    if (round == 1000) signal_pidfd(pidfd, SIGKILL);
+  }
+  if (!job || (job->boot_id() == boot_id() && folder.read_journal().empty())) {
+    folder.remove();
+    return nullptr;
+  }
+
+  std::unique_ptr<ShepherdProcess> self(
+      new ShepherdProcess(loop, folder, credentials_of(job->launch().owner())));
+  self->job_ = *std::move(job);
+  if (!pidfd) {
+    self->exit_found_.start({});
+    return self;
+  }
+  self->process_.emplace(loop, std::move(pidfd), [raw = self.get()] { raw->take_exit(); });
+  if (Result<Fd> socket = connect_unix(folder.socket_path())) self->connect(*std::move(socket));
+  return self;
+}
+
+void ShepherdProcess::connect(Fd socket) {
+  connection_.emplace(loop_, std::move(socket),
+                      Connection::Callbacks{[this](std::string_view frame) { take_frame(frame); },
+                                            [this] { connection_.reset(); }},
+                      kLongestFrame);
+}
+
+void ShepherdProcess::take_frame(std::string_view frame) {
+  wire::FromShepherd message;
+  if (!job_.has_launch() || !decode_message(message, frame)) return;
+  if (message.has_report()) callbacks_.on_report(std::move(*message.mutable_report()));
+  if (message.has_packet()) callbacks_.on_packet(std::move(*message.mutable_packet()));
+}
+
+Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes) {
+  RANKD_TRY(limit_cgroup(job_.cgroup(), launch));
+  wire::JobFile job = job_;
+  // What a later daemon needs, which leaves the user's environment off the disk.
+  wire::Launch& kept = *job.mutable_launch();
+  kept.set_job(launch.job());
+  kept.set_name_space(launch.name_space());
+  *kept.mutable_owner() = launch.owner();
+  kept.set_node(launch.node());
+  *kept.mutable_share() = launch.share();
+  kept.set_scratch(launch.scratch());
+  *job.mutable_routes() = routes;
+  RANKD_TRY(folder_.write_job(job));
+  job_ = std::move(job);
+
+  wire::ToShepherd message;
+  *message.mutable_order()->mutable_launch() = std::move(launch);
+  send(message);
+  return {};
+}
+
+// They need not be stored: the controller sends them again to a daemon that has restarted.
+void ShepherdProcess::set_routes(const wire::Routes& routes) { *job_.mutable_routes() = routes; }
+
+void ShepherdProcess::send(const wire::ToShepherd& message) {
+  if (!connection_ || (message.has_packet() && connection_->unsent_bytes() > kMostUnsentBytes)) {
+    return;
+  }
+  connection_->send(message);
+}
+
+void ShepherdProcess::kill() {
+  if (process_ && !exited_) signal_pidfd(process_->fd(), SIGKILL);
+}
+
+void ShepherdProcess::discard() {
+  // Closing the connection lets it remove its own files.
+  connection_.reset();
+  if (process_) {
+    if (user_.uid == geteuid() || !wait_for_exit(process_->fd(), 1000)) kill();
+    reap(process_->fd());
+    process_.reset();
+  }
+  remove_cgroup(job_.cgroup());
+  folder_.remove();
+}
+
+void ShepherdProcess::take_exit() {
+  exited_ = true;
+  how_ = "its shepherd " + (process_ ? reap(process_->fd()) : "is gone");
+  if (job_.boot_id() != boot_id()) how_ = "its node rebooted";
+  if (count_oom_kills(job_.cgroup()) > 0) how_ += " when the job ran out of memory";
+  process_.reset();
+  connection_.reset();
+  bool cleaned = false;
+  if (job_.has_launch()) {
+    for (wire::Report& report : folder_.read_journal()) {
+      cleaned |= report.cleaned();
+      callbacks_.on_report(std::move(report));
+    }
+  }
+  if (cleaned) {
+    empty_cgroup();
+  } else {
+    remove_cgroup(job_.cgroup());
+    start_cleaner();
+  }
+}
+
+void ShepherdProcess::start_cleaner() {
+  Environment environment = shepherd_environment();
+  environment.set(kCleanNamespaceVariable, job_.launch().name_space());
+  environment.set(kCleanScratchVariable, job_.launch().scratch());
+  Result<Child> cleaner = start_program(command("clean"), environment, {});
+  if (!cleaner) {
+    empty_cgroup();
+    return;
+  }
+  process_.emplace(loop_, std::move(cleaner->pidfd), [this] {
+    reap(process_->fd());
+    process_.reset();
+    empty_cgroup();
+  });
+}
+
+void ShepherdProcess::empty_cgroup() {
+  if (remove_cgroup(job_.cgroup())) {
+    std::exchange(callbacks_, {}).on_gone(how_);
+  } else {
+    cgroup_poll_.start(std::chrono::milliseconds(10));
+  }
+}
+
+}  // namespace rankd

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lib/job/user.h"
+#include "lib/loop/connection.h"
+#include "lib/supervise/job_folder.h"
+
+namespace rankd {
+
+// One shepherd as its daemon sees it: the process, the connection to it, its folder and its cgroup.
+// It is started before it has a job, so that one can be kept ready.
+class ShepherdProcess {
+ public:
+  struct Options {
+    std::string host;
+    // Where its folder and its cgroup go. The second may be empty.
+    std::string folder_root;
+    std::string cgroup_root;
+    // Nobody will come back for it, so it kills its job when its connection closes.
+    bool standalone = false;
+  };
+
+  struct Callbacks {
+    std::function<void(wire::Report)> on_report;
+    std::function<void(wire::Packet)> on_packet;
+    // It and every process of its job are gone, and its journal has been reported. The text says
+    // how it ended. This callback may destroy the object.
+    std::function<void(std::string how)> on_gone;
+  };
+
+  static Result<std::unique_ptr<ShepherdProcess>> start(Loop& loop, const Options& options,
+                                                        const Credentials& user);
+  // Finds the shepherd of an earlier daemon, alive or not. Returns null, and removes the folder, if
+  // it never began a job.
+  static Result<std::unique_ptr<ShepherdProcess>> adopt(Loop& loop, const JobFolder& folder);
+
+  ShepherdProcess(const ShepherdProcess&) = delete;
+
+  // Before the loop runs again.
+  void listen(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
+
+  Result<> launch(wire::Launch launch, const wire::Routes& routes);
+  void send(const wire::ToShepherd& message);
+  void kill();
+  // For one that has no job: kills it, waits, and removes its folder and cgroup.
+  void discard();
+
+  bool is_running() const { return connection_.has_value(); }
+  const Credentials& user() const { return user_; }
+  const JobFolder& folder() const { return folder_; }
+  const wire::JobFile& job() const { return job_; }
+  void set_routes(const wire::Routes& routes);
+
+ private:
+  ShepherdProcess(Loop& loop, JobFolder folder, Credentials user);
+
+  std::vector<std::string> command(const char* mode) const;
+  void connect(Fd socket);
+  void take_frame(std::string_view frame);
+  void take_exit();
+  void start_cleaner();
+  void empty_cgroup();
+
+  Loop& loop_;
+  JobFolder folder_;
+  Credentials user_;
+  wire::JobFile job_;
+  Callbacks callbacks_;
+  std::optional<Connection> connection_;
+  // The shepherd's pidfd, and then its cleaner's.
+  std::optional<FdWatch> process_;
+  bool exited_ = false;
+  std::string how_;
+  Timer exit_found_;
+  Timer cgroup_poll_;
+};
+
+}  // namespace rankd
