@@ -1,0 +1,116 @@
+#include "daemon/controller/api_service.h"
+
+#include <unistd.h>
+
+#include "lib/job/refusal.h"
+#include "lib/job/user.h"
+#include "lib/loop/frame.h"
+#include "lib/os/users.h"
+#include "rankd/v1/controller.pb.h"
+
+namespace rankd {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+
+const FieldDescriptor* field_of_method(std::string_view path) {
+  constexpr std::string_view kPrefix = "/rankd.v1.Controller/";
+  if (!path.starts_with(kPrefix)) return nullptr;
+  // Nothing else refers to the service's file, and the linker would leave it out.
+  const auto* method =
+      google::protobuf::DescriptorPool::generated_pool()
+          ->FindFileByName(descriptor_table_rankd_2fv1_2fcontroller_2eproto.filename)
+          ->service(0)
+          ->FindMethodByName(std::string(path.substr(kPrefix.size())));
+  const google::protobuf::Descriptor& request = *wire::Request::descriptor();
+  for (int index = 0; method != nullptr && index < request.field_count(); ++index) {
+    if (request.field(index)->message_type() == method->input_type()) return request.field(index);
+  }
+  return nullptr;
+}
+
+// The user whom a request acts for, if it acts for one.
+std::string* named_user(wire::Request& request) {
+  if (request.has_submit_job()) return request.mutable_submit_job()->mutable_user();
+  if (!request.has_create_allocation()) return nullptr;
+  return request.mutable_create_allocation()->mutable_allocation()->mutable_user();
+}
+
+Result<v1::User> look_up(const std::string& name) {
+  if (name.empty()) return fail("the request must name a user");
+  return make_user(RANKD_TRY(find_user(name)), name);
+}
+
+}  // namespace
+
+void ApiService::accept(const std::string& method, const RpcPeer& peer,
+                        std::unique_ptr<RpcStream> stream) {
+  const FieldDescriptor* field = field_of_method(method);
+  if (field == nullptr) {
+    stream->finish(fail_as(ErrorKind::kUnsupported, "there is no such method"));
+    return;
+  }
+  if (peer.role != CertificateRole::kResourceManager && !(personal_ && peer.role)) {
+    stream->finish(fail_as(ErrorKind::kDenied, "the API needs a resource manager's certificate"));
+    return;
+  }
+  const uint64_t client = ++last_client_;
+  stream->listen(
+      {.on_message = [this, client](std::string_view bytes) { take_request(client, bytes); },
+       .on_close =
+           [this, client](const std::string& /*why*/) {
+             calls_.erase(client);
+             callbacks_.on_gone(client);
+           }});
+  calls_[client] = {field, std::move(stream)};
+}
+
+void ApiService::take_request(uint64_t client, std::string_view bytes) {
+  Call& call = calls_.at(client);
+  if (std::exchange(call.asked, true)) return;
+  wire::Request request;
+  if (!decode_message(*wire::Request::GetReflection()->MutableMessage(&request, call.field),
+                      bytes)) {
+    finish(client, fail("the request is not a {}", call.field->message_type()->full_name()));
+    return;
+  }
+  std::string* name = named_user(request);
+  if (name == nullptr) {
+    callbacks_.on_request(client, {.resource_manager = true}, request);
+    return;
+  }
+  if (name->empty() && personal_) *name = user_name(geteuid());
+  user_lookup_.post([this, client, name = *name, request = std::move(request)]() mutable {
+    loop_.post([this, client, user = look_up(name), request = std::move(request)] {
+      if (!user) finish(client, Failure(user.error()));
+      if (calls_.contains(client)) {
+        callbacks_.on_request(client, {.user = *user, .resource_manager = true}, request);
+      }
+    });
+  });
+}
+
+void ApiService::deliver(uint64_t client, const wire::Reply& reply) {
+  const auto found = calls_.find(client);
+  if (found == calls_.end()) return;
+  RpcStream& stream = *found->second.stream;
+  if (reply.has_refusal()) {
+    finish(client, Failure(error_of(reply.refusal())));
+  } else if (reply.has_events()) {
+    for (const v1::JobEvent& event : reply.events().events()) stream.send(event);
+    if (reply.events().last()) finish(client, {});
+  } else {
+    stream.send(wire::Reply::GetReflection()->GetMessage(
+        reply, wire::Reply::descriptor()->FindFieldByNumber(reply.kind_case())));
+    finish(client, {});
+  }
+}
+
+void ApiService::finish(uint64_t client, const Result<>& status) {
+  const auto entry = calls_.extract(client);
+  if (!entry) return;
+  entry.mapped().stream->finish(status);
+  loop_.post([this, client] { callbacks_.on_gone(client); });
+}
+
+}  // namespace rankd

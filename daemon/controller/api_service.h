@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "lib/control/settings.h"
+#include "lib/loop/worker.h"
+#include "lib/rpc/rpc.h"
+#include "rankd/wire/client.pb.h"
+
+namespace rankd {
+
+// Serves rankd.v1.Controller. Each method is the wire::Request whose field has the method's input
+// type, so resource managers and local clients go through the same logic.
+class ApiService {
+ public:
+  struct Callbacks {
+    std::function<void(uint64_t client, const Caller&, const wire::Request&)> on_request;
+    std::function<void(uint64_t client)> on_gone;
+  };
+
+  ApiService(Loop& loop, bool personal, Callbacks callbacks)
+      : loop_(loop), personal_(personal), callbacks_(std::move(callbacks)) {}
+
+  void accept(const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
+  void deliver(uint64_t client, const wire::Reply& reply);
+
+ private:
+  struct Call {
+    const google::protobuf::FieldDescriptor* field = nullptr;
+    std::unique_ptr<RpcStream> stream;
+    bool asked = false;
+  };
+
+  void take_request(uint64_t client, std::string_view bytes);
+  void finish(uint64_t client, const Result<>& status);
+
+  Loop& loop_;
+  bool personal_;
+  Callbacks callbacks_;
+  uint64_t last_client_ = 0;
+  std::map<uint64_t, Call> calls_;
+  Worker user_lookup_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,169 @@
+#include "daemon/controller/controller_daemon.h"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include "daemon/daemon_main.h"
+#include "lib/loop/frame.h"
+#include "lib/os/clock.h"
+#include "lib/os/files.h"
+#include "lib/os/process.h"
+
+namespace rankd {
+
+ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, Fd lock,
+                                   Store reader, Store writer)
+    : loop_(loop),
+      lock_(std::move(lock)),
+      archive_(std::move(reader)),
+      committer_(loop, std::move(writer),
+                 {config.history_days * 24 * 3600 * kSecond, config.history_jobs},
+                 {.on_committed =
+                      [this](const Actions& actions) {
+                        for (const Actions::Message& message : actions.messages) send(message);
+                        controller_->archived(actions.changes.ended_jobs);
+                      },
+                  .on_held =
+                      [this](const Actions& actions, const Error& error) {
+                        for (const auto& [link, message] : actions.messages) {
+                          if (!message.client_reply().has_reply()) continue;
+                          refuse_client({link, message.client_reply().client()}, error);
+                        }
+                      }}),
+      api_(loop, config.personal,
+           {.on_request =
+                [this](uint64_t client, const Caller& caller, const wire::Request& request) {
+                  if (committer_.failure()) {
+                    refuse_client({kApiLink, client}, *committer_.failure());
+                    return;
+                  }
+                  controller_->request(client, caller, request);
+                  flush_soon();
+                },
+            .on_gone = [this](uint64_t client) { controller_->client_gone(client); }}),
+      deadline_(loop, [this] {
+        controller_->tick();
+        flush();
+      }) {}
+
+Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
+  Fd lock = RANKD_TRY(lock_state_folder(config.state_dir, 0700));
+  const std::string path = config.state_dir + "/rankctld.db";
+  Store writer = RANKD_TRY(Store::open(path));
+  Store reader = RANKD_TRY(Store::open(path));
+  StoredState state = RANKD_TRY(reader.load());
+  // It is never destroyed, even if it fails to start: see Rpc.
+  auto* self =
+      new ControllerDaemon(loop, config, std::move(lock), std::move(reader), std::move(writer));
+
+  spdlog::info("{} nodes and {} unfinished jobs are on record", state.nodes.size(),
+               state.jobs.size());
+  ControllerSettings settings{.allow_root = config.allow_root,
+                              .silence_limit_ns = config.silence_limit_ms * kMillisecond,
+                              .clock = SteadyDate(),
+                              .make_secret = [] { return random_hex(16); }};
+  if (config.personal) settings.owner = geteuid();
+  self->controller_ = RANKD_TRY(Controller::create(settings, std::move(state), &self->archive_));
+
+  self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
+  const uint16_t port = RANKD_TRY(self->rpc_->serve(
+      config.listen,
+      [self](const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {
+        if (method == kControlMethod) {
+          self->accept_node(peer, std::move(stream));
+        } else {
+          self->api_.accept(method, peer, std::move(stream));
+        }
+      }));
+  const std::string address = fmt::format("{}:{}", parse_address(config.listen)->host, port);
+  // A full disk must not keep the controller from starting and saying so.
+  const std::string address_file = config.state_dir + "/address";
+  if (read_file(address_file).value_or("") != address + "\n") {
+    RANKD_TRY(replace_file(address_file, address + "\n", 0644));
+  }
+  spdlog::info("listening on {}", address);
+  self->flush();
+  return {};
+}
+
+void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {
+  if (peer.role != CertificateRole::kNode && peer.role != CertificateRole::kLogin) {
+    spdlog::warn("refused {}, which has no node or login certificate", peer.host);
+    stream->finish(fail_as(ErrorKind::kDenied, "a node needs a node or login certificate"));
+    return;
+  }
+  const LinkId link(++last_link_.value);
+  controller_->link_opened(
+      link, {.name = peer.name, .login = peer.role == CertificateRole::kLogin, .host = peer.host});
+  stream->listen(
+      {.on_message = [this, link](std::string_view bytes) { take_from_node(link, bytes); },
+       .on_close =
+           [this, link](const std::string& /*why*/) {
+             links_.erase(link);
+             controller_->link_closed(link);
+             flush_soon();
+           }});
+  links_[link] = std::move(stream);
+}
+
+void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
+  wire::FromNode message;
+  if (!decode_message(message, bytes)) return;
+  if (message.has_client_request() && committer_.failure()) {
+    refuse_client({link, message.client_request().client()}, *committer_.failure());
+    return;
+  }
+  // A delay would count as an error of the node's clock.
+  const bool is_ping = message.has_ping();
+  controller_->receive(link, std::move(message));
+  if (is_ping) {
+    flush();
+  } else {
+    flush_soon();
+  }
+}
+
+// What arrives in one turn of the loop shares a commit.
+void ControllerDaemon::flush_soon() {
+  if (std::exchange(flush_posted_, true)) return;
+  loop_.post([this] {
+    flush_posted_ = false;
+    flush();
+  });
+}
+
+void ControllerDaemon::flush() {
+  Actions actions = controller_->take_actions();
+  for (const std::string& line : actions.log) spdlog::info("{}", line);
+  for (const v1::JobSummary& job : actions.changes.ended_jobs) {
+    spdlog::info("job {} of {} ended with exit code {}", job.job(), job.user(), job.exit_code());
+  }
+  for (const Actions::Message& message : actions.urgent) send(message);
+  for (const LinkId link : actions.dropped) links_.erase(link);
+  committer_.add(std::move(actions));
+  if (const int64_t delay_ns = controller_->time_to_deadline_ns(); delay_ns != kNever) {
+    deadline_.start(std::chrono::milliseconds(delay_ns / kMillisecond + 1));
+  }
+}
+
+void ControllerDaemon::send(const Actions::Message& message) {
+  const auto& [link, content] = message;
+  if (link == kApiLink) {
+    api_.deliver(content.client_reply().client(), content.client_reply().reply());
+  } else if (const auto found = links_.find(link); found != links_.end()) {
+    if (!content.has_refusal()) {
+      found->second->send(content);
+      return;
+    }
+    found->second->finish(Failure(error_of(content.refusal())));
+    links_.erase(found);
+  }
+}
+
+void ControllerDaemon::refuse_client(ClientId client, const Error& error) {
+  Actions actions;
+  actions.reply(client, make_refusal(error));
+  send(actions.messages.front());
+}
+
+}  // namespace rankd

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "daemon/controller/api_service.h"
+#include "daemon/controller/committer.h"
+#include "lib/control/controller.h"
+
+namespace rankd {
+
+// Hosts the Controller in rankctld: feeds it the nodes' streams and the API's calls, and carries
+// out its actions.
+class ControllerDaemon {
+ public:
+  // Returns once it serves, which it does until the process exits.
+  static Result<> start(Loop& loop, const ControllerConfig& config);
+
+ private:
+  ControllerDaemon(Loop& loop, const ControllerConfig& config, Fd lock, Store reader, Store writer);
+
+  void accept_node(const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
+  void take_from_node(LinkId link, std::string_view bytes);
+  void flush_soon();
+  void flush();
+  void send(const Actions::Message& message);
+  void refuse_client(ClientId client, const Error& error);
+
+  Loop& loop_;
+  Fd lock_;
+  Store archive_;
+  Committer committer_;
+  std::unique_ptr<Controller> controller_;
+  std::unique_ptr<Rpc> rpc_;
+  ApiService api_;
+  LinkId last_link_;
+  std::map<LinkId, std::unique_ptr<RpcStream>> links_;
+  bool flush_posted_ = false;
+  Timer deadline_;
+};
+
+}  // namespace rankd

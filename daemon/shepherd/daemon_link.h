@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/loop/connection.h"
+#include "rankd/wire/shepherd.pb.h"
+
+namespace rankd {
+
+// The shepherd's connection to its daemon, which may go and come back. A report is never lost: it
+// goes into the journal first, and every new connection gets them all again. A packet may be.
+class DaemonLink {
+ public:
+  struct Callbacks {
+    std::function<void(wire::ToShepherd)> on_message;
+    std::function<void()> on_close;
+  };
+
+  DaemonLink(Loop& loop, Fd listener, Fd journal, Callbacks callbacks);
+
+  // Returns false with errno set if the journal cannot be written. The report is still sent.
+  bool report(wire::Report report);
+  // For news that only matters while it is the latest, and so is not journalled.
+  void report_latest(wire::Report report);
+  void send(wire::Packet packet);
+
+ private:
+  void accept(Fd socket);
+
+  Loop& loop_;
+  Fd journal_;
+  Callbacks callbacks_;
+  std::vector<std::string> frames_;
+  std::string latest_frame_;
+  Acceptor acceptor_;
+  std::optional<Connection> connection_;
+};
+
+}  // namespace rankd

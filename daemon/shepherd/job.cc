@@ -1,0 +1,245 @@
+#include "daemon/shepherd/job.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "daemon/shepherd/sweep.h"
+#include "lib/base/text.h"
+#include "lib/channel/terminal_protocol.h"
+#include "lib/job/tree.h"
+#include "lib/os/files.h"
+
+namespace rankd {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Phases are reported only once they have lasted, so a healthy start-up reports none.
+constexpr milliseconds kPhaseDelay(1000);
+// What a rank's helper, such as a `tee` behind it, gets to pass on the last output.
+constexpr milliseconds kLeftoverPatience(250);
+constexpr uint32_t kRanksPerReport = 256;
+
+}  // namespace
+
+ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
+    : the_(std::move(parts)),
+      map_(std::move(launch)),
+      terminal_(terminal_window(map_.hosts.size()),
+                [this](wire::Segment segment) {
+                  wire::Packet packet;
+                  packet.set_to(kTerminal);
+                  *packet.mutable_segment() = std::move(segment);
+                  transmit(std::move(packet));
+                }),
+      exchange_(map_.launch.node(),
+                {.transmit = [this](wire::Packet packet) { transmit(std::move(packet)); },
+                 .on_fetch =
+                     [this](Rank rank, Exchange::FetchDone done) {
+                       the_.pmix.serve_fetch(rank, std::move(done));
+                     }}),
+      channel_timer_(the_.loop, [this] { tick_channels(); }),
+      ranks_(the_.loop, map_, the_.cgroup,
+             {.on_news = [this] { advance_soon(); },
+              .on_exit =
+                  [this](uint32_t local) {
+                    pmi_.close(local);
+                    input_.close(local);
+                  },
+              .on_phase = [this] { phase_timer_.start_unless_running(kPhaseDelay); }}),
+      phase_timer_(the_.loop,
+                   [this] {
+                     wire::Report report;
+                     *report.mutable_progress() = ranks_.phases();
+                     the_.link.report_latest(std::move(report));
+                   }),
+      output_(the_.loop, make_sink(),
+              {.on_failure = [this](const Error& error) { fail_job(error); },
+               .on_close = [this] { advance_soon(); }}),
+      input_(the_.loop, [this](size_t bytes) { terminal_.consume(bytes); }),
+      pmi_(the_.loop, map_, *this),
+      child_watch_(the_.loop, SIGCHLD, [this] { advance_soon(); }),
+      grace_timer_(the_.loop,
+                   [this] {
+                     ranks_.stop(SIGKILL);
+                     out_of_patience_ = true;
+                     advance_soon();
+                   }),
+      leftover_timer_(the_.loop, [this] {
+        out_of_patience_ = true;
+        advance_soon();
+      }) {}
+
+std::unique_ptr<OutputSink> ShepherdJob::make_sink() {
+  const v1::JobSpec& spec = map_.launch.spec();
+  if (!spec.streams().output_directory().empty()) return make_directory_sink();
+  if (!spec.detached()) return make_terminal_sink(terminal_);
+  return make_spool_sink(std::move(the_.spool), map_.launch.spool_limit_bytes());
+}
+
+void ShepherdJob::launch(const Result<>& pmix_started) {
+  uint32_t next = 0;
+  Result<> started = pmix_started;
+  if (!the_.link.report({})) started = fail_errno("cannot write the job's journal");
+  if (started) started = start_ranks(next);
+  if (!started) fail_job(started.error());
+  for (; next < map_.local_size(); ++next) ranks_.skip(next, v1::OUTCOME_STOPPED, {});
+}
+
+Result<> ShepherdJob::start_ranks(uint32_t& next) {
+  const v1::JobSpec& spec = map_.launch.spec();
+  if (mkdir(scratch().c_str(), 0700) != 0) return fail_errno("cannot make {}", scratch());
+  const auto pmix_environments = RANKD_TRY(the_.pmix.register_job(map_, *this));
+  const CommandTable commands = RANKD_TRY(CommandTable::make(spec));
+  const RankSet readers =
+      RANKD_TRY(parse_rank_selection(spec.streams().stdin_ranks(), map_.size()));
+  const bool needs_ports = uses_port(spec);
+  const RankSetup setup(map_);
+  // Output files are the user's too.
+  if (spec.has_umask()) umask(spec.umask() & 0777);
+
+  for (; next < map_.local_size(); ++next) {
+    const Rank rank = map_.rank(next);
+    const uint32_t port = needs_ports ? RANKD_TRY(ports_.take()) : 0;
+    RankCommand command = RANKD_TRY(commands.command_for(setup.context(next, port)));
+    RANKD_TRY(output_.sink().open(rank, command.output_directory));
+    const std::vector<Fd> streams =
+        RANKD_TRY(open_streams(next, readers.contains(rank) && !spec.detached()));
+    SpawnRequest request = setup.request(next, std::move(command), pmix_environments[next]);
+    for (const Fd& stream : streams) request.fds.push_back(stream.get());
+    if (!ranks_.start(next, std::move(request), port)) input_.close(next);
+    if (next % kRanksPerReport == kRanksPerReport - 1) send_news();
+  }
+  return {};
+}
+
+Result<std::vector<Fd>> ShepherdJob::open_streams(uint32_t local, bool reads_input) {
+  const v1::JobSpec& spec = map_.launch.spec();
+  const bool terminal = spec.streams().terminal() && spec.streams().output_directory().empty();
+  std::vector<Fd> fds(kPmiFd + 1);
+  fds[STDIN_FILENO] =
+      RANKD_TRY(reads_input ? input_.open(local) : open_file("/dev/null", O_RDONLY));
+  fds[STDOUT_FILENO] = RANKD_TRY(output_.open(map_.rank(local), v1::STREAM_STDOUT, terminal));
+  fds[STDERR_FILENO] = RANKD_TRY(output_.open(map_.rank(local), v1::STREAM_STDERR, false));
+  fds[kPmiFd] = RANKD_TRY(pmi_.open(local));
+  return fds;
+}
+
+void ShepherdJob::connected(Rank rank) { ranks_.connected(*map_.local_rank(rank)); }
+
+void ShepherdJob::finalized(Rank rank) { ranks_.finalized(*map_.local_rank(rank)); }
+
+void ShepherdJob::aborted(Rank rank, int code, std::string_view message, int64_t time_ns) {
+  ranks_.aborted(*map_.local_rank(rank), code, message, time_ns);
+}
+
+void ShepherdJob::fence(std::string_view protocol, const RankSet& members, std::string_view data,
+                        Exchange::FenceDone done) {
+  NodeSet nodes;
+  std::vector<uint32_t> locals;
+  for (const Rank rank : members) {
+    nodes.insert(NodeIndex(map_.node_of[rank.value]));
+    if (map_.node_of[rank.value] == map_.launch.node()) locals.push_back(*map_.local_rank(rank));
+  }
+  for (const uint32_t local : locals) ranks_.set_in_fence(local, true);
+  exchange_.fence(fmt::format("{} {}", protocol, members.to_string()), nodes, data,
+                  [this, locals, done = std::move(done)](std::string all) {
+                    for (const uint32_t local : locals) ranks_.set_in_fence(local, false);
+                    done(std::move(all));
+                  });
+}
+
+void ShepherdJob::fetch(Rank rank, Exchange::FetchDone done) {
+  exchange_.fetch(map_.node_of[rank.value], rank, std::move(done));
+}
+
+void ShepherdJob::transmit(wire::Packet packet) {
+  the_.link.send(std::move(packet));
+  channel_timer_.start_unless_running(milliseconds(Channel::kTickMs));
+}
+
+void ShepherdJob::tick_channels() {
+  terminal_.tick();
+  exchange_.tick();
+  if (!terminal_.settled() || !exchange_.settled()) {
+    channel_timer_.start(milliseconds(Channel::kTickMs));
+  }
+}
+
+void ShepherdJob::take_packet(wire::Packet packet) {
+  if (packet.from() != kTerminal) {
+    exchange_.receive(std::move(packet));
+    return;
+  }
+  std::string message = terminal_.receive(std::move(*packet.mutable_segment()));
+  if (!message.empty()) input_.take(std::move(message));
+  output_.resume();
+  if (swept_) advance_soon();
+}
+
+void ShepherdJob::take_order(const wire::Order& order) {
+  if (order.has_stop()) stop(order.stop());
+  if (order.has_signal()) ranks_.signal(static_cast<int>(order.signal()));
+  released_ |= order.has_stop() || order.finish();
+  advance_soon();
+}
+
+void ShepherdJob::stop(const wire::Stop& order) {
+  if (order.discard_output()) output_.discard();
+  if (order.grace_ms() == 0) {
+    grace_timer_.start({});
+  } else if (!stop_signal_) {
+    grace_timer_.start(milliseconds(order.grace_ms()));
+  }
+  if (stop_signal_) return;
+  stop_signal_ = static_cast<int>(order.signal());
+  ranks_.stop(*stop_signal_);
+}
+
+void ShepherdJob::fail_job(const Error& error) {
+  wire::Report report;
+  report.set_failure(to_valid_utf8(error.message));
+  the_.link.report(std::move(report));
+  advance_soon();
+}
+
+void ShepherdJob::send_news() {
+  wire::Report report;
+  *report.mutable_progress() = ranks_.take_news();
+  if (report.progress().ByteSizeLong() > 0) the_.link.report(std::move(report));
+}
+
+// What happens in one turn of the loop makes one report.
+void ShepherdJob::advance_soon() {
+  if (std::exchange(advance_posted_, true)) return;
+  the_.loop.post([this] {
+    advance_posted_ = false;
+    advance();
+  });
+}
+
+bool ShepherdJob::waits_for_leftovers() {
+  if (out_of_patience_) return false;
+  // A wrapper dies of SIGTERM at once, and the program under it is still owed its grace period.
+  if (stop_signal_ == SIGTERM && ranks_.any_group_alive()) return true;
+  leftover_timer_.start_unless_running(kLeftoverPatience);
+  return output_.any_open();
+}
+
+void ShepherdJob::advance() {
+  send_news();
+  const bool has_children = reap_orphans([this](pid_t pid) { return ranks_.is_rank(pid); });
+  if (!ranks_.all_ended()) return;
+  if (!swept_) {
+    // Each death brings us back here.
+    if (has_children && (waits_for_leftovers() || kill_children())) return;
+    swept_ = true;
+    output_.finish();
+  }
+  const bool is_needed = map_.hosts.size() > 1 && ranks_.any_connected() && !released_;
+  if (output_.is_done() && !is_needed) the_.on_finished();
+}
+
+}  // namespace rankd

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "daemon/shepherd/daemon_link.h"
+#include "daemon/shepherd/input.h"
+#include "daemon/shepherd/output.h"
+#include "daemon/shepherd/pmi_server.h"
+#include "daemon/shepherd/pmix_server.h"
+#include "daemon/shepherd/ports.h"
+#include "daemon/shepherd/rank_setup.h"
+#include "daemon/shepherd/ranks.h"
+
+namespace rankd {
+
+// One job on one node, from its launch to its end. The end has three steps: the ranks end; what
+// they left running is killed; the last output is delivered. A node whose ranks took part in
+// wire-up then stays until the whole job is over, because other nodes may still need its data.
+class ShepherdJob : private Wireup {
+ public:
+  struct Parts {
+    Loop& loop;
+    DaemonLink& link;
+    PmixServer& pmix;
+    Fd spool;
+    std::string cgroup;
+    // The process may exit.
+    std::function<void()> on_finished;
+  };
+
+  ShepherdJob(Parts parts, wire::Launch launch);
+  ShepherdJob(const ShepherdJob&) = delete;
+
+  // `pmix_started` is how the PMIx server's start went.
+  void launch(const Result<>& pmix_started);
+  void take_order(const wire::Order& order);
+  void take_packet(wire::Packet packet);
+
+  const std::string& scratch() const { return map_.launch.scratch(); }
+
+ private:
+  void connected(Rank rank) override;
+  void finalized(Rank rank) override;
+  void aborted(Rank rank, int code, std::string_view message, int64_t time_ns) override;
+  void fence(std::string_view protocol, const RankSet& members, std::string_view data,
+             Exchange::FenceDone done) override;
+  void fetch(Rank rank, Exchange::FetchDone done) override;
+
+  std::unique_ptr<OutputSink> make_sink();
+  Result<> start_ranks(uint32_t& next);
+  Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
+  void transmit(wire::Packet packet);
+  void tick_channels();
+  void stop(const wire::Stop& order);
+  void fail_job(const Error& error);
+  void send_news();
+  void advance_soon();
+  void advance();
+  bool waits_for_leftovers();
+
+  Parts the_;
+  const JobMap map_;
+  Channel terminal_;
+  Exchange exchange_;
+  Timer channel_timer_;
+  Ranks ranks_;
+  Timer phase_timer_;
+  OutputCollector output_;
+  InputFeeder input_;
+  PmiServer pmi_;
+  Ports ports_;
+  SignalWatch child_watch_;
+
+  bool advance_posted_ = false;
+  std::optional<int> stop_signal_;
+  Timer grace_timer_;
+  Timer leftover_timer_;
+  // No more waiting for leftover processes to end by themselves.
+  bool out_of_patience_ = false;
+  bool swept_ = false;
+  bool released_ = false;
+};
+
+}  // namespace rankd

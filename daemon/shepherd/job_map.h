@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/job/layout.h"
+#include "lib/sets/host_list.h"
+#include "lib/sets/id_set.h"
+
+namespace rankd {
+
+// A Launch, unpacked: where every rank of the job is, and which are here.
+struct JobMap {
+  explicit JobMap(wire::Launch from)
+      : launch(std::move(from)),
+        hosts(expand_host_list(launch.layout().hosts()).value()),
+        node_of(nodes_of_ranks(launch.layout())) {}
+
+  uint32_t size() const { return launch.layout().size(); }
+  uint32_t universe_size() const { return std::max(size(), launch.layout().slots()); }
+  RankSet all_ranks() const {
+    RankSet ranks;
+    ranks.insert(Rank(0), Rank(size() - 1));
+    return ranks;
+  }
+
+  uint32_t local_size() const { return launch.share().ranks_size(); }
+  Rank rank(uint32_t local) const { return Rank(launch.share().ranks(static_cast<int>(local))); }
+
+  const v1::Binding& binding(uint32_t local) const {
+    return launch.bindings(static_cast<int>(launch.share().bindings(static_cast<int>(local))));
+  }
+
+  std::optional<uint32_t> local_rank(Rank rank) const {
+    const auto& ranks = launch.share().ranks();
+    const auto found = std::ranges::lower_bound(ranks, rank.value);
+    if (found == ranks.end() || *found != rank.value) return std::nullopt;
+    return found - ranks.begin();
+  }
+
+  uint32_t app(Rank rank) const { return app_of_rank(launch.layout().app_sizes(), rank); }
+
+  wire::Launch launch;
+  std::vector<std::string> hosts;
+  // By rank.
+  std::vector<uint32_t> node_of;
+};
+
+}  // namespace rankd

@@ -1,0 +1,151 @@
+// rankd's worker for one job on one node. lib/supervise/shepherd_contract.h says how it is started.
+#include <grp.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <span>
+
+#include "daemon/shepherd/job.h"
+#include "daemon/shepherd/sweep.h"
+#include "lib/base/text.h"
+#include "lib/os/files.h"
+#include "lib/supervise/shepherd_contract.h"
+
+namespace rankd {
+namespace {
+
+struct Arguments {
+  std::string mode;
+  std::string folder;
+  std::string host;
+  std::string user;
+  std::string cgroup;
+};
+
+Result<Arguments> parse_arguments(std::span<char*> words) {
+  const Failure usage = fail("rankd and rankrun start this program; it is not for use by hand");
+  if (words.size() < 3 || words.size() % 2 == 0) return usage;
+  Arguments arguments{words[1], words[2]};
+  for (size_t at = 3; at < words.size(); at += 2) {
+    const std::string_view option = words[at];
+    if (option == "--host") {
+      arguments.host = words[at + 1];
+    } else if (option == "--user") {
+      arguments.user = words[at + 1];
+    } else if (option == "--cgroup") {
+      arguments.cgroup = words[at + 1];
+    } else {
+      return usage;
+    }
+  }
+  return arguments;
+}
+
+Result<> become_user(std::string_view text) {
+  if (text.empty()) return {};
+  const std::vector<std::string_view> parts = split(text, ':');
+  const auto uid = parse_number<uid_t>(parts[0]);
+  const auto gid = parts.size() == 3 ? parse_number<gid_t>(parts[1]) : std::nullopt;
+  if (!uid || !gid) return fail("\"{}\" is not UID:GID:GROUPS", text);
+  std::vector<gid_t> groups;
+  for (const std::string_view group : split(parts[2], ',')) {
+    if (const auto number = parse_number<gid_t>(group)) groups.push_back(*number);
+  }
+  // To the kernel, -1 means to stay root.
+  errno = EINVAL;
+  if (*uid == uid_t(-1) || *gid == gid_t(-1) || setgroups(groups.size(), groups.data()) != 0 ||
+      setresgid(*gid, *gid, *gid) != 0 || setresuid(*uid, *uid, *uid) != 0) {
+    return fail_errno("cannot become user {}", *uid);
+  }
+  return {};
+}
+
+class Shepherd {
+ public:
+  // `ready` is how the steps before went. A failure waits until there is a job to report it for.
+  Shepherd(Arguments arguments, const Result<>& ready)
+      : arguments_(std::move(arguments)),
+        link_(loop_, Fd(kShepherdListenerFd), Fd(kShepherdJournalFd),
+              {.on_message = [this](wire::ToShepherd message) { take(std::move(message)); },
+               .on_close = [this] { lose_daemon(); }}),
+        pmix_(loop_),
+        ready_(ready ? pmix_.start(arguments_.host, arguments_.folder + kUserSubfolder) : ready) {}
+
+  void run() { loop_.run(); }
+
+ private:
+  void take(wire::ToShepherd message) {
+    if (!job_ && message.order().has_launch()) {
+      job_.emplace(ShepherdJob::Parts{loop_, link_, pmix_, Fd(kShepherdSpoolFd), arguments_.cgroup,
+                                      [this] { finish(); }},
+                   std::move(*message.mutable_order()->mutable_launch()));
+      job_->launch(ready_);
+    } else if (job_ && message.has_order()) {
+      job_->take_order(message.order());
+    } else if (job_ && message.has_packet()) {
+      job_->take_packet(std::move(*message.mutable_packet()));
+    }
+  }
+
+  void lose_daemon() {
+    orphaned_ = arguments_.mode == "serve-standalone";
+    if (!job_) finish();
+    if (!orphaned_) return;
+    wire::Order order;
+    order.mutable_stop()->set_signal(SIGKILL);
+    order.mutable_stop()->set_discard_output(true);
+    job_->take_order(order);
+  }
+
+  [[noreturn]] void finish() {
+    remove_job_files(arguments_.folder, job_ ? job_->scratch() : "");
+    if (orphaned_) remove_tree(arguments_.folder);
+    if (job_) {
+      wire::Report report;
+      report.set_cleaned(true);
+      link_.report(std::move(report));
+    }
+    // PMIx's threads are still running.
+    _exit(0);
+  }
+
+  Arguments arguments_;
+  Loop loop_;
+  DaemonLink link_;
+  PmixServer pmix_;
+  Result<> ready_;
+  std::optional<ShepherdJob> job_;
+  bool orphaned_ = false;
+};
+
+Result<> run(std::span<char*> words) {
+  Arguments arguments = RANKD_TRY(parse_arguments(words));
+  raise_open_file_limit();
+  Result<> ready;
+  if (!arguments.cgroup.empty()) ready = write_file(arguments.cgroup + "/cgroup.procs", "0");
+  RANKD_TRY(become_user(arguments.user));
+
+  if (arguments.mode == "clean") {
+    const Environment environment = Environment::of_this_process();
+    kill_marked_processes(environment.get(kCleanNamespaceVariable).value_or(""));
+    remove_job_files(arguments.folder,
+                     std::string(environment.get(kCleanScratchVariable).value_or("")));
+    return {};
+  }
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  // Failed writes are handled where they happen.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  Shepherd(std::move(arguments), ready).run();
+  return {};
+}
+
+}  // namespace
+}  // namespace rankd
+
+int main(int argc, char** argv) {
+  const rankd::Result<> result = rankd::run({argv, static_cast<size_t>(argc)});
+  if (!result) fmt::print(stderr, "rankd-shepherd: {}\n", result.error().message);
+  return result ? 0 : 1;
+}

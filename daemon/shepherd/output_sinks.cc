@@ -1,0 +1,91 @@
+#include "daemon/shepherd/output_sinks.h"
+
+#include <fcntl.h>
+
+#include <map>
+
+#include "lib/loop/frame.h"
+#include "lib/os/files.h"
+
+namespace rankd {
+namespace {
+
+class TerminalSink : public OutputSink {
+ public:
+  explicit TerminalSink(Channel& channel) : channel_(channel) {}
+
+  Result<> write(const wire::OutputBatch& batch) override {
+    channel_.send(batch.SerializeAsString());
+    return {};
+  }
+  bool has_room() const override { return channel_.has_room(); }
+  bool is_flushed() const override { return channel_.delivered(); }
+
+ private:
+  Channel& channel_;
+};
+
+class SpoolSink : public OutputSink {
+ public:
+  SpoolSink(Fd spool, uint64_t limit_bytes) : spool_(std::move(spool)), limit_(limit_bytes) {}
+
+  Result<> write(const wire::OutputBatch& batch) override {
+    const std::string frame = encode_frame(batch);
+    written_ += frame.size();
+    if (written_ > limit_) {
+      return fail("the job's output is over the spool's limit of {} bytes; use --output-dir",
+                  limit_);
+    }
+    if (!write_all(spool_.get(), frame)) return fail_errno("cannot spool the job's output");
+    return {};
+  }
+
+ private:
+  Fd spool_;
+  uint64_t limit_;
+  uint64_t written_ = 0;
+};
+
+class DirectorySink : public OutputSink {
+ public:
+  Result<> open(Rank rank, const std::string& directory) override {
+    RANKD_TRY(make_directories(directory));
+    for (const v1::Stream stream : {v1::STREAM_STDOUT, v1::STREAM_STDERR}) {
+      File& file = files_[{rank.value, stream}];
+      file.path = fmt::format("{}/rank.{}.{}", directory, rank.value,
+                              stream == v1::STREAM_STDOUT ? "out" : "err");
+      file.fd = RANKD_TRY(open_file(file.path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
+    }
+    return {};
+  }
+
+  Result<> write(const wire::OutputBatch& batch) override {
+    for (const v1::Output& output : batch.output()) {
+      const File& file = files_.at({output.rank(), output.stream()});
+      if (!write_all(file.fd.get(), output.data())) return fail_errno("cannot write {}", file.path);
+    }
+    return {};
+  }
+
+ private:
+  struct File {
+    std::string path;
+    Fd fd;
+  };
+
+  std::map<std::pair<uint32_t, v1::Stream>, File> files_;
+};
+
+}  // namespace
+
+std::unique_ptr<OutputSink> make_terminal_sink(Channel& channel) {
+  return std::make_unique<TerminalSink>(channel);
+}
+
+std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes) {
+  return std::make_unique<SpoolSink>(std::move(spool), limit_bytes);
+}
+
+std::unique_ptr<OutputSink> make_directory_sink() { return std::make_unique<DirectorySink>(); }
+
+}  // namespace rankd

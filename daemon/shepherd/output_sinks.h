@@ -1,0 +1,32 @@
+// The three places that ranks' output can go.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "lib/base/ids.h"
+#include "lib/base/result.h"
+#include "lib/channel/channel.h"
+#include "lib/os/fd.h"
+#include "rankd/wire/shepherd.pb.h"
+
+namespace rankd {
+
+class OutputSink {
+ public:
+  virtual ~OutputSink() = default;
+
+  // Before the rank starts. `directory` is its output directory, if the job has one.
+  virtual Result<> open(Rank /*rank*/, const std::string& /*directory*/) { return {}; }
+  virtual Result<> write(const wire::OutputBatch& batch) = 0;
+  virtual bool has_room() const { return true; }
+  // Nothing would be lost if the shepherd exited now.
+  virtual bool is_flushed() const { return true; }
+};
+
+std::unique_ptr<OutputSink> make_terminal_sink(Channel& channel);
+std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes);
+std::unique_ptr<OutputSink> make_directory_sink();
+
+}  // namespace rankd

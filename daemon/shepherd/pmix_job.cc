@@ -1,0 +1,143 @@
+#include "daemon/shepherd/pmix_job.h"
+
+#include <hwloc.h>
+#include <pmix_server.h>
+
+#include <memory>
+
+namespace rankd {
+namespace {
+
+using CText = std::unique_ptr<char, decltype([](char* text) { free(text); })>;
+
+void append_item(std::string& list, std::string_view item, char separator) {
+  if (!list.empty()) list += separator;
+  list += item;
+}
+
+Result<> add_maps(const JobMap& map, PmixInfo& job) {
+  std::vector<std::string> ranks_of_node(map.hosts.size());
+  for (uint32_t rank = 0; rank < map.size(); ++rank) {
+    append_item(ranks_of_node[map.node_of[rank]], std::to_string(rank), ',');
+  }
+  std::string hosts;
+  std::string ranks;
+  for (size_t node = 0; node < map.hosts.size(); ++node) {
+    append_item(hosts, map.hosts[node], ',');
+    append_item(ranks, ranks_of_node[node], ';');
+  }
+  char* node_map = nullptr;
+  char* rank_map = nullptr;
+  pmix_status_t status = PMIx_generate_regex(hosts.c_str(), &node_map);
+  if (status == PMIX_SUCCESS) status = PMIx_generate_ppn(ranks.c_str(), &rank_map);
+  const CText owned_nodes(node_map);
+  const CText owned_ranks(rank_map);
+  if (status != PMIX_SUCCESS) {
+    return fail_as(ErrorKind::kSystem, "PMIx cannot encode the job's map: {}",
+                   PMIx_Error_string(status));
+  }
+  job.add(PMIX_NODE_MAP, node_map, PMIX_REGEX);
+  job.add(PMIX_PROC_MAP, rank_map, PMIX_REGEX);
+
+  PmixInfo node;
+  node.add_text(PMIX_HOSTNAME, map.hosts[map.launch.node()]);
+  node.add_u32(PMIX_NODEID, map.launch.node());
+  node.add_u32(PMIX_NODE_SIZE, map.local_size());
+  node.add_u32(PMIX_LOCAL_SIZE, map.local_size());
+  node.add_rank(PMIX_LOCALLDR, map.rank(0).value);
+  node.add_text(PMIX_LOCAL_PEERS, ranks_of_node[map.launch.node()]);
+  node.add_flag(PMIX_NODE_OVERSUBSCRIBED, map.launch.share().crowded());
+  job.add_list(PMIX_NODE_INFO_ARRAY, std::move(node));
+  return {};
+}
+
+void add_apps(const JobMap& map, PmixInfo& job) {
+  uint32_t leader = 0;
+  for (int number = 0; number < map.launch.layout().app_sizes_size(); ++number) {
+    const uint32_t size = map.launch.layout().app_sizes(number);
+    std::string command;
+    for (const std::string& word : map.launch.spec().apps(number).argv()) {
+      append_item(command, word, ' ');
+    }
+    PmixInfo app;
+    app.add_u32(PMIX_APPNUM, number);
+    app.add_u32(PMIX_APP_SIZE, size);
+    app.add_rank(PMIX_APPLDR, leader);
+    app.add_text(PMIX_APP_ARGV, command);
+    job.add_list(PMIX_APP_INFO_ARRAY, std::move(app));
+    leader += size;
+  }
+}
+
+// Which caches, cores and packages a binding touches. MPI splits communicators by it.
+struct Locality {
+  std::string levels;
+  std::string cpus;
+};
+
+Locality locality_of(const v1::Binding& binding) {
+  const std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)> bitmap(hwloc_bitmap_alloc(),
+                                                                             hwloc_bitmap_free);
+  hwloc_bitmap_list_sscanf(bitmap.get(), binding.cpus().c_str());
+  std::string source = "hwloc";
+  const pmix_cpuset_t cpus{source.data(), bitmap.get()};
+  char* levels = nullptr;
+  PMIx_server_generate_locality_string(&cpus, &levels);
+  const CText owned(levels);
+  return {levels == nullptr ? "" : levels, source + ":" + binding.cpus()};
+}
+
+void add_ranks(const JobMap& map, PmixInfo& job) {
+  std::vector<Locality> localities;
+  for (const v1::Binding& binding : map.launch.bindings()) {
+    localities.push_back(map.launch.pretend() ? Locality() : locality_of(binding));
+  }
+  std::vector<uint32_t> dealt(map.hosts.size());
+  uint32_t rank = 0;
+  for (uint32_t app = 0; const uint32_t app_size : map.launch.layout().app_sizes()) {
+    for (uint32_t app_rank = 0; app_rank < app_size; ++app_rank, ++rank) {
+      const uint32_t node = map.node_of[rank];
+      const uint32_t local = dealt[node]++;
+      PmixInfo process;
+      process.add_rank(PMIX_RANK, rank);
+      process.add_rank(PMIX_GLOBAL_RANK, rank);
+      process.add_u32(PMIX_APPNUM, app);
+      process.add_rank(PMIX_APP_RANK, app_rank);
+      process.add_u32(PMIX_NODEID, node);
+      process.add_u16(PMIX_LOCAL_RANK, local);
+      process.add_u16(PMIX_NODE_RANK, local);
+      if (node == map.launch.node()) {
+        const Locality& locality = localities[map.launch.share().bindings(static_cast<int>(local))];
+        if (!locality.levels.empty()) {
+          process.add_text(PMIX_LOCALITY_STRING, locality.levels);
+          process.add_text(PMIX_CPUSET, locality.cpus);
+        }
+        process.add_u32(PMIX_REINCARNATION, 0);
+      }
+      job.add_list(PMIX_PROC_INFO_ARRAY, std::move(process));
+    }
+    ++app;
+  }
+}
+
+}  // namespace
+
+Result<PmixInfo> describe_job(const JobMap& map) {
+  PmixInfo job;
+  job.add_text(PMIX_JOBID, std::to_string(map.launch.job()));
+  job.add_u32(PMIX_JOB_SIZE, map.size());
+  job.add_u32(PMIX_UNIV_SIZE, map.universe_size());
+  job.add_u32(PMIX_MAX_PROCS, map.universe_size());
+  job.add_u32(PMIX_NUM_NODES, map.hosts.size());
+  job.add_u32(PMIX_JOB_NUM_APPS, map.launch.layout().app_sizes_size());
+  job.add_rank(PMIX_NPROC_OFFSET, 0);
+  job.add_text(PMIX_TMPDIR, map.launch.scratch());
+  job.add_text(PMIX_NSDIR, map.launch.scratch());
+  job.add_flag(PMIX_TDIR_RMCLEAN, true);
+  RANKD_TRY(add_maps(map, job));
+  add_apps(map, job);
+  add_ranks(map, job);
+  return job;
+}
+
+}  // namespace rankd

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/shepherd/job_map.h"
+#include "daemon/shepherd/wireup.h"
+#include "lib/loop/loop.h"
+
+struct hwloc_topology;
+
+namespace rankd {
+
+// The OpenPMIx server. A process can have one, and it lasts until the process exits: shutting it
+// down can hang. Its upcalls arrive on its own thread, where they only copy their arguments and
+// post to the loop. Only start() and register_job() wait for that thread, and no rank exists then.
+class PmixServer {
+ public:
+  explicit PmixServer(Loop& loop) : loop_(loop) {}
+  PmixServer(const PmixServer&) = delete;
+
+  // Discovers the topology, and shares it through `folder` so that no rank has to.
+  Result<> start(const std::string& host, const std::string& folder);
+  // Returns each local rank's NAME=VALUE entries.
+  Result<std::vector<std::vector<std::string>>> register_job(const JobMap& map, Wireup& wireup);
+
+  // Gets a local rank's data for another node, once the rank has committed it.
+  void serve_fetch(Rank rank, Exchange::FetchDone done);
+
+ private:
+  friend struct PmixUpcalls;
+
+  Loop& loop_;
+  hwloc_topology* topology_ = nullptr;
+  const JobMap* map_ = nullptr;
+  Wireup* wireup_ = nullptr;
+};
+
+}  // namespace rankd

@@ -1,0 +1,111 @@
+// OpenPMIx has no hook for its sockets: it never calls the `listener` upcall. The dynamic linker
+// prefers a program's own definitions to the C library's, so the two calls that matter are here.
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <array>
+#include <optional>
+
+#include "lib/base/text.h"
+#include "lib/os/fd.h"
+#include "lib/os/files.h"
+
+namespace rankd {
+namespace {
+
+// The far end of a connection, as its own socket sees it.
+struct FarEnd {
+  sockaddr_in from{};
+  sockaddr_in to{};
+};
+
+std::optional<uid_t> ask_netlink(const FarEnd& end) {
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 query;
+  } request{};
+  request.header = {sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST};
+  request.query = {.sdiag_family = AF_INET, .sdiag_protocol = IPPROTO_TCP, .idiag_states = ~0U};
+  request.query.id = {end.from.sin_port,
+                      end.to.sin_port,
+                      {end.from.sin_addr.s_addr},
+                      {end.to.sin_addr.s_addr},
+                      0,
+                      {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}};
+  struct {
+    nlmsghdr header;
+    inet_diag_msg socket;
+    std::array<char, 1024> attributes;
+  } reply{};
+  const Fd netlink(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  if (!netlink || send(netlink.get(), &request, sizeof(request), 0) < 0 ||
+      recv(netlink.get(), &reply, sizeof(reply), 0) < 0 ||
+      reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
+    return std::nullopt;
+  }
+  // A socket that is closing has lost its owner, and reads as root's.
+  return reply.socket.idiag_state == TCP_ESTABLISHED ? reply.socket.idiag_uid : uid_t(-1);
+}
+
+// For kernels without the inet_diag module. It lists every socket, so it is slower.
+std::optional<uid_t> ask_proc(const FarEnd& end) {
+  const auto text = [](const sockaddr_in& address) {
+    return fmt::format("{:08X}:{:04X}", address.sin_addr.s_addr, ntohs(address.sin_port));
+  };
+  const std::string wanted = fmt::format(" {} {} 01 ", text(end.from), text(end.to));
+  const std::string table = read_file("/proc/net/tcp").value_or("");
+  const size_t at = table.find(wanted);
+  if (at == std::string::npos) return std::nullopt;
+  const auto fields = split_words(std::string_view(table).substr(at, table.find('\n', at) - at));
+  return fields.size() > 6 ? parse_number<uid_t>(fields[6]) : std::nullopt;
+}
+
+bool is_from_our_user(int connection) {
+  FarEnd end;
+  socklen_t size = sizeof(sockaddr_in);
+  if (getpeername(connection, reinterpret_cast<sockaddr*>(&end.from), &size) != 0 ||
+      getsockname(connection, reinterpret_cast<sockaddr*>(&end.to), &size) != 0 ||
+      end.from.sin_family != AF_INET) {
+    return false;
+  }
+  std::optional<uid_t> owner = ask_netlink(end);
+  if (!owner) owner = ask_proc(end);
+  return owner == geteuid();
+}
+
+void switch_on(int socket, int option) {
+  const int on = 1;
+  setsockopt(socket, IPPROTO_TCP, option, &on, sizeof(on));
+}
+
+}  // namespace
+}  // namespace rankd
+
+// The server listens on loopback, believes the uid that a client states, and can be hung by any
+// client that it refuses. So another user's connection is closed before the server sees it.
+extern "C" int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
+  rankd::Fd connection(accept4(fd, addr, addr_len, SOCK_CLOEXEC));
+  if (!connection) return -1;
+  if (!rankd::is_from_our_user(connection.get())) {
+    errno = ECONNABORTED;
+    return -1;
+  }
+  rankd::switch_on(connection.get(), TCP_NODELAY);
+  return connection.release();
+}
+
+// Clients leave Nagle's algorithm on, so of two requests in a row the second waits for our
+// acknowledgement of the first. Each reply makes the kernel delay acknowledgements again, which
+// would cost MPI_Finalize 40 ms.
+extern "C" ssize_t writev(int fd, const iovec* iovec, int count) {
+  const ssize_t written = syscall(SYS_writev, fd, iovec, count);
+  if (written > 0) rankd::switch_on(fd, TCP_QUICKACK);
+  return written;
+}

@@ -1,0 +1,129 @@
+#include "daemon/shepherd/rank_setup.h"
+
+#include <linux/mempolicy.h>
+
+#include "daemon/shepherd/pmi_server.h"
+
+namespace rankd {
+namespace {
+
+// Left by an outer launcher, where rankrun was itself called by a rank.
+bool describes_another_job(std::string_view name) {
+  return (name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_")) ||
+         (name.starts_with("PMI_") && name != "PMI_DEBUG") ||
+         name.starts_with("OMPI_COMM_WORLD_") || name == "OMPI_UNIVERSE_SIZE" ||
+         name == "MPI_LOCALRANKID" || name == "MPI_LOCALNRANKS";
+}
+
+// What MPI libraries need to hear from a launcher that is not their own. The user's settings win.
+void instruct_libraries(const wire::Launch& launch, Environment& environment) {
+  // Open MPI 4 would take itself for a singleton, and bind again.
+  environment.set_default("OMPI_MCA_schizo", "^orte");
+  environment.set_default("OMPI_MCA_orte_bound_at_launch", "1");
+  // MPICH 5 would take PMIX_NAMESPACE for an order to use a PMIx that it may not have.
+  environment.set_default("MPIR_CVAR_PMI_VERSION", "1");
+  if (launch.share().crowded()) environment.set_default("OMPI_MCA_mpi_oversubscribe", "1");
+  // There they are removed with the job, and cannot collide with another node's on this machine.
+  for (const char* user : {"btl_vader", "btl_sm", "osc_sm", "osc_rdma"}) {
+    const std::string name = fmt::format("OMPI_MCA_{}_backing_directory", user);
+    const std::string_view old = environment.get(name).value_or("");
+    if (old.empty() || old.contains("/rankd-")) environment.set(name, launch.scratch());
+  }
+  if (launch.loopback() && !environment.get("OMPI_MCA_btl_tcp_if_exclude")) {
+    environment.set_default("OMPI_MCA_btl_tcp_if_include", "lo");
+  }
+}
+
+int kernel_policy(v1::MemoryPolicy policy) {
+  switch (policy) {
+    case v1::MEMORY_POLICY_BIND:
+      return MPOL_BIND;
+    case v1::MEMORY_POLICY_PREFERRED:
+      return MPOL_PREFERRED;
+    case v1::MEMORY_POLICY_INTERLEAVE:
+      return MPOL_INTERLEAVE;
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+RankSetup::RankSetup(const JobMap& map) : map_(map) {
+  const v1::JobSpec& spec = map.launch.spec();
+  inherited_.put_all(spec.environment());
+  inherited_.erase_if(describes_another_job);
+  shared_.dies_with_parent = true;
+  if (spec.has_umask()) shared_.umask = spec.umask() & 0777;
+  for (const v1::ResourceLimit& limit : spec.limits()) {
+    for (const auto& [name, resource] : inherited_limits()) {
+      if (name == limit.name()) shared_.limits.emplace_back(resource, limit.soft());
+    }
+  }
+}
+
+RankContext RankSetup::context(uint32_t local, uint32_t port) const {
+  return {.rank = map_.rank(local),
+          .local_rank = local,
+          .size = map_.size(),
+          .local_size = map_.local_size(),
+          .node = map_.launch.node(),
+          .app = map_.app(map_.rank(local)),
+          .host = map_.hosts[map_.launch.node()],
+          .job = JobId(map_.launch.job()),
+          .port = port};
+}
+
+SpawnRequest RankSetup::request(uint32_t local, RankCommand command,
+                                const std::vector<std::string>& pmix_environment) const {
+  const wire::Launch& launch = map_.launch;
+  const v1::Binding& binding = map_.binding(local);
+  const RankContext rank = context(local, 0);
+
+  Environment environment = inherited_;
+  if (command.directory != launch.spec().directory()) environment.set("PWD", command.directory);
+  environment.put_all(command.environment);
+  instruct_libraries(launch, environment);
+  environment.put_all(binding.environment());
+  environment.put_all(pmix_environment);
+  const auto set = [&](std::string_view name, uint64_t number) {
+    environment.set(name, std::to_string(number));
+  };
+  set("RANKD_JOB", launch.job());
+  set("RANKD_RANK", rank.rank.value);
+  set("RANKD_SIZE", rank.size);
+  set("RANKD_LOCAL_RANK", local);
+  set("RANKD_LOCAL_SIZE", rank.local_size);
+  set("RANKD_APP", rank.app);
+  environment.set("RANKD_HOST", rank.host);
+  environment.set("RANKD_CPUS", binding.cpus());
+  set("PMI_FD", kPmiFd);
+  set("PMI_RANK", rank.rank.value);
+  set("PMI_SIZE", rank.size);
+  if (launch.spec().placement().dialect() == v1::DIALECT_OPENMPI) {
+    set("OMPI_COMM_WORLD_RANK", rank.rank.value);
+    set("OMPI_COMM_WORLD_SIZE", rank.size);
+    set("OMPI_COMM_WORLD_LOCAL_RANK", local);
+    set("OMPI_COMM_WORLD_LOCAL_SIZE", rank.local_size);
+    set("OMPI_COMM_WORLD_NODE_RANK", local);
+    set("OMPI_UNIVERSE_SIZE", map_.universe_size());
+  } else {
+    set("MPI_LOCALRANKID", local);
+    set("MPI_LOCALNRANKS", rank.local_size);
+  }
+
+  SpawnRequest request = shared_;
+  request.paths = program_paths(command.argv.front(),
+                                environment.get("PATH").value_or("/usr/local/bin:/usr/bin:/bin"));
+  request.argv = std::move(command.argv);
+  request.environment = environment.entries();
+  request.directory = std::move(command.directory);
+  if (!launch.pretend()) {
+    request.cpus = CpuSet::parse_or_empty(binding.cpus());
+    request.memory_policy = kernel_policy(binding.mem_policy());
+    request.memory_nodes = NumaSet::parse_or_empty(binding.mems());
+  }
+  return request;
+}
+
+}  // namespace rankd

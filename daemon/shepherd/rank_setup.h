@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "daemon/shepherd/job_map.h"
+#include "lib/command/rank_command.h"
+#include "lib/os/environment.h"
+#include "lib/os/spawn.h"
+
+namespace rankd {
+
+// Works out everything about a rank's process but its descriptors: command, environment, directory,
+// limits and binding.
+class RankSetup {
+ public:
+  explicit RankSetup(const JobMap& map);
+
+  RankContext context(uint32_t local, uint32_t port) const;
+  SpawnRequest request(uint32_t local, RankCommand command,
+                       const std::vector<std::string>& pmix_environment) const;
+
+ private:
+  const JobMap& map_;
+  // What is the same for every rank here.
+  Environment inherited_;
+  SpawnRequest shared_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "daemon/shepherd/job_map.h"
+#include "lib/loop/loop.h"
+#include "lib/os/spawn.h"
+
+namespace rankd {
+
+// This node's rank processes, by local rank: starts, signals and reaps them, follows each through
+// wire-up, and decides its outcome. It never calls PMIx, so a hung server cannot keep a job alive.
+class Ranks {
+ public:
+  struct Callbacks {
+    // There is something for take_news().
+    std::function<void()> on_news;
+    // A rank's process has ended. This is the last moment to tell what it had said.
+    std::function<void(uint32_t local)> on_exit;
+    std::function<void()> on_phase;
+  };
+
+  Ranks(Loop& loop, const JobMap& map, std::string cgroup, Callbacks callbacks);
+
+  // Each rank gets one of these two. Returns whether it started.
+  bool start(uint32_t local, SpawnRequest request, uint32_t port);
+  void skip(uint32_t local, v1::Outcome outcome, const Error& why);
+
+  void connected(uint32_t local);
+  void finalized(uint32_t local);
+  void set_in_fence(uint32_t local, bool in_fence);
+  void aborted(uint32_t local, int code, std::string_view message, int64_t time_ns);
+
+  // To each rank's process group.
+  void signal(int number);
+  // Ranks that end from now on count as stopped, unless they were already on their way.
+  void stop(int signal_number);
+
+  bool all_ended() const { return running_.empty(); }
+  bool any_connected() const { return any_connected_; }
+  bool is_rank(pid_t pid) const { return running_.contains(pid); }
+  // Whether any process is left in the group of a rank, such as a wrapper's child.
+  bool any_group_alive() const;
+
+  v1::JobEvent::NodeProgress take_news() { return std::exchange(news_, {}); }
+  v1::JobEvent::NodeProgress phases() const;
+
+ private:
+  struct Process {
+    pid_t pid = 0;
+    std::optional<FdWatch> pidfd;
+    v1::Phase phase = v1::PHASE_UNCONNECTED;
+    // Set by an abort or a stop, ahead of the exit.
+    std::optional<v1::RankEnd> verdict;
+  };
+
+  void set_phase(uint32_t local, v1::Phase phase);
+  void reap(uint32_t local, int64_t time_ns);
+  void kill_aborted();
+
+  Loop& loop_;
+  const JobMap& map_;
+  std::string cgroup_;
+  Callbacks callbacks_;
+  std::deque<Process> processes_;
+  std::map<pid_t, uint32_t> running_;
+  bool any_connected_ = false;
+  uint64_t oom_kills_ = 0;
+  v1::JobEvent::NodeProgress news_;
+  Timer abort_timer_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,62 @@
+#include "daemon/shepherd/sweep.h"
+
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "lib/os/files.h"
+#include "lib/os/process.h"
+#include "lib/supervise/shepherd_contract.h"
+
+namespace rankd {
+
+bool reap_orphans(const std::function<bool(pid_t)>& is_rank) {
+  for (;;) {
+    siginfo_t info{};
+    if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return false;
+    if (info.si_pid == 0 || is_rank(info.si_pid)) return true;
+    waitpid(info.si_pid, nullptr, 0);
+  }
+}
+
+bool kill_children() {
+  bool any = false;
+  for (const pid_t pid : list_processes()) {
+    const std::optional<ProcessState> state = read_process_state(pid);
+    if (state && state->parent == getpid()) any |= kill(pid, SIGKILL) == 0;
+  }
+  return any;
+}
+
+void kill_marked_processes(std::string_view name_space) {
+  if (name_space.empty()) return;
+  const std::string mark = fmt::format("PMIX_NAMESPACE={}", name_space);
+  // Again until none is found, since one may fork while we look.
+  for (bool found = true; found;) {
+    std::vector<Fd> killed;
+    for (const pid_t pid : list_processes()) {
+      Result<Fd> pidfd = open_pidfd(pid);
+      if (pidfd && read_file(fmt::format("/proc/{}/environ", pid)).value_or("").contains(mark) &&
+          signal_pidfd(*pidfd, SIGKILL)) {
+        killed.push_back(*std::move(pidfd));
+      }
+    }
+    for (const Fd& pidfd : killed) {
+      pollfd ended{.fd = pidfd.get(), .events = POLLIN};
+      poll(&ended, 1, -1);
+    }
+    found = !killed.empty();
+  }
+}
+
+void remove_job_files(const std::string& folder, const std::string& scratch) {
+  const std::string ours = folder + kUserSubfolder + "/";
+  for (const std::string& name : list_directory(ours)) remove_tree(ours + name);
+  struct stat status{};
+  if (lstat(scratch.c_str(), &status) == 0 && status.st_uid == geteuid()) remove_tree(scratch);
+}
+
+}  // namespace rankd

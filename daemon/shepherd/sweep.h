@@ -1,0 +1,27 @@
+// Removes what a job leaves behind. The shepherd is a subreaper, so every process of the job whose
+// parent is gone becomes its child, however it was detached.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace rankd {
+
+// Reaps ended children up to the first that `is_rank`. Returns whether any child is left.
+bool reap_orphans(const std::function<bool(pid_t)>& is_rank);
+
+// Kills this process's children, whose own children then become ours. Returns false if there was
+// none that could be killed.
+bool kill_children();
+
+// For when the shepherd itself was killed: kills this user's processes that have the job's
+// namespace in their environment, and waits for them.
+void kill_marked_processes(std::string_view name_space);
+
+// Empties the user's part of the job folder, and removes the scratch folder if it is ours.
+void remove_job_files(const std::string& folder, const std::string& scratch);
+
+}  // namespace rankd
