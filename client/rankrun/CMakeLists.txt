@@ -4,5 +4,7 @@ rankd_library(command_line
           placement_options.cc placement_settings.cc program_list.cc
   DEPENDS rankd::formats rankd::report)
 
-rankd_program(rankrun SOURCES main.cc DEPENDS rankd::command_line)
+rankd_program(rankrun
+  SOURCES display.cc embedded_cluster.cc job_link.cc job_session.cc job_streams.cc launch.cc main.cc
+  DEPENDS rankd::channel rankd::cluster rankd::command_line rankd::control rankd::supervise)
 include(manual.cmake)

@@ -4,6 +4,7 @@
 #include "client/rankrun/command_line.h"
 #include "client/rankrun/dry_run.h"
 #include "client/rankrun/help.h"
+#include "client/rankrun/launch.h"
 #include "lib/base/version.h"
 #include "lib/os/fd.h"
 
@@ -20,13 +21,17 @@ Result<> perform(const Invocation& run) {
   if (run.action == kHelp || run.action == kHelpAll)
     return print(help_text(run.action == kHelpAll));
   if (run.action == kVersion) return print(fmt::format("rankrun (rankd) {}\n", version()));
-  if (!run.topology_file.empty()) return dry_run_on_topology(run);
-  return fail("this build only plans jobs; pass --dry-run --topology FILE.xml");
+  return dry_run_on_topology(run);
 }
 
 int run_command_line(std::span<const std::string> args) {
-  const Result<Invocation> run = parse_command_line(args, Environment::of_this_process());
+  const Environment environment = Environment::of_this_process();
+  Result<Invocation> run = parse_command_line(args, environment);
   if (!run) return refuse(requested_reports(args), run.error());
+  using enum Invocation::Action;
+  if (run->action == kRun || (run->action == kDryRun && run->topology_file.empty())) {
+    launch(*std::move(run), environment);
+  }
   const Result<> done = perform(*run);
   return done ? 0 : refuse(run->reports, done.error());
 }

@@ -1,0 +1,138 @@
+// Standalone mode: the same controller and node logic as in the daemons, joined by the loop in
+// place of gRPC, with no store.
+#include <unistd.h>
+
+#include "client/rankrun/job_link.h"
+#include "lib/control/controller.h"
+#include "lib/job/tree.h"
+#include "lib/os/clock.h"
+#include "lib/supervise/node_runtime.h"
+
+namespace rankd {
+namespace {
+
+constexpr LinkId kNodeLink(1);
+constexpr uint64_t kClient = 1;
+// Both ends are this process, which a shell may suspend for any time.
+constexpr int64_t kNoSilenceLimit = int64_t{100} * 365 * 24 * 3600 * kSecond;
+
+std::string temporary_folder() {
+  const char* chosen = getenv("TMPDIR");
+  const bool usable = chosen != nullptr && chosen[0] == '/' && access(chosen, W_OK | X_OK) == 0;
+  return usable ? chosen : "/tmp";
+}
+
+class EmbeddedCluster : public JobLink {
+ public:
+  explicit EmbeddedCluster(Loop& loop)
+      : loop_(loop), deadline_(loop, [this] {
+          controller_->tick();
+          flush();
+        }) {}
+
+  Result<> start(const v1::JobSpec& spec, bool dry_run) {
+    NodeRuntime::Settings settings{
+        .shepherds = {.host = host_name(), .folder_root = temporary_folder(), .standalone = true}};
+    const Credentials me = Credentials::of_this_process();
+    // It starts its PMIx server while we plan.
+    std::unique_ptr<ShepherdProcess> shepherd;
+    if (!dry_run) shepherd = RANKD_TRY(ShepherdProcess::start(loop_, settings.shepherds, me));
+
+    const auto topology = RANKD_TRY(
+        Topology::discover(needs_gpus(spec) ? Topology::Devices::kFind : Topology::Devices::kSkip));
+    wire::NodeDescription description;
+    description.set_name(settings.shepherds.host);
+    description.set_cpus((topology->cpus() & RANKD_TRY(read_affinity(0))).to_string());
+    description.set_gpus(topology->gpus().to_string());
+    description.set_takes_claims(true);
+    user_ = make_user(me, std::to_string(me.uid));
+    reports_claims_ = dry_run;
+
+    controller_ = RANKD_TRY(
+        Controller::create({.owner = me.uid,
+                            .standalone = true,
+                            .silence_limit_ns = kNoSilenceLimit,
+                            .clock = SteadyDate(),
+                            .make_secret = [] { return random_hex(16); }},
+                           // The job's number is our pid, which tells it from others on this host.
+                           {.last_job = static_cast<uint64_t>(getpid()) - 1}, nullptr));
+    controller_->link_opened(kNodeLink, {.name = description.name(), .topology = topology});
+    node_.emplace(
+        loop_, std::move(description), std::move(settings),
+        NodeRuntime::Callbacks{
+            .send = [this](wire::FromNode message) { to_controller(std::move(message)); },
+            .reset_link = [] {},
+            .route = [this](JobId /*job*/, const wire::Routes& /*routes*/,
+                            wire::Packet packet) { callbacks_.on_packet(std::move(packet)); }},
+        std::move(shepherd));
+    node_->link_opened();
+    loop_.run();
+    return started_;
+  }
+
+  void send(wire::Request request) override {
+    wire::FromNode message;
+    wire::ClientRequest& asked = *message.mutable_client_request();
+    asked.set_client(kClient);
+    *asked.mutable_user() = user_;
+    *asked.mutable_request() = std::move(request);
+    to_controller(std::move(message));
+  }
+
+  void send(wire::Packet packet) override {
+    packet.set_from(kTerminal);
+    node_->deliver(JobId(getpid()), secret_, std::move(packet));
+  }
+
+ private:
+  void to_controller(wire::FromNode message) {
+    loop_.post([this, message = std::move(message)]() mutable {
+      controller_->receive(kNodeLink, std::move(message));
+      flush();
+    });
+  }
+
+  void flush() {
+    Actions actions = controller_->take_actions();
+    for (auto& [link, message] : actions.urgent) to_node(std::move(message));
+    for (auto& [link, message] : actions.messages) to_node(std::move(message));
+    if (const int64_t delay_ns = controller_->time_to_deadline_ns(); delay_ns != kNever) {
+      deadline_.start(std::chrono::milliseconds(delay_ns / kMillisecond + 1));
+    }
+  }
+
+  void to_node(wire::ToNode message) {
+    if (message.has_client_reply()) {
+      wire::ClientReply& reply = *message.mutable_client_reply();
+      if (reply.has_routes()) secret_ = reply.routes().secret();
+      if (reply.has_reply()) callbacks_.on_reply(std::move(*reply.mutable_reply()));
+      return;
+    }
+    const bool welcomed = message.has_welcome();
+    if (message.has_refusal()) started_ = Failure(error_of(message.refusal()));
+    if (welcomed || !started_) loop_.stop();
+    node_->receive(std::move(message));
+    // A real run finds out by claiming, which is quicker where nobody else runs.
+    if (welcomed && reports_claims_) node_->report_foreign_claims();
+  }
+
+  Loop& loop_;
+  v1::User user_;
+  bool reports_claims_ = false;
+  Result<> started_;
+  std::string secret_;
+  std::unique_ptr<Controller> controller_;
+  std::optional<NodeRuntime> node_;
+  Timer deadline_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<JobLink>> link_to_this_host(Loop& loop, const v1::JobSpec& spec,
+                                                   bool dry_run) {
+  auto link = std::make_unique<EmbeddedCluster>(loop);
+  RANKD_TRY(link->start(spec, dry_run));
+  return link;
+}
+
+}  // namespace rankd

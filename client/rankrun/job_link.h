@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "lib/base/result.h"
+#include "lib/loop/loop.h"
+#include "rankd/v1/job.pb.h"
+#include "rankd/wire/client.pb.h"
+
+namespace rankd {
+
+// rankrun's way to a controller and to its job's shepherds. Callbacks come from the loop, never
+// from inside send().
+class JobLink {
+ public:
+  struct Callbacks {
+    std::function<void(wire::Reply)> on_reply;
+    std::function<void(wire::Packet)> on_packet;
+    // The daemon has gone. What was sent may or may not have arrived.
+    std::function<void(const Error&)> on_lost;
+  };
+
+  virtual ~JobLink() = default;
+
+  void listen(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
+  // Connects again if the daemon was lost.
+  virtual void send(wire::Request request) = 0;
+  // Dropped while there is no daemon.
+  virtual void send(wire::Packet packet) = 0;
+
+  // Runs the loop until the answer comes.
+  Result<wire::Reply> call(Loop& loop, wire::Request request);
+
+ protected:
+  Callbacks callbacks_;
+};
+
+// To the cluster behind a rankd's socket.
+Result<std::unique_ptr<JobLink>> link_to_cluster(Loop& loop, const std::string& socket_path);
+
+// To a controller and a node inside this process. `spec` says how much of the machine to look at.
+Result<std::unique_ptr<JobLink>> link_to_this_host(Loop& loop, const v1::JobSpec& spec,
+                                                   bool dry_run);
+
+}  // namespace rankd

@@ -1,0 +1,279 @@
+#include "client/rankrun/job_session.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "lib/base/time.h"
+#include "lib/job/exit_status.h"
+#include "lib/job/refusal.h"
+#include "lib/os/clock.h"
+
+namespace rankd {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kRetryGap(100);
+// A short outage, such as a restart, goes unmentioned.
+constexpr int64_t kQuietOutage = 3 * kSecond;
+constexpr int64_t kSubmitLimit = 30 * kSecond;
+constexpr int64_t kOutageLimit = 600 * kSecond;
+constexpr int64_t kSlowStart = 3 * kSecond;
+// Ranks often wait in MPI_Finalize for one that is still writing results.
+constexpr int64_t kSlowFence = 30 * kSecond;
+
+bool is_starting(const JobRecord& job) {
+  for (int index = 0; index < job.plan().nodes_size(); ++index) {
+    const std::vector<std::string>& phases = job.node(index).phases;
+    if (phases.empty() || !phases[v1::PHASE_UNCONNECTED].empty()) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+JobSession::JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::RunRequest request,
+                       TopologyLookup topology_of)
+    : loop_(loop),
+      link_(link),
+      run_(run),
+      request_(std::move(request)),
+      topology_of_(std::move(topology_of)),
+      display_(loop, run, std::bind_front(&JobSession::take_write_failure, this)),
+      streams_(loop, link, display_),
+      outage_ns_(monotonic_ns()),
+      outage_("the cluster does not answer"),
+      retry_timer_(loop, [this] { attach(); }),
+      // The ranks are dead by now, so what holds things up is a reader that has stalled.
+      escalation_timer_(loop,
+                        [this] {
+                          if (finishing_) loop_.stop();
+                          cancel(interrupt_signal_, true);
+                        }),
+      suspend_timer_(loop, [this] { suspend(); }),
+      progress_timer_(loop, [this] { check_progress(); }) {}
+
+int JobSession::run() {
+  link_.listen(
+      {.on_reply = [this](wire::Reply reply) { take_reply(std::move(reply)); },
+       .on_packet = [this](wire::Packet packet) { streams_.take_packet(std::move(packet)); },
+       .on_lost = [this](const Error& error) { take_outage(error, false); }});
+  watch_signals();
+  progress_timer_.repeat(milliseconds(500));
+  attach();
+  loop_.run();
+  if (!write_failure_.empty()) return kExitRuntime;
+  return exit_code_;
+}
+
+void JobSession::attach() {
+  wire::Request request;
+  *request.mutable_run() = request_;
+  request.mutable_run()->set_offset(job_.event_count());
+  link_.send(std::move(request));
+}
+
+void JobSession::take_reply(wire::Reply reply) {
+  if (finishing_) return;
+  if (reply.has_attached()) {
+    attached_ = submitted_ = true;
+    retry_timer_.stop();
+    if (std::exchange(outage_told_, false)) display_.say("the cluster is back");
+    for (wire::Request& request : std::exchange(unsent_, {})) link_.send(std::move(request));
+    if (stop_request_) link_.send(*stop_request_);
+  } else if (reply.has_events()) {
+    for (const v1::JobEvent& event : reply.events().events()) {
+      if (event.offset() == job_.event_count()) take_event(event);
+    }
+  } else if (reply.has_refusal()) {
+    const Error error = error_of(reply.refusal());
+    if (error.kind == ErrorKind::kUnavailable) {
+      take_outage(error, true);
+    } else if (!attached_) {
+      finish(error.message);
+    }
+  }
+  if (suspending_ && (reply.has_signal_job() || reply.has_refusal())) suspend();
+}
+
+void JobSession::take_outage(const Error& error, bool refused) {
+  if (finishing_) return;
+  // A first refusal is final. If the job was taken after all, our exit ends it.
+  if (refused && !submitted_) {
+    finish(error.message);
+    return;
+  }
+  submitted_ = true;
+  if (std::exchange(attached_, false)) outage_ns_ = monotonic_ns();
+  outage_ = error.message;
+  retry_timer_.start_unless_running(kRetryGap);
+}
+
+void JobSession::take_event(const v1::JobEvent& event) {
+  job_.apply(event);
+  if (event.has_waiting()) {
+    display_.say(fmt::format("job {} is waiting: {}", event.job(), event.waiting().reason()));
+  } else if (event.has_planned()) {
+    for (const std::string& notice : job_.plan().notices()) display_.say(notice);
+    if (run_.display_map) {
+      write_map(job_, topology_of_,
+                [this](std::string_view text) { display_.write_text(std::string(text)); });
+    }
+    streams_.open(job_);
+  } else if (event.has_progress()) {
+    if (event.progress().done()) streams_.close_node(event.progress().node());
+    if (run_.report_bindings) show_bindings();
+  } else if (event.has_ended()) {
+    finish({});
+  }
+}
+
+// In rank order, as far as ranks have been heard of.
+void JobSession::show_bindings() {
+  std::string text;
+  for (Rank rank(ranks_shown_); rank.value < job_.size(); ranks_shown_ = ++rank.value) {
+    if (!job_.has_started(rank) && !job_.has_ended(rank)) break;
+    if (job_.has_started(rank)) text += describe_binding(job_, rank, topology_of_);
+  }
+  if (!text.empty()) display_.write_text(std::move(text));
+}
+
+void JobSession::check_progress() {
+  if (finishing_) return;
+  const int64_t now_ns = monotonic_ns();
+  if (!attached_) {
+    if (now_ns - outage_ns_ > (job_.event_count() > 0 ? kOutageLimit : kSubmitLimit)) {
+      finish(fmt::format("{}; gave up after {} s", outage_, (now_ns - outage_ns_) / kSecond));
+    } else if (now_ns - outage_ns_ > kQuietOutage && !std::exchange(outage_told_, true)) {
+      display_.say(outage_ + "; still trying");
+    }
+    return;
+  }
+  const std::string wait = job_.state() == v1::JOB_STATE_RUNNING ? describe_wait(job_) : "";
+  if (std::exchange(wait_, wait) != wait) wait_since_ns_ = now_ns;
+  if (!wait.empty() && now_ns - wait_since_ns_ > (is_starting(job_) ? kSlowStart : kSlowFence)) {
+    display_.say(wait);
+    wait_since_ns_ = kNever;
+  }
+}
+
+void JobSession::watch_signals() {
+  const auto is_ignored = [](int signal) {
+    struct sigaction action{};
+    return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+  };
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP}) {
+    // As under nohup.
+    if (signal == SIGHUP && is_ignored(signal)) continue;
+    signals_.emplace_back(loop_, signal, [this, signal] { interrupt(signal); });
+  }
+  for (const int signal : {SIGUSR1, SIGUSR2, SIGCONT}) {
+    signals_.emplace_back(loop_, signal, [this, signal] { forward(signal); });
+  }
+  // We stop once the ranks have been told to, or when the cluster takes too long.
+  signals_.emplace_back(loop_, SIGTSTP, [this] {
+    suspending_ = true;
+    suspend_timer_.start(milliseconds(1000));
+    forward(SIGTSTP);
+  });
+}
+
+void JobSession::forward(int signal) {
+  if (signal == SIGCONT) {
+    suspending_ = false;
+    // The time that we were stopped for is no outage.
+    outage_ns_ = monotonic_ns();
+  }
+  if (!job_.planned() || finishing_) return;
+  wire::Request request;
+  request.mutable_signal_job()->set_job(job_.id().value);
+  request.mutable_signal_job()->set_signal(signal);
+  if (attached_) {
+    link_.send(std::move(request));
+  } else if (unsent_.size() < 16) {
+    unsent_.push_back(std::move(request));
+  }
+}
+
+void JobSession::suspend() {
+  if (std::exchange(suspending_, false)) raise(SIGSTOP);
+}
+
+void JobSession::interrupt(int signal) {
+  if (interrupts_++ == 0) interrupt_signal_ = signal;
+  // Schedulers and `timeout` send SIGTERM to a process and to its group: that is not impatience.
+  const bool insists = interrupts_ > 1 && signal == SIGINT;
+  if (finishing_ || job_.event_count() == 0 || (insists && (!attached_ || interrupts_ > 2))) {
+    // Leaving kills the job.
+    if (!finishing_) exit_code_ = kExitSignalBase + interrupt_signal_;
+    if (finishing_ && !insists) {
+      escalation_timer_.start_unless_running(milliseconds(1000));
+    } else {
+      loop_.stop();
+    }
+    return;
+  }
+  if (interrupts_ == 1 || insists) cancel(interrupt_signal_, insists);
+}
+
+void JobSession::cancel(int signal, bool force) {
+  wire::Request request;
+  v1::CancelJobRequest& cancel = *request.mutable_cancel_job();
+  cancel.set_job(job_.id().value);
+  cancel.set_signal(signal);
+  cancel.set_force(force);
+  ask(std::move(request));
+  if (interrupts_ == 0) return;
+  const auto grace = milliseconds(force ? 0 : grace_ms(run_.spec.ending()));
+  escalation_timer_.start(grace + milliseconds(1000));
+}
+
+void JobSession::ask(wire::Request request) {
+  if (attached_ && !finishing_) link_.send(request);
+  stop_request_ = std::move(request);
+}
+
+void JobSession::take_write_failure(int error_number, const Error& error) {
+  // A reader that has seen enough, such as `head`, is no error.
+  if (error_number == EPIPE) {
+    reader_gone_ = true;
+    if (!stop_request_) cancel(SIGPIPE, false);
+    return;
+  }
+  if (!std::exchange(write_failure_, error.message).empty()) return;
+  if (finishing_) {
+    write_all(STDERR_FILENO, fmt::format("rankrun: {}\n", error.message));
+    return;
+  }
+  wire::Request request;
+  request.mutable_fail()->set_job(job_.id().value);
+  request.mutable_fail()->set_message(error.message);
+  ask(std::move(request));
+}
+
+void JobSession::finish(std::string failure) {
+  finishing_ = true;
+  retry_timer_.stop();
+  if (const auto& result = job_.result()) {
+    exit_code_ = result->exit_code();
+    const bool explained = result->stop_reason() == v1::STOP_REASON_RUNTIME_ERROR;
+    if (!explained) failure = write_failure_;
+    const bool unremarkable = reader_gone_ && exit_code_ == kExitSignalBase + SIGPIPE &&
+                              run_.exit_report == ExitReport::kAuto;
+    if (!unremarkable) {
+      write_exit_report(job_, run_.exit_report, "rankrun",
+                        [this](std::string_view text) { display_.write_text(std::string(text)); });
+    }
+  }
+  if (!failure.empty()) display_.say(failure);
+  if (!run_.reports.file.empty()) {
+    if (const Result<> written = write_report_file(run_.reports.file, job_, failure); !written) {
+      display_.say(failure = written.error().message);
+    }
+  }
+  if (!failure.empty()) exit_code_ = kExitRuntime;
+  display_.finish(job_, std::move(failure), [this] { loop_.stop(); });
+}
+
+}  // namespace rankd

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+
+#include "client/rankrun/job_streams.h"
+#include "lib/report/placement_text.h"
+
+namespace rankd {
+
+// One attached job, from its submission to rankrun's exit code. It follows the job's events, passes
+// signals on, and rides out the loss of a daemon by asking again from where it was.
+//
+// Its threads may be blocked on our input or output, so the process must exit without destroying
+// it.
+class JobSession {
+ public:
+  JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::RunRequest request,
+             TopologyLookup topology_of);
+
+  int run();
+
+ private:
+  void attach();
+  void take_reply(wire::Reply reply);
+  void take_event(const v1::JobEvent& event);
+  void take_outage(const Error& error, bool refused);
+  void show_bindings();
+  void check_progress();
+
+  void ask(wire::Request request);
+  void watch_signals();
+  void forward(int signal);
+  void suspend();
+  void interrupt(int signal);
+  void cancel(int signal, bool force);
+  void take_write_failure(int error_number, const Error& error);
+
+  void finish(std::string failure);
+
+  Loop& loop_;
+  JobLink& link_;
+  const Invocation& run_;
+  wire::RunRequest request_;
+  TopologyLookup topology_of_;
+  JobRecord job_;
+  Display display_;
+  JobStreams streams_;
+  std::deque<SignalWatch> signals_;
+
+  bool attached_ = false;
+  // The controller may have the job.
+  bool submitted_ = false;
+  // Since when, and why, we have been without the controller.
+  int64_t outage_ns_;
+  std::string outage_;
+  bool outage_told_ = false;
+  Timer retry_timer_;
+  // Signals that wait for the controller, and the last order to stop, which is safe to repeat.
+  std::deque<wire::Request> unsent_;
+  std::optional<wire::Request> stop_request_;
+
+  int interrupts_ = 0;
+  int interrupt_signal_ = 0;
+  Timer escalation_timer_;
+  Timer suspend_timer_;
+  bool suspending_ = false;
+
+  uint32_t ranks_shown_ = 0;
+  std::string wait_;
+  int64_t wait_since_ns_ = 0;
+  Timer progress_timer_;
+
+  bool finishing_ = false;
+  bool reader_gone_ = false;
+  std::string write_failure_;
+  int exit_code_ = 0;
+};
+
+}  // namespace rankd

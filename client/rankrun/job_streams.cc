@@ -1,0 +1,99 @@
+#include "client/rankrun/job_streams.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "lib/channel/terminal_protocol.h"
+#include "lib/command/rank_command.h"
+
+namespace rankd {
+namespace {
+
+constexpr size_t kInputBytes = 128 << 10;
+constexpr std::chrono::milliseconds kTick(Channel::kTickMs);
+
+// Blocks. Our input is shared with other processes, so it cannot be made non-blocking.
+std::string read_input_message() {
+  std::string message(1 + kInputBytes, kInputData);
+  for (;;) {
+    const ssize_t count = read(STDIN_FILENO, message.data() + 1, kInputBytes);
+    if (count > 0) {
+      message.resize(1 + count);
+      return message;
+    }
+    const int error_number = count < 0 ? errno : 0;
+    // With SIGTTIN blocked, this is what reading a terminal from the background gives.
+    if (error_number == EIO && tcgetpgrp(STDIN_FILENO) > 0) {
+      poll(nullptr, 0, 100);
+    } else if (error_number == EAGAIN || error_number == EINTR) {
+      pollfd readable{.fd = STDIN_FILENO, .events = POLLIN};
+      poll(&readable, 1, -1);
+    } else {
+      return {kInputEnd};
+    }
+  }
+}
+
+}  // namespace
+
+JobStreams::JobStreams(Loop& loop, JobLink& link, Display& display)
+    : loop_(loop), link_(link), display_(display), tick_timer_(loop, [this] { tick(); }) {}
+
+void JobStreams::open(const JobRecord& job) {
+  node_count_ = job.plan().nodes_size();
+  const auto ranks = parse_rank_selection(job.spec().streams().stdin_ranks(), job.size());
+  for (const Rank rank : ranks.value_or(RankSet())) readers_.insert(job.place(rank).node);
+  read_input();
+}
+
+Channel& JobStreams::channel(uint32_t node) {
+  const auto transmit = [this, node](wire::Segment segment) {
+    wire::Packet packet;
+    packet.set_to(node);
+    *packet.mutable_segment() = std::move(segment);
+    link_.send(std::move(packet));
+  };
+  return channels_.try_emplace(node, terminal_window(node_count_), transmit).first->second;
+}
+
+void JobStreams::take_packet(wire::Packet packet) {
+  if (packet.from() >= node_count_) return;
+  Channel& from = channel(packet.from());
+  std::string batch = from.receive(std::move(*packet.mutable_segment()));
+  if (const size_t bytes = batch.size(); bytes > 0) {
+    display_.write_output(std::move(batch), [&from, bytes] { from.consume(bytes); });
+  }
+  read_input();
+}
+
+void JobStreams::close_node(uint32_t node) {
+  if (readers_.erase(node) > 0) read_input();
+}
+
+void JobStreams::tick() {
+  for (const uint32_t node : readers_) {
+    channel(node).tick();
+    if (!channel(node).settled()) tick_timer_.start_unless_running(kTick);
+  }
+}
+
+void JobStreams::read_input() {
+  if (reading_ || readers_.empty() ||
+      !std::ranges::all_of(readers_, [this](uint32_t node) { return channel(node).has_room(); })) {
+    return;
+  }
+  reading_ = true;
+  input_worker_.post(
+      [this] { loop_.post([this, message = read_input_message()] { send_input(message); }); });
+}
+
+void JobStreams::send_input(const std::string& message) {
+  for (const uint32_t node : readers_) channel(node).send(message);
+  tick_timer_.start_unless_running(kTick);
+  reading_ = message.front() == kInputEnd;
+  read_input();
+}
+
+}  // namespace rankd

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+
+#include "client/rankrun/display.h"
+#include "client/rankrun/job_link.h"
+#include "lib/channel/channel.h"
+
+namespace rankd {
+
+// The terminal's end of the channel to each of a job's shepherds: output to the display, and our
+// input to the nodes whose ranks read it. Each side is taken only as fast as the other consumes it.
+class JobStreams {
+ public:
+  JobStreams(Loop& loop, JobLink& link, Display& display);
+
+  // The job has its plan. Packets before that are dropped, and so sent again.
+  void open(const JobRecord& job);
+  void take_packet(wire::Packet packet);
+  // The node has no shepherd for the job any more.
+  void close_node(uint32_t node);
+
+ private:
+  Channel& channel(uint32_t node);
+  void tick();
+  void read_input();
+  void send_input(const std::string& message);
+
+  Loop& loop_;
+  JobLink& link_;
+  Display& display_;
+  uint32_t node_count_ = 0;
+  std::map<uint32_t, Channel> channels_;
+  std::set<uint32_t> readers_;
+  bool reading_ = false;
+  Timer tick_timer_;
+  Worker input_worker_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,145 @@
+#include "client/rankrun/launch.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+
+#include "client/rankrun/dry_run.h"
+#include "client/rankrun/job_session.h"
+#include "lib/base/text.h"
+#include "lib/cluster/cluster_socket.h"
+#include "lib/os/clock.h"
+#include "lib/os/files.h"
+#include "lib/os/process.h"
+#include "lib/os/spawn.h"
+#include "lib/topology/topology.h"
+
+namespace rankd {
+namespace {
+
+using Topologies = std::map<std::string, std::shared_ptr<const Topology>>;
+
+bool input_is_null() {
+  struct stat status{};
+  return fstat(STDIN_FILENO, &status) == 0 && S_ISCHR(status.st_mode) &&
+         status.st_rdev == makedev(1, 3);
+}
+
+// What ranks inherit from this process.
+Result<> add_process_state(Invocation& run) {
+  v1::JobSpec& spec = run.spec;
+  // This keeps symbolic links, which may lead elsewhere on another node.
+  const std::unique_ptr<char, decltype(&free)> directory(get_current_dir_name(), free);
+  if (!directory) return fail_errno("cannot find the working directory");
+  spec.set_directory(directory.get());
+  spec.set_umask(umask(0));
+  umask(spec.umask());
+  for (const auto& [name, resource] : inherited_limits()) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0) continue;
+    v1::ResourceLimit& entry = *spec.add_limits();
+    entry.set_name(std::string(name));
+    entry.set_soft(limit.rlim_cur);
+  }
+  v1::Streams& streams = *spec.mutable_streams();
+  streams.set_terminal(!spec.detached() && !run.reports.document && isatty(STDOUT_FILENO) != 0);
+  // Rank 0 can open /dev/null itself. Any other list must still be checked.
+  if (streams.stdin_ranks() == "0" && input_is_null()) streams.clear_stdin_ranks();
+  return {};
+}
+
+Result<Topologies> fetch_topologies(Loop& loop, JobLink& link) {
+  Topologies by_host;
+  wire::Request request;
+  v1::ListNodesRequest& listing = *request.mutable_list_nodes();
+  listing.set_with_topologies(true);
+  do {
+    const v1::ListNodesResponse page = RANKD_TRY(link.call(loop, request)).list_nodes();
+    std::vector<std::shared_ptr<const Topology>> kinds;
+    for (const std::string& xml : page.topologies())
+      kinds.push_back(RANKD_TRY(Topology::from_xml(xml)));
+    for (const v1::Node& node : page.nodes()) by_host[node.name()] = kinds.at(node.topology());
+    listing.set_page_token(page.next_page_token());
+  } while (!listing.page_token().empty());
+  return by_host;
+}
+
+Result<> detach(Loop& loop, JobLink& link, const Invocation& run, v1::SubmitJobRequest submit) {
+  wire::Request request;
+  *request.mutable_submit_job() = std::move(submit);
+  const uint64_t id = RANKD_TRY(link.call(loop, std::move(request))).submit_job().job();
+  v1::JobEvent submitted;
+  submitted.set_job(id);
+  submitted.set_time_ns(wall_ns());
+  *submitted.mutable_submitted()->mutable_spec() = run.spec;
+  JobRecord job;
+  job.apply(submitted);
+  std::string text = fmt::format("{}\n", id);
+  if (run.reports.document) {
+    text.clear();
+    DocumentWriter(*run.reports.document, [&](std::string_view piece) {
+      text += piece;
+    }).finish(job);
+  }
+  if (!write_all(STDOUT_FILENO, text)) return fail_errno("job {} runs, but stdout failed", id);
+  return run.reports.file.empty() ? Result<>() : write_report_file(run.reports.file, job);
+}
+
+// Returns only what ends without a session.
+Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
+  const bool dry_run = run.action == Invocation::Action::kDryRun;
+  const std::optional<std::string> socket =
+      run.standalone ? std::nullopt : find_cluster_socket(environment);
+  if (!socket && run.spec.detached() && !dry_run) {
+    return fail("--detach needs a cluster; start one with `rankctl up`, and set RANKD_SOCKET");
+  }
+  RANKD_TRY(add_process_state(run));
+  raise_open_file_limit();
+  // Better now than after the job has run.
+  if (!run.reports.file.empty()) {
+    RANKD_TRY(open_file(run.reports.file, O_WRONLY | O_CREAT | O_NONBLOCK, 0666));
+  }
+  std::unique_ptr<JobLink> link = RANKD_TRY(socket ? link_to_cluster(loop, *socket)
+                                                   : link_to_this_host(loop, run.spec, dry_run));
+  Topologies topologies;
+  if (run.display_map || run.report_bindings) topologies = RANKD_TRY(fetch_topologies(loop, *link));
+  const TopologyLookup topology_of = [&](const std::string& host) {
+    return topologies[host].get();
+  };
+
+  if (dry_run) {
+    wire::Request request;
+    *request.mutable_plan_job()->mutable_spec() = run.spec;
+    return show_dry_run(run, RANKD_TRY(link->call(loop, request)).plan_job().plan(), topology_of);
+  }
+  wire::RunRequest request;
+  *request.mutable_submit()->mutable_spec() = run.spec;
+  request.mutable_submit()->set_idempotency_key(random_hex(16));
+  if (socket) {
+    request.set_parent(
+        parse_number<uint64_t>(environment.get("RANKD_JOB").value_or("")).value_or(0));
+  }
+  if (run.spec.detached()) return detach(loop, *link, run, request.submit());
+
+  JobSession session(loop, *link, run, std::move(request), topology_of);
+  const int code = session.run();
+  link.reset();
+  _exit(code);
+}
+
+}  // namespace
+
+void launch(Invocation run, const Environment& environment) {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  Loop loop;
+  const Result<> done = run_job(loop, run, environment);
+  _exit(done ? 0 : refuse(run.reports, done.error()));
+}
+
+}  // namespace rankd

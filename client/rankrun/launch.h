@@ -1,0 +1,10 @@
+#pragma once
+
+#include "client/rankrun/command_line.h"
+
+namespace rankd {
+
+// Runs the job, or plans it, on the cluster or on this host, and exits with rankrun's code.
+[[noreturn]] void launch(Invocation run, const Environment& environment);
+
+}  // namespace rankd
