@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -19,6 +18,7 @@
 #include "lib/os/environment.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
+#include "lib/os/spawn.h"
 
 namespace rankd {
 namespace {
@@ -81,45 +81,19 @@ struct Starting {
   size_t log_offset;
 };
 
-Result<pid_t> spawn_detached(std::vector<std::string> argv, std::vector<std::string> environment,
-                             const Fd& log) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, log.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, log.get(), STDERR_FILENO);
-  // A pipe of the caller's that stayed open here would keep its reader waiting.
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-  posix_spawn_file_actions_addchdir_np(&actions, "/");
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, argv[0].c_str(), &actions, &attributes,
-                                c_strings(argv).data(), c_strings(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return system_failure(error, fmt::format("cannot start {}", argv[0]));
-  return pid;
-}
-
 Result<> spawn_daemon(const DaemonFiles& files, const Environment& environment,
                       std::vector<Starting>& starting) {
   const Fd log = RANKD_TRY(open_file(files.log(), O_WRONLY | O_CREAT | O_APPEND));
   const auto log_offset = static_cast<size_t>(lseek(log.get(), 0, SEEK_END));
-  const pid_t pid = RANKD_TRY(spawn_detached(
-      {sibling_program(files.program), "--config", files.config()}, environment.entries(), log));
-  Fd pidfd = RANKD_TRY(open_pidfd(pid));
-  starting.push_back({&files, {pid, std::move(pidfd)}, log_offset});
-  return replace_file(files.pid_file(), fmt::format("{}\n", pid));
+  const Fd null = RANKD_TRY(open_file("/dev/null", O_RDONLY));
+  const std::string program = sibling_program(files.program);
+  Child child = RANKD_TRY(spawn({.paths = {program},
+                                 .argv = {program, "--config", files.config()},
+                                 .environment = environment.entries(),
+                                 .fds = {null.get(), log.get(), log.get()},
+                                 .group = SpawnRequest::Group::kOwnSession}));
+  starting.push_back({&files, {child.pid, std::move(child.pidfd)}, log_offset});
+  return replace_file(files.pid_file(), fmt::format("{}\n", child.pid));
 }
 
 Failure start_failure(const Starting& daemon, std::string_view what) {
