@@ -11,7 +11,7 @@ _rankctl() {
   case $previous:$command:$word in
     --dir:* | --topology:*) compopt -o default; return ;;
     --signal:* | [0-9]*:signal:*) choices=$(compgen -A signal | sed -n 's/^SIG//p') ;;
-    *:*:-*) choices=$("$program" ${command:+"$command"} --help 2>/dev/null | grep -oE -- '--[a-z-]+') ;;
+    *:*:-*) choices=$("$program" ${command:+"$command"} --help 2>/dev/null | grep -oE -- '--[a-z-]+' | sort -u) ;;
     *::*) choices=$("$program" --help | sed -nE 's/^  ([a-z]+) .*/\1/p') ;;
     *:show:* | *:wait:* | *:attach:*) choices=$(_rankctl_names "$program" jobs "${cluster[@]}") ;;
     *:signal:* | *:cancel:*) choices=$(_rankctl_names "$program" jobs --active "${cluster[@]}") ;;
