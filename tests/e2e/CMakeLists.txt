@@ -1,0 +1,27 @@
+# Debian's pytest belongs to Debian's Python, which need not be the first on PATH.
+find_program(SYSTEM_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+# Each programs/NAME.c becomes NAME.openmpi and NAME.mpich.
+file(GLOB sources CONFIGURE_DEPENDS programs/*.c)
+foreach(library openmpi mpich)
+  find_program(MPICC_${library} mpicc.${library} REQUIRED)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    add_custom_command(OUTPUT ${name}.${library} DEPENDS ${source}
+      COMMAND ${MPICC_${library}} -O1 -Wall -Wextra $<$<BOOL:${RANKD_WERROR}>:-Werror>
+              -o ${name}.${library} ${source}
+      COMMAND_EXPAND_LISTS)
+    list(APPEND programs ${name}.${library})
+  endforeach()
+endforeach()
+add_custom_target(e2e_programs ALL DEPENDS ${programs})
+add_dependencies(e2e_programs rankrun rankctl rankd rankctld rankd-shepherd)
+
+# Each test_TOPIC.py is the test e2e.TOPIC. They all claim this machine's cores.
+file(GLOB topics CONFIGURE_DEPENDS test_*.py)
+foreach(file IN LISTS topics)
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "e2e.\\1" name ${file})
+  add_test(NAME ${name} COMMAND ${SYSTEM_PYTHON} -B -m pytest --verbose ${file})
+  set_tests_properties(${name} PROPERTIES LABELS e2e TIMEOUT 600 RESOURCE_LOCK host_cores
+                       ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
+endforeach()
