@@ -65,8 +65,7 @@ Result<uint32_t> read_line(std::string_view line, SlotNumbers numbers, v1::RankP
   const uint32_t rank = RANKD_TRY(parse_count(words[1].substr(0, equals), 0, kMaxRanks - 1));
   place.set_host(RANKD_TRY(parse_host_name(words[1].substr(equals + 1))));
 
-  const std::string rest =
-      to_lower(std::string_view(words[2].data(), closed.data() + closed.size()));
+  const std::string rest = to_lower(std::string_view(words[2].begin(), words.back().end()));
   if (!rest.starts_with("slot=") && !rest.starts_with("slots="))
     return fail("\"{:.80}\" is not slot=LIST", words[2]);
   const std::string list = close_up(rest.substr(rest.find('=') + 1), "-");

@@ -144,7 +144,7 @@ CpuSet held_cpus(const NodeState& node) {
 
 Result<CpuSet> granted_cpus(const SelectedHost& host) {
   const Topology& topology = *host.node->topology;
-  const CpuSet offered = host.node->cpus & topology.cpus();
+  CpuSet offered = host.node->cpus & topology.cpus();
   CpuSet scheduled;
   for (const v1::HostGrant* grant : host.grants) {
     if (grant->cpus().empty() && grant->cores().empty()) return offered;

@@ -89,7 +89,8 @@ Result<std::shared_ptr<const Topology>> Topology::from_xml(std::string_view xml)
   hwloc_topology_set_io_types_filter(machine.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   // hwloc's own parser knows neither byte-order marks nor carriage returns.
   std::string text(xml.substr(std::min(xml.find('<'), xml.size())));
-  std::erase(text, '\r');
+  if (text.contains('\n')) std::erase(text, '\r');
+  std::ranges::replace(text, '\r', '\n');
   if (!text.contains("</topology>") || text.size() > kMaxFileBytes ||
       hwloc_topology_set_xmlbuffer(machine.get(), text.c_str(),
                                    static_cast<int>(text.size() + 1)) != 0 ||

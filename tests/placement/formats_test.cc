@@ -168,6 +168,10 @@ TEST(Topology, SurvivesItsOwnXml) {
       EXPECT_EQ(copy->gpu_devices()[gpu.value].uuid, "");
     }
   }
+  for (const char* line_end : {"\r\n", "\r"}) {
+    EXPECT_TRUE(Topology::from_xml("\xef\xbb\xbf" +
+                                   replace_all(machine("flat")->to_xml(), "\n", line_end)));
+  }
   EXPECT_THAT(error_of(Topology::from_xml("<html/>")), HasSubstr("lstopo"));
 }
 

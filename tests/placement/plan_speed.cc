@@ -1,6 +1,6 @@
-// Times plan_job() on imagined clusters of like nodes. It is a benchmark, not a test.
+// Measures the CPU time of plan_job() on imagined clusters of like nodes. It is not a test.
 #include <algorithm>
-#include <chrono>
+#include <ctime>
 
 #include "lib/placement/planner.h"
 
@@ -26,11 +26,9 @@ v1::JobSpec job_of(uint32_t size) {
 void measure(std::string_view name, const v1::JobSpec& spec, const ClusterOffer& offer) {
   std::vector<double> times;
   for (int run = 0; run < 5; ++run) {
-    const auto start = std::chrono::steady_clock::now();
+    const std::clock_t start = std::clock();
     plan_job(spec, offer).value();
-    times.push_back(
-        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-            .count());
+    times.push_back(1000.0 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
   }
   std::ranges::sort(times);
   fmt::print("{:<58}{:8.1f} ms\n", name, times[times.size() / 2]);
