@@ -96,9 +96,8 @@ class EmbeddedCluster : public JobLink {
     Actions actions = controller_->take_actions();
     for (auto& [link, message] : actions.urgent) to_node(std::move(message));
     for (auto& [link, message] : actions.messages) to_node(std::move(message));
-    if (const int64_t delay_ns = controller_->time_to_deadline_ns(); delay_ns != kNever) {
-      deadline_.start(std::chrono::milliseconds(delay_ns / kMillisecond + 1));
-    }
+    deadline_.start(
+        std::chrono::milliseconds(controller_->time_to_deadline_ns() / kMillisecond + 1));
   }
 
   void to_node(wire::ToNode message) {

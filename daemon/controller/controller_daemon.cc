@@ -141,9 +141,7 @@ void ControllerDaemon::flush() {
   for (const Actions::Message& message : actions.urgent) send(message);
   for (const LinkId link : actions.dropped) links_.erase(link);
   committer_.add(std::move(actions));
-  if (const int64_t delay_ns = controller_->time_to_deadline_ns(); delay_ns != kNever) {
-    deadline_.start(std::chrono::milliseconds(delay_ns / kMillisecond + 1));
-  }
+  deadline_.start(std::chrono::milliseconds(controller_->time_to_deadline_ns() / kMillisecond + 1));
 }
 
 void ControllerDaemon::send(const Actions::Message& message) {

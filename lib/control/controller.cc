@@ -5,6 +5,12 @@
 #include "lib/base/version.h"
 
 namespace rankd {
+namespace {
+
+// The longest time between two ticks.
+int64_t tick_gap_ns(const ControllerSettings& settings) { return settings.silence_limit_ns / 10; }
+
+}  // namespace
 
 Controller::Controller(ControllerSettings settings, uint64_t last_job, Archive* archive)
     : settings_(std::move(settings)),
@@ -108,7 +114,6 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   node.state = v1::NODE_STATE_UP;
   node.last_heard_ns = now_ns_;
   node.foreign_claims.clear();
-  next_deadline_ns_ = std::min(next_deadline_ns_, now_ns_ + settings_.silence_limit_ns);
 
   wire::StoredNode& stored = actions_.changes.nodes.emplace_back(node.stored);
   stored.mutable_description()->set_topology(std::move(*description.mutable_topology()));
@@ -137,7 +142,6 @@ void Controller::disconnect(LinkId id) {
   actions_.log.push_back(fmt::format("{} is out of contact", node.name()));
   requests_.link_gone(id);
   queue_.node_gone(node);
-  next_deadline_ns_ = std::min(next_deadline_ns_, now_ns_ + settings_.silence_limit_ns);
 }
 
 void Controller::request(uint64_t client, const Caller& caller, const wire::Request& request) {
@@ -176,9 +180,22 @@ void Controller::check_limits(Job& job) {
   is_due(job.abandon_ns);
 }
 
+// A tick that is this late means that the controller itself was not running, as in a paused virtual
+// machine. What the others said meanwhile has not been read yet, so the time does not count.
+void Controller::excuse_own_absence() {
+  if (now_ns_ - next_deadline_ns_ < tick_gap_ns(settings_)) return;
+  actions_.log.push_back(fmt::format("the controller did not run for at least {:.1f} s",
+                                     static_cast<double>(now_ns_ - next_deadline_ns_) / kSecond));
+  for (auto& [name, node] : nodes_.all()) node.last_heard_ns = now_ns_;
+  for (auto& [id, job] : jobs_.all()) {
+    if (job.abandon_ns != kNever) job.abandon_ns = now_ns_ + settings_.silence_limit_ns;
+  }
+}
+
 void Controller::tick() {
   now_ns_ = settings_.clock();
-  next_deadline_ns_ = kNever;
+  excuse_own_absence();
+  next_deadline_ns_ = now_ns_ + tick_gap_ns(settings_);
   bool any_down = false;
   for (auto& [name, node] : nodes_.all()) {
     if (node.state == v1::NODE_STATE_DOWN ||
@@ -206,7 +223,7 @@ Actions Controller::take_actions() {
   for (const v1::JobEvent& event : actions_.changes.events) {
     if (event.has_planned() &&
         jobs_.find(JobId(event.job()))->record.spec().ending().timeout_ms() > 0) {
-      next_deadline_ns_ = now_ns_;
+      next_deadline_ns_ = std::min(next_deadline_ns_, now_ns_);
     }
   }
   return std::exchange(actions_, {});

@@ -38,11 +38,9 @@ class Controller {
   void request(uint64_t client, const Caller& caller, const wire::Request& request);
   void client_gone(uint64_t client);
 
-  // Enforces time limits. Call it after time_to_deadline_ns(), unless that is kNever.
+  // Enforces time limits. Call it after time_to_deadline_ns().
   void tick();
-  int64_t time_to_deadline_ns() const {
-    return next_deadline_ns_ == kNever ? kNever : next_deadline_ns_ - settings_.clock();
-  }
+  int64_t time_to_deadline_ns() const { return next_deadline_ns_ - settings_.clock(); }
 
   // Call it after each of the above, or after several.
   Actions take_actions();
@@ -61,6 +59,7 @@ class Controller {
   Result<> greet(LinkId id, Link& link, wire::Hello hello);
   void disconnect(LinkId id);
   void settle();
+  void excuse_own_absence();
   bool is_due(int64_t deadline_ns);
   void check_limits(Job& job);
 
