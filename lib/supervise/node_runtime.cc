@@ -58,13 +58,15 @@ std::vector<std::string> NodeRuntime::recover() {
   std::vector<std::string> problems;
   std::set<std::string> kept;
   for (const std::string& name : list_directory(options.folder_root)) {
-    auto shepherd = ShepherdProcess::adopt(loop_, JobFolder(options.folder_root + "/" + name));
-    if (shepherd && !*shepherd) continue;
-    kept.insert(name);
+    const JobFolder folder(options.folder_root + "/" + name);
+    auto shepherd = ShepherdProcess::adopt(loop_, folder);
     if (!shepherd) {
       problems.push_back(shepherd.error().message);
-      continue;
+      // The controller will give its cores to another job.
+      ShepherdProcess::dismiss(folder);
     }
+    if (!shepherd || !*shepherd) continue;
+    kept.insert(name);
     agent_.adopt((*shepherd)->job().launch());
     add(*std::move(shepherd));
   }

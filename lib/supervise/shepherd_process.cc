@@ -22,6 +22,7 @@ namespace {
 constexpr size_t kLongestFrame = 8 << 20;
 // Channels send again what is dropped, so a shepherd that does not read costs no more than this.
 constexpr size_t kMostUnsentBytes = 32 << 20;
+constexpr int kMostPollsForReports = 100;
 
 Environment shepherd_environment() {
   Environment environment = Environment::of_this_process();
@@ -146,6 +147,17 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::adopt(Loop& loop,
   return self;
 }
 
+void ShepherdProcess::dismiss(const JobFolder& folder) {
+  if (const Result<Fd> socket = connect_unix(folder.socket_path())) {
+    wire::ToShepherd message;
+    message.mutable_order()->mutable_stop()->set_signal(SIGKILL);
+    message.mutable_order()->mutable_stop()->set_discard_output(true);
+    pollfd closed{.fd = socket->get(), .events = POLLRDHUP};
+    if (write_all(socket->get(), encode_frame(message))) poll(&closed, 1, 5000);
+  }
+  folder.remove();
+}
+
 void ShepherdProcess::connect(Fd socket) {
   connection_.emplace(loop_, std::move(socket),
                       Connection::Callbacks{[this](std::string_view frame) { take_frame(frame); },
@@ -213,7 +225,6 @@ void ShepherdProcess::take_exit() {
   if (job_.boot_id() != boot_id()) how_ = "its node rebooted";
   if (count_oom_kills(job_.cgroup()) > 0) how_ += " when the job ran out of memory";
   process_.reset();
-  connection_.reset();
   bool cleaned = false;
   if (job_.has_launch()) {
     for (wire::Report& report : folder_.read_journal()) {
@@ -222,6 +233,7 @@ void ShepherdProcess::take_exit() {
     }
   }
   if (cleaned) {
+    connection_.reset();
     empty_cgroup();
   } else {
     remove_cgroup(job_.cgroup());
@@ -246,7 +258,9 @@ void ShepherdProcess::start_cleaner() {
 }
 
 void ShepherdProcess::empty_cgroup() {
-  if (remove_cgroup(job_.cgroup())) {
+  // On a full disk, its last reports are only in the socket. Its user could hold that open.
+  if (++polls_ > kMostPollsForReports) connection_.reset();
+  if (remove_cgroup(job_.cgroup()) && !connection_) {
     std::exchange(callbacks_, {}).on_gone(how_);
   } else {
     cgroup_poll_.start(std::chrono::milliseconds(10));

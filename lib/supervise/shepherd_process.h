@@ -37,6 +37,8 @@ class ShepherdProcess {
   // Finds the shepherd of an earlier daemon, alive or not. Returns null, and removes the folder, if
   // it never began a job.
   static Result<std::unique_ptr<ShepherdProcess>> adopt(Loop& loop, const JobFolder& folder);
+  // For one that cannot be adopted: has it kill its job, waits a while, and removes the folder.
+  static void dismiss(const JobFolder& folder);
 
   ShepherdProcess(const ShepherdProcess&) = delete;
 
@@ -49,7 +51,7 @@ class ShepherdProcess {
   // For one that has no job: kills it, waits, and removes its folder and cgroup.
   void discard();
 
-  bool is_running() const { return connection_.has_value(); }
+  bool is_running() const { return connection_ && !exited_; }
   const Credentials& user() const { return user_; }
   const JobFolder& folder() const { return folder_; }
   const wire::JobFile& job() const { return job_; }
@@ -74,6 +76,7 @@ class ShepherdProcess {
   // The shepherd's pidfd, and then its cleaner's.
   std::optional<FdWatch> process_;
   bool exited_ = false;
+  int polls_ = 0;
   std::string how_;
   Timer exit_found_;
   Timer cgroup_poll_;
