@@ -75,10 +75,24 @@ Result<wire::Reply> JobLink::call(Loop& loop, wire::Request request) {
                    kAnswerLimit.count()));
   });
   limit.start(kAnswerLimit);
-  listen({.on_reply = settle,
+  // A request whose answer was lost may have been carried out, so only a real answer will do.
+  bool in_doubt = false;
+  Timer retry(loop, [&] { send(request); });
+  const auto ask_again = [&] {
+    in_doubt = true;
+    retry.start(std::chrono::milliseconds(100));
+  };
+  const auto on_reply = [&](wire::Reply reply) {
+    if (in_doubt && error_of(reply.refusal()).kind == ErrorKind::kUnavailable) {
+      ask_again();
+    } else {
+      settle(std::move(reply));
+    }
+  };
+  listen({.on_reply = on_reply,
           .on_packet = [](const wire::Packet& /*packet*/) {},
-          .on_lost = [&](const Error& error) { settle(Failure(error)); }});
-  send(std::move(request));
+          .on_lost = [&](const Error& /*error*/) { ask_again(); }});
+  send(request);
   loop.run();
   listen({});
   if (*answer && (*answer)->has_refusal()) return Failure(error_of((*answer)->refusal()));

@@ -30,7 +30,7 @@ class JobLink {
   // Dropped while there is no daemon.
   virtual void send(wire::Packet packet) = 0;
 
-  // Runs the loop until the answer comes.
+  // Runs the loop until the answer comes. The request must be safe to repeat.
   Result<wire::Reply> call(Loop& loop, wire::Request request);
 
  protected:

@@ -92,6 +92,7 @@ void LocalServer::take_request(uint64_t id, Client& client, wire::Request reques
   }
   if (client.user.name().empty()) client.user.set_name(to_valid_utf8(user_name(client.user.uid())));
   client.known = true;
+  client.submitting = request.has_submit_job() || (request.has_run() && client.job == JobId());
   ++client.unanswered;
   wire::FromNode message;
   wire::ClientRequest& forwarded = *message.mutable_client_request();
@@ -111,6 +112,7 @@ void LocalServer::take_reply(wire::ClientReply reply) {
     terminals_[client.job] = reply.client();
   }
   if (!reply.has_reply()) return;
+  client.submitting = false;
   client.unanswered = std::max(client.unanswered - 1, 0);
   client.last_active_ns = monotonic_ns();
   if (reply.reply().has_events()) client.watching = !reply.reply().events().last();
@@ -147,11 +149,19 @@ void LocalServer::controller_found() {
 
 void LocalServer::controller_lost(const std::string& why) {
   outage_ = why;
-  for (auto& [id, client] : clients_) {
+  for (auto next = clients_.begin(); next != clients_.end();) {
+    auto& [id, client] = *next++;
+    client.known = false;
+    // The job may have been stored. A refusal would say that it was not, so its client is left to
+    // ask again, as it does when we die.
+    if (client.submitting) {
+      close(id);
+      continue;
+    }
     if (client.watching || client.unanswered > 0) {
       client.connection->send(refusal_for(unavailable(why)));
     }
-    client.known = client.watching = false;
+    client.watching = false;
     client.unanswered = 0;
     client.last_active_ns = monotonic_ns();
   }

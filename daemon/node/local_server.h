@@ -40,6 +40,8 @@ class LocalServer {
     bool known = false;
     int unanswered = 0;
     bool watching = false;
+    // It waits to hear whether its job was taken.
+    bool submitting = false;
     int64_t last_active_ns = 0;
     // For a terminal.
     std::string key;
