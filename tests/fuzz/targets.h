@@ -19,5 +19,7 @@ void fuzz_intel_pinning(std::string_view input);
 void fuzz_request(std::string_view input);
 // The input is read as an appfile, a multi-prog file, each kind of wrapper, and placeholders.
 void fuzz_commands(std::string_view text);
+// A stream of frames, which must come out alike however it is cut.
+void fuzz_frames(std::string_view input);
 
 }  // namespace rankd
