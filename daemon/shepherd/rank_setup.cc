@@ -17,8 +17,9 @@ bool describes_another_job(std::string_view name) {
 
 // What MPI libraries need to hear from a launcher that is not their own. The user's settings win.
 void instruct_libraries(const wire::Launch& launch, Environment& environment) {
-  // Open MPI 4 would take itself for a singleton, and bind again.
-  environment.set_default("OMPI_MCA_schizo", "^orte");
+  // Open MPI 4 would take itself for a singleton, also when it sees a scheduler's variables, and
+  // would bind again.
+  environment.set_default("OMPI_MCA_schizo", "^orte,slurm,alps,flux,jsm");
   environment.set_default("OMPI_MCA_orte_bound_at_launch", "1");
   // MPICH 5 would take PMIX_NAMESPACE for an order to use a PMIx that it may not have.
   environment.set_default("MPIR_CVAR_PMI_VERSION", "1");
