@@ -5,10 +5,13 @@
 
 #include <algorithm>
 
+#include "client/rankctl/job_cluster.h"
 #include "client/rankctl/job_follower.h"
 #include "client/rankctl/listings.h"
+#include "client/rankrun/program_list.h"
 #include "lib/base/text.h"
 #include "lib/cluster/cluster_socket.h"
+#include "lib/job/exit_status.h"
 #include "lib/os/files.h"
 #include "lib/os/signals.h"
 #include "lib/report/document.h"
@@ -119,12 +122,26 @@ Result<std::vector<CertificateSubject>> subjects_of(const CertificateOrder& orde
 }  // namespace
 
 Result<int> run_up(const Arguments& arguments) {
-  RANKD_TRY(bring_up(RANKD_TRY(required_folder(arguments, "up")), arguments.shape));
+  ClusterShape shape = arguments.shape;
+  if (arguments.rsh) {
+    shape.rsh = RANKD_TRY(within("--rsh", split_command(*arguments.rsh)));
+    if (shape.rsh.empty()) return fail("--rsh: the command is empty");
+  }
+  RANKD_TRY(bring_up(RANKD_TRY(required_folder(arguments, "up")), shape));
   return 0;
 }
 
 Result<int> run_down(const Arguments& arguments) {
   RANKD_TRY(bring_down(RANKD_TRY(required_folder(arguments, "down"))));
+  return 0;
+}
+
+Result<int> run_serve_job(const Arguments& arguments) {
+  return serve_job(arguments.shape) ? 0 : kExitRuntime;
+}
+
+Result<int> run_tether(const Arguments& arguments) {
+  RANKD_TRY(hold_tether(arguments.tether));
   return 0;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/rankctl/personal_cluster.h"
+#include "client/rankctl/tether.h"
 #include "lib/base/result.h"
 
 namespace rankd {
@@ -27,6 +28,8 @@ struct Arguments {
   std::optional<std::string> folder;
   bool json = false;
   ClusterShape shape;
+  std::optional<std::string> rsh;
+  TetherOptions tether;
   bool active_only = false;
   bool all_jobs = false;
   uint64_t job = 0;
@@ -41,6 +44,8 @@ struct Arguments {
 
 Result<int> run_up(const Arguments& arguments);
 Result<int> run_down(const Arguments& arguments);
+Result<int> run_serve_job(const Arguments& arguments);
+Result<int> run_tether(const Arguments& arguments);
 Result<int> run_nodes(const Arguments& arguments);
 Result<int> run_jobs(const Arguments& arguments);
 Result<int> run_show(const Arguments& arguments);

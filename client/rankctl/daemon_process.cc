@@ -26,8 +26,6 @@ namespace {
 constexpr int64_t kStartLimitMs = 60'000;
 constexpr int64_t kKillLimitMs = 10'000;
 constexpr int64_t kReapLimitMs = 200;
-// Marks the daemons and the shepherds, which inherit it and may outlive their parent.
-constexpr std::string_view kClusterVariable = "RANKD_PERSONAL_CLUSTER";
 
 // The receiving end of sd_notify(3). Its address is abstract, since a path may be too long.
 class NotifySocket {

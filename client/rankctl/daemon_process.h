@@ -8,12 +8,16 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lib/base/result.h"
 #include "lib/os/fd.h"
 
 namespace rankd {
+
+// Marks the daemons and the shepherds, which inherit it and may outlive their parent.
+inline constexpr std::string_view kClusterVariable = "RANKD_PERSONAL_CLUSTER";
 
 struct Process {
   pid_t pid = 0;

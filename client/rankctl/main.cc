@@ -6,6 +6,7 @@
 #include "client/rankctl/commands.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
+#include "lib/cluster/job_daemons.h"
 #include "lib/job/exit_status.h"
 #include "lib/os/fd.h"
 
@@ -38,6 +39,7 @@ class Grammar {
     add_cluster_commands();
     add_job_commands();
     add_certs();
+    add_internal_commands();
   }
 
   Result<int> run(int argc, const char* const* argv) {
@@ -97,6 +99,12 @@ class Grammar {
         ->transform(whole_number(kMostLocalNodes));
     up->add_option("--topology", shape.topology, "Pretend that each node is this hwloc XML file")
         ->type_name("FILE");
+    up->add_option("--host", shape.hosts, "Run a node on each of these hosts, such as n[1-4],n7")
+        ->type_name("HOSTS")
+        ->excludes("--local", "--topology");
+    up->add_option("--rsh", arguments_.rsh, "What starts daemons on other hosts in place of ssh")
+        ->type_name("COMMAND")
+        ->excludes("--local");
     up->add_option("--silence-limit", shape.silence_limit_seconds,
                    "Mark a node down once it has been silent this long (default 30)")
         ->type_name("SECONDS")
@@ -147,6 +155,18 @@ class Grammar {
         ->transform(whole_number(kMostCertificateDays));
     certs->add_flag("--renew", order.renew, "Replace the named certificates if they exist");
     add_json(certs);
+  }
+
+  // Only rankrun and rankctl itself run these, so the help leaves them out.
+  void add_internal_commands() {
+    CLI::App* serve = add(kServeJobCommand, run_serve_job, "Keep daemons for one job")->group("");
+    serve->add_option("--host", arguments_.shape.hosts)->required();
+    serve->add_option("RSH", arguments_.shape.rsh);
+    CLI::App* tether = add(kTetherCommand, run_tether, "Keep one host's daemon")->group("");
+    tether->add_option("--name", arguments_.tether.name);
+    tether->add_option("--socket", arguments_.tether.socket);
+    tether->add_option("--settings", arguments_.tether.settings_file);
+    tether->add_flag("--no-cores", arguments_.tether.offers_no_cores);
   }
 
   CLI::App app_{"Inspects and controls a rankd cluster.", "rankctl"};

@@ -1,6 +1,7 @@
 #include "client/rankctl/personal_cluster.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 
 #include "client/rankctl/daemon_process.h"
 #include "client/rankctl/patience.h"
+#include "client/rankctl/tethered_nodes.h"
 #include "lib/base/text.h"
 #include "lib/certs/certificate_folder.h"
 #include "lib/cluster/cluster_client.h"
@@ -21,18 +23,19 @@
 #include "lib/os/files.h"
 #include "lib/os/process.h"
 #include "lib/report/wording.h"
+#include "lib/sets/host_list.h"
 #include "lib/topology/topology.h"
 
 namespace rankd {
 namespace {
 
-constexpr int kCertificateDays = 10 * 365;
 constexpr int64_t kRegisterLimitMs = 30'000;
 // A little over a job's default grace period.
 constexpr int64_t kCancelLimitMs = 12'000;
 constexpr int64_t kDaemonGraceMs = 10'000;
 constexpr int64_t kLeftoverGraceMs = 2'000;
 constexpr const char* kAnyLoopbackPort = "127.0.0.1:0";
+constexpr const char* kAnyPort = "[::]:0";
 
 bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
@@ -46,12 +49,16 @@ class PersonalCluster {
   static Result<PersonalCluster> lock(const std::string& folder);
 
   bool exists() const { return path_exists(controller().config()); }
+  // The number of local nodes.
   uint32_t size() const;
+  bool has_hosts() const { return path_exists(tethers() + "/hosts"); }
 
   Result<> create(const ClusterShape& shape) const;
   Result<> check_unchanged(const ClusterShape& shape) const;
   // Starts whatever is missing of the controller and `nodes` nodes. Gives how many that was.
   Result<size_t> start(uint32_t nodes) const;
+  // The same for real hosts, to which it adds those of `shape`. Gives a line for the user.
+  Result<std::string> start_hosts(const ClusterShape& shape) const;
   Result<> end_jobs() const;
   Result<> dismantle() const;
 
@@ -63,12 +70,17 @@ class PersonalCluster {
   std::vector<DaemonFiles> daemons(uint32_t nodes) const;
   std::string controller_state() const { return folder_ + "/controller"; }
   std::string node_state(uint32_t number) const { return node(number).folder + "/state"; }
+  std::string tethers() const { return TetheredNodes::folder_in(folder_); }
+  Result<std::vector<std::string>> hosts() const {
+    return expand_host_list(trim(RANKD_TRY(read_file(tethers() + "/hosts"))));
+  }
   std::string topology_copy() const { return folder_ + "/topology.xml"; }
   Result<CertificateFolder> certificates() const {
     return CertificateFolder::open(folder_ + "/certs");
   }
 
-  void forget_larger_cluster(uint32_t nodes) const;
+  void forget_other_nodes(const ClusterShape& shape) const;
+  Result<size_t> start_tethers(const HostSurvey& survey, const std::vector<std::string>& rsh) const;
   Result<> start_controller() const;
   Result<> add_nodes(uint32_t first, uint32_t last) const;
   Result<> await_nodes(uint32_t nodes) const;
@@ -104,11 +116,15 @@ std::vector<DaemonFiles> PersonalCluster::daemons(uint32_t nodes) const {
   return all;
 }
 
-// A controller never forgets a node, and would wait for those that a smaller cluster lacks.
-void PersonalCluster::forget_larger_cluster(uint32_t nodes) const {
-  if (!path_exists(node_state(nodes + 1))) return;
-  fmt::print(stderr, "rankctl: the last cluster in {} had more nodes; starting a new history\n",
-             folder_);
+// A controller never forgets a node, and would wait for those that the new cluster lacks.
+void PersonalCluster::forget_other_nodes(const ClusterShape& shape) const {
+  const bool had_hosts = path_exists(tethers());
+  if (!had_hosts && !path_exists(node_state(shape.hosts ? 1 : shape.local_nodes.value_or(1) + 1))) {
+    return;
+  }
+  fmt::print(stderr, "rankctl: the last cluster in {} had {}; starting a new history\n", folder_,
+             had_hosts || shape.hosts ? "its own nodes" : "more nodes");
+  remove_tree(tethers());
   remove_tree(controller_state());
   for (uint32_t number = 1; path_exists(node_state(number)); ++number) {
     remove_tree(node_state(number));
@@ -122,8 +138,12 @@ Result<> PersonalCluster::create(const ClusterShape& shape) const {
     RANKD_TRY(within(*shape.topology, Topology::from_xml(xml)));
     RANKD_TRY(replace_file(topology_copy(), xml));
   }
-  forget_larger_cluster(shape.local_nodes.value_or(1));
-  ControllerConfig config{.listen = kAnyLoopbackPort,
+  forget_other_nodes(shape);
+  if (shape.hosts) {
+    RANKD_TRY(make_directories(tethers(), 0700));
+    RANKD_TRY(replace_file(tethers() + "/hosts", *shape.hosts));
+  }
+  ControllerConfig config{.listen = shape.hosts ? kAnyPort : kAnyLoopbackPort,
                           .state_dir = controller_state(),
                           .personal = true,
                           .allow_root = true};
@@ -134,9 +154,9 @@ Result<> PersonalCluster::create(const ClusterShape& shape) const {
   const auto keep = CertificateFolder::IfPresent::kKeep;
   config.tls = RANKD_TRY(
       issuer.issue({CertificateRole::kController, "localhost", {"localhost", "127.0.0.1"}},
-                   kCertificateDays, keep));
+                   kPersonalDays, keep));
   // For the owner's own programs that call the gRPC API.
-  RANKD_TRY(issuer.issue({CertificateRole::kResourceManager, "owner"}, kCertificateDays, keep));
+  RANKD_TRY(issuer.issue({CertificateRole::kResourceManager, "owner"}, kPersonalDays, keep));
   RANKD_TRY(make_directories(config.state_dir, 0700));
   return replace_file(controller().config(), to_toml(config));
 }
@@ -147,6 +167,14 @@ Result<> PersonalCluster::check_unchanged(const ClusterShape& shape) const {
                    "the cluster in {0} has {1}; to change that, first run: rankctl down --dir {0}",
                    folder_, what);
   };
+  if (has_hosts() && shape.local_nodes) return differs("real hosts");
+  if (shape.hosts) {
+    if (!has_hosts()) return differs("local nodes");
+    const std::vector<std::string> wanted = RANKD_TRY(expand_host_list(*shape.hosts));
+    for (const std::string& host : RANKD_TRY(hosts())) {
+      if (std::ranges::count(wanted, host) == 0) return differs("the host " + host);
+    }
+  }
   if (shape.local_nodes.value_or(size()) < size()) return differs(fmt::format("{} nodes", size()));
   if (shape.topology &&
       RANKD_TRY(read_file(*shape.topology)) != read_file(topology_copy()).value_or("")) {
@@ -173,16 +201,51 @@ Result<size_t> PersonalCluster::start(uint32_t nodes) const {
       missing_nodes.push_back(files);
     }
   }
+  if (nodes == 0) return all.size() - alive.size();
   RANKD_TRY(add_nodes(size() + 1, nodes));
   RANKD_TRY(start_daemons(folder_, missing_nodes));
   RANKD_TRY(await_nodes(nodes));
   return all.size() - alive.size();
 }
 
+Result<size_t> PersonalCluster::start_tethers(const HostSurvey& survey,
+                                              const std::vector<std::string>& rsh) const {
+  TetheredNodes nodes(folder_, TetheredNodes::Life::kKept);
+  const auto start_all = [&]() -> Result<size_t> {
+    const size_t tethers = RANKD_TRY(nodes.start_missing(survey, rsh));
+    const size_t controllers = RANKD_TRY(start(0));
+    RANKD_TRY(nodes.join(survey, [](auto& text) { fmt::print(stderr, "rankctl: {}\n", text); }));
+    return tethers + controllers;
+  };
+  Result<size_t> started = start_all();
+  if (!started) nodes.release_started();
+  return started;
+}
+
+Result<std::string> PersonalCluster::start_hosts(const ClusterShape& shape) const {
+  const std::vector<std::string> names =
+      RANKD_TRY(shape.hosts ? expand_host_list(*shape.hosts) : hosts());
+  const HostSurvey survey = RANKD_TRY(survey_hosts(names));
+  if (survey.local_is_listed && path_exists(personal_socket(folder_)) &&
+      !RANKD_TRY(survey_hosts(RANKD_TRY(hosts()))).local_is_listed) {
+    return fail_as(ErrorKind::kConflict, "to add this host, first run: rankctl down --dir {}",
+                   folder_);
+  }
+  std::vector<std::string> rsh = shape.rsh;
+  if (const auto kept = read_file(tethers() + "/rsh"); rsh.empty() && kept && !kept->empty()) {
+    for (const std::string_view word : split(*kept, '\n')) rsh.emplace_back(word);
+  }
+  const size_t started = RANKD_TRY(start_tethers(survey, rsh));
+  RANKD_TRY(replace_file(tethers() + "/hosts", compress_host_list(names)));
+  RANKD_TRY(replace_file(tethers() + "/rsh", fmt::format("{}", fmt::join(rsh, "\n"))));
+  return fmt::format("started {} of {} daemons; {} {} up", started, survey.remote.size() + 2,
+                     compress_host_list(names), names.size() == 1 ? "is" : "are");
+}
+
 Result<> PersonalCluster::start_controller() const {
   RANKD_TRY(start_daemons(folder_, std::vector{controller()}));
   ControllerConfig config = RANKD_TRY(load_controller_config(controller().config()));
-  if (config.listen != kAnyLoopbackPort) return {};
+  if (!config.listen.ends_with(":0")) return {};
   // The nodes are told this port, so the controller must come back on it.
   config.listen = trim(RANKD_TRY(read_file(config.state_dir + "/address")));
   return replace_file(controller().config(), to_toml(config));
@@ -198,7 +261,7 @@ Result<> PersonalCluster::add_nodes(uint32_t first, uint32_t last) const {
     config.name = node_name(number);
     config.socket = personal_socket(number == 1 ? folder_ : files.folder);
     config.state_dir = node_state(number);
-    config.tls = RANKD_TRY(issuer.issue({CertificateRole::kNode, config.name}, kCertificateDays,
+    config.tls = RANKD_TRY(issuer.issue({CertificateRole::kNode, config.name}, kPersonalDays,
                                         CertificateFolder::IfPresent::kKeep));
     RANKD_TRY(make_directories(files.folder, 0700));
     RANKD_TRY(make_directories(config.state_dir, 0700));
@@ -253,12 +316,19 @@ Result<> PersonalCluster::end_jobs() const {
   }
   // Jobs outlive their daemons, and only those can end them in good order.
   RANKD_TRY(start(size()));
+  if (has_hosts()) {
+    // A host that has lost its tether has no job left, so only this one's is needed.
+    HostSurvey survey = RANKD_TRY(survey_hosts(RANKD_TRY(hosts())));
+    survey.remote.clear();
+    RANKD_TRY(start_tethers(survey, {}));
+  }
   ClusterClient client(personal_socket(folder_));
   const Result<> gently = cancel_all(client, false);
   return gently || gently.error().kind != ErrorKind::kBusy ? gently : cancel_all(client, true);
 }
 
 Result<> PersonalCluster::dismantle() const {
+  TetheredNodes(folder_, TetheredNodes::Life::kKept).release_all();
   const std::vector<DaemonFiles> all = daemons(size());
   const std::vector<Process> members = find_cluster_processes(folder_);
   std::vector<Process> alive;
@@ -267,6 +337,7 @@ Result<> PersonalCluster::dismantle() const {
   RANKD_TRY(end_processes(members, SIGTERM, kLeftoverGraceMs));
   RANKD_TRY(end_processes(find_cluster_processes(folder_), SIGKILL, 0));
   unlink(topology_copy().c_str());
+  unlink((tethers() + "/hosts").c_str());
   // The controller's goes last, so that an interrupted run can be repeated.
   for (const DaemonFiles& files : std::views::reverse(all)) {
     unlink(personal_socket(files.folder).c_str());
@@ -290,26 +361,35 @@ Result<> make_private(const std::string& folder) {
   return {};
 }
 
+// Gives a line for the user.
+Result<std::string> start_shape(const PersonalCluster& cluster, const ClusterShape& shape) {
+  RANKD_TRY(cluster.exists() ? cluster.check_unchanged(shape) : cluster.create(shape));
+  if (cluster.has_hosts()) return cluster.start_hosts(shape);
+  const uint32_t nodes = shape.local_nodes.value_or(std::max(cluster.size(), 1U));
+  const size_t started = RANKD_TRY(cluster.start(nodes));
+  return fmt::format("started {} of {} daemons; {} up", started, nodes + 1,
+                     nodes == 1 ? "n1 is" : fmt::format("n1 to n{} are", nodes));
+}
+
 }  // namespace
 
 std::string personal_socket(const std::string& folder) { return folder + "/rankd.sock"; }
 
 Result<> bring_up(const std::string& folder, const ClusterShape& shape) {
   if (!path_exists(DaemonFiles{"rankctld", folder}.config())) {
-    if (!shape.local_nodes) return fail("{} holds no cluster; pass --local N to make one", folder);
+    if (!shape.local_nodes && !shape.hosts) {
+      return fail("{} holds no cluster; pass --local N or --host LIST to make one", folder);
+    }
     RANKD_TRY(make_private(folder));
   }
   const PersonalCluster cluster = RANKD_TRY(PersonalCluster::lock(folder));
   const bool is_new = !cluster.exists();
-  const uint32_t nodes = shape.local_nodes.value_or(std::max(cluster.size(), 1U));
-  const Result<> defined = is_new ? cluster.create(shape) : cluster.check_unchanged(shape);
-  const Result<size_t> started = defined ? cluster.start(nodes) : Failure(defined.error());
+  const Result<std::string> started = start_shape(cluster, shape);
   if (!started) {
     if (is_new) RANKD_TRY(cluster.dismantle());
     return Failure(started.error());
   }
-  fmt::print(stderr, "rankctl: started {} of {} daemons; {} up. To use the cluster:\n", *started,
-             nodes + 1, nodes == 1 ? "n1 is" : fmt::format("n1 to n{} are", nodes));
+  fmt::print(stderr, "rankctl: {}. To use the cluster:\n", *started);
   fmt::print("export RANKD_SOCKET={}\n", quote_words({personal_socket(cluster.folder())}));
   return {};
 }

@@ -6,5 +6,6 @@ rankd_library(command_line
 
 rankd_program(rankrun
   SOURCES display.cc embedded_cluster.cc job_link.cc job_session.cc job_streams.cc launch.cc main.cc
+          own_daemons.cc
   DEPENDS rankd::channel rankd::cluster rankd::command_line rankd::control rankd::supervise)
 include(manual.cmake)

@@ -10,8 +10,10 @@
 
 #include "client/rankrun/dry_run.h"
 #include "client/rankrun/job_session.h"
+#include "client/rankrun/own_daemons.h"
 #include "lib/base/text.h"
 #include "lib/cluster/cluster_socket.h"
+#include "lib/formats/scheduler.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
@@ -89,11 +91,17 @@ Result<> detach(Loop& loop, JobLink& link, const Invocation& run, v1::SubmitJobR
   return run.reports.file.empty() ? Result<>() : write_report_file(run.reports.file, job);
 }
 
+// Inside an allocation, the system's cluster would take the ranks out of the scheduler's cgroup.
+std::optional<std::string> choose_cluster(const Invocation& run, const Environment& environment) {
+  const bool is_named = !environment.get(kSocketVariable).value_or("").empty();
+  if (run.standalone || (!is_named && find_scheduler(environment))) return std::nullopt;
+  return find_cluster_socket(environment);
+}
+
 // Returns only what ends without a session.
 Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   const bool dry_run = run.action == Invocation::Action::kDryRun;
-  const std::optional<std::string> socket =
-      run.standalone ? std::nullopt : find_cluster_socket(environment);
+  const std::optional<std::string> socket = choose_cluster(run, environment);
   if (!socket && run.spec.detached() && !dry_run) {
     return fail("--detach needs a cluster; start one with `rankctl up`, and set RANKD_SOCKET");
   }
@@ -103,8 +111,11 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   if (!run.reports.file.empty()) {
     RANKD_TRY(open_file(run.reports.file, O_WRONLY | O_CREAT | O_NONBLOCK, 0666));
   }
-  std::unique_ptr<JobLink> link = RANKD_TRY(socket ? link_to_cluster(loop, *socket)
-                                                   : link_to_this_host(loop, run.spec, dry_run));
+  std::unique_ptr<OwnDaemons> daemons;
+  if (!socket) daemons = RANKD_TRY(OwnDaemons::start_if_needed(run, environment));
+  std::unique_ptr<JobLink> link =
+      RANKD_TRY(socket || daemons ? link_to_cluster(loop, socket ? *socket : daemons->socket())
+                                  : link_to_this_host(loop, run.spec, dry_run));
   Topologies topologies;
   if (run.display_map || run.report_bindings) topologies = RANKD_TRY(fetch_topologies(loop, *link));
   const TopologyLookup topology_of = [&](const std::string& host) {
@@ -128,6 +139,7 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   JobSession session(loop, *link, run, std::move(request), topology_of);
   const int code = session.run();
   link.reset();
+  daemons.reset();
   _exit(code);
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon_main.h"
+#include "lib/cluster/job_daemons.h"
 #include "lib/loop/frame.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
@@ -63,6 +64,7 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
                               .clock = SteadyDate(),
                               .make_secret = [] { return random_hex(16); }};
   if (config.personal) settings.owner = geteuid();
+  settings.standalone = config.personal && getenv(kOneJobVariable) != nullptr;
   self->controller_ = RANKD_TRY(Controller::create(settings, std::move(state), &self->archive_));
 
   self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));

@@ -21,6 +21,12 @@ using std::chrono::milliseconds;
 constexpr milliseconds kFirstBackoff(20);
 constexpr milliseconds kLongestBackoff(1000);
 
+// The controller sees a node on its own machine at a loopback address, which is no use elsewhere.
+std::string reachable_address(const std::string& peer, const std::string& controller) {
+  if (!peer.starts_with("127.0.0.1:") && !peer.starts_with("[::1]:")) return peer;
+  return controller.substr(0, controller.rfind(':')) + peer.substr(peer.rfind(':'));
+}
+
 }  // namespace
 
 NodeDaemon::NodeDaemon(Loop& loop, NodeConfig config)
@@ -189,7 +195,7 @@ void NodeDaemon::route(JobId job, const wire::Routes& routes, wire::Packet packe
   if (address->second == address_) {
     dispatch(std::move(wrapped));
   } else {
-    peers_->send(address->second, wrapped);
+    peers_->send(reachable_address(address->second, config_.controller), wrapped);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/sets/host_list.h"
+#include "lib/sets/host_name.h"
 #include "lib/sets/size_limits.h"
 
 namespace rankd {
@@ -41,11 +42,6 @@ class HostNames {
 
  private:
   static constexpr uint32_t kAmbiguous = UINT32_MAX;
-
-  static std::string_view first_label(std::string_view name) {
-    const bool is_address = name.find_first_not_of("0123456789.") == std::string_view::npos;
-    return is_address ? name : name.substr(0, name.find('.'));
-  }
 
   std::unordered_map<std::string, uint32_t> by_name_;
   std::unordered_map<std::string, uint32_t> by_label_;
@@ -123,10 +119,7 @@ class HostSelector {
   }
 
   std::string_view without_alias(std::string_view name) {
-    const std::string lower = to_lower(name);
-    const bool is_loopback = lower == "localhost" || lower == "localhost.localdomain" ||
-                             lower == "127.0.0.1" || lower == "::1";
-    if (!is_loopback || offer_ == nullptr || offer_->origin.empty()) return name;
+    if (!is_loopback_name(name) || offer_ == nullptr || offer_->origin.empty()) return name;
     return node_names().find(name).value_or(std::nullopt) ? name : offer_->origin;
   }
 

@@ -1,0 +1,72 @@
+#include "client/rankrun/own_daemons.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "lib/cluster/job_daemons.h"
+#include "lib/os/files.h"
+#include "lib/os/process.h"
+#include "lib/placement/planner.h"
+#include "lib/sets/host_list.h"
+#include "lib/sets/host_name.h"
+
+namespace rankd {
+
+Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start_if_needed(const Invocation& run,
+                                                                Environment environment) {
+  const std::vector<std::string> hosts = named_hosts(run.spec);
+  const auto is_this_host = [here = host_name()](const std::string& host) {
+    return is_loopback_name(host) || is_same_host(host, here);
+  };
+  if (std::ranges::all_of(hosts, is_this_host)) return nullptr;
+
+  // A job with a short time limit should not wait longer than that for a silent host.
+  const uint64_t limit_seconds = (run.spec.ending().timeout_ms() + 999) / 1000;
+  if (limit_seconds != 0 && limit_seconds < kDefaultStartTimeoutSeconds) {
+    environment.set_default(kStartTimeoutVariable, std::to_string(limit_seconds));
+  }
+  const std::string program = sibling_program("rankctl");
+  std::vector<std::string> argv{program, kServeJobCommand, "--host", compress_host_list(hosts),
+                                "--"};
+  argv.insert(argv.end(), run.rsh.begin(), run.rsh.end());
+  FdPair line = RANKD_TRY(make_socket_pair());
+  Child keeper = RANKD_TRY(spawn({.paths = {program},
+                                  .argv = std::move(argv),
+                                  .environment = environment.entries(),
+                                  .directory = ".",
+                                  .fds = {line.write.get(), line.write.get(), STDERR_FILENO},
+                                  .group = SpawnRequest::Group::kOwnSession}));
+  line.write = Fd();
+  auto daemons = std::make_unique<OwnDaemons>(std::move(keeper), std::move(line.read));
+  RANKD_TRY(daemons->await_ready());
+  return daemons;
+}
+
+OwnDaemons::~OwnDaemons() {
+  line_ = Fd();
+  while (waitpid(keeper_.pid, nullptr, 0) < 0 && errno == EINTR) {
+  }
+}
+
+Result<> OwnDaemons::await_ready() {
+  std::string line;
+  for (char letter = 0; read(line_.get(), &letter, 1) == 1;) {
+    if (letter != '\n') {
+      line += letter;
+      continue;
+    }
+    const std::string text = line.substr(line.find(' ') + 1);
+    if (line.starts_with(kFailedLine)) return fail_as(ErrorKind::kUnavailable, "{}", text);
+    if (line.starts_with(kReadyLine)) {
+      socket_ = text;
+      return {};
+    }
+    write_all(STDERR_FILENO, fmt::format("rankrun: {}\n", text));
+    line.clear();
+  }
+  return fail_as(ErrorKind::kSystem, "rankctl ended before it had started the job's daemons");
+}
+
+}  // namespace rankd

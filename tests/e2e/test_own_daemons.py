@@ -1,0 +1,272 @@
+"""With a host list or an allocation and no cluster, rankrun brings its own daemons."""
+
+import json
+import os
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import MPICH, Gate, Launcher, Site, ids, is_alive, mpi_program, product, wait_until
+from harness.bare_hosts import RIGS, BareHosts
+
+WORLD = ("init", "world", "finalize")
+TWO_HOSTS = ("--rsh", "rsh", "--host", "n1,n2")
+# Two ranks on each host, also where the hosts have a single core.
+FOUR_RANKS = ("-n", 4, "--bind-to", "none")
+WORLD_OF_FOUR = [f"rank={rank} size=4 sum=6 shared=2 app=0" for rank in range(4)]
+
+
+@pytest.fixture
+def hosts(site: Site, folder: Path) -> Iterator[BareHosts]:
+    with BareHosts(site.folder(), 3) as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def slurm(hosts: BareHosts) -> BareHosts:
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two CPUs")
+    hosts.env["SLURM_CONF"] = "/run/rig/slurm/slurm.conf"
+    hosts.start_service(RIGS / "slurm", 2)
+    return hosts
+
+
+def script(path: Path, text: str) -> Path:
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_one_world_and_nothing_left_on_return(hosts: BareHosts) -> None:
+    job = hosts.run("--rsh", "rsh", "-H", "n1:2,n2:2", *FOUR_RANKS, mpi_program(),
+                    "run=hostname", *WORLD)
+    assert job.expect().lines == ["n1", "n1", "n2", "n2", *WORLD_OF_FOUR]
+    assert job.stderr == ""
+    assert hosts.leftovers() == []
+
+
+def test_mpich_forms_one_world_too(hosts: BareHosts) -> None:
+    # Over TCP its MPI_Finalize often hangs, whatever the launcher, so this job ends with an abort.
+    job = hosts.run("--rsh", "rsh", "-H", "n1:2,n2:2", *FOUR_RANKS, mpi_program("steps", MPICH),
+                    "init", "world", "barrier", "3@abort=7", "pause")
+    assert job.expect(7).lines == WORLD_OF_FOUR
+
+
+def test_real_ssh_is_the_default(hosts: BareHosts, gate: Gate) -> None:
+    hosts.start_service(RIGS / "sshd", "n1", "n2")
+    job = hosts.run("-H", "n1:2,n2:2", *FOUR_RANKS, mpi_program(), *WORLD).expect()
+    assert job.lines == WORLD_OF_FOUR
+
+    refused = hosts.run("-H", "n1,n3", "true").expect(125)
+    assert "cannot start a daemon on n3: ssh exited with code 255" in refused.stderr
+    assert "Connection refused" in refused.stderr
+
+    killed = hosts.start("-H", "n1,n2", gate)
+    gate.wait_for(2)
+    killed.signal(signal.SIGKILL)
+
+
+@pytest.mark.parametrize("name", ["head", "localhost", "10.77.0.254"])
+def test_this_host_needs_no_starter(hosts: BareHosts, folder: Path, name: str) -> None:
+    rsh = script(folder / "logging", 'echo "$1" >>reached; exec rsh "$@"')
+    job = hosts.run("--rsh", rsh, "-H", f"{name},n1", "--stdin", "all", "sh", "-c",
+                    'echo "$(hostname) $(cat)"', input=b"heard")
+    assert job.expect().lines == ["head heard", "n1 heard"]
+    assert (folder / "reached").read_text() == "n1\n"
+
+
+def test_a_job_on_this_host_alone_starts_no_daemon(hosts: BareHosts, gate: Gate) -> None:
+    job = hosts.start("--rsh", "false", "-H", "localhost", gate, env={"LSB_MCPU_HOSTS": "head 1"})
+    gate.wait_for(1)
+    assert not {"rankd", "rankctl", "rankctld"} & {process.name for process in hosts.processes()}
+    gate.open()
+    job.finish().expect()
+
+
+def test_a_dry_run_asks_the_hosts_and_runs_nothing(hosts: BareHosts, folder: Path) -> None:
+    plan = hosts.run(*TWO_HOSTS, "--dry-run", "touch", "ran").expect()
+    assert plan.column("host") == ["n1", "n2"]
+    assert not (folder / "ran").exists()
+    assert hosts.leftovers() == []
+
+
+def test_no_key_is_in_a_command_line_or_an_environment(hosts: BareHosts, gate: Gate) -> None:
+    job = hosts.start(*TWO_HOSTS, gate)
+    gate.wait_for(2)
+    keys = list(hosts.temporary.glob("*/node.key"))
+    assert len(keys) == 3
+    assert {key.parent.stat().st_mode & 0o777 for key in keys} == {0o700}
+    secret = keys[0].read_bytes().splitlines()[2]
+    for process in hosts.processes():
+        for part in "cmdline", "environ":
+            assert secret not in Path(f"/proc/{process.pid}/{part}").read_bytes()
+    gate.open()
+    job.finish().expect()
+
+
+def test_killing_rankrun_leaves_nothing(hosts: BareHosts, gate: Gate) -> None:
+    job = hosts.start("--rsh", "rsh", "-H", "head,n1,n2", "sh", "-c", f"setsid sleep 600 & {gate}")
+    gate.wait_for(3)
+    os.killpg(job.pid, signal.SIGKILL)
+
+
+def test_an_interrupt_reaches_the_ranks_and_not_the_starters(hosts: BareHosts, gate: Gate) -> None:
+    job = hosts.start(*TWO_HOSTS, "sh", "-c", f"trap 'echo saved; exit' INT; {gate} & wait")
+    gate.wait_for(2)
+    os.killpg(job.pid, signal.SIGINT)
+    assert job.finish().expect(130).lines == ["saved", "saved"]
+
+
+def test_a_job_outlives_its_node_daemon(hosts: BareHosts, gate: Gate) -> None:
+    job = hosts.start(*TWO_HOSTS, gate, "hostname")
+    gate.wait_for(2)
+    os.kill(hosts.find("n2", "rankd").pid, signal.SIGKILL)
+    gate.open()
+    assert job.finish().expect().lines == ["n1", "n2"]
+
+
+def test_a_broken_connection_ends_the_job(hosts: BareHosts, gate: Gate) -> None:
+    hosts.start_service(RIGS / "sshd", "n1")
+    job = hosts.start("-H", "n1", gate)
+    gate.wait_for(1)
+    os.kill(hosts.find("head", "ssh").pid, signal.SIGKILL)
+    assert job.finish().expect(125).column("outcome") == ["lost"]
+
+
+def test_a_silent_host_is_named_and_fails_the_launch(hosts: BareHosts, folder: Path) -> None:
+    rsh = script(folder / "stuck", '[ "$1" != n2 ] || exec sleep 600; exec rsh "$@"')
+    job = hosts.run("--rsh", rsh, "-H", "n1,n2", "true", env={"RANKD_START_TIMEOUT": "5"})
+    assert "rankrun: still waiting for n" in job.expect(125).stderr
+    assert "rankrun: no answer from n2 within 5 s" in job.stderr
+
+
+@pytest.mark.parametrize(("options", "message"), [
+    (("--rsh", "rsh", "-H", "n1,n9"), "on n9: rsh exited with code 255: rsh: no such host: n9"),
+    (("--rsh", "no-such-starter", "-H", "n1"), "cannot run no-such-starter"),
+    (("--rsh", "sh -c 'rsh \"$@\" </dev/null' -", "-H", "n1"), "n1: no settings came on stdin"),
+    (("--rsh", "rsh", "-H", "n1:1,n2:1", "-n", 3), "3 ranks do not fit in 2 slots"),
+])
+def test_a_failed_start_says_why(hosts: BareHosts, options: tuple[str], message: str) -> None:
+    assert message in hosts.run(*options, "true").expect(125).stderr
+
+
+def test_hosts_use_an_interface_that_works(hosts: BareHosts) -> None:
+    # Head's first address leads nowhere from n1 and n2, and their names lead nowhere from head.
+    hosts.shell("""set -e
+        ip addr del 10.77.0.254/24 dev br0
+        ip addr add 10.88.0.254/24 dev br0
+        ip addr add 10.77.0.254/24 dev br0
+        sed s/10.77/10.88/ /etc/hosts >/run/rig/names && cat /run/rig/names >/etc/hosts
+        for host in n1 n2; do
+          rsh $host ip route add 10.88.0.0/24 via 10.77.0.99
+        done""").expect()
+    assert hosts.run("--rsh", "rsh", "-H", "head,n1,n2", "hostname").expect().lines == [
+        "head", "n1", "n2"]
+
+
+def test_busy_cores_do_not_hold_up_a_second_job(hosts: BareHosts, gate: Gate) -> None:
+    cores = hosts.run("--rsh", "rsh", "--hostfile", "/dev/stdin", "--dry-run", "true", input=b"n1")
+    size = len(cores.expect().report["ranks"])
+    first = hosts.start("--rsh", "rsh", "-H", f"n1:{size}", "--bind-to", "core", gate)
+    gate.wait_for(size)
+    assert "unbound" in hosts.run(*TWO_HOSTS, "true").expect().stderr
+    gate.open()
+    first.finish().expect()
+
+
+@pytest.mark.parametrize(("starter", "body", "variable", "allocation"), [
+    ("blaunch", 'exec rsh "$@"', "LSB_DJOB_HOSTFILE", "head\nhead\nn1\nn1\n"),
+    # The real one passes on neither stdin nor the environment.
+    ("pbs_tmrsh", 'exec env -i PATH="$PATH" TMPDIR="$TMPDIR" rsh "$@" </dev/null', "PBS_NODEFILE",
+     "head\nhead\nn1\nn1\n"),
+    ("qrsh", '[ "$1" = -inherit ] && exec rsh "$@"', "PE_HOSTFILE", "head 2 q\nn1 2 q\n"),
+], ids=["lsf", "pbs", "grid-engine"])
+def test_a_stand_in_for_a_schedulers_starter(hosts: BareHosts, folder: Path, starter: str,
+                                             body: str, variable: str, allocation: str) -> None:
+    script(folder / starter, f'echo "$*" >>calls; {body}')
+    (folder / "allocation").write_text(allocation)
+    job = hosts.run("--bind-to", "none", mpi_program(), *WORLD, env={
+        variable: "allocation", "PATH": f"{folder}:{hosts.env['PATH']}",
+        "HOME": str(hosts.temporary)})
+    assert job.expect().lines == WORLD_OF_FOUR
+    [call] = (folder / "calls").read_text().splitlines()
+    assert f"n1 {product('rankctl')} tether" in call
+
+
+def test_an_allocation_passes_over_the_system_cluster(hosts: BareHosts) -> None:
+    allocation = {"LSB_MCPU_HOSTS": "n1 1 n2 1"}
+    hosts.shell("mkdir /run/rankd && touch /run/rankd/rankd.sock").expect()
+    assert "does not answer" in hosts.run(*TWO_HOSTS, "true").expect(125).stderr
+    assert hosts.run(*TWO_HOSTS, "hostname", env=allocation).expect().lines == ["n1", "n2"]
+
+
+def test_an_allocation_uses_the_cluster_in_rankd_socket(cluster: Launcher) -> None:
+    job = cluster.run("--rsh", "false", "true", env={"LSB_MCPU_HOSTS": "n1 1 n2 1"})
+    assert job.expect().column("host") == ["n1", "n2"]
+
+
+def test_slurm_allocations_form_one_world(slurm: BareHosts) -> None:
+    size = "-N 2 --ntasks-per-node 2"
+    job = f"rankrun {mpi_program()} {' '.join(WORLD)}"
+    assert slurm.shell(f"salloc {size} {job}").expect().lines == WORLD_OF_FOUR
+    # There rankrun is itself on one of the job's nodes.
+    slurm.shell(f"sbatch --wait --output out {size} --wrap '{job}'").expect()
+    assert sorted(Path("out").read_text().splitlines()) == WORLD_OF_FOUR
+
+
+@pytest.mark.parametrize("size", ["--ntasks-per-node 1", "--ntasks-per-node 2",
+                                  "--ntasks-per-node 1 --cpus-per-task 2"])
+def test_ranks_get_all_of_a_slurm_allocations_cpus(slurm: BareHosts, size: str) -> None:
+    def cpus_of(launcher: str) -> set[int]:
+        masks = slurm.shell(f"salloc -N 1 {size} {launcher} grep Cpus_allowed_l /proc/self/status")
+        return {cpu for line in masks.expect().lines for cpu in ids(line.split()[1])}
+
+    assert cpus_of("rankrun --bind-to none") == cpus_of("srun --whole")
+
+
+def test_scancel_leaves_nothing(slurm: BareHosts, gate: Gate) -> None:
+    job = slurm.spawn("salloc", "-N", 2, "--ntasks-per-node", 1, "rankrun", "sh", "-c",
+                      f"setsid sleep 600 & {gate}")
+    gate.wait_for(2)
+    slurm.shell("scancel --me").expect()
+    assert job.finish().code != 0
+
+
+def test_a_kept_cluster_on_real_hosts(hosts: BareHosts, folder: Path, gate: Gate) -> None:
+    def rankctl(*words: str) -> str:
+        return hosts.spawn("rankctl", *words, "--dir", "kept").finish().expect().stderr
+
+    hosts.start_service(RIGS / "sshd", "n1", "n2", "n3")
+    assert "started 4 of 4 daemons; n[1-2] are up" in rankctl("up", "--host", "n[1-2]")
+    hosts.env["RANKD_SOCKET"] = str(folder / "kept/rankd.sock")
+    assert hosts.run("-ppn", 2, "--oversubscribe", mpi_program(), *WORLD).expect().lines == (
+        WORLD_OF_FOUR)
+    assert "started 0 of 4" in rankctl("up")
+
+    job = hosts.start("-H", "n1", gate, "hostname")
+    gate.wait_for(1)
+    gone = [hosts.find("head", "rankctld").pid, hosts.find("n2", "rankctl", "tether").pid]
+    for pid in gone:
+        os.kill(pid, signal.SIGTERM)
+    wait_until(lambda: sum(process.name == "ssh" for process in hosts.processes()) == 1
+               and not any(map(is_alive, gone)), "the controller and n2 to go")
+    assert "started 3 of 5" in rankctl("up", "--host", "n[1-3]")
+    gate.open()
+    assert job.finish().expect().lines == ["n1"]
+
+    smaller = hosts.shell("rankctl up --dir kept --host n1").expect(125)
+    assert "has the host n2" in smaller.stderr
+    hosts.run("--detach", "-ppn", 1, "sleep", 600, report=False).expect()
+    jobs = json.loads(hosts.shell("rankctl jobs --active --json").expect().out)["jobs"]
+    assert [job["hosts"] for job in jobs] == ["n[1-3]"]
+    rankctl("down")
+
+
+def test_a_kept_cluster_that_cannot_start_leaves_nothing(hosts: BareHosts) -> None:
+    failed = hosts.shell("rankctl up --dir kept --rsh rsh --host n1,n9").expect(125)
+    assert "cannot start a daemon on n9" in failed.stderr
+    assert hosts.leftovers() == []
+    hosts.shell("rankctl up --dir kept --rsh rsh --host head,n2").expect()
+    hosts.shell("rankctl down --dir kept").expect()
