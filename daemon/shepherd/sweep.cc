@@ -31,16 +31,21 @@ bool kill_children() {
   return any;
 }
 
-void kill_marked_processes(std::string_view name_space) {
+void kill_marked_processes(std::string_view name_space, std::string_view folder) {
   if (name_space.empty()) return;
-  const std::string mark = fmt::format("PMIX_NAMESPACE={}", name_space);
+  const std::string job_mark = fmt::format("PMIX_NAMESPACE={}", name_space);
+  // The job's other nodes may be on this machine too.
+  const std::string node_mark = fmt::format("PMIX_SERVER_TMPDIR={}/", folder);
+  const auto is_marked = [&](pid_t pid) {
+    const std::string environment = read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
+    return environment.contains(job_mark) && environment.contains(node_mark);
+  };
   // Again until none is found, since one may fork while we look.
   for (bool found = true; found;) {
     std::vector<Fd> killed;
     for (const pid_t pid : list_processes()) {
       Result<Fd> pidfd = open_pidfd(pid);
-      if (pidfd && read_file(fmt::format("/proc/{}/environ", pid)).value_or("").contains(mark) &&
-          signal_pidfd(*pidfd, SIGKILL)) {
+      if (pidfd && is_marked(pid) && signal_pidfd(*pidfd, SIGKILL)) {
         killed.push_back(*std::move(pidfd));
       }
     }

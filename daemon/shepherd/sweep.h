@@ -18,8 +18,8 @@ bool reap_orphans(const std::function<bool(pid_t)>& is_rank);
 bool kill_children();
 
 // For when the shepherd itself was killed: kills this user's processes that have the job's
-// namespace in their environment, and waits for them.
-void kill_marked_processes(std::string_view name_space);
+// namespace and this folder in their environment, and waits for them.
+void kill_marked_processes(std::string_view name_space, std::string_view folder);
 
 // Empties the user's part of the job folder, and removes the scratch folder if it is ours.
 void remove_job_files(const std::string& folder, const std::string& scratch);
