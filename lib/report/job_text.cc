@@ -254,14 +254,15 @@ std::string describe_wait(const JobRecord& job) {
   if (!unstarted.empty())
     return "waiting for " + name_ranks_and_hosts(job, unstarted) + " to start";
 
-  if (ranks_in_phase(job, v1::PHASE_IN_FENCE).empty()) return "";
+  // A node sees a fence only once all of its ranks are in it. Until then they are just connected.
+  const RankSet connected = ranks_in_phase(job, v1::PHASE_CONNECTED);
+  const bool any_in_fence = !ranks_in_phase(job, v1::PHASE_IN_FENCE).empty();
+  if (!any_in_fence && connected.empty()) return "";
   if (const RankSet late = ranks_in_phase(job, v1::PHASE_UNCONNECTED); !late.empty()) {
     return "waiting for " + name_ranks_and_hosts(job, late) + " to reach MPI_Init";
   }
-  if (const RankSet late = ranks_in_phase(job, v1::PHASE_CONNECTED); !late.empty()) {
-    return "waiting for " + name_ranks_and_hosts(job, late) + " to join the others in a fence";
-  }
-  return "";
+  if (!any_in_fence || connected.empty()) return "";
+  return "waiting for " + name_ranks_and_hosts(job, connected) + " to join the others in a fence";
 }
 
 void write_job_view(const JobRecord& job, const TextSink& sink) {
