@@ -104,10 +104,16 @@ bool prepare(Shared& shared) {
   if (chdir(request.directory.c_str()) != 0) return false;
   shared.step = Step::kBindCpus;
   const bool binds = !request.cpus.empty();
-  if (binds && syscall(SYS_sched_setaffinity, 0, sizeof(Mask), shared.wanted_cpus.words()) != 0) {
+  const auto read_mask = [&] {
+    return syscall(SYS_sched_getaffinity, 0, sizeof(Mask), shared.cpus.words()) >= 0;
+  };
+  if (!read_mask()) return false;
+  // Some sandboxes refuse every binding, and unbound ranks must still run there.
+  if (binds && shared.cpus != shared.wanted_cpus &&
+      (syscall(SYS_sched_setaffinity, 0, sizeof(Mask), shared.wanted_cpus.words()) != 0 ||
+       !read_mask())) {
     return false;
   }
-  if (syscall(SYS_sched_getaffinity, 0, sizeof(Mask), shared.cpus.words()) < 0) return false;
   // The kernel silently drops CPUs that are offline or outside the cgroup.
   shared.step = Step::kCheckCpus;
   errno = EINVAL;
