@@ -7,11 +7,12 @@ from .launcher import Finished, Json, Launcher, Running, ids
 from .machine import need_root, synthetic_topology
 from .processes import Process, descendants, is_alive, read_process
 from .site import Site
+from .terminal import Terminal
 from .waiting import LIMIT, wait_until
 
 __all__ = [
     "BUILD", "LIMIT", "MPICH", "OPEN_MPI", "SOURCE", "Cluster", "Finished", "Gate", "HostsCluster",
-    "Json", "Launcher", "PersonalCluster", "Process", "Running", "Site", "descendants", "ids",
-    "is_alive", "mpi_program", "need_root", "product", "read_process", "synthetic_topology",
+    "Json", "Launcher", "PersonalCluster", "Process", "Running", "Site", "Terminal", "descendants",
+    "ids", "is_alive", "mpi_program", "need_root", "product", "read_process", "synthetic_topology",
     "wait_until",
 ]

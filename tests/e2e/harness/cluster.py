@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,10 +57,10 @@ class Cluster(Launcher, ABC):
         for daemon in daemons:
             self.file(daemon, "pid").unlink()
 
-    def start_daemon(self, daemon: str) -> None:
-        """Starts one daemon, and does not wait for it."""
+    def start_daemon(self, daemon: str, prefix: Sequence[Word] = ()) -> None:
+        """Starts one daemon, under a command such as prlimit, and does not wait for it."""
         program = product("rankctld" if daemon == CONTROLLER else "rankd")
-        argv = [*self._entry_to(daemon), program, "--config", self.file(daemon, "toml")]
+        argv = [*self._entry_to(daemon), *prefix, program, "--config", self.file(daemon, "toml")]
         with self.file(daemon, "log").open("ab") as log:
             process = subprocess.Popen(
                 list(map(str, argv)), stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/",

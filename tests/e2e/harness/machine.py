@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -40,6 +41,10 @@ def need_root(reason: str) -> None:
 
 def isolate() -> None:
     """Claims on cores belong to a network namespace, so in ours only our own jobs hold any."""
+    # A shell's background commands ignore these, and would pass that on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in signal.SIGQUIT, signal.SIGHUP:
+        signal.signal(number, signal.SIG_DFL)
     libc = ctypes.CDLL(None, use_errno=True)
     if libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
