@@ -168,8 +168,10 @@ void LocalServer::controller_lost(const std::string& why) {
 }
 
 void LocalServer::check_memory(uint64_t id) {
-  const Client& client = clients_.at(id);
+  Client& client = clients_.at(id);
   if (client.connection->unread_bytes() < (1 << 20)) return;
+  // On a busy node, a long request may take longer than the idle limit to arrive.
+  client.last_active_ns = monotonic_ns();
   size_t bytes = 0;
   for (const auto& [other_id, other] : clients_) {
     if (other.user.uid() == client.user.uid()) bytes += other.connection->unread_bytes();
