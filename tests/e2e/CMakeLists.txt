@@ -25,3 +25,8 @@ foreach(file IN LISTS topics)
   set_tests_properties(${name} PROPERTIES LABELS e2e TIMEOUT 600 RESOURCE_LOCK host_cores
                        ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
+
+add_test(NAME soak COMMAND ${SYSTEM_PYTHON} -B -m pytest --capture=no
+                           ${CMAKE_CURRENT_SOURCE_DIR}/test_soak.py)
+set_tests_properties(soak PROPERTIES LABELS soak TIMEOUT 3600 RESOURCE_LOCK host_cores
+                     ENVIRONMENT "RANKD_BUILD=${PROJECT_BINARY_DIR};RANKD_SOAK_JOBS=10000")

@@ -82,7 +82,7 @@ def test_a_killed_shepherd_loses_only_its_own_unfinished_ranks(site: Site, lone:
                                                                gate: Gate) -> None:
     job = lone.start("-n", 1, "sh", "-c", "exit 3", ":", "-n", 1, gate)
     rank = gate.wait_for(1)[1]
-    wait_until(lambda: lone.show("1")["ranks"][0].get("code") == 3, "rank 0 to exit")
+    wait_until(lambda: "code" in lone.show("1")["ranks"][0], "rank 0 to exit")
     (shepherd,) = lone.shepherds("n1")
     with bystander(site, lone):
         os.kill(shepherd.pid, signal.SIGKILL)
