@@ -25,7 +25,7 @@ def lone(site: Site) -> PersonalCluster:
 def test_a_link_cut_for_ten_seconds_loses_nothing(site: Site, gate: Gate) -> None:
     hosts = site.hosts(2)
     job = hosts.start("-n", 2, "-ppn", 1, "--tag-output", mpi_program(), f"run={gate}",
-                      "run=seq 20000", "init", "world", "finalize", "1@exit=7")
+                      "run=stdbuf -oL seq 20000", "init", "world", "finalize", "1@exit=7")
     gate.wait_for(2)
     hosts.cut("n2")
     gate.open()

@@ -101,9 +101,9 @@ def test_during_a_fence(cluster: PersonalCluster, gate: Gate, victims: tuple[str
 @each_victim
 def test_during_output(cluster: PersonalCluster, site: Site, victims: tuple[str, ...]) -> None:
     before, after = site.gate(), site.gate()
-    count = 'seq -f "$RANKD_RANK %.0f"'
-    job = start(cluster, f"{count} 1 5000; {before}; {count} 5001 15000; {after}; "
-                         f"{count} 15001 200000")
+    # A write for each line: half a line from a rank that is starved of CPU would pass as a prompt.
+    count = 'stdbuf -oL seq -f "$RANKD_RANK %100.0f"'
+    job = start(cluster, f"{count} 1 500; {before}; {count} 501 1500; {after}; {count} 1501 20000")
     before.wait_for(4)
     freeze(cluster, *victims)
     before.open()
@@ -114,9 +114,7 @@ def test_during_output(cluster: PersonalCluster, site: Site, victims: tuple[str,
     by_rank: dict[str, list[int]] = {}
     for rank, number in map(str.split, finish(job).stdout.splitlines()):
         by_rank.setdefault(rank, []).append(int(number))
-    whole = list(range(1, 200_001))
-    assert {rank: numbers == whole for rank, numbers in by_rank.items()} == dict.fromkeys("0123",
-                                                                                          True)
+    assert [numbers == list(range(1, 20_001)) for numbers in by_rank.values()] == [True] * 4
 
 
 @each_victim
