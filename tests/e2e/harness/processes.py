@@ -41,14 +41,15 @@ def is_alive(pid: int) -> bool:
 
 def descendants(ancestor: int | None = None) -> list[Process]:
     """Of that process, or of this one."""
-    children: dict[int, list[Process]] = {}
-    for name in os.listdir("/proc"):
-        if name.isdigit() and (process := read_process(int(name))):
-            children.setdefault(process.parent, []).append(process)
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
+            parent = int(stat.read(512).rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(name))
     found = children.pop(ancestor or os.getpid(), [])
-    for process in found:
-        found.extend(children.pop(process.pid, []))
-    return found
+    for pid in found:
+        found.extend(children.pop(pid, []))
+    return [process for process in map(read_process, found) if process]
 
 
 def kill_all(processes: list[Process]) -> None:

@@ -105,6 +105,8 @@ class Site:
                     pass
 
     def _stop(self, clusters: list[Cluster]) -> None:
+        if not clusters:
+            return
         for cluster in clusters:
             cluster.down()
             self._clusters.remove(cluster)
