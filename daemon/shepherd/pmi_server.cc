@@ -1,6 +1,7 @@
 #include "daemon/shepherd/pmi_server.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -11,27 +12,32 @@ namespace rankd {
 namespace {
 
 constexpr size_t kLongestValue = 1024;
+// MPICH 4 reads a whole reply into 1,024 bytes.
+constexpr size_t kLongestMapping = 960;
 constexpr size_t kLongestLine = 64 << 10;
 
-// Tells the library which ranks share a node. It repeats the list until every rank is dealt.
+// Tells the library which ranks share a node. MPICH would repeat a short list until every rank is
+// dealt, but Intel MPI does not, so every round is written out.
 std::string process_mapping(const wire::Layout& layout) {
   std::string text = "(vector";
   for (const wire::Layout::Block& block : layout.blocks()) {
-    const bool is_first = &block == &layout.blocks(0);
-    const wire::Layout::Block& last = *layout.blocks().rbegin();
-    const bool wraps =
-        is_first && (layout.blocks_size() == 1 ||
-                     (layout.blocks_size() == 2 && last.rounds() == 1 &&
-                      last.first_node() == block.first_node() && last.ranks() == block.ranks() &&
-                      last.nodes() < block.nodes()));
-    for (uint32_t round = 0; round < (wraps ? 1 : block.rounds()); ++round) {
+    for (uint32_t round = 0; round < block.rounds(); ++round) {
       text += fmt::format(",({},{},{})", block.first_node(), block.nodes(), block.ranks());
       // Without a mapping the library compares host names instead.
-      if (text.size() >= kLongestValue - 1) return {};
+      if (text.size() > kLongestMapping) return {};
     }
-    if (wraps) break;
   }
   return text + ")";
+}
+
+// MPICH 5 names a node's shared memory after the FNV-1a hash of the store's name, and leaves it
+// there if the job ends without MPI_Finalize.
+void remove_shared_memory(std::string_view store_name, uint32_t node) {
+  uint32_t hash = 2166136261;
+  for (const unsigned char letter : store_name) hash = (hash ^ letter) * 16777619;
+  for (const char* kind : {"shm", "vci"}) {
+    unlink(fmt::format("/dev/shm/mpich_{}_{:x}_{}", kind, hash, node).c_str());
+  }
 }
 
 }  // namespace
@@ -58,6 +64,7 @@ void PmiServer::close(uint32_t local) {
   while (clients_.contains(local) && read(local)) {
   }
   clients_.erase(local);
+  if (clients_.empty()) remove_shared_memory(store_name_, map_.launch.node());
 }
 
 bool PmiServer::read(uint32_t local) {

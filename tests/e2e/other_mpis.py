@@ -1,0 +1,134 @@
+"""Open MPI 5, MPICH 5 and Intel MPI. scripts/test-mpis installs them and runs these tests."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness import SOURCE, Finished, Launcher, Site, ids
+from harness.bare_hosts import BareHosts
+from harness.launcher import Word
+
+PREFIXES = Path(os.environ.get("RANKD_MPIS", ""))
+INTEL = PREFIXES / "impi"
+# What Intel's own activation script sets, and the one fabric that every machine has.
+INTEL_SETTINGS = {"I_MPI_ROOT": str(INTEL), "FI_PROVIDER": "tcp",
+                  "FI_PROVIDER_PATH": str(INTEL / "lib")}
+WORLD = ("init", "world", "finalize")
+TWO_HOSTS = ("--rsh", "rsh", "--host", "n1:2,n2:2")
+MACHINE_FILE = ("-machinefile", "hosts")
+SENDRECV = (INTEL / "bin/IMB-MPI1", "-map", "2x2", "-iter", 4, "-msglog", "2:4", "Sendrecv")
+
+
+@dataclass(frozen=True)
+class Library:
+    steps: Path
+    settings: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where four ranks run, and how many of them share a node."""
+
+    launcher: Launcher
+    options: tuple[Word, ...]
+    shared: int
+
+    def run(self, library: Library, *args: Word) -> Finished:
+        return self.launcher.run(*self.options, *args, env=library.settings)
+
+
+@pytest.fixture(scope="session", params=["ompi5", "mpich5", "impi"])
+def library(request: pytest.FixtureRequest, site: Site) -> Library:
+    prefix = PREFIXES / request.param
+    # Intel's runtime comes with no header. It has the ABI of Debian's MPICH.
+    headers = [f"-I{prefix}/include"] if prefix != INTEL else subprocess.check_output(
+        ["pkg-config", "--cflags-only-I", "mpich"], text=True).split()
+    steps = site.folder() / "steps"
+    subprocess.run(["cc", *headers, "-o", steps, SOURCE / "tests/e2e/programs/steps.c",
+                    f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"], check=True)
+    assert f"{prefix}/lib/libmpi.so" in subprocess.check_output(["ldd", steps], text=True)
+    return Library(steps, INTEL_SETTINGS if prefix == INTEL else {})
+
+
+@pytest.fixture
+def hosts(site: Site, folder: Path) -> Iterator[BareHosts]:
+    with BareHosts(site.folder(), 2) as hosts:
+        yield hosts
+
+
+@pytest.fixture(params=["standalone", "cluster", "hosts"])
+def place(request: pytest.FixtureRequest) -> Place:
+    options = {"standalone": (), "cluster": ("--host", "n1:2,n2:2"),
+               "hosts": (*TWO_HOSTS, "--bind-to", "none")}[request.param]
+    return Place(request.getfixturevalue(request.param), options, 2 if options else 4)
+
+
+def test_two_programs_form_one_world(library: Library, place: Place) -> None:
+    job = place.run(library, "-n", 1, library.steps, *WORLD, ":", "-n", 3, library.steps, *WORLD)
+    assert job.expect().lines == [
+        f"rank={rank} size=4 sum=6 shared={place.shared} app={min(rank, 1)}" for rank in range(4)]
+
+
+def test_ranks_that_take_turns_know_their_neighbours(library: Library, hosts: BareHosts) -> None:
+    job = hosts.run("--rsh", "rsh", "-H", "n1:3,n2:2", "--map-by", "node", "--bind-to", "none",
+                    library.steps, *WORLD, env=library.settings)
+    assert job.expect().lines == [
+        f"rank={rank} size=5 sum=10 shared={3 - rank % 2} app=0" for rank in range(5)]
+
+
+def test_slurms_variables_do_not_mislead_it(library: Library, standalone: Launcher) -> None:
+    host = os.uname().nodename
+    allocation = {"SLURM_JOB_ID": "7", "SLURM_JOBID": "7", "SLURM_NODELIST": host,
+                  "SLURM_JOB_NODELIST": host, "SLURM_TASKS_PER_NODE": "2", "SLURM_NNODES": "1"}
+    job = standalone.run("--bind-to", "none", library.steps, *WORLD,
+                         env=library.settings | allocation)
+    assert job.expect().lines == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
+
+
+@pytest.mark.parametrize(("value", "code"), [(7, 7), (256, 1)])
+def test_an_abort_gives_its_code(library: Library, place: Place, value: int, code: int) -> None:
+    job = place.run(library, "-n", 4, library.steps, "init", "barrier", f"3@abort={value}", "pause")
+    cause = job.expect(code).report["cause"]
+    assert (cause["rank"], cause["outcome"], cause["code"]) == (3, "aborted", value)
+
+
+def test_a_rank_that_never_connects_ends_the_job(library: Library, place: Place) -> None:
+    cause = place.run(library, "-n", 4, library.steps, "2@exit=0", *WORLD).expect(1).report["cause"]
+    assert (cause["rank"], cause["outcome"]) == (2, "missed-wireup")
+
+
+def run_sendrecv(launcher: Launcher, machines: str, *options: Word, **settings: Any) -> Finished:
+    Path("hosts").write_text(machines)
+    job = launcher.run("--dialect", "intel", "--rsh", "rsh", "-np", 4, *options, *SENDRECV,
+                       env=INTEL_SETTINGS | settings).expect()
+    assert "#processes = 4" in job.stdout
+    assert re.search(r"^ +16 +4 +[0-9.]+", job.stdout, re.MULTILINE), job.stdout
+    return job
+
+
+def test_imb_takes_turns_round_a_machine_file(hosts: BareHosts) -> None:
+    assert run_sendrecv(hosts, "n1\nn2\n", *MACHINE_FILE).column("host") == 2 * ["n1", "n2"]
+
+
+def test_imb_with_ranks_per_node(hosts: BareHosts) -> None:
+    job = run_sendrecv(hosts, "n1\nn2\n", "-f", "hosts", "-ppn", 2)
+    assert job.column("host") == ["n1", "n1", "n2", "n2"]
+
+
+def test_imb_is_pinned_to_a_list_of_real_cpus(hosts: BareHosts) -> None:
+    cpus = sorted(os.sched_getaffinity(0))
+    order = [cpus[-1], cpus[0]]
+    job = run_sendrecv(hosts, "n1:2\nn2:2\n", *MACHINE_FILE,
+                       I_MPI_PIN_PROCESSOR_LIST=f"{order[0]},{order[1]}")
+    assert list(map(ids, job.column("cpus"))) == [{cpu} for cpu in 2 * order]
+
+
+def test_imb_is_pinned_to_domains(cluster: Launcher) -> None:
+    job = run_sendrecv(cluster, "n1:2\nn2:2\n", *MACHINE_FILE, I_MPI_PIN_DOMAIN="socket")
+    assert job.column("cpus") == 2 * ["0-3", "4-7"]
