@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "client/rankctl/daemon_process.h"
@@ -21,6 +22,7 @@ namespace rankd {
 namespace {
 
 constexpr int64_t kControllerLimitMs = 60'000;
+constexpr int kMostRestarts = 20;
 
 void tell(std::string_view kind, std::string text) {
   std::ranges::replace(text, '\n', ' ');
@@ -53,22 +55,39 @@ class JobCluster {
     RANKD_TRY(start_controller());
     RANKD_TRY(nodes_.join(survey, std::bind_front(tell, kNoticeLine), STDIN_FILENO));
     tell(kReadyLine, personal_socket(files_.folder));
-    while (!is_readable(STDIN_FILENO, kHeartbeatMs)) nodes_.send_heartbeat();
-    return {};
+    return hold(survey);
   }
 
  private:
+  // A scheduler's signal to the whole job ends the controller too, and then the job needs it most.
+  Result<> hold(const HostSurvey& survey) {
+    for (int restarts = 0; restarts < kMostRestarts && nodes_.has_starter(survey.local);) {
+      std::array<pollfd, 2> watched{{{.fd = STDIN_FILENO, .events = POLLIN},
+                                     {.fd = controller_.pidfd.get(), .events = POLLIN}}};
+      poll(watched.data(), watched.size(), kHeartbeatMs);
+      if (watched[0].revents != 0) return {};
+      nodes_.send_heartbeat();
+      if (watched[1].revents == 0) continue;
+      waitpid(std::exchange(controller_.pid, 0), nullptr, 0);
+      ++restarts;
+      RANKD_TRY(start_controller());
+    }
+    return fail("the daemons on {} do not stay up", survey.local);
+  }
+
+  // After the first time it takes the port that the nodes know.
   Result<> start_controller() {
     const CertificateFolder issuer = RANKD_TRY(CertificateFolder::open(files_.folder + "/certs"));
+    const std::string address_file = files_.folder + "/controller/address";
     const ControllerConfig config{
-        .listen = "[::]:0",
+        .listen = std::string(trim(read_file(address_file).value_or("[::]:0"))),
         .state_dir = files_.folder + "/controller",
         .tls = RANKD_TRY(issuer.issue({CertificateRole::kController, "localhost"}, kPersonalDays,
                                       CertificateFolder::IfPresent::kKeep)),
         .personal = true,
         .allow_root = true};
     RANKD_TRY(write_file(files_.config(), to_toml(config), 0600));
-    const Fd log = RANKD_TRY(open_file(files_.log(), O_WRONLY | O_CREAT));
+    const Fd log = RANKD_TRY(open_file(files_.log(), O_WRONLY | O_CREAT | O_APPEND));
     Environment environment = Environment::of_this_process();
     environment.erase_if([](std::string_view name) { return name == "NOTIFY_SOCKET"; });
     environment.set(kOneJobVariable, "1");
@@ -80,7 +99,7 @@ class JobCluster {
                                    .dies_with_parent = true}));
 
     const Patience patience(kControllerLimitMs);
-    while (access((config.state_dir + "/address").c_str(), F_OK) != 0) {
+    while (access(address_file.c_str(), F_OK) != 0) {
       if (is_readable(controller_.pidfd.get(), 2) || patience.remaining_ms() == 0) {
         return fail("rankctld did not start: {}", trim(read_file(files_.log()).value_or("")));
       }

@@ -189,20 +189,22 @@ class Tether {
     return stop;
   }
 
-  Result<> hold(bool expects_heartbeats) {
+  Result<> hold(bool for_one_job) {
+    // rankrun gets the same signals, and needs its own host's rankd to act on them.
+    const bool serves_rankrun = for_one_job && !options_.socket.empty();
     std::array<pollfd, 2> watched{{{.fd = watches_file_ ? -1 : STDIN_FILENO, .events = POLLIN},
                                    {.fd = signals_.get(), .events = POLLIN}}};
     for (int silent_ticks = 0; silent_ticks < kMostSilentTicks;) {
       RANKD_TRY(tend_daemon());
       const bool quiet = poll(watched.data(), watched.size(), kTickMs) == 0;
-      if (is_told_to_stop()) return cancel_jobs();
+      if (is_told_to_stop() && !serves_rankrun) return cancel_jobs();
       if (watches_file_) {
         if (access(options_.settings_file.c_str(), F_OK) != 0 && errno == ENOENT) return {};
       } else if (watched[0].revents != 0) {
         const std::string input = read_input();
         if (input.empty() || input.contains(kRelease.front())) return {};
         silent_ticks = 0;
-      } else if (quiet && expects_heartbeats) {
+      } else if (quiet && for_one_job) {
         ++silent_ticks;
       }
     }

@@ -83,7 +83,7 @@ Result<size_t> TetheredNodes::start_missing(const HostSurvey& survey,
 
   std::vector<std::string> missing;
   std::ranges::copy_if(survey.remote, std::back_inserter(missing),
-                       [&](const std::string& host) { return !open_input(input_of(host)); });
+                       [&](const std::string& host) { return !has_starter(host); });
   std::vector<std::string> tether{rankctl, kTetherCommand};
   if (!starter.passes_input() && !missing.empty()) {
     tether.insert(tether.end(), {"--settings", RANKD_TRY(choose_settings_file())});
@@ -93,7 +93,7 @@ Result<size_t> TetheredNodes::start_missing(const HostSurvey& survey,
       RANKD_TRY(start(std::move(command)));
     }
   }
-  if (open_input(input_of(survey.local))) return missing.size();
+  if (has_starter(survey.local)) return missing.size();
   tether = {rankctl, kTetherCommand, "--name", survey.local, "--socket", personal_socket(cluster_)};
   if (!survey.local_is_listed) tether.emplace_back("--no-cores");
   RANKD_TRY(start({{survey.local}, tether}));
@@ -252,6 +252,10 @@ Result<> TetheredNodes::join(const HostSurvey& survey, const Notice& notice, int
     const int pause_ms = noticed ? 100 : 5 + static_cast<int>(survey.remote.size() / 10);
     RANKD_TRY(check_starters(pause_ms, abandoned));
   }
+}
+
+bool TetheredNodes::has_starter(const std::string& host) const {
+  return open_input(input_of(host)).has_value();
 }
 
 void TetheredNodes::send_heartbeat() const {

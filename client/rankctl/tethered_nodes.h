@@ -38,6 +38,7 @@ class TetheredNodes {
   // `abandoned` is a descriptor and becomes readable.
   Result<> join(const HostSurvey& survey, const Notice& notice, int abandoned = -1);
 
+  bool has_starter(const std::string& host) const;
   void send_heartbeat() const;
 
   // Ends the tethers that start_missing() began, and their starters.

@@ -21,6 +21,10 @@ class JobSession {
              TopologyLookup topology_of);
 
   int run();
+  // Ends the session, for a cluster that will never come back.
+  void give_up(std::string reason) {
+    if (!finishing_) finish(std::move(reason));
+  }
 
  private:
   void attach();

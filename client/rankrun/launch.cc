@@ -137,6 +137,7 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   if (run.spec.detached()) return detach(loop, *link, run, request.submit());
 
   JobSession session(loop, *link, run, std::move(request), topology_of);
+  if (daemons) daemons->watch(loop, [&] { session.give_up("the job's daemons have gone"); });
   const int code = session.run();
   link.reset();
   daemons.reset();

@@ -48,6 +48,16 @@ OwnDaemons::~OwnDaemons() {
   line_ = Fd();
   while (waitpid(keeper_.pid, nullptr, 0) < 0 && errno == EINTR) {
   }
+  // It is still there if rankctl was killed.
+  if (!socket_.empty()) remove_tree(socket_.substr(0, socket_.rfind('/')));
+}
+
+void OwnDaemons::watch(Loop& loop, Task on_gone) {
+  keeper_exit_.emplace(loop, std::move(keeper_.pidfd),
+                       [this, on_gone = std::move(on_gone)]() mutable {
+                         on_gone();
+                         keeper_exit_.reset();
+                       });
 }
 
 Result<> OwnDaemons::await_ready() {

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "client/rankrun/command_line.h"
+#include "lib/loop/loop.h"
 #include "lib/os/spawn.h"
 
 namespace rankd {
@@ -21,6 +23,8 @@ class OwnDaemons {
   ~OwnDaemons();
 
   const std::string& socket() const { return socket_; }
+  // Calls back once if they go before they are told to.
+  void watch(Loop& loop, Task on_gone);
 
  private:
   Result<> await_ready();
@@ -28,6 +32,7 @@ class OwnDaemons {
   Child keeper_;
   Fd line_;
   std::string socket_;
+  std::optional<FdWatch> keeper_exit_;
 };
 
 }  // namespace rankd

@@ -137,6 +137,8 @@ Result<> run(std::span<char*> words) {
   // Failed writes are handled where they happen.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // A scheduler may send these to every process of a job. The ranks would die with us, unheard.
+  for (const int signal : {SIGTERM, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
   Shepherd(std::move(arguments), ready).run();
   return {};
 }

@@ -119,12 +119,20 @@ def test_an_interrupt_reaches_the_ranks_and_not_the_starters(hosts: BareHosts, g
     assert job.finish().expect(130).lines == ["saved", "saved"]
 
 
-def test_a_job_outlives_its_node_daemon(hosts: BareHosts, gate: Gate) -> None:
+def test_a_job_outlives_its_daemons(hosts: BareHosts, gate: Gate) -> None:
     job = hosts.start(*TWO_HOSTS, gate, "hostname")
     gate.wait_for(2)
     os.kill(hosts.find("n2", "rankd").pid, signal.SIGKILL)
+    os.kill(hosts.find("head", "rankctld").pid, signal.SIGKILL)
     gate.open()
     assert job.finish().expect().lines == ["n1", "n2"]
+
+
+def test_rankrun_does_not_wait_for_daemons_that_are_gone(hosts: BareHosts, gate: Gate) -> None:
+    job = hosts.start(*TWO_HOSTS, gate)
+    gate.wait_for(2)
+    os.kill(hosts.find("head", "rankctl", "serve-job").pid, signal.SIGKILL)
+    assert "the job's daemons have gone" in job.finish().expect(125).stderr
 
 
 def test_a_broken_connection_ends_the_job(hosts: BareHosts, gate: Gate) -> None:
@@ -232,6 +240,21 @@ def test_scancel_leaves_nothing(slurm: BareHosts, gate: Gate) -> None:
     gate.wait_for(2)
     slurm.shell("scancel --me").expect()
     assert job.finish().code != 0
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_ranks_of_a_cancelled_batch_job_can_save(slurm: BareHosts, folder: Path, gate: Gate,
+                                                 nodes: int) -> None:
+    # Here Slurm sends SIGTERM to every process of the job, ours included.
+    rank = script(folder / "rank", f"""
+        trap 'trap "" TERM; sleep 0.5; touch saved.$RANKD_RANK; exit' TERM
+        {gate} &
+        while :; do sleep 0.1; done""")
+    slurm.shell(f"sbatch -N {nodes} --ntasks-per-node 1 --wrap 'rankrun {rank}'").expect()
+    gate.wait_for(nodes)
+    slurm.shell("scancel --me").expect()
+    wait_until(lambda: len(list(folder.glob("saved.*"))) == nodes,
+               lambda: "the ranks to save: " + (folder / "slurm-1.out").read_text(), 20)
 
 
 def test_a_kept_cluster_on_real_hosts(hosts: BareHosts, folder: Path, gate: Gate) -> None:
