@@ -5,6 +5,8 @@
 
 #include <memory>
 
+#include "lib/os/files.h"
+
 namespace rankd {
 namespace {
 
@@ -131,8 +133,12 @@ Result<PmixInfo> describe_job(const JobMap& map) {
   job.add_u32(PMIX_NUM_NODES, map.hosts.size());
   job.add_u32(PMIX_JOB_NUM_APPS, map.launch.layout().app_sizes_size());
   job.add_rank(PMIX_NPROC_OFFSET, 0);
-  job.add_text(PMIX_TMPDIR, map.launch.scratch());
-  job.add_text(PMIX_NSDIR, map.launch.scratch());
+  // Open MPI has this folder removed as soon as one rank finalizes, when the others still need
+  // their shared-memory files. So it cannot be the scratch folder itself.
+  const std::string session = map.launch.scratch() + "/session";
+  RANKD_TRY(make_directories(session, 0700));
+  job.add_text(PMIX_TMPDIR, session);
+  job.add_text(PMIX_NSDIR, session);
   job.add_flag(PMIX_TDIR_RMCLEAN, true);
   RANKD_TRY(add_maps(map, job));
   add_apps(map, job);

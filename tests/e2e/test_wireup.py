@@ -24,6 +24,13 @@ def test_eight_ranks_on_four_nodes(site: Site, steps: Path) -> None:
     assert job.column("host") == ["n1", "n1", "n2", "n2", "n3", "n3", "n4", "n4"]
 
 
+def test_finalizing_leaves_the_shared_memory_folder(standalone: Launcher, steps: Path) -> None:
+    mark = "$OMPI_MCA_btl_vader_backing_directory/mark"
+    job = standalone.run("-n", 2, steps, f"run=touch {mark}", "init", "finalize",
+                         f"run=test -e {mark} && echo kept").expect()
+    assert job.lines == ["kept", "kept"]
+
+
 def test_eight_ranks_standalone(standalone: Launcher, steps: Path) -> None:
     assert standalone.run("-n", 8, steps, *WORLD).expect().lines == world_of(8, shared=8)
 
