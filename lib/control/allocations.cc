@@ -23,24 +23,30 @@ Result<> Allocations::check_and_complete(v1::Allocation::Host& host) {
   if (node == nullptr) return fail_as(ErrorKind::kNotFound, "the cluster has no such node");
   const CpuSet cpus = host.cpus().empty() ? node->cpus : RANKD_TRY(CpuSet::parse(host.cpus()));
   const GpuSet gpus = RANKD_TRY(GpuSet::parse(host.gpus()));
-  RANKD_TRY(NumaSet::parse(host.mems()));
+  const NumaSet mems = RANKD_TRY(NumaSet::parse(host.mems()));
   if (cpus.empty() || !node->cpus.includes(cpus)) {
     return fail("it offers CPUs \"{}\", not \"{}\"", node->cpus.to_string(), host.cpus());
   }
   if (!node->gpus.includes(gpus)) {
     return fail("it offers GPUs \"{}\", not \"{}\"", node->gpus.to_string(), host.gpus());
   }
-  const NodeOffer offer = NodeTable::offer(*node);
-  if (!offer.unavailable.empty() || node->state != v1::NODE_STATE_UP) {
-    return fail_as(ErrorKind::kUnavailable, "it is {}",
-                   offer.unavailable.empty() ? "out of contact" : offer.unavailable);
+  if (const NumaSet& present = node->topology->numa_nodes(); !present.includes(mems)) {
+    return fail("it has memory nodes \"{}\", not \"{}\"", present.to_string(), host.mems());
   }
+  const NodeOffer offer = NodeTable::offer(*node);
+  if (!offer.unavailable.empty())
+    return fail_as(ErrorKind::kConflict, "it is {}", offer.unavailable);
+  if (node->state != v1::NODE_STATE_UP) {
+    return fail_as(ErrorKind::kUnavailable, "it is out of contact");
+  }
+  // Jobs hold whole cores, so two allocations that split one could never both use it.
+  const CpuSet cores = node->topology->whole_cores(cpus);
   for (const Holding& holding : offer.holdings) {
-    const bool on_cpus = holding.cpus.intersects(cpus);
+    const bool on_cpus = holding.cpus.intersects(cores);
     if (!on_cpus && !holding.gpus.intersects(gpus)) continue;
-    return fail_as(ErrorKind::kConflict, "{} holds {} {}", holding.holder,
-                   on_cpus ? "CPUs" : "GPUs",
-                   on_cpus ? (holding.cpus & cpus).to_string() : (holding.gpus & gpus).to_string());
+    return fail_as(
+        ErrorKind::kConflict, "{} holds {} {}", holding.holder, on_cpus ? "CPUs" : "GPUs",
+        on_cpus ? (holding.cpus & cores).to_string() : (holding.gpus & gpus).to_string());
   }
   host.set_cpus(cpus.to_string());
   return {};

@@ -17,6 +17,13 @@ Result<int> check_signal(uint32_t number) {
   return static_cast<int>(number);
 }
 
+Result<> check_key(const std::string& key) {
+  if (key.size() > kLongestKey) {
+    return fail("an idempotency key may have at most {} bytes", kLongestKey);
+  }
+  return {};
+}
+
 }  // namespace
 
 void Requests::handle(ClientId client, const Caller& caller, const wire::Request& request) {
@@ -144,9 +151,7 @@ Result<> Requests::check_submitter(const Caller& caller, const v1::SubmitJobRequ
                    "login node",
                    caller.node);
   }
-  if (request.idempotency_key().size() > kLongestKey) {
-    return fail("an idempotency key may have at most {} bytes", kLongestKey);
-  }
+  RANKD_TRY(check_key(request.idempotency_key()));
   const v1::Ending& ending = request.spec().ending();
   if (std::max(ending.timeout_ms(), ending.grace_ms()) > kLongestTimeMs) {
     return fail("a timeout or grace period may be at most 100 years");
@@ -317,6 +322,7 @@ Result<uint64_t> Requests::allocate(const Caller& caller,
     return fail_as(ErrorKind::kDenied, "only a resource manager may make an allocation");
   }
   if (const std::string& key = request.idempotency_key(); !key.empty()) {
+    RANKD_TRY(check_key(key));
     std::optional<uint64_t> known = the_.allocations.find_key(key);
     if (!known && the_.archive != nullptr) known = RANKD_TRY(the_.archive->find_allocation(key));
     if (known) return *known;

@@ -344,7 +344,7 @@ class HostSelector {
       }
       const NodeOffer& node = offer_->nodes[*position];
       if (!node.unavailable.empty())
-        return fail_as(ErrorKind::kUnavailable, "host {} is {}", node.name, node.unavailable);
+        return fail_as(ErrorKind::kConflict, "host {} is {}", node.name, node.unavailable);
       if (node.cpus.empty() || !node.topology)
         return fail("host {} offers no CPUs to jobs", node.name);
       if (const auto other = std::exchange(claimed_by[*position], host.name); !other.empty()) {

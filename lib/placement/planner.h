@@ -30,7 +30,7 @@ struct NodeOffer {
   NumaSet mems;
   std::vector<Holding> holdings;
   // Why the node takes no job now, such as "down" or "drained". A request that names it is refused
-  // with kUnavailable; other requests pass it over.
+  // with kConflict; other requests pass it over.
   std::string unavailable;
 };
 

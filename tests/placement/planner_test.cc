@@ -148,7 +148,7 @@ TEST(Planner, PassesOverLoginAndUnavailableNodesUnlessTheyAreNamed) {
   EXPECT_EQ(summary(plan_line("-n 1", offer)), "n3: 0");
   EXPECT_EQ(summary(plan_line("-n 1 --gpus-per-rank 1", offer)), "n4: 4/gpu:0");
   EXPECT_EQ(summary(plan_line("-H localhost", offer)), "error: host n1 offers no CPUs to jobs");
-  EXPECT_EQ(plan_line("-H n2", offer).error().kind, ErrorKind::kUnavailable);
+  EXPECT_EQ(plan_line("-H n2", offer).error().kind, ErrorKind::kConflict);
 }
 
 TEST(Planner, MatchesShortAndFullNamesButNotTwoDomains) {
