@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "daemon/controller/api_checks.h"
 #include "lib/job/refusal.h"
 #include "lib/job/user.h"
 #include "lib/loop/frame.h"
@@ -13,20 +14,30 @@ namespace {
 
 using google::protobuf::FieldDescriptor;
 
+// With its plan, a job must still fit in one message to a node.
+constexpr size_t kLargestRequestBytes = kMaxFrameBytes / 4;
+
 const FieldDescriptor* field_of_method(std::string_view path) {
-  constexpr std::string_view kPrefix = "/rankd.v1.Controller/";
-  if (!path.starts_with(kPrefix)) return nullptr;
-  // Nothing else refers to the service's file, and the linker would leave it out.
+  const std::string prefix = fmt::format("/{}/", ApiService::descriptor().full_name());
+  if (!path.starts_with(prefix)) return nullptr;
   const auto* method =
-      google::protobuf::DescriptorPool::generated_pool()
-          ->FindFileByName(descriptor_table_rankd_2fv1_2fcontroller_2eproto.filename)
-          ->service(0)
-          ->FindMethodByName(std::string(path.substr(kPrefix.size())));
+      ApiService::descriptor().FindMethodByName(std::string(path.substr(prefix.size())));
   const google::protobuf::Descriptor& request = *wire::Request::descriptor();
   for (int index = 0; method != nullptr && index < request.field_count(); ++index) {
     if (request.field(index)->message_type() == method->input_type()) return request.field(index);
   }
   return nullptr;
+}
+
+Result<> read_request(std::string_view bytes, const FieldDescriptor& field,
+                      wire::Request& request) {
+  if (bytes.size() > kLargestRequestBytes) {
+    return fail("a request may have at most {} MiB", kLargestRequestBytes >> 20);
+  }
+  if (!decode_message(*wire::Request::GetReflection()->MutableMessage(&request, &field), bytes)) {
+    return fail("the request is not a {}", field.message_type()->full_name());
+  }
+  return check_api_request(request);
 }
 
 // The user whom a request acts for, if it acts for one.
@@ -42,6 +53,13 @@ Result<v1::User> look_up(const std::string& name) {
 }
 
 }  // namespace
+
+const google::protobuf::ServiceDescriptor& ApiService::descriptor() {
+  // Nothing else refers to the service's file, and the linker would leave it out.
+  return *google::protobuf::DescriptorPool::generated_pool()
+              ->FindFileByName(descriptor_table_rankd_2fv1_2fcontroller_2eproto.filename)
+              ->service(0);
+}
 
 void ApiService::accept(const std::string& method, const RpcPeer& peer,
                         std::unique_ptr<RpcStream> stream) {
@@ -61,6 +79,10 @@ void ApiService::accept(const std::string& method, const RpcPeer& peer,
            [this, client](const std::string& /*why*/) {
              calls_.erase(client);
              callbacks_.on_gone(client);
+           },
+       .on_end_of_input =
+           [this, client] {
+             if (!calls_.at(client).asked) finish(client, fail("the call has no request"));
            }});
   calls_[client] = {field, std::move(stream)};
 }
@@ -69,11 +91,11 @@ void ApiService::take_request(uint64_t client, std::string_view bytes) {
   Call& call = calls_.at(client);
   if (std::exchange(call.asked, true)) return;
   wire::Request request;
-  if (!decode_message(*wire::Request::GetReflection()->MutableMessage(&request, call.field),
-                      bytes)) {
-    finish(client, fail("the request is not a {}", call.field->message_type()->full_name()));
+  if (const Result<> read = read_request(bytes, *call.field, request); !read) {
+    finish(client, read);
     return;
   }
+  call.first_event = request.watch_job().offset();
   std::string* name = named_user(request);
   if (name == nullptr) {
     callbacks_.on_request(client, {.resource_manager = true}, request);
@@ -97,7 +119,9 @@ void ApiService::deliver(uint64_t client, const wire::Reply& reply) {
   if (reply.has_refusal()) {
     finish(client, Failure(error_of(reply.refusal())));
   } else if (reply.has_events()) {
-    for (const v1::JobEvent& event : reply.events().events()) stream.send(event);
+    for (const v1::JobEvent& event : reply.events().events()) {
+      if (event.offset() >= found->second.first_event) stream.send(event);
+    }
     if (reply.events().last()) finish(client, {});
   } else {
     stream.send(wire::Reply::GetReflection()->GetMessage(

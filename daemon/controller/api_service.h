@@ -25,6 +25,8 @@ class ApiService {
   ApiService(Loop& loop, bool personal, Callbacks callbacks)
       : loop_(loop), personal_(personal), callbacks_(std::move(callbacks)) {}
 
+  static const google::protobuf::ServiceDescriptor& descriptor();
+
   void accept(const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
   void deliver(uint64_t client, const wire::Reply& reply);
 
@@ -33,6 +35,8 @@ class ApiService {
     const google::protobuf::FieldDescriptor* field = nullptr;
     std::unique_ptr<RpcStream> stream;
     bool asked = false;
+    // A watch may start at an event that has yet to happen.
+    uint64_t first_event = 0;
   };
 
   void take_request(uint64_t client, std::string_view bytes);

@@ -41,8 +41,13 @@ void Committer::start() {
   changes.reserve(held_.size());
   for (const Actions& actions : held_) changes.push_back(&actions.changes);
   worker_.post([this, changes = std::move(changes)] {
-    loop_.post(
-        [this, count = changes.size(), result = store_.commit(changes)] { finish(count, result); });
+    const auto began = std::chrono::steady_clock::now();
+    Result<> result = store_.commit(changes);
+    const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - began;
+    loop_.post([this, count = changes.size(), result = std::move(result), took] {
+      callbacks_.on_attempt(took.count(), result.has_value());
+      finish(count, result);
+    });
   });
 }
 

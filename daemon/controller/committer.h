@@ -25,6 +25,8 @@ class Committer {
     std::function<void(Actions)> on_committed;
     // For each of the actions that are held, after each failure.
     std::function<void(const Actions&, const Error&)> on_held;
+    // After each attempt to commit, with the time that it took.
+    std::function<void(int64_t duration_ns, bool succeeded)> on_attempt;
   };
 
   Committer(Loop& loop, Store store, Retention retention, Callbacks callbacks);

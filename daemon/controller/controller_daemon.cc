@@ -22,6 +22,7 @@ ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, F
                  {.on_committed =
                       [this](const Actions& actions) {
                         for (const Actions::Message& message : actions.messages) send(message);
+                        if (metrics_) metrics_->count_ends(actions.changes);
                         controller_->archived(actions.changes.ended_jobs);
                       },
                   .on_held =
@@ -30,7 +31,8 @@ ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, F
                           if (!message.client_reply().has_reply()) continue;
                           refuse_client({link, message.client_reply().client()}, error);
                         }
-                      }}),
+                      },
+                  .on_attempt = std::bind_front(&ControllerDaemon::note_commit, this)}),
       api_(loop, config.personal,
            {.on_request =
                 [this](uint64_t client, const Caller& caller, const wire::Request& request) {
@@ -67,16 +69,24 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
   settings.standalone = config.personal && getenv(kOneJobVariable) != nullptr;
   self->controller_ = RANKD_TRY(Controller::create(settings, std::move(state), &self->archive_));
 
+  if (!config.metrics_listen.empty()) {
+    self->metrics_ = RANKD_TRY(Metrics::serve(loop, config.metrics_listen,
+                                              [self] { return self->controller_->census(); }));
+  }
+
   self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
   const uint16_t port = RANKD_TRY(self->rpc_->serve(
       config.listen,
       [self](const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {
         if (method == kControlMethod) {
           self->accept_node(peer, std::move(stream));
+        } else if (ReflectionService::serves(method)) {
+          self->reflection_.accept(std::move(stream));
         } else {
           self->api_.accept(method, peer, std::move(stream));
         }
       }));
+  self->rpc_->set_health(ApiService::descriptor().full_name(), true);
   const std::string address = fmt::format("{}:{}", parse_address(config.listen)->host, port);
   // A full disk must not keep the controller from starting and saying so.
   const std::string address_file = config.state_dir + "/address";
@@ -122,6 +132,13 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
     flush();
   } else {
     flush_soon();
+  }
+}
+
+void ControllerDaemon::note_commit(int64_t duration_ns, bool succeeded) {
+  if (metrics_) metrics_->count_commit(duration_ns, succeeded);
+  if (std::exchange(healthy_, succeeded) != succeeded) {
+    rpc_->set_health(ApiService::descriptor().full_name(), succeeded);
   }
 }
 

@@ -7,6 +7,8 @@
 
 #include "daemon/controller/api_service.h"
 #include "daemon/controller/committer.h"
+#include "daemon/controller/metrics.h"
+#include "daemon/controller/reflection_service.h"
 #include "lib/control/controller.h"
 
 namespace rankd {
@@ -23,6 +25,7 @@ class ControllerDaemon {
 
   void accept_node(const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
   void take_from_node(LinkId link, std::string_view bytes);
+  void note_commit(int64_t duration_ns, bool succeeded);
   void flush_soon();
   void flush();
   void send(const Actions::Message& message);
@@ -35,6 +38,10 @@ class ControllerDaemon {
   std::unique_ptr<Controller> controller_;
   std::unique_ptr<Rpc> rpc_;
   ApiService api_;
+  ReflectionService reflection_{ApiService::descriptor()};
+  // Null unless they are wanted.
+  std::unique_ptr<Metrics> metrics_;
+  bool healthy_ = true;
   LinkId last_link_;
   std::map<LinkId, std::unique_ptr<RpcStream>> links_;
   bool flush_posted_ = false;

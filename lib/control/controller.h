@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 
+#include "lib/control/census.h"
 #include "lib/control/requests.h"
 
 namespace rankd {
@@ -46,6 +47,8 @@ class Controller {
   Actions take_actions();
   // These jobs' ends are committed, so the archive can answer for them.
   void archived(std::span<const v1::JobSummary> jobs);
+
+  Census census() { return take_census(nodes_, jobs_); }
 
  private:
   struct Link {

@@ -12,6 +12,7 @@
 #include <deque>
 #include <thread>
 
+#include "lib/base/text.h"
 #include "lib/loop/frame.h"
 #include "lib/os/files.h"
 
@@ -47,6 +48,17 @@ grpc::StatusCode code_of(ErrorKind kind) {
       break;
   }
   return grpc::INTERNAL;
+}
+
+// A status travels as a header, where a byte can take three, and clients drop a call whose headers
+// pass 8 KiB. A long message quotes a long input, and its point may come before or after that.
+grpc::Status status_of(const Error& error) {
+  constexpr size_t kBytesAtEachEnd = 1000;
+  std::string message = error.message;
+  if (message.size() > 2 * kBytesAtEachEnd) {
+    message.replace(kBytesAtEachEnd, message.size() - 2 * kBytesAtEachEnd, "...");
+  }
+  return {code_of(error.kind), to_valid_utf8(message)};
 }
 
 // gRPC writes "ipv4:10.0.0.1:5000" or "ipv6:%5B::1%5D:5000".
@@ -140,8 +152,9 @@ struct ServerCall : RpcStream::Call {
     stream.Write(message, done);
   }
   void cancel() override { context.TryCancel(); }
-  // A unary caller closes its side and then waits.
-  void at_end_of_input() override {}
+  void at_end_of_input() override {
+    if (!silenced && callbacks.on_end_of_input) callbacks.on_end_of_input();
+  }
   void at_empty_queue() override {
     if (!last_word) return;
     writing = true;
@@ -208,6 +221,11 @@ class GrpcRpc : public Rpc {
     for (int count = 0; count < kWaitingCalls; ++count) await_call();
     start_polling();
     return port;
+  }
+
+  void set_health(const std::string& service, bool serving) override {
+    server_->GetHealthCheckService()->SetServingStatus(service, serving);
+    server_->GetHealthCheckService()->SetServingStatus("", serving);
   }
 
   std::unique_ptr<RpcStream> call(const std::string& address, CertificateRole role,
@@ -301,8 +319,7 @@ size_t RpcStream::unsent_bytes() const { return call_->unsent_bytes; }
 
 void RpcStream::finish(const Result<>& status) {
   if (std::exchange(call_->silenced, true)) return;
-  call_->last_word = status ? grpc::Status::OK
-                            : grpc::Status(code_of(status.error().kind), status.error().message);
+  call_->last_word = status ? grpc::Status::OK : status_of(status.error());
   call_->write();
 }
 

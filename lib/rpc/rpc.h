@@ -35,6 +35,8 @@ class RpcStream {
     std::function<void(std::string_view message)> on_message;
     // The call is over, for the reason given.
     std::function<void(const std::string& why)> on_close;
+    // Optional, for a server: the caller will send no more, and waits.
+    std::function<void()> on_end_of_input;
   };
 
   struct Call;
@@ -67,6 +69,8 @@ class Rpc {
 
   // Serves the standard health service too. Returns the port.
   virtual Result<uint16_t> serve(const std::string& address, OnCall on_call) = 0;
+  // What the health service says of the server as a whole, and of `service`. Call serve() first.
+  virtual void set_health(const std::string& service, bool serving) = 0;
   // Makes one attempt, on a connection of its own. The server must have a certificate of `role`.
   virtual std::unique_ptr<RpcStream> call(const std::string& address, CertificateRole role,
                                           const std::string& method) = 0;

@@ -1,0 +1,147 @@
+#include "daemon/controller/metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/exposer.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <spdlog/spdlog.h>
+
+#include <array>
+#include <future>
+
+#include "lib/base/time.h"
+#include "lib/config/config.h"
+
+namespace rankd {
+namespace {
+
+using prometheus::MetricFamily;
+
+constexpr std::array kResults{"succeeded", "failed",    "timeout",
+                              "cancelled", "abandoned", "runtime_error"};
+
+const char* result_word(const v1::JobResult& result) {
+  switch (result.stop_reason()) {
+    case v1::STOP_REASON_NONE:
+      return result.exit_code() == 0 ? "succeeded" : "failed";
+    case v1::STOP_REASON_RANK_FAILED:
+      return "failed";
+    case v1::STOP_REASON_TIMEOUT:
+      return "timeout";
+    case v1::STOP_REASON_CANCELLED:
+      return "cancelled";
+    case v1::STOP_REASON_ABANDONED:
+      return "abandoned";
+    default:
+      return "runtime_error";
+  }
+}
+
+// One gauge for each state. An empty state gives a gauge without a label.
+MetricFamily gauges(const char* name, const char* help,
+                    std::initializer_list<std::pair<std::string_view, size_t>> counts) {
+  MetricFamily family{name, help, prometheus::MetricType::Gauge};
+  for (const auto& [state, count] : counts) {
+    prometheus::ClientMetric& metric = family.metric.emplace_back();
+    if (!state.empty()) metric.label.push_back({"state", std::string(state)});
+    metric.gauge.value = static_cast<double>(count);
+  }
+  return family;
+}
+
+class CensusGauges : public prometheus::Collectable {
+ public:
+  CensusGauges(Loop& loop, std::function<Census()> count) : loop_(loop), count_(std::move(count)) {}
+
+  std::vector<MetricFamily> Collect() const override {
+    std::packaged_task<Census()> task(count_);
+    std::future<Census> census = task.get_future();
+    loop_.post(std::move(task));
+    const auto [nodes, jobs, cores] = census.get();
+    return {
+        gauges("rankd_nodes", "Nodes, by state.",
+               {{"up", nodes.up}, {"silent", nodes.silent}, {"down", nodes.down}}),
+        gauges("rankd_nodes_drained", "Nodes that take no new jobs.", {{"", nodes.drained}}),
+        gauges("rankd_jobs", "Jobs that have not ended, by state.",
+               {{"waiting", jobs.waiting}, {"running", jobs.running}, {"stopping", jobs.stopping}}),
+        gauges("rankd_cores", "Cores on offer, by state.",
+               {{"held", cores.held},
+                {"reserved", cores.reserved},
+                {"unavailable", cores.unavailable},
+                {"free", cores.free}}),
+    };
+  }
+
+ private:
+  Loop& loop_;
+  std::function<Census()> count_;
+};
+
+// The HTTP server writes "every address" as a plus sign, which also works where it lacks IPv6.
+std::vector<std::string> http_options(const Address& address) {
+  const std::string host = address.host == "[::]" ? "+" : address.host + ":";
+  return {"listening_ports",    host + std::to_string(address.port),
+          "num_threads",        "2",
+          "request_timeout_ms", "5000"};
+}
+
+class PrometheusMetrics : public Metrics {
+ public:
+  PrometheusMetrics(const Address& address, std::shared_ptr<CensusGauges> gauges)
+      : gauges_(std::move(gauges)), exposer_(http_options(address)) {
+    // A series that appears only with its first event has no rate for that event.
+    for (const char* result : kResults) ends_.Add({{"result", result}});
+    exposer_.RegisterCollectable(gauges_);
+    exposer_.RegisterCollectable(registry_);
+    spdlog::info("metrics are at http://{}:{}/metrics", address.host,
+                 exposer_.GetListeningPorts().front());
+  }
+
+  void count_ends(const Changes& committed) override {
+    for (const v1::JobEvent& event : committed.events) {
+      if (event.has_ended()) ends_.Add({{"result", result_word(event.ended())}}).Increment();
+    }
+  }
+
+  void count_commit(int64_t duration_ns, bool succeeded) override {
+    commit_times_.Observe(static_cast<double>(duration_ns) / kSecond);
+    if (!succeeded) commit_failures_.Increment();
+  }
+
+ private:
+  std::shared_ptr<CensusGauges> gauges_;
+  std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
+  prometheus::Family<prometheus::Counter>& ends_ = prometheus::BuildCounter()
+                                                       .Name("rankd_jobs_ended_total")
+                                                       .Help("Jobs that have ended, by result.")
+                                                       .Register(*registry_);
+  prometheus::Counter& commit_failures_ = prometheus::BuildCounter()
+                                              .Name("rankd_commit_failures_total")
+                                              .Help("Writes to the store that failed.")
+                                              .Register(*registry_)
+                                              .Add({});
+  prometheus::Histogram& commit_times_ =
+      prometheus::BuildHistogram()
+          .Name("rankd_commit_duration_seconds")
+          .Help("The time that a write to the store takes to reach the disk.")
+          .Register(*registry_)
+          .Add({}, std::vector{0.00025, 0.001, 0.004, 0.016, 0.064, 0.25, 1.0, 4.0});
+  prometheus::Exposer exposer_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Metrics>> Metrics::serve(Loop& loop, const std::string& address,
+                                                std::function<Census()> count) {
+  try {
+    return std::make_unique<PrometheusMetrics>(
+        *parse_address(address), std::make_shared<CensusGauges>(loop, std::move(count)));
+  } catch (const std::runtime_error&) {
+    return fail_as(ErrorKind::kSystem,
+                   "cannot serve metrics on {}: the port is taken, or that is not an IPv4 address "
+                   "of this machine; see metrics_listen",
+                   address);
+  }
+}
+
+}  // namespace rankd

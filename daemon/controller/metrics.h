@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "lib/control/actions.h"
+#include "lib/control/census.h"
+#include "lib/loop/loop.h"
+
+namespace rankd {
+
+// Serves Prometheus metrics over HTTP, from threads of its own. The cluster's state is counted only
+// when a scrape asks for it, so jobs pay for nothing but two counters.
+class Metrics {
+ public:
+  // `count` is called on the loop. Like Rpc, the result must last until the process exits.
+  static Result<std::unique_ptr<Metrics>> serve(Loop& loop, const std::string& address,
+                                                std::function<Census()> count);
+  virtual ~Metrics() = default;
+
+  virtual void count_ends(const Changes& committed) = 0;
+  virtual void count_commit(int64_t duration_ns, bool succeeded) = 0;
+};
+
+}  // namespace rankd

@@ -1,0 +1,48 @@
+#include "lib/control/census.h"
+
+#include "lib/control/job_table.h"
+
+namespace rankd {
+namespace {
+
+void count_cores(const Node& node, Census::Cores& cores) {
+  CpuSet taken;
+  const auto count_taken = [&] {
+    return taken.empty() ? 0 : node.topology->count_cores(taken & node.cpus);
+  };
+  for (const auto& [job, share] : node.jobs) taken |= share.cpus;
+  for (const v1::Holding& claim : node.foreign_claims) {
+    taken |= CpuSet::parse_or_empty(claim.cpus());
+  }
+  const size_t held = count_taken();
+  for (const auto& [id, share] : node.allocations) taken |= share.cpus;
+  const size_t held_or_reserved = count_taken();
+
+  cores.held += held;
+  cores.reserved += held_or_reserved - held;
+  const bool usable = node.state == v1::NODE_STATE_UP && !node.stored.drained();
+  (usable ? cores.free : cores.unavailable) +=
+      node.topology->count_cores(node.cpus) - held_or_reserved;
+}
+
+}  // namespace
+
+Census take_census(NodeTable& nodes, JobTable& jobs) {
+  Census census;
+  for (const auto& [name, node] : nodes.all()) {
+    if (node.state == v1::NODE_STATE_UP) ++census.nodes.up;
+    if (node.state == v1::NODE_STATE_SILENT) ++census.nodes.silent;
+    if (node.state == v1::NODE_STATE_DOWN) ++census.nodes.down;
+    if (node.stored.drained()) ++census.nodes.drained;
+    count_cores(node, census.cores);
+  }
+  for (const auto& [id, job] : jobs.all()) {
+    const v1::JobState state = job.record.state();
+    if (state == v1::JOB_STATE_WAITING) ++census.jobs.waiting;
+    if (state == v1::JOB_STATE_RUNNING) ++census.jobs.running;
+    if (state == v1::JOB_STATE_STOPPING) ++census.jobs.stopping;
+  }
+  return census;
+}
+
+}  // namespace rankd
