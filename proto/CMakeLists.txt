@@ -19,6 +19,8 @@ endfunction()
 
 rankd_protos(api rankd/v1/placement.proto rankd/v1/job.proto rankd/v1/status.proto
              rankd/v1/requests.proto rankd/v1/controller.proto)
+# The client library carries these objects, and may end up in a plug-in.
+set_target_properties(rankd_api PROPERTIES POSITION_INDEPENDENT_CODE ON)
 rankd_protos(wire rankd/wire/client.proto rankd/wire/shepherd.proto rankd/wire/node.proto)
 target_link_libraries(rankd_wire PUBLIC rankd::api)
 

@@ -1,0 +1,100 @@
+// A C++17 client of rankctld's API, for resource managers. api.md, in the documentation, describes
+// the calls, and rankd/v1/*.proto their fields. Programs that compile against this header will go
+// on doing so.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "rankd/v1/requests.pb.h"
+
+namespace rankd {
+
+// The gRPC status codes that rankctld and the library give, with gRPC's numbers.
+enum class ApiCode {
+  kInvalidArgument = 3,
+  kDeadlineExceeded = 4,
+  kNotFound = 5,
+  kPermissionDenied = 7,
+  kResourceExhausted = 8,
+  kFailedPrecondition = 9,
+  kUnimplemented = 12,
+  kInternal = 13,
+  kUnavailable = 14,
+};
+
+// What every failed call throws. what() is a sentence for people.
+class ApiError : public std::runtime_error {
+ public:
+  ApiError(ApiCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+
+  // It may be any of gRPC's codes.
+  ApiCode code() const { return code_; }
+
+ private:
+  ApiCode code_;
+};
+
+struct ClientOptions {
+  // HOST:PORT. Any name or address of the controller will do.
+  std::string address;
+  // Paths of PEM files: the cluster's authority, and a resource manager's certificate and key.
+  std::string authority;
+  std::string certificate;
+  std::string key;
+  // How long a call waits for an answer, and goes on trying while the controller is unavailable.
+  std::chrono::milliseconds patience = std::chrono::seconds(60);
+};
+
+// One connection to a controller. Calls block, and any number of threads may make them at once.
+// Every call but signal_job() rides out a restart of the controller.
+class Client {
+ public:
+  // Reads the files. The first call connects.
+  explicit Client(const ClientOptions& options);
+  Client(Client&& other) noexcept;
+  Client& operator=(Client&& other) noexcept;
+  ~Client();
+
+  // The API's own methods. A request without an idempotency key gets a random one, which covers the
+  // library's retries. Give your own to cover a restart of your program too.
+  v1::CreateAllocationResponse create_allocation(v1::CreateAllocationRequest request) const;
+  v1::ReleaseAllocationResponse release_allocation(
+      const v1::ReleaseAllocationRequest& request) const;
+  v1::ListAllocationsResponse list_allocations(const v1::ListAllocationsRequest& request) const;
+
+  v1::SubmitJobResponse submit_job(v1::SubmitJobRequest request) const;
+  v1::PlanJobResponse plan_job(const v1::PlanJobRequest& request) const;
+  v1::GetJobResponse get_job(const v1::GetJobRequest& request) const;
+  v1::ListRanksResponse list_ranks(const v1::ListRanksRequest& request) const;
+  v1::ListJobsResponse list_jobs(const v1::ListJobsRequest& request) const;
+  // Tried once, because a second try could deliver the signal twice.
+  v1::SignalJobResponse signal_job(const v1::SignalJobRequest& request) const;
+  v1::CancelJobResponse cancel_job(const v1::CancelJobRequest& request) const;
+  v1::ReadOutputResponse read_output(const v1::ReadOutputRequest& request) const;
+  // Gives each event once, in order, until the last or until `on_event` returns false.
+  void watch_job(v1::WatchJobRequest request,
+                 const std::function<bool(const v1::JobEvent&)>& on_event) const;
+
+  v1::ListNodesResponse list_nodes(const v1::ListNodesRequest& request) const;
+  v1::DrainNodesResponse drain_nodes(const v1::DrainNodesRequest& request) const;
+
+  // Waits for the job's end, however long that takes.
+  v1::JobResult wait_for_job(uint64_t job) const;
+  // Every page of list_ranks().
+  std::vector<v1::RankStatus> all_ranks(uint64_t job) const;
+  // What the job has written so far, one node after another.
+  void read_all_output(uint64_t job, const std::function<void(const v1::Output&)>& on_output) const;
+
+ private:
+  class Connection;
+
+  std::unique_ptr<const Connection> connection_;
+};
+
+}  // namespace rankd
