@@ -1,0 +1,166 @@
+"""Health, reflection, metrics and the limits on job history."""
+
+import contextlib
+import http.client
+import re
+import resource
+import socket
+import sqlite3
+from pathlib import Path
+
+import pytest
+from google.protobuf import descriptor_pb2, descriptor_pool
+
+from harness import LIMIT, Cluster, Gate, PersonalCluster, Site, product, wait_until
+from harness.api import Api, messages, refusal, restart, spec, word
+
+SERVICE = "rankd.v1.Controller"
+
+
+def health(api: Api, service: str = "") -> str:
+    return word(api.call("grpc.health.v1.Health", "Check", {"service": service}), "status")
+
+
+def with_metrics(cluster: Cluster) -> Api:
+    return restart(cluster, metrics_listen='"127.0.0.1:0"')
+
+
+def metrics_address(cluster: Cluster) -> str:
+    log = cluster.file("controller", "log").read_text()
+    return str(re.findall(r"metrics are at http://(\S+)/metrics", log)[-1])
+
+
+def scrape(cluster: Cluster) -> dict[str, float]:
+    connection = http.client.HTTPConnection(metrics_address(cluster), timeout=LIMIT)
+    with contextlib.closing(connection):
+        connection.request("GET", "/metrics")
+        text = connection.getresponse().read().decode()
+    return {name: float(value) for name, value in re.findall(r"^(rankd_\S+) (\S+)$", text, re.M)}
+
+
+def by_label(metrics: dict[str, float], family: str) -> dict[str, float]:
+    return {name.split('"')[1]: value for name, value in metrics.items()
+            if name.startswith(family + "{") and value}
+
+
+def test_health_follows_the_store(site: Site) -> None:
+    api = with_metrics(site.cluster(1, pretend="core:2 pu:1"))
+    assert health(api) == health(api, SERVICE) == "SERVING"
+    assert refusal(health, api, "other").startswith("NOT_FOUND")
+    pid = api.cluster.pid("controller")
+    usual = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, usual[1]))
+    assert refusal(api.submit, spec("true"), idempotency_key="k").startswith("UNAVAILABLE")
+    assert health(api) == health(api, SERVICE) == "NOT_SERVING"
+    assert scrape(api.cluster)["rankd_commit_failures_total"] >= 1
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
+    wait_until(lambda: health(api) == "SERVING", "the store to recover")
+    assert api.wait(api.submit(spec("true"), idempotency_key="k")).exit_code == 0
+    assert len(api.ListJobs().jobs) == 1
+
+
+@pytest.mark.parametrize("version", ["v1", "v1alpha"])
+def test_reflection_describes_the_api(cluster: PersonalCluster, version: str) -> None:
+    listing, described, by_name, method, internal, unknown = Api(cluster).call(
+        f"grpc.reflection.{version}.ServerReflection", "ServerReflectionInfo",
+        {"list_services": ""}, {"file_containing_symbol": SERVICE},
+        {"file_by_filename": "rankd/v1/controller.proto"},
+        {"file_containing_symbol": f"{SERVICE}.GetJob"},
+        {"file_containing_symbol": "rankd.wire.Request"}, {"file_by_filename": "other.proto"})
+    assert [service.name for service in listing.list_services_response.service] == [
+        SERVICE, "grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"]
+    files = described.file_descriptor_response
+    assert files == by_name.file_descriptor_response == method.file_descriptor_response
+    assert internal.error_response.error_code == unknown.error_response.error_code == 5
+
+    # The files must be those that protoc reads, and complete without any other.
+    waiting = {proto.name: proto for proto in
+               map(descriptor_pb2.FileDescriptorProto.FromString, files.file_descriptor_proto)}
+    pool = descriptor_pool.DescriptorPool()
+
+    def add(name: str) -> None:
+        if proto := waiting.pop(name, None):
+            for dependency in proto.dependency:
+                add(dependency)
+            pool.Add(proto)
+            assert (pool.FindFileByName(name).serialized_pb
+                    == messages().pool.FindFileByName(name).serialized_pb)
+
+    add("rankd/v1/controller.proto")
+    submit = pool.FindServiceByName(SERVICE).methods_by_name["SubmitJob"]
+    assert "apps" in submit.input_type.fields_by_name["spec"].message_type.fields_by_name
+
+
+def test_metrics_count_nodes_jobs_cores_and_commits(site: Site, gate: Gate) -> None:
+    cluster = site.cluster(3, pretend="core:4 pu:2")
+    api = with_metrics(cluster)
+    for each in spec("true"), spec("false"), spec("false"), spec(gate, ending={"timeout_ms": 1}):
+        api.wait(api.submit(each))
+    api.DrainNodes(hosts="n2")
+    cluster.kill("n3")
+    wait_until(lambda: "silent" in by_label(scrape(cluster), "rankd_nodes"), "n3's silence")
+    allocation = api.allocate({"name": "n1", "cpus": "0-5"})
+    running, waiting = (api.submit(spec(gate, size=2), allocation=allocation) for _ in range(2))
+    wait_until(lambda: api.state(running) == "JOB_STATE_RUNNING", "the job's start")
+
+    metrics = scrape(cluster)
+    assert by_label(metrics, "rankd_nodes") == {"up": 2, "silent": 1}
+    assert metrics["rankd_nodes_drained"] == 1
+    assert by_label(metrics, "rankd_jobs") == {"running": 1, "waiting": 1}
+    assert by_label(metrics, "rankd_cores") == {
+        "held": 2, "reserved": 1, "free": 1, "unavailable": 8}
+    assert metrics["rankd_commit_duration_seconds_count"] >= 8
+    assert metrics["rankd_commit_duration_seconds_sum"] > 0
+
+    api.CancelJob(job=waiting)
+    gate.open()
+    api.wait(running)
+    metrics = scrape(cluster)
+    assert by_label(metrics, "rankd_jobs") == {}
+    assert by_label(metrics, "rankd_jobs_ended_total") == {
+        "succeeded": 2, "failed": 2, "timeout": 1, "cancelled": 1}
+
+
+def test_without_metrics_the_controller_listens_on_one_port(cluster: PersonalCluster) -> None:
+    listeners = cluster.spawn("ss", "-Hltnp").finish().expect().stdout
+    assert listeners.count(f"pid={cluster.pid('controller')},") == 1
+
+
+def test_a_taken_metrics_port_stops_the_controller(site: Site, folder: Path) -> None:
+    cluster = site.cluster(1, pretend="core:1 pu:1")
+    cluster.kill("controller")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        usual = re.sub("metrics_listen.*", "", cluster.file("controller", "toml").read_text())
+        (folder / "taken.toml").write_text(f'metrics_listen = "{address}"\n{usual}')
+        ended = cluster.spawn(product("rankctld"), "--config", "taken.toml").finish().expect(1)
+    assert f"cannot serve metrics on {address}: the port is taken" in ended.stderr
+    cluster.up()
+
+
+def test_history_keeps_to_its_count_and_its_age(site: Site, gate: Gate) -> None:
+    api = Api(site.cluster(1, pretend="core:2 pu:1"))
+    running = api.submit(spec(gate))
+    for _ in range(6):
+        api.wait(api.submit(spec("true")))
+
+    def wait_for_history(*jobs: int) -> None:
+        wait_until(lambda: tuple(job.job for job in api.ListJobs().jobs) == jobs, f"jobs {jobs}")
+
+    api = restart(api.cluster, history_jobs=4)
+    wait_for_history(7, 6, 5, 4, running)
+    assert refusal(api.GetJob, job=3) == "NOT_FOUND: there is no job 3"
+
+    store = api.cluster.state_dir("controller") / "rankctld.db"
+    with contextlib.closing(sqlite3.connect(store)) as database, database:
+        for job, hours in (4, 49), (5, 47):
+            database.execute("UPDATE jobs SET ended_ns = ended_ns - ? WHERE id = ?",
+                             (hours * 3600 * 10**9, job))
+    api = restart(api.cluster, history_days=2)
+    wait_for_history(7, 6, 5, running)
+    with contextlib.closing(sqlite3.connect(store)) as database:
+        assert {job for job, in database.execute("SELECT job FROM events")} == {7, 6, 5, running}
+
+    gate.open()
+    assert api.wait(running).exit_code == 0
+    assert api.submit(spec("true")) == 8
