@@ -207,7 +207,9 @@ def test_each_job_has_a_cgroup_that_nothing_of_it_outlives(site: Site, programs:
     script = f"env -i setsid sleep 600 >/dev/null 2>&1 & echo $!; exec {gate}"
     jobs = [alice.start("rankrun", "--if-busy", "share", "-n", 1, "sh", "-c", script) for _ in "ab"]
     gate.wait_for(2)
-    strays = [int(wait_until(lambda: job.stdout, "a pid")) for job in jobs]
+    for job in jobs:
+        job.wait_for_stdout("\n")
+    strays = [int(job.stdout) for job in jobs]
     homes = {path.parent for path in cgroup.glob("*/cgroup.procs")
              if {*map(int, path.read_text().split())} & {*strays}}
     assert len(homes) == 2

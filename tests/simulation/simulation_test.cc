@@ -368,6 +368,21 @@ TEST(Simulation, ASilentNodeIsGivenUpAtTheLimitAndNamed) {
   EXPECT_EQ(world.record(client).result()->exit_code(), kExitRuntime);
 }
 
+TEST(Simulation, ANodeThatReturnsGetsNoJobUntilItsLeftoversAreGone) {
+  Simulation world(0);
+  const size_t first = world.submit(0, endless_ranks(), detached());
+  world.time().run_for(2 * kSecond);
+  world.node(1).hang_shepherd(world.record(first).id());
+  world.node(1).cut_cable(2 * ImaginedHead::kSilenceLimit);
+  world.time().run_for(2 * ImaginedHead::kSilenceLimit);
+  for (int round = 0; round < 100 && !world.node(1).registered(); ++round) {
+    world.time().run_for(100 * kMillisecond);
+  }
+  const size_t second = world.submit(0, std::vector<Fate>(endless_ranks().size()));
+  world.finish(kSecond);
+  EXPECT_EQ(world.record(second).result()->exit_code(), 0);
+}
+
 TEST(Simulation, AControllerThatWasSuspendedDoesNotBlameItsNodes) {
   for (int64_t seconds = 20; seconds < 70; seconds += 3) {
     Simulation world(seconds);
