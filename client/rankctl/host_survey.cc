@@ -149,8 +149,8 @@ Result<HostSurvey> survey_hosts(std::span<const std::string> hosts) {
     }
   }
   if (!listed_name.empty()) survey.local = listed_name;
-  std::ranges::stable_sort(survey.addresses, std::greater(),
-                           [&](const std::string& address) { return hosts_by_source[address]; });
+  std::ranges::sort(survey.addresses, std::greater(),
+                    [&](const std::string& address) { return hosts_by_source[address]; });
   return survey;
 }
 
