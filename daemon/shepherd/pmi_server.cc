@@ -32,12 +32,23 @@ std::string process_mapping(const wire::Layout& layout) {
 
 // MPICH 5 names a node's shared memory after the FNV-1a hash of the store's name, and leaves it
 // there if the job ends without MPI_Finalize.
-void remove_shared_memory(std::string_view store_name, uint32_t node) {
+void remove_mpich_memory(std::string_view store_name, uint32_t node) {
   uint32_t hash = 2166136261;
   for (const unsigned char letter : store_name) hash = (hash ^ letter) * 16777619;
   for (const char* kind : {"shm", "vci"}) {
     unlink(fmt::format("/dev/shm/mpich_{}_{:x}_{}", kind, hash, node).c_str());
   }
+}
+
+// Intel MPI broadcasts the path of its own in hexadecimal, and leaves the file if the job ends
+// inside MPI_Init.
+void remove_intel_memory(std::string_view broadcast) {
+  std::string path;
+  for (size_t at = 0; at < broadcast.size(); at += 2) {
+    path += static_cast<char>(parse_number<uint8_t>(broadcast.substr(at, 2), 16).value_or(0));
+  }
+  constexpr std::string_view kPrefix = "/dev/shm/Intel_MPI_";
+  if (path.starts_with(kPrefix) && path.rfind('/') < kPrefix.size()) unlink(path.c_str());
 }
 
 }  // namespace
@@ -64,7 +75,12 @@ void PmiServer::close(uint32_t local) {
   while (clients_.contains(local) && read(local)) {
   }
   clients_.erase(local);
-  if (clients_.empty()) remove_shared_memory(store_name_, map_.launch.node());
+  if (!clients_.empty()) return;
+  remove_mpich_memory(store_name_, map_.launch.node());
+  for (auto pair = pairs_.lower_bound("-bcast-");
+       pair != pairs_.end() && pair->first.starts_with("-bcast-"); ++pair) {
+    remove_intel_memory(pair->second);
+  }
 }
 
 bool PmiServer::read(uint32_t local) {

@@ -103,6 +103,14 @@ def test_a_rank_that_never_connects_ends_the_job(library: Library, place: Place)
     assert (cause["rank"], cause["outcome"]) == (2, "missed-wireup")
 
 
+def test_a_job_that_ends_inside_mpi_init_leaves_no_memory(library: Library,
+                                                          hosts: BareHosts) -> None:
+    # The ranks on n1 have time to make their shared memory, and n2's never come.
+    job = hosts.run(*TWO_HOSTS, "--bind-to", "none", library.steps, "2@run=sleep 2", "2@exit=0",
+                    "3@pause", *WORLD, env=library.settings)
+    assert job.expect(1).report["cause"]["outcome"] == "missed-wireup"
+
+
 def run_sendrecv(launcher: Launcher, machines: str, *options: Word, **settings: Any) -> Finished:
     Path("hosts").write_text(machines)
     job = launcher.run("--dialect", "intel", "--rsh", "rsh", "-np", 4, *options, *SENDRECV,
