@@ -52,7 +52,7 @@ function(rankd_library name)
 endfunction()
 
 # rankd_program(NAME SOURCES file... DEPENDS target... [GRPC]) defines and installs a program.
-# Without GRPC it gets a private copy of protobuf, which starts several times faster.
+# Without GRPC it gets private copies of protobuf and libstdc++, and starts several times faster.
 function(rankd_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "GRPC" "" "SOURCES;DEPENDS")
   add_executable(${name} ${arg_SOURCES})
@@ -61,6 +61,8 @@ function(rankd_program name)
     set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME protobuf::libprotobuf)
   else()
     set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME ${PROTOBUF_ARCHIVE})
+    target_link_options(${name} PRIVATE LINKER:--as-needed,--gc-sections
+                        "$<$<NOT:$<CONFIG:Debug>>:-static-libstdc++;-static-libgcc>")
   endif()
   install(TARGETS ${name})
 endfunction()
@@ -70,7 +72,7 @@ add_subdirectory(lib)
 add_subdirectory(daemon)
 add_subdirectory(client)
 add_subdirectory(systemd)
-add_subdirectory(packaging)
+add_subdirectory(scripts/packaging)
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

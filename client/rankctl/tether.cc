@@ -35,9 +35,9 @@ constexpr int kTickMs = 500;
 constexpr int kMostSilentTicks = 45'000 / kTickMs;
 constexpr int kMostQuickRestarts = 10;
 // A little over a job's default grace period.
-constexpr int64_t kCancelLimitMs = 12'000;
+constexpr int64_t kLastJobsLimitMs = 12'000;
 constexpr int64_t kReportLimitMs = 1'000;
-constexpr int64_t kKillLimitMs = 10'000;
+constexpr int64_t kNodeKillLimitMs = 10'000;
 
 Result<TetherSettings> parse_settings(std::string_view text) {
   TetherSettings settings;
@@ -68,7 +68,7 @@ std::string read_input() {
 
 // Kills every descendant: this process is a subreaper, so each becomes its child in turn.
 void kill_descendants() {
-  for (Patience patience(kKillLimitMs);;) {
+  for (Patience patience(kNodeKillLimitMs);;) {
     pid_t reaped = 0;
     while ((reaped = waitpid(-1, nullptr, WNOHANG)) > 0) {
     }
@@ -224,7 +224,7 @@ class Tether {
   // The ranks get their grace period. The signal that we got may have ended rankd too.
   Result<> cancel_jobs() {
     ClusterClient client(config_.socket, kReportLimitMs);
-    for (Patience patience(kCancelLimitMs); !jobs().empty() && patience.pause();) {
+    for (Patience patience(kLastJobsLimitMs); !jobs().empty() && patience.pause();) {
       RANKD_TRY(tend_daemon());
       for (const wire::JobFile& job : jobs()) {
         wire::Request request;

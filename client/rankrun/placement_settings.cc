@@ -12,7 +12,7 @@ namespace {
 
 using enum OptionTopic;
 
-constexpr auto kOptions = std::to_array<OptionSpec>({
+constexpr auto kPlacementOptions = std::to_array<OptionSpec>({
     {"-n -np -c", 1, "N", "Start N ranks of this program (default: one for each slot)", kSize},
     {"-ppn -N -perhost -npernode", 1, "N", "Put N ranks on each host", kSize},
     {"--pernode", 0, "", "The same as -ppn 1", kSize},
@@ -123,11 +123,13 @@ constexpr auto kLayoutNames = std::to_array<std::string_view>(
 
 }  // namespace
 
-std::span<const OptionSpec> placement_option_specs() { return kOptions; }
+std::span<const OptionSpec> placement_option_specs() { return kPlacementOptions; }
 
 PlacementSettings::PlacementSettings(std::span<const GivenOption> options) {
   for (const GivenOption& option : options) {
-    if (std::ranges::find(kOptions, option.name, &OptionSpec::name) == kOptions.end()) continue;
+    if (std::ranges::find(kPlacementOptions, option.name, &OptionSpec::name) ==
+        kPlacementOptions.end())
+      continue;
     std::string_view name = option.name;
     Setting setting{option.spelling, option.values.empty() ? "" : option.values.front()};
     if (const auto* synonym = std::ranges::find(kSynonyms, name, &Synonym::name);

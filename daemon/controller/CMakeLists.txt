@@ -20,3 +20,5 @@ rankd_program(rankctld GRPC
   SOURCES api_checks.cc api_service.cc committer.cc controller_daemon.cc main.cc metrics.cc
           reflection_service.cc
   DEPENDS rankd::daemon_main rankd::rpc rankd::store grpc_services PkgConfig::prometheus)
+# Generated files reuse the names of their static tables.
+set_target_properties(grpc_services PROPERTIES UNITY_BUILD OFF)

@@ -7,7 +7,7 @@
 namespace rankd {
 namespace {
 
-constexpr size_t kMostUnsentBytes = 16 << 20;
+constexpr size_t kMostQueuedBytes = 16 << 20;
 constexpr std::chrono::minutes kIdleTime(5);
 
 }  // namespace
@@ -51,7 +51,7 @@ void PeerLinks::send(const std::string& address, const wire::PeerPacket& packet)
                              }});
   }
   link.used = true;
-  if (link.stream->unsent_bytes() < kMostUnsentBytes) link.stream->send(packet);
+  if (link.stream->unsent_bytes() < kMostQueuedBytes) link.stream->send(packet);
 }
 
 void PeerLinks::close_unused() {

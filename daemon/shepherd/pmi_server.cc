@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kLongestValue = 1024;
 // MPICH 4 reads a whole reply into 1,024 bytes.
 constexpr size_t kLongestMapping = 960;
-constexpr size_t kLongestLine = 64 << 10;
+constexpr size_t kLongestRequest = 64 << 10;
 
 // Tells the library which ranks share a node. MPICH would repeat a short list until every rank is
 // dealt, but Intel MPI does not, so every round is written out.
@@ -88,7 +88,7 @@ bool PmiServer::read(uint32_t local) {
   std::array<char, 4096> block;
   const ssize_t count = recv(client.watch->fd().get(), block.data(), block.size(), 0);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return false;
-  if (count <= 0 || client.received.size() > kLongestLine) {
+  if (count <= 0 || client.received.size() > kLongestRequest) {
     clients_.erase(local);
     return false;
   }

@@ -13,8 +13,8 @@ namespace rankd {
 template <std::integral Number>
 std::optional<Number> parse_number(std::string_view text, int base = 10) {
   Number number{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number, base);
+  const char* end = text.end();
+  const auto [stop, error] = std::from_chars(text.begin(), end, number, base);
   if (error != std::errc() || stop != end) return std::nullopt;
   return number;
 }

@@ -71,7 +71,9 @@ bool arrange_descriptors(std::vector<int>& fds) {
   const int count = static_cast<int>(fds.size());
   // Out of the way first, since one descriptor's source may be another's place.
   for (int& fd : fds) {
-    if (fd >= 0 && fd < count && (fd = fcntl(fd, F_DUPFD, count)) < 0) return false;
+    if (fd < 0 || fd >= count) continue;
+    fd = fcntl(fd, F_DUPFD, count);
+    if (fd < 0) return false;
   }
   for (int place = 0; place < count; ++place) {
     if (fds[place] < 0) close(place);

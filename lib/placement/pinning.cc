@@ -97,7 +97,7 @@ class DomainCutter {
   Sets parts_of(const CpuSet& cpus, size_t count) const {
     if (pinning_.order() == Domains::ORDER_COMPACT) return {cpus};
     const Sets packages = objects_within(topology_, Level::kPackage, cpus);
-    const Sets memories = objects_within(topology_, Level::kNuma, cpus);
+    Sets memories = objects_within(topology_, Level::kNuma, cpus);
     const auto suits = [&](const Sets& parts) {
       size_t room = 0;
       for (const CpuSet& part : parts) room += room_in(part);

@@ -20,7 +20,7 @@ namespace {
 
 using google::protobuf::TextFormat;
 
-v1::Plan plan_of(const std::vector<uint32_t>& node_of) {
+v1::Plan plan_for(const std::vector<uint32_t>& node_of) {
   v1::Plan plan;
   plan.add_app_sizes(node_of.size());
   plan.add_bindings();
@@ -43,7 +43,7 @@ TEST(Layout, GivesBackEachRanksNode) {
       node = (dice() % 4 == 0 ? dice() : node + 1) % 3;
       node_of.insert(node_of.end(), dice() % 4 == 0 ? 1 : 2, node);
     }
-    ASSERT_EQ(nodes_of_ranks(make_layout(plan_of(node_of))), node_of);
+    ASSERT_EQ(nodes_of_ranks(make_layout(plan_for(node_of))), node_of);
   }
 }
 
@@ -53,7 +53,7 @@ TEST(Layout, OfARegularJobDoesNotGrowWithIt) {
   for (const uint32_t run : {1U, 4U, kRanksEach}) {
     std::vector<uint32_t> node_of(size_t{kNodes} * kRanksEach);
     for (uint32_t rank = 0; uint32_t& node : node_of) node = rank++ / run % kNodes;
-    const wire::Layout layout = make_layout(plan_of(node_of));
+    const wire::Layout layout = make_layout(plan_for(node_of));
     EXPECT_EQ(layout.hosts(), "n[1-1000]");
     EXPECT_LT(layout.ByteSizeLong(), 64);
     EXPECT_EQ(nodes_of_ranks(layout), node_of);
@@ -73,7 +73,7 @@ v1::JobResult result_of(const std::vector<std::string>& ends, const std::string&
   EXPECT_TRUE(TextFormat::ParseFromString(ending, spec.mutable_ending()));
   std::optional<v1::JobResult> result;
   for (bool more = true; more; more = std::ranges::next_permutation(news).found) {
-    JobRecord record = JobRecord::dry_run(spec, plan_of(std::vector<uint32_t>(ends.size())));
+    JobRecord record = JobRecord::dry_run(spec, plan_for(std::vector<uint32_t>(ends.size())));
     for (const std::string& text : news) {
       v1::JobEvent event;
       EXPECT_TRUE(TextFormat::ParseFromString(text, &event)) << text;
