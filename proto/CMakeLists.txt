@@ -15,13 +15,16 @@ function(rankd_protos name)
   target_link_libraries(rankd_${name} INTERFACE $<TARGET_PROPERTY:PROTOBUF_RUNTIME>)
   target_include_directories(rankd_${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
   target_compile_options(rankd_${name} PRIVATE -w)
+  # Generated files reuse the names of their static tables.
+  set_target_properties(rankd_${name} PROPERTIES UNITY_BUILD OFF)
 endfunction()
 
 rankd_protos(api rankd/v1/placement.proto rankd/v1/job.proto rankd/v1/status.proto
              rankd/v1/requests.proto rankd/v1/controller.proto)
 # The client library carries these objects, and may end up in a plug-in.
 set_target_properties(rankd_api PROPERTIES POSITION_INDEPENDENT_CODE ON)
-rankd_protos(wire rankd/wire/client.proto rankd/wire/shepherd.proto rankd/wire/node.proto)
+rankd_protos(wire rankd/wire/client.proto rankd/wire/dynamic.proto
+             rankd/wire/shepherd.proto rankd/wire/node.proto)
 target_link_libraries(rankd_wire PUBLIC rankd::api)
 
 find_library(PROTOBUF_ARCHIVE NAMES libprotobuf.a protobuf REQUIRED)

@@ -130,6 +130,7 @@ void apply_flag(std::string_view name, Invocation& run) {
   if (name == "expand") run.spec.set_expand(true);
   if (name == "print-all-exitcodes") run.exit_report = ExitReport::kAll;
   if (name == "kill-on-bad-exit") run.spec.mutable_ending()->set_kill_on_bad_exit(true);
+  if (name == "keep-going") run.spec.mutable_ending()->set_keep_going(true);
   if (name == "detach") run.spec.set_detached(true);
   if (name == "tag-output") run.lines.tag = TagStyle::kOpenMpi;
   if (name == "l") run.lines.tag = TagStyle::kHydra;

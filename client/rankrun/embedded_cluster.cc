@@ -32,7 +32,8 @@ class EmbeddedCluster : public JobLink {
 
   Result<> start(const v1::JobSpec& spec, bool dry_run) {
     NodeRuntime::Settings settings{
-        .shepherds = {.host = host_name(), .folder_root = temporary_folder(), .standalone = true}};
+        .shepherds = {.host = host_name(), .folder_root = temporary_folder(), .standalone = true},
+        .loopback = true};
     const Credentials me = Credentials::of_this_process();
     // It starts its PMIx server while we plan.
     std::unique_ptr<ShepherdProcess> shepherd;
@@ -57,14 +58,16 @@ class EmbeddedCluster : public JobLink {
                            // The job's number is our pid, which tells it from others on this host.
                            {.last_job = static_cast<uint64_t>(getpid()) - 1}, nullptr));
     controller_->link_opened(kNodeLink, {.name = description.name(), .topology = topology});
-    node_.emplace(
-        loop_, std::move(description), std::move(settings),
-        NodeRuntime::Callbacks{
-            .send = [this](wire::FromNode message) { to_controller(std::move(message)); },
-            .reset_link = [] {},
-            .route = [this](JobId /*job*/, const wire::Routes& /*routes*/,
-                            wire::Packet packet) { callbacks_.on_packet(std::move(packet)); }},
-        std::move(shepherd));
+    node_.emplace(loop_, std::move(description), std::move(settings),
+                  NodeRuntime::Callbacks{
+                      .send = [this](wire::FromNode message) { to_controller(std::move(message)); },
+                      .reset_link = [] {},
+                      .route =
+                          [this](JobId job, const wire::Routes& /*routes*/, wire::Packet packet) {
+                            packet.set_job(job.value);
+                            callbacks_.on_packet(std::move(packet));
+                          }},
+                  std::move(shepherd));
     node_->link_opened();
     loop_.run();
     return started_;
@@ -81,7 +84,8 @@ class EmbeddedCluster : public JobLink {
 
   void send(wire::Packet packet) override {
     packet.set_from(kTerminal);
-    node_->deliver(JobId(getpid()), secret_, std::move(packet));
+    const JobId job(packet.job());
+    node_->deliver(job, secrets_[job], std::move(packet));
   }
 
  private:
@@ -103,7 +107,7 @@ class EmbeddedCluster : public JobLink {
   void to_node(wire::ToNode message) {
     if (message.has_client_reply()) {
       wire::ClientReply& reply = *message.mutable_client_reply();
-      if (reply.has_routes()) secret_ = reply.routes().secret();
+      if (reply.has_routes()) secrets_[JobId(reply.job())] = reply.routes().secret();
       if (reply.has_reply()) callbacks_.on_reply(std::move(*reply.mutable_reply()));
       return;
     }
@@ -119,7 +123,7 @@ class EmbeddedCluster : public JobLink {
   v1::User user_;
   bool reports_claims_ = false;
   Result<> started_;
-  std::string secret_;
+  std::map<JobId, std::string> secrets_;
   std::unique_ptr<Controller> controller_;
   std::optional<NodeRuntime> node_;
   Timer deadline_;

@@ -42,25 +42,27 @@ JobStreams::JobStreams(Loop& loop, JobLink& link, Display& display)
     : loop_(loop), link_(link), display_(display), tick_timer_(loop, [this] { tick(); }) {}
 
 void JobStreams::open(const JobRecord& job) {
+  job_ = job.id();
   node_count_ = job.plan().nodes_size();
   const auto ranks = parse_rank_selection(job.spec().streams().stdin_ranks(), job.size());
   for (const Rank rank : ranks.value_or(RankSet())) readers_.insert(job.place(rank).node);
   read_input();
 }
 
-Channel& JobStreams::channel(uint32_t node) {
-  const auto transmit = [this, node](wire::Segment segment) {
+Channel& JobStreams::channel(JobId job, uint32_t node) {
+  const auto transmit = [this, job, node](wire::Segment segment) {
     wire::Packet packet;
+    packet.set_job(job.value);
     packet.set_to(node);
     *packet.mutable_segment() = std::move(segment);
     link_.send(std::move(packet));
   };
-  return channels_.try_emplace(node, terminal_window(node_count_), transmit).first->second;
+  return channels_.try_emplace({job, node}, terminal_window(node_count_), transmit).first->second;
 }
 
 void JobStreams::take_packet(wire::Packet packet) {
-  if (packet.from() >= node_count_) return;
-  Channel& from = channel(packet.from());
+  if (node_count_ == 0) return;
+  Channel& from = channel(JobId(packet.job()), packet.from());
   std::string batch = from.receive(std::move(*packet.mutable_segment()));
   if (const size_t bytes = batch.size(); bytes > 0) {
     display_.write_output(std::move(batch), [&from, bytes] { from.consume(bytes); });

@@ -23,7 +23,8 @@ class JobStreams {
   void close_node(uint32_t node);
 
  private:
-  Channel& channel(uint32_t node);
+  Channel& channel(JobId job, uint32_t node);
+  Channel& channel(uint32_t node) { return channel(job_, node); }
   void tick();
   void read_input();
   void send_input(const std::string& message);
@@ -32,7 +33,9 @@ class JobStreams {
   JobLink& link_;
   Display& display_;
   uint32_t node_count_ = 0;
-  std::map<uint32_t, Channel> channels_;
+  JobId job_;
+  // Also to the shepherds of the jobs that it spawns.
+  std::map<std::pair<JobId, uint32_t>, Channel> channels_;
   std::set<uint32_t> readers_;
   bool reading_ = false;
   Timer tick_timer_;

@@ -55,6 +55,7 @@ constexpr auto kOptions = std::to_array<OptionSpec>({
     {"-print-all-exitcodes", 0, "", "The same as --exit-report all", kEnding},
     {"--kill-on-bad-exit", 0, "", "Stop the job when a rank exits with a code other than 0",
      kEnding},
+    {"--keep-going", 0, "", "When a rank dies, tell the others and let them run", kEnding},
     {"--timeout", 1, "SECONDS", "Stop the job after this long, and exit with 124", kEnding},
     {"--grace", 1, "SECONDS", "The time between SIGTERM and SIGKILL (default 10)", kEnding},
     {"--mem-limit", 1, "SIZE", "The most memory for the job on each node, such as 512M or 4G",

@@ -71,7 +71,9 @@ void LocalServer::take_frame(uint64_t id, std::string_view frame) {
     expel(id, {ErrorKind::kInvalid, "rankd cannot read that message"});
   } else if (message.has_packet()) {
     message.mutable_packet()->set_from(kTerminal);
-    callbacks_.route(client.job, client.routes, std::move(*message.mutable_packet()));
+    const auto routes = client.routes.find(JobId(message.packet().job()));
+    if (routes == client.routes.end()) return;
+    callbacks_.route(routes->first, routes->second, std::move(*message.mutable_packet()));
   } else if (message.version() != kProtocolVersion) {
     expel(id, {ErrorKind::kInvalid, fmt::format("rankd speaks protocol {} and this client {}",
                                                 kProtocolVersion, message.version())});
@@ -107,9 +109,10 @@ void LocalServer::take_reply(wire::ClientReply reply) {
   if (found == clients_.end()) return;
   Client& client = found->second;
   if (reply.has_routes()) {
-    client.job = JobId(reply.job());
-    client.routes = std::move(*reply.mutable_routes());
-    terminals_[client.job] = reply.client();
+    const JobId job(reply.job());
+    if (client.routes.empty()) client.job = job;
+    client.routes[job] = std::move(*reply.mutable_routes());
+    terminals_[job] = reply.client();
   }
   if (!reply.has_reply()) return;
   client.submitting = false;
@@ -125,10 +128,11 @@ void LocalServer::deliver(JobId job, std::string_view secret, wire::Packet packe
   const auto found = terminals_.find(job);
   if (found == terminals_.end()) return;
   Client& client = clients_.at(found->second);
-  if (!is_same_secret(client.routes.secret(), secret) ||
+  if (!is_same_secret(client.routes.at(job).secret(), secret) ||
       client.connection->unsent_bytes() > kMostUnsentBytes) {
     return;
   }
+  packet.set_job(job.value);
   wire::ToClient message;
   *message.mutable_packet() = std::move(packet);
   client.connection->send(message);
@@ -204,9 +208,9 @@ void LocalServer::close(uint64_t id) {
   const auto entry = clients_.extract(id);
   const Client& client = entry.mapped();
   if (--connections_of_[client.user.uid()] == 0) connections_of_.erase(client.user.uid());
-  if (const auto found = terminals_.find(client.job);
-      found != terminals_.end() && found->second == id) {
-    terminals_.erase(found);
+  for (const auto& [job, routes] : client.routes) {
+    const auto found = terminals_.find(job);
+    if (found != terminals_.end() && found->second == id) terminals_.erase(found);
   }
   if (client.known) {
     wire::FromNode message;

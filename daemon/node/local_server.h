@@ -46,7 +46,8 @@ class LocalServer {
     // For a terminal.
     std::string key;
     JobId job;
-    wire::Routes routes;
+    // For its job, and for those that it spawned.
+    std::map<JobId, wire::Routes> routes;
   };
 
   void accept(Fd socket);

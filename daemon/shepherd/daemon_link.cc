@@ -1,5 +1,7 @@
 #include "daemon/shepherd/daemon_link.h"
 
+#include "lib/job/refusal.h"
+
 namespace rankd {
 namespace {
 
@@ -22,11 +24,12 @@ void DaemonLink::accept(Fd socket) {
   acceptor_.pause(true);
   const auto on_frame = [this](std::string_view frame) {
     wire::ToShepherd message;
-    if (decode_message(message, frame)) callbacks_.on_message(std::move(message));
+    if (decode_message(message, frame)) take(std::move(message));
   };
   const auto on_close = [this] {
     connection_.reset();
     acceptor_.pause(false);
+    fail_asks();
     callbacks_.on_close();
   };
   connection_.emplace(loop_, std::move(socket), Connection::Callbacks{on_frame, on_close});
@@ -58,6 +61,35 @@ void DaemonLink::send(wire::Packet packet) {
   wire::FromShepherd message;
   *message.mutable_packet() = std::move(packet);
   connection_->send(message);
+}
+
+void DaemonLink::ask(wire::Ask ask, OnAnswer on_answer) {
+  ask.set_serial(++last_serial_);
+  if (on_answer) asks_[last_serial_] = std::move(on_answer);
+  if (!connection_) {
+    fail_asks();
+    return;
+  }
+  wire::FromShepherd message;
+  *message.mutable_ask() = std::move(ask);
+  connection_->send(message);
+}
+
+void DaemonLink::take(wire::ToShepherd message) {
+  if (message.order().asks_lost()) {
+    fail_asks();
+  } else if (!message.order().has_answer()) {
+    callbacks_.on_message(std::move(message));
+  } else if (const auto open = asks_.extract(message.order().answer().serial())) {
+    open.mapped()(std::move(*message.mutable_order()->mutable_answer()));
+  }
+}
+
+void DaemonLink::fail_asks() {
+  wire::Answer answer;
+  *answer.mutable_refusal() =
+      make_refusal({ErrorKind::kUnavailable, "the controller cannot be reached"}).refusal();
+  for (const auto& [serial, on_answer] : std::exchange(asks_, {})) on_answer(answer);
 }
 
 }  // namespace rankd

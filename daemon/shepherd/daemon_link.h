@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,14 +28,23 @@ class DaemonLink {
   void report_latest(wire::Report report);
   void send(wire::Packet packet);
 
+  using OnAnswer = std::function<void(wire::Answer)>;
+  // `on_answer` may be null. Otherwise it is called once, with a refusal if the controller or the
+  // daemon is lost first.
+  void ask(wire::Ask ask, OnAnswer on_answer);
+
  private:
   void accept(Fd socket);
+  void take(wire::ToShepherd message);
+  void fail_asks();
 
   Loop& loop_;
   Fd journal_;
   Callbacks callbacks_;
   std::vector<std::string> frames_;
   std::string latest_frame_;
+  uint64_t last_serial_ = 0;
+  std::map<uint64_t, OnAnswer> asks_;
   Acceptor acceptor_;
   std::optional<Connection> connection_;
 };

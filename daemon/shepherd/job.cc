@@ -104,7 +104,7 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
     const Rank rank = map_.rank(next);
     const uint32_t port = needs_ports ? RANKD_TRY(ports_.take()) : 0;
     RankCommand command = RANKD_TRY(commands.command_for(setup.context(next, port)));
-    RANKD_TRY(output_.sink().open(rank, command.output_directory));
+    RANKD_TRY(output_.sink().open(map_.output_rank(rank), command.output_directory));
     const std::vector<Fd> streams =
         RANKD_TRY(open_streams(next, readers.contains(rank) && !spec.detached()));
     SpawnRequest request = setup.request(next, std::move(command), pmix_environments[next]);
@@ -118,11 +118,12 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
 Result<std::vector<Fd>> ShepherdJob::open_streams(uint32_t local, bool reads_input) {
   const v1::JobSpec& spec = map_.launch.spec();
   const bool terminal = spec.streams().terminal() && spec.streams().output_directory().empty();
+  const Rank writer = map_.output_rank(map_.rank(local));
   std::vector<Fd> fds(kPmiFd + 1);
   fds[STDIN_FILENO] =
       RANKD_TRY(reads_input ? input_.open(local) : open_file("/dev/null", O_RDONLY));
-  fds[STDOUT_FILENO] = RANKD_TRY(output_.open(map_.rank(local), v1::STREAM_STDOUT, terminal));
-  fds[STDERR_FILENO] = RANKD_TRY(output_.open(map_.rank(local), v1::STREAM_STDERR, false));
+  fds[STDOUT_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDOUT, terminal));
+  fds[STDERR_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDERR, false));
   fds[kPmiFd] = RANKD_TRY(pmi_.open(local));
   return fds;
 }
@@ -155,6 +156,34 @@ void ShepherdJob::fetch(Rank rank, Exchange::FetchDone done) {
   exchange_.fetch(map_.node_of[rank.value], rank, std::move(done));
 }
 
+void ShepherdJob::ask(wire::Ask ask, DaemonLink::OnAnswer on_answer) {
+  the_.link.ask(std::move(ask), std::move(on_answer));
+}
+
+void ShepherdJob::log(Rank rank, v1::Stream stream, std::string_view text) {
+  output_.add_lines(map_.output_rank(rank), stream, text);
+}
+
+void ShepherdJob::take_relayed(const wire::Ask& ask) {
+  if (ask.has_event()) the_.pmix.notify(ask.event());
+  for (const wire::Members& targets : ask.signal().targets()) {
+    for (const Rank rank : parse_rank_selection(targets.ranks(), map_.size()).value_or(RankSet())) {
+      if (const auto local = map_.local_rank(rank)) {
+        ranks_.signal_one(*local, static_cast<int>(ask.signal().signal()));
+      }
+    }
+  }
+  if (!ask.has_fetch()) return;
+  the_.pmix.serve_fetch(Rank(ask.fetch().process().rank()),
+                        [this, ticket = ask.serial()](int status, std::string data) {
+                          wire::Ask reply;
+                          reply.mutable_fetched()->set_ticket(ticket);
+                          reply.mutable_fetched()->set_status(status);
+                          reply.mutable_fetched()->set_data(std::move(data));
+                          the_.link.ask(std::move(reply), nullptr);
+                        });
+}
+
 void ShepherdJob::transmit(wire::Packet packet) {
   the_.link.send(std::move(packet));
   channel_timer_.start_unless_running(milliseconds(Channel::kTickMs));
@@ -182,6 +211,8 @@ void ShepherdJob::take_packet(wire::Packet packet) {
 void ShepherdJob::take_order(const wire::Order& order) {
   if (order.has_stop()) stop(order.stop());
   if (order.has_signal()) ranks_.signal(static_cast<int>(order.signal()));
+  if (order.has_relayed()) take_relayed(order.relayed());
+  if (order.has_deaths()) the_.pmix.announce_deaths(RankSet::parse_or_empty(order.deaths()));
   released_ |= order.has_stop() || order.finish();
   advance_soon();
 }

@@ -47,12 +47,15 @@ class ShepherdJob : private Wireup {
   void fence(std::string_view protocol, const RankSet& members, std::string_view data,
              Exchange::FenceDone done) override;
   void fetch(Rank rank, Exchange::FetchDone done) override;
+  void ask(wire::Ask ask, DaemonLink::OnAnswer on_answer) override;
+  void log(Rank rank, v1::Stream stream, std::string_view text) override;
 
   std::unique_ptr<OutputSink> make_sink();
   Result<> start_ranks(uint32_t& next);
   Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
   void transmit(wire::Packet packet);
   void tick_channels();
+  void take_relayed(const wire::Ask& ask);
   void stop(const wire::Stop& order);
   void fail_job(const Error& error);
   void send_news();

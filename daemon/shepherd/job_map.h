@@ -41,6 +41,9 @@ struct JobMap {
     return found - ranks.begin();
   }
 
+  // A spawned job's output is numbered on from the ranks before it, so no two ranks' lines mix.
+  Rank output_rank(Rank rank) const { return Rank(launch.first_output_rank() + rank.value); }
+
   uint32_t app(Rank rank) const { return app_of_rank(launch.layout().app_sizes(), rank); }
 
   wire::Launch launch;

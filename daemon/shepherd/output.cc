@@ -108,6 +108,14 @@ void OutputCollector::emit(Source& source, std::string_view tail) {
   if (batch_bytes_ >= kReadBytes / 2) flush();
 }
 
+void OutputCollector::add_lines(Rank rank, v1::Stream stream, std::string_view text) {
+  Source source{.rank = rank, .stream = stream};
+  std::string lines(text.substr(0, kLongestLine));
+  if (!lines.ends_with('\n')) lines += '\n';
+  emit(source, lines);
+  flush();
+}
+
 void OutputCollector::flush() {
   if (batch_.output().empty()) return;
   const Result<> written = discarding_ ? Result<>() : sink_->write(batch_);

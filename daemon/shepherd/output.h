@@ -30,6 +30,9 @@ class OutputCollector {
   // Returns the end that the rank writes to.
   Result<Fd> open(Rank rank, v1::Stream stream, bool terminal);
 
+  // Lines that a rank has asked the runtime to write for it.
+  void add_lines(Rank rank, v1::Stream stream, std::string_view text);
+
   // The sink may have room again.
   void resume();
   // Drops what has been read and what will be.

@@ -8,6 +8,12 @@
 
 namespace rankd {
 
+inline pmix_proc_t make_proc(const std::string& name_space, pmix_rank_t rank) {
+  pmix_proc_t proc{.rank = rank};
+  name_space.copy(proc.nspace, PMIX_MAX_NSLEN);
+  return proc;
+}
+
 // Owns a list of PMIx keys and values.
 class PmixInfo {
  public:
@@ -30,6 +36,8 @@ class PmixInfo {
     const pmix_data_array_t array{PMIX_INFO, list.size(), list.data()};
     add(key, &array, PMIX_DATA_ARRAY);
   }
+
+  void add_copy(const pmix_info_t& entry) { PMIx_Info_xfer(&entries_.emplace_back(), &entry); }
 
   pmix_info_t* data() { return entries_.data(); }
   size_t size() const { return entries_.size(); }

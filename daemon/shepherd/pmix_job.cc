@@ -41,6 +41,8 @@ Result<> add_maps(const JobMap& map, PmixInfo& job) {
   job.add(PMIX_NODE_MAP, node_map, PMIX_REGEX);
   job.add(PMIX_PROC_MAP, rank_map, PMIX_REGEX);
 
+  if (map.local_size() == 0) return {};
+
   PmixInfo node;
   node.add_text(PMIX_HOSTNAME, map.hosts[map.launch.node()]);
   node.add_u32(PMIX_NODEID, map.launch.node());
@@ -108,7 +110,7 @@ void add_ranks(const JobMap& map, PmixInfo& job) {
       process.add_u32(PMIX_NODEID, node);
       process.add_u16(PMIX_LOCAL_RANK, local);
       process.add_u16(PMIX_NODE_RANK, local);
-      if (node == map.launch.node()) {
+      if (map.local_size() > 0 && node == map.launch.node()) {
         const Locality& locality = localities[map.launch.share().bindings(static_cast<int>(local))];
         if (!locality.levels.empty()) {
           process.add_text(PMIX_LOCALITY_STRING, locality.levels);
@@ -133,13 +135,21 @@ Result<PmixInfo> describe_job(const JobMap& map) {
   job.add_u32(PMIX_NUM_NODES, map.hosts.size());
   job.add_u32(PMIX_JOB_NUM_APPS, map.launch.layout().app_sizes_size());
   job.add_rank(PMIX_NPROC_OFFSET, 0);
-  // Open MPI has this folder removed as soon as one rank finalizes, when the others still need
-  // their shared-memory files. So it cannot be the scratch folder itself.
-  const std::string session = map.launch.scratch() + "/session";
-  RANKD_TRY(make_directories(session, 0700));
-  job.add_text(PMIX_TMPDIR, session);
-  job.add_text(PMIX_NSDIR, session);
-  job.add_flag(PMIX_TDIR_RMCLEAN, true);
+  if (map.local_size() > 0) {
+    // Open MPI has this folder removed as soon as one rank finalizes, when the others still need
+    // their shared-memory files. So it cannot be the scratch folder itself.
+    const std::string session = map.launch.scratch() + "/session";
+    RANKD_TRY(make_directories(session, 0700));
+    job.add_text(PMIX_TMPDIR, session);
+    job.add_text(PMIX_NSDIR, session);
+    job.add_flag(PMIX_TDIR_RMCLEAN, true);
+  }
+  if (map.launch.has_spawner()) {
+    const pmix_proc_t parent =
+        make_proc(map.launch.spawner().name_space(), map.launch.spawner().rank());
+    job.add_flag(PMIX_SPAWNED, true);
+    job.add(PMIX_PARENT_ID, &parent, PMIX_PROC);
+  }
   RANKD_TRY(add_maps(map, job));
   add_apps(map, job);
   add_ranks(map, job);

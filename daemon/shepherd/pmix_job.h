@@ -5,7 +5,8 @@
 
 namespace rankd {
 
-// Everything that ranks can ask of their job, its programs, its nodes and each other.
+// Everything that ranks can ask of their job, its programs, its nodes and each other. A map
+// without local ranks gives what the ranks of another job can ask.
 Result<PmixInfo> describe_job(const JobMap& map);
 
 }  // namespace rankd

@@ -7,135 +7,69 @@
 #include <csignal>
 #include <span>
 
+#include "daemon/shepherd/pmix_host.h"
 #include "daemon/shepherd/pmix_job.h"
 #include "lib/os/clock.h"
 
 namespace rankd {
 namespace {
 
-// PMIx's upcalls carry no context.
-PmixServer* the_server = nullptr;
-
 Result<> check(pmix_status_t status, const char* what) {
   if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED) return {};
   return fail_as(ErrorKind::kSystem, "cannot {}: {}", what, PMIx_Error_string(status));
 }
 
-pmix_proc_t make_proc(const std::string& name_space, pmix_rank_t rank) {
-  pmix_proc_t proc{.rank = rank};
-  name_space.copy(proc.nspace, PMIX_MAX_NSLEN);
-  return proc;
+// Runs `work` on the loop, and then tells PMIx.
+pmix_status_t post(pmix_op_cbfunc_t done, void* context, std::function<void(Wireup&)> work) {
+  the_host->loop.post([done, context, work = std::move(work)] {
+    work(*the_host->wireup);
+    if (done != nullptr) done(PMIX_SUCCESS, context);
+  });
+  return PMIX_SUCCESS;
 }
 
-// Lends `data` to PMIx until it says that it is done with it.
-void complete(pmix_modex_cbfunc_t done, void* context, pmix_status_t status, std::string data) {
-  auto* lent = new std::string(std::move(data));
-  done(
-      status, lent->empty() ? nullptr : lent->data(), lent->size(), context,
-      [](void* given) { delete static_cast<std::string*>(given); }, lent);
+pmix_status_t on_connected(const pmix_proc_t* proc, void* /*object*/, pmix_info_t* /*info*/,
+                           size_t /*count*/, pmix_op_cbfunc_t done, void* context) {
+  return post(done, context, [rank = Rank(proc->rank)](Wireup& job) { job.connected(rank); });
+}
+
+pmix_status_t on_finalized(const pmix_proc_t* proc, void* /*object*/, pmix_op_cbfunc_t done,
+                           void* context) {
+  return post(done, context, [rank = Rank(proc->rank)](Wireup& job) { job.finalized(rank); });
+}
+
+pmix_status_t on_abort(const pmix_proc_t* proc, void* /*object*/, int code, const char* message,
+                       pmix_proc_t* /*victims*/, size_t /*count*/, pmix_op_cbfunc_t done,
+                       void* context) {
+  // Open MPI says "N/A" where it has nothing to say.
+  const std::string text = message == nullptr || message == std::string_view("N/A") ? "" : message;
+  return post(done, context, [=, rank = Rank(proc->rank), time_ns = monotonic_ns()](Wireup& job) {
+    job.aborted(rank, code, text, time_ns);
+  });
+}
+
+// To this server's clients only.
+void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos) {
+  auto* lent = new PmixInfo(std::move(infos));
+  const pmix_op_cbfunc_t release = [](pmix_status_t /*status*/, void* given) {
+    delete static_cast<PmixInfo*>(given);
+  };
+  const pmix_status_t status =
+      PMIx_Notify_event(code, &source, PMIX_RANGE_LOCAL, lent->data(), lent->size(), release, lent);
+  if (status != PMIX_SUCCESS) release(status, lent);
 }
 
 }  // namespace
 
-struct PmixUpcalls {
-  // Runs `work` on the loop, and then tells PMIx.
-  static pmix_status_t post(pmix_op_cbfunc_t done, void* context,
-                            std::function<void(Wireup&)> work) {
-    the_server->loop_.post([done, context, work = std::move(work)] {
-      work(*the_server->wireup_);
-      if (done != nullptr) done(PMIX_SUCCESS, context);
-    });
-    return PMIX_SUCCESS;
-  }
-
-  // Nothing if one is not a rank of this job. The map does not change once clients exist.
-  static std::optional<RankSet> members_of(std::span<const pmix_proc_t> procs) {
-    const JobMap& map = *the_server->map_;
-    RankSet members;
-    for (const pmix_proc_t& proc : procs) {
-      if (map.launch.name_space() != proc.nspace) return std::nullopt;
-      if (proc.rank == PMIX_RANK_WILDCARD) {
-        members = map.all_ranks();
-      } else if (proc.rank < map.size()) {
-        members.insert(Rank(proc.rank));
-      } else {
-        return std::nullopt;
-      }
-    }
-    return members;
-  }
-
-  static pmix_status_t connected(const pmix_proc_t* proc, void* /*object*/, pmix_info_t* /*info*/,
-                                 size_t /*count*/, pmix_op_cbfunc_t done, void* context) {
-    return post(done, context, [rank = Rank(proc->rank)](Wireup& job) { job.connected(rank); });
-  }
-
-  static pmix_status_t finalized(const pmix_proc_t* proc, void* /*object*/, pmix_op_cbfunc_t done,
-                                 void* context) {
-    return post(done, context, [rank = Rank(proc->rank)](Wireup& job) { job.finalized(rank); });
-  }
-
-  static pmix_status_t abort(const pmix_proc_t* proc, void* /*object*/, int code,
-                             const char* message, pmix_proc_t* /*victims*/, size_t /*count*/,
-                             pmix_op_cbfunc_t done, void* context) {
-    // Open MPI says "N/A" where it has nothing to say.
-    const std::string text =
-        message == nullptr || message == std::string_view("N/A") ? "" : message;
-    return post(done, context, [=, rank = Rank(proc->rank), time_ns = monotonic_ns()](Wireup& job) {
-      job.aborted(rank, code, text, time_ns);
-    });
-  }
-
-  static pmix_status_t fence(const pmix_proc_t* procs, size_t count, const pmix_info_t* /*info*/,
-                             size_t /*info_count*/, char* data, size_t size,
-                             pmix_modex_cbfunc_t done, void* context) {
-    std::optional<RankSet> members = members_of({procs, count});
-    if (!members) return PMIX_ERR_NOT_SUPPORTED;
-    std::string ours(data, size);
-    free(data);
-    return post(nullptr, nullptr, [=, ours = std::move(ours)](Wireup& job) {
-      job.fence("pmix", *members, ours,
-                [=](std::string all) { complete(done, context, PMIX_SUCCESS, std::move(all)); });
-    });
-  }
-
-  static pmix_status_t direct_modex(const pmix_proc_t* proc, const pmix_info_t* /*info*/,
-                                    size_t /*count*/, pmix_modex_cbfunc_t done, void* context) {
-    // Whatever there is to know of the job as a whole, this server already has.
-    if (proc->rank == PMIX_RANK_WILDCARD || !members_of({proc, 1})) return PMIX_ERR_NOT_FOUND;
-    return post(nullptr, nullptr, [=, rank = Rank(proc->rank)](Wireup& job) {
-      job.fetch(rank, [=](int status, std::string data) {
-        complete(done, context, status, std::move(data));
-      });
-    });
-  }
-
-  // Within one job, connecting and disconnecting are barriers.
-  static pmix_status_t connect(const pmix_proc_t* procs, size_t count, const pmix_info_t* /*info*/,
-                               size_t /*info_count*/, pmix_op_cbfunc_t done, void* context) {
-    std::optional<RankSet> members = members_of({procs, count});
-    if (!members) return PMIX_ERR_NOT_SUPPORTED;
-    return post(nullptr, nullptr, [=](Wireup& job) {
-      job.fence("connect", *members, {}, [=](const std::string&) { done(PMIX_SUCCESS, context); });
-    });
-  }
-
-  // The server takes requests to remove a rank's files by itself, but only if this upcall exists.
-  static pmix_status_t job_control(const pmix_proc_t* /*asker*/, const pmix_proc_t* /*targets*/,
-                                   size_t /*count*/, const pmix_info_t* /*directives*/,
-                                   size_t /*directive_count*/, pmix_info_cbfunc_t /*done*/,
-                                   void* /*context*/) {
-    return PMIX_ERR_NOT_SUPPORTED;
-  }
-};
-
 Result<> PmixServer::start(const std::string& host, const std::string& folder) {
-  the_server = this;
+  the_host = new PmixHost{loop_};
   // The plugins only add device names and displays, and take longer to load than all the rest.
   setenv("HWLOC_PLUGINS_PATH", "", 0);
   // The shared-memory stores leave files and locks behind a killed rank, and start no faster.
   setenv("PMIX_MCA_gds", "hash", 0);
   setenv("PMIX_MCA_psec", "native", 0);
+  // The others would take what ranks log, and send it where nobody looks.
+  setenv("PMIX_MCA_plog", "default", 0);
 
   // Libraries choose a network card by its place in the topology.
   if (hwloc_topology_init(&topology_) != 0 ||
@@ -159,14 +93,11 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder) {
   settings.push_back(lent);
 
   pmix_server_module_t upcalls{};
-  upcalls.client_connected2 = PmixUpcalls::connected;
-  upcalls.client_finalized = PmixUpcalls::finalized;
-  upcalls.abort = PmixUpcalls::abort;
-  upcalls.fence_nb = PmixUpcalls::fence;
-  upcalls.direct_modex = PmixUpcalls::direct_modex;
-  upcalls.connect = PmixUpcalls::connect;
-  upcalls.disconnect = PmixUpcalls::connect;
-  upcalls.job_control = PmixUpcalls::job_control;
+  upcalls.client_connected2 = on_connected;
+  upcalls.client_finalized = on_finalized;
+  upcalls.abort = on_abort;
+  add_collective_upcalls(upcalls);
+  add_request_upcalls(upcalls);
 
   // Its threads inherit the mask, which leaves every signal to the loop.
   sigset_t all;
@@ -180,8 +111,9 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder) {
 
 Result<std::vector<std::vector<std::string>>> PmixServer::register_job(const JobMap& map,
                                                                        Wireup& wireup) {
+  the_host->map = &map;
+  the_host->wireup = &wireup;
   map_ = &map;
-  wireup_ = &wireup;
   PmixInfo info = RANKD_TRY(describe_job(map));
   pmix_proc_t proc = make_proc(map.launch.name_space(), PMIX_RANK_WILDCARD);
   RANKD_TRY(check(PMIx_server_register_nspace(proc.nspace, static_cast<int>(map.local_size()),
@@ -211,13 +143,13 @@ Result<std::vector<std::vector<std::string>>> PmixServer::register_job(const Job
 }
 
 void PmixServer::serve_fetch(Rank rank, Exchange::FetchDone done) {
-  if (map_ == nullptr) {
+  if (map_ == nullptr || !map_->local_rank(rank)) {
     done(PMIX_ERR_NOT_FOUND, {});
     return;
   }
   const auto on_data = [](pmix_status_t status, char* data, size_t size, void* context) {
     const std::unique_ptr<Exchange::FetchDone> answer(static_cast<Exchange::FetchDone*>(context));
-    the_server->loop_.post(
+    the_host->loop.post(
         [answer = std::move(*answer), status, copy = std::string(data, size)]() mutable {
           answer(status, std::move(copy));
         });
@@ -226,6 +158,31 @@ void PmixServer::serve_fetch(Rank rank, Exchange::FetchDone done) {
   auto* context = new Exchange::FetchDone(std::move(done));
   const pmix_status_t status = PMIx_server_dmodex_request(&proc, on_data, context);
   if (status != PMIX_SUCCESS) on_data(status, nullptr, 0, context);
+}
+
+void PmixServer::notify(const wire::Ask::Event& event) {
+  if (map_ == nullptr) return;
+  const wire::Process& source = event.source();
+  if (event.range() == PMIX_RANGE_NAMESPACE && source.name_space() != map_->launch.name_space())
+    return;
+  raise_event(event.code(), make_proc(source.name_space(), source.rank()),
+              unpack_infos(event.info()));
+}
+
+void PmixServer::announce_deaths(const RankSet& dead) {
+  if (map_ == nullptr) return;
+  for (const Rank rank : dead - the_host->dead) {
+    const pmix_proc_t proc = make_proc(map_->launch.name_space(), rank.value);
+    PmixInfo infos;
+    infos.add(PMIX_EVENT_AFFECTED_PROC, &proc, PMIX_PROC);
+    raise_event(PMIX_ERR_PROC_TERM_WO_SYNC, proc, std::move(infos));
+  }
+  the_host->dead |= dead;
+  the_host->collectives.remove_if([&](const auto& open) {
+    if (!open->members.intersects(dead)) return false;
+    open->done(PMIX_ERR_PROC_TERM_WO_SYNC, {});
+    return true;
+  });
 }
 
 }  // namespace rankd

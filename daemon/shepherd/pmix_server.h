@@ -27,14 +27,15 @@ class PmixServer {
 
   // Gets a local rank's data for another node, once the rank has committed it.
   void serve_fetch(Rank rank, Exchange::FetchDone done);
+  // Passes on an event from another node.
+  void notify(const wire::Ask::Event& event);
+  // Tells the local ranks of each death once, and fails the fences that would wait for the dead.
+  void announce_deaths(const RankSet& dead);
 
  private:
-  friend struct PmixUpcalls;
-
   Loop& loop_;
   hwloc_topology* topology_ = nullptr;
   const JobMap* map_ = nullptr;
-  Wireup* wireup_ = nullptr;
 };
 
 }  // namespace rankd

@@ -23,6 +23,7 @@ void instruct_libraries(const wire::Launch& launch, Environment& environment) {
   environment.set_default("OMPI_MCA_orte_bound_at_launch", "1");
   // MPICH 5 would take PMIX_NAMESPACE for an order to use a PMIx that it may not have.
   environment.set_default("MPIR_CVAR_PMI_VERSION", "1");
+  if (launch.spec().ending().keep_going()) environment.set_default("OMPI_MCA_mpi_ft_enable", "1");
   if (launch.share().crowded()) environment.set_default("OMPI_MCA_mpi_oversubscribe", "1");
   // There they are removed with the job, and cannot collide with another node's on this machine.
   for (const char* user : {"btl_vader", "btl_sm", "osc_sm", "osc_rdma"}) {

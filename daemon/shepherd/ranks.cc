@@ -129,6 +129,10 @@ void Ranks::signal(int number) {
   for (const auto& [pid, local] : running_) signal_group(pid, number);
 }
 
+void Ranks::signal_one(uint32_t local, int number) {
+  if (is_rank(processes_[local].pid)) signal_group(processes_[local].pid, number);
+}
+
 void Ranks::stop(int signal_number) {
   for (const auto& [pid, local] : running_) {
     Process& process = processes_[local];

@@ -38,6 +38,7 @@ class Ranks {
 
   // To each rank's process group.
   void signal(int number);
+  void signal_one(uint32_t local, int number);
   // Ranks that end from now on count as stopped, unless they were already on their way.
   void stop(int signal_number);
 

@@ -22,6 +22,11 @@ class Wireup {
   virtual void fence(std::string_view protocol, const RankSet& members, std::string_view data,
                      Exchange::FenceDone done) = 0;
   virtual void fetch(Rank rank, Exchange::FetchDone done) = 0;
+
+  // For what reaches beyond this job's tree. `on_answer` may be null.
+  virtual void ask(wire::Ask ask, std::function<void(wire::Answer)> on_answer) = 0;
+  // Adds to a local rank's output.
+  virtual void log(Rank rank, v1::Stream stream, std::string_view text) = 0;
 };
 
 }  // namespace rankd

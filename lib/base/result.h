@@ -22,6 +22,7 @@ enum class ErrorKind {
   kUnavailable = 5,  // A daemon or node does not answer.
   kSystem = 6,       // The operating system or a library failed.
   kUnsupported = 7,
+  kTimedOut = 8,
 };
 
 struct Error {

@@ -37,7 +37,7 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
   for (StoredJob& stored : state.jobs) {
     Job& job = self->jobs_.restore(std::move(stored));
     if (!job.record.planned()) self->queue_.restore(job);
-    if (!job.record.spec().detached()) {
+    if (!job.record.spec().detached() && !job.is_spawned()) {
       job.abandon_ns = self->now_ns_ + self->settings_.silence_limit_ns;
     }
   }
@@ -81,6 +81,8 @@ void Controller::receive(LinkId link, wire::FromNode message) {
         asked.request());
   } else if (message.has_client_gone()) {
     requests_.client_gone({link, message.client_gone()});
+  } else if (message.has_ask()) {
+    switchboard_.take(*node, std::move(*message.mutable_ask()));
   } else if (message.has_spool()) {
     requests_.take_spool(link, std::move(*message.mutable_spool()));
   }
@@ -141,6 +143,7 @@ void Controller::disconnect(LinkId id) {
   node.state = v1::NODE_STATE_SILENT;
   actions_.log.push_back(fmt::format("{} is out of contact", node.name()));
   requests_.link_gone(id);
+  switchboard_.node_gone(node);
   queue_.node_gone(node);
 }
 
@@ -154,6 +157,7 @@ void Controller::client_gone(uint64_t client) { requests_.client_gone({kApiLink,
 
 void Controller::settle() {
   while (jobs_.take_freed()) queue_.retry();
+  next_deadline_ns_ = std::min(next_deadline_ns_, switchboard_.review());
 }
 
 bool Controller::is_due(int64_t deadline_ns) {

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "lib/control/census.h"
-#include "lib/control/requests.h"
+#include "lib/control/switchboard.h"
 
 namespace rankd {
 
@@ -75,6 +75,7 @@ class Controller {
   JobTable jobs_{nodes_, actions_, now_ns_};
   JobQueue queue_;
   Requests requests_;
+  Switchboard switchboard_{jobs_, requests_, now_ns_};
   std::map<LinkId, Link> links_;
 };
 

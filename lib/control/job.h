@@ -20,6 +20,7 @@ struct Job {
   }
 
   JobId id() const { return JobId(header.job()); }
+  bool is_spawned() const { return header.has_spawner(); }
   bool ended() const { return record.result().has_value(); }
 
   wire::JobHeader header;
@@ -28,6 +29,8 @@ struct Job {
 
   // The rest is not stored.
   std::set<ClientId> watchers;
+  // The spawned jobs that have not ended. A job, and those that it spawns, stop and end together.
+  std::set<JobId> children;
   // The rankrun of an attached job, while it is connected.
   std::optional<ClientId> terminal;
   int64_t abandon_ns = kNever;

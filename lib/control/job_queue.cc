@@ -43,6 +43,7 @@ Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header, JobId shared
 
 Result<v1::Plan> JobQueue::plan(const wire::JobHeader& header, const v1::JobSpec& spec) {
   Result<v1::Plan> plan = plan_behind(header, spec);
+  if (!plan && header.has_spawner()) return plan_spawn(header, spec);
   if (!is_busy(plan) || header.parent() == 0) return plan;
   // A rank that waited for its own job's cores would wait for ever.
   plan = plan_and_check(spec, RANKD_TRY(offer(header, JobId(header.parent()))));
@@ -52,8 +53,42 @@ Result<v1::Plan> JobQueue::plan(const wire::JobHeader& header, const v1::JobSpec
   return plan;
 }
 
+// With too few free cores, spawned ranks run unbound on the CPUs of the job that was submitted.
+Result<v1::Plan> JobQueue::plan_spawn(const wire::JobHeader& header, v1::JobSpec spec) {
+  const v1::Plan& parent = jobs_.find(JobId(header.parent()))->record.plan();
+  ClusterOffer cluster{.origin = header.origin()};
+  for (const v1::NodePlan& share : parent.nodes()) {
+    NodeOffer& node = cluster.nodes.emplace_back(share.host(), nodes_.at(share.host()).topology);
+    for (const uint32_t binding : share.bindings()) {
+      node.cpus |= CpuSet::parse_or_empty(parent.bindings(static_cast<int>(binding)).cpus());
+    }
+  }
+  spec.clear_placement();
+  spec.mutable_placement()->set_oversubscribe(true);
+  spec.mutable_placement()->set_if_busy(v1::IF_BUSY_SHARE);
+  spec.mutable_placement()->mutable_layout()->mutable_unpinned();
+  v1::Plan plan = RANKD_TRY(plan_and_check(spec, cluster));
+  for (v1::NodePlan& share : *plan.mutable_nodes()) {
+    share.set_crowded(true);
+    // The parent's ranks may end first.
+    const auto held = std::ranges::find(parent.nodes(), share.host(), &v1::NodePlan::host);
+    share.set_held_cpus(held->held_cpus());
+  }
+  return plan;
+}
+
 Result<v1::Plan> JobQueue::plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec) {
   ClusterOffer cluster = RANKD_TRY(offer(header, JobId()));
+  // What a resource manager has set aside is not there to be shared.
+  if (spec.placement().if_busy() == v1::IF_BUSY_SHARE) {
+    for (NodeOffer& node : cluster.nodes) {
+      for (const auto& [id, held] : nodes_.at(node.name).allocations) {
+        if (id == header.allocation()) continue;
+        node.cpus -= held.cpus;
+        node.gpus -= held.gpus;
+      }
+    }
+  }
   if (!waiters_.empty()) {
     for (NodeOffer& node : cluster.nodes) {
       const auto waiter = waiters_.find({header.allocation(), node.name});

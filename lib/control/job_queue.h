@@ -53,6 +53,7 @@ class JobQueue {
   using Waiters = std::map<std::pair<uint64_t, std::string>, JobId>;
 
   Result<ClusterOffer> offer(const wire::JobHeader& header, JobId shared_job);
+  Result<v1::Plan> plan_spawn(const wire::JobHeader& header, v1::JobSpec spec);
   Result<v1::Plan> plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec);
   void add_waiter(const Job& job, const Entry& entry);
   void claim(Job& job, Entry& entry, v1::Plan plan);

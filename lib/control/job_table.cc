@@ -78,6 +78,7 @@ wire::Order finish_order() {
 Job& JobTable::restore(StoredJob stored) {
   const JobId id(stored.header.job());
   Job& job = jobs_[id] = Job(std::move(stored));
+  if (job.is_spawned()) root_of(job).children.insert(id);
   hold(id, job.record.plan());
   index_nodes(job);
   return job;
@@ -87,6 +88,7 @@ Job& JobTable::create(const wire::JobHeader& header, const v1::JobSpec& spec,
                       const v1::User& owner) {
   Job& job = jobs_[JobId(header.job())];
   job.header = header;
+  if (job.is_spawned()) root_of(job).children.insert(job.id());
   actions_.changes.new_jobs.push_back(header);
   v1::JobEvent event;
   *event.mutable_submitted()->mutable_spec() = spec;
@@ -98,6 +100,11 @@ Job& JobTable::create(const wire::JobHeader& header, const v1::JobSpec& spec,
 Job* JobTable::find(JobId id) {
   const auto found = jobs_.find(id);
   return found == jobs_.end() ? nullptr : &found->second;
+}
+
+std::optional<uint32_t> JobTable::index_of(const Node& node, JobId job) const {
+  const auto found = indexes_.find({&node, job});
+  return found == indexes_.end() ? std::nullopt : std::optional(found->second);
 }
 
 void JobTable::hold(JobId id, const v1::Plan& plan) {
@@ -184,17 +191,21 @@ void JobTable::launch(Job& job, v1::Plan plan) {
 }
 
 void JobTable::route_terminal(const Job& job) {
-  if (!job.terminal || !job.record.planned()) return;
-  wire::ClientReply& message = *actions_.send(job.terminal->link).mutable_client_reply();
-  message.set_client(job.terminal->serial);
+  if (job.ended()) return;
+  const std::optional<ClientId>& terminal = root_of(job).terminal;
+  if (!terminal || !job.record.planned()) return;
+  wire::ClientReply& message = *actions_.send(terminal->link).mutable_client_reply();
+  message.set_client(terminal->serial);
   message.set_job(job.id().value);
   *message.mutable_routes() = routes_for(job, kTerminal, nodes_);
+  for (const JobId child : job.children) route_terminal(jobs_.at(child));
 }
 
 void JobTable::signal(const Job& job, int number) {
   wire::Order order;
   order.set_signal(number);
   order_all(job, order);
+  for (const JobId child : job.children) signal(jobs_.at(child), number);
 }
 
 void JobTable::stop(Job& job, const StopOrder& order) {
@@ -208,12 +219,18 @@ void JobTable::stop(Job& job, const StopOrder& order) {
   stopping.set_message(to_valid_utf8(order.message));
   stopping.set_discard_output(order.force);
   append(job, std::move(event));
-  if (job.record.planned()) {
-    order_all(job, stop_order(job.record.last_stop()));
-  } else {
+  if (!job.record.planned()) {
     freed_ = true;
     end(job);
+    return;
   }
+  order_all(job, stop_order(job.record.last_stop()));
+  for (const JobId child : std::set(job.children)) stop(jobs_.at(child), order);
+  if (job.is_spawned()) stop(root_of(job), order);
+}
+
+void JobTable::end_if_done(Job& job) {
+  if (!job.ended() && job.record.all_nodes_done() && job.children.empty()) end(job);
 }
 
 void JobTable::end(Job& job) {
@@ -222,6 +239,16 @@ void JobTable::end(Job& job) {
   append(job, std::move(event));
   job.watchers.clear();
   actions_.changes.ended_jobs.push_back(job.record.summary());
+  if (!job.is_spawned()) return;
+
+  v1::JobEvent spawned;
+  auto& events = *spawned.mutable_spawned()->mutable_events();
+  events.Add(job.events.begin(), job.events.end());
+  events[0].mutable_submitted()->mutable_spec()->clear_environment();
+  Job& root = root_of(job);
+  append(root, std::move(spawned));
+  root.children.erase(job.id());
+  end_if_done(root);
 }
 
 void JobTable::take_report(Node& node, wire::JobReport report) {
@@ -254,16 +281,19 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report report, int64_t lo
     freed_ = true;
   }
   const bool all_had_ended = record.ended_ranks() == record.size();
+  const bool any_died = record.spec().ending().keep_going() &&
+                        std::ranges::any_of(news.ended(), is_death, &v1::RankEnd::outcome);
   append(job, std::move(event));
 
-  if (record.all_nodes_done()) {
-    end(job);
-  } else if (record.has_failed()) {
-    stop(job, {.reason = v1::STOP_REASON_RANK_FAILED});
-  } else if (!all_had_ended && record.ended_ranks() == record.size() && record.wireup_began() &&
-             record.plan().nodes_size() > 1) {
-    order_all(job, finish_order());
+  if (record.has_failed()) {
+    const bool others_run = !record.all_nodes_done() || job.is_spawned() || !job.children.empty();
+    if (others_run) stop(job, {.reason = v1::STOP_REASON_RANK_FAILED});
+  } else if (!all_had_ended && record.ended_ranks() == record.size()) {
+    if (record.wireup_began() && record.plan().nodes_size() > 1) order_all(job, finish_order());
+  } else if (any_died) {
+    order_all(job, deaths_order(record));
   }
+  end_if_done(job);
 }
 
 void JobTable::reconcile(Node& node, const wire::Hello& hello, bool moved) {
@@ -309,6 +339,8 @@ void JobTable::resume(Job& job, uint32_t index, bool node_has_it) {
     *order.mutable_order() = stop_order(record.last_stop());
   } else if (record.ended_ranks() == record.size()) {
     *order.mutable_order() = finish_order();
+  } else if (record.spec().ending().keep_going()) {
+    *order.mutable_order() = deaths_order(record);
   }
 }
 

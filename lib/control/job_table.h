@@ -31,6 +31,15 @@ class JobTable {
   Job* find(JobId id);
   std::map<JobId, Job>& all() { return jobs_; }
 
+  // The job that was submitted, for one that was spawned.
+  Job& root_of(const Job& job) {
+    return jobs_.at(job.is_spawned() ? JobId(job.header.parent()) : job.id());
+  }
+  // The node's index in the job's plan, unless the job is done there.
+  std::optional<uint32_t> index_of(const Node& node, JobId job) const;
+  // A message for that node, to fill in. Null if it is out of contact or the job is done there.
+  wire::JobOrder* order_for(const Job& job, uint32_t index);
+
   // Enters a plan in the ledger.
   void hold(JobId id, const v1::Plan& plan);
   // Whether the ledger has freed anything since the last call.
@@ -52,11 +61,11 @@ class JobTable {
 
  private:
   void append(Job& job, v1::JobEvent event);
-  wire::JobOrder* order_for(const Job& job, uint32_t index);
   void order_all(const Job& job, const wire::Order& order);
   void resume(Job& job, uint32_t index, bool node_has_it);
   void reroute(const Job& job);
   void advance(Job& job, uint32_t index, wire::Report report, int64_t loss_ns);
+  void end_if_done(Job& job);
   void end(Job& job);
   void index_nodes(const Job& job);
 

@@ -2,16 +2,29 @@
 
 #include <csignal>
 
+#include "lib/job/exit_status.h"
 #include "lib/job/layout.h"
 #include "lib/job/tree.h"
 
 namespace rankd {
 
-LaunchMaker::LaunchMaker(const Job& job, NodeTable& nodes) : plan_(job.record.plan()) {
-  shared_.set_job(job.id().value);
-  shared_.set_name_space(job.header.name_space());
+wire::Launch describe_for_others(const Job& job) {
+  wire::Launch launch;
+  launch.set_job(job.id().value);
+  launch.set_name_space(job.header.name_space());
+  *launch.mutable_layout() = make_layout(job.record.plan());
+  for (const v1::App& app : job.record.spec().apps()) {
+    *launch.mutable_spec()->add_apps()->mutable_argv() = app.argv();
+  }
+  if (job.is_spawned()) *launch.mutable_spawner() = job.header.spawner();
+  return launch;
+}
+
+LaunchMaker::LaunchMaker(const Job& job, NodeTable& nodes)
+    : plan_(job.record.plan()), shared_(describe_for_others(job)) {
+  shared_.set_first_output_rank(job.header.first_output_rank());
   *shared_.mutable_owner() = job.record.owner();
-  *shared_.mutable_layout() = make_layout(plan_);
+
   // The request for placement grows with the job, and nodes need only its dialect.
   v1::JobSpec& spec = *shared_.mutable_spec() = job.record.spec();
   spec.clear_placement();
@@ -63,6 +76,16 @@ wire::Order stop_order(const v1::JobEvent::Stopping& stopping) {
   order.mutable_stop()->set_signal(stopping.signal() == SIGPIPE ? SIGTERM : stopping.signal());
   order.mutable_stop()->set_grace_ms(stopping.grace_ms());
   order.mutable_stop()->set_discard_output(stopping.discard_output());
+  return order;
+}
+
+wire::Order deaths_order(const JobRecord& job) {
+  RankSet dead;
+  for (Rank rank; rank.value < job.size(); ++rank.value) {
+    if (is_death(job.outcome(rank))) dead.insert(rank);
+  }
+  wire::Order order;
+  order.set_deaths(dead.to_string());
   return order;
 }
 

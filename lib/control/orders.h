@@ -8,6 +8,9 @@
 
 namespace rankd {
 
+// What another job's PMIx server needs to know of this one: a Launch without a share.
+wire::Launch describe_for_others(const Job& job);
+
 // Makes each node's Launch. It does the work that all of them share once.
 class LaunchMaker {
  public:
@@ -25,5 +28,6 @@ class LaunchMaker {
 wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes);
 
 wire::Order stop_order(const v1::JobEvent::Stopping& stopping);
+wire::Order deaths_order(const JobRecord& job);
 
 }  // namespace rankd

@@ -12,6 +12,29 @@ constexpr size_t kLongestKey = 256;
 // Longer times are as good as none, and would overflow in nanoseconds.
 constexpr uint64_t kLongestTimeMs = uint64_t{100} * 365 * 24 * 3600 * 1000;
 
+uint32_t size_asked(const v1::JobSpec& spec) {
+  uint32_t size = 0;
+  for (const v1::App& app : spec.apps()) size += app.placement().size();
+  return size;
+}
+
+// New programs in the surroundings of the job that was submitted, on the hosts that it could use.
+v1::JobSpec spawned_spec(const v1::JobSpec& root, const wire::Ask::Spawn& spawn) {
+  v1::JobSpec spec = root;
+  *spec.mutable_apps() = spawn.apps();
+  spec.clear_overrides();
+  spec.mutable_ending()->clear_timeout_ms();
+  spec.mutable_streams()->clear_stdin_ranks();
+  v1::Placement& placement = *spec.mutable_placement();
+  placement.clear_layout();
+  placement.clear_ranks();
+  placement.set_if_busy(v1::IF_BUSY_FAIL);
+  // The programs' arguments are not the user's to expand, so the output directory cannot be either.
+  if (spec.expand()) spec.mutable_streams()->clear_output_directory();
+  spec.set_expand(false);
+  return spec;
+}
+
 Result<int> check_signal(uint32_t number) {
   if (number == 0 || number >= NSIG) return fail("{} is not a signal", number);
   return static_cast<int>(number);
@@ -212,12 +235,39 @@ Result<JobId> Requests::submit(const Caller& caller, const v1::SubmitJobRequest&
       (planned.error().kind != ErrorKind::kBusy || !JobQueue::may_wait(header, request.spec()))) {
     return Failure(planned.error());
   }
+  Job& job = create(std::move(header), request.spec(), caller.user);
+  if (on_created) on_created(job);
+  the_.queue.admit(job, std::move(planned));
+  return job.id();
+}
+
+Job& Requests::create(wire::JobHeader header, const v1::JobSpec& spec, const v1::User& owner) {
   header.set_job(++last_job_);
   header.set_secret(the_.settings.make_secret());
   header.set_name_space("rankd-" + the_.settings.make_secret());
-  Job& job = the_.jobs.create(header, request.spec(), caller.user);
-  if (on_created) on_created(job);
-  the_.queue.admit(job, std::move(planned));
+  return the_.jobs.create(header, spec, owner);
+}
+
+Result<JobId> Requests::spawn(const Job& spawner, const wire::Ask& ask) {
+  const Job& root = the_.jobs.root_of(spawner);
+  if (root.record.first_stop()) return fail_as(ErrorKind::kConflict, "the job is being stopped");
+  wire::JobHeader header;
+  header.set_uid(root.header.uid());
+  header.set_origin(root.header.origin());
+  header.set_allocation(root.header.allocation());
+  header.set_parent(root.id().value);
+  header.mutable_spawner()->set_name_space(spawner.header.name_space());
+  header.mutable_spawner()->set_rank(ask.rank());
+  uint32_t ranks_so_far = root.record.size();
+  for (const JobRecord& child : root.record.spawned()) ranks_so_far += size_asked(child.spec());
+  for (const JobId id : root.children)
+    ranks_so_far += size_asked(the_.jobs.find(id)->record.spec());
+  header.set_first_output_rank(ranks_so_far);
+
+  const v1::JobSpec spec = spawned_spec(root.record.spec(), ask.spawn());
+  v1::Plan plan = RANKD_TRY(the_.queue.plan(header, spec));
+  Job& job = create(std::move(header), spec, root.record.owner());
+  the_.queue.admit(job, std::move(plan));
   return job.id();
 }
 

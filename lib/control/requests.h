@@ -33,6 +33,8 @@ class Requests {
   // The link's clients may live on and come back.
   void link_gone(LinkId link);
   void take_spool(LinkId link, wire::ClientReply answer);
+  // Starts a job for MPI_Comm_spawn. It may still be claiming its cores when this returns.
+  Result<JobId> spawn(const Job& spawner, const wire::Ask& ask);
 
  private:
   // Nothing, where the answer has been or will be sent another way.
@@ -54,6 +56,7 @@ class Requests {
   Result<std::optional<JobId>> find_key(uint32_t uid, const std::string& key);
   Result<JobId> submit(const Caller& caller, const v1::SubmitJobRequest& request, uint64_t parent,
                        const std::function<void(Job&)>& on_created);
+  Job& create(wire::JobHeader header, const v1::JobSpec& spec, const v1::User& owner);
   Answer run(ClientId client, const Caller& caller, const wire::RunRequest& request);
   Result<> signal(const Caller& caller, const v1::SignalJobRequest& request);
   Result<> cancel(const Caller& caller, const v1::CancelJobRequest& request);

@@ -16,7 +16,8 @@ std::optional<Rank> find_cause(const JobRecord& job) {
   std::optional<Rank> lowest_not_started;
   for (Rank rank; rank.value < job.size(); ++rank.value) {
     const v1::Outcome outcome = job.outcome(rank);
-    if (!stops_job(outcome, job.end(rank).code(), job.spec().ending())) continue;
+    const bool is_missed = job.wireup_began() && never_connected(job.end(rank));
+    if (!is_missed && !stops_job(outcome, job.end(rank).code(), job.spec().ending())) continue;
     if (!first || job.end(rank).time_ns() < job.end(*first).time_ns()) first = rank;
     if (!lowest_not_started && outcome == v1::OUTCOME_NOT_STARTED) lowest_not_started = rank;
   }
@@ -31,41 +32,49 @@ std::optional<Rank> find_cause(const JobRecord& job) {
   return job.outcome(*first) == v1::OUTCOME_NOT_STARTED ? lowest_not_started : first;
 }
 
-int code_of_cause(const v1::RankEnd& end) {
-  switch (end.outcome()) {
-    case v1::OUTCOME_SIGNALED:
-      return kExitSignalBase + static_cast<int>(end.signal());
-    case v1::OUTCOME_ABORTED:
-      return end.code() != 0 && (end.code() & 0xff) == 0 ? 1 : end.code() & 0xff;
-    case v1::OUTCOME_LOST:
-      return kExitRuntime;
-    default:
-      return end.code() == 0 ? 1 : end.code();
-  }
-}
-
 int code_of_stop(const v1::JobEvent::Stopping& stop) {
   switch (stop.reason()) {
     case v1::STOP_REASON_TIMEOUT:
       return kExitTimeout;
     case v1::STOP_REASON_CANCELLED:
     case v1::STOP_REASON_ABANDONED:
+    // The rank that failed is in the job that spawned this one.
+    case v1::STOP_REASON_RANK_FAILED:
       return kExitSignalBase + static_cast<int>(stop.signal());
     default:
       return kExitRuntime;
   }
 }
 
+// Spawned jobs count as further ranks, in the order that they ended.
 int code_by_policy(const JobRecord& job) {
   const v1::ExitPolicy policy = job.spec().ending().exit_policy();
   int chosen = 0;
-  for (Rank rank; rank.value < job.size() && policy != v1::EXIT_POLICY_IGNORE; ++rank.value) {
-    const int code = job.end(rank).code();
-    if (code == 0) continue;
-    if (policy == v1::EXIT_POLICY_LOWEST_RANK) return code;
+  const auto consider = [&](int code) {
+    if (code == 0 || (chosen != 0 && policy == v1::EXIT_POLICY_LOWEST_RANK)) return;
     chosen = policy == v1::EXIT_POLICY_MAX ? std::max(chosen, code) : code;
+  };
+  for (Rank rank; rank.value < job.size(); ++rank.value) {
+    consider(code_of_rank(job.end(rank), job.outcome(rank)));
   }
-  return chosen;
+  for (const JobRecord& child : job.spawned()) {
+    if (child.planned()) consider(child.result()->exit_code());
+  }
+  return policy == v1::EXIT_POLICY_IGNORE ? 0 : chosen;
+}
+
+// The first failure in the job or in one that it spawned.
+std::optional<v1::RankStatus> find_family_cause(const JobRecord& job) {
+  std::optional<v1::RankStatus> first;
+  if (const std::optional<Rank> own = find_cause(job)) first = job.status(*own);
+  for (const JobRecord& child : job.spawned()) {
+    if (!child.result()->has_cause()) continue;
+    const v1::RankStatus& cause = child.result()->cause();
+    if (first && first->end().time_ns() <= cause.end().time_ns()) continue;
+    first = cause;
+    first->set_spawned_job(child.id().value);
+  }
+  return first;
 }
 
 void add_histogram(const JobRecord& job, v1::JobResult& result) {
@@ -97,16 +106,42 @@ void add_histogram(const JobRecord& job, v1::JobResult& result) {
 
 bool stops_job(v1::Outcome outcome, int code, const v1::Ending& ending) {
   if (outcome == v1::OUTCOME_EXITED) return code != 0 && ending.kill_on_bad_exit();
+  if (is_death(outcome)) return !ending.keep_going();
   return outcome != v1::OUTCOME_NONE && outcome != v1::OUTCOME_STOPPED;
+}
+
+bool is_death(v1::Outcome outcome) {
+  return outcome == v1::OUTCOME_SIGNALED || outcome == v1::OUTCOME_UNFINALIZED ||
+         outcome == v1::OUTCOME_LOST;
+}
+
+bool never_connected(const v1::RankEnd& end) {
+  return end.phase() == v1::PHASE_UNCONNECTED &&
+         (end.outcome() == v1::OUTCOME_EXITED || end.outcome() == v1::OUTCOME_SIGNALED);
+}
+
+int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome) {
+  switch (outcome) {
+    case v1::OUTCOME_EXITED:
+      return end.code();
+    case v1::OUTCOME_SIGNALED:
+      return kExitSignalBase + static_cast<int>(end.signal());
+    case v1::OUTCOME_ABORTED:
+      return end.code() != 0 && (end.code() & 0xff) == 0 ? 1 : end.code() & 0xff;
+    case v1::OUTCOME_LOST:
+      return kExitRuntime;
+    default:
+      return end.code() == 0 ? 1 : end.code();
+  }
 }
 
 v1::JobResult aggregate(const JobRecord& job) {
   v1::JobResult result;
   add_histogram(job, result);
-  if (const std::optional<Rank> cause = find_cause(job)) {
-    *result.mutable_cause() = job.status(*cause);
+  if (const std::optional<v1::RankStatus> cause = find_family_cause(job)) {
+    *result.mutable_cause() = *cause;
     result.set_stop_reason(v1::STOP_REASON_RANK_FAILED);
-    result.set_exit_code(code_of_cause(result.cause().end()));
+    result.set_exit_code(code_of_rank(cause->end(), cause->end().outcome()));
   } else if (job.first_stop()) {
     const v1::JobEvent::Stopping& stop = job.first_stop()->stopping();
     result.set_stop_reason(stop.reason());

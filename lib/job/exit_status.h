@@ -21,6 +21,15 @@ inline uint64_t grace_ms(const v1::Ending& ending) {
 // Whether a rank that ends this way stops the others, and so can be the job's cause.
 bool stops_job(v1::Outcome outcome, int code, const v1::Ending& ending);
 
+// The outcomes that the other ranks survive under keep_going.
+bool is_death(v1::Outcome outcome);
+
+// Once any rank has connected, such an end leaves the others waiting for ever.
+bool never_connected(const v1::RankEnd& end);
+
+// The exit code that a rank's end stands for.
+int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome);
+
 // Every rank of the job must have ended, unless it was never planned.
 v1::JobResult aggregate(const JobRecord& job);
 

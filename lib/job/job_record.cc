@@ -46,6 +46,10 @@ void JobRecord::apply(const v1::JobEvent& event) {
       ended_ns_ = event.time_ns();
       result_ = event.ended();
       break;
+    case v1::JobEvent::kSpawned:
+      spawned_.emplace_back();
+      for (const v1::JobEvent& its : event.spawned().events()) spawned_.back().apply(its);
+      break;
     case v1::JobEvent::KIND_NOT_SET:  // From a newer release.
       break;
   }
@@ -75,7 +79,7 @@ void JobRecord::apply_progress(const v1::JobEvent::NodeProgress& progress) {
   for (const v1::RankEnd& end : progress.ended()) {
     ends_.at(end.rank()) = end;
     any_failed_ |= stops_job(end.outcome(), end.code(), spec().ending());
-    any_unconnected_exit_ |= exited_unconnected(end);
+    any_unconnected_exit_ |= never_connected(end);
   }
   node.started += progress.started_size();
   node.ended += progress.ended_size();
@@ -147,6 +151,13 @@ v1::RankStatus JobRecord::status(Rank rank) const {
 
 bool JobRecord::has_failed() const {
   return any_failed_ || (wireup_began_ && any_unconnected_exit_);
+}
+
+const JobRecord& JobRecord::job_of(const v1::RankStatus& cause) const {
+  for (const JobRecord& job : spawned_) {
+    if (job.id() == JobId(cause.spawned_job())) return job;
+  }
+  return *this;
 }
 
 }  // namespace rankd

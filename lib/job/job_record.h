@@ -63,6 +63,11 @@ class JobRecord {
   // Whether some rank has ended in a way that stops the others.
   bool has_failed() const;
 
+  // The jobs that its ranks spawned, as far as they have ended.
+  const std::vector<JobRecord>& spawned() const { return spawned_; }
+  // The job that a result's cause is a rank of.
+  const JobRecord& job_of(const v1::RankStatus& cause) const;
+
   // The first order to stop decides the reason, and the last one says how hard.
   const std::optional<v1::JobEvent>& first_stop() const { return first_stop_; }
   const v1::JobEvent::Stopping& last_stop() const { return last_stop_; }
@@ -84,6 +89,7 @@ class JobRecord {
   std::vector<v1::RankStart> starts_;
   std::vector<v1::RankEnd> ends_;
   std::vector<NodeState> nodes_;
+  std::vector<JobRecord> spawned_;
   uint32_t ended_ranks_ = 0;
   size_t done_nodes_ = 0;
   bool wireup_began_ = false;

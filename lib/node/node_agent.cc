@@ -52,6 +52,9 @@ void NodeAgent::link_opened() {
 }
 
 void NodeAgent::link_closed() {
+  for (const auto& [id, job] : jobs_) {
+    if (job.has_asked) fail_asks(id);
+  }
   link_ = Link::kClosed;
   next_ping_ns_ = give_up_ns_ = kNever;
   foreign_claims_.clear();
@@ -199,6 +202,24 @@ void NodeAgent::take_report(JobId id, wire::Report report) {
   const auto found = jobs_.find(id);
   if (found == jobs_.end() || found->second.history.progress().done()) return;
   publish(id, found->second, sift(found->second, std::move(report)));
+}
+
+void NodeAgent::take_ask(JobId id, wire::Ask ask) {
+  jobs_.at(id).has_asked = true;
+  if (!registered()) {
+    fail_asks(id);
+    return;
+  }
+  wire::FromNode message;
+  message.mutable_ask()->set_job(id.value);
+  *message.mutable_ask()->mutable_ask() = std::move(ask);
+  machine_.send(std::move(message));
+}
+
+void NodeAgent::fail_asks(JobId id) {
+  wire::Order order;
+  order.set_asks_lost(true);
+  machine_.pass_order(id, order);
 }
 
 void NodeAgent::job_gone(JobId id, std::string loss) {

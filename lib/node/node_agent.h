@@ -58,6 +58,7 @@ class NodeAgent {
   bool registered() const { return link_ == Link::kRegistered; }
 
   void take_report(JobId id, wire::Report report);
+  void take_ask(JobId id, wire::Ask ask);
   // No process of the job is left. `loss` says why, in case some rank has not been reported.
   void job_gone(JobId id, std::string loss);
   // Tells the controller what others have claimed, and keeps doing so until that is nothing.
@@ -80,6 +81,7 @@ class NodeAgent {
     // When a shepherd that has not obeyed an order to stop is killed.
     int64_t kill_ns = kNever;
     bool killed = false;
+    bool has_asked = false;
   };
 
   Job& add_job(const wire::Launch& launch);
@@ -89,6 +91,7 @@ class NodeAgent {
   wire::Report sift(Job& job, wire::Report told);
   void publish(JobId id, Job& job, wire::Report news);
   void send_report(JobId id, wire::Report report);
+  void fail_asks(JobId id);
   void ping();
 
   wire::NodeDescription description_;

@@ -53,6 +53,7 @@ void add_rank(Markup& out, std::string_view name, const v1::RankStatus& rank,
   out.begin_object(name);
   out.number("rank", rank.rank());
   out.number("app", rank.app());
+  if (rank.spawned_job() != 0) out.text("job", std::to_string(rank.spawned_job()));
   out.text("host", rank.host());
   out.text("cpus", binding.cpus());
   out.flag("bound", binding.bound());
@@ -82,8 +83,28 @@ void add_submission(Markup& out, const JobRecord& job) {
            enum_word(v1::ExitPolicy_Name(job.spec().ending().exit_policy()), "EXIT_POLICY_"));
 }
 
-void add_result(Markup& out, const JobRecord& job, std::string_view failure,
-                const RankArguments& arguments) {
+void add_ranks(Markup& out, const JobRecord& job) {
+  const RankArguments arguments(job);
+  out.begin_list("ranks");
+  for (Rank rank; rank.value < job.size(); ++rank.value) {
+    add_rank(out, "rank", job.status(rank), arguments);
+  }
+  out.end();
+}
+
+void add_spawned(Markup& out, const JobRecord& job) {
+  out.begin_list("spawned");
+  for (const JobRecord& child : job.spawned()) {
+    out.begin_object("spawn");
+    out.text("job", std::to_string(child.id().value));
+    out.number("exit_code", child.result()->exit_code());
+    add_ranks(out, child);
+    out.end();
+  }
+  out.end();
+}
+
+void add_result(Markup& out, const JobRecord& job, std::string_view failure) {
   const v1::JobResult& result = job.result() ? *job.result() : v1::JobResult::default_instance();
   out.number("exit_code", failure.empty() ? result.exit_code() : kExitRuntime);
   if (!failure.empty()) {
@@ -93,7 +114,7 @@ void add_result(Markup& out, const JobRecord& job, std::string_view failure,
   }
   add_text(out, "message", failure.empty() ? std::string_view(result.message()) : failure);
   if (result.has_cause()) {
-    add_rank(out, "cause", job.status(Rank(result.cause().rank())), arguments);
+    add_rank(out, "cause", result.cause(), RankArguments(job.job_of(result.cause())));
   } else {
     out.null("cause");
   }
@@ -136,8 +157,7 @@ void DocumentWriter::finish(const JobRecord& job, std::string_view failure) {
     out.null("job");
     out.text("state", failure.empty() ? "dry-run" : "refused");
   }
-  const RankArguments arguments(job);
-  if (job.result() || !failure.empty()) add_result(out, job, failure, arguments);
+  if (job.result() || !failure.empty()) add_result(out, job, failure);
   if (!job.plan().notices().empty()) {
     out.begin_list("notices");
     for (const std::string& notice : job.plan().notices()) {
@@ -147,11 +167,8 @@ void DocumentWriter::finish(const JobRecord& job, std::string_view failure) {
     }
     out.end();
   }
-  out.begin_list("ranks");
-  for (Rank rank; rank.value < job.size(); ++rank.value) {
-    add_rank(out, "rank", job.status(rank), arguments);
-  }
-  out.end();
+  add_ranks(out, job);
+  if (!job.spawned().empty()) add_spawned(out, job);
   out.end();
   out.flush();
 }

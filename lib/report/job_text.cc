@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/job/exit_status.h"
 #include "lib/os/signals.h"
 #include "lib/report/rank_table.h"
 #include "lib/report/wording.h"
@@ -93,8 +94,8 @@ std::string describe_stop(const JobRecord& job, const v1::JobResult& result) {
 
 // The rank whose code the exit policy chose.
 std::optional<Rank> deciding_rank(const JobRecord& job, int exit_code) {
-  const RankSet ranks =
-      ranks_that(job, [&](Rank rank) { return job.end(rank).code() == exit_code; });
+  const RankSet ranks = ranks_that(
+      job, [&](Rank rank) { return code_of_rank(job.end(rank), job.outcome(rank)) == exit_code; });
   if (exit_code == 0 || ranks.empty()) return std::nullopt;
   const bool highest = job.spec().ending().exit_policy() == v1::EXIT_POLICY_HIGHEST_RANK;
   return highest ? ranks.back() : ranks.front();
@@ -104,15 +105,24 @@ std::optional<Rank> deciding_rank(const JobRecord& job, int exit_code) {
 std::string describe_result(const JobRecord& job, const v1::JobResult& result) {
   if (result.stop_reason() == v1::STOP_REASON_NONE) {
     const std::optional<Rank> rank = deciding_rank(job, result.exit_code());
-    return rank ? describe_end(job.status(*rank)) : "";
+    if (rank) return describe_end(job.status(*rank));
+    for (const JobRecord& child : job.spawned()) {
+      if (result.exit_code() == 0 || child.result()->exit_code() != result.exit_code()) continue;
+      return fmt::format("spawned job {}: {}", child.id().value,
+                         describe_result(child, *child.result()));
+    }
+    return "";
   }
   std::string sentence;
   if (!result.has_cause()) {
     sentence = describe_stop(job, result);
   } else if (result.cause().end().outcome() == v1::OUTCOME_NOT_STARTED) {
-    sentence = describe_failed_start(job, result.cause());
+    sentence = describe_failed_start(job.job_of(result.cause()), result.cause());
   } else {
     sentence = describe_end(result.cause());
+  }
+  if (const uint64_t child = result.cause().spawned_job(); child != 0) {
+    sentence = fmt::format("spawned job {}: {}", child, sentence);
   }
   const RankSet stopped = ranks_with(job, v1::OUTCOME_STOPPED);
   return stopped.empty() ? sentence : sentence + "; stopped " + name_ranks(stopped);
@@ -121,7 +131,7 @@ std::string describe_result(const JobRecord& job, const v1::JobResult& result) {
 // The aborts that are not the job's cause, or "".
 std::string describe_other_aborts(const JobRecord& job, const v1::JobResult& result) {
   RankSet aborted = ranks_with(job, v1::OUTCOME_ABORTED);
-  if (result.has_cause()) {
+  if (result.has_cause() && result.cause().spawned_job() == 0) {
     RankSet cause;
     cause.insert(Rank(result.cause().rank()));
     aborted -= cause;

@@ -44,6 +44,8 @@ grpc::StatusCode code_of(ErrorKind kind) {
       return grpc::UNAVAILABLE;
     case ErrorKind::kUnsupported:
       return grpc::UNIMPLEMENTED;
+    case ErrorKind::kTimedOut:
+      return grpc::DEADLINE_EXCEEDED;
     case ErrorKind::kSystem:
       break;
   }

@@ -170,6 +170,7 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
             packet.set_from(file.launch().node());
             callbacks_.route(job, file.routes(), std::move(packet));
           },
+      .on_ask = [this, job](wire::Ask ask) { agent_.take_ask(job, std::move(ask)); },
       .on_gone = [this, job](std::string how) { agent_.job_gone(job, std::move(how)); },
   });
   shepherds_[job] = std::move(shepherd);

@@ -55,9 +55,9 @@ std::string reap(const Fd& pidfd) {
                                     : "was killed by " + signal_name(info.si_status);
 }
 
-bool wait_for_exit(const Fd& pidfd, int milliseconds) {
+bool wait_for_exit(const Fd& pidfd, int limit_ms) {
   pollfd ended{.fd = pidfd.get(), .events = POLLIN};
-  return poll(&ended, 1, milliseconds) > 0;
+  return poll(&ended, 1, limit_ms) > 0;
 }
 
 // Empty if the process is gone, or its pid has passed to another.
@@ -170,6 +170,7 @@ void ShepherdProcess::take_frame(std::string_view frame) {
   if (!job_.has_launch() || !decode_message(message, frame)) return;
   if (message.has_report()) callbacks_.on_report(std::move(*message.mutable_report()));
   if (message.has_packet()) callbacks_.on_packet(std::move(*message.mutable_packet()));
+  if (message.has_ask()) callbacks_.on_ask(std::move(*message.mutable_ask()));
 }
 
 Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes) {

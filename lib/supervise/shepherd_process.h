@@ -27,6 +27,7 @@ class ShepherdProcess {
   struct Callbacks {
     std::function<void(wire::Report)> on_report;
     std::function<void(wire::Packet)> on_packet;
+    std::function<void(wire::Ask)> on_ask;
     // It and every process of its job are gone, and its journal has been reported. The text says
     // how it ended. This callback may destroy the object.
     std::function<void(std::string how)> on_gone;

@@ -14,8 +14,12 @@ foreach(library openmpi mpich)
     list(APPEND programs ${name}.${library})
   endforeach()
 endforeach()
+pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix)
+add_executable(pmix_client pmix/client.c)
+target_link_libraries(pmix_client PRIVATE PkgConfig::pmix)
+set_target_properties(pmix_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_target(e2e_programs ALL DEPENDS ${programs})
-add_dependencies(e2e_programs rankrun rankctl rankd rankctld rankd-shepherd)
+add_dependencies(e2e_programs pmix_client rankrun rankctl rankd rankctld rankd-shepherd)
 
 # Each test_TOPIC.py is the test e2e.TOPIC. They all claim this machine's cores.
 file(GLOB topics CONFIGURE_DEPENDS test_*.py)

@@ -140,3 +140,27 @@ def test_imb_is_pinned_to_a_list_of_real_cpus(hosts: BareHosts) -> None:
 def test_imb_is_pinned_to_domains(cluster: Launcher) -> None:
     job = run_sendrecv(cluster, "n1:2\nn2:2\n", *MACHINE_FILE, I_MPI_PIN_DOMAIN="socket")
     assert job.column("cpus") == 2 * ["0-3", "4-7"]
+
+
+def for_open_mpi_5(source: str) -> Path:
+    prefix, program = PREFIXES / "ompi5", Path(Path(source).stem).absolute()
+    subprocess.run(["cc", f"-I{prefix}/include", "-o", program, SOURCE / "tests/e2e" / source,
+                    f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"], check=True)
+    return program
+
+
+def test_ulfm_shrinks_and_finishes(launcher: Launcher):
+    job = launcher.run("-n", 4, "--map-by", "node", "--keep-going", "--exit-code", "ignore",
+                       for_open_mpi_5("open_mpi_5/ulfm.c")).expect()
+    assert job.lines == 3 * ["survivors=3"]
+    assert job.column("outcome") == ["exited", "signaled", "exited", "exited"]
+
+
+def test_a_session_works_or_is_refused_but_does_not_hang(launcher: Launcher):
+    job = launcher.run("-n", 4, "--map-by", "node", for_open_mpi_5("open_mpi_5/session.c"))
+    assert job.lines in (4 * ["size=4"], 4 * ["refused"])
+
+
+def test_open_mpi_5_spawns(launcher: Launcher):
+    job = launcher.run("-n", 2, for_open_mpi_5("programs/dynamic.c"), "spawn", 2).expect()
+    assert job.lines == 2 * ["child world=2 merged=4"] + 2 * ["parent world=2 merged=4"]

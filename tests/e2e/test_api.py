@@ -121,6 +121,14 @@ def test_other_jobs_and_allocations_keep_off_each_other(api: Api, gate: Gate) ->
     api.wait(job)
 
 
+def test_a_job_that_shares_keeps_off_allocations(api: Api) -> None:
+    api.allocate({"name": "n1", "cpus": "0-6"})
+    job = api.submit(spec("true", size=2, placement={
+        "if_busy": "IF_BUSY_SHARE", "hosts": [{"name": "n1", "slots": 2}]}))
+    api.wait(job)
+    assert places(api, job) == 2 * [("n1", "7")]
+
+
 def test_a_release_cancels_running_and_waiting_jobs(api: Api, gate: Gate) -> None:
     allocation = api.allocate({"name": "n1", "cpus": "0"})
     jobs = [api.submit(spec(gate), allocation=allocation) for _ in range(2)]

@@ -1,0 +1,271 @@
+// The upcalls in which one rank asks for something.
+#include <csignal>
+
+#include "daemon/shepherd/pmix_host.h"
+#include "lib/base/text.h"
+
+namespace rankd {
+namespace {
+
+wire::Ask ask_from(const pmix_proc_t& proc) {
+  wire::Ask ask;
+  ask.set_rank(proc.rank);
+  return ask;
+}
+
+void add_words(char** words, google::protobuf::RepeatedPtrField<std::string>& list) {
+  for (; words != nullptr && *words != nullptr; ++words) list.Add(*words);
+}
+
+pmix_status_t ask_and_complete(wire::Ask ask, pmix_op_cbfunc_t done, void* context) {
+  the_host->ask(std::move(ask), [=](pmix_status_t status, const wire::Answer& /*answer*/) {
+    if (done != nullptr) done(status, context);
+  });
+  return PMIX_SUCCESS;
+}
+
+void add_app(const pmix_app_t& from, InfoSpan job_infos, v1::App& app) {
+  const InfoSpan infos(from.info, from.ninfo);
+  const auto setting = [&](const char* key) {
+    return find_text(infos, key).value_or(find_text(job_infos, key).value_or(""));
+  };
+  add_words(from.argv, *app.mutable_argv());
+  if (app.argv().empty()) app.add_argv();
+  if (from.cmd != nullptr) app.set_argv(0, from.cmd);
+  add_words(from.env, *app.mutable_environment());
+  // Libraries pass their whole environment on, with what describes the caller's place in its job.
+  auto& environment = *app.mutable_environment();
+  environment.erase(std::remove_if(environment.begin(), environment.end(),
+                                   [](std::string_view entry) {
+                                     return entry.starts_with("PMIX_") || !entry.contains('=');
+                                   }),
+                    environment.end());
+  app.set_directory(setting(PMIX_WDIR));
+  if (app.directory().empty() && from.cwd != nullptr) app.set_directory(from.cwd);
+  const uint32_t size = std::max(from.maxprocs, 1);
+  app.mutable_placement()->set_size(size);
+  const std::string hosts = setting(PMIX_HOST);
+  if (hosts.empty()) return;
+  const std::vector<std::string_view> entries = split(hosts, ',');
+  for (const std::string_view entry : entries) {
+    const std::vector<std::string_view> parts = split(entry, ':');
+    const uint32_t share = (size + entries.size() - 1) / entries.size();
+    v1::Host& host = *app.mutable_placement()->add_hosts();
+    host.set_name(to_valid_utf8(trim(parts.front())));
+    host.set_slots(parts.size() > 1 ? parse_number<uint32_t>(parts[1]).value_or(share) : share);
+  }
+}
+
+pmix_status_t spawn(const pmix_proc_t* proc, const pmix_info_t* infos, size_t info_count,
+                    const pmix_app_t* apps, size_t count, pmix_spawn_cbfunc_t done, void* context) {
+  wire::Ask ask = ask_from(*proc);
+  for (const pmix_app_t& app : std::span(apps, count)) {
+    add_app(app, {infos, info_count}, *ask.mutable_spawn()->add_apps());
+  }
+  the_host->ask(std::move(ask),
+                [=, rank = Rank(proc->rank)](pmix_status_t status, const wire::Answer& answer) {
+                  wire::Launch child;
+                  if (status != PMIX_SUCCESS || !child.ParseFromString(answer.jobs(0))) {
+                    // The library would show only a number.
+                    the_host->wireup->log(rank, v1::STREAM_STDERR,
+                                          "rankd: cannot spawn: " + answer.refusal().message());
+                    status = PMIX_ERR_JOB_FAILED_TO_LAUNCH;
+                  }
+                  done(status, make_proc(child.name_space(), 0).nspace, context);
+                });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t publish(const pmix_proc_t* proc, const pmix_info_t* infos, size_t count,
+                      pmix_op_cbfunc_t done, void* context) {
+  const InfoSpan all(infos, count);
+  wire::Ask ask = ask_from(*proc);
+  ask.mutable_publish();
+  for (const pmix_info_t& info : all) {
+    // The standard's own keys are directives.
+    if (std::string_view(info.key).starts_with("pmix.")) continue;
+    wire::Name& name = *ask.mutable_publish()->add_names();
+    name.set_key(info.key);
+    name.set_value(pack_infos({&info, 1}));
+    name.mutable_publisher()->set_name_space(proc->nspace);
+    name.mutable_publisher()->set_rank(proc->rank);
+    name.set_once(find_number(all, PMIX_PERSISTENCE) == PMIX_PERSIST_FIRST_READ);
+  }
+  return ask_and_complete(std::move(ask), done, context);
+}
+
+pmix_status_t lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t* infos, size_t count,
+                     pmix_lookup_cbfunc_t done, void* context) {
+  const InfoSpan directives(infos, count);
+  wire::Ask ask = ask_from(*proc);
+  wire::Ask::Lookup& request = *ask.mutable_lookup();
+  add_words(keys, *request.mutable_keys());
+  // It is a flag, or a count in which 0 stands for all.
+  if (const pmix_value_t* wait = find_value(directives, PMIX_WAIT)) {
+    const int64_t number = find_number(directives, PMIX_WAIT).value_or(0);
+    const bool is_flag = wait->type == PMIX_BOOL || wait->type == PMIX_UNDEF;
+    const bool all = is_flag ? number != 0 : number <= 0 || number > request.keys_size();
+    request.set_wait_for(all ? request.keys_size() : number);
+  }
+  request.set_timeout_s(std::max<int64_t>(find_number(directives, PMIX_TIMEOUT).value_or(0), 0));
+  the_host->ask(std::move(ask), [=](pmix_status_t status, const wire::Answer& answer) {
+    std::vector<PmixInfo> values;
+    std::vector<pmix_pdata_t> found;
+    for (const wire::Name& name : answer.names()) {
+      PmixInfo& value = values.emplace_back(unpack_infos(name.value()));
+      if (value.size() != 1) continue;
+      pmix_pdata_t& entry = found.emplace_back();
+      entry.proc = make_proc(name.publisher().name_space(), name.publisher().rank());
+      name.key().copy(entry.key, PMIX_MAX_KEYLEN);
+      entry.value = value.data()->value;
+    }
+    done(status, found.data(), found.size(), context);
+  });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t unpublish(const pmix_proc_t* proc, char** keys, const pmix_info_t* /*infos*/,
+                        size_t /*count*/, pmix_op_cbfunc_t done, void* context) {
+  wire::Ask ask = ask_from(*proc);
+  add_words(keys, *ask.mutable_unpublish()->mutable_keys());
+  return ask_and_complete(std::move(ask), done, context);
+}
+
+pmix_status_t notify_event(pmix_status_t code, const pmix_proc_t* source, pmix_data_range_t range,
+                           pmix_info_t* infos, size_t count, pmix_op_cbfunc_t /*done*/,
+                           void* /*context*/) {
+  // Only what a local rank raised: the rest is the server's own news, or came from another node.
+  const JobMap* map = the_host->map;
+  if (map == nullptr || map->launch.name_space() != source->nspace ||
+      !map->local_rank(Rank(source->rank)) || code == PMIX_MODEL_DECLARED) {
+    return PMIX_OPERATION_SUCCEEDED;
+  }
+  wire::Ask ask = ask_from(*source);
+  wire::Ask::Event& event = *ask.mutable_event();
+  event.set_code(code);
+  event.mutable_source()->set_name_space(source->nspace);
+  event.mutable_source()->set_rank(source->rank);
+  event.set_range(range);
+  event.set_info(pack_infos({infos, count}));
+  // OpenPMIx 4.2 frees the context when this returns, so it cannot be completed later.
+  ask_and_complete(std::move(ask), nullptr, nullptr);
+  return PMIX_OPERATION_SUCCEEDED;
+}
+
+void add_process_table(const char* key, const std::string& name_space, const wire::Answer& answer,
+                       PmixInfo& results) {
+  const JobMap& map = *the_host->map;
+  const bool only_here = std::string_view(key) == PMIX_QUERY_LOCAL_PROC_TABLE;
+  std::vector<pmix_proc_info_t> rows;
+  for (const v1::RankStatus& rank : answer.ranks()) {
+    if (only_here && rank.host() != map.hosts[map.launch.node()]) continue;
+    const pmix_proc_state_t alive =
+        rank.has_start() ? PMIX_PROC_STATE_RUNNING : PMIX_PROC_STATE_PREPPED;
+    // PMIx copies these, and changes nothing.
+    rows.push_back({make_proc(name_space, rank.rank()), const_cast<char*>(rank.host().c_str()),
+                    const_cast<char*>(answer.programs(static_cast<int>(rank.app())).c_str()),
+                    static_cast<pid_t>(rank.start().pid()), rank.end().code(),
+                    rank.has_end() ? pmix_proc_state_t{PMIX_PROC_STATE_TERMINATED} : alive});
+  }
+  const pmix_data_array_t table{PMIX_PROC_INFO, rows.size(), rows.data()};
+  results.add(key, &table, PMIX_DATA_ARRAY);
+}
+
+void add_query_result(const std::string& key, const std::string& name_space,
+                      const wire::Answer& answer, PmixInfo& results) {
+  if (key == PMIX_QUERY_NAMESPACES) {
+    std::string list;
+    for (const std::string& name : answer.name_spaces()) list += (list.empty() ? "" : ",") + name;
+    results.add_text(key.c_str(), list);
+  } else if (key == PMIX_QUERY_PROC_TABLE || key == PMIX_QUERY_LOCAL_PROC_TABLE) {
+    add_process_table(key.c_str(), name_space, answer, results);
+  } else if (key == PMIX_QUERY_NUM_PSETS) {
+    // There are none beyond the world and self, which the MPI library adds.
+    const size_t none = 0;
+    results.add(key.c_str(), &none, PMIX_SIZE);
+  } else if (key == PMIX_QUERY_PSET_NAMES) {
+    results.add_text(key.c_str(), "");
+  }
+}
+
+pmix_status_t query(pmix_proc_t* proc, pmix_query_t* queries, size_t count, pmix_info_cbfunc_t done,
+                    void* context) {
+  google::protobuf::RepeatedPtrField<std::string> keys;
+  std::string name_space;
+  for (const pmix_query_t& one : std::span(queries, count)) {
+    add_words(one.keys, keys);
+    name_space = find_text({one.qualifiers, one.nqual}, PMIX_NSPACE).value_or(name_space);
+  }
+  const auto is_table = [](const std::string& key) {
+    return key == PMIX_QUERY_PROC_TABLE || key == PMIX_QUERY_LOCAL_PROC_TABLE;
+  };
+  if (name_space.empty()) name_space = proc->nspace;
+  wire::Ask ask = ask_from(*proc);
+  ask.mutable_survey()->set_name_space(
+      std::ranges::any_of(keys, is_table) ? to_valid_utf8(name_space) : "");
+  the_host->ask(std::move(ask), [=](pmix_status_t status, const wire::Answer& answer) {
+    PmixInfo results;
+    if (status == PMIX_SUCCESS) {
+      for (const std::string& key : keys) add_query_result(key, name_space, answer, results);
+      if (results.size() < static_cast<size_t>(keys.size())) {
+        status = results.size() == 0 ? PMIX_ERR_NOT_SUPPORTED : PMIX_ERR_PARTIAL_SUCCESS;
+      }
+    }
+    complete_with_infos(done, context, status, std::move(results));
+  });
+  return PMIX_SUCCESS;
+}
+
+void log(const pmix_proc_t* proc, const pmix_info_t* data, size_t count,
+         const pmix_info_t* /*directives*/, size_t /*directive_count*/, pmix_op_cbfunc_t done,
+         void* context) {
+  const std::optional<std::string> out = find_text({data, count}, PMIX_LOG_STDOUT);
+  const std::optional<std::string> err = find_text({data, count}, PMIX_LOG_STDERR);
+  the_host->loop.post([=, source = *proc] {
+    const JobMap* map = the_host->map;
+    const Rank rank(source.rank);
+    const bool takes = (out || err) && map != nullptr && map->local_rank(rank);
+    if (takes && out) the_host->wireup->log(rank, v1::STREAM_STDOUT, *out);
+    if (takes && err) the_host->wireup->log(rank, v1::STREAM_STDERR, *err);
+    if (done != nullptr) done(takes ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED, context);
+  });
+}
+
+// The server takes requests to remove a rank's files by itself, and passes on the rest.
+pmix_status_t job_control(const pmix_proc_t* proc, const pmix_proc_t* targets, size_t count,
+                          const pmix_info_t* infos, size_t info_count, pmix_info_cbfunc_t done,
+                          void* context) {
+  const InfoSpan directives(infos, info_count);
+  int64_t signal = find_number(directives, PMIX_JOB_CTRL_SIGNAL).value_or(0);
+  for (const auto& [key, number] : {std::pair{PMIX_JOB_CTRL_KILL, SIGKILL},
+                                    {PMIX_JOB_CTRL_TERMINATE, SIGTERM},
+                                    {PMIX_JOB_CTRL_PAUSE, SIGSTOP},
+                                    {PMIX_JOB_CTRL_RESUME, SIGCONT}}) {
+    if (find_number(directives, key).value_or(0) != 0) signal = number;
+  }
+  if (signal == 0) return PMIX_ERR_NOT_SUPPORTED;
+  wire::Ask ask = ask_from(*proc);
+  ask.mutable_signal()->set_signal(signal);
+  const pmix_proc_t whole_job = make_proc(proc->nspace, PMIX_RANK_WILDCARD);
+  add_members(count > 0 ? ProcSpan(targets, count) : ProcSpan(&whole_job, 1),
+              *ask.mutable_signal()->mutable_targets());
+  the_host->ask(std::move(ask), [=](pmix_status_t status, const wire::Answer& /*answer*/) {
+    complete_with_infos(done, context, status, {});
+  });
+  return PMIX_SUCCESS;
+}
+
+}  // namespace
+
+void add_request_upcalls(pmix_server_module_t& upcalls) {
+  upcalls.spawn = spawn;
+  upcalls.publish = publish;
+  upcalls.lookup = lookup;
+  upcalls.unpublish = unpublish;
+  upcalls.notify_event = notify_event;
+  upcalls.query = query;
+  upcalls.log = log;
+  upcalls.job_control = job_control;
+}
+
+}  // namespace rankd

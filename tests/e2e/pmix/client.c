@@ -1,0 +1,208 @@
+// A bare PMIx client, for the upcalls that no MPI call reaches. The argument names what to try.
+#include <pmix.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { kOwnEvent = PMIX_EXTERNAL_ERR_BASE - 1 };
+
+static pmix_proc_t me;
+static sem_t heard;
+
+static void must(pmix_status_t status) {
+  if (status >= 0 || status == PMIX_OPERATION_SUCCEEDED) return;
+  fprintf(stderr, "rank %u: %s\n", me.rank, PMIx_Error_string(status));
+  exit(1);
+}
+
+static void fence(void) { must(PMIx_Fence(NULL, 0, NULL, 0)); }
+
+static pmix_info_t info_of(const char* key, const void* value, pmix_data_type_t type) {
+  pmix_info_t info = {0};
+  PMIx_Info_load(&info, key, value, type);
+  return info;
+}
+
+static void on_event(size_t id, pmix_status_t code, const pmix_proc_t* source, pmix_info_t* infos,
+                     size_t count, pmix_info_t* results, size_t result_count,
+                     pmix_event_notification_cbfunc_fn_t done, void* context) {
+  (void)id, (void)code, (void)results, (void)result_count;
+  for (size_t at = 0; at < count; ++at) {
+    if (strcmp(infos[at].key, "news") == 0) {
+      printf("rank %u heard %s from %u\n", me.rank, infos[at].value.data.string, source->rank);
+    } else if (strcmp(infos[at].key, PMIX_EVENT_AFFECTED_PROC) == 0) {
+      printf("rank %u heard that %u died\n", me.rank, infos[at].value.data.proc->rank);
+    }
+  }
+  done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
+  sem_post(&heard);
+}
+
+static void listen_for(pmix_status_t code) {
+  must(PMIx_Register_event_handler(&code, 1, NULL, 0, on_event, NULL, NULL));
+  fence();
+}
+
+static void try_event(void) {
+  listen_for(kOwnEvent);
+  pmix_info_t news = info_of("news", "hello", PMIX_STRING);
+  if (me.rank == 0) {
+    must(PMIx_Notify_event(kOwnEvent, &me, PMIX_RANGE_NAMESPACE, &news, 1, NULL, NULL));
+  } else {
+    sem_wait(&heard);
+  }
+  fence();
+}
+
+static void try_death(void) {
+  listen_for(PMIX_ERR_PROC_TERM_WO_SYNC);
+  // Everyone has left the fence once everyone has published.
+  char key[PMIX_MAX_KEYLEN];
+  snprintf(key, sizeof(key), "ready-%u", me.rank);
+  pmix_info_t ready = info_of(key, "yes", PMIX_STRING);
+  must(PMIx_Publish(&ready, 1));
+  if (me.rank == 1) {
+    const bool yes = true;
+    pmix_info_t wait = info_of(PMIX_WAIT, &yes, PMIX_BOOL);
+    pmix_pdata_t others[] = {{.key = "ready-0"}, {.key = "ready-2"}, {.key = "ready-3"}};
+    must(PMIx_Lookup(others, 3, &wait, 1));
+    raise(SIGKILL);
+  }
+  sem_wait(&heard);
+  printf("rank %u fence %s\n", me.rank, PMIx_Fence(NULL, 0, NULL, 0) < 0 ? "failed" : "passed");
+}
+
+static void look_up(const char* when, pmix_info_t* directives, size_t count) {
+  pmix_pdata_t found = {.key = "colour"};
+  const pmix_status_t status = PMIx_Lookup(&found, 1, directives, count);
+  printf("%s: %s\n", when,
+         status == PMIX_SUCCESS ? found.value.data.string : PMIx_Error_string(status));
+}
+
+static void try_names(void) {
+  const bool yes = true;
+  const int seconds = 1;
+  pmix_info_t wait[] = {info_of(PMIX_WAIT, &yes, PMIX_BOOL),
+                        info_of(PMIX_TIMEOUT, &seconds, PMIX_INT)};
+  pmix_info_t colour = info_of("colour", "green", PMIX_STRING);
+  if (me.rank == 1) look_up("before", wait, 2);
+  fence();
+  if (me.rank == 0) must(PMIx_Publish(&colour, 1));
+  if (me.rank == 1) look_up("during", wait, 1);
+  fence();
+  if (me.rank == 0) {
+    printf("again: %s\n", PMIx_Publish(&colour, 1) == PMIX_ERR_DUPLICATE_KEY ? "taken" : "?");
+    must(PMIx_Unpublish(NULL, NULL, 0));
+  }
+  fence();
+  if (me.rank == 1) look_up("after", NULL, 0);
+}
+
+static pmix_status_t query(char* key, pmix_info_t** results) {
+  char* keys[] = {key, NULL};
+  pmix_info_t job = info_of(PMIX_NSPACE, me.nspace, PMIX_STRING);
+  pmix_query_t question = {keys, &job, 1};
+  size_t count = 0;
+  return PMIx_Query_info(&question, 1, results, &count);
+}
+
+static void try_query(void) {
+  fence();
+  if (me.rank != 0) return;
+  pmix_info_t* results = NULL;
+  must(query(PMIX_QUERY_NAMESPACES, &results));
+  printf("namespaces %s\n", strcmp(results->value.data.string, me.nspace) == 0 ? "ours" : "?");
+  must(query(PMIX_QUERY_PROC_TABLE, &results));
+  const pmix_proc_info_t* rows = results->value.data.darray->array;
+  for (size_t at = 0; at < results->value.data.darray->size; ++at) {
+    printf("row %u %s %d\n", rows[at].proc.rank, rows[at].hostname, rows[at].pid);
+  }
+  printf("unknown %s\n", query("no.such.key", &results) < 0 ? "refused" : "answered");
+}
+
+static void try_log(void) {
+  pmix_info_t out = info_of(PMIX_LOG_STDOUT, "to stdout", PMIX_STRING);
+  pmix_info_t err = info_of(PMIX_LOG_STDERR, "to stderr", PMIX_STRING);
+  must(PMIx_Log(&out, 1, NULL, 0));
+  must(PMIx_Log(&err, 1, NULL, 0));
+}
+
+static void on_signal(int number) {
+  (void)number;
+  sem_post(&heard);
+}
+
+static void try_control(void) {
+  signal(SIGUSR1, on_signal);
+  fence();
+  pmix_proc_t target = me;
+  target.rank = 1;
+  const int number = SIGUSR1;
+  pmix_info_t order = info_of(PMIX_JOB_CTRL_SIGNAL, &number, PMIX_INT);
+  pmix_info_t* results = NULL;
+  size_t count = 0;
+  if (me.rank == 0) must(PMIx_Job_control(&target, 1, &order, 1, &results, &count));
+  while (me.rank == 1 && sem_wait(&heard) != 0) continue;
+  fence();
+  printf("rank %u %s\n", me.rank, me.rank == 1 || sem_trywait(&heard) == 0 ? "signalled" : "not");
+}
+
+static void try_group(void) {
+  pmix_proc_t members[] = {me, me};
+  members[0].rank = 0;
+  members[1].rank = 1;
+  const bool yes = true;
+  pmix_info_t wanted = info_of(PMIX_GROUP_ASSIGN_CONTEXT_ID, &yes, PMIX_BOOL);
+  pmix_info_t* results = NULL;
+  size_t count = 0;
+  must(PMIx_Group_construct("pair", members, 2, &wanted, 1, &results, &count));
+  for (size_t at = 0; at < count; ++at) {
+    if (strcmp(results[at].key, PMIX_GROUP_CONTEXT_ID) != 0) continue;
+    printf("context %zu\n", results[at].value.data.size);
+  }
+  must(PMIx_Group_destruct("pair", NULL, 0));
+}
+
+// Each rank puts that many KiB of noise, and checks its neighbour's after a fence.
+static void try_bulk(size_t kib) {
+  pmix_value_t value = {.type = PMIX_BYTE_OBJECT};
+  value.data.bo.size = kib << 10;
+  value.data.bo.bytes = malloc(value.data.bo.size);
+  // PMIx would compress anything regular.
+  srand(me.rank + 1);
+  for (size_t at = 0; at < value.data.bo.size; ++at) value.data.bo.bytes[at] = (char)rand();
+  must(PMIx_Put(PMIX_GLOBAL, "bulk", &value));
+  must(PMIx_Commit());
+  const bool yes = true;
+  pmix_info_t collect = info_of(PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
+  must(PMIx_Fence(NULL, 0, &collect, 1));
+
+  pmix_proc_t next = me;
+  next.rank = (me.rank + 1) % atoi(getenv("RANKD_SIZE"));
+  pmix_value_t* theirs = NULL;
+  must(PMIx_Get(&next, "bulk", NULL, 0, &theirs));
+  size_t right = 0;
+  srand(next.rank + 1);
+  for (size_t at = 0; at < theirs->data.bo.size; ++at) right += theirs->data.bo.bytes[at] == (char)rand();
+  printf("%zu KiB\n", right >> 10);
+  fence();
+}
+
+int main(int argc, char** argv) {
+  const char* what = argc > 1 ? argv[1] : "";
+  sem_init(&heard, 0, 0);
+  must(PMIx_Init(&me, NULL, 0));
+  if (strcmp(what, "event") == 0) try_event();
+  if (strcmp(what, "death") == 0) try_death();
+  if (strcmp(what, "names") == 0) try_names();
+  if (strcmp(what, "query") == 0) try_query();
+  if (strcmp(what, "log") == 0) try_log();
+  if (strcmp(what, "control") == 0) try_control();
+  if (strcmp(what, "group") == 0) try_group();
+  if (strcmp(what, "bulk") == 0) try_bulk(atoi(argv[2]));
+  must(PMIx_Finalize(NULL, 0));
+  return 0;
+}
