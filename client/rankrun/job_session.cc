@@ -45,10 +45,11 @@ JobSession::JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::R
       outage_ns_(monotonic_ns()),
       outage_("the cluster does not answer"),
       retry_timer_(loop, [this] { attach(); }),
-      // The ranks are dead by now, so what holds things up is a reader that has stalled.
+      // The grace period is over, so what holds things up is a stalled reader or an absent cluster.
       escalation_timer_(loop,
                         [this] {
-                          if (finishing_) loop_.stop();
+                          if (!finishing_) exit_code_ = kExitSignalBase + interrupt_signal_;
+                          if (finishing_ || !attached_) loop_.stop();
                           cancel(interrupt_signal_, true);
                         }),
       suspend_timer_(loop, [this] { suspend(); }),
@@ -56,7 +57,7 @@ JobSession::JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::R
 
 int JobSession::run() {
   link_.listen(
-      {.on_reply = [this](wire::Reply reply) { take_reply(std::move(reply)); },
+      {.on_reply = [this](const wire::Reply& reply) { take_reply(reply); },
        .on_packet = [this](wire::Packet packet) { streams_.take_packet(std::move(packet)); },
        .on_lost = [this](const Error& error) { take_outage(error, false); }});
   watch_signals();
@@ -74,7 +75,7 @@ void JobSession::attach() {
   link_.send(std::move(request));
 }
 
-void JobSession::take_reply(wire::Reply reply) {
+void JobSession::take_reply(const wire::Reply& reply) {
   if (finishing_) return;
   if (reply.has_attached()) {
     attached_ = submitted_ = true;

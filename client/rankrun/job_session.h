@@ -28,7 +28,7 @@ class JobSession {
 
  private:
   void attach();
-  void take_reply(wire::Reply reply);
+  void take_reply(const wire::Reply& reply);
   void take_event(const v1::JobEvent& event);
   void take_outage(const Error& error, bool refused);
   void show_bindings();

@@ -16,6 +16,7 @@
 #include "lib/formats/scheduler.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
+#include "lib/os/memory.h"
 #include "lib/os/process.h"
 #include "lib/os/spawn.h"
 #include "lib/topology/topology.h"
@@ -107,6 +108,7 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   }
   RANKD_TRY(add_process_state(run));
   raise_open_file_limit();
+  keep_freed_memory();
   // Better now than after the job has run.
   if (!run.reports.file.empty()) {
     RANKD_TRY(open_file(run.reports.file, O_WRONLY | O_CREAT | O_NONBLOCK, 0666));

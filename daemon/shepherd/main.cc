@@ -10,6 +10,7 @@
 #include "daemon/shepherd/sweep.h"
 #include "lib/base/text.h"
 #include "lib/os/files.h"
+#include "lib/os/memory.h"
 #include "lib/supervise/shepherd_contract.h"
 
 namespace rankd {
@@ -70,11 +71,15 @@ class Shepherd {
               {.on_message = [this](wire::ToShepherd message) { take(std::move(message)); },
                .on_close = [this] { lose_daemon(); }}),
         pmix_(loop_),
-        ready_(ready ? pmix_.start(arguments_.host, arguments_.folder + kUserSubfolder) : ready) {}
+        ready_(ready ? pmix_.start(arguments_.host, arguments_.folder + kUserSubfolder,
+                                   !is_standalone())
+                     : ready) {}
 
   void run() { loop_.run(); }
 
  private:
+  bool is_standalone() const { return arguments_.mode == "serve-standalone"; }
+
   void take(wire::ToShepherd message) {
     if (!job_ && message.order().has_launch()) {
       job_.emplace(ShepherdJob::Parts{loop_, link_, pmix_, Fd(kShepherdSpoolFd), arguments_.cgroup,
@@ -89,7 +94,7 @@ class Shepherd {
   }
 
   void lose_daemon() {
-    orphaned_ = arguments_.mode == "serve-standalone";
+    orphaned_ = is_standalone();
     if (!job_) finish();
     if (!orphaned_) return;
     wire::Order order;
@@ -122,6 +127,7 @@ class Shepherd {
 Result<> run(std::span<char*> words) {
   Arguments arguments = RANKD_TRY(parse_arguments(words));
   raise_open_file_limit();
+  keep_freed_memory();
   Result<> ready;
   if (!arguments.cgroup.empty()) ready = write_file(arguments.cgroup + "/cgroup.procs", "0");
   RANKD_TRY(become_user(arguments.user));

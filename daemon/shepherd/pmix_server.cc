@@ -61,7 +61,8 @@ void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos) 
 
 }  // namespace
 
-Result<> PmixServer::start(const std::string& host, const std::string& folder) {
+Result<> PmixServer::start(const std::string& host, const std::string& folder,
+                           bool has_other_hosts) {
   the_host = new PmixHost{loop_};
   // The plugins only add device names and displays, and take longer to load than all the rest.
   setenv("HWLOC_PLUGINS_PATH", "", 0);
@@ -71,9 +72,12 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder) {
   // The others would take what ranks log, and send it where nobody looks.
   setenv("PMIX_MCA_plog", "default", 0);
 
-  // Libraries choose a network card by its place in the topology.
+  // Libraries choose a network card by its place in the topology. Finding devices is most of the
+  // work, and a job on one host needs no card.
+  const hwloc_type_filter_e devices =
+      has_other_hosts ? HWLOC_TYPE_FILTER_KEEP_IMPORTANT : HWLOC_TYPE_FILTER_KEEP_NONE;
   if (hwloc_topology_init(&topology_) != 0 ||
-      hwloc_topology_set_io_types_filter(topology_, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) != 0 ||
+      hwloc_topology_set_io_types_filter(topology_, devices) != 0 ||
       hwloc_topology_set_flags(topology_, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING) != 0 ||
       hwloc_topology_load(topology_) != 0) {
     return fail_errno("cannot read this machine's topology");

@@ -21,7 +21,7 @@ class PmixServer {
   PmixServer(const PmixServer&) = delete;
 
   // Discovers the topology, and shares it through `folder` so that no rank has to.
-  Result<> start(const std::string& host, const std::string& folder);
+  Result<> start(const std::string& host, const std::string& folder, bool has_other_hosts);
   // Returns each local rank's NAME=VALUE entries.
   Result<std::vector<std::vector<std::string>>> register_job(const JobMap& map, Wireup& wireup);
 

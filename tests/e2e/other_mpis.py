@@ -149,18 +149,18 @@ def for_open_mpi_5(source: str) -> Path:
     return program
 
 
-def test_ulfm_shrinks_and_finishes(launcher: Launcher):
+def test_ulfm_shrinks_and_finishes(launcher: Launcher) -> None:
     job = launcher.run("-n", 4, "--map-by", "node", "--keep-going", "--exit-code", "ignore",
                        for_open_mpi_5("open_mpi_5/ulfm.c")).expect()
     assert job.lines == 3 * ["survivors=3"]
     assert job.column("outcome") == ["exited", "signaled", "exited", "exited"]
 
 
-def test_a_session_works_or_is_refused_but_does_not_hang(launcher: Launcher):
+def test_a_session_works_or_is_refused_but_does_not_hang(launcher: Launcher) -> None:
     job = launcher.run("-n", 4, "--map-by", "node", for_open_mpi_5("open_mpi_5/session.c"))
     assert job.lines in (4 * ["size=4"], 4 * ["refused"])
 
 
-def test_open_mpi_5_spawns(launcher: Launcher):
+def test_open_mpi_5_spawns(launcher: Launcher) -> None:
     job = launcher.run("-n", 2, for_open_mpi_5("programs/dynamic.c"), "spawn", 2).expect()
     assert job.lines == 2 * ["child world=2 merged=4"] + 2 * ["parent world=2 merged=4"]

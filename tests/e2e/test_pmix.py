@@ -18,14 +18,14 @@ if __name__ == "__main__":
 """
 
 
-def test_spawned_ranks_join_their_parents(launcher: Launcher):
+def test_spawned_ranks_join_their_parents(launcher: Launcher) -> None:
     job = launcher.run("-n", 2, DYNAMIC, "spawn", 3).expect()
     assert job.lines == 3 * ["child world=3 merged=5"] + 2 * ["parent world=2 merged=5"]
     [child] = job.report["spawned"]
     assert [rank["outcome"] for rank in child["ranks"]] == 3 * ["exited"]
 
 
-def test_a_spawn_takes_free_cores_on_other_nodes(site: Site):
+def test_a_spawn_takes_free_cores_on_other_nodes(site: Site) -> None:
     cluster = site.shared_cluster(4, pretend="core:2 pu:1")
     job = cluster.run("-n", 1, DYNAMIC, "spawn", 4).expect()
     assert "parent world=1 merged=5" in job.lines
@@ -34,7 +34,7 @@ def test_a_spawn_takes_free_cores_on_other_nodes(site: Site):
     assert places == [("n1", "0"), ("n1", "1"), ("n2", "0"), ("n2", "1"), ("n3", "0")]
 
 
-def test_a_spawn_shares_its_parents_cores_rather_than_wait(site: Site):
+def test_a_spawn_shares_its_parents_cores_rather_than_wait(site: Site) -> None:
     cluster = site.shared_cluster(4, pretend="core:2 pu:1")
     job = cluster.run("-n", 2, "--host", "n2:2", DYNAMIC, "spawn", 2).expect()
     assert {(rank["host"], rank["cpus"]) for rank in job.report["spawned"][0]["ranks"]} == {
@@ -42,31 +42,31 @@ def test_a_spawn_shares_its_parents_cores_rather_than_wait(site: Site):
 
 
 @pytest.mark.parametrize("name", ["report.json", "report.xml"])
-def test_a_childs_exit_code_counts_and_is_reported(cluster: PersonalCluster, name: str):
+def test_a_childs_exit_code_counts_and_is_reported(cluster: PersonalCluster, name: str) -> None:
     job = cluster.run("--report", name, "-n", 1, DYNAMIC, "spawn", 2, 7, report=False).expect(7)
     assert "spawned job" in job.stderr and "rank 1" in job.stderr
     cluster.spawn(sys.executable, SOURCE / "tests" / "check_report.py", name).finish().expect()
 
 
-def test_a_childs_crash_is_the_cause(launcher: Launcher):
+def test_a_childs_crash_is_the_cause(launcher: Launcher) -> None:
     job = launcher.run("-n", 1, DYNAMIC, "spawn", 2, "crash").expect(137)
     cause, [child] = job.report["cause"], job.report["spawned"]
     assert (cause["job"], cause["rank"], cause["outcome"]) == (child["job"], 1, "signaled")
     assert job.column("outcome") == ["stopped"]
 
 
-def test_spawning_a_missing_program_says_so(cluster: PersonalCluster):
+def test_spawning_a_missing_program_says_so(cluster: PersonalCluster) -> None:
     job = cluster.run("-n", 1, DYNAMIC, "spawn", 2, "missing").expect(127)
     assert "cannot run ./missing" in job.stderr
 
 
-def test_mpi4py_pool(launcher: Launcher):
+def test_mpi4py_pool(launcher: Launcher) -> None:
     Path("pool.py").write_text(POOL)
     job = launcher.run("-n", 1, sys.executable, "pool.py").expect()
     assert job.lines == ["[1, 2, 4, 8, 16]"]
 
 
-def test_two_jobs_connect_by_name(cluster: PersonalCluster):
+def test_two_jobs_connect_by_name(cluster: PersonalCluster) -> None:
     server = cluster.start(*TWO_NODES, DYNAMIC, "accept", "ocean")
     server.wait_for_stdout("published")
     client = cluster.run("-n", 3, "-ppn", 2, DYNAMIC, "connect", "ocean").expect()
@@ -74,18 +74,18 @@ def test_two_jobs_connect_by_name(cluster: PersonalCluster):
     assert server.finish().expect().lines == ["published"] + 2 * ["server world=2 merged=5"]
 
 
-def test_names_last_from_publish_to_unpublish(cluster: PersonalCluster):
+def test_names_last_from_publish_to_unpublish(cluster: PersonalCluster) -> None:
     job = cluster.run(*TWO_NODES, CLIENT, "names").expect()
     assert job.lines == ["after: NOT-FOUND", "again: taken", "before: TIMEOUT", "during: green"]
 
 
-def test_an_event_reaches_every_node_once(cluster: PersonalCluster):
+def test_an_event_reaches_every_node_once(cluster: PersonalCluster) -> None:
     job = cluster.run("-n", 4, "-ppn", 2, CLIENT, "event").expect()
     assert [line for line in job.lines if not line.startswith("rank 0")] == [
         f"rank {rank} heard hello from 0" for rank in (1, 2, 3)]
 
 
-def test_keep_going_tells_the_survivors(cluster: PersonalCluster):
+def test_keep_going_tells_the_survivors(cluster: PersonalCluster) -> None:
     job = cluster.run("--keep-going", "-n", 4, "-ppn", 2, CLIENT, "death").expect(137)
     assert job.column("outcome") == ["exited", "signaled", "exited", "exited"]
     assert set(job.lines) == {f"rank {rank} {what}" for rank in (0, 2, 3)
@@ -93,33 +93,33 @@ def test_keep_going_tells_the_survivors(cluster: PersonalCluster):
     assert "rank 1 on n1" in job.stderr
 
 
-def test_keep_going_still_ends_a_job_that_cannot_wire_up(cluster: PersonalCluster):
+def test_keep_going_still_ends_a_job_that_cannot_wire_up(cluster: PersonalCluster) -> None:
     job = cluster.run("--keep-going", "-n", 1, mpi_program(), "init", "finalize", ":",
                       "-n", 1, "sh", "-c", "kill -KILL $$").expect(137)
     assert job.column("outcome") == ["stopped", "signaled"]
 
 
-def test_queries(cluster: PersonalCluster):
+def test_queries(cluster: PersonalCluster) -> None:
     job = cluster.run(*TWO_NODES, CLIENT, "query").expect()
     rows = [f"row {rank['rank']} {rank['host']} {rank['pid']}" for rank in job.report["ranks"]]
     assert job.lines == ["namespaces ours", *rows, "unknown refused"]
 
 
-def test_the_log_joins_the_ranks_output(launcher: Launcher):
+def test_the_log_joins_the_ranks_output(launcher: Launcher) -> None:
     job = launcher.run("-l", "-n", 1, CLIENT, "log").expect()
     assert (job.stdout, job.stderr) == ("[0] to stdout\n", "[0] to stderr\n")
 
 
-def test_job_control_signals_one_rank(cluster: PersonalCluster):
+def test_job_control_signals_one_rank(cluster: PersonalCluster) -> None:
     job = cluster.run("-n", 3, "--map-by", "node", CLIENT, "control").expect()
     assert job.lines == ["rank 0 not", "rank 1 signalled", "rank 2 not"]
 
 
-def test_a_group_gets_one_context(cluster: PersonalCluster):
+def test_a_group_gets_one_context(cluster: PersonalCluster) -> None:
     first, second = cluster.run(*TWO_NODES, CLIENT, "group").expect().lines
     assert first == second and first.startswith("context ")
 
 
-def test_a_fence_carries_64_mib(site: Site):
+def test_a_fence_carries_64_mib(site: Site) -> None:
     cluster = site.shared_cluster(4, pretend="core:2 pu:1")
     assert cluster.run("-n", 8, CLIENT, "bulk", 8192).expect().lines == 8 * ["8192 KiB"]

@@ -194,3 +194,15 @@ def test_an_upgrade_of_the_programs(cluster: PersonalCluster, gate: Gate, folder
     gate.open()
     assert finish(job).lines == [f"rank={rank} size=4 sum=6 shared=2 app=0" for rank in range(4)]
     assert cluster.run(*sharing).expect().lines == ["new"] * 4
+
+
+def test_sigterm_ends_rankrun_while_the_controller_is_away(site: Site, gate: Gate) -> None:
+    cluster = site.cluster(1)
+    job = cluster.start("--grace", 0.1, "-n", 1, gate)
+    [rank] = gate.wait_for(1).values()
+    cluster.kill("controller")
+    job.wait_for_stderr("still trying")
+    job.signal(signal.SIGTERM)
+    job.finish().expect(143)
+    cluster.up()
+    wait_until(lambda: not is_alive(rank), "the abandoned rank to be killed")

@@ -186,7 +186,8 @@ static void try_bulk(size_t kib) {
   must(PMIx_Get(&next, "bulk", NULL, 0, &theirs));
   size_t right = 0;
   srand(next.rank + 1);
-  for (size_t at = 0; at < theirs->data.bo.size; ++at) right += theirs->data.bo.bytes[at] == (char)rand();
+  for (size_t at = 0; at < theirs->data.bo.size; ++at)
+    right += theirs->data.bo.bytes[at] == (char)rand();
   printf("%zu KiB\n", right >> 10);
   fence();
 }

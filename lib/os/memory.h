@@ -1,0 +1,14 @@
+#pragma once
+
+#include <malloc.h>
+
+namespace rankd {
+
+// By default glibc hands large freed blocks back to the kernel, so each chunk of a stream of output
+// would be faulted in anew. That costs more than all the copying.
+inline void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+}
+
+}  // namespace rankd
