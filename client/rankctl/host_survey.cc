@@ -121,7 +121,8 @@ Fd begin_connecting(const std::string& address, uint16_t port) {
 }  // namespace
 
 Result<HostSurvey> survey_hosts(std::span<const std::string> hosts) {
-  HostSurvey survey{.local = host_name(), .addresses = RANKD_TRY(own_addresses())};
+  auto own = RANKD_TRY(own_addresses());
+  HostSurvey survey{.local = host_name(), .addresses = std::move(own)};
   // Slurm may know this machine by another name.
   const std::string slurm_name(Environment::of_this_process().get("SLURMD_NODENAME").value_or(""));
   const std::vector<Route> routes = find_routes(hosts);

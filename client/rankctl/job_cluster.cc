@@ -79,11 +79,13 @@ class JobCluster {
   Result<> start_controller() {
     const CertificateFolder issuer = RANKD_TRY(CertificateFolder::open(files_.folder + "/certs"));
     const std::string address_file = files_.folder + "/controller/address";
+    const TlsFiles tls =
+        RANKD_TRY(issuer.issue({CertificateRole::kController, "localhost"}, kPersonalDays,
+                               CertificateFolder::IfPresent::kKeep));
     const ControllerConfig config{
         .listen = std::string(trim(read_file(address_file).value_or("[::]:0"))),
         .state_dir = files_.folder + "/controller",
-        .tls = RANKD_TRY(issuer.issue({CertificateRole::kController, "localhost"}, kPersonalDays,
-                                      CertificateFolder::IfPresent::kKeep)),
+        .tls = tls,
         .personal = true,
         .allow_root = true};
     RANKD_TRY(write_file(files_.config(), to_toml(config), 0600));

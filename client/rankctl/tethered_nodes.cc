@@ -86,7 +86,8 @@ Result<size_t> TetheredNodes::start_missing(const HostSurvey& survey,
                        [&](const std::string& host) { return !has_starter(host); });
   std::vector<std::string> tether{rankctl, kTetherCommand};
   if (!starter.passes_input() && !missing.empty()) {
-    tether.insert(tether.end(), {"--settings", RANKD_TRY(choose_settings_file())});
+    const std::string chosen = RANKD_TRY(choose_settings_file());
+    tether.insert(tether.end(), {"--settings", chosen});
     deferred_ = starter.commands(missing, tether);
   } else {
     for (StarterCommand& command : starter.commands(missing, tether)) {
@@ -114,10 +115,11 @@ Result<> TetheredNodes::start(StarterCommand command) {
     std::ignore = symlink((first + ".log").c_str(), log_of(host).c_str());
     if (link(fifo.c_str(), input_of(host).c_str()) != 0) return fail_errno("cannot link {}", fifo);
   }
+  auto starter_input = RANKD_TRY(open_input(fifo));
 
   Started started{.hosts = command.hosts,
                   .program = std::string(split(command.argv.front(), '/').back()),
-                  .input = RANKD_TRY(open_input(fifo)),
+                  .input = std::move(starter_input),
                   .log_offset = static_cast<size_t>(lseek(log.get(), 0, SEEK_END))};
   // Its own session keeps the terminal's signals away, which are for the ranks.
   Result<Child> child =
@@ -156,13 +158,16 @@ Result<> TetheredNodes::send_settings(const HostSurvey& survey) {
   const TlsFiles tls = RANKD_TRY(issuer.issue({CertificateRole::kNode, "*"}, kPersonalDays,
                                               CertificateFolder::IfPresent::kKeep));
   const std::string address = RANKD_TRY(read_file(cluster_ + "/controller/address"));
+  const std::string authority = RANKD_TRY(read_file(tls.authority));
+  const std::string certificate = RANKD_TRY(read_file(tls.certificate));
+  const std::string key = RANKD_TRY(read_file(tls.key));
   const std::string text =
       TetherSettings{.addresses = survey.addresses,
                      .port = parse_address(trim(address)).value_or(Address()).port,
                      .for_one_job = life_ == Life::kOneJob,
-                     .authority = RANKD_TRY(read_file(tls.authority)),
-                     .certificate = RANKD_TRY(read_file(tls.certificate)),
-                     .key = RANKD_TRY(read_file(tls.key))}
+                     .authority = authority,
+                     .certificate = certificate,
+                     .key = key}
           .to_text();
   if (!settings_file_.empty()) RANKD_TRY(replace_file(settings_file_, text));
   for (StarterCommand& command : std::exchange(deferred_, {})) RANKD_TRY(start(std::move(command)));

@@ -172,8 +172,9 @@ class ExactPlacer {
         memory.policy = v1::MEMORY_POLICY_BIND;
     }
     if (layout.has_unpinned()) seat.cpus = node.free - rules.excluded_cpus;
-    return Placed{
-        seat, RANKD_TRY(draft_.add_binding(node, seat, !layout.has_unpinned(), memory, visible))};
+    const auto binding =
+        RANKD_TRY(draft_.add_binding(node, seat, !layout.has_unpinned(), memory, visible));
+    return Placed{seat, binding};
   }
 
   const v1::Placement& placement_;
