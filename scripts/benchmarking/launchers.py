@@ -1,0 +1,170 @@
+"""How each launcher is told the same thing, and the daemons that keep it warm.
+
+On test hosts every launcher leaves its ranks unbound: the hosts share this machine's cores, so the
+first ranks of all of them would get the same one.
+"""
+
+import contextlib
+import os
+import re
+import select
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .works import Work
+
+
+def count_cores() -> int:
+    return len({Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings").read_text()
+                for cpu in os.sched_getaffinity(0)})
+
+
+def quietly(*command: str | Path) -> None:
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                          timeout=300)
+    if done.returncode != 0:
+        sys.exit(f"bench: {' '.join(map(str, command))} failed:\n{done.stderr}")
+
+
+def slots(work: Work) -> str:
+    return ",".join(f"{host}:{work.ranks // work.hosts}" for host in work.host_names())
+
+
+def when(condition: object, *words: str) -> list[str]:
+    return list(words) if condition else []
+
+
+@dataclass
+class Launcher:
+    name: str
+    path: str
+    # How it finds its daemons.
+    environment: dict[str, str] = field(default_factory=dict)
+
+    def takes(self, work: Work) -> bool:
+        return True
+
+    def options(self, work: Work) -> list[str]:
+        raise NotImplementedError
+
+    def command(self, work: Work) -> list[str]:
+        program, *arguments = work.command
+        return [self.path, "-n", str(work.ranks), *self.options(work),
+                shutil.which(program) or program, *arguments]
+
+    @contextlib.contextmanager
+    def daemons(self, folder: Path, hosts: list[str]) -> Iterator[None]:
+        """On those test hosts, or with none on this one."""
+        yield
+
+
+class Rankrun(Launcher):
+    def options(self, work: Work) -> list[str]:
+        if work.hosts:
+            return ["--host", slots(work), "--bind-to", "none"]
+        return (when(work.standalone, "--standalone") + when(work.tagged, "--tag-output")
+                + when(work.ranks > count_cores(), "--oversubscribe"))
+
+    @contextlib.contextmanager
+    def daemons(self, folder: Path, hosts: list[str]) -> Iterator[None]:
+        rankctl = (Path(self.path).with_name("rankctl"), "--dir", folder / "cluster")
+        where = ["--host", ",".join(hosts), "--rsh", "rsh"] if hosts else ["--local", "1"]
+        quietly(*rankctl, "up", *where)
+        self.environment["RANKD_SOCKET"] = str(folder / "cluster/rankd.sock")
+        try:
+            yield
+        finally:
+            quietly(*rankctl, "down")
+
+
+class OpenMpi4(Launcher):
+    def options(self, work: Work) -> list[str]:
+        if work.hosts:
+            return ["--host", slots(work), "--bind-to", "none", "--mca", "plm_rsh_agent", "rsh"]
+        return (when(work.tagged, "--tag-output")
+                + when(work.ranks > count_cores(), "--oversubscribe"))
+
+
+class OpenMpi5(Launcher):
+    def takes(self, work: Work) -> bool:
+        return not work.open_mpi
+
+    def options(self, work: Work) -> list[str]:
+        if work.hosts:
+            return ["--host", slots(work), "--bind-to", "none", "--prtemca", "plm_ssh_agent", "rsh"]
+        return (when(work.tagged, "--output=tag")
+                + when(work.ranks > count_cores(), "--map-by", ":OVERSUBSCRIBE"))
+
+
+class Hydra(Launcher):
+    def takes(self, work: Work) -> bool:
+        return not work.open_mpi
+
+    def options(self, work: Work) -> list[str]:
+        if work.hosts:
+            return ["-hosts", slots(work), "-launcher", "rsh", "-launcher-exec",
+                    str(shutil.which("rsh"))]
+        return when(work.tagged, "-l")
+
+
+class Prun(Launcher):
+    """Open MPI 5's launcher for daemons that stay."""
+
+    uri = ""
+
+    def takes(self, work: Work) -> bool:
+        return work.hosts > 0 and not work.open_mpi
+
+    def options(self, work: Work) -> list[str]:
+        return ["--dvm-uri", f"file:{self.uri}", "--host", slots(work), "--bind-to", "none"]
+
+    @contextlib.contextmanager
+    def daemons(self, folder: Path, hosts: list[str]) -> Iterator[None]:
+        self.uri = str(folder / "dvm.uri")
+        command = [str(Path(self.path).with_name("prte")), "--report-uri", self.uri, "--prtemca",
+                   "plm_ssh_agent", "rsh", "--host", ",".join(f"{host}:2" for host in hosts)]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as prte:
+            assert prte.stdout
+            try:
+                if not select.select([prte.stdout], [], [], 120)[0] or not prte.stdout.readline():
+                    sys.exit("bench: prte did not start")
+                yield
+            finally:
+                prte.terminate()
+
+
+class Srun(Launcher):
+    def takes(self, work: Work) -> bool:
+        return work.hosts > 0
+
+    def options(self, work: Work) -> list[str]:
+        return ["--nodes", str(work.hosts), "--cpu-bind=none",
+                f"--mpi={'pmix' if work.open_mpi else 'none'}"]
+
+    @contextlib.contextmanager
+    def daemons(self, folder: Path, hosts: list[str]) -> Iterator[None]:
+        # They end with the test hosts.
+        subprocess.run(["slurm", str(len(hosts))], check=True, stdin=subprocess.DEVNULL,
+                       stdout=subprocess.DEVNULL, timeout=300)
+        self.environment["SLURM_CONF"] = "/run/rig/slurm/slurm.conf"
+        yield
+
+
+KINDS: dict[str, type[Launcher]] = {
+    "rankrun": Rankrun, "openmpi": OpenMpi4, "prrte": OpenMpi5, "hydra": Hydra, "prun": Prun,
+    "srun": Srun,
+}
+
+
+def parse_peer(text: str) -> Launcher:
+    match = re.fullmatch(r"([^=]+)=([^:]+):(.+)", text)
+    if not match or match[2] not in KINDS:
+        sys.exit(f"bench: {text} is not NAME=KIND:PATH, with a KIND of {', '.join(KINDS)}")
+    path = shutil.which(match[3])
+    if not path:
+        sys.exit(f"bench: {match[3]} is not installed; see scripts/install-deps and test-mpis")
+    return KINDS[match[2]](match[1], path)

@@ -1,0 +1,74 @@
+"""What is timed."""
+
+import sys
+from dataclasses import dataclass
+
+LINE_BYTES = 80
+
+
+@dataclass(frozen=True)
+class Work:
+    """One row of the table."""
+
+    name: str
+    ranks: int
+    # A program on PATH or in tests/benchmarks, and its arguments.
+    command: tuple[str, ...]
+    # The ranks are spread evenly over this many test hosts. With 0 they run where the launcher does.
+    hosts: int = 0
+    standalone: bool = False
+    # It is built with Debian's Open MPI, which not every launcher can wire up.
+    open_mpi: bool = False
+    # Open MPI's BTLs. With none it chooses for itself.
+    transports: str = ""
+    tagged: bool = False
+    idle_seconds: float = 0
+    # A run that writes less has failed.
+    output_bytes: int = 0
+    # Slow rows run fewer rounds.
+    most_rounds: int = sys.maxsize
+
+    def host_names(self) -> list[str]:
+        return [f"n{number}" for number in range(1, self.hosts + 1)]
+
+    def environment(self) -> dict[str, str]:
+        """The same for every launcher, so that MPI_Init does the same work under each."""
+        settings = {}
+        if self.transports:
+            settings.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl=self.transports)
+        if self.hosts:
+            # The hosts share this machine's cores, which no other launcher would notice.
+            settings.update(OMPI_MCA_mpi_yield_when_idle="1")
+        return settings
+
+
+def mpi(name: str, ranks: int, transports: str, hosts: int = 0, standalone: bool = False) -> Work:
+    return Work(name, ranks, ("init_finalize", str(ranks)), hosts, standalone, open_mpi=True,
+                transports=transports, most_rounds=11 if ranks > 2 else sys.maxsize)
+
+
+def lines(name: str, hosts: int = 0, standalone: bool = False, tagged: bool = False) -> Work:
+    ranks, mib_each = 4, 64
+    return Work(name, ranks, ("write_lines", str(mib_each)), hosts, standalone, tagged=tagged,
+                output_bytes=ranks * ((mib_each << 20) // LINE_BYTES) * LINE_BYTES, most_rounds=7)
+
+
+WORKS = [
+    Work("1 x true", 1, ("true",)),
+    Work("1 x true, after 2 s idle", 1, ("true",), idle_seconds=2, most_rounds=11),
+    Work("1 x true, standalone", 1, ("true",), standalone=True),
+    Work("64 x true", 64, ("true",)),
+    Work("64 x true, after 2 s idle", 64, ("true",), idle_seconds=2, most_rounds=11),
+    mpi("2 x MPI_Init", 2, "self,vader"),
+    mpi("2 x MPI_Init, standalone", 2, "self,vader", standalone=True),
+    mpi("16 x MPI_Init", 16, "self,vader"),
+    mpi("2 x MPI_Init, default transports", 2, ""),
+    mpi("16 x MPI_Init, default transports", 16, ""),
+    lines("256 MiB of lines"),
+    lines("256 MiB of lines, standalone", standalone=True),
+    lines("256 MiB of lines, standalone, tagged", standalone=True, tagged=True),
+    lines("256 MiB of lines from 2 hosts", hosts=2),
+    Work("true on 16 hosts", 16, ("true",), hosts=16),
+    mpi("MPI_Init on 16 hosts", 16, "self,vader,tcp", hosts=16),
+    mpi("MPI_Init on 16 hosts, default transports", 16, "", hosts=16),
+]
