@@ -1,12 +1,16 @@
 #include "client/rankrun/display.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "rankd/wire/shepherd.pb.h"
+#include "lib/channel/output_batch.h"
 
 namespace rankd {
 namespace {
+
+constexpr int kUsualPipeBytes = 64 << 10;
+constexpr int kWidePipeBytes = 512 << 10;
 
 bool streams_share_a_file() {
   struct stat out{};
@@ -30,6 +34,11 @@ Display::Display(Loop& loop, const Invocation& run,
 }
 
 void Display::write(int fd, std::string_view bytes) {
+  // Each time that a pipe fills, we and its reader take turns to sleep.
+  if (bytes.size() > kUsualPipeBytes && !std::exchange(widened_.at(fd), true) &&
+      fcntl(fd, F_GETPIPE_SZ) == kUsualPipeBytes) {
+    fcntl(fd, F_SETPIPE_SZ, kWidePipeBytes);
+  }
   if (failed_.at(fd) || write_all(fd, bytes)) return;
   const int error_number = errno;
   failed_.at(fd) = true;
@@ -41,15 +50,15 @@ void Display::write(int fd, std::string_view bytes) {
 
 void Display::write_output(std::string batch, Task on_written) {
   worker_.post([this, bytes = std::move(batch), on_written = std::move(on_written)]() mutable {
-    wire::OutputBatch parsed;
-    if (!parsed.ParseFromString(bytes)) parsed.Clear();
-    for (const v1::Output& output : parsed.output()) {
+    for_each_output(bytes, [this](const v1::Output& label, std::string_view data) {
       if (document_) {
+        v1::Output output = label;
+        output.set_data(data.data(), data.size());
         document_->write(output);
       } else {
-        merger_.write(output);
+        merger_.write(label, data);
       }
-    }
+    });
     loop_.post(std::move(on_written));
   });
 }

@@ -36,6 +36,7 @@ class Display {
   LineMerger merger_;
   std::optional<DocumentWriter> document_;
   std::array<bool, 3> failed_{};
+  std::array<bool, 3> widened_{};
   Worker worker_;
 };
 

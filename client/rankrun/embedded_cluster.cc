@@ -63,9 +63,9 @@ class EmbeddedCluster : public JobLink {
                       .send = [this](wire::FromNode message) { to_controller(std::move(message)); },
                       .reset_link = [] {},
                       .route =
-                          [this](JobId job, const wire::Routes& /*routes*/, wire::Packet packet) {
-                            packet.set_job(job.value);
-                            callbacks_.on_packet(std::move(packet));
+                          [this](JobId job, const wire::Routes& /*routes*/, Parcel parcel) {
+                            parcel.label.set_job(job.value);
+                            callbacks_.on_packet(parcel);
                           }},
                   std::move(shepherd));
     node_->link_opened();
@@ -82,10 +82,10 @@ class EmbeddedCluster : public JobLink {
     to_controller(std::move(message));
   }
 
-  void send(wire::Packet packet) override {
-    packet.set_from(kTerminal);
-    const JobId job(packet.job());
-    node_->deliver(job, secrets_[job], std::move(packet));
+  void send(Parcel parcel) override {
+    parcel.label.set_from(kTerminal);
+    const JobId job(parcel.label.job());
+    node_->deliver(job, secrets_[job], parcel);
   }
 
  private:

@@ -43,18 +43,18 @@ class SocketLink : public JobLink {
     connection_->send(message);
   }
 
-  void send(wire::Packet packet) override {
-    wire::FromClient message;
-    *message.mutable_packet() = std::move(packet);
-    if (connection_) connection_->send(message);
+  void send(Parcel parcel) override {
+    if (!connection_) return;
+    connection_->send_envelope(parcel.as_field(wire::FromClient::kPacketFieldNumber));
   }
 
  private:
   void take_frame(std::string_view frame) {
-    wire::ToClient message;
-    if (!decode_message(message, frame)) return;
-    if (message.has_reply()) callbacks_.on_reply(std::move(*message.mutable_reply()));
-    if (message.has_packet()) callbacks_.on_packet(std::move(*message.mutable_packet()));
+    if (const auto parcel = Parcel::find(frame, wire::ToClient::kPacketFieldNumber)) {
+      callbacks_.on_packet(*parcel);
+    } else if (wire::ToClient message; decode_message(message, frame) && message.has_reply()) {
+      callbacks_.on_reply(std::move(*message.mutable_reply()));
+    }
   }
 
   Loop& loop_;
@@ -90,7 +90,7 @@ Result<wire::Reply> JobLink::call(Loop& loop, wire::Request request) {
     }
   };
   listen({.on_reply = on_reply,
-          .on_packet = [](const wire::Packet& /*packet*/) {},
+          .on_packet = [](const Parcel& /*parcel*/) {},
           .on_lost = [&](const Error& /*error*/) { ask_again(); }});
   send(request);
   loop.run();

@@ -56,10 +56,9 @@ JobSession::JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::R
       progress_timer_(loop, [this] { check_progress(); }) {}
 
 int JobSession::run() {
-  link_.listen(
-      {.on_reply = [this](const wire::Reply& reply) { take_reply(reply); },
-       .on_packet = [this](wire::Packet packet) { streams_.take_packet(std::move(packet)); },
-       .on_lost = [this](const Error& error) { take_outage(error, false); }});
+  link_.listen({.on_reply = [this](const wire::Reply& reply) { take_reply(reply); },
+                .on_packet = [this](const Parcel& parcel) { streams_.take_packet(parcel); },
+                .on_lost = [this](const Error& error) { take_outage(error, false); }});
   watch_signals();
   progress_timer_.repeat(milliseconds(500));
   attach();

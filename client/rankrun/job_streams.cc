@@ -50,22 +50,22 @@ void JobStreams::open(const JobRecord& job) {
 }
 
 Channel& JobStreams::channel(JobId job, uint32_t node) {
-  const auto transmit = [this, job, node](wire::Segment segment) {
-    wire::Packet packet;
-    packet.set_job(job.value);
-    packet.set_to(node);
-    *packet.mutable_segment() = std::move(segment);
-    link_.send(std::move(packet));
+  const auto transmit = [this, job, node](wire::Segment segment, std::string_view payload) {
+    Parcel parcel{.payload = payload};
+    parcel.label.set_job(job.value);
+    parcel.label.set_to(node);
+    *parcel.label.mutable_segment() = std::move(segment);
+    link_.send(std::move(parcel));
   };
   return channels_.try_emplace({job, node}, terminal_window(node_count_), transmit).first->second;
 }
 
-void JobStreams::take_packet(wire::Packet packet) {
+void JobStreams::take_packet(const Parcel& parcel) {
   if (node_count_ == 0) return;
-  Channel& from = channel(JobId(packet.job()), packet.from());
-  std::string batch = from.receive(std::move(*packet.mutable_segment()));
-  if (const size_t bytes = batch.size(); bytes > 0) {
-    display_.write_output(std::move(batch), [&from, bytes] { from.consume(bytes); });
+  Channel& from = channel(JobId(parcel.label.job()), parcel.label.from());
+  if (from.receive(parcel.label.segment(), parcel.payload)) {
+    display_.write_output(std::string(parcel.payload),
+                          [&from, bytes = parcel.payload.size()] { from.consume(bytes); });
   }
   read_input();
 }

@@ -18,7 +18,7 @@ class JobStreams {
 
   // The job has its plan. Packets before that are dropped, and so sent again.
   void open(const JobRecord& job);
-  void take_packet(wire::Packet packet);
+  void take_packet(const Parcel& parcel);
   // The node has no shepherd for the job any more.
   void close_node(uint32_t node);
 

@@ -67,13 +67,13 @@ void LocalServer::accept(Fd socket) {
 void LocalServer::take_frame(uint64_t id, std::string_view frame) {
   Client& client = clients_.at(id);
   wire::FromClient message;
-  if (!decode_message(message, frame) || message.kind_case() == wire::FromClient::KIND_NOT_SET) {
-    expel(id, {ErrorKind::kInvalid, "rankd cannot read that message"});
-  } else if (message.has_packet()) {
-    message.mutable_packet()->set_from(kTerminal);
-    const auto routes = client.routes.find(JobId(message.packet().job()));
+  if (auto parcel = Parcel::find(frame, wire::FromClient::kPacketFieldNumber)) {
+    parcel->label.set_from(kTerminal);
+    const auto routes = client.routes.find(JobId(parcel->label.job()));
     if (routes == client.routes.end()) return;
-    callbacks_.route(routes->first, routes->second, std::move(*message.mutable_packet()));
+    callbacks_.route(routes->first, routes->second, *std::move(parcel));
+  } else if (!decode_message(message, frame) || !message.has_request()) {
+    expel(id, {ErrorKind::kInvalid, "rankd cannot read that message"});
   } else if (message.version() != kProtocolVersion) {
     expel(id, {ErrorKind::kInvalid, fmt::format("rankd speaks protocol {} and this client {}",
                                                 kProtocolVersion, message.version())});
@@ -124,7 +124,7 @@ void LocalServer::take_reply(wire::ClientReply reply) {
   client.connection->send(message);
 }
 
-void LocalServer::deliver(JobId job, std::string_view secret, wire::Packet packet) {
+void LocalServer::deliver(JobId job, std::string_view secret, Parcel parcel) {
   const auto found = terminals_.find(job);
   if (found == terminals_.end()) return;
   Client& client = clients_.at(found->second);
@@ -132,10 +132,8 @@ void LocalServer::deliver(JobId job, std::string_view secret, wire::Packet packe
       client.connection->unsent_bytes() > kMostUnsentBytes) {
     return;
   }
-  packet.set_job(job.value);
-  wire::ToClient message;
-  *message.mutable_packet() = std::move(packet);
-  client.connection->send(message);
+  parcel.label.set_job(job.value);
+  client.connection->send_envelope(parcel.as_field(wire::ToClient::kPacketFieldNumber));
 }
 
 void LocalServer::controller_found() {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/base/ids.h"
+#include "lib/channel/parcel.h"
 #include "lib/loop/connection.h"
 #include "rankd/wire/node.pb.h"
 
@@ -20,7 +21,7 @@ class LocalServer {
  public:
   struct Callbacks {
     std::function<void(wire::FromNode)> to_controller;
-    std::function<void(JobId, const wire::Routes&, wire::Packet)> route;
+    std::function<void(JobId, const wire::Routes&, Parcel)> route;
   };
 
   LocalServer(Loop& loop, Fd listener, bool personal, Callbacks callbacks);
@@ -30,7 +31,7 @@ class LocalServer {
   void controller_lost(const std::string& why);
   void take_reply(wire::ClientReply reply);
   // Drops the packet unless the job's terminal is here and the secret is the job's.
-  void deliver(JobId job, std::string_view secret, wire::Packet packet);
+  void deliver(JobId job, std::string_view secret, Parcel parcel);
 
  private:
   struct Client {

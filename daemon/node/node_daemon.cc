@@ -9,6 +9,7 @@
 #include "lib/job/refusal.h"
 #include "lib/job/tree.h"
 #include "lib/os/files.h"
+#include "lib/os/memory.h"
 #include "lib/os/unix_socket.h"
 #include "lib/supervise/job_cgroup.h"
 #include "lib/topology/topology.h"
@@ -20,6 +21,8 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kFirstBackoff(20);
 constexpr milliseconds kLongestBackoff(1000);
+// The buffers of a stream are kept while it flows, and given back this long after.
+constexpr milliseconds kTrimDelay(1000);
 
 // The controller sees a node on its own machine at a loopback address, which is no use elsewhere.
 std::string reachable_address(const std::string& peer, const std::string& controller) {
@@ -35,7 +38,8 @@ NodeDaemon::NodeDaemon(Loop& loop, NodeConfig config)
       spool_folder_(config_.state_dir + "/spool"),
       backoff_(kFirstBackoff),
       reconnect_timer_(loop, [this] { connect(); }),
-      spool_timer_(loop, [this] { remove_old_spools(spool_folder_, config_.spool_days); }) {}
+      spool_timer_(loop, [this] { remove_old_spools(spool_folder_, config_.spool_days); }),
+      trim_timer_(loop, return_freed_memory) {}
 
 std::string NodeDaemon::prepare_cgroup() const {
   if (!config_.offer_cores) return {};
@@ -76,6 +80,7 @@ Result<wire::NodeDescription> NodeDaemon::describe(const std::string& cgroup) co
 }
 
 Result<> NodeDaemon::start() {
+  keep_freed_memory();
   // Users' shepherds must be able to pass through to their own folders.
   const mode_t passable = config_.personal ? 0700 : 0711;
   const std::string jobs_folder = config_.state_dir + "/jobs";
@@ -93,7 +98,7 @@ Result<> NodeDaemon::start() {
   const std::string cgroup = prepare_cgroup();
   wire::NodeDescription description = RANKD_TRY(describe(cgroup));
   rpc_ = RANKD_TRY(Rpc::create(loop_, config_.tls));
-  peers_.emplace(loop_, *rpc_, [this](wire::PeerPacket packet) { dispatch(std::move(packet)); });
+  peers_.emplace(loop_, *rpc_, std::bind_front(&NodeDaemon::dispatch, this));
   const uint16_t port =
       RANKD_TRY(rpc_->serve(config_.listen, std::bind_front(&PeerLinks::accept, &*peers_)));
   description.set_address(fmt::format("{}:{}", config_.advertise, port));
@@ -185,26 +190,24 @@ void NodeDaemon::send(const wire::FromNode& message) {
   if (controller_) controller_->send(message);
 }
 
-void NodeDaemon::route(JobId job, const wire::Routes& routes, wire::Packet packet) {
-  const auto address = routes.addresses().find(packet.to());
+void NodeDaemon::route(JobId job, const wire::Routes& routes, Parcel parcel) {
+  const auto address = routes.addresses().find(parcel.label.to());
   if (address == routes.addresses().end()) return;
-  wire::PeerPacket wrapped;
-  wrapped.set_job(job.value);
-  wrapped.set_secret(routes.secret());
-  *wrapped.mutable_packet() = std::move(packet);
   if (address->second == address_) {
-    dispatch(std::move(wrapped));
-  } else {
-    peers_->send(reachable_address(address->second, config_.controller), wrapped);
+    dispatch(job, routes.secret(), std::move(parcel));
+    return;
   }
+  trim_timer_.start(kTrimDelay);
+  peers_->send(reachable_address(address->second, config_.controller), job, routes.secret(),
+               parcel);
 }
 
-void NodeDaemon::dispatch(wire::PeerPacket packet) {
-  const JobId job(packet.job());
-  if (packet.packet().to() == kTerminal) {
-    clients_->deliver(job, packet.secret(), std::move(*packet.mutable_packet()));
+void NodeDaemon::dispatch(JobId job, std::string_view secret, Parcel parcel) {
+  trim_timer_.start(kTrimDelay);
+  if (parcel.label.to() == kTerminal) {
+    clients_->deliver(job, secret, std::move(parcel));
   } else {
-    runtime_->deliver(job, packet.secret(), std::move(*packet.mutable_packet()));
+    runtime_->deliver(job, secret, parcel);
   }
 }
 

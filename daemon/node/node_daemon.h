@@ -31,8 +31,8 @@ class NodeDaemon {
   void lose_controller(const std::string& why);
   void take_from_controller(std::string_view bytes);
   void send(const wire::FromNode& message);
-  void route(JobId job, const wire::Routes& routes, wire::Packet packet);
-  void dispatch(wire::PeerPacket packet);
+  void route(JobId job, const wire::Routes& routes, Parcel parcel);
+  void dispatch(JobId job, std::string_view secret, Parcel parcel);
 
   Loop& loop_;
   NodeConfig config_;
@@ -50,6 +50,7 @@ class NodeDaemon {
   std::minstd_rand jitter_{std::random_device()()};
   Timer reconnect_timer_;
   Timer spool_timer_;
+  Timer trim_timer_;
 };
 
 }  // namespace rankd

@@ -2,8 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include "lib/loop/frame.h"
-
 namespace rankd {
 namespace {
 
@@ -12,7 +10,7 @@ constexpr std::chrono::minutes kIdleTime(5);
 
 }  // namespace
 
-PeerLinks::PeerLinks(Loop& loop, Rpc& rpc, std::function<void(wire::PeerPacket)> on_packet)
+PeerLinks::PeerLinks(Loop& loop, Rpc& rpc, OnPacket on_packet)
     : rpc_(rpc), on_packet_(std::move(on_packet)), sweep_(loop, [this] { close_unused(); }) {
   sweep_.repeat(kIdleTime);
 }
@@ -28,16 +26,22 @@ void PeerLinks::accept(const std::string& method, const RpcPeer& peer,
     return;
   }
   RpcStream* key = stream.get();
-  stream->listen({.on_message =
-                      [this](std::string_view bytes) {
-                        wire::PeerPacket packet;
-                        if (decode_message(packet, bytes)) on_packet_(std::move(packet));
-                      },
+  stream->listen({.on_message = [this](std::string_view message) { take(message); },
                   .on_close = [this, key](const std::string& /*why*/) { incoming_.erase(key); }});
   incoming_[key] = std::move(stream);
 }
 
-void PeerLinks::send(const std::string& address, const wire::PeerPacket& packet) {
+void PeerLinks::take(std::string_view message) {
+  const auto packet = cut_at_last(message, wire::PeerPacket::kPacketFieldNumber);
+  wire::PeerPacket rest;
+  if (!packet || !rest.ParseFromString(packet->other_fields())) return;
+  if (std::optional<Parcel> parcel = Parcel::decode(packet->value)) {
+    on_packet_(JobId(rest.job()), rest.secret(), *std::move(parcel));
+  }
+}
+
+void PeerLinks::send(const std::string& address, JobId job, const std::string& secret,
+                     const Parcel& parcel) {
   Outgoing& link = outgoing_[address];
   if (!link.stream) {
     link.stream = rpc_.call(address, CertificateRole::kNode, kPeerMethod);
@@ -51,7 +55,13 @@ void PeerLinks::send(const std::string& address, const wire::PeerPacket& packet)
                              }});
   }
   link.used = true;
-  if (link.stream->unsent_bytes() < kMostQueuedBytes) link.stream->send(packet);
+  if (link.stream->unsent_bytes() >= kMostQueuedBytes) return;
+  wire::PeerPacket rest;
+  rest.set_job(job.value);
+  rest.set_secret(secret);
+  link.stream->send_bytes(parcel.as_field(wire::PeerPacket::kPacketFieldNumber)
+                              .after(rest.SerializeAsString())
+                              .joined());
 }
 
 void PeerLinks::close_unused() {

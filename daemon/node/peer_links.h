@@ -6,6 +6,8 @@
 #include <memory>
 #include <string>
 
+#include "lib/base/ids.h"
+#include "lib/channel/parcel.h"
 #include "lib/rpc/rpc.h"
 #include "rankd/wire/node.pb.h"
 
@@ -16,10 +18,12 @@ namespace rankd {
 // it.
 class PeerLinks {
  public:
-  PeerLinks(Loop& loop, Rpc& rpc, std::function<void(wire::PeerPacket)> on_packet);
+  using OnPacket = std::function<void(JobId, std::string_view secret, Parcel)>;
+
+  PeerLinks(Loop& loop, Rpc& rpc, OnPacket on_packet);
 
   void accept(const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
-  void send(const std::string& address, const wire::PeerPacket& packet);
+  void send(const std::string& address, JobId job, const std::string& secret, const Parcel& parcel);
 
  private:
   struct Outgoing {
@@ -27,10 +31,11 @@ class PeerLinks {
     bool used = true;
   };
 
+  void take(std::string_view message);
   void close_unused();
 
   Rpc& rpc_;
-  std::function<void(wire::PeerPacket)> on_packet_;
+  OnPacket on_packet_;
   std::map<std::string, Outgoing> outgoing_;
   std::map<RpcStream*, std::unique_ptr<RpcStream>> incoming_;
   std::string last_complaint_;

@@ -22,10 +22,7 @@ DaemonLink::DaemonLink(Loop& loop, Fd listener, Fd journal, Callbacks callbacks)
 void DaemonLink::accept(Fd socket) {
   // The next daemon waits until everything from this one has been read.
   acceptor_.pause(true);
-  const auto on_frame = [this](std::string_view frame) {
-    wire::ToShepherd message;
-    if (decode_message(message, frame)) take(std::move(message));
-  };
+  const auto on_frame = [this](std::string_view frame) { take_frame(frame); };
   const auto on_close = [this] {
     connection_.reset();
     acceptor_.pause(false);
@@ -56,11 +53,9 @@ void DaemonLink::report_latest(wire::Report report) {
   latest_frame_ = std::move(frame);
 }
 
-void DaemonLink::send(wire::Packet packet) {
+void DaemonLink::send(const Parcel& parcel) {
   if (!connection_) return;
-  wire::FromShepherd message;
-  *message.mutable_packet() = std::move(packet);
-  connection_->send(message);
+  connection_->send_envelope(parcel.as_field(wire::FromShepherd::kPacketFieldNumber));
 }
 
 void DaemonLink::ask(wire::Ask ask, OnAnswer on_answer) {
@@ -75,13 +70,21 @@ void DaemonLink::ask(wire::Ask ask, OnAnswer on_answer) {
   connection_->send(message);
 }
 
-void DaemonLink::take(wire::ToShepherd message) {
-  if (message.order().asks_lost()) {
+void DaemonLink::take_frame(std::string_view frame) {
+  if (const auto parcel = Parcel::find(frame, wire::ToShepherd::kPacketFieldNumber)) {
+    callbacks_.on_packet(*parcel);
+  } else if (wire::ToShepherd message; decode_message(message, frame) && message.has_order()) {
+    take_order(std::move(*message.mutable_order()));
+  }
+}
+
+void DaemonLink::take_order(wire::Order order) {
+  if (order.asks_lost()) {
     fail_asks();
-  } else if (!message.order().has_answer()) {
-    callbacks_.on_message(std::move(message));
-  } else if (const auto open = asks_.extract(message.order().answer().serial())) {
-    open.mapped()(std::move(*message.mutable_order()->mutable_answer()));
+  } else if (!order.has_answer()) {
+    callbacks_.on_order(std::move(order));
+  } else if (const auto open = asks_.extract(order.answer().serial())) {
+    open.mapped()(std::move(*order.mutable_answer()));
   }
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/channel/parcel.h"
 #include "lib/loop/connection.h"
 #include "rankd/wire/shepherd.pb.h"
 
@@ -16,7 +17,8 @@ namespace rankd {
 class DaemonLink {
  public:
   struct Callbacks {
-    std::function<void(wire::ToShepherd)> on_message;
+    std::function<void(wire::Order)> on_order;
+    std::function<void(const Parcel&)> on_packet;
     std::function<void()> on_close;
   };
 
@@ -26,7 +28,7 @@ class DaemonLink {
   bool report(wire::Report report);
   // For news that only matters while it is the latest, and so is not journalled.
   void report_latest(wire::Report report);
-  void send(wire::Packet packet);
+  void send(const Parcel& parcel);
 
   using OnAnswer = std::function<void(wire::Answer)>;
   // `on_answer` may be null. Otherwise it is called once, with a refusal if the controller or the
@@ -35,7 +37,8 @@ class DaemonLink {
 
  private:
   void accept(Fd socket);
-  void take(wire::ToShepherd message);
+  void take_frame(std::string_view frame);
+  void take_order(wire::Order order);
   void fail_asks();
 
   Loop& loop_;

@@ -28,18 +28,17 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
     : the_(std::move(parts)),
       map_(std::move(launch)),
       terminal_(terminal_window(map_.hosts.size()),
-                [this](wire::Segment segment) {
-                  wire::Packet packet;
-                  packet.set_to(kTerminal);
-                  *packet.mutable_segment() = std::move(segment);
-                  transmit(std::move(packet));
+                [this](wire::Segment segment, std::string_view payload) {
+                  Parcel parcel{.payload = payload};
+                  parcel.label.set_to(kTerminal);
+                  *parcel.label.mutable_segment() = std::move(segment);
+                  transmit(parcel);
                 }),
-      exchange_(map_.launch.node(),
-                {.transmit = [this](wire::Packet packet) { transmit(std::move(packet)); },
-                 .on_fetch =
-                     [this](Rank rank, Exchange::FetchDone done) {
-                       the_.pmix.serve_fetch(rank, std::move(done));
-                     }}),
+      exchange_(map_.launch.node(), {.transmit = [this](const Parcel& parcel) { transmit(parcel); },
+                                     .on_fetch =
+                                         [this](Rank rank, Exchange::FetchDone done) {
+                                           the_.pmix.serve_fetch(rank, std::move(done));
+                                         }}),
       channel_timer_(the_.loop, [this] { tick_channels(); }),
       ranks_(the_.loop, map_, the_.cgroup,
              {.on_news = [this] { advance_soon(); },
@@ -184,8 +183,8 @@ void ShepherdJob::take_relayed(const wire::Ask& ask) {
                         });
 }
 
-void ShepherdJob::transmit(wire::Packet packet) {
-  the_.link.send(std::move(packet));
+void ShepherdJob::transmit(const Parcel& parcel) {
+  the_.link.send(parcel);
   channel_timer_.start_unless_running(milliseconds(Channel::kTickMs));
 }
 
@@ -197,13 +196,14 @@ void ShepherdJob::tick_channels() {
   }
 }
 
-void ShepherdJob::take_packet(wire::Packet packet) {
-  if (packet.from() != kTerminal) {
-    exchange_.receive(std::move(packet));
+void ShepherdJob::take_packet(const Parcel& parcel) {
+  if (parcel.label.from() != kTerminal) {
+    exchange_.receive(parcel);
     return;
   }
-  std::string message = terminal_.receive(std::move(*packet.mutable_segment()));
-  if (!message.empty()) input_.take(std::move(message));
+  if (terminal_.receive(parcel.label.segment(), parcel.payload)) {
+    input_.take(std::string(parcel.payload));
+  }
   output_.resume();
   if (swept_) advance_soon();
 }

@@ -36,7 +36,7 @@ class ShepherdJob : private Wireup {
   // `pmix_started` is how the PMIx server's start went.
   void launch(const Result<>& pmix_started);
   void take_order(const wire::Order& order);
-  void take_packet(wire::Packet packet);
+  void take_packet(const Parcel& parcel);
 
   const std::string& scratch() const { return map_.launch.scratch(); }
 
@@ -53,7 +53,7 @@ class ShepherdJob : private Wireup {
   std::unique_ptr<OutputSink> make_sink();
   Result<> start_ranks(uint32_t& next);
   Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
-  void transmit(wire::Packet packet);
+  void transmit(const Parcel& parcel);
   void tick_channels();
   void take_relayed(const wire::Ask& ask);
   void stop(const wire::Stop& order);

@@ -68,7 +68,11 @@ class Shepherd {
   Shepherd(Arguments arguments, const Result<>& ready)
       : arguments_(std::move(arguments)),
         link_(loop_, Fd(kShepherdListenerFd), Fd(kShepherdJournalFd),
-              {.on_message = [this](wire::ToShepherd message) { take(std::move(message)); },
+              {.on_order = [this](wire::Order order) { take_order(std::move(order)); },
+               .on_packet =
+                   [this](const Parcel& parcel) {
+                     if (job_) job_->take_packet(parcel);
+                   },
                .on_close = [this] { lose_daemon(); }}),
         pmix_(loop_),
         ready_(ready ? pmix_.start(arguments_.host, arguments_.folder + kUserSubfolder,
@@ -80,16 +84,14 @@ class Shepherd {
  private:
   bool is_standalone() const { return arguments_.mode == "serve-standalone"; }
 
-  void take(wire::ToShepherd message) {
-    if (!job_ && message.order().has_launch()) {
+  void take_order(wire::Order order) {
+    if (job_) {
+      job_->take_order(order);
+    } else if (order.has_launch()) {
       job_.emplace(ShepherdJob::Parts{loop_, link_, pmix_, Fd(kShepherdSpoolFd), arguments_.cgroup,
                                       [this] { finish(); }},
-                   std::move(*message.mutable_order()->mutable_launch()));
+                   std::move(*order.mutable_launch()));
       job_->launch(ready_);
-    } else if (job_ && message.has_order()) {
-      job_->take_order(message.order());
-    } else if (job_ && message.has_packet()) {
-      job_->take_packet(std::move(*message.mutable_packet()));
     }
   }
 

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "lib/base/time.h"
+#include "lib/channel/output_batch.h"
 #include "lib/os/clock.h"
 
 namespace rankd {
@@ -16,6 +17,7 @@ namespace {
 
 constexpr size_t kDefaultPipeBytes = 64 << 10;
 constexpr size_t kReadBytes = 256 << 10;
+constexpr size_t kBatchBytes = 128 << 10;
 constexpr size_t kLongestLine = 1 << 20;
 // For all ranks together.
 constexpr size_t kMostHeldBytes = 24 << 20;
@@ -95,17 +97,16 @@ void OutputCollector::take(Source& source, std::string_view data) {
 
 void OutputCollector::emit(Source& source, std::string_view tail) {
   if (source.open_line.empty() && tail.empty()) return;
+  if (batch_.size() + tail.size() > kBatchBytes) flush();
   // What is read in one turn of the loop travels together.
-  if (batch_.output().empty()) loop_.post([this] { flush(); });
+  if (batch_.empty()) loop_.post([this] { flush(); });
   held_bytes_ -= source.open_line.size();
-  v1::Output& output = *batch_.add_output();
-  output.set_rank(source.rank.value);
-  output.set_stream(source.stream);
-  output.set_time_ns(wall_ns());
-  output.mutable_data()->reserve(source.open_line.size() + tail.size());
-  output.mutable_data()->append(std::exchange(source.open_line, {})).append(tail);
-  batch_bytes_ += output.data().size();
-  if (batch_bytes_ >= kReadBytes / 2) flush();
+  v1::Output label;
+  label.set_rank(source.rank.value);
+  label.set_stream(source.stream);
+  label.set_time_ns(wall_ns());
+  append_output(batch_, label, Envelope(tail).after(std::exchange(source.open_line, {})));
+  if (batch_.size() >= kBatchBytes) flush();
 }
 
 void OutputCollector::add_lines(Rank rank, v1::Stream stream, std::string_view text) {
@@ -117,10 +118,9 @@ void OutputCollector::add_lines(Rank rank, v1::Stream stream, std::string_view t
 }
 
 void OutputCollector::flush() {
-  if (batch_.output().empty()) return;
-  const Result<> written = discarding_ ? Result<>() : sink_->write(batch_);
-  batch_ = {};
-  batch_bytes_ = 0;
+  std::string batch = std::exchange(batch_, {});
+  if (batch.empty() || discarding_) return;
+  const Result<> written = sink_->write(std::move(batch));
   if (written) return;
   discarding_ = true;
   callbacks_.on_failure(written.error());

@@ -71,8 +71,7 @@ class OutputCollector {
   size_t open_count_ = 0;
   size_t held_bytes_ = 0;
   std::unique_ptr<char[]> buffer_;
-  wire::OutputBatch batch_;
-  size_t batch_bytes_ = 0;
+  std::string batch_;
   bool discarding_ = false;
   bool finishing_ = false;
   Timer quiet_timer_;

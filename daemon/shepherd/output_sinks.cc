@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "lib/channel/output_batch.h"
 #include "lib/loop/frame.h"
 #include "lib/os/files.h"
 
@@ -14,8 +15,8 @@ class TerminalSink : public OutputSink {
  public:
   explicit TerminalSink(Channel& channel) : channel_(channel) {}
 
-  Result<> write(const wire::OutputBatch& batch) override {
-    channel_.send(batch.SerializeAsString());
+  Result<> write(std::string batch) override {
+    channel_.send(std::move(batch));
     return {};
   }
   bool has_room() const override { return channel_.has_room(); }
@@ -29,8 +30,8 @@ class SpoolSink : public OutputSink {
  public:
   SpoolSink(Fd spool, uint64_t limit_bytes) : spool_(std::move(spool)), limit_(limit_bytes) {}
 
-  Result<> write(const wire::OutputBatch& batch) override {
-    const std::string frame = encode_frame(batch);
+  Result<> write(std::string batch) override {
+    const std::string frame = frame_header(batch.size()) + batch;
     written_ += frame.size();
     if (written_ > limit_) {
       return fail("the job's output is over the spool's limit of {} bytes; use --output-dir",
@@ -59,12 +60,15 @@ class DirectorySink : public OutputSink {
     return {};
   }
 
-  Result<> write(const wire::OutputBatch& batch) override {
-    for (const v1::Output& output : batch.output()) {
-      const File& file = files_.at({output.rank(), output.stream()});
-      if (!write_all(file.fd.get(), output.data())) return fail_errno("cannot write {}", file.path);
-    }
-    return {};
+  Result<> write(std::string batch) override {
+    Result<> written;
+    for_each_output(batch, [&](const v1::Output& label, std::string_view data) {
+      const File& file = files_.at({label.rank(), label.stream()});
+      if (written && !write_all(file.fd.get(), data)) {
+        written = fail_errno("cannot write {}", file.path);
+      }
+    });
+    return written;
   }
 
  private:

@@ -9,7 +9,6 @@
 #include "lib/base/result.h"
 #include "lib/channel/channel.h"
 #include "lib/os/fd.h"
-#include "rankd/wire/shepherd.pb.h"
 
 namespace rankd {
 
@@ -19,7 +18,8 @@ class OutputSink {
 
   // Before the rank starts. `directory` is its output directory, if the job has one.
   virtual Result<> open(Rank /*rank*/, const std::string& /*directory*/) { return {}; }
-  virtual Result<> write(const wire::OutputBatch& batch) = 0;
+  // Takes a serialized OutputBatch.
+  virtual Result<> write(std::string batch) = 0;
   virtual bool has_room() const { return true; }
   // Nothing would be lost if the shepherd exited now.
   virtual bool is_flushed() const { return true; }

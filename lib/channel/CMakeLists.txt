@@ -1,1 +1,2 @@
-rankd_library(channel SOURCES channel.cc exchange.cc DEPENDS rankd::job rankd::frame)
+rankd_library(channel SOURCES channel.cc exchange.cc output_batch.cc parcel.cc
+              DEPENDS rankd::job rankd::frame)

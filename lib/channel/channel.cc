@@ -8,6 +8,8 @@ namespace {
 
 // Probes come after 1, 2, 4... ticks of quiet, and then this far apart.
 constexpr int kLongestProbeGap = 32;
+// Room is announced in steps of this much.
+constexpr size_t kRoomStep = Channel::kSmallestWindow / 4;
 
 }  // namespace
 
@@ -24,9 +26,9 @@ void Channel::send_ready() {
   while (sent_count_ < outbox_.size() && sent_ - peer_consumed_ < window_) {
     wire::Segment segment;
     segment.set_position(sent_);
-    segment.set_payload(outbox_[sent_count_++]);
-    sent_ += segment.payload().size();
-    transmit(std::move(segment));
+    const std::string& message = outbox_[sent_count_++];
+    sent_ += message.size();
+    transmit(std::move(segment), message);
   }
 }
 
@@ -43,18 +45,16 @@ void Channel::tick() {
   transmit(std::move(probe));
 }
 
-std::string Channel::receive(wire::Segment segment) {
+bool Channel::receive(const wire::Segment& segment, std::string_view payload) {
   take_acknowledgement(segment);
-  if (segment.payload().empty() && !segment.probe()) return {};
-  std::string message;
+  if (payload.empty() && !segment.probe()) return false;
   wire::Segment answer;
   answer.set_rewind(segment.position() > received_);
-  if (segment.position() == received_) {
-    message = std::move(*segment.mutable_payload());
-    received_ += message.size();
-  }
-  transmit(std::move(answer));
-  return message;
+  const bool is_next = !payload.empty() && segment.position() == received_;
+  if (is_next) received_ += payload.size();
+  // Consuming a long message will acknowledge it. If that takes a while, a probe asks.
+  if (!is_next || payload.size() < kRoomStep) transmit(std::move(answer));
+  return is_next;
 }
 
 void Channel::take_acknowledgement(const wire::Segment& segment) {
@@ -80,13 +80,13 @@ void Channel::take_acknowledgement(const wire::Segment& segment) {
 
 void Channel::consume(size_t bytes) {
   consumed_ += bytes;
-  if (consumed_ - announced_consumed_ >= kSmallestWindow / 4) transmit({});
+  if (consumed_ - announced_consumed_ >= kRoomStep) transmit({});
 }
 
-void Channel::transmit(wire::Segment segment) {
+void Channel::transmit(wire::Segment segment, std::string_view payload) {
   segment.set_received(received_);
   segment.set_consumed(announced_consumed_ = consumed_);
-  transmit_(std::move(segment));
+  transmit_(std::move(segment), payload);
 }
 
 }  // namespace rankd

@@ -11,6 +11,7 @@
 #include <deque>
 #include <functional>
 #include <string>
+#include <string_view>
 
 #include "rankd/wire/client.pb.h"
 
@@ -22,7 +23,8 @@ class Channel {
   // How often tick() wants to be called while the channel is not settled().
   static constexpr int kTickMs = 20;
 
-  using Transmit = std::function<void(wire::Segment)>;
+  // A segment's payload travels beside it, as in a Parcel.
+  using Transmit = std::function<void(wire::Segment, std::string_view payload)>;
 
   // No message is sent while `window` bytes or more are sent and not yet consumed.
   Channel(size_t window, Transmit transmit);
@@ -35,15 +37,15 @@ class Channel {
   bool settled() const { return delivered() && has_room(); }
   void tick();
 
-  // Returns the next message, or nothing if the segment brings none. Pass each message's size to
-  // consume() once it takes no more room.
-  std::string receive(wire::Segment segment);
+  // Returns whether the payload is the next message. Pass each message's size to consume() once it
+  // takes no more room.
+  bool receive(const wire::Segment& segment, std::string_view payload);
   void consume(size_t bytes);
 
  private:
   void take_acknowledgement(const wire::Segment& segment);
   void send_ready();
-  void transmit(wire::Segment segment);
+  void transmit(wire::Segment segment, std::string_view payload = {});
 
   size_t window_;
   Transmit transmit_;

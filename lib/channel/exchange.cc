@@ -14,12 +14,12 @@ constexpr size_t kWindowBytes = 512 << 10;
 
 Exchange::Neighbour& Exchange::neighbour(uint32_t node) {
   if (const auto found = neighbours_.find(node); found != neighbours_.end()) return found->second;
-  Channel channel(kWindowBytes, [this, node](wire::Segment segment) {
-    wire::Packet packet;
-    packet.set_from(node_);
-    packet.set_to(node);
-    *packet.mutable_segment() = std::move(segment);
-    callbacks_.transmit(std::move(packet));
+  Channel channel(kWindowBytes, [this, node](wire::Segment segment, std::string_view payload) {
+    Parcel parcel{.payload = payload};
+    parcel.label.set_from(node_);
+    parcel.label.set_to(node);
+    *parcel.label.mutable_segment() = std::move(segment);
+    callbacks_.transmit(std::move(parcel));
   });
   return neighbours_.emplace(node, Neighbour{std::move(channel)}).first->second;
 }
@@ -30,11 +30,11 @@ void Exchange::send(uint32_t node, std::string_view frame) {
   }
 }
 
-void Exchange::receive(wire::Packet packet) {
-  Neighbour& from = neighbour(packet.from());
-  const std::string chunk = from.channel.receive(std::move(*packet.mutable_segment()));
-  from.channel.consume(chunk.size());
-  from.decoder.feed(chunk);
+void Exchange::receive(const Parcel& parcel) {
+  Neighbour& from = neighbour(parcel.label.from());
+  if (!from.channel.receive(parcel.label.segment(), parcel.payload)) return;
+  from.channel.consume(parcel.payload.size());
+  from.decoder.feed(parcel.payload);
   while (const auto frame = from.decoder.next().value_or(std::nullopt)) {
     wire::Exchange message;
     if (decode_message(message, *frame)) handle(std::move(message));

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "lib/channel/channel.h"
+#include "lib/channel/parcel.h"
 #include "lib/loop/frame.h"
 #include "lib/sets/id_set.h"
 #include "rankd/wire/shepherd.pb.h"
@@ -27,7 +28,7 @@ class Exchange {
   using FetchDone = std::function<void(int status, std::string data)>;
 
   struct Callbacks {
-    std::function<void(wire::Packet)> transmit;
+    std::function<void(Parcel)> transmit;
     // Another node wants a local rank's data.
     std::function<void(Rank, FetchDone)> on_fetch;
   };
@@ -38,7 +39,7 @@ class Exchange {
   void fence(const std::string& group, const NodeSet& nodes, std::string_view data, FenceDone done);
   void fetch(uint32_t node, Rank rank, FetchDone done);
 
-  void receive(wire::Packet packet);
+  void receive(const Parcel& parcel);
   // As for a Channel.
   bool settled() const;
   void tick();

@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 
 namespace rankd {
@@ -22,6 +24,22 @@ void Connection::send_frame(std::string frame) {
   unsent_bytes_ += frame.size();
   queue_.push_back(std::move(frame));
   if (queue_.size() == 1) write_queued();
+}
+
+void Connection::send_envelope(Envelope message) {
+  message.after(frame_header(message.size()));
+  const std::string_view head = message.head();
+  const std::string_view content = message.content();
+  size_t sent = 0;
+  if (queue_.empty()) {
+    std::array<iovec, 2> pieces{{{const_cast<char*>(head.data()), head.size()},
+                                 {const_cast<char*>(content.data()), content.size()}}};
+    const msghdr both{.msg_iov = pieces.data(), .msg_iovlen = pieces.size()};
+    sent = std::max<ssize_t>(sendmsg(watch_.fd().get(), &both, MSG_NOSIGNAL), 0);
+  }
+  if (sent == message.size()) return;
+  const size_t of_head = std::min(sent, head.size());
+  send_frame(Envelope(content.substr(sent - of_head)).after(head.substr(of_head)).joined());
 }
 
 void Connection::write_queued() {

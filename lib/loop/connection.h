@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "lib/loop/envelope.h"
 #include "lib/loop/frame.h"
 #include "lib/loop/loop.h"
 
@@ -28,6 +29,8 @@ class Connection {
 
   void send(const auto& message) { send_frame(encode_frame(message)); }
   void send_frame(std::string frame);
+  // Copies only what the socket does not take at once.
+  void send_envelope(Envelope message);
 
   size_t unsent_bytes() const { return unsent_bytes_; }
   // The bytes of a frame that has not arrived whole.

@@ -12,9 +12,10 @@ constexpr size_t kLargestIdleBuffer = 2 << 20;
 
 }  // namespace
 
-void seal_frame(std::span<char> frame) {
-  const size_t length = frame.size() - kFrameHeaderBytes;
-  for (size_t at = 0; at < kFrameHeaderBytes; ++at) frame[at] = static_cast<char>(length >> 8 * at);
+std::string frame_header(size_t length) {
+  std::string header;
+  for (size_t at = 0; at < kFrameHeaderBytes; ++at) header += static_cast<char>(length >> 8 * at);
+  return header;
 }
 
 void FrameDecoder::feed(std::string_view bytes) {

@@ -15,14 +15,12 @@ inline constexpr size_t kFrameHeaderBytes = 4;
 // Room for the plan of 4 million ranks, each with a binding of its own.
 inline constexpr size_t kMaxFrameBytes = size_t{256} << 20;
 
-// Writes the header of a frame that fills all of `frame`.
-void seal_frame(std::span<char> frame);
+std::string frame_header(size_t length);
 
 // Takes a Protocol Buffers message.
 std::string encode_frame(const auto& message) {
-  std::string frame(kFrameHeaderBytes, '\0');
+  std::string frame = frame_header(message.ByteSizeLong());
   message.AppendToString(&frame);
-  seal_frame(frame);
   return frame;
 }
 

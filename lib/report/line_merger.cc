@@ -15,18 +15,18 @@ constexpr size_t kBufferBytes = 256 << 10;
 LineMerger::LineMerger(LineStyle style, bool same_file, Sink sink)
     : style_(style), same_file_(same_file), sink_(std::move(sink)) {}
 
-void LineMerger::write(const v1::Output& chunk) {
-  if (chunk.data().empty()) return;
+void LineMerger::write(const v1::Output& chunk, std::string_view data) {
+  if (data.empty()) return;
   const v1::Stream stream = style_.merge_streams ? v1::STREAM_STDOUT : chunk.stream();
   std::optional<uint32_t>& open = open_line(stream);
   const bool continues = open == chunk.rank();
   if (open && !continues) sink_(stream, "\n");
-  open = chunk.data().ends_with('\n') ? std::nullopt : std::optional(chunk.rank());
+  open = data.ends_with('\n') ? std::nullopt : std::optional(chunk.rank());
 
   if (style_.tag == TagStyle::kNone && !style_.timestamp) {
-    sink_(stream, chunk.data());
+    sink_(stream, data);
   } else {
-    write_prefixed(chunk, stream, !continues);
+    write_prefixed(prefix_for(chunk), data, stream, !continues);
   }
 }
 
@@ -50,9 +50,9 @@ std::string LineMerger::prefix_for(const v1::Output& chunk) const {
   return prefix;
 }
 
-void LineMerger::write_prefixed(const v1::Output& chunk, v1::Stream stream, bool at_line_start) {
-  const std::string prefix = prefix_for(chunk);
-  for (std::string_view rest = chunk.data(); !rest.empty();) {
+void LineMerger::write_prefixed(const std::string& prefix, std::string_view data, v1::Stream stream,
+                                bool at_line_start) {
+  for (std::string_view rest = data; !rest.empty();) {
     const size_t newline = rest.find('\n');
     const size_t length = newline == std::string_view::npos ? rest.size() : newline + 1;
     if (std::exchange(at_line_start, true)) buffer_ += prefix;

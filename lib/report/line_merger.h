@@ -37,7 +37,9 @@ class LineMerger {
   LineMerger(LineStyle style, bool same_file, Sink sink);
 
   // Without a prefix, the sink gets the chunk's own bytes.
-  void write(const v1::Output& chunk);
+  void write(const v1::Output& chunk) { write(chunk, chunk.data()); }
+  // For a chunk whose data lies elsewhere.
+  void write(const v1::Output& chunk, std::string_view data);
 
   // Ends a line that a rank has left open on stderr, so that the caller's message starts its own.
   void close_line();
@@ -45,7 +47,8 @@ class LineMerger {
  private:
   std::optional<uint32_t>& open_line(v1::Stream stream);
   std::string prefix_for(const v1::Output& chunk) const;
-  void write_prefixed(const v1::Output& chunk, v1::Stream stream, bool at_line_start);
+  void write_prefixed(const std::string& prefix, std::string_view data, v1::Stream stream,
+                      bool at_line_start);
 
   LineStyle style_;
   bool same_file_;

@@ -1,3 +1,3 @@
 rankd_library(supervise
   SOURCES host_claims.cc job_cgroup.cc job_folder.cc node_runtime.cc shepherd_process.cc
-  DEPENDS rankd::loop rankd::node)
+  DEPENDS rankd::channel rankd::loop rankd::node)

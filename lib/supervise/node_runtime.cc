@@ -166,9 +166,9 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
   shepherd->listen({
       .on_report = [this, job](wire::Report report) { agent_.take_report(job, std::move(report)); },
       .on_packet =
-          [this, job, &file](wire::Packet packet) {
-            packet.set_from(file.launch().node());
-            callbacks_.route(job, file.routes(), std::move(packet));
+          [this, job, &file](Parcel parcel) {
+            parcel.label.set_from(file.launch().node());
+            callbacks_.route(job, file.routes(), std::move(parcel));
           },
       .on_ask = [this, job](wire::Ask ask) { agent_.take_ask(job, std::move(ask)); },
       .on_gone = [this, job](std::string how) { agent_.job_gone(job, std::move(how)); },
@@ -176,14 +176,11 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
   shepherds_[job] = std::move(shepherd);
 }
 
-void NodeRuntime::deliver(JobId job, std::string_view secret, wire::Packet packet) {
+void NodeRuntime::deliver(JobId job, std::string_view secret, const Parcel& parcel) {
   const auto found = shepherds_.find(job);
   if (found == shepherds_.end()) return;
   ShepherdProcess& shepherd = *found->second;
-  if (!is_same_secret(shepherd.job().routes().secret(), secret)) return;
-  wire::ToShepherd message;
-  *message.mutable_packet() = std::move(packet);
-  shepherd.send(message);
+  if (is_same_secret(shepherd.job().routes().secret(), secret)) shepherd.send(parcel);
 }
 
 void NodeRuntime::set_routes(JobId job, const wire::Routes& routes) {
@@ -191,9 +188,7 @@ void NodeRuntime::set_routes(JobId job, const wire::Routes& routes) {
 }
 
 void NodeRuntime::pass_order(JobId job, const wire::Order& order) {
-  wire::ToShepherd message;
-  *message.mutable_order() = order;
-  shepherds_.at(job)->send(message);
+  shepherds_.at(job)->send(order);
 }
 
 void NodeRuntime::kill_shepherd(JobId job) { shepherds_.at(job)->kill(); }

@@ -33,7 +33,7 @@ class NodeRuntime : private Machine {
     std::function<void(wire::FromNode)> send;
     std::function<void()> reset_link;
     // A shepherd has sent a packet.
-    std::function<void(JobId, const wire::Routes&, wire::Packet)> route;
+    std::function<void(JobId, const wire::Routes&, Parcel)> route;
   };
 
   // `spare` is a shepherd that was started early, or null.
@@ -52,7 +52,7 @@ class NodeRuntime : private Machine {
   void report_foreign_claims();
 
   // Drops the packet unless the job is here and the secret is its own.
-  void deliver(JobId job, std::string_view secret, wire::Packet packet);
+  void deliver(JobId job, std::string_view secret, const Parcel& parcel);
 
  private:
   int64_t now_ns() override;

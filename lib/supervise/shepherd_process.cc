@@ -166,10 +166,14 @@ void ShepherdProcess::connect(Fd socket) {
 }
 
 void ShepherdProcess::take_frame(std::string_view frame) {
+  if (!job_.has_launch()) return;
+  if (auto parcel = Parcel::find(frame, wire::FromShepherd::kPacketFieldNumber)) {
+    callbacks_.on_packet(*std::move(parcel));
+    return;
+  }
   wire::FromShepherd message;
-  if (!job_.has_launch() || !decode_message(message, frame)) return;
+  if (!decode_message(message, frame)) return;
   if (message.has_report()) callbacks_.on_report(std::move(*message.mutable_report()));
-  if (message.has_packet()) callbacks_.on_packet(std::move(*message.mutable_packet()));
   if (message.has_ask()) callbacks_.on_ask(std::move(*message.mutable_ask()));
 }
 
@@ -188,20 +192,24 @@ Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes
   RANKD_TRY(folder_.write_job(job));
   job_ = std::move(job);
 
-  wire::ToShepherd message;
-  *message.mutable_order()->mutable_launch() = std::move(launch);
-  send(message);
+  wire::Order order;
+  *order.mutable_launch() = std::move(launch);
+  send(std::move(order));
   return {};
 }
 
 // They need not be stored: the controller sends them again to a daemon that has restarted.
 void ShepherdProcess::set_routes(const wire::Routes& routes) { *job_.mutable_routes() = routes; }
 
-void ShepherdProcess::send(const wire::ToShepherd& message) {
-  if (!connection_ || (message.has_packet() && connection_->unsent_bytes() > kMostUnsentBytes)) {
-    return;
-  }
-  connection_->send(message);
+void ShepherdProcess::send(wire::Order order) {
+  wire::ToShepherd message;
+  *message.mutable_order() = std::move(order);
+  if (connection_) connection_->send(message);
+}
+
+void ShepherdProcess::send(const Parcel& parcel) {
+  if (!connection_ || connection_->unsent_bytes() > kMostUnsentBytes) return;
+  connection_->send_envelope(parcel.as_field(wire::ToShepherd::kPacketFieldNumber));
 }
 
 void ShepherdProcess::kill() {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/channel/parcel.h"
 #include "lib/job/user.h"
 #include "lib/loop/connection.h"
 #include "lib/supervise/job_folder.h"
@@ -26,7 +27,7 @@ class ShepherdProcess {
 
   struct Callbacks {
     std::function<void(wire::Report)> on_report;
-    std::function<void(wire::Packet)> on_packet;
+    std::function<void(Parcel)> on_packet;
     std::function<void(wire::Ask)> on_ask;
     // It and every process of its job are gone, and its journal has been reported. The text says
     // how it ended. This callback may destroy the object.
@@ -47,7 +48,8 @@ class ShepherdProcess {
   void listen(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
 
   Result<> launch(wire::Launch launch, const wire::Routes& routes);
-  void send(const wire::ToShepherd& message);
+  void send(wire::Order order);
+  void send(const Parcel& parcel);
   void kill();
   // For one that has no job: kills it, waits, and removes its folder and cgroup.
   void discard();

@@ -18,9 +18,7 @@ std::pair<std::string, bool> decode(std::string_view stream, size_t piece) {
     fed = std::min(fed + piece, stream.size());
     for (auto frame = decoder.next(); !frame || *frame; frame = decoder.next()) {
       if (!frame) return {frames, true};
-      std::string whole = std::string(kFrameHeaderBytes, '\0').append(**frame);
-      seal_frame(whole);
-      frames += whole;
+      frames += frame_header((*frame)->size()).append(**frame);
     }
     if (frames.size() + decoder.buffered() != fed) std::abort();
     if (decoder.buffered() >= kFrameHeaderBytes + kLimit) std::abort();

@@ -6,6 +6,6 @@ rankd_test(report_test LABEL unit SOURCES report_test.cc DEPENDS rankd::report)
 rankd_test(command_line_test LABEL unit SOURCES command_line_test.cc DEPENDS rankd::command_line)
 set_property(TARGET report_test command_line_test APPEND PROPERTY
              COMPILE_DEFINITIONS SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-rankd_test(channel_test LABEL unit SOURCES channel_test.cc DEPENDS rankd::channel)
+rankd_test(channel_test LABEL unit SOURCES channel_test.cc parcel_test.cc DEPENDS rankd::channel)
 rankd_test(job_test LABEL unit SOURCES job_test.cc DEPENDS rankd::job rankd::node rankd::os)
 target_compile_definitions(job_test PRIVATE RANKD_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")

@@ -46,17 +46,18 @@ class LossyPath {
 // One end of a channel, with what it has sent and received.
 struct End {
   End(uint32_t seed, uint32_t loss_percent)
-      : out(seed, loss_percent), channel(kWindow, [this](wire::Segment segment) {
-          payload_bytes += segment.payload().size();
+      : out(seed, loss_percent),
+        channel(kWindow, [this](wire::Segment segment, std::string_view payload) {
+          payload_bytes += payload.size();
+          segment.set_payload(std::string(payload));
           out.put(std::move(segment));
         }) {}
 
   void send(const std::string& message) { channel.send(sent.emplace_back(message)); }
   bool take_from(End& peer) {
-    return peer.out.deliver_one([this](wire::Segment segment) {
-      std::string message = channel.receive(std::move(segment));
-      unconsumed += message.size();
-      if (!message.empty()) received.push_back(std::move(message));
+    return peer.out.deliver_one([this](const wire::Segment& segment) {
+      if (!channel.receive(segment, segment.payload())) return;
+      unconsumed += received.emplace_back(segment.payload()).size();
     });
   }
   void consume() { channel.consume(std::exchange(unconsumed, 0)); }
@@ -138,17 +139,33 @@ TEST(Channel, SendsOnlyProbesIntoASlowPath) {
   EXPECT_EQ(writer.payload_bytes, 4);
 }
 
+TEST(Channel, AcknowledgesALongMessageOnceAndAlsoWhileItIsUnread) {
+  End writer(0, 0);
+  End reader(0, 0);
+  writer.send(std::string(kWindow / 2, 'x'));
+  reader.take_from(writer);
+  reader.consume();
+  EXPECT_TRUE(writer.take_from(reader));
+  EXPECT_TRUE(writer.channel.settled());
+  EXPECT_FALSE(writer.take_from(reader));
+
+  writer.send(std::string(kWindow / 2, 'x'));
+  writer.channel.tick();
+  deliver_all(writer, reader);
+  EXPECT_TRUE(writer.channel.delivered());
+}
+
 // A job's nodes, each with its Exchange.
 class Tree {
  public:
   Tree(uint32_t count, uint32_t seed, uint32_t loss_percent)
       : path_(seed, loss_percent), sent_bytes_(count) {
     for (uint32_t node = 0; node < count; ++node) {
-      const auto transmit = [this, node, count](wire::Packet packet) {
+      const auto transmit = [this, node, count](const Parcel& parcel) {
         // A node is told the addresses of no others.
-        EXPECT_EQ(std::ranges::count(tree_neighbours(node, count), packet.to()), 1);
-        sent_bytes_[node] += packet.segment().payload().size();
-        path_.put(std::move(packet));
+        EXPECT_EQ(std::ranges::count(tree_neighbours(node, count), parcel.label.to()), 1);
+        sent_bytes_[node] += parcel.payload.size();
+        path_.put(parcel.as_field(1).joined());
       };
       const auto on_fetch = [node](Rank rank, const Exchange::FetchDone& done) {
         done(-static_cast<int>(node), fmt::format("rank {} of node {}", rank.value, node));
@@ -161,9 +178,9 @@ class Tree {
   size_t sent_bytes(uint32_t node) const { return sent_bytes_[node]; }
 
   void settle() {
-    const auto receive = [this](wire::Packet packet) {
-      Exchange& node = nodes_[packet.to()];
-      node.receive(std::move(packet));
+    const auto receive = [this](const std::string& message) {
+      const Parcel parcel = Parcel::find(message, 1).value();
+      nodes_[parcel.label.to()].receive(parcel);
     };
     for (int ticks = 0; !std::ranges::all_of(nodes_, &Exchange::settled); ++ticks) {
       ASSERT_LT(ticks, 100'000);
@@ -174,7 +191,7 @@ class Tree {
   }
 
  private:
-  LossyPath<wire::Packet> path_;
+  LossyPath<std::string> path_;
   std::vector<size_t> sent_bytes_;
   std::deque<Exchange> nodes_;
 };
