@@ -12,7 +12,8 @@
 #include "lib/os/memory.h"
 #include "lib/os/unix_socket.h"
 #include "lib/supervise/job_cgroup.h"
-#include "lib/topology/topology.h"
+#include "lib/supervise/shepherd_contract.h"
+#include "lib/topology/full_machine.h"
 
 namespace rankd {
 namespace {
@@ -28,6 +29,14 @@ constexpr milliseconds kTrimDelay(1000);
 std::string reachable_address(const std::string& peer, const std::string& controller) {
   if (!peer.starts_with("127.0.0.1:") && !peer.starts_with("[::1]:")) return peer;
   return controller.substr(0, controller.rfind(':')) + peer.substr(peer.rfind(':'));
+}
+
+void share_machine(const std::string& path) {
+  const Result<> saved = save_full_machine(path);
+  if (saved) return;
+  // An older file may describe other hardware.
+  unlink(path.c_str());
+  spdlog::warn("each job will discover the machine again: {}", saved.error().message);
 }
 
 }  // namespace
@@ -97,6 +106,7 @@ Result<> NodeDaemon::start() {
 
   const std::string cgroup = prepare_cgroup();
   wire::NodeDescription description = RANKD_TRY(describe(cgroup));
+  if (config_.offer_cores) share_machine(machine_file(jobs_folder));
   rpc_ = RANKD_TRY(Rpc::create(loop_, config_.tls));
   peers_.emplace(loop_, *rpc_, std::bind_front(&NodeDaemon::dispatch, this));
   const uint16_t port =

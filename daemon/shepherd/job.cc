@@ -20,7 +20,8 @@ using std::chrono::milliseconds;
 constexpr milliseconds kPhaseDelay(1000);
 // What a rank's helper, such as a `tee` behind it, gets to pass on the last output.
 constexpr milliseconds kLeftoverPatience(250);
-constexpr uint32_t kRanksPerReport = 256;
+// A rank that waits for its start holds twice the descriptors.
+constexpr uint32_t kRanksPerBatch = 64;
 
 }  // namespace
 
@@ -83,6 +84,7 @@ void ShepherdJob::launch(const Result<>& pmix_started) {
   Result<> started = pmix_started;
   if (!the_.link.report({})) started = fail_errno("cannot write the job's journal");
   if (started) started = start_ranks(next);
+  ranks_.finish_starts();
   if (!started) fail_job(started.error());
   for (; next < map_.local_size(); ++next) ranks_.skip(next, v1::OUTCOME_STOPPED, {});
 }
@@ -104,12 +106,14 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
     const uint32_t port = needs_ports ? RANKD_TRY(ports_.take()) : 0;
     RankCommand command = RANKD_TRY(commands.command_for(setup.context(next, port)));
     RANKD_TRY(output_.sink().open(map_.output_rank(rank), command.output_directory));
-    const std::vector<Fd> streams =
+    std::vector<Fd> streams =
         RANKD_TRY(open_streams(next, readers.contains(rank) && !spec.detached()));
     SpawnRequest request = setup.request(next, std::move(command), pmix_environments[next]);
-    for (const Fd& stream : streams) request.fds.push_back(stream.get());
-    if (!ranks_.start(next, std::move(request), port)) input_.close(next);
-    if (next % kRanksPerReport == kRanksPerReport - 1) send_news();
+    ranks_.start(next, std::move(request), std::move(streams), port);
+    if (next % kRanksPerBatch == kRanksPerBatch - 1) {
+      ranks_.finish_starts();
+      send_news();
+    }
   }
   return {};
 }

@@ -12,6 +12,7 @@
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
 #include "lib/supervise/shepherd_contract.h"
+#include "lib/topology/full_machine.h"
 
 namespace rankd {
 namespace {
@@ -75,14 +76,24 @@ class Shepherd {
                    },
                .on_close = [this] { lose_daemon(); }}),
         pmix_(loop_),
-        ready_(ready ? pmix_.start(arguments_.host, arguments_.folder + kUserSubfolder,
-                                   !is_standalone())
-                     : ready) {}
+        ready_(ready ? start_pmix() : ready) {}
 
   void run() { loop_.run(); }
 
  private:
   bool is_standalone() const { return arguments_.mode == "serve-standalone"; }
+
+  Result<HwlocMachine> find_machine() const {
+    // A job on one host needs no network card.
+    if (is_standalone()) return discover_full_machine(Topology::Devices::kSkip);
+    Result<HwlocMachine> saved = load_full_machine(machine_file(arguments_.folder + "/.."));
+    return saved ? std::move(saved) : discover_full_machine(Topology::Devices::kFind);
+  }
+
+  Result<> start_pmix() {
+    HwlocMachine machine = RANKD_TRY(find_machine());
+    return pmix_.start(arguments_.host, arguments_.folder + kUserSubfolder, std::move(machine));
+  }
 
   void take_order(wire::Order order) {
     if (job_) {

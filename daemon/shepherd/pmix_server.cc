@@ -1,6 +1,5 @@
 #include "daemon/shepherd/pmix_server.h"
 
-#include <hwloc.h>
 #include <pmix_server.h>
 #include <unistd.h>
 
@@ -62,33 +61,21 @@ void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos) 
 }  // namespace
 
 Result<> PmixServer::start(const std::string& host, const std::string& folder,
-                           bool has_other_hosts) {
+                           HwlocMachine machine) {
   the_host = new PmixHost{loop_};
-  // The plugins only add device names and displays, and take longer to load than all the rest.
-  setenv("HWLOC_PLUGINS_PATH", "", 0);
   // The shared-memory stores leave files and locks behind a killed rank, and start no faster.
   setenv("PMIX_MCA_gds", "hash", 0);
   setenv("PMIX_MCA_psec", "native", 0);
   // The others would take what ranks log, and send it where nobody looks.
   setenv("PMIX_MCA_plog", "default", 0);
 
-  // Libraries choose a network card by its place in the topology. Finding devices is most of the
-  // work, and a job on one host needs no card.
-  const hwloc_type_filter_e devices =
-      has_other_hosts ? HWLOC_TYPE_FILTER_KEEP_IMPORTANT : HWLOC_TYPE_FILTER_KEEP_NONE;
-  if (hwloc_topology_init(&topology_) != 0 ||
-      hwloc_topology_set_io_types_filter(topology_, devices) != 0 ||
-      hwloc_topology_set_flags(topology_, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING) != 0 ||
-      hwloc_topology_load(topology_) != 0) {
-    return fail_errno("cannot read this machine's topology");
-  }
   PmixInfo info;
   info.add_text(PMIX_HOSTNAME, host);
   info.add_text(PMIX_SERVER_TMPDIR, folder);
   info.add_text(PMIX_SYSTEM_TMPDIR, folder);
   info.add_flag(PMIX_SERVER_SHARE_TOPOLOGY, true);
   std::string source = "hwloc";
-  pmix_topology_t topology{source.data(), topology_};
+  pmix_topology_t topology{source.data(), machine.release()};
   // By reference: the server goes on using this very topology.
   pmix_info_t lent{PMIX_TOPOLOGY2};
   lent.value.type = PMIX_TOPO;

@@ -7,8 +7,7 @@
 #include "daemon/shepherd/job_map.h"
 #include "daemon/shepherd/wireup.h"
 #include "lib/loop/loop.h"
-
-struct hwloc_topology;
+#include "lib/topology/hwloc_machine.h"
 
 namespace rankd {
 
@@ -20,8 +19,8 @@ class PmixServer {
   explicit PmixServer(Loop& loop) : loop_(loop) {}
   PmixServer(const PmixServer&) = delete;
 
-  // Discovers the topology, and shares it through `folder` so that no rank has to.
-  Result<> start(const std::string& host, const std::string& folder, bool has_other_hosts);
+  // Shares the machine's topology through `folder`, so that no rank has to discover it.
+  Result<> start(const std::string& host, const std::string& folder, HwlocMachine machine);
   // Returns each local rank's NAME=VALUE entries.
   Result<std::vector<std::vector<std::string>>> register_job(const JobMap& map, Wireup& wireup);
 
@@ -34,7 +33,6 @@ class PmixServer {
 
  private:
   Loop& loop_;
-  hwloc_topology* topology_ = nullptr;
   const JobMap* map_ = nullptr;
 };
 

@@ -45,34 +45,43 @@ Ranks::Ranks(Loop& loop, const JobMap& map, std::string cgroup, Callbacks callba
       map_(map),
       cgroup_(std::move(cgroup)),
       callbacks_(std::move(callbacks)),
+      spawner_(map.local_size()),
       processes_(map.local_size()),
       abort_timer_(loop, [this] { kill_aborted(); }) {}
 
-bool Ranks::start(uint32_t local, SpawnRequest request, uint32_t port) {
-  const int64_t time_ns = monotonic_ns();
-  Result<Child> child = spawn(std::move(request));
-  if (!child) {
-    skip(local, v1::OUTCOME_NOT_STARTED, child.error());
-    return false;
+void Ranks::start(uint32_t local, SpawnRequest request, std::vector<Fd> streams, uint32_t port) {
+  starts_.push_back({local, port, spawner_.start(std::move(request), std::move(streams))});
+}
+
+void Ranks::finish_starts() {
+  for (auto& [local, port, attempt] : std::exchange(starts_, {})) {
+    auto [time_ns, child] = attempt.get();
+    if (!child) {
+      callbacks_.on_exit(local);
+      skip(local, v1::OUTCOME_NOT_STARTED, child.error());
+      continue;
+    }
+    v1::RankStart& start = *news_.add_started();
+    start.set_rank(map_.rank(local).value);
+    start.set_pid(child->pid);
+    if (!map_.launch.pretend()) start.set_cpus(child->cpus.to_string());
+    start.set_port(port);
+    start.set_time_ns(time_ns);
+    watch(local, *std::move(child));
+    callbacks_.on_news();
   }
+}
+
+void Ranks::watch(uint32_t local, Child child) {
   Process& process = processes_[local];
-  process.pid = child->pid;
-  running_[child->pid] = local;
+  process.pid = child.pid;
+  running_[child.pid] = local;
   // epoll lists descriptors in the order that they became ready, which is the order of the exits.
-  process.pidfd.emplace(loop_, std::move(child->pidfd), [this, local] {
+  process.pidfd.emplace(loop_, std::move(child.pidfd), [this, local] {
     processes_[local].pidfd.reset();
     // Behind whatever PMIx's thread has posted of this rank.
     loop_.post([this, local, ended_ns = monotonic_ns()] { reap(local, ended_ns); });
   });
-
-  v1::RankStart& start = *news_.add_started();
-  start.set_rank(map_.rank(local).value);
-  start.set_pid(child->pid);
-  if (!map_.launch.pretend()) start.set_cpus(child->cpus.to_string());
-  start.set_port(port);
-  start.set_time_ns(time_ns);
-  callbacks_.on_news();
-  return true;
 }
 
 void Ranks::skip(uint32_t local, v1::Outcome outcome, const Error& why) {

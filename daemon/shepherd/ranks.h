@@ -6,10 +6,11 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "daemon/shepherd/job_map.h"
+#include "daemon/shepherd/spawner.h"
 #include "lib/loop/loop.h"
-#include "lib/os/spawn.h"
 
 namespace rankd {
 
@@ -20,16 +21,19 @@ class Ranks {
   struct Callbacks {
     // There is something for take_news().
     std::function<void()> on_news;
-    // A rank's process has ended. This is the last moment to tell what it had said.
+    // A rank's process has ended, or could not start. This is the last moment to tell what it had
+    // said.
     std::function<void(uint32_t local)> on_exit;
     std::function<void()> on_phase;
   };
 
   Ranks(Loop& loop, const JobMap& map, std::string cgroup, Callbacks callbacks);
 
-  // Each rank gets one of these two. Returns whether it started.
-  bool start(uint32_t local, SpawnRequest request, uint32_t port);
+  // Each rank gets one of these two.
+  void start(uint32_t local, SpawnRequest request, std::vector<Fd> streams, uint32_t port);
   void skip(uint32_t local, v1::Outcome outcome, const Error& why);
+  // Waits for the starts that are under way. The loop must not run before this.
+  void finish_starts();
 
   void connected(uint32_t local);
   void finalized(uint32_t local);
@@ -60,6 +64,13 @@ class Ranks {
     std::optional<v1::RankEnd> verdict;
   };
 
+  struct Start {
+    uint32_t local = 0;
+    uint32_t port = 0;
+    std::future<Spawner::Attempt> attempt;
+  };
+
+  void watch(uint32_t local, Child child);
   void set_phase(uint32_t local, v1::Phase phase);
   void reap(uint32_t local, int64_t time_ns);
   void kill_aborted();
@@ -68,6 +79,8 @@ class Ranks {
   const JobMap& map_;
   std::string cgroup_;
   Callbacks callbacks_;
+  Spawner spawner_;
+  std::vector<Start> starts_;
   std::deque<Process> processes_;
   std::map<pid_t, uint32_t> running_;
   bool any_connected_ = false;

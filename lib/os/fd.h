@@ -44,7 +44,7 @@ bool write_all(int fd, std::string_view data);
 // Opens /dev/null on those of descriptors 0-2 that are closed, so that no socket lands there.
 void occupy_standard_fds();
 
-// Lifts the soft limit on open files to the hard one.
+// Lifts the soft limit on open files to the hard one. Call it before starting threads.
 void raise_open_file_limit();
 
 }  // namespace rankd

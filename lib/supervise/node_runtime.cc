@@ -16,6 +16,9 @@ using std::chrono::milliseconds;
 // A new spare would take CPU time from a job that is starting, so it waits this long, or until the
 // job is over.
 constexpr milliseconds kSpareDelay(500);
+// A job is over once its last node has ended and its user has heard, so a wider one takes longer.
+constexpr milliseconds kEndingPerNode(3);
+constexpr milliseconds kLongestEnding(100);
 
 std::string choose_scratch() {
   const bool has_memory = access("/dev/shm", W_OK) == 0;
@@ -136,6 +139,7 @@ Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes)
   if (!shepherd) shepherd = RANKD_TRY(ShepherdProcess::start(loop_, settings_.shepherds, user));
   if (!settings_.shepherds.standalone) {
     spare_user_ = user;
+    ending_ = std::min(kEndingPerNode * launch.layout().node_count(), kLongestEnding);
     spare_timer_.start_unless_running(kSpareDelay);
   }
 
@@ -195,8 +199,7 @@ void NodeRuntime::kill_shepherd(JobId job) { shepherds_.at(job)->kill(); }
 
 void NodeRuntime::forget_job(JobId job) {
   if (const auto entry = shepherds_.extract(job)) entry.mapped()->folder().remove();
-  // After the job's result has reached its user.
-  if (spare_user_) spare_timer_.start(milliseconds(1));
+  if (spare_user_) spare_timer_.start(ending_);
 }
 
 bool NodeRuntime::claim(JobId job, const CpuSet& cpus, const GpuSet& gpus) {

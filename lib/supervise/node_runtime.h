@@ -84,6 +84,8 @@ class NodeRuntime : private Machine {
   // Its user is the last job's, as the best guess at the next.
   std::unique_ptr<ShepherdProcess> spare_;
   std::optional<Credentials> spare_user_;
+  // How long the last job is likely to take to end everywhere.
+  std::chrono::milliseconds ending_{};
   Timer spare_timer_;
 };
 

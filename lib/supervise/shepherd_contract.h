@@ -1,11 +1,14 @@
 // How rankd-shepherd is started.
 //
-//   rankd-shepherd serve|serve-standalone FOLDER --host NAME [--user UID:GID:GROUPS] [--cgroup
-//   PATH] rankd-shepherd clean FOLDER [--user UID:GID:GROUPS]
+//   rankd-shepherd serve|serve-standalone FOLDER --host NAME [--user USER] [--cgroup PATH]
+//   rankd-shepherd clean FOLDER [--user USER]
 //
-// It joins the cgroup and becomes the user before it does anything else. `clean` removes what a
-// shepherd that was killed has left, so that no user's path is ever touched as root.
+// USER is UID:GID:GROUPS. It joins the cgroup and becomes the user before it does anything else.
+// `clean` removes what a shepherd that was killed has left, so that no user's path is ever touched
+// as root.
 #pragma once
+
+#include <string>
 
 namespace rankd {
 
@@ -21,6 +24,12 @@ inline constexpr int kShepherdSpoolFd = 5;
 
 // The part of FOLDER that belongs to the job's user.
 inline constexpr const char* kUserSubfolder = "/tmp";
+
+// Where a daemon leaves its machine's topology, given the folder that holds each FOLDER. Without
+// the file, a shepherd discovers the machine itself.
+inline std::string machine_file(const std::string& folder_root) {
+  return folder_root + "/../machine.xml";
+}
 
 // For `clean`. They are secrets, so they are not arguments.
 inline constexpr const char* kCleanNamespaceVariable = "RANKD_CLEAN_NAMESPACE";

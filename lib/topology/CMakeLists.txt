@@ -1,2 +1,2 @@
-rankd_library(topology SOURCES gpu_device.cc hwloc_machine.cc topology.cc
+rankd_library(topology SOURCES full_machine.cc gpu_device.cc hwloc_machine.cc topology.cc
               DEPENDS rankd::os rankd::sets PkgConfig::hwloc)

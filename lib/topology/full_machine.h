@@ -1,0 +1,19 @@
+// All that hwloc knows of this machine, which is what MPI libraries want from their launcher.
+#pragma once
+
+#include <string>
+
+#include "lib/topology/hwloc_machine.h"
+#include "lib/topology/topology.h"
+
+namespace rankd {
+
+// Libraries choose a network card by its place in the topology. Finding devices is most of the
+// work.
+Result<HwlocMachine> discover_full_machine(Topology::Devices devices);
+
+// So that a node discovers its machine once, and not for each job.
+Result<> save_full_machine(const std::string& path);
+Result<HwlocMachine> load_full_machine(const std::string& path);
+
+}  // namespace rankd
