@@ -61,6 +61,7 @@ function(rankd_program name)
     set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME protobuf::libprotobuf)
   else()
     set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME ${PROTOBUF_ARCHIVE})
+    target_link_libraries(${name} PRIVATE rankd::lazy_descriptors)
     target_link_options(${name} PRIVATE LINKER:--as-needed,--gc-sections
                         "$<$<NOT:$<CONFIG:Debug>>:-static-libstdc++;-static-libgcc>")
   endif()

@@ -28,3 +28,11 @@ rankd_protos(wire rankd/wire/client.proto rankd/wire/dynamic.proto
 target_link_libraries(rankd_wire PUBLIC rankd::api)
 
 find_library(PROTOBUF_ARCHIVE NAMES libprotobuf.a protobuf REQUIRED)
+
+# The constructor of google::protobuf::internal::AddDescriptorsRunner. Where a release of protobuf
+# has no such symbol, this changes nothing.
+set(registration _ZN6google8protobuf8internal20AddDescriptorsRunnerC1EPKNS1_15DescriptorTableE)
+rankd_library(lazy_descriptors SOURCES lazy_descriptors.cc)
+target_compile_definitions(rankd_lazy_descriptors PRIVATE RANKD_REGISTRATION="${registration}")
+target_link_options(rankd_lazy_descriptors INTERFACE
+                    LINKER:--wrap=${registration},--undefined=__wrap_${registration})
