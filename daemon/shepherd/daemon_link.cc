@@ -1,6 +1,7 @@
 #include "daemon/shepherd/daemon_link.h"
 
 #include "lib/job/refusal.h"
+#include "lib/supervise/journal.h"
 
 namespace rankd {
 namespace {
@@ -35,7 +36,7 @@ void DaemonLink::accept(Fd socket) {
 }
 
 bool DaemonLink::report(wire::Report report) {
-  const bool journalled = journal_ && write_all(journal_.get(), encode_frame(report));
+  const bool journalled = journal_ && write_all(journal_.get(), encode_journal_entry(report));
   const int error_number = errno;
   // Whatever followed half an entry would be misread.
   if (!journalled) journal_ = Fd();

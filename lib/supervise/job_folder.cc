@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/loop/frame.h"
 #include "lib/os/files.h"
 #include "lib/os/unix_socket.h"
 #include "lib/supervise/shepherd_contract.h"
@@ -59,18 +58,14 @@ Result<wire::JobFile> JobFolder::read_job() const {
   return job;
 }
 
-std::vector<wire::Report> JobFolder::read_journal() const {
-  FrameDecoder decoder;
-  decoder.feed(read_file(path_ + "/journal", 16 << 20).value_or(""));
-  std::vector<wire::Report> reports;
-  // A shepherd writes at most two entries for each rank, and a few more.
-  constexpr size_t kMostEntries = 1 << 17;
-  while (const auto frame = decoder.next().value_or(std::nullopt)) {
-    wire::Report report;
-    if (reports.size() == kMostEntries || !decode_message(report, *frame)) break;
-    reports.push_back(std::move(report));
-  }
-  return reports;
+bool JobFolder::has_begun() const {
+  struct stat status{};
+  return stat((path_ + "/journal").c_str(), &status) != 0 || status.st_size > 0;
+}
+
+Journal JobFolder::read_journal() const {
+  const Result<std::string> bytes = read_file(path_ + "/journal", 16 << 20);
+  return bytes ? decode_journal(*bytes) : Journal{.damaged = true};
 }
 
 }  // namespace rankd

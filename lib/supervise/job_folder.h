@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "lib/os/fd.h"
 #include "lib/os/process.h"
+#include "lib/supervise/journal.h"
 #include "rankd/wire/node.pb.h"
 
 namespace rankd {
@@ -46,8 +46,9 @@ class JobFolder {
   Result<> write_job(wire::JobFile job) const;
   // kNotFound if it never had one.
   Result<wire::JobFile> read_job() const;
-  // Up to the first damaged or unfinished entry.
-  std::vector<wire::Report> read_journal() const;
+  // Whether the shepherd may have started a rank.
+  bool has_begun() const;
+  Journal read_journal() const;
 
  private:
   std::string path_;

@@ -16,8 +16,8 @@ inline constexpr const char* kShepherdProgram = "rankd-shepherd";
 
 // A listening socket. It serves one connection at a time, and the first is already waiting.
 inline constexpr int kShepherdListenerFd = 3;
-// Where it appends each Report, as a frame, before sending it. The first, an empty one, comes
-// before any rank is started.
+// Where it appends each Report, as a journal entry, before sending it. The first, an empty one,
+// comes before any rank is started.
 inline constexpr int kShepherdJournalFd = 4;
 // Where it appends a detached job's output, as frames of OutputBatch.
 inline constexpr int kShepherdSpoolFd = 5;

@@ -23,6 +23,8 @@ constexpr size_t kLongestFrame = 8 << 20;
 // Channels send again what is dropped, so a shepherd that does not read costs no more than this.
 constexpr size_t kMostUnsentBytes = 32 << 20;
 constexpr int kMostPollsForReports = 100;
+// A cleaner runs as the job's user, who could suspend it to keep the job's cores.
+constexpr std::chrono::seconds kCleanerLimit(10);
 
 Environment shepherd_environment() {
   Environment environment = Environment::of_this_process();
@@ -75,6 +77,7 @@ ShepherdProcess::ShepherdProcess(Loop& loop, JobFolder folder, Credentials user)
       folder_(std::move(folder)),
       user_(std::move(user)),
       exit_found_(loop, [this] { take_exit(); }),
+      cleaner_limit_(loop, [this] { signal_pidfd(process_->fd(), SIGKILL); }),
       cgroup_poll_(loop, [this] { empty_cgroup(); }) {}
 
 std::vector<std::string> ShepherdProcess::command(const char* mode) const {
@@ -127,10 +130,10 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::adopt(Loop& loop,
   if (!job && job.error().kind != ErrorKind::kNotFound) return Failure(job.error());
   Fd pidfd = job ? find_process(*job) : Fd();
   // Its launch was cut short. It either has all of it and begins, or sees the close and exits.
-  for (int round = 0; pidfd && folder.read_journal().empty() && !wait_for_exit(pidfd, 5); ++round) {
+  for (int round = 0; pidfd && !folder.has_begun() && !wait_for_exit(pidfd, 5); ++round) {
     if (round == 1000) signal_pidfd(pidfd, SIGKILL);
   }
-  if (!job || (job->boot_id() == boot_id() && folder.read_journal().empty())) {
+  if (!job || (job->boot_id() == boot_id() && !folder.has_begun())) {
     folder.remove();
     return nullptr;
   }
@@ -236,7 +239,9 @@ void ShepherdProcess::take_exit() {
   process_.reset();
   bool cleaned = false;
   if (job_.has_launch()) {
-    for (wire::Report& report : folder_.read_journal()) {
+    Journal journal = folder_.read_journal();
+    if (journal.damaged) how_ += ", and its journal is damaged";
+    for (wire::Report& report : journal.reports) {
       cleaned |= report.cleaned();
       callbacks_.on_report(std::move(report));
     }
@@ -259,7 +264,9 @@ void ShepherdProcess::start_cleaner() {
     empty_cgroup();
     return;
   }
+  cleaner_limit_.start(kCleanerLimit);
   process_.emplace(loop_, std::move(cleaner->pidfd), [this] {
+    cleaner_limit_.stop();
     reap(process_->fd());
     process_.reset();
     empty_cgroup();

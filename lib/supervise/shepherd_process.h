@@ -82,6 +82,7 @@ class ShepherdProcess {
   int polls_ = 0;
   std::string how_;
   Timer exit_found_;
+  Timer cleaner_limit_;
   Timer cgroup_poll_;
 };
 

@@ -4,6 +4,7 @@ import contextlib
 import re
 import signal
 import sqlite3
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -80,6 +81,40 @@ def test_a_journal_that_was_cut_short_loses_only_its_last_rank(cluster: Personal
     cluster.up()
     cluster.ctl("wait", 2).expect(125)
     assert sorted(rank["outcome"] for rank in cluster.show("2")["ranks"]) == ["exited", "lost"]
+
+
+def end_a_job_unheard(cluster: PersonalCluster, gate: Gate) -> Path:
+    """Gives the journal of job 1, whose rank exited with 77 while its rankd was away."""
+    cluster.detach("-n", 1, "sh", "-c", f"{gate}; exit 77")
+    gate.wait_for(1)
+    (shepherd,) = cluster.shepherds("n1")
+    cluster.kill("n1")
+    gate.open()
+    wait_until(lambda: not is_alive(shepherd.pid), "the shepherd's exit")
+    return Path(shepherd.argv[2], "journal")
+
+
+@pytest.mark.parametrize("damage", [
+    # RankEnd.outcome and code are fields 2 and 3.
+    lambda whole: whole.replace(b"\x10\x01\x18\x4d", b"\x10\x01\x18\x00"),
+    lambda whole: b"\xff" * len(whole),
+], ids=["exit code", "everything"])
+def test_a_damaged_journal_gives_no_status_and_no_second_run(
+        cluster: PersonalCluster, gate: Gate, damage: Callable[[bytes], bytes]) -> None:
+    journal = end_a_job_unheard(cluster, gate)
+    journal.write_bytes(damage(journal.read_bytes()))
+    cluster.up()
+    assert "its journal is damaged" in cluster.ctl("wait", 1).expect(125).stderr
+    assert [rank["outcome"] for rank in cluster.show("1")["ranks"]] == ["lost"]
+
+
+def test_a_journal_of_format_1_with_checksums(cluster: PersonalCluster) -> None:
+    install_store(cluster)
+    sealed = (FIXTURES / "journal-1.txt").read_text().splitlines()[-1]
+    (install_job_folder(cluster) / "journal").write_bytes(bytes.fromhex(sealed))
+    cluster.up()
+    cluster.ctl("wait", 2).expect(5)
+    assert [rank["code"] for rank in cluster.show("2")["ranks"]] == [5, 6]
 
 
 @pytest.mark.parametrize(("script", "complaint"), [

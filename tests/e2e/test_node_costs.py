@@ -1,0 +1,64 @@
+"""What a job costs its node does not outlast the job, and is not paid again for each."""
+
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, Gate, PersonalCluster, Site, wait_until
+
+MIB = 1 << 20
+
+
+@pytest.fixture
+def cluster(site: Site) -> PersonalCluster:
+    return site.cluster(2, pretend="package:1 core:2 pu:1")
+
+
+def resident_bytes(pid: int) -> int:
+    return int(re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024
+
+
+def test_daemons_give_back_the_buffers_of_a_stream(cluster: PersonalCluster) -> None:
+    pids = [cluster.pid(node) for node in cluster.node_names]
+    cluster.run("-ppn", 1, "echo").expect()
+    before = list(map(resident_bytes, pids))
+    job = cluster.run("-ppn", 2, "head", "-c", 16 * MIB, "/dev/zero").expect()
+    assert job.out.count(0) == 64 * MIB
+    wait_until(lambda: all(resident_bytes(pid) < old + 4 * MIB for pid, old in zip(pids, before)),
+               lambda: f"{list(map(resident_bytes, pids))} to come back to {before}")
+
+
+def test_a_job_gets_the_topology_that_its_node_discovered(cluster: PersonalCluster) -> None:
+    shown = ("--host", "n1", "-n", 1, "sh", "-c", 'cat "$PMIX_SERVER_TMPDIR/hwloc.sm"')
+    saved = cluster.state_dir("n1") / "machine.xml"
+    assert saved.stat().st_mode & 0o777 == 0o644
+    saved.write_text(saved.read_text().replace('value="Linux"', 'value="MarkedForTest"'))
+    # The first job goes to a shepherd that was started before the change.
+    cluster.run(*shown).expect()
+    assert b"MarkedForTest" in cluster.run(*shown).expect().out
+
+    saved.write_text("<topology")
+    cluster.run(*shown).expect()
+    assert b"Linux" in cluster.run(*shown).expect().out
+
+
+def test_a_cleaner_that_hangs_does_not_keep_the_cores(cluster: PersonalCluster, gate: Gate,
+                                                      folder: Path) -> None:
+    programs = Path(shutil.copytree(BUILD / "bin", folder / "bin"))
+    cluster.kill(*cluster.daemons, number=signal.SIGTERM)
+    cluster.spawn(programs / "rankctl", "up", "--dir", cluster.dir).finish().expect()
+    job = cluster.start("--host", "n1:2", "-n", 2, gate)
+    gate.wait_for(2)
+    real = (programs / "rankd-shepherd").rename(folder / "rankd-shepherd")
+    (programs / "rankd-shepherd").write_text(
+        f'#!/bin/sh\n[ "$1" = clean ] || exec {real} "$@"\n'
+        f'{real} "$@"\ntouch {folder}/suspended\nkill -STOP $$\n')
+    (programs / "rankd-shepherd").chmod(0o755)
+    os.kill(cluster.shepherds("n1")[0].pid, signal.SIGKILL)
+    assert job.finish().expect(125).column("outcome") == ["lost"] * 2
+    assert (folder / "suspended").exists()
+    cluster.run("--host", "n1:2", "-n", 2, "true").expect()
