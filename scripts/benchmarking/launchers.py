@@ -34,6 +34,11 @@ def slots(work: Work) -> str:
     return ",".join(f"{host}:{work.ranks // work.hosts}" for host in work.host_names())
 
 
+def is_for_daemons(work: Work) -> bool:
+    """The output rows run past the limit under prun and srun, whose daemons then keep the slots."""
+    return work.hosts > 0 and not work.output_bytes
+
+
 def when(condition: object, *words: str) -> list[str]:
     return list(words) if condition else []
 
@@ -117,7 +122,7 @@ class Prun(Launcher):
     uri = ""
 
     def takes(self, work: Work) -> bool:
-        return work.hosts > 0 and not work.open_mpi
+        return is_for_daemons(work) and not work.open_mpi
 
     def options(self, work: Work) -> list[str]:
         return ["--dvm-uri", f"file:{self.uri}", "--host", slots(work), "--bind-to", "none"]
@@ -127,7 +132,8 @@ class Prun(Launcher):
         self.uri = str(folder / "dvm.uri")
         command = [str(Path(self.path).with_name("prte")), "--report-uri", self.uri, "--prtemca",
                    "plm_ssh_agent", "rsh", "--host", ",".join(f"{host}:2" for host in hosts)]
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as prte:
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                              stderr=subprocess.DEVNULL) as prte:
             assert prte.stdout
             try:
                 if not select.select([prte.stdout], [], [], 120)[0] or not prte.stdout.readline():
@@ -139,7 +145,7 @@ class Prun(Launcher):
 
 class Srun(Launcher):
     def takes(self, work: Work) -> bool:
-        return work.hosts > 0
+        return is_for_daemons(work)
 
     def options(self, work: Work) -> list[str]:
         return ["--nodes", str(work.hosts), "--cpu-bind=none",
@@ -150,7 +156,8 @@ class Srun(Launcher):
         # They end with the test hosts.
         subprocess.run(["slurm", str(len(hosts))], check=True, stdin=subprocess.DEVNULL,
                        stdout=subprocess.DEVNULL, timeout=300)
-        self.environment["SLURM_CONF"] = "/run/rig/slurm/slurm.conf"
+        # The hosts share /tmp, where their PMIx servers would collide.
+        self.environment.update(SLURM_CONF="/run/rig/slurm/slurm.conf", SLURM_PMIX_TMPDIR="/dev/shm")
         yield
 
 
