@@ -56,8 +56,8 @@ def test_a_fence_of_64_mib_passes_by_the_controller(site: Site) -> None:
 
 def test_1024_ranks_run_on_one_node_at_once(launcher: Launcher) -> None:
     # PMI-1, since 1,024 PMIx clients would each read the whole job's map, which takes long.
-    meet = 'echo cmd=barrier_in >&3; read reply <&3; echo "$PMI_RANK ${reply%% *}"'
-    job = launcher.run("-n", 1024, "-ppn", 1024, "--oversubscribe", "sh", "-c", meet,
+    meet = 'echo cmd=barrier_in >&$PMI_FD; read reply <&$PMI_FD; echo "$PMI_RANK ${reply%% *}"'
+    job = launcher.run("-n", 1024, "-ppn", 1024, "--oversubscribe", "bash", "-c", meet,
                        limit=240).expect()
     assert job.lines == sorted(f"{rank} cmd=barrier_out" for rank in range(1024))
     assert len(set(job.column("host"))) == 1
