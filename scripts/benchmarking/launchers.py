@@ -157,7 +157,8 @@ class Srun(Launcher):
         subprocess.run(["slurm", str(len(hosts))], check=True, stdin=subprocess.DEVNULL,
                        stdout=subprocess.DEVNULL, timeout=300)
         # The hosts share /tmp, where their PMIx servers would collide.
-        self.environment.update(SLURM_CONF="/run/rig/slurm/slurm.conf", SLURM_PMIX_TMPDIR="/dev/shm")
+        self.environment.update(SLURM_CONF="/run/rig/slurm/slurm.conf",
+                                SLURM_PMIX_TMPDIR="/dev/shm")
         yield
 
 

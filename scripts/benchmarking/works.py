@@ -14,7 +14,7 @@ class Work:
     ranks: int
     # A program on PATH or in tests/benchmarks, and its arguments.
     command: tuple[str, ...]
-    # The ranks are spread evenly over this many test hosts. With 0 they run where the launcher does.
+    # The ranks are spread evenly over this many test hosts. With 0 they run on this one.
     hosts: int = 0
     standalone: bool = False
     # It is built with Debian's Open MPI, which not every launcher can wire up.
@@ -33,7 +33,7 @@ class Work:
 
     def environment(self) -> dict[str, str]:
         """The same for every launcher, so that MPI_Init does the same work under each."""
-        settings = {}
+        settings: dict[str, str] = {}
         if self.transports:
             settings.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl=self.transports)
         if self.hosts:
