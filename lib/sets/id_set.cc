@@ -57,6 +57,10 @@ void RangeSet::add(IdRange range) {
 
 void RangeSet::add_all(std::vector<IdRange> ranges) {
   std::ranges::sort(ranges);
+  // In ascending order each is appended, where an insertion would move all that follow it.
+  const auto theirs = ranges.insert(ranges.end(), ranges_.begin(), ranges_.end());
+  std::ranges::inplace_merge(ranges, theirs);
+  ranges_.clear();
   for (const IdRange& range : ranges) add(range);
 }
 
