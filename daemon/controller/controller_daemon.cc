@@ -76,7 +76,7 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
 
   self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
   const uint16_t port = RANKD_TRY(self->rpc_->serve(
-      config.listen,
+      config.listen, Rpc::Traffic::kControl,
       [self](const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {
         if (method == kControlMethod) {
           self->accept_node(peer, std::move(stream));

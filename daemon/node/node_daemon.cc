@@ -109,8 +109,8 @@ Result<> NodeDaemon::start() {
   if (config_.offer_cores) share_machine(machine_file(jobs_folder));
   rpc_ = RANKD_TRY(Rpc::create(loop_, config_.tls));
   peers_.emplace(loop_, *rpc_, std::bind_front(&NodeDaemon::dispatch, this));
-  const uint16_t port =
-      RANKD_TRY(rpc_->serve(config_.listen, std::bind_front(&PeerLinks::accept, &*peers_)));
+  const uint16_t port = RANKD_TRY(rpc_->serve(config_.listen, Rpc::Traffic::kBulk,
+                                              std::bind_front(&PeerLinks::accept, &*peers_)));
   description.set_address(fmt::format("{}:{}", config_.advertise, port));
 
   const auto to_controller = [this](const wire::FromNode& message) { send(message); };

@@ -1,13 +1,15 @@
 #include "lib/rpc/rpc.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <openssl/ssl.h>
 
+#include <array>
 #include <ctime>
 #include <deque>
 #include <thread>
@@ -15,6 +17,7 @@
 #include "lib/base/text.h"
 #include "lib/loop/frame.h"
 #include "lib/os/files.h"
+#include "lib/rpc/health_service.h"
 
 namespace rankd {
 namespace {
@@ -22,6 +25,11 @@ namespace {
 constexpr int kKeepAliveMs = 10'000;
 // Waiting calls are cheap, and 10,000 nodes come back at once when the controller does.
 constexpr int kWaitingCalls = 32;
+
+constexpr auto kControlArguments = std::to_array<std::pair<const char*, int>>({
+    {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20},
+});
 
 // What to do on the loop when an operation completes.
 using Completion = std::move_only_function<void(bool ok)>;
@@ -61,6 +69,23 @@ grpc::Status status_of(const Error& error) {
     message.replace(kBytesAtEachEnd, message.size() - 2 * kBytesAtEachEnd, "...");
   }
   return {code_of(error.kind), to_valid_utf8(message)};
+}
+
+// Settings that decide what a connection costs, and that gRPC does not offer.
+void tune_libraries() {
+  // The system's resolver knows every source of host names, and gRPC's own does not.
+  setenv("GRPC_DNS_RESOLVER", "native", 0);
+  // Debian's Abseil enters every lock in a graph, as an aid to debugging.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  // OpenSSL calls this for each connection that it makes.
+  const auto on_new = [](void* parent, auto... /*unused*/) {
+    auto* connection = static_cast<SSL*>(parent);
+    // An idle connection would keep two buffers of 16 KiB.
+    SSL_set_mode(connection, SSL_MODE_RELEASE_BUFFERS);
+    // No daemon resumes a session, and each ticket parses the client's certificate again.
+    SSL_set_num_tickets(connection, 0);
+  };
+  SSL_get_ex_new_index(0, nullptr, on_new, nullptr, nullptr);
 }
 
 // gRPC writes "ipv4:10.0.0.1:5000" or "ipv6:%5B::1%5D:5000".
@@ -194,13 +219,12 @@ class GrpcRpc : public Rpc {
         client_credentials_(grpc::SslCredentials(pem_)),
         queue_(builder_.AddCompletionQueue()) {}
 
-  Result<uint16_t> serve(const std::string& address, OnCall on_call) override {
+  Result<uint16_t> serve(const std::string& address, Traffic traffic, OnCall on_call) override {
     grpc::SslServerCredentialsOptions tls(
         GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
     tls.pem_root_certs = pem_.pem_root_certs;
     tls.pem_key_cert_pairs.push_back({pem_.pem_private_key, pem_.pem_cert_chain});
     int port = 0;
-    grpc::EnableDefaultHealthCheckService(true);
     builder_.AddListeningPort(address, grpc::SslServerCredentials(tls), &port)
         .RegisterAsyncGenericService(&service_)
         .SetMaxReceiveMessageSize(kMaxFrameBytes)
@@ -212,6 +236,9 @@ class GrpcRpc : public Rpc {
         .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0)
         .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0)
         .AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    if (traffic == Traffic::kControl) {
+      for (const auto& [name, value] : kControlArguments) builder_.AddChannelArgument(name, value);
+    }
     server_ = builder_.BuildAndStart();
     if (!server_ || port == 0) {
       return fail_as(ErrorKind::kSystem,
@@ -226,8 +253,8 @@ class GrpcRpc : public Rpc {
   }
 
   void set_health(const std::string& service, bool serving) override {
-    server_->GetHealthCheckService()->SetServingStatus(service, serving);
-    server_->GetHealthCheckService()->SetServingStatus("", serving);
+    health_.set(service, serving);
+    health_.set("", serving);
   }
 
   std::unique_ptr<RpcStream> call(const std::string& address, CertificateRole role,
@@ -242,6 +269,9 @@ class GrpcRpc : public Rpc {
     arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMs);
     arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    if (role == CertificateRole::kController) {
+      for (const auto& [name, value] : kControlArguments) arguments.SetInt(name, value);
+    }
 
     const auto call = std::make_shared<ClientCall>();
     call->channel = grpc::CreateCustomChannel("dns:///" + address, client_credentials_, arguments);
@@ -268,11 +298,18 @@ class GrpcRpc : public Rpc {
                          tag([this, call](bool ok) {
                            if (!ok) return;
                            await_call();
-                           on_call_(call->context.method(), identify(call->context),
-                                    std::make_unique<RpcStream>(call));
+                           accept(call->context, std::make_unique<RpcStream>(call));
                            // The end of a call can overtake its start.
                            if (call->gone) call->close("the caller left");
                          }));
+  }
+
+  void accept(const grpc::GenericServerContext& context, std::unique_ptr<RpcStream> stream) {
+    if (HealthService::serves(context.method())) {
+      health_.accept(context.method(), std::move(stream));
+    } else {
+      on_call_(context.method(), identify(context), std::move(stream));
+    }
   }
 
   void start_polling() {
@@ -295,6 +332,7 @@ class GrpcRpc : public Rpc {
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
   OnCall on_call_;
+  HealthService health_;
   bool polling_ = false;
 };
 
@@ -326,8 +364,7 @@ void RpcStream::finish(const Result<>& status) {
 }
 
 Result<std::unique_ptr<Rpc>> Rpc::create(Loop& loop, const TlsFiles& tls) {
-  // The system's resolver knows every source of host names, and gRPC's own does not.
-  setenv("GRPC_DNS_RESOLVER", "native", 0);
+  tune_libraries();
   grpc::SslCredentialsOptions pem;
   pem.pem_root_certs = RANKD_TRY(read_file(tls.authority));
   pem.pem_private_key = RANKD_TRY(read_file(tls.key));

@@ -64,12 +64,16 @@ class Rpc {
   using OnCall =
       std::function<void(const std::string& method, const RpcPeer&, std::unique_ptr<RpcStream>)>;
 
+  // For bulk data gRPC measures each link to size its window, which triples the packets of a quiet
+  // one. Calls to the controller count as control.
+  enum class Traffic { kBulk, kControl };
+
   static Result<std::unique_ptr<Rpc>> create(Loop& loop, const TlsFiles& tls);
   virtual ~Rpc() = default;
 
   // Serves the standard health service too. Returns the port.
-  virtual Result<uint16_t> serve(const std::string& address, OnCall on_call) = 0;
-  // What the health service says of the server as a whole, and of `service`. Call serve() first.
+  virtual Result<uint16_t> serve(const std::string& address, Traffic traffic, OnCall on_call) = 0;
+  // What the health service says of the server as a whole, and of `service`.
   virtual void set_health(const std::string& service, bool serving) = 0;
   // Makes one attempt, on a connection of its own. The server must have a certificate of `role`.
   virtual std::unique_ptr<RpcStream> call(const std::string& address, CertificateRole role,

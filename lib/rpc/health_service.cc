@@ -1,0 +1,74 @@
+#include "lib/rpc/health_service.h"
+
+#include <google/protobuf/wrappers.pb.h>
+
+#include "lib/loop/frame.h"
+
+namespace rankd {
+namespace {
+
+constexpr std::string_view kCheckMethod = "/grpc.health.v1.Health/Check";
+constexpr std::string_view kWatchMethod = "/grpc.health.v1.Health/Watch";
+
+// On the wire, the service's two messages are these.
+using HealthRequest = google::protobuf::BytesValue;
+using HealthResponse = google::protobuf::Int32Value;
+constexpr int kServing = 1;
+constexpr int kNotServing = 2;
+constexpr int kServiceUnknown = 3;
+
+}  // namespace
+
+bool HealthService::serves(std::string_view method) {
+  return method == kCheckMethod || method == kWatchMethod;
+}
+
+void HealthService::accept(std::string_view method, std::unique_ptr<RpcStream> stream) {
+  const uint64_t id = ++last_id_;
+  stream->listen({.on_message = [this, id](std::string_view bytes) { take_request(id, bytes); },
+                  .on_close = [this, id](const std::string& /*why*/) { calls_.erase(id); },
+                  .on_end_of_input =
+                      [this, id] {
+                        if (!calls_.at(id).service) finish(id, fail("the call has no request"));
+                      }});
+  calls_[id] = {std::move(stream), method == kWatchMethod};
+}
+
+void HealthService::set(const std::string& service, bool serving) {
+  const auto [entry, is_new] = serving_.try_emplace(service, serving);
+  if (!is_new && std::exchange(entry->second, serving) == serving) return;
+  for (const auto& [id, call] : calls_) {
+    if (call.service == service) send_status(*call.stream, service);
+  }
+}
+
+void HealthService::take_request(uint64_t id, std::string_view bytes) {
+  Call& call = calls_.at(id);
+  if (call.service) return;
+  HealthRequest request;
+  if (!decode_message(request, bytes)) {
+    finish(id, fail("the request is not a grpc.health.v1.HealthCheckRequest"));
+  } else if (call.watches) {
+    send_status(*call.stream, call.service.emplace(request.value()));
+  } else if (serving_.contains(request.value())) {
+    send_status(*call.stream, request.value());
+    finish(id, {});
+  } else {
+    finish(id, fail_as(ErrorKind::kNotFound, "there is no such service"));
+  }
+}
+
+void HealthService::send_status(RpcStream& stream, const std::string& service) const {
+  HealthResponse response;
+  response.set_value(kServiceUnknown);
+  if (const auto found = serving_.find(service); found != serving_.end()) {
+    response.set_value(found->second ? kServing : kNotServing);
+  }
+  stream.send(response);
+}
+
+void HealthService::finish(uint64_t id, const Result<>& status) {
+  calls_.extract(id).mapped().stream->finish(status);
+}
+
+}  // namespace rankd
