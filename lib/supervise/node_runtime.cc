@@ -168,7 +168,11 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
   const wire::JobFile& file = shepherd->job();
   const JobId job(file.launch().job());
   shepherd->listen({
-      .on_report = [this, job](wire::Report report) { agent_.take_report(job, std::move(report)); },
+      .on_report =
+          [this, job](wire::Report report) {
+            agent_.take_report(job, std::move(report));
+            schedule();
+          },
       .on_packet =
           [this, job, &file](Parcel parcel) {
             parcel.label.set_from(file.launch().node());
