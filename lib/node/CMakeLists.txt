@@ -1,1 +1,1 @@
-rankd_library(node SOURCES clock_offset.cc node_agent.cc DEPENDS rankd::wire rankd::sets)
+rankd_library(node SOURCES clock_offset.cc node_agent.cc DEPENDS rankd::job)

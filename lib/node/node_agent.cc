@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/base/version.h"
+#include "lib/job/exit_status.h"
 
 namespace rankd {
 namespace {
@@ -26,11 +27,18 @@ bool take_member(RankSet& set, uint32_t number) {
   return true;
 }
 
+void merge_report(const wire::Report& news, wire::Report& report) {
+  if (!news.progress().phases().empty()) report.mutable_progress()->clear_phases();
+  report.MergeFrom(news);
+}
+
 }  // namespace
 
 NodeAgent::Job& NodeAgent::add_job(const wire::Launch& launch) {
   Job& job = jobs_[JobId(launch.job())];
   job.name_space = launch.name_space();
+  job.node_count = launch.layout().node_count();
+  job.ending = launch.spec().ending();
   for (const uint32_t rank : launch.share().ranks()) job.unended.insert(Rank(rank));
   job.unstarted = job.unended;
   // The controller had this granted, unless the daemon has restarted since.
@@ -75,7 +83,10 @@ void NodeAgent::receive(wire::ToNode message) {
     link_ = Link::kRegistered;
     silence_limit_ns_ = message.welcome().silence_limit_ns();
     next_ping_ns_ = machine_.now_ns() + silence_limit_ns_ / 6;
-    for (const auto& [id, job] : jobs_) send_report(id, job.history);
+    for (auto& [id, job] : jobs_) {
+      job.unsent = job.history;
+      send_report(id, job);
+    }
   } else if (message.has_order()) {
     take_order(std::move(*message.mutable_order()));
   } else if (message.has_claim()) {
@@ -121,7 +132,7 @@ void NodeAgent::take_order(wire::JobOrder message) {
     if (started) return;
     wire::Report failure;
     failure.set_failure(to_valid_utf8(started.error().message));
-    publish(id, job, std::move(failure));
+    publish(id, job, failure);
     job_gone(id, "");
     return;
   }
@@ -231,18 +242,30 @@ void NodeAgent::job_gone(JobId id, std::string loss) {
   wire::Report news;
   news.mutable_progress()->set_done(true);
   news.set_loss(job.killed ? "its shepherd hung and was killed" : std::move(loss));
-  publish(id, job, std::move(news));
+  publish(id, job, news);
 }
 
-void NodeAgent::publish(JobId id, Job& job, wire::Report news) {
-  if (!news.progress().phases().empty()) job.history.mutable_progress()->clear_phases();
-  job.history.MergeFrom(news);
-  send_report(id, std::move(news));
+void NodeAgent::publish(JobId id, Job& job, const wire::Report& news) {
+  if (news.ByteSizeLong() == 0) return;
+  merge_report(news, job.history);
+  merge_report(news, job.unsent);
+  job.reports.want();
+  const bool is_first_failure =
+      !job.has_failed && std::ranges::any_of(news.progress().ended(), [&](const v1::RankEnd& end) {
+        return stops_job(end.outcome(), end.code(), job.ending);
+      });
+  job.has_failed |= is_first_failure;
+  const bool is_urgent =
+      is_first_failure || !news.failure().empty() || job.unended.empty() || news.progress().done();
+  if (is_urgent || job.reports.due_ns() <= machine_.now_ns()) send_report(id, job);
 }
 
-void NodeAgent::send_report(JobId id, wire::Report report) {
-  if (!registered() || report.ByteSizeLong() == 0) return;
+void NodeAgent::send_report(JobId id, Job& job) {
+  wire::Report report = std::exchange(job.unsent, {});
+  if (report.ByteSizeLong() == 0) return;
   const int64_t now_ns = machine_.now_ns();
+  job.reports.done(now_ns, job.node_count);
+  if (!registered()) return;
   const auto convert = [&](auto& entries) {
     for (auto& entry : entries) {
       const bool plausible = entry.time_ns() > 0 && entry.time_ns() < now_ns;
@@ -260,6 +283,7 @@ void NodeAgent::send_report(JobId id, wire::Report report) {
 void NodeAgent::tick() {
   const int64_t now_ns = machine_.now_ns();
   for (auto& [id, job] : jobs_) {
+    if (job.reports.due_ns() <= now_ns) send_report(id, job);
     if (job.kill_ns > now_ns) continue;
     job.kill_ns = kNever;
     // With every rank accounted for, it only waits for a slow reader to take the last output.
@@ -278,7 +302,9 @@ void NodeAgent::tick() {
 
 int64_t NodeAgent::next_deadline_ns() const {
   int64_t deadline_ns = std::min({next_ping_ns_, give_up_ns_, next_probe_ns_});
-  for (const auto& [id, job] : jobs_) deadline_ns = std::min(deadline_ns, job.kill_ns);
+  for (const auto& [id, job] : jobs_) {
+    deadline_ns = std::min({deadline_ns, job.kill_ns, job.reports.due_ns()});
+  }
   return deadline_ns;
 }
 

@@ -4,6 +4,9 @@
 // It keeps each job's reports until the controller says that they are stored, and sends them all
 // again on each new link. It does not trust a shepherd, whose user can forge its words: only the
 // Machine can say that a job's processes are gone.
+//
+// A shepherd may report each rank by itself, so the nodes of a wide job gather their news into few
+// reports. What the job's fate hangs on is never held back.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +17,7 @@
 #include <vector>
 
 #include "lib/base/time.h"
+#include "lib/job/pace.h"
 #include "lib/node/clock_offset.h"
 #include "lib/sets/id_set.h"
 #include "rankd/wire/node.pb.h"
@@ -65,6 +69,7 @@ class NodeAgent {
   void report_foreign_claims();
 
   void tick();
+  // Any call above may bring it forward.
   int64_t next_deadline_ns() const;
 
  private:
@@ -72,10 +77,16 @@ class NodeAgent {
 
   struct Job {
     std::string name_space;
+    uint32_t node_count = 1;
+    v1::Ending ending;
     RankSet unstarted;
     RankSet unended;
     // Everything so far.
     wire::Report history;
+    // The part of it that is held back.
+    wire::Report unsent;
+    Pace reports;
+    bool has_failed = false;
     int64_t next_phases_ns = 0;
     bool discard_output = false;
     // When a shepherd that has not obeyed an order to stop is killed.
@@ -89,8 +100,8 @@ class NodeAgent {
   void take_order(wire::JobOrder message);
   void take_claim(const wire::Claim& claim);
   wire::Report sift(Job& job, wire::Report told);
-  void publish(JobId id, Job& job, wire::Report news);
-  void send_report(JobId id, wire::Report report);
+  void publish(JobId id, Job& job, const wire::Report& news);
+  void send_report(JobId id, Job& job);
   void fail_asks(JobId id);
   void ping();
 

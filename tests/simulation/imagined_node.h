@@ -243,6 +243,7 @@ class ImaginedNode : private Machine {
       const Shepherd& shepherd = shepherds_.at(job);
       for (const wire::Report& report : shepherd.journal) agent_->take_report(job, report);
       if (!shepherd.alive) agent_->job_gone(job, "its shepherd is gone");
+      schedule();
     }));
   }
 
