@@ -44,6 +44,7 @@ ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, F
                   flush_soon();
                 },
             .on_gone = [this](uint64_t client) { controller_->client_gone(client); }}),
+      flush_timer_(loop, [this] { flush(); }),
       deadline_(loop, [this] {
         controller_->tick();
         flush();
@@ -125,11 +126,14 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
     refuse_client({link, message.client_request().client()}, *committer_.failure());
     return;
   }
-  // A delay would count as an error of the node's clock.
   const bool is_ping = message.has_ping();
+  const int64_t patience_ns = controller_->patience_ns(message);
   controller_->receive(link, std::move(message));
   if (is_ping) {
-    flush();
+    // A delay would count as an error of the node's clock.
+    for (const Actions::Message& answer : controller_->take_urgent()) send(answer);
+  } else if (patience_ns > 0) {
+    flush_timer_.start_unless_running(std::chrono::milliseconds(patience_ns / kMillisecond));
   } else {
     flush_soon();
   }

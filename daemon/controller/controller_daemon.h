@@ -45,6 +45,7 @@ class ControllerDaemon {
   LinkId last_link_;
   std::map<LinkId, std::unique_ptr<RpcStream>> links_;
   bool flush_posted_ = false;
+  Timer flush_timer_;
   Timer deadline_;
 };
 

@@ -98,8 +98,9 @@ class PrometheusMetrics : public Metrics {
   }
 
   void count_ends(const Changes& committed) override {
-    for (const v1::JobEvent& event : committed.events) {
-      if (event.has_ended()) ends_.Add({{"result", result_word(event.ended())}}).Increment();
+    for (const PackedEvent& event : committed.events) {
+      if (event.kind != v1::JobEvent::kEnded) continue;
+      ends_.Add({{"result", result_word(event.unpack().ended())}}).Increment();
     }
   }
 

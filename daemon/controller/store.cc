@@ -41,9 +41,10 @@ std::string checksum(std::string_view bytes) {
   return sum;
 }
 
+std::string seal(const std::string& bytes) { return bytes + checksum(bytes); }
+
 std::string seal(const google::protobuf::MessageLite& message) {
-  std::string bytes = message.SerializeAsString();
-  return bytes += checksum(bytes);
+  return seal(message.SerializeAsString());
 }
 
 int64_t whole(uint64_t number) { return static_cast<int64_t>(number); }
@@ -171,9 +172,9 @@ Result<> Store::write(const Changes& changes) {
         database_.run("INSERT INTO jobs (id, uid, key, header) VALUES (?, ?, ?, ?)",
                       {whole(header.job()), int64_t{header.uid()}, header.key(), seal(header)}));
   }
-  for (const v1::JobEvent& event : changes.events) {
+  for (const PackedEvent& event : changes.events) {
     RANKD_TRY(database_.run("INSERT INTO events VALUES (?, ?, ?)",
-                            {whole(event.job()), whole(event.offset()), seal(event)}));
+                            {whole(event.job.value), whole(event.offset), seal(event.bytes)}));
   }
   for (const v1::JobSummary& summary : changes.ended_jobs) {
     RANKD_TRY(database_.run("UPDATE jobs SET ended_ns = ?, summary = ? WHERE id = ?",

@@ -24,10 +24,30 @@ struct ClientId {
   auto operator<=>(const ClientId&) const = default;
 };
 
+// Serialized, an event takes a fifth of the memory, and is far quicker to copy and to free.
+struct PackedEvent {
+  explicit PackedEvent(const v1::JobEvent& event)
+      : job(event.job()),
+        offset(event.offset()),
+        kind(event.kind_case()),
+        bytes(event.SerializeAsString()) {}
+
+  v1::JobEvent unpack() const {
+    v1::JobEvent event;
+    event.ParseFromString(bytes);
+    return event;
+  }
+
+  JobId job;
+  uint64_t offset;
+  v1::JobEvent::KindCase kind;
+  std::string bytes;
+};
+
 // What must be made durable.
 struct Changes {
   std::vector<wire::JobHeader> new_jobs;
-  std::vector<v1::JobEvent> events;
+  std::vector<PackedEvent> events;
   std::vector<v1::JobSummary> ended_jobs;
   std::vector<wire::StoredNode> nodes;
   std::vector<wire::StoredAllocation> allocations;
@@ -47,6 +67,8 @@ struct Actions {
     message.set_client(client.serial);
     *message.mutable_reply() = std::move(answer);
   }
+  // Events share a message with those before them, unless something else has gone to their link.
+  wire::Events& events_for(ClientId client);
   wire::ToNode& send(LinkId link) { return messages.emplace_back(link, wire::ToNode()).second; }
   wire::ToNode& send_now(LinkId link) { return urgent.emplace_back(link, wire::ToNode()).second; }
 

@@ -16,7 +16,8 @@ Controller::Controller(ControllerSettings settings, uint64_t last_job, Archive* 
     : settings_(std::move(settings)),
       now_ns_(settings_.clock()),
       next_deadline_ns_(now_ns_),
-      queue_(nodes_, allocations_, jobs_, actions_, settings_.standalone),
+      last_tick_ns_(now_ns_),
+      queue_(nodes_, allocations_, jobs_, actions_, now_ns_, settings_.standalone),
       requests_({settings_, now_ns_, actions_, nodes_, allocations_, jobs_, queue_, archive},
                 last_job) {}
 
@@ -32,6 +33,7 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
     node.stored.set_drained(stored.drained());
     node.stored.set_drain_reason(stored.drain_reason());
     node.last_heard_ns = self->now_ns_;
+    node.awaited = true;
   }
   self->allocations_.restore(state);
   for (StoredJob& stored : state.jobs) {
@@ -57,7 +59,9 @@ void Controller::receive(LinkId link, wire::FromNode message) {
   if (message.has_ping()) {
     wire::Ping& answer = *actions_.send_now(link).mutable_ping() = message.ping();
     answer.set_controller_ns(now_ns_);
-  } else if (node == nullptr) {
+    return;
+  }
+  if (node == nullptr) {
     const Result<> greeted = greet(link, found->second, std::move(*message.mutable_hello()));
     if (!greeted) {
       actions_.log.push_back(fmt::format("refused a node at {}: {}", found->second.peer.host,
@@ -72,7 +76,7 @@ void Controller::receive(LinkId link, wire::FromNode message) {
   } else if (message.has_foreign_claims()) {
     const auto& holdings = message.foreign_claims().holdings();
     node->foreign_claims.assign(holdings.begin(), holdings.end());
-    queue_.retry();
+    queue_.retry_soon();
   } else if (message.has_client_request()) {
     const wire::ClientRequest& asked = message.client_request();
     requests_.handle(
@@ -105,6 +109,7 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   const Node* known = nodes_.find(description.name());
   const bool moved =
       known != nullptr && known->stored.description().address() != description.address();
+  const bool is_news = !nodes_.has(description);
   Node& node = *RANKD_TRY(nodes_.describe(description, link.peer.topology));
   // The old connection may have died without a word.
   if (node.link) {
@@ -116,22 +121,24 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   node.state = v1::NODE_STATE_UP;
   node.last_heard_ns = now_ns_;
   node.foreign_claims.clear();
+  if (std::exchange(node.awaited, false)) ++returns_since_tick_;
 
-  wire::StoredNode& stored = actions_.changes.nodes.emplace_back(node.stored);
-  stored.mutable_description()->set_topology(std::move(*description.mutable_topology()));
+  if (is_news) {
+    wire::StoredNode& stored = actions_.changes.nodes.emplace_back(node.stored);
+    stored.mutable_description()->set_topology(std::move(*description.mutable_topology()));
+  }
   actions_.log.push_back(fmt::format("{} is up, at {}", node.name(), description.address()));
   wire::Welcome& welcome = *actions_.send(id).mutable_welcome();
   welcome.set_silence_limit_ns(settings_.silence_limit_ns);
   welcome.set_address(description.address());
   jobs_.reconcile(node, hello, moved);
-  queue_.retry();
+  queue_.retry_soon();
   return {};
 }
 
 void Controller::link_closed(LinkId link) {
   now_ns_ = settings_.clock();
   disconnect(link);
-  queue_.retry();
   settle();
 }
 
@@ -145,6 +152,7 @@ void Controller::disconnect(LinkId id) {
   requests_.link_gone(id);
   switchboard_.node_gone(node);
   queue_.node_gone(node);
+  queue_.retry_soon();
 }
 
 void Controller::request(uint64_t client, const Caller& caller, const wire::Request& request) {
@@ -156,8 +164,14 @@ void Controller::request(uint64_t client, const Caller& caller, const wire::Requ
 void Controller::client_gone(uint64_t client) { requests_.client_gone({kApiLink, client}); }
 
 void Controller::settle() {
-  while (jobs_.take_freed()) queue_.retry();
-  next_deadline_ns_ = std::min(next_deadline_ns_, switchboard_.review());
+  using enum JobTable::Freed;
+  for (;;) {
+    const JobTable::Freed freed = jobs_.take_freed();
+    if (freed != kNothing) queue_.retry_soon();
+    if (freed != kWholeJob && !is_due(queue_.retry_due_ns())) break;
+    queue_.retry();
+  }
+  next_deadline_ns_ = std::min({next_deadline_ns_, jobs_.announce(), switchboard_.review()});
 }
 
 bool Controller::is_due(int64_t deadline_ns) {
@@ -196,11 +210,28 @@ void Controller::excuse_own_absence() {
   }
 }
 
+// After a restart, the nodes' handshakes can take longer than the silence limit. The time that
+// went to those who are back does not count against those who still wait their turn.
+void Controller::excuse_awaited_nodes() {
+  constexpr int64_t kLongestHandshake = 50 * kMillisecond;
+  const int64_t excused_ns = std::min(now_ns_ - std::exchange(last_tick_ns_, now_ns_),
+                                      std::exchange(returns_since_tick_, 0) * kLongestHandshake);
+  if (excused_ns == 0) return;
+  for (auto& [name, node] : nodes_.all()) {
+    if (node.awaited) node.last_heard_ns += excused_ns;
+  }
+  for (auto& [id, job] : jobs_.all()) {
+    if (job.abandon_ns == kNever) continue;
+    const Node* origin = nodes_.find(job.header.origin());
+    if (origin != nullptr && origin->awaited) job.abandon_ns += excused_ns;
+  }
+}
+
 void Controller::tick() {
   now_ns_ = settings_.clock();
+  excuse_awaited_nodes();
   excuse_own_absence();
   next_deadline_ns_ = now_ns_ + tick_gap_ns(settings_);
-  bool any_down = false;
   for (auto& [name, node] : nodes_.all()) {
     if (node.state == v1::NODE_STATE_DOWN ||
         !is_due(node.last_heard_ns + settings_.silence_limit_ns)) {
@@ -211,26 +242,31 @@ void Controller::tick() {
       disconnect(*node.link);
     }
     node.state = v1::NODE_STATE_DOWN;
-    any_down = true;
+    queue_.retry_soon();
     const std::string why = fmt::format("{} was silent for {:g} s and is marked down", name,
                                         static_cast<double>(settings_.silence_limit_ns) / kSecond);
     actions_.log.push_back(why);
     jobs_.write_off(node, why);
   }
-  if (any_down) queue_.retry();
   for (auto& [id, job] : jobs_.all()) check_limits(job);
   settle();
 }
 
 Actions Controller::take_actions() {
   // A launch starts the clock of a time limit.
-  for (const v1::JobEvent& event : actions_.changes.events) {
-    if (event.has_planned() &&
-        jobs_.find(JobId(event.job()))->record.spec().ending().timeout_ms() > 0) {
+  for (const PackedEvent& event : actions_.changes.events) {
+    if (event.kind == v1::JobEvent::kPlanned &&
+        jobs_.find(event.job)->record.spec().ending().timeout_ms() > 0) {
       next_deadline_ns_ = std::min(next_deadline_ns_, now_ns_);
     }
   }
   return std::exchange(actions_, {});
+}
+
+int64_t Controller::patience_ns(const wire::FromNode& message) {
+  constexpr int kNodesPerMillisecond = 200;
+  const Job* job = message.has_report() ? jobs_.find(JobId(message.report().job())) : nullptr;
+  return job == nullptr ? 0 : job->record.plan().nodes_size() / kNodesPerMillisecond * kMillisecond;
 }
 
 void Controller::archived(std::span<const v1::JobSummary> jobs) {

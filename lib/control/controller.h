@@ -45,6 +45,11 @@ class Controller {
 
   // Call it after each of the above, or after several.
   Actions take_actions();
+  // Only Actions::urgent, which is all that a ping causes.
+  std::vector<Actions::Message> take_urgent() { return std::exchange(actions_.urgent, {}); }
+  // How long the actions for this message may be put off, so that those for the many like it share
+  // their commit and their messages.
+  int64_t patience_ns(const wire::FromNode& message);
   // These jobs' ends are committed, so the archive can answer for them.
   void archived(std::span<const v1::JobSummary> jobs);
 
@@ -63,12 +68,15 @@ class Controller {
   void disconnect(LinkId id);
   void settle();
   void excuse_own_absence();
+  void excuse_awaited_nodes();
   bool is_due(int64_t deadline_ns);
   void check_limits(Job& job);
 
   ControllerSettings settings_;
   int64_t now_ns_;
   int64_t next_deadline_ns_;
+  int64_t last_tick_ns_;
+  int64_t returns_since_tick_ = 0;
   Actions actions_;
   NodeTable nodes_;
   Allocations allocations_{nodes_, actions_};

@@ -8,15 +8,21 @@
 #include "lib/base/time.h"
 #include "lib/control/actions.h"
 #include "lib/job/job_record.h"
+#include "lib/job/pace.h"
+#include "lib/sets/id_set.h"
 
 namespace rankd {
 
 // A job in the controller's memory.
 struct Job {
   Job() = default;
-  explicit Job(StoredJob stored)
-      : header(std::move(stored.header)), events(std::move(stored.events)) {
-    for (const v1::JobEvent& event : events) record.apply(event);
+  explicit Job(StoredJob stored) : header(std::move(stored.header)) {
+    for (v1::JobEvent& event : stored.events) add_event(std::exchange(event, {}));
+  }
+
+  void add_event(const v1::JobEvent& event) {
+    record.apply(event);
+    events.emplace_back(event);
   }
 
   JobId id() const { return JobId(header.job()); }
@@ -24,7 +30,7 @@ struct Job {
   bool ended() const { return record.result().has_value(); }
 
   wire::JobHeader header;
-  std::vector<v1::JobEvent> events;
+  std::vector<PackedEvent> events;
   JobRecord record;
 
   // The rest is not stored.
@@ -34,6 +40,14 @@ struct Job {
   // The rankrun of an attached job, while it is connected.
   std::optional<ClientId> terminal;
   int64_t abandon_ns = kNever;
+  // What every node's Launch has in common, once one has been made.
+  std::optional<wire::Launch> common_launch;
+
+  // News that any node can cause, and whose telling costs in proportion to all of them.
+  Pace announcements;
+  std::vector<Rank> unannounced_deaths;
+  RankSet announced_deaths;
+  bool terminal_needs_routes = false;
 };
 
 }  // namespace rankd

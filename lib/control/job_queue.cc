@@ -42,6 +42,12 @@ Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header, JobId shared
 }
 
 Result<v1::Plan> JobQueue::plan(const wire::JobHeader& header, const v1::JobSpec& spec) {
+  // What has come free is offered to the waiting jobs first.
+  if (retries_.is_wanted()) retry();
+  return plan_in_turn(header, spec);
+}
+
+Result<v1::Plan> JobQueue::plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec) {
   Result<v1::Plan> plan = plan_behind(header, spec);
   if (!plan && header.has_spawner()) return plan_spawn(header, spec);
   if (!is_busy(plan) || header.parent() == 0) return plan;
@@ -137,6 +143,7 @@ void JobQueue::add_waiter(const Job& job, const Entry& entry) {
 }
 
 void JobQueue::retry() {
+  retries_.done(now_ns_, nodes_.all().size());
   waiters_.clear();
   for (auto next = queue_.begin(); next != queue_.end();) {
     auto& [id, entry] = *next++;
@@ -145,7 +152,7 @@ void JobQueue::retry() {
       give_up_claims(id, entry);
       queue_.erase(JobId(id));
     } else if (!entry.plan) {
-      admit(*job, plan(job->header, job->record.spec()));
+      admit(*job, plan_in_turn(job->header, job->record.spec()));
     }
   }
 }

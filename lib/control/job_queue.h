@@ -17,11 +17,12 @@ namespace rankd {
 class JobQueue {
  public:
   JobQueue(NodeTable& nodes, Allocations& allocations, JobTable& jobs, Actions& actions,
-           bool standalone)
+           const int64_t& now_ns, bool standalone)
       : nodes_(nodes),
         allocations_(allocations),
         jobs_(jobs),
         actions_(actions),
+        now_ns_(now_ns),
         standalone_(standalone) {}
 
   // Plans a job that would come last in the queue. kBusy if it cannot start now.
@@ -35,6 +36,9 @@ class JobQueue {
   void restore(const Job& job) { queue_[job.id()]; }
   // Tries the waiting jobs again.
   void retry();
+  // For a change to one node, which thousands of others may be about to make too.
+  void retry_soon() { retries_.want(); }
+  int64_t retry_due_ns() const { return queue_.empty() ? kNever : retries_.due_ns(); }
 
   void take_answer(const Node& node, const wire::Claimed& answer);
   // Gives up the claims that were asked of a node that has gone.
@@ -52,6 +56,7 @@ class JobQueue {
   // For each wanted node and allocation, the first job that waits for it.
   using Waiters = std::map<std::pair<uint64_t, std::string>, JobId>;
 
+  Result<v1::Plan> plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec);
   Result<ClusterOffer> offer(const wire::JobHeader& header, JobId shared_job);
   Result<v1::Plan> plan_spawn(const wire::JobHeader& header, v1::JobSpec spec);
   Result<v1::Plan> plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec);
@@ -63,9 +68,11 @@ class JobQueue {
   Allocations& allocations_;
   JobTable& jobs_;
   Actions& actions_;
+  const int64_t& now_ns_;
   bool standalone_;
   std::map<JobId, Entry> queue_;
   Waiters waiters_;
+  Pace retries_;
   uint64_t last_attempt_ = 0;
 };
 

@@ -1,7 +1,6 @@
 #include "lib/control/job_table.h"
 
 #include <algorithm>
-#include <span>
 
 #include "lib/base/text.h"
 #include "lib/control/orders.h"
@@ -67,12 +66,6 @@ void add_missing_ends(const JobRecord& record, uint32_t index, const std::string
   }
 }
 
-wire::Order finish_order() {
-  wire::Order order;
-  order.set_finish(true);
-  return order;
-}
-
 }  // namespace
 
 Job& JobTable::restore(StoredJob stored) {
@@ -81,6 +74,12 @@ Job& JobTable::restore(StoredJob stored) {
   if (job.is_spawned()) root_of(job).children.insert(id);
   hold(id, job.record.plan());
   index_nodes(job);
+  if (job.record.spec().ending().keep_going()) {
+    // Each node hears of these when it connects.
+    for (Rank rank; rank.value < job.record.size(); ++rank.value) {
+      if (is_death(job.record.outcome(rank))) job.announced_deaths.insert(rank);
+    }
+  }
   return job;
 }
 
@@ -127,25 +126,28 @@ void JobTable::index_nodes(const Job& job) {
 }
 
 void JobTable::append(Job& job, v1::JobEvent event) {
+  enter(job, event);
+  tell_watchers(job, std::move(event));
+}
+
+void JobTable::enter(Job& job, v1::JobEvent& event) {
   event.set_job(job.id().value);
   event.set_offset(job.events.size());
   event.set_time_ns(now_ns_);
-  job.record.apply(event);
+  job.add_event(event);
+  actions_.changes.events.push_back(job.events.back());
+}
+
+void JobTable::tell_watchers(const Job& job, v1::JobEvent event) {
   for (const ClientId watcher : job.watchers) {
-    // Events that follow each other share a message.
-    Actions::Message* last = actions_.messages.empty() ? nullptr : &actions_.messages.back();
-    if (last == nullptr || last->first != watcher.link ||
-        last->second.client_reply().client() != watcher.serial ||
-        !last->second.client_reply().reply().has_events()) {
-      actions_.reply(watcher, {});
-      last = &actions_.messages.back();
-    }
-    wire::Events& events = *last->second.mutable_client_reply()->mutable_reply()->mutable_events();
-    *events.add_events() = event;
+    wire::Events& events = actions_.events_for(watcher);
     events.set_last(event.has_ended());
+    if (watcher == *job.watchers.rbegin()) {
+      events.add_events()->Swap(&event);
+    } else {
+      *events.add_events() = event;
+    }
   }
-  actions_.changes.events.push_back(event);
-  job.events.push_back(std::move(event));
 }
 
 void JobTable::note_waiting(Job& job, const std::string& reason) {
@@ -173,21 +175,17 @@ void JobTable::order_all(const Job& job, const wire::Order& order) {
 void JobTable::launch(Job& job, v1::Plan plan) {
   v1::JobEvent event;
   *event.mutable_planned() = std::move(plan);
-  // The terminal hears of the plan last, so that its input finds the shepherds already there.
-  const size_t first_notice = actions_.messages.size();
-  append(job, std::move(event));
-  const size_t notices = actions_.messages.size() - first_notice;
+  enter(job, event);
   index_nodes(job);
   route_terminal(job);
-  const LaunchMaker maker(job, nodes_);
   for (int index = 0; index < job.record.plan().nodes_size(); ++index) {
     wire::JobOrder* order = order_for(job, index);
     if (order == nullptr) continue;
-    *order->mutable_order()->mutable_launch() = maker.launch_for(index);
+    *order->mutable_order()->mutable_launch() = launch_for(job, index, nodes_);
     *order->mutable_routes() = routes_for(job, index, nodes_);
   }
-  const std::span messages = std::span(actions_.messages).subspan(first_notice);
-  std::ranges::rotate(messages, messages.subspan(notices).begin());
+  // The terminal hears of the plan last, so that its input finds the shepherds already there.
+  tell_watchers(job, std::move(event));
 }
 
 void JobTable::route_terminal(const Job& job) {
@@ -220,7 +218,6 @@ void JobTable::stop(Job& job, const StopOrder& order) {
   stopping.set_discard_output(order.force);
   append(job, std::move(event));
   if (!job.record.planned()) {
-    freed_ = true;
     end(job);
     return;
   }
@@ -238,12 +235,13 @@ void JobTable::end(Job& job) {
   *event.mutable_ended() = aggregate(job.record);
   append(job, std::move(event));
   job.watchers.clear();
+  freed_ = Freed::kWholeJob;
   actions_.changes.ended_jobs.push_back(job.record.summary());
   if (!job.is_spawned()) return;
 
   v1::JobEvent spawned;
   auto& events = *spawned.mutable_spawned()->mutable_events();
-  events.Add(job.events.begin(), job.events.end());
+  for (const PackedEvent& packed : job.events) events.Add(packed.unpack());
   events[0].mutable_submitted()->mutable_spec()->clear_environment();
   Job& root = root_of(job);
   append(root, std::move(spawned));
@@ -255,7 +253,10 @@ void JobTable::take_report(Node& node, wire::JobReport report) {
   const JobId id(report.job());
   const bool done = report.report().progress().done();
   if (node.leftovers.contains(id)) {
-    if (done) freed_ |= node.leftovers.erase(id) > 0;
+    if (done) {
+      node.leftovers.erase(id);
+      freed_ = std::max(freed_, Freed::kOnOneNode);
+    }
   } else if (const auto found = indexes_.find({&node, id}); found != indexes_.end()) {
     advance(jobs_.at(id), found->second, std::move(*report.mutable_report()), now_ns_);
   }
@@ -278,11 +279,14 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report report, int64_t lo
     add_missing_ends(record, index, report.loss(), loss_ns, news);
     node.jobs.erase(job.id());
     indexes_.erase({&node, job.id()});
-    freed_ = true;
+    freed_ = std::max(freed_, Freed::kOnOneNode);
   }
   const bool all_had_ended = record.ended_ranks() == record.size();
-  const bool any_died = record.spec().ending().keep_going() &&
-                        std::ranges::any_of(news.ended(), is_death, &v1::RankEnd::outcome);
+  for (const v1::RankEnd& end : news.ended()) {
+    if (record.spec().ending().keep_going() && is_death(end.outcome())) {
+      job.unannounced_deaths.emplace_back(end.rank());
+    }
+  }
   append(job, std::move(event));
 
   if (record.has_failed()) {
@@ -290,80 +294,45 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report report, int64_t lo
     if (others_run) stop(job, {.reason = v1::STOP_REASON_RANK_FAILED});
   } else if (!all_had_ended && record.ended_ranks() == record.size()) {
     if (record.wireup_began() && record.plan().nodes_size() > 1) order_all(job, finish_order());
-  } else if (any_died) {
-    order_all(job, deaths_order(record));
+  } else if (!job.unannounced_deaths.empty()) {
+    want_announcement(job);
   }
   end_if_done(job);
 }
 
-void JobTable::reconcile(Node& node, const wire::Hello& hello, bool moved) {
-  std::set<JobId> kept;
-  node.leftovers.clear();
-  for (const wire::Hello::Job& theirs : hello.jobs()) {
-    const JobId id(theirs.job());
-    if (indexes_.contains({&node, id}) && jobs_.at(id).header.name_space() == theirs.name_space()) {
-      kept.insert(id);
-      continue;
+void JobTable::want_announcement(Job& job) {
+  job.announcements.want();
+  announcing_.insert(job.id());
+}
+
+int64_t JobTable::announce() {
+  int64_t next_ns = kNever;
+  std::erase_if(announcing_, [&](JobId id) {
+    Job* job = find(id);
+    if (job == nullptr) return true;
+    if (job->announcements.due_ns() > now_ns_) {
+      next_ns = std::min(next_ns, job->announcements.due_ns());
+      return false;
     }
-    node.leftovers.insert(id);
-    wire::JobOrder& order = *actions_.send(*node.link).mutable_order();
-    order.set_job(id.value);
-    order.mutable_order()->mutable_stop()->set_signal(SIGKILL);
-    order.mutable_order()->mutable_stop()->set_discard_output(true);
-  }
-  for (const auto& [id, held] : std::map(node.jobs)) {
-    const auto found = indexes_.find({&node, id});
-    if (found != indexes_.end()) resume(jobs_.at(id), found->second, kept.contains(id));
-  }
-  if (!moved) return;
-  for (const auto& [id, job] : jobs_) {
-    if (node.jobs.contains(id) || job.header.origin() == node.name()) reroute(job);
-  }
+    job->announcements.done(now_ns_, job->record.plan().nodes_size());
+    if (std::exchange(job->terminal_needs_routes, false)) route_terminal(*job);
+    announce_deaths(*job);
+    return true;
+  });
+  return next_ns;
 }
 
-void JobTable::resume(Job& job, uint32_t index, bool node_has_it) {
-  const JobRecord& record = job.record;
-  const bool ran = record.node(index).started + record.node(index).ended > 0;
-  if (!node_has_it && (ran || record.first_stop())) {
-    wire::Report report;
-    report.mutable_progress()->set_done(true);
-    if (ran) report.set_loss("its node came back with no record of the job");
-    advance(job, index, std::move(report), now_ns_);
-    return;
-  }
-  wire::JobOrder& order = *order_for(job, index);
-  *order.mutable_routes() = routes_for(job, index, nodes_);
-  if (!node_has_it) {
-    *order.mutable_order()->mutable_launch() = LaunchMaker(job, nodes_).launch_for(index);
-  } else if (record.first_stop()) {
-    *order.mutable_order() = stop_order(record.last_stop());
-  } else if (record.ended_ranks() == record.size()) {
-    *order.mutable_order() = finish_order();
-  } else if (record.spec().ending().keep_going()) {
-    *order.mutable_order() = deaths_order(record);
-  }
-}
-
-void JobTable::reroute(const Job& job) {
-  if (job.ended()) return;
-  route_terminal(job);
+// Ranks hear of deaths through PMIx, so nobody is told until one has connected.
+void JobTable::announce_deaths(Job& job) {
+  if (job.unannounced_deaths.empty() || !job.record.wireup_began()) return;
+  std::ranges::sort(job.unannounced_deaths);
+  RankSet dead;
+  for (const Rank rank : std::exchange(job.unannounced_deaths, {})) dead.insert(rank);
+  job.announced_deaths |= dead;
+  const wire::Order order = deaths_order(dead);
   for (int index = 0; index < job.record.plan().nodes_size(); ++index) {
-    if (wire::JobOrder* order = order_for(job, index)) {
-      *order->mutable_routes() = routes_for(job, index, nodes_);
-    }
-  }
-}
-
-void JobTable::write_off(Node& node, const std::string& why) {
-  for (const auto& [id, held] : std::map(node.jobs)) {
-    const auto found = indexes_.find({&node, id});
-    if (found == indexes_.end()) continue;
-    wire::Report report;
-    report.mutable_progress()->set_done(true);
-    report.set_loss(why);
-    // Its ranks failed when it fell silent, before the others could notice.
-    advance(jobs_.at(id), found->second, std::move(report),
-            std::max(node.last_heard_ns, jobs_.at(id).record.planned_ns()));
+    if (job.record.all_ended_on(index)) continue;
+    if (wire::JobOrder* message = order_for(job, index)) *message->mutable_order() = order;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 
 #include "lib/control/job.h"
@@ -42,8 +43,9 @@ class JobTable {
 
   // Enters a plan in the ledger.
   void hold(JobId id, const v1::Plan& plan);
-  // Whether the ledger has freed anything since the last call.
-  bool take_freed() { return std::exchange(freed_, false); }
+  // The most that the ledger has freed since the last call.
+  enum class Freed { kNothing, kOnOneNode, kWholeJob };
+  Freed take_freed() { return std::exchange(freed_, Freed::kNothing); }
 
   void note_waiting(Job& job, const std::string& reason);
   void launch(Job& job, v1::Plan plan);
@@ -54,6 +56,9 @@ class JobTable {
   void route_terminal(const Job& job);
 
   void take_report(Node& node, wire::JobReport report);
+  // Makes the announcements that are due. Gives the time of the next.
+  int64_t announce();
+
   // Brings a node that has just connected into agreement with the jobs' records.
   void reconcile(Node& node, const wire::Hello& hello, bool moved);
   // Ends everything that the node was running.
@@ -61,10 +66,14 @@ class JobTable {
 
  private:
   void append(Job& job, v1::JobEvent event);
+  void enter(Job& job, v1::JobEvent& event);
+  void tell_watchers(const Job& job, v1::JobEvent event);
   void order_all(const Job& job, const wire::Order& order);
   void resume(Job& job, uint32_t index, bool node_has_it);
-  void reroute(const Job& job);
+  void reroute(Job& job, const Node& moved);
   void advance(Job& job, uint32_t index, wire::Report report, int64_t loss_ns);
+  void want_announcement(Job& job);
+  void announce_deaths(Job& job);
   void end_if_done(Job& job);
   void end(Job& job);
   void index_nodes(const Job& job);
@@ -75,7 +84,9 @@ class JobTable {
   std::map<JobId, Job> jobs_;
   // Each node's index in the plan, for the jobs that are not done on it.
   std::map<std::pair<const Node*, JobId>, uint32_t> indexes_;
-  bool freed_ = false;
+  // The jobs that want an announcement.
+  std::set<JobId> announcing_;
+  Freed freed_ = Freed::kNothing;
 };
 
 }  // namespace rankd

@@ -37,7 +37,9 @@ Result<Node*> NodeTable::describe(const wire::NodeDescription& description,
     return fail("\"{}\" is not a host name", description.name());
   }
   if (!topology) {
-    std::erase_if(topologies_, [](const auto& entry) { return entry.second.expired(); });
+    if (topologies_.size() > 2 * nodes_.size()) {
+      std::erase_if(topologies_, [](const auto& entry) { return entry.second.expired(); });
+    }
     std::weak_ptr<const Topology>& known = topologies_[description.topology()];
     topology = known.lock();
     if (!topology) known = topology = RANKD_TRY(Topology::from_xml(description.topology()));
@@ -53,6 +55,15 @@ Result<Node*> NodeTable::describe(const wire::NodeDescription& description,
   node.gpus = gpus & topology->gpus();
   node.topology = std::move(topology);
   return &node;
+}
+
+bool NodeTable::has(wire::NodeDescription description) {
+  const Node* node = find(description.name());
+  const auto known = topologies_.find(description.topology());
+  if (node == nullptr || known == topologies_.end()) return false;
+  description.clear_topology();
+  return known->second.lock() == node->topology &&
+         description.SerializeAsString() == node->stored.description().SerializeAsString();
 }
 
 Node* NodeTable::find(const std::string& name) {

@@ -35,6 +35,8 @@ struct Node {
   v1::NodeState state = v1::NODE_STATE_SILENT;
   std::optional<LinkId> link;
   int64_t last_heard_ns = 0;
+  // It is on record, and has not connected since the controller started.
+  bool awaited = false;
 
   // The ledger. Every job that may have a process here is listed, also if it holds nothing.
   std::map<JobId, HeldResources> jobs;
@@ -53,6 +55,9 @@ class NodeTable {
   // Adds the node, or takes its new description. `topology` saves parsing the description's.
   Result<Node*> describe(const wire::NodeDescription& description,
                          std::shared_ptr<const Topology> topology = nullptr);
+
+  // Whether it has the node already, exactly as described.
+  bool has(wire::NodeDescription description);
 
   Node* find(const std::string& name);
   // For a name from a plan. A node is never removed.

@@ -2,11 +2,32 @@
 
 #include <csignal>
 
-#include "lib/job/exit_status.h"
 #include "lib/job/layout.h"
 #include "lib/job/tree.h"
 
 namespace rankd {
+namespace {
+
+wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
+  wire::Launch launch = describe_for_others(job);
+  launch.set_first_output_rank(job.header.first_output_rank());
+  *launch.mutable_owner() = job.record.owner();
+
+  // The request for placement grows with the job, and nodes need only its dialect.
+  v1::JobSpec& spec = *launch.mutable_spec() = job.record.spec();
+  spec.clear_placement();
+  spec.mutable_placement()->set_dialect(job.record.spec().placement().dialect());
+  for (v1::App& app : *spec.mutable_apps()) app.clear_placement();
+
+  std::set<std::string_view> kernels;
+  for (const v1::NodePlan& node : job.record.plan().nodes()) {
+    const std::string& kernel = nodes.at(node.host()).stored.description().boot_id();
+    if (!kernels.insert(kernel).second) launch.mutable_share()->set_crowded(true);
+  }
+  return launch;
+}
+
+}  // namespace
 
 wire::Launch describe_for_others(const Job& job) {
   wire::Launch launch;
@@ -20,33 +41,17 @@ wire::Launch describe_for_others(const Job& job) {
   return launch;
 }
 
-LaunchMaker::LaunchMaker(const Job& job, NodeTable& nodes)
-    : plan_(job.record.plan()), shared_(describe_for_others(job)) {
-  shared_.set_first_output_rank(job.header.first_output_rank());
-  *shared_.mutable_owner() = job.record.owner();
-
-  // The request for placement grows with the job, and nodes need only its dialect.
-  v1::JobSpec& spec = *shared_.mutable_spec() = job.record.spec();
-  spec.clear_placement();
-  spec.mutable_placement()->set_dialect(job.record.spec().placement().dialect());
-  for (v1::App& app : *spec.mutable_apps()) app.clear_placement();
-
-  std::set<std::string_view> kernels;
-  for (const v1::NodePlan& node : plan_.nodes()) {
-    const std::string& kernel = nodes.at(node.host()).stored.description().boot_id();
-    nodes_share_cpus_ |= !kernels.insert(kernel).second;
-  }
-}
-
-wire::Launch LaunchMaker::launch_for(uint32_t node) const {
-  wire::Launch launch = shared_;
+wire::Launch launch_for(Job& job, uint32_t node, NodeTable& nodes) {
+  if (!job.common_launch) job.common_launch = make_common_launch(job, nodes);
+  const v1::Plan& plan = job.record.plan();
+  wire::Launch launch = *job.common_launch;
   launch.set_node(node);
-  v1::NodePlan& share = *launch.mutable_share() = plan_.nodes(static_cast<int>(node));
-  if (nodes_share_cpus_) share.set_crowded(true);
+  v1::NodePlan& share = *launch.mutable_share();
+  share.MergeFrom(plan.nodes(static_cast<int>(node)));
   std::map<uint32_t, uint32_t> renumbered;
   for (uint32_t& binding : *share.mutable_bindings()) {
     const auto [found, is_new] = renumbered.try_emplace(binding, launch.bindings_size());
-    if (is_new) *launch.add_bindings() = plan_.bindings(static_cast<int>(binding));
+    if (is_new) *launch.add_bindings() = plan.bindings(static_cast<int>(binding));
     binding = found->second;
   }
   return launch;
@@ -79,11 +84,13 @@ wire::Order stop_order(const v1::JobEvent::Stopping& stopping) {
   return order;
 }
 
-wire::Order deaths_order(const JobRecord& job) {
-  RankSet dead;
-  for (Rank rank; rank.value < job.size(); ++rank.value) {
-    if (is_death(job.outcome(rank))) dead.insert(rank);
-  }
+wire::Order finish_order() {
+  wire::Order order;
+  order.set_finish(true);
+  return order;
+}
+
+wire::Order deaths_order(const RankSet& dead) {
   wire::Order order;
   order.set_deaths(dead.to_string());
   return order;

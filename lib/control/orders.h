@@ -11,23 +11,14 @@ namespace rankd {
 // What another job's PMIx server needs to know of this one: a Launch without a share.
 wire::Launch describe_for_others(const Job& job);
 
-// Makes each node's Launch. It does the work that all of them share once.
-class LaunchMaker {
- public:
-  LaunchMaker(const Job& job, NodeTable& nodes);
-
-  wire::Launch launch_for(uint32_t node) const;
-
- private:
-  const v1::Plan& plan_;
-  wire::Launch shared_;
-  bool nodes_share_cpus_ = false;
-};
+// The first call does the work that all nodes share, and keeps it in the job.
+wire::Launch launch_for(Job& job, uint32_t node, NodeTable& nodes);
 
 // For a node: its neighbours in the tree and the terminal. For kTerminal: every node.
 wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes);
 
 wire::Order stop_order(const v1::JobEvent::Stopping& stopping);
-wire::Order deaths_order(const JobRecord& job);
+wire::Order finish_order();
+wire::Order deaths_order(const RankSet& dead);
 
 }  // namespace rankd

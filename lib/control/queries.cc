@@ -30,8 +30,8 @@ void Requests::watch(ClientId client, Job& job, uint64_t offset, bool follow) {
       the_.actions.reply(client, std::exchange(reply, {}));
       bytes = 0;
     }
-    *reply.mutable_events()->add_events() = job.events[offset];
-    bytes += job.events[offset].ByteSizeLong();
+    *reply.mutable_events()->add_events() = job.events[offset].unpack();
+    bytes += job.events[offset].bytes.size();
   }
   const bool last = job.ended() || !follow;
   reply.mutable_events()->set_last(last);

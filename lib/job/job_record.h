@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lib/base/ids.h"
@@ -53,6 +54,9 @@ class JobRecord {
   bool has_started(Rank rank) const { return starts_[rank.value].pid() != 0; }
   bool has_ended(Rank rank) const { return ends_[rank.value].outcome() != v1::OUTCOME_NONE; }
   uint32_t ended_ranks() const { return ended_ranks_; }
+  bool all_ended_on(uint32_t index) const {
+    return std::cmp_equal(node(index).ended, plan_.nodes(static_cast<int>(index)).ranks_size());
+  }
   bool all_nodes_done() const { return planned() && done_nodes_ == nodes_.size(); }
   bool wireup_began() const { return wireup_began_; }
 

@@ -19,12 +19,12 @@ class MemoryStore : public Archive {
       EXPECT_FALSE(find_job(header.uid(), header.key())->has_value()) << "a key made two jobs";
       jobs_[JobId(header.job())].header = header;
     }
-    for (const v1::JobEvent& event : changes.events) {
+    for (const PackedEvent& packed : changes.events) {
+      const v1::JobEvent event = packed.unpack();
       Job& job = jobs_.at(JobId(event.job()));
       EXPECT_EQ(event.offset(), job.events.size());
       EXPECT_FALSE(job.ended()) << "an event follows the end of job " << event.job();
-      job.events.push_back(event);
-      job.record.apply(event);
+      job.add_event(event);
     }
   }
 
@@ -36,7 +36,7 @@ class MemoryStore : public Archive {
     }
     for (const auto& [id, job] : jobs_) {
       state.last_job = id.value;
-      if (!job.ended()) state.jobs.push_back({job.header, job.events});
+      if (!job.ended()) state.jobs.push_back(stored_form(job));
     }
     return state;
   }
@@ -45,7 +45,7 @@ class MemoryStore : public Archive {
 
   Result<StoredJob> load_job(JobId job) override {
     if (!jobs_.contains(job)) return fail_as(ErrorKind::kNotFound, "there is no such job");
-    return StoredJob{jobs_[job].header, jobs_[job].events};
+    return stored_form(jobs_[job]);
   }
   Result<std::optional<JobId>> find_job(uint32_t uid, const std::string& key) override {
     for (const auto& [id, job] : jobs_) {
@@ -61,6 +61,12 @@ class MemoryStore : public Archive {
   }
 
  private:
+  static StoredJob stored_form(const Job& job) {
+    StoredJob stored{job.header};
+    for (const PackedEvent& event : job.events) stored.events.push_back(event.unpack());
+    return stored;
+  }
+
   std::map<std::string, wire::StoredNode> nodes_;
   std::map<JobId, Job> jobs_;
 };

@@ -116,7 +116,7 @@ class Simulation {
     for (const Submitter& submitter : submitters_) {
       for (const v1::JobEvent& event : submitter.seen) {
         const Job& job = head_.store().jobs().at(JobId(event.job()));
-        ASSERT_EQ(event.SerializeAsString(), job.events.at(event.offset()).SerializeAsString())
+        ASSERT_EQ(event.SerializeAsString(), job.events.at(event.offset()).bytes)
             << "a user saw an event that the store does not have";
       }
     }
@@ -143,7 +143,7 @@ class Simulation {
   std::string describe() const {
     std::string text;
     for (const auto& [id, job] : head_.store().jobs()) {
-      for (const v1::JobEvent& event : job.events) text += event.ShortDebugString() + "\n";
+      for (const PackedEvent& event : job.events) text += event.unpack().ShortDebugString() + "\n";
     }
     return text;
   }
