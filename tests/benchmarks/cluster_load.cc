@@ -1,13 +1,17 @@
-// Drives a real rankctld with simulated nodes: each is the real NodeAgent on a TLS connection of
-// its own, but starts no process, and its ranks exit at once. scripts/bench-scale runs it.
+// Drives a real rankctld with simulated nodes, each on a TLS connection of its own.
+// scripts/bench-scale runs it.
 //
-//   cluster_load CLUSTER_FOLDER NODES RANKS_PER_NODE
+//   cluster_load CLUSTER_FOLDER NODES CORES_PER_NODE
 //
-// It prints "registered" whenever every node has come to be, and runs one job over all of them for
-// each line of its input, printing "ended CODE RANKS".
+// It prints "registered" whenever every node has come to be, and obeys these lines of its input:
+//
+//   run SCRIPT RANKS   Runs a job with RANKS on each node. Prints "running" once the ranks of
+//   "hold"
+//                      have started, and "ended" and "checked CODE" once no node has the job.
+//   release            Lets held ranks exit.
+//   pings              Prints how many pings the nodes have sent.
 #include <unistd.h>
 
-#include <array>
 #include <cstdlib>
 #include <deque>
 
@@ -15,174 +19,156 @@
 #include "lib/certs/certificate_folder.h"
 #include "lib/job/user.h"
 #include "lib/loop/frame.h"
-#include "lib/node/node_agent.h"
 #include "lib/os/clock.h"
 #include "lib/rpc/rpc.h"
-#include "lib/topology/topology.h"
+#include "tests/benchmarks/simulated_node.h"
+#include "tests/benchmarks/simulated_user.h"
 
 namespace rankd {
 namespace {
 
-using std::chrono::milliseconds;
-
-// Every handshake is made on these two cores, where real nodes would each make their own.
+// Every handshake is made by this process, where real nodes would each make their own.
 constexpr size_t kMostConnecting = 64;
-
-class SimulatedNode;
-
-struct Cluster {
-  void connect_some();
-
-  Loop& loop;
-  Rpc& rpc;
-  std::string controller;
-  size_t size = 0;
-  size_t registered = 0;
-  size_t connecting = 0;
-  std::deque<SimulatedNode*> unconnected;
-};
+constexpr std::chrono::milliseconds kTickGap(100);
 
 void say(std::string_view line) { write_all(STDOUT_FILENO, fmt::format("{}\n", line)); }
 
-class SimulatedNode : private Machine {
+class ClusterLoad {
  public:
-  SimulatedNode(Cluster& cluster, wire::NodeDescription description)
-      : cluster_(cluster), agent_(std::move(description), *this) {
-    cluster_.unconnected.push_back(this);
+  ClusterLoad(Loop& loop, Rpc& rpc, std::string controller)
+      : loop_(loop),
+        rpc_(rpc),
+        controller_(std::move(controller)),
+        ticks_(loop, [this] { tick(); }) {
+    ticks_.repeat(kTickGap);
   }
 
-  void connect() {
-    stream_ = cluster_.rpc.call(cluster_.controller, CertificateRole::kController, kControlMethod);
-    stream_->listen({.on_message = [this](std::string_view bytes) { take(bytes); },
-                     .on_close = [this](const std::string& /*why*/) { reset_link(); }});
-    agent_.link_opened();
+  void add_node(wire::NodeDescription description) {
+    Member& member = members_.emplace_back();
+    member.node.emplace(
+        std::move(description),
+        SimulatedNode::Host{
+            .clock = monotonic_ns,
+            .send = [this, &member](const wire::FromNode& message) { send(member, message); },
+            .reset_link = [this, &member] { disconnect(member); },
+            .post = [this](std::function<void()> task) { loop_.post(std::move(task)); }});
+    unconnected_.push_back(&member);
   }
 
-  void tick() { agent_.tick(); }
-
-  void submit(uint32_t ranks) {
-    wire::FromNode message;
-    wire::ClientRequest& request = *message.mutable_client_request();
-    request.set_client(++last_client_);
-    *request.mutable_user() = make_user(Credentials::of_this_process(), "load");
-    v1::App& app =
-        *request.mutable_request()->mutable_run()->mutable_submit()->mutable_spec()->add_apps();
-    app.add_argv("true");
-    app.mutable_placement()->set_size(ranks);
-    ended_ranks_ = 0;
-    send(std::move(message));
+  void obey(std::string_view line) {
+    const std::vector<std::string_view> words = split(line, ' ');
+    if (words.size() == 3 && words[0] == "run") {
+      user_.emplace(++last_client_, make_user(Credentials::of_this_process(), "load"),
+                    std::string(words[1]), members_.size(),
+                    parse_number<uint32_t>(words[2]).value_or(1));
+      awaits_start_ = Script::named(words[1]).held;
+      send(members_.front(), user_->attach());
+    } else if (line == "release") {
+      for (Member& member : members_) loop_.post([&member] { member.node->release_ranks(); });
+    } else if (line == "pings") {
+      say(std::to_string(pings_));
+    } else {
+      say("unknown command");
+    }
   }
 
  private:
-  void take(std::string_view bytes) {
+  struct Member {
+    std::optional<SimulatedNode> node;
+    std::unique_ptr<RpcStream> stream;
+    bool welcomed = false;
+  };
+
+  void connect_some() {
+    for (; connecting_ < kMostConnecting && !unconnected_.empty(); unconnected_.pop_front()) {
+      Member& member = *unconnected_.front();
+      ++connecting_;
+      member.stream = rpc_.call(controller_, CertificateRole::kController, kControlMethod);
+      member.stream->listen(
+          {.on_message = [this, &member](std::string_view bytes) { take(member, bytes); },
+           .on_close = [this, &member](const std::string& /*why*/) { disconnect(member); }});
+      member.node->agent().link_opened();
+    }
+  }
+
+  void disconnect(Member& member) {
+    member.node->agent().link_closed();
+    member.stream.reset();
+    --(std::exchange(member.welcomed, false) ? registered_ : connecting_);
+    unconnected_.push_back(&member);
+  }
+
+  void send(Member& member, const wire::FromNode& message) {
+    pings_ += message.has_ping() ? 1 : 0;
+    if (member.stream) member.stream->send(message);
+  }
+
+  void take(Member& member, std::string_view bytes) {
     wire::ToNode message;
     if (!decode_message(message, bytes)) return;
-    const wire::Reply& reply = message.client_reply().reply();
-    if (reply.has_refusal()) say("refused " + reply.refusal().message());
-    for (const v1::JobEvent& event : reply.events().events()) {
-      ended_ranks_ += event.progress().ended_size();
-      if (event.has_ended())
-        say(fmt::format("ended {} {}", event.ended().exit_code(), ended_ranks_));
-    }
+    if (user_ && message.has_client_reply()) take_reply(message.client_reply().reply());
     if (message.has_welcome()) {
-      welcomed_ = true;
-      --cluster_.connecting;
-      if (++cluster_.registered == cluster_.size) say("registered");
-      cluster_.connect_some();
+      member.welcomed = true;
+      --connecting_;
+      if (++registered_ == members_.size()) say("registered");
+      if (user_ && &member == &members_.front()) send(member, user_->attach());
+      connect_some();
     }
-    agent_.receive(std::move(message));
+    member.node->agent().receive(std::move(message));
   }
 
-  int64_t now_ns() override { return monotonic_ns(); }
-  void send(wire::FromNode message) override {
-    if (stream_) stream_->send(message);
+  void take_reply(const wire::Reply& reply) {
+    user_->take(reply);
+    if (user_->all_started() && std::exchange(awaits_start_, false)) say("running");
   }
 
-  void reset_link() override {
-    agent_.link_closed();
-    stream_.reset();
-    --(std::exchange(welcomed_, false) ? cluster_.registered : cluster_.connecting);
-    cluster_.unconnected.push_back(this);
+  void tick() {
+    for (Member& member : members_) member.node->agent().tick();
+    connect_some();
+    const auto is_idle = [](const Member& member) { return member.node->is_idle(); };
+    if (!user_ || !user_->is_done() || !std::ranges::all_of(members_, is_idle)) return;
+    say("ended");
+    const Result<int> code = user_->check();
+    say(code ? fmt::format("checked {}", *code) : code.error().message);
+    user_.reset();
   }
 
-  // As a shepherd does: the starts, the ends, and then that all are gone.
-  Result<> start_job(wire::Launch launch, const wire::Routes& /*routes*/) override {
-    cluster_.loop.post([this, launch = std::move(launch)] {
-      std::array<wire::Report, 2> reports;
-      for (int local = 0; local < launch.share().ranks_size(); ++local) {
-        v1::RankStart& start = *reports[0].mutable_progress()->add_started();
-        start.set_rank(launch.share().ranks(local));
-        start.set_pid(1000 + local);
-        start.set_cpus(launch.bindings(static_cast<int>(launch.share().bindings(local))).cpus());
-        v1::RankEnd& end = *reports[1].mutable_progress()->add_ended();
-        end.set_rank(start.rank());
-        end.set_outcome(v1::OUTCOME_EXITED);
-        end.set_code(0);
-        end.set_peak_memory_bytes(1 << 20);
-      }
-      for (wire::Report& report : reports)
-        agent_.take_report(JobId(launch.job()), std::move(report));
-      agent_.job_gone(JobId(launch.job()), "");
-    });
-    return {};
-  }
-
-  void set_routes(JobId /*job*/, const wire::Routes& /*routes*/) override {}
-  void pass_order(JobId /*job*/, const wire::Order& /*order*/) override {}
-  void kill_shepherd(JobId /*job*/) override {}
-  void forget_job(JobId /*job*/) override {}
-  bool claim(JobId /*job*/, const CpuSet& /*cpus*/, const GpuSet& /*gpus*/) override {
-    return true;
-  }
-  void release_claims(JobId /*job*/) override {}
-  wire::ForeignClaims foreign_claims() override { return {}; }
-
-  Cluster& cluster_;
-  NodeAgent agent_;
-  std::unique_ptr<RpcStream> stream_;
-  bool welcomed_ = false;
+  Loop& loop_;
+  Rpc& rpc_;
+  std::string controller_;
+  Timer ticks_;
+  std::deque<Member> members_;
+  std::deque<Member*> unconnected_;
+  size_t connecting_ = 0;
+  size_t registered_ = 0;
+  uint64_t pings_ = 0;
+  // On the first node.
+  std::optional<SimulatedUser> user_;
   uint64_t last_client_ = 0;
-  size_t ended_ranks_ = 0;
+  bool awaits_start_ = false;
 };
 
-void Cluster::connect_some() {
-  for (; connecting < kMostConnecting && !unconnected.empty(); unconnected.pop_front()) {
-    ++connecting;
-    unconnected.front()->connect();
-  }
-}
-
-Result<> run(const std::string& folder, uint32_t node_count, uint32_t ranks_per_node) {
+Result<> run(const std::string& folder, uint32_t node_count, uint32_t cores) {
   raise_open_file_limit();
   NodeConfig config = RANKD_TRY(load_node_config(folder + "/n1/rankd.toml"));
   config.tls =
       RANKD_TRY(RANKD_TRY(CertificateFolder::open(folder + "/certs"))
                     .issue({CertificateRole::kNode, "*"}, 1, CertificateFolder::IfPresent::kKeep));
-  const auto topology =
-      RANKD_TRY(Topology::from_description(fmt::format("core:{} pu:1", ranks_per_node)));
+  const auto topology = RANKD_TRY(Topology::from_description(fmt::format("core:{} pu:1", cores)));
   Loop loop;
-  Cluster cluster{loop, *RANKD_TRY(Rpc::create(loop, config.tls)).release(), config.controller,
-                  node_count};
-  std::deque<SimulatedNode> nodes;
-  for (uint32_t index = 1; index <= node_count; ++index) {
-    wire::NodeDescription description;
-    description.set_name(fmt::format("sim{}", index));
-    description.set_topology(topology->to_xml());
-    description.set_cpus(topology->cpus().to_string());
-    description.set_address("127.0.0.1:1");
-    description.set_boot_id(description.name());
-    description.set_takes_claims(true);
-    nodes.emplace_back(cluster, std::move(description));
+  ClusterLoad load(loop, *RANKD_TRY(Rpc::create(loop, config.tls)).release(), config.controller);
+  for (uint32_t number = 1; number <= node_count; ++number) {
+    load.add_node(SimulatedNode::describe(number, *topology));
   }
-  Timer ticks(loop, [&] {
-    for (SimulatedNode& node : nodes) node.tick();
-    cluster.connect_some();
-  });
-  ticks.repeat(milliseconds(100));
+  std::string line;
   const FdWatch input(loop, Fd(STDIN_FILENO), [&] {
     char letter = 0;
     if (read(STDIN_FILENO, &letter, 1) <= 0) std::quick_exit(0);
-    if (letter == '\n') nodes.front().submit(node_count * ranks_per_node);
+    if (letter == '\n') {
+      load.obey(std::exchange(line, {}));
+    } else {
+      line += letter;
+    }
   });
   loop.run();
   return {};
@@ -195,7 +181,7 @@ int main(int argc, char** argv) {
   const auto number = [&](int at) { return rankd::parse_number<uint32_t>(argv[at]).value_or(1); };
   const rankd::Result<> result = argc == 4
                                      ? rankd::run(argv[1], number(2), number(3))
-                                     : rankd::fail("usage: CLUSTER_FOLDER NODES RANKS_PER_NODE");
+                                     : rankd::fail("usage: CLUSTER_FOLDER NODES CORES_PER_NODE");
   if (!result) fmt::print(stderr, "cluster_load: {}\n", result.error().message);
   return 1;
 }

@@ -1,0 +1,110 @@
+// Stands in for one job's shepherd on one node. It starts no process, and says what a shepherd says
+// of an MPI program at its most talkative: the starts, the wire-up, and each end by itself.
+#pragma once
+
+#include <algorithm>
+#include <csignal>
+#include <cstdint>
+#include <vector>
+
+#include "lib/node/node_agent.h"
+
+namespace rankd {
+
+// What a job's ranks do. It travels as the program's name.
+struct Script {
+  static Script named(std::string_view name) {
+    if (name == "crash") return {.crash_every = 10};
+    if (name == "survive") return {.crash_every = 1000, .keep_going = true};
+    return {.held = name == "hold"};
+  }
+
+  bool crashes(uint32_t rank) const { return crash_every != 0 && rank % crash_every == 0; }
+  uint32_t crashes_among(uint32_t size) const {
+    return crash_every == 0 ? 0 : (size + crash_every - 1) / crash_every;
+  }
+  // These differ from rank to rank, so that a status cannot pass for another's.
+  static uint32_t pid_of(uint32_t rank) { return 1000 + rank; }
+  static uint64_t memory_of(uint32_t rank) { return (uint64_t{1} << 30) + rank; }
+
+  uint32_t crash_every = 0;
+  // The other ranks exit once they have heard of every crash. Otherwise they wait to be stopped.
+  bool keep_going = false;
+  // The ranks run until they are released.
+  bool held = false;
+};
+
+class SimulatedRanks {
+ public:
+  SimulatedRanks(NodeAgent& agent, const wire::Launch& launch)
+      : agent_(agent),
+        job_(launch.job()),
+        size_(launch.layout().size()),
+        script_(Script::named(launch.spec().apps(0).argv(0))),
+        running_(launch.share().ranks().begin(), launch.share().ranks().end()) {
+    for (int local = 0; const uint32_t rank : running_) {
+      v1::RankStart& start = *starts_.mutable_progress()->add_started();
+      start.set_rank(rank);
+      start.set_pid(Script::pid_of(rank));
+      start.set_cpus(launch.bindings(static_cast<int>(launch.share().bindings(local++))).cpus());
+    }
+  }
+
+  void start() {
+    agent_.take_report(job_, std::move(starts_));
+    wire::Report wireup;
+    wireup.mutable_progress()->set_wireup_began(true);
+    agent_.take_report(job_, std::move(wireup));
+    std::erase_if(running_, [&](uint32_t rank) {
+      if (script_.crashes(rank)) end(rank, v1::OUTCOME_SIGNALED);
+      return script_.crashes(rank);
+    });
+    if (!script_.held && script_.crash_every == 0) release();
+  }
+
+  void release() { end_all(v1::OUTCOME_EXITED); }
+
+  void take_order(const wire::Order& order) {
+    if (order.has_deaths()) {
+      dead_ |= RankSet::parse_or_empty(order.deaths());
+      if (dead_.size() == script_.crashes_among(size_)) release();
+    }
+    if (order.has_stop()) end_all(v1::OUTCOME_STOPPED);
+    // Until then, other nodes may need its wire-up data.
+    if ((order.has_stop() || order.finish()) && !std::exchange(gone_, true)) {
+      agent_.job_gone(job_, "");
+    }
+  }
+
+ private:
+  void end_all(v1::Outcome outcome) {
+    for (const uint32_t rank : std::exchange(running_, {})) end(rank, outcome);
+  }
+
+  void end(uint32_t rank, v1::Outcome outcome) {
+    wire::Report report;
+    v1::RankEnd& end = *report.mutable_progress()->add_ended();
+    end.set_rank(rank);
+    end.set_outcome(outcome);
+    end.set_peak_memory_bytes(Script::memory_of(rank));
+    end.set_phase(outcome == v1::OUTCOME_EXITED ? v1::PHASE_FINALIZED : v1::PHASE_CONNECTED);
+    if (outcome == v1::OUTCOME_EXITED) end.set_code(0);
+    if (outcome == v1::OUTCOME_SIGNALED) end.set_signal(SIGSEGV);
+    if (outcome == v1::OUTCOME_STOPPED) {
+      end.set_signal(SIGTERM);
+      end.set_activity("running");
+    }
+    agent_.take_report(job_, std::move(report));
+  }
+
+  NodeAgent& agent_;
+  JobId job_;
+  uint32_t size_;
+  Script script_;
+  std::vector<uint32_t> running_;
+  wire::Report starts_;
+  RankSet dead_;
+  bool gone_ = false;
+};
+
+}  // namespace rankd
