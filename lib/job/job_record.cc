@@ -75,7 +75,9 @@ void JobRecord::apply_plan(const v1::Plan& plan) {
 
 void JobRecord::apply_progress(const v1::JobEvent::NodeProgress& progress) {
   NodeState& node = nodes_.at(progress.node());
-  for (const v1::RankStart& start : progress.started()) starts_.at(start.rank()) = start;
+  for (const v1::RankStart& start : progress.started()) {
+    starts_.at(start.rank()) = {start.pid(), start.port(), start.time_ns(), start.cpus()};
+  }
   for (const v1::RankEnd& end : progress.ended()) {
     ends_.at(end.rank()) = end;
     any_failed_ |= stops_job(end.outcome(), end.code(), spec().ending());
@@ -139,8 +141,14 @@ v1::RankStatus JobRecord::status(Rank rank) const {
   *status.mutable_binding() =
       plan_.bindings(static_cast<int>(node.bindings(static_cast<int>(where.local_rank))));
   if (has_started(rank)) {
-    const v1::RankStart& start = *status.mutable_start() = starts_[rank.value];
-    if (!start.cpus().empty()) status.mutable_binding()->set_cpus(start.cpus());
+    const Start& known = starts_[rank.value];
+    v1::RankStart& start = *status.mutable_start();
+    start.set_rank(rank.value);
+    start.set_pid(known.pid);
+    start.set_cpus(known.cpus);
+    start.set_port(known.port);
+    start.set_time_ns(known.time_ns);
+    if (!known.cpus.empty()) status.mutable_binding()->set_cpus(known.cpus);
   }
   if (has_ended(rank)) {
     *status.mutable_end() = end(rank);

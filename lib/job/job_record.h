@@ -51,7 +51,7 @@ class JobRecord {
   uint32_t app(Rank rank) const;
   const NodeState& node(uint32_t index) const { return nodes_[index]; }
 
-  bool has_started(Rank rank) const { return starts_[rank.value].pid() != 0; }
+  bool has_started(Rank rank) const { return starts_[rank.value].pid != 0; }
   bool has_ended(Rank rank) const { return ends_[rank.value].outcome() != v1::OUTCOME_NONE; }
   uint32_t ended_ranks() const { return ended_ranks_; }
   bool all_ended_on(uint32_t index) const {
@@ -78,6 +78,14 @@ class JobRecord {
   const std::optional<v1::JobResult>& result() const { return result_; }
 
  private:
+  // A v1::RankStart in half the memory.
+  struct Start {
+    uint32_t pid = 0;
+    uint32_t port = 0;
+    int64_t time_ns = 0;
+    std::string cpus;
+  };
+
   void apply_plan(const v1::Plan& plan);
   void apply_progress(const v1::JobEvent::NodeProgress& progress);
 
@@ -90,7 +98,7 @@ class JobRecord {
   std::string waiting_for_;
   v1::Plan plan_;
   std::vector<Place> places_;
-  std::vector<v1::RankStart> starts_;
+  std::vector<Start> starts_;
   std::vector<v1::RankEnd> ends_;
   std::vector<NodeState> nodes_;
   std::vector<JobRecord> spawned_;
