@@ -99,7 +99,9 @@ class EmbeddedCluster : public JobLink {
   void flush() {
     Actions actions = controller_->take_actions();
     for (auto& [link, message] : actions.urgent) to_node(std::move(message));
-    for (auto& [link, message] : actions.messages) to_node(std::move(message));
+    for (auto& [link, message] : actions.messages) {
+      to_node(controller_->complete(std::move(message)));
+    }
     deadline_.start(
         std::chrono::milliseconds(controller_->time_to_deadline_ns() / kMillisecond + 1));
   }

@@ -19,12 +19,7 @@ ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, F
       archive_(std::move(reader)),
       committer_(loop, std::move(writer),
                  {config.history_days * 24 * 3600 * kSecond, config.history_jobs},
-                 {.on_committed =
-                      [this](const Actions& actions) {
-                        for (const Actions::Message& message : actions.messages) send(message);
-                        if (metrics_) metrics_->count_ends(actions.changes);
-                        controller_->archived(actions.changes.ended_jobs);
-                      },
+                 {.on_committed = std::bind_front(&ControllerDaemon::release, this),
                   .on_held =
                       [this](const Actions& actions, const Error& error) {
                         for (const auto& [link, message] : actions.messages) {
@@ -165,6 +160,14 @@ void ControllerDaemon::flush() {
   for (const LinkId link : actions.dropped) links_.erase(link);
   committer_.add(std::move(actions));
   deadline_.start(std::chrono::milliseconds(controller_->time_to_deadline_ns() / kMillisecond + 1));
+}
+
+void ControllerDaemon::release(Actions committed) {
+  for (auto& [link, message] : committed.messages) {
+    send({link, controller_->complete(std::move(message))});
+  }
+  if (metrics_) metrics_->count_ends(committed.changes);
+  controller_->archived(committed.changes.ended_jobs);
 }
 
 void ControllerDaemon::send(const Actions::Message& message) {

@@ -28,6 +28,7 @@ class ControllerDaemon {
   void note_commit(int64_t duration_ns, bool succeeded);
   void flush_soon();
   void flush();
+  void release(Actions committed);
   void send(const Actions::Message& message);
   void refuse_client(ClientId client, const Error& error);
 

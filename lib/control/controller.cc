@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/version.h"
+#include "lib/control/orders.h"
 
 namespace rankd {
 namespace {
@@ -267,6 +268,14 @@ int64_t Controller::patience_ns(const wire::FromNode& message) {
   constexpr int kNodesPerMillisecond = 200;
   const Job* job = message.has_report() ? jobs_.find(JobId(message.report().job())) : nullptr;
   return job == nullptr ? 0 : job->record.plan().nodes_size() / kNodesPerMillisecond * kMillisecond;
+}
+
+wire::ToNode Controller::complete(wire::ToNode message) {
+  if (message.order().order().has_launch()) {
+    wire::Launch& launch = *message.mutable_order()->mutable_order()->mutable_launch();
+    launch = launch_for(jobs_.all().at(JobId(message.order().job())), launch.node());
+  }
+  return message;
 }
 
 void Controller::archived(std::span<const v1::JobSummary> jobs) {

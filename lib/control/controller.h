@@ -50,6 +50,8 @@ class Controller {
   // How long the actions for this message may be put off, so that those for the many like it share
   // their commit and their messages.
   int64_t patience_ns(const wire::FromNode& message);
+  // Makes one of Actions::messages ready to send. Call it just before, so that few are in memory.
+  wire::ToNode complete(wire::ToNode message);
   // These jobs' ends are committed, so the archive can answer for them.
   void archived(std::span<const v1::JobSummary> jobs);
 

@@ -43,7 +43,7 @@ void JobTable::resume(Job& job, uint32_t index, bool node_has_it) {
   wire::JobOrder& order = *order_for(job, index);
   *order.mutable_routes() = routes_for(job, index, nodes_);
   if (!node_has_it) {
-    *order.mutable_order()->mutable_launch() = launch_for(job, index, nodes_);
+    *order.mutable_order()->mutable_launch() = launch_stub(job, index, nodes_);
   } else if (record.first_stop()) {
     *order.mutable_order() = stop_order(record.last_stop());
   } else if (record.ended_ranks() == record.size()) {

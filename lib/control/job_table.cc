@@ -181,7 +181,7 @@ void JobTable::launch(Job& job, v1::Plan plan) {
   for (int index = 0; index < job.record.plan().nodes_size(); ++index) {
     wire::JobOrder* order = order_for(job, index);
     if (order == nullptr) continue;
-    *order->mutable_order()->mutable_launch() = launch_for(job, index, nodes_);
+    *order->mutable_order()->mutable_launch() = launch_stub(job, index, nodes_);
     *order->mutable_routes() = routes_for(job, index, nodes_);
   }
   // The terminal hears of the plan last, so that its input finds the shepherds already there.

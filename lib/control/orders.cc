@@ -41,10 +41,16 @@ wire::Launch describe_for_others(const Job& job) {
   return launch;
 }
 
-wire::Launch launch_for(Job& job, uint32_t node, NodeTable& nodes) {
+wire::Launch launch_stub(Job& job, uint32_t node, NodeTable& nodes) {
   if (!job.common_launch) job.common_launch = make_common_launch(job, nodes);
+  wire::Launch stub;
+  stub.set_node(node);
+  return stub;
+}
+
+wire::Launch launch_for(const Job& job, uint32_t node) {
   const v1::Plan& plan = job.record.plan();
-  wire::Launch launch = *job.common_launch;
+  wire::Launch launch = job.common_launch.value();
   launch.set_node(node);
   v1::NodePlan& share = *launch.mutable_share();
   share.MergeFrom(plan.nodes(static_cast<int>(node)));

@@ -11,8 +11,10 @@ namespace rankd {
 // What another job's PMIx server needs to know of this one: a Launch without a share.
 wire::Launch describe_for_others(const Job& job);
 
-// The first call does the work that all nodes share, and keeps it in the job.
-wire::Launch launch_for(Job& job, uint32_t node, NodeTable& nodes);
+// The launches of a wide job take more memory than the job, so each waits for its commit as a stub
+// that has only the node's index.
+wire::Launch launch_stub(Job& job, uint32_t node, NodeTable& nodes);
+wire::Launch launch_for(const Job& job, uint32_t node);
 
 // For a node: its neighbours in the tree and the terminal. For kTerminal: every node.
 wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes);

@@ -203,7 +203,7 @@ class ImaginedHead {
 
   void send(const std::vector<Actions::Message>& messages) {
     for (const auto& [link, message] : messages) {
-      if (streams_.contains(link)) streams_[link].send(message);
+      if (streams_.contains(link)) streams_[link].send(controller_->complete(message));
     }
   }
 
