@@ -29,7 +29,7 @@ void Committer::add(Actions actions) {
 }
 
 void Committer::start() {
-  while (!busy_ && !held_.empty() && held_.front().changes.empty()) {
+  while (!busy_ && !failure_ && !held_.empty() && held_.front().changes.empty()) {
     Actions actions = std::move(held_.front());
     held_.pop_front();
     callbacks_.on_committed(std::move(actions));
@@ -57,7 +57,7 @@ void Committer::finish(size_t count, Result<> result) {
       spdlog::error("cannot store jobs, and will keep trying: {}", result.error().message);
     failure_ = Error{ErrorKind::kUnavailable,
                      "the controller cannot write its store: " + result.error().message};
-    for (const Actions& actions : held_) callbacks_.on_held(actions, *failure_);
+    callbacks_.on_held(held_, *failure_);
     retry_timer_.start(milliseconds(500));
     return;
   }

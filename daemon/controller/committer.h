@@ -23,8 +23,8 @@ class Committer {
   struct Callbacks {
     // In the order given.
     std::function<void(Actions)> on_committed;
-    // For each of the actions that are held, after each failure.
-    std::function<void(const Actions&, const Error&)> on_held;
+    // After each failure. It may take changes and messages out of the actions.
+    std::function<void(std::deque<Actions>& held, const Error&)> on_held;
     // After each attempt to commit, with the time that it took.
     std::function<void(int64_t duration_ns, bool succeeded)> on_attempt;
   };

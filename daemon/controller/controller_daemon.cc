@@ -21,11 +21,9 @@ ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, F
                  {config.history_days * 24 * 3600 * kSecond, config.history_jobs},
                  {.on_committed = std::bind_front(&ControllerDaemon::release, this),
                   .on_held =
-                      [this](const Actions& actions, const Error& error) {
-                        for (const auto& [link, message] : actions.messages) {
-                          if (!message.client_reply().has_reply()) continue;
-                          refuse_client({link, message.client_reply().client()}, error);
-                        }
+                      [this](std::deque<Actions>& held, const Error& error) {
+                        controller_->commit_failed(held, error);
+                        flush_soon();
                       },
                   .on_attempt = std::bind_front(&ControllerDaemon::note_commit, this)}),
       api_(loop, config.personal,

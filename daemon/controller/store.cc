@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "lib/os/files.h"
 
 namespace rankd {
@@ -155,6 +157,9 @@ Result<std::vector<v1::JobSummary>> Store::list_ended_jobs(JobId before, size_t 
 
 Result<> Store::commit(std::span<const Changes* const> changes) {
   return database_.transact([&]() -> Result<> {
+    if (std::ranges::all_of(changes, &Changes::empty)) {
+      return database_.execute(fmt::format("PRAGMA user_version = {}", kStoreFormat).c_str());
+    }
     for (const Changes* some : changes) RANKD_TRY(write(*some));
     return {};
   });

@@ -19,7 +19,8 @@ class Store : public Archive {
   static Result<Store> open(const std::string& path);
 
   Result<StoredState> load();
-  // In one transaction, which is on the disk when this returns.
+  // In one transaction, which is on the disk when this returns. Without any change it still
+  // writes, to find out whether it can.
   Result<> commit(std::span<const Changes* const> changes);
   // Forgets some of the ended jobs that are too old or too many. Returns whether more may remain.
   Result<bool> prune(int64_t ended_before_ns, int64_t most_jobs);

@@ -3,6 +3,18 @@
 #include <ranges>
 
 namespace rankd {
+namespace {
+
+JobId subject_of(const wire::ToNode& message) {
+  if (message.has_order()) return JobId(message.order().job());
+  if (message.client_reply().has_routes()) return JobId(message.client_reply().job());
+  const wire::Reply& reply = message.client_reply().reply();
+  if (reply.has_submit_job()) return JobId(reply.submit_job().job());
+  if (reply.has_attached()) return JobId(reply.attached().job());
+  return reply.events().events().empty() ? JobId() : JobId(reply.events().events(0).job());
+}
+
+}  // namespace
 
 wire::Events& Actions::events_for(ClientId client) {
   // Far enough to pass what one report causes: a message for each watcher, and one for its node.
@@ -18,6 +30,15 @@ wire::Events& Actions::events_for(ClientId client) {
   }
   reply(client, {});
   return *messages.back().second.mutable_client_reply()->mutable_reply()->mutable_events();
+}
+
+void Actions::remove_jobs(const std::set<JobId>& jobs) {
+  const auto is_listed = [&](const auto& stored) { return jobs.contains(JobId(stored.job())); };
+  std::erase_if(changes.new_jobs, is_listed);
+  std::erase_if(changes.ended_jobs, is_listed);
+  std::erase_if(changes.events, [&](const PackedEvent& event) { return jobs.contains(event.job); });
+  std::erase_if(messages,
+                [&](const Message& message) { return jobs.contains(subject_of(message.second)); });
 }
 
 }  // namespace rankd

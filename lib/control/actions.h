@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -71,6 +72,9 @@ struct Actions {
   wire::Events& events_for(ClientId client);
   wire::ToNode& send(LinkId link) { return messages.emplace_back(link, wire::ToNode()).second; }
   wire::ToNode& send_now(LinkId link) { return urgent.emplace_back(link, wire::ToNode()).second; }
+  void give_up_claim(LinkId link, JobId job) { send_now(link).mutable_claim()->set_job(job.value); }
+  // Takes out every change and message about these jobs.
+  void remove_jobs(const std::set<JobId>& jobs);
 
   Changes changes;
   std::vector<Message> messages;

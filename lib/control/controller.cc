@@ -278,6 +278,27 @@ wire::ToNode Controller::complete(wire::ToNode message) {
   return message;
 }
 
+void Controller::commit_failed(std::deque<Actions>& held, const Error& error) {
+  now_ns_ = settings_.clock();
+  std::vector<Actions*> uncommitted{&actions_};
+  for (Actions& actions : held) uncommitted.push_back(&actions);
+  std::set<JobId> refused;
+  for (const Actions* actions : uncommitted) {
+    for (const auto& [link, message] : actions->messages) {
+      if (!message.client_reply().has_reply()) continue;
+      wire::ClientReply& refusal = *actions_.send_now(link).mutable_client_reply();
+      refusal.set_client(message.client_reply().client());
+      *refusal.mutable_reply() = make_refusal(error);
+    }
+    for (const wire::JobHeader& header : actions->changes.new_jobs) {
+      if (!header.has_spawner()) refused.emplace(header.job());
+    }
+  }
+  for (Actions* actions : uncommitted) actions->remove_jobs(refused);
+  for (const JobId job : refused) jobs_.withdraw(job);
+  settle();
+}
+
 void Controller::archived(std::span<const v1::JobSummary> jobs) {
   for (const v1::JobSummary& job : jobs) jobs_.erase(JobId(job.job()));
 }

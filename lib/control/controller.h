@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -52,6 +53,9 @@ class Controller {
   int64_t patience_ns(const wire::FromNode& message);
   // Makes one of Actions::messages ready to send. Call it just before, so that few are in memory.
   wire::ToNode complete(wire::ToNode message);
+  // The host cannot commit these for now. Their clients are refused, and the jobs that were
+  // submitted in them are taken out, as if they had never been.
+  void commit_failed(std::deque<Actions>& held, const Error& error);
   // These jobs' ends are committed, so the archive can answer for them.
   void archived(std::span<const v1::JobSummary> jobs);
 

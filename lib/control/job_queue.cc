@@ -206,7 +206,7 @@ void JobQueue::give_up_claims(JobId id, Entry& entry) {
   for (const v1::NodePlan& share : entry.plan->nodes()) {
     Node& node = nodes_.at(share.host());
     node.jobs.erase(id);
-    if (node.link) actions_.send_now(*node.link).mutable_claim()->set_job(id.value);
+    if (node.link) actions_.give_up_claim(*node.link, id);
   }
   entry.plan.reset();
   entry.unanswered.clear();

@@ -96,6 +96,17 @@ Job& JobTable::create(const wire::JobHeader& header, const v1::JobSpec& spec,
   return job;
 }
 
+void JobTable::withdraw(JobId id) {
+  for (const v1::NodePlan& share : jobs_.at(id).record.plan().nodes()) {
+    Node& node = nodes_.at(share.host());
+    node.jobs.erase(id);
+    indexes_.erase({&node, id});
+    if (node.link) actions_.give_up_claim(*node.link, id);
+  }
+  jobs_.erase(id);
+  freed_ = Freed::kWholeJob;
+}
+
 Job* JobTable::find(JobId id) {
   const auto found = jobs_.find(id);
   return found == jobs_.end() ? nullptr : &found->second;

@@ -29,6 +29,8 @@ class JobTable {
   Job& restore(StoredJob stored);
   Job& create(const wire::JobHeader& header, const v1::JobSpec& spec, const v1::User& owner);
   void erase(JobId id) { jobs_.erase(id); }
+  // Undoes the creation of a job that no node has been ordered to launch.
+  void withdraw(JobId id);
   Job* find(JobId id);
   std::map<JobId, Job>& all() { return jobs_; }
 

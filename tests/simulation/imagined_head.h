@@ -124,6 +124,8 @@ class ImaginedHead {
     }));
   }
 
+  // Commits fail, where on a filled disk they only wait.
+  void break_disk(int64_t duration_ns) { broken_until_ns_ = time_.now_ns() + duration_ns; }
   void fill_disk(int64_t duration_ns) { full_until_ns_ = time_.now_ns() + duration_ns; }
 
   // Every node is up, and nothing is held.
@@ -188,6 +190,11 @@ class ImaginedHead {
   void commit() {
     const size_t count = held_.size();
     time_.at(std::max(full_until_ns_, time_.now_ns() + time_.latency()), life_.guard([=, this] {
+      if (time_.now_ns() < broken_until_ns_) {
+        run([this] { controller_->commit_failed(held_, {ErrorKind::kUnavailable, "no room"}); });
+        time_.after(500 * kMillisecond, life_.guard([this] { commit(); }));
+        return;
+      }
       for (size_t at = 0; at < count; ++at) store_.commit(held_[at].changes);
       time_.after(time_.latency(), life_.guard([=, this] { run([=, this] { release(count); }); }));
     }));
@@ -212,6 +219,7 @@ class ImaginedHead {
   uint64_t last_link_ = 0;
   uint64_t secrets_ = 0;
   int64_t full_until_ns_ = 0;
+  int64_t broken_until_ns_ = 0;
 
   Lifetime life_;
   std::unique_ptr<Controller> controller_;

@@ -58,6 +58,8 @@ class Simulation {
     return head_.store().jobs().at(submitters_.at(client).job.value()).record;
   }
 
+  bool was_refused(size_t client) const { return !submitters_.at(client).refusal.empty(); }
+
   size_t submit(int64_t after_ns, std::vector<Fate> fates, v1::JobSpec spec = {}) {
     const size_t client = submitters_.size();
     v1::App& app = *spec.add_apps();
@@ -381,6 +383,32 @@ TEST(Simulation, ANodeThatReturnsGetsNoJobUntilItsLeftoversAreGone) {
   const size_t second = world.submit(0, std::vector<Fate>(endless_ranks().size()));
   world.finish(kSecond);
   EXPECT_EQ(world.record(second).result()->exit_code(), 0);
+}
+
+// The jobs meet the failure while they wait, claim their cores or are about to be launched.
+TEST(Simulation, AJobThatIsRefusedBecauseTheStoreFailsLeavesNoTrace) {
+  size_t refused = 0;
+  for (uint64_t seed = 0; seed < 200 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Simulation world(seed);
+    Timeline& time = world.time();
+    constexpr size_t kJobs = 4;
+    for (size_t client = 0; client < kJobs; ++client) {
+      world.submit(time.below(20 * kMillisecond), std::vector<Fate>(1 + time.below(4)),
+                   time.one_in(2) ? detached() : v1::JobSpec());
+    }
+    time.after(time.below(20 * kMillisecond), [&] { world.head().break_disk(2 * kSecond); });
+    world.finish(3 * kSecond);
+    size_t accepted = 0;
+    for (size_t client = 0; client < kJobs; ++client) {
+      if (world.was_refused(client)) continue;
+      ++accepted;
+      EXPECT_EQ(world.record(client).result()->exit_code(), 0);
+    }
+    EXPECT_EQ(world.head().store().jobs().size(), accepted);
+    refused += kJobs - accepted;
+  }
+  EXPECT_GT(refused, 100);
 }
 
 TEST(Simulation, AControllerThatWasSuspendedDoesNotBlameItsNodes) {

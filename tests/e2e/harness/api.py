@@ -88,7 +88,7 @@ class Api:
         asked = [request(**fields) for fields in requests]
         if name == "ServerReflectionInfo":
             return self.channel.stream_stream(*route)(iter(asked), timeout=LIMIT)
-        kind = self.channel.unary_stream if name == "WatchJob" else self.channel.unary_unary
+        kind = self.channel.unary_stream if "Watch" in name else self.channel.unary_unary
         return kind(*route)(*asked, timeout=LIMIT)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
