@@ -19,18 +19,11 @@ ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, F
       archive_(std::move(reader)),
       committer_(loop, std::move(writer),
                  {config.history_days * 24 * 3600 * kSecond, config.history_jobs},
-                 {.on_committed =
-                      [this](const Actions& actions) {
-                        for (const Actions::Message& message : actions.messages) send(message);
-                        if (metrics_) metrics_->count_ends(actions.changes);
-                        controller_->archived(actions.changes.ended_jobs);
-                      },
+                 {.on_committed = std::bind_front(&ControllerDaemon::release, this),
                   .on_held =
-                      [this](const Actions& actions, const Error& error) {
-                        for (const auto& [link, message] : actions.messages) {
-                          if (!message.client_reply().has_reply()) continue;
-                          refuse_client({link, message.client_reply().client()}, error);
-                        }
+                      [this](std::deque<Actions>& held, const Error& error) {
+                        controller_->commit_failed(held, error);
+                        flush_soon();
                       },
                   .on_attempt = std::bind_front(&ControllerDaemon::note_commit, this)}),
       api_(loop, config.personal,
@@ -44,6 +37,7 @@ ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, F
                   flush_soon();
                 },
             .on_gone = [this](uint64_t client) { controller_->client_gone(client); }}),
+      flush_timer_(loop, [this] { flush(); }),
       deadline_(loop, [this] {
         controller_->tick();
         flush();
@@ -76,7 +70,7 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
 
   self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
   const uint16_t port = RANKD_TRY(self->rpc_->serve(
-      config.listen,
+      config.listen, Rpc::Traffic::kControl,
       [self](const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {
         if (method == kControlMethod) {
           self->accept_node(peer, std::move(stream));
@@ -125,11 +119,14 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
     refuse_client({link, message.client_request().client()}, *committer_.failure());
     return;
   }
-  // A delay would count as an error of the node's clock.
   const bool is_ping = message.has_ping();
+  const int64_t patience_ns = controller_->patience_ns(message);
   controller_->receive(link, std::move(message));
   if (is_ping) {
-    flush();
+    // A delay would count as an error of the node's clock.
+    for (const Actions::Message& answer : controller_->take_urgent()) send(answer);
+  } else if (patience_ns > 0) {
+    flush_timer_.start_unless_running(std::chrono::milliseconds(patience_ns / kMillisecond));
   } else {
     flush_soon();
   }
@@ -161,6 +158,14 @@ void ControllerDaemon::flush() {
   for (const LinkId link : actions.dropped) links_.erase(link);
   committer_.add(std::move(actions));
   deadline_.start(std::chrono::milliseconds(controller_->time_to_deadline_ns() / kMillisecond + 1));
+}
+
+void ControllerDaemon::release(Actions committed) {
+  for (auto& [link, message] : committed.messages) {
+    send({link, controller_->complete(std::move(message))});
+  }
+  if (metrics_) metrics_->count_ends(committed.changes);
+  controller_->archived(committed.changes.ended_jobs);
 }
 
 void ControllerDaemon::send(const Actions::Message& message) {

@@ -28,6 +28,7 @@ class ControllerDaemon {
   void note_commit(int64_t duration_ns, bool succeeded);
   void flush_soon();
   void flush();
+  void release(Actions committed);
   void send(const Actions::Message& message);
   void refuse_client(ClientId client, const Error& error);
 
@@ -45,6 +46,7 @@ class ControllerDaemon {
   LinkId last_link_;
   std::map<LinkId, std::unique_ptr<RpcStream>> links_;
   bool flush_posted_ = false;
+  Timer flush_timer_;
   Timer deadline_;
 };
 
