@@ -37,13 +37,14 @@ void introduce_job(PmixHost& host, const std::string& description) {
     return;
   }
   const JobMap map(std::move(launch));
-  Result<PmixInfo> described = describe_job(map);
+  Result<std::vector<PmixInfo>> described = describe_job(map);
   if (!described) return;
   const std::string& name_space = map.launch.name_space();
-  PmixInfo& info = host.other_jobs.emplace(name_space, *std::move(described)).first->second;
-  PMIx_server_register_nspace(
-      make_proc(name_space, 0).nspace, 0, info.data(), info.size(), [](pmix_status_t, void*) {},
-      nullptr);
+  for (PmixInfo& part : host.other_jobs[name_space] = *std::move(described)) {
+    PMIx_server_register_nspace(
+        make_proc(name_space, 0).nspace, 0, part.data(), part.size(), [](pmix_status_t, void*) {},
+        nullptr);
+  }
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ struct PmixHost {
   Wireup* wireup = nullptr;
 
   // The loop's alone.
-  std::map<std::string, PmixInfo> other_jobs;
+  std::map<std::string, std::vector<PmixInfo>> other_jobs;
   RankSet dead;
   std::list<std::shared_ptr<OpenCollective>> collectives;
 };

@@ -10,6 +10,9 @@
 namespace rankd {
 namespace {
 
+// Each rank that is described costs 6 KiB on every node.
+constexpr uint32_t kMostRanksDescribed = 2048;
+
 using CText = std::unique_ptr<char, decltype([](char* text) { free(text); })>;
 
 void append_item(std::string& list, std::string_view item, char separator) {
@@ -91,7 +94,7 @@ Locality locality_of(const v1::Binding& binding) {
   return {levels == nullptr ? "" : levels, source + ":" + binding.cpus()};
 }
 
-void add_ranks(const JobMap& map, PmixInfo& job) {
+void add_ranks(const JobMap& map, bool only_local, PmixInfo& job) {
   std::vector<Locality> localities;
   for (const v1::Binding& binding : map.launch.bindings()) {
     localities.push_back(map.launch.pretend() ? Locality() : locality_of(binding));
@@ -102,6 +105,8 @@ void add_ranks(const JobMap& map, PmixInfo& job) {
     for (uint32_t app_rank = 0; app_rank < app_size; ++app_rank, ++rank) {
       const uint32_t node = map.node_of[rank];
       const uint32_t local = dealt[node]++;
+      const bool is_local = map.local_size() > 0 && node == map.launch.node();
+      if (only_local && !is_local) continue;
       PmixInfo process;
       process.add_rank(PMIX_RANK, rank);
       process.add_rank(PMIX_GLOBAL_RANK, rank);
@@ -110,7 +115,7 @@ void add_ranks(const JobMap& map, PmixInfo& job) {
       process.add_u32(PMIX_NODEID, node);
       process.add_u16(PMIX_LOCAL_RANK, local);
       process.add_u16(PMIX_NODE_RANK, local);
-      if (map.local_size() > 0 && node == map.launch.node()) {
+      if (is_local) {
         const Locality& locality = localities[map.launch.share().bindings(static_cast<int>(local))];
         if (!locality.levels.empty()) {
           process.add_text(PMIX_LOCALITY_STRING, locality.levels);
@@ -126,7 +131,7 @@ void add_ranks(const JobMap& map, PmixInfo& job) {
 
 }  // namespace
 
-Result<PmixInfo> describe_job(const JobMap& map) {
+Result<std::vector<PmixInfo>> describe_job(const JobMap& map) {
   PmixInfo job;
   job.add_text(PMIX_JOBID, std::to_string(map.launch.job()));
   job.add_u32(PMIX_JOB_SIZE, map.size());
@@ -152,8 +157,14 @@ Result<PmixInfo> describe_job(const JobMap& map) {
   }
   RANKD_TRY(add_maps(map, job));
   add_apps(map, job);
-  add_ranks(map, job);
-  return job;
+  std::vector<PmixInfo> parts;
+  parts.push_back(std::move(job));
+  // PMIx works out each rank's host and local rank from the maps, but only in a part that describes
+  // no rank.
+  const bool is_wide = map.size() > kMostRanksDescribed;
+  if (is_wide && map.local_size() > 0) parts.emplace_back();
+  add_ranks(map, is_wide, parts.back());
+  return parts;
 }
 
 }  // namespace rankd

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "daemon/shepherd/job_map.h"
 #include "daemon/shepherd/pmix_info.h"
 
@@ -7,6 +9,7 @@ namespace rankd {
 
 // Everything that ranks can ask of their job, its programs, its nodes and each other. A map
 // without local ranks gives what the ranks of another job can ask.
-Result<PmixInfo> describe_job(const JobMap& map);
+// Its parts are registered one after another.
+Result<std::vector<PmixInfo>> describe_job(const JobMap& map);
 
 }  // namespace rankd

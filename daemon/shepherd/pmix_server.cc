@@ -105,11 +105,13 @@ Result<std::vector<std::vector<std::string>>> PmixServer::register_job(const Job
   the_host->map = &map;
   the_host->wireup = &wireup;
   map_ = &map;
-  PmixInfo info = RANKD_TRY(describe_job(map));
+  std::vector<PmixInfo> parts = RANKD_TRY(describe_job(map));
   pmix_proc_t proc = make_proc(map.launch.name_space(), PMIX_RANK_WILDCARD);
-  RANKD_TRY(check(PMIx_server_register_nspace(proc.nspace, static_cast<int>(map.local_size()),
-                                              info.data(), info.size(), nullptr, nullptr),
-                  "register the job with PMIx"));
+  for (PmixInfo& part : parts) {
+    RANKD_TRY(check(PMIx_server_register_nspace(proc.nspace, static_cast<int>(map.local_size()),
+                                                part.data(), part.size(), nullptr, nullptr),
+                    "register the job with PMIx"));
+  }
   for (uint32_t local = 0; local < map.local_size(); ++local) {
     proc.rank = map.rank(local).value;
     // The server works in order, so only the last call needs to wait.

@@ -1,6 +1,9 @@
 """Wide jobs on real daemons, and what their fences put on the wire."""
 
+import re
 from pathlib import Path
+
+import pytest
 
 from harness import BUILD, HostsCluster, Launcher, Site, mpi_program
 
@@ -61,3 +64,17 @@ def test_1024_ranks_run_on_one_node_at_once(launcher: Launcher) -> None:
                        limit=240).expect()
     assert job.lines == sorted(f"{rank} cmd=barrier_out" for rank in range(1024))
     assert len(set(job.column("host"))) == 1
+
+
+@pytest.mark.parametrize("others", [2, 2100], ids=["narrow", "wide"])
+def test_pmix_tells_where_any_rank_is(site: Site, others: int) -> None:
+    """A wide job is registered in another way."""
+    job = site.cluster(2).start(
+        "--oversubscribe", "--host", f"n1:2,n2:{others}", "-n", 1, "sleep", "infinity", ":",
+        "-n", 1, CLIENT, "places", ":", "-n", others, "sleep", "infinity")
+    job.wait_for_stdout("app ")
+    job.process.terminate()
+    app, *places = job.finish().expect(143).lines
+    assert re.fullmatch(r"app 1, hwloc:[\d,-]+", app)
+    assert places == ["rank 1: n1, local rank 1",
+                      f"rank {others + 1}: n2, local rank {others - 1}"]

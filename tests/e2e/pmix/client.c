@@ -192,6 +192,26 @@ static void try_bulk(size_t kib) {
   fence();
 }
 
+static pmix_value_t* fact(pmix_rank_t rank, const char* key) {
+  pmix_proc_t proc = me;
+  proc.rank = rank;
+  pmix_value_t* value = NULL;
+  must(PMIx_Get(&proc, key, NULL, 0, &value));
+  return value;
+}
+
+// Where this rank and the last are.
+static void try_places(void) {
+  const pmix_rank_t last = fact(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32 - 1;
+  const pmix_rank_t ranks[] = {me.rank, last};
+  for (size_t at = 0; at < 2; ++at) {
+    printf("rank %u: %s, local rank %u\n", ranks[at], fact(ranks[at], PMIX_HOSTNAME)->data.string,
+           fact(ranks[at], PMIX_LOCAL_RANK)->data.uint16);
+  }
+  printf("app %u, %s\n", fact(me.rank, PMIX_APPNUM)->data.uint32,
+         fact(me.rank, PMIX_CPUSET)->data.string);
+}
+
 int main(int argc, char** argv) {
   const char* what = argc > 1 ? argv[1] : "";
   sem_init(&heard, 0, 0);
@@ -203,6 +223,7 @@ int main(int argc, char** argv) {
   if (strcmp(what, "log") == 0) try_log();
   if (strcmp(what, "control") == 0) try_control();
   if (strcmp(what, "group") == 0) try_group();
+  if (strcmp(what, "places") == 0) try_places();
   if (strcmp(what, "bulk") == 0) try_bulk(atoi(argv[2]));
   must(PMIx_Finalize(NULL, 0));
   return 0;
