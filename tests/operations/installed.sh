@@ -37,8 +37,25 @@ case_the_package_is_complete() {
 case_jobs_survive_systemctl_restart() {
   DESTDIR=$work cmake --install "$build" --prefix /usr/local >/dev/null
   chmod -R a+rX usr
-  cp "$here"/{checks,under_systemd}.sh usr/local/
+  cp "$here"/{checks,one_machine,under_systemd}.sh usr/local/
   "$here/../rigs/systemd" usr/local bash /usr/local/under_systemd.sh || exit
+}
+
+case_the_package_goes_from_the_quick_start_to_a_purge() {
+  mkdir -p given/second
+  cpack -B made --config "$build/CPackConfig.cmake" >/dev/null
+  install -D -t given/first made/rankd_*.deb
+  dpkg-deb --raw-extract made/rankd_*.deb next
+  sed -i 's/^Version: .*/&+next/' next/DEBIAN/control
+  dpkg-deb -Znone --build next given/second >/dev/null
+  # shellcheck disable=SC2016
+  sed -n '/^```sh$/,/^```$/{/^```$/q; /^```/!p}' "$here/../../docs/administration.md" \
+    >given/quick-start.sh
+  (($(wc -l <given/quick-start.sh) < 10))
+  cp "$here"/{checks,packaged}.sh given/
+  cp "$build/tests/e2e/steps.openmpi" given/steps
+  chmod -R a+rX given
+  "$here/../rigs/machines" 4 given bash /usr/local/packaged.sh || exit
 }
 
 "case_$1"

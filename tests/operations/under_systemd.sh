@@ -1,19 +1,11 @@
 # shellcheck shell=bash
-# Runs inside tests/rigs/systemd: sets up a one-machine system cluster as docs/administration.md
-# does, and restarts its daemons under an ordinary user's job.
+# Runs inside tests/rigs/systemd: restarts a system cluster's daemons under an ordinary user's job.
 # shellcheck source-path=SCRIPTDIR
-source "$(dirname "$0")/checks.sh"
-trap '(($? == 0)) || journalctl --no-pager --lines 60' EXIT
+source "$(dirname "$0")/one_machine.sh"
 
-hostname head
-echo '127.0.0.1 head' >>/etc/hosts
-systemd-sysusers rankd.conf
-systemd-tmpfiles --create rankd.conf
-rankctl certs --dir /tmp/certs --controller head --logins head
-install -o rankd -m 600 -t /etc/rankd/tls /tmp/certs/{controller/head/controller.*,login/head/*}
-cp /usr/local/share/rankd/*.toml /etc/rankd/
-systemctl enable --now rankctld rankd
 same rankd "$(ps -o user= -p "$(systemctl show --value -p MainPID rankctld)")"
+exits 0 'is valid' rankd --check-config
+exits 0 'is valid' setpriv --reuid rankd --regid rankd --clear-groups rankctld --check-config
 exits 125 root rankrun -n 1 true
 
 as_user=(setpriv --reuid nobody --regid nogroup --clear-groups)
@@ -58,6 +50,30 @@ for unit in rankd rankctld; do
   same 0 "$(systemctl show --value -p NRestarts "$unit")"
   exits 0 . journalctl --quiet --identifier "$unit"
 done
+
+# A daemon that hangs is restarted. A job goes on, even one that has no cgroup of its own.
+cp /etc/rankd/rankd.toml /tmp/
+sed -i 's/^cgroup = .*/cgroup = ""/' /etc/rankd/rankd.toml
+sed -i 's/^#metrics_listen.*/metrics_listen = "127.0.0.1:7462"/' /etc/rankd/rankctld.toml
+systemctl restart rankctld rankd
+rm go pid.*
+"${as_user[@]}" rankrun -n 1 "${gated_rank[@]}" >output &
+launcher=$!
+eventually test -e pid.0
+exits 0 '^0::/system.slice/rankd.service$' cat "/proc/$(<pid.0)/cgroup"
+systemctl kill --kill-whom=main --signal=STOP rankd rankctld
+for unit in rankd rankctld; do eventually has_restarted "$unit"; done
+cp /tmp/rankd.toml /etc/rankd/
+systemctl restart rankd
+touch go
+wait "$launcher"
+same 'before 0 after 0' "$(xargs <output)"
+
+# The controller's sandbox lets it serve its metrics.
+exec {metrics}<>/dev/tcp/127.0.0.1/7462
+printf 'GET /metrics HTTP/1.0\r\n\r\n' >&$metrics
+exits 0 '^rankd_nodes\{state="up"\} 1' timeout 60 cat <&$metrics
+exec {metrics}>&-
 
 # Stopping the jobs' unit ends the jobs, and the cluster hears of it.
 rm go pid.*
