@@ -1,7 +1,7 @@
 """Binding, memory placement and cgroups on a real kernel with 16 CPUs and 2 NUMA nodes.
 
-The guest boots once and runs the jobs of the script `run`. Core C has CPUs 2C and 2C+1, and NUMA
-node N has cores 4N to 4N+3.
+The guest boots once for the jobs of the script `run`, where core C has CPUs 2C and 2C+1, and NUMA
+node N has cores 4N to 4N+3. It boots again for `under_systemd.sh`, with one CPU to a core.
 """
 
 import json
@@ -15,6 +15,7 @@ from typing import Any
 import pytest
 
 HERE = Path(__file__).resolve().parent
+RIGS = HERE.parent / "rigs"
 BUILD = Path(os.environ.get("RANKD_BUILD", HERE.parents[1] / "build")).resolve()
 
 # Each rank's core and NUMA node. The second job's memory is not where first touch would put it.
@@ -54,6 +55,11 @@ class Guest:
         return [Rank(members(cpus), members(nodes)) for _, cpus, nodes in rows]
 
 
+def boot(folder: Path, threads: int = 2) -> None:
+    subprocess.run([RIGS / "guest-kernel", BUILD / "guest-kernel"], check=True)
+    subprocess.run([RIGS / "guest", BUILD / "guest-kernel", folder, str(threads)], check=True)
+
+
 @pytest.fixture(scope="module")
 def guest(tmp_path_factory: pytest.TempPathFactory) -> Guest:
     folder = tmp_path_factory.mktemp("guest")
@@ -65,9 +71,7 @@ def guest(tmp_path_factory: pytest.TempPathFactory) -> Guest:
     for job, grants in LSF_GRANTS.items():
         (folder / f"{job}.hosts").write_text(
             "".join(f"localhost {2 * core},{2 * core + 1} {node} 1\n" for core, node in grants))
-    rigs = HERE.parent / "rigs"
-    subprocess.run([rigs / "guest-kernel", BUILD / "guest-kernel"], check=True)
-    subprocess.run([rigs / "guest", BUILD / "guest-kernel", folder], check=True)
+    boot(folder)
     return Guest(folder)
 
 
@@ -108,3 +112,22 @@ def test_jobs_keep_their_cpusets_while_the_daemons_restart(guest: Guest) -> None
     old, new = guest.ranks("survivor"), guest.ranks("newcomer")
     assert [len(rank.cores) for rank in old + new] == [2] * 2 + [5] * 5
     assert not old[0].cores & new[0].cores
+
+
+def test_jobs_keep_their_limits_while_systemd_restarts_and_upgrades_the_daemons(
+        tmp_path: Path) -> None:
+    subprocess.run(["cmake", "--install", BUILD, "--strip", "--prefix", "/usr/local"], check=True,
+                   env=os.environ | {"DESTDIR": str(tmp_path)}, stdout=subprocess.DEVNULL)
+    prefix = tmp_path / "usr/local"
+    shutil.copy(BUILD / "tests/bin/guest_probe", prefix / "bin/probe")
+    for script in "operations/checks.sh", "operations/one_machine.sh", "guest/under_systemd.sh":
+        shutil.copy(HERE.parent / script, prefix)
+    shutil.copy(RIGS / "systemd", tmp_path)
+    (tmp_path / "run").write_text("""#!/bin/sh -e
+cp -r /mnt/usr/local /run/prefix
+chmod -R a+rX /run/prefix
+echo '+cpuset +memory +pids' >/sys/fs/cgroup/cgroup.subtree_control
+exec /mnt/systemd /run/prefix bash /usr/local/under_systemd.sh
+""")
+    (tmp_path / "run").chmod(0o755)
+    boot(tmp_path, threads=1)

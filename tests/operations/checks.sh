@@ -22,9 +22,10 @@ exits() {
   return 1
 }
 
-# eventually COMMAND...: waits up to a minute for the command to succeed.
+patience=60
+# eventually COMMAND...: waits up to $patience seconds for the command to succeed.
 eventually() {
-  local deadline=$((SECONDS + 60))
+  local deadline=$((SECONDS + patience))
   until "$@"; do
     ((SECONDS < deadline)) || { echo "line ${BASH_LINENO[0]}: never true: $*" >&2; return 1; }
     sleep 0.02

@@ -52,7 +52,8 @@ ssh n1 apt-get remove -y rankd >/dev/null
 exits 1 '^$' ssh n1 pgrep -a "'rankd|sleep'"
 exits 0 '^$' ssh n1 find /etc/systemd -name "'rank*'"
 # It keeps the settings and the state, so the node can return.
-ssh n1 "apt-get install -y $given/second/rankd_*.deb && systemctl enable --now rankd" >/dev/null
+ssh n1 apt-get install -y $given/second/rankd_*.deb >/dev/null
+ssh n1 systemctl enable --now rankd
 exits 143 '' rankctl wait "$job"
 same n1 "$(as_alice 'rankrun -H n1 -n 1 hostname')"
 
