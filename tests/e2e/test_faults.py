@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import (Cluster, Gate, PersonalCluster, Site, is_alive, mpi_program, need_root,
+from harness import (LIMIT, Cluster, Gate, PersonalCluster, Site, is_alive, mpi_program, need_root,
                      product, wait_until)
+from harness.api import controller_address, open_channel, refusal
 
 
 @pytest.fixture
@@ -122,6 +123,46 @@ def test_a_job_that_stalls_its_pmix_server_can_be_cancelled(site: Site, lone: Pe
     assert done.column("phase") == ["unconnected"] * 2
 
 
+@pytest.fixture
+def disguise() -> str:
+    """A rank under this command states another uid, as in a rootless container. PMIx refuses it."""
+    command = f"unshare --map-user={os.geteuid() + 1}"
+    if subprocess.run([*command.split(), "true"], capture_output=True).returncode != 0:
+        need_root("or the right to make user namespaces")
+    return command
+
+
+def test_a_rank_that_its_pmix_server_refuses_fails_only_its_own_job(
+        site: Site, lone: PersonalCluster, disguise: str) -> None:
+    steps = mpi_program(), "init", "world", "finalize"
+    with bystander(site, lone):
+        done = lone.run("-n", 1, *steps, ":", "-n", 1, *disguise.split(), *steps).expect(1)
+    assert done.column("outcome") == ["stopped", "missed-wireup"]
+    assert done.report["cause"]["rank"] == 1 and done.stdout == ""
+
+
+def test_a_job_whose_pmix_server_hangs_after_a_refusal_can_be_cancelled(
+        site: Site, lone: PersonalCluster, gate: Gate, disguise: str) -> None:
+    # When the refused rank comes again, OpenPMIx's thread waits for a lock that it has freed.
+    steps = f"{mpi_program()} init world finalize"
+    job = lone.start("-n", 1, "sh", "-c", f"{disguise} {steps} || exec {steps}", ":",
+                     "-n", 1, gate, *steps.split())
+    gate.wait_for(1)
+    job.wait_for_stderr("error occurred in MPI_Init")
+    (shepherd,) = lone.shepherds("n1")
+    wait_until(lambda: any("futex" in path.read_text()
+                           for path in Path(f"/proc/{shepherd.pid}/task").glob("*/wchan")),
+               "the PMIx server to hang")
+    gate.open()
+    with bystander(site, lone):
+        pass
+    lone.ctl("cancel", 1).expect()
+    done = job.finish().expect(128 + signal.SIGTERM)
+    assert done.stdout == ""
+    assert done.column("outcome") == ["stopped"] * 2
+    assert done.column("phase") == ["unconnected"] * 2
+
+
 class SmallDisk:
     """Moves a daemon's state folder to a file system of its own."""
 
@@ -213,3 +254,14 @@ def test_a_second_daemon_on_a_state_folder_is_refused(cluster: PersonalCluster,
     second = cluster.spawn(program, "--config", cluster.file(daemon, "toml")).finish().expect(1)
     assert f"already using the state folder {cluster.state_dir(daemon)}" in second.stderr
     assert cluster.run("-n", 1, "echo", "fine").expect().lines == ["fine"]
+
+
+def test_a_node_with_another_protocol_is_refused(cluster: PersonalCluster) -> None:
+    # FromNode { hello { version: 99 } }
+    hello = bytes.fromhex("1202 0863")
+    keys = cluster.dir / "certs/node/n2"
+    with open_channel(controller_address(cluster), keys / "authority.pem",
+                      keys / "node.pem") as channel:
+        connect = channel.stream_stream("/rankd.wire.Control/Connect")
+        assert "speaks protocol 99" in refusal(connect, iter([hello]), timeout=LIMIT)
+    assert cluster.run("-H", "n2", "-n", 1, "echo", "fine").expect().lines == ["fine"]
