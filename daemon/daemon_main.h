@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "lib/config/daemon_start.h"
+#include "daemon/daemon_start.h"
 #include "lib/loop/loop.h"
 
 namespace rankd {

@@ -24,6 +24,10 @@ using Certificate = std::unique_ptr<X509, Freer<X509_free>>;
 using Extension = std::unique_ptr<X509_EXTENSION, Freer<X509_EXTENSION_free>>;
 using Number = std::unique_ptr<BIGNUM, Freer<BN_free>>;
 using Buffer = std::unique_ptr<BIO, Freer<BIO_free>>;
+using Verifier = std::unique_ptr<X509_STORE_CTX, Freer<X509_STORE_CTX_free>>;
+
+void free_chain(STACK_OF(X509) * chain) { sk_X509_pop_free(chain, X509_free); }
+using Chain = std::unique_ptr<STACK_OF(X509), Freer<free_chain>>;
 
 struct Signer {
   Certificate certificate;
@@ -58,6 +62,16 @@ Result<Certificate> parse_certificate(std::string_view pem) {
   Certificate certificate(PEM_read_bio_X509(buffer_over(pem).get(), nullptr, nullptr, nullptr));
   if (!certificate) return openssl_failure("not a PEM certificate");
   return certificate;
+}
+
+Chain parse_chain(std::string_view pem) {
+  const Buffer buffer = buffer_over(pem);
+  Chain chain(sk_X509_new_null());
+  while (X509* certificate = PEM_read_bio_X509(buffer.get(), nullptr, nullptr, nullptr)) {
+    sk_X509_push(chain.get(), certificate);
+  }
+  ERR_clear_error();
+  return chain;
 }
 
 Result<Signer> parse_signer(const KeyedCertificate& authority) {
@@ -181,6 +195,36 @@ Result<KeyedCertificate> issue_certificate(const KeyedCertificate& authority,
                             {NID_authority_key_identifier, "keyid,issuer"},
                             {NID_subject_alt_name, std::move(names)}}},
                           &signer);
+}
+
+Result<> verify_holder(const KeyedCertificate& holder, std::string_view authorities) {
+  const Certificate certificate = RANKD_TRY(parse_certificate(holder.certificate));
+  // With an empty pass phrase, as in the daemons, OpenSSL does not ask for one.
+  std::string phrase;
+  const Key key(
+      PEM_read_bio_PrivateKey(buffer_over(holder.key).get(), nullptr, nullptr, phrase.data()));
+  if (!key) return openssl_failure("its key is not an unencrypted PEM key");
+  if (X509_check_private_key(certificate.get(), key.get()) != 1) {
+    return openssl_failure("the key belongs to another certificate");
+  }
+  const Chain intermediates = parse_chain(holder.certificate);
+  const Chain trusted = parse_chain(authorities);
+  for (const int purpose : {X509_PURPOSE_SSL_SERVER, X509_PURPOSE_SSL_CLIENT}) {
+    const Verifier verifier(X509_STORE_CTX_new());
+    if (!verifier ||
+        X509_STORE_CTX_init(verifier.get(), nullptr, certificate.get(), intermediates.get()) != 1) {
+      return openssl_failure("cannot verify it");
+    }
+    X509_STORE_CTX_set0_trusted_stack(verifier.get(), trusted.get());
+    // As in gRPC, an authority need not be a root.
+    X509_STORE_CTX_set_flags(verifier.get(), X509_V_FLAG_PARTIAL_CHAIN);
+    X509_STORE_CTX_set_purpose(verifier.get(), purpose);
+    if (X509_verify_cert(verifier.get()) != 1) {
+      return fail("a daemon with this tls.authority would refuse it: {}",
+                  X509_verify_cert_error_string(X509_STORE_CTX_get_error(verifier.get())));
+    }
+  }
+  return {};
 }
 
 Result<int64_t> read_expiry(std::string_view pem) {

@@ -35,6 +35,10 @@ Result<KeyedCertificate> make_authority(int days);
 Result<KeyedCertificate> issue_certificate(const KeyedCertificate& authority,
                                            const CertificateSubject& subject, int days);
 
+// Whether the key belongs to the holder's first certificate, and one of `authorities` vouches for
+// that today, as a server's and as a client's. Its other certificates are intermediates.
+Result<> verify_holder(const KeyedCertificate& holder, std::string_view authorities);
+
 // When the first certificate in `pem` expires, in seconds since the Unix epoch.
 Result<int64_t> read_expiry(std::string_view pem);
 

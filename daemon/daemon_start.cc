@@ -1,4 +1,4 @@
-#include "lib/config/daemon_start.h"
+#include "daemon/daemon_start.h"
 
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/sinks/systemd_sink.h>
@@ -12,8 +12,10 @@
 #include <CLI/Formatter.hpp>
 
 #include "lib/base/version.h"
+#include "lib/certs/certificate.h"
 #include "lib/os/environment.h"
 #include "lib/os/fd.h"
+#include "lib/os/files.h"
 
 namespace rankd {
 namespace {
@@ -68,9 +70,20 @@ Result<> check_readable(const TlsFiles& tls) {
   return {};
 }
 
+// What would otherwise show only after the restart, when the node's jobs are already at risk.
+Result<> check_usable(const TlsFiles& tls) {
+  KeyedCertificate holder;
+  holder.certificate = RANKD_TRY(read_file(tls.certificate));
+  holder.key = RANKD_TRY(read_file(tls.key));
+  const std::string authorities = RANKD_TRY(read_file(tls.authority));
+  return within(tls.certificate, verify_holder(holder, authorities));
+}
+
 template <typename Config>
-Result<Config> checked(Result<Config> config) {
-  if (config) RANKD_TRY(check_readable(config->tls));
+Result<Config> checked(Result<Config> config, bool check_only) {
+  if (!config) return config;
+  RANKD_TRY(check_readable(config->tls));
+  if (check_only) RANKD_TRY(check_usable(config->tls));
   return config;
 }
 
@@ -79,7 +92,7 @@ DaemonStart<Config> start(const DaemonStart<Daemon>& daemon,
                           Result<Config> (*load)(const std::string&)) {
   if (!daemon) return std::unexpected(daemon.error());
   occupy_standard_fds();
-  const Result<Config> config = checked(load(daemon->config_path));
+  const Result<Config> config = checked(load(daemon->config_path), daemon->check_only);
   if (!config) {
     fmt::print(stderr, "{}: {}\n", daemon->name, config.error().message);
     return std::unexpected(kExitBadConfig);
