@@ -34,3 +34,7 @@ add_test(NAME soak COMMAND ${SYSTEM_PYTHON} -B -m pytest --capture=no
                            ${CMAKE_CURRENT_SOURCE_DIR}/test_soak.py)
 set_tests_properties(soak PROPERTIES LABELS soak TIMEOUT 3600 RESOURCE_LOCK host_cores
                      ENVIRONMENT "RANKD_BUILD=${PROJECT_BINARY_DIR};RANKD_SOAK_JOBS=10000")
+add_test(NAME soak.history COMMAND ${SYSTEM_PYTHON} -B -m pytest
+                                   ${CMAKE_CURRENT_SOURCE_DIR}/history.py)
+set_tests_properties(soak.history PROPERTIES LABELS soak TIMEOUT 600
+                     ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
