@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .build import SOURCE, product
+from .build import SOURCE
 from .launcher import Finished, Json, Launcher, Running, Word
 from .processes import Process, descendants, is_alive
 from .waiting import wait_until
@@ -59,7 +59,7 @@ class Cluster(Launcher, ABC):
 
     def start_daemon(self, daemon: str, prefix: Sequence[Word] = ()) -> None:
         """Starts one daemon, under a command such as prlimit, and does not wait for it."""
-        program = product("rankctld" if daemon == CONTROLLER else "rankd")
+        program = self.programs_of(daemon) / ("rankctld" if daemon == CONTROLLER else "rankd")
         argv = [*self._entry_to(daemon), *prefix, program, "--config", self.file(daemon, "toml")]
         with self.file(daemon, "log").open("ab") as log:
             process = subprocess.Popen(
@@ -67,11 +67,14 @@ class Cluster(Launcher, ABC):
                 env=self.env | {"RANKD_PERSONAL_CLUSTER": str(self.dir)}, start_new_session=True)
         self.file(daemon, "pid").write_text(f"{process.pid}\n")
 
+    def programs_of(self, daemon: str) -> Path:
+        return self.programs
+
     def _entry_to(self, daemon: str) -> list[Word]:
         return []
 
     def ctl(self, *args: Word, **options: Any) -> Finished:
-        return self.spawn(product("rankctl"), *args, **options).finish()
+        return self.spawn(self.programs / "rankctl", *args, **options).finish()
 
     def nodes(self) -> dict[str, Json]:
         listing = json.loads(self.ctl("nodes", "--json").expect().out)

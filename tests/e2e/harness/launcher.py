@@ -121,19 +121,20 @@ class Launcher:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.programs = product("rankrun").parent
         self.temporary = folder / "tmp"
         self.temporary.mkdir()
         self.temporary.chmod(0o1777)
         self.env = {name: value for name, value in os.environ.items()
                     if not name.startswith(FOREIGN_PREFIXES)}
         self.env |= MPI_SETTINGS | {"TMPDIR": str(self.temporary)}
-        self.env["PATH"] = f"{product('rankrun').parent}:{self.env['PATH']}"
+        self.env["PATH"] = f"{self.programs}:{self.env['PATH']}"
 
     def start(self, *args: Word, report: bool = True, **options: Any) -> Running:
         """Starts rankrun, with a --report unless told otherwise. The options are spawn()'s."""
         folder = self._command_folder()
         own: list[Word] = ["--report", folder / "report.json"] if report else []
-        return self._spawn(folder, [product("rankrun"), *own, *args], **options)
+        return self._spawn(folder, [self.programs / "rankrun", *own, *args], **options)
 
     def run(self, *args: Word, limit: float = LIMIT, **options: Any) -> Finished:
         return self.start(*args, **options).finish(limit)

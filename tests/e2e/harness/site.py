@@ -44,7 +44,7 @@ class Site:
         folder = self.folder()
         if pretend:
             options += ("--topology", synthetic_topology(folder / "machine.xml", pretend))
-        return self._start(PersonalCluster(folder, size, *options))
+        return self.start(PersonalCluster(folder, size, *options))
 
     def shared_cluster(self, size: int, pretend: str = "") -> PersonalCluster:
         """A cluster that later tests get too, so its daemons must be left alone."""
@@ -57,9 +57,10 @@ class Site:
               node_settings: str = "") -> HostsCluster:
         """A cluster for this test alone, on hosts in network namespaces."""
         need_root("to make hosts in network namespaces")
-        return self._start(HostsCluster(self.folder(), size, controller_settings, node_settings))
+        return self.start(HostsCluster(self.folder(), size, controller_settings, node_settings))
 
-    def _start(self, cluster: AnyCluster) -> AnyCluster:
+    def start(self, cluster: AnyCluster) -> AnyCluster:
+        """Brings it up, and takes it down after this test."""
         self._clusters.append(cluster)
         cluster.up()
         return cluster
