@@ -33,10 +33,31 @@ constexpr std::chrono::milliseconds kTickGap(100);
 
 void say(std::string_view line) { write_all(STDOUT_FILENO, fmt::format("{}\n", line)); }
 
+// What the ranks do, in slices. Real nodes would go on pinging meanwhile, and so must these.
+class RankWork {
+ public:
+  explicit RankWork(Loop& loop) : loop_(loop) {}
+
+  void add(Task task) {
+    if (tasks_.empty()) loop_.post([this] { run_slice(); });
+    tasks_.push_back(std::move(task));
+  }
+
+ private:
+  void run_slice() {
+    const int64_t end_ns = monotonic_ns() + 20 * kMillisecond;
+    for (; !tasks_.empty() && monotonic_ns() < end_ns; tasks_.pop_front()) tasks_.front()();
+    if (!tasks_.empty()) loop_.post([this] { run_slice(); });
+  }
+
+  Loop& loop_;
+  std::deque<Task> tasks_;
+};
+
 class ClusterLoad {
  public:
   ClusterLoad(Loop& loop, Rpc& rpc, std::string controller)
-      : loop_(loop),
+      : work_(loop),
         rpc_(rpc),
         controller_(std::move(controller)),
         ticks_(loop, [this] { tick(); }) {
@@ -51,7 +72,7 @@ class ClusterLoad {
             .clock = monotonic_ns,
             .send = [this, &member](const wire::FromNode& message) { send(member, message); },
             .reset_link = [this, &member] { disconnect(member); },
-            .post = [this](std::function<void()> task) { loop_.post(std::move(task)); }});
+            .post = [this](std::function<void()> task) { work_.add(std::move(task)); }});
     unconnected_.push_back(&member);
   }
 
@@ -64,7 +85,7 @@ class ClusterLoad {
       awaits_start_ = Script::named(words[1]).held;
       send(members_.front(), user_->attach());
     } else if (line == "release") {
-      for (Member& member : members_) loop_.post([&member] { member.node->release_ranks(); });
+      for (Member& member : members_) work_.add([&member] { member.node->release_ranks(); });
     } else if (line == "pings") {
       say(std::to_string(pings_));
     } else {
@@ -133,7 +154,7 @@ class ClusterLoad {
     user_.reset();
   }
 
-  Loop& loop_;
+  RankWork work_;
   Rpc& rpc_;
   std::string controller_;
   Timer ticks_;

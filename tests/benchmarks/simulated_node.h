@@ -25,7 +25,7 @@ class SimulatedNode : private Machine {
     description.set_name(fmt::format("sim{}", number));
     description.set_topology(topology.to_xml());
     description.set_cpus(topology.cpus().to_string());
-    description.set_address(fmt::format("{}.invalid:7461", description.name()));
+    description.set_address(":1");
     description.set_boot_id(description.name());
     description.set_takes_claims(true);
     return description;

@@ -1,1 +1,2 @@
 rankd_test(simulation_test LABEL unit SOURCES simulation_test.cc DEPENDS rankd::control rankd::node)
+rankd_test(scale_test LABEL unit SOURCES scale_test.cc DEPENDS rankd::control rankd::node)

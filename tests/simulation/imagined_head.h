@@ -14,6 +14,7 @@ class MemoryStore : public Archive {
  public:
   void commit(const Changes& changes) {
     for (const wire::StoredNode& node : changes.nodes) nodes_[node.description().name()] = node;
+    node_writes_ += changes.nodes.size();
     for (const wire::JobHeader& header : changes.new_jobs) {
       EXPECT_FALSE(jobs_.contains(JobId(header.job()))) << "a job number was used twice";
       EXPECT_FALSE(find_job(header.uid(), header.key())->has_value()) << "a key made two jobs";
@@ -42,6 +43,7 @@ class MemoryStore : public Archive {
   }
 
   const std::map<JobId, Job>& jobs() const { return jobs_; }
+  size_t node_writes() const { return node_writes_; }
 
   Result<StoredJob> load_job(JobId job) override {
     if (!jobs_.contains(job)) return fail_as(ErrorKind::kNotFound, "there is no such job");
@@ -69,6 +71,7 @@ class MemoryStore : public Archive {
 
   std::map<std::string, wire::StoredNode> nodes_;
   std::map<JobId, Job> jobs_;
+  size_t node_writes_ = 0;
 };
 
 class ImaginedHead {
