@@ -230,6 +230,10 @@ v1::DrainNodesResponse Client::drain_nodes(const v1::DrainNodesRequest& request)
   return connection_->ask<v1::DrainNodesResponse>("DrainNodes", request);
 }
 
+v1::ForgetNodesResponse Client::forget_nodes(const v1::ForgetNodesRequest& request) const {
+  return connection_->ask<v1::ForgetNodesResponse>("ForgetNodes", request);
+}
+
 void Client::watch_job(v1::WatchJobRequest request,
                        const std::function<bool(const v1::JobEvent&)>& on_event) const {
   connection_->watch(std::move(request), on_event);

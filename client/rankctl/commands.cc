@@ -233,6 +233,12 @@ Result<int> run_drain(const Arguments& arguments) { return set_drained(arguments
 
 Result<int> run_resume(const Arguments& arguments) { return set_drained(arguments, false); }
 
+Result<int> run_forget(const Arguments& arguments) {
+  wire::Request request;
+  request.mutable_forget_nodes()->set_hosts(to_valid_utf8(arguments.hosts));
+  return send_request(arguments, std::move(request));
+}
+
 Result<int> run_certs(const Arguments& arguments) {
   const CertificateOrder& order = arguments.certificates;
   const std::string path = RANKD_TRY(required_folder(arguments, "certs"));

@@ -55,6 +55,7 @@ Result<int> run_signal(const Arguments& arguments);
 Result<int> run_cancel(const Arguments& arguments);
 Result<int> run_drain(const Arguments& arguments);
 Result<int> run_resume(const Arguments& arguments);
+Result<int> run_forget(const Arguments& arguments);
 Result<int> run_certs(const Arguments& arguments);
 
 }  // namespace rankd

@@ -114,6 +114,7 @@ class Grammar {
     add_for_hosts("drain", run_drain, "Keep new jobs off some nodes")
         ->add_option("--reason", arguments_.reason, "Why, for rankctl nodes to show");
     add_for_hosts("resume", run_resume, "Let new jobs onto drained nodes");
+    add_for_hosts("forget", run_forget, "Remove retired nodes from the cluster");
   }
 
   void add_job_commands() {

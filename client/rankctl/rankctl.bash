@@ -15,7 +15,7 @@ _rankctl() {
     *::*) choices=$("$program" --help | sed -nE 's/^  ([a-z]+) .*/\1/p') ;;
     *:show:* | *:wait:* | *:attach:*) choices=$(_rankctl_names "$program" jobs "${cluster[@]}") ;;
     *:signal:* | *:cancel:*) choices=$(_rankctl_names "$program" jobs --active "${cluster[@]}") ;;
-    *:drain:* | *:resume:*) choices=$(_rankctl_names "$program" nodes "${cluster[@]}") ;;
+    *:drain:* | *:resume:* | *:forget:*) choices=$(_rankctl_names "$program" nodes "${cluster[@]}") ;;
   esac
   mapfile -t COMPREPLY < <(compgen -W "${choices-}" -- "$word")
 }

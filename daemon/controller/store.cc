@@ -166,6 +166,9 @@ Result<> Store::commit(std::span<const Changes* const> changes) {
 }
 
 Result<> Store::write(const Changes& changes) {
+  for (const std::string& name : changes.forgotten_nodes) {
+    RANKD_TRY(database_.run("DELETE FROM nodes WHERE name = ?", {name}));
+  }
   for (const wire::StoredNode& node : changes.nodes) RANKD_TRY(write_node(node));
   for (const wire::StoredAllocation& stored : changes.allocations) {
     RANKD_TRY(database_.run(

@@ -16,6 +16,11 @@ JobId subject_of(const wire::ToNode& message) {
 
 }  // namespace
 
+void Changes::forget_node(const std::string& name) {
+  std::erase_if(nodes, [&](const auto& node) { return node.description().name() == name; });
+  forgotten_nodes.push_back(name);
+}
+
 wire::Events& Actions::events_for(ClientId client) {
   // Far enough to pass what one report causes: a message for each watcher, and one for its node.
   constexpr size_t kMessagesSearched = 64;

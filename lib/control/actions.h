@@ -50,12 +50,16 @@ struct Changes {
   std::vector<wire::JobHeader> new_jobs;
   std::vector<PackedEvent> events;
   std::vector<v1::JobSummary> ended_jobs;
+  // These go first, since a node may join again at once.
+  std::vector<std::string> forgotten_nodes;
   std::vector<wire::StoredNode> nodes;
   std::vector<wire::StoredAllocation> allocations;
 
   bool empty() const {
-    return events.empty() && ended_jobs.empty() && nodes.empty() && allocations.empty();
+    return events.empty() && ended_jobs.empty() && forgotten_nodes.empty() && nodes.empty() &&
+           allocations.empty();
   }
+  void forget_node(const std::string& name);
 };
 
 // The host commits the changes, and only then sends the messages, in order. So nobody ever hears of

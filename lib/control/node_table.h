@@ -60,8 +60,9 @@ class NodeTable {
   bool has(wire::NodeDescription description);
 
   Node* find(const std::string& name);
-  // For a name from a plan. A node is never removed.
+  // For a name from an allocation or from a job in memory, whose nodes cannot be forgotten.
   Node& at(const std::string& name) { return nodes_.at(name); }
+  void forget(const std::string& name) { nodes_.erase(name); }
   Nodes& all() { return nodes_; }
 
   // The node as placement sees it, with everything that is held on it except by `skipped_job` and

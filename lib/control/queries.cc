@@ -45,9 +45,14 @@ void Requests::watch(ClientId client, Job& job, uint64_t offset, bool follow) {
   watching_[client] = job.id();
 }
 
-Result<v1::PlanJobResponse> Requests::plan(const Caller& caller, const v1::JobSpec& spec) {
+Result<v1::PlanJobResponse> Requests::plan(const Caller& caller,
+                                           const v1::PlanJobRequest& request) {
+  // A resource manager names no user here.
+  if (!caller.resource_manager) RANKD_TRY(check_allocation(caller, request.allocation()));
+  const v1::JobSpec& spec = request.spec();
   wire::JobHeader header;
   header.set_origin(caller.node);
+  header.set_allocation(request.allocation());
   Result<v1::Plan> planned = the_.queue.plan(header, spec);
   if (!planned && planned.error().kind == ErrorKind::kBusy && JobQueue::may_wait(header, spec)) {
     const std::string reason = planned.error().message;
@@ -147,7 +152,11 @@ Requests::Answer Requests::read_output(ClientId client, const Caller& caller,
   if (request.node() >= static_cast<uint32_t>(plan.nodes_size())) {
     return fail("job {} has {} nodes, numbered from 0", request.job(), plan.nodes_size());
   }
-  const Node& node = the_.nodes.at(plan.nodes(static_cast<int>(request.node())).host());
+  const std::string& host = plan.nodes(static_cast<int>(request.node())).host();
+  if (the_.nodes.find(host) == nullptr) {
+    return fail_as(ErrorKind::kNotFound, "{}, which held this output, has been forgotten", host);
+  }
+  const Node& node = the_.nodes.at(host);
   if (!node.link) {
     const bool down = node.state == v1::NODE_STATE_DOWN;
     return fail_as(down ? ErrorKind::kConflict : ErrorKind::kUnavailable,

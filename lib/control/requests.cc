@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
-#include "lib/sets/host_list.h"
 
 namespace rankd {
 namespace {
@@ -82,7 +81,7 @@ Requests::Answer Requests::dispatch(ClientId client, const Caller& caller,
       break;
     }
     case wire::Request::kPlanJob:
-      *reply.mutable_plan_job() = RANKD_TRY(plan(caller, request.plan_job().spec()));
+      *reply.mutable_plan_job() = RANKD_TRY(plan(caller, request.plan_job()));
       break;
     case wire::Request::kWatchJob:
       watch(client, *RANKD_TRY(open_job(caller, request.watch_job().job())),
@@ -116,6 +115,10 @@ Requests::Answer Requests::dispatch(ClientId client, const Caller& caller,
     case wire::Request::kDrainNodes:
       RANKD_TRY(drain(caller, request.drain_nodes()));
       reply.mutable_drain_nodes();
+      break;
+    case wire::Request::kForgetNodes:
+      RANKD_TRY(forget(caller, request.forget_nodes()));
+      reply.mutable_forget_nodes();
       break;
     case wire::Request::kCreateAllocation:
       reply.mutable_create_allocation()->set_allocation(
@@ -182,6 +185,13 @@ Result<> Requests::check_submitter(const Caller& caller, const v1::SubmitJobRequ
   return {};
 }
 
+Result<> Requests::check_allocation(const Caller& caller, uint64_t id) {
+  if (id == 0) return {};
+  const v1::Allocation* allocation = RANKD_TRY(the_.allocations.find(id));
+  if (the_.allocations.all().at(id).uid() == caller.user.uid()) return {};
+  return fail_as(ErrorKind::kDenied, "allocation {} is for {}", id, allocation->user());
+}
+
 Result<Job*> Requests::open_job(const Caller& caller, uint64_t id) {
   Job* job = the_.jobs.find(JobId(id));
   if (job == nullptr) {
@@ -222,12 +232,8 @@ Result<JobId> Requests::submit(const Caller& caller, const v1::SubmitJobRequest&
       outer != nullptr && !outer->ended() && outer->header.uid() == header.uid()) {
     header.set_parent(parent);
     header.set_allocation(outer->header.allocation());
-  } else if (header.allocation() != 0) {
-    const v1::Allocation* allocation = RANKD_TRY(the_.allocations.find(header.allocation()));
-    if (the_.allocations.all().at(header.allocation()).uid() != header.uid()) {
-      return fail_as(ErrorKind::kDenied, "allocation {} is for {}", header.allocation(),
-                     allocation->user());
-    }
+  } else {
+    RANKD_TRY(check_allocation(caller, header.allocation()));
   }
 
   Result<v1::Plan> planned = the_.queue.plan(header, request.spec());
@@ -345,24 +351,6 @@ Result<> Requests::cancel(const Caller& caller, const v1::CancelJobRequest& requ
   const int number = request.signal() == 0 ? fallback : RANKD_TRY(check_signal(request.signal()));
   const std::string who = caller.resource_manager ? "a resource manager" : caller.user.name();
   the_.jobs.stop(job, {v1::STOP_REASON_CANCELLED, number, "cancelled by " + who, request.force()});
-  return {};
-}
-
-Result<> Requests::drain(const Caller& caller, const v1::DrainNodesRequest& request) {
-  RANKD_TRY(check_administrator(caller));
-  const std::vector<std::string> names = RANKD_TRY(expand_host_list(request.hosts()));
-  for (const std::string& name : names) {
-    if (the_.nodes.find(name) == nullptr) {
-      return fail_as(ErrorKind::kNotFound, "the cluster has no node {}", name);
-    }
-  }
-  for (const std::string& name : names) {
-    wire::StoredNode& stored = the_.nodes.at(name).stored;
-    stored.set_drained(!request.resume());
-    stored.set_drain_reason(request.resume() ? "" : request.reason());
-    the_.actions.changes.nodes.push_back(stored);
-  }
-  the_.queue.retry();
   return {};
 }
 

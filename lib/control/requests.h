@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "lib/control/job_queue.h"
 #include "lib/control/settings.h"
@@ -52,6 +53,7 @@ class Requests {
   bool is_vouched_for(const Caller& caller);
   Result<> check_administrator(const Caller& caller);
   Result<> check_submitter(const Caller& caller, const v1::SubmitJobRequest& request);
+  Result<> check_allocation(const Caller& caller, uint64_t id);
   Result<Job*> open_job(const Caller& caller, uint64_t id);
   Result<std::optional<JobId>> find_key(uint32_t uid, const std::string& key);
   Result<JobId> submit(const Caller& caller, const v1::SubmitJobRequest& request, uint64_t parent,
@@ -60,13 +62,17 @@ class Requests {
   Answer run(ClientId client, const Caller& caller, const wire::RunRequest& request);
   Result<> signal(const Caller& caller, const v1::SignalJobRequest& request);
   Result<> cancel(const Caller& caller, const v1::CancelJobRequest& request);
-  Result<> drain(const Caller& caller, const v1::DrainNodesRequest& request);
   Result<uint64_t> allocate(const Caller& caller, const v1::CreateAllocationRequest& request);
   Result<> release(const Caller& caller, uint64_t allocation);
 
+  // node_requests.cc: requests that change the cluster's nodes.
+  Result<std::vector<Node*>> open_nodes(const Caller& caller, const std::string& hosts);
+  Result<> drain(const Caller& caller, const v1::DrainNodesRequest& request);
+  Result<> forget(const Caller& caller, const v1::ForgetNodesRequest& request);
+
   // queries.cc: requests that only read.
   void watch(ClientId client, Job& job, uint64_t offset, bool follow);
-  Result<v1::PlanJobResponse> plan(const Caller& caller, const v1::JobSpec& spec);
+  Result<v1::PlanJobResponse> plan(const Caller& caller, const v1::PlanJobRequest& request);
   Result<v1::ListRanksResponse> list_ranks(const Caller& caller,
                                            const v1::ListRanksRequest& request);
   Result<v1::ListJobsResponse> list_jobs(const v1::ListJobsRequest& request);

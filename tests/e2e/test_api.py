@@ -59,6 +59,14 @@ def test_a_policy_places_an_mpi_job_inside_its_allocation(api: Api, steps: Path)
         "INVALID_ARGUMENT: 5 ranks do not fit in 4 slots")
 
 
+def test_a_plan_can_be_made_in_an_allocation(api: Api) -> None:
+    allocation = api.allocate({"name": "n2", "cpus": "6-7"})
+    plan = api.PlanJob(spec=spec("true", size=0), allocation=allocation).plan
+    assert [(node.host, node.held_cpus) for node in plan.nodes] == [("n2", "6-7")]
+    assert "do not fit" in refusal(api.PlanJob, spec=spec("true", size=3), allocation=allocation)
+    assert refusal(api.PlanJob, spec=spec("true"), allocation=10**9).startswith("NOT_FOUND")
+
+
 def test_each_rank_gets_the_host_and_cpus_given_for_it(api: Api) -> None:
     allocation = api.allocate({"name": "n1", "cpus": "0-3"}, {"name": "n2", "cpus": "4-5"})
     wanted = [("n2", "5"), ("n1", "0,3"), ("n1", "1-2")]

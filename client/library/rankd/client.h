@@ -83,6 +83,7 @@ class Client {
 
   v1::ListNodesResponse list_nodes(const v1::ListNodesRequest& request) const;
   v1::DrainNodesResponse drain_nodes(const v1::DrainNodesRequest& request) const;
+  v1::ForgetNodesResponse forget_nodes(const v1::ForgetNodesRequest& request) const;
 
   // Waits for the job's end, however long that takes.
   v1::JobResult wait_for_job(uint64_t job) const;
