@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "lib/base/checksum.h"
 #include "lib/os/files.h"
 
 namespace rankd {
@@ -31,18 +32,8 @@ constexpr const char* kSchema = R"(
   PRAGMA user_version = 1;
 )";
 
-constexpr size_t kSealBytes = 8;
-
-// 64-bit FNV-1a, low byte first. SQLite checks its own structure but not what a row holds, and one
-// flipped bit there could be a wrong exit code.
-std::string checksum(std::string_view bytes) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
-  std::string sum;
-  for (size_t at = 0; at < kSealBytes; ++at) sum += static_cast<char>(hash >> 8 * at);
-  return sum;
-}
-
+// SQLite checks its own structure but not what a row holds, and one flipped bit there could be a
+// wrong exit code.
 std::string seal(const std::string& bytes) { return bytes + checksum(bytes); }
 
 std::string seal(const google::protobuf::MessageLite& message) {
@@ -73,8 +64,8 @@ Result<Store> Store::open(const std::string& path) {
 }
 
 Result<> Store::read(std::string_view sealed, google::protobuf::MessageLite& message) const {
-  const std::string_view bytes = sealed.substr(0, sealed.size() - kSealBytes);
-  if (sealed.size() < kSealBytes || checksum(bytes) != sealed.substr(bytes.size()) ||
+  const std::string_view bytes = sealed.substr(0, sealed.size() - kChecksumBytes);
+  if (sealed.size() < kChecksumBytes || checksum(bytes) != sealed.substr(bytes.size()) ||
       !message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     return fail_as(ErrorKind::kSystem, "{} is damaged: a stored {} fails its checksum",
                    database_.path(), message.GetTypeName());

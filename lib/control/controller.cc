@@ -108,8 +108,10 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
     description.set_address(link.peer.host + description.address());
   }
   const Node* known = nodes_.find(description.name());
-  const bool moved =
-      known != nullptr && known->stored.description().address() != description.address();
+  const wire::NodeDescription& before =
+      known != nullptr ? known->stored.description() : description;
+  const JobTable::Changed changed{.address = before.address() != description.address(),
+                                  .boot = before.boot_id() != description.boot_id()};
   const bool is_news = !nodes_.has(description);
   Node& node = *RANKD_TRY(nodes_.describe(description, link.peer.topology));
   // The old connection may have died without a word.
@@ -132,7 +134,7 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   wire::Welcome& welcome = *actions_.send(id).mutable_welcome();
   welcome.set_silence_limit_ns(settings_.silence_limit_ns);
   welcome.set_address(description.address());
-  jobs_.reconcile(node, hello, moved);
+  jobs_.reconcile(node, hello, changed);
   queue_.retry_soon();
   return {};
 }

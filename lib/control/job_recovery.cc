@@ -7,7 +7,7 @@
 
 namespace rankd {
 
-void JobTable::reconcile(Node& node, const wire::Hello& hello, bool moved) {
+void JobTable::reconcile(Node& node, const wire::Hello& hello, Changed changed) {
   std::set<JobId> kept;
   node.leftovers.clear();
   for (const wire::Hello::Job& theirs : hello.jobs()) {
@@ -24,19 +24,21 @@ void JobTable::reconcile(Node& node, const wire::Hello& hello, bool moved) {
   }
   for (const auto& [id, held] : std::map(node.jobs)) {
     const auto found = indexes_.find({&node, id});
-    if (found != indexes_.end()) resume(jobs_.at(id), found->second, kept.contains(id));
+    if (found == indexes_.end()) continue;
+    resume(jobs_.at(id), found->second, kept.contains(id), changed.boot);
   }
-  if (!moved) return;
+  if (!changed.address) return;
   for (auto& [id, job] : jobs_) reroute(job, node);
 }
 
-void JobTable::resume(Job& job, uint32_t index, bool node_has_it) {
+void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted) {
   const JobRecord& record = job.record;
-  const bool ran = record.node(index).started + record.node(index).ended > 0;
-  if (!node_has_it && (ran || record.first_stop())) {
+  // Job folders are not synced, so a reboot may have taken every trace of ranks that had begun.
+  const bool may_have_run = rebooted || record.node(index).started + record.node(index).ended > 0;
+  if (!node_has_it && (may_have_run || record.first_stop())) {
     wire::Report report;
     report.mutable_progress()->set_done(true);
-    if (ran) report.set_loss("its node came back with no record of the job");
+    if (may_have_run) report.set_loss("its node came back with no record of the job");
     advance(job, index, std::move(report), now_ns_);
     return;
   }

@@ -61,8 +61,13 @@ class JobTable {
   // Makes the announcements that are due. Gives the time of the next.
   int64_t announce();
 
+  // Of a node, since it was last connected.
+  struct Changed {
+    bool address = false;
+    bool boot = false;
+  };
   // Brings a node that has just connected into agreement with the jobs' records.
-  void reconcile(Node& node, const wire::Hello& hello, bool moved);
+  void reconcile(Node& node, const wire::Hello& hello, Changed changed);
   // Ends everything that the node was running.
   void write_off(Node& node, const std::string& why);
 
@@ -71,7 +76,7 @@ class JobTable {
   void enter(Job& job, v1::JobEvent& event);
   void tell_watchers(const Job& job, v1::JobEvent event);
   void order_all(const Job& job, const wire::Order& order);
-  void resume(Job& job, uint32_t index, bool node_has_it);
+  void resume(Job& job, uint32_t index, bool node_has_it, bool rebooted);
   void reroute(Job& job, const Node& moved);
   void advance(Job& job, uint32_t index, wire::Report report, int64_t loss_ns);
   void want_announcement(Job& job);

@@ -16,6 +16,8 @@ class Pace {
   bool is_wanted() const { return wanted_; }
   int64_t due_ns() const { return wanted_ ? next_ns_ : kNever; }
 
+  void wait_until(int64_t time_ns) { next_ns_ = time_ns; }
+
   // It may be done early.
   void done(int64_t now_ns, size_t nodes) {
     wanted_ = false;

@@ -14,6 +14,10 @@ constexpr int64_t kProbeGap = 100 * kMillisecond;
 // What a shepherd gets beyond the grace period, to kill its ranks and say so.
 constexpr int64_t kShepherdGrace = 3 * kSecond;
 
+// Each report costs the controller a commit, which the next must wait for. So a job's first news
+// waits this long for more, and so does a node's last exit for the shepherd's.
+constexpr int64_t kGatherTime = 15 * kMillisecond;
+
 // These bound what a forged shepherd can make the controller store.
 constexpr size_t kLongestText = 4096;
 constexpr int64_t kShortestPhaseGap = 100 * kMillisecond;
@@ -127,6 +131,7 @@ void NodeAgent::take_order(wire::JobOrder message) {
   if (order.has_launch()) {
     if (found != jobs_.end()) return;
     Job& job = add_job(order.launch());
+    job.reports.wait_until(machine_.now_ns() + kGatherTime);
     const Result<> started =
         machine_.start_job(std::move(*message.mutable_order()->mutable_launch()), message.routes());
     if (started) return;
@@ -255,8 +260,12 @@ void NodeAgent::publish(JobId id, Job& job, const wire::Report& news) {
         return stops_job(end.outcome(), end.code(), job.ending);
       });
   job.has_failed |= is_first_failure;
-  const bool is_urgent =
-      is_first_failure || !news.failure().empty() || job.unended.empty() || news.progress().done();
+  bool is_urgent = is_first_failure || !news.failure().empty() || news.progress().done();
+  if (job.unended.empty() && news.progress().ended_size() > 0) {
+    job.reports.wait_until(machine_.now_ns() + kGatherTime);
+    // This shepherd stays until the controller has heard of every rank's end.
+    is_urgent |= job.node_count > 1 && job.history.progress().wireup_began();
+  }
   if (is_urgent || job.reports.due_ns() <= machine_.now_ns()) send_report(id, job);
 }
 

@@ -5,8 +5,8 @@
 // again on each new link. It does not trust a shepherd, whose user can forge its words: only the
 // Machine can say that a job's processes are gone.
 //
-// A shepherd may report each rank by itself, so the nodes of a wide job gather their news into few
-// reports. What the job's fate hangs on is never held back.
+// A shepherd may report each rank by itself, so a node gathers its news into few reports, the
+// fewer the wider the job. What the job's fate hangs on is never held back.
 #pragma once
 
 #include <cstdint>

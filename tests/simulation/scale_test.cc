@@ -62,9 +62,9 @@ TEST(Scale, WhatANodeSendsAndIsSentDoesNotGrowWithTheJob) {
     return cluster.take_traffic();
   };
   const WideCluster::Traffic wide = traffic_on(500);
-  // The claim's answer, the starts, the ends and the last word; the claim, launch, finish and
+  // The claim's answer, the starts with the ends, and the last word; the claim, launch, finish and
   // forget.
-  EXPECT_EQ(wide.messages_up, 4 * 500);
+  EXPECT_EQ(wide.messages_up, 3 * 500);
   EXPECT_EQ(wide.messages_down, 4 * 500);
   EXPECT_LE(wide.bytes_down, 11 * traffic_on(50).bytes_down);
 }
@@ -99,8 +99,37 @@ TEST(Scale, ANodeHoldsBackNewsOnlyForAMomentAndNeverTheFirstFailure) {
   EXPECT_EQ(reports_after(2, v1::OUTCOME_SIGNALED), 3);
   EXPECT_EQ(reports_after(3, v1::OUTCOME_SIGNALED), 3);
   EXPECT_EQ(reports_after(4, v1::OUTCOME_STOPPED), 3);
-  EXPECT_EQ(reports_after(5, v1::OUTCOME_STOPPED), 4);
+  EXPECT_EQ(reports_after(5, v1::OUTCOME_STOPPED), 3);
+  // The last exit waits for the shepherd's, but far less than the others did.
+  EXPECT_LE(node.agent().next_deadline_ns(), now_ns + 20 * kMillisecond);
+  node.agent().job_gone(JobId(), "");
+  EXPECT_EQ(sent.size(), 4);
   EXPECT_EQ(sent.back().report().report().progress().ended_size(), 3);
+}
+
+TEST(Scale, AShortJobOnOneNodeMakesOneReport) {
+  WideCluster cluster(1, 16);
+  cluster.take_traffic();
+  const SimulatedUser& user = cluster.submit("exit");
+  cluster.run_for(kAmpleTime);
+  expect_end(user, 0);
+  // The other is the claim's answer.
+  EXPECT_EQ(cluster.take_traffic().messages_up, 2);
+}
+
+TEST(Scale, RanksThatAPowerCutKeptFromBeingReportedDoNotRunAgain) {
+  WideCluster cluster(2, 1);
+  const SimulatedUser& user = cluster.submit("hold");
+  for (int round = 0; cluster.is_idle(0); ++round) {
+    ASSERT_LT(round, 1000);
+    cluster.run_for(kMillisecond);
+  }
+  cluster.run_for(kMillisecond);
+  cluster.cut_power(0);
+  cluster.run_for(kAmpleTime);
+  EXPECT_TRUE(cluster.is_idle(0));
+  EXPECT_FALSE(user.job().has_started(Rank(0)));
+  EXPECT_EQ(user.job().outcome(Rank(0)), v1::OUTCOME_LOST);
 }
 
 TEST(Scale, AJobWhoseRanksCrashEverywhereCostsNoMoreForEachNode) {

@@ -19,17 +19,11 @@ class WideCluster {
     size_t bytes_down = 0;
   };
 
-  WideCluster(uint32_t nodes, uint32_t cores) : cores_(cores) {
-    const auto topology = Topology::from_description(fmt::format("core:{} pu:1", cores)).value();
+  WideCluster(uint32_t nodes, uint32_t cores)
+      : cores_(cores),
+        topology_(Topology::from_description(fmt::format("core:{} pu:1", cores)).value()) {
     for (uint32_t number = 1; number <= nodes; ++number) {
-      Member& member = members_.emplace_back();
-      member.node.emplace(
-          SimulatedNode::describe(number, *topology),
-          SimulatedNode::Host{
-              .clock = [this] { return time_.now_ns(); },
-              .send = [this, &member](const wire::FromNode& message) { send(member, message); },
-              .reset_link = [] { ADD_FAILURE() << "a node gave up its link"; },
-              .post = [this](Timeline::Step task) { time_.after(0, std::move(task)); }});
+      start(members_.emplace_back(), SimulatedNode::describe(number, *topology_));
     }
     tick();
     connect(nodes, 0, "old");
@@ -59,6 +53,16 @@ class WideCluster {
     return users_.back();
   }
 
+  bool is_idle(size_t index) const { return members_.at(index).node->is_idle(); }
+
+  // The node comes back at once, with nothing on its disk.
+  void cut_power(uint32_t index) {
+    wire::NodeDescription description = SimulatedNode::describe(index + 1, *topology_);
+    description.set_boot_id("another");
+    start(members_.at(index), std::move(description));
+    connect(index, "old");
+  }
+
   void release_ranks() {
     for (Member& member : members_) member.node->release_ranks();
   }
@@ -71,6 +75,16 @@ class WideCluster {
     LinkId link;
     wire::Routes routes;
   };
+
+  void start(Member& member, wire::NodeDescription description) {
+    member.node.emplace(
+        std::move(description),
+        SimulatedNode::Host{
+            .clock = [this] { return time_.now_ns(); },
+            .send = [this, &member](const wire::FromNode& message) { send(member, message); },
+            .reset_link = [] { ADD_FAILURE() << "a node gave up its link"; },
+            .post = [this](Timeline::Step task) { time_.after(0, std::move(task)); }});
+  }
 
   void tick() {
     for (Member& member : members_) member.node->agent().tick();
@@ -111,6 +125,7 @@ class WideCluster {
   }
 
   uint32_t cores_;
+  std::shared_ptr<const Topology> topology_;
   Timeline time_{0};
   ImaginedHead head_{time_};
   std::deque<Member> members_;
