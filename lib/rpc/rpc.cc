@@ -1,6 +1,7 @@
 #include "lib/rpc/rpc.h"
 
 #include <absl/synchronization/mutex.h>
+#include <grpc/grpc.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
@@ -9,10 +10,12 @@
 #include <grpcpp/server_builder.h>
 #include <openssl/ssl.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 #include <deque>
 #include <thread>
+#include <vector>
 
 #include "lib/base/text.h"
 #include "lib/loop/frame.h"
@@ -25,6 +28,8 @@ namespace {
 constexpr int kKeepAliveMs = 10'000;
 // Waiting calls are cheap, and 10,000 nodes come back at once when the controller does.
 constexpr int kWaitingCalls = 32;
+// Debian's gRPC searches all of a queue's open operations whenever one completes.
+constexpr int kCallsPerQueue = 1024;
 
 constexpr auto kControlArguments = std::to_array<std::pair<const char*, int>>({
     {GRPC_ARG_HTTP2_BDP_PROBE, 0},
@@ -189,6 +194,7 @@ struct ServerCall : RpcStream::Call {
   }
 
   bool gone = false;
+  std::shared_ptr<grpc::CompletionQueue> queue_of_operations;
   grpc::GenericServerContext context;
   grpc::GenericServerAsyncReaderWriter stream{&context};
 };
@@ -290,12 +296,13 @@ class GrpcRpc : public Rpc {
  private:
   void await_call() {
     const auto call = std::make_shared<ServerCall>();
+    call->queue_of_operations = queue_with_room();
     call->context.AsyncNotifyWhenDone(tag([call](bool /*ok*/) {
       call->gone = true;
       if (call->callbacks.on_close) call->close("the caller left");
     }));
-    service_.RequestCall(&call->context, &call->stream, queue_.get(), queue_.get(),
-                         tag([this, call](bool ok) {
+    service_.RequestCall(&call->context, &call->stream, call->queue_of_operations.get(),
+                         queue_.get(), tag([this, call](bool ok) {
                            if (!ok) return;
                            await_call();
                            accept(call->context, std::make_unique<RpcStream>(call));
@@ -312,11 +319,27 @@ class GrpcRpc : public Rpc {
     }
   }
 
+  std::shared_ptr<grpc::CompletionQueue> queue_with_room() {
+    const auto has_room = [](const auto& queue) { return queue.use_count() <= kCallsPerQueue; };
+    if (has_room(queue_)) return queue_;
+    const auto found = std::ranges::find_if(further_queues_, has_room);
+    if (found != further_queues_.end()) return *found;
+    const grpc_completion_queue_attributes kind{GRPC_CQ_CURRENT_VERSION, GRPC_CQ_NEXT,
+                                                GRPC_CQ_NON_POLLING};
+    further_queues_.push_back(std::make_shared<grpc::CompletionQueue>(
+        grpc_completion_queue_create(grpc_completion_queue_factory_lookup(&kind), &kind, nullptr)));
+    forward_completions(*further_queues_.back());
+    return further_queues_.back();
+  }
+
   void start_polling() {
-    if (std::exchange(polling_, true)) return;
-    std::thread([this] {
+    if (!std::exchange(polling_, true)) forward_completions(*queue_);
+  }
+
+  void forward_completions(grpc::CompletionQueue& queue) {
+    std::thread([this, &queue] {
       void* done = nullptr;
-      for (bool ok = false; queue_->Next(&done, &ok);) {
+      for (bool ok = false; queue.Next(&done, &ok);) {
         loop_.post([completion = std::unique_ptr<Completion>(static_cast<Completion*>(done)), ok] {
           (*completion)(ok);
         });
@@ -329,7 +352,9 @@ class GrpcRpc : public Rpc {
   std::shared_ptr<grpc::ChannelCredentials> client_credentials_;
   grpc::ServerBuilder builder_;
   grpc::AsyncGenericService service_;
-  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  // The thread of this one polls for every connection.
+  std::shared_ptr<grpc::ServerCompletionQueue> queue_;
+  std::vector<std::shared_ptr<grpc::CompletionQueue>> further_queues_;
   std::unique_ptr<grpc::Server> server_;
   OnCall on_call_;
   HealthService health_;
