@@ -73,11 +73,25 @@ void NodeAgent::link_closed() {
   for (const JobId job : std::exchange(unlaunched_, {})) machine_.release_claims(job);
 }
 
+void NodeAgent::send(wire::FromNode message) {
+  last_sent_ns_ = machine_.now_ns();
+  machine_.send(std::move(message));
+}
+
+// Any exchange shows both ends that the link is alive, and pings would add to a controller's load
+// just when it is busy. The clocks are still compared now and then.
+void NodeAgent::ping_if_quiet() {
+  const int64_t quiet_ns = std::min(last_sent_ns_, last_heard_ns_) + silence_limit_ns_ / 6;
+  next_ping_ns_ = std::min(quiet_ns, last_ping_ns_ + silence_limit_ns_);
+  if (next_ping_ns_ <= machine_.now_ns()) ping();
+}
+
 void NodeAgent::ping() {
   wire::FromNode message;
-  message.mutable_ping()->set_node_ns(machine_.now_ns());
-  next_ping_ns_ = message.ping().node_ns() + silence_limit_ns_ / 6;
-  machine_.send(std::move(message));
+  last_ping_ns_ = machine_.now_ns();
+  next_ping_ns_ = last_ping_ns_ + silence_limit_ns_ / 6;
+  message.mutable_ping()->set_node_ns(last_ping_ns_);
+  send(std::move(message));
 }
 
 void NodeAgent::receive(wire::ToNode message) {
@@ -101,7 +115,8 @@ void NodeAgent::receive(wire::ToNode message) {
     jobs_.erase(job);
   }
   // Half the limit leaves time to connect again before the controller gives the node up.
-  give_up_ns_ = machine_.now_ns() + silence_limit_ns_ / 2;
+  last_heard_ns_ = machine_.now_ns();
+  give_up_ns_ = last_heard_ns_ + silence_limit_ns_ / 2;
 }
 
 void NodeAgent::take_ping(const wire::Ping& ping) {
@@ -121,7 +136,7 @@ void NodeAgent::take_ping(const wire::Ping& ping) {
     entry.set_job(id.value);
     entry.set_name_space(job.name_space);
   }
-  machine_.send(std::move(message));
+  send(std::move(message));
 }
 
 void NodeAgent::take_order(wire::JobOrder message) {
@@ -167,7 +182,7 @@ void NodeAgent::take_claim(const wire::Claim& claim) {
   } else {
     report_foreign_claims();
   }
-  machine_.send(std::move(message));
+  send(std::move(message));
 }
 
 void NodeAgent::report_foreign_claims() {
@@ -177,7 +192,7 @@ void NodeAgent::report_foreign_claims() {
   const wire::ForeignClaims& claims = *message.mutable_foreign_claims() = machine_.foreign_claims();
   if (!claims.holdings().empty()) next_probe_ns_ = machine_.now_ns() + kProbeGap;
   const std::string before = std::exchange(foreign_claims_, claims.SerializeAsString());
-  if (before != foreign_claims_) machine_.send(std::move(message));
+  if (before != foreign_claims_) send(std::move(message));
 }
 
 wire::Report NodeAgent::sift(Job& job, wire::Report told) {
@@ -229,7 +244,7 @@ void NodeAgent::take_ask(JobId id, wire::Ask ask) {
   wire::FromNode message;
   message.mutable_ask()->set_job(id.value);
   *message.mutable_ask()->mutable_ask() = std::move(ask);
-  machine_.send(std::move(message));
+  send(std::move(message));
 }
 
 void NodeAgent::fail_asks(JobId id) {
@@ -286,7 +301,7 @@ void NodeAgent::send_report(JobId id, Job& job) {
   wire::FromNode message;
   message.mutable_report()->set_job(id.value);
   *message.mutable_report()->mutable_report() = std::move(report);
-  machine_.send(std::move(message));
+  send(std::move(message));
 }
 
 void NodeAgent::tick() {
@@ -305,7 +320,7 @@ void NodeAgent::tick() {
     link_closed();
     machine_.reset_link();
   } else if (next_ping_ns_ <= now_ns) {
-    ping();
+    ping_if_quiet();
   }
 }
 

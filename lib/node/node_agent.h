@@ -103,6 +103,8 @@ class NodeAgent {
   void publish(JobId id, Job& job, const wire::Report& news);
   void send_report(JobId id, Job& job);
   void fail_asks(JobId id);
+  void send(wire::FromNode message);
+  void ping_if_quiet();
   void ping();
 
   wire::NodeDescription description_;
@@ -117,6 +119,9 @@ class NodeAgent {
   ClockOffset offset_;
   int pings_answered_ = 0;
   int64_t silence_limit_ns_ = 30 * kSecond;
+  int64_t last_sent_ns_ = 0;
+  int64_t last_heard_ns_ = 0;
+  int64_t last_ping_ns_ = 0;
   int64_t next_ping_ns_ = kNever;
   int64_t give_up_ns_ = kNever;
 };

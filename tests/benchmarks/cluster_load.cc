@@ -29,6 +29,8 @@ namespace {
 
 // Every handshake is made by this process, where real nodes would each make their own.
 constexpr size_t kMostConnecting = 64;
+// Debian's gRPC searches all of a queue's open operations whenever one completes.
+constexpr uint32_t kNodesPerRpc = 500;
 constexpr std::chrono::milliseconds kTickGap(100);
 
 void say(std::string_view line) { write_all(STDOUT_FILENO, fmt::format("{}\n", line)); }
@@ -56,16 +58,14 @@ class RankWork {
 
 class ClusterLoad {
  public:
-  ClusterLoad(Loop& loop, Rpc& rpc, std::string controller)
-      : work_(loop),
-        rpc_(rpc),
-        controller_(std::move(controller)),
-        ticks_(loop, [this] { tick(); }) {
+  ClusterLoad(Loop& loop, std::string controller)
+      : work_(loop), controller_(std::move(controller)), ticks_(loop, [this] { tick(); }) {
     ticks_.repeat(kTickGap);
   }
 
-  void add_node(wire::NodeDescription description) {
+  void add_node(wire::NodeDescription description, Rpc* rpc) {
     Member& member = members_.emplace_back();
+    member.rpc = rpc;
     member.node.emplace(
         std::move(description),
         SimulatedNode::Host{
@@ -96,6 +96,7 @@ class ClusterLoad {
  private:
   struct Member {
     std::optional<SimulatedNode> node;
+    Rpc* rpc = nullptr;
     std::unique_ptr<RpcStream> stream;
     bool welcomed = false;
   };
@@ -104,7 +105,7 @@ class ClusterLoad {
     for (; connecting_ < kMostConnecting && !unconnected_.empty(); unconnected_.pop_front()) {
       Member& member = *unconnected_.front();
       ++connecting_;
-      member.stream = rpc_.call(controller_, CertificateRole::kController, kControlMethod);
+      member.stream = member.rpc->call(controller_, CertificateRole::kController, kControlMethod);
       member.stream->listen(
           {.on_message = [this, &member](std::string_view bytes) { take(member, bytes); },
            .on_close = [this, &member](const std::string& /*why*/) { disconnect(member); }});
@@ -155,7 +156,6 @@ class ClusterLoad {
   }
 
   RankWork work_;
-  Rpc& rpc_;
   std::string controller_;
   Timer ticks_;
   std::deque<Member> members_;
@@ -177,9 +177,11 @@ Result<> run(const std::string& folder, uint32_t node_count, uint32_t cores) {
                     .issue({CertificateRole::kNode, "*"}, 1, CertificateFolder::IfPresent::kKeep));
   const auto topology = RANKD_TRY(Topology::from_description(fmt::format("core:{} pu:1", cores)));
   Loop loop;
-  ClusterLoad load(loop, *RANKD_TRY(Rpc::create(loop, config.tls)).release(), config.controller);
+  ClusterLoad load(loop, config.controller);
+  Rpc* rpc = nullptr;
   for (uint32_t number = 1; number <= node_count; ++number) {
-    load.add_node(SimulatedNode::describe(number, *topology));
+    if (number % kNodesPerRpc == 1) rpc = RANKD_TRY(Rpc::create(loop, config.tls)).release();
+    load.add_node(SimulatedNode::describe(number, *topology), rpc);
   }
   std::string line;
   const FdWatch input(loop, Fd(STDIN_FILENO), [&] {

@@ -40,6 +40,7 @@ class SimulatedRanks {
       : agent_(agent),
         job_(launch.job()),
         size_(launch.layout().size()),
+        is_alone_(launch.layout().node_count() == 1),
         script_(Script::named(launch.spec().apps(0).argv(0))),
         running_(launch.share().ranks().begin(), launch.share().ranks().end()) {
     for (int local = 0; const uint32_t rank : running_) {
@@ -62,7 +63,10 @@ class SimulatedRanks {
     if (!script_.held && script_.crash_every == 0) release();
   }
 
-  void release() { end_all(v1::OUTCOME_EXITED); }
+  void release() {
+    end_all(v1::OUTCOME_EXITED);
+    if (is_alone_) leave();
+  }
 
   void take_order(const wire::Order& order) {
     if (order.has_deaths()) {
@@ -71,12 +75,14 @@ class SimulatedRanks {
     }
     if (order.has_stop()) end_all(v1::OUTCOME_STOPPED);
     // Until then, other nodes may need its wire-up data.
-    if ((order.has_stop() || order.finish()) && !std::exchange(gone_, true)) {
-      agent_.job_gone(job_, "");
-    }
+    if (order.has_stop() || order.finish()) leave();
   }
 
  private:
+  void leave() {
+    if (!std::exchange(gone_, true)) agent_.job_gone(job_, "");
+  }
+
   void end_all(v1::Outcome outcome) {
     for (const uint32_t rank : std::exchange(running_, {})) end(rank, outcome);
   }
@@ -100,6 +106,7 @@ class SimulatedRanks {
   NodeAgent& agent_;
   JobId job_;
   uint32_t size_;
+  bool is_alone_;
   Script script_;
   std::vector<uint32_t> running_;
   wire::Report starts_;

@@ -107,6 +107,31 @@ TEST(Scale, ANodeHoldsBackNewsOnlyForAMomentAndNeverTheFirstFailure) {
   EXPECT_EQ(sent.back().report().report().progress().ended_size(), 3);
 }
 
+TEST(Scale, ANodePingsOnlyWhenItsLinkIsQuietOrItsClockIsStale) {
+  constexpr int64_t kLimit = 30 * kSecond;
+  int64_t now_ns = kSecond;
+  int pings = 0;
+  SimulatedNode node(
+      {}, {.clock = [&] { return now_ns; },
+           .send = [&](const wire::FromNode& sent) { pings += sent.has_ping() ? 1 : 0; }});
+  wire::ToNode message;
+  message.mutable_welcome()->set_silence_limit_ns(kLimit);
+  node.agent().receive(message);
+  const auto pings_in_two_limits = [&] {
+    for (const int64_t end_ns = now_ns + 2 * kLimit; now_ns < end_ns; now_ns += kSecond) {
+      node.agent().receive(message);
+      node.agent().tick();
+    }
+    return std::exchange(pings, 0);
+  };
+  // A claim is answered.
+  message.mutable_claim()->set_cpus("0");
+  EXPECT_EQ(pings_in_two_limits(), 2);
+  // Here only the controller speaks, so it must be told that the node lives.
+  message.set_forget(1);
+  EXPECT_EQ(pings_in_two_limits(), 12);
+}
+
 TEST(Scale, AShortJobOnOneNodeMakesOneReport) {
   WideCluster cluster(1, 16);
   cluster.take_traffic();
