@@ -241,6 +241,8 @@ void NodeAgent::take_ask(JobId id, wire::Ask ask) {
     fail_asks(id);
     return;
   }
+  // The answer may depend on what is held back.
+  send_report(id, jobs_.at(id));
   wire::FromNode message;
   message.mutable_ask()->set_job(id.value);
   *message.mutable_ask()->mutable_ask() = std::move(ask);
@@ -276,6 +278,8 @@ void NodeAgent::publish(JobId id, Job& job, const wire::Report& news) {
       });
   job.has_failed |= is_first_failure;
   bool is_urgent = is_first_failure || !news.failure().empty() || news.progress().done();
+  // After a fence, a rank on another node may ask the controller about the processes here.
+  is_urgent |= job.node_count > 1 && news.progress().wireup_began();
   if (job.unended.empty() && news.progress().ended_size() > 0) {
     job.reports.wait_until(machine_.now_ns() + kGatherTime);
     // This shepherd stays until the controller has heard of every rank's end.

@@ -62,9 +62,9 @@ TEST(Scale, WhatANodeSendsAndIsSentDoesNotGrowWithTheJob) {
     return cluster.take_traffic();
   };
   const WideCluster::Traffic wide = traffic_on(500);
-  // The claim's answer, the starts with the ends, and the last word; the claim, launch, finish and
+  // The claim's answer, the starts, the ends and the last word; the claim, launch, finish and
   // forget.
-  EXPECT_EQ(wide.messages_up, 3 * 500);
+  EXPECT_EQ(wide.messages_up, 4 * 500);
   EXPECT_EQ(wide.messages_down, 4 * 500);
   EXPECT_LE(wide.bytes_down, 11 * traffic_on(50).bytes_down);
 }
@@ -143,7 +143,7 @@ TEST(Scale, AShortJobOnOneNodeMakesOneReport) {
 }
 
 TEST(Scale, RanksThatAPowerCutKeptFromBeingReportedDoNotRunAgain) {
-  WideCluster cluster(2, 1);
+  WideCluster cluster(1, 1);
   const SimulatedUser& user = cluster.submit("hold");
   for (int round = 0; cluster.is_idle(0); ++round) {
     ASSERT_LT(round, 1000);
