@@ -1,5 +1,6 @@
 #include "lib/os/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -7,8 +8,31 @@
 
 #include <array>
 #include <filesystem>
+#include <memory>
 
 namespace rankd {
+namespace {
+
+// std::filesystem::remove_all gives up at its first error, such as a file that has just gone.
+void remove_entry(int parent, const char* name) {
+  struct stat status{};
+  if (unlinkat(parent, name, 0) == 0 || fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+      !S_ISDIR(status.st_mode)) {
+    return;
+  }
+  if ((status.st_mode & S_IRWXU) != S_IRWXU) fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+  Fd opened(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(fdopendir(opened.get()), closedir);
+  if (!folder) return;
+  const int fd = opened.release();
+  while (const dirent* entry = readdir(folder.get())) {
+    const std::string_view child = entry->d_name;
+    if (child != "." && child != "..") remove_entry(fd, entry->d_name);
+  }
+  unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+}  // namespace
 
 Result<Fd> open_file(const std::string& path, int flags, mode_t mode) {
   Fd file(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode));
@@ -70,10 +94,7 @@ std::vector<std::string> list_directory(const std::string& path) {
   return names;
 }
 
-void remove_tree(const std::string& path) {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
-}
+void remove_tree(const std::string& path) { remove_entry(AT_FDCWD, path.c_str()); }
 
 Result<Fd> lock_file(const std::string& path) {
   Fd file = RANKD_TRY(open_file(path, O_RDWR | O_CREAT));

@@ -32,7 +32,7 @@ Result<> make_directories(const std::string& path, mode_t mode = 0777);
 // The names in a folder. Empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
 
-// Removes what it can, and follows no symbolic link.
+// Removes what it can, also while another does the same, and follows no symbolic link.
 void remove_tree(const std::string& path);
 
 // Takes an exclusive lock that lasts as long as the descriptor. kBusy if another process has it.
