@@ -91,7 +91,7 @@ class EmbeddedCluster : public JobLink {
  private:
   void to_controller(wire::FromNode message) {
     loop_.post([this, message = std::move(message)]() mutable {
-      controller_->receive(kNodeLink, std::move(message));
+      controller_->receive(kNodeLink, message);
       flush();
     });
   }
@@ -100,7 +100,8 @@ class EmbeddedCluster : public JobLink {
     Actions actions = controller_->take_actions();
     for (auto& [link, message] : actions.urgent) to_node(std::move(message));
     for (auto& [link, message] : actions.messages) {
-      to_node(controller_->complete(std::move(message)));
+      message.ParseFromString(controller_->serialize(message));
+      to_node(std::move(message));
     }
     deadline_.start(
         std::chrono::milliseconds(controller_->time_to_deadline_ns() / kMillisecond + 1));

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "lib/base/time.h"
+#include "lib/job/events.h"
 #include "lib/job/exit_status.h"
 #include "lib/job/refusal.h"
 #include "lib/os/clock.h"
@@ -83,7 +84,7 @@ void JobSession::take_reply(const wire::Reply& reply) {
     for (wire::Request& request : std::exchange(unsent_, {})) link_.send(std::move(request));
     if (stop_request_) link_.send(*stop_request_);
   } else if (reply.has_events()) {
-    for (const v1::JobEvent& event : reply.events().events()) {
+    for (const v1::JobEvent& event : events_of(reply)) {
       if (event.offset() == job_.event_count()) take_event(event);
     }
   } else if (reply.has_refusal()) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/controller/api_checks.h"
+#include "lib/job/events.h"
 #include "lib/job/refusal.h"
 #include "lib/job/user.h"
 #include "lib/loop/frame.h"
@@ -119,7 +120,7 @@ void ApiService::deliver(uint64_t client, const wire::Reply& reply) {
   if (reply.has_refusal()) {
     finish(client, Failure(error_of(reply.refusal())));
   } else if (reply.has_events()) {
-    for (const v1::JobEvent& event : reply.events().events()) {
+    for (const v1::JobEvent& event : events_of(reply)) {
       if (event.offset() >= found->second.first_event) stream.send(event);
     }
     if (reply.events().last()) finish(client, {});

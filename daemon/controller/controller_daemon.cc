@@ -3,6 +3,8 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "daemon/daemon_main.h"
 #include "lib/cluster/job_daemons.h"
 #include "lib/loop/frame.h"
@@ -113,7 +115,10 @@ void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStrea
 }
 
 void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
-  wire::FromNode message;
+  // A report has two small objects for each rank.
+  alignas(std::max_align_t) std::array<char, 32 << 10> room;
+  google::protobuf::Arena arena(room.data(), room.size());
+  auto& message = *google::protobuf::Arena::CreateMessage<wire::FromNode>(&arena);
   if (!decode_message(message, bytes)) return;
   if (message.has_client_request() && committer_.failure()) {
     refuse_client({link, message.client_request().client()}, *committer_.failure());
@@ -121,7 +126,7 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
   }
   const bool is_ping = message.has_ping();
   const int64_t patience_ns = controller_->patience_ns(message);
-  controller_->receive(link, std::move(message));
+  controller_->receive(link, message);
   if (is_ping) {
     // A delay would count as an error of the node's clock.
     for (const Actions::Message& answer : controller_->take_urgent()) send(answer);
@@ -161,9 +166,7 @@ void ControllerDaemon::flush() {
 }
 
 void ControllerDaemon::release(Actions committed) {
-  for (auto& [link, message] : committed.messages) {
-    send({link, controller_->complete(std::move(message))});
-  }
+  for (const Actions::Message& message : committed.messages) send(message);
   if (metrics_) metrics_->count_ends(committed.changes);
   controller_->archived(committed.changes.ended_jobs);
 }
@@ -174,7 +177,7 @@ void ControllerDaemon::send(const Actions::Message& message) {
     api_.deliver(content.client_reply().client(), content.client_reply().reply());
   } else if (const auto found = links_.find(link); found != links_.end()) {
     if (!content.has_refusal()) {
-      found->second->send(content);
+      found->second->send_bytes(controller_->serialize(content));
       return;
     }
     found->second->finish(Failure(error_of(content.refusal())));

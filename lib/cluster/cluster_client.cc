@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "lib/base/version.h"
+#include "lib/job/events.h"
 #include "lib/os/clock.h"
 #include "lib/os/unix_socket.h"
 
@@ -43,7 +44,7 @@ Result<> ClusterClient::watch(const v1::WatchJobRequest& request,
   for (bool owed = request.offset() == 0;; owed = false) {
     const wire::Reply reply = RANKD_TRY(receive(owed || request.no_follow()));
     if (!reply.has_events()) return broken("it answered a watch with something else");
-    for (const v1::JobEvent& event : reply.events().events()) {
+    for (const v1::JobEvent& event : events_of(reply)) {
       if (on_event(event)) continue;
       // Closing the connection is the only way to end a watch early.
       socket_ = Fd();

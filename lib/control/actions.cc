@@ -11,7 +11,7 @@ JobId subject_of(const wire::ToNode& message) {
   const wire::Reply& reply = message.client_reply().reply();
   if (reply.has_submit_job()) return JobId(reply.submit_job().job());
   if (reply.has_attached()) return JobId(reply.attached().job());
-  return reply.events().events().empty() ? JobId() : JobId(reply.events().events(0).job());
+  return reply.events().events().empty() ? JobId() : JobId(events_of(reply).front().job());
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 
 #include "lib/base/ids.h"
 #include "lib/base/result.h"
+#include "lib/job/events.h"
 #include "rankd/wire/node.pb.h"
 
 namespace rankd {
@@ -33,11 +34,7 @@ struct PackedEvent {
         kind(event.kind_case()),
         bytes(event.SerializeAsString()) {}
 
-  v1::JobEvent unpack() const {
-    v1::JobEvent event;
-    event.ParseFromString(bytes);
-    return event;
-  }
+  v1::JobEvent unpack() const { return unpack_event(bytes); }
 
   JobId job;
   uint64_t offset;

@@ -50,7 +50,7 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
 
 void Controller::link_opened(LinkId link, Peer peer) { links_[link] = {std::move(peer)}; }
 
-void Controller::receive(LinkId link, wire::FromNode message) {
+void Controller::receive(LinkId link, wire::FromNode& message) {
   const auto found = links_.find(link);
   if (found == links_.end()) return;
   now_ns_ = settings_.clock();
@@ -71,7 +71,7 @@ void Controller::receive(LinkId link, wire::FromNode message) {
       links_.erase(found);
     }
   } else if (message.has_report()) {
-    jobs_.take_report(*node, std::move(*message.mutable_report()));
+    jobs_.take_report(*node, *message.mutable_report());
   } else if (message.has_claimed()) {
     queue_.take_answer(*node, message.claimed());
   } else if (message.has_foreign_claims()) {
@@ -272,12 +272,13 @@ int64_t Controller::patience_ns(const wire::FromNode& message) {
   return job == nullptr ? 0 : job->record.plan().nodes_size() / kNodesPerMillisecond * kMillisecond;
 }
 
-wire::ToNode Controller::complete(wire::ToNode message) {
+std::string Controller::serialize(const wire::ToNode& message) {
+  std::string bytes = message.SerializeAsString();
   if (message.order().order().has_launch()) {
-    wire::Launch& launch = *message.mutable_order()->mutable_order()->mutable_launch();
-    launch = launch_for(jobs_.all().at(JobId(message.order().job())), launch.node());
+    append_rest_of_launch(jobs_.all().at(JobId(message.order().job())),
+                          message.order().order().launch().node(), bytes);
   }
-  return message;
+  return bytes;
 }
 
 void Controller::commit_failed(std::deque<Actions>& held, const Error& error) {

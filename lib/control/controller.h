@@ -33,7 +33,8 @@ class Controller {
                                                     Archive* archive);
 
   void link_opened(LinkId link, Peer peer);
-  void receive(LinkId link, wire::FromNode message);
+  // Takes the message apart. It may be on an arena.
+  void receive(LinkId link, wire::FromNode& message);
   void link_closed(LinkId link);
 
   // For clients of the public API, whose link is kApiLink.
@@ -52,7 +53,7 @@ class Controller {
   // their commit and their messages.
   int64_t patience_ns(const wire::FromNode& message);
   // Makes one of Actions::messages ready to send. Call it just before, so that few are in memory.
-  wire::ToNode complete(wire::ToNode message);
+  std::string serialize(const wire::ToNode& message);
   // The host cannot commit these for now. Their clients are refused, and the jobs that were
   // submitted in them are taken out, as if they had never been.
   void commit_failed(std::deque<Actions>& held, const Error& error);

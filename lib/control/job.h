@@ -40,8 +40,8 @@ struct Job {
   // The rankrun of an attached job, while it is connected.
   std::optional<ClientId> terminal;
   int64_t abandon_ns = kNever;
-  // What every node's Launch has in common, once one has been made.
-  std::optional<wire::Launch> common_launch;
+  // What every node's Launch has in common, serialized, once one has been made.
+  std::string common_launch;
 
   // News that any node can cause, and whose telling costs in proportion to all of them.
   Pace announcements;

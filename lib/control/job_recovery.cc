@@ -39,7 +39,7 @@ void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted)
     wire::Report report;
     report.mutable_progress()->set_done(true);
     if (may_have_run) report.set_loss("its node came back with no record of the job");
-    advance(job, index, std::move(report), now_ns_);
+    advance(job, index, report, now_ns_);
     return;
   }
   wire::JobOrder& order = *order_for(job, index);
@@ -84,7 +84,7 @@ void JobTable::write_off(Node& node, const std::string& why) {
     report.mutable_progress()->set_done(true);
     report.set_loss(why);
     // Its ranks failed when it fell silent, before the others could notice.
-    advance(jobs_.at(id), found->second, std::move(report),
+    advance(jobs_.at(id), found->second, report,
             std::max(node.last_heard_ns, jobs_.at(id).record.planned_ns()));
   }
 }

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/control/orders.h"
 #include "lib/job/exit_status.h"
+#include "lib/job/sifting.h"
 #include "lib/job/tree.h"
 
 namespace rankd {
@@ -13,38 +14,32 @@ namespace {
 using Progress = v1::JobEvent::NodeProgress;
 
 // Keeps what is news, and what is the node's to say.
-Progress sift(const JobRecord& record, uint32_t index, Progress told) {
-  const auto is_here = [&](Rank rank) {
-    return rank.value < record.size() && record.place(rank).node == index;
-  };
-  Progress news;
+void sift(const JobRecord& record, uint32_t index, Progress& told) {
   RankSet seen;
-  const auto first_mention = [&](Rank rank) {
-    if (seen.contains(rank)) return false;
+  const auto is_first_here = [&](Rank rank) {
+    if (rank.value >= record.size() || record.place(rank).node != index || seen.contains(rank)) {
+      return false;
+    }
     seen.insert(rank);
     return true;
   };
-  for (v1::RankStart& start : *told.mutable_started()) {
+  keep_if(*told.mutable_started(), [&](const v1::RankStart& start) {
     const Rank rank(start.rank());
-    if (is_here(rank) && start.pid() != 0 && !record.has_started(rank) && first_mention(rank)) {
-      *news.add_started() = std::move(start);
-    }
-  }
+    return start.pid() != 0 && is_first_here(rank) && !record.has_started(rank);
+  });
   seen = {};
-  for (v1::RankEnd& end : *told.mutable_ended()) {
+  keep_if(*told.mutable_ended(), [&](const v1::RankEnd& end) {
     const Rank rank(end.rank());
-    if (is_here(rank) && end.outcome() != v1::OUTCOME_NONE && !record.has_ended(rank) &&
-        first_mention(rank)) {
-      *news.add_ended() = std::move(end);
-    }
-  }
+    return end.outcome() != v1::OUTCOME_NONE && is_first_here(rank) && !record.has_ended(rank);
+  });
   // Nobody waits for a missing rank once the job is being stopped.
-  news.set_wireup_began(told.wireup_began() && !record.wireup_began() && !record.first_stop());
-  if (!std::ranges::equal(told.phases(), record.node(index).phases)) {
-    news.mutable_phases()->Swap(told.mutable_phases());
-  }
-  news.set_done(told.done());
-  return news;
+  told.set_wireup_began(told.wireup_began() && !record.wireup_began() && !record.first_stop());
+  if (std::ranges::equal(told.phases(), record.node(index).phases)) told.clear_phases();
+}
+
+bool has_news(const Progress& sifted) {
+  return !sifted.started().empty() || !sifted.ended().empty() || !sifted.phases().empty() ||
+         sifted.wireup_began() || sifted.done();
 }
 
 // Gives an end to each rank that a finished node has not accounted for.
@@ -138,7 +133,7 @@ void JobTable::index_nodes(const Job& job) {
 
 void JobTable::append(Job& job, v1::JobEvent event) {
   enter(job, event);
-  tell_watchers(job, std::move(event));
+  tell_watchers(job);
 }
 
 void JobTable::enter(Job& job, v1::JobEvent& event) {
@@ -149,15 +144,12 @@ void JobTable::enter(Job& job, v1::JobEvent& event) {
   actions_.changes.events.push_back(job.events.back());
 }
 
-void JobTable::tell_watchers(const Job& job, v1::JobEvent event) {
+// Of the newest event.
+void JobTable::tell_watchers(const Job& job) {
   for (const ClientId watcher : job.watchers) {
     wire::Events& events = actions_.events_for(watcher);
-    events.set_last(event.has_ended());
-    if (watcher == *job.watchers.rbegin()) {
-      events.add_events()->Swap(&event);
-    } else {
-      *events.add_events() = event;
-    }
+    events.set_last(job.ended());
+    events.add_events(job.events.back().bytes);
   }
 }
 
@@ -196,7 +188,7 @@ void JobTable::launch(Job& job, v1::Plan plan) {
     *order->mutable_routes() = routes_for(job, index, nodes_);
   }
   // The terminal hears of the plan last, so that its input finds the shepherds already there.
-  tell_watchers(job, std::move(event));
+  tell_watchers(job);
 }
 
 void JobTable::route_terminal(const Job& job) {
@@ -260,7 +252,7 @@ void JobTable::end(Job& job) {
   end_if_done(root);
 }
 
-void JobTable::take_report(Node& node, wire::JobReport report) {
+void JobTable::take_report(Node& node, wire::JobReport& report) {
   const JobId id(report.job());
   const bool done = report.report().progress().done();
   if (node.leftovers.contains(id)) {
@@ -269,22 +261,21 @@ void JobTable::take_report(Node& node, wire::JobReport report) {
       freed_ = std::max(freed_, Freed::kOnOneNode);
     }
   } else if (const auto found = indexes_.find({&node, id}); found != indexes_.end()) {
-    advance(jobs_.at(id), found->second, std::move(*report.mutable_report()), now_ns_);
+    advance(jobs_.at(id), found->second, *report.mutable_report(), now_ns_);
   }
   if (done) actions_.send(*node.link).set_forget(id.value);
 }
 
-void JobTable::advance(Job& job, uint32_t index, wire::Report report, int64_t loss_ns) {
+void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t loss_ns) {
   const JobRecord& record = job.record;
   Node& node = nodes_.at(record.plan().nodes(static_cast<int>(index)).host());
   if (!report.failure().empty()) {
     stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR,
                .message = fmt::format("{}: {}", node.name(), report.failure())});
   }
-  v1::JobEvent event;
-  Progress& news = *event.mutable_progress() =
-      sift(record, index, std::move(*report.mutable_progress()));
-  if (news.ByteSizeLong() == 0) return;
+  Progress& news = *report.mutable_progress();
+  sift(record, index, news);
+  if (!has_news(news)) return;
   news.set_node(index);
   if (news.done()) {
     add_missing_ends(record, index, report.loss(), loss_ns, news);
@@ -298,7 +289,12 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report report, int64_t lo
       job.unannounced_deaths.emplace_back(end.rank());
     }
   }
-  append(job, std::move(event));
+  // The event only borrows the news, which a move would copy out of its arena.
+  v1::JobEvent event;
+  event.unsafe_arena_set_allocated_progress(&news);
+  enter(job, event);
+  event.unsafe_arena_release_progress();
+  tell_watchers(job);
 
   if (record.has_failed()) {
     const bool others_run = !record.all_nodes_done() || job.is_spawned() || !job.children.empty();

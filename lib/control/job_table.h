@@ -57,7 +57,7 @@ class JobTable {
   // Sends a terminal the addresses of the job's nodes.
   void route_terminal(const Job& job);
 
-  void take_report(Node& node, wire::JobReport report);
+  void take_report(Node& node, wire::JobReport& report);
   // Makes the announcements that are due. Gives the time of the next.
   int64_t announce();
 
@@ -74,11 +74,11 @@ class JobTable {
  private:
   void append(Job& job, v1::JobEvent event);
   void enter(Job& job, v1::JobEvent& event);
-  void tell_watchers(const Job& job, v1::JobEvent event);
+  void tell_watchers(const Job& job);
   void order_all(const Job& job, const wire::Order& order);
   void resume(Job& job, uint32_t index, bool node_has_it, bool rebooted);
   void reroute(Job& job, const Node& moved);
-  void advance(Job& job, uint32_t index, wire::Report report, int64_t loss_ns);
+  void advance(Job& job, uint32_t index, wire::Report& report, int64_t loss_ns);
   void want_announcement(Job& job);
   void announce_deaths(Job& job);
   void end_if_done(Job& job);

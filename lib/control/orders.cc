@@ -1,9 +1,11 @@
 #include "lib/control/orders.h"
 
 #include <csignal>
+#include <unordered_map>
 
 #include "lib/job/layout.h"
 #include "lib/job/tree.h"
+#include "lib/loop/envelope.h"
 
 namespace rankd {
 namespace {
@@ -42,25 +44,34 @@ wire::Launch describe_for_others(const Job& job) {
 }
 
 wire::Launch launch_stub(Job& job, uint32_t node, NodeTable& nodes) {
-  if (!job.common_launch) job.common_launch = make_common_launch(job, nodes);
+  if (job.common_launch.empty()) {
+    job.common_launch = make_common_launch(job, nodes).SerializeAsString();
+  }
   wire::Launch stub;
   stub.set_node(node);
   return stub;
 }
 
-wire::Launch launch_for(const Job& job, uint32_t node) {
+void append_rest_of_launch(const Job& job, uint32_t node, std::string& stub) {
+  std::string launch = job.common_launch;
+  const auto add_field = [&](int number, const google::protobuf::MessageLite& value) {
+    Envelope(value.SerializeAsString()).as_field(number).append_to(launch);
+  };
   const v1::Plan& plan = job.record.plan();
-  wire::Launch launch = job.common_launch.value();
-  launch.set_node(node);
-  v1::NodePlan& share = *launch.mutable_share();
-  share.MergeFrom(plan.nodes(static_cast<int>(node)));
-  std::map<uint32_t, uint32_t> renumbered;
+  v1::NodePlan share = plan.nodes(static_cast<int>(node));
+  std::unordered_map<uint32_t, uint32_t> renumbered;
   for (uint32_t& binding : *share.mutable_bindings()) {
-    const auto [found, is_new] = renumbered.try_emplace(binding, launch.bindings_size());
-    if (is_new) *launch.add_bindings() = plan.bindings(static_cast<int>(binding));
+    const auto [found, is_new] = renumbered.try_emplace(binding, renumbered.size());
+    if (is_new)
+      add_field(wire::Launch::kBindingsFieldNumber, plan.bindings(static_cast<int>(binding)));
     binding = found->second;
   }
-  return launch;
+  add_field(wire::Launch::kShareFieldNumber, share);
+  Envelope(launch)
+      .as_field(wire::Order::kLaunchFieldNumber)
+      .as_field(wire::JobOrder::kOrderFieldNumber)
+      .as_field(wire::ToNode::kOrderFieldNumber)
+      .append_to(stub);
 }
 
 wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes) {

@@ -14,7 +14,9 @@ wire::Launch describe_for_others(const Job& job);
 // The launches of a wide job take more memory than the job, so each waits for its commit as a stub
 // that has only the node's index.
 wire::Launch launch_stub(Job& job, uint32_t node, NodeTable& nodes);
-wire::Launch launch_for(const Job& job, uint32_t node);
+// `stub` is a serialized ToNode. A parser merges the rest into it, so the part that all nodes share
+// is serialized once.
+void append_rest_of_launch(const Job& job, uint32_t node, std::string& stub);
 
 // For a node: its neighbours in the tree and the terminal. For kTerminal: every node.
 wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes);

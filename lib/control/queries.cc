@@ -30,7 +30,7 @@ void Requests::watch(ClientId client, Job& job, uint64_t offset, bool follow) {
       the_.actions.reply(client, std::exchange(reply, {}));
       bytes = 0;
     }
-    *reply.mutable_events()->add_events() = job.events[offset].unpack();
+    reply.mutable_events()->add_events(job.events[offset].bytes);
     bytes += job.events[offset].bytes.size();
   }
   const bool last = job.ended() || !follow;

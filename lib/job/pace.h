@@ -18,10 +18,12 @@ class Pace {
 
   void wait_until(int64_t time_ns) { next_ns_ = time_ns; }
 
+  static int64_t gap_ns(size_t nodes) { return (static_cast<int64_t>(nodes) - 1) * kGapPerNode; }
+
   // It may be done early.
   void done(int64_t now_ns, size_t nodes) {
     wanted_ = false;
-    next_ns_ = now_ns + (static_cast<int64_t>(nodes) - 1) * kGapPerNode;
+    next_ns_ = now_ns + gap_ns(nodes);
   }
 
  private:

@@ -5,30 +5,30 @@
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "lib/job/exit_status.h"
+#include "lib/job/sifting.h"
 
 namespace rankd {
 namespace {
 
 constexpr int kPingsBeforeHello = 5;
+// On a quiet link, in the time that the controller allows a node to be silent.
+constexpr int kPingsPerLimit = 4;
 constexpr int64_t kProbeGap = 100 * kMillisecond;
 // What a shepherd gets beyond the grace period, to kill its ranks and say so.
 constexpr int64_t kShepherdGrace = 3 * kSecond;
 
 // Each report costs the controller a commit, which the next must wait for. So a job's first news
-// waits this long for more, and so does a node's last exit for the shepherd's.
+// waits at least this long for more, and so does a node's last exit for the shepherd's.
 constexpr int64_t kGatherTime = 15 * kMillisecond;
 
 // These bound what a forged shepherd can make the controller store.
 constexpr size_t kLongestText = 4096;
 constexpr int64_t kShortestPhaseGap = 100 * kMillisecond;
 
-bool take_member(RankSet& set, uint32_t number) {
-  const Rank rank(number);
-  if (!set.contains(rank)) return false;
-  RankSet one;
-  one.insert(rank);
-  set -= one;
-  return true;
+// A field that is unknown today would be stored, and might not parse in a release that knows it.
+bool is_fit_to_store(google::protobuf::Message& entry) {
+  if (!entry.GetReflection()->GetUnknownFields(entry).empty()) entry.DiscardUnknownFields();
+  return entry.ByteSizeLong() < 4 * kLongestText;
 }
 
 void merge_report(const wire::Report& news, wire::Report& report) {
@@ -81,7 +81,8 @@ void NodeAgent::send(wire::FromNode message) {
 // Any exchange shows both ends that the link is alive, and pings would add to a controller's load
 // just when it is busy. The clocks are still compared now and then.
 void NodeAgent::ping_if_quiet() {
-  const int64_t quiet_ns = std::min(last_sent_ns_, last_heard_ns_) + silence_limit_ns_ / 6;
+  const int64_t quiet_ns =
+      std::min(last_sent_ns_, last_heard_ns_) + silence_limit_ns_ / kPingsPerLimit;
   next_ping_ns_ = std::min(quiet_ns, last_ping_ns_ + silence_limit_ns_);
   if (next_ping_ns_ <= machine_.now_ns()) ping();
 }
@@ -89,7 +90,7 @@ void NodeAgent::ping_if_quiet() {
 void NodeAgent::ping() {
   wire::FromNode message;
   last_ping_ns_ = machine_.now_ns();
-  next_ping_ns_ = last_ping_ns_ + silence_limit_ns_ / 6;
+  next_ping_ns_ = last_ping_ns_ + silence_limit_ns_ / kPingsPerLimit;
   message.mutable_ping()->set_node_ns(last_ping_ns_);
   send(std::move(message));
 }
@@ -100,7 +101,7 @@ void NodeAgent::receive(wire::ToNode message) {
   } else if (message.has_welcome()) {
     link_ = Link::kRegistered;
     silence_limit_ns_ = message.welcome().silence_limit_ns();
-    next_ping_ns_ = machine_.now_ns() + silence_limit_ns_ / 6;
+    next_ping_ns_ = machine_.now_ns() + silence_limit_ns_ / kPingsPerLimit;
     for (auto& [id, job] : jobs_) {
       job.unsent = job.history;
       send_report(id, job);
@@ -146,7 +147,7 @@ void NodeAgent::take_order(wire::JobOrder message) {
   if (order.has_launch()) {
     if (found != jobs_.end()) return;
     Job& job = add_job(order.launch());
-    job.reports.wait_until(machine_.now_ns() + kGatherTime);
+    job.reports.wait_until(machine_.now_ns() + std::max(kGatherTime, Pace::gap_ns(job.node_count)));
     const Result<> started =
         machine_.start_job(std::move(*message.mutable_order()->mutable_launch()), message.routes());
     if (started) return;
@@ -196,24 +197,21 @@ void NodeAgent::report_foreign_claims() {
 }
 
 wire::Report NodeAgent::sift(Job& job, wire::Report told) {
-  told.DiscardUnknownFields();
   wire::Report news;
   if (job.history.failure().empty()) {
     news.set_failure(to_valid_utf8(told.failure().substr(0, kLongestText)));
   }
   v1::JobEvent::NodeProgress& theirs = *told.mutable_progress();
   v1::JobEvent::NodeProgress progress;
-  for (v1::RankStart& start : *theirs.mutable_started()) {
-    if (start.ByteSizeLong() < 4 * kLongestText && take_member(job.unstarted, start.rank())) {
-      *progress.add_started() = std::move(start);
-    }
-  }
-  for (v1::RankEnd& end : *theirs.mutable_ended()) {
-    if (end.ByteSizeLong() < 4 * kLongestText && end.outcome() != v1::OUTCOME_NONE &&
-        take_member(job.unended, end.rank())) {
-      *progress.add_ended() = std::move(end);
-    }
-  }
+  progress.mutable_started()->Swap(theirs.mutable_started());
+  keep_if(*progress.mutable_started(), [&](v1::RankStart& start) {
+    return is_fit_to_store(start) && job.unstarted.erase(Rank(start.rank()));
+  });
+  progress.mutable_ended()->Swap(theirs.mutable_ended());
+  keep_if(*progress.mutable_ended(), [&](v1::RankEnd& end) {
+    return is_fit_to_store(end) && end.outcome() != v1::OUTCOME_NONE &&
+           job.unended.erase(Rank(end.rank()));
+  });
   progress.set_wireup_began(theirs.wireup_began() && !job.history.progress().wireup_began());
   const auto is_short = [](const std::string& ranks) { return ranks.size() < 4 * kLongestText; };
   if (theirs.phases_size() == v1::Phase_ARRAYSIZE &&

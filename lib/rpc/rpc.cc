@@ -30,6 +30,8 @@ constexpr int kKeepAliveMs = 10'000;
 constexpr int kWaitingCalls = 32;
 // Debian's gRPC searches all of a queue's open operations whenever one completes.
 constexpr int kCallsPerQueue = 1024;
+// A further queue's thread would be woken for each completion, unless it let some gather.
+constexpr std::chrono::milliseconds kNap(2);
 
 constexpr auto kControlArguments = std::to_array<std::pair<const char*, int>>({
     {GRPC_ARG_HTTP2_BDP_PROBE, 0},
@@ -328,21 +330,28 @@ class GrpcRpc : public Rpc {
                                                 GRPC_CQ_NON_POLLING};
     further_queues_.push_back(std::make_shared<grpc::CompletionQueue>(
         grpc_completion_queue_create(grpc_completion_queue_factory_lookup(&kind), &kind, nullptr)));
-    forward_completions(*further_queues_.back());
+    forward_completions(*further_queues_.back(), kNap);
     return further_queues_.back();
   }
 
   void start_polling() {
-    if (!std::exchange(polling_, true)) forward_completions(*queue_);
+    if (!std::exchange(polling_, true)) forward_completions(*queue_, {});
   }
 
-  void forward_completions(grpc::CompletionQueue& queue) {
-    std::thread([this, &queue] {
+  void forward_completions(grpc::CompletionQueue& queue, std::chrono::milliseconds nap) {
+    std::thread([this, &queue, nap] {
       void* done = nullptr;
-      for (bool ok = false; queue.Next(&done, &ok);) {
-        loop_.post([completion = std::unique_ptr<Completion>(static_cast<Completion*>(done)), ok] {
-          (*completion)(ok);
-        });
+      bool ok = false;
+      const auto take_another = [&] {
+        return queue.AsyncNext(&done, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ==
+               grpc::CompletionQueue::GOT_EVENT;
+      };
+      while (queue.Next(&done, &ok)) {
+        do {
+          loop_.post([completion = std::unique_ptr<Completion>(static_cast<Completion*>(done)),
+                      ok] { (*completion)(ok); });
+        } while (nap.count() > 0 && take_another());
+        std::this_thread::sleep_for(nap);
       }
     }).detach();
   }

@@ -69,6 +69,19 @@ bool RangeSet::has(uint32_t number) const {
   return range != ranges_.end() && range->first <= number;
 }
 
+bool RangeSet::take(uint32_t number) {
+  const auto range = std::ranges::lower_bound(ranges_, number, {}, &IdRange::last);
+  if (range == ranges_.end() || range->first > number) return false;
+  if (range->first == range->last) {
+    ranges_.erase(range);
+  } else if (number == range->first) {
+    ++range->first;
+  } else if (const uint32_t last = std::exchange(range->last, number - 1); number < last) {
+    ranges_.insert(range + 1, {number + 1, last});
+  }
+  return true;
+}
+
 void RangeSet::keep_only(const RangeSet& other) {
   std::vector<IdRange> kept;
   auto mine = ranges_.begin();

@@ -36,6 +36,7 @@ class RangeSet {
   void add(IdRange range);
   void add_all(std::vector<IdRange> ranges);
   bool has(uint32_t number) const;
+  bool take(uint32_t number);
   void keep_only(const RangeSet& other);
   void remove(const RangeSet& other);
 
@@ -78,6 +79,8 @@ class IdSet : public RangeSet {
   // Takes constant time when members come in ascending order.
   void insert(Member member) { insert(member, member); }
   void insert(Member first, Member last) { add({first.value, last.value}); }
+  // Returns whether it was a member.
+  bool erase(Member member) { return take(member.value); }
 
   bool contains(Member member) const { return has(member.value); }
   bool includes(const IdSet& other) const { return (other - *this).empty(); }

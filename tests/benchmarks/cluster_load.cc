@@ -5,8 +5,7 @@
 //
 // It prints "registered" whenever every node has come to be, and obeys these lines of its input:
 //
-//   run SCRIPT RANKS   Runs a job with RANKS on each node. Prints "running" once the ranks of
-//   "hold"
+//   run SCRIPT RANKS   Runs a job with RANKS on each node. Prints "running" once held ranks
 //                      have started, and "ended" and "checked CODE" once no node has the job.
 //   release            Lets held ranks exit.
 //   pings              Prints how many pings the nodes have sent.
@@ -31,35 +30,14 @@ namespace {
 constexpr size_t kMostConnecting = 64;
 // Debian's gRPC searches all of a queue's open operations whenever one completes.
 constexpr uint32_t kNodesPerRpc = 500;
-constexpr std::chrono::milliseconds kTickGap(100);
+constexpr std::chrono::milliseconds kTickGap(200);
 
 void say(std::string_view line) { write_all(STDOUT_FILENO, fmt::format("{}\n", line)); }
-
-// What the ranks do, in slices. Real nodes would go on pinging meanwhile, and so must these.
-class RankWork {
- public:
-  explicit RankWork(Loop& loop) : loop_(loop) {}
-
-  void add(Task task) {
-    if (tasks_.empty()) loop_.post([this] { run_slice(); });
-    tasks_.push_back(std::move(task));
-  }
-
- private:
-  void run_slice() {
-    const int64_t end_ns = monotonic_ns() + 20 * kMillisecond;
-    for (; !tasks_.empty() && monotonic_ns() < end_ns; tasks_.pop_front()) tasks_.front()();
-    if (!tasks_.empty()) loop_.post([this] { run_slice(); });
-  }
-
-  Loop& loop_;
-  std::deque<Task> tasks_;
-};
 
 class ClusterLoad {
  public:
   ClusterLoad(Loop& loop, std::string controller)
-      : work_(loop), controller_(std::move(controller)), ticks_(loop, [this] { tick(); }) {
+      : controller_(std::move(controller)), ticks_(loop, [this] { tick(); }) {
     ticks_.repeat(kTickGap);
   }
 
@@ -72,7 +50,8 @@ class ClusterLoad {
             .clock = monotonic_ns,
             .send = [this, &member](const wire::FromNode& message) { send(member, message); },
             .reset_link = [this, &member] { disconnect(member); },
-            .post = [this](std::function<void()> task) { work_.add(std::move(task)); }});
+            .post = [this](std::function<void()> task) { work_.push_back(std::move(task)); },
+            .ends = SimulatedRanks::Ends::kTogether});
     unconnected_.push_back(&member);
   }
 
@@ -85,7 +64,7 @@ class ClusterLoad {
       awaits_start_ = Script::named(words[1]).held;
       send(members_.front(), user_->attach());
     } else if (line == "release") {
-      for (Member& member : members_) work_.add([&member] { member.node->release_ranks(); });
+      for (Member& member : members_) member.node->release_ranks();
     } else if (line == "pings") {
       say(std::to_string(pings_));
     } else {
@@ -137,6 +116,7 @@ class ClusterLoad {
       connect_some();
     }
     member.node->agent().receive(std::move(message));
+    for (const auto& task : std::exchange(work_, {})) task();
   }
 
   void take_reply(const wire::Reply& reply) {
@@ -155,7 +135,8 @@ class ClusterLoad {
     user_.reset();
   }
 
-  RankWork work_;
+  // What the ranks do about the message in hand.
+  std::vector<std::function<void()>> work_;
   std::string controller_;
   Timer ticks_;
   std::deque<Member> members_;

@@ -18,6 +18,7 @@ class SimulatedNode : private Machine {
     std::function<void()> reset_link;
     // Runs a task after the present one.
     std::function<void(std::function<void()>)> post;
+    SimulatedRanks::Ends ends = SimulatedRanks::Ends::kOneByOne;
   };
 
   static wire::NodeDescription describe(uint32_t number, const Topology& topology) {
@@ -47,7 +48,7 @@ class SimulatedNode : private Machine {
 
   Result<> start_job(wire::Launch launch, const wire::Routes& /*routes*/) override {
     const JobId job(launch.job());
-    jobs_.try_emplace(job, agent_, launch);
+    jobs_.try_emplace(job, agent_, launch, host_.ends);
     host_.post([this, job] { jobs_.at(job).start(); });
     return {};
   }

@@ -1,5 +1,5 @@
-// Stands in for one job's shepherd on one node. It starts no process, and says what a shepherd says
-// of an MPI program at its most talkative: the starts, the wire-up, and each end by itself.
+// Stands in for one job's shepherd on one node. It starts no process, and says what a shepherd
+// says: the starts, an MPI program's wire-up, and the ends.
 #pragma once
 
 #include <algorithm>
@@ -16,6 +16,7 @@ struct Script {
   static Script named(std::string_view name) {
     if (name == "crash") return {.crash_every = 10};
     if (name == "survive") return {.crash_every = 1000, .keep_going = true};
+    if (name == "true") return {.wires_up = false};
     return {.held = name == "hold"};
   }
 
@@ -32,12 +33,17 @@ struct Script {
   bool keep_going = false;
   // The ranks run until they are released.
   bool held = false;
+  bool wires_up = true;
 };
 
 class SimulatedRanks {
  public:
-  SimulatedRanks(NodeAgent& agent, const wire::Launch& launch)
+  // The agent gathers single ends into one report, so the controller sees no difference.
+  enum class Ends { kOneByOne, kTogether };
+
+  SimulatedRanks(NodeAgent& agent, const wire::Launch& launch, Ends ends)
       : agent_(agent),
+        ends_(ends),
         job_(launch.job()),
         size_(launch.layout().size()),
         is_alone_(launch.layout().node_count() == 1),
@@ -54,18 +60,19 @@ class SimulatedRanks {
   void start() {
     agent_.take_report(job_, std::move(starts_));
     wire::Report wireup;
-    wireup.mutable_progress()->set_wireup_began(true);
+    wireup.mutable_progress()->set_wireup_began(script_.wires_up);
     agent_.take_report(job_, std::move(wireup));
     std::erase_if(running_, [&](uint32_t rank) {
       if (script_.crashes(rank)) end(rank, v1::OUTCOME_SIGNALED);
       return script_.crashes(rank);
     });
+    report_ends();
     if (!script_.held && script_.crash_every == 0) release();
   }
 
   void release() {
     end_all(v1::OUTCOME_EXITED);
-    if (is_alone_) leave();
+    if (is_alone_ || !script_.wires_up) leave();
   }
 
   void take_order(const wire::Order& order) {
@@ -85,31 +92,37 @@ class SimulatedRanks {
 
   void end_all(v1::Outcome outcome) {
     for (const uint32_t rank : std::exchange(running_, {})) end(rank, outcome);
+    report_ends();
   }
 
+  void report_ends() { agent_.take_report(job_, std::exchange(unreported_, {})); }
+
   void end(uint32_t rank, v1::Outcome outcome) {
-    wire::Report report;
-    v1::RankEnd& end = *report.mutable_progress()->add_ended();
+    v1::RankEnd& end = *unreported_.mutable_progress()->add_ended();
     end.set_rank(rank);
     end.set_outcome(outcome);
     end.set_peak_memory_bytes(Script::memory_of(rank));
-    end.set_phase(outcome == v1::OUTCOME_EXITED ? v1::PHASE_FINALIZED : v1::PHASE_CONNECTED);
+    const v1::Phase phase =
+        outcome == v1::OUTCOME_EXITED ? v1::PHASE_FINALIZED : v1::PHASE_CONNECTED;
+    end.set_phase(script_.wires_up ? phase : v1::PHASE_UNCONNECTED);
     if (outcome == v1::OUTCOME_EXITED) end.set_code(0);
     if (outcome == v1::OUTCOME_SIGNALED) end.set_signal(SIGSEGV);
     if (outcome == v1::OUTCOME_STOPPED) {
       end.set_signal(SIGTERM);
       end.set_activity("running");
     }
-    agent_.take_report(job_, std::move(report));
+    if (ends_ == Ends::kOneByOne) report_ends();
   }
 
   NodeAgent& agent_;
+  Ends ends_;
   JobId job_;
   uint32_t size_;
   bool is_alone_;
   Script script_;
   std::vector<uint32_t> running_;
   wire::Report starts_;
+  wire::Report unreported_;
   RankSet dead_;
   bool gone_ = false;
 };

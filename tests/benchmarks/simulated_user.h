@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "lib/job/events.h"
 #include "lib/job/job_record.h"
 #include "lib/job/refusal.h"
 #include "tests/benchmarks/simulated_ranks.h"
@@ -42,7 +43,7 @@ class SimulatedUser {
 
   void take(const wire::Reply& reply) {
     if (reply.has_refusal()) refusal_ = error_of(reply.refusal());
-    for (const v1::JobEvent& event : reply.events().events()) {
+    for (const v1::JobEvent& event : events_of(reply)) {
       if (event.offset() != job_.event_count()) continue;
       job_.apply(event);
       started_ += event.progress().started_size();

@@ -98,7 +98,10 @@ class ImaginedHead {
     run([this, link, peer] { controller_->link_opened(link, peer); });
   }
   void receive(LinkId link, const wire::FromNode& message) {
-    run([this, link, message] { controller_->receive(link, message); });
+    run([this, link, message] {
+      wire::FromNode received = message;
+      controller_->receive(link, received);
+    });
   }
   void closed(LinkId link) {
     if (streams_.erase(link) > 0) run([this, link] { controller_->link_closed(link); });
@@ -213,7 +216,9 @@ class ImaginedHead {
 
   void send(const std::vector<Actions::Message>& messages) {
     for (const auto& [link, message] : messages) {
-      if (streams_.contains(link)) streams_[link].send(controller_->complete(message));
+      wire::ToNode received;
+      ASSERT_TRUE(received.ParseFromString(controller_->serialize(message)));
+      if (streams_.contains(link)) streams_[link].send(received);
     }
   }
 

@@ -129,7 +129,7 @@ TEST(Scale, ANodePingsOnlyWhenItsLinkIsQuietOrItsClockIsStale) {
   EXPECT_EQ(pings_in_two_limits(), 2);
   // Here only the controller speaks, so it must be told that the node lives.
   message.set_forget(1);
-  EXPECT_EQ(pings_in_two_limits(), 12);
+  EXPECT_EQ(pings_in_two_limits(), 7);
 }
 
 TEST(Scale, AShortJobOnOneNodeMakesOneReport) {
@@ -140,6 +140,15 @@ TEST(Scale, AShortJobOnOneNodeMakesOneReport) {
   expect_end(user, 0);
   // The other is the claim's answer.
   EXPECT_EQ(cluster.take_traffic().messages_up, 2);
+}
+
+TEST(Scale, AShortJobWithoutWireUpMakesOneReportOnEachOfManyNodes) {
+  WideCluster cluster(500, 16);
+  cluster.take_traffic();
+  const SimulatedUser& user = cluster.submit("true");
+  cluster.run_for(kAmpleTime);
+  expect_end(user, 0);
+  EXPECT_EQ(cluster.take_traffic().messages_up, 2 * 500);
 }
 
 TEST(Scale, RanksThatAPowerCutKeptFromBeingReportedDoNotRunAgain) {

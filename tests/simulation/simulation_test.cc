@@ -5,6 +5,7 @@
 #include <csignal>
 #include <deque>
 
+#include "lib/job/events.h"
 #include "lib/job/exit_status.h"
 #include "tests/simulation/imagined_node.h"
 
@@ -204,7 +205,7 @@ class Simulation {
       submitter.refusal.clear();
       if (!before) ask(message.client());
     }
-    for (const v1::JobEvent& event : reply.events().events()) {
+    for (const v1::JobEvent& event : events_of(reply)) {
       EXPECT_LE(event.offset(), submitter.seen.size()) << "a user missed an event";
       if (event.offset() == submitter.seen.size()) submitter.seen.push_back(event);
     }

@@ -41,6 +41,11 @@ TEST(IdSet, AgreesWithAPlainSet) {
       ASSERT_EQ((sets[0] - sets[1]).contains(Rank(number)), left && !right);
     }
     ASSERT_TRUE(std::ranges::equal(sets[0], plain[0], {}, &Rank::value));
+    for (int count = 0; count < 20; ++count) {
+      const uint32_t number = random() % 40;
+      ASSERT_EQ(sets[0].erase(Rank(number)), plain[0].erase(number) == 1);
+      ASSERT_TRUE(std::ranges::equal(sets[0], plain[0], {}, &Rank::value));
+    }
   }
 }
 

@@ -1,0 +1,15 @@
+#pragma once
+
+namespace rankd {
+
+// Drops the entries of a repeated field that fail `test`, which sees each once, in order. The rest
+// are neither copied nor allocated again.
+void keep_if(auto& entries, const auto& test) {
+  int kept = 0;
+  for (int at = 0; at < entries.size(); ++at) {
+    if (test(entries[at])) entries.SwapElements(kept++, at);
+  }
+  entries.DeleteSubrange(kept, entries.size() - kept);
+}
+
+}  // namespace rankd
