@@ -35,6 +35,7 @@ constexpr std::chrono::milliseconds kNap(2);
 
 constexpr auto kControlArguments = std::to_array<std::pair<const char*, int>>({
     {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    {GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, 8 << 10},
     {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20},
 });
 
@@ -82,6 +83,8 @@ grpc::Status status_of(const Error& error) {
 void tune_libraries() {
   // The system's resolver knows every source of host names, and gRPC's own does not.
   setenv("GRPC_DNS_RESOLVER", "native", 0);
+  // With this on, a connection that has had one long message keeps a read buffer of 64 KiB.
+  setenv("GRPC_EXPERIMENTS", "-tcp_read_chunks", 0);
   // Debian's Abseil enters every lock in a graph, as an aid to debugging.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // OpenSSL calls this for each connection that it makes.
