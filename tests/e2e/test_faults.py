@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (LIMIT, Cluster, Gate, PersonalCluster, Site, is_alive, mpi_program, need_root,
-                     product, wait_until)
+from harness import (LIMIT, Cluster, Gate, PersonalCluster, Running, Site, is_alive, mpi_program,
+                     need_root, product, wait_until)
 from harness.api import controller_address, open_channel, refusal
 
 
@@ -106,6 +106,17 @@ def test_a_job_whose_shepherd_hangs_can_be_cancelled(site: Site, lone: PersonalC
     assert not any(map(is_alive, ranks.values()))
 
 
+def check_that_only_it_is_stuck_and_cancel(site: Site, lone: PersonalCluster,
+                                           job: Running) -> None:
+    with bystander(site, lone):
+        pass
+    lone.ctl("cancel", 1).expect()
+    done = job.finish().expect(128 + signal.SIGTERM)
+    assert done.stdout == ""
+    assert done.column("outcome") == ["stopped"] * 2
+    assert done.column("phase") == ["unconnected"] * 2
+
+
 def test_a_job_that_stalls_its_pmix_server_can_be_cancelled(site: Site, lone: PersonalCluster,
                                                             gate: Gate) -> None:
     # OpenPMIx waits for the rest of a greeting, and serves nobody else meanwhile.
@@ -114,13 +125,7 @@ def test_a_job_that_stalls_its_pmix_server_can_be_cancelled(site: Site, lone: Pe
                      f"{stall}; exec {gate} {mpi_program()} init world finalize")
     gate.wait_for(2)
     gate.open()
-    with bystander(site, lone):
-        pass
-    lone.ctl("cancel", 1).expect()
-    done = job.finish().expect(128 + signal.SIGTERM)
-    assert done.stdout == ""
-    assert done.column("outcome") == ["stopped"] * 2
-    assert done.column("phase") == ["unconnected"] * 2
+    check_that_only_it_is_stuck_and_cancel(site, lone, job)
 
 
 @pytest.fixture
@@ -154,13 +159,7 @@ def test_a_job_whose_pmix_server_hangs_after_a_refusal_can_be_cancelled(
                            for path in Path(f"/proc/{shepherd.pid}/task").glob("*/wchan")),
                "the PMIx server to hang")
     gate.open()
-    with bystander(site, lone):
-        pass
-    lone.ctl("cancel", 1).expect()
-    done = job.finish().expect(128 + signal.SIGTERM)
-    assert done.stdout == ""
-    assert done.column("outcome") == ["stopped"] * 2
-    assert done.column("phase") == ["unconnected"] * 2
+    check_that_only_it_is_stuck_and_cancel(site, lone, job)
 
 
 class SmallDisk:

@@ -132,23 +132,16 @@ TEST(Scale, ANodePingsOnlyWhenItsLinkIsQuietOrItsClockIsStale) {
   EXPECT_EQ(pings_in_two_limits(), 7);
 }
 
-TEST(Scale, AShortJobOnOneNodeMakesOneReport) {
-  WideCluster cluster(1, 16);
-  cluster.take_traffic();
-  const SimulatedUser& user = cluster.submit("exit");
-  cluster.run_for(kAmpleTime);
-  expect_end(user, 0);
-  // The other is the claim's answer.
-  EXPECT_EQ(cluster.take_traffic().messages_up, 2);
-}
-
-TEST(Scale, AShortJobWithoutWireUpMakesOneReportOnEachOfManyNodes) {
-  WideCluster cluster(500, 16);
-  cluster.take_traffic();
-  const SimulatedUser& user = cluster.submit("true");
-  cluster.run_for(kAmpleTime);
-  expect_end(user, 0);
-  EXPECT_EQ(cluster.take_traffic().messages_up, 2 * 500);
+TEST(Scale, AShortJobMakesOneReportOnEachNodeUnlessItWiresUpAcrossThem) {
+  for (const auto& [nodes, script] : {std::pair(1U, "exit"), std::pair(500U, "true")}) {
+    WideCluster cluster(nodes, 16);
+    cluster.take_traffic();
+    const SimulatedUser& user = cluster.submit(script);
+    cluster.run_for(kAmpleTime);
+    expect_end(user, 0);
+    // The other is the claim's answer.
+    EXPECT_EQ(cluster.take_traffic().messages_up, 2 * nodes);
+  }
 }
 
 TEST(Scale, RanksThatAPowerCutKeptFromBeingReportedDoNotRunAgain) {
