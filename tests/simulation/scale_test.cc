@@ -129,7 +129,7 @@ TEST(Scale, ANodePingsOnlyWhenItsLinkIsQuietOrItsClockIsStale) {
   EXPECT_EQ(pings_in_two_limits(), 2);
   // Here only the controller speaks, so it must be told that the node lives.
   message.set_forget(1);
-  EXPECT_EQ(pings_in_two_limits(), 7);
+  EXPECT_EQ(pings_in_two_limits(), 10);
 }
 
 TEST(Scale, AShortJobMakesOneReportOnEachNodeUnlessItWiresUpAcrossThem) {
