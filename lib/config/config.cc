@@ -1,5 +1,6 @@
 #include "lib/config/config.h"
 
+#include <arpa/inet.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -92,7 +93,8 @@ Settings settings_of(ControllerConfig& config) {
 
 Settings settings_of(NodeConfig& config) {
   return with_shared_settings(
-      {{"name", Text{&config.name, is_valid_name, "a name of letters, digits, '.', '-' and '_'"}},
+      {{"name", Text{&config.name, is_node_name,
+                     "a name of letters, digits, '.', '-' and '_', or an IPv6 address"}},
        {"controller", Text{&config.controller, is_peer_address, kAddressWanted}},
        {"advertise", Text{&config.advertise, is_host,
                           R"(a host with no port, such as "n1-ib" or "[fd00::1]")", true}},
@@ -246,6 +248,15 @@ bool is_valid_name(std::string_view name) {
   };
   return !name.empty() && name.size() <= kLongestName && name.front() != '.' &&
          name.front() != '-' && std::ranges::all_of(name, allowed);
+}
+
+bool is_node_name(std::string_view name) {
+  if (!name.contains(':')) return is_valid_name(name);
+  const size_t percent = name.find('%');
+  if (percent != std::string_view::npos && !is_valid_name(name.substr(percent + 1))) return false;
+  const std::string address(name.substr(0, percent));
+  in6_addr parsed{};
+  return !address.contains('\0') && inet_pton(AF_INET6, address.c_str(), &parsed) == 1;
 }
 
 }  // namespace rankd

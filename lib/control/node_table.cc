@@ -7,11 +7,13 @@
 namespace rankd {
 namespace {
 
-// A name must survive a host list, and a log.
+// A name must survive a host list, and a log. An IPv6 address has colons, and '%' before its zone.
 bool is_host_name(std::string_view name) {
-  return !name.empty() && name.size() <= 255 && std::ranges::all_of(name, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '-' || letter == '.' || letter == '_';
-  });
+  constexpr std::string_view kPunctuation = "-._:%";
+  return !name.empty() && name.size() <= 255 &&
+         std::ranges::all_of(name, [&](unsigned char letter) {
+           return std::isalnum(letter) != 0 || kPunctuation.contains(static_cast<char>(letter));
+         });
 }
 
 std::string job_holder(JobId job) { return fmt::format("job {}", job.value); }

@@ -91,6 +91,19 @@ TEST_F(Config, MistakesNameTheirLine) {
   EXPECT_THAT(error_of(load_node_config(file("name = 'a/b'"))), HasSubstr(":1: name"));
 }
 
+TEST_F(Config, NodeMayBeNamedByAnIpv6Address) {
+  const auto load = [&](const std::string& name) {
+    return load_node_config(file(to_toml(NodeConfig{.name = name, .controller = "head:7460"})));
+  };
+  for (const char* name : {"fd00::2", "::ffff:10.0.0.2", "fe80::2%ib0.8001"}) {
+    EXPECT_EQ(load(name).value().name, name);
+    EXPECT_FALSE(is_valid_name(name)) << "a certificate must not be named " << name;
+  }
+  for (const char* name : {"n1:4", "[fd00::2]", "fd00::2%", "fd00::2%a/b", "n1%ib0", "fd00:::2"}) {
+    EXPECT_THAT(error_of(load(name)), HasSubstr(":1: name must be")) << name;
+  }
+}
+
 TEST_F(Config, WrittenFilesLoadAsTheyWere) {
   const NodeConfig node{.name = "n1",
                         .controller = "[::1]:9",
