@@ -127,7 +127,8 @@ Result<> NodeDaemon::start() {
           .pretend = !config_.topology.empty(),
           .loopback = config_.simulated,
           .spool_folder = spool_folder_,
-          .spool_limit_bytes = static_cast<uint64_t>(config_.spool_limit_bytes)},
+          .spool_limit_bytes = static_cast<uint64_t>(config_.spool_limit_bytes),
+          .propagated_limits = config_.propagate_limits},
       NodeRuntime::Callbacks{to_controller, [this] { lose_controller("it does not answer"); },
                              to_route});
   for (const std::string& problem : runtime_->recover()) {

@@ -1,12 +1,14 @@
 #include "lib/config/config.h"
 
 #include <arpa/inet.h>
+#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
 #include <filesystem>
+#include <ranges>
 #include <sstream>
 #include <variant>
 #include <vector>
@@ -14,6 +16,7 @@
 #include "lib/base/text.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
+#include "lib/os/spawn.h"
 
 namespace rankd {
 namespace {
@@ -42,10 +45,13 @@ struct Path {
   std::string* value;
   bool may_be_empty = false;
 };
+struct LimitNames {
+  std::vector<std::string>* value;
+};
 
 struct Setting {
   std::string_view key;
-  std::variant<Flag, Count, Seconds, Text, Path> slot;
+  std::variant<Flag, Count, Seconds, Text, Path, LimitNames> slot;
 };
 using Settings = std::vector<Setting>;
 
@@ -104,7 +110,8 @@ Settings settings_of(NodeConfig& config) {
        {"topology", Path{&config.topology, true}},
        {"cgroup", Path{&config.cgroup, true}},
        {"spool_limit_bytes", Count{&config.spool_limit_bytes, INT64_MAX}},
-       {"spool_days", Count{&config.spool_days, kMostDays}}},
+       {"spool_days", Count{&config.spool_days, kMostDays}},
+       {"propagate_limits", LimitNames{&config.propagate_limits}}},
       config);
 }
 
@@ -149,6 +156,20 @@ struct ValueReader {
     *path.value = value->empty() ? "" : (folder / *value).string();
     return {};
   }
+  Result<> operator()(const LimitNames& names) const {
+    const auto known = std::views::keys(inherited_limits());
+    const auto is_known = [&](const toml::node& entry) {
+      return std::ranges::count(known, entry.value_or(std::string_view())) > 0;
+    };
+    if (!node.is_array() || !std::ranges::all_of(*node.as_array(), is_known)) {
+      return fail(R"(a list such as ["core", "stack"], out of {})", fmt::join(known, ", "));
+    }
+    names.value->clear();
+    for (const toml::node& entry : *node.as_array()) {
+      names.value->push_back(entry.as_string()->get());
+    }
+    return {};
+  }
 };
 
 Result<> read_table(const std::filesystem::path& file, const toml::table& table,
@@ -190,6 +211,7 @@ struct ValueWriter {
   void operator()(const Seconds& seconds) const {
     out << fmt::format("{}", static_cast<double>(*seconds.milliseconds) / 1000);
   }
+  void operator()(const LimitNames& names) const { out << fmt::format("{}", *names.value); }
   void operator()(const auto& slot) const { out << toml::value(*slot.value); }
 };
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lib/base/result.h"
 #include "lib/config/system_paths.h"
@@ -63,6 +64,10 @@ struct NodeConfig {
   // The most output that is kept for one detached job, and for how long after its end.
   int64_t spool_limit_bytes = int64_t{1} << 30;
   int64_t spool_days = 7;
+  // The resource limits that ranks take from their submitter. The others are the daemon's own.
+  // "memlock" is left out because RDMA fails under the small limit that login nodes have.
+  std::vector<std::string> propagate_limits = {"as",     "core",  "cpu", "data", "fsize",
+                                               "nofile", "nproc", "rss", "stack"};
   std::string log_level = "info";
 };
 

@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <set>
 
+#include "lib/job/sifting.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 #include "lib/supervise/job_cgroup.h"
@@ -147,6 +149,11 @@ Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes)
   launch.set_pretend(settings_.pretend);
   launch.set_loopback(settings_.loopback);
   launch.set_spool_limit_bytes(settings_.spool_limit_bytes);
+  if (const auto& names = settings_.propagated_limits) {
+    keep_if(*launch.mutable_spec()->mutable_limits(), [&](const v1::ResourceLimit& limit) {
+      return std::ranges::count(*names, limit.name()) > 0;
+    });
+  }
   Result<> launched;
   if (launch.spec().detached()) {
     const std::string kept = settings_.spool_folder + "/" + launch.name_space();

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lib/node/node_agent.h"
 #include "lib/supervise/host_claims.h"
@@ -26,6 +27,9 @@ class NodeRuntime : private Machine {
     // Where detached jobs' output is kept after their folders are gone.
     std::string spool_folder;
     uint64_t spool_limit_bytes = 0;
+    // The names of the limits that ranks take from their job; the others are this process's. Unset
+    // takes them all, which suits a standalone run, where this process is the submitter.
+    std::optional<std::vector<std::string>> propagated_limits;
   };
 
   // None may call back into the runtime.

@@ -12,6 +12,7 @@
 #include "lib/config/config.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
+#include "lib/os/spawn.h"
 
 namespace rankd {
 namespace {
@@ -101,6 +102,26 @@ TEST_F(Config, NodeMayBeNamedByAnIpv6Address) {
   }
   for (const char* name : {"n1:4", "[fd00::2]", "fd00::2%", "fd00::2%a/b", "n1%ib0", "fd00:::2"}) {
     EXPECT_THAT(error_of(load(name)), HasSubstr(":1: name must be")) << name;
+  }
+}
+
+TEST_F(Config, EveryLimitButMemlockTravelsUnlessTheFileListsThem) {
+  const auto load = [&](const std::string& line) {
+    return load_node_config(file("controller = 'head:7460'\n" + line));
+  };
+  std::vector<std::string> usual;
+  for (const auto& [name, resource] : inherited_limits()) {
+    if (name != "memlock") usual.emplace_back(name);
+  }
+  EXPECT_EQ(load("").value().propagate_limits, usual);
+  EXPECT_THAT(load("propagate_limits = []").value().propagate_limits, ElementsAre());
+  const NodeConfig listed = load("propagate_limits = ['memlock', 'core']").value();
+  EXPECT_THAT(load_node_config(file(to_toml(listed))).value().propagate_limits,
+              ElementsAre("memlock", "core"));
+  for (const std::string value : {"'stack'", "['stak']", "[1]", "['']"}) {
+    EXPECT_THAT(
+        error_of(load("propagate_limits = " + value)),
+        HasSubstr(R"(:2: propagate_limits must be a list such as ["core", "stack"], out of as,)"));
   }
 }
 
