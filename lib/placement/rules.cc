@@ -158,6 +158,7 @@ void bind_to_objects(Rules& rules, Fallback fallback) {
     const uint32_t threads = openmp_threads(rules.environment);
     rules.width = std::max(threads, 1U);
     rules.width_is_open = threads == 0;
+    rules.units_are_open = true;
   }
 }
 

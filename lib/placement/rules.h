@@ -45,6 +45,8 @@ struct Rules {
   bool overload = false;
   // The request says nothing of width, so the scheduler's CPUs for each slot decide it.
   bool width_is_open = false;
+  // The request does not say which units a rank gets, so they may be chosen to lie close together.
+  bool units_are_open = false;
   // Without a size, the program starts as many ranks as can be bound, not as there are slots.
   bool sized_by_room = false;
 

@@ -1,6 +1,7 @@
 #include "lib/placement/seating.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "lib/placement/pinning.h"
 #include "lib/sets/size_limits.h"
@@ -19,13 +20,30 @@ Level counting_level(const Rules& rules) {
   return rules.layout->hardware_threads() ? Level::kThread : Level::kCore;
 }
 
+// The parts into which the objects of two levels cut each other.
+std::vector<CpuSet> overlaps(const Topology& topology, Level outer, Level inner) {
+  std::vector<CpuSet> parts;
+  for (const CpuSet& object : topology.objects(outer)) {
+    std::ranges::move(objects_within(topology, inner, object), std::back_inserter(parts));
+  }
+  return parts;
+}
+
+size_t count_beside_gpus(const Topology& topology, const std::vector<Seat>& seats) {
+  return static_cast<size_t>(std::ranges::count_if(seats, [&](const Seat& seat) {
+    return cpus_near(topology, seat.gpus, Level::kThread).includes(seat.own);
+  }));
+}
+
 }  // namespace
 
 // Hands out a node's units one rank at a time, by Open MPI's rules.
 class Seating::Filling {
  public:
-  explicit Filling(const Seating& seating)
+  // If there are `regions`, each rank's units lie inside one of them.
+  explicit Filling(const Seating& seating, std::span<const CpuSet> regions = {})
       : seating_(seating),
+        regions_(regions),
         rules_(*seating.rules_),
         free_gpus_(seating.gpus_),
         reuse_cursors_(seating.groups_.size()) {
@@ -53,8 +71,18 @@ class Seating::Filling {
  private:
   const Topology& topology() const { return seating_.topology(); }
 
-  // Takes the first free units of a group that lie in `near`, if there are enough for a rank.
+  // As take_first(), in the first of the regions that has enough.
   std::optional<Seat> take(uint32_t group, const CpuSet* near = nullptr) {
+    if (regions_.empty()) return take_first(group, near);
+    for (const CpuSet& region : regions_) {
+      const CpuSet inside = near == nullptr ? region : region & *near;
+      if (std::optional<Seat> seat = take_first(group, &inside)) return seat;
+    }
+    return std::nullopt;
+  }
+
+  // Takes the first free units of a group that lie in `near`, if there are enough for a rank.
+  std::optional<Seat> take_first(uint32_t group, const CpuSet* near) {
     std::vector<uint32_t> found;
     for (const uint32_t unit : seating_.groups_[group]) {
       if (taken_[unit] || (near != nullptr && !near->contains(seating_.units_[unit].front())))
@@ -131,6 +159,7 @@ class Seating::Filling {
   }
 
   const Seating& seating_;
+  std::span<const CpuSet> regions_;
   const Rules& rules_;
   std::vector<bool> taken_;
   GpuSet free_gpus_;
@@ -259,11 +288,33 @@ Result<uint32_t> Seating::find_room(const CpuSet& allowed) const {
   return has_neighbours_ ? static_cast<uint32_t>(apart) : kMaxRanksPerHost;
 }
 
-std::vector<Seat> Seating::fill_objects(uint32_t count) const {
+std::vector<Seat> Seating::fill_regions(uint32_t count, std::span<const CpuSet> regions) const {
   std::vector<Seat> seats;
-  for (Filling filling(*this); seats.size() < count;)
-    seats.push_back(filling.next(rules_->overload).value());
+  for (Filling filling(*this, regions); seats.size() < count;) {
+    std::optional<Seat> seat = filling.next(rules_->overload);
+    if (!seat) break;
+    seats.push_back(*std::move(seat));
+  }
   return seats;
+}
+
+// Threads that are split over NUMA nodes or packages reach half of their memory slowly. So a
+// default binding leaves gaps to keep each rank whole, if that seats every rank and takes none away
+// from its GPUs.
+std::vector<Seat> Seating::fill_objects(uint32_t count) const {
+  std::vector<Seat> packed = fill_regions(count, {});
+  if (!rules_->units_are_open || width_ == 1) return packed;
+  // A NUMA node is usually part of a package, but it may also span several.
+  for (const std::vector<CpuSet>& regions :
+       {overlaps(topology(), Level::kPackage, Level::kNuma), topology().objects(Level::kPackage),
+        topology().objects(Level::kNuma)}) {
+    std::vector<Seat> whole = fill_regions(count, regions);
+    if (whole.size() == count &&
+        count_beside_gpus(topology(), whole) >= count_beside_gpus(topology(), packed)) {
+      return whole;
+    }
+  }
+  return packed;
 }
 
 std::vector<CpuSet> Seating::pin(uint32_t count) const {

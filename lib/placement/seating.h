@@ -71,6 +71,8 @@ class Seating {
   Result<> find_gpus();
   void make_groups(const CpuSet& allowed);
   Result<uint32_t> find_room(const CpuSet& allowed) const;
+  // Gives fewer than `count` if the ranks do not all fit inside the regions.
+  std::vector<Seat> fill_regions(uint32_t count, std::span<const CpuSet> regions) const;
   std::vector<Seat> fill_objects(uint32_t count) const;
   std::vector<CpuSet> pin(uint32_t count) const;
 

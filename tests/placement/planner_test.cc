@@ -209,6 +209,35 @@ TEST(Planner, ShowsARankItsGpusInTheVendorsWords) {
               ElementsAre("ZE_AFFINITY_MASK=2.0,2.1,3"));
 }
 
+TEST(Planner, KeepsEachRankInOnePackageRoundHeldCores) {
+  ClusterOffer offer =
+      cluster_of(Topology::from_description("package:2 [numa] core:16 pu:1").value(), 1);
+  const auto plan = [&](std::string_view line) { return summary(plan_line(line, offer)); };
+  EXPECT_EQ(plan("OMP_NUM_THREADS=7 -n 4"), "n1: 0-6 7-13 16-22 23-29");
+  offer.nodes[0].holdings.push_back({"job 17", cpu_set("0-3")});
+  EXPECT_EQ(plan("OMP_NUM_THREADS=7 -n 3"), "n1: 4-10 16-22 23-29");
+  // Only split ranks fit here, and they do not wait for the other job.
+  EXPECT_EQ(plan("OMP_NUM_THREADS=7 -n 4"), "n1: 4-10 11-17 18-24 25-31");
+}
+
+TEST(Planner, KeepsEachRankInOnePackageOfANumaNodeThatSpansSeveral) {
+  const Machine one_memory = Topology::from_description("[numa] package:2 core:4 pu:1").value();
+  EXPECT_EQ(summary(plan_line("OMP_NUM_THREADS=3 -n 2", cluster_of(one_memory, 1))), "n1: 0-2 4-6");
+}
+
+TEST(Planner, KeepsARankInOneNumaNodeOnlyIfItStaysBesideItsGpu) {
+  std::vector<GpuDevice> gpus;
+  for (Gpu gpu; gpu.value < 3; ++gpu.value) {
+    gpus.push_back({GpuVendor::kNvidia, gpu, cpu_set("0-15")});
+  }
+  const ClusterOffer offer =
+      cluster_of(Topology::from_description("package:2 l3:2 [numa] core:8 pu:1", gpus).value(), 1);
+  EXPECT_EQ(summary(plan_line("OMP_NUM_THREADS=5 -n 2 --gpus-per-rank 1", offer)),
+            "n1: 0-4/gpu:0 8-12/gpu:1");
+  EXPECT_EQ(summary(plan_line("OMP_NUM_THREADS=5 -n 3 --gpus-per-rank 1", offer)),
+            "n1: 0-4/gpu:0 5-9/gpu:1 10-14/gpu:2");
+}
+
 TEST(Planner, KeepsThePlanOfManyLikeNodesSmall) {
   const v1::Plan plan = plan_line("--map-by node", cluster_of(machine("smt"), 4096)).value();
   EXPECT_THAT(plan.app_sizes(), ElementsAre(65536));
