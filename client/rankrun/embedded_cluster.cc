@@ -58,7 +58,7 @@ class EmbeddedCluster : public JobLink {
                            // The job's number is our pid, which tells it from others on this host.
                            {.last_job = static_cast<uint64_t>(getpid()) - 1}, nullptr));
     controller_->link_opened(kNodeLink, {.name = description.name(), .topology = topology});
-    node_.emplace(loop_, std::move(description), std::move(settings),
+    node_.emplace(loop_, std::move(description), *topology, std::move(settings),
                   NodeRuntime::Callbacks{
                       .send = [this](wire::FromNode message) { to_controller(std::move(message)); },
                       .reset_link = [] {},

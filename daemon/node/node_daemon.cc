@@ -6,6 +6,7 @@
 
 #include "daemon/daemon_main.h"
 #include "daemon/node/spool.h"
+#include "lib/base/text.h"
 #include "lib/job/refusal.h"
 #include "lib/job/tree.h"
 #include "lib/os/files.h"
@@ -39,6 +40,15 @@ void share_machine(const std::string& path) {
   spdlog::warn("each job will discover the machine again: {}", saved.error().message);
 }
 
+wire::GpuGrant read_gpu_grant() {
+  Environment environment = Environment::of_this_process();
+  environment.erase_if(
+      [](std::string_view name) { return !lists_gpus(name) && name != kIntelHierarchyVariable; });
+  wire::GpuGrant grant;
+  for (const std::string& entry : environment.entries()) grant.add_variables(to_valid_utf8(entry));
+  return grant;
+}
+
 }  // namespace
 
 NodeDaemon::NodeDaemon(Loop& loop, NodeConfig config)
@@ -64,13 +74,15 @@ std::string NodeDaemon::prepare_cgroup() const {
   return config_.cgroup;
 }
 
-Result<wire::NodeDescription> NodeDaemon::describe(const std::string& cgroup) const {
+Result<std::shared_ptr<const Topology>> NodeDaemon::find_topology() const {
+  if (config_.topology.empty()) return Topology::discover(Topology::Devices::kFind);
+  return within(config_.topology, Topology::from_xml(RANKD_TRY(read_file(config_.topology))));
+}
+
+Result<wire::NodeDescription> NodeDaemon::describe(const Topology& topology,
+                                                   const std::string& cgroup) const {
   const bool pretends = !config_.topology.empty();
-  const auto topology =
-      RANKD_TRY(pretends ? within(config_.topology,
-                                  Topology::from_xml(RANKD_TRY(read_file(config_.topology))))
-                         : Topology::discover(Topology::Devices::kFind));
-  CpuSet cpus = topology->cpus();
+  CpuSet cpus = topology.cpus();
   // A system daemon may be confined to housekeeping CPUs; its jobs' cgroup says what they may have.
   if (!pretends && config_.personal) cpus &= RANKD_TRY(read_affinity(0));
   if (const auto allowed = read_file(cgroup + "/cpuset.cpus.effective"); !pretends && allowed) {
@@ -78,14 +90,26 @@ Result<wire::NodeDescription> NodeDaemon::describe(const std::string& cgroup) co
   }
   wire::NodeDescription description;
   description.set_name(config_.name);
-  description.set_topology(topology->to_xml());
+  description.set_topology(topology.to_xml());
   if (config_.offer_cores) {
     description.set_cpus(cpus.to_string());
-    description.set_gpus(topology->gpus().to_string());
+    description.set_gpus(topology.gpus().to_string());
   }
+  // A personal daemon on a host of its own came from a starter, such as srun or ssh.
+  if (config_.personal && !config_.simulated) *description.mutable_gpu_grant() = read_gpu_grant();
   description.set_boot_id(boot_id());
   description.set_takes_claims(!config_.simulated && !pretends);
   return description;
+}
+
+void NodeDaemon::offer_new_gpus() {
+  const auto topology = find_topology();
+  if (!topology) {
+    spdlog::warn("cannot offer the GPUs that have changed: {}", topology.error().message);
+    return;
+  }
+  spdlog::info("the GPUs have changed, and there are now {}", (*topology)->gpus().size());
+  runtime_->change_gpus(**topology);
 }
 
 Result<> NodeDaemon::start() {
@@ -105,7 +129,11 @@ Result<> NodeDaemon::start() {
   }
 
   const std::string cgroup = prepare_cgroup();
-  wire::NodeDescription description = RANKD_TRY(describe(cgroup));
+  if (config_.offer_cores && config_.topology.empty()) {
+    gpu_watch_.emplace(loop_, [this] { offer_new_gpus(); });
+  }
+  const auto topology = RANKD_TRY(find_topology());
+  wire::NodeDescription description = RANKD_TRY(describe(*topology, cgroup));
   if (config_.offer_cores) share_machine(machine_file(jobs_folder));
   rpc_ = RANKD_TRY(Rpc::create(loop_, config_.tls));
   peers_.emplace(loop_, *rpc_, std::bind_front(&NodeDaemon::dispatch, this));
@@ -120,7 +148,7 @@ Result<> NodeDaemon::start() {
   clients_.emplace(loop_, std::move(listener), config_.personal,
                    LocalServer::Callbacks{to_controller, to_route});
   runtime_.emplace(
-      loop_, std::move(description),
+      loop_, std::move(description), *topology,
       NodeRuntime::Settings{
           .shepherds = {.host = config_.name, .folder_root = jobs_folder, .cgroup_root = cgroup},
           .personal = config_.personal,
@@ -142,6 +170,7 @@ Result<> NodeDaemon::start() {
 
 void NodeDaemon::stop() {
   unlink(config_.socket.c_str());
+  gpu_watch_.reset();
   runtime_.reset();
 }
 

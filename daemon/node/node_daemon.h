@@ -6,6 +6,7 @@
 #include <random>
 #include <string>
 
+#include "daemon/node/gpu_watch.h"
 #include "daemon/node/local_server.h"
 #include "daemon/node/peer_links.h"
 #include "lib/supervise/node_runtime.h"
@@ -25,7 +26,9 @@ class NodeDaemon {
   void stop();
 
  private:
-  Result<wire::NodeDescription> describe(const std::string& cgroup) const;
+  Result<std::shared_ptr<const Topology>> find_topology() const;
+  Result<wire::NodeDescription> describe(const Topology& topology, const std::string& cgroup) const;
+  void offer_new_gpus();
   std::string prepare_cgroup() const;
   void connect();
   void lose_controller(const std::string& why);
@@ -41,6 +44,7 @@ class NodeDaemon {
   std::unique_ptr<Rpc> rpc_;
   std::optional<PeerLinks> peers_;
   std::optional<NodeRuntime> runtime_;
+  std::optional<GpuWatch> gpu_watch_;
   std::optional<LocalServer> clients_;
   std::unique_ptr<RpcStream> controller_;
   // As the controller gives it to peers. Empty before the first welcome.

@@ -78,6 +78,8 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
     const auto& holdings = message.foreign_claims().holdings();
     node->foreign_claims.assign(holdings.begin(), holdings.end());
     queue_.retry_soon();
+  } else if (message.has_gpus_changed()) {
+    take_gpus(*node, message.gpus_changed());
   } else if (message.has_client_request()) {
     const wire::ClientRequest& asked = message.client_request();
     requests_.handle(
@@ -137,6 +139,21 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   jobs_.reconcile(node, hello, changed);
   queue_.retry_soon();
   return {};
+}
+
+void Controller::take_gpus(Node& node, const wire::GpusChanged& change) {
+  wire::StoredNode stored = node.stored;
+  stored.mutable_description()->set_topology(change.topology());
+  stored.mutable_description()->set_gpus(change.gpus());
+  if (const Result<Node*> described = nodes_.describe(stored.description()); !described) {
+    actions_.log.push_back(
+        fmt::format("ignored the new GPUs of {}: {}", node.name(), described.error().message));
+    return;
+  }
+  actions_.log.push_back(
+      fmt::format("{} now offers GPUs \"{}\"", node.name(), node.gpus.to_string()));
+  actions_.changes.nodes.push_back(std::move(stored));
+  queue_.retry_soon();
 }
 
 void Controller::link_closed(LinkId link) {

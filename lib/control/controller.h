@@ -72,6 +72,7 @@ class Controller {
   Controller(ControllerSettings settings, uint64_t last_job, Archive* archive);
 
   Result<> greet(LinkId id, Link& link, wire::Hello hello);
+  void take_gpus(Node& node, const wire::GpusChanged& change);
   void disconnect(LinkId id);
   void settle();
   void excuse_own_absence();

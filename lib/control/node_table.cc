@@ -4,6 +4,8 @@
 #include <cctype>
 #include <cstring>
 
+#include "lib/placement/gpu_choice.h"
+
 namespace rankd {
 namespace {
 
@@ -14,6 +16,11 @@ bool is_host_name(std::string_view name) {
          std::ranges::all_of(name, [&](unsigned char letter) {
            return std::isalnum(letter) != 0 || kPunctuation.contains(static_cast<char>(letter));
          });
+}
+
+std::vector<std::string> gpu_variables_of(const wire::NodeDescription& description) {
+  const auto& variables = description.gpu_grant().variables();
+  return {variables.begin(), variables.end()};
 }
 
 std::string job_holder(JobId job) { return fmt::format("job {}", job.value); }
@@ -55,6 +62,11 @@ Result<Node*> NodeTable::describe(const wire::NodeDescription& description,
   std::string().swap(*node.stored.mutable_description()->mutable_topology());
   node.cpus = cpus & topology->cpus();
   node.gpus = gpus & topology->gpus();
+  if (description.has_gpu_grant()) {
+    // A grant that cannot be read is an error only for a job that asks for GPUs.
+    const auto granted = VisibleGpus::find(*topology, {gpu_variables_of(description)}, {});
+    if (granted) node.gpus &= cards_of(granted->units());
+  }
   node.topology = std::move(topology);
   return &node;
 }
@@ -76,6 +88,9 @@ Node* NodeTable::find(const std::string& name) {
 NodeOffer NodeTable::offer(const Node& node, JobId skipped_job, uint64_t skipped_allocation) {
   NodeOffer offer{
       .name = node.name(), .topology = node.topology, .cpus = node.cpus, .gpus = node.gpus};
+  if (const auto& description = node.stored.description(); description.has_gpu_grant()) {
+    offer.gpu_variables = gpu_variables_of(description);
+  }
   if (node.state == v1::NODE_STATE_DOWN) {
     offer.unavailable = "down";
   } else if (node.stored.drained()) {

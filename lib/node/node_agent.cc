@@ -197,6 +197,15 @@ void NodeAgent::report_foreign_claims() {
   if (before != foreign_claims_) send(std::move(message));
 }
 
+void NodeAgent::change_gpus(wire::GpusChanged change) {
+  description_.set_topology(change.topology());
+  description_.set_gpus(change.gpus());
+  if (link_ < Link::kGreeting) return;
+  wire::FromNode message;
+  *message.mutable_gpus_changed() = std::move(change);
+  send(std::move(message));
+}
+
 wire::Report NodeAgent::sift(Job& job, wire::Report told) {
   wire::Report news;
   if (job.history.failure().empty()) {

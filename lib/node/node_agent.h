@@ -67,6 +67,8 @@ class NodeAgent {
   void job_gone(JobId id, std::string loss);
   // Tells the controller what others have claimed, and keeps doing so until that is nothing.
   void report_foreign_claims();
+  // Tells the controller now, or else when it is next greeted.
+  void change_gpus(wire::GpusChanged change);
 
   void tick();
   // Any call above may bring it forward.

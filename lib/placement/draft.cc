@@ -40,6 +40,7 @@ Result<NodeState> Draft::first_state(const SelectedHost& host) const {
   NodeState state{node.topology.get(), RANKD_TRY(granted_cpus(host))};
   state.free = state.granted;
   state.free_gpus = state.granted_gpus = node.gpus & node.topology->gpus();
+  if (node.gpu_variables) state.gpu_grant = {*node.gpu_variables, selection_->origin_gpu_variables};
   state.mems = node.mems;
   if (!host.grants.empty() && host.grants.front()->cpus_per_slot() > 1) {
     const size_t cores =
@@ -72,11 +73,10 @@ const NodeState* Draft::state_after(const NodeState& before, std::span<const Sea
   std::map<CpuSet, size_t> ranks_on;
   for (const Seat& seat : seats) {
     state.taken |= seat.own;
-    state.taken_gpus |= seat.gpus;
+    state.taken_gpus.insert(seat.gpus.begin(), seat.gpus.end());
     if (++ranks_on[seat.cpus] > seat.cpus.size()) state.crowded = true;
   }
   for (const auto& [cpus, count] : ranks_on) state.reach |= cpus;
-  state.free_gpus -= state.taken_gpus;
   state.ranks += static_cast<uint32_t>(seats.size());
   if (state.ranks > state.reach.size()) state.crowded = true;
   return &*distinct_states_.insert(std::move(state)).first;
@@ -92,7 +92,7 @@ Result<uint32_t> Draft::add_binding(const NodeState& node, const Seat& seat, boo
     binding.set_mem_policy(memory.policy);
   }
   if (!seat.gpus.empty()) {
-    binding.set_gpus(seat.gpus.to_string());
+    binding.set_gpus(cards_of(seat.gpus).to_string());
     for (std::string& entry : visible_gpus.variables(seat.gpus))
       binding.add_environment(std::move(entry));
   }
@@ -132,7 +132,7 @@ v1::Plan Draft::to_plan() const {
     if (fresh) held->second = held_cpus(state).to_string();
     v1::NodePlan& node = *plan.add_nodes() = nodes_[at];
     node.set_held_cpus(held->second);
-    node.set_held_gpus(state.taken_gpus.to_string());
+    node.set_held_gpus(cards_of(state.taken_gpus).to_string());
     node.set_crowded(state.crowded);
   }
   return plan;

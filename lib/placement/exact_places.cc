@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "lib/placement/mapping.h"
 #include "lib/placement/pinning.h"
@@ -7,6 +8,13 @@
 
 namespace rankd {
 namespace {
+
+// The cards on which the two have some hardware in common.
+GpuSet shared_cards(const GpuUnits& left, const GpuUnits& right) {
+  GpuUnits shared = right;
+  for (const GpuUnit& unit : units_apart_from(right, left)) shared.erase(unit);
+  return cards_of(shared);
+}
 
 // The work of place_exactly(). Rankfiles repeat a few lines over many hosts, so each distinct place
 // on each kind of node is worked out once.
@@ -59,7 +67,7 @@ class ExactPlacer {
     std::vector<uint32_t> seats;
     std::vector<uint32_t> ranks;
     CpuSet taken;
-    GpuSet taken_gpus;
+    GpuUnits taken_gpus;
   };
 
   Result<uint32_t> place(const Rules& rules, uint32_t rank, HostIndex index) {
@@ -68,18 +76,19 @@ class ExactPlacer {
     RANKD_TRY(check_slots(draft_.selection().hosts[index], host.ranks.size() + 1));
     v1::RankPlace wanted = placement_.ranks(static_cast<int>(rank));
     wanted.clear_host();
-    std::string key = wanted.SerializeAsString();
-    if (rules.layout->gpus_per_rank() != 0) key += host.taken_gpus.to_string();
+    // A rank's GPUs may depend on those that earlier ranks took.
+    GpuUnits earlier = rules.layout->gpus_per_rank() != 0 ? host.taken_gpus : GpuUnits();
     const auto [entry, fresh] =
-        known_.try_emplace({host.state, std::move(key)}, static_cast<uint32_t>(seats_.size()));
+        known_.try_emplace({host.state, wanted.SerializeAsString(), std::move(earlier)},
+                           static_cast<uint32_t>(seats_.size()));
     if (fresh) seats_.push_back(RANKD_TRY(work_out(rules, wanted, host)));
     const Placed& placed = seats_[entry->second];
-    if (!placement_.oversubscribe() &&
-        (host.taken.intersects(placed.seat.own) || host.taken_gpus.intersects(placed.seat.gpus))) {
+    if (!placement_.oversubscribe() && (host.taken.intersects(placed.seat.own) ||
+                                        !shared_cards(host.taken_gpus, placed.seat.gpus).empty())) {
       return clash(host, placed.seat);
     }
     host.taken |= placed.seat.own;
-    host.taken_gpus |= placed.seat.gpus;
+    host.taken_gpus.insert(placed.seat.gpus.begin(), placed.seat.gpus.end());
     host.seats.push_back(entry->second);
     host.ranks.push_back(rank);
     return placed.binding;
@@ -102,7 +111,7 @@ class ExactPlacer {
     for (size_t at = 0;; ++at) {
       const Seat& other = seats_[host.seats[at]].seat;
       const CpuSet cpus = other.own & seat.own;
-      const GpuSet gpus = other.gpus & seat.gpus;
+      const GpuSet gpus = shared_cards(other.gpus, seat.gpus);
       if (cpus.empty() && gpus.empty()) continue;
       return fail("rank {} already has {}; pass --oversubscribe to share it", host.ranks[at],
                   cpus.empty() ? "GPU " + gpus.to_string() : "CPU " + cpus.to_string());
@@ -133,21 +142,23 @@ class ExactPlacer {
     return cpus;
   }
 
-  static Result<GpuSet> gpus_of(const Rules& rules, const v1::RankPlace& place,
-                                const HostWork& host, const CpuSet& cpus, const GpuSet& visible) {
+  static Result<GpuUnits> gpus_of(const Rules& rules, const v1::RankPlace& place,
+                                  const HostWork& host, const CpuSet& cpus,
+                                  const GpuUnits& visible) {
     const NodeState& node = *host.state;
-    GpuSet gpus = RANKD_TRY(parse_hardware_set<GpuSet>(place.gpus(), "its GPUs"));
-    if (const GpuSet outside = gpus - (visible & node.granted_gpus); !outside.empty()) {
+    const GpuUnits granted = units_on(visible, node.granted_gpus);
+    const GpuSet named = RANKD_TRY(parse_hardware_set<GpuSet>(place.gpus(), "its GPUs"));
+    if (const GpuSet outside = named - cards_of(granted); !outside.empty()) {
       return fail("GPU {} is not one that the job may use there", outside.to_string());
     }
-    const uint32_t count =
-        gpus.empty() ? rules.layout->gpus_per_rank() : static_cast<uint32_t>(gpus.size());
-    if (gpus.empty())
-      gpus =
-          nearest_gpus(*node.topology, (visible & node.free_gpus) - host.taken_gpus, cpus, count);
-    if (gpus.size() < count || !node.free_gpus.includes(gpus)) {
-      return fail_as(ErrorKind::kBusy, "the job may use only {} GPUs there",
-                     (visible & node.granted_gpus).size());
+    GpuUnits gpus = units_on(granted, named);
+    const uint32_t count = named.empty() ? rules.layout->gpus_per_rank() : 0;
+    if (named.empty()) {
+      const GpuUnits free = units_apart_from(units_on(granted, node.free_gpus), host.taken_gpus);
+      gpus = nearest_gpus(*node.topology, free, cpus, count);
+    }
+    if (gpus.size() < count || !node.free_gpus.includes(named)) {
+      return fail_as(ErrorKind::kBusy, "the job may use only {} GPUs there", granted.size());
     }
     return gpus;
   }
@@ -159,8 +170,8 @@ class ExactPlacer {
     seat.own = seat.cpus;
     VisibleGpus visible;
     if (!place.gpus().empty() || layout.gpus_per_rank() != 0) {
-      visible = RANKD_TRY(VisibleGpus::find(*node.topology, rules.environment));
-      seat.gpus = RANKD_TRY(gpus_of(rules, place, host, seat.cpus, visible.gpus()));
+      visible = RANKD_TRY(VisibleGpus::find(*node.topology, node.gpu_grant, rules.environment));
+      seat.gpus = RANKD_TRY(gpus_of(rules, place, host, seat.cpus, visible.units()));
     }
     MemoryRequest memory{layout.mem_policy()};
     if (!layout.has_mem_policy()) {
@@ -181,7 +192,7 @@ class ExactPlacer {
   Draft& draft_;
   std::vector<HostWork> hosts_;
   std::vector<Placed> seats_;
-  std::map<std::pair<const NodeState*, std::string>, uint32_t> known_;
+  std::map<std::tuple<const NodeState*, std::string, GpuUnits>, uint32_t> known_;
 };
 
 }  // namespace

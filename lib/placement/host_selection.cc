@@ -103,6 +103,12 @@ class HostSelector {
     }
     list_usable();
     if (offer_ != nullptr) RANKD_TRY(find_nodes());
+    if (offer_ != nullptr && needs_gpus(spec_)) {
+      const auto origin = std::ranges::find(offer_->nodes, offer_->origin, &NodeOffer::name);
+      if (origin != offer_->nodes.end() && origin->gpu_variables) {
+        chosen_.origin_gpu_variables = *origin->gpu_variables;
+      }
+    }
     return std::move(chosen_);
   }
 

@@ -44,6 +44,8 @@ struct HostSelection {
   // The request names no host, and is not standalone.
   bool is_whole_cluster = false;
   std::vector<SelectedHost> hosts;
+  // NodeOffer::gpu_variables of the node that the request came from, if the job needs GPUs.
+  std::vector<std::string> origin_gpu_variables;
   // In the Open MPI dialect a list has each host once.
   std::vector<Turn> job_turns;
   std::vector<std::vector<Turn>> app_turns;

@@ -338,7 +338,7 @@ class Stage {
     const HostWork& host = hosts_[index];
     if (const uint32_t each = layout.gpus_per_rank(); each != 0) {
       const size_t visible =
-          (host.seating->visible_gpus().gpus() & host.state->granted_gpus).size();
+          units_on(host.seating->visible_gpus().units(), host.state->granted_gpus).size();
       if (visible / each <= host.seating->room()) {
         return fmt::format("each needs {} GPU{}, and {} has {} that the job may use", each,
                            each == 1 ? "" : "s", name_of(index), visible);

@@ -88,7 +88,8 @@ std::vector<Collision> find_collisions(const Draft& draft) {
     if (fresh) need->second = held_cpus(state);
     Collision collision{host};
     for (const Holding& holding : node.holdings) {
-      if (holding.cpus.intersects(need->second) || holding.gpus.intersects(state.taken_gpus))
+      if (holding.cpus.intersects(need->second) ||
+          holding.gpus.intersects(cards_of(state.taken_gpus)))
         collision.holdings.push_back(holding);
     }
     if (!collision.holdings.empty()) collisions.push_back(std::move(collision));

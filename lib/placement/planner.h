@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,9 @@ struct NodeOffer {
   // Why the node takes no job now, such as "down" or "drained". A request that names it is refused
   // with kConflict; other requests pass it over.
   std::string unavailable;
+  // Set where a starter, such as srun, brought the node's daemon up: the NAME=VALUE entries about
+  // GPUs that it gave there.
+  std::optional<std::vector<std::string>> gpu_variables;
 };
 
 struct ClusterOffer {

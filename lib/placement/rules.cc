@@ -98,8 +98,7 @@ void read_environment(const google::protobuf::RepeatedPtrField<std::string>& ent
                       Environment& environment) {
   for (const std::string_view entry : entries) {
     const std::string_view name = entry.substr(0, entry.find('='));
-    if (name == "OMP_NUM_THREADS" || name.ends_with("_VISIBLE_DEVICES") ||
-        name.starts_with("ZE_") || name == "GPU_DEVICE_ORDINAL") {
+    if (name == "OMP_NUM_THREADS" || lists_gpus(name) || name == kIntelHierarchyVariable) {
       environment.put(entry);
     }
   }

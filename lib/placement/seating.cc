@@ -62,7 +62,7 @@ class Seating::Filling {
     if (!seat) return std::nullopt;
     if (gpu_count != 0 && seat->gpus.empty())
       seat->gpus = nearest_gpus(topology(), free_gpus_, seat->own, gpu_count);
-    free_gpus_ -= seat->gpus;
+    free_gpus_ = units_apart_from(free_gpus_, seat->gpus);
     seat->cpus = widen(seat->own);
     ++seated_;
     return seat;
@@ -102,12 +102,11 @@ class Seating::Filling {
   // The first GPUs that lie together with enough free cores, looking ever farther from them.
   std::optional<Seat> seat_beside_gpus(uint32_t count) {
     for (const Level level : {Level::kThread, Level::kNuma, Level::kPackage, Level::kMachine}) {
-      for (const Gpu first : free_gpus_) {
-        GpuSet gpus;
-        gpus.insert(first);
+      for (const GpuUnit& first : free_gpus_) {
+        GpuUnits gpus = {first};
         const CpuSet around = cpus_near(topology(), gpus, level);
-        gpus |= nearest_gpus(topology(), free_gpus_ - gpus,
-                             cpus_near(topology(), gpus, Level::kThread), count - 1);
+        gpus.merge(nearest_gpus(topology(), units_apart_from(free_gpus_, gpus),
+                                cpus_near(topology(), gpus, Level::kThread), count - 1));
         const CpuSet beside = cpus_near(topology(), gpus, Level::kThread);
         if (!around.includes(beside)) continue;
         std::optional<Seat> seat = take(0, &beside);
@@ -162,7 +161,7 @@ class Seating::Filling {
   std::span<const CpuSet> regions_;
   const Rules& rules_;
   std::vector<bool> taken_;
-  GpuSet free_gpus_;
+  GpuUnits free_gpus_;
   std::vector<size_t> reuse_cursors_;
   uint32_t cursor_ = 0;
   uint32_t seated_ = 0;
@@ -201,8 +200,8 @@ Result<> Seating::check_levels() const {
 
 Result<> Seating::find_gpus() {
   if (rules_->layout->gpus_per_rank() == 0) return {};
-  visible_gpus_ = RANKD_TRY(VisibleGpus::find(topology(), rules_->environment));
-  gpus_ = visible_gpus_.gpus() & node_->free_gpus;
+  visible_gpus_ = RANKD_TRY(VisibleGpus::find(topology(), node_->gpu_grant, rules_->environment));
+  gpus_ = units_apart_from(units_on(visible_gpus_.units(), node_->free_gpus), node_->taken_gpus);
   return {};
 }
 
@@ -338,11 +337,11 @@ std::vector<Seat> Seating::seat(uint32_t count) const {
   if (rules_->scheme == Rules::Scheme::kObjects) {
     seats = fill_objects(count);
   } else {
-    GpuSet free_gpus = gpus_;
+    GpuUnits free_gpus = gpus_;
     for (const CpuSet& cpus : pin(count)) {
-      const GpuSet gpus =
+      const GpuUnits gpus =
           nearest_gpus(topology(), free_gpus, cpus, rules_->layout->gpus_per_rank());
-      free_gpus -= gpus;
+      free_gpus = units_apart_from(free_gpus, gpus);
       seats.push_back({.cpus = cpus, .gpus = gpus, .own = cpus});
     }
   }

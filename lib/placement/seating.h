@@ -19,8 +19,9 @@ struct NodeState {
   // The granted CPUs that no other job holds.
   CpuSet free;
   GpuSet granted_gpus;
-  // The granted GPUs that neither another job nor an earlier rank has.
+  // The granted GPUs that no other job holds.
   GpuSet free_gpus;
+  GpuGrant gpu_grant;
   // Empty allows any.
   NumaSet mems;
   // The cores that the scheduler gave each slot. 0 if it does not say.
@@ -29,14 +30,14 @@ struct NodeState {
   // What the job's earlier ranks count as their own, and where they may run.
   CpuSet taken;
   CpuSet reach;
-  GpuSet taken_gpus;
+  GpuUnits taken_gpus;
   uint32_t ranks = 0;
   bool crowded = false;
 };
 
 struct Seat {
   CpuSet cpus;
-  GpuSet gpus;
+  GpuUnits gpus;
   // Which of the node's objects the rank belongs to when ranks are numbered.
   uint32_t object = 0;
   // The part of `cpus` that no later rank should get.
@@ -87,7 +88,7 @@ class Seating {
   std::vector<CpuSet> units_;
   std::vector<std::vector<uint32_t>> groups_;
   VisibleGpus visible_gpus_;
-  GpuSet gpus_;
+  GpuUnits gpus_;
 };
 
 // The CPUs of logical cores, or of logical hardware threads. Fails if the machine lacks one.

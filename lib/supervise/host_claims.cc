@@ -9,7 +9,11 @@ namespace rankd {
 namespace {
 
 std::string name_of(OsCpu cpu) { return fmt::format("rankd/cpu/{}", cpu.value); }
-std::string name_of(Gpu gpu) { return fmt::format("rankd/gpu/{}", gpu.value); }
+
+// Release 0.1 claims a GPU by its number alone, and may run beside this one during an upgrade. So
+// the number is claimed too, together with a mark that tells later releases to go by the address.
+std::string number_name(Gpu gpu) { return fmt::format("rankd/gpu/{}", gpu.value); }
+std::string mark_name(Gpu gpu) { return number_name(gpu) + "/by-address"; }
 
 std::string describe_holder(pid_t pid) {
   if (pid == 0) return "another launcher on this host";
@@ -22,6 +26,13 @@ std::string describe_holder(pid_t pid) {
 
 }  // namespace
 
+void HostClaims::set_gpus(std::span<const GpuDevice> gpus) {
+  gpu_names_.clear();
+  for (const GpuDevice& gpu : gpus) {
+    if (!gpu.identity.empty()) gpu_names_[gpu.number] = "rankd/gpu-at/" + gpu.identity;
+  }
+}
+
 bool HostClaims::claim_name(JobId job, const std::string& name) {
   if (!claims_.contains(name)) {
     Result<Fd> listener = listen_abstract(name);
@@ -33,9 +44,30 @@ bool HostClaims::claim_name(JobId job, const std::string& name) {
   return true;
 }
 
+// A GPU that appears shifts the numbers of those after it, and the controller's ledger still has
+// the old ones.
+const HostClaims::Claim* HostClaims::renumbered_claim(Gpu gpu) const {
+  const auto name = gpu_names_.find(gpu);
+  const auto claim = name == gpu_names_.end() ? claims_.end() : claims_.find(name->second);
+  return claim == claims_.end() || claim->second.number == gpu ? nullptr : &claim->second;
+}
+
+bool HostClaims::claim_gpu(JobId job, Gpu gpu) {
+  const auto name = gpu_names_.find(gpu);
+  if (name == gpu_names_.end()) return claim_name(job, number_name(gpu));
+  if (renumbered_claim(gpu) != nullptr || !claim_name(job, name->second)) return false;
+  if (const auto claim = claims_.find(name->second); claim != claims_.end()) {
+    claim->second.number = gpu;
+  }
+  // Whoever has the mark has this number for another GPU.
+  return !claim_name(job, mark_name(gpu)) || claim_name(job, number_name(gpu));
+}
+
 bool HostClaims::claim(JobId job, const CpuSet& cpus, const GpuSet& gpus) {
-  const auto take = [&](auto resource) { return claim_name(job, name_of(resource)); };
-  if (std::all_of(cpus.begin(), cpus.end(), take) && std::all_of(gpus.begin(), gpus.end(), take)) {
+  const auto take_cpu = [&](OsCpu cpu) { return claim_name(job, name_of(cpu)); };
+  const auto take_gpu = [&](Gpu gpu) { return claim_gpu(job, gpu); };
+  if (std::all_of(cpus.begin(), cpus.end(), take_cpu) &&
+      std::all_of(gpus.begin(), gpus.end(), take_gpu)) {
     return true;
   }
   release(job);
@@ -47,19 +79,33 @@ void HostClaims::release(JobId job) {
   std::erase_if(claims_, [](const auto& entry) { return entry.second.jobs.empty(); });
 }
 
+std::optional<pid_t> HostClaims::find_holder(const std::string& name) const {
+  return claims_.contains(name) ? std::nullopt : find_abstract_listener(name);
+}
+
+std::optional<pid_t> HostClaims::find_holder(Gpu gpu) const {
+  const auto name = gpu_names_.find(gpu);
+  if (name == gpu_names_.end()) return find_holder(number_name(gpu));
+  if (const auto pid = find_holder(name->second)) return pid;
+  const auto pid = find_holder(number_name(gpu));
+  return pid && !find_holder(mark_name(gpu)) ? pid : std::nullopt;
+}
+
 wire::ForeignClaims HostClaims::probe(const CpuSet& cpus, const GpuSet& gpus) const {
   std::map<pid_t, std::pair<CpuSet, GpuSet>> held;
-  const auto holder = [&](auto resource) {
-    const std::string name = name_of(resource);
-    return claims_.contains(name) ? std::nullopt : find_abstract_listener(name);
-  };
   for (const OsCpu cpu : cpus) {
-    if (const auto pid = holder(cpu)) held[*pid].first.insert(cpu);
-  }
-  for (const Gpu gpu : gpus) {
-    if (const auto pid = holder(gpu)) held[*pid].second.insert(gpu);
+    if (const auto pid = find_holder(name_of(cpu))) held[*pid].first.insert(cpu);
   }
   wire::ForeignClaims claims;
+  for (const Gpu gpu : gpus) {
+    if (const Claim* own = renumbered_claim(gpu)) {
+      v1::Holding& holding = *claims.add_holdings();
+      holding.set_holder(fmt::format("job {}", own->jobs.begin()->value));
+      holding.set_gpus(std::to_string(gpu.value));
+    } else if (const auto pid = find_holder(gpu)) {
+      held[*pid].second.insert(gpu);
+    }
+  }
   for (const auto& [pid, resources] : held) {
     v1::Holding& holding = *claims.add_holdings();
     holding.set_holder(describe_holder(pid));

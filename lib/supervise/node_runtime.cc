@@ -36,8 +36,9 @@ bool is_same_secret(std::string_view left, std::string_view right) {
   return difference == 0;
 }
 
-NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Settings settings,
-                         Callbacks callbacks, std::unique_ptr<ShepherdProcess> spare)
+NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, const Topology& topology,
+                         Settings settings, Callbacks callbacks,
+                         std::unique_ptr<ShepherdProcess> spare)
     : loop_(loop),
       settings_(std::move(settings)),
       callbacks_(std::move(callbacks)),
@@ -51,6 +52,7 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Settings
                   schedule();
                 }),
       spare_timer_(loop, [this] { start_spare(); }) {
+  claims_.set_gpus(topology.gpu_devices());
   if (spare) keep_as_spare(std::move(spare));
 }
 
@@ -101,6 +103,17 @@ void NodeRuntime::receive(wire::ToNode message) {
 void NodeRuntime::report_foreign_claims() {
   agent_.report_foreign_claims();
   schedule();
+}
+
+void NodeRuntime::change_gpus(const Topology& topology) {
+  gpus_ = topology.gpus();
+  claims_.set_gpus(topology.gpu_devices());
+  wire::GpusChanged change;
+  change.set_topology(topology.to_xml());
+  change.set_gpus(gpus_.to_string());
+  agent_.change_gpus(std::move(change));
+  // The GPUs that are held may have new numbers.
+  report_foreign_claims();
 }
 
 void NodeRuntime::schedule() {

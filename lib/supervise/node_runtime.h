@@ -11,6 +11,7 @@
 #include "lib/node/node_agent.h"
 #include "lib/supervise/host_claims.h"
 #include "lib/supervise/shepherd_process.h"
+#include "lib/topology/topology.h"
 
 namespace rankd {
 
@@ -40,8 +41,10 @@ class NodeRuntime : private Machine {
     std::function<void(JobId, const wire::Routes&, Parcel)> route;
   };
 
-  // `spare` is a shepherd that was started early, or null.
-  NodeRuntime(Loop& loop, wire::NodeDescription description, Settings settings, Callbacks callbacks,
+  // `topology` is the machine that is described. `spare` is a shepherd that was started early, or
+  // null.
+  NodeRuntime(Loop& loop, wire::NodeDescription description, const Topology& topology,
+              Settings settings, Callbacks callbacks,
               std::unique_ptr<ShepherdProcess> spare = nullptr);
   NodeRuntime(const NodeRuntime&) = delete;
   ~NodeRuntime() override;
@@ -54,6 +57,8 @@ class NodeRuntime : private Machine {
   void link_closed();
   void receive(wire::ToNode message);
   void report_foreign_claims();
+  // Offers the GPUs of `topology` in place of those that were described.
+  void change_gpus(const Topology& topology);
 
   // Drops the packet unless the job is here and the secret is its own.
   void deliver(JobId job, std::string_view secret, const Parcel& parcel);

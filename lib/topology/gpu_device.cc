@@ -38,11 +38,25 @@ std::vector<std::string> sorted_directory(const std::string& path) {
   return names;
 }
 
-void add(std::vector<GpuDevice>& gpus, GpuVendor vendor, const std::string& pci_folder,
-         std::string_view uuid) {
-  gpus.push_back({vendor, Gpu(static_cast<uint32_t>(gpus.size())),
-                  CpuSet::parse_or_empty(contents(pci_folder + "/local_cpulist")),
-                  std::string(uuid)});
+std::string pci_address(const std::string& pci_folder) {
+  return std::string(field(contents(pci_folder + "/uevent"), "PCI_SLOT_NAME="));
+}
+
+GpuDevice& add(std::vector<GpuDevice>& gpus, GpuVendor vendor, const std::string& pci_folder,
+               std::string_view identity) {
+  return gpus.emplace_back(
+      GpuDevice{.vendor = vendor,
+                .number = Gpu(static_cast<uint32_t>(gpus.size())),
+                .near_cpus = CpuSet::parse_or_empty(contents(pci_folder + "/local_cpulist")),
+                .identity = to_lower(identity)});
+}
+
+// How many of a folder's entries are `prefix` and a number.
+uint32_t count_numbered(const std::string& folder, std::string_view prefix) {
+  return static_cast<uint32_t>(
+      std::ranges::count_if(list_directory(folder), [&](std::string_view name) {
+        return name.starts_with(prefix) && parse_number<uint32_t>(name.substr(prefix.size()));
+      }));
 }
 
 std::vector<GpuDevice> find_nvidia(const std::string& root) {
@@ -52,15 +66,18 @@ std::vector<GpuDevice> find_nvidia(const std::string& root) {
     const std::string facts = contents(folder + address + "/information");
     if (field(facts, "GPU Excluded:") == "Yes") continue;
     if (!may_open(fmt::format("{}/dev/nvidia{}", root, field(facts, "Device Minor:")))) continue;
-    add(gpus, GpuVendor::kNvidia, fmt::format("{}/sys/bus/pci/devices/{}", root, address),
-        field(facts, "GPU UUID:"));
+    add(gpus, GpuVendor::kNvidia, fmt::format("{}/sys/bus/pci/devices/{}", root, address), address)
+        .uuid = field(facts, "GPU UUID:");
   }
   if (!gpus.empty()) return gpus;
-  // Sandboxes pass the device files through, but not the driver's folder.
+  // Sandboxes pass the device files through, but not the driver's folder. A file keeps the name
+  // that it has on the host.
   for (const std::string& name : sorted_directory(root + "/dev")) {
     if (name.starts_with("nvidia") && parse_number<uint32_t>(name.substr(6)) &&
         may_open(fmt::format("{}/dev/{}", root, name))) {
-      gpus.push_back({GpuVendor::kNvidia, Gpu(static_cast<uint32_t>(gpus.size()))});
+      gpus.push_back({.vendor = GpuVendor::kNvidia,
+                      .number = Gpu(static_cast<uint32_t>(gpus.size())),
+                      .identity = name});
     }
   }
   return gpus;
@@ -75,11 +92,24 @@ std::vector<GpuDevice> find_amd(const std::string& root) {
     const std::string render = fmt::format("renderD{}", field(facts, "drm_render_minor "));
     if (number_field(facts, "simd_count ") == 0) continue;
     if (!may_open(fmt::format("{}/dev/dri/{}", root, render))) continue;
-    const uint64_t id = number_field(facts, "unique_id ");
-    add(gpus, GpuVendor::kAmd, fmt::format("{}/sys/class/drm/{}/device", root, render),
-        id == 0 ? "" : fmt::format("GPU-{:016x}", id));
+    // A card's later partitions are not PCI devices, but each has a render node of its own.
+    const std::string device = fmt::format("{}/sys/class/drm/{}/device", root, render);
+    const std::string address = pci_address(device);
+    GpuDevice& gpu = add(gpus, GpuVendor::kAmd, device, address.empty() ? render : address);
+    if (const uint64_t id = number_field(facts, "unique_id "); id != 0) {
+      gpu.uuid = fmt::format("GPU-{:016x}", id);
+    }
   }
   return gpus;
+}
+
+// The xe driver has a folder for each tile, and i915 one for each tile's engines.
+uint32_t count_tiles(const std::string& pci_folder) {
+  uint32_t tiles = std::max(count_numbered(pci_folder, "tile"), 1U);
+  for (const std::string& name : list_directory(pci_folder + "/drm")) {
+    tiles = std::max(tiles, count_numbered(fmt::format("{}/drm/{}/gt", pci_folder, name), "gt"));
+  }
+  return tiles;
 }
 
 // Level Zero puts the integrated GPU, which is on bus 0, after the cards.
@@ -90,12 +120,21 @@ std::vector<GpuDevice> find_intel(const std::string& root) {
     const std::string folder = fmt::format("{}/sys/class/drm/{}/device", root, name);
     if (contents(folder + "/vendor") != "0x8086") continue;
     if (!may_open(fmt::format("{}/dev/dri/{}", root, name))) continue;
-    const std::string address(field(contents(folder + "/uevent"), "PCI_SLOT_NAME="));
+    const std::string address = pci_address(folder);
     folders[{address.starts_with("0000:00:"), address}] = folder;
   }
   std::vector<GpuDevice> gpus;
-  for (const auto& [order, folder] : folders) add(gpus, GpuVendor::kIntel, folder, "");
+  for (const auto& [order, folder] : folders) {
+    const auto& [is_integrated, address] = order;
+    // An integrated GPU may have a second set of engines, which is for video and is not a tile.
+    add(gpus, GpuVendor::kIntel, folder, address).tiles = is_integrated ? 1 : count_tiles(folder);
+  }
   return gpus;
+}
+
+bool is_uuid(std::string_view text) {
+  return text.starts_with("GPU-") &&
+         text.find_first_not_of("0123456789abcdefABCDEF-", 4) == std::string_view::npos;
 }
 
 }  // namespace
@@ -106,6 +145,41 @@ std::vector<GpuDevice> find_gpus(const std::string& root) {
     if (std::vector<GpuDevice> gpus = find(root); !gpus.empty()) return gpus;
   }
   return {};
+}
+
+std::vector<GpuDevice> gpus_granted_by_slurm(const Environment& environment) {
+  if (!environment.get("SLURM_STEP_GPUS") && !environment.get("SLURM_JOB_GPUS")) return {};
+  std::vector<GpuDevice> gpus;
+  for (const GpuVendor vendor : {GpuVendor::kNvidia, GpuVendor::kAmd, GpuVendor::kIntel}) {
+    const std::string_view list = environment.get(visibility_variable(vendor)).value_or("");
+    for (const std::string_view entry : split(list, ',')) {
+      const auto written = parse_number<uint16_t>(entry);
+      if (!written && !is_uuid(entry)) break;
+      const Gpu number(written ? *written : static_cast<uint32_t>(gpus.size()));
+      if (std::ranges::count(gpus, number, &GpuDevice::number) > 0) continue;
+      // Slurm itself keeps its jobs off each other's GPUs.
+      gpus.push_back(
+          {.vendor = vendor,
+           .number = number,
+           .uuid = std::string(written ? "" : entry),
+           .identity = fmt::format("slurm-{:.20}/{:.50}",
+                                   environment.get("SLURM_JOB_ID").value_or(""), entry)});
+    }
+    if (!gpus.empty()) break;
+  }
+  std::ranges::sort(gpus, {}, &GpuDevice::number);
+  return gpus;
+}
+
+const char* visibility_variable(GpuVendor vendor) {
+  if (vendor == GpuVendor::kNvidia) return "CUDA_VISIBLE_DEVICES";
+  return vendor == GpuVendor::kAmd ? "ROCR_VISIBLE_DEVICES" : "ZE_AFFINITY_MASK";
+}
+
+bool lists_gpus(std::string_view name) {
+  return name == "CUDA_VISIBLE_DEVICES" || name == "ROCR_VISIBLE_DEVICES" ||
+         name == "HIP_VISIBLE_DEVICES" || name == "GPU_DEVICE_ORDINAL" ||
+         name == "ZE_AFFINITY_MASK";
 }
 
 }  // namespace rankd

@@ -65,6 +65,9 @@ std::vector<GpuDevice> gpus_of_backend(hwloc_topology_t machine, const Backend& 
     if (!uuid.empty() && !uuid.starts_with("GPU-")) uuid.insert(0, "GPU-");
     const CpuSet near = to_cpu_set(hwloc_get_non_io_ancestor_obj(machine, device)->cpuset);
     numbered[*number] = {backend.vendor, Gpu(*number), near, uuid};
+    // hwloc lists the tiles of "ze1" as its children "ze1.0" and "ze1.1".
+    if (backend.vendor == GpuVendor::kIntel)
+      numbered[*number].tiles = std::max(device->io_arity, 1U);
   }
   std::vector<GpuDevice> gpus;
   gpus.reserve(numbered.size());
@@ -112,6 +115,10 @@ void write_gpu(const GpuDevice& gpu, std::string& xml) {
                      gpu.number.value);
   if (!gpu.uuid.empty()) {
     xml += fmt::format("<info name=\"{}\" value=\"{}\"/>\n", backend.uuid_key, gpu.uuid);
+  }
+  for (uint32_t tile = 0; gpu.tiles > 1 && tile < gpu.tiles; ++tile) {
+    xml += fmt::format("<object type=\"OSDev\" name=\"{}{}.{}\" osdev_type=\"1\"/>\n",
+                       backend.prefix, gpu.number.value, tile);
   }
   xml += "</object>\n";
 }

@@ -80,8 +80,13 @@ Result<std::shared_ptr<const Topology>> Topology::discover(Devices devices) {
   CpuSet efficiency_cpus =
       CpuSet::parse_or_empty(trim(read_file("/sys/devices/cpu_atom/cpus").value_or("")));
   if (efficiency_cpus.empty()) efficiency_cpus = listed_efficiency_cpus(machine.get());
-  return build(machine.get(), devices == Devices::kFind ? find_gpus() : std::vector<GpuDevice>(),
-               efficiency_cpus, environment_names_gpu_uuids() ? Uuids::kExport : Uuids::kOmit);
+  std::vector<GpuDevice> gpus;
+  if (devices == Devices::kFind) {
+    gpus = find_gpus();
+    if (gpus.empty()) gpus = gpus_granted_by_slurm(Environment::of_this_process());
+  }
+  return build(machine.get(), std::move(gpus), efficiency_cpus,
+               environment_names_gpu_uuids() ? Uuids::kExport : Uuids::kOmit);
 }
 
 Result<std::shared_ptr<const Topology>> Topology::from_xml(std::string_view xml) {

@@ -42,8 +42,8 @@ class Topology {
       const std::string& description, std::vector<GpuDevice> gpus = {},
       const CpuSet& efficiency_cpus = {});
 
-  // Equal for machines of the same shape: it has no host name, serial number or free memory.
-  // GPUs' UUIDs are there only if the environment of discover() chose GPUs by them.
+  // Equal for machines of the same shape: it has no host name, serial number, PCI address or free
+  // memory. GPUs' UUIDs are there only if the environment of discover() chose GPUs by them.
   std::string to_xml() const { return xml_; }
 
   // The CPUs that are online and that the cgroup allows.

@@ -24,6 +24,7 @@ inline CpuSet cpu_set(std::string_view text) { return CpuSet::parse(text).value(
 // smt: 2 packages of 2 NUMA nodes of 4 cores, where core c has CPUs c and c+16.
 // hybrid: 2 performance cores (CPUs 0-3) and 2 efficiency cores (4-7).
 // nvidia, amd, intel: flat, with GPUs 0-1 by the second package and GPUs 2-3 by the first.
+// tiled: intel, where each card has 2 tiles.
 inline Machine machine(std::string_view name) {
   if (name == "smt") {
     return Topology::from_description("package:2 l3:2 [numa] l2:4 core:1 pu:2(indexes=2*16:1*2)")
@@ -31,12 +32,15 @@ inline Machine machine(std::string_view name) {
   }
   if (name == "hybrid")
     return Topology::from_description("package:1 core:4 pu:2", {}, cpu_set("4-7")).value();
-  const std::map<std::string_view, GpuVendor> vendors = {
-      {"nvidia", GpuVendor::kNvidia}, {"amd", GpuVendor::kAmd}, {"intel", GpuVendor::kIntel}};
+  const std::map<std::string_view, GpuVendor> vendors = {{"nvidia", GpuVendor::kNvidia},
+                                                         {"amd", GpuVendor::kAmd},
+                                                         {"intel", GpuVendor::kIntel},
+                                                         {"tiled", GpuVendor::kIntel}};
   std::vector<GpuDevice> gpus;
   for (uint32_t number = 0; number < 4 && vendors.contains(name); ++number) {
     gpus.push_back({vendors.at(name), Gpu(number), cpu_set(number < 2 ? "4-7" : "0-3"),
                     fmt::format("GPU-{}abc-def", number)});
+    if (name == "tiled") gpus.back().tiles = 2;
   }
   return Topology::from_description("package:2 [numa] core:4 pu:1", gpus).value();
 }

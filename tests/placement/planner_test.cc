@@ -206,7 +206,117 @@ TEST(Planner, ShowsARankItsGpusInTheVendorsWords) {
   EXPECT_THAT(variables("amd", "ROCR_VISIBLE_DEVICES=2,3 CUDA_VISIBLE_DEVICES=2,3"),
               ElementsAre("ROCR_VISIBLE_DEVICES=2,3", "CUDA_VISIBLE_DEVICES=0,1"));
   EXPECT_THAT(variables("intel", "ZE_AFFINITY_MASK=2.0,2.1,3"),
-              ElementsAre("ZE_AFFINITY_MASK=2.0,2.1,3"));
+              ElementsAre("ZE_AFFINITY_MASK=2.0,2.1", "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE"));
+}
+
+// Each rank's host and the value of one of its variables, such as "n1=0 n2=3".
+std::string rank_values(std::string_view name, std::string_view line, const ClusterOffer& offer) {
+  const Result<v1::Plan> plan = plan_line(line, offer);
+  if (!plan) return summary(plan);
+  std::string text;
+  for (const auto& [rank, placed] : by_rank(*plan)) {
+    Environment environment;
+    environment.put_all(placed.binding->environment());
+    text += fmt::format(" {}={}", placed.node->host(), environment.get(name).value_or("unset"));
+  }
+  return std::string(trim(text));
+}
+
+class IntelTiles : public testing::Test {
+ protected:
+  std::string masks(const std::string& line) const {
+    return rank_values("ZE_AFFINITY_MASK", line + " --gpus-per-rank 1", offer);
+  }
+  std::string hierarchy(const std::string& inherited) const {
+    return rank_values("ZE_FLAT_DEVICE_HIERARCHY", inherited + " -n 1 --gpus-per-rank 1", offer);
+  }
+
+  // The controller knows a machine only from its XML.
+  ClusterOffer offer = cluster_of(Topology::from_xml(machine("tiled")->to_xml()).value(), 1);
+};
+
+TEST_F(IntelTiles, EachTileOfAMaskIsAGpu) {
+  EXPECT_EQ(masks("ZE_AFFINITY_MASK=0.0,0.1"), "n1=0.0 n1=0.1");
+  EXPECT_EQ(masks("ZE_AFFINITY_MASK=0.1,1,1.0,2.2,9.0"), "n1=0.1 n1=1");
+  EXPECT_EQ(masks("ZE_AFFINITY_MASK=0.0,0.1 --map-by package"), "n1=0.0 n1=0.1");
+  EXPECT_EQ(masks("ZE_AFFINITY_MASK=0.0,0.1 -n 2 --bind-to user:0,1"), "n1=0.0 n1=0.1");
+  EXPECT_THAT(masks("ZE_AFFINITY_MASK=0.0,0.1 -n 3"), HasSubstr("n1 has 2 that the job may use"));
+  EXPECT_EQ(hierarchy("ZE_AFFINITY_MASK=0.0,0.1"), "n1=COMPOSITE");
+  // The mask is believed where the driver does not tell of tiles.
+  offer = cluster_of(machine("intel"), 1);
+  EXPECT_EQ(masks("ZE_AFFINITY_MASK=0.0,0.1"), "n1=0.0 n1=0.1");
+}
+
+TEST_F(IntelTiles, PlainNumbersCountTilesUnlessTheHierarchyIsComposite) {
+  EXPECT_EQ(summary(plan_line("ZE_AFFINITY_MASK=2,3,7 --gpus-per-rank 1", offer)),
+            "n1: 4/gpu:1 5/gpu:1 0/gpu:3");
+  EXPECT_EQ(masks("ZE_AFFINITY_MASK=2,3,7"), "n1=2 n1=3 n1=7");
+  EXPECT_EQ(hierarchy("ZE_AFFINITY_MASK=2,3,7"), "n1=FLAT");
+  EXPECT_EQ(masks("ZE_AFFINITY_MASK=2,3,7 ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE"), "n1=2 n1=3");
+  EXPECT_EQ(masks("ZE_FLAT_DEVICE_HIERARCHY=FLAT"), "n1=0 n1=1 n1=2 n1=3 n1=4 n1=5 n1=6 n1=7");
+  EXPECT_EQ(hierarchy("ZE_FLAT_DEVICE_HIERARCHY=COMBINED"), "n1=COMBINED");
+  EXPECT_EQ(masks(""), "n1=0 n1=1 n1=2 n1=3");
+  EXPECT_EQ(hierarchy(""), "n1=COMPOSITE");
+}
+
+TEST_F(IntelTiles, RanksNeverShareATileAndJobsNeverACard) {
+  const ScratchFolder folder;
+  folder.write("ranks", "rank 0=n1 slot=0\nrank 1=n1 slot=1\n");
+  EXPECT_EQ(masks("ZE_AFFINITY_MASK=0.0,0.1 --rankfile ranks"), "n1=0.0 n1=0.1");
+  EXPECT_EQ(rank_values("ZE_AFFINITY_MASK",
+                        "--gpus-per-rank 1 -n 1 -env ZE_AFFINITY_MASK 0.0 app : -n 1 -env "
+                        "ZE_AFFINITY_MASK 0,1.1 app : -n 1 -env ZE_AFFINITY_MASK 0.0,0.1",
+                        offer),
+            "n1=0.0 n1=1.1 n1=0.1");
+  EXPECT_EQ(plan_line("ZE_AFFINITY_MASK=1.1 --gpus-per-rank 1", offer)->nodes(0).held_gpus(), "1");
+  offer.nodes[0].holdings.push_back({"job 17", {}, GpuSet::parse("0").value()});
+  EXPECT_EQ(masks("ZE_AFFINITY_MASK=0.0,0.1,1.0 -n 1"), "n1=1.0");
+}
+
+// Two nodes whose daemons a starter gave these variables. Jobs come from n1.
+ClusterOffer granted(std::string_view kind, std::vector<std::string> first,
+                     std::vector<std::string> second) {
+  ClusterOffer offer = cluster_of(machine(kind), 2);
+  offer.nodes[0].gpu_variables = std::move(first);
+  offer.nodes[1].gpu_variables = std::move(second);
+  return offer;
+}
+
+TEST(GpuGrants, EachHostChoosesWithinItsOwn) {
+  const auto devices = [](const std::string& line, std::vector<std::string> second) {
+    return rank_values("CUDA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES=0,1 --gpus-per-rank 1 " + line,
+                       granted("nvidia", {"CUDA_VISIBLE_DEVICES=0,1"}, std::move(second)));
+  };
+  EXPECT_EQ(devices("", {"CUDA_VISIBLE_DEVICES=3"}), "n1=0 n1=1 n2=3");
+  EXPECT_EQ(devices("-genvnone", {"CUDA_VISIBLE_DEVICES=3"}), "n1=0 n1=1 n2=3");
+  EXPECT_EQ(devices("", {"CUDA_VISIBLE_DEVICES=GPU-2abc"}), "n1=0 n1=1 n2=GPU-2abc");
+  EXPECT_EQ(devices("", {"CUDA_VISIBLE_DEVICES="}), "n1=0 n1=1");
+  EXPECT_EQ(devices("", {}), "n1=0 n1=1 n2=0 n2=1 n2=2 n2=3");
+  const ScratchFolder folder;
+  folder.write("ranks", "rank 0=n1 slot=0\nrank 1=n2 slot=0\n");
+  EXPECT_EQ(devices("--rankfile ranks", {"CUDA_VISIBLE_DEVICES=3"}), "n1=0 n2=3");
+}
+
+TEST(GpuGrants, AListThatTheUserSetNarrowsEachGrantAndNeverWidensIt) {
+  const ClusterOffer offer =
+      granted("nvidia", {"CUDA_VISIBLE_DEVICES=0,1"}, {"CUDA_VISIBLE_DEVICES=2,3"});
+  EXPECT_EQ(
+      rank_values("CUDA_VISIBLE_DEVICES",
+                  "CUDA_VISIBLE_DEVICES=0,1 -x CUDA_VISIBLE_DEVICES=1,2 --gpus-per-rank 1", offer),
+      "n1=1 n2=2");
+}
+
+TEST(GpuGrants, AmdsAndIntelsVariablesFollowTheHostToo) {
+  const ClusterOffer amd = granted("amd", {"ROCR_VISIBLE_DEVICES=0", "HIP_VISIBLE_DEVICES=0"},
+                                   {"ROCR_VISIBLE_DEVICES=2,3", "GPU_DEVICE_ORDINAL=2,3"});
+  const std::string line = "ROCR_VISIBLE_DEVICES=0 HIP_VISIBLE_DEVICES=0 --gpus-per-rank 1";
+  EXPECT_EQ(rank_values("ROCR_VISIBLE_DEVICES", line, amd), "n1=0 n2=2 n2=3");
+  EXPECT_EQ(rank_values("HIP_VISIBLE_DEVICES", line, amd), "n1=0 n2=0 n2=0");
+  EXPECT_EQ(rank_values("GPU_DEVICE_ORDINAL", line, amd), "n1=unset n2=0 n2=0");
+  const ClusterOffer intel =
+      granted("tiled", {"ZE_AFFINITY_MASK=0.0"}, {"ZE_AFFINITY_MASK=3.0,3.1"});
+  EXPECT_EQ(rank_values("ZE_AFFINITY_MASK", "ZE_AFFINITY_MASK=0.0 --gpus-per-rank 1", intel),
+            "n1=0.0 n2=3.0 n2=3.1");
 }
 
 TEST(Planner, KeepsEachRankInOnePackageRoundHeldCores) {

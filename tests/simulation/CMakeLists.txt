@@ -1,2 +1,3 @@
-rankd_test(simulation_test LABEL unit SOURCES simulation_test.cc DEPENDS rankd::control rankd::node)
+rankd_test(simulation_test LABEL unit SOURCES node_table_test.cc simulation_test.cc
+           DEPENDS rankd::control rankd::node)
 rankd_test(scale_test LABEL unit SOURCES scale_test.cc DEPENDS rankd::control rankd::node)

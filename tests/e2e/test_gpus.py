@@ -1,0 +1,132 @@
+"""GPUs as the daemons find them on a host, from imitations of their drivers' files."""
+
+import signal
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import Gate, Launcher, Site, need_root, wait_until
+from harness.bare_hosts import BareHosts
+from harness.gpus import add_device_file, imitate_gpus, seeing_gpus, uuid
+
+CUDA = "CUDA_VISIBLE_DEVICES"
+# Standalone, unbound ranks hold no cores, so only GPUs can keep these jobs apart.
+ONE_GPU = ("--gpus-per-rank", 1, "--bind-to", "none", "--if-busy", "fail")
+
+
+@pytest.fixture(autouse=True)
+def root() -> None:
+    need_root("to imitate GPUs")
+
+
+@pytest.fixture
+def hosts(site: Site, folder: Path) -> Iterator[BareHosts]:
+    with BareHosts(site.folder(), 2) as hosts:
+        yield hosts
+
+
+def starter_giving(**variables: str) -> Path:
+    """Like srun, it passes the caller's variables on, and sets these on each named host."""
+    cases = "".join(f"{host}) {setting} ;;\n" for host, setting in variables.items())
+    path = Path("starter").resolve()
+    path.write_text(f'#!/bin/sh\ncase $1 in\n{cases}esac\nexec rsh "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+@pytest.mark.parametrize("vendor", ["nvidia", "amd", "intel-xe"])
+def test_jobs_claim_a_gpu_whatever_number_it_has_for_them(standalone: Launcher, gate: Gate,
+                                                          vendor: str) -> None:
+    holder = standalone.start(*ONE_GPU, gate, prefix=seeing_gpus(vendor, usable=[2]))
+    gate.wait_for(1)
+    other = standalone.run(*ONE_GPU, "true", prefix=seeing_gpus(vendor, usable=[1])).expect()
+    assert other.column("gpus") == ["0"]
+    same = standalone.run("-n", 3, "--oversubscribe", *ONE_GPU, "true",
+                          prefix=seeing_gpus(vendor, usable=[0, 1, 2])).expect(125)
+    assert f"(the rankrun with pid {holder.pid}) holds GPU 2" in same.stderr
+    gate.open()
+    assert holder.finish().expect().column("gpus") == ["0"]
+
+
+def test_claims_by_number_alone_are_heeded_and_answered(standalone: Launcher, gate: Gate) -> None:
+    """Release 0.1 claims a GPU by taking such a name."""
+    with socket.socket(socket.AF_UNIX) as first, socket.socket(socket.AF_UNIX) as second:
+        first.bind("\0rankd/gpu/0")
+        first.listen()
+        job = standalone.start("-n", 1, *ONE_GPU, gate, prefix=seeing_gpus())
+        gate.wait_for(1)
+        with pytest.raises(OSError, match="in use"):
+            second.bind("\0rankd/gpu/1")
+        gate.open()
+        assert job.finish().expect().column("gpus") == ["1"]
+
+
+@pytest.mark.parametrize("vendor", ["intel-xe", "intel-i915"])
+@pytest.mark.parametrize("mask, hierarchy", [("1.0,1.1", "COMPOSITE"), ("2,3", "FLAT")])
+def test_a_rank_runs_on_each_tile(standalone: Launcher, vendor: str, mask: str,
+                                  hierarchy: str) -> None:
+    job = standalone.run("-n", 2, *ONE_GPU, "sh", "-c",
+                         "echo $ZE_AFFINITY_MASK $ZE_FLAT_DEVICE_HIERARCHY",
+                         env={"ZE_AFFINITY_MASK": mask}, prefix=seeing_gpus(vendor, 2))
+    assert job.expect().lines == [f"{tile} {hierarchy}" for tile in mask.split(",")]
+    assert job.column("gpus") == ["1", "1"]
+
+
+@pytest.mark.parametrize("vendor, variable, first, second", [
+    ("nvidia", CUDA, "0", "3"), ("nvidia", CUDA, uuid(0), uuid(3)),
+    ("amd", "ROCR_VISIBLE_DEVICES", "0", "3"), ("amd", "ROCR_VISIBLE_DEVICES", uuid(0), uuid(3)),
+    ("intel-xe", "ZE_AFFINITY_MASK", "0.1", "3.0")])
+def test_each_host_chooses_within_its_own_grant(hosts: BareHosts, vendor: str, variable: str,
+                                                first: str, second: str) -> None:
+    for host in "head", "n2":
+        imitate_gpus(hosts, host, vendor)
+    job = hosts.run("--rsh", starter_giving(n2=f"export {variable}={second}"), "-H", "head:2,n2:2",
+                    "--gpus-per-rank", 1, "-l", "printenv", variable, env={variable: first})
+    assert job.expect().lines == [f"[0] {first}", f"[1] {second}"]
+    assert job.column("gpus") == ["0", "3"]
+
+
+def test_a_host_without_a_grant_ignores_the_first_hosts(hosts: BareHosts) -> None:
+    imitate_gpus(hosts, "n1")
+    run = ("--rsh", starter_giving(n1=f"unset {CUDA}"), "-H", "n1", "--gpus-per-rank", 2)
+    assert hosts.run(*run, "printenv", CUDA, env={CUDA: "3"}).expect().lines == ["0,1"]
+    chosen = hosts.run(*run, "-x", f"{CUDA}=1,2", "printenv", CUDA, env={CUDA: "3"})
+    assert chosen.expect().lines == ["1,2"]
+
+
+def test_slurms_word_is_taken_where_no_driver_shows_a_gpu(hosts: BareHosts) -> None:
+    for host in hosts.names:
+        imitate_gpus(hosts, host, count=0)
+    run = ("-H", "n1,n2", "--gpus-per-rank", 1, "-l", "printenv", CUDA)
+    starter = starter_giving(n1=f"export {CUDA}=0 SLURM_STEP_GPUS=0",
+                             n2=f"export {CUDA}=3 SLURM_STEP_GPUS=3")
+    assert hosts.run("--rsh", starter, *run).expect().lines == ["[0] 0", "[1] 3"]
+    unvouched = hosts.run("--rsh", starter_giving(n1=f"export {CUDA}=0"), "-n", 1, *run)
+    assert "n1 has 0 that the job may use" in unvouched.expect(125).stderr
+
+
+@pytest.mark.parametrize("vendor", ["nvidia", "amd"])
+def test_a_gpu_is_offered_once_its_device_file_appears(site: Site, gate: Gate, vendor: str) -> None:
+    cluster = site.hosts(1)
+    cluster.kill("n1", number=signal.SIGTERM)
+    imitate_gpus(cluster, "n1", vendor, usable=[])
+    cluster.up()
+    cluster.run("-n", 1, "--gpus-per-rank", 1, "true").expect(125)
+
+    def appear(number: int, offered: str) -> None:
+        add_device_file(cluster, "n1", number, vendor)
+        wait_until(lambda: cluster.nodes()["n1"]["gpus"] == offered, f"GPUs {offered} on offer")
+
+    appear(2, "0")
+    holder = cluster.start("-n", 1, "--gpus-per-rank", 1, gate)
+    gate.wait_for(1)
+    # The GPU that is held becomes number 1, and must not go to another job under that number.
+    appear(1, "0-1")
+    appear(3, "0-2")
+    other = cluster.run("-n", 1, "--gpus-per-rank", 1, "--if-busy", "fail", "true").expect()
+    assert other.column("gpus") == ["2"]
+    gate.open()
+    holder.finish().expect()
+    assert cluster.run("-n", 1, "--gpus-per-rank", 3, "true").expect().column("gpus") == ["0-2"]
