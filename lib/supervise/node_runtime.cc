@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 
 #include "lib/job/sifting.h"
@@ -25,6 +26,22 @@ constexpr milliseconds kLongestEnding(100);
 std::string choose_scratch() {
   const bool has_memory = access("/dev/shm", W_OK) == 0;
   return fmt::format("{}/rankd-{}", has_memory ? "/dev/shm" : "/tmp", random_hex(8));
+}
+
+// Leaves in the spec the limits that the shepherd should set. Ranks inherit the others from here.
+void choose_limits(const std::optional<std::vector<std::string>>& propagated, v1::JobSpec& spec) {
+  const auto travels = [&](const std::string& name) {
+    return propagated ? std::ranges::count(*propagated, name) > 0 : name != "memlock";
+  };
+  keep_if(*spec.mutable_limits(),
+          [&](const v1::ResourceLimit& limit) { return travels(limit.name()); });
+  // By default Slurm has given this very process the submitter's soft limit. The hard limit is
+  // still the node's, and the shepherd lowers "unlimited" to that.
+  if (!travels("memlock") && std::getenv("SLURM_JOB_ID") != nullptr) {
+    v1::ResourceLimit& limit = *spec.add_limits();
+    limit.set_name("memlock");
+    limit.set_soft(UINT64_MAX);
+  }
 }
 
 }  // namespace
@@ -162,11 +179,7 @@ Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes)
   launch.set_pretend(settings_.pretend);
   launch.set_loopback(settings_.loopback);
   launch.set_spool_limit_bytes(settings_.spool_limit_bytes);
-  if (const auto& names = settings_.propagated_limits) {
-    keep_if(*launch.mutable_spec()->mutable_limits(), [&](const v1::ResourceLimit& limit) {
-      return std::ranges::count(*names, limit.name()) > 0;
-    });
-  }
+  choose_limits(settings_.propagated_limits, *launch.mutable_spec());
   Result<> launched;
   if (launch.spec().detached()) {
     const std::string kept = settings_.spool_folder + "/" + launch.name_space();

@@ -29,7 +29,7 @@ class NodeRuntime : private Machine {
     std::string spool_folder;
     uint64_t spool_limit_bytes = 0;
     // The names of the limits that ranks take from their job; the others are this process's. Unset
-    // takes them all, which suits a standalone run, where this process is the submitter.
+    // is all but "memlock".
     std::optional<std::vector<std::string>> propagated_limits;
   };
 

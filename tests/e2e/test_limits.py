@@ -1,10 +1,11 @@
 """Which resource limits a rank takes from its submitter, and which from its node."""
 
+import shlex
 import signal
 from pathlib import Path
 
 from harness import Launcher, Site
-from harness.bare_hosts import BareHosts
+from harness.bare_hosts import RIGS, BareHosts
 
 SHOW = ("bash", "-c", "echo $(ulimit -Sl) $(ulimit -Ss)")
 
@@ -40,6 +41,19 @@ def test_a_jobs_own_daemons_keep_the_memlock_that_their_starter_gave(site: Site)
     with BareHosts(site.folder(), 1) as hosts:
         job = hosts.run("--rsh", starter, "-H", "head,n1", "-l", *SHOW, prefix=limited(16, 4000))
         assert job.expect().lines == ["[0] 16 4000", "[1] 48 4000"]
+
+
+def test_slurm_does_not_bring_the_submitters_memlock_either(site: Site) -> None:
+    with BareHosts(site.folder(), 2) as hosts:
+        hosts.env["SLURM_CONF"] = "/run/rig/slurm/slurm.conf"
+        hosts.start_service(RIGS / "slurm", 2)
+        nodes = hosts.shell("ulimit -Hl").expect().stdout.strip()
+        # On one node rankrun runs standalone, and on two it starts daemons.
+        for count in 1, 2:
+            hosts.spawn("sbatch", "--wait", "-o", "out", "-N", count, "--ntasks-per-node", 1,
+                        "--wrap", f"ulimit -Sl; rankrun {shlex.join(SHOW)}",
+                        prefix=limited(16, 4000)).finish().expect()
+            assert Path("out").read_text().splitlines() == ["16", *count * [f"{nodes} 4000"]]
 
 
 def test_standalone_ranks_have_the_callers_limits(standalone: Launcher) -> None:
