@@ -31,17 +31,15 @@ Result<> add_maps(const JobMap& map, PmixInfo& job) {
     append_item(hosts, map.hosts[node], ',');
     append_item(ranks, ranks_of_node[node], ';');
   }
-  char* node_map = nullptr;
   char* rank_map = nullptr;
-  pmix_status_t status = PMIx_generate_regex(hosts.c_str(), &node_map);
-  if (status == PMIX_SUCCESS) status = PMIx_generate_ppn(ranks.c_str(), &rank_map);
-  const CText owned_nodes(node_map);
+  const pmix_status_t status = PMIx_generate_ppn(ranks.c_str(), &rank_map);
   const CText owned_ranks(rank_map);
   if (status != PMIX_SUCCESS) {
     return fail_as(ErrorKind::kSystem, "PMIx cannot encode the job's map: {}",
                    PMIx_Error_string(status));
   }
-  job.add(PMIX_NODE_MAP, node_map, PMIX_REGEX);
+  // As a plain list, because PMIx_generate_regex() overruns its stack on a name of 57 letters.
+  job.add_text(PMIX_NODE_MAP, hosts);
   job.add(PMIX_PROC_MAP, rank_map, PMIX_REGEX);
 
   if (map.local_size() == 0) return {};
@@ -53,7 +51,8 @@ Result<> add_maps(const JobMap& map, PmixInfo& job) {
   node.add_u32(PMIX_LOCAL_SIZE, map.local_size());
   node.add_rank(PMIX_LOCALLDR, map.rank(0).value);
   node.add_text(PMIX_LOCAL_PEERS, ranks_of_node[map.launch.node()]);
-  node.add_flag(PMIX_NODE_OVERSUBSCRIBED, map.launch.share().crowded());
+  // Open MPI 5 yields the CPU whenever this key exists, even if its value is false.
+  if (map.launch.share().crowded()) node.add_flag(PMIX_NODE_OVERSUBSCRIBED, true);
   job.add_list(PMIX_NODE_INFO_ARRAY, std::move(node));
   return {};
 }
