@@ -20,7 +20,10 @@ struct JobMap {
         node_of(nodes_of_ranks(launch.layout())) {}
 
   uint32_t size() const { return launch.layout().size(); }
-  uint32_t universe_size() const { return std::max(size(), launch.layout().slots()); }
+  uint32_t universe_size() const {
+    const uint32_t asked = launch.spec().universe_size();
+    return std::max(size(), asked != 0 ? asked : launch.layout().slots());
+  }
   RankSet all_ranks() const {
     RankSet ranks;
     ranks.insert(Rank(0), Rank(size() - 1));

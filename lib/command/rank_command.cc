@@ -41,6 +41,7 @@ Result<bool> check_texts(const v1::JobSpec& spec) {
   };
   const Placeholders kinds{.braces = spec.expand()};
   RANKD_TRY(check(spec.streams().output_directory(), kinds));
+  RANKD_TRY(check_all(spec.rank_environment(), {.braces = true}));
   for (const v1::App& app : spec.apps()) {
     RANKD_TRY(check_all(app.argv(), kinds));
     RANKD_TRY(check_all(app.environment(), kinds));
@@ -115,6 +116,8 @@ Result<RankCommand> CommandTable::command_for(const RankContext& context) const 
   Placeholders program_kinds = kinds;
 
   RankCommand command;
+  RANKD_TRY(
+      append_expanded(command.environment, spec_->rank_environment(), {.braces = true}, context));
   RANKD_TRY(append_expanded(command.environment, app.environment(), kinds, context));
   int applied = -1;  // A list may name a rank twice.
   for (const Span& span : spans_) {
@@ -147,13 +150,14 @@ Result<RankCommand> command_for(const v1::JobSpec& spec, const RankContext& cont
 }
 
 bool uses_port(const v1::JobSpec& spec) {
-  return spec.expand() && check_texts(spec).value_or(false);
+  return (spec.expand() || !spec.rank_environment().empty()) && check_texts(spec).value_or(false);
 }
 
 Result<> check_commands(const v1::JobSpec& spec, uint32_t size) {
   if (spec.apps().empty()) return fail("the job has no program");
   RANKD_TRY(check_texts(spec));
   for (const std::string& entry : spec.environment()) RANKD_TRY(check_for_nul(entry));
+  RANKD_TRY(check_variables(spec.rank_environment()));
   RANKD_TRY(check_for_nul(spec.directory()));
   if (!spec.directory().empty() && !spec.directory().starts_with('/')) {
     return fail("the job's directory \"{}\" is not an absolute path", spec.directory());

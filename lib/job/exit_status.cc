@@ -32,10 +32,28 @@ std::optional<Rank> find_cause(const JobRecord& job) {
   return job.outcome(*first) == v1::OUTCOME_NOT_STARTED ? lowest_not_started : first;
 }
 
-int code_of_stop(const v1::JobEvent::Stopping& stop) {
+// What the launchers that rankrun stands in for exit with, in place of our own codes.
+constexpr int kOpenMpiTimeout = 110;
+constexpr int kHydraFailure = 255;
+
+int code_of_timeout(v1::FailureCodes codes) {
+  if (codes == v1::FAILURE_CODES_MPICH || codes == v1::FAILURE_CODES_INTEL) return kHydraFailure;
+  return codes == v1::FAILURE_CODES_OPENMPI ? kOpenMpiTimeout : kExitTimeout;
+}
+
+// The job's exit code, if this rank decides it.
+int code_for_job(const v1::RankEnd& end, v1::Outcome outcome, v1::FailureCodes codes) {
+  if (outcome == v1::OUTCOME_SIGNALED) {
+    if (codes == v1::FAILURE_CODES_MPICH) return static_cast<int>(end.signal());
+    if (codes == v1::FAILURE_CODES_INTEL) return kHydraFailure;
+  }
+  return code_of_rank(end, outcome);
+}
+
+int code_of_stop(const v1::JobEvent::Stopping& stop, v1::FailureCodes codes) {
   switch (stop.reason()) {
     case v1::STOP_REASON_TIMEOUT:
-      return kExitTimeout;
+      return code_of_timeout(codes);
     case v1::STOP_REASON_CANCELLED:
     case v1::STOP_REASON_ABANDONED:
     // The rank that failed is in the job that spawned this one.
@@ -52,10 +70,11 @@ int code_by_policy(const JobRecord& job) {
   int chosen = 0;
   const auto consider = [&](int code) {
     if (code == 0 || (chosen != 0 && policy == v1::EXIT_POLICY_LOWEST_RANK)) return;
+    if (policy == v1::EXIT_POLICY_OR) code |= chosen;
     chosen = policy == v1::EXIT_POLICY_MAX ? std::max(chosen, code) : code;
   };
   for (Rank rank; rank.value < job.size(); ++rank.value) {
-    consider(code_of_rank(job.end(rank), job.outcome(rank)));
+    consider(code_for_job(job.end(rank), job.outcome(rank), job.spec().ending().failure_codes()));
   }
   for (const JobRecord& child : job.spawned()) {
     if (child.planned()) consider(child.result()->exit_code());
@@ -137,16 +156,17 @@ int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome) {
 
 v1::JobResult aggregate(const JobRecord& job) {
   v1::JobResult result;
+  const v1::FailureCodes codes = job.spec().ending().failure_codes();
   add_histogram(job, result);
   if (const std::optional<v1::RankStatus> cause = find_family_cause(job)) {
     *result.mutable_cause() = *cause;
     result.set_stop_reason(v1::STOP_REASON_RANK_FAILED);
-    result.set_exit_code(code_of_rank(cause->end(), cause->end().outcome()));
+    result.set_exit_code(code_for_job(cause->end(), cause->end().outcome(), codes));
   } else if (job.first_stop()) {
     const v1::JobEvent::Stopping& stop = job.first_stop()->stopping();
     result.set_stop_reason(stop.reason());
     result.set_message(stop.message());
-    result.set_exit_code(code_of_stop(stop));
+    result.set_exit_code(code_of_stop(stop, codes));
   } else {
     result.set_exit_code(code_by_policy(job));
   }
