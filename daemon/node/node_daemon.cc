@@ -7,6 +7,7 @@
 #include "daemon/daemon_main.h"
 #include "daemon/node/spool.h"
 #include "lib/base/text.h"
+#include "lib/cluster/job_daemons.h"
 #include "lib/job/refusal.h"
 #include "lib/job/tree.h"
 #include "lib/os/files.h"
@@ -152,6 +153,7 @@ Result<> NodeDaemon::start() {
       NodeRuntime::Settings{
           .shepherds = {.host = config_.name, .folder_root = jobs_folder, .cgroup_root = cgroup},
           .personal = config_.personal,
+          .logged_in_by_owner = config_.personal && getenv(kStarterVariables) != nullptr,
           .pretend = !config_.topology.empty(),
           .loopback = config_.simulated,
           .spool_folder = spool_folder_,

@@ -61,6 +61,7 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
       input_(the_.loop, [this](size_t bytes) { terminal_.consume(bytes); }),
       pmi_(the_.loop, map_, *this),
       child_watch_(the_.loop, SIGCHLD, [this] { advance_soon(); }),
+      broadcasts_(the_.loop),
       grace_timer_(the_.loop,
                    [this] {
                      ranks_.stop(SIGKILL);
@@ -97,7 +98,7 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
   const RankSet readers =
       RANKD_TRY(parse_rank_selection(spec.streams().stdin_ranks(), map_.size()));
   const bool needs_ports = uses_port(spec);
-  const RankSetup setup(map_);
+  const RankSetup setup(map_, the_.standalone);
   // Output files are the user's too.
   if (spec.has_umask()) umask(spec.umask() & 0777);
 
@@ -214,7 +215,10 @@ void ShepherdJob::take_packet(const Parcel& parcel) {
 
 void ShepherdJob::take_order(const wire::Order& order) {
   if (order.has_stop()) stop(order.stop());
-  if (order.has_signal()) ranks_.signal(static_cast<int>(order.signal()));
+  if (const int signal = static_cast<int>(order.signal());
+      order.has_signal() && !broadcasts_.take(signal)) {
+    ranks_.signal(signal);
+  }
   if (order.has_relayed()) take_relayed(order.relayed());
   if (order.has_deaths()) the_.pmix.announce_deaths(RankSet::parse_or_empty(order.deaths()));
   released_ |= order.has_stop() || order.finish();
@@ -230,7 +234,7 @@ void ShepherdJob::stop(const wire::Stop& order) {
   }
   if (stop_signal_) return;
   stop_signal_ = static_cast<int>(order.signal());
-  ranks_.stop(*stop_signal_);
+  ranks_.stop(broadcasts_.take(*stop_signal_) ? 0 : *stop_signal_);
 }
 
 void ShepherdJob::fail_job(const Error& error) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "daemon/shepherd/broadcast_signals.h"
 #include "daemon/shepherd/daemon_link.h"
 #include "daemon/shepherd/input.h"
 #include "daemon/shepherd/output.h"
@@ -26,6 +27,7 @@ class ShepherdJob : private Wireup {
     PmixServer& pmix;
     Fd spool;
     std::string cgroup;
+    bool standalone = false;
     // The process may exit.
     std::function<void()> on_finished;
   };
@@ -75,6 +77,7 @@ class ShepherdJob : private Wireup {
   PmiServer pmi_;
   Ports ports_;
   SignalWatch child_watch_;
+  BroadcastSignals broadcasts_;
 
   bool advance_posted_ = false;
   std::optional<int> stop_signal_;

@@ -100,7 +100,7 @@ class Shepherd {
       job_->take_order(order);
     } else if (order.has_launch()) {
       job_.emplace(ShepherdJob::Parts{loop_, link_, pmix_, Fd(kShepherdSpoolFd), arguments_.cgroup,
-                                      [this] { finish(); }},
+                                      is_standalone(), [this] { finish(); }},
                    std::move(*order.mutable_launch()));
       job_->launch(ready_);
     }

@@ -1,18 +1,73 @@
 #include "daemon/shepherd/rank_setup.h"
 
+#include <fmt/ranges.h>
 #include <linux/mempolicy.h>
+#include <unistd.h>
+
+#include <numeric>
+#include <span>
 
 #include "daemon/shepherd/pmi_server.h"
+#include "lib/base/text.h"
+#include "lib/cluster/job_daemons.h"
+#include "lib/command/inheritance.h"
+#include "lib/os/process.h"
 
 namespace rankd {
 namespace {
 
-// Left by an outer launcher, where rankrun was itself called by a rank.
-bool describes_another_job(std::string_view name) {
-  return (name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_")) ||
-         (name.starts_with("PMI_") && name != "PMI_DEBUG") ||
-         name.starts_with("OMPI_COMM_WORLD_") || name == "OMPI_UNIVERSE_SIZE" ||
-         name == "MPI_LOCALRANKID" || name == "MPI_LOCALNRANKS";
+// What ssh or a scheduler gave the daemon, which we have inherited. Nothing if neither started it.
+std::optional<Environment> starter_variables() {
+  const char* names = getenv(kStarterVariables);
+  if (names == nullptr) return std::nullopt;
+  Environment variables;
+  for (const std::string_view name : split_words(names)) {
+    if (const char* value = getenv(std::string(name).c_str())) variables.set(name, value);
+  }
+  return variables;
+}
+
+// The caller's variables, as they are right on this host.
+Environment localize(const wire::Launch& launch, Environment caller, bool standalone) {
+  const bool had_host_name = caller.get("HOSTNAME").has_value();
+  if (std::optional<Environment> starter = starter_variables())
+    caller = lay_over_starter(caller, *std::move(starter), launch.owner().uid() != geteuid());
+  // Only a shell sets it, so few starters do.
+  if (!standalone && had_host_name) caller.set("HOSTNAME", host_name());
+  return caller;
+}
+
+// What Open MPI's mpirun tells a rank. The library fills MPI_INFO_ENV from the second half.
+void describe_as_mpirun(const JobMap& map, const RankContext& rank, const RankCommand& command,
+                        Environment& environment) {
+  // The kernel takes no variable of 128 KiB, and MPI_INFO_ENV holds far less.
+  constexpr size_t kLongestArguments = 4096;
+  const auto set = [&](std::string_view name, const auto& value) {
+    environment.set(name, fmt::to_string(value));
+  };
+  set("OMPI_COMM_WORLD_RANK", rank.rank.value);
+  set("OMPI_COMM_WORLD_SIZE", rank.size);
+  set("OMPI_COMM_WORLD_LOCAL_RANK", rank.local_rank);
+  set("OMPI_COMM_WORLD_LOCAL_SIZE", rank.local_size);
+  set("OMPI_COMM_WORLD_NODE_RANK", rank.local_rank);
+  set("OMPI_WORLD_SIZE", rank.size);
+  set("OMPI_WORLD_LOCAL_SIZE", rank.local_size);
+  set("OMPI_UNIVERSE_SIZE", map.universe_size());
+
+  const auto& sizes = map.launch.layout().app_sizes();
+  std::vector<uint32_t> first_ranks(sizes.size());
+  std::exclusive_scan(sizes.begin(), sizes.end(), first_ranks.begin(), 0U);
+  const auto set_list = [&](std::string_view name, const auto& items) {
+    set(name, fmt::to_string(fmt::join(items, " ")).substr(0, kLongestArguments));
+  };
+  set("OMPI_NUM_APP_CTX", sizes.size());
+  set_list("OMPI_APP_CTX_NUM_PROCS", sizes);
+  set_list("OMPI_FIRST_RANKS", first_ranks);
+  set("OMPI_COMMAND", split(command.argv.front(), '/').back());
+  if (command.argv.size() > 1) set_list("OMPI_ARGV", std::span(command.argv).subspan(1));
+  set("OMPI_MCA_initial_wdir", command.directory);
+  set("OMPI_MCA_orte_ess_num_procs", rank.size);
+  set("OMPI_MCA_num_procs", rank.size);
 }
 
 // What MPI libraries need to hear from a launcher that is not their own. The user's settings win.
@@ -51,10 +106,11 @@ int kernel_policy(v1::MemoryPolicy policy) {
 
 }  // namespace
 
-RankSetup::RankSetup(const JobMap& map) : map_(map) {
+RankSetup::RankSetup(const JobMap& map, bool standalone) : map_(map), standalone_(standalone) {
   const v1::JobSpec& spec = map.launch.spec();
   inherited_.put_all(spec.environment());
-  inherited_.erase_if(describes_another_job);
+  inherited_ = localize(map.launch, std::move(inherited_), standalone);
+  drop_other_jobs_variables(inherited_);
   shared_.dies_with_parent = true;
   if (spec.has_umask()) shared_.umask = spec.umask() & 0777;
   for (const v1::ResourceLimit& limit : spec.limits()) {
@@ -85,6 +141,8 @@ SpawnRequest RankSetup::request(uint32_t local, RankCommand command,
   Environment environment = inherited_;
   if (command.directory != launch.spec().directory()) environment.set("PWD", command.directory);
   environment.put_all(command.environment);
+  // A spawned program's variables are those of its parent, which may be on another host.
+  if (launch.has_spawner()) environment = localize(launch, std::move(environment), standalone_);
   instruct_libraries(launch, environment);
   environment.put_all(binding.environment());
   environment.put_all(pmix_environment);
@@ -103,12 +161,7 @@ SpawnRequest RankSetup::request(uint32_t local, RankCommand command,
   set("PMI_RANK", rank.rank.value);
   set("PMI_SIZE", rank.size);
   if (launch.spec().placement().dialect() == v1::DIALECT_OPENMPI) {
-    set("OMPI_COMM_WORLD_RANK", rank.rank.value);
-    set("OMPI_COMM_WORLD_SIZE", rank.size);
-    set("OMPI_COMM_WORLD_LOCAL_RANK", local);
-    set("OMPI_COMM_WORLD_LOCAL_SIZE", rank.local_size);
-    set("OMPI_COMM_WORLD_NODE_RANK", local);
-    set("OMPI_UNIVERSE_SIZE", map_.universe_size());
+    describe_as_mpirun(map_, rank, command, environment);
   } else {
     set("MPI_LOCALRANKID", local);
     set("MPI_LOCALNRANKS", rank.local_size);

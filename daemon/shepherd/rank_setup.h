@@ -15,7 +15,8 @@ namespace rankd {
 // limits and binding.
 class RankSetup {
  public:
-  explicit RankSetup(const JobMap& map);
+  // A standalone job is on the caller's own host.
+  RankSetup(const JobMap& map, bool standalone);
 
   RankContext context(uint32_t local, uint32_t port) const;
   SpawnRequest request(uint32_t local, RankCommand command,
@@ -23,6 +24,7 @@ class RankSetup {
 
  private:
   const JobMap& map_;
+  bool standalone_;
   // What is the same for every rank here.
   Environment inherited_;
   SpawnRequest shared_;

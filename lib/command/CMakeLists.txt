@@ -1,1 +1,2 @@
-rankd_library(command SOURCES expansion.cc rank_command.cc DEPENDS rankd::api rankd::sets)
+rankd_library(command SOURCES expansion.cc inheritance.cc rank_command.cc
+              DEPENDS rankd::api rankd::formats rankd::sets)

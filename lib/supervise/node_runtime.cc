@@ -159,7 +159,7 @@ void NodeRuntime::start_spare() {
 Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes) {
   Credentials user = credentials_of(launch.owner());
   if (settings_.personal || geteuid() != 0) {
-    if (user.uid != geteuid()) {
+    if (user.uid != geteuid() && !settings_.logged_in_by_owner) {
       return fail_as(ErrorKind::kDenied, "this rankd runs jobs only as uid {}", geteuid());
     }
     user = Credentials::of_this_process();

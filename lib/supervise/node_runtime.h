@@ -23,6 +23,9 @@ class NodeRuntime : private Machine {
     ShepherdProcess::Options shepherds;
     // Jobs run as the daemon's own user, and no other.
     bool personal = true;
+    // The cluster's owner has logged in to start the daemon, so its user is theirs on this host,
+    // whatever their uid is on the others.
+    bool logged_in_by_owner = false;
     bool pretend = false;
     bool loopback = false;
     // Where detached jobs' output is kept after their folders are gone.
