@@ -8,6 +8,7 @@
 #include "client/rankctl/job_cluster.h"
 #include "client/rankctl/job_follower.h"
 #include "client/rankctl/listings.h"
+#include "client/rankctl/signal_relay.h"
 #include "client/rankrun/program_list.h"
 #include "lib/base/text.h"
 #include "lib/cluster/cluster_socket.h"
@@ -138,6 +139,11 @@ Result<int> run_down(const Arguments& arguments) {
 
 Result<int> run_serve_job(const Arguments& arguments) {
   return serve_job(arguments.shape) ? 0 : kExitRuntime;
+}
+
+Result<int> run_relay(const Arguments& arguments) {
+  RANKD_TRY(arguments.in_step ? relay_signals() : start_relay_step());
+  return 0;
 }
 
 Result<int> run_tether(const Arguments& arguments) {

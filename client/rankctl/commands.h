@@ -30,6 +30,7 @@ struct Arguments {
   ClusterShape shape;
   std::optional<std::string> rsh;
   TetherOptions tether;
+  bool in_step = false;
   bool active_only = false;
   bool all_jobs = false;
   uint64_t job = 0;
@@ -45,6 +46,7 @@ struct Arguments {
 Result<int> run_up(const Arguments& arguments);
 Result<int> run_down(const Arguments& arguments);
 Result<int> run_serve_job(const Arguments& arguments);
+Result<int> run_relay(const Arguments& arguments);
 Result<int> run_tether(const Arguments& arguments);
 Result<int> run_nodes(const Arguments& arguments);
 Result<int> run_jobs(const Arguments& arguments);

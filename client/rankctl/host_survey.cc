@@ -120,9 +120,12 @@ Fd begin_connecting(const std::string& address, uint16_t port) {
 
 }  // namespace
 
-Result<HostSurvey> survey_hosts(std::span<const std::string> hosts) {
+Result<HostSurvey> survey_hosts(std::span<const std::string> entries) {
   auto own = RANKD_TRY(own_addresses());
   HostSurvey survey{.local = host_name(), .addresses = std::move(own)};
+  std::vector<std::string> hosts;
+  for (const std::string& entry : entries)
+    hosts.push_back(RANKD_TRY(survey.logins.take_from(entry)));
   // Slurm may know this machine by another name.
   const std::string slurm_name(Environment::of_this_process().get("SLURMD_NODENAME").value_or(""));
   const std::vector<Route> routes = find_routes(hosts);
@@ -135,7 +138,7 @@ Result<HostSurvey> survey_hosts(std::span<const std::string> hosts) {
     if (!seen.insert(host).second) continue;
     if (is_loopback_name(host)) {
       survey.local_is_listed = true;
-    } else if (!is_valid_name(host)) {
+    } else if (!is_node_name(host)) {
       return fail("\"{:.80}\" is not a host name", host);
     } else if (is_same_host(host, survey.local) || host == slurm_name ||
                (!route.to.empty() && route.to == route.from)) {
@@ -147,7 +150,9 @@ Result<HostSurvey> survey_hosts(std::span<const std::string> hosts) {
     } else {
       survey.remote.push_back(host);
       ++hosts_by_source[route.from];
+      continue;
     }
+    RANKD_TRY(check_own_login(host, survey.logins.find(host), "it is this host"));
   }
   if (!listed_name.empty()) survey.local = listed_name;
   std::ranges::sort(survey.addresses, std::greater(),

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lib/base/result.h"
+#include "lib/formats/login.h"
 
 namespace rankd {
 
@@ -15,13 +16,14 @@ struct HostSurvey {
   std::string local;
   bool local_is_listed = false;
   std::vector<std::string> remote;
+  Logins logins;
   // This machine's IP addresses. Those on the way to most of the hosts come first.
   std::vector<std::string> addresses;
 };
 
-// A name that does not resolve within a second is taken for another machine's: it may mean
-// something to ssh or to a scheduler.
-Result<HostSurvey> survey_hosts(std::span<const std::string> hosts);
+// An entry is a host, with or without a login. A name that does not resolve within a second is
+// taken for another machine's: it may mean something to ssh or to a scheduler.
+Result<HostSurvey> survey_hosts(std::span<const std::string> entries);
 
 // Tries the addresses together, and gives "HOST:PORT" for the first in the list that answers soon.
 Result<std::string> find_working_address(std::span<const std::string> addresses, uint16_t port);

@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "lib/cluster/job_daemons.h"
+#include "lib/formats/duration.h"
 #include "lib/job/exit_status.h"
 #include "lib/os/fd.h"
 
@@ -27,6 +28,16 @@ CLI::Validator whole_number(Number most) {
     return "";
   };
   return {check, ""};
+}
+
+CLI::Validator time_in_seconds() {
+  const auto convert = [](std::string& text) -> std::string {
+    const Result<uint64_t> milliseconds = parse_duration_ms(text);
+    if (!milliseconds) return milliseconds.error().message;
+    text = fmt::to_string(static_cast<double>(*milliseconds) / 1000);
+    return "";
+  };
+  return {convert, ""};
 }
 
 class Grammar {
@@ -107,7 +118,8 @@ class Grammar {
         ->excludes("--local");
     up->add_option("--silence-limit", shape.silence_limit_seconds,
                    "Mark a node down once it has been silent this long (default 30)")
-        ->type_name("SECONDS")
+        ->type_name("TIME")
+        ->transform(time_in_seconds())
         ->check(CLI::Range(0.1, 1e6).description(""));
     add("down", run_down, "Cancel a personal cluster's jobs, and stop it");
     add_json(add("nodes", run_nodes, "List the nodes, and who holds their cores"));
@@ -163,6 +175,9 @@ class Grammar {
     CLI::App* serve = add(kServeJobCommand, run_serve_job, "Keep daemons for one job")->group("");
     serve->add_option("--host", arguments_.shape.hosts)->required();
     serve->add_option("RSH", arguments_.shape.rsh);
+    add(kRelayCommand, run_relay, "Tell rankrun of Slurm's signals")
+        ->group("")
+        ->add_flag("--in-step", arguments_.in_step);
     CLI::App* tether = add(kTetherCommand, run_tether, "Keep one host's daemon")->group("");
     tether->add_option("--name", arguments_.tether.name);
     tether->add_option("--socket", arguments_.tether.socket);

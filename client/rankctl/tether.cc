@@ -11,13 +11,17 @@
 #include <array>
 #include <csignal>
 #include <optional>
+#include <set>
 
 #include "client/rankctl/host_survey.h"
 #include "client/rankctl/patience.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "lib/cluster/cluster_client.h"
+#include "lib/cluster/job_daemons.h"
+#include "lib/command/inheritance.h"
 #include "lib/config/config.h"
+#include "lib/job/exit_status.h"
 #include "lib/os/environment.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
@@ -34,10 +38,40 @@ constexpr int kTickMs = 500;
 // Longer than the silence limit. It is counted in ticks, so time spent suspended does not count.
 constexpr int kMostSilentTicks = 45'000 / kTickMs;
 constexpr int kMostQuickRestarts = 10;
-// A little over a job's default grace period.
-constexpr int64_t kLastJobsLimitMs = 12'000;
+// What a cancelled job gets beyond its grace period, to deliver its last output.
+constexpr int64_t kEndingLimitMs = 2'000;
 constexpr int64_t kReportLimitMs = 1'000;
 constexpr int64_t kNodeKillLimitMs = 10'000;
+constexpr std::string_view kForwardedVariables = "RANKD_FORWARDED_VARIABLES";
+
+// With spaces between them.
+std::string variable_names(const Environment& environment) {
+  std::string names;
+  for (const std::string& entry : environment.entries())
+    names.append(entry, 0, entry.find('=')).append(" ");
+  return names;
+}
+
+// What the starter has said of this host. Copies of the first host's other variables are left out:
+// each job brings its own, or has chosen to hold them back.
+std::string starter_variable_names(Environment environment) {
+  const std::string list(environment.get(kForwardedVariables).value_or(""));
+  const std::vector<std::string_view> words = split_words(list);
+  std::set<std::string_view> unwanted(words.begin(), words.end());
+  unwanted.insert({kForwardedVariables, kStarterVariables, "PWD", "OLDPWD", "SHLVL", "_"});
+  environment.erase_if(
+      [&](std::string_view name) { return unwanted.contains(name) && !describes_a_host(name); });
+  return variable_names(environment);
+}
+
+// The process groups of a shepherd's ranks.
+std::vector<pid_t> find_ranks(const wire::JobFile& job) {
+  std::vector<pid_t> ranks = list_processes();
+  std::erase_if(ranks, [&](pid_t pid) {
+    return read_process_state(pid).value_or(ProcessState()).parent != job.pid();
+  });
+  return ranks;
+}
 
 Result<TetherSettings> parse_settings(std::string_view text) {
   TetherSettings settings;
@@ -170,6 +204,8 @@ class Tether {
     environment.erase_if([](std::string_view name) {
       return name == "NOTIFY_SOCKET" || name.starts_with("WATCHDOG_");
     });
+    if (options_.socket.empty())
+      environment.set(kStarterVariables, starter_variable_names(environment));
     const std::string program = sibling_program("rankd");
     daemon_ = RANKD_TRY(spawn({.paths = {program},
                                .argv = {program, "--config", config_path()},
@@ -221,18 +257,36 @@ class Tether {
     return found;
   }
 
-  // The ranks get their grace period. The signal that we got may have ended rankd too.
+  // The ranks get their grace period, unless the scheduler kills them first. The signal that we got
+  // may have ended rankd too.
   Result<> cancel_jobs() {
+    uint64_t longest_grace_ms = 0;
+    for (const wire::JobFile& job : jobs())
+      longest_grace_ms = std::max(longest_grace_ms, grace_ms(job.launch().spec().ending()));
+    const Patience for_controller(kEndingLimitMs);
+    Patience patience(static_cast<int64_t>(longest_grace_ms) + 2 * kEndingLimitMs);
+    std::set<uint64_t> cancelled;
     ClusterClient client(config_.socket, kReportLimitMs);
-    for (Patience patience(kLastJobsLimitMs); !jobs().empty() && patience.pause();) {
+    while (!jobs().empty() && patience.pause()) {
       RANKD_TRY(tend_daemon());
       for (const wire::JobFile& job : jobs()) {
         wire::Request request;
         request.mutable_cancel_job()->set_job(job.launch().job());
-        if (std::ranges::count(cancelled_, job.launch().job()) == 0 && client.call(request)) {
-          cancelled_.push_back(job.launch().job());
-        }
+        if (!cancelled.contains(job.launch().job()) && client.call(request))
+          cancelled.insert(job.launch().job());
       }
+      if (cancelled.empty() && for_controller.remaining_ms() == 0) return stop_ranks(patience);
+    }
+    return {};
+  }
+
+  // For when the controller has gone, as it does when Slurm ends a batch script's processes.
+  Result<> stop_ranks(Patience& patience) const {
+    for (const wire::JobFile& job : jobs()) {
+      for (const pid_t rank : find_ranks(job)) kill(-rank, SIGTERM);
+    }
+    const auto has_ended = [](const wire::JobFile& job) { return find_ranks(job).empty(); };
+    while (!std::ranges::all_of(jobs(), has_ended) && patience.pause()) {
     }
     return {};
   }
@@ -260,7 +314,6 @@ class Tether {
   pid_t daemon_ = 0;
   Patience settling_{0};
   int quick_restarts_ = 0;
-  std::vector<uint64_t> cancelled_;
 };
 
 }  // namespace
@@ -285,6 +338,10 @@ Result<> hold_tether(TetherOptions options) {
     options.name = Environment::of_this_process().get("SLURMD_NODENAME").value_or(host_name());
   }
   return within(options.name, Tether(options).run());
+}
+
+void list_forwarded_variables(Environment& environment) {
+  environment.set(kForwardedVariables, variable_names(environment));
 }
 
 Result<std::string> make_temporary_folder() {

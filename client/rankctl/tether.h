@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "lib/base/result.h"
+#include "lib/os/environment.h"
 
 namespace rankd {
 
@@ -46,6 +47,10 @@ struct TetherOptions {
 };
 
 Result<> hold_tether(TetherOptions options);
+
+// For a starter's environment. Some starters copy it to the other host, and the tether there must
+// tell those copies from the variables that the starter has added.
+void list_forwarded_variables(Environment& environment);
 
 // Makes a folder that only this user can enter, in $TMPDIR if that is usable and else in /tmp.
 Result<std::string> make_temporary_folder();

@@ -19,6 +19,7 @@
 #include "lib/certs/certificate_folder.h"
 #include "lib/cluster/cluster_client.h"
 #include "lib/cluster/job_daemons.h"
+#include "lib/formats/duration.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
 #include "lib/os/signals.h"
@@ -36,11 +37,9 @@ constexpr size_t kQuotedLines = 3;
 Result<int> start_timeout_seconds() {
   const std::string text(Environment::of_this_process().get(kStartTimeoutVariable).value_or(""));
   if (text.empty()) return kDefaultStartTimeoutSeconds;
-  const int seconds = parse_number<int>(text).value_or(0);
-  if (seconds < 1 || seconds > INT_MAX / 1000) {
-    return fail("{}: \"{:.80}\" is not a number of seconds above 0", kStartTimeoutVariable, text);
-  }
-  return seconds;
+  const uint64_t limit_ms = RANKD_TRY(within(kStartTimeoutVariable, parse_duration_ms(text)));
+  if (limit_ms == 0) return fail("{} must be above 0", kStartTimeoutVariable);
+  return static_cast<int>((std::min<uint64_t>(limit_ms, INT_MAX - 1000) + 999) / 1000);
 }
 
 // Fails unless the FIFO has a reader.
@@ -76,8 +75,9 @@ Result<size_t> TetheredNodes::start_missing(const HostSurvey& survey,
                                             const std::vector<std::string>& rsh) {
   RANKD_TRY(start_timeout_seconds());
   RANKD_TRY(make_directories(folder_, 0700));
-  if (life_ == Life::kKept) environment_.set(kClusterVariable, cluster_);
-  const Starter starter(rsh, environment_);
+  Environment own = Environment::of_this_process();
+  if (life_ == Life::kKept) own.set(kClusterVariable, cluster_);
+  const Starter starter(rsh, own);
   environment_ = starter.environment();
   const std::string rankctl = sibling_program("rankctl");
 
@@ -88,20 +88,20 @@ Result<size_t> TetheredNodes::start_missing(const HostSurvey& survey,
   if (!starter.passes_input() && !missing.empty()) {
     const std::string chosen = RANKD_TRY(choose_settings_file());
     tether.insert(tether.end(), {"--settings", chosen});
-    deferred_ = starter.commands(missing, tether);
+    deferred_ = RANKD_TRY(starter.commands(missing, survey.logins, tether));
   } else {
-    for (StarterCommand& command : starter.commands(missing, tether)) {
-      RANKD_TRY(start(std::move(command)));
+    for (StarterCommand& command : RANKD_TRY(starter.commands(missing, survey.logins, tether))) {
+      RANKD_TRY(start(std::move(command), environment_));
     }
   }
   if (has_starter(survey.local)) return missing.size();
   tether = {rankctl, kTetherCommand, "--name", survey.local, "--socket", personal_socket(cluster_)};
   if (!survey.local_is_listed) tether.emplace_back("--no-cores");
-  RANKD_TRY(start({{survey.local}, tether}));
+  RANKD_TRY(start({{survey.local}, tether}, own));
   return missing.size() + 1;
 }
 
-Result<> TetheredNodes::start(StarterCommand command) {
+Result<> TetheredNodes::start(StarterCommand command, const Environment& environment) {
   const std::string& first = command.hosts.front();
   const std::string fifo = input_of(first);
   for (const std::string& host : command.hosts) unlink(input_of(host).c_str());
@@ -123,9 +123,9 @@ Result<> TetheredNodes::start(StarterCommand command) {
                   .log_offset = static_cast<size_t>(lseek(log.get(), 0, SEEK_END))};
   // Its own session keeps the terminal's signals away, which are for the ranks.
   Result<Child> child =
-      spawn({.paths = program_paths(command.argv.front(), environment_.get("PATH").value_or("")),
+      spawn({.paths = program_paths(command.argv.front(), environment.get("PATH").value_or("")),
              .argv = std::move(command.argv),
-             .environment = environment_.entries(),
+             .environment = environment.entries(),
              .directory = ".",
              .fds = {(life_ == Life::kKept ? both_ends : read_end).get(), log.get(), log.get()},
              .group = SpawnRequest::Group::kOwnSession});
@@ -145,7 +145,7 @@ Result<std::string> TetheredNodes::choose_settings_file() {
     return settings_file_ = earlier.data();
   }
   const std::string home(Environment::of_this_process().get("HOME").value_or(""));
-  if (!home.starts_with('/')) return fail("pbs_tmrsh passes no stdin, so $HOME must be set");
+  if (!home.starts_with('/')) return fail("the starter passes no stdin, so $HOME must be set");
   settings_file_ = fmt::format("{}/.rankd-{}", home, random_hex(8));
   if (symlink(settings_file_.c_str(), settings_link().c_str()) != 0) {
     return fail_errno("cannot make {}", settings_link());
@@ -170,7 +170,8 @@ Result<> TetheredNodes::send_settings(const HostSurvey& survey) {
                      .key = key}
           .to_text();
   if (!settings_file_.empty()) RANKD_TRY(replace_file(settings_file_, text));
-  for (StarterCommand& command : std::exchange(deferred_, {})) RANKD_TRY(start(std::move(command)));
+  for (StarterCommand& command : std::exchange(deferred_, {}))
+    RANKD_TRY(start(std::move(command), environment_));
   // An empty pipe has room for it.
   for (const Started& started : started_) offer(started.input, text);
   return {};

@@ -61,7 +61,7 @@ class TetheredNodes {
   std::string log_of(const std::string& host) const { return folder_ + "/" + host + ".log"; }
   std::string settings_link() const { return folder_ + "/settings"; }
 
-  Result<> start(StarterCommand command);
+  Result<> start(StarterCommand command, const Environment& environment);
   Result<std::string> choose_settings_file();
   Result<> send_settings(const HostSurvey& survey);
   std::vector<std::string> find_absent(const HostSurvey& survey);
@@ -75,7 +75,8 @@ class TetheredNodes {
   std::string settings_file_;
   // They read that file as soon as they start, so they wait until it is written.
   std::vector<StarterCommand> deferred_;
-  Environment environment_ = Environment::of_this_process();
+  // The starters' variables.
+  Environment environment_;
   std::vector<Started> started_;
 };
 

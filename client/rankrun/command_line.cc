@@ -4,12 +4,19 @@
 #include <charconv>
 #include <cmath>
 
+#include "client/rankrun/ending_options.h"
 #include "client/rankrun/environment_options.h"
+#include "client/rankrun/habits.h"
 #include "client/rankrun/option_table.h"
+#include "client/rankrun/parameter_files.h"
 #include "client/rankrun/placement_options.h"
 #include "client/rankrun/program_list.h"
+#include "client/rankrun/starter_options.h"
+#include "client/rankrun/stream_options.h"
 #include "lib/base/text.h"
+#include "lib/formats/words.h"
 #include "lib/sets/id_set.h"
+#include "lib/sets/size_limits.h"
 
 namespace rankd {
 namespace {
@@ -23,16 +30,6 @@ std::optional<uint64_t> parse_scaled(std::string_view text, double unit) {
   if (error != std::errc() || stop != end || !(number >= 0 && number * unit < kLargest)) return {};
   // Never 0 for a small number, because 0 means no limit.
   return std::max<uint64_t>(std::llround(number * unit), number > 0 ? 1 : 0);
-}
-
-Result<uint64_t> parse_milliseconds(std::string_view seconds) {
-  // A time in nanoseconds must still fit in 64 bits.
-  constexpr uint64_t kLongest = 1'000'000'000'000;
-  const std::optional<uint64_t> milliseconds = parse_scaled(trim(seconds), 1e3);
-  if (!milliseconds || *milliseconds > kLongest) {
-    return fail("\"{}\" is not a number of seconds from 0 to {}", seconds, kLongest / 1000);
-  }
-  return *milliseconds;
 }
 
 Result<uint64_t> parse_size(std::string_view text) {
@@ -50,12 +47,21 @@ Result<uint64_t> parse_size(std::string_view text) {
   return fail("\"{}\" is not a size with a unit, such as 512M or 4G", text);
 }
 
-Result<v1::ExitPolicy> parse_exit_policy(std::string_view word) {
-  if (word == "lowest-rank") return v1::EXIT_POLICY_LOWEST_RANK;
-  if (word == "highest-rank") return v1::EXIT_POLICY_HIGHEST_RANK;
-  if (word == "max") return v1::EXIT_POLICY_MAX;
-  if (word == "ignore") return v1::EXIT_POLICY_IGNORE;
-  return fail("\"{}\" is not lowest-rank, highest-rank, max or ignore", word);
+Result<uint32_t> parse_umask(std::string_view text) {
+  const std::optional<uint32_t> mask = parse_number<uint32_t>(text, 8);
+  if (!mask || *mask > 0777) return fail("\"{}\" is not an octal mask such as 022", text);
+  return *mask;
+}
+
+Result<uint32_t> parse_universe_size(std::string_view text) {
+  const std::string word = to_lower(text);
+  return word == "system" || word == "infinite" ? 0 : parse_count(text, 1, kMaxRanks);
+}
+
+void choose_limits(std::string_view list, Invocation& run) {
+  run.limits.emplace();
+  for (const std::string_view name : split(list, ',')) run.limits->push_back(to_lower(trim(name)));
+  if (run.limits->front() == "all") run.limits.reset();
 }
 
 Result<std::string> parse_path(std::string_view text) {
@@ -65,32 +71,14 @@ Result<std::string> parse_path(std::string_view text) {
 
 Result<> apply_display(std::string_view list, Invocation& run) {
   for (const std::string_view item : split(list, ',')) {
-    const std::string word = to_lower(item);
+    // A qualifier such as ":parseable" only changes how Open MPI writes it.
+    const std::string word = to_lower(item.substr(0, item.find_first_of(":=")));
     if (word == "map" || word == "map-devel") {
       run.display_map = true;
     } else if (word == "bind" || word == "bindings") {
       run.report_bindings = true;
-    } else if (word != "alloc" && word != "allocation") {
+    } else if (word != "alloc" && word != "allocation" && word != "topo" && word != "cpus") {
       return fail("\"{}\" is not map or bindings", item);
-    }
-  }
-  return {};
-}
-
-Result<> apply_output(std::string_view list, Invocation& run) {
-  for (const std::string_view item : split(list, ',')) {
-    const std::string word = to_lower(item);
-    if (word == "tag") {
-      run.lines.tag = TagStyle::kOpenMpi;
-    } else if (word == "timestamp") {
-      run.lines.timestamp = true;
-    } else if (word == "merge" || word == "merge-stderr-to-stdout") {
-      run.lines.merge_streams = true;
-    } else if (word.starts_with("dir=") || word.starts_with("directory=")) {
-      run.spec.mutable_streams()->set_output_directory(
-          RANKD_TRY(parse_path(item.substr(item.find('=') + 1))));
-    } else {
-      return fail("\"{}\" is not tag, timestamp, merge or dir=DIR", item);
     }
   }
   return {};
@@ -129,13 +117,7 @@ void apply_flag(std::string_view name, Invocation& run) {
   if (name == "display-map") run.display_map = true;
   if (name == "expand") run.spec.set_expand(true);
   if (name == "print-all-exitcodes") run.exit_report = ExitReport::kAll;
-  if (name == "kill-on-bad-exit") run.spec.mutable_ending()->set_kill_on_bad_exit(true);
-  if (name == "keep-going") run.spec.mutable_ending()->set_keep_going(true);
   if (name == "detach") run.spec.set_detached(true);
-  if (name == "tag-output") run.lines.tag = TagStyle::kOpenMpi;
-  if (name == "l") run.lines.tag = TagStyle::kHydra;
-  if (name == "timestamp-output") run.lines.timestamp = true;
-  if (name == "merge-stderr-to-stdout") run.lines.merge_streams = true;
   if (name == "standalone") run.standalone = true;
 }
 
@@ -146,51 +128,42 @@ Result<> apply_value(std::string_view name, std::string_view value, Invocation& 
   if (name == "wrap") add_overrides({RANKD_TRY(parse_wrap(value))}, spec);
   if (name == "gtool") add_overrides(RANKD_TRY(parse_gtool(value)), spec);
   if (name == "rank-env") return add_rank_env(value, spec);
-  if (name == "exit-code")
-    spec.mutable_ending()->set_exit_policy(RANKD_TRY(parse_exit_policy(value)));
+  if (name == "exec-agent")
+    add_overrides({RANKD_TRY(parse_wrap(fmt::format("all:{}", value)))}, spec);
+  if (name == "gtoolfile")
+    add_overrides(RANKD_TRY(read_gtool_file(RANKD_TRY(TextFile::read(std::string(value))))), spec);
   if (name == "exit-report") {
     const std::optional<ExitReport> level = parse_exit_report(value);
     if (!level) return fail("\"{}\" is not auto, none, histogram or all", value);
     run.exit_report = *level;
   }
-  if (name == "timeout")
-    spec.mutable_ending()->set_timeout_ms(RANKD_TRY(parse_milliseconds(value)));
-  if (name == "grace") spec.mutable_ending()->set_grace_ms(RANKD_TRY(parse_milliseconds(value)));
   if (name == "mem-limit") spec.set_memory_limit_bytes(RANKD_TRY(parse_size(value)));
-  if (name == "output-dir")
-    spec.mutable_streams()->set_output_directory(RANKD_TRY(parse_path(value)));
-  if (name == "output") return apply_output(value, run);
-  if (name == "stdin") {
-    spec.mutable_streams()->set_stdin_ranks(
-        to_lower(value) == "none" ? "" : RANKD_TRY(override_for(value)).ranks());
-  }
-  if (name == "rsh") {
-    run.rsh = RANKD_TRY(split_command(value));
-    if (run.rsh.empty()) return fail("the command is empty");
-  }
+  if (name == "umask") spec.set_umask(RANKD_TRY(parse_umask(value)));
+  if (name == "usize") spec.set_universe_size(RANKD_TRY(parse_universe_size(value)));
+  if (name == "rlimits") choose_limits(value, run);
+  if (name == "report-pid") run.pid_file = RANKD_TRY(parse_path(value));
   return {};
 }
 
-// The last use of an option, or null.
-const GivenOption* find_given(std::span<const Segment> segments, std::string_view name) {
-  const GivenOption* found = nullptr;
-  for (const Segment& segment : segments) {
-    for (const GivenOption& option : segment.options) {
-      if (option.name == name) found = &option;
-    }
-  }
-  return found;
+Result<> apply_given(const GivenOption& option, Invocation& run) {
+  RANKD_TRY(apply_report_option(option, run.reports));
+  RANKD_TRY(apply_stream_option(option, run));
+  RANKD_TRY(apply_ending_option(option, *run.spec.mutable_ending()));
+  if (!option.values.empty()) return apply_value(option.name, option.values[0], run);
+  apply_flag(option.name, run);
+  return {};
 }
 
-Result<> read_command_line(std::span<const std::string> args, std::vector<Segment>& segments) {
+Result<> read_command_line(std::span<const std::string> args, StandIn stand_in,
+                           std::vector<Segment>& segments) {
   std::vector<Word> words;
   for (const std::string& arg : args.subspan(args.empty() ? 0 : 1)) words.push_back({arg});
-  return read_segments(words, segments);
+  return read_segments(words, stand_in, segments);
 }
 
 // Reads the appfile or multi-prog file, if there is one, and leaves a segment for each of
 // spec.apps.
-Result<> find_programs(std::vector<Segment>& segments, v1::JobSpec& spec) {
+Result<> find_programs(std::vector<Segment>& segments, StandIn stand_in, v1::JobSpec& spec) {
   const GivenOption* app = find_given(segments, "app");
   const GivenOption* multi_prog = find_given(segments, "multi-prog");
   if (const GivenOption* list = app != nullptr ? app : multi_prog) {
@@ -203,7 +176,7 @@ Result<> find_programs(std::vector<Segment>& segments, v1::JobSpec& spec) {
     }
     const TextFile file = RANKD_TRY(TextFile::read(list->values[0]));
     if (app != nullptr) {
-      segments = RANKD_TRY(read_app_file(file, segments[0]));
+      segments = RANKD_TRY(read_app_file(file, segments[0], stand_in));
     } else {
       add_overrides(RANKD_TRY(read_multi_prog(file)), spec);
     }
@@ -231,33 +204,26 @@ void size_multi_prog(v1::JobSpec& spec) {
 }
 
 // Other launchers' variables, each of which gives way to its option.
-Result<> apply_variables(const Environment& variables, std::span<const Segment> segments,
+Result<> apply_variables(const LaunchVariables& variables, std::span<const Segment> segments,
                          Invocation& run) {
-  const auto fall_back = [&](std::string_view option, std::string_view variable) -> Result<> {
-    const std::string_view value = variables.get(variable).value_or("");
+  const auto fall_back = [&](std::string_view option, std::string_view names) -> Result<> {
+    const std::optional<Setting> setting = variables.find(names);
     // Hydra takes -1 for no time limit.
-    if (value.empty() || value == "-1" || find_given(segments, option) != nullptr) return {};
-    return within(variable, apply_value(option, value, run));
+    if (!setting || setting->value == "-1" || find_given(segments, option) != nullptr) return {};
+    return within(setting->source, apply_given({option, setting->source, {setting->value}}, run));
   };
-  RANKD_TRY(fall_back("timeout", "MPIEXEC_TIMEOUT"));
-  RANKD_TRY(fall_back("timeout", "I_MPI_JOB_TIMEOUT"));
+  RANKD_TRY(fall_back("timeout", "I_MPI_JOB_TIMEOUT MPIEXEC_TIMEOUT"));
   RANKD_TRY(fall_back("gtool", "I_MPI_GTOOL"));
-  for (const std::string_view variable :
-       {"OMPI_MCA_orte_rsh_agent", "OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"}) {
-    RANKD_TRY(fall_back("rsh", variable));
-  }
-  // An agent may list alternatives, as in "ssh : rsh".
-  run.rsh.erase(std::ranges::find(run.rsh, ":"), run.rsh.end());
-  for (const std::string_view variable : {"OMPI_MCA_plm_rsh_args", "PRTE_MCA_plm_ssh_args"}) {
-    const std::string_view text = variables.get(variable).value_or("");
-    for (std::string& word : RANKD_TRY(within(variable, split_command(text)))) {
-      if (run.rsh.empty()) run.rsh.emplace_back("ssh");
-      run.rsh.push_back(std::move(word));
-    }
+  RANKD_TRY(fall_back("usize", "MPIEXEC_UNIVERSE_SIZE"));
+  const std::optional<Setting> aborts = variables.find(
+      "OMPI_MCA_orte_abort_on_non_zero_status PRTE_MCA_prte_abort_on_non_zero_status");
+  if (aborts && run.stand_in == StandIn::kOpenMpi && !find_given(segments, "kill-on-bad-exit") &&
+      !RANKD_TRY(within(aborts->source, parse_switch(aborts->value)))) {
+    run.spec.mutable_ending()->set_kill_on_bad_exit(false);
   }
 
   // Such as "5", "+5" or "5,pid".
-  std::string_view debug = split(variables.get("I_MPI_DEBUG").value_or(""), ',')[0];
+  std::string_view debug = split(variables.environment.get("I_MPI_DEBUG").value_or(""), ',')[0];
   if (debug.starts_with('+') || debug.starts_with('-')) debug.remove_prefix(1);
   run.report_bindings |= parse_number<int>(debug).value_or(0) >= 4;
   return {};
@@ -265,14 +231,14 @@ Result<> apply_variables(const Environment& variables, std::span<const Segment> 
 
 Result<> apply_options(std::span<const Segment> segments, Invocation& run) {
   for (const Segment& segment : segments) {
-    for (const GivenOption& option : segment.options) {
-      RANKD_TRY(within(option.spelling, apply_report_option(option, run.reports)));
-      if (option.values.empty()) {
-        apply_flag(option.name, run);
-      } else {
-        RANKD_TRY(within(option.spelling, apply_value(option.name, option.values[0], run)));
-      }
-    }
+    for (const GivenOption& option : segment.options)
+      RANKD_TRY(within(option.spelling, apply_given(option, run)));
+  }
+  if (!run.files.empty() &&
+      (run.spec.detached() || !run.spec.streams().output_directory().empty())) {
+    return fail(
+        "rankrun writes those output files itself, so they go with neither --detach nor "
+        "--output-dir");
   }
   if (!run.topology_file.empty() && run.action != Invocation::Action::kDryRun) {
     return fail("--topology describes a machine to plan for; add --dry-run");
@@ -289,34 +255,43 @@ Result<> apply_options(std::span<const Segment> segments, Invocation& run) {
 }  // namespace
 
 Result<Invocation> parse_command_line(std::span<const std::string> args,
-                                      const Environment& environment) {
+                                      const Environment& environment, StandIn stand_in) {
   using enum Invocation::Action;
   std::vector<Segment> segments;
-  RANKD_TRY(read_command_line(args, segments));
+  RANKD_TRY(read_command_line(args, stand_in, segments));
   if (const GivenOption* help = find_given(segments, "help")) {
     return Invocation{.action = help->values == std::vector<std::string>{"all"} ? kHelpAll : kHelp};
   }
-  if (find_given(segments, "version") != nullptr) return Invocation{.action = kVersion};
+  if (find_given(segments, "version") != nullptr) return Invocation{kVersion, stand_in};
 
-  Invocation run;
-  RANKD_TRY(find_programs(segments, run.spec));
+  Invocation run{.stand_in = stand_in};
+  adopt_habits(run);
+  RANKD_TRY(find_programs(segments, stand_in, run.spec));
+  RANKD_TRY(add_options_from_variables(stand_in, environment, segments));
+  RANKD_TRY(expand_tune_files(environment, segments));
+  LaunchVariables variables;
+  if (stand_in == StandIn::kOpenMpi)
+    variables = RANKD_TRY(read_parameter_files(environment, segments));
   RANKD_TRY(apply_options(segments, run));
-  Environment variables = RANKD_TRY(apply_environment_options(segments, environment, run.spec));
+  variables.environment = variables_heard_by(
+      stand_in, RANKD_TRY(apply_environment_options(segments, environment, stand_in, run.spec)));
   RANKD_TRY(apply_variables(variables, segments, run));
+  run.rsh = RANKD_TRY(choose_starter(segments, variables, stand_in));
 
   if (split(args[0], '/').back() == "mpiexec.hydra")
-    variables.set_default("RANKRUN_DIALECT", "intel");
+    variables.environment.set_default("RANKRUN_DIALECT", "intel");
   std::vector<std::vector<GivenOption>> per_app;
   per_app.reserve(segments.size());
-  for (Segment& segment : segments) per_app.push_back(std::move(segment.options));
-  RANKD_TRY(apply_placement_options(per_app, variables, run.spec));
+  for (const Segment& segment : segments) per_app.push_back(segment.options);
+  run.logins = RANKD_TRY(apply_placement_options(per_app, variables, stand_in, run.spec));
   size_multi_prog(run.spec);
+  complete_habits(segments, run);
   return run;
 }
 
-ReportRequest requested_reports(std::span<const std::string> args) {
+ReportRequest requested_reports(std::span<const std::string> args, StandIn stand_in) {
   std::vector<Segment> segments;
-  std::ignore = read_command_line(args, segments);
+  std::ignore = read_command_line(args, stand_in, segments);
   ReportRequest reports;
   for (const Segment& segment : segments) {
     for (const GivenOption& option : segment.options) {

@@ -7,7 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "client/rankrun/output_files.h"
+#include "client/rankrun/stand_in.h"
 #include "lib/base/result.h"
+#include "lib/formats/login.h"
 #include "lib/os/environment.h"
 #include "lib/report/document.h"
 #include "lib/report/job_text.h"
@@ -27,26 +30,35 @@ struct Invocation {
   enum class Action { kRun, kDryRun, kHelp, kHelpAll, kVersion };
 
   Action action = Action::kRun;
-  // All but the process's own state: the directory, umask, limits and streams.terminal. Its rank
-  // lists have yet to be checked against the job's size. Empty for help and version.
+  StandIn stand_in = StandIn::kNone;
+  // All but what comes from this process's own state, such as the directory and the limits. Its
+  // rank lists have yet to be checked against the job's size. Empty for help and version.
   v1::JobSpec spec;
   // Only in a dry run.
   std::string topology_file;
   bool standalone = false;
-  // The command that reaches another host. Empty for the default.
+  // The command that reaches another host, as choose_starter() gives it.
   std::vector<std::string> rsh;
+  Logins logins;
+  // The names of the resource limits that the ranks are to get from us. Without it, all.
+  std::optional<std::vector<std::string>> limits;
+  // Where to write our pid, if anywhere.
+  std::string pid_file;
   bool report_bindings = false;
   bool display_map = false;
   ExitReport exit_report = ExitReport::kAuto;
   ReportRequest reports;
   LineStyle lines;
+  OutputFileRequest files;
 };
 
 // `args` starts with the program's name, by which mpiexec.hydra has the intel dialect.
 Result<Invocation> parse_command_line(std::span<const std::string> args,
-                                      const Environment& environment);
+                                      const Environment& environment,
+                                      StandIn stand_in = StandIn::kNone);
 
 // The reports that a refused command line asks for, as far as it can be read.
-ReportRequest requested_reports(std::span<const std::string> args);
+ReportRequest requested_reports(std::span<const std::string> args,
+                                StandIn stand_in = StandIn::kNone);
 
 }  // namespace rankd

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "lib/channel/output_batch.h"
+#include "lib/os/clock.h"
 
 namespace rankd {
 namespace {
@@ -25,9 +26,13 @@ Display::Display(Loop& loop, const Invocation& run,
                  std::function<void(int, const Error&)> on_failure)
     : loop_(loop),
       on_failure_(std::move(on_failure)),
-      merger_(run.lines, streams_share_a_file(), [this](v1::Stream stream, std::string_view bytes) {
-        write(stream == v1::STREAM_STDOUT ? STDOUT_FILENO : STDERR_FILENO, bytes);
-      }) {
+      uses_patterns_(run.lines.tag == TagStyle::kPattern || !run.files.empty()),
+      merger_(run.lines, streams_share_a_file(),
+              [this](v1::Stream stream, std::string_view bytes) {
+                write(stream == v1::STREAM_STDOUT ? STDOUT_FILENO : STDERR_FILENO, bytes);
+              }),
+      files_(run.files, run.lines, job_) {
+  merger_.describe_job(job_);
   if (!run.reports.document) return;
   document_.emplace(*run.reports.document,
                     [this](std::string_view bytes) { write(STDOUT_FILENO, bytes); });
@@ -48,9 +53,24 @@ void Display::write(int fd, std::string_view bytes) {
   });
 }
 
+void Display::check_files(const Result<>& written) {
+  if (written || std::exchange(files_failed_, true)) return;
+  loop_.post([this, error = written.error()] { on_failure_(EIO, error); });
+}
+
+void Display::set_layout(const JobRecord& job) {
+  if (!uses_patterns_) return;
+  worker_.post([this, facts = PatternFacts(job.plan(), wall_ns())]() mutable {
+    job_ = std::move(facts);
+    check_files(files_.prepare());
+  });
+}
+
 void Display::write_output(std::string batch, Task on_written) {
   worker_.post([this, bytes = std::move(batch), on_written = std::move(on_written)]() mutable {
     for_each_output(bytes, [this](const v1::Output& label, std::string_view data) {
+      if (files_.takes(label.stream()) && !files_failed_) check_files(files_.write(label, data));
+      if (!files_.forwards(label.stream())) return;
       if (document_) {
         v1::Output output = label;
         output.set_data(data.data(), data.size());

@@ -16,6 +16,8 @@ class Display {
   // `on_failure` gets the errno of the first failed write. That stream is dropped from then on.
   Display(Loop& loop, const Invocation& run, std::function<void(int, const Error&)> on_failure);
 
+  // The job has its plan. It comes before any output.
+  void set_layout(const JobRecord& job);
   // Takes an OutputBatch.
   void write_output(std::string batch, Task on_written);
   // Text of our own for stderr, in whole lines.
@@ -29,11 +31,16 @@ class Display {
  private:
   // On the worker.
   void write(int fd, std::string_view bytes);
+  void check_files(const Result<>& written);
 
   Loop& loop_;
   std::function<void(int, const Error&)> on_failure_;
+  bool uses_patterns_;
   // The worker's alone.
+  PatternFacts job_;
   LineMerger merger_;
+  OutputFiles files_;
+  bool files_failed_ = false;
   std::optional<DocumentWriter> document_;
   std::array<bool, 3> failed_{};
   std::array<bool, 3> widened_{};

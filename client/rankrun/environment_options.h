@@ -13,6 +13,7 @@ namespace rankd {
 // spec.apps must match `segments`, and spec.expand must be final. Gives the variables that decide
 // things for the whole job: the caller's, under the settings that all programs share.
 Result<Environment> apply_environment_options(std::span<const Segment> segments,
-                                              const Environment& caller, v1::JobSpec& spec);
+                                              const Environment& caller, StandIn stand_in,
+                                              v1::JobSpec& spec);
 
 }  // namespace rankd

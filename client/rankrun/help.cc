@@ -16,16 +16,17 @@ constexpr std::string_view kGrammar =
     "Every option takes one dash or two, and its value after a space or \"=\".";
 
 // Indexed by OptionTopic.
-constexpr std::array<std::string_view, 9> kHeadings = {"Size and hosts",
-                                                       "Placement",
-                                                       "Seeing the placement",
-                                                       "Programs and variables",
-                                                       "Ending",
-                                                       "Streams",
-                                                       "Reports",
-                                                       "Other",
-                                                       "Accepted with no effect"};
-static_assert(kHeadings.size() == static_cast<size_t>(OptionTopic::kNoEffect) + 1);
+constexpr std::array<std::string_view, 10> kHeadings = {"Size and hosts",
+                                                        "Placement",
+                                                        "Seeing the placement",
+                                                        "Programs and variables",
+                                                        "Ending",
+                                                        "Streams",
+                                                        "Reports",
+                                                        "Other",
+                                                        "Accepted with no effect",
+                                                        "Refused"};
+static_assert(kHeadings.size() == static_cast<size_t>(OptionTopic::kRefused) + 1);
 
 // Joins what `heading` makes of each topic and `entry` of each option under it.
 std::string list_options(bool all, const auto& heading, const auto& entry) {
@@ -174,7 +175,7 @@ std::string bash_completion() {
   for (const OptionSpec& option : option_table()) {
     for (const std::string_view spelling : split(option.spellings, ' ')) {
       by_value_count.at(option.values).push_back(spelling.substr(spelling.find_first_not_of('-')));
-      if (option.topic != OptionTopic::kNoEffect) offered.push_back(spelling);
+      if (option.topic < OptionTopic::kNoEffect) offered.push_back(spelling);
     }
   }
   return fmt::format(kCompletion, fmt::join(by_value_count[1], "|"),

@@ -5,7 +5,7 @@
 
 namespace rankd {
 
-// `all` adds the options that have no effect.
+// `all` adds the options that have no effect, and those that are refused.
 std::string help_text(bool all);
 
 // In roff.

@@ -16,6 +16,9 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kRetryGap(100);
+// One signal from Slurm may come both to us and to our step, and go straight to some ranks as well.
+// In this time the copies meet here, and the shepherds see what their ranks have had.
+constexpr milliseconds kSignalHold(250);
 // A short outage, such as a restart, goes unmentioned.
 constexpr int64_t kQuietOutage = 3 * kSecond;
 constexpr int64_t kSubmitLimit = 30 * kSecond;
@@ -46,6 +49,10 @@ JobSession::JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::R
       outage_ns_(monotonic_ns()),
       outage_("the cluster does not answer"),
       retry_timer_(loop, [this] { attach(); }),
+      held_timer_(loop,
+                  [this] {
+                    for (const int signal : std::exchange(held_signals_, {})) forward(signal);
+                  }),
       // The grace period is over, so what holds things up is a stalled reader or an absent cluster.
       escalation_timer_(loop,
                         [this] {
@@ -121,6 +128,7 @@ void JobSession::take_event(const v1::JobEvent& event) {
       write_map(job_, topology_of_,
                 [this](std::string_view text) { display_.write_text(std::string(text)); });
     }
+    display_.set_layout(job_);
     streams_.open(job_);
   } else if (event.has_progress()) {
     if (event.progress().done()) streams_.close_node(event.progress().node());
@@ -169,15 +177,36 @@ void JobSession::watch_signals() {
     if (signal == SIGHUP && is_ignored(signal)) continue;
     signals_.emplace_back(loop_, signal, [this, signal] { interrupt(signal); });
   }
-  for (const int signal : {SIGUSR1, SIGUSR2, SIGCONT}) {
-    signals_.emplace_back(loop_, signal, [this, signal] { forward(signal); });
+  for (const int signal : {SIGUSR1, SIGUSR2}) {
+    signals_.emplace_back(loop_, signal, [this, signal] { take_user_signal(signal); });
   }
+  signals_.emplace_back(loop_, SIGCONT, [this] { forward(SIGCONT); });
   // We stop once the ranks have been told to, or when the cluster takes too long.
   signals_.emplace_back(loop_, SIGTSTP, [this] {
     suspending_ = true;
     suspend_timer_.start(milliseconds(1000));
     forward(SIGTSTP);
   });
+}
+
+void JobSession::take_signals_from(SlurmSignals& slurm) {
+  holds_signals_ = true;
+  slurm.listen([this](int signal) {
+    if (signal == SIGUSR1 || signal == SIGUSR2) {
+      take_user_signal(signal);
+    } else if (interrupts_ == 0) {
+      interrupt(signal);
+    }
+  });
+}
+
+void JobSession::take_user_signal(int signal) {
+  if (!holds_signals_) {
+    forward(signal);
+    return;
+  }
+  held_signals_.insert(signal);
+  held_timer_.start_unless_running(kSignalHold);
 }
 
 void JobSession::forward(int signal) {

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "client/rankrun/job_streams.h"
+#include "client/rankrun/slurm_signals.h"
 #include "lib/report/placement_text.h"
 
 namespace rankd {
@@ -20,6 +22,8 @@ class JobSession {
   JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::RunRequest request,
              TopologyLookup topology_of);
 
+  // Before run().
+  void take_signals_from(SlurmSignals& slurm);
   int run();
   // Ends the session, for a cluster that will never come back.
   void give_up(std::string reason) {
@@ -36,6 +40,7 @@ class JobSession {
 
   void ask(wire::Request request);
   void watch_signals();
+  void take_user_signal(int signal);
   void forward(int signal);
   void suspend();
   void interrupt(int signal);
@@ -65,6 +70,11 @@ class JobSession {
   // Signals that wait for the controller, and the last order to stop, which is safe to repeat.
   std::deque<wire::Request> unsent_;
   std::optional<wire::Request> stop_request_;
+
+  // Under Slurm, SIGUSR1 and SIGUSR2 wait here for a moment.
+  bool holds_signals_ = false;
+  std::set<int> held_signals_;
+  Timer held_timer_;
 
   int interrupts_ = 0;
   int interrupt_signal_ = 0;

@@ -19,6 +19,7 @@
 #include "lib/os/memory.h"
 #include "lib/os/process.h"
 #include "lib/os/spawn.h"
+#include "lib/placement/planner.h"
 #include "lib/topology/topology.h"
 
 namespace rankd {
@@ -39,9 +40,11 @@ Result<> add_process_state(Invocation& run) {
   const std::unique_ptr<char, decltype(&free)> directory(get_current_dir_name(), free);
   if (!directory) return fail_errno("cannot find the working directory");
   spec.set_directory(directory.get());
-  spec.set_umask(umask(0));
-  umask(spec.umask());
+  const mode_t own_umask = umask(0);
+  umask(own_umask);
+  if (!spec.has_umask()) spec.set_umask(own_umask);
   for (const auto& [name, resource] : inherited_limits()) {
+    if (run.limits && std::ranges::count(*run.limits, name) == 0) continue;
     rlimit limit{};
     if (getrlimit(resource, &limit) != 0) continue;
     v1::ResourceLimit& entry = *spec.add_limits();
@@ -49,7 +52,8 @@ Result<> add_process_state(Invocation& run) {
     entry.set_soft(limit.rlim_cur);
   }
   v1::Streams& streams = *spec.mutable_streams();
-  streams.set_terminal(!spec.detached() && !run.reports.document && isatty(STDOUT_FILENO) != 0);
+  if (!spec.detached() && !run.reports.document && isatty(STDOUT_FILENO) != 0)
+    streams.set_terminal(true);
   // Rank 0 can open /dev/null itself. Any other list must still be checked.
   if (streams.stdin_ranks() == "0" && input_is_null()) streams.clear_stdin_ranks();
   return {};
@@ -99,6 +103,22 @@ std::optional<std::string> choose_cluster(const Invocation& run, const Environme
   return find_cluster_socket(environment);
 }
 
+// As Open MPI's --report-pid has it, "-" is stdout and "+" is stderr.
+Result<> report_pid(const std::string& file) {
+  if (file.empty()) return {};
+  const std::string line = fmt::format("{}\n", getpid());
+  if (file != "-" && file != "+") return write_file(file, line);
+  write_all(file == "-" ? STDOUT_FILENO : STDERR_FILENO, line);
+  return {};
+}
+
+Result<> check_logins(const Invocation& run, std::string_view why) {
+  if (run.logins.empty()) return {};
+  for (const std::string& host : named_hosts(run.spec))
+    RANKD_TRY(check_own_login(host, run.logins.find(host), why));
+  return {};
+}
+
 // Returns only what ends without a session.
 Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   const bool dry_run = run.action == Invocation::Action::kDryRun;
@@ -113,8 +133,18 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   if (!run.reports.file.empty()) {
     RANKD_TRY(open_file(run.reports.file, O_WRONLY | O_CREAT | O_NONBLOCK, 0666));
   }
+  if (!dry_run) RANKD_TRY(report_pid(run.pid_file));
+  std::optional<SlurmSignals> slurm_signals;
+  if (!dry_run && !run.spec.detached() && SlurmSignals::are_missed(environment))
+    slurm_signals.emplace(loop, environment);
   std::unique_ptr<OwnDaemons> daemons;
-  if (!socket) daemons = RANKD_TRY(OwnDaemons::start_if_needed(run, environment));
+  if (!socket && OwnDaemons::are_needed(run.spec)) {
+    // Beside the daemons' own step, it costs no time.
+    if (slurm_signals) slurm_signals->start_now();
+    daemons = RANKD_TRY(OwnDaemons::start(run, environment));
+  } else {
+    RANKD_TRY(check_logins(run, socket ? "a cluster runs a job as its caller" : "it is this host"));
+  }
   std::unique_ptr<JobLink> link =
       RANKD_TRY(socket || daemons ? link_to_cluster(loop, socket ? *socket : daemons->socket())
                                   : link_to_this_host(loop, run.spec, dry_run));
@@ -140,9 +170,12 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
 
   JobSession session(loop, *link, run, std::move(request), topology_of);
   if (daemons) daemons->watch(loop, [&] { session.give_up("the job's daemons have gone"); });
+  if (slurm_signals) session.take_signals_from(*slurm_signals);
   const int code = session.run();
+  if (slurm_signals) slurm_signals->release();
   link.reset();
   daemons.reset();
+  slurm_signals.reset();
   _exit(code);
 }
 

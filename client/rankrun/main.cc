@@ -1,11 +1,12 @@
 // rankrun: runs an MPI job.
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "client/rankrun/command_line.h"
 #include "client/rankrun/dry_run.h"
 #include "client/rankrun/help.h"
 #include "client/rankrun/launch.h"
-#include "lib/base/version.h"
+#include "lib/base/text.h"
 #include "lib/os/fd.h"
 
 namespace rankd {
@@ -16,23 +17,27 @@ Result<> print(std::string_view text) {
   return {};
 }
 
-Result<> perform(const Invocation& run) {
+Result<> perform(const Invocation& run, std::string_view program) {
   using enum Invocation::Action;
   if (run.action == kHelp || run.action == kHelpAll)
     return print(help_text(run.action == kHelpAll));
-  if (run.action == kVersion) return print(fmt::format("rankrun (rankd) {}\n", version()));
+  if (run.action == kVersion) return print(version_text(run.stand_in, program));
   return dry_run_on_topology(run);
 }
 
 int run_command_line(std::span<const std::string> args) {
   const Environment environment = Environment::of_this_process();
-  Result<Invocation> run = parse_command_line(args, environment);
-  if (!run) return refuse(requested_reports(args), run.error());
+  // Unlike args[0], this has the folder of PATH in which the program was found.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const std::string path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  const StandIn stand_in = find_stand_in(path);
+  Result<Invocation> run = parse_command_line(args, environment, stand_in);
+  if (!run) return refuse(requested_reports(args, stand_in), run.error());
   using enum Invocation::Action;
   if (run->action == kRun || (run->action == kDryRun && run->topology_file.empty())) {
     launch(*std::move(run), environment);
   }
-  const Result<> done = perform(*run);
+  const Result<> done = perform(*run, split(path, '/').back());
   return done ? 0 : refuse(run->reports, done.error());
 }
 

@@ -1,4 +1,4 @@
-# The pages that are made from the option table, and the links by other launchers' names.
+# The pages that are made from the option table.
 add_executable(write_manual write_manual.cc)
 target_link_libraries(write_manual PRIVATE rankd::command_line)
 set_target_properties(write_manual PROPERTIES PROTOBUF_RUNTIME protobuf::libprotobuf
@@ -13,14 +13,3 @@ add_custom_target(options_page COMMAND write_manual markdown ${PROJECT_SOURCE_DI
 install(FILES ${manual} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${completion} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
         RENAME rankrun)
-
-# The folder is on nobody's PATH until they put it there, so it hides no other launcher.
-set(links ${CMAKE_INSTALL_LIBEXECDIR}/rankd/drop-in)
-file(RELATIVE_PATH installed_rankrun ${CMAKE_INSTALL_FULL_LIBEXECDIR}/rankd/drop-in
-     ${CMAKE_INSTALL_FULL_BINDIR}/rankrun)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/drop-in ${CMAKE_CURRENT_BINARY_DIR}/links)
-foreach(name mpirun mpiexec mpiexec.hydra)
-  file(CREATE_LINK ../bin/rankrun ${PROJECT_BINARY_DIR}/drop-in/${name} SYMBOLIC)
-  file(CREATE_LINK ${installed_rankrun} ${CMAKE_CURRENT_BINARY_DIR}/links/${name} SYMBOLIC)
-endforeach()
-install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/links/ DESTINATION ${links})

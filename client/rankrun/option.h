@@ -19,6 +19,7 @@ enum class OptionTopic {
   kReports,
   kOther,
   kNoEffect,  // Tunes another launcher, and is accepted so that its command lines run.
+  kRefused,   // Would change the result, and cannot be honoured. Its help says what to do instead.
 };
 
 struct OptionSpec {

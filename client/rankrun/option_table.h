@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/rankrun/option.h"
+#include "client/rankrun/stand_in.h"
 #include "lib/base/result.h"
 
 namespace rankd {
@@ -33,6 +34,10 @@ struct Segment {
 
 // Appends at least one segment. After a failure, `segments` holds what came before it. Nothing is
 // read after --help.
-Result<> read_segments(std::span<const Word> words, std::vector<Segment>& segments);
+Result<> read_segments(std::span<const Word> words, StandIn stand_in,
+                       std::vector<Segment>& segments);
+
+// The last use of an option, or null.
+const GivenOption* find_given(std::span<const Segment> segments, std::string_view name);
 
 }  // namespace rankd

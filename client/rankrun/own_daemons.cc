@@ -14,14 +14,16 @@
 
 namespace rankd {
 
-Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start_if_needed(const Invocation& run,
-                                                                Environment environment) {
-  const std::vector<std::string> hosts = named_hosts(run.spec);
-  const auto is_this_host = [here = host_name()](const std::string& host) {
+bool OwnDaemons::are_needed(const v1::JobSpec& spec) {
+  return !std::ranges::all_of(named_hosts(spec), [here = host_name()](const std::string& host) {
     return is_loopback_name(host) || is_same_host(host, here);
-  };
-  if (std::ranges::all_of(hosts, is_this_host)) return nullptr;
+  });
+}
 
+Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start(const Invocation& run,
+                                                      Environment environment) {
+  std::vector<std::string> hosts = named_hosts(run.spec);
+  for (std::string& host : hosts) host = with_login(host, run.logins.find(host));
   // A job with a short time limit should not wait longer than that for a silent host.
   const uint64_t limit_seconds = (run.spec.ending().timeout_ms() + 999) / 1000;
   if (limit_seconds != 0 && limit_seconds < kDefaultStartTimeoutSeconds) {

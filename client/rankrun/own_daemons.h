@@ -13,9 +13,10 @@ namespace rankd {
 
 class OwnDaemons {
  public:
-  // Returns when every host is up. Null if the job names no host but this one.
-  static Result<std::unique_ptr<OwnDaemons>> start_if_needed(const Invocation& run,
-                                                             Environment environment);
+  // Whether the job names any host but this one.
+  static bool are_needed(const v1::JobSpec& spec);
+  // Returns when every host is up.
+  static Result<std::unique_ptr<OwnDaemons>> start(const Invocation& run, Environment environment);
 
   OwnDaemons(Child keeper, Fd line) : keeper_(std::move(keeper)), line_(std::move(line)) {}
   OwnDaemons(const OwnDaemons&) = delete;

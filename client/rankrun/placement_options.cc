@@ -6,11 +6,9 @@
 #include <optional>
 #include <set>
 
-#include "client/rankrun/placement_settings.h"
+#include "client/rankrun/layout_options.h"
 #include "lib/base/text.h"
 #include "lib/formats/host_file.h"
-#include "lib/formats/intel_pinning.h"
-#include "lib/formats/layout_words.h"
 #include "lib/formats/rankfile.h"
 #include "lib/formats/words.h"
 #include "lib/sets/size_limits.h"
@@ -19,30 +17,6 @@ namespace rankd {
 namespace {
 
 using Hosts = google::protobuf::RepeatedPtrField<v1::Host>;
-
-template <typename Value>
-using Choices = std::initializer_list<std::pair<std::string_view, Value>>;
-
-// The first `shown` choices are the documented ones.
-template <typename Value>
-Result<Value> choose(const Setting& setting, size_t shown, Choices<Value> choices) {
-  const std::string word = to_lower(trim(setting.value));
-  std::string names;
-  size_t at = 0;
-  for (const auto& [name, value] : choices) {
-    if (name == word) return value;
-    if (++at <= shown)
-      names += fmt::format("{}{}", at == 1 ? "" : (at == shown ? " or " : ", "), name);
-  }
-  return fail("{}: \"{:.80}\" is not {}", setting.source, setting.value, names);
-}
-
-// 0 if the option was not given.
-Result<uint32_t> count_of(const PlacementSettings& settings, std::string_view name, uint32_t most) {
-  const Setting* setting = settings.find(name);
-  if (setting == nullptr) return 0;
-  return within(setting->source, parse_count(setting->value, 1, most));
-}
 
 bool same_file(const std::string& left, const std::string& right) {
   struct stat first{};
@@ -58,149 +32,21 @@ void ignore_counts(std::vector<v1::Host>& hosts) {
   for (v1::Host& host : hosts) host.clear_slots();
 }
 
-struct LayoutRequest {
-  v1::Layout layout;
-  MapBy map_by;
-};
-
-Result<> read_counts(const PlacementSettings& settings, v1::Layout& layout) {
-  v1::Mapping& mapping = *layout.mutable_mapping();
-  const auto agree = [&](std::string_view name, uint32_t in_map_by) -> Result<uint32_t> {
-    const uint32_t count = RANKD_TRY(count_of(settings, name, kMaxRanksPerHost));
-    if (count == 0 || in_map_by == 0 || count == in_map_by) return std::max(count, in_map_by);
-    const Setting& setting = *settings.find(name);
-    if (setting.from_variable) return in_map_by;
-    if (const Setting* map_by = settings.find("map-by"); map_by == nullptr || map_by->from_variable)
-      return count;
-    return fail("{} {} contradicts --map-by {}", setting.source, count,
-                settings.find("map-by")->value);
-  };
-  mapping.set_ranks_per_node(RANKD_TRY(agree("ppn", mapping.ranks_per_node())));
-  layout.set_cpus_per_rank(RANKD_TRY(agree("cpus-per-rank", layout.cpus_per_rank())));
-  layout.set_gpus_per_rank(RANKD_TRY(count_of(settings, "gpus-per-rank", kMaxHardwareNumber)));
-  if (settings.has("grr")) {
-    mapping.set_order(v1::Mapping::ORDER_NODE);
-    mapping.set_block(RANKD_TRY(count_of(settings, "grr", kMaxRanksPerHost)));
-  }
-  return {};
-}
-
-Result<> read_choices(const PlacementSettings& settings, v1::Layout& layout) {
-  if (const Setting* cores = settings.find("cpu-set"))
-    layout.set_core_list(RANKD_TRY(within(cores->source, parse_number_list(cores->value))));
-  if (const Setting* kind = settings.find("core-kind")) {
-    layout.set_core_kind(RANKD_TRY(choose<v1::CoreKind>(*kind, 2,
-                                                        {{"performance", v1::CORE_KIND_PERFORMANCE},
-                                                         {"efficiency", v1::CORE_KIND_EFFICIENCY},
-                                                         {"any", v1::CORE_KIND_ANY}})));
-  }
-  if (const Setting* policy = settings.find("mem-bind")) {
-    layout.set_mem_policy(
-        RANKD_TRY(choose<v1::MemoryPolicy>(*policy, 4,
-                                           {{"local", v1::MEMORY_POLICY_BIND},
-                                            {"preferred", v1::MEMORY_POLICY_PREFERRED},
-                                            {"interleave", v1::MEMORY_POLICY_INTERLEAVE},
-                                            {"none", v1::MEMORY_POLICY_NONE},
-                                            {"bind", v1::MEMORY_POLICY_BIND},
-                                            {"firsttouch", v1::MEMORY_POLICY_NONE}})));
-  }
-  if (settings.has("use-hwthread-cpus")) layout.set_hardware_threads(true);
-  if (settings.has("nolocal")) layout.mutable_mapping()->set_skip_origin(true);
-  return {};
-}
-
-// MPICH's -map-by and -bind-to have Open MPI's words, but deal runs of objects and wrap round.
-void apply_mpich_meaning(v1::Dialect dialect, LayoutRequest& request) {
-  v1::Layout& layout = request.layout;
-  const v1::Mapping& mapping = layout.mapping();
-  if (mapping.ranks_per_object() != 0 || layout.cpus_per_rank() != 0 ||
-      layout.gpus_per_rank() != 0 || !layout.core_list().empty() ||
-      layout.numbering() != v1::NUMBERING_DEFAULT || mapping.order() == v1::Mapping::ORDER_SPAN) {
-    return;
-  }
-  if (dialect != v1::DIALECT_MPICH && request.map_by.stride == 0 && !layout.has_runs()) return;
-  if (const v1::Level level = layout.objects().level(); level != v1::LEVEL_UNSPECIFIED)
-    layout.mutable_runs()->set_level(level);
-  if (layout.has_runs()) {
-    layout.mutable_runs()->set_stride_level(mapping.level());
-    layout.mutable_runs()->set_stride(request.map_by.stride);
-  } else if (dialect != v1::DIALECT_MPICH) {
-    layout.mutable_runs()->set_level(mapping.level());
-    layout.mutable_runs()->set_length(request.map_by.stride);
-  }
-  layout.mutable_mapping()->clear_level();
-}
-
-void apply_open_mpi_defaults(LayoutRequest& request) {
-  v1::Layout& layout = request.layout;
-  const v1::Level bound_to = layout.objects().level();
-  const bool has_width = layout.cpus_per_rank() != 0;
-  if (!request.map_by.names_policy && !has_width && layout.gpus_per_rank() == 0 &&
-      layout.mapping().level() == v1::LEVEL_UNSPECIFIED) {
-    layout.mutable_mapping()->set_level(bound_to);
-  }
-  if (layout.mapping().level() == v1::LEVEL_HARDWARE_THREAD ||
-      (has_width && bound_to == v1::LEVEL_HARDWARE_THREAD)) {
-    layout.set_hardware_threads(true);
-  }
-}
-
-Result<LayoutRequest> read_layout(const PlacementSettings& settings, const Environment& environment,
-                                  v1::Dialect dialect) {
-  LayoutRequest request;
-  v1::Layout& layout = request.layout;
-  if (const Setting* map_by = settings.find("map-by"))
-    request.map_by = RANKD_TRY(within(map_by->source, parse_map_by(map_by->value, layout)));
-  if (const Setting* ppr = settings.find("ppr")) {
-    RANKD_TRY(within(ppr->source, parse_map_by("ppr:" + ppr->value, layout)));
-    request.map_by.names_policy = true;
-  }
-  if (const Setting* rank_by = settings.find("rank-by"))
-    RANKD_TRY(within(rank_by->source, parse_rank_by(rank_by->value, layout)));
-  RANKD_TRY(read_counts(settings, layout));
-  RANKD_TRY(read_choices(settings, layout));
-  if (layout.mapping().order() == v1::Mapping::ORDER_SEQUENCE && !request.map_by.file.empty()) {
-    for (const v1::Host& host :
-         RANKD_TRY(parse_host_file(RANKD_TRY(TextFile::read(request.map_by.file)))).hosts) {
-      layout.mutable_mapping()->add_sequence(host.name());
-    }
-  }
-  if (const Setting* rankfile = settings.find("rankfile");
-      rankfile != nullptr && !(rankfile->from_variable && request.map_by.names_policy)) {
-    request.map_by.is_rankfile = true;
-    request.map_by.file = rankfile->value;
-  }
-
-  // Options beat Intel's variables, which beat Open MPI's: those are often a site's defaults.
-  const Setting* bind_to = settings.find("bind-to");
-  const bool options_bind = (bind_to != nullptr && !bind_to->from_variable) ||
-                            request.map_by.is_rankfile || layout.cpus_per_rank() != 0 ||
-                            !layout.core_list().empty() ||
-                            (layout.mapping().level() != v1::LEVEL_UNSPECIFIED &&
-                             !(settings.has("map-by") && settings.find("map-by")->from_variable));
-  if (!options_bind) RANKD_TRY(read_intel_pinning(environment, layout));
-  const bool variable_yields = layout.pinning_case() != v1::Layout::PINNING_NOT_SET ||
-                               layout.cpus_per_rank() != 0 || request.map_by.is_rankfile;
-  if (bind_to != nullptr && !(bind_to->from_variable && variable_yields))
-    RANKD_TRY(within(bind_to->source, parse_bind_to(bind_to->value, layout)));
-  apply_mpich_meaning(dialect, request);
-  apply_open_mpi_defaults(request);
-  return request;
-}
-
 // Builds the request from the settings of every program.
 class RequestReader {
  public:
-  RequestReader(std::span<const std::vector<GivenOption>> per_app, const Environment& environment,
-                v1::JobSpec& spec)
-      : environment_(environment),
+  RequestReader(std::span<const std::vector<GivenOption>> per_app, const LaunchVariables& variables,
+                StandIn stand_in, v1::JobSpec& spec)
+      : variables_(variables),
+        environment_(variables.environment),
+        stand_in_(stand_in),
         spec_(spec),
         placement_(*spec.mutable_placement()),
         apps_(per_app.begin(), per_app.end()),
         job_(apps_.front()) {}
 
   Result<> read() {
-    RANKD_TRY(job_.add_variables(environment_));
+    RANKD_TRY(job_.add_variables(variables_));
     RANKD_TRY(read_job_choices());
     allocation_ = RANKD_TRY(read_allocation(environment_));
     placement_.mutable_grant()->Add(allocation_.hosts.begin(), allocation_.hosts.end());
@@ -214,6 +60,8 @@ class RequestReader {
     follow_scheduler_tasks();
     return {};
   }
+
+  const Logins& logins() const { return logins_; }
 
  private:
   // Options that can only be job-wide count wherever they stand.
@@ -244,8 +92,8 @@ class RequestReader {
     if (map_by.oversubscribe) {
       placement_.set_oversubscribe(*map_by.oversubscribe);
     } else if (&settings == &job_) {
-      const std::string policy =
-          to_lower(environment_.get("PRTE_MCA_rmaps_default_mapping_policy").value_or(""));
+      const std::string policy = to_lower(
+          variables_.find("PRTE_MCA_rmaps_default_mapping_policy").value_or(Setting()).value);
       placement_.set_oversubscribe(policy.contains(":oversubscribe"));
     }
     const Setting* setting = settings.find("oversubscribe");
@@ -254,9 +102,10 @@ class RequestReader {
     return {};
   }
 
-  void add_hosts(HostEntries entries, Hosts& hosts) {
+  Result<> add_hosts(HostEntries entries, Hosts& hosts) {
     for (v1::Host& host : entries.hosts) hosts.Add(std::move(host));
     for (std::string& name : entries.excluded) placement_.add_excluded_hosts(std::move(name));
+    return logins_.add_all(entries.logins);
   }
 
   // Hydra reads a bare name as one rank a turn. Intel's -machinefile also overrules -ppn.
@@ -270,9 +119,12 @@ class RequestReader {
     } else if (placement_.dialect() != v1::DIALECT_OPENMPI) {
       if (is_intel) layout.mutable_mapping()->clear_ranks_per_node();
       for (v1::Host& host : entries.hosts) host.set_slots(std::max(host.slots(), 1U));
+    } else if (const Setting* slots = job_.find("default-slots");
+               slots != nullptr && stand_in_ == StandIn::kOpenMpi && slots->value != "cores") {
+      const uint32_t count = RANKD_TRY(count_of(job_, "default-slots", kMaxRanksPerHost));
+      for (v1::Host& host : entries.hosts) host.set_slots(host.slots() == 0 ? count : host.slots());
     }
-    add_hosts(std::move(entries), hosts);
-    return {};
+    return add_hosts(std::move(entries), hosts);
   }
 
   static const Setting* host_file_of(const PlacementSettings& settings) {
@@ -352,8 +204,8 @@ class RequestReader {
           std::ranges::none_of(std::span(apps_).subspan(1), [](const auto& other) {
             return other.has("host") || host_file_of(other) != nullptr;
           });
-      add_hosts(std::move(entries),
-                is_job_wide ? *placement_.mutable_hosts() : *placement.mutable_hosts());
+      RANKD_TRY(add_hosts(std::move(entries),
+                          is_job_wide ? *placement_.mutable_hosts() : *placement.mutable_hosts()));
     } else if (const Setting* file = host_file_of(own); file != nullptr && files_are_per_app_) {
       RANKD_TRY(read_host_file(*file, own.has("machinefile"), layout, *placement.mutable_hosts()));
     }
@@ -378,10 +230,9 @@ class RequestReader {
     const SlotNumbers numbers = is_from_lsf || job_.has("physical-rankfile")
                                     ? SlotNumbers::kOsCpus
                                     : SlotNumbers::kLogicalCores;
-    for (v1::RankPlace& place :
-         RANKD_TRY(parse_rankfile(RANKD_TRY(TextFile::read(path)), numbers, job_size()))) {
-      placement_.mutable_ranks()->Add(std::move(place));
-    }
+    Rankfile file = RANKD_TRY(parse_rankfile(RANKD_TRY(TextFile::read(path)), numbers, job_size()));
+    for (v1::RankPlace& place : file.places) placement_.mutable_ranks()->Add(std::move(place));
+    RANKD_TRY(logins_.add_all(file.logins));
     if (!is_from_lsf) return {};
     // LSF may give several tasks one package, and its rankfile leaves out the memory columns.
     placement_.set_oversubscribe(true);
@@ -429,24 +280,30 @@ class RequestReader {
     }
   }
 
+  const LaunchVariables& variables_;
   const Environment& environment_;
+  StandIn stand_in_;
   v1::JobSpec& spec_;
   v1::Placement& placement_;
   const std::vector<PlacementSettings> apps_;
   // The first program's settings, and the variables.
   PlacementSettings job_;
   SchedulerAllocation allocation_;
+  Logins logins_;
   bool has_rankfile_ = false;
   bool files_are_per_app_ = false;
 };
 
 }  // namespace
 
-Result<> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
-                                 const Environment& environment, v1::JobSpec& spec) {
+Result<Logins> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
+                                       const LaunchVariables& variables, StandIn stand_in,
+                                       v1::JobSpec& spec) {
   if (per_app.empty() || std::cmp_not_equal(per_app.size(), spec.apps_size()))
     return fail("the job has no program");
-  return RequestReader(per_app, environment, spec).read();
+  RequestReader reader(per_app, variables, stand_in, spec);
+  RANKD_TRY(reader.read());
+  return reader.logins();
 }
 
 }  // namespace rankd

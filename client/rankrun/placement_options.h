@@ -5,10 +5,12 @@
 #include <span>
 #include <vector>
 
+#include "client/rankrun/launch_variables.h"
 #include "client/rankrun/option.h"
+#include "client/rankrun/stand_in.h"
 #include "lib/base/result.h"
+#include "lib/formats/login.h"
 #include "lib/formats/scheduler.h"  // find_scheduler()
-#include "lib/os/environment.h"
 #include "lib/placement/planner.h"  // named_hosts(), needs_gpus()
 #include "rankd/v1/job.pb.h"
 
@@ -18,8 +20,10 @@ std::span<const OptionSpec> placement_option_specs();
 
 // `per_app` has the options of each of spec.apps, and those that are not about placement are
 // ignored. The first program's apply to the whole job, except for its size and its --host.
-// `environment` is the caller's, plus the job-wide settings and --mca as OMPI_MCA_name.
-Result<> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
-                                 const Environment& environment, v1::JobSpec& spec);
+// `variables` are the caller's, plus the job-wide settings and --mca as OMPI_MCA_name. Gives the
+// users and ports that the host lists name.
+Result<Logins> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
+                                       const LaunchVariables& variables, StandIn stand_in,
+                                       v1::JobSpec& spec);
 
 }  // namespace rankd

@@ -19,35 +19,45 @@ constexpr auto kPlacementOptions = std::to_array<OptionSpec>({
     {"--npersocket", 1, "N", "The same as --map-by ppr:N:package", kSize},
     {"-rr", 0, "", "Deal ranks to the hosts one at a time", kSize},
     {"-grr", 1, "N", "Deal ranks to the hosts N at a time", kSize},
-    {"--host -H -hosts -hostlist", 1, "HOST[:SLOTS],...",
+    {"--host -H -hosts -hostlist -hosts-group", 1, "HOST[:SLOTS],...",
      "Use these hosts; ranges such as n[01-16] work", kSize},
     {"--hostfile -f", 1, "FILE", "Use the hosts in FILE", kSize},
-    {"-machinefile -machine", 1, "FILE", "The same, but in the intel dialect its counts are obeyed",
-     kSize},
+    {"-machinefile -machine -machines -machinelist", 1, "FILE",
+     "The same, but in the intel dialect its counts are obeyed", kSize},
     {"--default-hostfile", 1, "FILE", "The host file to use when no other is given", kSize},
-    {"--nolocal", 0, "", "Start no rank on this host", kSize},
+    {"--nolocal -skip-launch-node", 0, "", "Start no rank on this host", kSize},
     {"--oversubscribe", 0, "", "Allow more ranks than slots; they run unbound", kSize},
     {"--nooversubscribe", 0, "", "Do not, whatever the variables say", kSize},
 
-    {"--map-by", 1, "POLICY[:MODIFIER]...",
+    {"--map-by --mapby", 1, "POLICY[:MODIFIER]...",
      "slot, node, seq, an object (hwthread, core, l1cache, l2cache, l3cache, numa, die, package), "
      "ppr:N:OBJECT, rankfile:FILE=PATH or PE-LIST=CORES; modifiers include PE=N, SPAN, HWTCPUS and "
      "OVERSUBSCRIBE",
      kPlacement},
-    {"--rank-by", 1, "ORDER", "Number the ranks by slot, node, fill, span or an object",
+    {"--rank-by --rankby", 1, "ORDER", "Number the ranks by slot, node, fill, span or an object",
      kPlacement},
-    {"--bind-to -binding", 1, "OBJECT",
-     "Bind each rank to an object, to none, to OBJECT:COUNT or to user:CPUS", kPlacement},
+    {"--bind-to --bindto -binding", 1, "OBJECT",
+     "Bind each rank to an object, to none, to OBJECT:COUNT or to user:CPUS; or as Intel MPI's "
+     "\"pin=no\" or \"domain=socket;order=scatter\" says",
+     kPlacement},
+    {"--cpu-bind", 1, "KEYWORD",
+     "Bind as PALS does: none, depth, numa, socket, core, thread, list:CPUS:... or mask:MASK,...",
+     kPlacement},
+    {"--depth", 1, "N", "The CPUs of each rank for --cpu-bind; in PALS's drop-in folder, also -d",
+     kPlacement},
     {"--cpus-per-rank --cpus-per-proc", 1, "N",
      "Give each rank N cores (default: OMP_NUM_THREADS, or 1)", kPlacement},
-    {"--cpu-set --cpu-list", 1, "CORES", "Use only these logical cores, such as 0-3,8", kPlacement},
+    {"--cpu-set --cpu-list --slot-list", 1, "CORES", "Use only these logical cores, such as 0-3,8",
+     kPlacement},
     {"--use-hwthread-cpus", 0, "", "Count hardware threads as cores", kPlacement},
     {"--rankfile -rf", 1, "FILE", "Place each rank as FILE's \"rank N=HOST slot=CORES\" lines say",
      kPlacement},
     {"--mem-bind -membind", 1, "POLICY", "Bind memory: local, preferred, interleave or none",
      kPlacement},
-    {"--gpus-per-rank -gpus-per-proc", 1, "N",
+    {"--gpus-per-rank -gpus-per-proc -g", 1, "N",
      "Give each rank N GPUs of its own, and the cores nearest to them", kPlacement},
+    {"--gpu-bind", 1, "none", "PALS's way to leave every GPU visible, which is the default",
+     kPlacement},
     {"--core-kind", 1, "KIND", "Use only performance or only efficiency cores", kPlacement},
     {"--if-busy", 1, "wait|fail|share",
      "What to do when other jobs hold the cores that this one needs", kPlacement},
@@ -115,11 +125,12 @@ constexpr auto kVariables = std::to_array<std::pair<std::string_view, std::strin
      "OMPI_MCA_hwloc_base_use_hwthreads_as_cpus PRTE_MCA_hwloc_use_hwthreads_as_cpus"},
     {"oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe"},
     {"nolocal", "OMPI_MCA_rmaps_base_no_schedule_local"},
+    {"default-slots", "OMPI_MCA_orte_set_default_slots PRTE_MCA_prte_set_default_slots"},
 });
 
 constexpr auto kLayoutNames = std::to_array<std::string_view>(
     {"ppn", "grr", "ppr", "map-by", "rank-by", "bind-to", "cpus-per-rank", "cpu-set",
-     "use-hwthread-cpus", "mem-bind", "gpus-per-rank", "core-kind"});
+     "use-hwthread-cpus", "mem-bind", "gpus-per-rank", "core-kind", "cpu-bind", "depth"});
 
 }  // namespace
 
@@ -142,13 +153,10 @@ PlacementSettings::PlacementSettings(std::span<const GivenOption> options) {
   }
 }
 
-Result<> PlacementSettings::add_variables(const Environment& environment) {
-  for (const auto& [name, variables] : kVariables) {
-    for (const std::string_view variable : split_words(variables)) {
-      const std::string_view value = trim(environment.get(variable).value_or(""));
-      if (!value.empty())
-        settings_.try_emplace(name, std::string(variable), std::string(value), true);
-    }
+Result<> PlacementSettings::add_variables(const LaunchVariables& variables) {
+  for (const auto& [name, spellings] : kVariables) {
+    if (std::optional<Setting> setting = variables.find(spellings))
+      settings_.try_emplace(name, *std::move(setting));
   }
   // A switch that is off is as good as absent, except that it may overrule a --map-by variable.
   for (const std::string_view name : {"use-hwthread-cpus", "nolocal", "physical-rankfile"}) {
@@ -176,6 +184,12 @@ const Setting* PlacementSettings::find(std::string_view name) const {
 
 bool PlacementSettings::shapes_layout() const {
   return std::ranges::any_of(kLayoutNames, [&](std::string_view name) { return has(name); });
+}
+
+Result<uint32_t> count_of(const PlacementSettings& settings, std::string_view name, uint32_t most) {
+  const Setting* setting = settings.find(name);
+  if (setting == nullptr) return 0;
+  return within(setting->source, parse_count(setting->value, 1, most));
 }
 
 }  // namespace rankd

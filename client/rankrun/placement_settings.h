@@ -7,18 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "client/rankrun/launch_variables.h"
 #include "client/rankrun/option.h"
 #include "lib/base/result.h"
-#include "lib/os/environment.h"
 
 namespace rankd {
-
-struct Setting {
-  // The option or variable as the user wrote it, for messages.
-  std::string source;
-  std::string value;
-  bool from_variable = false;
-};
 
 // Keyed by canonical option name. The last use of an option wins, but those of --host add up.
 class PlacementSettings {
@@ -26,7 +19,7 @@ class PlacementSettings {
   explicit PlacementSettings(std::span<const GivenOption> options);
 
   // Adds what other launchers read from variables, where no option has spoken.
-  Result<> add_variables(const Environment& environment);
+  Result<> add_variables(const LaunchVariables& variables);
   // Adds the job-wide settings that this program does not make itself.
   void inherit(const PlacementSettings& job);
 
@@ -39,5 +32,25 @@ class PlacementSettings {
  private:
   std::map<std::string_view, Setting> settings_;
 };
+
+// 0 if the option was not given.
+Result<uint32_t> count_of(const PlacementSettings& settings, std::string_view name, uint32_t most);
+
+template <typename Value>
+using Choices = std::initializer_list<std::pair<std::string_view, Value>>;
+
+// The first `shown` choices are the documented ones.
+template <typename Value>
+Result<Value> choose(const Setting& setting, size_t shown, Choices<Value> choices) {
+  const std::string word = to_lower(trim(setting.value));
+  std::string names;
+  size_t at = 0;
+  for (const auto& [name, value] : choices) {
+    if (name == word) return value;
+    if (++at <= shown)
+      names += fmt::format("{}{}", at == 1 ? "" : (at == shown ? " or " : ", "), name);
+  }
+  return fail("{}: \"{:.80}\" is not {}", setting.source, setting.value, names);
+}
 
 }  // namespace rankd

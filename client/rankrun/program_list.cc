@@ -101,12 +101,13 @@ Result<std::vector<std::string>> split_command(std::string_view text) {
   return words;
 }
 
-Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line) {
+Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line,
+                                           StandIn stand_in) {
   std::vector<GivenOption>& defaults = command_line.options;
   std::vector<Segment> programs;
   const auto read_line = [&](std::string_view line, size_t number) -> Result<> {
     std::vector<Segment> segments;
-    RANKD_TRY(read_segments(RANKD_TRY(split_quoted(line, Percent::kKeep)), segments));
+    RANKD_TRY(read_segments(RANKD_TRY(split_quoted(line, Percent::kKeep)), stand_in, segments));
     for (Segment& segment : segments) {
       for (const std::string_view name : {"app", "multi-prog", "help", "version"}) {
         if (segment.has(name)) return fail("--{} works only on the command line", name);
@@ -193,6 +194,16 @@ Result<std::vector<v1::RankOverride>> parse_gtool(std::string_view text) {
     }
     changes.push_back(RANKD_TRY(wrapper_for(ranks, tool.substr(0, colon))));
   }
+  return changes;
+}
+
+Result<std::vector<v1::RankOverride>> read_gtool_file(const TextFile& file) {
+  std::vector<v1::RankOverride> changes;
+  const auto read_line = [&](std::string_view line, size_t /*number*/) -> Result<> {
+    std::ranges::move(RANKD_TRY(parse_gtool(line)), std::back_inserter(changes));
+    return {};
+  };
+  RANKD_TRY(file.for_each_line(read_line, TextFile::Syntax::kShell));
   return changes;
 }
 

@@ -18,7 +18,8 @@ Result<std::vector<std::string>> split_command(std::string_view text);
 
 // A segment for each program. The options of `command_line`, and of lines without a program, become
 // defaults for all of them.
-Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line);
+Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line,
+                                           StandIn stand_in);
 
 // An override for each line, with "*" first as "all".
 Result<std::vector<v1::RankOverride>> read_multi_prog(const TextFile& file);
@@ -31,5 +32,8 @@ Result<v1::RankOverride> parse_wrap(std::string_view text);
 
 // Takes "COMMAND:RANKS;...".
 Result<std::vector<v1::RankOverride>> parse_gtool(std::string_view text);
+
+// The same, from a file with a tool on each line.
+Result<std::vector<v1::RankOverride>> read_gtool_file(const TextFile& file);
 
 }  // namespace rankd

@@ -1,3 +1,4 @@
 rankd_library(formats
-  SOURCES host_file.cc intel_pinning.cc layout_words.cc rankfile.cc scheduler.cc text_file.cc words.cc
+  SOURCES cpu_bind.cc duration.cc flux.cc host_file.cc intel_pinning.cc layout_words.cc login.cc
+          parameter_file.cc rankfile.cc scheduler.cc text_file.cc words.cc
   DEPENDS rankd::api rankd::os rankd::sets)

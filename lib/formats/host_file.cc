@@ -17,6 +17,7 @@ struct Entry {
   bool excluded = false;
   std::optional<uint32_t> slots;
   std::optional<uint32_t> max_slots;
+  Login login;
 };
 
 // Splits at the separators that stand outside brackets.
@@ -60,20 +61,32 @@ Result<> read_attribute(std::string_view word, Entry& entry) {
     if (key == fmt::format("max_{}", stem) || key == fmt::format("{}_max", stem))
       return set_once(entry.max_slots, value, word);
   }
-  // These tell another launcher how to reach the host, which is the daemons' business here.
-  if (key == "user" || key == "username" || key == "user_name" || key == "ifhn" || key == "port")
+  if (key == "user" || key == "username" || key == "user_name") {
+    entry.login.user = RANKD_TRY(parse_user_name(value));
     return {};
+  }
+  if (key == "port") {
+    entry.login.port = RANKD_TRY(parse_count(value, 1, UINT16_MAX, word));
+    return {};
+  }
+  // It names the interface between Hydra's daemons. Ours find one that works.
+  if (key == "ifhn") return {};
   if (key == "binding")
     return fail("a binding for one host is not supported; pass -bind-to, or use a rankfile");
-  return fail("\"{:.80}\" is unknown; a host may have slots=N and max_slots=N", word);
+  return fail("\"{:.80}\" is unknown; a host may have slots=N, max_slots=N, user=NAME and port=N",
+              word);
 }
 
-// "^name", "name:4", "name:4:ifhn=x", "[::1]:4", or a bare IPv6 address.
+// "^name", "user@name:4", "name:4:ifhn=x", "[::1]:4", or a bare IPv6 address.
 Result<Entry> read_name(std::string_view word) {
   Entry entry;
   if (word.starts_with("!^")) word.remove_prefix(1);
   entry.excluded = word.starts_with('^');
   word.remove_prefix(entry.excluded ? 1 : 0);
+  if (const size_t at = word.substr(0, word.find('=')).rfind('@'); at != std::string_view::npos) {
+    entry.login.user = RANKD_TRY(parse_user_name(word.substr(0, at)));
+    word.remove_prefix(at + 1);
+  }
   std::vector<std::string_view> fields = split_outside_brackets(word, ":");
   if (word.contains("::") ? !word.starts_with('[') : fields.size() == 8) fields = {word};
   if (fields.empty() || (word.starts_with(':') && !word.starts_with("::")))
@@ -110,6 +123,7 @@ Result<> add(const Entry& entry, HostEntries& entries, size_t& seen) {
     if (entry.excluded) {
       entries.excluded.push_back(std::move(name));
     } else if (slots != 0) {
+      RANKD_TRY(entries.logins.add(name, entry.login));
       v1::Host& host = entries.hosts.emplace_back();
       host.set_name(std::move(name));
       host.set_slots(slots.value_or(0));

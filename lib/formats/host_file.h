@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/formats/login.h"
 #include "lib/formats/text_file.h"
 #include "rankd/v1/placement.pb.h"
 
@@ -14,6 +15,7 @@ struct HostEntries {
   // In the order written. A bare name has no slots: what it means depends on the dialect.
   std::vector<v1::Host> hosts;
   std::vector<std::string> excluded;
+  Logins logins;
 };
 
 // Fails if the file names no host at all.

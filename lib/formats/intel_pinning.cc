@@ -21,24 +21,6 @@ Result<Domains::Order> parse_order(std::string_view word) {
   return fail("\"{:.80}\" is not bunch, compact, spread, scatter or range", word);
 }
 
-// Bit i is OS CPU i. It may be wider than any integer.
-Result<CpuSet> parse_mask(std::string_view written) {
-  std::string_view digits = trim(written);
-  digits.remove_prefix(digits.starts_with("0x") ? 2 : 0);
-  if (digits.size() * 4 > kMaxHardwareNumber)
-    return fail("a mask has more than {} bits", kMaxHardwareNumber);
-  CpuSet cpus;
-  for (uint32_t place = 0; place < digits.size(); ++place) {
-    const auto digit = parse_number<uint32_t>(digits.substr(digits.size() - 1 - place, 1), 16);
-    if (!digit) return fail("\"{:.80}\" is not a mask in hexadecimal", written);
-    for (uint32_t bit = 0; bit < 4; ++bit) {
-      if ((*digit >> bit & 1) != 0) cpus.insert(OsCpu(place * 4 + bit));
-    }
-  }
-  if (cpus.empty()) return fail("the mask \"{:.80}\" has no CPU", written);
-  return cpus;
-}
-
 class IntelPinning {
  public:
   IntelPinning(const Environment& environment, v1::Layout& layout)
@@ -92,7 +74,7 @@ class IntelPinning {
     if (value.starts_with('[')) {
       if (!value.ends_with(']')) return fail("a \"[\" has no \"]\"");
       for (const std::string_view mask : split(value.substr(1, value.size() - 2), ','))
-        add_list(RANKD_TRY(parse_mask(mask)));
+        add_list(RANKD_TRY(parse_cpu_mask(mask)));
       return check_lists();
     }
     const size_t colon = value.find(':');
@@ -190,6 +172,33 @@ class IntelPinning {
 
 Result<> read_intel_pinning(const Environment& environment, v1::Layout& layout) {
   return IntelPinning(environment, layout).read();
+}
+
+Result<Environment> parse_intel_binding(std::string_view text) {
+  Environment variables;
+  for (const std::string_view item : split(text, ';')) {
+    if (trim(item).empty()) continue;
+    const size_t equals = item.find('=');
+    if (equals == std::string_view::npos) return fail("\"{:.80}\" is not NAME=VALUE", trim(item));
+    const std::string name = to_lower(trim(item.substr(0, equals)));
+    const std::string_view value = trim(item.substr(equals + 1));
+    if (name == "pin") {
+      variables.set("I_MPI_PIN", value);
+    } else if (name == "cell") {
+      variables.set("I_MPI_PIN_CELL", value);
+    } else if (name == "order") {
+      variables.set("I_MPI_PIN_ORDER", value);
+    } else if (name == "domain") {
+      variables.set("I_MPI_PIN_DOMAIN", value);
+    } else if (name == "map") {
+      const bool lists_cpus = value.find_first_of("0123456789") == 0;
+      variables.set("I_MPI_PIN_PROCESSOR_LIST",
+                    fmt::format("{}{}", lists_cpus ? "" : "allcores:map=", value));
+    } else {
+      return fail("\"{:.80}\" is not pin, cell, map, domain or order", name);
+    }
+  }
+  return variables;
 }
 
 }  // namespace rankd

@@ -10,4 +10,7 @@ namespace rankd {
 // Sets the layout's pinning, if the variables say anything of it, and its excluded CPUs.
 Result<> read_intel_pinning(const Environment& environment, v1::Layout& layout);
 
+// The I_MPI_PIN variables that mean the same as -binding "pin=yes;domain=socket;order=scatter".
+Result<Environment> parse_intel_binding(std::string_view text);
+
 }  // namespace rankd

@@ -55,7 +55,8 @@ std::vector<std::string> split_groups(std::string_view list) {
   return groups;
 }
 
-Result<uint32_t> read_line(std::string_view line, SlotNumbers numbers, v1::RankPlace& place) {
+Result<uint32_t> read_line(std::string_view line, SlotNumbers numbers, v1::RankPlace& place,
+                           Logins& logins) {
   const std::string closed = close_up(line, "=,:;");
   const std::vector<std::string_view> words = split_words(closed);
   if (words.size() < 3 || to_lower(words[0]) != "rank" || !words[1].contains('=')) {
@@ -63,7 +64,7 @@ Result<uint32_t> read_line(std::string_view line, SlotNumbers numbers, v1::RankP
   }
   const size_t equals = words[1].find('=');
   const uint32_t rank = RANKD_TRY(parse_count(words[1].substr(0, equals), 0, kMaxRanks - 1));
-  place.set_host(RANKD_TRY(parse_host_name(words[1].substr(equals + 1))));
+  place.set_host(RANKD_TRY(logins.take_from(words[1].substr(equals + 1))));
 
   const std::string rest = to_lower(std::string_view(words[2].begin(), words.back().end()));
   if (!rest.starts_with("slot=") && !rest.starts_with("slots="))
@@ -80,13 +81,14 @@ Result<uint32_t> read_line(std::string_view line, SlotNumbers numbers, v1::RankP
 
 }  // namespace
 
-Result<std::vector<v1::RankPlace>> parse_rankfile(const TextFile& file, SlotNumbers numbers,
-                                                  uint32_t needed) {
+Result<Rankfile> parse_rankfile(const TextFile& file, SlotNumbers numbers, uint32_t needed) {
+  Rankfile parsed;
   std::vector<Line> lines;
   std::vector<v1::RankPlace> written;
   RANKD_TRY(file.for_each_line([&](std::string_view line, size_t number) -> Result<> {
-    lines.push_back(
-        {RANKD_TRY(read_line(line, numbers, written.emplace_back())), number, lines.size()});
+    const uint32_t rank =
+        RANKD_TRY(read_line(line, numbers, written.emplace_back(), parsed.logins));
+    lines.push_back({rank, number, lines.size()});
     return {};
   }));
   if (lines.empty()) return fail("{}: it places no rank", file.name());
@@ -95,13 +97,12 @@ Result<std::vector<v1::RankPlace>> parse_rankfile(const TextFile& file, SlotNumb
     return fail("{}:{}: rank {} is already placed on line {}", file.name(), first[1].number,
                 first->rank, first->number);
   }
-  std::vector<v1::RankPlace> places;
   for (uint32_t rank = 0; rank < (needed != 0 ? needed : lines.back().rank + 1); ++rank) {
     if (rank == lines.size() || lines[rank].rank != rank)
       return fail("{}: rank {} has no line", file.name(), rank);
-    places.push_back(std::move(written[lines[rank].position]));
+    parsed.places.push_back(std::move(written[lines[rank].position]));
   }
-  return places;
+  return parsed;
 }
 
 }  // namespace rankd

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "lib/formats/login.h"
 #include "lib/formats/text_file.h"
 #include "rankd/v1/placement.pb.h"
 
@@ -14,8 +15,13 @@ enum class SlotNumbers {
   kOsCpus,
 };
 
-// In rank order. Every rank below `needed` must have a line; 0 needs all up to the highest.
-Result<std::vector<v1::RankPlace>> parse_rankfile(const TextFile& file, SlotNumbers numbers,
-                                                  uint32_t needed = 0);
+struct Rankfile {
+  // In rank order.
+  std::vector<v1::RankPlace> places;
+  Logins logins;
+};
+
+// Every rank below `needed` must have a line; 0 needs all up to the highest.
+Result<Rankfile> parse_rankfile(const TextFile& file, SlotNumbers numbers, uint32_t needed = 0);
 
 }  // namespace rankd

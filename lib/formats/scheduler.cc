@@ -4,6 +4,7 @@
 #include <map>
 
 #include "lib/base/text.h"
+#include "lib/formats/flux.h"
 #include "lib/formats/words.h"
 #include "lib/sets/host_list.h"
 #include "lib/sets/id_set.h"
@@ -94,10 +95,17 @@ Result<SchedulerAllocation> read_lsf(const Environment& environment) {
   return allocation;
 }
 
-Result<SchedulerAllocation> read_slurm(const Environment& environment) {
-  const Variable nodes(environment, {"SLURM_JOB_NODELIST", "SLURM_NODELIST"});
-  const std::vector<std::string> names =
-      RANKD_TRY(within(nodes.name, expand_host_list(nodes.value)));
+Variable slurm_node_list(const Environment& environment) {
+  return {environment, {"SLURM_JOB_NODELIST", "SLURM_NODELIST"}};
+}
+
+bool is_heterogeneous(const Environment& environment) {
+  return environment.get("SLURM_JOB_NODELIST_HET_GROUP_1").has_value();
+}
+
+Result<> read_slurm_component(const Environment& environment, SchedulerAllocation& allocation) {
+  const Variable nodes = slurm_node_list(environment);
+  const std::vector<std::string> names = RANKD_TRY(slurm_hosts(environment));
   uint32_t cpus_per_task = 0;
   if (const Variable each(environment, {"SLURM_CPUS_PER_TASK"}); each) {
     cpus_per_task = RANKD_TRY(within(each.name, parse_count(each.value, 1, kMaxHardwareNumber)));
@@ -117,7 +125,6 @@ Result<SchedulerAllocation> read_slurm(const Environment& environment) {
     return fail("{} has counts for {} hosts, but {} names {}", by_cpus ? cpus.name : tasks.name,
                 slots.size(), nodes.name, names.size());
   }
-  SchedulerAllocation allocation;
   for (size_t at = 0; at < names.size(); ++at) {
     if (!slots.empty() && slots[at] == 0) continue;
     v1::HostGrant& host = allocation.hosts.emplace_back();
@@ -125,12 +132,27 @@ Result<SchedulerAllocation> read_slurm(const Environment& environment) {
     host.set_slots(slots.empty() ? 0 : slots[at]);
     host.set_cpus_per_slot(cpus_per_task);
   }
+  return {};
+}
+
+Result<SchedulerAllocation> read_slurm(const Environment& environment) {
+  SchedulerAllocation allocation;
+  for (const Environment& component : slurm_components(environment))
+    RANKD_TRY(read_slurm_component(component, allocation));
+  return allocation;
+}
+
+Result<SchedulerAllocation> read_flux() {
+  SchedulerAllocation allocation;
+  for (const FluxBroker& broker : RANKD_TRY(ask_flux()))
+    RANKD_TRY(add_slots(allocation.hosts, broker.host, broker.cores));
   return allocation;
 }
 
 Result<SchedulerAllocation> read_scheduler(Scheduler scheduler, const Environment& environment) {
   if (scheduler == Scheduler::kLsf) return read_lsf(environment);
   if (scheduler == Scheduler::kSlurm) return read_slurm(environment);
+  if (scheduler == Scheduler::kFlux) return read_flux();
   const bool is_pbs = scheduler == Scheduler::kPbs;
   const TextFile file =
       RANKD_TRY(Variable(environment, {is_pbs ? "PBS_NODEFILE" : "PE_HOSTFILE"}).read_file());
@@ -152,8 +174,12 @@ Result<> read_pe_binding(std::string_view text, v1::HostGrant& host) {
 }  // namespace
 
 std::optional<Scheduler> find_scheduler(const Environment& environment) {
-  // Slurm comes first, because its wrappers for other schedulers set their variables too.
-  if (Variable(environment, {"SLURM_JOB_NODELIST", "SLURM_NODELIST"})) return Scheduler::kSlurm;
+  // Flux is often started inside another scheduler's allocation. A task of `flux run` has a job
+  // id, and was given only its own CPUs, not the whole instance.
+  if (Variable(environment, {"FLUX_URI"}) && !Variable(environment, {"FLUX_JOB_ID"}))
+    return Scheduler::kFlux;
+  // Slurm comes next, because its wrappers for other schedulers set their variables too.
+  if (slurm_node_list(environment) || is_heterogeneous(environment)) return Scheduler::kSlurm;
   if (Variable(environment,
                {"LSB_MCPU_HOSTS", "LSB_DJOB_HOSTFILE", "LSB_HOSTS", "LSB_AFFINITY_HOSTFILE"}))
     return Scheduler::kLsf;
@@ -172,6 +198,28 @@ Result<SchedulerAllocation> read_allocation(const Environment& environment) {
   if (allocation.hosts.empty() && !says_nothing)
     return fail("the scheduler's allocation has no host with a slot");
   return allocation;
+}
+
+std::vector<Environment> slurm_components(const Environment& environment) {
+  if (!is_heterogeneous(environment)) return {environment};
+  const std::vector<std::string> entries = environment.entries();
+  std::vector<Environment> components;
+  for (;;) {
+    const std::string suffix = fmt::format("_HET_GROUP_{}", components.size());
+    Environment component;
+    for (const std::string_view entry : entries) {
+      const std::string_view name = entry.substr(0, entry.find('='));
+      if (name.ends_with(suffix))
+        component.set(name.substr(0, name.size() - suffix.size()), entry.substr(name.size() + 1));
+    }
+    if (!slurm_node_list(component)) return components;
+    components.push_back(std::move(component));
+  }
+}
+
+Result<std::vector<std::string>> slurm_hosts(const Environment& component) {
+  const Variable nodes = slurm_node_list(component);
+  return within(nodes.name, expand_host_list(nodes.value));
 }
 
 Result<std::vector<v1::RankPlace>> parse_lsf_affinity_file(const TextFile& file) {

@@ -13,7 +13,7 @@
 
 namespace rankd {
 
-enum class Scheduler { kLsf, kSlurm, kPbs, kGridEngine };
+enum class Scheduler { kLsf, kSlurm, kPbs, kGridEngine, kFlux };
 
 // The scheduler whose allocation this environment is inside. It reads no file.
 std::optional<Scheduler> find_scheduler(const Environment& environment);
@@ -24,8 +24,15 @@ struct SchedulerAllocation {
   std::vector<v1::RankPlace> tasks;
 };
 
-// Empty outside an allocation.
+// Empty outside an allocation. Under Flux it runs the flux command.
 Result<SchedulerAllocation> read_allocation(const Environment& environment);
+
+// The variables of each component of a heterogeneous Slurm job, under their usual names. Any other
+// job is its own single component.
+std::vector<Environment> slurm_components(const Environment& environment);
+
+// The hosts of such a component, in order.
+Result<std::vector<std::string>> slurm_hosts(const Environment& component);
 
 // LSF's LSB_AFFINITY_HOSTFILE: "host os_cpus [numa_nodes policy]" for each task.
 Result<std::vector<v1::RankPlace>> parse_lsf_affinity_file(const TextFile& file);

@@ -73,13 +73,29 @@ Result<std::vector<uint32_t>> expand_number_list(std::string_view text) {
   return numbers;
 }
 
-Result<std::string> parse_host_name(std::string_view text) {
+Result<CpuSet> parse_cpu_mask(std::string_view written) {
+  std::string_view digits = trim(written);
+  digits.remove_prefix(digits.starts_with("0x") ? 2 : 0);
+  if (digits.size() * 4 > kMaxHardwareNumber)
+    return fail("a mask has more than {} bits", kMaxHardwareNumber);
+  CpuSet cpus;
+  for (uint32_t place = 0; place < digits.size(); ++place) {
+    const auto digit = parse_number<uint32_t>(digits.substr(digits.size() - 1 - place, 1), 16);
+    if (!digit) return fail("\"{:.80}\" is not a mask in hexadecimal", written);
+    for (uint32_t bit = 0; bit < 4; ++bit) {
+      if ((*digit >> bit & 1) != 0) cpus.insert(OsCpu(place * 4 + bit));
+    }
+  }
+  if (cpus.empty()) return fail("the mask \"{:.80}\" has no CPU", written);
+  return cpus;
+}
+
+Result<std::string> parse_host_name(std::string_view name) {
   constexpr size_t kLongest = 255;
-  const std::string_view name = text.substr(text.rfind('@') + 1);
   if (name.starts_with('+')) {
     if (to_lower(name).starts_with("+n") && parse_number<uint32_t>(name.substr(2)))
       return to_lower(name);
-    return fail("\"{:.80}\" is not a relative host such as +n0", text);
+    return fail("\"{:.80}\" is not a relative host such as +n0", name);
   }
   const auto is_name_character = [](char c) {
     return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
@@ -88,7 +104,7 @@ Result<std::string> parse_host_name(std::string_view text) {
   // A leading dash would be an option to ssh.
   if (name.empty() || name.size() > kLongest || name.starts_with('-') ||
       !std::ranges::all_of(name, is_name_character)) {
-    return fail("\"{:.80}\" is not a host name", text);
+    return fail("\"{:.80}\" is not a host name", name);
   }
   return std::string(name);
 }

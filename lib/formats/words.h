@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lib/base/result.h"
+#include "lib/sets/id_set.h"
 #include "rankd/v1/placement.pb.h"
 
 namespace rankd {
@@ -27,8 +28,11 @@ Result<std::string> parse_number_list(std::string_view text);
 // The numbers of such a list, in the order written.
 Result<std::vector<uint32_t>> expand_number_list(std::string_view text);
 
-// Checks a host's name or address, or "+n2", and drops a "user@" before it.
-Result<std::string> parse_host_name(std::string_view text);
+// A mask in hexadecimal, of any width, with or without "0x". Bit i is the CPU with OS number i.
+Result<CpuSet> parse_cpu_mask(std::string_view written);
+
+// Checks a host's name or address, or "+n2".
+Result<std::string> parse_host_name(std::string_view name);
 
 // Any launcher's word for a level of the hardware, in lower case. Unspecified if it is none.
 v1::Level level_named(std::string_view word);

@@ -13,7 +13,7 @@ constexpr size_t kBufferBytes = 256 << 10;
 }  // namespace
 
 LineMerger::LineMerger(LineStyle style, bool same_file, Sink sink)
-    : style_(style), same_file_(same_file), sink_(std::move(sink)) {}
+    : style_(std::move(style)), same_file_(same_file), sink_(std::move(sink)) {}
 
 void LineMerger::write(const v1::Output& chunk, std::string_view data) {
   if (data.empty()) return;
@@ -46,6 +46,8 @@ std::string LineMerger::prefix_for(const v1::Output& chunk) const {
                           chunk.stream() == v1::STREAM_STDOUT ? "stdout" : "stderr");
   } else if (style_.tag == TagStyle::kHydra) {
     prefix += fmt::format("[{}] ", chunk.rank());
+  } else if (style_.tag == TagStyle::kPattern) {
+    prefix += fill_pattern(style_.pattern, *job_, chunk);
   }
   return prefix;
 }

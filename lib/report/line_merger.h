@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "lib/report/output_pattern.h"
 #include "rankd/v1/status.pb.h"
 
 namespace rankd {
@@ -15,6 +16,7 @@ enum class TagStyle {
   kNone,
   kOpenMpi,  // "[1,0]<stdout>:"
   kHydra,    // "[0] "
+  kPattern,
 };
 
 struct LineStyle {
@@ -23,6 +25,8 @@ struct LineStyle {
   bool timestamp = false;
   // The ranks' stderr goes to stdout.
   bool merge_streams = false;
+  // For TagStyle::kPattern, in the form of output_pattern.h.
+  std::string pattern;
 };
 
 // Turns the ranks' output into the bytes of one stdout and one stderr, in which no line holds text
@@ -35,6 +39,9 @@ class LineMerger {
 
   // With `same_file`, as on a terminal, a line that is open on one stream is open on both.
   LineMerger(LineStyle style, bool same_file, Sink sink);
+
+  // Needed before the first chunk, where the tag is a pattern. `job` must outlive the merger.
+  void describe_job(const PatternFacts& job) { job_ = &job; }
 
   // Without a prefix, the sink gets the chunk's own bytes.
   void write(const v1::Output& chunk) { write(chunk, chunk.data()); }
@@ -53,6 +60,7 @@ class LineMerger {
   LineStyle style_;
   bool same_file_;
   Sink sink_;
+  const PatternFacts* job_ = nullptr;
   // For each file, the rank whose line is open.
   std::array<std::optional<uint32_t>, 2> open_lines_;
   std::string buffer_;

@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "lib/base/text.h"
+#include "lib/base/time.h"
 #include "lib/os/signals.h"
 #include "lib/sets/host_list.h"
 
@@ -68,7 +69,6 @@ std::string name_outcome(const v1::RankEnd& end) {
 }
 
 std::string utc_time(int64_t time_ns, int digits) {
-  constexpr int64_t kSecond = 1'000'000'000;
   time_ns = std::max<int64_t>(time_ns, 0);
   const time_t seconds = time_ns / kSecond;
   tm date{};

@@ -28,7 +28,8 @@ void run_ranks(const std::vector<v1::RankOverride>& changes, bool has_program) {
 
 void fuzz_commands(std::string_view text) {
   const TextFile file("file", std::string(text));
-  for (const Segment& program : read_app_file(file, {}).value_or(std::vector<Segment>())) {
+  for (const Segment& program :
+       read_app_file(file, {}, StandIn::kNone).value_or(std::vector<Segment>())) {
     if (program.argv.empty()) std::abort();
   }
   if (const auto lines = read_multi_prog(file)) run_ranks(*lines, false);

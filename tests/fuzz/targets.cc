@@ -123,8 +123,10 @@ void fuzz_host_file(std::string_view input) {
 }
 
 void fuzz_rankfile(std::string_view input) {
-  plan_places(parse_rankfile(file_of(input), SlotNumbers::kLogicalCores));
-  plan_places(parse_rankfile(file_of(input), SlotNumbers::kOsCpus));
+  for (const SlotNumbers numbers : {SlotNumbers::kLogicalCores, SlotNumbers::kOsCpus}) {
+    const Result<Rankfile> file = parse_rankfile(file_of(input), numbers);
+    if (accepted(file)) plan_places(file->places);
+  }
 }
 
 void fuzz_scheduler(std::string_view input) {

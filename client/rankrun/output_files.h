@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "lib/os/fd.h"
+#include "lib/report/line_merger.h"
+
+namespace rankd {
+
+// The files that rankrun itself writes the ranks' output to.
+struct OutputFileRequest {
+  // Patterns for their names. A stream without one has no files.
+  std::string stdout_pattern;
+  std::string stderr_pattern;
+  // As Open MPI does, a rank that writes nothing gets empty files.
+  bool made_in_advance = false;
+  // What goes to a file goes to our own stdout or stderr too.
+  bool also_forwarded = false;
+
+  bool empty() const { return stdout_pattern.empty() && stderr_pattern.empty(); }
+};
+
+// Writes those files, with lines in the same style as on stdout. Ranks may share a file. Only one
+// thread may use it, and `job` must outlive it.
+class OutputFiles {
+ public:
+  OutputFiles(OutputFileRequest request, LineStyle style, const PatternFacts& job)
+      : request_(std::move(request)), style_(std::move(style)), job_(job) {}
+
+  // Once the job's ranks are known.
+  Result<> prepare();
+  bool takes(v1::Stream stream) const { return !pattern_for(stream).empty(); }
+  bool forwards(v1::Stream stream) const { return request_.also_forwarded || !takes(stream); }
+  Result<> write(const v1::Output& chunk, std::string_view data);
+
+ private:
+  struct File {
+    // Closed when too many are open, and opened again when it is needed.
+    Fd fd;
+    std::optional<LineMerger> lines;
+    Result<> written;
+  };
+
+  const std::string& pattern_for(v1::Stream stream) const;
+  Result<File*> open(const std::string& path);
+
+  OutputFileRequest request_;
+  LineStyle style_;
+  const PatternFacts& job_;
+  std::map<std::string, File> files_;
+  size_t open_count_ = 0;
+};
+
+}  // namespace rankd

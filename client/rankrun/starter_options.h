@@ -1,0 +1,17 @@
+// Finds what is to start daemons on other hosts, in every launcher's options and variables.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/rankrun/launch_variables.h"
+#include "client/rankrun/option_table.h"
+
+namespace rankd {
+
+// Gives a command, or kDefaultStarter and more arguments for it, or nothing for the default.
+Result<std::vector<std::string>> choose_starter(std::span<const Segment> segments,
+                                                const LaunchVariables& variables, StandIn stand_in);
+
+}  // namespace rankd
