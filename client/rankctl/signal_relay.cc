@@ -26,8 +26,7 @@ Result<> start_relay_step() {
 Result<> relay_signals() {
   sigset_t wanted;
   sigemptyset(&wanted);
-  for (const int signal : {SIGUSR1, SIGUSR2, SIGHUP, SIGINT, SIGQUIT, SIGTERM})
-    sigaddset(&wanted, signal);
+  for (const int signal : kRelayedSignals) sigaddset(&wanted, signal);
   sigprocmask(SIG_BLOCK, &wanted, nullptr);
   const Fd signals(signalfd(-1, &wanted, SFD_CLOEXEC));
   if (!signals) return fail_errno("cannot watch signals");

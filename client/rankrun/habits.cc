@@ -48,8 +48,8 @@ bool names_hosts(const v1::JobSpec& spec) {
 }  // namespace
 
 void adopt_habits(Invocation& run) {
-  if (run.stand_in == StandIn::kNone) return;
   v1::Ending& ending = *run.spec.mutable_ending();
+  if (run.stand_in == StandIn::kNone) return;
   if (run.stand_in == StandIn::kOpenMpi) {
     ending.set_kill_on_bad_exit(true);
     ending.set_failure_codes(v1::FAILURE_CODES_OPENMPI);

@@ -16,7 +16,7 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kRetryGap(100);
-// One signal from Slurm may come both to us and to our step, and go straight to some ranks as well.
+// One signal from a scheduler may come to us in two ways, and go straight to some ranks as well.
 // In this time the copies meet here, and the shepherds see what their ranks have had.
 constexpr milliseconds kSignalHold(250);
 // A short outage, such as a restart, goes unmentioned.
@@ -51,7 +51,7 @@ JobSession::JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::R
       retry_timer_(loop, [this] { attach(); }),
       held_timer_(loop,
                   [this] {
-                    for (const int signal : std::exchange(held_signals_, {})) forward(signal);
+                    for (const int signal : std::exchange(held_signals_, {})) act_on(signal);
                   }),
       // The grace period is over, so what holds things up is a stalled reader or an absent cluster.
       escalation_timer_(loop,
@@ -172,15 +172,11 @@ void JobSession::watch_signals() {
     struct sigaction action{};
     return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
   };
-  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP}) {
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGCONT}) {
     // As under nohup.
     if (signal == SIGHUP && is_ignored(signal)) continue;
-    signals_.emplace_back(loop_, signal, [this, signal] { interrupt(signal); });
+    signals_.emplace_back(loop_, signal, [this, signal] { take_signal(signal); });
   }
-  for (const int signal : {SIGUSR1, SIGUSR2}) {
-    signals_.emplace_back(loop_, signal, [this, signal] { take_user_signal(signal); });
-  }
-  signals_.emplace_back(loop_, SIGCONT, [this] { forward(SIGCONT); });
   // We stop once the ranks have been told to, or when the cluster takes too long.
   signals_.emplace_back(loop_, SIGTSTP, [this] {
     suspending_ = true;
@@ -190,23 +186,28 @@ void JobSession::watch_signals() {
 }
 
 void JobSession::take_signals_from(SlurmSignals& slurm) {
-  holds_signals_ = true;
   slurm.listen([this](int signal) {
-    if (signal == SIGUSR1 || signal == SIGUSR2) {
-      take_user_signal(signal);
-    } else if (interrupts_ == 0) {
-      interrupt(signal);
-    }
+    // A second SIGINT would mean that the user insists.
+    if (signal != SIGINT || interrupts_ == 0) take_signal(signal);
   });
 }
 
-void JobSession::take_user_signal(int signal) {
-  if (!holds_signals_) {
-    forward(signal);
-    return;
+void JobSession::take_signal(int signal) {
+  const bool in_allocation = !run_.spec.placement().grant().empty();
+  if (in_allocation && (signal == SIGTERM || signal == SIGUSR1 || signal == SIGUSR2)) {
+    held_signals_.insert(signal);
+    held_timer_.start_unless_running(kSignalHold);
+  } else {
+    act_on(signal);
   }
-  held_signals_.insert(signal);
-  held_timer_.start_unless_running(kSignalHold);
+}
+
+void JobSession::act_on(int signal) {
+  if (signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGCONT) {
+    forward(signal);
+  } else {
+    interrupt(signal);
+  }
 }
 
 void JobSession::forward(int signal) {

@@ -40,7 +40,8 @@ class JobSession {
 
   void ask(wire::Request request);
   void watch_signals();
-  void take_user_signal(int signal);
+  void take_signal(int signal);
+  void act_on(int signal);
   void forward(int signal);
   void suspend();
   void interrupt(int signal);
@@ -71,8 +72,7 @@ class JobSession {
   std::deque<wire::Request> unsent_;
   std::optional<wire::Request> stop_request_;
 
-  // Under Slurm, SIGUSR1 and SIGUSR2 wait here for a moment.
-  bool holds_signals_ = false;
+  // Inside an allocation, the signals that schedulers send wait here for a moment.
   std::set<int> held_signals_;
   Timer held_timer_;
 

@@ -144,6 +144,10 @@ class RequestReader {
       file = job_.has("default-hostfile") ? job_.find("default-hostfile")
                                           : job_.find("hydra-hostfile");
     if (file == nullptr) return {};
+    // To Open MPI, a default is only for where no scheduler has named the hosts.
+    const bool is_unused_default = file == job_.find("default-hostfile") &&
+                                   (file->value == "none" || !allocation_.hosts.empty());
+    if (stand_in_ == StandIn::kOpenMpi && is_unused_default) return {};
     return read_host_file(*file, job_.has("machinefile"), *placement_.mutable_layout(),
                           *placement_.mutable_hosts());
   }

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 
@@ -71,7 +72,8 @@ void SlurmSignals::read_signals() {
   for (size_t end = 0; (end = unread_.find('\n')) != std::string::npos; unread_.erase(0, end + 1)) {
     // A site's plug-ins may write lines of their own.
     const std::optional<int> signal = parse_number<int>(std::string_view(unread_).substr(0, end));
-    if (signal && on_signal_) on_signal_(*signal);
+    if (signal && on_signal_ && std::ranges::count(kRelayedSignals, *signal) > 0)
+      on_signal_(*signal);
   }
 }
 

@@ -1,9 +1,12 @@
 #include "daemon/shepherd/rank_setup.h"
 
 #include <fmt/ranges.h>
+#include <ifaddrs.h>
 #include <linux/mempolicy.h>
+#include <net/if.h>
 #include <unistd.h>
 
+#include <memory>
 #include <numeric>
 #include <span>
 
@@ -70,8 +73,19 @@ void describe_as_mpirun(const JobMap& map, const RankContext& rank, const RankCo
   set("OMPI_MCA_num_procs", rank.size);
 }
 
+bool has_only_loopback() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return true;
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const bool is_ipv4 = entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_INET;
+    if (is_ipv4 && (entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP) return false;
+  }
+  return true;
+}
+
 // What MPI libraries need to hear from a launcher that is not their own. The user's settings win.
-void instruct_libraries(const wire::Launch& launch, Environment& environment) {
+void instruct_libraries(const wire::Launch& launch, bool needs_loopback, Environment& environment) {
   // Open MPI 4 would take itself for a singleton, also when it sees a scheduler's variables, and
   // would bind again.
   environment.set_default("OMPI_MCA_schizo", "^orte,slurm,alps,flux,jsm");
@@ -86,7 +100,7 @@ void instruct_libraries(const wire::Launch& launch, Environment& environment) {
     const std::string_view old = environment.get(name).value_or("");
     if (old.empty() || old.contains("/rankd-")) environment.set(name, launch.scratch());
   }
-  if (launch.loopback() && !environment.get("OMPI_MCA_btl_tcp_if_exclude")) {
+  if (needs_loopback && !environment.get("OMPI_MCA_btl_tcp_if_exclude")) {
     environment.set_default("OMPI_MCA_btl_tcp_if_include", "lo");
   }
 }
@@ -111,6 +125,8 @@ RankSetup::RankSetup(const JobMap& map, bool standalone) : map_(map), standalone
   inherited_.put_all(spec.environment());
   inherited_ = localize(map.launch, std::move(inherited_), standalone);
   drop_other_jobs_variables(inherited_);
+  // Open MPI leaves loopback out unless told, and complains if a parameter file also excludes some.
+  needs_loopback_ = map.launch.loopback() && (!standalone || has_only_loopback());
   shared_.dies_with_parent = true;
   if (spec.has_umask()) shared_.umask = spec.umask() & 0777;
   for (const v1::ResourceLimit& limit : spec.limits()) {
@@ -143,7 +159,7 @@ SpawnRequest RankSetup::request(uint32_t local, RankCommand command,
   environment.put_all(command.environment);
   // A spawned program's variables are those of its parent, which may be on another host.
   if (launch.has_spawner()) environment = localize(launch, std::move(environment), standalone_);
-  instruct_libraries(launch, environment);
+  instruct_libraries(launch, needs_loopback_, environment);
   environment.put_all(binding.environment());
   environment.put_all(pmix_environment);
   const auto set = [&](std::string_view name, uint64_t number) {

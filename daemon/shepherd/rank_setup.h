@@ -25,6 +25,7 @@ class RankSetup {
  private:
   const JobMap& map_;
   bool standalone_;
+  bool needs_loopback_ = false;
   // What is the same for every rank here.
   Environment inherited_;
   SpawnRequest shared_;

@@ -7,6 +7,8 @@
 // below, and removes the daemons once rankrun has closed its end, or died.
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <string_view>
 
 namespace rankd {
@@ -19,6 +21,7 @@ inline constexpr std::string_view kDefaultStarter = "-";
 // `rankctl relay-signals` keeps a small step in the Slurm job, for as long as its stdin is open. It
 // writes a line with the number of each signal that Slurm sends to the job's steps.
 inline constexpr const char* kRelayCommand = "relay-signals";
+inline constexpr std::array kRelayedSignals{SIGUSR1, SIGUSR2, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 // Something to tell the user while they wait.
 inline constexpr std::string_view kNoticeLine = "notice ";

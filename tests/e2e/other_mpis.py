@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from harness import SOURCE, Finished, Launcher, Site, ids
+from harness import SOURCE, Finished, Launcher, Site, ids, surroundings
 from harness.bare_hosts import BareHosts
 from harness.launcher import Word
 
@@ -29,6 +29,7 @@ SENDRECV = (INTEL / "bin/IMB-MPI1", "-map", "2x2", "-iter", 4, "-msglog", "2:4",
 class Library:
     steps: Path
     settings: dict[str, str]
+    prefix: Path
 
 
 @dataclass(frozen=True)
@@ -43,17 +44,22 @@ class Place:
         return self.launcher.run(*self.options, *args, env=library.settings)
 
 
-@pytest.fixture(scope="session", params=["ompi5", "mpich5", "impi"])
-def library(request: pytest.FixtureRequest, site: Site) -> Library:
-    prefix = PREFIXES / request.param
+def build(prefix: Path, source: str, folder: Path) -> Path:
     # Intel's runtime comes with no header. It has the ABI of Debian's MPICH.
     headers = [f"-I{prefix}/include"] if prefix != INTEL else subprocess.check_output(
         ["pkg-config", "--cflags-only-I", "mpich"], text=True).split()
-    steps = site.folder() / "steps"
-    subprocess.run(["cc", *headers, "-o", steps, SOURCE / "tests/e2e/programs/steps.c",
+    program = folder / Path(source).stem
+    subprocess.run(["cc", *headers, "-o", program, SOURCE / "tests/e2e" / source,
                     f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"], check=True)
-    assert f"{prefix}/lib/libmpi.so" in subprocess.check_output(["ldd", steps], text=True)
-    return Library(steps, INTEL_SETTINGS if prefix == INTEL else {})
+    assert f"{prefix}/lib/libmpi.so" in subprocess.check_output(["ldd", program], text=True)
+    return program
+
+
+@pytest.fixture(scope="session", params=["ompi5", "mpich5", "impi"])
+def library(request: pytest.FixtureRequest, site: Site) -> Library:
+    prefix = PREFIXES / request.param
+    return Library(build(prefix, "programs/steps.c", site.folder()),
+                   INTEL_SETTINGS if prefix == INTEL else {}, prefix)
 
 
 @pytest.fixture
@@ -111,6 +117,30 @@ def test_a_job_that_ends_inside_mpi_init_leaves_no_memory(library: Library,
     assert job.expect(1).report["cause"]["outcome"] == "missed-wireup"
 
 
+def test_a_rank_finds_what_it_finds_under_its_own_launcher(library: Library,
+                                                           standalone: Launcher) -> None:
+    folder = {"ompi5": "openmpi", "mpich5": "mpich", "impi": "intel"}[library.prefix.name]
+    found = surroundings.compare(standalone, library.prefix / "bin/mpiexec", folder,
+                                 build(library.prefix, "programs/surroundings.c", Path.cwd()),
+                                 library.settings)
+    assert found.get("world oversubscribed") == ("0" if folder == "openmpi" else None)
+
+
+def test_a_sites_settings_for_srun_do_not_mislead_it(library: Library, standalone: Launcher) -> None:
+    for_srun = {"I_MPI_PMI": "pmi2", "I_MPI_PMI_LIBRARY": "/usr/lib/x86_64-linux-gnu/libpmi2.so.0"}
+    job = standalone.run("-n", 2, library.steps, *WORLD, env=library.settings | for_srun)
+    assert job.expect().lines == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
+
+
+def test_it_can_launch_after_its_own_mpi_init(library: Library, standalone: Launcher) -> None:
+    inner = f"run=rankrun -n 2 {library.steps} {' '.join(WORLD)}"
+    # With no launcher to remove them, Open MPI leaves its own files behind.
+    here = {"TMPDIR": os.getcwd(), "OMPI_MCA_btl_sm_backing_directory": os.getcwd()}
+    job = standalone.spawn(library.steps, "init", inner, "finalize",
+                           env=library.settings | here).finish()
+    assert job.expect().lines == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
+
+
 def run_sendrecv(launcher: Launcher, machines: str, *options: Word, **settings: Any) -> Finished:
     Path("hosts").write_text(machines)
     job = launcher.run("--dialect", "intel", "--rsh", "rsh", "-np", 4, *options, *SENDRECV,
@@ -143,10 +173,13 @@ def test_imb_is_pinned_to_domains(cluster: Launcher) -> None:
 
 
 def for_open_mpi_5(source: str) -> Path:
-    prefix, program = PREFIXES / "ompi5", Path(Path(source).stem).absolute()
-    subprocess.run(["cc", f"-I{prefix}/include", "-o", program, SOURCE / "tests/e2e" / source,
-                    f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"], check=True)
-    return program
+    return build(PREFIXES / "ompi5", source, Path.cwd())
+
+
+def test_open_mpi_5_yields_only_where_ranks_share_cpus(standalone: Launcher) -> None:
+    program = for_open_mpi_5("programs/surroundings.c")
+    for size, yields in (1, 0), ((os.cpu_count() or 1) + 1, 1):
+        assert f"world oversubscribed={yields}" in standalone.run("-n", size, program).expect().lines
 
 
 def test_ulfm_shrinks_and_finishes(launcher: Launcher) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, SOURCE, Launcher, mpi_program, product
+from harness import BUILD, SOURCE, Launcher, hpcc, mpi_program, product
 
 WORLD = ("init", "world", "finalize")
 
@@ -21,13 +21,6 @@ foreach(size 1 2 3 4)
            ${{MPIEXEC_PREFLAGS}} $<TARGET_FILE:steps> ${{MPIEXEC_POSTFLAGS}} init world finalize)
 endforeach()
 """
-
-# After its two lines of title, HPL reads the first words of each line: one small problem, on a grid
-# of 1 by 2. HPC Challenge skips a line, and then reads that PTRANS has no sizes of its own.
-HPCC_INPUT = "\n".join([
-    "-", "-", "HPL.out", "8", "1", "120", "1", "16", "0", "1", "1", "2", "16.0", "1", "2", "1", "4",
-    "1", "2", "1", "1", "1", "1", "1", "1", "2", "64", "0", "0", "1", "8", "-", "0", "0", "0", "0",
-    ""])
 
 
 def with_links(launcher: Launcher) -> dict[str, str]:
@@ -88,13 +81,10 @@ def test_a_cmake_project_passes_ctest_in_parallel(standalone: Launcher) -> None:
 def test_hpc_challenge_gives_the_same_results_as_under_mpirun(standalone: Launcher,
                                                               cluster: Launcher) -> None:
     def results(launcher: Launcher, command: str) -> dict[str, str]:
-        Path("hpccoutf.txt").unlink(missing_ok=True)
+        hpcc.prepare()
         launcher.shell(f"{command} -np 2 hpcc", limit=180).expect()
-        return dict(re.findall(r"^(Success|CommWorldProcs|HPL_[ABRX]norm.|PTRANS_residual|"
-                               r"MPIFFT_maxErr|MPIRandomAccess_Errors)=(.*)$",
-                               Path("hpccoutf.txt").read_text(), re.MULTILINE))
+        return hpcc.results()
 
-    Path("hpccinf.txt").write_text(HPCC_INPUT)
     expected = results(standalone, "mpirun.openmpi --allow-run-as-root --oversubscribe")
     assert (expected["Success"], expected["CommWorldProcs"]) == ("1", "2")
     assert float(expected["HPL_RnormI"]) > 0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MPICH, Gate, Launcher, Site, ids, is_alive, mpi_program, product, wait_until
+from harness import MPICH, Gate, Launcher, Site, is_alive, mpi_program, product, script, wait_until
 from harness.bare_hosts import RIGS, BareHosts
 
 WORLD = ("init", "world", "finalize")
@@ -22,21 +22,6 @@ WORLD_OF_FOUR = [f"rank={rank} size=4 sum=6 shared=2 app=0" for rank in range(4)
 def hosts(site: Site, folder: Path) -> Iterator[BareHosts]:
     with BareHosts(site.folder(), 3) as hosts:
         yield hosts
-
-
-@pytest.fixture
-def slurm(hosts: BareHosts) -> BareHosts:
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs two CPUs")
-    hosts.env["SLURM_CONF"] = "/run/rig/slurm/slurm.conf"
-    hosts.start_service(RIGS / "slurm", 2)
-    return hosts
-
-
-def script(path: Path, text: str) -> Path:
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 def test_one_world_and_nothing_left_on_return(hosts: BareHosts) -> None:
@@ -189,8 +174,11 @@ def test_busy_cores_do_not_hold_up_a_second_job(hosts: BareHosts, gate: Gate) ->
     # The real one passes on neither stdin nor the environment.
     ("pbs_tmrsh", 'exec env -i PATH="$PATH" TMPDIR="$TMPDIR" rsh "$@" </dev/null', "PBS_NODEFILE",
      "head\nhead\nn1\nn1\n"),
+    # Torque's takes the host after -h, runs no shell, and exits with 0 whatever happens.
+    ("pbsdsh", '[ "$1" = -h ] && shift && env -i PATH="$PATH" TMPDIR="$TMPDIR" rsh "$@" </dev/null;:',
+     "PBS_NODEFILE", "head\nhead\nn1\nn1\n"),
     ("qrsh", '[ "$1" = -inherit ] && exec rsh "$@"', "PE_HOSTFILE", "head 2 q\nn1 2 q\n"),
-], ids=["lsf", "pbs", "grid-engine"])
+], ids=["lsf", "pbs", "torque", "grid-engine"])
 def test_a_stand_in_for_a_schedulers_starter(hosts: BareHosts, folder: Path, starter: str,
                                              body: str, variable: str, allocation: str) -> None:
     script(folder / starter, f'echo "$*" >>calls; {body}')
@@ -213,48 +201,6 @@ def test_an_allocation_passes_over_the_system_cluster(hosts: BareHosts) -> None:
 def test_an_allocation_uses_the_cluster_in_rankd_socket(cluster: Launcher) -> None:
     job = cluster.run("--rsh", "false", "true", env={"LSB_MCPU_HOSTS": "n1 1 n2 1"})
     assert job.expect().column("host") == ["n1", "n2"]
-
-
-def test_slurm_allocations_form_one_world(slurm: BareHosts) -> None:
-    size = "-N 2 --ntasks-per-node 2"
-    job = f"rankrun {mpi_program()} {' '.join(WORLD)}"
-    assert slurm.shell(f"salloc {size} {job}").expect().lines == WORLD_OF_FOUR
-    # There rankrun is itself on one of the job's nodes.
-    slurm.shell(f"sbatch --wait --output out {size} --wrap '{job}'").expect()
-    assert sorted(Path("out").read_text().splitlines()) == WORLD_OF_FOUR
-
-
-@pytest.mark.parametrize("size", ["--ntasks-per-node 1", "--ntasks-per-node 2",
-                                  "--ntasks-per-node 1 --cpus-per-task 2"])
-def test_ranks_get_all_of_a_slurm_allocations_cpus(slurm: BareHosts, size: str) -> None:
-    def cpus_of(launcher: str) -> set[int]:
-        masks = slurm.shell(f"salloc -N 1 {size} {launcher} grep Cpus_allowed_l /proc/self/status")
-        return {cpu for line in masks.expect().lines for cpu in ids(line.split()[1])}
-
-    assert cpus_of("rankrun --bind-to none") == cpus_of("srun --whole")
-
-
-def test_scancel_leaves_nothing(slurm: BareHosts, gate: Gate) -> None:
-    job = slurm.spawn("salloc", "-N", 2, "--ntasks-per-node", 1, "rankrun", "sh", "-c",
-                      f"setsid sleep 600 & {gate}")
-    gate.wait_for(2)
-    slurm.shell("scancel --me").expect()
-    assert job.finish().code != 0
-
-
-@pytest.mark.parametrize("nodes", [1, 2])
-def test_ranks_of_a_cancelled_batch_job_can_save(slurm: BareHosts, folder: Path, gate: Gate,
-                                                 nodes: int) -> None:
-    # Here Slurm sends SIGTERM to every process of the job, ours included.
-    rank = script(folder / "rank", f"""
-        trap 'trap "" TERM; sleep 0.5; touch saved.$RANKD_RANK; exit' TERM
-        {gate} &
-        while :; do sleep 0.1; done""")
-    slurm.shell(f"sbatch -N {nodes} --ntasks-per-node 1 --wrap 'rankrun {rank}'").expect()
-    gate.wait_for(nodes)
-    slurm.shell("scancel --me").expect()
-    wait_until(lambda: len(list(folder.glob("saved.*"))) == nodes,
-               lambda: "the ranks to save: " + (folder / "slurm-1.out").read_text(), 20)
 
 
 def test_a_kept_cluster_on_real_hosts(hosts: BareHosts, folder: Path, gate: Gate) -> None:

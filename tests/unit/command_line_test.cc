@@ -1,67 +1,13 @@
-#include "client/rankrun/command_line.h"
-
-#include <fmt/format.h>
-#include <gmock/gmock.h>
-#include <unistd.h>
-
 #include <cstdlib>
 
 #include "client/rankrun/help.h"
-#include "client/rankrun/program_list.h"
 #include "lib/base/text.h"
-#include "lib/command/rank_command.h"
-#include "lib/os/files.h"
+#include "tests/unit/command_line_fixture.h"
 
 namespace rankd {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::IsEmpty;
 using testing::Not;
-using Words = std::vector<std::string>;
-
-class CommandLine : public testing::Test {
- protected:
-  ~CommandLine() override { unlink(file.c_str()); }
-
-  // The word FILE stands for a file that holds `contents`.
-  Result<Invocation> try_parse(const std::string& line, const std::string& contents = "") const {
-    Words args = *split_command(line);
-    if (std::ranges::count(args, "FILE") > 0) {
-      EXPECT_TRUE(write_file(file, contents));
-      std::ranges::replace(args, std::string("FILE"), file);
-    }
-    args.insert(args.begin(), program);
-    return parse_command_line(args, caller);
-  }
-
-  Invocation parse(const std::string& line, const std::string& contents = "") const {
-    Result<Invocation> run = try_parse(line, contents);
-    EXPECT_TRUE(run) << line << ": " << run.error().message;
-    return run.value();
-  }
-
-  std::string refusal(const std::string& line, const std::string& contents = "") const {
-    const Result<Invocation> run = try_parse(line, contents);
-    return run ? "accepted" : run.error().message;
-  }
-
-  static RankCommand command_of(const Invocation& run, uint32_t rank, uint32_t app = 0) {
-    return command_for(run.spec, {.rank = Rank(rank), .app = app}).value();
-  }
-
-  static Words variables_of(const Invocation& run, uint32_t rank, uint32_t app = 0) {
-    Environment variables;
-    variables.put_all(run.spec.environment());
-    variables.put_all(command_of(run, rank, app).environment);
-    return variables.entries();
-  }
-
-  std::string file = fmt::format("{}command-line-{}", testing::TempDir(), getpid());
-  std::string program = "rankrun";
-  Environment caller;
-};
 
 TEST_F(CommandLine, TakesOneDashOrTwoAndAnEqualsSign) {
   for (const char* line :
@@ -189,13 +135,13 @@ TEST_F(CommandLine, ChangesNothingForOptionsWithNoEffect) {
 TEST_F(CommandLine, SaysWhatIsWrong) {
   for (const auto& [line, message] : std::vector<std::pair<std::string, std::string>>{
            {"", "no program was given"},
-           {"a :", "missing beside a \":\""},
+           {"a : : b", "missing beside a \":\""},
            {"--hostfiel h a", "unknown option --hostfiel; did you mean --hostfile?"},
            {"--oversub a", "did you mean --oversubscribe?"},
            {"--zzzzzz a", "--help lists the options"},
            {"- a", "unknown option -;"},
-           {"--timeout", "--timeout must be followed by SECONDS"},
-           {"--timeout 1h a", "--timeout: \"1h\" is not a number of seconds"},
+           {"--timeout", "--timeout must be followed by TIME"},
+           {"--timeout 1y a", "--timeout: \"1y\" is not a number of seconds"},
            {"--grace -1 a", "is not a number of seconds"},
            {"--timeout nan a", "is not a number of seconds"},
            {"--json=yes a", "--json takes no value"},

@@ -19,7 +19,8 @@ Stream = int | IO[bytes] | None
 
 # These would make the tests depend on the job or the shell that runs them.
 FOREIGN_PREFIXES = ("RANKD_", "RANKRUN_", "OMPI_", "OMP_", "PMI", "I_MPI_", "MPIEXEC_", "SLURM_",
-                    "LSB_", "PBS_", "PE_", "CUDA_", "ROCR_", "ZE_")
+                    "LSB_", "PBS_", "PE_", "CUDA_", "ROCR_", "ZE_", "HYDRA_", "PALS_", "PRTE_",
+                    "FLUX_")
 # Open MPI otherwise spends most of its start in probing for fast networks.
 MPI_SETTINGS = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader,tcp",
                 "OMPI_MCA_mpi_yield_when_idle": "1"}
@@ -29,6 +30,13 @@ def ids(text: str) -> set[int]:
     """The members of a list such as "0-1,32"."""
     ranges = [part.split("-") for part in text.split(",") if part]
     return {number for ends in ranges for number in range(int(ends[0]), int(ends[-1]) + 1)}
+
+
+def script(path: Path, text: str) -> Path:
+    """Writes a shell script that can be run."""
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,9 @@ class Process:
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(line.split(":")[1].strip() for line in lines if line.startswith(field + ":"))
 
+    def blocks(self, signal_number: int) -> bool:
+        return bool(int(self.status("SigBlk"), 16) >> (signal_number - 1) & 1)
+
 
 def read_process(pid: int) -> Process | None:
     """None once it has ended, even if nobody has reaped it yet."""

@@ -1,0 +1,75 @@
+"""The application's own speed, under rankrun and under each MPI library's own launcher."""
+
+import os
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+OPERATIONS = ("ping-pong", "allreduce")
+SOURCE = Path(__file__).resolve().parents[2] / "tests/benchmarks/message_speed.c"
+LIMIT_SECONDS = 120
+
+
+@dataclass
+class Library:
+    name: str
+    launcher: str
+    # The drop-in folder that stands in for that launcher.
+    folder: str
+    # The program, and the options that follow the source.
+    compiler: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def libraries(mpis: Path | None) -> list[Library]:
+    """Debian's, and those that scripts/test-mpis has installed in `mpis`."""
+    found = [Library("Open MPI 4.1", "mpirun.openmpi", "openmpi", ["mpicc.openmpi"]),
+             Library("MPICH 4", "mpiexec.mpich", "mpich", ["mpicc.mpich"])]
+    if not mpis:
+        return found
+    # Intel's runtime comes with no header. It has the ABI of Debian's MPICH.
+    mpich_headers = subprocess.check_output(["pkg-config", "--cflags-only-I", "mpich"], text=True)
+    for name, prefix, folder in (("Open MPI 5", mpis / "ompi5", "openmpi"),
+                                 ("MPICH 5", mpis / "mpich5", "mpich"),
+                                 ("Intel MPI", mpis / "impi", "intel")):
+        headers = mpich_headers.split() if folder == "intel" else [f"-I{prefix}/include"]
+        found.append(Library(name, f"{prefix}/bin/mpiexec", folder,
+                             ["cc", *headers, f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib",
+                              "-lmpi"]))
+    found[-1].environment = {"I_MPI_ROOT": f"{mpis}/impi", "FI_PROVIDER": "tcp",
+                             "FI_PROVIDER_PATH": f"{mpis}/impi/lib"}
+    return found
+
+
+def run_once(command: list[str], library: Library) -> list[float]:
+    """The microseconds of each of OPERATIONS."""
+    # Its input stays open: Hydra may die of SIGPIPE if it passes an end-of-file on too late.
+    reader, writer = os.pipe()
+    try:
+        done = subprocess.run(command, stdin=reader, capture_output=True, text=True,
+                              env=os.environ | library.environment, timeout=LIMIT_SECONDS)
+    finally:
+        os.close(reader)
+        os.close(writer)
+    if done.returncode != 0:
+        sys.exit(f"bench: {' '.join(command)} exited {done.returncode}:\n{done.stderr}")
+    return [float(word) for word in done.stdout.splitlines()[-1].split()]
+
+
+def measure(library: Library, programs: Path, scratch: Path, rounds: int) -> list[list[float]]:
+    """For each operation, the medians under the library's launcher, its folder, and rankrun."""
+    program = scratch / "message_speed"
+    subprocess.run([library.compiler[0], "-O2", "-o", program, SOURCE, *library.compiler[1:]],
+                   check=True)
+    drop_in = programs.parent / "drop-in" / library.folder
+    commands = [[library.launcher], [f"{drop_in}/mpiexec", "--standalone"],
+                [f"{programs}/rankrun", "--standalone"]]
+    runs: list[list[list[float]]] = [[] for _ in commands]
+    for turn in range(rounds * len(commands)):
+        # Each round begins with another launcher.
+        which = (turn + turn // len(commands)) % len(commands)
+        runs[which].append(run_once([*commands[which], "-n", "2", str(program)], library))
+    return [[statistics.median(run[operation] for run in some) for some in runs]
+            for operation in range(len(OPERATIONS))]

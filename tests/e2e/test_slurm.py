@@ -1,0 +1,248 @@
+"""Under a real Slurm, with srun and Open MPI's mpirun as the measure."""
+
+import os
+import shlex
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, Gate, Site, hpcc, ids, mpi_program, script, wait_until
+from harness.bare_hosts import RIGS, BareHosts
+from harness.gpus import imitate_gpus
+
+WORLD = ("init", "world", "finalize")
+WORLD_OF_FOUR = [f"rank={rank} size=4 sum=6 shared=2 app=0" for rank in range(4)]
+ONE_EACH = "-N 2 --ntasks-per-node 1"
+SHOW_GPUS = "sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES'"
+
+
+@pytest.fixture
+def slurm(site: Site, folder: Path) -> Iterator[BareHosts]:
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two CPUs")
+    with BareHosts(site.folder(), 2) as hosts:
+        for host in hosts.names:
+            imitate_gpus(hosts, host)
+        hosts.env["SLURM_CONF"] = "/run/rig/slurm/slurm.conf"
+        hosts.start_service(RIGS / "slurm", 2)
+        yield hosts
+
+
+def batch(slurm: BareHosts, size: str, commands: str) -> list[str]:
+    """Runs a batch script, and gives the sorted lines of its output."""
+    job = script(Path("job"), f"set -e\n{commands}")
+    done = slurm.shell(f"sbatch --wait --output out {size} {job}", limit=180)
+    assert done.code == 0, Path("out").read_text()
+    return sorted(Path("out").read_text().splitlines())
+
+
+def hold_three_gpus_on_n2(slurm: BareHosts) -> None:
+    slurm.shell("salloc --no-shell --job-name other -w n2 -n 1 --gres=gpu:3").expect()
+
+
+def test_slurm_allocations_form_one_world(slurm: BareHosts) -> None:
+    size = "-N 2 --ntasks-per-node 2"
+    job = f"rankrun {mpi_program()} {' '.join(WORLD)}"
+    assert slurm.shell(f"salloc {size} {job}").expect().lines == WORLD_OF_FOUR
+    # There rankrun is itself on one of the job's nodes.
+    slurm.shell(f"sbatch --wait --output out {size} --wrap '{job}'").expect()
+    assert sorted(Path("out").read_text().splitlines()) == WORLD_OF_FOUR
+
+
+@pytest.mark.parametrize("size", ["--ntasks-per-node 1", "--ntasks-per-node 2",
+                                  "--ntasks-per-node 1 --cpus-per-task 2"])
+def test_ranks_get_all_of_a_slurm_allocations_cpus(slurm: BareHosts, size: str) -> None:
+    def cpus_of(launcher: str) -> set[int]:
+        masks = slurm.shell(f"salloc -N 1 {size} {launcher} grep Cpus_allowed_l /proc/self/status")
+        return {cpu for line in masks.expect().lines for cpu in ids(line.split()[1])}
+
+    assert cpus_of("rankrun --bind-to none") == cpus_of("srun --whole")
+
+
+def test_scancel_leaves_nothing(slurm: BareHosts, gate: Gate) -> None:
+    job = slurm.spawn("salloc", "-N", 2, "--ntasks-per-node", 1, "rankrun", "sh", "-c",
+                      f"setsid sleep 600 & {gate}")
+    gate.wait_for(2)
+    slurm.shell("scancel --me").expect()
+    assert job.finish().code != 0
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_ranks_of_a_cancelled_batch_job_can_save(slurm: BareHosts, folder: Path, gate: Gate,
+                                                 nodes: int) -> None:
+    # Here Slurm sends SIGTERM to every process of the job, ours included.
+    rank = script(folder / "rank", f"""
+        trap 'trap "" TERM; sleep 0.5; touch saved.$RANKD_RANK; exit' TERM
+        {gate} &
+        while :; do sleep 0.1; done""")
+    slurm.shell(f"sbatch -N {nodes} --ntasks-per-node 1 --wrap 'rankrun {rank}'").expect()
+    gate.wait_for(nodes)
+    slurm.shell("scancel --me").expect()
+    wait_until(lambda: len(list(folder.glob("saved.*"))) == nodes,
+               lambda: "the ranks to save: " + (folder / "slurm-1.out").read_text(), 20)
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_cancelled_jobs_ranks_get_one_sigterm_and_their_whole_grace(slurm: BareHosts, gate: Gate,
+                                                                      nodes: int) -> None:
+    rank = script(Path("rank"), f"""
+        trap 'echo term >>got.$RANKD_RANK' TERM
+        {gate} &
+        wait
+        (trap '' TERM; sleep {15 if nodes == 2 else 1}) &
+        until wait; do :; done
+        echo saved >>got.$RANKD_RANK""")
+    slurm.shell(f"sbatch -N {nodes} --ntasks-per-node 1 --wrap 'rankrun --grace 25s {rank}'").expect()
+    gate.wait_for(nodes)
+    slurm.shell("scancel --me").expect()
+
+    def got() -> list[list[str]]:
+        return [path.read_text().split() for path in Path().glob("got.*")]
+
+    wait_until(lambda: sum("saved" in each for each in got()) == nodes, lambda: f"more than {got()}")
+    assert got() == nodes * [["term", "saved"]]
+
+
+def test_ranks_get_their_grace_when_only_the_steps_task_hears_of_the_cancel(
+        slurm: BareHosts, gate: Gate) -> None:
+    # With cgroups, Slurm signals only a step's tasks, and kills what a batch script leaves.
+    rank = script(Path("rank"), f"trap 'sleep 1; touch saved; exit' TERM; {gate} & wait")
+    job = slurm.spawn("salloc", "-w", "n2", "rankrun", rank)
+    gate.wait_for(1)
+    os.kill(slurm.find("head", "rankctl", "serve-job").pid, signal.SIGSTOP)
+    os.kill(slurm.find("head", "rankctld").pid, signal.SIGKILL)
+    os.kill(slurm.find("n2", "rankctl", "tether").pid, signal.SIGTERM)
+    wait_until(Path("saved").exists, "the rank to save")
+    os.kill(slurm.find("head", "rankctl", "serve-job").pid, signal.SIGKILL)
+    assert job.finish().code != 0
+
+
+@pytest.mark.parametrize(("nodes", "send"), [
+    (1, "scancel --me --signal USR1"),
+    (2, "scancel --me --signal USR1"),
+    # With cgroups, Slurm signals the tasks of each step and nothing below them.
+    (2, "tasks"),
+    # A script passes on the signal of sbatch --signal=B:USR1.
+    (2, "rankrun"),
+])
+def test_a_warning_signal_reaches_every_rank_once(slurm: BareHosts, nodes: int, send: str) -> None:
+    # SIGUSR2 takes the longest way there is, so when it has come, no SIGUSR1 is still on its way.
+    rank = Path("rank.py")
+    rank.write_text("""import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1, signal.SIGUSR2})
+with open("got." + os.environ["RANKD_RANK"], "w", buffering=1) as got:
+    while signal.sigwait({signal.SIGUSR1, signal.SIGUSR2}) == signal.SIGUSR1:
+        print("usr1", file=got)
+""")
+    job = slurm.spawn("sbatch", "--wait", "-N", nodes, "--ntasks-per-node", 1, "--wrap",
+                      f"rankrun /usr/bin/python3 {rank}")
+
+    def got() -> list[list[str]]:
+        return [path.read_text().split() for path in Path().glob("got.*")]
+
+    def relay() -> list[int]:
+        return [process.pid for process in slurm.processes() if process.name == "rankctl"
+                and "--in-step" in process.argv and process.blocks(signal.SIGUSR1)]
+
+    wait_until(lambda: len(got()) == nodes and relay(), "the ranks and the step for signals")
+    if send == "tasks":
+        for pid in *relay(), slurm.find("n2", "rankctl", "tether").pid:
+            os.kill(pid, signal.SIGUSR1)
+    elif send == "rankrun":
+        os.kill(slurm.find("n1", "rankrun").pid, signal.SIGUSR1)
+    else:
+        slurm.shell(send).expect()
+    wait_until(lambda: all(got()), lambda: f"the signal at every rank: {got()}")
+    os.kill(*relay(), signal.SIGUSR2)
+    job.finish().expect()
+    assert got() == nodes * [["usr1"]]
+
+
+def test_a_rank_has_its_own_hosts_variables(slurm: BareHosts) -> None:
+    hold_three_gpus_on_n2(slurm)
+    show = "sh -c 'echo $CUDA_VISIBLE_DEVICES $SLURMD_NODENAME $MINE'"
+
+    def under(launcher: str) -> list[str]:
+        return batch(slurm, f"{ONE_EACH} --gres=gpu:1", f"export MINE=kept; {launcher} {show}")
+
+    assert under("rankrun") == under("srun") == ["0 n1 kept", "3 n2 kept"]
+    assert under("rankrun --gpus-per-rank 1") == under("srun")
+    for option in "-x CUDA_VISIBLE_DEVICES", "-genv CUDA_VISIBLE_DEVICES 0":
+        assert under(f"rankrun {option}") == ["0 n1 kept", "0 n2 kept"]
+    assert batch(slurm, ONE_EACH, "export HOSTNAME=n1; rankrun printenv HOSTNAME") == ["n1", "n2"]
+
+
+@pytest.mark.parametrize(("size", "gpus"), [
+    (f"{ONE_EACH} --gpus 6", ["n1 0,1,2,3", "n2 0,1"]),
+    ("-N 2 --ntasks-per-node 2 --gpus-per-task 2", 2 * ["n1 0,1,2,3"] + 2 * ["n2 0,1,2,3"]),
+    (f"{ONE_EACH} --gpus-per-node 3 --mem-per-gpu 0", ["n1 0,1,2", "n2 0,1,2"]),
+    ("-N 2 --gpus 4 --ntasks-per-gpu 1", None),
+])
+def test_ranks_see_all_of_the_jobs_gpus_on_their_host(slurm: BareHosts, size: str,
+                                                      gpus: list[str] | None) -> None:
+    seen = batch(slurm, size, f"rankrun --oversubscribe {SHOW_GPUS}")
+    if gpus:
+        assert seen == gpus
+    else:
+        assert sum(len(line.split(",")) for line in set(seen)) == 4
+
+
+def test_variables_for_the_users_own_steps_do_not_reach_ours(slurm: BareHosts) -> None:
+    settings = ("SLURM_GRES=gpu:9 SLURM_MEM_PER_NODE=999999 SLURM_CPU_BIND=bad SLURM_LABELIO=1 "
+                "SLURM_STDINMODE=none SLURM_CONSTRAINT=absent SLURM_THREADS_PER_CORE=9 "
+                "SLURM_EXPORT_ENV=NONE SRUN_CPUS_PER_TASK=99 SLURM_WORKING_DIR=/absent "
+                "SLURM_BCAST=/absent/x SLURM_DISTRIBUTION=arbitrary SLURM_MPI_TYPE=absent")
+    assert batch(slurm, ONE_EACH, f"{settings} rankrun printenv SLURM_GRES") == 2 * ["gpu:9"]
+
+
+def test_a_heterogeneous_allocation_is_one_job(slurm: BareHosts) -> None:
+    size = "-N 1 -n 1 : -N 1 -n 2"
+    assert slurm.shell(f"salloc {size} rankrun hostname").expect().lines == ["n1", "n2", "n2"]
+    assert batch(slurm, size, f"rankrun {mpi_program()} {shlex.join(WORLD)}") == [
+        f"rank={rank} size=3 sum=3 shared={min(rank + 1, 2)} app=0" for rank in range(3)]
+
+
+def test_rankrun_works_inside_a_step_and_beside_one(slurm: BareHosts) -> None:
+    assert batch(slurm, ONE_EACH, "srun -N 1 -n 1 rankrun hostname") == ["n1", "n2"]
+    assert batch(slurm, ONE_EACH, """
+        mkfifo started ended
+        srun sh -c 'test $SLURM_PROCID = 1 || { echo >started; cat ended; }' &
+        read -r line <started
+        rankrun hostname
+        : >ended
+        wait""") == ["n1", "n2"]
+    # The user's own step gets all of the job's CPUs while ours are running.
+    assert batch(slurm, ONE_EACH, "rankrun -n 2 sh -c 'test $RANKD_RANK = 1 || "
+                 "SLURM_CPU_BIND=none srun -N 2 -n 2 --immediate=20 hostname'") == ["n1", "n2"]
+
+
+def test_srun_is_told_of_an_external_launcher_if_it_knows_them(slurm: BareHosts,
+                                                               folder: Path) -> None:
+    # A stand-in for the srun of Slurm 23.11, which passes all else on to the real one.
+    script(folder / "srun", """
+        for word; do shift; [ "$word" = --external-launcher ] && known=1 || set -- "$@" "$word"; done
+        echo "${known:-0} $*" >>calls
+        exec /usr/bin/srun "$@\"""")
+    extra = "HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher"
+    assert batch(slurm, ONE_EACH, f"{extra} PATH={folder}:$PATH rankrun hostname") == ["n1", "n2"]
+    [daemons] = [call for call in Path("calls").read_text().splitlines() if "tether" in call]
+    assert daemons.startswith("1 ")
+
+
+def test_hpc_challenge_runs_through_the_open_mpi_folder_on_gpu_hosts(slurm: BareHosts) -> None:
+    hold_three_gpus_on_n2(slurm)
+    wrapper = script(Path("on-gpu"), 'echo $(hostname) $CUDA_VISIBLE_DEVICES; exec "$@"')
+
+    def results(path: str) -> tuple[list[str], dict[str, str]]:
+        hpcc.prepare()
+        lines = batch(slurm, f"{ONE_EACH} --gres=gpu:1",
+                      f"PATH={path}:$PATH\nmpirun --allow-run-as-root --bind-to none ./{wrapper} hpcc")
+        return lines, hpcc.results()
+
+    os.symlink("/usr/bin/mpirun.openmpi", "mpirun")
+    expected = results(os.getcwd())
+    assert expected[0] == ["n1 0", "n2 3"]
+    assert (expected[1]["Success"], expected[1]["CommWorldProcs"]) == ("1", "2")
+    assert results(str(BUILD / "drop-in/openmpi")) == expected

@@ -1,0 +1,193 @@
+// The other launchers' options, variables and files, with and without their drop-in folders.
+#include "client/rankrun/option_table.h"
+#include "lib/base/text.h"
+#include "lib/formats/flux.h"
+#include "tests/unit/command_line_fixture.h"
+
+namespace rankd {
+namespace {
+
+using OtherLaunchers = CommandLine;
+
+TEST_F(OtherLaunchers, TimesHaveUnitsOrAreClocks) {
+  for (const auto& [text, milliseconds] :
+       std::vector<std::pair<std::string, uint64_t>>{{"90", 90'000},
+                                                     {"90s", 90'000},
+                                                     {"0.0001", 1},
+                                                     {"250ms", 250},
+                                                     {"10m", 600'000},
+                                                     {"2H", 7'200'000},
+                                                     {"1h30m", 5'400'000},
+                                                     {"1:30", 90'000},
+                                                     {"1:30:00", 5'400'000},
+                                                     {"1-0:00:01", 86'401'000},
+                                                     {"1:0:0:1", 86'401'000}}) {
+    EXPECT_EQ(parse("--timeout " + text + " a").spec.ending().timeout_ms(), milliseconds) << text;
+    EXPECT_EQ(parse("--grace " + text + " a").spec.ending().grace_ms(), milliseconds) << text;
+  }
+  for (const std::string text : {"''", "m", "1:", "1-2", "1h30", "1e3", "inf", "1:2:3:4:5"})
+    EXPECT_THAT(refusal("--timeout " + text + " a"), HasSubstr("is not a number of")) << text;
+  EXPECT_THAT(refusal("--timeout 99999d a"), HasSubstr("above the limit"));
+}
+
+TEST_F(OtherLaunchers, OneSpellingMeansWhatItsLauncherMeans) {
+  EXPECT_THAT(command_of(parse("-d 4 a"), 0).argv, ElementsAre("4", "a"));
+  EXPECT_EQ(parse("-s all a").spec.streams().stdin_ranks(), "all");
+  stand_in = StandIn::kPals;
+  EXPECT_EQ(parse("-n2 -d4 a").spec.placement().layout().domains().size(), 4U);
+  stand_in = StandIn::kOpenMpi;
+  EXPECT_THAT(refusal("-s a"), HasSubstr("-s is not supported"));
+  stand_in = StandIn::kIntel;
+  EXPECT_THAT(variables_of(parse("-tune t.dat a"), 0), testing::Contains("I_MPI_TUNING_BIN=t.dat"));
+}
+
+TEST_F(OtherLaunchers, WhatCannotBeHonouredIsRefusedByName) {
+  for (const OptionSpec& option : option_table()) {
+    if (option.topic != OptionTopic::kRefused) continue;
+    for (const std::string_view spelling : split(option.spellings, ' ')) {
+      EXPECT_THAT(refusal(fmt::format("{} 1 a", spelling)),
+                  HasSubstr(fmt::format("{} is not supported", spelling)));
+    }
+  }
+  for (const auto& [line, message] : std::vector<std::pair<std::string, std::string>>{
+           {"--gpu-bind list:0:1 a", "Use --gpus-per-rank"},
+           {"--mem-bind list:0:1 a", "is not local"},
+           {"--cpu-bind cores:2 a", "is not none, depth"},
+           {"-binding colour=red a", "is not pin, cell"},
+           {"--rtos stop-in-init a", "\"stop-in-init\" is not supported"},
+           {"-prepend-pattern %x a", "\"%x\" is not %r"},
+           {"--detach -outfile o a", "neither --detach"},
+           {"-H a@n1,b@n1 a", "n1 has two users"},
+           {"-H -oProxyCommand=x@n1 a", "is not"},
+           {"-umask 8 a", "octal"}}) {
+    EXPECT_THAT(refusal(line), HasSubstr(message)) << line;
+  }
+}
+
+TEST_F(OtherLaunchers, AColonAtTheEndStartsNoProgram) {
+  EXPECT_EQ(parse("-n 1 a : -n 1 b :").spec.apps_size(), 2);
+}
+
+TEST_F(OtherLaunchers, AFolderIsDeafToTheOthersVariables) {
+  caller.put_all(Words{"I_MPI_PIN_DOMAIN=socket", "RANKRUN_DIALECT=intel", "PALS_PPN=3"});
+  EXPECT_TRUE(parse("a").spec.placement().layout().has_domains());
+  stand_in = StandIn::kOpenMpi;
+  const v1::Placement placement = parse("a").spec.placement();
+  EXPECT_FALSE(placement.layout().has_domains());
+  EXPECT_EQ(placement.dialect(), v1::DIALECT_OPENMPI);
+  EXPECT_EQ(placement.layout().mapping().ranks_per_node(), 0U);
+}
+
+TEST_F(OtherLaunchers, IntelsBindingIsItsVariables) {
+  stand_in = StandIn::kIntel;
+  const std::string by_option =
+      parse("-binding 'pin=yes; domain=numa;order=scatter' a").spec.placement().DebugString();
+  caller.put_all(Words{"I_MPI_PIN_DOMAIN=numa", "I_MPI_PIN_ORDER=scatter"});
+  EXPECT_EQ(parse("a").spec.placement().DebugString(), by_option);
+  EXPECT_TRUE(parse("-binding pin=no a").spec.placement().layout().has_unpinned());
+  EXPECT_THAT(parse("-binding map=3,1 a").spec.placement().layout().lists().cpus(),
+              ElementsAre("3", "1"));
+}
+
+TEST_F(OtherLaunchers, VariablesCanBeExtendedAndRemoved) {
+  caller.put_all(Words{"A=1", "B=1", "C=1"});
+  EXPECT_THAT(variables_of(parse("--prepend-env A 0 --append-env 'B[,]' 2 --append-env D 4 "
+                                 "--unset-env C a"),
+                           0),
+              ElementsAre("A=0:1", "B=1,2", "D=4"));
+}
+
+TEST_F(OtherLaunchers, TuneFilesYieldToVariablesAndOptions) {
+  caller.put_all(Words{"OMPI_MCA_b=caller", "KEPT=1"});
+  const Invocation run = parse("--mca a option --tune FILE app",
+                               "\xef\xbb\xbf# tuned\r\n--mca a file -mca b file\r\n"
+                               "c = 'x y'\r\nd=1\r\nd = 2\r\n-x E=\"5 6\" -x KEPT -x UNSET\r\n");
+  EXPECT_THAT(variables_of(run, 0),
+              ElementsAre("E=5 6", "KEPT=1", "OMPI_MCA_a=option", "OMPI_MCA_b=caller",
+                          "OMPI_MCA_c=x y", "OMPI_MCA_d=2"));
+  EXPECT_THAT(refusal("--tune FILE a", "a=1\nnonsense\n"), HasSubstr(":2: \"nonsense\" is not"));
+}
+
+TEST_F(OtherLaunchers, OnlyOpenMpisFolderReadsItsParameterFiles) {
+  ASSERT_TRUE(write_file(file, "rmaps_base_mapping_policy = node\nplm_rsh_agent = krsh -x\n"));
+  caller.set("OMPI_MCA_mca_base_param_files", file);
+  const auto order = [&] { return parse("a").spec.placement().layout().mapping().order(); };
+  EXPECT_EQ(order(), v1::Mapping::ORDER_SLOT);
+  stand_in = StandIn::kOpenMpi;
+  EXPECT_EQ(order(), v1::Mapping::ORDER_NODE);
+  EXPECT_THAT(parse("a").rsh, ElementsAre("krsh", "-x"));
+  caller.set("PRTE_MCA_rmaps_default_mapping_policy", "slot");
+  EXPECT_EQ(order(), v1::Mapping::ORDER_SLOT);
+
+  ASSERT_TRUE(write_file(file, "\nhwloc_base_binding_policy = nowhere\n"));
+  EXPECT_THAT(refusal("a"), HasSubstr(file + ":2: hwloc_base_binding_policy: \"nowhere\""));
+}
+
+TEST_F(OtherLaunchers, OpenMpisAgentYieldsToASchedulerUnlessPlmSaysNot) {
+  stand_in = StandIn::kOpenMpi;
+  caller.put_all(Words{"SLURM_JOB_NODELIST=n1", "OMPI_MCA_plm_rsh_args=-p 2"});
+  EXPECT_THAT(parse("a").rsh, IsEmpty());
+  EXPECT_THAT(parse("-mca plm rsh a").rsh, ElementsAre("ssh", "-p", "2"));
+  EXPECT_THAT(parse("-mca plm ^slurm a").rsh, ElementsAre("ssh", "-p", "2"));
+  EXPECT_THAT(parse("-mca plm slurm a").rsh, IsEmpty());
+}
+
+TEST_F(OtherLaunchers, OpenMpisDefaultHostFileYieldsToAScheduler) {
+  stand_in = StandIn::kOpenMpi;
+  EXPECT_THAT(parse("-mca orte_default_hostfile none a").spec.placement().hosts(), IsEmpty());
+  EXPECT_EQ(parse("--default-hostfile FILE a", "n9").spec.placement().hosts_size(), 1);
+  caller.set("SLURM_JOB_NODELIST", "n1");
+  EXPECT_THAT(parse("--default-hostfile FILE a", "n9").spec.placement().hosts(), IsEmpty());
+}
+
+TEST_F(OtherLaunchers, HydrasStarterSettingsAreObeyed) {
+  caller.set("HYDRA_LAUNCHER_EXTRA_ARGS", "--external-launcher");
+  EXPECT_THAT(parse("--rsh ssh a").rsh, ElementsAre("ssh"));
+  caller.set("HYDRA_LAUNCH_EXTRA_ARGS", "-o A=1");
+  EXPECT_THAT(parse("a").rsh, ElementsAre("-", "-o", "A=1"));
+  caller.set("HYDRA_LAUNCHER_EXEC", "/bin/rsh");
+  EXPECT_THAT(parse("a").rsh, ElementsAre("/bin/rsh", "-o", "A=1"));
+  EXPECT_THAT(parse("-bootstrap-exec x -bootstrap-exec-args '-p 2' a").rsh,
+              ElementsAre("x", "-p", "2"));
+  caller = {};
+  EXPECT_THAT(parse("-launcher ssh a").rsh, IsEmpty());
+  stand_in = StandIn::kMpich;
+  EXPECT_THAT(parse("-launcher ssh a").rsh, ElementsAre("ssh", "-x"));
+}
+
+TEST_F(OtherLaunchers, HostListsKeepUsersAndPorts) {
+  const Invocation run = parse(
+      "--hostfile FILE a", "al@n[1-2].site port=2222\nn3:2:user=bo\ncy@realm@[fd00::2]:4\nn4\n");
+  EXPECT_EQ(with_login("n2", run.logins.find("n2")), "al@n2/2222");
+  EXPECT_EQ(run.logins.find("N3.site"), (Login{"bo"}));
+  EXPECT_EQ(run.logins.find("fd00::2"), (Login{"cy@realm"}));
+  EXPECT_EQ(run.logins.find("n4"), Login());
+  EXPECT_EQ(parse("-rf FILE a", "rank 0=di@n1 slot=0").logins.find("n1"), (Login{"di"}));
+  EXPECT_THAT(refusal("--hostfile FILE a", "n1 port=70000"), HasSubstr("above the limit of 65535"));
+}
+
+TEST_F(OtherLaunchers, EachComponentOfASlurmJobHasItsOwnCounts) {
+  caller.put_all(Words{"SLURM_JOB_NODELIST=n1", "SLURM_CPUS_PER_TASK=4",
+                       "SLURM_JOB_NODELIST_HET_GROUP_0=n1", "SLURM_TASKS_PER_NODE_HET_GROUP_0=1",
+                       "SLURM_CPUS_PER_TASK_HET_GROUP_0=4", "SLURM_JOB_NODELIST_HET_GROUP_1=n[2-3]",
+                       "SLURM_TASKS_PER_NODE_HET_GROUP_1=2(x2)"});
+  Words grants;
+  const Invocation run = parse("a");
+  for (const v1::HostGrant& grant : run.spec.placement().grant())
+    grants.push_back(fmt::format("{} {}x{}", grant.name(), grant.slots(), grant.cpus_per_slot()));
+  EXPECT_THAT(grants, ElementsAre("n1 1x4", "n2 2x0", "n3 2x0"));
+}
+
+TEST(Flux, GivesEachBrokersCoresAndGpus) {
+  Words found;
+  const auto brokers =
+      parse_flux_resources("n[1-4]\n", "rank[0,3]/core[0-3,8],gpu[1-2] rank1/core5\n");
+  for (const FluxBroker& broker : brokers.value())
+    found.push_back(
+        fmt::format("{} {} {} {}", broker.rank, broker.host, broker.cores, broker.gpus));
+  EXPECT_THAT(found, ElementsAre("0 n1 5 1,2", "1 n2 1 ", "3 n4 5 1,2"));
+  EXPECT_FALSE(parse_flux_resources("n1", "rank1/core0"));
+}
+
+}  // namespace
+}  // namespace rankd
