@@ -45,6 +45,10 @@ constexpr auto kLibraryOptions = std::to_array<LibraryOption>({
     {"display-comm", "OMPI_MCA_ompi_display_comm", "mpi_init"},
     {"display-comm-finalize", "OMPI_MCA_ompi_display_comm", "mpi_finalize"},
     {"tuning-file", "I_MPI_TUNING_BIN"},
+    {"trace", "LD_PRELOAD", "libVT.so"},
+    {"trace-imbalance", "LD_PRELOAD", "libVTim.so"},
+    {"check_mpi", "LD_PRELOAD", "libVTmc.so"},
+    {"ilp64", "LD_PRELOAD", "libmpi_ilp64.so"},
 });
 
 // `patterns` has commas between names, which may have wildcards.

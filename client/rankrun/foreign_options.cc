@@ -59,10 +59,10 @@ constexpr auto kForeignOptions = std::to_array<OptionSpec>({
     {"--debugger -tv -tva -gdb -gdba -gdb-args -idb --xterm --stop-on-exec --stop-in-init "
      "--stop-in-app",
      0, "", "Start a debugger with --wrap", kRefused},
-    {"-aps -mps -trace -trace-pt2pt -trace-collectives -trace-imbalance -check_mpi -check -ilp64",
-     0, "", "Start the tool with --wrap, or load its library with -genv LD_PRELOAD", kRefused},
+    {"-aps -mps -trace-pt2pt -trace-collectives", 0, "",
+     "Start the tool with --wrap, or set its variables with -genv", kRefused},
     {"--dvm --dvm-uri --hnp --report-uri --report-events --system-server-first "
-     "--system-server-only --keepalive",
+     "--system-server-only --system-server --keepalive --terminate",
      0, "", "For daemons that stay, use `rankctl up`", kRefused},
     {"--max-restarts -ckpoint -ckpointlib -ckpoint-prefix -ckpoint-interval -ckpoint-num -restart",
      0, "", "rankd restarts no rank", kRefused},
@@ -88,6 +88,9 @@ constexpr auto kOwnSpellings = std::to_array<OwnSpelling>({
     {StandIn::kIntel, "tune", "tuning-file"},
     {StandIn::kPals, "d", "depth"},
     {StandIn::kPals, "l", "label"},
+    // PALS ignores these, as we do --pmi.
+    {StandIn::kPals, "arch", "pmi"},
+    {StandIn::kPals, "file", "pmi"},
     // These are for the whole job there.
     {StandIn::kPals, "env", "genv"},
     {StandIn::kPals, "envall", "genvall"},

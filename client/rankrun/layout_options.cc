@@ -158,6 +158,8 @@ Result<LayoutRequest> read_layout(const PlacementSettings& settings, const Envir
                                layout.cpus_per_rank() != 0 || request.map_by.is_rankfile;
   if (bind_to != nullptr && !(bind_to->from_variable && variable_yields))
     RANKD_TRY(within(bind_to->source, parse_bind_to(bind_to->value, layout)));
+  // Open MPI 4 lets "none" overrule PE=N, and refuses any other binding that contradicts it.
+  if (layout.has_unpinned()) layout.clear_cpus_per_rank();
   apply_mpich_meaning(dialect, request);
   apply_open_mpi_defaults(request);
   return request;

@@ -126,7 +126,7 @@ def test_a_rank_finds_what_it_finds_under_its_own_launcher(library: Library,
     assert found.get("world oversubscribed") == ("0" if folder == "openmpi" else None)
 
 
-def test_a_sites_settings_for_srun_do_not_mislead_it(library: Library, standalone: Launcher) -> None:
+def test_settings_for_srun_do_not_mislead_it(library: Library, standalone: Launcher) -> None:
     for_srun = {"I_MPI_PMI": "pmi2", "I_MPI_PMI_LIBRARY": "/usr/lib/x86_64-linux-gnu/libpmi2.so.0"}
     job = standalone.run("-n", 2, library.steps, *WORLD, env=library.settings | for_srun)
     assert job.expect().lines == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
@@ -179,7 +179,8 @@ def for_open_mpi_5(source: str) -> Path:
 def test_open_mpi_5_yields_only_where_ranks_share_cpus(standalone: Launcher) -> None:
     program = for_open_mpi_5("programs/surroundings.c")
     for size, yields in (1, 0), ((os.cpu_count() or 1) + 1, 1):
-        assert f"world oversubscribed={yields}" in standalone.run("-n", size, program).expect().lines
+        found = standalone.run("-n", size, program).expect().lines
+        assert f"world oversubscribed={yields}" in found
 
 
 def test_ulfm_shrinks_and_finishes(launcher: Launcher) -> None:

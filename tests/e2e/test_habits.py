@@ -31,7 +31,7 @@ def real(shell: Launcher, kind: str, *args: Word, **env: str) -> Finished:
     hangs, and Hydra sometimes fails an assertion."""
     for _ in range(3):
         with tempfile.TemporaryDirectory() as own:
-            # Its input stays open: Hydra may die of SIGPIPE if it passes an end-of-file on too late.
+            # Its input stays open: Hydra may die of SIGPIPE if it passes its end on too late.
             job = shell.spawn("timeout", "--kill-after", 3, 15, *REAL[kind], *args,
                               env=env | {"TMPDIR": own}, stdin=subprocess.PIPE)
             with job.process:
@@ -91,7 +91,8 @@ def test_cmake_finds_the_folders_launcher_and_the_real_compiler(standalone: Laun
     Path("CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(users C)\nfind_package(MPI REQUIRED)\n"
         'message(STATUS "run ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG}")\n')
-    found = standalone.shell("cmake -G Ninja -B build", env=on_path(standalone, "openmpi"), limit=180)
+    found = standalone.shell("cmake -G Ninja -B build", env=on_path(standalone, "openmpi"),
+                             limit=180)
     assert f"run {BUILD}/drop-in/openmpi/mpiexec -n" in found.expect().stdout
 
 
@@ -108,7 +109,7 @@ def test_a_job_ends_as_under_the_real_launcher(standalone: Launcher, kind: str, 
 
 
 @pytest.mark.parametrize(("kind", "code"), [("openmpi", 110), ("mpich", 255), ("intel", 255),
-                                              ("pals", 124)])
+                                            ("pals", 124)])
 def test_a_time_limit_gives_that_launchers_code(standalone: Launcher, kind: str,
                                                 code: int) -> None:
     through(standalone, kind, "-n", 1, "sleep", 600, MPIEXEC_TIMEOUT="200ms").expect(code)
@@ -197,7 +198,8 @@ def test_pals_tells_ranks_their_places(cluster: Launcher) -> None:
     job = through(cluster, "pals", "-l", "-d", 2, "--cpu-bind", "depth", "sh", "-c",
                   "echo $PALS_RANKID $PALS_NODEID $PALS_LOCAL_RANKID $PALS_LOCAL_SIZE $PALS_DEPTH "
                   "$RANKD_CPUS", PBS_NODEFILE="nodes", PALS_NRANKS="3", PALS_PPN="2")
-    assert job.expect().lines == ["n1 0: 0 0 0 2 2 0-1", "n1 1: 1 0 1 2 2 2-3", "n2 2: 2 1 0 1 2 0-1"]
+    assert job.expect().lines == [
+        "n1 0: 0 0 0 2 2 0-1", "n1 1: 1 0 1 2 2 2-3", "n2 2: 2 1 0 1 2 0-1"]
 
 
 def test_mpich_starts_one_rank_unless_told(standalone: Launcher) -> None:
@@ -222,7 +224,7 @@ def test_a_rank_finds_what_it_finds_under_its_own_launcher(standalone: Launcher,
 
 
 @pytest.mark.parametrize(("kind", "command"), [("openmpi", "mpirun.openmpi --help all"),
-                                                 ("mpich", "mpiexec.mpich -help")])
+                                               ("mpich", "mpiexec.mpich -help")])
 def test_every_option_in_the_real_launchers_help_is_known(standalone: Launcher, kind: str,
                                                           command: str) -> None:
     text = standalone.shell(command, env=surroundings.AS_ROOT).stdout

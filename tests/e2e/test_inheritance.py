@@ -21,7 +21,8 @@ def test_a_process_that_has_called_mpi_init_can_launch(standalone: Launcher, out
 
 def test_a_script_that_imported_mpi4py_can_launch(standalone: Launcher) -> None:
     code = "import subprocess, sys; from mpi4py import MPI; sys.exit(subprocess.call(sys.argv[1:]))"
-    job = standalone.spawn("/usr/bin/python3", "-c", code, "rankrun", "-n", 2, mpi_program(), *WORLD)
+    job = standalone.spawn("/usr/bin/python3", "-c", code, "rankrun", "-n", 2, mpi_program(),
+                           *WORLD)
     assert job.finish().expect().lines == WORLD_OF_TWO
 
 
@@ -39,8 +40,8 @@ def test_a_setting_for_srun_is_dropped_unless_it_is_asked_for(standalone: Launch
 @pytest.mark.parametrize("name", ["a" * 57, "b" * 63, "job-worker-0.job.default.svc"])
 def test_a_host_may_have_a_long_name(standalone: Launcher, steps: Path, name: str) -> None:
     need_root("to name the host")
-    named = ["unshare", "--uts", "sh", "-ec", 'printf %s "$0" >/proc/sys/kernel/hostname; exec "$@"',
-             name]
+    named = ["unshare", "--uts", "sh", "-ec",
+             'printf %s "$0" >/proc/sys/kernel/hostname; exec "$@"', name]
     assert standalone.run("-n", 2, steps, *WORLD, prefix=named).expect().lines == WORLD_OF_TWO
 
 

@@ -175,7 +175,8 @@ def test_busy_cores_do_not_hold_up_a_second_job(hosts: BareHosts, gate: Gate) ->
     ("pbs_tmrsh", 'exec env -i PATH="$PATH" TMPDIR="$TMPDIR" rsh "$@" </dev/null', "PBS_NODEFILE",
      "head\nhead\nn1\nn1\n"),
     # Torque's takes the host after -h, runs no shell, and exits with 0 whatever happens.
-    ("pbsdsh", '[ "$1" = -h ] && shift && env -i PATH="$PATH" TMPDIR="$TMPDIR" rsh "$@" </dev/null;:',
+    ("pbsdsh",
+     '[ "$1" = -h ] && shift && env -i PATH="$PATH" TMPDIR="$TMPDIR" rsh "$@" </dev/null; true',
      "PBS_NODEFILE", "head\nhead\nn1\nn1\n"),
     ("qrsh", '[ "$1" = -inherit ] && exec rsh "$@"', "PE_HOSTFILE", "head 2 q\nn1 2 q\n"),
 ], ids=["lsf", "pbs", "torque", "grid-engine"])

@@ -94,14 +94,16 @@ def test_a_cancelled_jobs_ranks_get_one_sigterm_and_their_whole_grace(slurm: Bar
         (trap '' TERM; sleep {15 if nodes == 2 else 1}) &
         until wait; do :; done
         echo saved >>got.$RANKD_RANK""")
-    slurm.shell(f"sbatch -N {nodes} --ntasks-per-node 1 --wrap 'rankrun --grace 25s {rank}'").expect()
+    slurm.shell(f"sbatch -N {nodes} --ntasks-per-node 1 "
+                f"--wrap 'rankrun --grace 25s {rank}'").expect()
     gate.wait_for(nodes)
     slurm.shell("scancel --me").expect()
 
     def got() -> list[list[str]]:
         return [path.read_text().split() for path in Path().glob("got.*")]
 
-    wait_until(lambda: sum("saved" in each for each in got()) == nodes, lambda: f"more than {got()}")
+    wait_until(lambda: sum("saved" in each for each in got()) == nodes,
+               lambda: f"more than {got()}")
     assert got() == nodes * [["term", "saved"]]
 
 
@@ -155,7 +157,7 @@ with open("got." + os.environ["RANKD_RANK"], "w", buffering=1) as got:
     else:
         slurm.shell(send).expect()
     wait_until(lambda: all(got()), lambda: f"the signal at every rank: {got()}")
-    os.kill(*relay(), signal.SIGUSR2)
+    os.kill(relay()[0], signal.SIGUSR2)
     job.finish().expect()
     assert got() == nodes * [["usr1"]]
 
@@ -222,7 +224,10 @@ def test_srun_is_told_of_an_external_launcher_if_it_knows_them(slurm: BareHosts,
                                                                folder: Path) -> None:
     # A stand-in for the srun of Slurm 23.11, which passes all else on to the real one.
     script(folder / "srun", """
-        for word; do shift; [ "$word" = --external-launcher ] && known=1 || set -- "$@" "$word"; done
+        for word; do
+          shift
+          [ "$word" = --external-launcher ] && known=1 || set -- "$@" "$word"
+        done
         echo "${known:-0} $*" >>calls
         exec /usr/bin/srun "$@\"""")
     extra = "HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher"
@@ -238,7 +243,8 @@ def test_hpc_challenge_runs_through_the_open_mpi_folder_on_gpu_hosts(slurm: Bare
     def results(path: str) -> tuple[list[str], dict[str, str]]:
         hpcc.prepare()
         lines = batch(slurm, f"{ONE_EACH} --gres=gpu:1",
-                      f"PATH={path}:$PATH\nmpirun --allow-run-as-root --bind-to none ./{wrapper} hpcc")
+                      f"PATH={path}:$PATH\n"
+                      f"mpirun --allow-run-as-root --bind-to none ./{wrapper} hpcc")
         return lines, hpcc.results()
 
     os.symlink("/usr/bin/mpirun.openmpi", "mpirun")

@@ -28,8 +28,9 @@ def test_a_rank_begins_with_what_its_starter_gave(hosts: BareHosts) -> None:
               "SSH_CONNECTION": "head"}
 
     def seen(*options: str, names: str) -> list[str]:
-        job = hosts.run("--rsh", rsh, "-H", "head,n1,n2", "-l", *options, "/bin/sh", "-c",
-                        "echo " + " ".join(f"${{{name}-none}}" for name in names.split()), env=caller)
+        show = "echo " + " ".join(f"${{{name}-none}}" for name in names.split())
+        job = hosts.run("--rsh", rsh, "-H", "head,n1,n2", "-l", *options, "/bin/sh", "-c", show,
+                        env=caller)
         return [line.split(" ", 1)[1] for line in job.expect().lines]
 
     assert seen(names="THERE BOTH HOSTNAME SSH_CONNECTION CUDA_VISIBLE_DEVICES") == [
@@ -125,7 +126,8 @@ def test_the_settings_of_kubeflows_operator(hosts: BareHosts, kind: str,
     job = hosts.spawn("mpirun", mpi_program(), *WORLD, env=variables | {"PATH": path})
     assert job.finish().expect().lines == WORLD_OF_TWO
     calls = sorted(Path("calls").read_text().splitlines())
-    assert [f"-o ConnectionAttempts=10 {pod} " in call for pod, call in zip(pods, calls)] == [True] * 2
+    for pod, call in zip(pods, calls, strict=True):
+        assert f"-o ConnectionAttempts=10 {pod} " in call
 
 
 def test_a_stand_in_for_flux(hosts: BareHosts, folder: Path) -> None:

@@ -64,6 +64,16 @@ TEST_F(OtherLaunchers, WhatCannotBeHonouredIsRefusedByName) {
   }
 }
 
+TEST_F(OtherLaunchers, NoBindingOverrulesACountOfCores) {
+  const v1::Layout layout = parse("--map-by node:PE=4 --bind-to none a").spec.placement().layout();
+  EXPECT_TRUE(layout.has_unpinned());
+  EXPECT_EQ(layout.cpus_per_rank(), 0U);
+}
+
+TEST_F(OtherLaunchers, IntelsToolsArePreloaded) {
+  EXPECT_THAT(variables_of(parse("-check_mpi a"), 0), ElementsAre("LD_PRELOAD=libVTmc.so"));
+}
+
 TEST_F(OtherLaunchers, AColonAtTheEndStartsNoProgram) {
   EXPECT_EQ(parse("-n 1 a : -n 1 b :").spec.apps_size(), 2);
 }
