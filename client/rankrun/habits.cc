@@ -68,7 +68,7 @@ void adopt_habits(Invocation& run) {
     ending.set_exit_policy(v1::EXIT_POLICY_OR);
     ending.set_failure_codes(run.stand_in == StandIn::kMpich ? v1::FAILURE_CODES_MPICH
                                                              : v1::FAILURE_CODES_INTEL);
-    run.spec.add_rank_environment("PMI_HOSTNAME=%{host}");
+    if (run.stand_in == StandIn::kMpich) run.spec.add_rank_environment("PMI_HOSTNAME=%{host}");
   }
 }
 

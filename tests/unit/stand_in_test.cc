@@ -1,6 +1,7 @@
 // The other launchers' options, variables and files, with and without their drop-in folders.
 #include "client/rankrun/option_table.h"
 #include "lib/base/text.h"
+#include "lib/command/inheritance.h"
 #include "lib/formats/flux.h"
 #include "tests/unit/command_line_fixture.h"
 
@@ -186,6 +187,17 @@ TEST_F(OtherLaunchers, EachComponentOfASlurmJobHasItsOwnCounts) {
   for (const v1::HostGrant& grant : run.spec.placement().grant())
     grants.push_back(fmt::format("{} {}x{}", grant.name(), grant.slots(), grant.cpus_per_slot()));
   EXPECT_THAT(grants, ElementsAre("n1 1x4", "n2 2x0", "n3 2x0"));
+}
+
+TEST(HostVariables, AreThoseThatTheDocsList) {
+  const std::string page = read_file(SOURCE_DIR "/docs/rankrun.md").value();
+  const size_t start = page.find("| Devices and scratch space");
+  const std::string table = page.substr(start, page.find("| The account") - start);
+  const std::vector<std::string_view> pieces = split(table, '`');
+  EXPECT_GT(pieces.size(), 60U);
+  for (size_t name = 1; name < pieces.size(); name += 2)
+    EXPECT_TRUE(describes_a_host(pieces[name])) << pieces[name];
+  EXPECT_FALSE(describes_a_host("SLURM_JOB_ID"));
 }
 
 TEST(Flux, GivesEachBrokersCoresAndGpus) {
