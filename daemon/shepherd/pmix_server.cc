@@ -9,6 +9,7 @@
 #include "daemon/shepherd/pmix_host.h"
 #include "daemon/shepherd/pmix_job.h"
 #include "lib/os/clock.h"
+#include "lib/os/users.h"
 
 namespace rankd {
 namespace {
@@ -58,16 +59,23 @@ void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos) 
   if (status != PMIX_SUCCESS) release(status, lent);
 }
 
-}  // namespace
-
-Result<> PmixServer::start(const std::string& host, const std::string& folder,
-                           HwlocMachine machine) {
-  the_host = new PmixHost{loop_};
+// These reach only the server. A rank's environment comes from its job, never from this process.
+void set_server_variables(const std::string& folder) {
   // The shared-memory stores leave files and locks behind a killed rank, and start no faster.
   setenv("PMIX_MCA_gds", "hash", 0);
   setenv("PMIX_MCA_psec", "native", 0);
   // The others would take what ranks log, and send it where nobody looks.
   setenv("PMIX_MCA_plog", "default", 0);
+  // OpenPMIx looks for settings in the home folder, and crashes if the user has none.
+  if (getenv("HOME") == nullptr) setenv("HOME", home_folder(geteuid()).value_or(folder).c_str(), 0);
+}
+
+}  // namespace
+
+Result<> PmixServer::start(const std::string& host, const std::string& folder,
+                           HwlocMachine machine) {
+  the_host = new PmixHost{loop_};
+  set_server_variables(folder);
 
   PmixInfo info;
   info.add_text(PMIX_HOSTNAME, host);

@@ -16,6 +16,15 @@ std::string user_name(uid_t uid) {
   return found != nullptr ? entry.pw_name : std::to_string(uid);
 }
 
+std::optional<std::string> home_folder(uid_t uid) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16384> buffer;
+  getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+  if (found == nullptr) return std::nullopt;
+  return entry.pw_dir;
+}
+
 Result<Credentials> find_user(const std::string& name) {
   passwd entry{};
   passwd* found = nullptr;
