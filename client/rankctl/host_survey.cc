@@ -1,6 +1,7 @@
 #include "client/rankctl/host_survey.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>

@@ -100,7 +100,7 @@ class EmbeddedCluster : public JobLink {
     Actions actions = controller_->take_actions();
     for (auto& [link, message] : actions.urgent) to_node(std::move(message));
     for (auto& [link, message] : actions.messages) {
-      message.ParseFromString(controller_->serialize(message));
+      std::ignore = message.ParseFromString(controller_->serialize(message));
       to_node(std::move(message));
     }
     deadline_.start(

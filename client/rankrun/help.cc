@@ -1,6 +1,7 @@
 #include "client/rankrun/help.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 
