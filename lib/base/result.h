@@ -2,7 +2,7 @@
 // user, and is printed or logged once, at the program's boundary.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <expected>

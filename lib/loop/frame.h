@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 #include "lib/base/result.h"
 
@@ -20,7 +21,8 @@ std::string frame_header(size_t length);
 // Takes a Protocol Buffers message.
 std::string encode_frame(const auto& message) {
   std::string frame = frame_header(message.ByteSizeLong());
-  message.AppendToString(&frame);
+  // This fails only above 2 GiB, and the header then announces more than any receiver takes.
+  std::ignore = message.AppendToString(&frame);
   return frame;
 }
 

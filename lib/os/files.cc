@@ -13,6 +13,12 @@
 namespace rankd {
 namespace {
 
+// Before glibc 2.32, fchmodat() cannot be told to follow no symbolic link.
+void allow_emptying(int parent, const char* name) {
+  const Fd folder(openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (folder) chmod(fmt::format("/proc/self/fd/{}", folder.get()).c_str(), S_IRWXU);
+}
+
 // std::filesystem::remove_all gives up at its first error, such as a file that has just gone.
 void remove_entry(int parent, const char* name) {
   struct stat status{};
@@ -20,7 +26,7 @@ void remove_entry(int parent, const char* name) {
       !S_ISDIR(status.st_mode)) {
     return;
   }
-  if ((status.st_mode & S_IRWXU) != S_IRWXU) fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+  if ((status.st_mode & S_IRWXU) != S_IRWXU) allow_emptying(parent, name);
   Fd opened(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(fdopendir(opened.get()), closedir);
   if (!folder) return;
