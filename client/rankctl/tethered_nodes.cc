@@ -58,7 +58,7 @@ bool await_event(int fd, short events, const Patience& patience) {
 
 std::string describe_exit(const Child& child) {
   siginfo_t info{};
-  waitid(P_PIDFD, child.pidfd.get(), &info, WEXITED | WNOWAIT);
+  waitid(P_PID, child.pid, &info, WEXITED | WNOWAIT);
   return info.si_code == CLD_EXITED ? fmt::format("exited with code {}", info.si_status)
                                     : "was killed by " + signal_name(info.si_status);
 }

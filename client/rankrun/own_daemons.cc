@@ -53,7 +53,7 @@ OwnDaemons::~OwnDaemons() {
 }
 
 void OwnDaemons::watch(Loop& loop, Task on_gone) {
-  keeper_exit_.emplace(loop, std::move(keeper_.pidfd),
+  keeper_exit_.emplace(loop, keeper_.pidfd.take_fd(),
                        [this, on_gone = std::move(on_gone)]() mutable {
                          on_gone();
                          keeper_exit_.reset();
