@@ -141,8 +141,9 @@ bool await_exit(const Process& process, const Patience& patience) {
   return poll(&ended, 1, patience.remaining_ms()) > 0;
 }
 
-std::optional<Process> hold(pid_t pid) {
-  Result<Fd> pidfd = open_pidfd(pid);
+// Whatever was read of the pid since its start time was read is true of the process returned.
+std::optional<Process> hold(pid_t pid, uint64_t start_ticks) {
+  Result<Pidfd> pidfd = Pidfd::open(pid, start_ticks);
   if (!pidfd) return std::nullopt;
   return Process{pid, std::move(*pidfd)};
 }
@@ -169,8 +170,11 @@ bool is_doomed(pid_t pid) {
 // A dying daemon keeps its lock and its port until its last thread has gone.
 void outwait_if_doomed(const DaemonFiles& files) {
   const auto pid = parse_number<pid_t>(trim(read_file(files.pid_file()).value_or("")));
-  const std::optional<Process> process = hold(pid.value_or(0));
-  if (process && is_doomed(process->pid)) await_exit(*process, Patience(kKillLimitMs));
+  const std::optional<ProcessState> state = read_process_state(pid.value_or(0));
+  if (!state || !is_doomed(*pid)) return;
+  if (const auto process = hold(*pid, state->start_ticks)) {
+    await_exit(*process, Patience(kKillLimitMs));
+  }
 }
 
 }  // namespace
@@ -194,42 +198,47 @@ std::map<std::string, Process> find_daemons(std::span<const DaemonFiles> daemons
   }
   std::map<std::string, Process> found;
   for (const pid_t pid : list_processes()) {
-    std::optional<Process> process = hold(pid);
+    const std::optional<ProcessState> state = read_process_state(pid);
     const std::string command = read_own_process_file(pid, "cmdline");
     const std::vector<std::string_view> words = split(command, '\0');
-    if (!process || words.size() < 3 || words[1] != "--config") continue;
+    if (!state || words.size() < 3 || words[1] != "--config") continue;
     const auto wanted = program_of_config.find(words[2]);
     if (wanted == program_of_config.end() || split(words[0], '/').back() != wanted->second)
       continue;
     // Until its exec, a daemon's child has the same command line.
-    const pid_t parent = read_process_state(pid).value_or(ProcessState()).parent;
-    if (read_own_process_file(parent, "cmdline") == command) continue;
-    found.emplace(wanted->first, std::move(*process));
+    if (read_own_process_file(state->parent, "cmdline") == command) continue;
+    if (auto process = hold(pid, state->start_ticks)) {
+      found.emplace(wanted->first, std::move(*process));
+    }
   }
   return found;
 }
 
 std::vector<Process> find_cluster_processes(const std::string& cluster) {
   const std::string mark = fmt::format("{}={}", kClusterVariable, cluster);
-  std::vector<Process> members;
-  std::multimap<pid_t, Process> others_by_parent;
+  struct Seen {
+    pid_t pid;
+    uint64_t start_ticks;
+  };
+  std::vector<Seen> members;
+  std::multimap<pid_t, Seen> others_by_parent;
   for (const pid_t pid : list_processes()) {
-    std::optional<Process> process = hold(pid);
     const std::optional<ProcessState> state = read_process_state(pid);
-    if (!process || !state || pid == getpid()) continue;
+    if (!state || pid == getpid()) continue;
     const std::string environment = read_own_process_file(pid, "environ");
     if (std::ranges::count(split(environment, '\0'), mark) > 0) {
-      members.push_back(std::move(*process));
+      members.push_back({pid, state->start_ticks});
     } else if (!environment.empty() || !read_own_process_file(pid, "cmdline").empty()) {
-      others_by_parent.emplace(state->parent, std::move(*process));
+      others_by_parent.emplace(state->parent, Seen{pid, state->start_ticks});
     }
   }
+  std::vector<Process> held;
   for (size_t index = 0; index < members.size(); ++index) {
-    while (auto child = others_by_parent.extract(members[index].pid)) {
-      members.push_back(std::move(child.mapped()));
-    }
+    const auto [pid, start_ticks] = members[index];
+    while (const auto child = others_by_parent.extract(pid)) members.push_back(child.mapped());
+    if (auto process = hold(pid, start_ticks)) held.push_back(std::move(*process));
   }
-  return members;
+  return held;
 }
 
 Result<> end_processes(std::span<const Process> processes, int signal, int64_t grace_ms) {

@@ -13,6 +13,7 @@
 
 #include "lib/base/result.h"
 #include "lib/os/fd.h"
+#include "lib/os/pidfd.h"
 
 namespace rankd {
 
@@ -21,7 +22,7 @@ inline constexpr std::string_view kClusterVariable = "RANKD_PERSONAL_CLUSTER";
 
 struct Process {
   pid_t pid = 0;
-  Fd pidfd;
+  Pidfd pidfd;
 };
 
 // One daemon, as files under the cluster's folder: STEM.toml, STEM.pid and STEM.log.

@@ -77,7 +77,7 @@ void Ranks::watch(uint32_t local, Child child) {
   process.pid = child.pid;
   running_[child.pid] = local;
   // epoll lists descriptors in the order that they became ready, which is the order of the exits.
-  process.pidfd.emplace(loop_, std::move(child.pidfd), [this, local] {
+  process.pidfd.emplace(loop_, child.pidfd.take_fd(), [this, local] {
     processes_[local].pidfd.reset();
     // Behind whatever PMIx's thread has posted of this rank.
     loop_.post([this, local, ended_ns = monotonic_ns()] { reap(local, ended_ns); });

@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "lib/os/files.h"
+#include "lib/os/pidfd.h"
 #include "lib/os/process.h"
 #include "lib/supervise/shepherd_contract.h"
 
@@ -42,14 +43,14 @@ void kill_marked_processes(std::string_view name_space, std::string_view folder)
   };
   // Again until none is found, since one may fork while we look.
   for (bool found = true; found;) {
-    std::vector<Fd> killed;
+    std::vector<Pidfd> killed;
     for (const pid_t pid : list_processes()) {
-      Result<Fd> pidfd = open_pidfd(pid);
-      if (pidfd && is_marked(pid) && signal_pidfd(*pidfd, SIGKILL)) {
-        killed.push_back(*std::move(pidfd));
-      }
+      const std::optional<ProcessState> state = read_process_state(pid);
+      if (!state || !is_marked(pid)) continue;
+      Result<Pidfd> pidfd = Pidfd::open(pid, state->start_ticks);
+      if (pidfd && signal_pidfd(*pidfd, SIGKILL)) killed.push_back(*std::move(pidfd));
     }
-    for (const Fd& pidfd : killed) {
+    for (const Pidfd& pidfd : killed) {
       pollfd ended{.fd = pidfd.get(), .events = POLLIN};
       poll(&ended, 1, -1);
     }

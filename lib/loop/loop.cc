@@ -94,9 +94,12 @@ void Timer::repeat(std::chrono::milliseconds period) {
 
 void Timer::stop() { uv_timer_stop(&handle_->timer); }
 
-FdWatch::FdWatch(Loop& loop, Fd fd, Task on_ready)
-    : fd_(std::move(fd)), handle_(new LoopHandle(std::move(on_ready))) {
-  must(uv_poll_init(loop.native(), &handle_->poll, fd_.get()), "watch a descriptor");
+FdWatch::FdWatch(Loop& loop, Fd fd, Task on_ready) : FdWatch(loop, fd.get(), std::move(on_ready)) {
+  fd_ = std::move(fd);
+}
+
+FdWatch::FdWatch(Loop& loop, int fd, Task on_ready) : handle_(new LoopHandle(std::move(on_ready))) {
+  must(uv_poll_init(loop.native(), &handle_->poll, fd), "watch a descriptor");
   wait_for(true, false);
 }
 

@@ -66,6 +66,8 @@ class Timer {
 class FdWatch {
  public:
   FdWatch(Loop& loop, Fd fd, Task on_ready);
+  // Borrows a descriptor, which must outlive the watch. fd() is then empty.
+  FdWatch(Loop& loop, int fd, Task on_ready);
 
   void wait_for(bool readable, bool writable);
   const Fd& fd() const { return fd_; }

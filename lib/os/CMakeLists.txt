@@ -1,2 +1,4 @@
-rankd_library(os SOURCES fd.cc files.cc environment.cc process.cc signals.cc unix_socket.cc clock.cc spawn.cc users.cc
-              DEPENDS rankd::sets)
+rankd_library(os
+  SOURCES cgroup.cc clock.cc environment.cc fd.cc files.cc pidfd.cc process.cc signals.cc spawn.cc
+          unix_socket.cc users.cc
+  DEPENDS rankd::sets Threads::Threads)

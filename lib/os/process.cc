@@ -2,7 +2,6 @@
 
 #include <sched.h>
 #include <sys/random.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,17 +24,21 @@ Credentials Credentials::of_this_process() {
 }
 
 std::optional<ProcessState> read_process_state(pid_t pid) {
+  const Result<std::string> text = read_file(fmt::format("/proc/{}/stat", pid));
+  return text ? parse_process_state(*text) : std::nullopt;
+}
+
+std::optional<ProcessState> parse_process_state(std::string_view text) {
   // From the kernel's sched.h: PF_EXITING, PF_DUMPCORE and PF_SIGNALED.
   constexpr uint32_t kDyingFlags = 0x4 | 0x200 | 0x400;
-  const Result<std::string> text = read_file(fmt::format("/proc/{}/stat", pid));
-  if (!text) return std::nullopt;
   // The name, in parentheses, may hold anything.
-  const auto fields = split_words(std::string_view(*text).substr(text->rfind(')') + 1));
+  const auto fields = split_words(text.substr(text.rfind(')') + 1));
   if (fields.size() < 20) return std::nullopt;
   return ProcessState{
       .state = fields[0][0],
       .parent = parse_number<pid_t>(fields[1]).value_or(0),
       .dying = (parse_number<uint32_t>(fields[6]).value_or(0) & kDyingFlags) != 0,
+      .threads = parse_number<uint32_t>(fields[17]).value_or(0),
       .start_ticks = parse_number<uint64_t>(fields[19]).value_or(0),
   };
 }
@@ -46,16 +49,6 @@ std::vector<pid_t> list_processes() {
     if (const auto pid = parse_number<pid_t>(name)) pids.push_back(*pid);
   }
   return pids;
-}
-
-Result<Fd> open_pidfd(pid_t pid) {
-  Fd pidfd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-  if (!pidfd) return fail_errno("cannot watch process {}", pid);
-  return pidfd;
-}
-
-bool signal_pidfd(const Fd& pidfd, int signal) {
-  return syscall(SYS_pidfd_send_signal, pidfd.get(), signal, nullptr, 0) == 0;
 }
 
 Result<CpuSet> read_affinity(pid_t pid) {

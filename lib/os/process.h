@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lib/base/result.h"
@@ -29,16 +30,14 @@ struct ProcessState {
   pid_t parent = 0;
   // It has begun to exit or to dump core.
   bool dying = false;
+  uint32_t threads = 0;
   // Tells this process from a later one with the same pid.
   uint64_t start_ticks = 0;
 };
 
 std::optional<ProcessState> read_process_state(pid_t pid);
+std::optional<ProcessState> parse_process_state(std::string_view text);
 std::vector<pid_t> list_processes();
-
-// The descriptor becomes readable when the process ends, and is safe against reuse of its pid.
-Result<Fd> open_pidfd(pid_t pid);
-bool signal_pidfd(const Fd& pidfd, int signal);
 
 // 0 is the calling thread.
 Result<CpuSet> read_affinity(pid_t pid);

@@ -1,10 +1,10 @@
 #include "lib/os/spawn.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +13,7 @@
 #include <csignal>
 
 #include "lib/base/text.h"
+#include "lib/os/new_system_calls.h"
 #include "lib/os/process.h"
 
 namespace rankd {
@@ -67,6 +68,25 @@ struct Shared {
   int error_number = 0;
 };
 
+// For kernels before 5.9. It cannot use readdir(), which allocates memory.
+bool close_listed_descriptors(int first) {
+  // This makes room for the folder's descriptor, should there be none.
+  close(first);
+  const Fd folder(open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder) return false;
+  alignas(dirent64) std::array<char, 4096> entries;
+  for (;;) {
+    const long size = syscall(SYS_getdents64, folder.get(), entries.data(), entries.size());
+    if (size <= 0) return size == 0;
+    for (long at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
+      const int fd = parse_number<int>(entry->d_name).value_or(-1);
+      if (fd >= first && fd != folder.get()) close(fd);
+      at += entry->d_reclen;
+    }
+  }
+}
+
 bool arrange_descriptors(std::vector<int>& fds) {
   const int count = static_cast<int>(fds.size());
   // Out of the way first, since one descriptor's source may be another's place.
@@ -80,7 +100,7 @@ bool arrange_descriptors(std::vector<int>& fds) {
     if (fds[place] >= 0 && dup2(fds[place], place) < 0) return false;
   }
   // OpenPMIx opens descriptors without close-on-exec.
-  return close_range(count, ~0U, 0) == 0;
+  return syscall(SYS_close_range, count, ~0U, 0) == 0 || close_listed_descriptors(count);
 }
 
 bool prepare(Shared& shared) {
@@ -182,21 +202,28 @@ Failure explain(const Shared& shared) {
 Result<Child> spawn(SpawnRequest request) {
   Shared shared{request};
   alignas(64) std::array<char, 64 << 10> stack;
+  const int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (has_pidfds() ? CLONE_PIDFD : 0);
   // No handler of ours may run in the child, which shares our memory.
   sigset_t all;
   sigset_t old;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &old);
   int pidfd = -1;
-  const pid_t pid = clone(run_child, stack.data() + stack.size(),
-                          CLONE_VM | CLONE_VFORK | CLONE_PIDFD | SIGCHLD, &shared, &pidfd);
+  const pid_t pid = clone(run_child, stack.data() + stack.size(), flags, &shared, &pidfd);
   if (pid < 0) shared.error_number = errno;
   pthread_sigmask(SIG_SETMASK, &old, nullptr);
 
-  Child child{pid, Fd(pidfd), shared.cpus.cpus()};
-  if (shared.error_number == 0) return child;
-  if (pid > 0) waitpid(pid, nullptr, 0);
-  return explain(shared);
+  Fd from_clone(pidfd);
+  if (shared.error_number != 0) {
+    if (pid > 0) waitpid(pid, nullptr, 0);
+    return explain(shared);
+  }
+  Result<Pidfd> watched = Pidfd::of_child(pid, std::move(from_clone));
+  if (watched) return Child{pid, *std::move(watched), shared.cpus.cpus()};
+  // Nobody would hear of its end.
+  kill(pid, SIGKILL);
+  waitpid(pid, nullptr, 0);
+  return fail_as(ErrorKind::kSystem, "{}", watched.error().message);
 }
 
 std::vector<std::string> program_paths(const std::string& program, std::string_view search_path) {

@@ -13,6 +13,7 @@
 
 #include "lib/base/result.h"
 #include "lib/os/fd.h"
+#include "lib/os/pidfd.h"
 #include "lib/sets/id_set.h"
 
 namespace rankd {
@@ -43,7 +44,7 @@ struct SpawnRequest {
 
 struct Child {
   pid_t pid = 0;
-  Fd pidfd;
+  Pidfd pidfd;
   // As the kernel reported it just before exec.
   CpuSet cpus;
 };

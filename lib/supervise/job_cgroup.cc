@@ -1,31 +1,37 @@
 #include "lib/supervise/job_cgroup.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/os/cgroup.h"
 #include "lib/os/files.h"
 #include "lib/sets/id_set.h"
 
 namespace rankd {
 namespace {
 
-Result<> set_value(const std::string& path, std::string_view value) {
-  const Fd file = RANKD_TRY(open_file(path, O_WRONLY));
-  if (!write_all(file.get(), value)) return fail_errno("cannot write {} to {}", value, path);
-  return {};
+Result<std::string> prepare_v1_root(const std::string& root) {
+  if (access(root.c_str(), W_OK) != 0) return fail_errno("cannot make cgroups in {}", root);
+  if (access((root + "/cpuset.cpus").c_str(), F_OK) != 0) return "";
+  // A new cpuset would have no CPUs and no memory, and no process could join it.
+  RANKD_TRY(set_cgroup_value(root + "/cgroup.clone_children", "1"));
+  for (const char* file : {"/cpuset.cpus", "/cpuset.mems"}) {
+    if (trim(RANKD_TRY(read_file(root + file))).empty()) return fail("{}{} is empty", root, file);
+  }
+  return "cpuset";
 }
 
 }  // namespace
 
 Result<std::string> prepare_cgroup_root(const std::string& root) {
+  if (is_cgroup_v1(root)) return prepare_v1_root(root);
   RANKD_TRY(read_file(root + "/cgroup.controllers"));
   if (access(root.c_str(), W_OK) != 0) return fail_errno("cannot make cgroups in {}", root);
   const std::string control = root + "/cgroup.subtree_control";
   for (const char* controller : {"+cpuset", "+memory"})
-    std::ignore = set_value(control, controller);
+    std::ignore = set_cgroup_value(control, controller);
   return std::string(trim(RANKD_TRY(read_file(control))));
 }
 
@@ -38,20 +44,21 @@ Result<> limit_cgroup(const std::string& path, const wire::Launch& launch) {
     for (const v1::Binding& binding : launch.bindings()) {
       cpus |= CpuSet::parse_or_empty(binding.cpus());
     }
-    RANKD_TRY(set_value(path + "/cpuset.cpus", cpus.to_string()));
+    RANKD_TRY(set_cgroup_value(path + "/cpuset.cpus", cpus.to_string()));
   }
   const uint64_t limit = launch.spec().memory_limit_bytes();
   if (limit == 0) return {};
   if (!has("/memory.max")) {
-    return fail("a memory limit needs a cgroup with the memory controller, and this node has none");
+    return fail(
+        "a memory limit needs a cgroup v2 with the memory controller, and this node has none");
   }
-  if (has("/memory.swap.max")) RANKD_TRY(set_value(path + "/memory.swap.max", "0"));
-  return set_value(path + "/memory.max", std::to_string(limit));
+  if (has("/memory.swap.max")) RANKD_TRY(set_cgroup_value(path + "/memory.swap.max", "0"));
+  return set_cgroup_value(path + "/memory.max", std::to_string(limit));
 }
 
 bool remove_cgroup(const std::string& path) {
   if (path.empty() || rmdir(path.c_str()) == 0 || errno != EBUSY) return true;
-  std::ignore = set_value(path + "/cgroup.kill", "1");
+  kill_cgroup(path);
   return false;
 }
 

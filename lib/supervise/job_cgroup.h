@@ -1,4 +1,5 @@
-// A job's cgroup v2 folder on one node. An empty path stands for none, and then these do nothing.
+// A job's cgroup folder on one node. An empty path stands for none, and then these do nothing.
+// In a hierarchy of version 1 it holds the job's processes, and can limit only their CPUs.
 #pragma once
 
 #include <cstdint>

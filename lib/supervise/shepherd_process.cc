@@ -49,35 +49,40 @@ Result<Child> start_program(std::vector<std::string> argv, const Environment& en
   return spawn(std::move(request));
 }
 
-// Says nothing if the process is not our child.
-std::string reap(const Fd& pidfd) {
+// A child's pid is its own until it is reaped.
+std::string reap_child(pid_t pid) {
   siginfo_t info{};
-  if (waitid(P_PIDFD, pidfd.get(), &info, WEXITED) != 0) return "is gone";
+  if (waitid(P_PID, pid, &info, WEXITED) != 0) return "is gone";
   return info.si_code == CLD_EXITED ? fmt::format("exited with code {}", info.si_status)
                                     : "was killed by " + signal_name(info.si_status);
 }
 
-bool wait_for_exit(const Fd& pidfd, int limit_ms) {
+bool wait_for_exit(const Pidfd& pidfd, int limit_ms) {
   pollfd ended{.fd = pidfd.get(), .events = POLLIN};
   return poll(&ended, 1, limit_ms) > 0;
 }
 
 // Empty if the process is gone, or its pid has passed to another.
-Fd find_process(const wire::JobFile& job) {
+Pidfd find_process(const wire::JobFile& job) {
   if (job.boot_id() != boot_id()) return {};
-  Fd pidfd = open_pidfd(job.pid()).value_or(Fd());
-  const std::optional<ProcessState> state = read_process_state(job.pid());
-  return state && state->start_ticks == job.start_ticks() ? std::move(pidfd) : Fd();
+  return Pidfd::open(job.pid(), job.start_ticks()).value_or(Pidfd());
 }
 
 }  // namespace
+
+ShepherdProcess::Watched::Watched(Loop& loop, Pidfd process, std::optional<pid_t> pid, Task on_exit)
+    : pidfd(std::move(process)), child(pid), exit(loop, pidfd.get(), std::move(on_exit)) {}
+
+std::string ShepherdProcess::Watched::reap() const {
+  return child ? reap_child(*child) : "is gone";
+}
 
 ShepherdProcess::ShepherdProcess(Loop& loop, JobFolder folder, Credentials user)
     : loop_(loop),
       folder_(std::move(folder)),
       user_(std::move(user)),
       exit_found_(loop, [this] { take_exit(); }),
-      cleaner_limit_(loop, [this] { signal_pidfd(process_->fd(), SIGKILL); }),
+      cleaner_limit_(loop, [this] { signal_pidfd(process_->pidfd, SIGKILL); }),
       cgroup_poll_(loop, [this] { empty_cgroup(); }) {}
 
 std::vector<std::string> ShepherdProcess::command(const char* mode) const {
@@ -114,7 +119,8 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
     self->job_.set_pid(child.pid);
     self->job_.set_boot_id(boot_id());
     self->job_.set_start_ticks(read_process_state(child.pid).value_or(ProcessState()).start_ticks);
-    self->process_.emplace(loop, std::move(child.pidfd), [raw = self.get()] { raw->take_exit(); });
+    self->process_.emplace(loop, std::move(child.pidfd), child.pid,
+                           [raw = self.get()] { raw->take_exit(); });
     return {};
   };
   if (const Result<> started = bring_up(); !started) {
@@ -128,7 +134,7 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::adopt(Loop& loop,
                                                                 const JobFolder& folder) {
   Result<wire::JobFile> job = folder.read_job();
   if (!job && job.error().kind != ErrorKind::kNotFound) return Failure(job.error());
-  Fd pidfd = job ? find_process(*job) : Fd();
+  Pidfd pidfd = job ? find_process(*job) : Pidfd();
   // Its launch was cut short. It either has all of it and begins, or sees the close and exits.
   for (int round = 0; pidfd && !folder.has_begun() && !wait_for_exit(pidfd, 5); ++round) {
     if (round == 1000) signal_pidfd(pidfd, SIGKILL);
@@ -145,7 +151,8 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::adopt(Loop& loop,
     self->exit_found_.start({});
     return self;
   }
-  self->process_.emplace(loop, std::move(pidfd), [raw = self.get()] { raw->take_exit(); });
+  self->process_.emplace(loop, std::move(pidfd), std::nullopt,
+                         [raw = self.get()] { raw->take_exit(); });
   if (Result<Fd> socket = connect_unix(folder.socket_path())) self->connect(*std::move(socket));
   return self;
 }
@@ -216,15 +223,15 @@ void ShepherdProcess::send(const Parcel& parcel) {
 }
 
 void ShepherdProcess::kill() {
-  if (process_ && !exited_) signal_pidfd(process_->fd(), SIGKILL);
+  if (process_ && !exited_) signal_pidfd(process_->pidfd, SIGKILL);
 }
 
 void ShepherdProcess::discard() {
   // Closing the connection lets it remove its own files.
   connection_.reset();
   if (process_) {
-    if (user_.uid == geteuid() || !wait_for_exit(process_->fd(), 1000)) kill();
-    reap(process_->fd());
+    if (user_.uid == geteuid() || !wait_for_exit(process_->pidfd, 1000)) kill();
+    process_->reap();
     process_.reset();
   }
   remove_cgroup(job_.cgroup());
@@ -233,7 +240,7 @@ void ShepherdProcess::discard() {
 
 void ShepherdProcess::take_exit() {
   exited_ = true;
-  how_ = "its shepherd " + (process_ ? reap(process_->fd()) : "is gone");
+  how_ = "its shepherd " + (process_ ? process_->reap() : "is gone");
   if (job_.boot_id() != boot_id()) how_ = "its node rebooted";
   if (count_oom_kills(job_.cgroup()) > 0) how_ += " when the job ran out of memory";
   process_.reset();
@@ -265,9 +272,9 @@ void ShepherdProcess::start_cleaner() {
     return;
   }
   cleaner_limit_.start(kCleanerLimit);
-  process_.emplace(loop_, std::move(cleaner->pidfd), [this] {
+  process_.emplace(loop_, std::move(cleaner->pidfd), cleaner->pid, [this] {
     cleaner_limit_.stop();
-    reap(process_->fd());
+    process_->reap();
     process_.reset();
     empty_cgroup();
   });

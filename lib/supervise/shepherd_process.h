@@ -8,6 +8,7 @@
 #include "lib/channel/parcel.h"
 #include "lib/job/user.h"
 #include "lib/loop/connection.h"
+#include "lib/os/pidfd.h"
 #include "lib/supervise/job_folder.h"
 
 namespace rankd {
@@ -61,6 +62,18 @@ class ShepherdProcess {
   void set_routes(const wire::Routes& routes);
 
  private:
+  // A process whose end the loop waits for.
+  struct Watched {
+    Watched(Loop& loop, Pidfd process, std::optional<pid_t> pid, Task on_exit);
+    // Waits for its end, and says how that came, if it is our child.
+    std::string reap() const;
+
+    Pidfd pidfd;
+    // Its pid, unless an earlier daemon started it.
+    std::optional<pid_t> child;
+    FdWatch exit;
+  };
+
   ShepherdProcess(Loop& loop, JobFolder folder, Credentials user);
 
   std::vector<std::string> command(const char* mode) const;
@@ -76,8 +89,8 @@ class ShepherdProcess {
   wire::JobFile job_;
   Callbacks callbacks_;
   std::optional<Connection> connection_;
-  // The shepherd's pidfd, and then its cleaner's.
-  std::optional<FdWatch> process_;
+  // The shepherd, and then its cleaner.
+  std::optional<Watched> process_;
   bool exited_ = false;
   int polls_ = 0;
   std::string how_;
