@@ -1,6 +1,5 @@
 #include "lib/rpc/rpc.h"
 
-#include <absl/synchronization/mutex.h>
 #include <grpc/grpc.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
@@ -8,7 +7,6 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <openssl/ssl.h>
 
 #include <algorithm>
 #include <array>
@@ -21,6 +19,7 @@
 #include "lib/loop/frame.h"
 #include "lib/os/files.h"
 #include "lib/rpc/health_service.h"
+#include "lib/rpc/library_tuning.h"
 
 namespace rankd {
 namespace {
@@ -77,25 +76,6 @@ grpc::Status status_of(const Error& error) {
     message.replace(kBytesAtEachEnd, message.size() - 2 * kBytesAtEachEnd, "...");
   }
   return {code_of(error.kind), to_valid_utf8(message)};
-}
-
-// Settings that decide what a connection costs, and that gRPC does not offer.
-void tune_libraries() {
-  // The system's resolver knows every source of host names, and gRPC's own does not.
-  setenv("GRPC_DNS_RESOLVER", "native", 0);
-  // With this on, a connection that has had one long message keeps a read buffer of 64 KiB.
-  setenv("GRPC_EXPERIMENTS", "-tcp_read_chunks", 0);
-  // Debian's Abseil enters every lock in a graph, as an aid to debugging.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  // OpenSSL calls this for each connection that it makes.
-  const auto on_new = [](void* parent, auto... /*unused*/) {
-    auto* connection = static_cast<SSL*>(parent);
-    // An idle connection would keep two buffers of 16 KiB.
-    SSL_set_mode(connection, SSL_MODE_RELEASE_BUFFERS);
-    // No daemon resumes a session, and each ticket parses the client's certificate again.
-    SSL_set_num_tickets(connection, 0);
-  };
-  SSL_get_ex_new_index(0, nullptr, on_new, nullptr, nullptr);
 }
 
 // gRPC writes "ipv4:10.0.0.1:5000" or "ipv6:%5B::1%5D:5000".
