@@ -17,8 +17,12 @@ from .cluster import CONTROLLER, Cluster
 from .launcher import Json, Word
 from .waiting import LIMIT
 
-PROTOS = ["rankd/v1/controller.proto", "grpc/health/v1/health.proto",
-          "grpc/reflection/v1/reflection.proto", "grpc/reflection/v1alpha/reflection.proto"]
+PROTOS = ["rankd/v1/controller.proto"]
+HAS_GRPC_PROTOS = Path("/usr/share/grpc-proto").is_dir()
+if HAS_GRPC_PROTOS:
+    PROTOS += ["grpc/health/v1/health.proto", "grpc/reflection/v1/reflection.proto",
+               "grpc/reflection/v1alpha/reflection.proto"]
+needs_grpc_protos = pytest.mark.skipif(not HAS_GRPC_PROTOS, reason="needs the package grpc-proto")
 
 
 @functools.cache
