@@ -26,12 +26,7 @@ if(MOLD)
   add_link_options(-fuse-ld=mold)
 endif()
 
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
-pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
+include(scripts/packaging/dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(RANKD_WERROR)
@@ -52,7 +47,7 @@ function(rankd_library name)
 endfunction()
 
 # rankd_program(NAME SOURCES file... DEPENDS target... [GRPC]) defines and installs a program.
-# Without GRPC it gets private copies of protobuf and libstdc++, and starts several times faster.
+# One without GRPC is linked so that it starts quickly; see proto/CMakeLists.txt.
 function(rankd_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "GRPC" "" "SOURCES;DEPENDS")
   add_executable(${name} ${arg_SOURCES})
@@ -60,11 +55,12 @@ function(rankd_program name)
   if(arg_GRPC)
     set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME protobuf::libprotobuf)
   else()
-    set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME ${PROTOBUF_ARCHIVE})
-    target_link_libraries(${name} PRIVATE rankd::lazy_descriptors)
-    target_link_options(${name} PRIVATE LINKER:--as-needed,--gc-sections
-                        "$<$<NOT:$<CONFIG:Debug>>:-static-libstdc++;-static-libgcc>")
+    rankd_link_for_quick_start(${name})
   endif()
+  # The programs keep the folders of their libraries, wherever they are installed or moved to. The
+  # path that CMake would use in the build tree has an empty entry, which means the working folder.
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+                        BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${name})
 endfunction()
 

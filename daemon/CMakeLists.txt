@@ -1,7 +1,9 @@
-pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
-
-rankd_library(daemon_start SOURCES daemon_start.cc
-              DEPENDS rankd::certs spdlog::spdlog CLI11::CLI11 PkgConfig::systemd)
+rankd_library(daemon_start SOURCES daemon_notify.cc daemon_start.cc
+              DEPENDS rankd::certs spdlog::spdlog CLI11::CLI11)
+target_compile_definitions(rankd_daemon_start PRIVATE RANKD_HAS_JOURNAL=${RANKD_HAS_JOURNAL})
+if(RANKD_HAS_JOURNAL)
+  target_link_libraries(rankd_daemon_start PRIVATE PkgConfig::systemd)
+endif()
 rankd_library(daemon_main SOURCES daemon_main.cc DEPENDS rankd::daemon_start rankd::loop)
 
 add_subdirectory(controller)

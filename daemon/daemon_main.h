@@ -6,6 +6,7 @@
 #include <functional>
 #include <string>
 
+#include "daemon/daemon_notify.h"
 #include "daemon/daemon_start.h"
 #include "lib/loop/loop.h"
 

@@ -1,11 +1,12 @@
 #include "daemon/daemon_start.h"
 
 #include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/sinks/systemd_sink.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
+#if RANKD_HAS_JOURNAL
+#include <spdlog/sinks/systemd_sink.h>
+#endif
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -45,18 +46,23 @@ DaemonStart<Daemon> read_command_line(Daemon daemon, int argc, const char* const
   return daemon;
 }
 
-// The variable is inherited, so only a match with the descriptor itself counts.
-bool stderr_is_journal() {
+// Returns false unless stderr leads to the journal, which can then be told each line's priority.
+bool log_to_journal([[maybe_unused]] const std::string& name) {
+#if RANKD_HAS_JOURNAL
+  // The variable is inherited, so only a match with the descriptor itself counts.
   struct stat status{};
-  return fstat(STDERR_FILENO, &status) == 0 &&
-         Environment::of_this_process().get("JOURNAL_STREAM") ==
-             fmt::format("{}:{}", status.st_dev, status.st_ino);
+  if (fstat(STDERR_FILENO, &status) == 0 &&
+      Environment::of_this_process().get("JOURNAL_STREAM") ==
+          fmt::format("{}:{}", status.st_dev, status.st_ino)) {
+    spdlog::set_default_logger(spdlog::systemd_logger_mt(name));
+    return true;
+  }
+#endif
+  return false;
 }
 
 void start_logging(const std::string& name, const std::string& level) {
-  if (stderr_is_journal()) {
-    spdlog::set_default_logger(spdlog::systemd_logger_mt(name));
-  } else {
+  if (!log_to_journal(name)) {
     spdlog::set_default_logger(spdlog::stderr_logger_mt(name));
     spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %n %l: %v");
   }
@@ -115,23 +121,6 @@ DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* cons
 DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv) {
   const Daemon daemon{"rankd", "The daemon on each node of a rankd cluster.", kSystemNodeConfig};
   return start(read_command_line(daemon, argc, argv), load_node_config);
-}
-
-void notify_ready() { sd_notify(0, "READY=1"); }
-
-void notify_status(std::string_view status) {
-  sd_notify(0, fmt::format("STATUS={}", status.substr(0, status.find('\n'))).c_str());
-}
-
-void notify_stopping() { sd_notify(0, "STOPPING=1"); }
-
-void notify_watchdog() { sd_notify(0, "WATCHDOG=1"); }
-
-std::optional<int64_t> watchdog_interval_ms() {
-  uint64_t limit_us = 0;
-  if (sd_watchdog_enabled(0, &limit_us) <= 0) return std::nullopt;
-  // A third of the limit, so that one late turn of the loop is forgiven.
-  return std::max<int64_t>(1, static_cast<int64_t>(limit_us / 3000));
 }
 
 }  // namespace rankd

@@ -1,10 +1,7 @@
-// How rankd and rankctld start, and what they tell whoever started them: systemd or `rankctl up`.
+// How rankd and rankctld start.
 #pragma once
 
-#include <cstdint>
 #include <expected>
-#include <optional>
-#include <string_view>
 
 #include "lib/config/config.h"
 
@@ -20,15 +17,5 @@ using DaemonStart = std::expected<Config, int>;
 // Each reads the command line and the configuration file, and sets up spdlog's default logger.
 DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv);
 DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv);
-
-// These go to $NOTIFY_SOCKET, and do nothing where it is not set.
-void notify_ready();
-// One line for `systemctl status`, such as what the daemon waits for.
-void notify_status(std::string_view status);
-void notify_stopping();
-void notify_watchdog();
-
-// How often the daemon's loop must call notify_watchdog(), if anyone is watching.
-std::optional<int64_t> watchdog_interval_ms();
 
 }  // namespace rankd

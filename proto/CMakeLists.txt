@@ -13,7 +13,8 @@ function(rankd_protos name)
   endforeach()
   rankd_library(${name} SOURCES ${sources})
   target_link_libraries(rankd_${name} INTERFACE $<TARGET_PROPERTY:PROTOBUF_RUNTIME>)
-  target_include_directories(rankd_${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_include_directories(rankd_${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}
+    $<TARGET_PROPERTY:protobuf::libprotobuf,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_options(rankd_${name} PRIVATE -w)
   # Generated files reuse the names of their static tables.
   set_target_properties(rankd_${name} PROPERTIES UNITY_BUILD OFF)
@@ -27,12 +28,33 @@ rankd_protos(wire rankd/wire/client.proto rankd/wire/dynamic.proto
              rankd/wire/shepherd.proto rankd/wire/node.proto)
 target_link_libraries(rankd_wire PUBLIC rankd::api)
 
-find_library(PROTOBUF_ARCHIVE NAMES libprotobuf.a protobuf REQUIRED)
+# Private copies of protobuf and libstdc++ make a program start several times faster. They need both
+# archives, and a protobuf before release 22: later ones load Abseil, and the shared libstdc++ too.
+include(CheckLinkerFlag)
+check_linker_flag(CXX "-static-libstdc++;-static-libgcc" RANKD_HAS_STATIC_LIBSTDCXX)
+get_target_property(shared_protobuf protobuf::libprotobuf LOCATION)
+cmake_path(REPLACE_FILENAME shared_protobuf libprotobuf.a OUTPUT_VARIABLE archive)
+if(Protobuf_VERSION MATCHES "^3\\.21\\." AND EXISTS ${archive} AND RANKD_HAS_STATIC_LIBSTDCXX)
+  # This is the constructor of google::protobuf::internal::AddDescriptorsRunner in release 21.
+  set(registration _ZN6google8protobuf8internal20AddDescriptorsRunnerC1EPKNS1_15DescriptorTableE)
+  rankd_library(lazy_descriptors SOURCES lazy_descriptors.cc)
+  target_compile_definitions(rankd_lazy_descriptors PRIVATE RANKD_REGISTRATION="${registration}")
+  target_link_options(rankd_lazy_descriptors INTERFACE
+                      LINKER:--wrap=${registration},--undefined=__wrap_${registration})
+  set_target_properties(rankd_lazy_descriptors PROPERTIES PROTOBUF_ARCHIVE ${archive})
+else()
+  message(STATUS "rankrun and the shepherd load the shared protobuf, which makes them start slower")
+endif()
 
-# The constructor of google::protobuf::internal::AddDescriptorsRunner. Where a release of protobuf
-# has no such symbol, this changes nothing.
-set(registration _ZN6google8protobuf8internal20AddDescriptorsRunnerC1EPKNS1_15DescriptorTableE)
-rankd_library(lazy_descriptors SOURCES lazy_descriptors.cc)
-target_compile_definitions(rankd_lazy_descriptors PRIVATE RANKD_REGISTRATION="${registration}")
-target_link_options(rankd_lazy_descriptors INTERFACE
-                    LINKER:--wrap=${registration},--undefined=__wrap_${registration})
+# rankd_link_for_quick_start(TARGET) is for a program that starts with each job, and has no gRPC.
+function(rankd_link_for_quick_start name)
+  target_link_options(${name} PRIVATE LINKER:--as-needed,--gc-sections)
+  if(TARGET rankd::lazy_descriptors)
+    get_target_property(archive rankd::lazy_descriptors PROTOBUF_ARCHIVE)
+    set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME ${archive})
+    target_link_libraries(${name} PRIVATE rankd::lazy_descriptors)
+    target_link_options(${name} PRIVATE "$<$<NOT:$<CONFIG:Debug>>:-static-libstdc++;-static-libgcc>")
+  else()
+    set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME protobuf::libprotobuf)
+  endif()
+endfunction()

@@ -19,6 +19,7 @@ endfunction()
 
 add_custom_target(unit_tests)
 add_subdirectory(unit)
+add_subdirectory(linking)
 add_subdirectory(placement)
 add_subdirectory(fuzz)
 add_subdirectory(operations)

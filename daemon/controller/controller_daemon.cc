@@ -66,8 +66,13 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
   self->controller_ = RANKD_TRY(Controller::create(settings, std::move(state), &self->archive_));
 
   if (!config.metrics_listen.empty()) {
+#if RANKD_HAS_METRICS
     self->metrics_ = RANKD_TRY(Metrics::serve(loop, config.metrics_listen,
                                               [self] { return self->controller_->census(); }));
+#else
+    return fail_as(ErrorKind::kUnsupported,
+                   "this rankctld was built without prometheus-cpp; remove metrics_listen");
+#endif
   }
 
   self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
@@ -76,13 +81,15 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
       [self](const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {
         if (method == kControlMethod) {
           self->accept_node(peer, std::move(stream));
+#if RANKD_HAS_REFLECTION
         } else if (ReflectionService::serves(method)) {
           self->reflection_.accept(std::move(stream));
+#endif
         } else {
           self->api_.accept(method, peer, std::move(stream));
         }
       }));
-  self->rpc_->set_health(ApiService::descriptor().full_name(), true);
+  self->rpc_->set_health(std::string(ApiService::descriptor().full_name()), true);
   const std::string address = fmt::format("{}:{}", parse_address(config.listen)->host, port);
   // A full disk must not keep the controller from starting and saying so.
   const std::string address_file = config.state_dir + "/address";
@@ -140,7 +147,7 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
 void ControllerDaemon::note_commit(int64_t duration_ns, bool succeeded) {
   if (metrics_) metrics_->count_commit(duration_ns, succeeded);
   if (std::exchange(healthy_, succeeded) != succeeded) {
-    rpc_->set_health(ApiService::descriptor().full_name(), succeeded);
+    rpc_->set_health(std::string(ApiService::descriptor().full_name()), succeeded);
   }
 }
 

@@ -1,4 +1,2 @@
-find_package(OpenSSL 3 REQUIRED GLOBAL)
-
 rankd_library(certs SOURCES certificate.cc certificate_folder.cc
               DEPENDS rankd::config OpenSSL::Crypto)

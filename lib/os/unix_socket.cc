@@ -78,6 +78,15 @@ std::optional<pid_t> find_abstract_listener(const std::string& name) {
   return !taken && taken.error().kind == ErrorKind::kBusy ? std::optional(0) : std::nullopt;
 }
 
+Result<> send_unix_datagram(const std::string& address, std::string_view message) {
+  const Fd sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!sender || !call_with_address(connect, sender, address) ||
+      !write_all(sender.get(), message)) {
+    return fail_errno("cannot send to {}", address);
+  }
+  return {};
+}
+
 Result<Credentials> peer_credentials(const Fd& socket) {
   ucred peer{};
   socklen_t size = sizeof(peer);

@@ -1,10 +1,11 @@
-// Unix stream sockets. A path may be longer than sockaddr_un allows.
+// Unix sockets. A path may be longer than sockaddr_un allows.
 #pragma once
 
 #include <sys/types.h>
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "lib/base/result.h"
 #include "lib/os/fd.h"
@@ -23,6 +24,9 @@ Result<Fd> listen_abstract(const std::string& name);
 
 // The pid that has taken the name, if any. 0 if the kernel does not say.
 std::optional<pid_t> find_abstract_listener(const std::string& name);
+
+// An address that starts with a null character is in the abstract namespace.
+Result<> send_unix_datagram(const std::string& address, std::string_view message);
 
 // Who the kernel says is at the other end.
 Result<Credentials> peer_credentials(const Fd& socket);

@@ -5,8 +5,11 @@ import resource
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Site, wait_until
-from harness.api import Api, refusal, spec, word
+from harness import LIMIT, Site, wait_until
+from harness.api import Api, needs_grpc_protos, refusal, spec, word
+
+# The health service's answer, as it is on the wire.
+SERVING = b"\x08\x01"
 
 
 @contextlib.contextmanager
@@ -16,8 +19,8 @@ def unwritable_store(api: Api) -> Iterator[None]:
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, usual[1]))
     yield
     resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
-    wait_until(lambda: word(api.call("grpc.health.v1.Health", "Check", {}), "status") == "SERVING",
-               "the store to recover")
+    check_health = api.channel.unary_unary("/grpc.health.v1.Health/Check")
+    wait_until(lambda: check_health(b"", timeout=LIMIT) == SERVING, "the store to recover")
 
 
 def test_a_job_that_is_refused_never_runs(site: Site) -> None:
@@ -34,6 +37,7 @@ def test_a_job_that_is_refused_never_runs(site: Site) -> None:
     assert not Path("ran").exists()
 
 
+@needs_grpc_protos
 def test_a_watch_of_the_health_follows_the_store(site: Site) -> None:
     api = Api(site.cluster(1, pretend="core:1 pu:1"))
     unknown = api.call("grpc.health.v1.Health", "Watch", {"service": "other"})

@@ -11,10 +11,13 @@ from pathlib import Path
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool
 
-from harness import LIMIT, Cluster, Gate, PersonalCluster, Site, product, wait_until
-from harness.api import Api, messages, refusal, restart, spec, word
+from harness import BUILD, LIMIT, Cluster, Gate, PersonalCluster, Site, product, wait_until
+from harness.api import Api, messages, needs_grpc_protos, refusal, restart, spec, word
 
 SERVICE = "rankd.v1.Controller"
+LEFT_OUT = (BUILD / "left-out.txt").read_text()
+HAS_METRICS, HAS_REFLECTION = "RANKD_METRICS" not in LEFT_OUT, "RANKD_REFLECTION" not in LEFT_OUT
+needs_metrics = pytest.mark.skipif(not HAS_METRICS, reason="this build has no metrics")
 
 
 def health(api: Api, service: str = "") -> str:
@@ -43,6 +46,8 @@ def by_label(metrics: dict[str, float], family: str) -> dict[str, float]:
             if name.startswith(family + "{") and value}
 
 
+@needs_grpc_protos
+@needs_metrics
 def test_health_follows_the_store(site: Site) -> None:
     api = with_metrics(site.cluster(1, pretend="core:2 pu:1"))
     assert health(api) == health(api, SERVICE) == "SERVING"
@@ -59,6 +64,7 @@ def test_health_follows_the_store(site: Site) -> None:
     assert len(api.ListJobs().jobs) == 1
 
 
+@pytest.mark.skipif(not HAS_REFLECTION, reason="this build has no reflection")
 @pytest.mark.parametrize("version", ["v1", "v1alpha"])
 def test_reflection_describes_the_api(cluster: PersonalCluster, version: str) -> None:
     listing, described, by_name, method, internal, unknown = Api(cluster).call(
@@ -91,6 +97,14 @@ def test_reflection_describes_the_api(cluster: PersonalCluster, version: str) ->
     assert "apps" in submit.input_type.fields_by_name["spec"].message_type.fields_by_name
 
 
+@pytest.mark.skipif(HAS_REFLECTION, reason="this build has reflection")
+def test_a_build_without_reflection_says_so(cluster: PersonalCluster) -> None:
+    ask = Api(cluster).channel.stream_stream(
+        "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo")
+    assert refusal(ask, iter([b""]), timeout=LIMIT).startswith("UNIMPLEMENTED")
+
+
+@needs_metrics
 def test_metrics_count_nodes_jobs_cores_and_commits(site: Site, gate: Gate) -> None:
     cluster = site.cluster(3, pretend="core:4 pu:2")
     api = with_metrics(cluster)
@@ -126,6 +140,18 @@ def test_without_metrics_the_controller_listens_on_one_port(cluster: PersonalClu
     assert listeners.count(f"pid={cluster.pid('controller')},") == 1
 
 
+@pytest.mark.skipif(HAS_METRICS, reason="this build has metrics")
+def test_a_build_without_metrics_refuses_to_serve_them(site: Site, folder: Path) -> None:
+    cluster = site.cluster(1, pretend="core:1 pu:1")
+    cluster.kill("controller")
+    usual = re.sub("metrics_listen.*", "", cluster.file("controller", "toml").read_text())
+    (folder / "metrics.toml").write_text(f'metrics_listen = "127.0.0.1:0"\n{usual}')
+    ended = cluster.spawn(product("rankctld"), "--config", "metrics.toml").finish().expect(1)
+    assert "built without prometheus-cpp" in ended.stderr
+    cluster.up()
+
+
+@needs_metrics
 def test_a_taken_metrics_port_stops_the_controller(site: Site, folder: Path) -> None:
     cluster = site.cluster(1, pretend="core:1 pu:1")
     cluster.kill("controller")

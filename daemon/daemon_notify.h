@@ -1,0 +1,21 @@
+// What a daemon tells whoever started it: systemd or `rankctl up`. This is the protocol of
+// sd_notify(3), written out because `rankctl up` needs it where there is no libsystemd too.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace rankd {
+
+// These go to $NOTIFY_SOCKET, and do nothing where it is not set.
+void notify_ready();
+// One line for `systemctl status`, such as what the daemon waits for.
+void notify_status(std::string_view status);
+void notify_stopping();
+void notify_watchdog();
+
+// How often the daemon's loop must call notify_watchdog(), if anyone is watching.
+std::optional<int64_t> watchdog_interval_ms();
+
+}  // namespace rankd

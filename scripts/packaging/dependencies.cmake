@@ -1,0 +1,86 @@
+# Every library that the programs need, with the oldest release that they have been tested with.
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
+  message(FATAL_ERROR "rankd needs GCC 12 or later, and this is ${CMAKE_CXX_COMPILER_VERSION}. "
+                      "scripts/build-conda brings a compiler of its own.")
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(OpenSSL 3.0 REQUIRED)
+find_package(SQLite3 3.40 REQUIRED)
+# Older releases of CMake have only the second name, and newer ones warn of it.
+if(NOT TARGET SQLite3::SQLite3)
+  add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)
+endif()
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
+pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv>=1.44)
+
+# Many packages refuse a request for an older major version, so find_package cannot be given one.
+function(rankd_require_version package minimum)
+  if(${package}_VERSION VERSION_LESS minimum)
+    message(FATAL_ERROR "rankd needs ${package} ${minimum} or later, and found ${${package}_VERSION}")
+  endif()
+endfunction()
+
+# Only protobuf's own package knows of the Abseil that release 22 and later need. Debian leaves that
+# package out, and CMake's module serves there.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
+find_package(gRPC CONFIG REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(tomlplusplus REQUIRED)
+rankd_require_version(Protobuf 3.21)
+rankd_require_version(gRPC 1.51)
+rankd_require_version(CLI11 2.1)
+rankd_require_version(fmt 9.1)
+rankd_require_version(spdlog 1.10)
+rankd_require_version(tomlplusplus 3.3)
+
+# OpenPMIx, as the target rankd::pmix.
+set(RANKD_PMIX_INCLUDE_DIR "" CACHE PATH "The folder of pmix.h, where OpenPMIx has no pmix.pc")
+add_library(rankd::pmix INTERFACE IMPORTED)
+if(RANKD_PMIX_INCLUDE_DIR)
+  find_library(RANKD_PMIX_LIBRARY pmix REQUIRED)
+  file(STRINGS ${RANKD_PMIX_INCLUDE_DIR}/pmix_version.h lines
+       REGEX "^#define PMIX_VERSION_(MAJOR|MINOR|RELEASE) ")
+  string(REGEX MATCHALL "[0-9]+" numbers "${lines}")
+  list(JOIN numbers . pmix_VERSION)
+  target_include_directories(rankd::pmix INTERFACE ${RANKD_PMIX_INCLUDE_DIR})
+  target_link_libraries(rankd::pmix INTERFACE ${RANKD_PMIX_LIBRARY})
+else()
+  pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix)
+  target_link_libraries(rankd::pmix INTERFACE PkgConfig::pmix)
+endif()
+rankd_require_version(pmix 4.2)
+
+# What the build can do without. RANKD_HAS_<FEATURE> is 1 or 0.
+option(RANKD_JOURNAL "Log to systemd's journal, if libsystemd is found" ON)
+option(RANKD_METRICS "Serve Prometheus metrics, if prometheus-cpp is found" ON)
+option(RANKD_REFLECTION "Serve gRPC's reflection, if its .proto files are found" ON)
+pkg_check_modules(systemd QUIET IMPORTED_TARGET libsystemd>=239)
+pkg_check_modules(prometheus QUIET IMPORTED_TARGET prometheus-cpp-pull>=1.0)
+find_path(GRPC_PROTO_DIR grpc/reflection/v1/reflection.proto
+          PATHS ${CMAKE_PREFIX_PATH} ${CMAKE_SYSTEM_PREFIX_PATH} PATH_SUFFIXES share/grpc-proto)
+
+set(left_out "")
+macro(rankd_feature feature found needs effect)
+  if(RANKD_${feature} AND ${found})
+    set(RANKD_HAS_${feature} 1)
+  else()
+    set(RANKD_HAS_${feature} 0)
+    string(APPEND left_out "  RANKD_${feature} (needs ${needs}): ${effect}\n")
+  endif()
+endmacro()
+rankd_feature(JOURNAL systemd_FOUND libsystemd "the daemons log plain lines to stderr")
+rankd_feature(METRICS prometheus_FOUND prometheus-cpp "rankctld refuses metrics_listen")
+rankd_feature(REFLECTION GRPC_PROTO_DIR grpc-proto "tools such as grpcurl need the .proto files")
+# The tests read this file.
+file(WRITE ${PROJECT_BINARY_DIR}/left-out.txt "${left_out}")
+if(left_out)
+  message(NOTICE "This build of rankd leaves out:\n${left_out}")
+endif()
