@@ -113,9 +113,13 @@ pmix_status_t group(pmix_group_operation_t operation, char* name, const pmix_pro
     endpoints.assign(value->data.bo.bytes, value->data.bo.size);
   }
   const std::string purpose = fmt::format("group {} {}", static_cast<int>(operation), name);
-  the_host->ask(make_meeting(purpose, {procs, count}, std::move(endpoints)),
-                [=](pmix_status_t status, const wire::Answer& answer) {
+  std::vector<pmix_proc_t> members(procs, procs + count);
+  the_host->ask(make_meeting(purpose, members, std::move(endpoints)),
+                [=](pmix_status_t status, const wire::Answer& answer) mutable {
                   PmixInfo results;
+                  // From release 5, a client learns who is in its group only from this.
+                  const pmix_data_array_t list{PMIX_PROC, members.size(), members.data()};
+                  results.add(PMIX_GROUP_MEMBERSHIP, &list, PMIX_DATA_ARRAY);
                   const size_t id = answer.number();
                   if (wants_id) results.add(PMIX_GROUP_CONTEXT_ID, &id, PMIX_SIZE);
                   std::string all = answer.data();

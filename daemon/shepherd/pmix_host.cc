@@ -53,9 +53,13 @@ PmixHost* the_host = nullptr;
 
 void PmixHost::ask(wire::Ask ask, std::function<void(pmix_status_t, const wire::Answer&)> done) {
   loop.post([this, ask = std::move(ask), done = std::move(done)] {
-    wireup->ask(ask, [this, done](const wire::Answer& answer) {
+    wireup->ask(ask, [this, done, is_spawn = ask.has_spawn()](const wire::Answer& answer) {
+      // If the server knew a spawned job already, it would describe it to the spawning rank alone.
+      // In Open MPI 5 that rank would then count the new ones as local and they would not, so they
+      // would choose different collective algorithms, and hang.
+      if (is_spawn) done(status_of(answer), answer);
       for (const std::string& job : answer.jobs()) introduce_job(*this, job);
-      done(status_of(answer), answer);
+      if (!is_spawn) done(status_of(answer), answer);
     });
   });
 }

@@ -29,7 +29,8 @@ struct PmixHost {
   };
 
   // From any thread: asks the controller, and has the answer's status and the answer on the loop.
-  // Any other jobs that the answer describes are known to the server by then.
+  // Any other jobs that the answer describes are known to the server by then, but for a spawned
+  // one, which it learns of right afterwards.
   void ask(wire::Ask ask, std::function<void(pmix_status_t, const wire::Answer&)> done);
 
   Loop& loop;

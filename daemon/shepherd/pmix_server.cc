@@ -3,13 +3,14 @@
 #include <pmix_server.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <span>
 
 #include "daemon/shepherd/pmix_host.h"
 #include "daemon/shepherd/pmix_job.h"
+#include "daemon/shepherd/pmix_library.h"
 #include "lib/os/clock.h"
-#include "lib/os/users.h"
 
 namespace rankd {
 namespace {
@@ -59,23 +60,12 @@ void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos) 
   if (status != PMIX_SUCCESS) release(status, lent);
 }
 
-// These reach only the server. A rank's environment comes from its job, never from this process.
-void set_server_variables(const std::string& folder) {
-  // The shared-memory stores leave files and locks behind a killed rank, and start no faster.
-  setenv("PMIX_MCA_gds", "hash", 0);
-  setenv("PMIX_MCA_psec", "native", 0);
-  // The others would take what ranks log, and send it where nobody looks.
-  setenv("PMIX_MCA_plog", "default", 0);
-  // OpenPMIx looks for settings in the home folder, and crashes if the user has none.
-  if (getenv("HOME") == nullptr) setenv("HOME", home_folder(geteuid()).value_or(folder).c_str(), 0);
-}
-
 }  // namespace
 
 Result<> PmixServer::start(const std::string& host, const std::string& folder,
                            HwlocMachine machine) {
   the_host = new PmixHost{loop_};
-  set_server_variables(folder);
+  prepare_pmix_library(folder);
 
   PmixInfo info;
   info.add_text(PMIX_HOSTNAME, host);
@@ -91,7 +81,9 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder,
   std::vector<pmix_info_t> settings(info.data(), info.data() + info.size());
   settings.push_back(lent);
 
-  pmix_server_module_t upcalls{};
+  // A later release than our headers' copies a longer table, whose further upcalls must be null.
+  std::array<pmix_server_module_t, 2> table{};
+  pmix_server_module_t& upcalls = table.front();
   upcalls.client_connected2 = on_connected;
   upcalls.client_finalized = on_finalized;
   upcalls.abort = on_abort;
@@ -105,11 +97,14 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder,
   pthread_sigmask(SIG_SETMASK, &all, &old);
   const pmix_status_t status = PMIx_server_init(&upcalls, settings.data(), settings.size());
   pthread_sigmask(SIG_SETMASK, &old, nullptr);
-  return check(status, "start the PMIx server");
+  RANKD_TRY(check(status, "start the PMIx server"));
+  guard_check_ = RANKD_TRY(GuardCheck::begin());
+  return {};
 }
 
 Result<std::vector<std::vector<std::string>>> PmixServer::register_job(const JobMap& map,
                                                                        Wireup& wireup) {
+  RANKD_TRY(std::move(*guard_check_).finish());
   the_host->map = &map;
   the_host->wireup = &wireup;
   map_ = &map;

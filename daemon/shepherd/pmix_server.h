@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "daemon/shepherd/job_map.h"
+#include "daemon/shepherd/pmix_sockets.h"
 #include "daemon/shepherd/wireup.h"
 #include "lib/loop/loop.h"
 #include "lib/topology/hwloc_machine.h"
@@ -21,7 +23,7 @@ class PmixServer {
 
   // Shares the machine's topology through `folder`, so that no rank has to discover it.
   Result<> start(const std::string& host, const std::string& folder, HwlocMachine machine);
-  // Returns each local rank's NAME=VALUE entries.
+  // Returns each local rank's NAME=VALUE entries. Refuses if other users could reach the server.
   Result<std::vector<std::vector<std::string>>> register_job(const JobMap& map, Wireup& wireup);
 
   // Gets a local rank's data for another node, once the rank has committed it.
@@ -33,6 +35,7 @@ class PmixServer {
 
  private:
   Loop& loop_;
+  std::optional<GuardCheck> guard_check_;
   const JobMap* map_ = nullptr;
 };
 

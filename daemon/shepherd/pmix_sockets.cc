@@ -1,24 +1,33 @@
-// OpenPMIx has no hook for its sockets: it never calls the `listener` upcall. The dynamic linker
-// prefers a program's own definitions to the C library's, so the two calls that matter are here.
+#include "daemon/shepherd/pmix_sockets.h"
+
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <optional>
+#include <vector>
 
 #include "lib/base/text.h"
-#include "lib/os/fd.h"
 #include "lib/os/files.h"
 
 namespace rankd {
 namespace {
+
+// A busy machine may take long to run the server's thread.
+constexpr int kGuardLimitMs = 30'000;
+
+// accept and writev have no argument that could carry these.
+std::atomic<bool> acknowledges_at_once = false;
+std::atomic<bool> guard_has_acted = false;
 
 // The far end of a connection, as its own socket sees it.
 struct FarEnd {
@@ -85,7 +94,62 @@ void switch_on(int socket, int option) {
   setsockopt(socket, IPPROTO_TCP, option, &on, sizeof(on));
 }
 
+// The addresses on which this process accepts TCP connections.
+std::vector<sockaddr_storage> find_listeners() {
+  std::vector<sockaddr_storage> addresses;
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    const int fd = parse_number<int>(name).value_or(-1);
+    int listens = 0;
+    socklen_t size = sizeof(listens);
+    if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) != 0 || listens == 0) continue;
+    sockaddr_storage address{};
+    size = sizeof(address);
+    getsockname(fd, reinterpret_cast<sockaddr*>(&address), &size);
+    if (address.ss_family != AF_UNIX) addresses.push_back(address);
+  }
+  return addresses;
+}
+
+Failure unguarded(std::string_view why) {
+  return fail_as(ErrorKind::kSystem,
+                 "cannot keep other users from the PMIx server, because {}; use a shared OpenPMIx "
+                 "of release 4.2, 5 or 6",
+                 why);
+}
+
 }  // namespace
+
+void acknowledge_clients_at_once() { acknowledges_at_once = true; }
+
+Result<GuardCheck> GuardCheck::begin() {
+  const std::vector<sockaddr_storage> listeners = find_listeners();
+  if (listeners.size() != 1) return unguarded("it does not listen on exactly one TCP port");
+  const sockaddr_storage& address = listeners.front();
+  Fd connection(socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  // With this, closing the connection does not hold its port for a minute.
+  const linger reset{.l_onoff = 1, .l_linger = 0};
+  if (!connection ||
+      setsockopt(connection.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) != 0 ||
+      connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) !=
+          0) {
+    return fail_errno("cannot connect to the PMIx server");
+  }
+  return GuardCheck(std::move(connection));
+}
+
+Result<> GuardCheck::finish() && {
+  const Fd connection = std::move(connection_);
+  if (guard_has_acted) return {};
+  // Our accept closes the connection. A server that took it in another way would wait for a
+  // greeting, and closes it only because of this.
+  shutdown(connection.get(), SHUT_WR);
+  pollfd closed{.fd = connection.get(), .events = POLLIN};
+  while (poll(&closed, 1, kGuardLimitMs) < 0 && errno == EINTR) {
+  }
+  if (!guard_has_acted) return unguarded("its connections do not pass through our accept()");
+  return {};
+}
+
 }  // namespace rankd
 
 // The server listens on loopback, believes the uid that a client states, and can be hung by any
@@ -93,9 +157,13 @@ void switch_on(int socket, int option) {
 extern "C" int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
   rankd::Fd connection(accept4(fd, addr, addr_len, SOCK_CLOEXEC));
   if (!connection) return -1;
-  if (!rankd::is_from_our_user(connection.get())) {
-    errno = ECONNABORTED;
-    return -1;
+  // No rank exists before the check has finished, so the first connection is never a rank's.
+  const bool is_first = !rankd::guard_has_acted.exchange(true);
+  if (is_first || !rankd::is_from_our_user(connection.get())) {
+    // There is no error after which every release goes on listening. So the server gets a socket
+    // that is connected to nothing, and drops it at the first read.
+    connection = rankd::Fd();
+    return socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   }
   rankd::switch_on(connection.get(), TCP_NODELAY);
   return connection.release();
@@ -106,6 +174,6 @@ extern "C" int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
 // would cost MPI_Finalize 40 ms.
 extern "C" ssize_t writev(int fd, const iovec* iovec, int count) {
   const ssize_t written = syscall(SYS_writev, fd, iovec, count);
-  if (written > 0) rankd::switch_on(fd, TCP_QUICKACK);
+  if (written > 0 && rankd::acknowledges_at_once) rankd::switch_on(fd, TCP_QUICKACK);
   return written;
 }

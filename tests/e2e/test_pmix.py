@@ -1,5 +1,6 @@
 """Spawning, connecting, events and the other PMIx upcalls."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -88,9 +89,22 @@ def test_an_event_reaches_every_node_once(cluster: PersonalCluster) -> None:
 def test_keep_going_tells_the_survivors(cluster: PersonalCluster) -> None:
     job = cluster.run("--keep-going", "-n", 4, "-ppn", 2, CLIENT, "death").expect(137)
     assert job.column("outcome") == ["exited", "signaled", "exited", "exited"]
-    assert set(job.lines) == {f"rank {rank} {what}" for rank in (0, 2, 3)
-                              for what in ("heard that 1 died", "fence failed")}
+    assert {line for line in job.lines if "heard" in line} == {
+        f"rank {rank} heard that 1 died" for rank in (0, 2, 3)}
+    assert "rank 0 fence failed" in job.lines
+    assert {"rank 2 fence failed", "rank 3 fence failed"} & set(job.lines)
     assert "rank 1 on n1" in job.stderr
+
+
+def test_a_fence_with_a_dead_member_fails_for_every_survivor(
+        cluster: PersonalCluster, request: pytest.FixtureRequest) -> None:
+    server = cluster.run("-n", 1, "printenv", "PMIX_VERSION").expect().stdout
+    if [4, 2, 3] <= [int(number) for number in re.findall(r"\d+", server)[:3]] <= [6, 1, 0]:
+        request.applymarker(pytest.mark.xfail(
+            reason="this OpenPMIx reports a fence's failure only to the first rank on a node"))
+    job = cluster.run("--keep-going", "-n", 4, "-ppn", 2, CLIENT, "death").expect(137)
+    assert {line for line in job.lines if "heard" not in line} == {
+        f"rank {rank} fence failed" for rank in (0, 2, 3)}
 
 
 def test_keep_going_still_ends_a_job_that_cannot_wire_up(cluster: PersonalCluster) -> None:

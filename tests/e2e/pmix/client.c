@@ -78,8 +78,11 @@ static void try_death(void) {
 static void look_up(const char* when, pmix_info_t* directives, size_t count) {
   pmix_pdata_t found = {.key = "colour"};
   const pmix_status_t status = PMIx_Lookup(&found, 1, directives, count);
-  printf("%s: %s\n", when,
-         status == PMIX_SUCCESS ? found.value.data.string : PMIx_Error_string(status));
+  // Each release of OpenPMIx has its own words for these.
+  const char* failure = status == PMIX_ERR_NOT_FOUND ? "NOT-FOUND"
+                        : status == PMIX_ERR_TIMEOUT ? "TIMEOUT"
+                                                     : PMIx_Error_string(status);
+  printf("%s: %s\n", when, status == PMIX_SUCCESS ? found.value.data.string : failure);
 }
 
 static void try_names(void) {

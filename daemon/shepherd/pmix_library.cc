@@ -1,0 +1,49 @@
+#include "daemon/shepherd/pmix_library.h"
+
+#include <pmix.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "daemon/shepherd/pmix_sockets.h"
+#include "lib/os/files.h"
+#include "lib/os/users.h"
+
+namespace rankd {
+namespace {
+
+// The releases on which our writev was measured to shorten MPI_Finalize.
+constexpr auto kDelayedReleases =
+    std::to_array<std::string_view>({"OpenPMIx 4.2.", "OpenPMIx 5.0.", "OpenPMIx 6.1."});
+
+// The library looks for its plug-ins and messages where it was installed. The relocatable archive
+// (scripts/make-archive) carries them in a folder that it could not know of.
+void point_to_bundled_files() {
+  const std::string bundled = sibling_program("../lib/rankd/pmix");
+  if (access(bundled.c_str(), F_OK) != 0) return;
+  setenv("PMIX_PKGLIBDIR", (bundled + "/plugins").c_str(), 1);
+  setenv("PMIX_PKGDATADIR", (bundled + "/messages").c_str(), 1);
+}
+
+}  // namespace
+
+void prepare_pmix_library(const std::string& folder) {
+  // The shared-memory stores leave files and locks behind a killed rank, and start no faster.
+  setenv("PMIX_MCA_gds", "hash", 0);
+  setenv("PMIX_MCA_psec", "native", 0);
+  // These would take what ranks log, and send it where nobody looks. The component that passes it
+  // to us has a different name in some releases, and is built into others.
+  setenv("PMIX_MCA_plog", "^smtp,stdfd,syslog", 0);
+  // OpenPMIx looks for settings in the home folder, and crashes if the user has none.
+  if (getenv("HOME") == nullptr) setenv("HOME", home_folder(geteuid()).value_or(folder).c_str(), 0);
+  point_to_bundled_files();
+
+  const std::string_view version = PMIx_Get_version();
+  if (std::ranges::any_of(kDelayedReleases, [&](auto each) { return version.starts_with(each); })) {
+    acknowledge_clients_at_once();
+  }
+}
+
+}  // namespace rankd
