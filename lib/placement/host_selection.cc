@@ -132,7 +132,7 @@ class HostSelector {
 
   Result<HostIndex> resolve_relative(std::string_view name, const Enclosing& list) {
     const auto position =
-        to_lower(name).starts_with("+n") ? parse_number<uint32_t>(name.substr(2)) : std::nullopt;
+        parse_number<uint32_t>(to_lower(name).starts_with("+n") ? name.substr(2) : "");
     if (!position) return fail("\"{:.80}\" is not a relative host such as +n0", name);
     if (!list.open()) {
       if (*position < list.order.size()) return list.order[*position];
