@@ -125,7 +125,7 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
   // A report has two small objects for each rank.
   alignas(std::max_align_t) std::array<char, 32 << 10> room;
   google::protobuf::Arena arena(room.data(), room.size());
-  auto& message = *google::protobuf::Arena::CreateMessage<wire::FromNode>(&arena);
+  auto& message = *wire::FromNode::default_instance().New(&arena);
   if (!decode_message(message, bytes)) return;
   if (message.has_client_request() && committer_.failure()) {
     refuse_client({link, message.client_request().client()}, *committer_.failure());

@@ -30,6 +30,8 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(gRPC CONFIG REQUIRED)
+# Without NDEBUG, gRPC's headers call a function that a release build of a recent Abseil lacks.
+target_compile_definitions(gRPC::grpc++ INTERFACE NDEBUG)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
