@@ -21,6 +21,12 @@ case_programs_work_outside_the_checkout() {
   same "$work/moved/bin/rankd-shepherd" "$(rankrun -n 1 "${parent[@]}")"
 }
 
+case_the_demo_says_when_it_finds_neither_apt_nor_the_packages() {
+  mkdir bare
+  ln -s "$(type -P dirname)" bare/
+  exits 1 'neither apt nor all the packages' env PATH="$work/bare" "$here/../../scripts/demo"
+}
+
 case_the_package_is_complete() {
   cpack -B "$work" --config "$build/CPackConfig.cmake" >/dev/null
   exits 0 'libpmix' dpkg-deb --field rankd_*.deb Depends
