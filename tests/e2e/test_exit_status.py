@@ -88,9 +88,13 @@ def test_histogram_groups_ranks_into_ranges(cluster: Cluster) -> None:
     assert job.stderr.splitlines()[-2:] == ["ranks 0-9,22-109,111-119: 0", "ranks 10-21,110: 1"]
 
 
-def test_segfault_ends_the_job_at_once(cluster: Cluster, steps: Path) -> None:
-    job = cluster.run("-ppn", 2, "--exit-code", "ignore", steps, "init", "barrier", "2@signal=11",
-                      "pause", prefix=["prlimit", "--core=0"]).expect(139)
+def test_segfault_ends_the_job_at_once(cluster: Cluster, steps: Path, gate: Gate) -> None:
+    # A rank of Open MPI 5 that is still in the barrier would notice the death, and abort.
+    running = cluster.start("-ppn", 2, "--exit-code", "ignore", steps, "init", "barrier",
+                            f"run={gate}", "2@signal=11", "pause", prefix=["prlimit", "--core=0"])
+    gate.wait_for(4)
+    gate.open()
+    job = running.finish().expect(139)
     assert job.column("outcome") == ["stopped", "stopped", "signaled", "stopped"]
     assert job.report["cause"]["signal"] == signal.SIGSEGV
     assert re.search(r"rank 2 on n2 \(pid \d+\) was killed by SIGSEGV.*stopped ranks 0-1,3",

@@ -139,7 +139,8 @@ def disguise() -> str:
 
 def test_a_rank_that_its_pmix_server_refuses_fails_only_its_own_job(
         site: Site, lone: PersonalCluster, disguise: str) -> None:
-    steps = mpi_program(), "init", "world", "finalize"
+    # Open MPI 5 would try again by itself, so this is a bare PMIx client.
+    steps = mpi_program().with_name("pmix_client"), "event"
     with bystander(site, lone):
         done = lone.run("-n", 1, *steps, ":", "-n", 1, *disguise.split(), *steps).expect(1)
     assert done.column("outcome") == ["stopped", "missed-wireup"]
@@ -149,11 +150,11 @@ def test_a_rank_that_its_pmix_server_refuses_fails_only_its_own_job(
 def test_a_job_whose_pmix_server_hangs_after_a_refusal_can_be_cancelled(
         site: Site, lone: PersonalCluster, gate: Gate, disguise: str) -> None:
     # When the refused rank comes again, OpenPMIx's thread waits for a lock that it has freed.
-    steps = f"{mpi_program()} init world finalize"
-    job = lone.start("-n", 1, "sh", "-c", f"{disguise} {steps} || exec {steps}", ":",
-                     "-n", 1, gate, *steps.split())
+    steps = f"{mpi_program().with_name('pmix_client')} event"
+    twice = f"{disguise} {steps} || echo it was refused >&2; exec {steps}"
+    job = lone.start("-n", 1, "sh", "-c", twice, ":", "-n", 1, gate, *steps.split())
     gate.wait_for(1)
-    job.wait_for_stderr("error occurred in MPI_Init")
+    job.wait_for_stderr("it was refused")
     (shepherd,) = lone.shepherds("n1")
     wait_until(lambda: any("futex" in path.read_text()
                            for path in Path(f"/proc/{shepherd.pid}/task").glob("*/wchan")),
