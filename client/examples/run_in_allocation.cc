@@ -33,6 +33,8 @@ int run(const rankd::Client& client, const std::string& user, uint64_t allocatio
   request.set_allocation(allocation);
   request.mutable_spec()->set_directory(std::filesystem::current_path());
   request.mutable_spec()->add_environment("PATH=/usr/local/bin:/usr/bin:/bin");
+  // Open MPI 5 does not start without one.
+  request.mutable_spec()->add_environment("HOME=/");
   request.mutable_spec()->add_apps()->mutable_argv()->Add(argv.begin(), argv.end());
   const uint64_t job = client.submit_job(request).job();
 

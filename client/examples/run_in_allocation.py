@@ -60,7 +60,8 @@ def print_ranks(controller: Any, job: int) -> None:
 
 def run(controller: Any, user: str, allocation: int, argv: list[str]) -> int:
     spec = job_pb2.JobSpec(apps=[job_pb2.App(argv=map(os.fsencode, argv))], directory=os.getcwdb(),
-                           environment=[b"PATH=/usr/local/bin:/usr/bin:/bin"])
+                           # Open MPI 5 does not start without a HOME.
+                           environment=[b"PATH=/usr/local/bin:/usr/bin:/bin", b"HOME=/"])
     job = controller.SubmitJob(requests_pb2.SubmitJobRequest(
         spec=spec, user=user, allocation=allocation, idempotency_key=str(uuid.uuid4()))).job
     nodes = 0

@@ -5,9 +5,10 @@ import pwd
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
-from harness import LIMIT, PersonalCluster, Site
+from harness import LIMIT, PersonalCluster, Site, wait_until
 from harness.api import Api, open_channel, refusal, restart, spec
 
 API = "/rankd.v1.Controller/ListNodes"
@@ -52,6 +53,14 @@ def sign_again(certificate: Path, certs: Path, days: int) -> Path:
     return copy
 
 
+def expired_copy(certificate: Path, certs: Path) -> Path:
+    """Recent releases of OpenSSL refuse to sign for less than 0 days."""
+    copy = sign_again(certificate, certs, days=0)
+    signed = int(time.time())
+    wait_until(lambda: time.time() > signed + 1, "the certificate's last second to pass")
+    return copy
+
+
 def test_only_a_valid_certificate_of_the_clusters_authority_connects(
         cluster: PersonalCluster, folder: Path) -> None:
     ours, theirs = cluster.dir / "certs", folder / "theirs"
@@ -60,7 +69,7 @@ def test_only_a_valid_certificate_of_the_clusters_authority_connects(
                                  ("rankctld", CONTROL, "node"), ("rankd", PEER, "node")]:
         port = Port(cluster, server)
         good = certificate_of(ours, role)
-        for bad in None, sign_again(good, ours, days=-1), certificate_of(theirs, role):
+        for bad in None, expired_copy(good, ours), certificate_of(theirs, role):
             assert port.refusal(method, bad) == port.refusal(HEALTH, bad) == "UNAVAILABLE", bad
         assert port.health(sign_again(good, ours, days=1)) == SERVING
 

@@ -34,8 +34,9 @@ def test_a_job_runs_and_its_ranks_get_no_home(standalone: Launcher) -> None:
     assert (job.lines, job.stderr) == ([str(UID), "unset"], "")
 
 
-# Open MPI's ranks load OpenPMIx themselves, so they need a HOME of their own.
-@pytest.mark.parametrize("program", [["./steps.mpich"], ["-x", "HOME=/", "./steps.openmpi"]])
+# Some libraries of the ranks need a HOME themselves: Open MPI, and hwloc's plug-in for Level Zero.
+@pytest.mark.parametrize("program", [["-x", "HWLOC_COMPONENTS=-levelzero", "./steps.mpich"],
+                                     ["-x", "HOME=/", "./steps.openmpi"]])
 def test_mpi_programs_form_a_world(standalone: Launcher, program: list[str]) -> None:
     job = rankrun(standalone, "-n", 2, *program, *WORLD).expect()
     assert job.lines == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
