@@ -118,8 +118,13 @@ def test_abort_standalone(standalone: Launcher, steps: Path) -> None:
 
 
 @pytest.mark.parametrize("own, code", [(0, 1), (6, 6)])
-def test_exit_without_finalize(cluster: Cluster, steps: Path, own: int, code: int) -> None:
-    job = cluster.run("-ppn", 1, steps, "init", "barrier", f"1@exit={own}", "finalize").expect(code)
+def test_exit_without_finalize(cluster: Cluster, steps: Path, gate: Gate, own: int,
+                               code: int) -> None:
+    # A barrier would connect the ranks, and Open MPI 5 aborts when such a connection closes.
+    running = cluster.start("-ppn", 1, steps, "init", f"run={gate}", f"1@exit={own}", "finalize")
+    gate.wait_for(2)
+    gate.open()
+    job = running.finish().expect(code)
     assert cause_of(job) == (1, "unfinalized")
     assert re.search("rank 1 on n2 .* without calling MPI_Finalize", job.stderr)
     assert seconds_after_cause(job) < 2

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import LIMIT, SOURCE, Finished, PersonalCluster, Site, mpi_program, product
+from harness import (LIMIT, SOURCE, Finished, PersonalCluster, Site, mpi_program, product,
+                     wait_until)
 from harness.api import Api, controller_address, open_channel, refusal, spec
 
 AUTHORITY = ["basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign"]
@@ -69,7 +70,8 @@ def check_that_it_works(cluster: PersonalCluster, root: Path) -> None:
         subprocess.run(["openssl", "verify", "-CAfile", root, "-untrusted", certificate,
                         "-untrusted", holder.with_name("authority.pem"), certificate], check=True)
     api = Api(cluster)
-    job = api.submit(spec(mpi_program(), "init", "world", "finalize", size=4))
+    job = api.submit(spec(mpi_program(), "init", "world", "finalize", size=4,
+                          environment=[b"HOME=/"]))
     assert api.wait(job).exit_code == 0
     assert api.lines(job, 2) == [f"rank={rank} size=4 sum=6 shared=2 app=0" for rank in range(4)]
 
@@ -131,8 +133,9 @@ def test_check_config_finds_certificates_that_cannot_work(stopped: PersonalClust
     issue(certificate, root, [names, usage])
     check_config(stopped, "n1").expect()
     request = subprocess.check_output(["openssl", "req", "-new", "-key", key, "-subj", "/CN=n1"])
-    subprocess.run(["openssl", "x509", "-req", "-days", "-1", "-out", certificate, "-CA", root,
+    subprocess.run(["openssl", "x509", "-req", "-days", "0", "-out", certificate, "-CA", root,
                     "-CAkey", root.with_suffix(".key")], input=request, check=True, timeout=LIMIT)
+    wait_until(lambda: check_config(stopped, "n1").code != 0, "its only second to pass")
     assert "has expired" in complaint()
     shutil.copy(root.with_suffix(".key"), key)
     assert "the key belongs to another certificate" in complaint()

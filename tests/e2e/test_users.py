@@ -165,6 +165,8 @@ def test_a_user_cannot_join_anothers_job_through_pmix(alice: User, bob: User, ga
     port = known["PMIX_SERVER_URI4"].rpartition(":")[2]
     silent = bob.run("bash", "-c", f"cat </dev/tcp/127.0.0.1/{port}", on="n1")
     assert silent.expect().out == b""
+    # Open MPI 5 goes on alone, and leaves a folder of its own.
+    known["TMPDIR"] = os.getcwd()
     assert "size=2" not in bob.run(steps, "init", "world", "finalize", on="n1", env=known).stdout
     gate.open()
     assert job.finish().expect().stdout.count("size=2 sum=1") == 2
