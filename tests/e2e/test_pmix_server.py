@@ -18,9 +18,10 @@ def test_the_server_starts_without_a_word(standalone: Launcher) -> None:
 
 def test_the_server_goes_on_after_other_users_connections(launcher: Launcher, gate: Gate) -> None:
     need_root("to act as another user")
-    job = launcher.start("-n", 2, gate, CLIENT, "event")
-    environment = Path(f"/proc/{gate.wait_for(2)[0]}/environ").read_text()
-    [port] = set(re.findall(r"PMIX_SERVER_URI\d+=[^\0]*tcp4://127.0.0.1:(\d+)", environment))
+    script = f"echo $PMIX_SERVER_URI4; exec {gate} {CLIENT} event"
+    job = launcher.start("-n", 2, "sh", "-c", script)
+    job.wait_for_stdout("\n", count=2)
+    [port] = set(re.findall(r"tcp4://127.0.0.1:(\d+)", job.stdout))
     # The server itself would wait for a greeting, and cat with it.
     for _ in range(3):
         closed = launcher.spawn(*STRANGER, "bash", "-c", f"cat </dev/tcp/127.0.0.1/{port}")
