@@ -1,0 +1,3 @@
+repo:
+  namespace: rankd
+  api: v2.0
