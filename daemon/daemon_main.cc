@@ -14,6 +14,8 @@ void run_daemon(const std::function<Result<>(Loop&)>& start, const std::function
   raise_open_file_limit();
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // A scheduler may send these to every process of a job. They are meant for the ranks.
+  for (const int signal : {SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
   // Ignoring it, as a parent may have, would hide how children end.
   std::signal(SIGCHLD, SIG_DFL);
   Loop loop;

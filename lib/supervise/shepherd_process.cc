@@ -198,6 +198,8 @@ Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes
   kept.set_node(launch.node());
   *kept.mutable_share() = launch.share();
   kept.set_scratch(launch.scratch());
+  // A tether that is told to stop waits for as long as the job's grace period.
+  *kept.mutable_spec()->mutable_ending() = launch.spec().ending();
   *job.mutable_routes() = routes;
   RANKD_TRY(folder_.write_job(job));
   job_ = std::move(job);
