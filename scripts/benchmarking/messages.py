@@ -59,7 +59,12 @@ def run_once(command: list[str], library: Library) -> list[float]:
 
 
 def measure(library: Library, programs: Path, scratch: Path, rounds: int) -> list[list[float]]:
-    """For each operation, the medians under the library's launcher, its folder, and rankrun."""
+    """For each operation: the median time under the library's launcher, and the shares of that
+    under its drop-in folder and under rankrun.
+
+    A virtual machine's CPUs move about, which changes these times threefold for seconds on end.
+    So a share is the median of the ratios within each round.
+    """
     program = scratch / "message_speed"
     subprocess.run([library.compiler[0], "-O2", "-o", program, SOURCE, *library.compiler[1:]],
                    check=True)
@@ -71,5 +76,7 @@ def measure(library: Library, programs: Path, scratch: Path, rounds: int) -> lis
         # Each round begins with another launcher.
         which = (turn + turn // len(commands)) % len(commands)
         runs[which].append(run_once([*commands[which], "-n", "2", str(program)], library))
-    return [[statistics.median(run[operation] for run in some) for some in runs]
-            for operation in range(len(OPERATIONS))]
+    own, *ours = runs
+    return [[statistics.median(run[at] for run in own),
+             *(statistics.median(run[at] / peer[at] for run, peer in zip(some, own))
+               for some in ours)] for at in range(len(OPERATIONS))]

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { kBatches = 201, kRepeats = 1000 };
+enum { kBatches = 51, kRepeats = 500 };
 
 static void ping_pong(int rank) {
   double value = 0;
