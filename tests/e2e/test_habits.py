@@ -41,6 +41,11 @@ def real(shell: Launcher, kind: str, *args: Word, **env: str) -> Finished:
     return done
 
 
+def need_open_mpi_4(shell: Launcher, kind: str, why: str) -> None:
+    if kind == "openmpi" and ") 4." not in shell.shell("mpirun.openmpi --version").stdout:
+        pytest.skip(f"needs Open MPI 4 to compare with: {why}")
+
+
 def files_in(folder: str) -> dict[str, list[str]]:
     """Also removes them."""
     found = {str(path.relative_to(folder)): sorted(path.read_text().splitlines())
@@ -148,6 +153,7 @@ def test_open_mpis_ranks_keep_the_line_before_a_crash(standalone: Launcher) -> N
 ])
 def test_output_goes_where_the_real_launcher_puts_it(standalone: Launcher, kind: str, size: int,
                                                      options: tuple[str, ...]) -> None:
+    need_open_mpi_4(standalone, kind, "5 names its files in another way")
     seen = []
     for launch in real, through:
         os.mkdir("logs")
@@ -227,6 +233,7 @@ def test_a_rank_finds_what_it_finds_under_its_own_launcher(standalone: Launcher,
                                                ("mpich", "mpiexec.mpich -help")])
 def test_every_option_in_the_real_launchers_help_is_known(standalone: Launcher, kind: str,
                                                           command: str) -> None:
+    need_open_mpi_4(standalone, kind, "the help of 5 lists no option")
     text = standalone.shell(command, env=surroundings.AS_ROOT).stdout
     options = {option for names in re.findall(r"^ {0,4}(-[-\w|/]+)", text, re.MULTILINE)
                for option in re.split("[|/]", names)}

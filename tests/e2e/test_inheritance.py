@@ -11,18 +11,24 @@ WORLD = ("init", "world", "finalize")
 WORLD_OF_TWO = [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
 
 
+def files_here() -> dict[str, str]:
+    """With no launcher to remove them, Open MPI 5 leaves its own files behind."""
+    return {"TMPDIR": os.getcwd(), "OMPI_MCA_btl_sm_backing_directory": os.getcwd()}
+
+
 @pytest.mark.parametrize("outer", ["", "rankrun -n 1", "mpirun.openmpi --allow-run-as-root -n 1",
                                    "mpiexec.mpich -n 1"])
 def test_a_process_that_has_called_mpi_init_can_launch(standalone: Launcher, outer: str) -> None:
     inner = f"rankrun -n 2 {mpi_program()} {' '.join(WORLD)}"
-    job = standalone.shell(f"{outer} {mpi_program()} init 'run={inner}' finalize")
+    job = standalone.shell(f"{outer} {mpi_program()} init 'run={inner}' finalize",
+                           env=files_here())
     assert job.expect().lines == WORLD_OF_TWO
 
 
 def test_a_script_that_imported_mpi4py_can_launch(standalone: Launcher) -> None:
     code = "import subprocess, sys; from mpi4py import MPI; sys.exit(subprocess.call(sys.argv[1:]))"
     job = standalone.spawn("/usr/bin/python3", "-c", code, "rankrun", "-n", 2, mpi_program(),
-                           *WORLD)
+                           *WORLD, env=files_here())
     assert job.finish().expect().lines == WORLD_OF_TWO
 
 

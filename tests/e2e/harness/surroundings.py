@@ -10,15 +10,15 @@ from .launcher import Launcher, Word
 EXPECTED = re.compile("|".join([
     # How the rank finds its launcher.
     r"cvar (ess|ess_base_\w+|pmix|schizo\w*|orte_(ess_\w+|\w+_uri|\w+_dir|tmpdir_base))",
-    r"cvar mca(_base)?_param_files",
+    r"cvar mca(_base)?_(param_files|component_path)",
     # Where its files are.
     r"cvar \w+_backing_directory", r"info ompi_positioned_file_dir",
     # A machine that has only loopback.
     r"cvar btl_tcp_(if_(in|ex)clude|\w+_lo(:0)?)",
     # Hydra leaves SIGTTIN ignored, and gives no universe size.
     r"signal 21", r"world universe",
-    # Open MPI 5 reads this from memory that it has not set.
-    r"cvar mpi_ft_verbose"]))
+    # Open MPI 5 reads these from memory that it has not set.
+    r"cvar (mpi_ft_verbose|coll_ftagree_agreement)"]))
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
 
