@@ -401,9 +401,10 @@ TEST(ReportFile, FailsOnAFullDisk) {
 
 struct Terminal {
   Terminal(LineStyle style, bool same_file)
-      : merger(style, same_file, [this, same_file](v1::Stream stream, std::string_view bytes) {
-          (same_file || stream == v1::STREAM_STDOUT ? out : err) += bytes;
-        }) {}
+      : merger(std::move(style), same_file,
+               [this, same_file](v1::Stream stream, std::string_view bytes) {
+                 (same_file || stream == v1::STREAM_STDOUT ? out : err) += bytes;
+               }) {}
 
   std::string out;
   std::string err;
