@@ -86,13 +86,18 @@ Result<uint32_t> signal_number(const std::string& text) {
   return static_cast<uint32_t>(*number);
 }
 
-Result<int> report_end(const JobRecord& job, const Arguments& arguments) {
+// `unread` has the output that `attach` could not read.
+Result<int> report_end(const JobRecord& job, const Arguments& arguments,
+                       const v1::JobResult& unread = {}) {
   Console console;
+  v1::JobResult result = *job.result();
+  result.MergeFrom(unread);
   if (arguments.json)
-    DocumentWriter(DocumentFormat::kJson, console.sink(STDOUT_FILENO)).finish(job);
+    DocumentWriter(DocumentFormat::kJson, console.sink(STDOUT_FILENO)).finish(job, result);
   write_exit_report(job, ExitReport::kAuto, "rankctl", console.sink(STDERR_FILENO));
+  write_output_losses(unread, "rankctl", console.sink(STDERR_FILENO));
   RANKD_TRY(console.status());
-  return job.result()->exit_code();
+  return result.exit_code();
 }
 
 Result<int> set_drained(const Arguments& arguments, bool drained) {
@@ -208,14 +213,17 @@ Result<int> run_attach(const Arguments& arguments) {
       style, output_streams_are_one_file(), [&](v1::Stream stream, std::string_view bytes) {
         console.write(stream == v1::STREAM_STDERR ? STDERR_FILENO : STDOUT_FILENO, bytes);
       });
-  const Result<> copied = follower.copy_output([&](const v1::Output& chunk) {
+  if (isatty(STDOUT_FILENO) != 0) merger.set_watched(v1::STREAM_STDOUT);
+  if (isatty(STDERR_FILENO) != 0) merger.set_watched(v1::STREAM_STDERR);
+  const Result<v1::JobResult> unread = follower.copy_output([&](const v1::Output& chunk) {
     merger.write(chunk);
     return console.status();
   });
+  merger.end_all_lines();
   merger.close_line();
-  RANKD_TRY(copied);
-  RANKD_TRY(follower.await_end());
-  return report_end(follower.record(), arguments);
+  if (!unread) return Failure(unread.error());
+  RANKD_TRY(console.status());
+  return report_end(follower.record(), arguments, *unread);
 }
 
 Result<int> run_signal(const Arguments& arguments) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/sets/host_list.h"
+#include "lib/job/output_loss.h"
 
 namespace rankd {
 namespace {
@@ -46,20 +46,30 @@ Result<> JobFollower::await(const std::function<bool()>& enough) {
   }
 }
 
-Result<> JobFollower::copy_output(const OutputSink& sink) {
+Result<v1::JobResult> JobFollower::copy_output(const OutputSink& sink) {
   RANKD_TRY(await([this] { return record_.planned() || record_.result(); }));
   std::vector<Spool> spools(record_.plan().nodes_size());
   for (uint32_t node = 0; node < spools.size(); ++node) spools[node].node = node;
   Patience idle(kOutageLimitMs);
-  while (!spools.empty()) {
+  while (!std::ranges::all_of(spools, &Spool::finished)) {
     bool any_news = false;
-    for (Spool& spool : spools) any_news |= RANKD_TRY(read_spool(spool, sink));
-    std::erase_if(spools, [](const Spool& spool) { return spool.finished; });
+    for (Spool& spool : spools) {
+      if (!spool.finished) any_news |= RANKD_TRY(read_spool(spool, sink));
+    }
     if (any_news || !idle.pause()) idle = Patience(kOutageLimitMs);
   }
-  if (unread_hosts_.empty()) return {};
-  return fail_as(ErrorKind::kUnavailable, "some output of job {} is missing: cannot reach {}",
-                 job_.value, compress_host_list(unread_hosts_));
+  RANKD_TRY(await_end());
+  const auto reason_of = [&](uint32_t node) -> std::string_view {
+    // The job's own result names those nodes.
+    if (!record_.node(node).output_loss.empty()) return {};
+    const std::optional<uint64_t>& end = record_.node(node).output_end;
+    if (end && spools[node].offset >= *end) return {};
+    if (!spools[node].failure.empty() || !end) return spools[node].failure;
+    return "its spool is shorter than it was, as after a loss of power";
+  };
+  v1::JobResult unread;
+  add_output_losses(record_, reason_of, unread);
+  return unread;
 }
 
 Result<bool> JobFollower::read_spool(Spool& spool, const OutputSink& sink) {
@@ -69,24 +79,17 @@ Result<bool> JobFollower::read_spool(Spool& spool, const OutputSink& sink) {
   request.mutable_read_output()->set_offset(spool.offset);
   const Result<wire::Reply> reply = client_.call(std::move(request));
   if (!reply) {
-    if (reply.error().kind != ErrorKind::kUnavailable) return Failure(reply.error());
+    // A node that is marked down is refused with another kind of error.
     if (!spool.outage) spool.outage.emplace(kOutageLimitMs);
-    const std::string& host = record_.plan().nodes(static_cast<int>(spool.node)).host();
-    spool.finished = spool.outage->remaining_ms() == 0 || is_down(host);
-    if (spool.finished) unread_hosts_.push_back(host);
+    spool.finished =
+        reply.error().kind != ErrorKind::kUnavailable || spool.outage->remaining_ms() == 0;
+    spool.failure = reply.error().message;
     return false;
   }
   const v1::ReadOutputResponse& page = reply->read_output();
   for (const v1::Output& chunk : page.output()) RANKD_TRY(sink(chunk));
   spool = {.node = spool.node, .offset = page.next_offset(), .finished = page.end()};
   return page.end() || !page.output().empty();
-}
-
-bool JobFollower::is_down(const std::string& host) {
-  const Result<v1::ListNodesResponse> cluster = client_.list_nodes();
-  return cluster && std::ranges::any_of(cluster->nodes(), [&](const v1::Node& node) {
-           return node.name() == host && node.state() == v1::NODE_STATE_DOWN;
-         });
 }
 
 }  // namespace rankd

@@ -24,8 +24,9 @@ class JobFollower {
   // Reads the events so far. It does not wait for a cluster that is down.
   Result<> catch_up();
   Result<> await_end();
-  // Passes on all that a detached job has written or will write.
-  Result<> copy_output(const OutputSink& sink);
+  // Passes on all that a detached job has written or will write, and waits for its end. The result
+  // holds only the output that the job did write and that cannot be read.
+  Result<v1::JobResult> copy_output(const OutputSink& sink);
 
  private:
   // How far one node's spool has been read.
@@ -33,6 +34,8 @@ class JobFollower {
     uint32_t node = 0;
     uint64_t offset = 0;
     bool finished = false;
+    // Why it could not be read to its end.
+    std::string failure;
     std::optional<Patience> outage;
   };
 
@@ -40,13 +43,10 @@ class JobFollower {
   Result<> await(const std::function<bool()>& enough);
   // Whether the spool had anything new.
   Result<bool> read_spool(Spool& spool, const OutputSink& sink);
-  bool is_down(const std::string& host);
 
   ClusterClient& client_;
   JobId job_;
   JobRecord record_;
-  // The hosts whose output could not be read to its end.
-  std::vector<std::string> unread_hosts_;
 };
 
 }  // namespace rankd

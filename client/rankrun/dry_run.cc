@@ -5,18 +5,18 @@
 #include <array>
 #include <climits>
 
+#include "lib/base/text.h"
 #include "lib/command/rank_command.h"
 #include "lib/job/exit_status.h"
 #include "lib/os/files.h"
 #include "lib/placement/planner.h"
+#include "lib/report/report_file.h"
 #include "lib/report/wording.h"
 
 namespace rankd {
 namespace {
 
-void say(std::string_view message) {
-  write_all(STDERR_FILENO, fmt::format("rankrun: {}\n", message));
-}
+void say(std::string_view message) { write_all(STDERR_FILENO, message_line("rankrun", message)); }
 
 // Arithmetic such as %{8/rank} can fail for some ranks alone.
 Result<> check_each_rank(const JobRecord& job) {

@@ -4,11 +4,13 @@
 
 #include <csignal>
 
+#include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/job/events.h"
 #include "lib/job/exit_status.h"
 #include "lib/job/refusal.h"
 #include "lib/os/clock.h"
+#include "lib/report/wording.h"
 
 namespace rankd {
 namespace {
@@ -21,8 +23,9 @@ constexpr milliseconds kRetryGap(100);
 constexpr milliseconds kSignalHold(250);
 // A short outage, such as a restart, goes unmentioned.
 constexpr int64_t kQuietOutage = 3 * kSecond;
-constexpr int64_t kSubmitLimit = 30 * kSecond;
-constexpr int64_t kOutageLimit = 600 * kSecond;
+constexpr const char* kNoAnswer = "the cluster does not answer";
+// The least that a reader gets, after a signal, to take the rest of the output.
+constexpr milliseconds kReaderTime(1000);
 constexpr int64_t kSlowStart = 3 * kSecond;
 // Ranks often wait in MPI_Finalize for one that is still writing results.
 constexpr int64_t kSlowFence = 30 * kSecond;
@@ -33,6 +36,15 @@ bool is_starting(const JobRecord& job) {
     if (phases.empty() || !phases[v1::PHASE_UNCONNECTED].empty()) return true;
   }
   return false;
+}
+
+std::string describe_unfinished_nodes(const JobRecord& job) {
+  std::vector<uint32_t> nodes;
+  for (uint32_t node = 0; std::cmp_less(node, job.plan().nodes_size()); ++node) {
+    if (!job.node(node).done) nodes.push_back(node);
+  }
+  return nodes.empty() ? "a job that it spawned has not ended"
+                       : "it has not ended on " + name_hosts(job, nodes);
 }
 
 }  // namespace
@@ -46,33 +58,37 @@ JobSession::JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::R
       topology_of_(std::move(topology_of)),
       display_(loop, run, std::bind_front(&JobSession::take_write_failure, this)),
       streams_(loop, link, display_),
-      outage_ns_(monotonic_ns()),
-      outage_("the cluster does not answer"),
+      ending_(loop, run, job_, display_),
+      limits_(run.spec.ending(), monotonic_ns()),
+      outage_(kNoAnswer),
       retry_timer_(loop, [this] { attach(); }),
       held_timer_(loop,
                   [this] {
                     for (const int signal : std::exchange(held_signals_, {})) act_on(signal);
                   }),
-      // The grace period is over, so what holds things up is a stalled reader or an absent cluster.
-      escalation_timer_(loop,
-                        [this] {
-                          if (!finishing_) exit_code_ = kExitSignalBase + interrupt_signal_;
-                          if (finishing_ || !attached_) loop_.stop();
-                          cancel(interrupt_signal_, true);
-                        }),
+      escalation_timer_(loop, [this] { escalate(); }),
       suspend_timer_(loop, [this] { suspend(); }),
-      progress_timer_(loop, [this] { check_progress(); }) {}
+      progress_timer_(loop, [this] {
+        check_limits();
+        check_progress();
+      }) {}
 
 int JobSession::run() {
   link_.listen({.on_reply = [this](const wire::Reply& reply) { take_reply(reply); },
-                .on_packet = [this](const Parcel& parcel) { streams_.take_packet(parcel); },
+                .on_packet =
+                    [this](const Parcel& parcel) {
+                      if (!finishing()) streams_.take_packet(parcel);
+                    },
                 .on_lost = [this](const Error& error) { take_outage(error, false); }});
   watch_signals();
   progress_timer_.repeat(milliseconds(500));
   attach();
   loop_.run();
-  if (!write_failure_.empty()) return kExitRuntime;
-  return exit_code_;
+  return ending_.exit_code();
+}
+
+void JobSession::give_up(const std::string& reason) {
+  leave(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime, reason);
 }
 
 void JobSession::attach() {
@@ -83,11 +99,16 @@ void JobSession::attach() {
 }
 
 void JobSession::take_reply(const wire::Reply& reply) {
-  if (finishing_) return;
+  if (finishing()) return;
+  const bool is_outage = error_of(reply.refusal()).kind == ErrorKind::kUnavailable;
+  if (!is_outage && (attached_ || reply.has_attached())) {
+    limits_.note_answer(monotonic_ns());
+    outage_ = kNoAnswer;
+    if (std::exchange(outage_told_, false)) display_.say("the cluster is back");
+  }
   if (reply.has_attached()) {
     attached_ = submitted_ = true;
     retry_timer_.stop();
-    if (std::exchange(outage_told_, false)) display_.say("the cluster is back");
     for (wire::Request& request : std::exchange(unsent_, {})) link_.send(std::move(request));
     if (stop_request_) link_.send(*stop_request_);
   } else if (reply.has_events()) {
@@ -96,24 +117,25 @@ void JobSession::take_reply(const wire::Reply& reply) {
     }
   } else if (reply.has_refusal()) {
     const Error error = error_of(reply.refusal());
-    if (error.kind == ErrorKind::kUnavailable) {
+    if (is_outage) {
       take_outage(error, true);
     } else if (!attached_) {
-      finish(error.message);
+      give_up(error.message);
     }
   }
   if (suspending_ && (reply.has_signal_job() || reply.has_refusal())) suspend();
 }
 
 void JobSession::take_outage(const Error& error, bool refused) {
-  if (finishing_) return;
+  if (finishing()) return;
   // A first refusal is final. If the job was taken after all, our exit ends it.
   if (refused && !submitted_) {
-    finish(error.message);
+    give_up(error.message);
     return;
   }
   submitted_ = true;
-  if (std::exchange(attached_, false)) outage_ns_ = monotonic_ns();
+  attached_ = false;
+  limits_.await_answer(monotonic_ns());
   outage_ = error.message;
   retry_timer_.start_unless_running(kRetryGap);
 }
@@ -122,7 +144,10 @@ void JobSession::take_event(const v1::JobEvent& event) {
   job_.apply(event);
   if (event.has_waiting()) {
     display_.say(fmt::format("job {} is waiting: {}", event.job(), event.waiting().reason()));
+  } else if (event.has_warning()) {
+    display_.say(event.warning());
   } else if (event.has_planned()) {
+    limits_.note_launch(monotonic_ns());
     for (const std::string& notice : job_.plan().notices()) display_.say(notice);
     if (run_.display_map) {
       write_map(job_, topology_of_,
@@ -131,10 +156,11 @@ void JobSession::take_event(const v1::JobEvent& event) {
     display_.set_layout(job_);
     streams_.open(job_);
   } else if (event.has_progress()) {
-    if (event.progress().done()) streams_.close_node(event.progress().node());
+    if (event.progress().done()) streams_.close_node(job_, event.progress().node());
     if (run_.report_bindings) show_bindings();
   } else if (event.has_ended()) {
-    finish({});
+    retry_timer_.stop();
+    ending_.begin();
   }
 }
 
@@ -148,17 +174,34 @@ void JobSession::show_bindings() {
   if (!text.empty()) display_.write_text(std::move(text));
 }
 
-void JobSession::check_progress() {
-  if (finishing_) return;
+void JobSession::check_limits() {
+  if (finishing()) return;
   const int64_t now_ns = monotonic_ns();
-  if (!attached_) {
-    if (now_ns - outage_ns_ > (job_.event_count() > 0 ? kOutageLimit : kSubmitLimit)) {
-      finish(fmt::format("{}; gave up after {} s", outage_, (now_ns - outage_ns_) / kSecond));
-    } else if (now_ns - outage_ns_ > kQuietOutage && !std::exchange(outage_told_, true)) {
-      display_.say(outage_ + "; still trying");
-    }
-    return;
+  limits_.look(now_ns);
+  if (display_.is_writing() && job_.ended_ranks() == job_.size()) {
+    limits_.allow(WaitLimits::kMargin, now_ns);
   }
+  if (limits_.is_overdue()) {
+    const v1::Ending& ending = run_.spec.ending();
+    leave(v1::STOP_REASON_TIMEOUT, code_of_timeout(ending.failure_codes()),
+          fmt::format("the job reached its time limit of {:g} s, and {}",
+                      static_cast<double>(ending.timeout_ms()) / 1000,
+                      attached_ && job_.first_stop() ? describe_unfinished_nodes(job_) : outage_));
+  } else if (limits_.is_cluster_lost(job_.event_count() > 0)) {
+    give_up(fmt::format("{}; gave up after {} s", outage_, limits_.unanswered_ns() / kSecond));
+  } else if (limits_.unanswered_ns() > kQuietOutage && !std::exchange(outage_told_, true)) {
+    display_.say(outage_ + "; still trying");
+  } else if (limits_.wants_probe() && job_.event_count() > 0) {
+    wire::Request probe;
+    probe.mutable_get_job()->set_job(job_.id().value);
+    link_.send(std::move(probe));
+    limits_.await_answer(now_ns);
+  }
+}
+
+void JobSession::check_progress() {
+  if (finishing() || !attached_) return;
+  const int64_t now_ns = monotonic_ns();
   const std::string wait = job_.state() == v1::JOB_STATE_RUNNING ? describe_wait(job_) : "";
   if (std::exchange(wait_, wait) != wait) wait_since_ns_ = now_ns;
   if (!wait.empty() && now_ns - wait_since_ns_ > (is_starting(job_) ? kSlowStart : kSlowFence)) {
@@ -211,12 +254,8 @@ void JobSession::act_on(int signal) {
 }
 
 void JobSession::forward(int signal) {
-  if (signal == SIGCONT) {
-    suspending_ = false;
-    // The time that we were stopped for is no outage.
-    outage_ns_ = monotonic_ns();
-  }
-  if (!job_.planned() || finishing_) return;
+  if (signal == SIGCONT) suspending_ = false;
+  if (!job_.planned() || finishing()) return;
   wire::Request request;
   request.mutable_signal_job()->set_job(job_.id().value);
   request.mutable_signal_job()->set_signal(signal);
@@ -235,17 +274,28 @@ void JobSession::interrupt(int signal) {
   if (interrupts_++ == 0) interrupt_signal_ = signal;
   // Schedulers and `timeout` send SIGTERM to a process and to its group: that is not impatience.
   const bool insists = interrupts_ > 1 && signal == SIGINT;
-  if (finishing_ || job_.event_count() == 0 || (insists && (!attached_ || interrupts_ > 2))) {
-    // Leaving kills the job.
-    if (!finishing_) exit_code_ = kExitSignalBase + interrupt_signal_;
-    if (finishing_ && !insists) {
-      escalation_timer_.start_unless_running(milliseconds(1000));
-    } else {
-      loop_.stop();
-    }
-    return;
+  if (finishing() && insists) {
+    ending_.cut_short(interrupt_signal_);
+  } else if (finishing()) {
+    const milliseconds grace(grace_ms(run_.spec.ending()));
+    escalation_timer_.start_unless_running(std::max(grace, kReaderTime));
+  } else if (job_.event_count() == 0 || (insists && (!attached_ || interrupts_ > 2))) {
+    leave_on_signal();
+  } else if (interrupts_ == 1 || insists) {
+    cancel(interrupt_signal_, insists);
   }
-  if (interrupts_ == 1 || insists) cancel(interrupt_signal_, insists);
+}
+
+// The grace period is over, so what holds things up is a stalled reader or an absent cluster.
+void JobSession::escalate() {
+  if (finishing()) {
+    ending_.cut_short(interrupt_signal_);
+  } else if (attached_ && limits_.unanswered_ns() < WaitLimits::kMargin) {
+    cancel(interrupt_signal_, true);
+    limits_.await_answer(monotonic_ns());
+  } else {
+    leave_on_signal();
+  }
 }
 
 void JobSession::cancel(int signal, bool force) {
@@ -257,54 +307,42 @@ void JobSession::cancel(int signal, bool force) {
   ask(std::move(request));
   if (interrupts_ == 0) return;
   const auto grace = milliseconds(force ? 0 : grace_ms(run_.spec.ending()));
-  escalation_timer_.start(grace + milliseconds(1000));
+  escalation_timer_.start(grace + kReaderTime);
 }
 
 void JobSession::ask(wire::Request request) {
-  if (attached_ && !finishing_) link_.send(request);
+  if (attached_ && !finishing()) link_.send(request);
   stop_request_ = std::move(request);
 }
 
 void JobSession::take_write_failure(int error_number, const Error& error) {
-  // A reader that has seen enough, such as `head`, is no error.
   if (error_number == EPIPE) {
-    reader_gone_ = true;
+    ending_.note_reader_gone();
     if (!stop_request_) cancel(SIGPIPE, false);
     return;
   }
-  if (!std::exchange(write_failure_, error.message).empty()) return;
-  if (finishing_) {
-    write_all(STDERR_FILENO, fmt::format("rankrun: {}\n", error.message));
-    return;
-  }
+  if (!ending_.note_write_failure(error.message)) return;
   wire::Request request;
   request.mutable_fail()->set_job(job_.id().value);
-  request.mutable_fail()->set_message(error.message);
+  request.mutable_fail()->set_message(to_valid_utf8(error.message));
   ask(std::move(request));
 }
 
-void JobSession::finish(std::string failure) {
-  finishing_ = true;
+// Leaving kills the job, at the latest when the cluster is back.
+void JobSession::leave(v1::StopReason reason, int exit_code, const std::string& message) {
+  if (finishing()) return;
   retry_timer_.stop();
-  if (const auto& result = job_.result()) {
-    exit_code_ = result->exit_code();
-    const bool explained = result->stop_reason() == v1::STOP_REASON_RUNTIME_ERROR;
-    if (!explained) failure = write_failure_;
-    const bool unremarkable = reader_gone_ && exit_code_ == kExitSignalBase + SIGPIPE &&
-                              run_.exit_report == ExitReport::kAuto;
-    if (!unremarkable) {
-      write_exit_report(job_, run_.exit_report, "rankrun",
-                        [this](std::string_view text) { display_.write_text(std::string(text)); });
-    }
-  }
-  if (!failure.empty()) display_.say(failure);
-  if (!run_.reports.file.empty()) {
-    if (const Result<> written = write_report_file(run_.reports.file, job_, failure); !written) {
-      display_.say(failure = written.error().message);
-    }
-  }
-  if (!failure.empty()) exit_code_ = kExitRuntime;
-  display_.finish(job_, std::move(failure), [this] { loop_.stop(); });
+  v1::JobResult result;
+  result.set_stop_reason(reason);
+  result.set_exit_code(exit_code);
+  result.set_message(message);
+  ending_.begin_early(std::move(result));
+}
+
+void JobSession::leave_on_signal() {
+  constexpr milliseconds kLastWords(250);
+  escalation_timer_.start(kLastWords);
+  leave(v1::STOP_REASON_CANCELLED, kExitSignalBase + interrupt_signal_, "");
 }
 
 }  // namespace rankd

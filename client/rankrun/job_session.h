@@ -6,8 +6,10 @@
 #include <set>
 #include <string>
 
+#include "client/rankrun/job_ending.h"
 #include "client/rankrun/job_streams.h"
 #include "client/rankrun/slurm_signals.h"
+#include "client/rankrun/wait_limits.h"
 #include "lib/report/placement_text.h"
 
 namespace rankd {
@@ -26,9 +28,7 @@ class JobSession {
   void take_signals_from(SlurmSignals& slurm);
   int run();
   // Ends the session, for a cluster that will never come back.
-  void give_up(std::string reason) {
-    if (!finishing_) finish(std::move(reason));
-  }
+  void give_up(const std::string& reason);
 
  private:
   void attach();
@@ -36,6 +36,7 @@ class JobSession {
   void take_event(const v1::JobEvent& event);
   void take_outage(const Error& error, bool refused);
   void show_bindings();
+  void check_limits();
   void check_progress();
 
   void ask(wire::Request request);
@@ -45,10 +46,13 @@ class JobSession {
   void forward(int signal);
   void suspend();
   void interrupt(int signal);
+  void escalate();
   void cancel(int signal, bool force);
   void take_write_failure(int error_number, const Error& error);
 
-  void finish(std::string failure);
+  void leave(v1::StopReason reason, int exit_code, const std::string& message);
+  void leave_on_signal();
+  bool finishing() const { return ending_.has_begun(); }
 
   Loop& loop_;
   JobLink& link_;
@@ -58,13 +62,14 @@ class JobSession {
   JobRecord job_;
   Display display_;
   JobStreams streams_;
+  JobEnding ending_;
   std::deque<SignalWatch> signals_;
 
   bool attached_ = false;
   // The controller may have the job.
   bool submitted_ = false;
-  // Since when, and why, we have been without the controller.
-  int64_t outage_ns_;
+  WaitLimits limits_;
+  // Why we are without the controller, when we are.
   std::string outage_;
   bool outage_told_ = false;
   Timer retry_timer_;
@@ -86,11 +91,6 @@ class JobSession {
   std::string wait_;
   int64_t wait_since_ns_ = 0;
   Timer progress_timer_;
-
-  bool finishing_ = false;
-  bool reader_gone_ = false;
-  std::string write_failure_;
-  int exit_code_ = 0;
 };
 
 }  // namespace rankd

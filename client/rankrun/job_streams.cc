@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include <sys/stat.h>
 #include "lib/channel/terminal_protocol.h"
 #include "lib/command/rank_command.h"
 
@@ -36,6 +37,16 @@ std::string read_input_message() {
   }
 }
 
+// Whether something may wait for a prompt before it writes our input: a program at the other end of
+// a pipe, or a person who reads our output through one, as with `| tee`.
+bool input_may_answer() {
+  struct stat input{};
+  struct stat output{};
+  if (fstat(STDIN_FILENO, &input) != 0 || fstat(STDOUT_FILENO, &output) != 0) return false;
+  return S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode) ||
+         (isatty(STDIN_FILENO) != 0 && !S_ISREG(output.st_mode));
+}
+
 }  // namespace
 
 JobStreams::JobStreams(Loop& loop, JobLink& link, Display& display)
@@ -46,6 +57,13 @@ void JobStreams::open(const JobRecord& job) {
   node_count_ = job.plan().nodes_size();
   const auto ranks = parse_rank_selection(job.spec().streams().stdin_ranks(), job.size());
   for (const Rank rank : ranks.value_or(RankSet())) readers_.insert(job.place(rank).node);
+  if (job.size() == 1) {
+    // No other rank has lines that could tear this one's, or be held up by them.
+    display_.set_prompting_ranks(RankSet::parse_or_empty("0"));
+  } else if (!readers_.empty() && input_may_answer()) {
+    display_.set_prompting_ranks(*ranks);
+    prompts_end_with_input_ = true;
+  }
   read_input();
 }
 
@@ -70,7 +88,14 @@ void JobStreams::take_packet(const Parcel& parcel) {
   read_input();
 }
 
-void JobStreams::close_node(uint32_t node) {
+void JobStreams::close_node(const JobRecord& job, uint32_t node) {
+  if (!job.node(node).output_loss.empty()) {
+    RankSet ranks;
+    for (const uint32_t rank : job.plan().nodes(static_cast<int>(node)).ranks()) {
+      ranks.insert(Rank(rank));
+    }
+    display_.end_lines(std::move(ranks));
+  }
   if (readers_.erase(node) > 0) read_input();
 }
 
@@ -95,6 +120,7 @@ void JobStreams::send_input(const std::string& message) {
   for (const uint32_t node : readers_) channel(node).send(message);
   tick_timer_.start_unless_running(kTick);
   reading_ = message.front() == kInputEnd;
+  if (reading_ && prompts_end_with_input_) display_.set_prompting_ranks({});
   read_input();
 }
 

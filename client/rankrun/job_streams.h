@@ -20,7 +20,7 @@ class JobStreams {
   void open(const JobRecord& job);
   void take_packet(const Parcel& parcel);
   // The node has no shepherd for the job any more.
-  void close_node(uint32_t node);
+  void close_node(const JobRecord& job, uint32_t node);
 
  private:
   Channel& channel(JobId job, uint32_t node);
@@ -38,6 +38,7 @@ class JobStreams {
   std::map<std::pair<JobId, uint32_t>, Channel> channels_;
   std::set<uint32_t> readers_;
   bool reading_ = false;
+  bool prompts_end_with_input_ = false;
   Timer tick_timer_;
   Worker input_worker_;
 };

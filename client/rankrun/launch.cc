@@ -20,6 +20,7 @@
 #include "lib/os/process.h"
 #include "lib/os/spawn.h"
 #include "lib/placement/planner.h"
+#include "lib/report/report_file.h"
 #include "lib/topology/topology.h"
 
 namespace rankd {
@@ -130,9 +131,7 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   raise_open_file_limit();
   keep_freed_memory();
   // Better now than after the job has run.
-  if (!run.reports.file.empty()) {
-    RANKD_TRY(open_file(run.reports.file, O_WRONLY | O_CREAT | O_NONBLOCK, 0666));
-  }
+  if (!run.reports.file.empty()) RANKD_TRY(check_report_file(run.reports.file));
   if (!dry_run) RANKD_TRY(report_pid(run.pid_file));
   std::optional<SlurmSignals> slurm_signals;
   if (!dry_run && !run.spec.detached() && SlurmSignals::are_missed(environment))

@@ -49,10 +49,21 @@ Result<OutputFiles::File*> OutputFiles::open(const std::string& path) {
   return &file;
 }
 
-Result<> OutputFiles::write(const v1::Output& chunk, std::string_view data) {
+Result<bool> OutputFiles::write(const v1::Output& chunk, std::string_view data) {
   File& file = *RANKD_TRY(open(fill_pattern(pattern_for(chunk.stream()), job_, chunk)));
-  file.lines->write(chunk, data);
-  return file.written;
+  const bool is_written = file.lines->write(chunk, data);
+  file.has_held |= !is_written;
+  RANKD_TRY(Result<>(file.written));
+  return is_written;
+}
+
+Result<> OutputFiles::finish() {
+  for (auto& [path, file] : files_) {
+    if (!file.has_held) continue;
+    RANKD_TRY(open(path))->lines->end_all_lines();
+    RANKD_TRY(Result<>(file.written));
+  }
+  return {};
 }
 
 }  // namespace rankd

@@ -34,13 +34,17 @@ class OutputFiles {
   Result<> prepare();
   bool takes(v1::Stream stream) const { return !pattern_for(stream).empty(); }
   bool forwards(v1::Stream stream) const { return request_.also_forwarded || !takes(stream); }
-  Result<> write(const v1::Output& chunk, std::string_view data);
+  // Gives false if the chunk is held back until its line is whole.
+  Result<bool> write(const v1::Output& chunk, std::string_view data);
+  // Writes what is held back.
+  Result<> finish();
 
  private:
   struct File {
     // Closed when too many are open, and opened again when it is needed.
     Fd fd;
     std::optional<LineMerger> lines;
+    bool has_held = false;
     Result<> written;
   };
 

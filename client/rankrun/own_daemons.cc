@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "lib/base/text.h"
 #include "lib/cluster/job_daemons.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
@@ -75,7 +76,7 @@ Result<> OwnDaemons::await_ready() {
       socket_ = text;
       return {};
     }
-    write_all(STDERR_FILENO, fmt::format("rankrun: {}\n", text));
+    write_all(STDERR_FILENO, message_line("rankrun", text));
     line.clear();
   }
   return fail_as(ErrorKind::kSystem, "rankctl ended before it had started the job's daemons");

@@ -32,6 +32,12 @@ constexpr const char* kSchema = R"(
   PRAGMA user_version = 1;
 )";
 
+// A store from the first release lacks this table, and that release ignores it.
+constexpr const char* kAsksSchema = R"(
+  CREATE TABLE IF NOT EXISTS asks (job INTEGER NOT NULL, key BLOB NOT NULL, record BLOB NOT NULL,
+                                   UNIQUE (job, key));
+)";
+
 // SQLite checks its own structure but not what a row holds, and one flipped bit there could be a
 // wrong exit code.
 std::string seal(const std::string& bytes) { return bytes + checksum(bytes); }
@@ -60,6 +66,7 @@ Result<Store> Store::open(const std::string& path) {
   }
   RANKD_TRY(database.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"));
   if (is_new) RANKD_TRY(database.transact([&] { return database.execute(kSchema); }));
+  RANKD_TRY(database.execute(kAsksSchema));
   return Store(std::move(database));
 }
 
@@ -83,6 +90,11 @@ Result<StoredState> Store::load() {
                             state.jobs.push_back(RANKD_TRY(load_job(JobId(row.number(0)))));
                             return {};
                           }));
+  for (StoredJob& job : state.jobs) {
+    RANKD_TRY(
+        database_.run("SELECT record FROM asks WHERE job = ?", {whole(job.header.job())},
+                      [&](const Row& row) { return read(row.bytes(0), job.asks.emplace_back()); }));
+  }
   // Only the first of like nodes gets the text.
   int64_t last_topology = -1;
   RANKD_TRY(database_.run(
@@ -175,7 +187,14 @@ Result<> Store::write(const Changes& changes) {
     RANKD_TRY(database_.run("INSERT INTO events VALUES (?, ?, ?)",
                             {whole(event.job.value), whole(event.offset), seal(event.bytes)}));
   }
+  for (const auto& [job, key, record] : changes.asks) {
+    RANKD_TRY(record ? database_.run("REPLACE INTO asks VALUES (?, ?, ?)",
+                                     {whole(job.value), key, seal(*record)})
+                     : database_.run("DELETE FROM asks WHERE job = ? AND key = ?",
+                                     {whole(job.value), key}));
+  }
   for (const v1::JobSummary& summary : changes.ended_jobs) {
+    RANKD_TRY(database_.run("DELETE FROM asks WHERE job = ?", {whole(summary.job())}));
     RANKD_TRY(database_.run("UPDATE jobs SET ended_ns = ?, summary = ? WHERE id = ?",
                             {summary.ended_ns(), seal(summary), whole(summary.job())}));
   }

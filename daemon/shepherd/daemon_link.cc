@@ -1,6 +1,5 @@
 #include "daemon/shepherd/daemon_link.h"
 
-#include "lib/job/refusal.h"
 #include "lib/supervise/journal.h"
 
 namespace rankd {
@@ -27,7 +26,6 @@ void DaemonLink::accept(Fd socket) {
   const auto on_close = [this] {
     connection_.reset();
     acceptor_.pause(false);
-    fail_asks();
     callbacks_.on_close();
   };
   connection_.emplace(loop_, std::move(socket), Connection::Callbacks{on_frame, on_close});
@@ -59,41 +57,20 @@ void DaemonLink::send(const Parcel& parcel) {
   connection_->send_envelope(parcel.as_field(wire::FromShepherd::kPacketFieldNumber));
 }
 
-void DaemonLink::ask(wire::Ask ask, OnAnswer on_answer) {
-  ask.set_serial(++last_serial_);
-  if (on_answer) asks_[last_serial_] = std::move(on_answer);
-  if (!connection_) {
-    fail_asks();
-    return;
-  }
+bool DaemonLink::send(const wire::Ask& ask) {
+  if (!connection_) return false;
   wire::FromShepherd message;
-  *message.mutable_ask() = std::move(ask);
+  *message.mutable_ask() = ask;
   connection_->send(message);
+  return true;
 }
 
 void DaemonLink::take_frame(std::string_view frame) {
   if (const auto parcel = Parcel::find(frame, wire::ToShepherd::kPacketFieldNumber)) {
     callbacks_.on_packet(*parcel);
   } else if (wire::ToShepherd message; decode_message(message, frame) && message.has_order()) {
-    take_order(std::move(*message.mutable_order()));
+    callbacks_.on_order(std::move(*message.mutable_order()));
   }
-}
-
-void DaemonLink::take_order(wire::Order order) {
-  if (order.asks_lost()) {
-    fail_asks();
-  } else if (!order.has_answer()) {
-    callbacks_.on_order(std::move(order));
-  } else if (const auto open = asks_.extract(order.answer().serial())) {
-    open.mapped()(std::move(*order.mutable_answer()));
-  }
-}
-
-void DaemonLink::fail_asks() {
-  wire::Answer answer;
-  *answer.mutable_refusal() =
-      make_refusal({ErrorKind::kUnavailable, "the controller cannot be reached"}).refusal();
-  for (const auto& [serial, on_answer] : std::exchange(asks_, {})) on_answer(answer);
 }
 
 }  // namespace rankd

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,7 +12,8 @@
 namespace rankd {
 
 // The shepherd's connection to its daemon, which may go and come back. A report is never lost: it
-// goes into the journal first, and every new connection gets them all again. A packet may be.
+// goes into the journal first, and every new connection gets them all again. A packet or an ask may
+// be.
 class DaemonLink {
  public:
   struct Callbacks {
@@ -30,24 +30,18 @@ class DaemonLink {
   void report_latest(wire::Report report);
   void send(const Parcel& parcel);
 
-  using OnAnswer = std::function<void(wire::Answer)>;
-  // `on_answer` may be null. Otherwise it is called once, with a refusal if the controller or the
-  // daemon is lost first.
-  void ask(wire::Ask ask, OnAnswer on_answer);
+  // Returns false while there is no daemon.
+  bool send(const wire::Ask& ask);
 
  private:
   void accept(Fd socket);
   void take_frame(std::string_view frame);
-  void take_order(wire::Order order);
-  void fail_asks();
 
   Loop& loop_;
   Fd journal_;
   Callbacks callbacks_;
   std::vector<std::string> frames_;
   std::string latest_frame_;
-  uint64_t last_serial_ = 0;
-  std::map<uint64_t, OnAnswer> asks_;
   Acceptor acceptor_;
   std::optional<Connection> connection_;
 };

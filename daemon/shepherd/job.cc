@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/channel/terminal_protocol.h"
 #include "lib/job/tree.h"
+#include "lib/os/clock.h"
 #include "lib/os/files.h"
 
 namespace rankd {
@@ -35,12 +36,23 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
                   *parcel.label.mutable_segment() = std::move(segment);
                   transmit(parcel);
                 }),
-      exchange_(map_.launch.node(), {.transmit = [this](const Parcel& parcel) { transmit(parcel); },
-                                     .on_fetch =
-                                         [this](Rank rank, Exchange::FetchDone done) {
-                                           the_.pmix.serve_fetch(rank, std::move(done));
-                                         }}),
+      exchange_(map_.launch.node(), map_.hosts.size(),
+                {.transmit = [this](const Parcel& parcel) { transmit(parcel); },
+                 .on_fetch = std::bind_front(&ShepherdJob::serve_fetch, this)}),
       channel_timer_(the_.loop, [this] { tick_channels(); }),
+      served_fetches_(the_.loop,
+                      [this](Rank rank) { return !ranks_.is_running(*map_.local_rank(rank)); }),
+      asks_(map_.launch.asks_may_repeat(),
+            {.send = [this](const wire::Ask& ask) { send_ask(ask); },
+             .on_giving_up =
+                 [this] {
+                   if (!has_family_) return;
+                   fail_job({ErrorKind::kUnavailable,
+                             "the controller was out of reach while the job was spawning ranks or "
+                             "meeting spawned ones"});
+                 }}),
+      ask_timer_(the_.loop, [this] { asks_.repeat(); }),
+      has_family_(map_.launch.has_spawner()),
       ranks_(the_.loop, map_, the_.cgroup,
              {.on_news = [this] { advance_soon(); },
               .on_exit =
@@ -150,7 +162,7 @@ void ShepherdJob::fence(std::string_view protocol, const RankSet& members, std::
   }
   for (const uint32_t local : locals) ranks_.set_in_fence(local, true);
   exchange_.fence(fmt::format("{} {}", protocol, members.to_string()), nodes, data,
-                  [this, locals, done = std::move(done)](std::string all) {
+                  [this, locals, done = std::move(done)](std::optional<std::string> all) {
                     for (const uint32_t local : locals) ranks_.set_in_fence(local, false);
                     done(std::move(all));
                   });
@@ -160,8 +172,26 @@ void ShepherdJob::fetch(Rank rank, Exchange::FetchDone done) {
   exchange_.fetch(map_.node_of[rank.value], rank, std::move(done));
 }
 
-void ShepherdJob::ask(wire::Ask ask, DaemonLink::OnAnswer on_answer) {
-  the_.link.ask(std::move(ask), std::move(on_answer));
+void ShepherdJob::serve_fetch(Rank rank, Exchange::FetchDone done) {
+  if (map_.local_rank(rank)) done = served_fetches_.add(rank, std::move(done));
+  the_.pmix.serve_fetch(rank, std::move(done));
+}
+
+void ShepherdJob::ask(wire::Ask ask, OpenAsks::OnAnswer on_answer) {
+  has_family_ |= ask.has_spawn();
+  asks_.ask(std::move(ask), std::move(on_answer));
+}
+
+void ShepherdJob::send_ask(const wire::Ask& ask) {
+  if (!the_.link.send(ask)) the_.loop.post([this] { lose_asks(); });
+}
+
+void ShepherdJob::lose_asks() {
+  const int64_t now_ns = monotonic_ns();
+  asks_.link_lost(now_ns);
+  if (asks_.due_ns() == kNever) return;
+  ask_timer_.start_unless_running(
+      milliseconds(std::max<int64_t>(asks_.due_ns() - now_ns, 0) / kMillisecond));
 }
 
 void ShepherdJob::log(Rank rank, v1::Stream stream, std::string_view text) {
@@ -178,14 +208,19 @@ void ShepherdJob::take_relayed(const wire::Ask& ask) {
     }
   }
   if (!ask.has_fetch()) return;
-  the_.pmix.serve_fetch(Rank(ask.fetch().process().rank()),
-                        [this, ticket = ask.serial()](int status, std::string data) {
-                          wire::Ask reply;
-                          reply.mutable_fetched()->set_ticket(ticket);
-                          reply.mutable_fetched()->set_status(status);
-                          reply.mutable_fetched()->set_data(std::move(data));
-                          the_.link.ask(std::move(reply), nullptr);
-                        });
+  serve_fetch(Rank(ask.fetch().process().rank()),
+              [this, ticket = ask.serial()](int status, std::string data) {
+                wire::Ask reply;
+                wire::Ask::Fetched& fetched = *reply.mutable_fetched();
+                fetched.set_ticket(ticket);
+                fetched.set_status(status);
+                fetched.set_data(std::move(data));
+                if (reply.ByteSizeLong() > OpenAsks::kLongestAsk) {
+                  fetched.set_status(kFetchTooLarge);
+                  fetched.clear_data();
+                }
+                asks_.ask(std::move(reply), nullptr);
+              });
 }
 
 void ShepherdJob::transmit(const Parcel& parcel) {
@@ -220,7 +255,13 @@ void ShepherdJob::take_order(const wire::Order& order) {
     ranks_.signal(signal);
   }
   if (order.has_relayed()) take_relayed(order.relayed());
-  if (order.has_deaths()) the_.pmix.announce_deaths(RankSet::parse_or_empty(order.deaths()));
+  if (order.has_answer()) asks_.take_answer(order.answer());
+  if (order.asks_lost()) lose_asks();
+  if (order.has_deaths()) {
+    the_.pmix.announce_deaths(RankSet::parse_or_empty(order.deaths()));
+    pmi_.fail_barriers();
+  }
+  if (order.has_lost_nodes()) exchange_.lose_nodes(NodeSet::parse_or_empty(order.lost_nodes()));
   released_ |= order.has_stop() || order.finish();
   advance_soon();
 }
@@ -278,7 +319,20 @@ void ShepherdJob::advance() {
     output_.finish();
   }
   const bool is_needed = map_.hosts.size() > 1 && ranks_.any_connected() && !released_;
-  if (output_.is_done() && !is_needed) the_.on_finished();
+  if (!output_.is_done()) return;
+  if (!std::exchange(output_reported_, true)) report_output();
+  if (!is_needed) the_.on_finished();
+}
+
+// Without this report, the job's result says that this node's output is cut short.
+void ShepherdJob::report_output() {
+  wire::Report report;
+  if (output_.has_dropped()) {
+    report.set_output_dropped(true);
+  } else {
+    report.mutable_progress()->set_output_end(output_.sink().spool_bytes());
+  }
+  the_.link.report(std::move(report));
 }
 
 }  // namespace rankd

@@ -13,6 +13,8 @@
 #include "daemon/shepherd/ports.h"
 #include "daemon/shepherd/rank_setup.h"
 #include "daemon/shepherd/ranks.h"
+#include "daemon/shepherd/served_fetches.h"
+#include "lib/channel/open_asks.h"
 
 namespace rankd {
 
@@ -39,6 +41,8 @@ class ShepherdJob : private Wireup {
   void launch(const Result<>& pmix_started);
   void take_order(const wire::Order& order);
   void take_packet(const Parcel& parcel);
+  // The way to the controller has broken.
+  void lose_asks();
 
   const std::string& scratch() const { return map_.launch.scratch(); }
 
@@ -49,7 +53,7 @@ class ShepherdJob : private Wireup {
   void fence(std::string_view protocol, const RankSet& members, std::string_view data,
              Exchange::FenceDone done) override;
   void fetch(Rank rank, Exchange::FetchDone done) override;
-  void ask(wire::Ask ask, DaemonLink::OnAnswer on_answer) override;
+  void ask(wire::Ask ask, OpenAsks::OnAnswer on_answer) override;
   void log(Rank rank, v1::Stream stream, std::string_view text) override;
 
   std::unique_ptr<OutputSink> make_sink();
@@ -57,10 +61,13 @@ class ShepherdJob : private Wireup {
   Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
   void transmit(const Parcel& parcel);
   void tick_channels();
+  void serve_fetch(Rank rank, Exchange::FetchDone done);
+  void send_ask(const wire::Ask& ask);
   void take_relayed(const wire::Ask& ask);
   void stop(const wire::Stop& order);
   void fail_job(const Error& error);
   void send_news();
+  void report_output();
   void advance_soon();
   void advance();
   bool waits_for_leftovers();
@@ -70,6 +77,11 @@ class ShepherdJob : private Wireup {
   Channel terminal_;
   Exchange exchange_;
   Timer channel_timer_;
+  ServedFetches served_fetches_;
+  OpenAsks asks_;
+  Timer ask_timer_;
+  // It has spawned a job or was spawned, so others may wait for what it asks.
+  bool has_family_;
   Ranks ranks_;
   Timer phase_timer_;
   OutputCollector output_;
@@ -86,6 +98,7 @@ class ShepherdJob : private Wireup {
   // No more waiting for leftover processes to end by themselves.
   bool out_of_patience_ = false;
   bool swept_ = false;
+  bool output_reported_ = false;
   bool released_ = false;
 };
 

@@ -109,6 +109,7 @@ class Shepherd {
   void lose_daemon() {
     orphaned_ = is_standalone();
     if (!job_) finish();
+    job_->lose_asks();
     if (!orphaned_) return;
     wire::Order order;
     order.mutable_stop()->set_signal(SIGKILL);
@@ -167,6 +168,7 @@ Result<> run(std::span<char*> words) {
 
 int main(int argc, char** argv) {
   const rankd::Result<> result = rankd::run({argv, static_cast<size_t>(argc)});
-  if (!result) fmt::print(stderr, "rankd-shepherd: {}\n", result.error().message);
+  if (!result)
+    fmt::print(stderr, "{}", rankd::message_line("rankd-shepherd", result.error().message));
   return result ? 0 : 1;
 }

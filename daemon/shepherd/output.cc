@@ -75,6 +75,7 @@ bool OutputCollector::read(Source& source) {
     if (static_cast<size_t>(count) >= kDefaultPipeBytes && !std::exchange(source.widened, true)) {
       fcntl(fd, F_SETPIPE_SZ, kReadBytes);
     }
+    dropped_ |= discarding_;
     if (!discarding_) take(source, {buffer_.get(), static_cast<size_t>(count)});
   } while (finishing_ && !discarding_);
   return true;
@@ -91,12 +92,15 @@ void OutputCollector::take(Source& source, std::string_view data) {
   if (source.open_line.empty()) source.opened_ns = source.last_read_ns;
   source.open_line += data;
   held_bytes_ += data.size();
-  if (source.open_line.size() >= kLongestLine || held_bytes_ > kMostHeldBytes) emit(source, {});
+  if (source.open_line.size() >= kLongestLine) emit(source, {});
+  if (held_bytes_ > kMostHeldBytes) emit(source, {}, true);
   quiet_timer_.start_unless_running(kQuietCheck);
 }
 
-void OutputCollector::emit(Source& source, std::string_view tail) {
-  if (source.open_line.empty() && tail.empty()) return;
+void OutputCollector::emit(Source& source, std::string_view tail, bool unfinished) {
+  // An empty chunk says that an unfinished line will get no more.
+  if (source.open_line.empty() && tail.empty() && (unfinished || !source.left_open)) return;
+  source.left_open = unfinished;
   if (batch_.size() + tail.size() > kBatchBytes) flush();
   // What is read in one turn of the loop travels together.
   if (batch_.empty()) loop_.post([this] { flush(); });
@@ -105,24 +109,29 @@ void OutputCollector::emit(Source& source, std::string_view tail) {
   label.set_rank(source.rank.value);
   label.set_stream(source.stream);
   label.set_time_ns(wall_ns());
+  label.set_unfinished(unfinished);
   append_output(batch_, label, Envelope(tail).after(std::exchange(source.open_line, {})));
   if (batch_.size() >= kBatchBytes) flush();
 }
 
 void OutputCollector::add_lines(Rank rank, v1::Stream stream, std::string_view text) {
   Source source{.rank = rank, .stream = stream};
-  std::string lines(text.substr(0, kLongestLine));
+  std::string lines(text);
   if (!lines.ends_with('\n')) lines += '\n';
-  emit(source, lines);
+  for (size_t at = 0; at < lines.size(); at += kReadBytes) {
+    take(source, std::string_view(lines).substr(at, kReadBytes));
+  }
   flush();
 }
 
 void OutputCollector::flush() {
   std::string batch = std::exchange(batch_, {});
-  if (batch.empty() || discarding_) return;
+  if (batch.empty()) return;
+  dropped_ |= discarding_;
+  if (discarding_) return;
   const Result<> written = sink_->write(std::move(batch));
   if (written) return;
-  discarding_ = true;
+  discarding_ = dropped_ = true;
   callbacks_.on_failure(written.error());
 }
 
@@ -140,7 +149,8 @@ void OutputCollector::release_open_lines() {
     // A progress bar redraws its line and may never be quiet.
     const bool redraws = source.open_line.contains('\r');
     // The rest of the line may be in the pipe, if it is we who were slow.
-    if (redraws || (now_ns - source.last_read_ns >= kQuiet && !read(source))) emit(source, {});
+    if (redraws || (now_ns - source.last_read_ns >= kQuiet && !read(source)))
+      emit(source, {}, true);
   }
   if (held_bytes_ > 0) quiet_timer_.start(kQuietCheck);
 }
@@ -164,8 +174,9 @@ void OutputCollector::discard() {
 void OutputCollector::finish() {
   finishing_ = true;
   for (Source& source : sources_) {
-    if (source.watch && !source.paused && !discarding_) read(source);
+    if (source.watch && !source.paused) read(source);
   }
+  flush();
 }
 
 }  // namespace rankd

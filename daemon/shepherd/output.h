@@ -12,9 +12,10 @@
 
 namespace rankd {
 
-// Reads the ranks' output and passes it to a sink in whole lines. An open line is held until its
-// rank has been quiet for 100 ms, or it reaches 1 MiB. While the sink has no room nothing is read,
-// so the ranks block in their own writes.
+// Reads the ranks' output and passes it to a sink in whole lines. An open line is held until it
+// reaches 1 MiB, or until its rank has been quiet for 100 ms. In that case it is marked as
+// unfinished, and its reader decides whether to show it yet. While the sink has no room nothing is
+// read, so the ranks block in their own writes.
 class OutputCollector {
  public:
   struct Callbacks {
@@ -42,6 +43,8 @@ class OutputCollector {
 
   bool any_open() const { return open_count_ > 0; }
   bool is_done() const { return discarding_ || (!any_open() && sink_->is_flushed()); }
+  // Once is_done(): some of what the ranks wrote has not reached the sink's reader.
+  bool has_dropped() const { return dropped_ || !sink_->is_flushed(); }
 
  private:
   struct Source {
@@ -51,6 +54,8 @@ class OutputCollector {
     bool paused = false;
     bool widened = false;
     std::string open_line;
+    // The last chunk was marked as unfinished.
+    bool left_open = false;
     int64_t opened_ns = 0;
     int64_t last_read_ns = 0;
   };
@@ -58,7 +63,7 @@ class OutputCollector {
   // Returns false if it found the stream empty.
   bool read(Source& source);
   void take(Source& source, std::string_view data);
-  void emit(Source& source, std::string_view tail);
+  void emit(Source& source, std::string_view tail, bool unfinished = false);
   void close(Source& source);
   void release_open_lines();
   void flush();
@@ -73,6 +78,7 @@ class OutputCollector {
   std::unique_ptr<char[]> buffer_;
   std::string batch_;
   bool discarding_ = false;
+  bool dropped_ = false;
   bool finishing_ = false;
   Timer quiet_timer_;
 };

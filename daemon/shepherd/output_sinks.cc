@@ -40,6 +40,7 @@ class SpoolSink : public OutputSink {
     if (!write_all(spool_.get(), frame)) return fail_errno("cannot spool the job's output");
     return {};
   }
+  uint64_t spool_bytes() const override { return written_; }
 
  private:
   Fd spool_;

@@ -23,6 +23,8 @@ class OutputSink {
   virtual bool has_room() const { return true; }
   // Nothing would be lost if the shepherd exited now.
   virtual bool is_flushed() const { return true; }
+  // For NodeProgress.output_end.
+  virtual uint64_t spool_bytes() const { return 0; }
 };
 
 std::unique_ptr<OutputSink> make_terminal_sink(Channel& channel);

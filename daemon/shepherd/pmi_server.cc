@@ -172,16 +172,30 @@ void PmiServer::reply(uint32_t local, const std::string& line) {
 
 void PmiServer::enter_barrier(uint32_t local) {
   in_barrier_.push_back(local);
-  if (in_barrier_.size() < map_.local_size()) return;
+  if (barriers_fail_) fail_barriers();
+  if (in_barrier_.size() != map_.local_size()) return;
   wireup_.fence("pmi", map_.all_ranks(), std::exchange(new_pairs_, {}),
-                [this, waiting = std::exchange(in_barrier_, {})](const std::string& data) {
-                  for (const std::string_view line : split(data, '\n')) {
-                    const size_t space = line.find(' ');
-                    if (space == std::string_view::npos) continue;
-                    pairs_[std::string(line.substr(0, space))] = line.substr(space + 1);
-                  }
-                  for (const uint32_t member : waiting) reply(member, "cmd=barrier_out");
-                });
+                [this](const std::optional<std::string>& data) { leave_barrier(data); });
+}
+
+void PmiServer::leave_barrier(const std::optional<std::string>& pairs) {
+  if (!pairs) {
+    fail_barriers();
+    return;
+  }
+  for (const std::string_view line : split(*pairs, '\n')) {
+    const size_t space = line.find(' ');
+    if (space == std::string_view::npos) continue;
+    pairs_[std::string(line.substr(0, space))] = line.substr(space + 1);
+  }
+  for (const uint32_t member : std::exchange(in_barrier_, {})) reply(member, "cmd=barrier_out");
+}
+
+void PmiServer::fail_barriers() {
+  barriers_fail_ = true;
+  for (const uint32_t member : std::exchange(in_barrier_, {})) {
+    reply(member, "cmd=barrier_out rc=-1 msg=a_rank_has_died");
+  }
 }
 
 }  // namespace rankd

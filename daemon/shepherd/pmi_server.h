@@ -26,6 +26,8 @@ class PmiServer {
   Result<Fd> open(uint32_t local);
   // Takes the rank's last words, such as an abort, and closes its socket.
   void close(uint32_t local);
+  // A rank of the job is gone. Every barrier needs all ranks, so each one fails from now on.
+  void fail_barriers();
 
  private:
   using Fields = std::map<std::string_view, std::string_view>;
@@ -42,6 +44,7 @@ class PmiServer {
   std::string answer(uint32_t local, Fields& fields);
   void reply(uint32_t local, const std::string& line);
   void enter_barrier(uint32_t local);
+  void leave_barrier(const std::optional<std::string>& pairs);
 
   Loop& loop_;
   const JobMap& map_;
@@ -52,6 +55,7 @@ class PmiServer {
   // The pairs put since the last barrier, as lines of "key value".
   std::string new_pairs_;
   std::vector<uint32_t> in_barrier_;
+  bool barriers_fail_ = false;
 };
 
 }  // namespace rankd

@@ -5,6 +5,8 @@
 namespace rankd {
 namespace {
 
+static_assert(kFetchUnreachable == PMIX_ERR_UNREACH && kFetchTooLarge == PMIX_ERR_OUT_OF_RESOURCE);
+
 using Done = std::function<void(pmix_status_t, std::string data)>;
 
 // Lends `data` to PMIx until it says that it is done with it.
@@ -59,8 +61,10 @@ pmix_status_t gather(const std::string& purpose, ProcSpan procs, std::string dat
       return;
     }
     the_host->collectives.push_back(open);
-    the_host->wireup->fence(purpose, open->members, data, [open](std::string all) {
-      if (the_host->collectives.remove(open) > 0) open->done(PMIX_SUCCESS, std::move(all));
+    the_host->wireup->fence(purpose, open->members, data, [open](std::optional<std::string> all) {
+      if (the_host->collectives.remove(open) == 0) return;
+      const pmix_status_t status = all ? PMIX_SUCCESS : PMIX_ERR_PROC_TERM_WO_SYNC;
+      open->done(status, std::move(all).value_or(""));
     });
   });
   return PMIX_SUCCESS;

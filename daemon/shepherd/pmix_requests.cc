@@ -62,17 +62,17 @@ pmix_status_t spawn(const pmix_proc_t* proc, const pmix_info_t* infos, size_t in
   for (const pmix_app_t& app : std::span(apps, count)) {
     add_app(app, {infos, info_count}, *ask.mutable_spawn()->add_apps());
   }
-  the_host->ask(std::move(ask),
-                [=, rank = Rank(proc->rank)](pmix_status_t status, const wire::Answer& answer) {
-                  wire::Launch child;
-                  if (status != PMIX_SUCCESS || !child.ParseFromString(answer.jobs(0))) {
-                    // The library would show only a number.
-                    the_host->wireup->log(rank, v1::STREAM_STDERR,
-                                          "rankd: cannot spawn: " + answer.refusal().message());
-                    status = PMIX_ERR_JOB_FAILED_TO_LAUNCH;
-                  }
-                  done(status, make_proc(child.name_space(), 0).nspace, context);
-                });
+  the_host->ask(std::move(ask), [=, rank = Rank(proc->rank)](pmix_status_t status,
+                                                             const wire::Answer& answer) {
+    wire::Launch child;
+    if (status != PMIX_SUCCESS || !child.ParseFromString(answer.jobs(0))) {
+      // The library would show only a number.
+      the_host->wireup->log(rank, v1::STREAM_STDERR,
+                            message_line("rankd: cannot spawn", answer.refusal().message()));
+      status = PMIX_ERR_JOB_FAILED_TO_LAUNCH;
+    }
+    done(status, make_proc(child.name_space(), 0).nspace, context);
+  });
   return PMIX_SUCCESS;
 }
 

@@ -49,6 +49,7 @@ class Ranks {
   bool all_ended() const { return running_.empty(); }
   bool any_connected() const { return any_connected_; }
   bool is_rank(pid_t pid) const { return running_.contains(pid); }
+  bool is_running(uint32_t local) const { return is_rank(processes_[local].pid); }
   // Whether any process is left in the group of a rank, such as a wrapper's child.
   bool any_group_alive() const;
 

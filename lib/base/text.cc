@@ -1,5 +1,6 @@
 #include "lib/base/text.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <cstdint>
 
@@ -57,6 +58,33 @@ std::string to_lower(std::string_view text) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return lower;
+}
+
+std::string printable(std::string_view bytes) {
+  constexpr std::string_view kNamed = "\n\t\r";
+  std::string text;
+  text.reserve(bytes.size());
+  while (!bytes.empty()) {
+    const size_t length = character_length(bytes);
+    const auto lead = static_cast<uint8_t>(bytes[0]);
+    // Terminals also obey U+0080 to U+009F.
+    const bool is_control = lead < 0x20 || lead == 0x7f ||
+                            (length == 2 && lead == 0xc2 && static_cast<uint8_t>(bytes[1]) < 0xa0);
+    if (length > 0 && !is_control) {
+      text += bytes.substr(0, length);
+      bytes.remove_prefix(length);
+      continue;
+    }
+    const size_t named = kNamed.find(bytes[0]);
+    text += named == std::string_view::npos ? fmt::format("\\x{:02x}", lead)
+                                            : fmt::format("\\{}", "ntr"[named]);
+    bytes.remove_prefix(1);
+  }
+  return text;
+}
+
+std::string message_line(std::string_view program, std::string_view message) {
+  return fmt::format("{}: {}\n", program, printable(message));
 }
 
 std::string to_valid_utf8(std::string_view bytes) {

@@ -34,4 +34,12 @@ std::string to_lower(std::string_view text);
 // a string field that is not UTF-8, so a message that quotes a path or an argument needs this.
 std::string to_valid_utf8(std::string_view bytes);
 
+// Makes any bytes safe for one line of a terminal or a log. Control characters, and bytes that are
+// not UTF-8, are written as \n, \t, \r or \x1b. Everything that rankd itself prints of a name, a
+// path or another program's words goes through here.
+std::string printable(std::string_view bytes);
+
+// "<program>: <message>" as one printable line, with its newline.
+std::string message_line(std::string_view program, std::string_view message);
+
 }  // namespace rankd

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <vector>
 #include "lib/job/tree.h"
 
 namespace rankd {
@@ -9,6 +10,10 @@ namespace {
 
 constexpr size_t kChunkBytes = 128 << 10;
 constexpr size_t kWindowBytes = 512 << 10;
+
+std::string fence_key(const std::string& group, uint64_t number) {
+  return fmt::format("{}#{}", group, number);
+}
 
 }  // namespace
 
@@ -24,6 +29,11 @@ Exchange::Neighbour& Exchange::neighbour(uint32_t node) {
   return neighbours_.emplace(node, Neighbour{std::move(channel)}).first->second;
 }
 
+std::string Exchange::frame_of(wire::Exchange& message) const {
+  message.set_lost_nodes(lost_.to_string());
+  return encode_frame(message);
+}
+
 void Exchange::send(uint32_t node, std::string_view frame) {
   for (size_t at = 0; at < frame.size(); at += kChunkBytes) {
     neighbour(node).channel.send(std::string(frame.substr(at, kChunkBytes)));
@@ -31,13 +41,22 @@ void Exchange::send(uint32_t node, std::string_view frame) {
 }
 
 void Exchange::receive(const Parcel& parcel) {
+  if (lost_.contains(NodeIndex(parcel.label.from()))) return;
   Neighbour& from = neighbour(parcel.label.from());
   if (!from.channel.receive(parcel.label.segment(), parcel.payload)) return;
   from.channel.consume(parcel.payload.size());
   from.decoder.feed(parcel.payload);
   while (const auto frame = from.decoder.next().value_or(std::nullopt)) {
     wire::Exchange message;
-    if (decode_message(message, *frame)) handle(std::move(message));
+    if (!decode_message(message, *frame)) continue;
+    // The sender may hear of a loss before we do. Forgetting the sender itself would free `from`.
+    const NodeSet lost = NodeSet::parse_or_empty(message.lost_nodes());
+    if (!lost.contains(NodeIndex(parcel.label.from()))) lose_nodes(lost);
+    if (message.has_question() || message.has_answer()) {
+      take_fetch(std::move(message));
+    } else if (tree_epoch(node_count_, lost) == tree_epoch(node_count_, lost_)) {
+      take_fence(std::move(message));
+    }
   }
 }
 
@@ -50,15 +69,18 @@ void Exchange::tick() {
   for (auto& [node, other] : neighbours_) other.channel.tick();
 }
 
-void Exchange::handle(wire::Exchange message) {
+void Exchange::take_fence(wire::Exchange message) {
   if (message.has_gather()) {
     const wire::Exchange::Fence& part = message.gather();
     contribute(part.key(), NodeSet::parse_or_empty(part.nodes()), part.data());
   } else if (message.has_release()) {
     release(std::move(message));
-  } else if (const uint32_t to =
-                 (message.has_answer() ? message.answer() : message.question()).to();
-             to != node_) {
+  }
+}
+
+void Exchange::take_fetch(wire::Exchange message) {
+  if (const uint32_t to = (message.has_answer() ? message.answer() : message.question()).to();
+      to != node_) {
     route(std::move(message), to);
   } else if (message.has_question()) {
     const wire::Exchange::Fetch& question = message.question();
@@ -72,39 +94,57 @@ void Exchange::handle(wire::Exchange message) {
       route(std::move(reply), question.from());
     });
   } else if (auto waiting = fetches_.extract(message.answer().serial())) {
-    waiting.mapped()(message.answer().status(),
-                     std::move(*message.mutable_answer()->mutable_data()));
+    waiting.mapped().done(message.answer().status(),
+                          std::move(*message.mutable_answer()->mutable_data()));
   }
 }
 
 void Exchange::route(wire::Exchange message, uint32_t to) {
   if (to == node_) {
-    handle(std::move(message));
-  } else {
-    send(tree_next_hop(node_, to), encode_frame(message));
+    take_fetch(std::move(message));
+  } else if (!lost_.contains(NodeIndex(to))) {
+    send(tree_next_hop(node_, to, lost_), frame_of(message));
   }
 }
 
 void Exchange::fetch(uint32_t node, Rank rank, FetchDone done) {
-  fetches_[++last_serial_] = std::move(done);
+  if (lost_.contains(NodeIndex(node))) {
+    done(kFetchUnreachable, {});
+    return;
+  }
+  fetches_[++last_serial_] = {node, rank, std::move(done)};
+  send_question(last_serial_);
+}
+
+void Exchange::send_question(uint64_t serial) {
+  const Fetch& fetch = fetches_.at(serial);
   wire::Exchange message;
   wire::Exchange::Fetch& question = *message.mutable_question();
   question.set_from(node_);
-  question.set_to(node);
-  question.set_serial(last_serial_);
-  question.set_rank(rank.value);
-  route(std::move(message), node);
+  question.set_to(fetch.node);
+  question.set_serial(serial);
+  question.set_rank(fetch.rank.value);
+  route(std::move(message), fetch.node);
 }
 
 void Exchange::fence(const std::string& group, const NodeSet& nodes, std::string_view data,
                      FenceDone done) {
   if (nodes.size() == 1) {
     done(std::string(data));
-    return;
+  } else if (nodes.intersects(lost_)) {
+    done(std::nullopt);
+  } else {
+    Group& ours = groups_[group];
+    ours.nodes = nodes;
+    ours.open.push_back({std::string(data), std::move(done)});
+    if (ours.open.size() == 1) enter(group, ours);
   }
-  const std::string key = fmt::format("{}#{}", group, fence_counts_[group]++);
-  open_fence(key, nodes).done = std::move(done);
-  contribute(key, nodes, data);
+}
+
+void Exchange::enter(const std::string& name, const Group& group) {
+  const std::string key = fence_key(name, group.finished);
+  open_fence(key, group.nodes).group = name;
+  contribute(key, group.nodes, group.open.front().data);
 }
 
 Exchange::Fence& Exchange::open_fence(const std::string& key, const NodeSet& nodes) {
@@ -113,7 +153,7 @@ Exchange::Fence& Exchange::open_fence(const std::string& key, const NodeSet& nod
   if (!is_new) return fence;
   for (const NodeIndex member : nodes) {
     if (member.value <= node_) continue;
-    const uint32_t hop = tree_next_hop(node_, member.value);
+    const uint32_t hop = tree_next_hop(node_, member.value, lost_);
     if (hop > node_) fence.children.insert(hop);
   }
   fence.missing = fence.children.size() + (nodes.contains(NodeIndex(node_)) ? 1 : 0);
@@ -124,16 +164,16 @@ void Exchange::contribute(const std::string& key, const NodeSet& nodes, std::str
   Fence& fence = open_fence(key, nodes);
   fence.data += data;
   if (--fence.missing > 0) return;
+  const bool is_root = node_ == tree_root(lost_);
   wire::Exchange message;
-  wire::Exchange::Fence& whole =
-      node_ == 0 ? *message.mutable_release() : *message.mutable_gather();
+  wire::Exchange::Fence& whole = is_root ? *message.mutable_release() : *message.mutable_gather();
   whole.set_key(key);
   whole.set_data(std::exchange(fence.data, {}));
-  if (node_ == 0) {
+  if (is_root) {
     release(std::move(message));
   } else {
     whole.set_nodes(nodes.to_string());
-    send(tree_parent(node_), encode_frame(message));
+    send(tree_parent(node_, lost_), frame_of(message));
   }
 }
 
@@ -142,10 +182,63 @@ void Exchange::release(wire::Exchange message) {
   if (!entry) return;
   const Fence& fence = entry.mapped();
   if (!fence.children.empty()) {
-    const std::string frame = encode_frame(message);
-    for (const uint32_t child : fence.children) send(child, frame);
+    const std::string frame = frame_of(message);
+    for (const uint32_t child : fence.children) {
+      if (!lost_.contains(NodeIndex(child))) send(child, frame);
+    }
   }
-  if (fence.done) fence.done(std::move(*message.mutable_release()->mutable_data()));
+  const auto found = fence.group ? groups_.find(*fence.group) : groups_.end();
+  if (found == groups_.end()) return;
+  auto& [name, group] = *found;
+  const FenceDone done = std::move(group.open.front().done);
+  group.last_data = std::move(group.open.front().data);
+  group.open.pop_front();
+  ++group.finished;
+  if (!group.open.empty()) enter(name, group);
+  done(std::move(*message.mutable_release()->mutable_data()));
+}
+
+void Exchange::lose_nodes(const NodeSet& lost) {
+  if (lost.size() <= lost_.size() || lost.contains(NodeIndex(node_))) return;
+  const bool tree_changes = tree_epoch(node_count_, lost) != tree_epoch(node_count_, lost_);
+  lost_ = lost;
+  std::erase_if(neighbours_,
+                [&](const auto& entry) { return lost.contains(NodeIndex(entry.first)); });
+  if (tree_changes) start_over();
+  fail_what_needs_lost_nodes();
+}
+
+// Nothing can finish in here, since each fence and fetch needs another node.
+void Exchange::start_over() {
+  fences_.clear();
+  for (const auto& [name, group] : groups_) {
+    if (group.nodes.intersects(lost_)) continue;
+    if (group.finished > 0) {
+      contribute(fence_key(name, group.finished - 1), group.nodes, group.last_data);
+    }
+    if (!group.open.empty()) enter(name, group);
+  }
+  for (const auto& [serial, fetch] : fetches_) {
+    if (fetch.node != node_) send_question(serial);
+  }
+}
+
+void Exchange::fail_what_needs_lost_nodes() {
+  // The callbacks may start more, so they run once the tables are in order.
+  std::vector<FenceDone> fences;
+  std::erase_if(groups_, [&](const auto& entry) {
+    if (!entry.second.nodes.intersects(lost_)) return false;
+    for (const Group::Part& part : entry.second.open) fences.push_back(part.done);
+    return true;
+  });
+  std::vector<FetchDone> fetches;
+  std::erase_if(fetches_, [&](const auto& entry) {
+    if (!lost_.contains(NodeIndex(entry.second.node))) return false;
+    fetches.push_back(entry.second.done);
+    return true;
+  });
+  for (const FenceDone& done : fences) done(std::nullopt);
+  for (const FetchDone& done : fetches) done(kFetchUnreachable, {});
 }
 
 }  // namespace rankd

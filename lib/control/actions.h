@@ -42,10 +42,18 @@ struct PackedEvent {
   std::string bytes;
 };
 
+// A job's record under `key` is replaced, or removed. All its records go when the job ends.
+struct AskChange {
+  JobId job;
+  std::string key;
+  std::optional<wire::AskRecord> record;
+};
+
 // What must be made durable.
 struct Changes {
   std::vector<wire::JobHeader> new_jobs;
   std::vector<PackedEvent> events;
+  std::vector<AskChange> asks;
   std::vector<v1::JobSummary> ended_jobs;
   // These go first, since a node may join again at once.
   std::vector<std::string> forgotten_nodes;
@@ -53,8 +61,8 @@ struct Changes {
   std::vector<wire::StoredAllocation> allocations;
 
   bool empty() const {
-    return events.empty() && ended_jobs.empty() && forgotten_nodes.empty() && nodes.empty() &&
-           allocations.empty();
+    return events.empty() && asks.empty() && ended_jobs.empty() && forgotten_nodes.empty() &&
+           nodes.empty() && allocations.empty();
   }
   void forget_node(const std::string& name);
 };
@@ -90,6 +98,8 @@ struct Actions {
 struct StoredJob {
   wire::JobHeader header;
   std::vector<v1::JobEvent> events;
+  // Only in a StoredState.
+  std::vector<wire::AskRecord> asks;
 };
 
 // What a controller starts from.

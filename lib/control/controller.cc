@@ -4,6 +4,8 @@
 
 #include "lib/base/version.h"
 #include "lib/control/orders.h"
+#include "lib/job/exit_status.h"
+#include "lib/job/tree.h"
 
 namespace rankd {
 namespace {
@@ -38,7 +40,9 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
   }
   self->allocations_.restore(state);
   for (StoredJob& stored : state.jobs) {
+    const std::vector<wire::AskRecord> asks = std::move(stored.asks);
     Job& job = self->jobs_.restore(std::move(stored));
+    self->switchboard_.restore(job, asks);
     if (!job.record.planned()) self->queue_.restore(job);
     if (!job.record.spec().detached() && !job.is_spawned()) {
       job.abandon_ns = self->now_ns_ + self->settings_.silence_limit_ns;
@@ -80,6 +84,8 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
     queue_.retry_soon();
   } else if (message.has_gpus_changed()) {
     take_gpus(*node, message.gpus_changed());
+  } else if (message.has_unreachable()) {
+    take_unreachable(*node, message.unreachable());
   } else if (message.has_client_request()) {
     const wire::ClientRequest& asked = message.client_request();
     requests_.handle(
@@ -122,6 +128,7 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
     disconnect(*node.link);
   }
   link.node = &node;
+  link.greeted_ns = now_ns_;
   node.link = id;
   node.state = v1::NODE_STATE_UP;
   node.last_heard_ns = now_ns_;
@@ -154,6 +161,39 @@ void Controller::take_gpus(Node& node, const wire::GpusChanged& change) {
       fmt::format("{} now offers GPUs \"{}\"", node.name(), node.gpus.to_string()));
   actions_.changes.nodes.push_back(std::move(stored));
   queue_.retry_soon();
+}
+
+// Two nodes that both reach the controller cannot reach each other, as across a firewall. The job's
+// user is told at once, and the job is given as long as it would give a silent node.
+void Controller::take_unreachable(const Node& from, const wire::Unreachable& news) {
+  constexpr size_t kMostWarnings = 8;
+  constexpr int64_t kRestartTime = 2 * kSecond;
+  Job* job = jobs_.find(JobId(news.job()));
+  if (job == nullptr || job->ended()) return;
+  const JobRecord& record = job->record;
+  const bool is_for_node = std::cmp_less(news.to(), record.plan().nodes_size());
+  if (is_for_node ? record.node(news.to()).done : news.to() != kTerminal) return;
+  if (!jobs_.index_of(from, job->id()) && job->header.origin() != from.name()) return;
+  const Node* to = nodes_.find(is_for_node ? record.plan().nodes(static_cast<int>(news.to())).host()
+                                           : job->header.origin());
+  if (to == nullptr || !to->link) return;
+  const int64_t lasted_ns = std::min(news.duration_ns(), now_ns_ - links_.at(*to->link).greeted_ns);
+  if (lasted_ns < kRestartTime) return;
+
+  const std::string fault = fmt::format("{} cannot connect to {} at {}: {}", from.name(),
+                                        to->name(), news.address(), news.why());
+  if (job->unreachable.size() < kMostWarnings &&
+      job->unreachable.emplace(from.name(), to->name()).second) {
+    actions_.log.push_back(fmt::format("job {}: {}", news.job(), fault));
+    jobs_.warn(*job, fault);
+  }
+  const int64_t limit_ns = settings_.silence_limit_ns;
+  if (lasted_ns < limit_ns || now_ns_ - to->last_heard_ns > limit_ns / 2) return;
+  // Once the ranks have ended or had their grace, only output that cannot be delivered is left.
+  const auto grace_ns = static_cast<int64_t>(grace_ms(record.spec().ending())) * kMillisecond;
+  const bool force = record.ended_ranks() == record.size() ||
+                     (record.first_stop() && now_ns_ - record.first_stop()->time_ns() > grace_ns);
+  jobs_.stop(*job, {v1::STOP_REASON_RUNTIME_ERROR, force ? SIGKILL : SIGTERM, fault, force});
 }
 
 void Controller::link_closed(LinkId link) {

@@ -67,12 +67,14 @@ class Controller {
     Peer peer;
     // Null until its Hello.
     Node* node = nullptr;
+    int64_t greeted_ns = 0;
   };
 
   Controller(ControllerSettings settings, uint64_t last_job, Archive* archive);
 
   Result<> greet(LinkId id, Link& link, wire::Hello hello);
   void take_gpus(Node& node, const wire::GpusChanged& change);
+  void take_unreachable(const Node& from, const wire::Unreachable& news);
   void disconnect(LinkId id);
   void settle();
   void excuse_own_absence();
@@ -91,7 +93,7 @@ class Controller {
   JobTable jobs_{nodes_, actions_, now_ns_};
   JobQueue queue_;
   Requests requests_;
-  Switchboard switchboard_{jobs_, requests_, now_ns_};
+  Switchboard switchboard_{jobs_, requests_, actions_, now_ns_};
   std::map<LinkId, Link> links_;
 };
 

@@ -5,10 +5,12 @@
 #include <set>
 #include <vector>
 
+#include <utility>
 #include "lib/base/time.h"
 #include "lib/control/actions.h"
 #include "lib/job/job_record.h"
 #include "lib/job/pace.h"
+#include "lib/job/tree.h"
 #include "lib/sets/id_set.h"
 
 namespace rankd {
@@ -47,6 +49,12 @@ struct Job {
   Pace announcements;
   std::vector<Rank> unannounced_deaths;
   RankSet announced_deaths;
+  // The nodes that are done while ranks still run elsewhere, and those that the others have heard
+  // of.
+  NodeSet lost_nodes;
+  NodeSet announced_lost_nodes;
+  // The pairs of hosts that its user has been warned of.
+  std::set<std::pair<std::string, std::string>> unreachable;
   bool terminal_needs_routes = false;
 };
 

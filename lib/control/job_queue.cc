@@ -2,10 +2,14 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "lib/command/rank_command.h"
+#include "lib/sets/host_list.h"
 
 namespace rankd {
 namespace {
+
+constexpr size_t kMostWaitingJobsPerUser = 100'000;
 
 bool is_busy(const Result<v1::Plan>& plan) {
   return !plan && plan.error().kind == ErrorKind::kBusy;
@@ -61,10 +65,27 @@ Result<v1::Plan> JobQueue::plan_in_turn(const wire::JobHeader& header, const v1:
 
 // With too few free cores, spawned ranks run unbound on the CPUs of the job that was submitted.
 Result<v1::Plan> JobQueue::plan_spawn(const wire::JobHeader& header, v1::JobSpec spec) {
-  const v1::Plan& parent = jobs_.find(JobId(header.parent()))->record.plan();
+  const Job& root = *jobs_.find(JobId(header.parent()));
+  const v1::Plan& parent = root.record.plan();
   ClusterOffer cluster{.origin = header.origin()};
+  const auto is_in_family = [&](const auto& held) {
+    const Job* job = jobs_.find(held.first);
+    return job != nullptr && job->record.planned() &&
+           (job == &root || root.children.contains(held.first));
+  };
+  // The family has no cores left on a node that was lost, even if that is back.
+  const auto state_of = [&](const v1::NodePlan& share) {
+    const Node& node = nodes_.at(share.host());
+    return std::ranges::any_of(node.jobs, is_in_family) ? node.state : v1::NODE_STATE_DOWN;
+  };
+  const bool any_up = std::ranges::count(parent.nodes(), v1::NODE_STATE_UP, state_of) > 0;
   for (const v1::NodePlan& share : parent.nodes()) {
     NodeOffer& node = cluster.nodes.emplace_back(share.host(), nodes_.at(share.host()).topology);
+    if (state_of(share) == v1::NODE_STATE_DOWN) {
+      node.unavailable = "no longer part of the job";
+    } else if (state_of(share) == v1::NODE_STATE_SILENT && any_up) {
+      node.unavailable = "out of contact";
+    }
     for (const uint32_t binding : share.bindings()) {
       node.cpus |= CpuSet::parse_or_empty(parent.bindings(static_cast<int>(binding)).cpus());
     }
@@ -116,6 +137,16 @@ bool JobQueue::may_wait(const wire::JobHeader& header, const v1::JobSpec& spec) 
   return header.parent() == 0 && spec.placement().if_busy() != v1::IF_BUSY_FAIL;
 }
 
+Result<> JobQueue::check_room(uint32_t uid) {
+  if (queue_.size() < kMostWaitingJobsPerUser) return {};
+  const size_t theirs = std::ranges::count_if(queue_, [&](const auto& entry) {
+    const Job* job = jobs_.find(entry.first);
+    return job != nullptr && job->header.uid() == uid;
+  });
+  if (theirs < kMostWaitingJobsPerUser) return {};
+  return fail_as(ErrorKind::kBusy, "you already have {} jobs waiting", kMostWaitingJobsPerUser);
+}
+
 void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
   Entry& entry = queue_[job.id()];
   if (planned) {
@@ -127,7 +158,7 @@ void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
     jobs_.stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR, .message = planned.error().message});
     return;
   }
-  jobs_.note_waiting(job, planned.error().message);
+  jobs_.note_waiting(job, planned.error().message, std::exchange(entry.waits_for_nodes, false));
   if (!entry.wanted) {
     entry.wanted.emplace();
     const v1::Plan idle = plan_idle(job.header, job.record.spec()).value_or(v1::Plan());
@@ -152,9 +183,45 @@ void JobQueue::retry() {
       give_up_claims(id, entry);
       queue_.erase(JobId(id));
     } else if (!entry.plan) {
-      admit(*job, plan_in_turn(job->header, job->record.spec()));
+      try_again(*job, entry);
     }
   }
+}
+
+void JobQueue::try_again(Job& job, Entry& entry) {
+  Result<v1::Plan> planned = plan_in_turn(job.header, job.record.spec());
+  // Nobody brings back a node of a cluster that was started for one job.
+  if (!planned && !is_busy(planned) && !standalone_ && may_wait(job.header, job.record.spec())) {
+    if (const std::string missing = missing_nodes(job); !missing.empty()) {
+      entry.wanted.reset();
+      jobs_.note_waiting(job, missing, !std::exchange(entry.waits_for_nodes, true));
+      return;
+    }
+  }
+  admit(job, std::move(planned));
+}
+
+// Such as "n[1-2] is drained". Empty if the job could not run with every node in service either.
+std::string JobQueue::missing_nodes(const Job& job) {
+  ClusterOffer cluster = offer(job.header, JobId()).value_or(ClusterOffer());
+  std::map<std::string, std::string> absences;
+  for (NodeOffer& node : cluster.nodes) {
+    node.holdings.clear();
+    if (!node.unavailable.empty()) absences[node.name] = std::exchange(node.unavailable, {});
+  }
+  if (absences.empty()) return {};
+  const v1::Plan plan = plan_and_check(job.record.spec(), cluster).value_or(v1::Plan());
+  std::map<std::string, std::vector<std::string>> hosts_by_absence;
+  for (const v1::NodePlan& share : plan.nodes()) {
+    const auto absence = absences.find(share.host());
+    if (absence != absences.end()) hosts_by_absence[absence->second].push_back(share.host());
+  }
+  std::string text;
+  for (const auto& [absence, hosts] : hosts_by_absence) {
+    text += fmt::format("{}{} {} {}", text.empty() ? "" : ", and ", compress_host_list(hosts),
+                        hosts.size() == 1 ? "is" : "are", absence);
+  }
+  return text;
 }
 
 void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {

@@ -14,6 +14,7 @@ namespace rankd {
 // Takes jobs from submission to launch: plans each against the ledger, keeps those that must wait
 // in arrival order, and has nodes claim the cores host-wide first. It is no scheduler: a job waits
 // only because its cores are held, and never overtakes an earlier one on the nodes that one wants.
+// Once it waits, it also waits for nodes that are drained or down, and lets others pass meanwhile.
 class JobQueue {
  public:
   JobQueue(NodeTable& nodes, Allocations& allocations, JobTable& jobs, Actions& actions,
@@ -30,6 +31,9 @@ class JobQueue {
   // The plan that the job would have if nothing were held.
   Result<v1::Plan> plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec);
   static bool may_wait(const wire::JobHeader& header, const v1::JobSpec& spec);
+
+  // Refuses a user who has too many jobs waiting.
+  Result<> check_room(uint32_t uid);
 
   // Starts a job on what plan() has just returned, or queues it.
   void admit(Job& job, Result<v1::Plan> planned);
@@ -48,6 +52,7 @@ class JobQueue {
   struct Entry {
     // While it waits: the nodes that it keeps later jobs from.
     std::optional<std::set<std::string>> wanted;
+    bool waits_for_nodes = false;
     // While it claims: the plan, and the nodes that have not answered.
     std::optional<v1::Plan> plan;
     std::set<std::string> unanswered;
@@ -60,6 +65,8 @@ class JobQueue {
   Result<ClusterOffer> offer(const wire::JobHeader& header, JobId shared_job);
   Result<v1::Plan> plan_spawn(const wire::JobHeader& header, v1::JobSpec spec);
   Result<v1::Plan> plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec);
+  std::string missing_nodes(const Job& job);
+  void try_again(Job& job, Entry& entry);
   void add_waiter(const Job& job, const Entry& entry);
   void claim(Job& job, Entry& entry, v1::Plan plan);
   void give_up_claims(JobId id, Entry& entry);

@@ -39,6 +39,7 @@ void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted)
     wire::Report report;
     report.mutable_progress()->set_done(true);
     if (may_have_run) report.set_loss("its node came back with no record of the job");
+    report.mutable_progress()->set_output_loss(report.loss());
     advance(job, index, report, now_ns_);
     return;
   }
@@ -53,6 +54,9 @@ void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted)
   }
   if (!job.announced_deaths.empty() && !record.first_stop() && !record.all_ended_on(index)) {
     *order_for(job, index)->mutable_order() = deaths_order(job.announced_deaths);
+  }
+  if (!job.announced_lost_nodes.empty() && !record.first_stop()) {
+    *order_for(job, index)->mutable_order() = lost_nodes_order(job.announced_lost_nodes);
   }
 }
 
@@ -69,7 +73,8 @@ void JobTable::reroute(Job& job, const Node& moved) {
   if (job.header.origin() == moved.name()) {
     for (uint32_t index = 0; index < node_count; ++index) send_routes(index);
   } else if (its_index) {
-    std::ranges::for_each(tree_neighbours(*its_index, node_count), send_routes);
+    std::ranges::for_each(tree_neighbours(*its_index, node_count, job.announced_lost_nodes),
+                          send_routes);
   }
   if (!its_index) return;
   job.terminal_needs_routes = true;
@@ -83,6 +88,7 @@ void JobTable::write_off(Node& node, const std::string& why) {
     wire::Report report;
     report.mutable_progress()->set_done(true);
     report.set_loss(why);
+    report.mutable_progress()->set_output_loss(why);
     // Its ranks failed when it fell silent, before the others could notice.
     advance(jobs_.at(id), found->second, report,
             std::max(node.last_heard_ns, jobs_.at(id).record.planned_ns()));

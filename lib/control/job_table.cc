@@ -35,11 +35,15 @@ void sift(const JobRecord& record, uint32_t index, Progress& told) {
   // Nobody waits for a missing rank once the job is being stopped.
   told.set_wireup_began(told.wireup_began() && !record.wireup_began() && !record.first_stop());
   if (std::ranges::equal(told.phases(), record.node(index).phases)) told.clear_phases();
+  if (record.node(index).output_end) {
+    told.clear_output_end();
+    told.clear_output_loss();
+  }
 }
 
 bool has_news(const Progress& sifted) {
   return !sifted.started().empty() || !sifted.ended().empty() || !sifted.phases().empty() ||
-         sifted.wireup_began() || sifted.done();
+         sifted.wireup_began() || sifted.has_output_end() || sifted.done();
 }
 
 // Gives an end to each rank that a finished node has not accounted for.
@@ -74,6 +78,12 @@ Job& JobTable::restore(StoredJob stored) {
     for (Rank rank; rank.value < job.record.size(); ++rank.value) {
       if (is_death(job.record.outcome(rank))) job.announced_deaths.insert(rank);
     }
+  }
+  if (job.record.ended_ranks() < job.record.size()) {
+    for (uint32_t node = 0; std::cmp_less(node, job.record.plan().nodes_size()); ++node) {
+      if (job.record.node(node).done) job.lost_nodes.insert(NodeIndex(node));
+    }
+    if (job.record.wireup_began()) job.announced_lost_nodes = job.lost_nodes;
   }
   return job;
 }
@@ -153,12 +163,19 @@ void JobTable::tell_watchers(const Job& job) {
   }
 }
 
-void JobTable::note_waiting(Job& job, const std::string& reason) {
-  // Only the first reason is an event: a long wait must not make a long log.
-  if (job.events.size() > 1) return;
+void JobTable::note_waiting(Job& job, const std::string& reason, bool is_new_kind) {
+  // A long wait must not make a long log.
+  constexpr size_t kMostReasons = 16;
+  if (job.events.size() > (is_new_kind ? kMostReasons : 1)) return;
   v1::JobEvent event;
   event.mutable_waiting()->set_reason(to_valid_utf8(reason));
   append(job, std::move(event));
+}
+
+void JobTable::warn(const Job& job, const std::string& warning) {
+  v1::JobEvent event;
+  event.set_warning(to_valid_utf8(warning));
+  append(root_of(job), std::move(event));
 }
 
 wire::JobOrder* JobTable::order_for(const Job& job, uint32_t index) {
@@ -295,13 +312,21 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
   enter(job, event);
   event.unsafe_arena_release_progress();
   tell_watchers(job);
+  if (news.done() && record.ended_ranks() < record.size()) job.lost_nodes.insert(NodeIndex(index));
 
-  if (record.has_failed()) {
+  if (job.is_spawned() && !record.wireup_began() && !record.has_failed() &&
+      std::ranges::count(news.ended(), v1::OUTCOME_LOST, &v1::RankEnd::outcome) > 0) {
+    // Even under keep_going, since their parents would wait for them for ever.
+    stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR,
+               .message = fmt::format("spawned ranks on {} were lost before they had connected: {}",
+                                      node.name(), report.loss())});
+  } else if (record.has_failed()) {
     const bool others_run = !record.all_nodes_done() || job.is_spawned() || !job.children.empty();
     if (others_run) stop(job, {.reason = v1::STOP_REASON_RANK_FAILED});
   } else if (!all_had_ended && record.ended_ranks() == record.size()) {
     if (record.wireup_began() && record.plan().nodes_size() > 1) order_all(job, finish_order());
-  } else if (!job.unannounced_deaths.empty()) {
+  } else if (!job.unannounced_deaths.empty() ||
+             (record.wireup_began() && job.lost_nodes != job.announced_lost_nodes)) {
     want_announcement(job);
   }
   end_if_done(job);
@@ -324,9 +349,26 @@ int64_t JobTable::announce() {
     job->announcements.done(now_ns_, job->record.plan().nodes_size());
     if (std::exchange(job->terminal_needs_routes, false)) route_terminal(*job);
     announce_deaths(*job);
+    announce_lost_nodes(*job);
     return true;
   });
   return next_ns;
+}
+
+// Also to the nodes whose own ranks have ended, since they still pass on the others' data.
+void JobTable::announce_lost_nodes(Job& job) {
+  const JobRecord& record = job.record;
+  if (job.lost_nodes == job.announced_lost_nodes || !record.wireup_began() || record.first_stop()) {
+    return;
+  }
+  job.announced_lost_nodes = job.lost_nodes;
+  const wire::Order order = lost_nodes_order(job.lost_nodes);
+  for (int index = 0; index < record.plan().nodes_size(); ++index) {
+    wire::JobOrder* message = order_for(job, index);
+    if (message == nullptr) continue;
+    *message->mutable_order() = order;
+    *message->mutable_routes() = routes_for(job, index, nodes_);
+  }
 }
 
 // Ranks hear of deaths through PMIx, so nobody is told until one has connected.

@@ -49,7 +49,10 @@ class JobTable {
   enum class Freed { kNothing, kOnOneNode, kWholeJob };
   Freed take_freed() { return std::exchange(freed_, Freed::kNothing); }
 
-  void note_waiting(Job& job, const std::string& reason);
+  // Only the first reason makes an event, and those that are of a new kind.
+  void note_waiting(Job& job, const std::string& reason, bool is_new_kind);
+  // Tells the watchers of the job that was submitted.
+  void warn(const Job& job, const std::string& warning);
   void launch(Job& job, v1::Plan plan);
   void signal(const Job& job, int number);
   // A job that has not been launched ends at once.
@@ -81,6 +84,7 @@ class JobTable {
   void advance(Job& job, uint32_t index, wire::Report& report, int64_t loss_ns);
   void want_announcement(Job& job);
   void announce_deaths(Job& job);
+  void announce_lost_nodes(Job& job);
   void end_if_done(Job& job);
   void end(Job& job);
   void index_nodes(const Job& job);

@@ -5,70 +5,101 @@
 namespace rankd {
 namespace {
 
-constexpr size_t kMostBytesPerJob = 16 << 20;
+constexpr size_t kMostNameBytesPerJob = 16 << 20;
+constexpr size_t kMostNameBytesPerUser = 64 << 20;
+constexpr size_t kMostNamesPerUser = 262'144;
+
+std::string name_record_key(const std::string& key) { return "name " + key; }
 
 }  // namespace
 
+bool NameService::add(uint32_t uid, JobId job, const wire::Name& name) {
+  User& user = users_[uid];
+  if (!user.names.try_emplace(name.key(), job, name).second) return false;
+  Publisher& publisher = publishers_[job];
+  publisher.uid = uid;
+  publisher.keys.insert(name.key());
+  publisher.bytes += name.ByteSizeLong();
+  user.bytes += name.ByteSizeLong();
+  return true;
+}
+
+void NameService::remove(uint32_t uid, const std::string& key) {
+  User& user = users_.at(uid);
+  const auto removed = user.names.extract(key);
+  const auto& [job, name] = removed.mapped();
+  Publisher& publisher = publishers_.at(job);
+  publisher.keys.erase(name.key());
+  publisher.bytes -= name.ByteSizeLong();
+  user.bytes -= name.ByteSizeLong();
+  actions_.changes.asks.push_back({job, name_record_key(name.key())});
+}
+
 Result<> NameService::publish(uint32_t uid, JobId job, const wire::Ask::Publish& request) {
-  size_t bytes = bytes_of_[job];
+  const User& user = users_[uid];
+  size_t bytes = 0;
   for (const wire::Name& name : request.names()) {
-    if (names_.contains({uid, name.key()})) {
+    if (user.names.contains(name.key())) {
       return fail_as(ErrorKind::kConflict, "the name \"{}\" is already published", name.key());
     }
     bytes += name.ByteSizeLong();
   }
-  if (bytes > kMostBytesPerJob) {
-    return fail_as(ErrorKind::kBusy, "a job may publish at most {} bytes", kMostBytesPerJob);
+  if (publishers_[job].bytes + bytes > kMostNameBytesPerJob) {
+    return fail_as(ErrorKind::kBusy, "a job may publish at most {} bytes", kMostNameBytesPerJob);
+  }
+  if (user.bytes + bytes > kMostNameBytesPerUser ||
+      user.names.size() + request.names_size() > kMostNamesPerUser) {
+    return fail_as(ErrorKind::kBusy, "a user's jobs may publish at most {} names and {} bytes",
+                   kMostNamesPerUser, kMostNameBytesPerUser);
   }
   for (const wire::Name& name : request.names()) {
-    if (names_.try_emplace({uid, name.key()}, job, name).second) {
-      bytes_of_[job] += name.ByteSizeLong();
-    }
+    if (!add(uid, job, name)) continue;
+    wire::AskRecord record;
+    *record.mutable_name() = name;
+    actions_.changes.asks.push_back({job, name_record_key(name.key()), std::move(record)});
   }
   return {};
 }
 
 size_t NameService::count(uint32_t uid, const wire::Ask::Lookup& request) const {
-  return std::ranges::count_if(request.keys(),
-                               [&](const std::string& key) { return names_.contains({uid, key}); });
+  const auto user = users_.find(uid);
+  if (user == users_.end()) return 0;
+  return std::ranges::count_if(
+      request.keys(), [&](const std::string& key) { return user->second.names.contains(key); });
 }
 
 std::vector<wire::Name> NameService::look_up(uint32_t uid, const wire::Ask::Lookup& request) {
+  const std::map<std::string, Entry>& names = users_[uid].names;
+  std::set<std::string_view> seen;
   std::vector<wire::Name> found;
   for (const std::string& key : request.keys()) {
-    const auto entry = names_.find({uid, key});
-    if (entry == names_.end()) continue;
-    if (!found.emplace_back(entry->second.name).once()) continue;
-    bytes_of_[entry->second.job] -= found.back().ByteSizeLong();
-    names_.erase(entry);
+    const auto entry = names.find(key);
+    if (entry == names.end() || !seen.insert(key).second) continue;
+    if (found.emplace_back(entry->second.name).once()) remove(uid, key);
   }
   return found;
 }
 
 void NameService::unpublish(JobId job, uint32_t rank, const wire::Ask::Unpublish& request) {
-  const auto& keys = request.keys();
-  erase_if([&](const Entry& entry) {
-    return entry.job == job && entry.name.publisher().rank() == rank &&
-           (keys.empty() || std::ranges::find(keys, entry.name.key()) != keys.end());
-  });
-}
-
-void NameService::forget_jobs(const std::function<bool(JobId)>& has_ended) {
-  for (auto next = bytes_of_.begin(); next != bytes_of_.end();) {
-    const JobId job = next++->first;
-    if (!has_ended(job)) continue;
-    erase_if([&](const Entry& entry) { return entry.job == job; });
-    bytes_of_.erase(job);
+  const Publisher& publisher = publishers_[job];
+  const std::set<std::string> keys = request.keys().empty()
+                                         ? publisher.keys
+                                         : std::set(request.keys().begin(), request.keys().end());
+  for (const std::string& key : keys) {
+    if (!publisher.keys.contains(key)) continue;
+    const wire::Name& name = users_.at(publisher.uid).names.at(key).name;
+    if (name.publisher().rank() == rank) remove(publisher.uid, key);
   }
 }
 
-void NameService::erase_if(const std::function<bool(const Entry&)>& unwanted) {
-  std::erase_if(names_, [&](const auto& named) {
-    const Entry& entry = named.second;
-    if (!unwanted(entry)) return false;
-    bytes_of_[entry.job] -= entry.name.ByteSizeLong();
-    return true;
-  });
+void NameService::forget_jobs(const std::function<bool(JobId)>& has_ended) {
+  for (auto next = publishers_.begin(); next != publishers_.end();) {
+    const auto entry = next++;
+    if (!has_ended(entry->first)) continue;
+    const Publisher& publisher = entry->second;
+    for (const std::string& key : std::set(publisher.keys)) remove(publisher.uid, key);
+    publishers_.erase(entry);
+  }
 }
 
 }  // namespace rankd

@@ -1,24 +1,33 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lib/base/ids.h"
 #include "lib/base/result.h"
+#include "lib/control/actions.h"
 #include "rankd/wire/dynamic.pb.h"
 
 namespace rankd {
 
-// What ranks have published with PMIx_Publish. Each user has names of their own, and a name lasts
-// no longer than its job. They are not stored.
+// What ranks have published with PMIx_Publish. Each user has names of their own. A name is stored,
+// and lasts no longer than its job.
 class NameService {
  public:
-  // All or none. kConflict if one is taken.
+  explicit NameService(Actions& actions) : actions_(actions) {}
+
+  void restore(uint32_t uid, JobId job, const wire::Name& name) { add(uid, job, name); }
+
+  // All or none. kConflict if one is taken, and kBusy past the job's or the user's limit.
   Result<> publish(uint32_t uid, JobId job, const wire::Ask::Publish& request);
   size_t count(uint32_t uid, const wire::Ask::Lookup& request) const;
+  // Each name once, however often it is asked for.
   std::vector<wire::Name> look_up(uint32_t uid, const wire::Ask::Lookup& request);
   void unpublish(JobId job, uint32_t rank, const wire::Ask::Unpublish& request);
   void forget_jobs(const std::function<bool(JobId)>& has_ended);
@@ -28,11 +37,22 @@ class NameService {
     JobId job;
     wire::Name name;
   };
+  struct User {
+    std::map<std::string, Entry> names;
+    size_t bytes = 0;
+  };
+  struct Publisher {
+    uint32_t uid = 0;
+    std::set<std::string> keys;
+    size_t bytes = 0;
+  };
 
-  void erase_if(const std::function<bool(const Entry&)>& unwanted);
+  bool add(uint32_t uid, JobId job, const wire::Name& name);
+  void remove(uint32_t uid, const std::string& key);
 
-  std::map<std::pair<uint32_t, std::string>, Entry> names_;
-  std::map<JobId, size_t> bytes_of_;
+  Actions& actions_;
+  std::map<uint32_t, User> users_;
+  std::map<JobId, Publisher> publishers_;
 };
 
 }  // namespace rankd

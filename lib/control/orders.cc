@@ -13,6 +13,7 @@ namespace {
 wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   wire::Launch launch = describe_for_others(job);
   launch.set_first_output_rank(job.header.first_output_rank());
+  launch.set_asks_may_repeat(true);
   *launch.mutable_owner() = job.record.owner();
 
   // The request for placement grows with the job, and nodes need only its dialect.
@@ -85,7 +86,7 @@ wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes) {
     for (int index = 0; index < plan.nodes_size(); ++index) add(index, plan.nodes(index).host());
     return routes;
   }
-  for (const uint32_t index : tree_neighbours(node, plan.nodes_size())) {
+  for (const uint32_t index : tree_neighbours(node, plan.nodes_size(), job.announced_lost_nodes)) {
     add(index, plan.nodes(static_cast<int>(index)).host());
   }
   if (!job.record.spec().detached()) add(kTerminal, job.header.origin());
@@ -104,6 +105,12 @@ wire::Order stop_order(const v1::JobEvent::Stopping& stopping) {
 wire::Order finish_order() {
   wire::Order order;
   order.set_finish(true);
+  return order;
+}
+
+wire::Order lost_nodes_order(const NodeSet& lost) {
+  wire::Order order;
+  order.set_lost_nodes(lost.to_string());
   return order;
 }
 

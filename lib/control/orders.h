@@ -24,5 +24,6 @@ wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes);
 wire::Order stop_order(const v1::JobEvent::Stopping& stopping);
 wire::Order finish_order();
 wire::Order deaths_order(const RankSet& dead);
+wire::Order lost_nodes_order(const NodeSet& lost);
 
 }  // namespace rankd

@@ -241,6 +241,7 @@ Result<JobId> Requests::submit(const Caller& caller, const v1::SubmitJobRequest&
       (planned.error().kind != ErrorKind::kBusy || !JobQueue::may_wait(header, request.spec()))) {
     return Failure(planned.error());
   }
+  if (!planned) RANKD_TRY(the_.queue.check_room(header.uid()));
   Job& job = create(std::move(header), request.spec(), caller.user);
   if (on_created) on_created(job);
   the_.queue.admit(job, std::move(planned));

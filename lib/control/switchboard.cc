@@ -8,38 +8,105 @@
 namespace rankd {
 namespace {
 
-constexpr size_t kMostOpenAsks = 65536;
+constexpr size_t kMostOpenAsksPerUser = 16384;
+constexpr size_t kMostOpenBytesPerUser = 256 << 20;
 constexpr size_t kMostMeetingBytes = 64 << 20;
 
 Failure gone() { return fail_as(ErrorKind::kUnavailable, "a rank that this needs is gone"); }
 
 }  // namespace
 
+void Switchboard::restore(const Job& job, const std::vector<wire::AskRecord>& records) {
+  const uint32_t uid = job.header.uid();
+  for (const wire::AskRecord& record : records) {
+    last_meeting_ = std::max(last_meeting_, record.last_meeting());
+    if (record.has_name()) names_.restore(uid, job.id(), record.name());
+    if (!record.has_outcome()) continue;
+    const KeptAnswers::Outcome& outcome = record.outcome();
+    kept_.restore(uid, job.id(), outcome);
+    if (!outcome.has_spawned_job()) continue;
+    add_open(
+        {.asker = {job.id(), outcome.node()},
+         .serial = outcome.serial(),
+         .uid = uid,
+         .repeatable = true,
+         .keeps_answer = true,
+         .check = [this, child = JobId(outcome.spawned_job())] { return check_spawn(child); }});
+  }
+}
+
 void Switchboard::take(const Node& node, wire::JobAsk message) {
   const JobId id(message.job());
   const std::optional<uint32_t> index = jobs_.index_of(node, id);
   if (!index) return;
-  if (message.ask().has_fetched()) {
-    const wire::Ask::Fetched& fetched = message.ask().fetched();
-    const auto found = fetches_.find(fetched.ticket());
-    const auto relayed = found == fetches_.end() ? nullptr : found->second.lock();
-    if (!relayed || relayed->target != Shepherd{id, *index}) return;
-    relayed->answer.emplace().set_status(fetched.status());
-    relayed->answer->set_data(fetched.data());
+  wire::Ask& ask = *message.mutable_ask();
+  if (ask.has_fetched()) {
+    take_fetched({id, *index}, ask.fetched());
     return;
   }
-  Open open{.asker = {id, *index}, .serial = message.ask().serial()};
-  if (const Result<> taken = dispatch(*jobs_.find(id), open, std::move(*message.mutable_ask()));
-      !taken) {
+  for (const uint64_t serial : ask.answered()) kept_.drop(id, *index, serial);
+  const Job& job = *jobs_.find(id);
+  Open open{.asker = {id, *index},
+            .serial = ask.serial(),
+            .uid = job.header.uid(),
+            .repeatable = ask.repeatable(),
+            .bytes = ask.ByteSizeLong()};
+  if (open_.contains({open.asker, open.serial})) return;
+  if (const KeptAnswers::Outcome* outcome = kept_.find(id, *index, open.serial)) {
+    send_answer(open, outcome->answer());
+    return;
+  }
+  Result<> taken = check_room(open);
+  if (taken) {
+    open.keeps_answer = open.repeatable && !ask.has_fetch() && !ask.has_survey();
+    taken = dispatch(job, open, std::move(ask));
+  }
+  if (!taken) {
     answer(open, Failure(taken.error()));
   } else if (open.check) {
-    open_.push_back(std::move(open));
+    add_open(std::move(open));
   }
+}
+
+void Switchboard::take_fetched(Shepherd from, const wire::Ask::Fetched& fetched) {
+  const auto found = fetches_.find(fetched.ticket());
+  const auto relayed = found == fetches_.end() ? nullptr : found->second.lock();
+  if (!relayed || relayed->target != from) return;
+  relayed->answer.emplace().set_status(fetched.status());
+  relayed->answer->set_data(fetched.data());
+}
+
+Result<> Switchboard::check_room(const Open& open) {
+  const Load& load = load_of_user_[open.uid];
+  if (load.asks < kMostOpenAsksPerUser && load.bytes + open.bytes <= kMostOpenBytesPerUser &&
+      kept_.has_room(open.uid)) {
+    return {};
+  }
+  return fail_as(ErrorKind::kBusy, "a user's jobs may have at most {} requests and {} bytes open",
+                 kMostOpenAsksPerUser, kMostOpenBytesPerUser);
+}
+
+void Switchboard::add_open(Open open) {
+  Load& load = load_of_user_[open.uid];
+  ++load.asks;
+  load.bytes += open.bytes;
+  const std::pair key(open.asker, open.serial);
+  open_.emplace(key, std::move(open));
+}
+
+void Switchboard::close_if(const std::function<bool(const Open&)>& is_settled) {
+  std::erase_if(open_, [&](const auto& entry) {
+    const Open& open = entry.second;
+    if (!is_settled(open)) return false;
+    Load& load = load_of_user_[open.uid];
+    --load.asks;
+    load.bytes -= open.bytes;
+    return true;
+  });
 }
 
 // Answers at once, or gives `open` its check.
 Result<> Switchboard::dispatch(const Job& job, Open& open, wire::Ask ask) {
-  if (open_.size() >= kMostOpenAsks) return fail_as(ErrorKind::kBusy, "too many asks are open");
   wire::Answer done;
   switch (ask.kind_case()) {
     case wire::Ask::kSpawn:
@@ -74,17 +141,24 @@ Result<> Switchboard::dispatch(const Job& job, Open& open, wire::Ask ask) {
 }
 
 Result<> Switchboard::spawn(const Job& job, Open& open, const wire::Ask& ask) {
-  open.check = [this, id = RANKD_TRY(requests_.spawn(job, ask))]() -> Verdict {
-    const Job& child = *jobs_.find(id);
-    if (!child.record.planned()) {
-      if (child.ended()) return fail("{}", child.record.result()->message());
-      return std::nullopt;
-    }
-    wire::Answer answer;
-    answer.add_jobs(describe_for_others(child).SerializeAsString());
-    return answer;
-  };
+  const JobId child = RANKD_TRY(requests_.spawn(job, ask));
+  open.check = [this, child] { return check_spawn(child); };
+  KeptAnswers::Outcome outcome;
+  outcome.set_spawned_job(child.value);
+  keep(open, std::move(outcome));
   return {};
+}
+
+Switchboard::Verdict Switchboard::check_spawn(JobId child) {
+  const Job* job = jobs_.find(child);
+  if (job == nullptr) return gone();
+  if (!job->record.planned()) {
+    if (job->ended()) return fail("{}", job->record.result()->message());
+    return std::nullopt;
+  }
+  wire::Answer answer;
+  answer.add_jobs(describe_for_others(*job).SerializeAsString());
+  return answer;
 }
 
 void Switchboard::look_up(const Job& job, Open& open, const wire::Ask::Lookup& request) {
@@ -115,7 +189,13 @@ Result<> Switchboard::meet(const Job& job, Open& open, const wire::Ask::Meet& re
 
   std::shared_ptr<Meeting> meeting = meetings_[key].lock();
   if (!meeting) {
-    fresh.answer.set_number(++last_number_);
+    fresh.answer.set_number(++last_meeting_);
+    // A number is a group's context id, so none that a running job has may be given again.
+    wire::AskRecord record;
+    record.set_last_meeting(last_meeting_);
+    for (const auto& [id, ranks] : fresh.members) {
+      actions_.changes.asks.push_back({id, "last meeting", record});
+    }
     meetings_[key] = meeting = std::make_shared<Meeting>(std::move(fresh));
   }
   if (meeting->answer.data().size() + request.data().size() > kMostMeetingBytes) {
@@ -158,11 +238,16 @@ Result<> Switchboard::fetch(const Job& job, Open& open, wire::Ask ask) {
   }
   const auto relayed = std::make_shared<Relayed>(
       Shepherd{other.id(), other.record.place(Rank(process.rank())).node});
-  ask.set_serial(++last_number_);
-  if (!relay(other, relayed->target.node, ask)) return gone();
-  fetches_[last_number_] = relayed;
+  ask.set_serial(++last_ticket_);
+  fetches_[last_ticket_] = relayed;
   open.needs = {relayed->target};
-  open.check = [relayed]() -> Verdict { return relayed->answer; };
+  open.check = [this, relayed, question = std::move(ask)]() -> Verdict {
+    const Shepherd target = relayed->target;
+    if (!relayed->answer && !relayed->sent && !is_gone(target)) {
+      relayed->sent = relay(*jobs_.find(target.job), target.node, question);
+    }
+    return relayed->answer;
+  };
   return {};
 }
 
@@ -199,6 +284,7 @@ Result<wire::Answer> Switchboard::survey(const Job& job, const std::string& name
 
 Result<> Switchboard::signal(const Job& job, const wire::Ask& ask) {
   if (ask.signal().signal() == 0 || ask.signal().signal() >= NSIG) return fail("no such signal");
+  Result<> sent;
   for (const wire::Members& targets : ask.signal().targets()) {
     const Job& other = *RANKD_TRY(find_job(job, targets.name_space()));
     std::set<uint32_t> nodes;
@@ -208,9 +294,12 @@ Result<> Switchboard::signal(const Job& job, const wire::Ask& ask) {
     wire::Ask part;
     part.mutable_signal()->set_signal(ask.signal().signal());
     *part.mutable_signal()->add_targets() = targets;
-    for (const uint32_t node : nodes) relay(other, node, part);
+    for (const uint32_t node : nodes) {
+      if (relay(other, node, part) || is_gone({other.id(), node})) continue;
+      sent = fail_as(ErrorKind::kUnavailable, "some of those ranks are out of contact");
+    }
   }
-  return {};
+  return sent;
 }
 
 Result<const Job*> Switchboard::find_job(const Job& asker, const std::string& name_space) {
@@ -235,20 +324,37 @@ bool Switchboard::relay(const Job& job, uint32_t node, const wire::Ask& ask) {
 }
 
 void Switchboard::answer(const Open& open, Result<wire::Answer> result) {
-  wire::JobOrder* order = jobs_.order_for(*jobs_.find(open.asker.job), open.asker.node);
-  if (order == nullptr) return;
-  wire::Answer& answer = *order->mutable_order()->mutable_answer();
+  wire::Answer answer;
   if (result) {
     answer = *std::move(result);
   } else {
     *answer.mutable_refusal() = make_refusal(result.error()).refusal();
   }
+  if (open.keeps_answer) {
+    KeptAnswers::Outcome outcome;
+    *outcome.mutable_answer() = answer;
+    keep(open, std::move(outcome));
+  }
+  send_answer(open, std::move(answer));
+}
+
+void Switchboard::keep(const Open& open, KeptAnswers::Outcome outcome) {
+  if (!open.keeps_answer) return;
+  outcome.set_node(open.asker.node);
+  outcome.set_serial(open.serial);
+  kept_.keep(open.uid, open.asker.job, std::move(outcome));
+}
+
+void Switchboard::send_answer(const Open& open, wire::Answer answer) {
+  wire::JobOrder* order = jobs_.order_for(*jobs_.find(open.asker.job), open.asker.node);
+  if (order == nullptr) return;
   answer.set_serial(open.serial);
+  *order->mutable_order()->mutable_answer() = std::move(answer);
 }
 
 int64_t Switchboard::review() {
   int64_t deadline_ns = kNever;
-  std::erase_if(open_, [&](const Open& open) {
+  close_if([&](const Open& open) {
     if (is_gone(open.asker)) return true;
     Verdict verdict = open.check();
     if (verdict && !*verdict) {
@@ -267,8 +373,11 @@ int64_t Switchboard::review() {
   const auto is_expired = [](const auto& entry) { return entry.second.expired(); };
   std::erase_if(meetings_, is_expired);
   std::erase_if(fetches_, is_expired);
-  names_.forget_jobs(
-      [this](JobId id) { return jobs_.find(id) == nullptr || jobs_.find(id)->ended(); });
+  const auto has_ended = [this](JobId id) {
+    return jobs_.find(id) == nullptr || jobs_.find(id)->ended();
+  };
+  names_.forget_jobs(has_ended);
+  kept_.forget_jobs(has_ended);
   return deadline_ns;
 }
 
@@ -276,9 +385,23 @@ void Switchboard::node_gone(const Node& node) {
   const auto is_there = [&](Shepherd shepherd) {
     return jobs_.index_of(node, shepherd.job) == shepherd.node;
   };
-  std::erase_if(open_, [&](const Open& open) {
-    if (is_gone(open.asker) || is_there(open.asker)) return true;
-    if (std::ranges::none_of(open.needs, is_there)) return false;
+  for (const auto& [ticket, fetch] : fetches_) {
+    if (const auto relayed = fetch.lock(); relayed && is_there(relayed->target)) {
+      relayed->sent = false;
+    }
+  }
+  std::set<Shepherd> given_up;
+  close_if([&](const Open& open) {
+    if (is_gone(open.asker)) return true;
+    if (open.repeatable || !is_there(open.asker)) return false;
+    given_up.insert(open.asker);
+    return true;
+  });
+  close_if([&](const Open& open) {
+    const auto fails_it = [&](Shepherd needed) {
+      return open.repeatable ? given_up.contains(needed) : is_there(needed);
+    };
+    if (std::ranges::none_of(open.needs, fails_it)) return false;
     answer(open, fail_as(ErrorKind::kUnavailable, "{} is out of contact", node.name()));
     return true;
   });

@@ -2,30 +2,36 @@
 
 #include <cstdint>
 #include <functional>
-#include <list>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include <utility>
+#include "lib/control/kept_answers.h"
 #include "lib/control/name_service.h"
 #include "lib/control/requests.h"
 
 namespace rankd {
 
 // Answers what ranks ask beyond their own job: spawns, names, meetings of several jobs, and the
-// fetches, events and signals between them. A job reaches only its own user's. Nothing here is
-// stored, and an ask that can no longer succeed is refused rather than left waiting.
+// fetches, events and signals between them. A job reaches only its own user's. An ask that can no
+// longer succeed is refused rather than left waiting.
+//
+// Open asks are not stored, since shepherds repeat them after a restart. What an ask has done is.
 class Switchboard {
  public:
-  Switchboard(JobTable& jobs, Requests& requests, const int64_t& now_ns)
-      : jobs_(jobs), requests_(requests), now_ns_(now_ns) {}
+  Switchboard(JobTable& jobs, Requests& requests, Actions& actions, const int64_t& now_ns)
+      : jobs_(jobs), requests_(requests), actions_(actions), now_ns_(now_ns) {}
+
+  void restore(const Job& job, const std::vector<wire::AskRecord>& records);
 
   void take(const Node& node, wire::JobAsk message);
   // Settles the open asks that can be. Returns when the next one times out.
   int64_t review();
-  // Its shepherds have been told that their asks are lost, so whoever waits for them is too.
+  // Shepherds that do not repeat their asks have been told that those are lost, so whoever waits
+  // for them is too.
   void node_gone(const Node& node);
 
  private:
@@ -41,6 +47,12 @@ class Switchboard {
   struct Open {
     Shepherd asker;
     uint64_t serial = 0;
+    uint32_t uid = 0;
+    bool repeatable = false;
+    // It may change something, so a repeat must get the first answer.
+    bool keeps_answer = false;
+    // What it holds of the controller's memory.
+    size_t bytes = 0;
     // Others without which it cannot succeed.
     std::set<Shepherd> needs;
     int64_t deadline_ns = kNever;
@@ -53,6 +65,17 @@ class Switchboard {
     wire::Answer answer;
   };
 
+  // What a user has open.
+  struct Load {
+    size_t asks = 0;
+    size_t bytes = 0;
+  };
+
+  void take_fetched(Shepherd from, const wire::Ask::Fetched& fetched);
+  Result<> check_room(const Open& open);
+  void add_open(Open open);
+  void close_if(const std::function<bool(const Open&)>& is_settled);
+  Verdict check_spawn(JobId child);
   Result<> dispatch(const Job& job, Open& open, wire::Ask ask);
   Result<> spawn(const Job& job, Open& open, const wire::Ask& ask);
   void look_up(const Job& job, Open& open, const wire::Ask::Lookup& request);
@@ -67,20 +90,30 @@ class Switchboard {
   bool is_gone(Shepherd shepherd);
   bool relay(const Job& job, uint32_t node, const wire::Ask& ask);
   void answer(const Open& open, Result<wire::Answer> result);
+  void keep(const Open& open, KeptAnswers::Outcome outcome);
+  void send_answer(const Open& open, wire::Answer answer);
 
   JobTable& jobs_;
   Requests& requests_;
+  Actions& actions_;
   const int64_t& now_ns_;
-  NameService names_;
-  std::list<Open> open_;
+  NameService names_{actions_};
+  KeptAnswers kept_{actions_};
+  // By asker and serial.
+  std::map<std::pair<Shepherd, uint64_t>, Open> open_;
+  std::map<uint32_t, Load> load_of_user_;
   // Those that still miss someone. Each is kept alive by the asks of those who have come.
   std::map<std::string, std::weak_ptr<Meeting>> meetings_;
   struct Relayed {
     Shepherd target;
+    // The question has gone out on the link that the target's node has now.
+    bool sent = false;
     std::optional<wire::Answer> answer;
   };
   std::map<uint64_t, std::weak_ptr<Relayed>> fetches_;
-  uint64_t last_number_ = 0;
+  // Counted from the clock, so that an answer to an earlier controller's question fits none.
+  uint64_t last_ticket_ = now_ns_;
+  uint64_t last_meeting_ = 0;
 };
 
 }  // namespace rankd

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "lib/job/job_record.h"
+#include "lib/job/output_loss.h"
 #include "lib/sets/id_set.h"
 
 namespace rankd {
@@ -35,11 +36,6 @@ std::optional<Rank> find_cause(const JobRecord& job) {
 // What the launchers that rankrun stands in for exit with, in place of our own codes.
 constexpr int kOpenMpiTimeout = 110;
 constexpr int kHydraFailure = 255;
-
-int code_of_timeout(v1::FailureCodes codes) {
-  if (codes == v1::FAILURE_CODES_MPICH || codes == v1::FAILURE_CODES_INTEL) return kHydraFailure;
-  return codes == v1::FAILURE_CODES_OPENMPI ? kOpenMpiTimeout : kExitTimeout;
-}
 
 // The job's exit code, if this rank decides it.
 int code_for_job(const v1::RankEnd& end, v1::Outcome outcome, v1::FailureCodes codes) {
@@ -121,6 +117,17 @@ void add_histogram(const JobRecord& job, v1::JobResult& result) {
   }
 }
 
+void add_lost_output(const JobRecord& job, v1::JobResult& result) {
+  add_output_losses(
+      job, [&](uint32_t node) -> std::string_view { return job.node(node).output_loss; }, result);
+  for (const JobRecord& child : job.spawned()) {
+    for (const v1::OutputLoss& loss : child.result()->lost_output()) {
+      (*result.add_lost_output() = loss).set_spawned_job(child.id().value);
+      if (result.exit_code() == 0) result.set_exit_code(kExitRuntime);
+    }
+  }
+}
+
 }  // namespace
 
 bool stops_job(v1::Outcome outcome, int code, const v1::Ending& ending) {
@@ -154,6 +161,11 @@ int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome) {
   }
 }
 
+int code_of_timeout(v1::FailureCodes codes) {
+  if (codes == v1::FAILURE_CODES_MPICH || codes == v1::FAILURE_CODES_INTEL) return kHydraFailure;
+  return codes == v1::FAILURE_CODES_OPENMPI ? kOpenMpiTimeout : kExitTimeout;
+}
+
 v1::JobResult aggregate(const JobRecord& job) {
   v1::JobResult result;
   const v1::FailureCodes codes = job.spec().ending().failure_codes();
@@ -170,6 +182,7 @@ v1::JobResult aggregate(const JobRecord& job) {
   } else {
     result.set_exit_code(code_by_policy(job));
   }
+  add_lost_output(job, result);
   return result;
 }
 

@@ -30,6 +30,8 @@ bool never_connected(const v1::RankEnd& end);
 // The exit code that a rank's end stands for.
 int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome);
 
+int code_of_timeout(v1::FailureCodes codes);
+
 // Every rank of the job must have ended, unless it was never planned.
 v1::JobResult aggregate(const JobRecord& job);
 

@@ -50,6 +50,7 @@ void JobRecord::apply(const v1::JobEvent& event) {
       spawned_.emplace_back();
       for (const v1::JobEvent& its : event.spawned().events()) spawned_.back().apply(its);
       break;
+    case v1::JobEvent::kWarning:
     case v1::JobEvent::KIND_NOT_SET:  // From a newer release.
       break;
   }
@@ -90,8 +91,10 @@ void JobRecord::apply_progress(const v1::JobEvent::NodeProgress& progress) {
   if (!progress.phases().empty()) {
     node.phases.assign(progress.phases().begin(), progress.phases().end());
   }
+  if (progress.has_output_end()) node.output_end = progress.output_end();
   if (progress.done()) {
     node.done = true;
+    node.output_loss = progress.output_loss();
     ++done_nodes_;
   }
 }

@@ -25,6 +25,9 @@ class JobRecord {
     uint32_t started = 0;
     uint32_t ended = 0;
     bool done = false;
+    // As in NodeProgress.
+    std::optional<uint64_t> output_end;
+    std::string output_loss;
     // The ranks in each v1::Phase, as last reported. Empty before the first report.
     std::vector<std::string> phases;
   };

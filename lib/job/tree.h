@@ -1,35 +1,38 @@
-// The tree over a job's nodes that wire-up data travels on. Node 0 is the root.
+// The tree over a job's nodes that wire-up data travels on. Node 0 is the root, and each node has
+// up to kFanOut children.
+//
+// A node that is lost is left out: its children go to its nearest ancestor that is left. Those that
+// have none go to the lowest node that is left, which is then the root. No other edge changes.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include "lib/base/ids.h"
+#include "lib/sets/id_set.h"
+
 namespace rankd {
+
+// A position in Plan.nodes.
+using NodeIndex = Id<struct NodeIndexTag>;
+using NodeSet = IdSet<NodeIndex>;
 
 // Stands for rankrun where a packet names a node.
 inline constexpr uint32_t kTerminal = UINT32_MAX;
 
 inline constexpr uint32_t kFanOut = 32;
 
-// Not for the root.
-constexpr uint32_t tree_parent(uint32_t node) { return (node - 1) / kFanOut; }
+uint32_t tree_root(const NodeSet& lost);
+
+// Not for the root. A parent's index is lower than its children's.
+uint32_t tree_parent(uint32_t node, const NodeSet& lost = {});
 
 // The neighbour of `from` on the way to `to`, which must be another node.
-constexpr uint32_t tree_next_hop(uint32_t from, uint32_t to) {
-  for (; to > from; to = tree_parent(to)) {
-    if (tree_parent(to) == from) return to;
-  }
-  return tree_parent(from);
-}
+uint32_t tree_next_hop(uint32_t from, uint32_t to, const NodeSet& lost = {});
 
-inline std::vector<uint32_t> tree_neighbours(uint32_t node, uint32_t node_count) {
-  std::vector<uint32_t> neighbours;
-  if (node > 0) neighbours.push_back(tree_parent(node));
-  for (uint32_t child = node * kFanOut + 1; child < node_count && tree_parent(child) == node;
-       ++child) {
-    neighbours.push_back(child);
-  }
-  return neighbours;
-}
+std::vector<uint32_t> tree_neighbours(uint32_t node, uint32_t node_count, const NodeSet& lost = {});
+
+// Grows with each loss that moves other nodes in the tree. The loss of a leaf moves none.
+size_t tree_epoch(uint32_t node_count, const NodeSet& lost);
 
 }  // namespace rankd

@@ -223,6 +223,11 @@ wire::Report NodeAgent::sift(Job& job, wire::Report told) {
            job.unended.erase(Rank(end.rank()));
   });
   progress.set_wireup_began(theirs.wireup_began() && !job.history.progress().wireup_began());
+  if (theirs.has_output_end() && !job.history.progress().has_output_end()) {
+    progress.set_output_end(theirs.output_end());
+  }
+  job.dropped_output |= told.output_dropped();
+  job.ended_in_order |= told.cleaned();
   const auto is_short = [](const std::string& ranks) { return ranks.size() < 4 * kLongestText; };
   if (theirs.phases_size() == v1::Phase_ARRAYSIZE &&
       std::ranges::all_of(theirs.phases(), is_short)) {
@@ -272,6 +277,12 @@ void NodeAgent::job_gone(JobId id, std::string loss) {
   wire::Report news;
   news.mutable_progress()->set_done(true);
   news.set_loss(job.killed ? "its shepherd hung and was killed" : std::move(loss));
+  // A shepherd of the first release says nothing of its output, but delivers it before it ends.
+  if (job.dropped_output) {
+    news.mutable_progress()->set_output_loss("the rest was dropped when the job was stopped");
+  } else if (!job.history.progress().has_output_end() && !job.ended_in_order) {
+    news.mutable_progress()->set_output_loss(news.loss());
+  }
   publish(id, job, news);
 }
 
@@ -322,8 +333,9 @@ void NodeAgent::tick() {
     if (job.reports.due_ns() <= now_ns) send_report(id, job);
     if (job.kill_ns > now_ns) continue;
     job.kill_ns = kNever;
-    // With every rank accounted for, it only waits for a slow reader to take the last output.
-    if (job.unended.empty() && !job.discard_output) continue;
+    const bool waits_for_reader =
+        job.unended.empty() && !job.discard_output && !job.history.progress().has_output_end();
+    if (waits_for_reader) continue;
     job.killed = true;
     machine_.kill_shepherd(id);
   }

@@ -63,7 +63,8 @@ class NodeAgent {
 
   void take_report(JobId id, wire::Report report);
   void take_ask(JobId id, wire::Ask ask);
-  // No process of the job is left. `loss` says why, in case some rank has not been reported.
+  // No process of the job is left. `loss` says why, in case some rank or some output has not been
+  // accounted for. It is empty if no rank was started.
   void job_gone(JobId id, std::string loss);
   // Tells the controller what others have claimed, and keeps doing so until that is nothing.
   void report_foreign_claims();
@@ -91,6 +92,9 @@ class NodeAgent {
     bool has_failed = false;
     int64_t next_phases_ns = 0;
     bool discard_output = false;
+    // What the shepherd has said of its output, beside `output_end` in the history.
+    bool dropped_output = false;
+    bool ended_in_order = false;
     // When a shepherd that has not obeyed an order to stop is killed.
     int64_t kill_ns = kNever;
     bool killed = false;

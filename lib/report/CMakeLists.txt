@@ -1,6 +1,6 @@
 rankd_library(report
   SOURCES document.cc job_text.cc line_merger.cc markup.cc output_pattern.cc placement_text.cc
-          rank_table.cc wording.cc
+          rank_table.cc report_file.cc wording.cc
   DEPENDS rankd::command rankd::job rankd::os rankd::placement)
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/schema DESTINATION ${CMAKE_INSTALL_DATADIR}/rankd)

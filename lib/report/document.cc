@@ -1,12 +1,9 @@
 #include "lib/report/document.h"
 
-#include <fcntl.h>
-
 #include <utility>
 
 #include "lib/base/text.h"
 #include "lib/job/exit_status.h"
-#include "lib/os/files.h"
 #include "lib/os/signals.h"
 #include "lib/report/markup.h"
 #include "lib/report/wording.h"
@@ -104,15 +101,27 @@ void add_spawned(Markup& out, const JobRecord& job) {
   out.end();
 }
 
-void add_result(Markup& out, const JobRecord& job, std::string_view failure) {
-  const v1::JobResult& result = job.result() ? *job.result() : v1::JobResult::default_instance();
-  out.number("exit_code", failure.empty() ? result.exit_code() : kExitRuntime);
-  if (!failure.empty()) {
-    out.text("stop_reason", job.event_count() == 0 ? "refused" : "runtime-error");
+void add_lost_output(Markup& out, const v1::JobResult& result) {
+  out.begin_list("lost_output");
+  for (const v1::OutputLoss& loss : result.lost_output()) {
+    out.begin_object("loss");
+    if (loss.spawned_job() != 0) out.text("job", std::to_string(loss.spawned_job()));
+    out.text("ranks", loss.ranks());
+    add_text(out, "hosts", loss.hosts());
+    out.text("reason", loss.reason());
+    out.end();
+  }
+  out.end();
+}
+
+void add_result(Markup& out, const JobRecord& job, const v1::JobResult& result) {
+  out.number("exit_code", result.exit_code());
+  if (job.event_count() == 0) {
+    out.text("stop_reason", "refused");
   } else if (result.stop_reason() != v1::STOP_REASON_NONE) {
     out.text("stop_reason", enum_word(v1::StopReason_Name(result.stop_reason()), "STOP_REASON_"));
   }
-  add_text(out, "message", failure.empty() ? std::string_view(result.message()) : failure);
+  add_text(out, "message", result.message());
   if (result.has_cause()) {
     add_rank(out, "cause", result.cause(), RankArguments(job.job_of(result.cause())));
   } else {
@@ -126,6 +135,7 @@ void add_result(Markup& out, const JobRecord& job, std::string_view failure) {
     out.end();
   }
   out.end();
+  if (!result.lost_output().empty()) add_lost_output(out, result);
 }
 
 }  // namespace
@@ -149,15 +159,19 @@ void DocumentWriter::write(const v1::Output& chunk) {
 }
 
 void DocumentWriter::finish(const JobRecord& job, std::string_view failure) {
+  finish(job, result_with_failure(job, failure));
+}
+
+void DocumentWriter::finish(const JobRecord& job, const std::optional<v1::JobResult>& result) {
   Markup& out = *markup_;
   if (in_output_) out.end();
   if (job.event_count() > 0) {
     add_submission(out, job);
   } else {
     out.null("job");
-    out.text("state", failure.empty() ? "dry-run" : "refused");
+    out.text("state", result ? "refused" : "dry-run");
   }
-  if (job.result() || !failure.empty()) add_result(out, job, failure);
+  if (result) add_result(out, job, *result);
   if (!job.plan().notices().empty()) {
     out.begin_list("notices");
     for (const std::string& notice : job.plan().notices()) {
@@ -173,18 +187,13 @@ void DocumentWriter::finish(const JobRecord& job, std::string_view failure) {
   out.flush();
 }
 
-Result<> write_report_file(const std::string& path, const JobRecord& job,
-                           std::string_view failure) {
-  // In place, because the path may be a pipe or /dev/stderr.
-  const Fd file = RANKD_TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
-  Result<> written;
-  const bool xml = to_lower(path).ends_with(".xml");
-  DocumentWriter(xml ? DocumentFormat::kXml : DocumentFormat::kJson, [&](std::string_view piece) {
-    if (written && !write_all(file.get(), piece)) {
-      written = fail_errno("cannot write the report {}", path);
-    }
-  }).finish(job, failure);
-  return written;
+std::optional<v1::JobResult> result_with_failure(const JobRecord& job, std::string_view failure) {
+  if (failure.empty()) return job.result();
+  v1::JobResult result = job.result().value_or(v1::JobResult());
+  result.set_exit_code(kExitRuntime);
+  result.set_stop_reason(v1::STOP_REASON_RUNTIME_ERROR);
+  result.set_message(std::string(failure));
+  return result;
 }
 
 }  // namespace rankd

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include <optional>
 #include "lib/base/result.h"
 #include "lib/job/job_record.h"
 #include "lib/report/text_sink.h"
@@ -27,14 +28,15 @@ class DocumentWriter {
   // Ends the document. The job may be waiting, running, ended or a dry run. A `failure` is the
   // caller's own, and makes the exit code 125; with an empty record it is a refused launch.
   void finish(const JobRecord& job, std::string_view failure = {});
+  // With the result as the caller has seen it, which may have lost output that the job had not.
+  void finish(const JobRecord& job, const std::optional<v1::JobResult>& result);
 
  private:
   std::unique_ptr<Markup> markup_;
   bool in_output_ = false;
 };
 
-// A document without output: XML if the name ends in ".xml", and otherwise JSON.
-Result<> write_report_file(const std::string& path, const JobRecord& job,
-                           std::string_view failure = {});
+// The result of a job whose launcher has failed for this reason, or else the job's own.
+std::optional<v1::JobResult> result_with_failure(const JobRecord& job, std::string_view failure);
 
 }  // namespace rankd

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include <ranges>
+#include "lib/base/text.h"
 #include "lib/job/exit_status.h"
 #include "lib/os/signals.h"
 #include "lib/report/rank_table.h"
@@ -141,6 +143,16 @@ std::string describe_other_aborts(const JobRecord& job, const v1::JobResult& res
   return name_ranks_and_hosts(job, aborted) + " also called MPI_Abort";
 }
 
+std::string describe_output_loss(const v1::OutputLoss& loss) {
+  constexpr size_t kLongestHostList = 80;
+  std::string whose = name_ranks(RankSet::parse_or_empty(loss.ranks()));
+  if (loss.spawned_job() != 0) whose += fmt::format(" of spawned job {}", loss.spawned_job());
+  if (!loss.hosts().empty() && loss.hosts().size() <= kLongestHostList) {
+    whose += " on " + loss.hosts();
+  }
+  return fmt::format("the output of {} is cut short: {}", whose, loss.reason());
+}
+
 std::string_view describe_phase(const JobRecord& job, v1::Phase phase) {
   switch (phase) {
     case v1::PHASE_UNCONNECTED:
@@ -161,8 +173,8 @@ void write_activities(const JobRecord& job, TextBuffer& out) {
   }
   for (const auto& [doing, ranks] : groups) {
     const auto& [phase, activity] = doing;
-    out << name_ranks_and_hosts(job, ranks) << ": " << activity << (activity.empty() ? "" : ", ")
-        << describe_phase(job, phase) << "\n";
+    out << name_ranks_and_hosts(job, ranks) << ": " << printable(activity)
+        << (activity.empty() ? "" : ", ") << describe_phase(job, phase) << "\n";
   }
 }
 
@@ -189,7 +201,7 @@ void write_every_status(const JobRecord& job, TextBuffer& out) {
     out << fmt::format("rank {}: {} (on {}", rank.value, short_outcome(status.end()),
                        status.host());
     if (status.has_start()) out << fmt::format(", pid {}", status.start().pid());
-    if (!status.end().detail().empty()) out << ": " << status.end().detail();
+    if (!status.end().detail().empty()) out << ": " << printable(status.end().detail());
     out << ")\n";
   }
 }
@@ -229,13 +241,25 @@ std::optional<ExitReport> parse_exit_report(std::string_view word) {
   return std::nullopt;
 }
 
+void write_output_losses(const v1::JobResult& result, std::string_view program,
+                         const TextSink& sink) {
+  constexpr int kMostShown = 8;
+  for (const v1::OutputLoss& loss : result.lost_output() | std::views::take(kMostShown)) {
+    sink(message_line(program, describe_output_loss(loss)));
+  }
+  if (const int more = result.lost_output_size() - kMostShown; more > 0) {
+    sink(message_line(program, fmt::format("the report names {} whose output is cut short",
+                                           counted(more, "more group") + " of ranks")));
+  }
+}
+
 void write_exit_report(const JobRecord& job, ExitReport level, std::string_view program,
                        const TextSink& sink) {
   if (!job.result()) return;
   const v1::JobResult& result = *job.result();
   TextBuffer out(sink);
   const auto say = [&](const std::string& sentence) {
-    if (!sentence.empty()) out << program << ": " << sentence << "\n";
+    if (!sentence.empty()) out << message_line(program, sentence);
   };
   const std::string why = describe_result(job, result);
   if (level != ExitReport::kNone || result.cause().end().outcome() == v1::OUTCOME_ABORTED ||
@@ -246,6 +270,7 @@ void write_exit_report(const JobRecord& job, ExitReport level, std::string_view 
     write_activities(job, out);
   }
   say(describe_other_aborts(job, result));
+  write_output_losses(result, program, [&](std::string_view lines) { out << lines; });
 
   if (level == ExitReport::kAll) {
     write_every_status(job, out);
@@ -279,7 +304,7 @@ void write_job_view(const JobRecord& job, const TextSink& sink) {
   const v1::JobSummary summary = job.summary();
   TextBuffer out(sink);
   const auto field = [&](std::string_view label, std::string_view value) {
-    if (!value.empty()) out << fmt::format("{:11}{}\n", label, value);
+    if (!value.empty()) out << fmt::format("{:11}{}\n", label, printable(value));
   };
   const auto time = [](int64_t time_ns) { return time_ns != 0 ? utc_time(time_ns, 3) : ""; };
   field("Job:", std::to_string(summary.job()));
@@ -293,6 +318,9 @@ void write_job_view(const JobRecord& job, const TextSink& sink) {
   if (job.result()) {
     field("Exit code:", std::to_string(summary.exit_code()));
     field("Cause:", describe_result(job, *job.result()));
+    for (const v1::OutputLoss& loss : job.result()->lost_output()) {
+      field("Output:", describe_output_loss(loss));
+    }
   }
   for (const std::string& notice : job.plan().notices()) field("Notice:", notice);
   if (job.planned()) {

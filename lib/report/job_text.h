@@ -17,9 +17,14 @@ enum class ExitReport { kAuto, kNone, kHistogram, kAll };
 std::optional<ExitReport> parse_exit_report(std::string_view word);
 
 // The lines for stderr once the job has ended; the sink is not called if there are none. Sentences
-// start with "<program>: ". An abort and a failure of the runtime are reported at every level.
+// start with "<program>: ". An abort, a failure of the runtime and lost output are reported at
+// every level.
 void write_exit_report(const JobRecord& job, ExitReport level, std::string_view program,
                        const TextSink& sink);
+
+// Lines such as "<program>: the output of ranks 0-3 on n2 is cut short: <reason>".
+void write_output_losses(const v1::JobResult& result, std::string_view program,
+                         const TextSink& sink);
 
 // Who holds up a running job, such as "waiting for rank 3 on n2 to reach MPI_Init", with no
 // newline. Empty if nobody does.

@@ -7,7 +7,11 @@
 #include <string>
 #include <string_view>
 
+#include <map>
+#include <utility>
+#include <vector>
 #include "lib/report/output_pattern.h"
+#include "lib/sets/id_set.h"
 #include "rankd/v1/status.pb.h"
 
 namespace rankd {
@@ -30,10 +34,19 @@ struct LineStyle {
 };
 
 // Turns the ranks' output into the bytes of one stdout and one stderr, in which no line holds text
-// of two ranks and a prefix is only ever at the start of a line. It adds a newline only where
-// another rank writes into an open line, holds nothing back, and does no I/O of its own.
+// of two ranks and a prefix is only ever at the start of a line. It does no I/O of its own.
+//
+// What it does with a line that a rank has left unfinished depends on who reads:
+// - A person sees it at once, and gets a newline after it if another rank writes.
+// - In a file or a pipe, it is held back until it is whole.
+// - Unless it may be a prompt. Then it is written at once, and the other ranks' lines are held back
+//   until it is whole.
 class LineMerger {
  public:
+  // Past these, a line is written as it is.
+  static constexpr size_t kLongestLine = 1 << 20;
+  static constexpr size_t kMostHeldBytes = 32 << 20;
+
   // The bytes last only for the call.
   using Sink = std::function<void(v1::Stream stream, std::string_view bytes)>;
 
@@ -42,17 +55,37 @@ class LineMerger {
 
   // Needed before the first chunk, where the tag is a pattern. `job` must outlive the merger.
   void describe_job(const PatternFacts& job) { job_ = &job; }
+  // That stream goes to a terminal.
+  void set_watched(v1::Stream stream) { file_of(stream).watched = true; }
+  // The ranks whose unfinished lines may be prompts.
+  void set_prompting_ranks(RankSet ranks) { prompting_ = std::move(ranks); }
 
-  // Without a prefix, the sink gets the chunk's own bytes.
-  void write(const v1::Output& chunk) { write(chunk, chunk.data()); }
+  // Returns false if the chunk is held back. Without a prefix, the sink gets the chunk's own bytes.
+  bool write(const v1::Output& chunk) { return write(chunk, chunk.data()); }
   // For a chunk whose data lies elsewhere.
-  void write(const v1::Output& chunk, std::string_view data);
-
+  bool write(const v1::Output& chunk, std::string_view data);
+  // These ranks will write no more, so nothing waits for the ends of their lines.
+  void end_lines(const RankSet& ranks);
+  void end_all_lines();
   // Ends a line that a rank has left open on stderr, so that the caller's message starts its own.
   void close_line();
 
  private:
-  std::optional<uint32_t>& open_line(v1::Stream stream);
+  struct File {
+    bool watched = false;
+    // The rank whose line is open.
+    std::optional<uint32_t> open_line;
+    // That line is a prompt, and these chunks of other ranks wait for its end.
+    bool prompted = false;
+    std::vector<v1::Output> waiting;
+  };
+
+  v1::Stream destination(v1::Stream stream) const;
+  File& file_of(v1::Stream stream);
+  bool write_finished(const v1::Output& chunk, std::string_view data);
+  void end_prompt(File& file);
+  v1::Output take_unfinished(uint32_t rank, v1::Stream stream);
+  void emit(const v1::Output& chunk, std::string_view data);
   std::string prefix_for(const v1::Output& chunk) const;
   void write_prefixed(const std::string& prefix, std::string_view data, v1::Stream stream,
                       bool at_line_start);
@@ -61,8 +94,11 @@ class LineMerger {
   bool same_file_;
   Sink sink_;
   const PatternFacts* job_ = nullptr;
-  // For each file, the rank whose line is open.
-  std::array<std::optional<uint32_t>, 2> open_lines_;
+  RankSet prompting_;
+  std::array<File, 2> files_;
+  // The starts of lines that are held back, by rank and stream.
+  std::map<std::pair<uint32_t, v1::Stream>, v1::Output> unfinished_;
+  size_t held_bytes_ = 0;
   std::string buffer_;
 };
 

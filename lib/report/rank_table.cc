@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include "lib/base/text.h"
 
 namespace rankd {
 namespace {
@@ -19,7 +20,7 @@ Row row_for(const v1::RankStatus& rank, const RankArguments& arguments) {
       std::to_string(rank.rank()),
       rank.host(),
       unless_zero(rank.start().pid()),
-      binding.cpus() + (binding.bound() ? "" : " (unbound)"),
+      printable(binding.cpus()) + (binding.bound() ? "" : " (unbound)"),
       binding.mem_policy() == v1::MEMORY_POLICY_NONE
           ? binding.mems()
           : policy_word(binding.mem_policy()) + " " + binding.mems(),

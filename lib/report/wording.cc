@@ -14,20 +14,17 @@ namespace {
 constexpr size_t kPieceBytes = 64 << 10;
 constexpr size_t kMaxHostListLength = 80;
 
-bool is_control(char letter) { return static_cast<uint8_t>(letter) < 0x20 || letter == 0x7f; }
-
 bool needs_no_quotes(char letter) {
   return !std::string_view(" !\"#$&'()*;<>?[\\]^`|~").contains(letter);
 }
 
 std::string quote_word(const std::string& word) {
-  // Control bytes must not reach a terminal, whoever wrote the command.
-  const bool printable = std::ranges::none_of(word, is_control) && to_valid_utf8(word) == word;
-  if (printable && !word.empty() && std::ranges::all_of(word, needs_no_quotes)) return word;
-  if (printable && !word.contains('\'')) return "'" + word + "'";
+  const bool is_plain = printable(word) == word;
+  if (is_plain && !word.empty() && std::ranges::all_of(word, needs_no_quotes)) return word;
+  if (is_plain && !word.contains('\'')) return "'" + word + "'";
   std::string quoted = "$'";
   for (const char letter : word) {
-    if (is_control(letter) || static_cast<uint8_t>(letter) > 0x7f) {
+    if (static_cast<uint8_t>(letter) < 0x20 || static_cast<uint8_t>(letter) >= 0x7f) {
       quoted += fmt::format("\\{:03o}", static_cast<uint8_t>(letter));
       continue;
     }

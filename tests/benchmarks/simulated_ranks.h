@@ -87,7 +87,11 @@ class SimulatedRanks {
 
  private:
   void leave() {
-    if (!std::exchange(gone_, true)) agent_.job_gone(job_, "");
+    if (std::exchange(gone_, true)) return;
+    wire::Report delivered;
+    delivered.mutable_progress()->set_output_end(0);
+    agent_.take_report(job_, std::move(delivered));
+    agent_.job_gone(job_, "");
   }
 
   void end_all(v1::Outcome outcome) {

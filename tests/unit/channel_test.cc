@@ -170,7 +170,7 @@ class Tree {
       const auto on_fetch = [node](Rank rank, const Exchange::FetchDone& done) {
         done(-static_cast<int>(node), fmt::format("rank {} of node {}", rank.value, node));
       };
-      nodes_.emplace_back(node, Exchange::Callbacks{transmit, on_fetch});
+      nodes_.emplace_back(node, count, Exchange::Callbacks{transmit, on_fetch});
     }
   }
 
@@ -210,8 +210,9 @@ void check_fence(Tree& tree, const NodeSet& members, std::mt19937& dice) {
   for (const NodeIndex node : order) {
     if (node == order.back()) tree.settle();
     ASSERT_TRUE(results.empty());
-    tree[node.value].fence(members.to_string(), members, fmt::format("{},", node.value),
-                           [&](std::string all) { results.push_back(std::move(all)); });
+    tree[node.value].fence(
+        members.to_string(), members, fmt::format("{},", node.value),
+        [&](std::optional<std::string> all) { results.push_back(std::move(all).value()); });
   }
   tree.settle();
   ASSERT_EQ(results.size(), members.size());
@@ -255,7 +256,7 @@ TEST(Exchange, FencesThatOverlapInTimeDoNotMix) {
     // Groups may be entered in any order, and one group's fences match up in order.
     for (const char part : std::string_view(node % 2 == 0 ? "abC" : "Cab")) {
       tree[node].fence(part == 'C' ? "second" : "first", first_nodes(kCount), {&part, 1},
-                       [&done, part](const std::string& all) {
+                       [&done, part](const std::optional<std::string>& all) {
                          EXPECT_EQ(all, std::string(kCount, part));
                          ++done;
                        });
@@ -289,10 +290,12 @@ TEST(Exchange, CarriesAFenceOf64MiB) {
   const std::array parts{std::string(kPart, 'a'), std::string(kPart, 'b')};
   int done = 0;
   for (const uint32_t node : {0, 1}) {
-    tree[node].fence("all", first_nodes(2), parts.at(node), [&](std::string_view all) {
-      EXPECT_TRUE(all.substr(0, kPart) == parts[0] && all.substr(kPart) == parts[1]);
-      ++done;
-    });
+    tree[node].fence(
+        "all", first_nodes(2), parts.at(node), [&](const std::optional<std::string>& data) {
+          const std::string_view all = data.value();
+          EXPECT_TRUE(all.substr(0, kPart) == parts[0] && all.substr(kPart) == parts[1]);
+          ++done;
+        });
   }
   tree.settle();
   EXPECT_EQ(done, 2);
@@ -306,7 +309,9 @@ TEST(Exchange, ANodeSendsAFencesDataAtMostOnceToEachNeighbour) {
   uint32_t done = 0;
   for (uint32_t node = 0; node < kCount; ++node) {
     tree[node].fence("all", first_nodes(kCount), std::string(kPart, 'x'),
-                     [&](const std::string& all) { done += all.size() == kCount * kPart ? 1 : 0; });
+                     [&](const std::optional<std::string>& all) {
+                       done += all.value().size() == kCount * kPart ? 1 : 0;
+                     });
   }
   tree.settle();
   EXPECT_EQ(done, kCount);

@@ -14,6 +14,7 @@
 #include "lib/report/job_text.h"
 #include "lib/report/line_merger.h"
 #include "lib/report/placement_text.h"
+#include "lib/report/report_file.h"
 #include "lib/topology/topology.h"
 
 namespace rankd {

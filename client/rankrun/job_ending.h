@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "client/rankrun/command_line.h"
+#include "client/rankrun/display.h"
+#include "lib/job/job_record.h"
+#include "lib/loop/loop.h"
+
+namespace rankd {
+
+// rankrun's last steps: it writes the rest of the output, and only then decides its exit code,
+// tells the user and writes the reports. So the code is 0 only if every byte was delivered. It
+// stops the loop when it is through.
+class JobEnding {
+ public:
+  JobEnding(Loop& loop, const Invocation& run, const JobRecord& job, Display& display)
+      : loop_(loop), run_(run), job_(job), display_(display) {}
+
+  // The job has ended. The record must not change any more.
+  void begin();
+  // rankrun leaves a job that has not ended. `result` has the exit code, and says why.
+  void begin_early(v1::JobResult result);
+  bool has_begun() const { return result_.has_value(); }
+  // Waits no longer for the reader of the output, because of this signal.
+  void cut_short(int signal);
+
+  // Either may come before or after begin().
+  void note_reader_gone();
+  // Returns whether it is the first.
+  bool note_write_failure(const std::string& message);
+
+  int exit_code() const { return result_->exit_code(); }
+
+ private:
+  void fail(const std::string& message);
+  bool has_nothing_to_report() const;
+  // Each gives the text for stderr.
+  std::string settle_result(std::optional<int> cut_by_signal);
+  std::string write_report();
+
+  Loop& loop_;
+  const Invocation& run_;
+  const JobRecord& job_;
+  Display& display_;
+  std::optional<v1::JobResult> result_;
+  bool settled_ = false;
+  bool reader_gone_ = false;
+  std::string write_failure_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,24 @@
+// Whose output is cut short. A job that has lost any never has the exit code 0.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "lib/job/job_record.h"
+#include "lib/sets/id_set.h"
+#include "rankd/v1/status.pb.h"
+
+namespace rankd {
+
+// Numbers beyond the job's last rank stand for spawned ranks, as in tags, and name no host.
+void add_output_loss(const JobRecord& job, const RankSet& ranks, std::string_view reason,
+                     v1::JobResult& result);
+
+// Adds the ranks of each node for which there is a reason, with one entry for each reason.
+void add_output_losses(const JobRecord& job,
+                       const std::function<std::string_view(uint32_t node)>& reason_of,
+                       v1::JobResult& result);
+
+}  // namespace rankd

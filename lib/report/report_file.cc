@@ -1,0 +1,110 @@
+#include "lib/report/report_file.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "lib/base/text.h"
+#include "lib/os/files.h"
+#include "lib/os/process.h"
+#include "lib/report/document.h"
+
+namespace rankd {
+namespace {
+
+// The regular file that `path` leads to or would make. Nothing for any other kind of file, and for
+// a name such as /dev/stderr, which stands for an open descriptor.
+std::optional<std::filesystem::path> find_regular_file(std::filesystem::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  for (int links = 0; links < kMostLinks; ++links) {
+    struct statfs folder{};
+    if (statfs((path.parent_path() / ".").c_str(), &folder) == 0 &&
+        folder.f_type == PROC_SUPER_MAGIC) {
+      break;
+    }
+    using enum std::filesystem::file_type;
+    const std::filesystem::file_type type = std::filesystem::symlink_status(path, error).type();
+    if (path.has_filename() && (type == regular || type == not_found)) return path;
+    if (type != symlink) break;
+    path = path.parent_path() / std::filesystem::read_symlink(path, error);
+  }
+  return std::nullopt;
+}
+
+// A new file beside `target`, to take its place.
+class Replacement {
+ public:
+  explicit Replacement(const std::filesystem::path& target)
+      : target_(target), path_(target.parent_path() / (".rankrun-" + random_hex(8))) {
+    file_ = Fd(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    // The old file's mode may keep others from reading the job's arguments.
+    if (struct stat old{}; file_ && stat(target.c_str(), &old) == 0) {
+      fchmod(file_.get(), old.st_mode & 0777);
+    }
+  }
+  Replacement(const Replacement&) = delete;
+  ~Replacement() {
+    if (file_) unlink(path_.c_str());
+  }
+
+  // Empty if the folder takes no new file.
+  const Fd& file() const { return file_; }
+  bool take_its_place() {
+    if (rename(path_.c_str(), target_.c_str()) != 0) return false;
+    file_ = Fd();
+    return true;
+  }
+
+ private:
+  std::filesystem::path target_;
+  std::filesystem::path path_;
+  Fd file_;
+};
+
+}  // namespace
+
+Result<> check_report_file(const std::string& path) {
+  const Result<Fd> old = open_file(path, O_WRONLY | O_NONBLOCK);
+  if (old) return {};
+  const std::optional<std::filesystem::path> target = find_regular_file(path);
+  if (old.error().kind != ErrorKind::kNotFound || !target) return Failure(old.error());
+  if (!Replacement(*target).file()) return fail_errno("cannot open {}", path);
+  return {};
+}
+
+Result<> write_report_file(const std::string& path, const JobRecord& job,
+                           std::string_view failure) {
+  return write_report_file(path, job, result_with_failure(job, failure));
+}
+
+Result<> write_report_file(const std::string& path, const JobRecord& job,
+                           const std::optional<v1::JobResult>& result) {
+  const auto write_to = [&](const Fd& file) {
+    Result<> written;
+    const bool xml = to_lower(path).ends_with(".xml");
+    DocumentWriter(xml ? DocumentFormat::kXml : DocumentFormat::kJson, [&](std::string_view piece) {
+      if (written && !write_all(file.get(), piece)) {
+        written = fail_errno("cannot write the report {}", path);
+      }
+    }).finish(job, result);
+    return written;
+  };
+  // A rename would also replace a file that its owner has made read-only.
+  const bool is_protected = access(path.c_str(), W_OK) != 0 && errno != ENOENT;
+  if (const auto target = find_regular_file(path); target && !is_protected) {
+    if (Replacement replacement(*target); replacement.file()) {
+      RANKD_TRY(write_to(replacement.file()));
+      if (replacement.take_its_place()) return {};
+    } else if (errno == ENOSPC || errno == EDQUOT) {
+      return fail_errno("cannot write the report {}", path);
+    }
+  }
+  return write_to(RANKD_TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0666)));
+}
+
+}  // namespace rankd
