@@ -3,6 +3,7 @@ project(rankd VERSION 0.1.0 DESCRIPTION "A runtime for MPI jobs" LANGUAGES C CXX
 
 option(RANKD_WERROR "Treat compiler warnings as errors" OFF)
 option(RANKD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RANKD_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -35,6 +36,9 @@ endif()
 if(RANKD_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+elseif(RANKD_SANITIZE_THREADS)
+  add_compile_options(-fsanitize=thread)
+  add_link_options(-fsanitize=thread)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 

@@ -13,6 +13,7 @@ from .gate import Gate
 from .launcher import Launcher, Word
 from .machine import need_root, shared_memory_files, synthetic_topology
 from .processes import Process, descendants, kill_all
+from .sanitizers import SanitizerReports
 from .waiting import wait_until
 
 AnyCluster = TypeVar("AnyCluster", bound=Cluster)
@@ -26,6 +27,7 @@ class Site:
         self._shared: dict[str, PersonalCluster] = {}
         self._gates: list[Gate] = []
         self._old_shared_memory = shared_memory_files()
+        self._sanitizer_reports = SanitizerReports(self.folder())
         self.standalone = Launcher(self.folder())
 
     def folder(self) -> Path:
@@ -104,6 +106,7 @@ class Site:
             with contextlib.suppress(ChildProcessError):
                 while os.waitpid(-1, os.WNOHANG)[0] != 0:
                     pass
+            self._sanitizer_reports.check()
 
     def _stop(self, clusters: list[Cluster]) -> None:
         if not clusters:
@@ -127,6 +130,7 @@ class Site:
     def close(self) -> None:
         try:
             self._stop(list(self._clusters))
+            self._sanitizer_reports.check()
         finally:
             self._clear()
             shutil.rmtree(self._root)

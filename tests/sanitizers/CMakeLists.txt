@@ -1,0 +1,20 @@
+# What the programs need in order to run under a sanitizer. No other build has any of it.
+if(RANKD_SANITIZE)
+  add_library(sanitizer_support OBJECT address.cc)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # As a second shared library, GCC's UBSan would ignore log_path.
+    target_link_options(sanitizer_support INTERFACE -static-libasan -static-libubsan -rdynamic)
+  endif()
+else()
+  add_library(sanitizer_support OBJECT thread.cc thread_suppressions.cc)
+  target_link_options(sanitizer_support INTERFACE LINKER:--wrap=signal,--wrap=close,--wrap=dup2)
+endif()
+target_link_options(sanitizer_support INTERFACE LINKER:--wrap=clone)
+target_compile_options(sanitizer_support PRIVATE -fno-sanitize=all)
+foreach(program rankrun rankctl rankd rankctld rankd-shepherd)
+  target_link_libraries(${program} PRIVATE sanitizer_support)
+endforeach()
+
+# It stands for a user's program.
+target_compile_options(pmix_client PRIVATE -fno-sanitize=all)
+target_link_options(pmix_client PRIVATE -fno-sanitize=all)
