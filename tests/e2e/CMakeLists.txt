@@ -29,6 +29,11 @@ foreach(file IN LISTS topics)
                        ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 
+# Each kind of fault comes once.
+add_test(NAME chaos COMMAND ${PROJECT_SOURCE_DIR}/scripts/chaos --jobs 130 --faults 18)
+set_tests_properties(chaos PROPERTIES LABELS chaos TIMEOUT 600 RESOURCE_LOCK host_cores
+                     SKIP_RETURN_CODE 77 ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
+
 add_test(NAME soak COMMAND ${SYSTEM_PYTHON} -B -m pytest --capture=no
                            ${CMAKE_CURRENT_SOURCE_DIR}/test_soak.py)
 set_tests_properties(soak PROPERTIES LABELS soak TIMEOUT 3600 RESOURCE_LOCK host_cores
