@@ -7,6 +7,7 @@
 #include "lib/job/refusal.h"
 #include "lib/job/user.h"
 #include "lib/loop/frame.h"
+#include "lib/loop/worker.h"
 #include "lib/os/users.h"
 #include "rankd/v1/controller.pb.h"
 
@@ -17,6 +18,7 @@ using google::protobuf::FieldDescriptor;
 
 // With its plan, a job must still fit in one message to a node.
 constexpr size_t kLargestRequestBytes = kMaxFrameBytes / 4;
+constexpr std::chrono::seconds kLookupLimit(30);
 
 const FieldDescriptor* field_of_method(std::string_view path) {
   const std::string prefix = fmt::format("/{}/", ApiService::descriptor().full_name());
@@ -48,7 +50,8 @@ std::string* named_user(wire::Request& request) {
   return request.mutable_create_allocation()->mutable_allocation()->mutable_user();
 }
 
-Result<v1::User> look_up(const std::string& name) {
+Result<v1::User> look_up(std::string name, bool personal) {
+  if (name.empty() && personal) name = user_name(geteuid());
   if (name.empty()) return fail("the request must name a user");
   return make_user(RANKD_TRY(find_user(name)), name);
 }
@@ -97,20 +100,41 @@ void ApiService::take_request(uint64_t client, std::string_view bytes) {
     return;
   }
   call.first_event = request.watch_job().offset();
-  std::string* name = named_user(request);
+  const std::string* name = named_user(request);
   if (name == nullptr) {
     callbacks_.on_request(client, {.resource_manager = true}, request);
     return;
   }
-  if (name->empty() && personal_) *name = user_name(geteuid());
-  user_lookup_.post([this, client, name = *name, request = std::move(request)]() mutable {
-    loop_.post([this, client, user = look_up(name), request = std::move(request)] {
-      if (!user) finish(client, Failure(user.error()));
-      if (calls_.contains(client)) {
-        callbacks_.on_request(client, {.user = *user, .resource_manager = true}, request);
-      }
-    });
+  await_user(client, *name);
+  call.request = std::move(request);
+}
+
+void ApiService::await_user(uint64_t client, const std::string& name) {
+  const auto give_up = [this, client, name] {
+    finish(client,
+           fail_as(ErrorKind::kUnavailable, "the user database has not answered for \"{}\" in {} s",
+                   name, kLookupLimit.count()));
+  };
+  calls_.at(client).lookup_limit.emplace(loop_, give_up).start(kLookupLimit);
+  const auto [lookup, is_new] = lookups_.try_emplace(name);
+  lookup->second.push_back(client);
+  if (!is_new) return;
+  run_on_own_thread([this, name] {
+    loop_.post([this, name, user = look_up(name, personal_)] { take_user(name, user); });
   });
+}
+
+void ApiService::take_user(const std::string& name, const Result<v1::User>& user) {
+  const auto lookup = lookups_.extract(name);
+  for (const uint64_t client : lookup.mapped()) {
+    if (!user) finish(client, Failure(user.error()));
+    const auto call = calls_.find(client);
+    if (call == calls_.end()) continue;
+    call->second.lookup_limit.reset();
+    wire::Request request = std::move(call->second.request);
+    *named_user(request) = user->name();
+    callbacks_.on_request(client, {.user = *user, .resource_manager = true}, request);
+  }
 }
 
 void ApiService::deliver(uint64_t client, const wire::Reply& reply) {

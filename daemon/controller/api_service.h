@@ -4,10 +4,11 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "lib/control/settings.h"
-#include "lib/loop/worker.h"
 #include "lib/rpc/rpc.h"
 #include "rankd/wire/client.pb.h"
 
@@ -37,9 +38,14 @@ class ApiService {
     bool asked = false;
     // A watch may start at an event that has yet to happen.
     uint64_t first_event = 0;
+    // While its user is being looked up.
+    wire::Request request;
+    std::optional<Timer> lookup_limit;
   };
 
   void take_request(uint64_t client, std::string_view bytes);
+  void await_user(uint64_t client, const std::string& name);
+  void take_user(const std::string& name, const Result<v1::User>& user);
   void finish(uint64_t client, const Result<>& status);
 
   Loop& loop_;
@@ -47,7 +53,8 @@ class ApiService {
   Callbacks callbacks_;
   uint64_t last_client_ = 0;
   std::map<uint64_t, Call> calls_;
-  Worker user_lookup_;
+  // The calls that wait for each user. A look-up has its own thread, and delays no other user.
+  std::map<std::string, std::vector<uint64_t>> lookups_;
 };
 
 }  // namespace rankd

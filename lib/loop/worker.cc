@@ -1,8 +1,37 @@
 #include "lib/loop/worker.h"
 
 #include <csignal>
+#include <system_error>
 
 namespace rankd {
+namespace {
+
+// A thread that is started meanwhile inherits the mask.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &old_, nullptr); }
+
+ private:
+  sigset_t old_;
+};
+
+}  // namespace
+
+void run_on_own_thread(Task task) {
+  const auto shared = std::make_shared<Task>(std::move(task));
+  try {
+    const SignalsBlocked blocked;
+    std::thread([shared] { (*shared)(); }).detach();
+  } catch (const std::system_error&) {
+    (*shared)();
+  }
+}
 
 void Worker::post(Task task) {
   {
@@ -11,12 +40,8 @@ void Worker::post(Task task) {
   }
   posted_.notify_one();
   if (thread_.joinable()) return;
-  sigset_t all;
-  sigset_t old;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old);
+  const SignalsBlocked blocked;
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
-  pthread_sigmask(SIG_SETMASK, &old, nullptr);
 }
 
 void Worker::run(const std::stop_token& stop) {

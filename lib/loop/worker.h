@@ -28,4 +28,9 @@ class Worker {
   std::jthread thread_;
 };
 
+// Runs `task` on a new thread, for a call that may never return and must hold up no other. Nothing
+// waits for it, so the task must own what it uses, or refer to what lasts until the process exits.
+// It takes no signals. If no thread can be had, the task runs here.
+void run_on_own_thread(Task task);
+
 }  // namespace rankd
