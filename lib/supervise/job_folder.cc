@@ -26,8 +26,11 @@ Result<JobFolder::Files> JobFolder::create(const Credentials& user) const {
   return files;
 }
 
+void JobFolder::forget_job() const { unlink((path_ + "/launch").c_str()); }
+
 void JobFolder::remove() const {
-  for (const char* name : {"/launch", "/launch.new", "/journal", "/spool", "/socket"}) {
+  forget_job();
+  for (const char* name : {"/launch.new", "/journal", "/spool", "/socket"}) {
     unlink((path_ + name).c_str());
   }
   const std::string theirs = path_ + kUserSubfolder;

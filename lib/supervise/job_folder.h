@@ -36,7 +36,10 @@ class JobFolder {
 
   // Makes the folder, which must not exist.
   Result<Files> create(const Credentials& user) const;
-  // Leaves the folder if the user's part is not empty, unless that user is us.
+  // From now on, a daemon that finds the folder takes it for one that never had a job.
+  void forget_job() const;
+  // Leaves the folder if the user's part is not empty, unless that user is us. It takes as long as
+  // the user's files, or a file system that they have mounted there, make it.
   void remove() const;
 
   const std::string& path() const { return path_; }

@@ -6,7 +6,9 @@
 #include <cstdlib>
 #include <set>
 
+#include "lib/job/refusal.h"
 #include "lib/job/sifting.h"
+#include "lib/loop/worker.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 #include "lib/supervise/job_cgroup.h"
@@ -74,16 +76,27 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, const To
 }
 
 NodeRuntime::~NodeRuntime() {
-  if (spare_) spare_->discard();
+  if (spare_) spare_->discard()();
+}
+
+// A user can make this slow. rankrun has only its own user, and must not exit before it is done.
+void NodeRuntime::clean_up(Task blocking) const {
+  if (settings_.shepherds.standalone) {
+    blocking();
+  } else {
+    run_on_own_thread(std::move(blocking));
+  }
 }
 
 std::vector<std::string> NodeRuntime::recover() {
   const ShepherdProcess::Options& options = settings_.shepherds;
   std::vector<std::string> problems;
   std::set<std::string> kept;
+  // One for all, since a user can suspend any number of shepherds.
+  const int64_t deadline_ns = now_ns() + 5 * kSecond;
   for (const std::string& name : list_directory(options.folder_root)) {
     const JobFolder folder(options.folder_root + "/" + name);
-    auto shepherd = ShepherdProcess::adopt(loop_, folder);
+    auto shepherd = ShepherdProcess::adopt(loop_, folder, deadline_ns);
     if (!shepherd) {
       problems.push_back(shepherd.error().message);
       // The controller will give its cores to another job.
@@ -144,7 +157,7 @@ int64_t NodeRuntime::now_ns() { return monotonic_ns(); }
 void NodeRuntime::keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd) {
   spare_ = std::move(shepherd);
   spare_->listen({.on_gone = [this](const std::string& /*how*/) {
-    spare_->folder().remove();
+    clean_up(spare_->discard());
     spare_.reset();
   }});
 }
@@ -157,6 +170,7 @@ void NodeRuntime::start_spare() {
 }
 
 Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes) {
+  if (callbacks_.may_take_jobs) RANKD_TRY(callbacks_.may_take_jobs());
   Credentials user = credentials_of(launch.owner());
   if (settings_.personal || geteuid() != 0) {
     if (user.uid != geteuid() && !settings_.logged_in_by_owner) {
@@ -166,7 +180,7 @@ Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes)
   }
   std::unique_ptr<ShepherdProcess> shepherd = std::move(spare_);
   if (shepherd && (shepherd->user() != user || !shepherd->is_running())) {
-    std::exchange(shepherd, nullptr)->discard();
+    clean_up(std::exchange(shepherd, nullptr)->discard());
   }
   if (!shepherd) shepherd = RANKD_TRY(ShepherdProcess::start(loop_, settings_.shepherds, user));
   if (!settings_.shepherds.standalone) {
@@ -192,7 +206,7 @@ Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes)
   if (launched) {
     add(std::move(shepherd));
   } else {
-    shepherd->discard();
+    clean_up(shepherd->discard());
   }
   return launched;
 }
@@ -224,6 +238,19 @@ void NodeRuntime::deliver(JobId job, std::string_view secret, const Parcel& parc
   if (is_same_secret(shepherd.job().routes().secret(), secret)) shepherd.send(parcel);
 }
 
+std::optional<uid_t> NodeRuntime::owner_of(JobId job) const {
+  const auto found = shepherds_.find(job);
+  if (found == shepherds_.end()) return std::nullopt;
+  return found->second->job().launch().owner().uid();
+}
+
+void NodeRuntime::refuse_ask(JobId job, uint64_t serial, const Error& why) {
+  wire::Order order;
+  order.mutable_answer()->set_serial(serial);
+  *order.mutable_answer()->mutable_refusal() = make_refusal(why).refusal();
+  pass_order(job, order);
+}
+
 void NodeRuntime::set_routes(JobId job, const wire::Routes& routes) {
   shepherds_.at(job)->set_routes(routes);
 }
@@ -235,7 +262,7 @@ void NodeRuntime::pass_order(JobId job, const wire::Order& order) {
 void NodeRuntime::kill_shepherd(JobId job) { shepherds_.at(job)->kill(); }
 
 void NodeRuntime::forget_job(JobId job) {
-  if (const auto entry = shepherds_.extract(job)) entry.mapped()->folder().remove();
+  if (const auto entry = shepherds_.extract(job)) clean_up(entry.mapped()->discard());
   if (spare_user_) spare_timer_.start(ending_);
 }
 

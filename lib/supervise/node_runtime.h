@@ -36,12 +36,14 @@ class NodeRuntime : private Machine {
     std::optional<std::vector<std::string>> propagated_limits;
   };
 
-  // None may call back into the runtime.
+  // None may call back into the runtime, except to owner_of() and refuse_ask().
   struct Callbacks {
     std::function<void(wire::FromNode)> send;
     std::function<void()> reset_link;
     // A shepherd has sent a packet.
     std::function<void(JobId, const wire::Routes&, Parcel)> route;
+    // Optional: fails while no job may start here.
+    std::function<Result<>()> may_take_jobs;
   };
 
   // `topology` is the machine that is described. `spare` is a shepherd that was started early, or
@@ -65,6 +67,10 @@ class NodeRuntime : private Machine {
 
   // Drops the packet unless the job is here and the secret is its own.
   void deliver(JobId job, std::string_view secret, const Parcel& parcel);
+  // Nothing if the job has no shepherd here.
+  std::optional<uid_t> owner_of(JobId job) const;
+  // Answers in the controller's place.
+  void refuse_ask(JobId job, uint64_t serial, const Error& why);
 
  private:
   int64_t now_ns() override;
@@ -82,6 +88,7 @@ class NodeRuntime : private Machine {
   void add(std::unique_ptr<ShepherdProcess> shepherd);
   void keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd);
   void start_spare();
+  void clean_up(Task blocking) const;
   void schedule();
 
   Loop& loop_;

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 
+#include "lib/loop/worker.h"
+#include "lib/os/clock.h"
 #include "lib/os/environment.h"
 #include "lib/os/files.h"
 #include "lib/os/signals.h"
@@ -22,9 +24,13 @@ namespace {
 constexpr size_t kLongestFrame = 8 << 20;
 // Channels send again what is dropped, so a shepherd that does not read costs no more than this.
 constexpr size_t kMostUnsentBytes = 32 << 20;
+// Answers cannot be dropped, so a shepherd that leaves this much unread is killed.
+constexpr size_t kMostUnreadAnswerBytes = 256 << 20;
 constexpr int kMostPollsForReports = 100;
 // A cleaner runs as the job's user, who could suspend it to keep the job's cores.
 constexpr std::chrono::seconds kCleanerLimit(10);
+// A tracer can keep a process that has been killed from ending.
+constexpr std::chrono::seconds kKillLimit(5);
 
 Environment shepherd_environment() {
   Environment environment = Environment::of_this_process();
@@ -49,10 +55,15 @@ Result<Child> start_program(std::vector<std::string> argv, const Environment& en
   return spawn(std::move(request));
 }
 
-// A child's pid is its own until it is reaped.
+// A child's pid is its own until it is reaped. One that is being traced cannot be reaped, even when
+// it is dead, until its tracer lets go.
 std::string reap_child(pid_t pid) {
   siginfo_t info{};
-  if (waitid(P_PID, pid, &info, WEXITED) != 0) return "is gone";
+  if (waitid(P_PID, pid, &info, WEXITED | WNOHANG) != 0) return "is gone";
+  if (info.si_pid == 0) {
+    run_on_own_thread([pid] { waitpid(pid, nullptr, 0); });
+    return "is gone";
+  }
   return info.si_code == CLD_EXITED ? fmt::format("exited with code {}", info.si_status)
                                     : "was killed by " + signal_name(info.si_status);
 }
@@ -82,7 +93,7 @@ ShepherdProcess::ShepherdProcess(Loop& loop, JobFolder folder, Credentials user)
       folder_(std::move(folder)),
       user_(std::move(user)),
       exit_found_(loop, [this] { take_exit(); }),
-      cleaner_limit_(loop, [this] { signal_pidfd(process_->pidfd, SIGKILL); }),
+      cleaner_limit_(loop, [this] { end_cleaner(); }),
       cgroup_poll_(loop, [this] { empty_cgroup(); }) {}
 
 std::vector<std::string> ShepherdProcess::command(const char* mode) const {
@@ -124,23 +135,27 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
     return {};
   };
   if (const Result<> started = bring_up(); !started) {
-    self->discard();
+    self->discard()();
     return Failure(started.error());
   }
   return self;
 }
 
 Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::adopt(Loop& loop,
-                                                                const JobFolder& folder) {
+                                                                const JobFolder& folder, int64_t deadline_ns) {
   Result<wire::JobFile> job = folder.read_job();
   if (!job && job.error().kind != ErrorKind::kNotFound) return Failure(job.error());
   Pidfd pidfd = job ? find_process(*job) : Pidfd();
   // Its launch was cut short. It either has all of it and begins, or sees the close and exits.
-  for (int round = 0; pidfd && !folder.has_begun() && !wait_for_exit(pidfd, 5); ++round) {
-    if (round == 1000) signal_pidfd(pidfd, SIGKILL);
+  while (pidfd && !folder.has_begun() && !wait_for_exit(pidfd, 5)) {
+    if (monotonic_ns() < deadline_ns) continue;
+    signal_pidfd(pidfd, SIGKILL);
+    wait_for_exit(pidfd, 20);
+    break;
   }
   if (!job || (job->boot_id() == boot_id() && !folder.has_begun())) {
-    folder.remove();
+    folder.forget_job();
+    run_on_own_thread([folder] { folder.remove(); });
     return nullptr;
   }
 
@@ -214,6 +229,11 @@ Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes
 void ShepherdProcess::set_routes(const wire::Routes& routes) { *job_.mutable_routes() = routes; }
 
 void ShepherdProcess::send(wire::Order order) {
+  if ((order.has_answer() || order.has_relayed()) && connection_ &&
+      connection_->unsent_bytes() > kMostUnreadAnswerBytes) {
+    kill();
+    return;
+  }
   wire::ToShepherd message;
   *message.mutable_order() = std::move(order);
   if (connection_) connection_->send(message);
@@ -225,23 +245,33 @@ void ShepherdProcess::send(const Parcel& parcel) {
 }
 
 void ShepherdProcess::kill() {
-  if (process_ && !exited_) signal_pidfd(process_->pidfd, SIGKILL);
+  if (!process_ || exited_) return;
+  signal_pidfd(process_->pidfd, SIGKILL);
+  exit_found_.start_unless_running(kKillLimit);
 }
 
-void ShepherdProcess::discard() {
+Task ShepherdProcess::discard() {
   // Closing the connection lets it remove its own files.
   connection_.reset();
-  if (process_) {
-    if (user_.uid == geteuid() || !wait_for_exit(process_->pidfd, 1000)) kill();
-    process_->reap();
-    process_.reset();
-  }
-  remove_cgroup(job_.cgroup());
-  folder_.remove();
+  folder_.forget_job();
+  Pidfd pidfd = process_ ? std::move(process_->pidfd) : Pidfd();
+  const std::optional<pid_t> child = process_ ? process_->child : std::nullopt;
+  process_.reset();
+  return [pidfd = std::move(pidfd), child, is_ours = user_.uid == geteuid(), cgroup = job_.cgroup(),
+          folder = folder_] {
+    if (pidfd && (is_ours || !wait_for_exit(pidfd, 1000))) {
+      signal_pidfd(pidfd, SIGKILL);
+      wait_for_exit(pidfd, std::chrono::milliseconds(kKillLimit).count());
+    }
+    if (child) reap_child(*child);
+    remove_cgroup(cgroup);
+    folder.remove();
+  };
 }
 
 void ShepherdProcess::take_exit() {
   exited_ = true;
+  exit_found_.stop();
   how_ = "its shepherd " + (process_ ? process_->reap() : "is gone");
   if (job_.boot_id() != boot_id()) how_ = "its node rebooted";
   if (count_oom_kills(job_.cgroup()) > 0) how_ += " when the job ran out of memory";
@@ -274,12 +304,15 @@ void ShepherdProcess::start_cleaner() {
     return;
   }
   cleaner_limit_.start(kCleanerLimit);
-  process_.emplace(loop_, std::move(cleaner->pidfd), cleaner->pid, [this] {
-    cleaner_limit_.stop();
-    process_->reap();
-    process_.reset();
-    empty_cgroup();
-  });
+  process_.emplace(loop_, std::move(cleaner->pidfd), cleaner->pid, [this] { end_cleaner(); });
+}
+
+void ShepherdProcess::end_cleaner() {
+  cleaner_limit_.stop();
+  signal_pidfd(process_->pidfd, SIGKILL);
+  process_->reap();
+  process_.reset();
+  empty_cgroup();
 }
 
 void ShepherdProcess::empty_cgroup() {

@@ -38,8 +38,8 @@ class ShepherdProcess {
   static Result<std::unique_ptr<ShepherdProcess>> start(Loop& loop, const Options& options,
                                                         const Credentials& user);
   // Finds the shepherd of an earlier daemon, alive or not. Returns null, and removes the folder, if
-  // it never began a job.
-  static Result<std::unique_ptr<ShepherdProcess>> adopt(Loop& loop, const JobFolder& folder);
+  // it never began a job. One that is about to begin has until the deadline, and is then killed.
+  static Result<std::unique_ptr<ShepherdProcess>> adopt(Loop& loop, const JobFolder& folder, int64_t deadline_ns);
   // For one that cannot be adopted: has it kill its job, waits a while, and removes the folder.
   static void dismiss(const JobFolder& folder);
 
@@ -52,8 +52,9 @@ class ShepherdProcess {
   void send(wire::Order order);
   void send(const Parcel& parcel);
   void kill();
-  // For one that has no job: kills it, waits, and removes its folder and cgroup.
-  void discard();
+  // For one that has no job or is gone. Returns what is left to do, which may block and needs no
+  // loop: to kill it, wait, and remove its folder and cgroup.
+  [[nodiscard]] Task discard();
 
   bool is_running() const { return connection_ && !exited_; }
   const Credentials& user() const { return user_; }
@@ -65,7 +66,7 @@ class ShepherdProcess {
   // A process whose end the loop waits for.
   struct Watched {
     Watched(Loop& loop, Pidfd process, std::optional<pid_t> pid, Task on_exit);
-    // Waits for its end, and says how that came, if it is our child.
+    // Says how it ended, if it is our child and that is known. It never waits.
     std::string reap() const;
 
     Pidfd pidfd;
@@ -81,6 +82,7 @@ class ShepherdProcess {
   void take_frame(std::string_view frame);
   void take_exit();
   void start_cleaner();
+  void end_cleaner();
   void empty_cgroup();
 
   Loop& loop_;
@@ -94,6 +96,7 @@ class ShepherdProcess {
   bool exited_ = false;
   int polls_ = 0;
   std::string how_;
+  // When it counts as gone, if the kernel has not said so by then.
   Timer exit_found_;
   Timer cleaner_limit_;
   Timer cgroup_poll_;
