@@ -15,6 +15,7 @@
 #include <set>
 
 #include "client/rankctl/daemon_process.h"
+#include "client/rankctl/home_host.h"
 #include "client/rankctl/patience.h"
 #include "client/rankctl/tethered_nodes.h"
 #include "lib/base/text.h"
@@ -44,7 +45,8 @@ std::string node_name(uint32_t number) { return fmt::format("n{}", number); }
 
 int64_t to_milliseconds(double seconds) { return std::llround(seconds * 1000); }
 
-// Holds the folder's lock, so that two commands never start the same daemon.
+// Holds the folder's lock, so that two commands never start the same daemon. It can be had only on
+// the host where the daemons run.
 class PersonalCluster {
  public:
   static Result<PersonalCluster> lock(const std::string& folder);
@@ -80,6 +82,7 @@ class PersonalCluster {
     return CertificateFolder::open(folder_ + "/certs");
   }
 
+  Result<> check_is_here() const;
   void forget_other_nodes(const ClusterShape& shape) const;
   Result<size_t> start_tethers(const HostSurvey& survey, const std::vector<std::string>& rsh) const;
   Result<> start_controller() const;
@@ -102,7 +105,17 @@ Result<PersonalCluster> PersonalCluster::lock(const std::string& folder) {
   if (to_valid_utf8(cluster.folder_) != cluster.folder_) {
     return fail("the path of {} is not UTF-8, so no configuration file can name it", folder);
   }
+  RANKD_TRY(cluster.check_is_here());
   return cluster;
+}
+
+Result<> PersonalCluster::check_is_here() const {
+  RANKD_TRY(check_home_host(folder_));
+  std::vector<DaemonState> states{{controller(), controller_state()}};
+  for (uint32_t number = 1; path_exists(node_state(number)); ++number) {
+    states.push_back({node(number), node_state(number)});
+  }
+  return check_no_hidden_daemon(states);
 }
 
 uint32_t PersonalCluster::size() const {
@@ -345,6 +358,7 @@ Result<> PersonalCluster::dismantle() const {
     unlink(files.pid_file().c_str());
     unlink(files.config().c_str());
   }
+  forget_home_host(folder_);
   return {};
 }
 
@@ -364,6 +378,7 @@ Result<> make_private(const std::string& folder) {
 
 // Gives a line for the user.
 Result<std::string> start_shape(const PersonalCluster& cluster, const ClusterShape& shape) {
+  RANKD_TRY(record_home_host(cluster.folder()));
   RANKD_TRY(cluster.exists() ? cluster.check_unchanged(shape) : cluster.create(shape));
   if (cluster.has_hosts()) return cluster.start_hosts(shape);
   const uint32_t nodes = shape.local_nodes.value_or(std::max(cluster.size(), 1U));

@@ -1,6 +1,7 @@
 // `rankctl up` and `rankctl down`: one user's cluster, which lives in a folder.
 //
 //   rankd.sock                 node n1's socket, or this host's
+//   rankctl.host               where the daemons run: see home_host.h
 //   rankctld.{toml,pid,log}    the controller, with its store in controller/
 //   nK/rankd.{toml,pid,log}    node nK, with its jobs in nK/state/
 //   tethers/                   in place of those, the nodes on real hosts: see TetheredNodes

@@ -2,11 +2,17 @@
 
 import os
 import shutil
+import socket
 from pathlib import Path
+
+import pytest
 
 from harness import Gate, Launcher, Site, is_alive, mpi_program, need_root, product
 
 PROGRAMS = ("rankrun", "rankctl", "rankd", "rankctld", "rankd-shepherd")
+# A host that shares our files, and sees none of our processes.
+ELSEWHERE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "--uts", "--net", "sh",
+             "-ec", 'hostname elsewhere; ip link set lo up; "$@"', "sh"]
 
 
 def test_up_starts_only_what_is_missing(site: Site, gate: Gate) -> None:
@@ -32,6 +38,37 @@ def test_down_ends_the_jobs_and_keeps_their_history(site: Site, gate: Gate) -> N
     assert "does not answer" in cluster.run("true").expect(125).stderr
     cluster.up()
     assert cluster.show(job)["stop_reason"] == "cancelled"
+
+
+@pytest.mark.parametrize("is_recorded", [True, False], ids=["this release", "an older one"])
+def test_up_and_down_are_refused_on_another_host(site: Site, gate: Gate, is_recorded: bool) -> None:
+    need_root("to be another host")
+    cluster = site.cluster(2)
+    job = cluster.start("-ppn", 1, gate, "echo", "done")
+    gate.wait_for(2)
+    if not is_recorded:
+        (cluster.dir / "rankctl.host").unlink(missing_ok=True)
+    files = [cluster.file(daemon, kind) for daemon in cluster.daemons for kind in ("toml", "pid")]
+    before = [path.read_text() for path in files]
+    for command in "down", "up":
+        refused = cluster.ctl(command, "--dir", cluster.dir, prefix=ELSEWHERE).expect(125).stderr
+        assert (f"started on {socket.gethostname()}" if is_recorded else "is in use") in refused
+    assert [path.read_text() for path in files] == before and cluster.socket.exists()
+    gate.open()
+    assert job.finish().expect().lines == ["done", "done"]
+
+
+def test_another_host_takes_a_cluster_over_only_when_told_to(site: Site) -> None:
+    need_root("to be another host")
+    cluster = site.cluster(1)
+    cluster.kill(*cluster.daemons)
+    # Jobs outlive their daemons, and no other host can tell whether any has.
+    record = cluster.dir / "rankctl.host"
+    refused = cluster.ctl("down", "--dir", cluster.dir, prefix=ELSEWHERE).expect(125)
+    assert f"remove {record}" in refused.stderr
+    record.unlink()
+    cluster.ctl("down", "--dir", cluster.dir, prefix=ELSEWHERE).expect()
+    assert not cluster.file("controller", "toml").exists()
 
 
 def test_rankrun_speaks_of_a_long_outage(site: Site, gate: Gate) -> None:
