@@ -13,10 +13,9 @@
 #include <CLI/Formatter.hpp>
 
 #include "lib/base/version.h"
-#include "lib/certs/certificate.h"
+#include "lib/certs/tls_identity.h"
 #include "lib/os/environment.h"
 #include "lib/os/fd.h"
-#include "lib/os/files.h"
 
 namespace rankd {
 namespace {
@@ -78,11 +77,8 @@ Result<> check_readable(const TlsFiles& tls) {
 
 // What would otherwise show only after the restart, when the node's jobs are already at risk.
 Result<> check_usable(const TlsFiles& tls) {
-  KeyedCertificate holder;
-  holder.certificate = RANKD_TRY(read_file(tls.certificate));
-  holder.key = RANKD_TRY(read_file(tls.key));
-  const std::string authorities = RANKD_TRY(read_file(tls.authority));
-  return within(tls.certificate, verify_holder(holder, authorities));
+  const TlsIdentity identity = RANKD_TRY(TlsIdentity::read(tls));
+  return within(tls.certificate, verify_holder(identity.holder, identity.authorities));
 }
 
 template <typename Config>

@@ -1,8 +1,10 @@
 #include "client/rankctl/listings.h"
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
+#include "lib/certs/tls_identity.h"
 #include "lib/report/markup.h"
 #include "lib/report/wording.h"
 #include "lib/sets/id_set.h"
@@ -37,9 +39,11 @@ std::string tabulate(std::vector<Row> rows) {
 }
 
 // {"version": 1, "<list>": [...]}, where `describe` gives the fields of one item.
-std::string to_json(std::string_view list, const auto& items, const auto& describe) {
+std::string to_json(std::string_view list, const auto& items, const auto& describe,
+                    const std::function<void(Markup&)>& describe_whole = nullptr) {
   std::string text;
   const std::unique_ptr<Markup> json = Markup::json([&](std::string_view piece) { text += piece; });
+  if (describe_whole) describe_whole(*json);
   json->begin_list(list);
   for (const auto& item : items) {
     json->begin_object("");
@@ -62,6 +66,10 @@ std::string free_cpus(const v1::Node& node) {
   return cpus.to_string();
 }
 
+void add_expiry(Markup& json, std::string_view name, int64_t expiry_ns) {
+  if (expiry_ns != 0) json.text(name, utc_time(expiry_ns, 6));
+}
+
 void describe_node(Markup& json, const v1::Node& node) {
   json.text("name", node.name());
   json.text("state", node_state(node));
@@ -71,6 +79,7 @@ void describe_node(Markup& json, const v1::Node& node) {
   json.text("cpus", node.cpus());
   json.text("free_cpus", free_cpus(node));
   json.text("gpus", node.gpus());
+  add_expiry(json, "certificate_expires", node.certificate_expiry_ns());
   json.begin_list("held");
   for (const v1::Holding& holding : node.holdings()) {
     json.begin_object("");
@@ -92,6 +101,9 @@ Row node_row(const v1::Node& node) {
                      holding.gpus().empty() ? "" : " gpus ", holding.gpus()));
   }
   if (node.drained() && !node.drain_reason().empty()) note("drained: " + node.drain_reason());
+  if (is_due_for_renewal(node.certificate_expiry_ns())) {
+    note("its certificate " + describe_expiry(node.certificate_expiry_ns()));
+  }
   return {node.name(),
           node_state(node) + (node.drained() ? ",drained" : ""),
           std::to_string(node.cores()),
@@ -159,9 +171,18 @@ void describe_certificate(Markup& json, const CertificateFolder::Entry& entry) {
 }  // namespace
 
 std::string list_nodes(const v1::ListNodesResponse& cluster, ListingFormat format) {
-  if (format == ListingFormat::kJson) return to_json("nodes", cluster.nodes(), describe_node);
+  const int64_t expiry_ns = cluster.controller_certificate_expiry_ns();
+  if (format == ListingFormat::kJson) {
+    return to_json("nodes", cluster.nodes(), describe_node, [&](Markup& json) {
+      add_expiry(json, "controller_certificate_expires", expiry_ns);
+    });
+  }
   std::vector<Row> rows{{"NODE", "STATE", "CORES", "CPUS", "FREE", "GPUS", "HELD"}};
   for (const v1::Node& node : cluster.nodes()) rows.push_back(node_row(node));
+  // Scripts take every line after the headings for a node.
+  if (is_due_for_renewal(expiry_ns)) {
+    rows[0].back() += fmt::format(" (the controller's certificate {})", describe_expiry(expiry_ns));
+  }
   return tabulate(std::move(rows));
 }
 

@@ -57,14 +57,17 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
 
   spdlog::info("{} nodes and {} unfinished jobs are on record", state.nodes.size(),
                state.jobs.size());
-  ControllerSettings settings{.allow_root = config.allow_root,
-                              .silence_limit_ns = config.silence_limit_ms * kMillisecond,
-                              .clock = SteadyDate(),
-                              .make_secret = [] { return random_hex(16); }};
+  ControllerSettings settings{
+      .allow_root = config.allow_root,
+      .silence_limit_ns = config.silence_limit_ms * kMillisecond,
+      .clock = SteadyDate(),
+      .make_secret = [] { return random_hex(16); },
+      .certificate_expiry_ns = [self] { return self->rpc_->expiry().time_ns; }};
   if (config.personal) settings.owner = geteuid();
   settings.standalone = config.personal && getenv(kOneJobVariable) != nullptr;
   self->controller_ = RANKD_TRY(Controller::create(settings, std::move(state), &self->archive_));
 
+  self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
   if (!config.metrics_listen.empty()) {
 #if RANKD_HAS_METRICS
     self->metrics_ = RANKD_TRY(Metrics::serve(loop, config.metrics_listen,
@@ -75,7 +78,11 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
 #endif
   }
 
-  self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
+  const auto publish_expiry = [self] {
+    if (self->metrics_) self->metrics_->set_certificate_expiry(self->rpc_->expiry().time_ns);
+  };
+  publish_expiry();
+  self->certificate_watch_.emplace(loop, *self->rpc_, config.tls, publish_expiry);
   const uint16_t port = RANKD_TRY(self->rpc_->serve(
       config.listen, Rpc::Traffic::kControl,
       [self](const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {

@@ -3,12 +3,14 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "daemon/controller/api_service.h"
 #include "daemon/controller/committer.h"
 #include "daemon/controller/metrics.h"
 #include "daemon/controller/reflection_service.h"
+#include "daemon/daemon_certificates.h"
 #include "lib/control/controller.h"
 
 namespace rankd {
@@ -38,6 +40,7 @@ class ControllerDaemon {
   Committer committer_;
   std::unique_ptr<Controller> controller_;
   std::unique_ptr<Rpc> rpc_;
+  std::optional<CertificateWatch> certificate_watch_;
   ApiService api_;
   ReflectionService reflection_{ApiService::descriptor()};
   // Null unless they are wanted.

@@ -2,11 +2,13 @@
 
 #include <prometheus/counter.h>
 #include <prometheus/exposer.h>
+#include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <spdlog/spdlog.h>
 
 #include <array>
+#include <cmath>
 #include <future>
 
 #include "lib/base/time.h"
@@ -58,7 +60,7 @@ class CensusGauges : public prometheus::Collectable {
     std::future<Census> census = task.get_future();
     loop_.post(std::move(task));
     const auto [nodes, jobs, cores] = census.get();
-    return {
+    std::vector families{
         gauges("rankd_nodes", "Nodes, by state.",
                {{"up", nodes.up}, {"silent", nodes.silent}, {"down", nodes.down}}),
         gauges("rankd_nodes_drained", "Nodes that take no new jobs.", {{"", nodes.drained}}),
@@ -70,6 +72,12 @@ class CensusGauges : public prometheus::Collectable {
                 {"unavailable", cores.unavailable},
                 {"free", cores.free}}),
     };
+    if (nodes.certificate_expiry_ns) {
+      families.push_back(gauges("rankd_node_certificate_expiry_timestamp_seconds",
+                                "When the first of the nodes' certificates expires.",
+                                {{"", *nodes.certificate_expiry_ns / kSecond}}));
+    }
+    return families;
   }
 
  private:
@@ -109,6 +117,10 @@ class PrometheusMetrics : public Metrics {
     if (!succeeded) commit_failures_.Increment();
   }
 
+  void set_certificate_expiry(int64_t expiry_ns) override {
+    certificate_expiry_.Set(std::round(static_cast<double>(expiry_ns) / kSecond));
+  }
+
  private:
   std::shared_ptr<CensusGauges> gauges_;
   std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
@@ -127,6 +139,12 @@ class PrometheusMetrics : public Metrics {
           .Help("The time that a write to the store takes to reach the disk.")
           .Register(*registry_)
           .Add({}, std::vector{0.00025, 0.001, 0.004, 0.016, 0.064, 0.25, 1.0, 4.0});
+  prometheus::Gauge& certificate_expiry_ =
+      prometheus::BuildGauge()
+          .Name("rankd_controller_certificate_expiry_timestamp_seconds")
+          .Help("When the controller's certificate expires.")
+          .Register(*registry_)
+          .Add({});
   prometheus::Exposer exposer_;
 };
 

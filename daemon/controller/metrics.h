@@ -22,6 +22,7 @@ class Metrics {
 
   virtual void count_ends(const Changes& committed) = 0;
   virtual void count_commit(int64_t duration_ns, bool succeeded) = 0;
+  virtual void set_certificate_expiry(int64_t expiry_ns) = 0;
 };
 
 }  // namespace rankd

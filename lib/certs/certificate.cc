@@ -5,10 +5,12 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
 #include <ctime>
 #include <memory>
 #include <utility>
 
+#include "lib/base/time.h"
 #include "lib/config/config.h"
 #include "lib/os/process.h"
 
@@ -24,6 +26,7 @@ using Certificate = std::unique_ptr<X509, Freer<X509_free>>;
 using Extension = std::unique_ptr<X509_EXTENSION, Freer<X509_EXTENSION_free>>;
 using Number = std::unique_ptr<BIGNUM, Freer<BN_free>>;
 using Buffer = std::unique_ptr<BIO, Freer<BIO_free>>;
+using Names = std::unique_ptr<GENERAL_NAMES, Freer<GENERAL_NAMES_free>>;
 using Verifier = std::unique_ptr<X509_STORE_CTX, Freer<X509_STORE_CTX_free>>;
 
 void free_chain(STACK_OF(X509) * chain) { sk_X509_pop_free(chain, X509_free); }
@@ -157,6 +160,28 @@ Result<std::string> alternative_names(const CertificateSubject& subject) {
   return names;
 }
 
+Result<int64_t> expiry_of(const X509* certificate) {
+  std::tm expiry{};
+  if (ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &expiry) != 1) {
+    return openssl_failure("the certificate's date is malformed");
+  }
+  return timegm(&expiry);
+}
+
+// Its arguments must outlive it.
+Result<Verifier> make_verifier(const Certificate& certificate, const Chain& intermediates,
+                               const Chain& trusted) {
+  Verifier verifier(X509_STORE_CTX_new());
+  if (!verifier ||
+      X509_STORE_CTX_init(verifier.get(), nullptr, certificate.get(), intermediates.get()) != 1) {
+    return openssl_failure("cannot verify it");
+  }
+  X509_STORE_CTX_set0_trusted_stack(verifier.get(), trusted.get());
+  // As in gRPC, an authority need not be a root.
+  X509_STORE_CTX_set_flags(verifier.get(), X509_V_FLAG_PARTIAL_CHAIN);
+  return verifier;
+}
+
 }  // namespace
 
 std::string_view role_word(CertificateRole role) {
@@ -210,14 +235,7 @@ Result<> verify_holder(const KeyedCertificate& holder, std::string_view authorit
   const Chain intermediates = parse_chain(holder.certificate);
   const Chain trusted = parse_chain(authorities);
   for (const int purpose : {X509_PURPOSE_SSL_SERVER, X509_PURPOSE_SSL_CLIENT}) {
-    const Verifier verifier(X509_STORE_CTX_new());
-    if (!verifier ||
-        X509_STORE_CTX_init(verifier.get(), nullptr, certificate.get(), intermediates.get()) != 1) {
-      return openssl_failure("cannot verify it");
-    }
-    X509_STORE_CTX_set0_trusted_stack(verifier.get(), trusted.get());
-    // As in gRPC, an authority need not be a root.
-    X509_STORE_CTX_set_flags(verifier.get(), X509_V_FLAG_PARTIAL_CHAIN);
+    const Verifier verifier = RANKD_TRY(make_verifier(certificate, intermediates, trusted));
     X509_STORE_CTX_set_purpose(verifier.get(), purpose);
     if (X509_verify_cert(verifier.get()) != 1) {
       return fail("a daemon with this tls.authority would refuse it: {}",
@@ -228,12 +246,46 @@ Result<> verify_holder(const KeyedCertificate& holder, std::string_view authorit
 }
 
 Result<int64_t> read_expiry(std::string_view pem) {
+  return expiry_of(RANKD_TRY(parse_certificate(pem)).get());
+}
+
+Result<ChainExpiry> read_chain_expiry(std::string_view pem, std::string_view authorities) {
   const Certificate certificate = RANKD_TRY(parse_certificate(pem));
-  std::tm expiry{};
-  if (ASN1_TIME_to_tm(X509_get0_notAfter(certificate.get()), &expiry) != 1) {
-    return openssl_failure("the certificate's date is malformed");
+  const Chain intermediates = parse_chain(pem);
+  const Chain trusted = parse_chain(authorities);
+  const Verifier verifier = RANKD_TRY(make_verifier(certificate, intermediates, trusted));
+  // Whatever the verdict, this builds as much of the chain as it can.
+  X509_verify_cert(verifier.get());
+  ERR_clear_error();
+  const STACK_OF(X509)* chain = X509_STORE_CTX_get0_chain(verifier.get());
+  const int untrusted = X509_STORE_CTX_get_num_untrusted(verifier.get());
+  int64_t seconds = RANKD_TRY(expiry_of(certificate.get()));
+  ChainExpiry first;
+  for (int at = 1; at < sk_X509_num(chain); ++at) {
+    const int64_t signers = RANKD_TRY(expiry_of(sk_X509_value(chain, at)));
+    if (signers >= seconds) continue;
+    seconds = signers;
+    first.link = at < untrusted ? ChainExpiry::Link::kIntermediate : ChainExpiry::Link::kAuthority;
   }
-  return timegm(&expiry);
+  // A certificate may outlast what 64 bits of nanoseconds can hold.
+  first.time_ns = std::clamp<int64_t>(seconds, 1, kNever / kSecond) * kSecond;
+  return first;
+}
+
+std::string read_holder_uri(std::string_view pem) {
+  const Result<Certificate> certificate = parse_certificate(pem);
+  if (!certificate) return "";
+  const Names names(static_cast<GENERAL_NAMES*>(
+      X509_get_ext_d2i(certificate->get(), NID_subject_alt_name, nullptr, nullptr)));
+  for (int at = 0; at < sk_GENERAL_NAME_num(names.get()); ++at) {
+    const GENERAL_NAME* name = sk_GENERAL_NAME_value(names.get(), at);
+    if (name->type != GEN_URI) continue;
+    const ASN1_STRING* text = name->d.uniformResourceIdentifier;
+    std::string uri(reinterpret_cast<const char*>(ASN1_STRING_get0_data(text)),
+                    ASN1_STRING_length(text));
+    if (uri.starts_with("rankd://")) return uri;
+  }
+  return "";
 }
 
 }  // namespace rankd

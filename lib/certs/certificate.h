@@ -1,5 +1,5 @@
 // X.509 certificates for a cluster: ECDSA P-256, with the holder's role and name in a URI
-// subjectAltName, rankd://ROLE/NAME. Only this file's implementation talks to OpenSSL.
+// subjectAltName, rankd://ROLE/NAME. Only this file's implementation looks inside them.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +28,8 @@ struct CertificateSubject {
 struct KeyedCertificate {
   std::string certificate;
   std::string key;
+
+  bool operator==(const KeyedCertificate&) const = default;
 };
 
 // A certificate is valid from a day ago, for clocks that lag, until `days` from now.
@@ -41,5 +43,21 @@ Result<> verify_holder(const KeyedCertificate& holder, std::string_view authorit
 
 // When the first certificate in `pem` expires, in seconds since the Unix epoch.
 Result<int64_t> read_expiry(std::string_view pem);
+
+// A certificate works until it expires, or one of those that vouch for it does.
+struct ChainExpiry {
+  enum class Link { kHolder, kIntermediate, kAuthority };
+
+  // Since the Unix epoch.
+  int64_t time_ns = 0;
+  // Whose certificate is the first to expire.
+  Link link = Link::kHolder;
+};
+
+// `pem` has the holder's certificate, and then any intermediates.
+Result<ChainExpiry> read_chain_expiry(std::string_view pem, std::string_view authorities);
+
+// The rankd:// name in the first certificate of `pem`. Empty if it has none.
+std::string read_holder_uri(std::string_view pem);
 
 }  // namespace rankd

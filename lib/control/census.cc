@@ -1,5 +1,7 @@
 #include "lib/control/census.h"
 
+#include <algorithm>
+
 #include "lib/control/job_table.h"
 
 namespace rankd {
@@ -34,6 +36,10 @@ Census take_census(NodeTable& nodes, JobTable& jobs) {
     if (node.state == v1::NODE_STATE_SILENT) ++census.nodes.silent;
     if (node.state == v1::NODE_STATE_DOWN) ++census.nodes.down;
     if (node.stored.drained()) ++census.nodes.drained;
+    if (const int64_t expiry_ns = node.certificate_expiry_ns(); expiry_ns != 0) {
+      std::optional<int64_t>& first_ns = census.nodes.certificate_expiry_ns;
+      first_ns = std::min(first_ns.value_or(expiry_ns), expiry_ns);
+    }
     count_cores(node, census.cores);
   }
   for (const auto& [id, job] : jobs.all()) {

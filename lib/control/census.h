@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 
 namespace rankd {
 
@@ -15,6 +17,8 @@ struct Census {
     size_t down = 0;
     // These are also in one of the states above.
     size_t drained = 0;
+    // When the first of their certificates expires.
+    std::optional<int64_t> certificate_expiry_ns;
   };
 
   struct Jobs {

@@ -91,7 +91,11 @@ NodeOffer NodeTable::offer(const Node& node, JobId skipped_job, uint64_t skipped
   if (const auto& description = node.stored.description(); description.has_gpu_grant()) {
     offer.gpu_variables = gpu_variables_of(description);
   }
-  if (node.state == v1::NODE_STATE_DOWN) {
+  // Its link outlives its certificate, but no other node could connect to it.
+  if (const int64_t expiry_ns = node.certificate_expiry_ns();
+      expiry_ns != 0 && expiry_ns <= node.last_heard_ns) {
+    offer.unavailable = "out of service, because its certificate has expired";
+  } else if (node.state == v1::NODE_STATE_DOWN) {
     offer.unavailable = "down";
   } else if (node.stored.drained()) {
     offer.unavailable = "drained";
@@ -127,6 +131,7 @@ v1::Node NodeTable::to_message(const Node& node) {
   message.set_cpus(node.cpus.to_string());
   message.set_cores(node.topology->count_cores(node.cpus));
   message.set_gpus(node.gpus.to_string());
+  message.set_certificate_expiry_ns(node.certificate_expiry_ns());
   for (const auto& [job, held] : node.jobs) {
     if (held.cpus.empty() && held.gpus.empty()) continue;
     add_holding(message, job_holder(job), held).set_job(job.value);

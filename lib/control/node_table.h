@@ -26,6 +26,8 @@ struct HeldResources {
 
 struct Node {
   const std::string& name() const { return stored.description().name(); }
+  // 0 for a node that does not say.
+  int64_t certificate_expiry_ns() const { return stored.description().certificate_expiry_ns(); }
 
   wire::StoredNode stored;
   std::shared_ptr<const Topology> topology;

@@ -104,6 +104,9 @@ Result<v1::ListJobsResponse> Requests::list_jobs(const v1::ListJobsRequest& requ
 
 v1::ListNodesResponse Requests::list_nodes(const v1::ListNodesRequest& request) {
   v1::ListNodesResponse response;
+  if (const auto& expiry_ns = the_.settings.certificate_expiry_ns) {
+    response.set_controller_certificate_expiry_ns(expiry_ns());
+  }
   std::map<const Topology*, uint32_t> topologies;
   const NodeTable::Nodes& nodes = the_.nodes.all();
   for (auto entry = nodes.lower_bound(request.page_token()); entry != nodes.end(); ++entry) {

@@ -20,6 +20,8 @@ struct ControllerSettings {
   std::function<int64_t()> clock;
   // Unguessable text.
   std::function<std::string()> make_secret;
+  // When the controller's certificate expires. Unset where it has none.
+  std::function<int64_t()> certificate_expiry_ns;
 };
 
 // Who makes a request. The host takes it from the kernel or a certificate.

@@ -7,7 +7,6 @@
 namespace rankd {
 namespace {
 
-constexpr std::string_view kCheckMethod = "/grpc.health.v1.Health/Check";
 constexpr std::string_view kWatchMethod = "/grpc.health.v1.Health/Watch";
 
 // On the wire, the service's two messages are these.
@@ -20,7 +19,7 @@ constexpr int kServiceUnknown = 3;
 }  // namespace
 
 bool HealthService::serves(std::string_view method) {
-  return method == kCheckMethod || method == kWatchMethod;
+  return method == kHealthMethod || method == kWatchMethod;
 }
 
 void HealthService::accept(std::string_view method, std::unique_ptr<RpcStream> stream) {

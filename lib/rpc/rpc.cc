@@ -4,22 +4,25 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 #include <deque>
+#include <map>
 #include <thread>
 #include <vector>
 
 #include "lib/base/text.h"
+#include "lib/base/time.h"
 #include "lib/loop/frame.h"
-#include "lib/os/files.h"
+#include "lib/loop/worker.h"
+#include "lib/os/clock.h"
+#include "lib/rpc/connection_failure.h"
 #include "lib/rpc/health_service.h"
 #include "lib/rpc/library_tuning.h"
+#include "lib/rpc/server_credentials.h"
 
 namespace rankd {
 namespace {
@@ -103,6 +106,11 @@ RpcPeer identify(const grpc::ServerContext& context) {
 
 // Each operation in flight holds a reference. gRPC allows one read and one write at a time.
 struct RpcStream::Call : std::enable_shared_from_this<Call> {
+  struct Lane {
+    std::deque<std::string> queue;
+    size_t unsent_bytes = 0;
+  };
+
   virtual ~Call() = default;
   virtual void start_read(void* done) = 0;
   virtual void start_write(const grpc::ByteBuffer& message, void* done) = 0;
@@ -128,18 +136,22 @@ struct RpcStream::Call : std::enable_shared_from_this<Call> {
 
   void write() {
     if (std::exchange(writing, true)) return;
-    if (queue.empty()) {
+    if (lanes.empty()) {
       writing = false;
       at_empty_queue();
       return;
     }
-    auto* bytes = new std::string(std::move(queue.front()));
-    queue.pop_front();
+    auto turn = lanes.upper_bound(last_lane);
+    if (turn == lanes.end()) turn = lanes.begin();
+    last_lane = turn->first;
+    auto* bytes = new std::string(std::move(turn->second.queue.front()));
+    turn->second.queue.pop_front();
     const size_t size = bytes->size();
     const grpc::Slice slice(
         bytes->data(), size, [](void* owner) { delete static_cast<std::string*>(owner); }, bytes);
-    start_write(grpc::ByteBuffer(&slice, 1), tag([self = shared_from_this(), size](bool ok) {
-                  self->unsent_bytes -= size;
+    start_write(grpc::ByteBuffer(&slice, 1), tag([self = shared_from_this(), turn, size](bool ok) {
+                  turn->second.unsent_bytes -= size;
+                  if (turn->second.queue.empty()) self->lanes.erase(turn);
                   // After a failure the call is over, and `writing` stays set.
                   if (!ok) return;
                   self->writing = false;
@@ -155,8 +167,9 @@ struct RpcStream::Call : std::enable_shared_from_this<Call> {
   Callbacks callbacks;
   bool silenced = false;
   grpc::ByteBuffer incoming;
-  std::deque<std::string> queue;
-  size_t unsent_bytes = 0;
+  // Those that have a message waiting or being written.
+  std::map<uint32_t, Lane> lanes;
+  uint32_t last_lane = 0;
   bool writing = false;
   std::optional<grpc::Status> last_word;
 };
@@ -192,10 +205,16 @@ struct ClientCall : RpcStream::Call {
   void cancel() override { context.TryCancel(); }
   void at_end_of_input() override {
     stream->Finish(&status, tag([this, self = shared_from_this()](bool /*ok*/) {
-      close(status.ok() ? "the call ended" : status.error_message());
+      if (status.error_code() == grpc::UNAVAILABLE && !silenced && on_unavailable) {
+        on_unavailable(self, status.error_message());
+      } else {
+        close(status.ok() ? "the call ended" : status.error_message());
+      }
     }));
   }
 
+  // Optional: closes the call with a better reason than gRPC's.
+  std::function<void(std::shared_ptr<Call>, const std::string& grpc_message)> on_unavailable;
   std::shared_ptr<grpc::Channel> channel;
   grpc::ClientContext context;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
@@ -204,19 +223,12 @@ struct ClientCall : RpcStream::Call {
 
 class GrpcRpc : public Rpc {
  public:
-  GrpcRpc(Loop& loop, grpc::SslCredentialsOptions pem)
-      : loop_(loop),
-        pem_(std::move(pem)),
-        client_credentials_(grpc::SslCredentials(pem_)),
-        queue_(builder_.AddCompletionQueue()) {}
+  GrpcRpc(Loop& loop, TlsFiles files)
+      : loop_(loop), files_(std::move(files)), queue_(builder_.AddCompletionQueue()) {}
 
   Result<uint16_t> serve(const std::string& address, Traffic traffic, OnCall on_call) override {
-    grpc::SslServerCredentialsOptions tls(
-        GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-    tls.pem_root_certs = pem_.pem_root_certs;
-    tls.pem_key_cert_pairs.push_back({pem_.pem_private_key, pem_.pem_cert_chain});
     int port = 0;
-    builder_.AddListeningPort(address, grpc::SslServerCredentials(tls), &port)
+    builder_.AddListeningPort(address, server_credentials_.for_server(), &port)
         .RegisterAsyncGenericService(&service_)
         .SetMaxReceiveMessageSize(kMaxFrameBytes)
         // A second daemon on the port must fail, not take half of the calls.
@@ -266,6 +278,39 @@ class GrpcRpc : public Rpc {
 
     const auto call = std::make_shared<ClientCall>();
     call->channel = grpc::CreateCustomChannel("dns:///" + address, client_credentials_, arguments);
+    call->on_unavailable = std::bind_front(&GrpcRpc::explain_and_close, this, address);
+    return start(call, method);
+  }
+
+  std::unique_ptr<RpcStream> call_beside(const RpcStream& other,
+                                         const std::string& method) override {
+    const auto call = std::make_shared<ClientCall>();
+    call->channel = dynamic_cast<ClientCall&>(call_of(other)).channel;
+    return start(call, method);
+  }
+
+  Result<> set_identity(TlsIdentity identity) override {
+    expiry_ = RANKD_TRY(within(
+        files_.certificate, read_chain_expiry(identity.holder.certificate, identity.authorities)));
+    client_credentials_ = grpc::SslCredentials({.pem_root_certs = identity.authorities,
+                                                .pem_private_key = identity.holder.key,
+                                                .pem_cert_chain = identity.holder.certificate});
+    server_credentials_.set_identity(identity);
+    identity_ = std::move(identity);
+    return {};
+  }
+
+  const TlsIdentity& identity() const override { return identity_; }
+  const ChainExpiry& expiry() const override { return expiry_; }
+
+  Result<> check_in_date() const override {
+    if (wall_ns() < expiry_.time_ns) return {};
+    return fail_as(ErrorKind::kConflict, "{}", describe_expiry(expiry_, files_));
+  }
+
+ private:
+  std::unique_ptr<RpcStream> start(const std::shared_ptr<ClientCall>& call,
+                                   const std::string& method) {
     call->stream =
         grpc::GenericStub(call->channel).PrepareCall(&call->context, method, queue_.get());
     call->writing = true;
@@ -278,7 +323,21 @@ class GrpcRpc : public Rpc {
     return std::make_unique<RpcStream>(call);
   }
 
- private:
+  void explain_and_close(const std::string& address, std::shared_ptr<RpcStream::Call> call,
+                         const std::string& grpc_message) {
+    const Result<> in_date = check_in_date();
+    const std::string cause = in_date ? plain_cause(grpc_message) : in_date.error().message;
+    if (cause != kHandshakeFailed) {
+      call->close(cause);
+      return;
+    }
+    run_on_own_thread([this, address, cause, call = std::move(call),
+                       authorities = identity_.authorities]() mutable {
+      const std::string why = find_expired_server(address, authorities).value_or(cause);
+      loop_.post([call = std::move(call), why] { call->close(why); });
+    });
+  }
+
   void await_call() {
     const auto call = std::make_shared<ServerCall>();
     call->queue_of_operations = queue_with_room();
@@ -340,8 +399,11 @@ class GrpcRpc : public Rpc {
   }
 
   Loop& loop_;
-  grpc::SslCredentialsOptions pem_;
+  TlsFiles files_;
+  TlsIdentity identity_;
+  ChainExpiry expiry_;
   std::shared_ptr<grpc::ChannelCredentials> client_credentials_;
+  RenewableServerCredentials server_credentials_;
   grpc::ServerBuilder builder_;
   grpc::AsyncGenericService service_;
   // The thread of this one polls for every connection.
@@ -365,14 +427,18 @@ void RpcStream::listen(Callbacks callbacks) {
   call_->read();
 }
 
-void RpcStream::send_bytes(std::string message) {
+void RpcStream::send_bytes(std::string message, uint32_t lane) {
   if (call_->silenced) return;
-  call_->unsent_bytes += message.size();
-  call_->queue.push_back(std::move(message));
+  Call::Lane& chosen = call_->lanes[lane];
+  chosen.unsent_bytes += message.size();
+  chosen.queue.push_back(std::move(message));
   call_->write();
 }
 
-size_t RpcStream::unsent_bytes() const { return call_->unsent_bytes; }
+size_t RpcStream::unsent_bytes(uint32_t lane) const {
+  const auto found = call_->lanes.find(lane);
+  return found == call_->lanes.end() ? 0 : found->second.unsent_bytes;
+}
 
 void RpcStream::finish(const Result<>& status) {
   if (std::exchange(call_->silenced, true)) return;
@@ -382,15 +448,15 @@ void RpcStream::finish(const Result<>& status) {
 
 Result<std::unique_ptr<Rpc>> Rpc::create(Loop& loop, const TlsFiles& tls) {
   tune_libraries();
-  grpc::SslCredentialsOptions pem;
-  pem.pem_root_certs = RANKD_TRY(read_file(tls.authority));
-  pem.pem_private_key = RANKD_TRY(read_file(tls.key));
-  pem.pem_cert_chain = RANKD_TRY(read_file(tls.certificate));
-  RANKD_TRY(within(tls.authority, read_expiry(pem.pem_root_certs)));
-  if (RANKD_TRY(within(tls.certificate, read_expiry(pem.pem_cert_chain))) < std::time(nullptr)) {
+  TlsIdentity identity = RANKD_TRY(TlsIdentity::read(tls));
+  RANKD_TRY(within(tls.authority, read_expiry(identity.authorities)));
+  if (RANKD_TRY(within(tls.certificate, read_expiry(identity.holder.certificate))) <
+      wall_ns() / kSecond) {
     return fail("{} has expired; renew it with `rankctl certs`", tls.certificate);
   }
-  return std::make_unique<GrpcRpc>(loop, std::move(pem));
+  std::unique_ptr<Rpc> rpc = std::make_unique<GrpcRpc>(loop, tls);
+  RANKD_TRY(rpc->set_identity(std::move(identity)));
+  return rpc;
 }
 
 }  // namespace rankd

@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "lib/certs/certificate.h"
+#include "lib/certs/tls_identity.h"
 #include "lib/config/config.h"
 #include "lib/loop/loop.h"
 
@@ -18,6 +18,8 @@ namespace rankd {
 
 inline constexpr const char* kControlMethod = "/rankd.wire.Control/Connect";
 inline constexpr const char* kPeerMethod = "/rankd.wire.Peer/Send";
+// Every server answers an empty message to this.
+inline constexpr const char* kHealthMethod = "/grpc.health.v1.Health/Check";
 
 // Who is calling, by the certificate that the authority signed.
 struct RpcPeer {
@@ -48,12 +50,15 @@ class RpcStream {
   // Nothing is read before this.
   void listen(Callbacks callbacks);
   void send(const auto& message) { send_bytes(message.SerializeAsString()); }
-  void send_bytes(std::string message);
-  size_t unsent_bytes() const;
+  // Messages keep their order within a lane, and the lanes that have any take turns.
+  void send_bytes(std::string message, uint32_t lane = 0);
+  size_t unsent_bytes(uint32_t lane = 0) const;
   // A server's last word, after what it has sent. No callback follows.
   void finish(const Result<>& status);
 
  private:
+  friend class Rpc;
+
   std::shared_ptr<Call> call_;
 };
 
@@ -78,6 +83,19 @@ class Rpc {
   // Makes one attempt, on a connection of its own. The server must have a certificate of `role`.
   virtual std::unique_ptr<RpcStream> call(const std::string& address, CertificateRole role,
                                           const std::string& method) = 0;
+  // Another call on the connection of one that call() has made.
+  virtual std::unique_ptr<RpcStream> call_beside(const RpcStream& other,
+                                                 const std::string& method) = 0;
+
+  // For new connections in either direction. Those that exist go on, also past its expiry.
+  virtual Result<> set_identity(TlsIdentity identity) = 0;
+  virtual const TlsIdentity& identity() const = 0;
+  virtual const ChainExpiry& expiry() const = 0;
+  // Fails, and names the file, once no connection can be made with this identity.
+  virtual Result<> check_in_date() const = 0;
+
+ protected:
+  static RpcStream::Call& call_of(const RpcStream& stream) { return *stream.call_; }
 };
 
 }  // namespace rankd
