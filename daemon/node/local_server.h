@@ -4,9 +4,11 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "daemon/node/user_names.h"
 #include "lib/base/ids.h"
 #include "lib/channel/parcel.h"
 #include "lib/loop/connection.h"
@@ -17,11 +19,16 @@ namespace rankd {
 // The node's socket for rankrun and rankctl. It learns each caller's identity from the kernel,
 // passes requests to the controller in that name, and carries a terminal's packets. Anyone on the
 // machine may connect, so each user's share of descriptors and memory is bounded.
+//
+// A user whose connections are all taken still has a reserve, for requests that are answered at
+// once. So waiting jobs never keep out the command that would cancel them.
 class LocalServer {
  public:
   struct Callbacks {
-    std::function<void(wire::FromNode)> to_controller;
-    std::function<void(JobId, const wire::Routes&, Parcel)> route;
+    // Returns false if too much of that user's is waiting.
+    std::function<bool(uid_t, const wire::FromNode&)> to_controller;
+    std::function<void(JobId, uid_t owner, const wire::Routes&, Parcel)> route;
+    std::function<Result<>()> may_take_jobs;
   };
 
   LocalServer(Loop& loop, Fd listener, bool personal, Callbacks callbacks);
@@ -29,6 +36,8 @@ class LocalServer {
   void controller_found();
   // Every request is refused as unavailable from now on, also those that are open.
   void controller_lost(const std::string& why);
+  // For an outage of a moment: callers wait to be accepted until the controller is found or lost.
+  void hold_new_callers() { acceptor_.pause(true); }
   void take_reply(wire::ClientReply reply);
   // Drops the packet unless the job's terminal is here and the secret is the job's.
   void deliver(JobId job, std::string_view secret, Parcel parcel);
@@ -51,10 +60,21 @@ class LocalServer {
     std::map<JobId, wire::Routes> routes;
   };
 
+  // One user's clients, by id and so by age.
+  struct Share {
+    std::set<uint64_t> regular;
+    std::set<uint64_t> reserve;
+  };
+
   void accept(Fd socket);
+  void admit(Fd socket, v1::User user);
+  Result<> find_room(uint64_t id, const wire::Request& request);
   void take_frame(uint64_t id, std::string_view frame);
   void take_request(uint64_t id, Client& client, wire::Request request);
+  Result<> forward(uint64_t id, Client& client, wire::Request request);
+  size_t count_bytes(uid_t user, size_t (Connection::*bytes_of)() const) const;
   void check_memory(uint64_t id);
+  bool is_backed_up(const Client& client) const;
   void close_idle();
   void expel(uint64_t id, const Error& why);
   void close(uint64_t id);
@@ -64,7 +84,8 @@ class LocalServer {
   Callbacks callbacks_;
   uint64_t last_id_ = 0;
   std::map<uint64_t, Client> clients_;
-  std::map<uid_t, size_t> connections_of_;
+  std::map<uid_t, Share> shares_;
+  UserNames names_;
   std::map<JobId, uint64_t> terminals_;
   // Why there is no controller, or nothing if there is one.
   std::optional<std::string> outage_ = "it has not answered yet";

@@ -5,10 +5,8 @@
 #include <unistd.h>
 
 #include "daemon/daemon_main.h"
-#include "daemon/node/spool.h"
 #include "lib/base/text.h"
 #include "lib/cluster/job_daemons.h"
-#include "lib/job/refusal.h"
 #include "lib/job/tree.h"
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
@@ -26,6 +24,7 @@ constexpr milliseconds kFirstBackoff(20);
 constexpr milliseconds kLongestBackoff(1000);
 // The buffers of a stream are kept while it flows, and given back this long after.
 constexpr milliseconds kTrimDelay(1000);
+constexpr milliseconds kRenewalRetryGap(5000);
 
 // The controller sees a node on its own machine at a loopback address, which is no use elsewhere.
 std::string reachable_address(const std::string& peer, const std::string& controller) {
@@ -58,7 +57,7 @@ NodeDaemon::NodeDaemon(Loop& loop, NodeConfig config)
       spool_folder_(config_.state_dir + "/spool"),
       backoff_(kFirstBackoff),
       reconnect_timer_(loop, [this] { connect(); }),
-      spool_timer_(loop, [this] { remove_old_spools(spool_folder_, config_.spool_days); }),
+      renewal_timer_(loop, [this] { announce_renewal(); }),
       trim_timer_(loop, return_freed_memory) {}
 
 std::string NodeDaemon::prepare_cgroup() const {
@@ -137,17 +136,31 @@ Result<> NodeDaemon::start() {
   wire::NodeDescription description = RANKD_TRY(describe(*topology, cgroup));
   if (config_.offer_cores) share_machine(machine_file(jobs_folder));
   rpc_ = RANKD_TRY(Rpc::create(loop_, config_.tls));
-  peers_.emplace(loop_, *rpc_, std::bind_front(&NodeDaemon::dispatch, this));
+  certificate_watch_.emplace(loop_, *rpc_, config_.tls, [this] { announce_renewal(); });
+  const auto on_unreachable = [this](wire::Unreachable unreachable) {
+    wire::FromNode message;
+    *message.mutable_unreachable() = std::move(unreachable);
+    if (is_registered_) send(std::move(message));
+  };
+  peers_.emplace(
+      loop_, *rpc_,
+      PeerLinks::Callbacks{std::bind_front(&NodeDaemon::dispatch, this), on_unreachable});
   const uint16_t port = RANKD_TRY(rpc_->serve(config_.listen, Rpc::Traffic::kBulk,
                                               std::bind_front(&PeerLinks::accept, &*peers_)));
   description.set_address(fmt::format("{}:{}", config_.advertise, port));
 
-  const auto to_controller = [this](const wire::FromNode& message) { send(message); };
-  const auto to_route = std::bind_front(&NodeDaemon::route, this);
+  const auto for_user = [this](uid_t user, const wire::FromNode& message) {
+    return send_for(user, message);
+  };
+  const auto from_shepherd = [this](JobId job, const wire::Routes& routes, Parcel parcel) {
+    route(job, runtime_->owner_of(job).value_or(FairSender::kNobody), routes, std::move(parcel));
+  };
+  const auto may_take_jobs = [this] { return check_certificate(); };
   RANKD_TRY(make_directories(config_.socket.substr(0, config_.socket.rfind('/') + 1), 0755));
   Fd listener = RANKD_TRY(listen_unix(config_.socket, config_.personal ? 0600 : 0666));
-  clients_.emplace(loop_, std::move(listener), config_.personal,
-                   LocalServer::Callbacks{to_controller, to_route});
+  clients_.emplace(
+      loop_, std::move(listener), config_.personal,
+      LocalServer::Callbacks{for_user, std::bind_front(&NodeDaemon::route, this), may_take_jobs});
   runtime_.emplace(
       loop_, std::move(description), *topology,
       NodeRuntime::Settings{
@@ -159,13 +172,14 @@ Result<> NodeDaemon::start() {
           .spool_folder = spool_folder_,
           .spool_limit_bytes = static_cast<uint64_t>(config_.spool_limit_bytes),
           .propagated_limits = config_.propagate_limits},
-      NodeRuntime::Callbacks{to_controller, [this] { lose_controller("it does not answer"); },
-                             to_route});
+      NodeRuntime::Callbacks{std::bind_front(&NodeDaemon::send, this),
+                             [this] { lose_controller("it does not answer"); }, from_shepherd,
+                             may_take_jobs});
   for (const std::string& problem : runtime_->recover()) {
     spdlog::error("cannot take over a job, whose ranks will be reported as lost: {}", problem);
   }
-  remove_old_spools(spool_folder_, config_.spool_days);
-  spool_timer_.repeat(std::chrono::hours(1));
+  spools_.emplace(loop_, spool_folder_, config_.spool_days,
+                  std::bind_front(&NodeDaemon::send_for, this, FairSender::kNobody));
   connect();
   return {};
 }
@@ -178,6 +192,7 @@ void NodeDaemon::stop() {
 
 void NodeDaemon::connect() {
   controller_ = rpc_->call(config_.controller, CertificateRole::kController, kControlMethod);
+  fair_sender_.emplace(*controller_);
   controller_->listen(
       {.on_message = [this](std::string_view bytes) { take_from_controller(bytes); },
        .on_close =
@@ -189,7 +204,10 @@ void NodeDaemon::connect() {
 }
 
 void NodeDaemon::lose_controller(const std::string& why) {
+  is_registered_ = false;
+  fair_sender_.reset();
   controller_.reset();
+  spools_->link_closed();
   const std::string complaint = fmt::format("{}: {}", config_.controller, why);
   clients_->controller_lost(complaint);
   if (std::exchange(last_complaint_, complaint) != complaint) {
@@ -204,19 +222,13 @@ void NodeDaemon::lose_controller(const std::string& why) {
 void NodeDaemon::take_from_controller(std::string_view bytes) {
   wire::ToNode message;
   if (!decode_message(message, bytes)) return;
+  if (fair_sender_->take_receipt(message.ping())) return;
   if (message.has_client_reply()) {
     clients_->take_reply(std::move(*message.mutable_client_reply()));
   } else if (message.has_read_spool()) {
-    wire::FromNode answer;
-    answer.mutable_spool()->set_client(message.read_spool().ticket());
-    wire::Reply& reply = *answer.mutable_spool()->mutable_reply();
-    if (auto output = read_spool(spool_folder_, message.read_spool())) {
-      *reply.mutable_read_output() = *std::move(output);
-    } else {
-      reply = make_refusal(output.error());
-    }
-    send(answer);
+    spools_->take(message.read_spool());
   } else if (message.has_welcome()) {
+    is_registered_ = true;
     address_ = message.welcome().address();
     backoff_ = kFirstBackoff;
     last_complaint_.clear();
@@ -228,11 +240,49 @@ void NodeDaemon::take_from_controller(std::string_view bytes) {
   runtime_->receive(std::move(message));
 }
 
-void NodeDaemon::send(const wire::FromNode& message) {
-  if (controller_) controller_->send(message);
+// The controller learns the new date from a new link. The old link is kept until a trial shows that
+// another can be made: the controller's own certificate may have expired too.
+void NodeDaemon::announce_renewal() {
+  trial_call_.reset();
+  if (announced_expiry_ns_ == rpc_->expiry().time_ns) return;
+  renewal_timer_.start(kRenewalRetryGap);
+  if (!is_registered_) return;
+  trial_call_ = rpc_->call(config_.controller, CertificateRole::kController, kHealthMethod);
+  trial_call_->listen({.on_message = [this](std::string_view /*bytes*/) {
+    trial_call_.reset();
+    if (!is_registered_) return;
+    runtime_->link_closed();
+    lose_controller("this node's certificate has been renewed");
+    clients_->hold_new_callers();
+  }});
+  trial_call_->send_bytes("");
 }
 
-void NodeDaemon::route(JobId job, const wire::Routes& routes, Parcel parcel) {
+// Links that exist outlive the certificate, but a new job may need others.
+Result<> NodeDaemon::check_certificate() const {
+  return within(config_.name + " takes no new jobs", rpc_->check_in_date());
+}
+
+void NodeDaemon::send(wire::FromNode message) {
+  if (!controller_) return;
+  if (message.has_hello()) {
+    announced_expiry_ns_ = rpc_->expiry().time_ns;
+    message.mutable_hello()->mutable_node()->set_certificate_expiry_ns(announced_expiry_ns_);
+  }
+  const JobId job(message.has_ask() ? message.ask().job() : message.report().job());
+  const std::optional<uid_t> owner = runtime_->owner_of(job);
+  if (!owner) {
+    controller_->send(message);
+  } else if (!send_for(*owner, message)) {
+    runtime_->refuse_ask(job, message.ask().ask().serial(), too_much_waiting());
+  }
+}
+
+bool NodeDaemon::send_for(uid_t user, const wire::FromNode& message, Task on_sent) {
+  return !fair_sender_ || fair_sender_->send(user, message, std::move(on_sent));
+}
+
+void NodeDaemon::route(JobId job, uid_t owner, const wire::Routes& routes, Parcel parcel) {
   const auto address = routes.addresses().find(parcel.label.to());
   if (address == routes.addresses().end()) return;
   if (address->second == address_) {
@@ -240,7 +290,7 @@ void NodeDaemon::route(JobId job, const wire::Routes& routes, Parcel parcel) {
     return;
   }
   trim_timer_.start(kTrimDelay);
-  peers_->send(reachable_address(address->second, config_.controller), job, routes.secret(),
+  peers_->send(reachable_address(address->second, config_.controller), job, owner, routes.secret(),
                parcel);
 }
 

@@ -6,9 +6,12 @@
 #include <random>
 #include <string>
 
+#include "daemon/daemon_certificates.h"
+#include "daemon/node/fair_sender.h"
 #include "daemon/node/gpu_watch.h"
 #include "daemon/node/local_server.h"
 #include "daemon/node/peer_links.h"
+#include "daemon/node/spool_service.h"
 #include "lib/supervise/node_runtime.h"
 
 namespace rankd {
@@ -33,8 +36,11 @@ class NodeDaemon {
   void connect();
   void lose_controller(const std::string& why);
   void take_from_controller(std::string_view bytes);
-  void send(const wire::FromNode& message);
-  void route(JobId job, const wire::Routes& routes, Parcel parcel);
+  void announce_renewal();
+  Result<> check_certificate() const;
+  void send(wire::FromNode message);
+  bool send_for(uid_t user, const wire::FromNode& message, Task on_sent = nullptr);
+  void route(JobId job, uid_t owner, const wire::Routes& routes, Parcel parcel);
   void dispatch(JobId job, std::string_view secret, Parcel parcel);
 
   Loop& loop_;
@@ -42,18 +48,26 @@ class NodeDaemon {
   std::string spool_folder_;
   Fd lock_;
   std::unique_ptr<Rpc> rpc_;
+  std::optional<CertificateWatch> certificate_watch_;
   std::optional<PeerLinks> peers_;
+  std::optional<SpoolService> spools_;
   std::optional<NodeRuntime> runtime_;
   std::optional<GpuWatch> gpu_watch_;
   std::optional<LocalServer> clients_;
+  // Both or neither.
   std::unique_ptr<RpcStream> controller_;
+  std::optional<FairSender> fair_sender_;
+  bool is_registered_ = false;
+  // What the controller was last told of the certificate, and a call that tries a renewed one.
+  int64_t announced_expiry_ns_ = 0;
+  std::unique_ptr<RpcStream> trial_call_;
   // As the controller gives it to peers. Empty before the first welcome.
   std::string address_;
   std::string last_complaint_;
   std::chrono::milliseconds backoff_;
   std::minstd_rand jitter_{std::random_device()()};
   Timer reconnect_timer_;
-  Timer spool_timer_;
+  Timer renewal_timer_;
   Timer trim_timer_;
 };
 

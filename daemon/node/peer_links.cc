@@ -2,16 +2,26 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
+#include "lib/base/text.h"
+
 namespace rankd {
 namespace {
 
-constexpr size_t kMostQueuedBytes = 16 << 20;
 constexpr std::chrono::minutes kIdleTime(5);
+constexpr int kTicksToFirstReport = 6;
+constexpr int kTicksBetweenReports = 10;
+// A job that waits for an answer repeats itself far more often than this.
+constexpr int kMostQuietTicks = 4;
 
 }  // namespace
 
-PeerLinks::PeerLinks(Loop& loop, Rpc& rpc, OnPacket on_packet)
-    : rpc_(rpc), on_packet_(std::move(on_packet)), sweep_(loop, [this] { close_unused(); }) {
+PeerLinks::PeerLinks(Loop& loop, Rpc& rpc, Callbacks callbacks)
+    : rpc_(rpc),
+      callbacks_(std::move(callbacks)),
+      ticker_(loop, [this] { tick(); }),
+      sweep_(loop, [this] { close_unused(); }) {
   sweep_.repeat(kIdleTime);
 }
 
@@ -36,38 +46,67 @@ void PeerLinks::take(std::string_view message) {
   wire::PeerPacket rest;
   if (!packet || !rest.ParseFromString(packet->other_fields())) return;
   if (std::optional<Parcel> parcel = Parcel::decode(packet->value)) {
-    on_packet_(JobId(rest.job()), rest.secret(), *std::move(parcel));
+    callbacks_.on_packet(JobId(rest.job()), rest.secret(), *std::move(parcel));
   }
 }
 
-void PeerLinks::send(const std::string& address, JobId job, const std::string& secret,
+void PeerLinks::send(const std::string& address, JobId job, uid_t owner, const std::string& secret,
                      const Parcel& parcel) {
-  Outgoing& link = outgoing_[address];
-  if (!link.stream) {
-    link.stream = rpc_.call(address, CertificateRole::kNode, kPeerMethod);
-    link.stream->listen({.on_message = [](std::string_view /*bytes*/) {},
-                         .on_close =
-                             [this, address](const std::string& why) {
-                               if (std::exchange(last_complaint_, address) != address) {
-                                 spdlog::warn("no link to the node at {}: {}", address, why);
-                               }
-                               outgoing_.erase(address);
-                             }});
-  }
-  link.used = true;
-  if (link.stream->unsent_bytes() >= kMostQueuedBytes) return;
+  Outgoing& outgoing = outgoing_.try_emplace(address, rpc_, address).first->second;
+  outgoing.used = true;
+  Sender& sender = outgoing.senders[job];
+  sender.to = parcel.label.to();
+  sender.quiet_ticks = 0;
+  ticker_.start_unless_running(PeerLink::kTick);
+  if (!outgoing.link.prepare(owner)) return;
   wire::PeerPacket rest;
   rest.set_job(job.value);
   rest.set_secret(secret);
-  link.stream->send_bytes(parcel.as_field(wire::PeerPacket::kPacketFieldNumber)
-                              .after(rest.SerializeAsString())
-                              .joined());
+  outgoing.link.send(owner, parcel.as_field(wire::PeerPacket::kPacketFieldNumber)
+                                .after(rest.SerializeAsString())
+                                .joined());
+}
+
+void PeerLinks::tick() {
+  for (auto& [address, outgoing] : outgoing_) {
+    for (auto& [job, sender] : outgoing.senders) ++sender.quiet_ticks;
+    std::erase_if(outgoing.senders,
+                  [](const auto& entry) { return entry.second.quiet_ticks > kMostQuietTicks; });
+    if (outgoing.senders.empty()) continue;
+    ticker_.start_unless_running(PeerLink::kTick);
+    outgoing.link.tick();
+    report(address, outgoing);
+  }
+}
+
+void PeerLinks::report(const std::string& address, Outgoing& outgoing) {
+  const PeerLink& link = outgoing.link;
+  if (link.failing_ticks() == 0 && !std::exchange(outgoing.complaint, {}).empty()) {
+    spdlog::info("the link to the node at {} works again", address);
+  }
+  for (auto& [job, sender] : outgoing.senders) {
+    sender.failing_ticks = std::min(sender.failing_ticks + 1, link.failing_ticks());
+    const int since_first = sender.failing_ticks - kTicksToFirstReport;
+    if (since_first < 0 || since_first % kTicksBetweenReports != 0) continue;
+    if (std::exchange(outgoing.complaint, link.cause()) != link.cause()) {
+      spdlog::warn("no link to the node at {}: {}", address, link.cause());
+    }
+    const std::chrono::nanoseconds duration = PeerLink::kTick * sender.failing_ticks;
+    spdlog::debug("job {} has not reached {} for {} ms", job.value, address,
+                  duration.count() / 1'000'000);
+    wire::Unreachable message;
+    message.set_job(job.value);
+    message.set_to(sender.to);
+    message.set_address(address);
+    message.set_why(to_valid_utf8(link.cause()));
+    message.set_duration_ns(duration.count());
+    callbacks_.on_unreachable(std::move(message));
+  }
 }
 
 void PeerLinks::close_unused() {
   std::erase_if(outgoing_, [](const auto& entry) { return !entry.second.used; });
-  for (auto& [address, link] : outgoing_) link.used = false;
-  last_complaint_.clear();
+  for (auto& [address, outgoing] : outgoing_) outgoing.used = false;
 }
 
 }  // namespace rankd

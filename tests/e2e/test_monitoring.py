@@ -6,6 +6,7 @@ import re
 import resource
 import socket
 import sqlite3
+import time
 from pathlib import Path
 
 import pytest
@@ -133,6 +134,23 @@ def test_metrics_count_nodes_jobs_cores_and_commits(site: Site, gate: Gate) -> N
     assert by_label(metrics, "rankd_jobs") == {}
     assert by_label(metrics, "rankd_jobs_ended_total") == {
         "succeeded": 2, "failed": 2, "timeout": 1, "cancelled": 1}
+
+
+@needs_metrics
+def test_metrics_follow_the_certificates(site: Site) -> None:
+    cluster = site.cluster(2, pretend="core:1 pu:1")
+    with_metrics(cluster)
+
+    def days_left() -> list[int]:
+        metrics = scrape(cluster)
+        return [round((metrics[f"rankd_{whose}_certificate_expiry_timestamp_seconds"] - time.time())
+                      / (24 * 3600)) for whose in ("controller", "node")]
+
+    assert days_left() == [3650, 3650]
+    for holder, days in ("--controller=localhost", 20), ("--nodes=n2", 10):
+        cluster.ctl("certs", "--dir", cluster.dir / "certs", "--renew", holder,
+                    "--days", days).expect()
+    wait_until(lambda: days_left() == [20, 10], "the renewed certificates' dates")
 
 
 def test_without_metrics_the_controller_listens_on_one_port(cluster: PersonalCluster) -> None:

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "lib/loop/worker.h"
+#include "rankd/wire/node.pb.h"
+
+namespace rankd {
+
+// Answers the controller's requests for spooled output, and removes old spools, on a thread that
+// may wait for the disk. It reads for one request at a time and takes the jobs in turn, so that
+// many requests neither fill the memory nor keep another job's reader waiting. Only its loop may
+// call it, and it must last until the process exits.
+class SpoolService {
+ public:
+  // Sends an answer, and calls `on_sent` when there is room for the next.
+  using Send = std::function<void(const wire::FromNode& answer, Task on_sent)>;
+
+  SpoolService(Loop& loop, std::string folder, int64_t days_kept, Send send);
+  SpoolService(const SpoolService&) = delete;
+
+  void take(const wire::ReadSpool& request);
+  // Forgets the open requests, whose tickets mean nothing on the next link.
+  void link_closed();
+
+ private:
+  void read_next();
+  void remove_old();
+
+  Loop& loop_;
+  std::string folder_;
+  int64_t days_kept_;
+  Send send_;
+  // By the job's namespace.
+  std::map<std::string, std::deque<wire::ReadSpool>> waiting_;
+  std::string last_served_;
+  bool busy_ = false;
+  uint64_t links_closed_ = 0;
+  Worker worker_;
+  Timer removal_timer_;
+};
+
+}  // namespace rankd
