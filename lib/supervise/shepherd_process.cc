@@ -141,8 +141,8 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
   return self;
 }
 
-Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::adopt(Loop& loop,
-                                                                const JobFolder& folder, int64_t deadline_ns) {
+Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::adopt(Loop& loop, const JobFolder& folder,
+                                                                int64_t deadline_ns) {
   Result<wire::JobFile> job = folder.read_job();
   if (!job && job.error().kind != ErrorKind::kNotFound) return Failure(job.error());
   Pidfd pidfd = job ? find_process(*job) : Pidfd();

@@ -39,7 +39,8 @@ class ShepherdProcess {
                                                         const Credentials& user);
   // Finds the shepherd of an earlier daemon, alive or not. Returns null, and removes the folder, if
   // it never began a job. One that is about to begin has until the deadline, and is then killed.
-  static Result<std::unique_ptr<ShepherdProcess>> adopt(Loop& loop, const JobFolder& folder, int64_t deadline_ns);
+  static Result<std::unique_ptr<ShepherdProcess>> adopt(Loop& loop, const JobFolder& folder,
+                                                        int64_t deadline_ns);
   // For one that cannot be adopted: has it kill its job, waits a while, and removes the folder.
   static void dismiss(const JobFolder& folder);
 
