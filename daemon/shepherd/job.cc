@@ -30,48 +30,29 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
     : the_(std::move(parts)),
       map_(std::move(launch)),
       terminal_(terminal_window(map_.hosts.size()),
-                [this](wire::Segment segment, std::string_view payload) {
-                  Parcel parcel{.payload = payload};
-                  parcel.label.set_to(kTerminal);
-                  *parcel.label.mutable_segment() = std::move(segment);
-                  transmit(parcel);
-                }),
-      exchange_(map_.launch.node(), map_.hosts.size(),
-                {.transmit = [this](const Parcel& parcel) { transmit(parcel); },
-                 .on_fetch = std::bind_front(&ShepherdJob::serve_fetch, this)}),
-      channel_timer_(the_.loop, [this] { tick_channels(); }),
-      served_fetches_(the_.loop,
-                      [this](Rank rank) { return !ranks_.is_running(*map_.local_rank(rank)); }),
-      asks_(map_.launch.asks_may_repeat(),
-            {.send = [this](const wire::Ask& ask) { send_ask(ask); },
-             .on_giving_up =
-                 [this] {
-                   if (!has_family_) return;
-                   fail_job({ErrorKind::kUnavailable,
-                             "the controller was out of reach while the job was spawning ranks or "
-                             "meeting spawned ones"});
-                 }}),
-      ask_timer_(the_.loop, [this] { asks_.repeat(); }),
-      has_family_(map_.launch.has_spawner()),
-      ranks_(the_.loop, map_, the_.cgroup,
+                std::bind_front(&ShepherdJob::send_to_terminal, this)),
+      terminal_timer_(the_.loop, [this] { tick_terminal(); }),
+      wireup_(map_, wireup_host()),
+      wireup_timer_(the_.loop, [this] { wireup_.tick(); }),
+      ranks_(the_.loop, map_, wireup_.phases(), the_.cgroup,
              {.on_news = [this] { advance_soon(); },
               .on_exit =
                   [this](uint32_t local) {
-                    pmi_.close(local);
+                    pmi_.close(map_.rank(local));
+                    wireup_.rank_ended(map_.rank(local));
                     input_.close(local);
-                  },
-              .on_phase = [this] { phase_timer_.start_unless_running(kPhaseDelay); }}),
+                  }}),
       phase_timer_(the_.loop,
                    [this] {
                      wire::Report report;
-                     *report.mutable_progress() = ranks_.phases();
+                     *report.mutable_progress() = wireup_.phases().describe();
                      the_.link.report_latest(std::move(report));
                    }),
       output_(the_.loop, make_sink(),
               {.on_failure = [this](const Error& error) { fail_job(error); },
                .on_close = [this] { advance_soon(); }}),
       input_(the_.loop, [this](size_t bytes) { terminal_.consume(bytes); }),
-      pmi_(the_.loop, map_, *this),
+      pmi_(the_.loop, wireup_),
       child_watch_(the_.loop, SIGCHLD, [this] { advance_soon(); }),
       broadcasts_(the_.loop),
       grace_timer_(the_.loop,
@@ -84,6 +65,37 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
         out_of_patience_ = true;
         advance_soon();
       }) {}
+
+WireupEngine::Host ShepherdJob::wireup_host() {
+  return {.clock = monotonic_ns,
+          .set_timer =
+              [this](int64_t delay_ns) {
+                wireup_timer_.start(
+                    std::chrono::ceil<milliseconds>(std::chrono::nanoseconds(delay_ns)));
+              },
+          .transmit = [this](const Parcel& parcel) { the_.link.send(parcel); },
+          .send =
+              [this](const wire::Ask& ask) {
+                if (!the_.link.send(ask)) the_.loop.post([this] { controller_lost(); });
+              },
+          .on_first_connection =
+              [this] {
+                wireup_is_news_ = true;
+                advance_soon();
+              },
+          .on_phase_change = [this] { phase_timer_.start_unless_running(kPhaseDelay); },
+          .on_abort =
+              [this](Rank rank, int code, std::string_view message, int64_t time_ns) {
+                ranks_.aborted(*map_.local_rank(rank), code, message, time_ns);
+              },
+          .write_output =
+              [this](Rank rank, v1::Stream stream, std::string_view text) {
+                output_.add_lines(map_.output_rank(rank), stream, text);
+              },
+          .signal_rank = [this](Rank rank,
+                                int signal) { ranks_.signal_one(*map_.local_rank(rank), signal); },
+          .fail_job = [this](const Error& error) { fail_job(error); }};
+}
 
 std::unique_ptr<OutputSink> ShepherdJob::make_sink() {
   const v1::JobSpec& spec = map_.launch.spec();
@@ -105,7 +117,7 @@ void ShepherdJob::launch(const Result<>& pmix_started) {
 Result<> ShepherdJob::start_ranks(uint32_t& next) {
   const v1::JobSpec& spec = map_.launch.spec();
   if (mkdir(scratch().c_str(), 0700) != 0) return fail_errno("cannot make {}", scratch());
-  const auto pmix_environments = RANKD_TRY(the_.pmix.register_job(map_, *this));
+  const auto pmix_environments = RANKD_TRY(the_.pmix.register_job(wireup_));
   const CommandTable commands = RANKD_TRY(CommandTable::make(spec));
   const RankSet readers =
       RANKD_TRY(parse_rank_selection(spec.streams().stdin_ranks(), map_.size()));
@@ -140,105 +152,26 @@ Result<std::vector<Fd>> ShepherdJob::open_streams(uint32_t local, bool reads_inp
       RANKD_TRY(reads_input ? input_.open(local) : open_file("/dev/null", O_RDONLY));
   fds[STDOUT_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDOUT, terminal));
   fds[STDERR_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDERR, false));
-  fds[kPmiFd] = RANKD_TRY(pmi_.open(local));
+  fds[kPmiFd] = RANKD_TRY(pmi_.open(map_.rank(local)));
   return fds;
 }
 
-void ShepherdJob::connected(Rank rank) { ranks_.connected(*map_.local_rank(rank)); }
-
-void ShepherdJob::finalized(Rank rank) { ranks_.finalized(*map_.local_rank(rank)); }
-
-void ShepherdJob::aborted(Rank rank, int code, std::string_view message, int64_t time_ns) {
-  ranks_.aborted(*map_.local_rank(rank), code, message, time_ns);
-}
-
-void ShepherdJob::fence(std::string_view protocol, const RankSet& members, std::string_view data,
-                        Exchange::FenceDone done) {
-  NodeSet nodes;
-  std::vector<uint32_t> locals;
-  for (const Rank rank : members) {
-    nodes.insert(NodeIndex(map_.node_of[rank.value]));
-    if (map_.node_of[rank.value] == map_.launch.node()) locals.push_back(*map_.local_rank(rank));
-  }
-  for (const uint32_t local : locals) ranks_.set_in_fence(local, true);
-  exchange_.fence(fmt::format("{} {}", protocol, members.to_string()), nodes, data,
-                  [this, locals, done = std::move(done)](std::optional<std::string> all) {
-                    for (const uint32_t local : locals) ranks_.set_in_fence(local, false);
-                    done(std::move(all));
-                  });
-}
-
-void ShepherdJob::fetch(Rank rank, Exchange::FetchDone done) {
-  exchange_.fetch(map_.node_of[rank.value], rank, std::move(done));
-}
-
-void ShepherdJob::serve_fetch(Rank rank, Exchange::FetchDone done) {
-  if (map_.local_rank(rank)) done = served_fetches_.add(rank, std::move(done));
-  the_.pmix.serve_fetch(rank, std::move(done));
-}
-
-void ShepherdJob::ask(wire::Ask ask, OpenAsks::OnAnswer on_answer) {
-  has_family_ |= ask.has_spawn();
-  asks_.ask(std::move(ask), std::move(on_answer));
-}
-
-void ShepherdJob::send_ask(const wire::Ask& ask) {
-  if (!the_.link.send(ask)) the_.loop.post([this] { lose_asks(); });
-}
-
-void ShepherdJob::lose_asks() {
-  const int64_t now_ns = monotonic_ns();
-  asks_.link_lost(now_ns);
-  if (asks_.due_ns() == kNever) return;
-  ask_timer_.start_unless_running(
-      milliseconds(std::max<int64_t>(asks_.due_ns() - now_ns, 0) / kMillisecond));
-}
-
-void ShepherdJob::log(Rank rank, v1::Stream stream, std::string_view text) {
-  output_.add_lines(map_.output_rank(rank), stream, text);
-}
-
-void ShepherdJob::take_relayed(const wire::Ask& ask) {
-  if (ask.has_event()) the_.pmix.notify(ask.event());
-  for (const wire::Members& targets : ask.signal().targets()) {
-    for (const Rank rank : parse_rank_selection(targets.ranks(), map_.size()).value_or(RankSet())) {
-      if (const auto local = map_.local_rank(rank)) {
-        ranks_.signal_one(*local, static_cast<int>(ask.signal().signal()));
-      }
-    }
-  }
-  if (!ask.has_fetch()) return;
-  serve_fetch(Rank(ask.fetch().process().rank()),
-              [this, ticket = ask.serial()](int status, std::string data) {
-                wire::Ask reply;
-                wire::Ask::Fetched& fetched = *reply.mutable_fetched();
-                fetched.set_ticket(ticket);
-                fetched.set_status(status);
-                fetched.set_data(std::move(data));
-                if (reply.ByteSizeLong() > OpenAsks::kLongestAsk) {
-                  fetched.set_status(kFetchTooLarge);
-                  fetched.clear_data();
-                }
-                asks_.ask(std::move(reply), nullptr);
-              });
-}
-
-void ShepherdJob::transmit(const Parcel& parcel) {
+void ShepherdJob::send_to_terminal(wire::Segment segment, std::string_view payload) {
+  Parcel parcel{.payload = payload};
+  parcel.label.set_to(kTerminal);
+  *parcel.label.mutable_segment() = std::move(segment);
   the_.link.send(parcel);
-  channel_timer_.start_unless_running(milliseconds(Channel::kTickMs));
+  terminal_timer_.start_unless_running(milliseconds(Channel::kTickMs));
 }
 
-void ShepherdJob::tick_channels() {
+void ShepherdJob::tick_terminal() {
   terminal_.tick();
-  exchange_.tick();
-  if (!terminal_.settled() || !exchange_.settled()) {
-    channel_timer_.start(milliseconds(Channel::kTickMs));
-  }
+  if (!terminal_.settled()) terminal_timer_.start(milliseconds(Channel::kTickMs));
 }
 
 void ShepherdJob::take_packet(const Parcel& parcel) {
   if (parcel.label.from() != kTerminal) {
-    exchange_.receive(parcel);
+    wireup_.take_packet(parcel);
     return;
   }
   if (terminal_.receive(parcel.label.segment(), parcel.payload)) {
@@ -254,14 +187,7 @@ void ShepherdJob::take_order(const wire::Order& order) {
       order.has_signal() && !broadcasts_.take(signal)) {
     ranks_.signal(signal);
   }
-  if (order.has_relayed()) take_relayed(order.relayed());
-  if (order.has_answer()) asks_.take_answer(order.answer());
-  if (order.asks_lost()) lose_asks();
-  if (order.has_deaths()) {
-    the_.pmix.announce_deaths(RankSet::parse_or_empty(order.deaths()));
-    pmi_.fail_barriers();
-  }
-  if (order.has_lost_nodes()) exchange_.lose_nodes(NodeSet::parse_or_empty(order.lost_nodes()));
+  wireup_.take_order(order);
   released_ |= order.has_stop() || order.finish();
   advance_soon();
 }
@@ -288,6 +214,7 @@ void ShepherdJob::fail_job(const Error& error) {
 void ShepherdJob::send_news() {
   wire::Report report;
   *report.mutable_progress() = ranks_.take_news();
+  report.mutable_progress()->set_wireup_began(std::exchange(wireup_is_news_, false));
   if (report.progress().ByteSizeLong() > 0) the_.link.report(std::move(report));
 }
 
@@ -318,7 +245,7 @@ void ShepherdJob::advance() {
     swept_ = true;
     output_.finish();
   }
-  const bool is_needed = map_.hosts.size() > 1 && ranks_.any_connected() && !released_;
+  const bool is_needed = map_.hosts.size() > 1 && wireup_.phases().any_connected() && !released_;
   if (!output_.is_done()) return;
   if (!std::exchange(output_reported_, true)) report_output();
   if (!is_needed) the_.on_finished();

@@ -8,20 +8,19 @@
 #include "daemon/shepherd/daemon_link.h"
 #include "daemon/shepherd/input.h"
 #include "daemon/shepherd/output.h"
-#include "daemon/shepherd/pmi_server.h"
-#include "daemon/shepherd/pmix_server.h"
 #include "daemon/shepherd/ports.h"
 #include "daemon/shepherd/rank_setup.h"
 #include "daemon/shepherd/ranks.h"
-#include "daemon/shepherd/served_fetches.h"
-#include "lib/channel/open_asks.h"
+#include "lib/pmi/pmi_server.h"
+#include "lib/pmix/pmix_server.h"
+#include "lib/wireup/engine.h"
 
 namespace rankd {
 
 // One job on one node, from its launch to its end. The end has three steps: the ranks end; what
 // they left running is killed; the last output is delivered. A node whose ranks took part in
 // wire-up then stays until the whole job is over, because other nodes may still need its data.
-class ShepherdJob : private Wireup {
+class ShepherdJob {
  public:
   struct Parts {
     Loop& loop;
@@ -42,28 +41,17 @@ class ShepherdJob : private Wireup {
   void take_order(const wire::Order& order);
   void take_packet(const Parcel& parcel);
   // The way to the controller has broken.
-  void lose_asks();
+  void controller_lost() { wireup_.controller_lost(); }
 
   const std::string& scratch() const { return map_.launch.scratch(); }
 
  private:
-  void connected(Rank rank) override;
-  void finalized(Rank rank) override;
-  void aborted(Rank rank, int code, std::string_view message, int64_t time_ns) override;
-  void fence(std::string_view protocol, const RankSet& members, std::string_view data,
-             Exchange::FenceDone done) override;
-  void fetch(Rank rank, Exchange::FetchDone done) override;
-  void ask(wire::Ask ask, OpenAsks::OnAnswer on_answer) override;
-  void log(Rank rank, v1::Stream stream, std::string_view text) override;
-
+  WireupEngine::Host wireup_host();
   std::unique_ptr<OutputSink> make_sink();
   Result<> start_ranks(uint32_t& next);
   Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
-  void transmit(const Parcel& parcel);
-  void tick_channels();
-  void serve_fetch(Rank rank, Exchange::FetchDone done);
-  void send_ask(const wire::Ask& ask);
-  void take_relayed(const wire::Ask& ask);
+  void send_to_terminal(wire::Segment segment, std::string_view payload);
+  void tick_terminal();
   void stop(const wire::Stop& order);
   void fail_job(const Error& error);
   void send_news();
@@ -75,13 +63,9 @@ class ShepherdJob : private Wireup {
   Parts the_;
   const JobMap map_;
   Channel terminal_;
-  Exchange exchange_;
-  Timer channel_timer_;
-  ServedFetches served_fetches_;
-  OpenAsks asks_;
-  Timer ask_timer_;
-  // It has spawned a job or was spawned, so others may wait for what it asks.
-  bool has_family_;
+  Timer terminal_timer_;
+  WireupEngine wireup_;
+  Timer wireup_timer_;
   Ranks ranks_;
   Timer phase_timer_;
   OutputCollector output_;
@@ -91,6 +75,8 @@ class ShepherdJob : private Wireup {
   SignalWatch child_watch_;
   BroadcastSignals broadcasts_;
 
+  // The first connection of a rank has yet to be reported.
+  bool wireup_is_news_ = false;
   bool advance_posted_ = false;
   std::optional<int> stop_signal_;
   Timer grace_timer_;

@@ -109,7 +109,7 @@ class Shepherd {
   void lose_daemon() {
     orphaned_ = is_standalone();
     if (!job_) finish();
-    job_->lose_asks();
+    job_->controller_lost();
     if (!orphaned_) return;
     wire::Order order;
     order.mutable_stop()->set_signal(SIGKILL);

@@ -10,11 +10,11 @@
 #include <numeric>
 #include <span>
 
-#include "daemon/shepherd/pmi_server.h"
 #include "lib/base/text.h"
 #include "lib/cluster/job_daemons.h"
 #include "lib/command/inheritance.h"
 #include "lib/os/process.h"
+#include "lib/pmi/pmi_server.h"
 
 namespace rankd {
 namespace {

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "daemon/shepherd/job_map.h"
 #include "lib/command/rank_command.h"
 #include "lib/os/environment.h"
 #include "lib/os/spawn.h"
+#include "lib/wireup/job_map.h"
 
 namespace rankd {
 

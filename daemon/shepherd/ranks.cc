@@ -2,7 +2,6 @@
 
 #include <sys/wait.h>
 
-#include <array>
 #include <csignal>
 
 #include "lib/base/text.h"
@@ -40,9 +39,11 @@ void signal_group(pid_t pid, int number) {
 
 }  // namespace
 
-Ranks::Ranks(Loop& loop, const JobMap& map, std::string cgroup, Callbacks callbacks)
+Ranks::Ranks(Loop& loop, const JobMap& map, const RankPhases& phases, std::string cgroup,
+             Callbacks callbacks)
     : loop_(loop),
       map_(map),
+      phases_(phases),
       cgroup_(std::move(cgroup)),
       callbacks_(std::move(callbacks)),
       spawner_(map.local_size()),
@@ -96,25 +97,6 @@ void Ranks::skip(uint32_t local, v1::Outcome outcome, const Error& why) {
   callbacks_.on_news();
 }
 
-void Ranks::set_phase(uint32_t local, v1::Phase phase) {
-  processes_[local].phase = phase;
-  callbacks_.on_phase();
-}
-
-void Ranks::connected(uint32_t local) {
-  set_phase(local, v1::PHASE_CONNECTED);
-  if (std::exchange(any_connected_, true)) return;
-  news_.set_wireup_began(true);
-  callbacks_.on_news();
-}
-
-void Ranks::finalized(uint32_t local) { set_phase(local, v1::PHASE_FINALIZED); }
-
-void Ranks::set_in_fence(uint32_t local, bool in_fence) {
-  if (processes_[local].phase != (in_fence ? v1::PHASE_CONNECTED : v1::PHASE_IN_FENCE)) return;
-  set_phase(local, in_fence ? v1::PHASE_IN_FENCE : v1::PHASE_CONNECTED);
-}
-
 void Ranks::aborted(uint32_t local, int code, std::string_view message, int64_t time_ns) {
   Process& process = processes_[local];
   if (process.verdict && process.verdict->time_ns() <= time_ns) return;
@@ -122,7 +104,7 @@ void Ranks::aborted(uint32_t local, int code, std::string_view message, int64_t 
   end.set_outcome(v1::OUTCOME_ABORTED);
   end.set_code(code);
   end.set_time_ns(time_ns);
-  end.set_phase(process.phase);
+  end.set_phase(phase(local));
   end.set_detail(to_valid_utf8(trim(message.substr(0, kLongestDetail))));
   abort_timer_.start_unless_running(kAbortGrace);
 }
@@ -150,7 +132,7 @@ void Ranks::stop(int signal_number) {
     v1::RankEnd& end = process.verdict.emplace();
     end.set_outcome(v1::OUTCOME_STOPPED);
     end.set_time_ns(monotonic_ns());
-    end.set_phase(process.phase);
+    end.set_phase(phase(local));
     end.set_activity(activity_of(state.state));
   }
   signal(signal_number);
@@ -180,26 +162,16 @@ void Ranks::reap(uint32_t local, int64_t time_ns) {
     if (WIFEXITED(status)) end.set_code(WEXITSTATUS(status));
   }
   if (!process.verdict) {
-    const bool in_mpi = process.phase == v1::PHASE_CONNECTED || process.phase == v1::PHASE_IN_FENCE;
+    const bool in_mpi = phase(local) == v1::PHASE_CONNECTED || phase(local) == v1::PHASE_IN_FENCE;
     const v1::Outcome normal = in_mpi ? v1::OUTCOME_UNFINALIZED : v1::OUTCOME_EXITED;
     end.set_outcome(WIFSIGNALED(status) ? v1::OUTCOME_SIGNALED : normal);
-    end.set_phase(process.phase);
+    end.set_phase(phase(local));
     if (end.signal() == SIGKILL && count_oom_kills(cgroup_) > oom_kills_) {
       ++oom_kills_;
       end.set_out_of_memory(true);
     }
   }
   callbacks_.on_news();
-}
-
-v1::JobEvent::NodeProgress Ranks::phases() const {
-  std::array<RankSet, v1::Phase_ARRAYSIZE> sets;
-  for (uint32_t local = 0; local < processes_.size(); ++local) {
-    sets.at(processes_[local].phase).insert(map_.rank(local));
-  }
-  v1::JobEvent::NodeProgress progress;
-  for (const RankSet& set : sets) progress.add_phases(set.to_string());
-  return progress;
 }
 
 }  // namespace rankd

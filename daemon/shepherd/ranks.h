@@ -8,14 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "daemon/shepherd/job_map.h"
 #include "daemon/shepherd/spawner.h"
 #include "lib/loop/loop.h"
+#include "lib/wireup/rank_phases.h"
 
 namespace rankd {
 
-// This node's rank processes, by local rank: starts, signals and reaps them, follows each through
-// wire-up, and decides its outcome. It never calls PMIx, so a hung server cannot keep a job alive.
+// This node's rank processes, by local rank: starts, signals and reaps them, and decides their
+// outcomes. It never calls PMIx, so a hung server cannot keep a job alive.
 class Ranks {
  public:
   struct Callbacks {
@@ -24,10 +24,10 @@ class Ranks {
     // A rank's process has ended, or could not start. This is the last moment to tell what it had
     // said.
     std::function<void(uint32_t local)> on_exit;
-    std::function<void()> on_phase;
   };
 
-  Ranks(Loop& loop, const JobMap& map, std::string cgroup, Callbacks callbacks);
+  Ranks(Loop& loop, const JobMap& map, const RankPhases& phases, std::string cgroup,
+        Callbacks callbacks);
 
   // Each rank gets one of these two.
   void start(uint32_t local, SpawnRequest request, std::vector<Fd> streams, uint32_t port);
@@ -35,9 +35,6 @@ class Ranks {
   // Waits for the starts that are under way. The loop must not run before this.
   void finish_starts();
 
-  void connected(uint32_t local);
-  void finalized(uint32_t local);
-  void set_in_fence(uint32_t local, bool in_fence);
   void aborted(uint32_t local, int code, std::string_view message, int64_t time_ns);
 
   // To each rank's process group.
@@ -47,20 +44,16 @@ class Ranks {
   void stop(int signal_number);
 
   bool all_ended() const { return running_.empty(); }
-  bool any_connected() const { return any_connected_; }
   bool is_rank(pid_t pid) const { return running_.contains(pid); }
-  bool is_running(uint32_t local) const { return is_rank(processes_[local].pid); }
   // Whether any process is left in the group of a rank, such as a wrapper's child.
   bool any_group_alive() const;
 
   v1::JobEvent::NodeProgress take_news() { return std::exchange(news_, {}); }
-  v1::JobEvent::NodeProgress phases() const;
 
  private:
   struct Process {
     pid_t pid = 0;
     std::optional<FdWatch> pidfd;
-    v1::Phase phase = v1::PHASE_UNCONNECTED;
     // Set by an abort or a stop, ahead of the exit.
     std::optional<v1::RankEnd> verdict;
   };
@@ -72,19 +65,19 @@ class Ranks {
   };
 
   void watch(uint32_t local, Child child);
-  void set_phase(uint32_t local, v1::Phase phase);
+  v1::Phase phase(uint32_t local) const { return phases_.of(map_.rank(local)); }
   void reap(uint32_t local, int64_t time_ns);
   void kill_aborted();
 
   Loop& loop_;
   const JobMap& map_;
+  const RankPhases& phases_;
   std::string cgroup_;
   Callbacks callbacks_;
   Spawner spawner_;
   std::vector<Start> starts_;
   std::deque<Process> processes_;
   std::map<pid_t, uint32_t> running_;
-  bool any_connected_ = false;
   uint64_t oom_kills_ = 0;
   v1::JobEvent::NodeProgress news_;
   Timer abort_timer_;

@@ -23,6 +23,7 @@ enum class ErrorKind {
   kSystem = 6,       // The operating system or a library failed.
   kUnsupported = 7,
   kTimedOut = 8,
+  kRankDied = 9,  // A rank without which it cannot succeed has died.
 };
 
 struct Error {

@@ -1,4 +1,4 @@
-#include "daemon/shepherd/pmix_job.h"
+#include "lib/pmix/pmix_job.h"
 
 #include <hwloc.h>
 #include <pmix_server.h>

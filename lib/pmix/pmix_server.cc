@@ -1,4 +1,4 @@
-#include "daemon/shepherd/pmix_server.h"
+#include "lib/pmix/pmix_server.h"
 
 #include <pmix_server.h>
 #include <unistd.h>
@@ -7,10 +7,10 @@
 #include <csignal>
 #include <span>
 
-#include "daemon/shepherd/pmix_host.h"
-#include "daemon/shepherd/pmix_job.h"
-#include "daemon/shepherd/pmix_library.h"
 #include "lib/os/clock.h"
+#include "lib/pmix/pmix_host.h"
+#include "lib/pmix/pmix_job.h"
+#include "lib/pmix/pmix_library.h"
 
 namespace rankd {
 namespace {
@@ -21,22 +21,23 @@ Result<> check(pmix_status_t status, const char* what) {
 }
 
 // Runs `work` on the loop, and then tells PMIx.
-pmix_status_t post(pmix_op_cbfunc_t done, void* context, std::function<void(Wireup&)> work) {
-  the_host->loop.post([done, context, work = std::move(work)] {
-    work(*the_host->wireup);
+pmix_status_t post(pmix_op_cbfunc_t done, void* context, std::function<void(WireupEngine&)> work) {
+  return pmix_host->post([done, context, work = std::move(work)](WireupEngine& engine) {
+    work(engine);
     if (done != nullptr) done(PMIX_SUCCESS, context);
   });
-  return PMIX_SUCCESS;
 }
 
 pmix_status_t on_connected(const pmix_proc_t* proc, void* /*object*/, pmix_info_t* /*info*/,
                            size_t /*count*/, pmix_op_cbfunc_t done, void* context) {
-  return post(done, context, [rank = Rank(proc->rank)](Wireup& job) { job.connected(rank); });
+  return post(done, context,
+              [rank = Rank(proc->rank)](WireupEngine& engine) { engine.connected(rank); });
 }
 
 pmix_status_t on_finalized(const pmix_proc_t* proc, void* /*object*/, pmix_op_cbfunc_t done,
                            void* context) {
-  return post(done, context, [rank = Rank(proc->rank)](Wireup& job) { job.finalized(rank); });
+  return post(done, context,
+              [rank = Rank(proc->rank)](WireupEngine& engine) { engine.finalized(rank); });
 }
 
 pmix_status_t on_abort(const pmix_proc_t* proc, void* /*object*/, int code, const char* message,
@@ -44,9 +45,10 @@ pmix_status_t on_abort(const pmix_proc_t* proc, void* /*object*/, int code, cons
                        void* context) {
   // Open MPI says "N/A" where it has nothing to say.
   const std::string text = message == nullptr || message == std::string_view("N/A") ? "" : message;
-  return post(done, context, [=, rank = Rank(proc->rank), time_ns = monotonic_ns()](Wireup& job) {
-    job.aborted(rank, code, text, time_ns);
-  });
+  return post(done, context,
+              [=, rank = Rank(proc->rank), time_ns = monotonic_ns()](WireupEngine& engine) {
+                engine.aborted(rank, code, text, time_ns);
+              });
 }
 
 // To this server's clients only.
@@ -60,11 +62,57 @@ void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos) 
   if (status != PMIX_SUCCESS) release(status, lent);
 }
 
+pmix_proc_t own_proc(Rank rank) {
+  return make_proc(pmix_host->engine->map().launch.name_space(), rank.value);
+}
+
+void read_data(Rank rank, Exchange::FetchDone done) {
+  const auto on_data = [](pmix_status_t status, char* data, size_t size, void* context) {
+    const std::unique_ptr<Exchange::FetchDone> answer(static_cast<Exchange::FetchDone*>(context));
+    pmix_host->loop.post(
+        [answer = std::move(*answer), status, copy = std::string(data, size)]() mutable {
+          answer(status, std::move(copy));
+        });
+  };
+  const pmix_proc_t proc = own_proc(rank);
+  auto* context = new Exchange::FetchDone(std::move(done));
+  const pmix_status_t status = PMIx_server_dmodex_request(&proc, on_data, context);
+  if (status != PMIX_SUCCESS) on_data(status, nullptr, 0, context);
+}
+
+void announce_deaths(const RankSet& dead) {
+  for (const Rank rank : dead) {
+    const pmix_proc_t proc = own_proc(rank);
+    PmixInfo infos;
+    infos.add(PMIX_EVENT_AFFECTED_PROC, &proc, PMIX_PROC);
+    raise_event(PMIX_ERR_PROC_TERM_WO_SYNC, proc, std::move(infos));
+  }
+}
+
+void pass_on_event(const wire::Ask::Event& event) {
+  const wire::Process& source = event.source();
+  const bool is_ours = source.name_space() == pmix_host->engine->map().launch.name_space();
+  if (event.range() == PMIX_RANGE_NAMESPACE && !is_ours) return;
+  raise_event(event.code(), make_proc(source.name_space(), source.rank()),
+              unpack_infos(event.info()));
+}
+
+// The server works in order, so it has the job before whatever we tell it next.
+void register_other_job(const JobMap& map) {
+  Result<std::vector<PmixInfo>> described = describe_job(map);
+  if (!described) return;
+  for (PmixInfo& part : pmix_host->other_jobs.emplace_back(*std::move(described))) {
+    PMIx_server_register_nspace(
+        make_proc(map.launch.name_space(), 0).nspace, 0, part.data(), part.size(),
+        [](pmix_status_t, void*) {}, nullptr);
+  }
+}
+
 }  // namespace
 
 Result<> PmixServer::start(const std::string& host, const std::string& folder,
                            HwlocMachine machine) {
-  the_host = new PmixHost{loop_};
+  pmix_host = new PmixHost{loop_};
   prepare_pmix_library(folder);
 
   PmixInfo info;
@@ -102,12 +150,11 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder,
   return {};
 }
 
-Result<std::vector<std::vector<std::string>>> PmixServer::register_job(const JobMap& map,
-                                                                       Wireup& wireup) {
+Result<std::vector<std::vector<std::string>>> PmixServer::register_job(WireupEngine& engine) {
   RANKD_TRY(std::move(*guard_check_).finish());
-  the_host->map = &map;
-  the_host->wireup = &wireup;
-  map_ = &map;
+  pmix_host->engine = &engine;
+  engine.attach({read_data, announce_deaths, pass_on_event, register_other_job});
+  const JobMap& map = engine.map();
   std::vector<PmixInfo> parts = RANKD_TRY(describe_job(map));
   pmix_proc_t proc = make_proc(map.launch.name_space(), PMIX_RANK_WILDCARD);
   for (PmixInfo& part : parts) {
@@ -136,49 +183,6 @@ Result<std::vector<std::vector<std::string>>> PmixServer::register_job(const Job
     free(static_cast<void*>(entries));
   }
   return environments;
-}
-
-void PmixServer::serve_fetch(Rank rank, Exchange::FetchDone done) {
-  if (map_ == nullptr || !map_->local_rank(rank)) {
-    done(PMIX_ERR_NOT_FOUND, {});
-    return;
-  }
-  const auto on_data = [](pmix_status_t status, char* data, size_t size, void* context) {
-    const std::unique_ptr<Exchange::FetchDone> answer(static_cast<Exchange::FetchDone*>(context));
-    the_host->loop.post(
-        [answer = std::move(*answer), status, copy = std::string(data, size)]() mutable {
-          answer(status, std::move(copy));
-        });
-  };
-  const pmix_proc_t proc = make_proc(map_->launch.name_space(), rank.value);
-  auto* context = new Exchange::FetchDone(std::move(done));
-  const pmix_status_t status = PMIx_server_dmodex_request(&proc, on_data, context);
-  if (status != PMIX_SUCCESS) on_data(status, nullptr, 0, context);
-}
-
-void PmixServer::notify(const wire::Ask::Event& event) {
-  if (map_ == nullptr) return;
-  const wire::Process& source = event.source();
-  if (event.range() == PMIX_RANGE_NAMESPACE && source.name_space() != map_->launch.name_space())
-    return;
-  raise_event(event.code(), make_proc(source.name_space(), source.rank()),
-              unpack_infos(event.info()));
-}
-
-void PmixServer::announce_deaths(const RankSet& dead) {
-  if (map_ == nullptr) return;
-  for (const Rank rank : dead - the_host->dead) {
-    const pmix_proc_t proc = make_proc(map_->launch.name_space(), rank.value);
-    PmixInfo infos;
-    infos.add(PMIX_EVENT_AFFECTED_PROC, &proc, PMIX_PROC);
-    raise_event(PMIX_ERR_PROC_TERM_WO_SYNC, proc, std::move(infos));
-  }
-  the_host->dead |= dead;
-  the_host->collectives.remove_if([&](const auto& open) {
-    if (!open->members.intersects(dead)) return false;
-    open->done(PMIX_ERR_PROC_TERM_WO_SYNC, {});
-    return true;
-  });
 }
 
 }  // namespace rankd

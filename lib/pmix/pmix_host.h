@@ -6,15 +6,13 @@
 
 #include <functional>
 #include <list>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
 
-#include "daemon/shepherd/job_map.h"
-#include "daemon/shepherd/pmix_info.h"
-#include "daemon/shepherd/wireup.h"
 #include "lib/loop/loop.h"
+#include "lib/pmix/pmix_info.h"
+#include "lib/wireup/engine.h"
 
 namespace rankd {
 
@@ -22,30 +20,24 @@ using InfoSpan = std::span<const pmix_info_t>;
 using ProcSpan = std::span<const pmix_proc_t>;
 
 struct PmixHost {
-  // A collective within this job, which a member's death would leave open for ever.
-  struct OpenCollective {
-    RankSet members;
-    std::function<void(pmix_status_t, std::string data)> done;
-  };
-
-  // From any thread: asks the controller, and has the answer's status and the answer on the loop.
-  // Any other jobs that the answer describes are known to the server by then, but for a spawned
-  // one, which it learns of right afterwards.
-  void ask(wire::Ask ask, std::function<void(pmix_status_t, const wire::Answer&)> done);
+  // From any thread: runs `work` on the loop. Returns what the upcall is to return.
+  pmix_status_t post(std::move_only_function<void(WireupEngine&)> work);
 
   Loop& loop;
-  // Both are set before any client exists, and never change.
-  const JobMap* map = nullptr;
-  Wireup* wireup = nullptr;
-
-  // The loop's alone.
-  std::map<std::string, std::vector<PmixInfo>> other_jobs;
-  RankSet dead;
-  std::list<std::shared_ptr<OpenCollective>> collectives;
+  // Set before any client exists, and never changed. Only its map() may be used off the loop.
+  WireupEngine* engine = nullptr;
+  // The descriptions of other jobs, which the server reads at its leisure. Only for the loop.
+  std::list<std::vector<PmixInfo>> other_jobs;
 };
 
-// Upcalls carry no context.
-extern PmixHost* the_host;
+// Upcalls carry no context, so they find their way through this.
+extern PmixHost* pmix_host;
+
+pmix_status_t status_of(const Error& error);
+template <typename T>
+pmix_status_t status_of(const Result<T>& result) {
+  return result ? PMIX_SUCCESS : status_of(result.error());
+}
 
 // Connecting, fences, direct modex and groups.
 void add_collective_upcalls(pmix_server_module_t& upcalls);
@@ -61,8 +53,7 @@ std::optional<int64_t> find_number(InfoSpan infos, std::string_view key);
 std::string pack_infos(InfoSpan infos);
 PmixInfo unpack_infos(const std::string& bytes);
 
-// Groups processes by namespace.
-void add_members(ProcSpan procs, google::protobuf::RepeatedPtrField<wire::Members>& members);
+ProcessSet to_process_set(ProcSpan procs);
 
 // Lends `infos` to PMIx until it says that it is done with them.
 void complete_with_infos(pmix_info_cbfunc_t done, void* context, pmix_status_t status,

@@ -1,4 +1,4 @@
-#include "daemon/shepherd/pmix_library.h"
+#include "lib/pmix/pmix_library.h"
 
 #include <pmix.h>
 #include <unistd.h>
@@ -7,9 +7,9 @@
 #include <array>
 #include <cstdlib>
 
-#include "daemon/shepherd/pmix_sockets.h"
 #include "lib/os/files.h"
 #include "lib/os/users.h"
+#include "lib/pmix/pmix_sockets.h"
 
 namespace rankd {
 namespace {

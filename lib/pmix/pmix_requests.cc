@@ -1,27 +1,20 @@
 // The upcalls in which one rank asks for something.
 #include <csignal>
 
-#include "daemon/shepherd/pmix_host.h"
-#include "lib/base/text.h"
+#include "lib/pmix/pmix_host.h"
+#include "lib/wireup/spawn_hosts.h"
 
 namespace rankd {
 namespace {
-
-wire::Ask ask_from(const pmix_proc_t& proc) {
-  wire::Ask ask;
-  ask.set_rank(proc.rank);
-  return ask;
-}
 
 void add_words(char** words, google::protobuf::RepeatedPtrField<std::string>& list) {
   for (; words != nullptr && *words != nullptr; ++words) list.Add(*words);
 }
 
-pmix_status_t ask_and_complete(wire::Ask ask, pmix_op_cbfunc_t done, void* context) {
-  the_host->ask(std::move(ask), [=](pmix_status_t status, const wire::Answer& /*answer*/) {
-    if (done != nullptr) done(status, context);
-  });
-  return PMIX_SUCCESS;
+WireupEngine::Done<> completion(pmix_op_cbfunc_t done, void* context) {
+  return [=](const Result<>& result) {
+    if (done != nullptr) done(status_of(result), context);
+  };
 }
 
 void add_app(const pmix_app_t& from, InfoSpan job_infos, v1::App& app) {
@@ -42,63 +35,59 @@ void add_app(const pmix_app_t& from, InfoSpan job_infos, v1::App& app) {
                     environment.end());
   app.set_directory(setting(PMIX_WDIR));
   if (app.directory().empty() && from.cwd != nullptr) app.set_directory(from.cwd);
-  const uint32_t size = std::max(from.maxprocs, 1);
-  app.mutable_placement()->set_size(size);
-  const std::string hosts = setting(PMIX_HOST);
-  if (hosts.empty()) return;
-  const std::vector<std::string_view> entries = split(hosts, ',');
-  for (const std::string_view entry : entries) {
-    const std::vector<std::string_view> parts = split(entry, ':');
-    const uint32_t share = (size + entries.size() - 1) / entries.size();
-    v1::Host& host = *app.mutable_placement()->add_hosts();
-    host.set_name(to_valid_utf8(trim(parts.front())));
-    host.set_slots(parts.size() > 1 ? parse_number<uint32_t>(parts[1]).value_or(share) : share);
-  }
+  place_spawned_ranks(std::max(from.maxprocs, 1), setting(PMIX_HOST), app);
 }
 
 pmix_status_t spawn(const pmix_proc_t* proc, const pmix_info_t* infos, size_t info_count,
                     const pmix_app_t* apps, size_t count, pmix_spawn_cbfunc_t done, void* context) {
-  wire::Ask ask = ask_from(*proc);
+  wire::Ask::Spawn request;
   for (const pmix_app_t& app : std::span(apps, count)) {
-    add_app(app, {infos, info_count}, *ask.mutable_spawn()->add_apps());
+    add_app(app, {infos, info_count}, *request.add_apps());
   }
-  the_host->ask(std::move(ask), [=, rank = Rank(proc->rank)](pmix_status_t status,
-                                                             const wire::Answer& answer) {
-    wire::Launch child;
-    if (status != PMIX_SUCCESS || !child.ParseFromString(answer.jobs(0))) {
-      // The library would show only a number.
-      the_host->wireup->log(rank, v1::STREAM_STDERR,
-                            message_line("rankd: cannot spawn", answer.refusal().message()));
-      status = PMIX_ERR_JOB_FAILED_TO_LAUNCH;
-    }
-    done(status, make_proc(child.name_space(), 0).nspace, context);
+  return pmix_host->post([=, rank = Rank(proc->rank)](WireupEngine& engine) {
+    engine.spawn(rank, request, [=](const Result<std::string>& name_space) {
+      done(name_space ? PMIX_SUCCESS : PMIX_ERR_JOB_FAILED_TO_LAUNCH,
+           make_proc(name_space.value_or(""), 0).nspace, context);
+    });
   });
-  return PMIX_SUCCESS;
 }
 
 pmix_status_t publish(const pmix_proc_t* proc, const pmix_info_t* infos, size_t count,
                       pmix_op_cbfunc_t done, void* context) {
   const InfoSpan all(infos, count);
-  wire::Ask ask = ask_from(*proc);
-  ask.mutable_publish();
+  wire::Ask::Publish request;
   for (const pmix_info_t& info : all) {
     // The standard's own keys are directives.
     if (std::string_view(info.key).starts_with("pmix.")) continue;
-    wire::Name& name = *ask.mutable_publish()->add_names();
+    wire::Name& name = *request.add_names();
     name.set_key(info.key);
     name.set_value(pack_infos({&info, 1}));
-    name.mutable_publisher()->set_name_space(proc->nspace);
-    name.mutable_publisher()->set_rank(proc->rank);
     name.set_once(find_number(all, PMIX_PERSISTENCE) == PMIX_PERSIST_FIRST_READ);
   }
-  return ask_and_complete(std::move(ask), done, context);
+  return pmix_host->post([=, rank = Rank(proc->rank)](WireupEngine& engine) {
+    engine.publish(rank, request, completion(done, context));
+  });
+}
+
+void complete_lookup(pmix_lookup_cbfunc_t done, void* context,
+                     const Result<std::vector<wire::Name>>& names) {
+  std::vector<PmixInfo> values;
+  std::vector<pmix_pdata_t> found;
+  for (const wire::Name& name : names.value_or(std::vector<wire::Name>())) {
+    PmixInfo& value = values.emplace_back(unpack_infos(name.value()));
+    if (value.size() != 1) continue;
+    pmix_pdata_t& entry = found.emplace_back();
+    entry.proc = make_proc(name.publisher().name_space(), name.publisher().rank());
+    name.key().copy(entry.key, PMIX_MAX_KEYLEN);
+    entry.value = value.data()->value;
+  }
+  done(status_of(names), found.data(), found.size(), context);
 }
 
 pmix_status_t lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t* infos, size_t count,
                      pmix_lookup_cbfunc_t done, void* context) {
   const InfoSpan directives(infos, count);
-  wire::Ask ask = ask_from(*proc);
-  wire::Ask::Lookup& request = *ask.mutable_lookup();
+  wire::Ask::Lookup request;
   add_words(keys, *request.mutable_keys());
   // It is a flag, or a count in which 0 stands for all.
   if (const pmix_value_t* wait = find_value(directives, PMIX_WAIT)) {
@@ -108,53 +97,45 @@ pmix_status_t lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t* in
     request.set_wait_for(all ? request.keys_size() : number);
   }
   request.set_timeout_s(std::max<int64_t>(find_number(directives, PMIX_TIMEOUT).value_or(0), 0));
-  the_host->ask(std::move(ask), [=](pmix_status_t status, const wire::Answer& answer) {
-    std::vector<PmixInfo> values;
-    std::vector<pmix_pdata_t> found;
-    for (const wire::Name& name : answer.names()) {
-      PmixInfo& value = values.emplace_back(unpack_infos(name.value()));
-      if (value.size() != 1) continue;
-      pmix_pdata_t& entry = found.emplace_back();
-      entry.proc = make_proc(name.publisher().name_space(), name.publisher().rank());
-      name.key().copy(entry.key, PMIX_MAX_KEYLEN);
-      entry.value = value.data()->value;
-    }
-    done(status, found.data(), found.size(), context);
+  return pmix_host->post([=, rank = Rank(proc->rank)](WireupEngine& engine) {
+    engine.look_up(rank, request, std::bind_front(complete_lookup, done, context));
   });
-  return PMIX_SUCCESS;
 }
 
 pmix_status_t unpublish(const pmix_proc_t* proc, char** keys, const pmix_info_t* /*infos*/,
                         size_t /*count*/, pmix_op_cbfunc_t done, void* context) {
-  wire::Ask ask = ask_from(*proc);
-  add_words(keys, *ask.mutable_unpublish()->mutable_keys());
-  return ask_and_complete(std::move(ask), done, context);
+  wire::Ask::Unpublish request;
+  add_words(keys, *request.mutable_keys());
+  return pmix_host->post([=, rank = Rank(proc->rank)](WireupEngine& engine) {
+    engine.unpublish(rank, request, completion(done, context));
+  });
+}
+
+// The server also calls with news of its own, even before it has a job.
+bool is_local_rank(const pmix_proc_t& proc) {
+  const WireupEngine* engine = pmix_host->engine;
+  return engine != nullptr && engine->map().launch.name_space() == proc.nspace &&
+         engine->map().local_rank(Rank(proc.rank));
 }
 
 pmix_status_t notify_event(pmix_status_t code, const pmix_proc_t* source, pmix_data_range_t range,
                            pmix_info_t* infos, size_t count, pmix_op_cbfunc_t /*done*/,
                            void* /*context*/) {
   // Only what a local rank raised: the rest is the server's own news, or came from another node.
-  const JobMap* map = the_host->map;
-  if (map == nullptr || map->launch.name_space() != source->nspace ||
-      !map->local_rank(Rank(source->rank)) || code == PMIX_MODEL_DECLARED) {
-    return PMIX_OPERATION_SUCCEEDED;
-  }
-  wire::Ask ask = ask_from(*source);
-  wire::Ask::Event& event = *ask.mutable_event();
+  if (!is_local_rank(*source) || code == PMIX_MODEL_DECLARED) return PMIX_OPERATION_SUCCEEDED;
+  wire::Ask::Event event;
   event.set_code(code);
-  event.mutable_source()->set_name_space(source->nspace);
-  event.mutable_source()->set_rank(source->rank);
   event.set_range(range);
   event.set_info(pack_infos({infos, count}));
+  pmix_host->post(
+      [=, rank = Rank(source->rank)](WireupEngine& engine) { engine.notify(rank, event); });
   // OpenPMIx 4.2 frees the context when this returns, so it cannot be completed later.
-  ask_and_complete(std::move(ask), nullptr, nullptr);
   return PMIX_OPERATION_SUCCEEDED;
 }
 
 void add_process_table(const char* key, const std::string& name_space, const wire::Answer& answer,
                        PmixInfo& results) {
-  const JobMap& map = *the_host->map;
+  const JobMap& map = pmix_host->engine->map();
   const bool only_here = std::string_view(key) == PMIX_QUERY_LOCAL_PROC_TABLE;
   std::vector<pmix_proc_info_t> rows;
   for (const v1::RankStatus& rank : answer.ranks()) {
@@ -188,6 +169,20 @@ void add_query_result(const std::string& key, const std::string& name_space,
   }
 }
 
+void complete_query(pmix_info_cbfunc_t done, void* context,
+                    const google::protobuf::RepeatedPtrField<std::string>& keys,
+                    const std::string& name_space, const Result<wire::Answer>& answer) {
+  pmix_status_t status = status_of(answer);
+  PmixInfo results;
+  if (answer) {
+    for (const std::string& key : keys) add_query_result(key, name_space, *answer, results);
+    if (results.size() < static_cast<size_t>(keys.size())) {
+      status = results.size() == 0 ? PMIX_ERR_NOT_SUPPORTED : PMIX_ERR_PARTIAL_SUCCESS;
+    }
+  }
+  complete_with_infos(done, context, status, std::move(results));
+}
+
 pmix_status_t query(pmix_proc_t* proc, pmix_query_t* queries, size_t count, pmix_info_cbfunc_t done,
                     void* context) {
   google::protobuf::RepeatedPtrField<std::string> keys;
@@ -200,20 +195,10 @@ pmix_status_t query(pmix_proc_t* proc, pmix_query_t* queries, size_t count, pmix
     return key == PMIX_QUERY_PROC_TABLE || key == PMIX_QUERY_LOCAL_PROC_TABLE;
   };
   if (name_space.empty()) name_space = proc->nspace;
-  wire::Ask ask = ask_from(*proc);
-  ask.mutable_survey()->set_name_space(
-      std::ranges::any_of(keys, is_table) ? to_valid_utf8(name_space) : "");
-  the_host->ask(std::move(ask), [=](pmix_status_t status, const wire::Answer& answer) {
-    PmixInfo results;
-    if (status == PMIX_SUCCESS) {
-      for (const std::string& key : keys) add_query_result(key, name_space, answer, results);
-      if (results.size() < static_cast<size_t>(keys.size())) {
-        status = results.size() == 0 ? PMIX_ERR_NOT_SUPPORTED : PMIX_ERR_PARTIAL_SUCCESS;
-      }
-    }
-    complete_with_infos(done, context, status, std::move(results));
+  const std::string table_of = std::ranges::any_of(keys, is_table) ? name_space : "";
+  return pmix_host->post([=, rank = Rank(proc->rank)](WireupEngine& engine) {
+    engine.survey(rank, table_of, std::bind_front(complete_query, done, context, keys, name_space));
   });
-  return PMIX_SUCCESS;
 }
 
 void log(const pmix_proc_t* proc, const pmix_info_t* data, size_t count,
@@ -221,12 +206,11 @@ void log(const pmix_proc_t* proc, const pmix_info_t* data, size_t count,
          void* context) {
   const std::optional<std::string> out = find_text({data, count}, PMIX_LOG_STDOUT);
   const std::optional<std::string> err = find_text({data, count}, PMIX_LOG_STDERR);
-  the_host->loop.post([=, source = *proc] {
-    const JobMap* map = the_host->map;
+  pmix_host->loop.post([=, source = *proc] {
     const Rank rank(source.rank);
-    const bool takes = (out || err) && map != nullptr && map->local_rank(rank);
-    if (takes && out) the_host->wireup->log(rank, v1::STREAM_STDOUT, *out);
-    if (takes && err) the_host->wireup->log(rank, v1::STREAM_STDERR, *err);
+    const bool takes = (out || err) && is_local_rank(source);
+    if (takes && out) pmix_host->engine->log(rank, v1::STREAM_STDOUT, *out);
+    if (takes && err) pmix_host->engine->log(rank, v1::STREAM_STDERR, *err);
     if (done != nullptr) done(takes ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED, context);
   });
 }
@@ -244,15 +228,13 @@ pmix_status_t job_control(const pmix_proc_t* proc, const pmix_proc_t* targets, s
     if (find_number(directives, key).value_or(0) != 0) signal = number;
   }
   if (signal == 0) return PMIX_ERR_NOT_SUPPORTED;
-  wire::Ask ask = ask_from(*proc);
-  ask.mutable_signal()->set_signal(signal);
-  const pmix_proc_t whole_job = make_proc(proc->nspace, PMIX_RANK_WILDCARD);
-  add_members(count > 0 ? ProcSpan(targets, count) : ProcSpan(&whole_job, 1),
-              *ask.mutable_signal()->mutable_targets());
-  the_host->ask(std::move(ask), [=](pmix_status_t status, const wire::Answer& /*answer*/) {
-    complete_with_infos(done, context, status, {});
+  const ProcessSet ranks =
+      count > 0 ? to_process_set({targets, count}) : ProcessSet{{proc->nspace, std::nullopt}};
+  return pmix_host->post([=, rank = Rank(proc->rank)](WireupEngine& engine) {
+    engine.signal(rank, ranks, static_cast<int>(signal), [=](const Result<>& sent) {
+      complete_with_infos(done, context, status_of(sent), {});
+    });
   });
-  return PMIX_SUCCESS;
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "daemon/shepherd/job_map.h"
-#include "daemon/shepherd/pmix_info.h"
+#include "lib/pmix/pmix_info.h"
+#include "lib/wireup/job_map.h"
 
 namespace rankd {
 

@@ -1,15 +1,18 @@
-#include "daemon/shepherd/pmix_host.h"
+#include "lib/pmix/pmix_host.h"
 
 #include <cstring>
 
-#include "daemon/shepherd/pmix_job.h"
-
 namespace rankd {
-namespace {
 
-pmix_status_t status_of(const wire::Answer& answer) {
-  if (!answer.has_refusal()) return PMIX_SUCCESS;
-  switch (static_cast<ErrorKind>(answer.refusal().kind())) {
+PmixHost* pmix_host = nullptr;
+
+pmix_status_t PmixHost::post(std::move_only_function<void(WireupEngine&)> work) {
+  loop.post([this, work = std::move(work)]() mutable { work(*engine); });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t status_of(const Error& error) {
+  switch (error.kind) {
     case ErrorKind::kInvalid:
       return PMIX_ERR_BAD_PARAM;
     case ErrorKind::kNotFound:
@@ -24,44 +27,11 @@ pmix_status_t status_of(const wire::Answer& answer) {
       return PMIX_ERR_NOT_SUPPORTED;
     case ErrorKind::kTimedOut:
       return PMIX_ERR_TIMEOUT;
+    case ErrorKind::kRankDied:
+      return PMIX_ERR_PROC_TERM_WO_SYNC;
     default:
       return PMIX_ERROR;
   }
-}
-
-// The server works in order, so it has the job before whatever we tell it next.
-void introduce_job(PmixHost& host, const std::string& description) {
-  wire::Launch launch;
-  if (!launch.ParseFromString(description) || host.other_jobs.contains(launch.name_space()) ||
-      launch.name_space() == host.map->launch.name_space()) {
-    return;
-  }
-  const JobMap map(std::move(launch));
-  Result<std::vector<PmixInfo>> described = describe_job(map);
-  if (!described) return;
-  const std::string& name_space = map.launch.name_space();
-  for (PmixInfo& part : host.other_jobs[name_space] = *std::move(described)) {
-    PMIx_server_register_nspace(
-        make_proc(name_space, 0).nspace, 0, part.data(), part.size(), [](pmix_status_t, void*) {},
-        nullptr);
-  }
-}
-
-}  // namespace
-
-PmixHost* the_host = nullptr;
-
-void PmixHost::ask(wire::Ask ask, std::function<void(pmix_status_t, const wire::Answer&)> done) {
-  loop.post([this, ask = std::move(ask), done = std::move(done)] {
-    wireup->ask(ask, [this, done, is_spawn = ask.has_spawn()](const wire::Answer& answer) {
-      // If the server knew a spawned job already, it would describe it to the spawning rank alone.
-      // In Open MPI 5 that rank would then count the new ones as local and they would not, so they
-      // would choose different collective algorithms, and hang.
-      if (is_spawn) done(status_of(answer), answer);
-      for (const std::string& job : answer.jobs()) introduce_job(*this, job);
-      if (!is_spawn) done(status_of(answer), answer);
-    });
-  });
 }
 
 const pmix_value_t* find_value(InfoSpan infos, std::string_view key) {
@@ -134,14 +104,14 @@ PmixInfo unpack_infos(const std::string& bytes) {
   return infos;
 }
 
-void add_members(ProcSpan procs, google::protobuf::RepeatedPtrField<wire::Members>& members) {
-  std::map<std::string, RankSet> jobs;
-  for (const pmix_proc_t& proc : procs) jobs[proc.nspace].insert(Rank(proc.rank));
-  for (const auto& [name_space, ranks] : jobs) {
-    wire::Members& some = *members.Add();
-    some.set_name_space(name_space);
-    some.set_ranks(ranks.contains(Rank(PMIX_RANK_WILDCARD)) ? "all" : ranks.to_string());
+ProcessSet to_process_set(ProcSpan procs) {
+  ProcessSet processes;
+  for (const pmix_proc_t& proc : procs) {
+    std::optional<RankSet>& ranks = processes.try_emplace(proc.nspace, RankSet()).first->second;
+    if (proc.rank == PMIX_RANK_WILDCARD) ranks.reset();
+    if (ranks) ranks->insert(Rank(proc.rank));
   }
+  return processes;
 }
 
 void complete_with_infos(pmix_info_cbfunc_t done, void* context, pmix_status_t status,

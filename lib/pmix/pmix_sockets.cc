@@ -1,4 +1,4 @@
-#include "daemon/shepherd/pmix_sockets.h"
+#include "lib/pmix/pmix_sockets.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>

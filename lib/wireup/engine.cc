@@ -1,0 +1,331 @@
+#include "lib/wireup/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/text.h"
+#include "lib/command/rank_command.h"
+#include "lib/job/refusal.h"
+
+namespace rankd {
+namespace {
+
+constexpr int64_t kChannelTick = Channel::kTickMs * kMillisecond;
+
+Failure rank_died() { return fail_as(ErrorKind::kRankDied, "a rank that takes part has died"); }
+
+void add_members(const ProcessSet& processes,
+                 google::protobuf::RepeatedPtrField<wire::Members>& members) {
+  for (const auto& [name_space, ranks] : processes) {
+    wire::Members& some = *members.Add();
+    some.set_name_space(name_space);
+    some.set_ranks(ranks ? ranks->to_string() : "all");
+  }
+}
+
+}  // namespace
+
+WireupEngine::WireupEngine(const JobMap& map, Host host)
+    : map_(map),
+      host_(std::move(host)),
+      phases_(map),
+      exchange_(map.launch.node(), map.hosts.size(),
+                {.transmit =
+                     [this](const Parcel& parcel) {
+                       host_.transmit(parcel);
+                       wake_by(host_.clock() + kChannelTick);
+                     },
+                 .on_fetch = std::bind_front(&WireupEngine::serve_fetch, this)}),
+      asks_(map.launch.asks_may_repeat(),
+            {.send = host_.send, .on_giving_up = [this] { give_up_controller(); }}),
+      known_jobs_{map.launch.name_space()},
+      has_family_(map.launch.has_spawner()) {}
+
+void WireupEngine::connected(Rank rank) {
+  const bool is_first = !phases_.any_connected();
+  phases_.connect(rank);
+  host_.on_phase_change();
+  if (is_first) host_.on_first_connection();
+}
+
+void WireupEngine::finalized(Rank rank) {
+  phases_.finalize(rank);
+  host_.on_phase_change();
+}
+
+void WireupEngine::aborted(Rank rank, int code, std::string_view message, int64_t time_ns) const {
+  host_.on_abort(rank, code, message, time_ns);
+}
+
+void WireupEngine::log(Rank rank, v1::Stream stream, std::string_view text) const {
+  host_.write_output(rank, stream, text);
+}
+
+void WireupEngine::barrier(Done<> done) {
+  if (!dead_.empty()) {
+    done(rank_died());
+    return;
+  }
+  in_barrier_.push_back(std::move(done));
+  if (in_barrier_.size() < map_.local_size()) return;
+  fence("pmi", map_.all_ranks(), store_.take_new_pairs(),
+        [this, waiting = std::exchange(in_barrier_, {})](const Result<Gathered>& all) {
+          if (all) store_.merge(all->data);
+          for (const Done<>& leave : waiting) leave(all ? Result<>() : Failure(all.error()));
+        });
+}
+
+// Nothing if one of the processes is not a rank of this job.
+std::optional<RankSet> WireupEngine::ranks_of_this_job(const ProcessSet& processes) const {
+  const auto own = processes.find(map_.launch.name_space());
+  if (own == processes.end() || processes.size() > 1) return std::nullopt;
+  const RankSet ranks = own->second.value_or(map_.all_ranks());
+  return map_.all_ranks().includes(ranks) ? std::optional(ranks) : std::nullopt;
+}
+
+void WireupEngine::collective(std::string_view purpose, const ProcessSet& members, std::string data,
+                              Done<Gathered> done) {
+  if (std::optional<RankSet> ranks = ranks_of_this_job(members)) {
+    fence(purpose, *std::move(ranks), data, std::move(done));
+  } else {
+    group(purpose, members, std::move(data), std::move(done));
+  }
+}
+
+void WireupEngine::fence(std::string_view purpose, RankSet members, std::string_view data,
+                         Done<Gathered> done) {
+  if (members.intersects(dead_)) {
+    done(rank_died());
+    return;
+  }
+  NodeSet nodes;
+  for (const Rank rank : members) nodes.insert(NodeIndex(map_.node_of[rank.value]));
+  phases_.set_in_fence(members, true);
+  host_.on_phase_change();
+  const std::string name = fmt::format("{} {}", purpose, members.to_string());
+  const auto open = std::make_shared<OpenCollective>(std::move(members), std::move(done));
+  collectives_.push_back(open);
+  exchange_.fence(name, nodes, data, [this, open](std::optional<std::string> all) {
+    close(open, all ? Result<Gathered>(Gathered{*std::move(all)}) : rank_died());
+  });
+}
+
+void WireupEngine::close(const std::shared_ptr<OpenCollective>& open, Result<Gathered> result) {
+  if (collectives_.remove(open) == 0) return;
+  phases_.set_in_fence(open->members, false);
+  host_.on_phase_change();
+  open->done(std::move(result));
+}
+
+void WireupEngine::group(std::string_view purpose, const ProcessSet& members, std::string data,
+                         Done<Gathered> done) {
+  wire::Ask ask;
+  ask.mutable_meet()->set_purpose(std::string(purpose));
+  add_members(members, *ask.mutable_meet()->mutable_members());
+  ask.mutable_meet()->set_data(std::move(data));
+  request(Rank(), std::move(ask), [done = std::move(done)](const Result<wire::Answer>& answer) {
+    done(answer ? Result<Gathered>(Gathered{answer->data(), answer->number()})
+                : Failure(answer.error()));
+  });
+}
+
+void WireupEngine::fetch(const wire::Process& process, Done<Fetched> done) {
+  if (process.name_space() != map_.launch.name_space()) {
+    wire::Ask ask;
+    *ask.mutable_fetch()->mutable_process() = process;
+    request(Rank(), std::move(ask), [done = std::move(done)](const Result<wire::Answer>& answer) {
+      done(answer ? Result<Fetched>(Fetched{answer->status(), answer->data()})
+                  : Failure(answer.error()));
+    });
+  } else if (process.rank() < map_.size()) {
+    exchange_.fetch(map_.node_of[process.rank()], Rank(process.rank()),
+                    [done = std::move(done)](int status, std::string data) {
+                      done(Fetched{status, std::move(data)});
+                    });
+  } else {
+    done(fail_as(ErrorKind::kNotFound, "the job has no rank {}", process.rank()));
+  }
+}
+
+void WireupEngine::serve_fetch(Rank rank, Exchange::FetchDone done) {
+  if (!map_.local_rank(rank) || !server_.read_data) {
+    done(kFetchNotFound, {});
+    return;
+  }
+  server_.read_data(rank, served_fetches_.add(rank, std::move(done), host_.clock()));
+  wake_by(host_.clock() + ServedFetches::kWaitAfterEnd);
+}
+
+void WireupEngine::publish(Rank rank, wire::Ask::Publish names, Done<> done) {
+  for (wire::Name& name : *names.mutable_names()) {
+    name.mutable_publisher()->set_name_space(map_.launch.name_space());
+    name.mutable_publisher()->set_rank(rank.value);
+  }
+  wire::Ask ask;
+  *ask.mutable_publish() = std::move(names);
+  request_without_result(rank, std::move(ask), std::move(done));
+}
+
+void WireupEngine::look_up(Rank rank, wire::Ask::Lookup keys, Done<std::vector<wire::Name>> done) {
+  wire::Ask ask;
+  *ask.mutable_lookup() = std::move(keys);
+  request(rank, std::move(ask), [done = std::move(done)](const Result<wire::Answer>& answer) {
+    if (answer) {
+      done(std::vector(answer->names().begin(), answer->names().end()));
+    } else {
+      done(Failure(answer.error()));
+    }
+  });
+}
+
+void WireupEngine::unpublish(Rank rank, wire::Ask::Unpublish keys, Done<> done) {
+  wire::Ask ask;
+  *ask.mutable_unpublish() = std::move(keys);
+  request_without_result(rank, std::move(ask), std::move(done));
+}
+
+void WireupEngine::spawn(Rank rank, wire::Ask::Spawn apps, Done<std::string> done) {
+  has_family_ = true;
+  wire::Ask ask;
+  ask.set_rank(rank.value);
+  *ask.mutable_spawn() = std::move(apps);
+  asks_.ask(std::move(ask), [this, rank, done = std::move(done)](const wire::Answer& answer) {
+    wire::Launch child;
+    if (answer.jobs().empty() || !child.ParseFromString(answer.jobs(0))) {
+      log(rank, v1::STREAM_STDERR, message_line("rankd: cannot spawn", answer.refusal().message()));
+      done(Failure(error_of(answer.refusal())));
+      return;
+    }
+    // Here the description comes second. If the PMIx server knew the new job already, it would
+    // describe it to the spawning rank alone. In Open MPI 5 that rank would then count the new ones
+    // as local and they would not, so they would choose different collective algorithms, and hang.
+    done(child.name_space());
+    introduce_jobs(answer);
+  });
+}
+
+void WireupEngine::notify(Rank rank, wire::Ask::Event event) {
+  event.mutable_source()->set_name_space(map_.launch.name_space());
+  event.mutable_source()->set_rank(rank.value);
+  wire::Ask ask;
+  *ask.mutable_event() = std::move(event);
+  request(rank, std::move(ask), [](const Result<wire::Answer>& /*answer*/) {});
+}
+
+void WireupEngine::signal(Rank rank, const ProcessSet& targets, int number, Done<> done) {
+  wire::Ask ask;
+  ask.mutable_signal()->set_signal(number);
+  add_members(targets, *ask.mutable_signal()->mutable_targets());
+  request_without_result(rank, std::move(ask), std::move(done));
+}
+
+void WireupEngine::survey(Rank rank, const std::string& name_space, Done<wire::Answer> done) {
+  wire::Ask ask;
+  ask.mutable_survey()->set_name_space(to_valid_utf8(name_space));
+  request(rank, std::move(ask), std::move(done));
+}
+
+void WireupEngine::request(Rank rank, wire::Ask ask, Done<wire::Answer> done) {
+  ask.set_rank(rank.value);
+  asks_.ask(std::move(ask), [this, done = std::move(done)](wire::Answer answer) {
+    introduce_jobs(answer);
+    done(answer.has_refusal() ? Failure(error_of(answer.refusal()))
+                              : Result<wire::Answer>(std::move(answer)));
+  });
+}
+
+void WireupEngine::request_without_result(Rank rank, wire::Ask ask, Done<> done) {
+  request(rank, std::move(ask), [done = std::move(done)](const Result<wire::Answer>& answer) {
+    done(answer ? Result<>() : Failure(answer.error()));
+  });
+}
+
+void WireupEngine::introduce_jobs(const wire::Answer& answer) {
+  for (const std::string& description : answer.jobs()) {
+    wire::Launch launch;
+    if (launch.ParseFromString(description) && known_jobs_.insert(launch.name_space()).second &&
+        server_.on_other_job) {
+      server_.on_other_job(JobMap(std::move(launch)));
+    }
+  }
+}
+
+void WireupEngine::rank_ended(Rank rank) {
+  served_fetches_.rank_ended(rank, host_.clock());
+  wake_by(served_fetches_.next_deadline_ns());
+}
+
+void WireupEngine::take_order(const wire::Order& order) {
+  if (order.has_answer()) asks_.take_answer(order.answer());
+  if (order.has_relayed()) take_relayed(order.relayed());
+  if (order.asks_lost()) controller_lost();
+  if (order.has_deaths()) take_deaths(RankSet::parse_or_empty(order.deaths()));
+  if (order.has_lost_nodes()) exchange_.lose_nodes(NodeSet::parse_or_empty(order.lost_nodes()));
+}
+
+void WireupEngine::take_deaths(const RankSet& dead) {
+  const RankSet news = dead - dead_;
+  if (news.empty()) return;
+  dead_ |= news;
+  if (server_.on_deaths) server_.on_deaths(news);
+  for (const Done<>& leave : std::exchange(in_barrier_, {})) leave(rank_died());
+  for (const auto& open : std::list(collectives_)) {
+    if (open->members.intersects(news)) close(open, rank_died());
+  }
+}
+
+// The controller passes on what a rank on another node has asked for.
+void WireupEngine::take_relayed(const wire::Ask& ask) {
+  if (ask.has_event() && server_.on_event) server_.on_event(ask.event());
+  for (const wire::Members& targets : ask.signal().targets()) {
+    for (const Rank rank : parse_rank_selection(targets.ranks(), map_.size()).value_or(RankSet())) {
+      if (map_.local_rank(rank)) host_.signal_rank(rank, static_cast<int>(ask.signal().signal()));
+    }
+  }
+  if (!ask.has_fetch()) return;
+  serve_fetch(Rank(ask.fetch().process().rank()),
+              [this, ticket = ask.serial()](int status, std::string data) {
+                wire::Ask reply;
+                wire::Ask::Fetched& fetched = *reply.mutable_fetched();
+                fetched.set_ticket(ticket);
+                fetched.set_status(status);
+                fetched.set_data(std::move(data));
+                if (reply.ByteSizeLong() > OpenAsks::kLongestAsk) {
+                  fetched.set_status(kFetchTooLarge);
+                  fetched.clear_data();
+                }
+                asks_.ask(std::move(reply), nullptr);
+              });
+}
+
+void WireupEngine::controller_lost() {
+  asks_.link_lost(host_.clock());
+  wake_by(asks_.due_ns());
+}
+
+// The controller may have carried out a request that is now refused, and ranks of the job's family
+// would then wait for ever.
+void WireupEngine::give_up_controller() const {
+  if (!has_family_) return;
+  host_.fail_job({ErrorKind::kUnavailable,
+                  "the controller was out of reach while the job was spawning ranks or meeting "
+                  "spawned ones"});
+}
+
+void WireupEngine::wake_by(int64_t time_ns) {
+  if (time_ns >= timer_ns_) return;
+  timer_ns_ = time_ns;
+  host_.set_timer(std::max<int64_t>(time_ns - host_.clock(), 0));
+}
+
+void WireupEngine::tick() {
+  timer_ns_ = kNever;
+  const int64_t now_ns = host_.clock();
+  exchange_.tick();
+  served_fetches_.expire(now_ns);
+  if (asks_.due_ns() <= now_ns) asks_.repeat();
+  if (!exchange_.settled()) wake_by(now_ns + kChannelTick);
+  wake_by(std::min(asks_.due_ns(), served_fetches_.next_deadline_ns()));
+}
+
+}  // namespace rankd

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace rankd {
+
+// This node's copy of a job's key-value pairs, for the protocols in which the launcher keeps them,
+// such as PMI-1. A pair can be read on its own node at once, and on the others after a barrier.
+class KeyValueStore {
+ public:
+  using Pairs = std::map<std::string, std::string, std::less<>>;
+
+  // A key has no space or newline, and a value has no newline.
+  void put(std::string_view key, std::string_view value);
+  // Like put(), for a pair that every node works out for itself, and that is therefore not sent.
+  void put_locally(std::string_view key, std::string_view value);
+  std::optional<std::string_view> get(std::string_view key) const;
+  const Pairs& pairs() const { return pairs_; }
+
+  // This node's contribution to a barrier: the pairs that were put since the last one.
+  std::string take_new_pairs() { return std::exchange(new_pairs_, {}); }
+  // Takes the contributions of any number of nodes, one after the other.
+  void merge(std::string_view contributions);
+
+ private:
+  Pairs pairs_;
+  // Lines of "key value".
+  std::string new_pairs_;
+};
+
+}  // namespace rankd
