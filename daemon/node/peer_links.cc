@@ -54,9 +54,7 @@ void PeerLinks::send(const std::string& address, JobId job, uid_t owner, const s
                      const Parcel& parcel) {
   Outgoing& outgoing = outgoing_.try_emplace(address, rpc_, address).first->second;
   outgoing.used = true;
-  Sender& sender = outgoing.senders[job];
-  sender.to = parcel.label.to();
-  sender.quiet_ticks = 0;
+  outgoing.senders[{job, parcel.label.to()}].quiet_ticks = 0;
   ticker_.start_unless_running(PeerLink::kTick);
   if (!outgoing.link.prepare(owner)) return;
   wire::PeerPacket rest;
@@ -69,7 +67,7 @@ void PeerLinks::send(const std::string& address, JobId job, uid_t owner, const s
 
 void PeerLinks::tick() {
   for (auto& [address, outgoing] : outgoing_) {
-    for (auto& [job, sender] : outgoing.senders) ++sender.quiet_ticks;
+    for (auto& [key, sender] : outgoing.senders) ++sender.quiet_ticks;
     std::erase_if(outgoing.senders,
                   [](const auto& entry) { return entry.second.quiet_ticks > kMostQuietTicks; });
     if (outgoing.senders.empty()) continue;
@@ -84,7 +82,8 @@ void PeerLinks::report(const std::string& address, Outgoing& outgoing) {
   if (link.failing_ticks() == 0 && !std::exchange(outgoing.complaint, {}).empty()) {
     spdlog::info("the link to the node at {} works again", address);
   }
-  for (auto& [job, sender] : outgoing.senders) {
+  for (auto& [key, sender] : outgoing.senders) {
+    const auto [job, to] = key;
     sender.failing_ticks = std::min(sender.failing_ticks + 1, link.failing_ticks());
     const int since_first = sender.failing_ticks - kTicksToFirstReport;
     if (since_first < 0 || since_first % kTicksBetweenReports != 0) continue;
@@ -96,7 +95,7 @@ void PeerLinks::report(const std::string& address, Outgoing& outgoing) {
                   duration.count() / 1'000'000);
     wire::Unreachable message;
     message.set_job(job.value);
-    message.set_to(sender.to);
+    message.set_to(to);
     message.set_address(address);
     message.set_why(to_valid_utf8(link.cause()));
     message.set_duration_ns(duration.count());

@@ -34,7 +34,6 @@ class PeerLinks {
  private:
   // A job that has lately sent packets to an address.
   struct Sender {
-    uint32_t to = 0;
     int quiet_ticks = 0;
     // No more than the link's, which may have been failing before the job began.
     int failing_ticks = 0;
@@ -44,7 +43,8 @@ class PeerLinks {
     Outgoing(Rpc& rpc, const std::string& address) : link(rpc, address) {}
 
     PeerLink link;
-    std::map<JobId, Sender> senders;
+    // By job and Packet.to. A node may have both rankrun and a shepherd, of which one may be gone.
+    std::map<std::pair<JobId, uint32_t>, Sender> senders;
     bool used = true;
     // What the log last said is wrong with it.
     std::string complaint;

@@ -1,8 +1,8 @@
 #include "lib/channel/exchange.h"
 
 #include <algorithm>
-
 #include <vector>
+
 #include "lib/job/tree.h"
 
 namespace rankd {

@@ -10,13 +10,13 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
-#include <deque>
-#include <optional>
 #include "lib/channel/channel.h"
 #include "lib/channel/parcel.h"
 #include "lib/job/tree.h"
@@ -26,7 +26,10 @@
 
 namespace rankd {
 
-// The PMIx statuses of a fetch whose rank is gone, and of one whose answer is too large to carry.
+// A fetch's status is 0 or the error of the server that has the data. These are rankd's own, for a
+// rank that is not there, one that is gone, and an answer too large to carry. They have the numbers
+// of PMIx's errors.
+inline constexpr int kFetchNotFound = -46;
 inline constexpr int kFetchUnreachable = -25;
 inline constexpr int kFetchTooLarge = -29;
 

@@ -17,7 +17,8 @@ class MemoryStore : public Archive {
     node_writes_ += changes.nodes.size();
     for (const wire::JobHeader& header : changes.new_jobs) {
       EXPECT_FALSE(jobs_.contains(JobId(header.job()))) << "a job number was used twice";
-      EXPECT_FALSE(find_job(header.uid(), header.key())->has_value()) << "a key made two jobs";
+      EXPECT_FALSE(!header.has_spawner() && find_job(header.uid(), header.key())->has_value())
+          << "a key made two jobs";
       jobs_[JobId(header.job())].header = header;
     }
     for (const PackedEvent& packed : changes.events) {
@@ -26,6 +27,10 @@ class MemoryStore : public Archive {
       EXPECT_EQ(event.offset(), job.events.size());
       EXPECT_FALSE(job.ended()) << "an event follows the end of job " << event.job();
       job.add_event(event);
+    }
+    for (const AskChange& change : changes.asks) {
+      asks_[change.job].erase(change.key);
+      if (change.record) asks_[change.job][change.key] = *change.record;
     }
   }
 
@@ -37,7 +42,10 @@ class MemoryStore : public Archive {
     }
     for (const auto& [id, job] : jobs_) {
       state.last_job = id.value;
-      if (!job.ended()) state.jobs.push_back(stored_form(job));
+      if (job.ended()) continue;
+      StoredJob& stored = state.jobs.emplace_back(stored_form(job));
+      if (!asks_.contains(id)) continue;
+      for (const auto& [key, record] : asks_.at(id)) stored.asks.push_back(record);
     }
     return state;
   }
@@ -71,6 +79,7 @@ class MemoryStore : public Archive {
 
   std::map<std::string, wire::StoredNode> nodes_;
   std::map<JobId, Job> jobs_;
+  std::map<JobId, std::map<std::string, wire::AskRecord>> asks_;
   size_t node_writes_ = 0;
 };
 

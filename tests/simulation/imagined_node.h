@@ -6,29 +6,26 @@
 
 #include "lib/node/node_agent.h"
 #include "tests/simulation/imagined_head.h"
+#include "tests/simulation/imagined_shepherd.h"
 
 namespace rankd {
-
-// How a rank will end if it is left alone.
-struct Fate {
-  int64_t after_ns = 0;
-  int code = 0;
-  uint32_t signal = 0;
-};
 
 class ImaginedNode : private Machine {
  public:
   struct Callbacks {
-    std::function<Fate(const wire::Launch&, Rank)> fate_of;
+    std::function<Program(const wire::Launch&)> program_of;
+    std::function<ImaginedNode&(const std::string& address)> node_at;
     // For the clients of its local socket.
     std::function<void()> on_welcome;
     std::function<void(const wire::ClientReply&)> on_reply;
+    std::function<void(uint64_t client, JobId, const Parcel&)> on_packet;
   };
 
-  ImaginedNode(Timeline& time, ImaginedHead& head, const std::string& name,
+  ImaginedNode(Timeline& time, ImaginedHead& head, Truth& truth, const std::string& name,
                std::shared_ptr<const Topology> topology, Callbacks callbacks)
       : time_(time),
         head_(head),
+        truth_(truth),
         peer_{.name = name, .topology = std::move(topology)},
         callbacks_(std::move(callbacks)),
         takes_claims_(time.one_in(2)),
@@ -38,8 +35,6 @@ class ImaginedNode : private Machine {
 
   bool registered() const { return agent_ && agent_->registered(); }
   bool is_idle() const { return registered() && shepherds_.empty() && claims_.empty(); }
-  // What its shepherds wrote in their journals.
-  const std::map<std::pair<JobId, Rank>, v1::RankEnd>& ends() const { return ends_; }
 
   void send(wire::FromNode message) override {
     up_->carry(
@@ -50,12 +45,24 @@ class ImaginedNode : private Machine {
     cut_until_ns_ = std::max(cut_until_ns_, time_.now_ns() + duration_ns);
   }
 
+  // Both still reach the controller.
+  void block_packets_to(const ImaginedNode& peer, int64_t duration_ns) {
+    peers_[peer.peer_.name].blocked_until_ns = time_.now_ns() + duration_ns;
+  }
+
+  void route_from_client(JobId job, Parcel parcel) {
+    parcel.label.set_from(kTerminal);
+    if (terminals_.contains(job)) route(job, terminals_[job].routes(), parcel);
+  }
+
   void crash(int64_t down_ns) {
     if (!agent_) return;
     hang_up();
     agent_.reset();
     daemon_.end();
     claims_.clear();
+    terminals_.clear();
+    for (auto& [job, shepherd] : shepherds_) shepherd.controller_lost();
     time_.after(down_ns, [this] { start(); });
   }
 
@@ -63,22 +70,19 @@ class ImaginedNode : private Machine {
   void lose_power(int64_t down_ns) {
     cut_cable(down_ns);
     crash(down_ns);
-    for (auto& [job, shepherd] : shepherds_) die(job);
-    if (time_.one_in(2)) return;
-    for (const auto& [job, shepherd] : std::exchange(shepherds_, {})) launched_.erase(job);
+    for (auto& [job, shepherd] : shepherds_) shepherd.die();
+    ++boots_;
+    if (time_.one_in(2)) shepherds_.clear();
   }
 
   std::optional<JobId> any_running_job() {
     for (const auto& [job, shepherd] : shepherds_) {
-      if (shepherd.alive && time_.one_in(2)) return job;
+      if (shepherd.alive() && time_.one_in(2)) return job;
     }
     return std::nullopt;
   }
-  void kill_shepherd(JobId job) override { die(job); }
-  void hang_shepherd(JobId job) {
-    shepherds_.at(job).life.end();
-    shepherds_.at(job).hung = true;
-  }
+  void kill_shepherd(JobId job) override { shepherds_.at(job).die(); }
+  void hang_shepherd(JobId job) { shepherds_.at(job).hang(); }
 
   // A standalone run takes a core that no job has.
   void lend_core(int64_t duration_ns) {
@@ -91,16 +95,12 @@ class ImaginedNode : private Machine {
   }
 
  private:
-  struct Shepherd {
-    wire::Launch launch;
-    std::vector<wire::Report> journal;
-    std::set<Rank> running;
-    bool alive = true;
-    bool hung = false;
-    bool stopping = false;
-    // No other node needs its wire-up data.
-    bool released = false;
-    Lifetime life;
+  // The way to another node.
+  struct Peer {
+    int64_t last_arrival_ns = 0;
+    int64_t blocked_until_ns = 0;
+    int64_t failing_since_ns = kNever;
+    std::map<std::pair<JobId, uint32_t>, int64_t> next_report_ns;
   };
 
   void start() {
@@ -108,12 +108,13 @@ class ImaginedNode : private Machine {
     description.set_name(peer_.name);
     description.set_topology(peer_.topology->to_xml());
     description.set_cpus(peer_.topology->cpus().to_string());
-    description.set_boot_id(peer_.name);
+    description.set_address(peer_.name);
+    description.set_boot_id(fmt::format("{} {}", peer_.name, boots_));
     description.set_takes_claims(takes_claims_);
     agent_.emplace(description, static_cast<Machine&>(*this));
     for (const auto& [job, shepherd] : shepherds_) {
-      agent_->adopt(shepherd.launch);
-      replay(job);
+      agent_->adopt(shepherd.launch());
+      replay_soon(job);
     }
     connect();
   }
@@ -155,6 +156,9 @@ class ImaginedNode : private Machine {
   void take(const wire::ToNode& message) {
     agent_->receive(message);
     if (message.has_welcome()) callbacks_.on_welcome();
+    if (const wire::ClientReply& reply = message.client_reply(); reply.has_routes()) {
+      terminals_[JobId(reply.job())] = reply;
+    }
     if (message.has_client_reply()) callbacks_.on_reply(message.client_reply());
     schedule();
   }
@@ -170,104 +174,118 @@ class ImaginedNode : private Machine {
 
   int64_t now_ns() override { return time_.now_ns() + clock_offset_ns_; }
 
-  Result<> start_job(wire::Launch launch, const wire::Routes& /*routes*/) override {
+  JobId family_of(JobId job) const {
+    const wire::JobHeader& header = head_.store().jobs().at(job).header;
+    return header.has_spawner() ? JobId(header.parent()) : job;
+  }
+
+  Result<> start_job(wire::Launch launch, const wire::Routes& routes) override {
     const JobId job(launch.job());
     const CpuSet cpus = CpuSet::parse(launch.share().held_cpus()).value();
-    EXPECT_EQ(cpus.size(), launch.share().ranks().size());
+    // A spawned rank shares its parent's cores if none is free.
+    EXPECT_TRUE(launch.has_spawner() || std::cmp_equal(cpus.size(), launch.share().ranks_size()));
     EXPECT_TRUE(launched_.insert(job).second) << "job " << job.value << " was launched twice";
     EXPECT_TRUE(head_.store().jobs().at(job).record.planned());
     for (const auto& [other, shepherd] : shepherds_) {
-      const CpuSet theirs = CpuSet::parse(shepherd.launch.share().held_cpus()).value();
-      EXPECT_FALSE(shepherd.alive && theirs.intersects(cpus))
+      if (family_of(other) == family_of(job)) continue;
+      const CpuSet theirs = CpuSet::parse(shepherd.launch().share().held_cpus()).value();
+      EXPECT_FALSE(shepherd.alive() && theirs.intersects(cpus))
           << "jobs " << other.value << " and " << job.value << " share a core of " << peer_.name;
     }
-
-    Shepherd& shepherd = shepherds_[job];
-    shepherd.launch = std::move(launch);
-    const bool uses_mpi = shepherd.launch.spec().apps(0).argv(0) == "mpi";
-    shepherd.released = !uses_mpi || shepherd.launch.layout().node_count() == 1;
-    wire::Report report;
-    report.mutable_progress()->set_wireup_began(uses_mpi);
-    for (const uint32_t number : shepherd.launch.share().ranks()) {
-      v1::RankStart& start = *report.mutable_progress()->add_started();
-      start.set_rank(number);
-      start.set_pid(100 + number);
-      start.set_time_ns(now_ns());
-      shepherd.running.insert(Rank(number));
-      const Fate fate = callbacks_.fate_of(shepherd.launch, Rank(number));
-      v1::RankEnd end;
-      end.set_outcome(fate.signal == 0 ? v1::OUTCOME_EXITED : v1::OUTCOME_SIGNALED);
-      end.set_signal(fate.signal);
-      if (fate.signal == 0) end.set_code(fate.code);
-      if (uses_mpi) end.set_phase(v1::PHASE_FINALIZED);
-      time_.after(fate.after_ns,
-                  shepherd.life.guard([=, this] { end_rank(job, Rank(number), end); }));
-    }
-    record(job, report);
+    routes_[job] = routes;
+    const auto route_packet = [this, job, node = launch.node()](Parcel parcel) {
+      parcel.label.set_from(node);
+      route(job, routes_[job], parcel);
+    };
+    const ImaginedShepherd::Daemon daemon{
+        .clock = [this] { return now_ns(); },
+        .on_news = [this, job] { replay_soon(job); },
+        .route = route_packet,
+        .ask = std::bind_front(&ImaginedNode::take_ask, this, job)};
+    shepherds_.try_emplace(job, time_, truth_, launch, callbacks_.program_of(launch), daemon)
+        .first->second.start();
     return {};
   }
 
-  void end_rank(JobId job, Rank rank, v1::RankEnd end) {
-    Shepherd& shepherd = shepherds_.at(job);
-    if (shepherd.running.erase(rank) == 0) return;
-    if (shepherd.stopping) end.set_outcome(v1::OUTCOME_STOPPED);
-    end.set_rank(rank.value);
-    end.set_time_ns(now_ns());
-    wire::Report report;
-    *report.mutable_progress()->add_ended() = ends_[{job, rank}] = end;
-    record(job, report);
-    finish_if_done(job);
+  // A shepherd's earlier reports come first, as they do on its socket.
+  void take_ask(JobId job, const wire::Ask& ask) {
+    if (!agent_) return shepherds_.at(job).controller_lost();
+    time_.after(0, daemon_.guard([=, this] {
+      if (!shepherds_.contains(job) || !shepherds_.at(job).alive()) return;
+      replay(job);
+      agent_->take_ask(job, ask);
+    }));
   }
 
-  void finish_if_done(JobId job) {
-    const Shepherd& shepherd = shepherds_.at(job);
-    if (!shepherd.running.empty() || !shepherd.released) return;
-    time_.after(time_.latency(), shepherd.life.guard([this, job] { die(job); }));
+  // Packets keep their order, and are lost while either daemon is down or the way is cut.
+  void route(JobId job, const wire::Routes& routes, const Parcel& parcel) {
+    const auto address = routes.addresses().find(parcel.label.to());
+    if (!agent_ || address == routes.addresses().end()) return;
+    ImaginedNode& target = callbacks_.node_at(address->second);
+    Peer& peer = peers_[address->second];
+    const int64_t cut_until_ns =
+        std::max({cut_until_ns_, target.cut_until_ns_, peer.blocked_until_ns});
+    if (&target != this && (time_.now_ns() < cut_until_ns || !target.agent_)) {
+      return report_unreachable(job, parcel.label.to(), peer);
+    }
+    peer.failing_since_ns = kNever;
+    peer.last_arrival_ns = std::max(peer.last_arrival_ns, time_.now_ns() + time_.latency());
+    time_.at(peer.last_arrival_ns, target.daemon_.guard([&target, job, label = parcel.label,
+                                                         payload = std::string(parcel.payload)] {
+      target.deliver(job, {label, payload});
+    }));
   }
 
-  void record(JobId job, const wire::Report& report) {
-    shepherds_.at(job).journal.push_back(report);
-    replay(job);
+  // At the times at which rankd does.
+  void report_unreachable(JobId job, uint32_t to, Peer& peer) {
+    peer.failing_since_ns = std::min(peer.failing_since_ns, time_.now_ns());
+    const int64_t duration_ns = time_.now_ns() - peer.failing_since_ns;
+    if (duration_ns < 3 * kSecond || time_.now_ns() < peer.next_report_ns[{job, to}] ||
+        !registered()) {
+      return;
+    }
+    peer.next_report_ns[{job, to}] = time_.now_ns() + 5 * kSecond;
+    wire::FromNode message;
+    message.mutable_unreachable()->set_job(job.value);
+    message.mutable_unreachable()->set_to(to);
+    message.mutable_unreachable()->set_duration_ns(duration_ns);
+    send(message);
   }
 
-  void die(JobId job) {
-    Shepherd& shepherd = shepherds_.at(job);
-    shepherd.life.end();
-    if (std::exchange(shepherd.alive, false)) replay(job);
+  void deliver(JobId job, const Parcel& parcel) {
+    if (!agent_) return;
+    if (parcel.label.to() != kTerminal) {
+      if (shepherds_.contains(job)) shepherds_.at(job).take_packet(parcel);
+    } else if (terminals_.contains(job)) {
+      callbacks_.on_packet(terminals_[job].client(), job, parcel);
+    }
   }
 
   // The daemon hears the whole journal each time, so most of what it hears is a repeat.
   void replay(JobId job) {
+    const ImaginedShepherd& shepherd = shepherds_.at(job);
+    for (const wire::Report& report : shepherd.journal()) agent_->take_report(job, report);
+    if (!shepherd.alive()) agent_->job_gone(job, "its shepherd is gone");
+    schedule();
+  }
+
+  void replay_soon(JobId job) {
     time_.after(time_.latency(), daemon_.guard([this, job] {
-      if (!agent_ || !shepherds_.contains(job)) return;
-      const Shepherd& shepherd = shepherds_.at(job);
-      for (const wire::Report& report : shepherd.journal) agent_->take_report(job, report);
-      if (!shepherd.alive) agent_->job_gone(job, "its shepherd is gone");
-      schedule();
+      if (agent_ && shepherds_.contains(job)) replay(job);
     }));
   }
 
-  void set_routes(JobId /*job*/, const wire::Routes& /*routes*/) override {}
+  void set_routes(JobId job, const wire::Routes& routes) override { routes_[job] = routes; }
 
   void pass_order(JobId job, const wire::Order& order) override {
-    Shepherd& shepherd = shepherds_.at(job);
-    if (!shepherd.alive || shepherd.hung) return;
-    shepherd.released |= order.has_stop() || order.finish();
-    finish_if_done(job);
-    if (!order.has_stop()) return;
-    shepherd.stopping = true;
-    const auto grace_ns = static_cast<int64_t>(order.stop().grace_ms()) * kMillisecond;
-    for (const Rank rank : shepherd.running) {
-      time_.after(time_.one_in(4) ? grace_ns : time_.latency(),
-                  shepherd.life.guard([this, job, rank] { end_rank(job, rank, {}); }));
-    }
+    shepherds_.at(job).take_order(order);
   }
 
   // This is the acknowledgement: after it, only the store knows how the ranks ended.
   void forget_job(JobId job) override {
-    const Shepherd& shepherd = shepherds_.at(job);
-    EXPECT_FALSE(shepherd.alive);
-    EXPECT_TRUE(head_.store().jobs().at(job).record.node(shepherd.launch.node()).done)
+    const ImaginedShepherd& shepherd = shepherds_.at(job);
+    EXPECT_FALSE(shepherd.alive());
+    EXPECT_TRUE(head_.store().jobs().at(job).record.node(shepherd.launch().node()).done)
         << peer_.name << " was told to forget job " << job.value << " before its end was stored";
     shepherds_.erase(job);
   }
@@ -286,20 +304,25 @@ class ImaginedNode : private Machine {
 
   Timeline& time_;
   ImaginedHead& head_;
+  Truth& truth_;
   Controller::Peer peer_;
   Callbacks callbacks_;
   bool takes_claims_;
   int64_t clock_offset_ns_;
   int64_t cut_until_ns_ = 0;
-  std::map<JobId, Shepherd> shepherds_;
+  int boots_ = 0;
+  std::map<JobId, ImaginedShepherd> shepherds_;
+  std::map<JobId, wire::Routes> routes_;
+  std::map<std::string, Peer> peers_;
   std::set<JobId> launched_;
-  std::map<std::pair<JobId, Rank>, v1::RankEnd> ends_;
   CpuSet foreign_;
 
   Lifetime daemon_;
   Lifetime timer_;
   std::optional<NodeAgent> agent_;
   std::map<JobId, CpuSet> claims_;
+  // The client and the routes of each job whose rankrun is here.
+  std::map<JobId, wire::ClientReply> terminals_;
   LinkId link_;
   std::optional<Pipe> up_;
 };

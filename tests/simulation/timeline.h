@@ -9,6 +9,7 @@
 #include <random>
 
 #include "lib/base/time.h"
+#include "lib/channel/channel.h"
 
 namespace rankd {
 
@@ -57,6 +58,26 @@ class Lifetime {
 
  private:
   std::shared_ptr<char> token_ = std::make_shared<char>();
+};
+
+// Ticks one channel for as long as it is not settled.
+class ChannelTicker {
+ public:
+  ChannelTicker(Timeline& time, const Lifetime& life) : time_(time), life_(life) {}
+
+  void keep_ticking(Channel& channel) {
+    if (channel.settled() || std::exchange(is_set_, true)) return;
+    time_.after(Channel::kTickMs * kMillisecond, life_.guard([this, &channel] {
+      is_set_ = false;
+      channel.tick();
+      keep_ticking(channel);
+    }));
+  }
+
+ private:
+  Timeline& time_;
+  const Lifetime& life_;
+  bool is_set_ = false;
 };
 
 // One direction of a stream: it keeps order, holds messages while the cable is cut, and delivers

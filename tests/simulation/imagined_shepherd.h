@@ -1,0 +1,225 @@
+// One job on one node. Its ranks are imagined, and its wire-up engine and its channel to rankrun
+// are the real ones.
+#pragma once
+
+#include "lib/job/tree.h"
+#include "tests/simulation/imagined_ranks.h"
+
+namespace rankd {
+
+class ImaginedShepherd {
+ public:
+  // The way to its rankd, which may be away.
+  struct Daemon {
+    std::function<int64_t()> clock;
+    // There is more in the journal, or the shepherd has died.
+    std::function<void()> on_news;
+    std::function<void(const Parcel&)> route;
+    std::function<void(const wire::Ask&)> ask;
+  };
+
+  ImaginedShepherd(Timeline& time, Truth& truth, wire::Launch launch, Program program,
+                   Daemon daemon)
+      : time_(time),
+        truth_(truth),
+        map_(std::move(launch)),
+        program_(std::move(program)),
+        daemon_(std::move(daemon)),
+        terminal_(0, std::bind_front(&ImaginedShepherd::send_to_terminal, this)),
+        engine_(map_, wireup_host()),
+        steps_(time, life_, engine_, truth),
+        in_wireup_(program_.uses_mpi),
+        released_(!program_.uses_mpi || map_.hosts.size() == 1) {}
+
+  const wire::Launch& launch() const { return map_.launch; }
+  const std::vector<wire::Report>& journal() const { return journal_; }
+  bool alive() const { return alive_; }
+
+  void start() {
+    engine_.attach({.read_data = [](Rank rank, const Exchange::FetchDone& done) {
+      done(0, WireupSteps::data_of(rank));
+    }});
+    wire::Report report;
+    report.mutable_progress()->set_wireup_began(program_.uses_mpi);
+    for (const uint32_t number : launch().share().ranks()) {
+      v1::RankStart& start = *report.mutable_progress()->add_started();
+      start.set_rank(number);
+      start.set_pid(100 + number);
+      start.set_time_ns(daemon_.clock());
+      start_rank(Rank(number));
+    }
+    record(report);
+    if (!in_wireup_) return;
+    steps_.start(program_, [this] {
+      in_wireup_ = false;
+      end_ready_ranks();
+    });
+  }
+
+  void take_order(const wire::Order& order) {
+    if (!runs()) return;
+    time_.after(0, life_.guard([this, order] {
+      engine_.take_order(order);
+      released_ |= order.has_stop() || order.finish();
+      if (order.has_stop()) stop(order.stop());
+      advance();
+    }));
+  }
+
+  void take_packet(const Parcel& parcel) {
+    if (!runs()) return;
+    if (parcel.label.from() != kTerminal) return engine_.take_packet(parcel);
+    if (terminal_.receive(parcel.label.segment(), parcel.payload)) {
+      EXPECT_EQ(parcel.payload, numbered_message(Rank(0), messages_read_++));
+      terminal_.consume(parcel.payload.size());
+      end_ready_ranks();
+    }
+    advance();
+  }
+
+  void controller_lost() {
+    if (runs()) time_.after(0, life_.guard([this] { engine_.controller_lost(); }));
+  }
+
+  void hang() {
+    life_.end();
+    hung_ = true;
+  }
+
+  void die() {
+    life_.end();
+    if (std::exchange(alive_, false)) daemon_.on_news();
+  }
+
+ private:
+  bool runs() const { return alive_ && !hung_; }
+  JobId job() const { return JobId(launch().job()); }
+
+  WireupEngine::Host wireup_host() {
+    return {.clock = daemon_.clock,
+            .set_timer =
+                [this](int64_t delay_ns) {
+                  engine_timer_.end();
+                  time_.after(delay_ns,
+                              life_.guard(engine_timer_.guard([this] { engine_.tick(); })));
+                },
+            .transmit = daemon_.route,
+            .send = daemon_.ask,
+            .on_first_connection = [] {},
+            .on_phase_change = [] {},
+            .write_output = [](Rank /*rank*/, v1::Stream /*stream*/, std::string_view /*text*/) {},
+            .fail_job =
+                [this](const Error& error) {
+                  truth_.gave_up_controller = true;
+                  wire::Report report;
+                  report.set_failure(error.message);
+                  record(report);
+                }};
+  }
+
+  void start_rank(Rank rank) {
+    running_.insert(rank);
+    for (int count = 0; count < program_.output_messages; ++count) write(rank);
+    time_.after(program_.fates.at(rank.value).after_ns, life_.guard([this, rank] {
+      ready_.insert(rank);
+      // A crash waits for nothing, and with the last rank go the calls that the ranks make.
+      if (program_.fates[rank.value].signal != 0) end_rank(rank);
+      if (running_.empty()) steps_.abandon();
+      end_ready_ranks();
+    }));
+  }
+
+  void write(Rank rank) {
+    if (launch().spec().detached()) return;
+    terminal_.send(numbered_message(rank, truth_.messages_written[{job(), rank}]++));
+  }
+
+  void end_ready_ranks() {
+    if (in_wireup_) return;
+    for (const Rank rank : ready_) {
+      if (rank != Rank(0) || messages_read_ == program_.input_messages) end_rank(rank);
+    }
+  }
+
+  void end_rank(Rank rank) {
+    if (!running_.erase(rank)) return;
+    if (program_.output_messages > 0) write(rank);
+    engine_.rank_ended(rank);
+    const Fate& fate = program_.fates[rank.value];
+    v1::RankEnd end;
+    end.set_outcome(fate.signal == 0 ? v1::OUTCOME_EXITED : v1::OUTCOME_SIGNALED);
+    if (stopping_) end.set_outcome(v1::OUTCOME_STOPPED);
+    end.set_signal(fate.signal);
+    if (fate.signal == 0) end.set_code(fate.code);
+    if (program_.uses_mpi) end.set_phase(v1::PHASE_FINALIZED);
+    end.set_rank(rank.value);
+    end.set_time_ns(daemon_.clock());
+    wire::Report report;
+    *report.mutable_progress()->add_ended() = truth_.ends[{job(), rank}] = end;
+    record(report);
+    advance();
+  }
+
+  void stop(const wire::Stop& order) {
+    stopping_ = true;
+    discarding_ |= order.discard_output();
+    steps_.abandon();
+    const auto grace_ns = static_cast<int64_t>(order.grace_ms()) * kMillisecond;
+    for (const Rank rank : running_) {
+      time_.after(time_.one_in(4) ? grace_ns : time_.latency(),
+                  life_.guard([this, rank] { end_rank(rank); }));
+    }
+  }
+
+  void advance() {
+    if (!running_.empty() || !(terminal_.delivered() || discarding_)) return;
+    if (!std::exchange(output_reported_, true)) {
+      wire::Report report;
+      report.set_output_dropped(!terminal_.delivered());
+      if (terminal_.delivered()) report.mutable_progress()->set_output_end(0);
+      record(report);
+    }
+    if (released_) time_.after(time_.latency(), life_.guard([this] { die(); }));
+  }
+
+  void record(const wire::Report& report) {
+    journal_.push_back(report);
+    daemon_.on_news();
+  }
+
+  void send_to_terminal(wire::Segment segment, std::string_view payload) {
+    Parcel parcel{.payload = payload};
+    parcel.label.set_to(kTerminal);
+    *parcel.label.mutable_segment() = std::move(segment);
+    daemon_.route(parcel);
+    ticker_.keep_ticking(terminal_);
+  }
+
+  Timeline& time_;
+  Truth& truth_;
+  JobMap map_;
+  Program program_;
+  Daemon daemon_;
+  Lifetime life_;
+  Lifetime engine_timer_;
+  Channel terminal_;
+  ChannelTicker ticker_{time_, life_};
+  WireupEngine engine_;
+  WireupSteps steps_;
+
+  std::vector<wire::Report> journal_;
+  RankSet running_;
+  // The ranks whose time has come, and which may still wait for wire-up or input.
+  RankSet ready_;
+  int messages_read_ = 0;
+  bool in_wireup_;
+  // No other node needs its wire-up data.
+  bool released_;
+  bool stopping_ = false;
+  bool discarding_ = false;
+  bool output_reported_ = false;
+  bool alive_ = true;
+  bool hung_ = false;
+};
+
+}  // namespace rankd
