@@ -4,7 +4,7 @@ target_compile_definitions(rankd_daemon_start PRIVATE RANKD_HAS_JOURNAL=${RANKD_
 if(RANKD_HAS_JOURNAL)
   target_link_libraries(rankd_daemon_start PRIVATE PkgConfig::systemd)
 endif()
-rankd_library(daemon_main SOURCES daemon_certificates.cc daemon_main.cc
+rankd_library(daemon_main SOURCES daemon_certificates.cc daemon_log.cc daemon_main.cc
               DEPENDS rankd::daemon_start rankd::rpc)
 
 add_subdirectory(controller)

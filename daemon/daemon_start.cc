@@ -1,20 +1,14 @@
 #include "daemon/daemon_start.h"
 
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#if RANKD_HAS_JOURNAL
-#include <spdlog/sinks/systemd_sink.h>
-#endif
-
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <unistd.h>
 
+#include "daemon/daemon_log.h"
+#include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "lib/certs/tls_identity.h"
-#include "lib/os/environment.h"
 #include "lib/os/fd.h"
 
 namespace rankd {
@@ -39,33 +33,11 @@ DaemonStart<Daemon> read_command_line(Daemon daemon, int argc, const char* const
   } catch (const CLI::Success& shown) {
     return std::unexpected(app.exit(shown));
   } catch (const CLI::ParseError& error) {
-    fmt::print(stderr, "{0}: {1}; see {0} --help\n", daemon.name, error.what());
+    const std::string message = fmt::format("{}; see {} --help", error.what(), daemon.name);
+    fmt::print(stderr, "{}", message_line(daemon.name, message));
     return std::unexpected(kExitBadConfig);
   }
   return daemon;
-}
-
-// Returns false unless stderr leads to the journal, which can then be told each line's priority.
-bool log_to_journal([[maybe_unused]] const std::string& name) {
-#if RANKD_HAS_JOURNAL
-  // The variable is inherited, so only a match with the descriptor itself counts.
-  struct stat status{};
-  if (fstat(STDERR_FILENO, &status) == 0 &&
-      Environment::of_this_process().get("JOURNAL_STREAM") ==
-          fmt::format("{}:{}", status.st_dev, status.st_ino)) {
-    spdlog::set_default_logger(spdlog::systemd_logger_mt(name));
-    return true;
-  }
-#endif
-  return false;
-}
-
-void start_logging(const std::string& name, const std::string& level) {
-  if (!log_to_journal(name)) {
-    spdlog::set_default_logger(spdlog::stderr_logger_mt(name));
-    spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %n %l: %v");
-  }
-  spdlog::set_level(spdlog::level::from_str(level));
 }
 
 Result<> check_readable(const TlsFiles& tls) {
@@ -96,11 +68,11 @@ DaemonStart<Config> start(const DaemonStart<Daemon>& daemon,
   occupy_standard_fds();
   const Result<Config> config = checked(load(daemon->config_path), daemon->check_only);
   if (!config) {
-    fmt::print(stderr, "{}: {}\n", daemon->name, config.error().message);
+    fmt::print(stderr, "{}", message_line(daemon->name, config.error().message));
     return std::unexpected(kExitBadConfig);
   }
   if (daemon->check_only) {
-    fmt::print("{} is valid\n", daemon->config_path);
+    fmt::print("{} is valid\n", printable(daemon->config_path));
     return std::unexpected(0);
   }
   start_logging(daemon->name, config->log_level);

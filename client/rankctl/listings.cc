@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "lib/base/text.h"
 #include "lib/certs/tls_identity.h"
 #include "lib/report/markup.h"
 #include "lib/report/wording.h"
@@ -22,9 +23,7 @@ std::string tabulate(std::vector<Row> rows) {
   for (Row& row : rows) {
     for (size_t column = 0; column < row.size(); ++column) {
       std::string& cell = row[column];
-      if (cell.empty()) cell = "-";
-      // Some cells are other users' words, which must not drive this user's terminal.
-      std::ranges::replace_if(cell, [](unsigned char byte) { return byte < ' '; }, '?');
+      cell = cell.empty() ? "-" : printable(cell);
       widths[column] = std::max(widths[column], cell.size());
     }
   }

@@ -197,6 +197,6 @@ int main(int argc, char** argv) {
   rankd::occupy_standard_fds();
   const rankd::Result<int> code = rankd::Grammar().run(argc, argv);
   if (code) return *code;
-  fmt::print(stderr, "rankctl: {}\n", code.error().message);
+  fmt::print(stderr, "{}", rankd::message_line("rankctl", code.error().message));
   return rankd::kExitRuntime;
 }

@@ -31,6 +31,8 @@
 namespace rankd {
 namespace {
 
+void say(std::string_view message) { fmt::print(stderr, "{}", message_line("rankctl", message)); }
+
 constexpr int64_t kRegisterLimitMs = 30'000;
 // A little over a job's default grace period.
 constexpr int64_t kCancelLimitMs = 12'000;
@@ -136,8 +138,8 @@ void PersonalCluster::forget_other_nodes(const ClusterShape& shape) const {
   if (!had_hosts && !path_exists(node_state(shape.hosts ? 1 : shape.local_nodes.value_or(1) + 1))) {
     return;
   }
-  fmt::print(stderr, "rankctl: the last cluster in {} had {}; starting a new history\n", folder_,
-             had_hosts || shape.hosts ? "its own nodes" : "more nodes");
+  say(fmt::format("the last cluster in {} had {}; starting a new history", folder_,
+                  had_hosts || shape.hosts ? "its own nodes" : "more nodes"));
   remove_tree(tethers());
   remove_tree(controller_state());
   for (uint32_t number = 1; path_exists(node_state(number)); ++number) {
@@ -228,7 +230,7 @@ Result<size_t> PersonalCluster::start_tethers(const HostSurvey& survey,
   const auto start_all = [&]() -> Result<size_t> {
     const size_t tethers = RANKD_TRY(nodes.start_missing(survey, rsh));
     const size_t controllers = RANKD_TRY(start(0));
-    RANKD_TRY(nodes.join(survey, [](auto& text) { fmt::print(stderr, "rankctl: {}\n", text); }));
+    RANKD_TRY(nodes.join(survey, say));
     return tethers + controllers;
   };
   Result<size_t> started = start_all();
@@ -405,7 +407,7 @@ Result<> bring_up(const std::string& folder, const ClusterShape& shape) {
     if (is_new) RANKD_TRY(cluster.dismantle());
     return Failure(started.error());
   }
-  fmt::print(stderr, "rankctl: {}. To use the cluster:\n", *started);
+  say(fmt::format("{}. To use the cluster:", *started));
   fmt::print("export RANKD_SOCKET={}\n", quote_words({personal_socket(cluster.folder())}));
   return {};
 }
@@ -417,7 +419,7 @@ Result<> bring_down(const std::string& folder) {
   const PersonalCluster cluster = RANKD_TRY(PersonalCluster::lock(folder));
   if (cluster.exists()) {
     if (const Result<> ended = cluster.end_jobs(); !ended) {
-      fmt::print(stderr, "rankctl: {}; killing what is left\n", ended.error().message);
+      say(fmt::format("{}; killing what is left", ended.error().message));
     }
   }
   return cluster.dismantle();

@@ -6,6 +6,7 @@
 
 #include <future>
 #include <thread>
+
 #include "lib/base/text.h"
 #include "lib/channel/output_batch.h"
 #include "lib/os/clock.h"

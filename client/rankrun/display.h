@@ -1,11 +1,11 @@
 #pragma once
 
+#include <deque>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
-#include <deque>
-#include <memory>
 #include "client/rankrun/command_line.h"
 #include "lib/loop/worker.h"
 

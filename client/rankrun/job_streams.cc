@@ -1,11 +1,11 @@
 #include "client/rankrun/job_streams.h"
 
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include <sys/stat.h>
 #include "lib/channel/terminal_protocol.h"
 #include "lib/command/rank_command.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
-
 #include <utility>
+
 #include "lib/base/time.h"
 #include "lib/job/exit_status.h"
 

@@ -1,6 +1,7 @@
 #include "lib/base/text.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdint>
 

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "lib/base/time.h"
 #include "lib/control/actions.h"
 #include "lib/job/job_record.h"

@@ -1,8 +1,8 @@
 #include "lib/control/job_queue.h"
 
 #include <algorithm>
-
 #include <utility>
+
 #include "lib/command/rank_command.h"
 #include "lib/sets/host_list.h"
 

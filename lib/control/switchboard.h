@@ -6,9 +6,9 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "lib/control/kept_answers.h"
 #include "lib/control/name_service.h"
 #include "lib/control/requests.h"

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include <optional>
 #include "lib/base/result.h"
 #include "lib/job/job_record.h"
 #include "lib/report/text_sink.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-
 #include <ranges>
+
 #include "lib/base/text.h"
 #include "lib/job/exit_status.h"
 #include "lib/os/signals.h"

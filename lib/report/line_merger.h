@@ -3,13 +3,13 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-
-#include <map>
 #include <utility>
 #include <vector>
+
 #include "lib/report/output_pattern.h"
 #include "lib/sets/id_set.h"
 #include "rankd/v1/status.pb.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+
 #include "lib/base/text.h"
 
 namespace rankd {

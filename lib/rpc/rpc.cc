@@ -64,6 +64,7 @@ grpc::StatusCode code_of(ErrorKind kind) {
       return grpc::UNIMPLEMENTED;
     case ErrorKind::kTimedOut:
       return grpc::DEADLINE_EXCEEDED;
+    case ErrorKind::kRankDied:
     case ErrorKind::kSystem:
       break;
   }

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "lib/channel/open_asks.h"
 #include "lib/loop/worker.h"
 #include "lib/os/clock.h"
 #include "lib/os/environment.h"
@@ -21,7 +22,6 @@
 namespace rankd {
 namespace {
 
-constexpr size_t kLongestFrame = 8 << 20;
 // Channels send again what is dropped, so a shepherd that does not read costs no more than this.
 constexpr size_t kMostUnsentBytes = 32 << 20;
 // Answers cannot be dropped, so a shepherd that leaves this much unread is killed.
@@ -187,7 +187,7 @@ void ShepherdProcess::connect(Fd socket) {
   connection_.emplace(loop_, std::move(socket),
                       Connection::Callbacks{[this](std::string_view frame) { take_frame(frame); },
                                             [this] { connection_.reset(); }},
-                      kLongestFrame);
+                      kLongestShepherdFrame);
 }
 
 void ShepherdProcess::take_frame(std::string_view frame) {

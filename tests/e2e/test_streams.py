@@ -6,6 +6,7 @@ import random
 import re
 import signal
 import subprocess
+import time
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -31,19 +32,37 @@ def test_lines_written_in_pieces_stay_whole(cluster: Cluster, options: list[str]
             os.write(1, b"\\n")""").expect()
     pattern = r"\[1,(\d)\]<stdout>:(\1*)" if options else r"(?=(\d?))(\1*)"
     texts = [match[2] if (match := re.fullmatch(pattern, line)) else None for line in job.lines]
-    assert None not in texts
-    assert ["".join(map(str, texts)).count(rank) for rank in "0123"] == 4 * [2000 * 50]
-    # A rank that loses its CPU for 100 ms in mid-line looks like one that has written a prompt.
-    assert sum(len(text or "") == 50 for text in texts) >= 7950
+    assert texts == [50 * rank for rank in "0123" for _ in range(2000)]
 
 
 def test_long_lines_stay_whole(cluster: Cluster) -> None:
     for rank in "0123":
         Path(rank).write_text(10 * (rank * 300_000 + "\n"))
     job = cluster.run("-ppn", 2, "sh", "-c", "exec cat $RANKD_RANK").expect()
-    assert all(len(set(line)) <= 1 for line in job.lines)
-    assert sum(map(len, job.lines)) == 40 * 300_000
-    assert sum(len(line) == 300_000 for line in job.lines) >= 36
+    assert job.lines == [rank * 300_000 for rank in "0123" for _ in range(10)]
+
+
+def test_a_line_that_pauses_stays_whole_in_a_file(cluster: Cluster, site: Site) -> None:
+    first, second = site.gate(), site.gate()
+    job = cluster.start("-H", "n1", "sh", "-c", f"printf 50%%; {second}; echo done", ":",
+                        "-H", "n2", first, "echo", "other")
+    second.wait_for(1)
+    # Longer than a rank may pause before a terminal is shown its line.
+    time.sleep(0.5)
+    first.open()
+    job.wait_for_stdout("other")
+    second.open()
+    assert job.finish().expect().stdout == "other\n50%done\n"
+
+
+def test_a_program_that_is_driven_over_pipes_gets_its_prompt_through(launcher: Launcher) -> None:
+    job = launcher.start("-n", 1, "sh", "-c", "printf 'Name? '; read name; echo hello $name", ":",
+                         "-n", 1, "true", stdin=subprocess.PIPE)
+    assert job.process.stdin
+    job.wait_for_stdout("Name? ")
+    job.process.stdin.write(b"Ada\n")
+    job.process.stdin.close()
+    assert job.finish().expect().stdout == "Name? hello Ada\n"
 
 
 def test_prompt_appears_and_its_line_goes_on(launcher: Launcher, gate: Gate) -> None:
@@ -53,15 +72,17 @@ def test_prompt_appears_and_its_line_goes_on(launcher: Launcher, gate: Gate) -> 
     assert job.finish().expect().stdout == "[0] Name? ok\n[0] end"
 
 
-def test_newline_is_added_when_another_rank_writes(cluster: Cluster, site: Site) -> None:
+def test_a_terminal_gets_a_newline_when_another_rank_writes(cluster: Cluster, site: Site) -> None:
     first, second = site.gate(), site.gate()
-    job = cluster.start("-l", "-H", "n1", "sh", "-c", f"printf 50%%; {second}; echo done", ":",
-                        "-H", "n2", first, "echo", "other")
-    job.wait_for_stdout("50%")
+    terminal = Terminal(cluster, f"rankrun -l -H n1 sh -c 'printf 50%%; {second}; echo done' : "
+                                 f"-H n2 {first} echo other")
+    terminal.wait_for("50%")
     first.open()
-    job.wait_for_stdout("other")
+    terminal.wait_for("other")
     second.open()
-    assert job.finish().expect().stdout == "[0] 50%\n[1] other\n[0] done\n"
+    terminal.wait_for("done\r\n")
+    assert terminal.screen.split() == ["[0]", "50%", "[1]", "other", "[0]", "done"]
+    terminal.finish().expect()
 
 
 @pytest.mark.parametrize("piece", [r"\r50%%", "x" * 4096], ids=["progress-bar", "endless-line"])

@@ -162,8 +162,9 @@ class Tree {
       : path_(seed, loss_percent), sent_bytes_(count) {
     for (uint32_t node = 0; node < count; ++node) {
       const auto transmit = [this, node, count](const Parcel& parcel) {
+        if (lost_.contains(NodeIndex(node)) || lost_.contains(NodeIndex(parcel.label.to()))) return;
         // A node is told the addresses of no others.
-        EXPECT_EQ(std::ranges::count(tree_neighbours(node, count), parcel.label.to()), 1);
+        EXPECT_EQ(std::ranges::count(tree_neighbours(node, count, lost_), parcel.label.to()), 1);
         sent_bytes_[node] += parcel.payload.size();
         path_.put(parcel.as_field(1).joined());
       };
@@ -177,23 +178,44 @@ class Tree {
   Exchange& operator[](uint32_t node) { return nodes_[node]; }
   size_t sent_bytes(uint32_t node) const { return sent_bytes_[node]; }
 
-  void settle() {
+  void deliver(size_t most_packets) {
     const auto receive = [this](const std::string& message) {
       const Parcel parcel = Parcel::find(message, 1).value();
       nodes_[parcel.label.to()].receive(parcel);
     };
-    for (int ticks = 0; !std::ranges::all_of(nodes_, &Exchange::settled); ++ticks) {
+    while (most_packets-- > 0 && path_.deliver_one(receive)) {
+    }
+  }
+
+  void settle() {
+    for (int ticks = 0; !is_settled(); ++ticks) {
       ASSERT_LT(ticks, 100'000);
       for (Exchange& node : nodes_) node.tick();
-      while (path_.deliver_one(receive)) {
-      }
+      deliver(SIZE_MAX);
+    }
+  }
+
+  // The others hear of it one by one, while packets flow.
+  void lose(uint32_t lost_node) {
+    lost_.insert(NodeIndex(lost_node));
+    for (Exchange& node : nodes_) {
+      node.lose_nodes(lost_);
+      deliver(3);
     }
   }
 
  private:
+  bool is_settled() const {
+    for (uint32_t node = 0; node < nodes_.size(); ++node) {
+      if (!lost_.contains(NodeIndex(node)) && !nodes_[node].settled()) return false;
+    }
+    return true;
+  }
+
   LossyPath<std::string> path_;
   std::vector<size_t> sent_bytes_;
   std::deque<Exchange> nodes_;
+  NodeSet lost_;
 };
 
 NodeSet first_nodes(uint32_t count) {
@@ -282,6 +304,53 @@ TEST(Exchange, AFetchReachesAnyNodeAndIsAnsweredOnce) {
   }
   tree.settle();
   EXPECT_EQ(answers, std::vector<int>(answers.size(), 1));
+}
+
+// Nodes 0 to 2 have children, and are lost at any point of two fences in a row.
+TEST(Exchange, SurvivorsFinishFencesAndFetchesWhenInnerNodesAreLost) {
+  constexpr uint32_t kCount = 100;
+  const NodeSet members = first_nodes(kCount) - first_nodes(3);
+  for (uint32_t seed = 0; seed < 60 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 dice(seed);
+    Tree tree(kCount, seed, seed % 2 * 10);
+    size_t done = 0;
+    for (const NodeIndex node : members) {
+      for (const char part : {'a', 'b'}) {
+        tree[node.value].fence("rest", members, {&part, 1},
+                               [&, part](const std::optional<std::string>& all) {
+                                 EXPECT_EQ(all, std::string(members.size(), part));
+                                 ++done;
+                               });
+      }
+      tree[node.value].fetch(kCount - 1, Rank(0), [&](int /*status*/, const std::string& data) {
+        EXPECT_EQ(data, "rank 0 of node 99");
+        ++done;
+      });
+    }
+    for (int losses = 0; losses < 3; ++losses) {
+      tree.deliver(dice() % 600);
+      tree.lose(dice() % 3);
+    }
+    tree.settle();
+    EXPECT_EQ(done, 3 * members.size());
+  }
+}
+
+TEST(Exchange, WhatNeedsALostNodeFails) {
+  Tree tree(3, 1, 0);
+  int failures = 0;
+  const auto count_fence = [&](const std::optional<std::string>& all) { failures += all ? 0 : 1; };
+  const auto count_fetch = [&](int status, const std::string& /*data*/) {
+    failures += status == kFetchUnreachable ? 1 : 0;
+  };
+  for (const bool is_lost : {false, true}) {
+    if (is_lost) tree.lose(2);
+    tree[1].fence("all", first_nodes(3), "", count_fence);
+    tree[1].fetch(2, Rank(0), count_fetch);
+  }
+  tree.settle();
+  EXPECT_EQ(failures, 4);
 }
 
 TEST(Exchange, CarriesAFenceOf64MiB) {

@@ -436,6 +436,48 @@ TEST(LineMerger, AddsANewlineOnlyWhenAnotherRankWritesToTheSameFile) {
   }
 }
 
+v1::Output unfinished_chunk(uint32_t rank, const std::string& text) {
+  v1::Output chunk = chunk_of(rank, text);
+  chunk.set_unfinished(true);
+  return chunk;
+}
+
+TEST(LineMerger, HoldsAnUnfinishedLineBackUnlessAPersonWatches) {
+  for (const bool watched : {false, true}) {
+    Terminal terminal({}, false);
+    if (watched) terminal.merger.set_watched(v1::STREAM_STDOUT);
+    terminal.merger.write(unfinished_chunk(0, "begun "));
+    terminal.merger.write(chunk_of(1, "other\n"));
+    terminal.merger.write(chunk_of(0, "ended\n"));
+    EXPECT_EQ(terminal.out, watched ? "begun \nother\nended\n" : "other\nbegun ended\n");
+  }
+}
+
+TEST(LineMerger, ShowsAPromptAtOnceAndKeepsItsLineWhole) {
+  Terminal terminal({}, false);
+  terminal.merger.set_prompting_ranks(RankSet::parse("0").value());
+  terminal.merger.write(unfinished_chunk(0, "Name? "));
+  terminal.merger.write(chunk_of(1, "other\n"));
+  EXPECT_EQ(terminal.out, "Name? ");
+  terminal.merger.write(chunk_of(0, "ok\n"));
+  EXPECT_EQ(terminal.out, "Name? ok\nother\n");
+}
+
+TEST(LineMerger, WritesAHeldLineAtTheLimitOrWhenItsRankIsGone) {
+  Terminal terminal({}, false);
+  EXPECT_FALSE(terminal.merger.write(unfinished_chunk(1, "last words")));
+  EXPECT_TRUE(
+      terminal.merger.write(unfinished_chunk(0, std::string(LineMerger::kLongestLine, 'x'))));
+  terminal.merger.end_all_lines();
+  EXPECT_EQ(terminal.out.substr(LineMerger::kLongestLine), "\nlast words");
+}
+
+TEST(Printable, EscapesWhatCouldDriveATerminalAndKeepsOtherText) {
+  EXPECT_EQ(printable("no\x1b[31m\nExit\t\r\x7f"), R"(no\x1b[31m\nExit\t\r\x7f)");
+  EXPECT_EQ(printable("\xc2\x9b \xff"), R"(\xc2\x9b \xff)");
+  EXPECT_EQ(printable("Größe 名"), "Größe 名");
+}
+
 TEST(LineMerger, PrefixesOnlyTheStartsOfLines) {
   Terminal terminal({.tag = TagStyle::kOpenMpi, .timestamp = true}, true);
   terminal.merger.write(chunk_of(3, "a\n\nb"));

@@ -215,6 +215,49 @@ static void try_places(void) {
          fact(me.rank, PMIX_CPUSET)->data.string);
 }
 
+// The steps below begin once every rank is connected and the file "go" exists.
+static void wait_for_go(void) {
+  fence();
+  puts("ready");
+  fflush(stdout);
+  while (access("go", F_OK) != 0) usleep(10000);
+}
+
+// Ranks 1 and 2 meet without rank 0, and then try to meet with it.
+static void try_survival(void) {
+  wait_for_go();
+  pmix_proc_t pair[] = {me, me};
+  pair[0].rank = 1;
+  pair[1].rank = 2;
+  printf("pair %s\n", PMIx_Fence(pair, 2, NULL, 0) < 0 ? "failed" : "passed");
+  printf("all %s\n", PMIx_Fence(NULL, 0, NULL, 0) < 0 ? "failed" : "passed");
+}
+
+static void try_spawn(void) {
+  wait_for_go();
+  if (me.rank != 1) return;
+  char* words[] = {"printenv", "RANKD_HOST", NULL};
+  pmix_app_t app = {.cmd = words[0], .argv = words, .maxprocs = 2};
+  pmix_nspace_t child;
+  must(PMIx_Spawn(NULL, 0, &app, 1, child));
+}
+
+static void try_large_name(void) {
+  enum { kSize = 9 << 20 };
+  static char noise[kSize + 1];
+  for (size_t at = 0; at < kSize; ++at) noise[at] = (char)('!' + rand() % 90);
+  const pmix_byte_object_t bytes = {noise, kSize};
+  pmix_info_t large = info_of("large", &bytes, PMIX_BYTE_OBJECT);
+  puts(PMIx_Publish(&large, 1) == PMIX_ERR_OUT_OF_RESOURCE ? "too large" : "?");
+}
+
+static void try_lasting_name(void) {
+  pmix_info_t colour = info_of("colour", "green", PMIX_STRING);
+  must(PMIx_Publish(&colour, 1));
+  wait_for_go();
+  look_up("later", NULL, 0);
+}
+
 int main(int argc, char** argv) {
   const char* what = argc > 1 ? argv[1] : "";
   sem_init(&heard, 0, 0);
@@ -227,6 +270,10 @@ int main(int argc, char** argv) {
   if (strcmp(what, "control") == 0) try_control();
   if (strcmp(what, "group") == 0) try_group();
   if (strcmp(what, "places") == 0) try_places();
+  if (strcmp(what, "survival") == 0) try_survival();
+  if (strcmp(what, "spawn") == 0) try_spawn();
+  if (strcmp(what, "large-name") == 0) try_large_name();
+  if (strcmp(what, "lasting-name") == 0) try_lasting_name();
   if (strcmp(what, "bulk") == 0) try_bulk(atoi(argv[2]));
   must(PMIx_Finalize(NULL, 0));
   return 0;
