@@ -5,20 +5,21 @@
 
 #include <algorithm>
 
-#include "client/rankctl/job_cluster.h"
-#include "client/rankctl/job_follower.h"
 #include "client/rankctl/listings.h"
-#include "client/rankctl/signal_relay.h"
-#include "client/rankrun/program_list.h"
 #include "lib/base/text.h"
 #include "lib/cluster/cluster_socket.h"
+#include "lib/cluster/job_follower.h"
+#include "lib/formats/shell_words.h"
 #include "lib/job/exit_status.h"
 #include "lib/os/files.h"
 #include "lib/os/signals.h"
+#include "lib/personal/job_cluster.h"
 #include "lib/report/document.h"
 #include "lib/report/job_text.h"
 #include "lib/report/line_merger.h"
+#include "lib/report/wording.h"
 #include "lib/sets/host_list.h"
+#include "lib/starter/signal_relay.h"
 
 namespace rankd {
 namespace {
@@ -46,6 +47,8 @@ Result<int> print(std::string_view text) {
   RANKD_TRY(console.status());
   return 0;
 }
+
+void say(const std::string& message) { write_all(STDERR_FILENO, message_line("rankctl", message)); }
 
 bool output_streams_are_one_file() {
   struct stat out{};
@@ -133,12 +136,13 @@ Result<int> run_up(const Arguments& arguments) {
     shape.rsh = RANKD_TRY(within("--rsh", split_command(*arguments.rsh)));
     if (shape.rsh.empty()) return fail("--rsh: the command is empty");
   }
-  RANKD_TRY(bring_up(RANKD_TRY(required_folder(arguments, "up")), shape));
-  return 0;
+  const ClusterUp up = RANKD_TRY(bring_up(RANKD_TRY(required_folder(arguments, "up")), shape, say));
+  say(up.summary + ". To use the cluster:");
+  return print(fmt::format("export RANKD_SOCKET={}\n", quote_words({up.socket})));
 }
 
 Result<int> run_down(const Arguments& arguments) {
-  RANKD_TRY(bring_down(RANKD_TRY(required_folder(arguments, "down"))));
+  RANKD_TRY(bring_down(RANKD_TRY(required_folder(arguments, "down")), say));
   return 0;
 }
 

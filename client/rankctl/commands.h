@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "client/rankctl/personal_cluster.h"
-#include "client/rankctl/tether.h"
 #include "lib/base/result.h"
+#include "lib/personal/personal_cluster.h"
+#include "lib/personal/tether.h"
 
 namespace rankd {
 

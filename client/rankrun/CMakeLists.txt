@@ -8,7 +8,7 @@ rankd_library(command_line
 
 rankd_program(rankrun
   SOURCES display.cc embedded_cluster.cc job_ending.cc job_link.cc job_session.cc job_streams.cc
-          launch.cc main.cc output_files.cc own_daemons.cc slurm_signals.cc
+          launch.cc main.cc output_files.cc
   DEPENDS rankd::channel rankd::cluster rankd::command_line rankd::control rankd::supervise)
 include(manual.cmake)
 include(drop_in.cmake)

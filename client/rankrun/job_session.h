@@ -8,8 +8,8 @@
 
 #include "client/rankrun/job_ending.h"
 #include "client/rankrun/job_streams.h"
-#include "client/rankrun/slurm_signals.h"
 #include "client/rankrun/wait_limits.h"
+#include "lib/cluster/slurm_signals.h"
 #include "lib/report/placement_text.h"
 
 namespace rankd {

@@ -10,9 +10,9 @@
 
 #include "client/rankrun/dry_run.h"
 #include "client/rankrun/job_session.h"
-#include "client/rankrun/own_daemons.h"
 #include "lib/base/text.h"
 #include "lib/cluster/cluster_socket.h"
+#include "lib/cluster/own_daemons.h"
 #include "lib/formats/scheduler.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
@@ -27,6 +27,10 @@ namespace rankd {
 namespace {
 
 using Topologies = std::map<std::string, std::shared_ptr<const Topology>>;
+
+void say_now(const std::string& message) {
+  write_all(STDERR_FILENO, message_line("rankrun", message));
+}
 
 bool input_is_null() {
   struct stat status{};
@@ -140,7 +144,7 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   if (!socket && OwnDaemons::are_needed(run.spec)) {
     // Beside the daemons' own step, it costs no time.
     if (slurm_signals) slurm_signals->start_now();
-    daemons = RANKD_TRY(OwnDaemons::start(run, environment));
+    daemons = RANKD_TRY(OwnDaemons::start({run.spec, run.logins, run.rsh, environment, say_now}));
   } else {
     RANKD_TRY(check_logins(run, socket ? "a cluster runs a job as its caller" : "it is this host"));
   }

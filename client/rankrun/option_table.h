@@ -9,6 +9,7 @@
 #include "client/rankrun/option.h"
 #include "client/rankrun/stand_in.h"
 #include "lib/base/result.h"
+#include "lib/formats/shell_words.h"
 
 namespace rankd {
 
@@ -17,12 +18,6 @@ const std::vector<OptionSpec>& option_table();
 
 // Takes a spelling with one dash or two. Null if there is no such option.
 const OptionSpec* find_option(std::string_view spelling);
-
-struct Word {
-  std::string text;
-  // A quoted ":" is an argument, and separates nothing.
-  bool quoted = false;
-};
 
 // What stands between two colons.
 struct Segment {

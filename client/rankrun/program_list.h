@@ -13,9 +13,6 @@
 
 namespace rankd {
 
-// Splits at white space, and honours quotes and backslashes as a shell does. Nothing is expanded.
-Result<std::vector<std::string>> split_command(std::string_view text);
-
 // A segment for each program. The options of `command_line`, and of lines without a program, become
 // defaults for all of them.
 Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line,

@@ -1,8 +1,8 @@
 #include "client/rankrun/starter_options.h"
 
-#include "client/rankrun/program_list.h"
 #include "lib/cluster/job_daemons.h"
 #include "lib/formats/scheduler.h"
+#include "lib/formats/shell_words.h"
 
 namespace rankd {
 namespace {

@@ -1,7 +1,5 @@
-rankd_library(store SOURCES database.cc store.cc DEPENDS rankd::control rankd::os SQLite3::SQLite3)
-rankd_program(rankctld GRPC
-  SOURCES api_checks.cc api_service.cc committer.cc controller_daemon.cc main.cc
-  DEPENDS rankd::daemon_main rankd::rpc rankd::store)
+rankd_program(rankctld GRPC SOURCES api_checks.cc api_service.cc controller_daemon.cc main.cc
+              DEPENDS rankd::cluster rankd::service rankd::store)
 target_compile_definitions(rankctld PRIVATE RANKD_HAS_METRICS=${RANKD_HAS_METRICS}
                            RANKD_HAS_REFLECTION=${RANKD_HAS_REFLECTION})
 

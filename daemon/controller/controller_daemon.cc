@@ -5,12 +5,12 @@
 
 #include <array>
 
-#include "daemon/daemon_main.h"
 #include "lib/cluster/job_daemons.h"
 #include "lib/loop/frame.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
+#include "lib/service/daemon_main.h"
 
 namespace rankd {
 
@@ -139,13 +139,13 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
     return;
   }
   const bool is_ping = message.has_ping();
-  const int64_t patience_ns = controller_->patience_ns(message);
+  const int64_t batching_delay_ns = controller_->batching_delay_ns(message);
   controller_->receive(link, message);
   if (is_ping) {
     // A delay would count as an error of the node's clock.
     for (const Actions::Message& answer : controller_->take_urgent()) send(answer);
-  } else if (patience_ns > 0) {
-    flush_timer_.start_unless_running(std::chrono::milliseconds(patience_ns / kMillisecond));
+  } else if (batching_delay_ns > 0) {
+    flush_timer_.start_unless_running(std::chrono::milliseconds(batching_delay_ns / kMillisecond));
   } else {
     flush_soon();
   }

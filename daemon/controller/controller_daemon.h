@@ -7,11 +7,11 @@
 #include <string>
 
 #include "daemon/controller/api_service.h"
-#include "daemon/controller/committer.h"
 #include "daemon/controller/metrics.h"
 #include "daemon/controller/reflection_service.h"
-#include "daemon/daemon_certificates.h"
 #include "lib/control/controller.h"
+#include "lib/service/daemon_certificates.h"
+#include "lib/store/committer.h"
 
 namespace rankd {
 

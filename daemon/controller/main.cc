@@ -1,6 +1,6 @@
 // rankctld: the cluster's controller.
 #include "daemon/controller/controller_daemon.h"
-#include "daemon/daemon_main.h"
+#include "lib/service/daemon_main.h"
 
 int main(int argc, char** argv) {
   const auto config = rankd::start_controller_daemon(argc, argv);

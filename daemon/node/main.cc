@@ -1,6 +1,6 @@
 // rankd: the daemon on each node.
-#include "daemon/daemon_main.h"
 #include "daemon/node/node_daemon.h"
+#include "lib/service/daemon_main.h"
 
 int main(int argc, char** argv) {
   const auto config = rankd::start_node_daemon(argc, argv);

@@ -4,13 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/daemon_main.h"
 #include "lib/base/text.h"
 #include "lib/cluster/job_daemons.h"
 #include "lib/job/tree.h"
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
 #include "lib/os/unix_socket.h"
+#include "lib/service/daemon_main.h"
 #include "lib/supervise/job_cgroup.h"
 #include "lib/supervise/shepherd_contract.h"
 #include "lib/topology/full_machine.h"

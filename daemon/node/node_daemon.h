@@ -6,12 +6,12 @@
 #include <random>
 #include <string>
 
-#include "daemon/daemon_certificates.h"
-#include "daemon/node/fair_sender.h"
-#include "daemon/node/gpu_watch.h"
-#include "daemon/node/local_server.h"
-#include "daemon/node/peer_links.h"
-#include "daemon/node/spool_service.h"
+#include "lib/routing/fair_sender.h"
+#include "lib/routing/local_server.h"
+#include "lib/routing/peer_links.h"
+#include "lib/routing/spool_service.h"
+#include "lib/service/daemon_certificates.h"
+#include "lib/supervise/gpu_watch.h"
 #include "lib/supervise/node_runtime.h"
 
 namespace rankd {

@@ -5,12 +5,12 @@
 
 #include <csignal>
 
-#include "daemon/shepherd/sweep.h"
 #include "lib/base/text.h"
 #include "lib/channel/terminal_protocol.h"
 #include "lib/job/tree.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
+#include "lib/ranks/sweep.h"
 
 namespace rankd {
 namespace {
@@ -20,7 +20,7 @@ using std::chrono::milliseconds;
 // Phases are reported only once they have lasted, so a healthy start-up reports none.
 constexpr milliseconds kPhaseDelay(1000);
 // What a rank's helper, such as a `tee` behind it, gets to pass on the last output.
-constexpr milliseconds kLeftoverPatience(250);
+constexpr milliseconds kLeftoverWait(250);
 // A rank that waits for its start holds twice the descriptors.
 constexpr uint32_t kRanksPerBatch = 64;
 
@@ -58,11 +58,11 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
       grace_timer_(the_.loop,
                    [this] {
                      ranks_.stop(SIGKILL);
-                     out_of_patience_ = true;
+                     leftovers_overdue_ = true;
                      advance_soon();
                    }),
       leftover_timer_(the_.loop, [this] {
-        out_of_patience_ = true;
+        leftovers_overdue_ = true;
         advance_soon();
       }) {}
 
@@ -228,10 +228,10 @@ void ShepherdJob::advance_soon() {
 }
 
 bool ShepherdJob::waits_for_leftovers() {
-  if (out_of_patience_) return false;
+  if (leftovers_overdue_) return false;
   // A wrapper dies of SIGTERM at once, and the program under it is still owed its grace period.
   if (stop_signal_ == SIGTERM && ranks_.any_group_alive()) return true;
-  leftover_timer_.start_unless_running(kLeftoverPatience);
+  leftover_timer_.start_unless_running(kLeftoverWait);
   return output_.any_open();
 }
 

@@ -4,15 +4,15 @@
 #include <optional>
 #include <string>
 
-#include "daemon/shepherd/broadcast_signals.h"
 #include "daemon/shepherd/daemon_link.h"
-#include "daemon/shepherd/input.h"
-#include "daemon/shepherd/output.h"
-#include "daemon/shepherd/ports.h"
-#include "daemon/shepherd/rank_setup.h"
-#include "daemon/shepherd/ranks.h"
 #include "lib/pmi/pmi_server.h"
 #include "lib/pmix/pmix_server.h"
+#include "lib/ranks/broadcast_signals.h"
+#include "lib/ranks/input.h"
+#include "lib/ranks/output.h"
+#include "lib/ranks/ports.h"
+#include "lib/ranks/rank_setup.h"
+#include "lib/ranks/ranks.h"
 #include "lib/wireup/engine.h"
 
 namespace rankd {
@@ -82,7 +82,7 @@ class ShepherdJob {
   Timer grace_timer_;
   Timer leftover_timer_;
   // No more waiting for leftover processes to end by themselves.
-  bool out_of_patience_ = false;
+  bool leftovers_overdue_ = false;
   bool swept_ = false;
   bool output_reported_ = false;
   bool released_ = false;

@@ -7,10 +7,10 @@
 #include <span>
 
 #include "daemon/shepherd/job.h"
-#include "daemon/shepherd/sweep.h"
 #include "lib/base/text.h"
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
+#include "lib/ranks/sweep.h"
 #include "lib/supervise/shepherd_contract.h"
 #include "lib/topology/full_machine.h"
 

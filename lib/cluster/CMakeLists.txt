@@ -1,2 +1,3 @@
-rankd_library(cluster SOURCES cluster_client.cc cluster_socket.cc
-              DEPENDS rankd::frame rankd::os rankd::wire)
+rankd_library(cluster
+  SOURCES cluster_client.cc cluster_socket.cc job_follower.cc own_daemons.cc slurm_signals.cc
+  DEPENDS rankd::config rankd::formats rankd::job rankd::loop rankd::placement)

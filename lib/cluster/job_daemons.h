@@ -9,9 +9,14 @@
 
 #include <array>
 #include <csignal>
+#include <functional>
+#include <string>
 #include <string_view>
 
 namespace rankd {
+
+// Takes a line for the user, without a newline, while daemons start or end.
+using Notice = std::function<void(const std::string& line)>;
 
 inline constexpr const char* kServeJobCommand = "serve-job";
 

@@ -323,7 +323,7 @@ Actions Controller::take_actions() {
   return std::exchange(actions_, {});
 }
 
-int64_t Controller::patience_ns(const wire::FromNode& message) {
+int64_t Controller::batching_delay_ns(const wire::FromNode& message) {
   constexpr int kNodesPerMillisecond = 200;
   const Job* job = message.has_report() ? jobs_.find(JobId(message.report().job())) : nullptr;
   return job == nullptr ? 0 : job->record.plan().nodes_size() / kNodesPerMillisecond * kMillisecond;

@@ -51,7 +51,7 @@ class Controller {
   std::vector<Actions::Message> take_urgent() { return std::exchange(actions_.urgent, {}); }
   // How long the actions for this message may be put off, so that those for the many like it share
   // their commit and their messages.
-  int64_t patience_ns(const wire::FromNode& message);
+  int64_t batching_delay_ns(const wire::FromNode& message);
   // Makes one of Actions::messages ready to send. Call it just before, so that few are in memory.
   std::string serialize(const wire::ToNode& message);
   // The host cannot commit these for now. Their clients are refused, and the jobs that were

@@ -1,0 +1,84 @@
+#include "lib/cluster/own_daemons.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "lib/base/text.h"
+#include "lib/cluster/job_daemons.h"
+#include "lib/os/files.h"
+#include "lib/os/process.h"
+#include "lib/placement/planner.h"
+#include "lib/sets/host_list.h"
+#include "lib/sets/host_name.h"
+
+namespace rankd {
+
+bool OwnDaemons::are_needed(const v1::JobSpec& spec) {
+  return !std::ranges::all_of(named_hosts(spec), [here = host_name()](const std::string& host) {
+    return is_loopback_name(host) || is_same_host(host, here);
+  });
+}
+
+Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start(Request request) {
+  std::vector<std::string> hosts = named_hosts(request.spec);
+  for (std::string& host : hosts) host = with_login(host, request.logins.find(host));
+  // A job with a short time limit should not wait longer than that for a silent host.
+  const uint64_t limit_seconds = (request.spec.ending().timeout_ms() + 999) / 1000;
+  if (limit_seconds != 0 && limit_seconds < kDefaultStartTimeoutSeconds) {
+    request.environment.set_default(kStartTimeoutVariable, std::to_string(limit_seconds));
+  }
+  const std::string program = sibling_program("rankctl");
+  std::vector<std::string> argv{program, kServeJobCommand, "--host", compress_host_list(hosts),
+                                "--"};
+  argv.insert(argv.end(), request.rsh.begin(), request.rsh.end());
+  FdPair line = RANKD_TRY(make_socket_pair());
+  Child keeper = RANKD_TRY(spawn({.paths = {program},
+                                  .argv = std::move(argv),
+                                  .environment = request.environment.entries(),
+                                  .directory = ".",
+                                  .fds = {line.write.get(), line.write.get(), STDERR_FILENO},
+                                  .group = SpawnRequest::Group::kOwnSession}));
+  line.write = Fd();
+  auto daemons = std::make_unique<OwnDaemons>(std::move(keeper), std::move(line.read));
+  RANKD_TRY(daemons->await_ready(request.notice));
+  return daemons;
+}
+
+OwnDaemons::~OwnDaemons() {
+  line_ = Fd();
+  while (waitpid(keeper_.pid, nullptr, 0) < 0 && errno == EINTR) {
+  }
+  // It is still there if rankctl was killed.
+  if (!socket_.empty()) remove_tree(socket_.substr(0, socket_.rfind('/')));
+}
+
+void OwnDaemons::watch(Loop& loop, Task on_gone) {
+  keeper_exit_.emplace(loop, keeper_.pidfd.take_fd(),
+                       [this, on_gone = std::move(on_gone)]() mutable {
+                         on_gone();
+                         keeper_exit_.reset();
+                       });
+}
+
+Result<> OwnDaemons::await_ready(const Notice& notice) {
+  std::string line;
+  for (char letter = 0; read(line_.get(), &letter, 1) == 1;) {
+    if (letter != '\n') {
+      line += letter;
+      continue;
+    }
+    const std::string text = line.substr(line.find(' ') + 1);
+    if (line.starts_with(kFailedLine)) return fail_as(ErrorKind::kUnavailable, "{}", text);
+    if (line.starts_with(kReadyLine)) {
+      socket_ = text;
+      return {};
+    }
+    notice(text);
+    line.clear();
+  }
+  return fail_as(ErrorKind::kSystem, "rankctl ended before it had started the job's daemons");
+}
+
+}  // namespace rankd

@@ -1,0 +1,52 @@
+// The daemons that rankrun has started for a job that needs other hosts and has no cluster.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/cluster/job_daemons.h"
+#include "lib/formats/login.h"
+#include "lib/loop/loop.h"
+#include "lib/os/environment.h"
+#include "lib/os/spawn.h"
+#include "rankd/v1/job.pb.h"
+
+namespace rankd {
+
+class OwnDaemons {
+ public:
+  struct Request {
+    const v1::JobSpec& spec;
+    const Logins& logins;
+    // The user's choice of starter, as Starter::choose() takes it.
+    std::vector<std::string> rsh;
+    Environment environment;
+    Notice notice;
+  };
+
+  // Whether the job names any host but this one.
+  static bool are_needed(const v1::JobSpec& spec);
+  // Returns when every host is up.
+  static Result<std::unique_ptr<OwnDaemons>> start(Request request);
+
+  OwnDaemons(Child keeper, Fd line) : keeper_(std::move(keeper)), line_(std::move(line)) {}
+  OwnDaemons(const OwnDaemons&) = delete;
+  // Returns when they are gone. They also go if this process dies.
+  ~OwnDaemons();
+
+  const std::string& socket() const { return socket_; }
+  // Calls back once if they go before they are told to.
+  void watch(Loop& loop, Task on_gone);
+
+ private:
+  Result<> await_ready(const Notice& notice);
+
+  Child keeper_;
+  Fd line_;
+  std::string socket_;
+  std::optional<FdWatch> keeper_exit_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,83 @@
+// The near ends of a personal cluster's tethers. In the cluster's folder:
+//
+//   tethers/HOST.in    a FIFO, the stdin of that host's starter, which lives while it has a reader
+//   tethers/HOST.log   what the starter and the host's daemon say
+//   tethers/settings   a link to the settings in the home folder, for a starter with no stdin
+//
+// Hosts that share a starter share its files. This machine has a tether too, with no starter, and
+// its rankd serves the cluster's socket.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/cluster/job_daemons.h"
+#include "lib/os/spawn.h"
+#include "lib/personal/host_survey.h"
+#include "lib/personal/tether.h"
+#include "lib/starter/starter.h"
+
+namespace rankd {
+
+class TetheredNodes {
+ public:
+  // The tethers of one job end with this process. Kept ones last until they are released.
+  enum class Life { kOneJob, kKept };
+
+  TetheredNodes(std::string cluster, Life life);
+
+  static std::string folder_in(const std::string& cluster) { return cluster + "/tethers"; }
+
+  // Runs the starters of the hosts that have none, and gives the number of those hosts. The
+  // controller need not be up yet.
+  Result<size_t> start_missing(const HostSurvey& survey, const std::vector<std::string>& rsh);
+
+  // Sends them the settings, and returns when every host of the survey is up. Gives up if
+  // `abandoned` is a descriptor and becomes readable.
+  Result<> join(const HostSurvey& survey, const Notice& notice, int abandoned = -1);
+
+  bool has_starter(const std::string& host) const;
+  void send_heartbeat() const;
+
+  // Ends the tethers that start_missing() began, and their starters.
+  void release_started();
+  // Tells every tether to end, and waits a while for that.
+  void release_all() const;
+
+ private:
+  struct Started {
+    std::vector<std::string> hosts;
+    std::string program;
+    Child child;
+    Fd input;
+    // Where this run's part of the log begins.
+    size_t log_offset = 0;
+    bool joined = false;
+  };
+
+  std::string input_of(const std::string& host) const { return folder_ + "/" + host + ".in"; }
+  std::string log_of(const std::string& host) const { return folder_ + "/" + host + ".log"; }
+  std::string settings_link() const { return folder_ + "/settings"; }
+
+  Result<> start(StarterCommand command, const Environment& environment);
+  Result<std::string> choose_settings_file();
+  Result<> send_settings(const HostSurvey& survey);
+  std::vector<std::string> find_absent(const HostSurvey& survey);
+  Result<> check_starters(int pause_ms, int abandoned) const;
+  std::string last_words(const std::string& host) const;
+  void remove_settings_file() const;
+
+  std::string cluster_;
+  std::string folder_;
+  Life life_;
+  std::string settings_file_;
+  // They read that file as soon as they start, so they wait until it is written.
+  std::vector<StarterCommand> deferred_;
+  // The starters' variables.
+  Environment environment_;
+  std::vector<Started> started_;
+};
+
+}  // namespace rankd

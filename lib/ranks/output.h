@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lib/loop/loop.h"
+#include "lib/ranks/output_sinks.h"
+
+namespace rankd {
+
+// Reads the ranks' output and passes it to a sink in whole lines. An open line is held until it
+// reaches 1 MiB, or until its rank has been quiet for 100 ms. In that case it is marked as
+// unfinished, and its reader decides whether to show it yet. While the sink has no room nothing is
+// read, so the ranks block in their own writes.
+class OutputCollector {
+ public:
+  struct Callbacks {
+    // The sink has failed. From then on output is dropped.
+    std::function<void(const Error&)> on_failure;
+    // A stream has closed.
+    std::function<void()> on_close;
+  };
+
+  OutputCollector(Loop& loop, std::unique_ptr<OutputSink> sink, Callbacks callbacks);
+
+  OutputSink& sink() { return *sink_; }
+  // Returns the end that the rank writes to.
+  Result<Fd> open(Rank rank, v1::Stream stream, bool terminal);
+
+  // Lines that a rank has asked the runtime to write for it.
+  void add_lines(Rank rank, v1::Stream stream, std::string_view text);
+
+  // The sink may have room again.
+  void resume();
+  // Drops what has been read and what will be.
+  void discard();
+  // No process of the job is left, so a stream with nothing to read is at its end.
+  void finish();
+
+  bool any_open() const { return open_count_ > 0; }
+  bool is_done() const { return discarding_ || (!any_open() && sink_->is_flushed()); }
+  // Once is_done(): some of what the ranks wrote has not reached the sink's reader.
+  bool has_dropped() const { return dropped_ || !sink_->is_flushed(); }
+
+ private:
+  struct Source {
+    Rank rank;
+    v1::Stream stream = v1::STREAM_STDOUT;
+    std::optional<FdWatch> watch;
+    bool paused = false;
+    bool widened = false;
+    std::string open_line;
+    // The last chunk was marked as unfinished.
+    bool left_open = false;
+    int64_t opened_ns = 0;
+    int64_t last_read_ns = 0;
+  };
+
+  // Returns false if it found the stream empty.
+  bool read(Source& source);
+  void take(Source& source, std::string_view data);
+  void emit(Source& source, std::string_view tail, bool unfinished = false);
+  void close(Source& source);
+  void release_open_lines();
+  void flush();
+
+  Loop& loop_;
+  std::unique_ptr<OutputSink> sink_;
+  Callbacks callbacks_;
+  std::deque<Source> sources_;
+  std::deque<Source*> paused_;
+  size_t open_count_ = 0;
+  size_t held_bytes_ = 0;
+  std::unique_ptr<char[]> buffer_;
+  std::string batch_;
+  bool discarding_ = false;
+  bool dropped_ = false;
+  bool finishing_ = false;
+  Timer quiet_timer_;
+};
+
+}  // namespace rankd

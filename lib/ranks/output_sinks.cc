@@ -1,0 +1,96 @@
+#include "lib/ranks/output_sinks.h"
+
+#include <fcntl.h>
+
+#include <map>
+
+#include "lib/channel/output_batch.h"
+#include "lib/loop/frame.h"
+#include "lib/os/files.h"
+
+namespace rankd {
+namespace {
+
+class TerminalSink : public OutputSink {
+ public:
+  explicit TerminalSink(Channel& channel) : channel_(channel) {}
+
+  Result<> write(std::string batch) override {
+    channel_.send(std::move(batch));
+    return {};
+  }
+  bool has_room() const override { return channel_.has_room(); }
+  bool is_flushed() const override { return channel_.delivered(); }
+
+ private:
+  Channel& channel_;
+};
+
+class SpoolSink : public OutputSink {
+ public:
+  SpoolSink(Fd spool, uint64_t limit_bytes) : spool_(std::move(spool)), limit_(limit_bytes) {}
+
+  Result<> write(std::string batch) override {
+    const std::string frame = frame_header(batch.size()) + batch;
+    written_ += frame.size();
+    if (written_ > limit_) {
+      return fail("the job's output is over the spool's limit of {} bytes; use --output-dir",
+                  limit_);
+    }
+    if (!write_all(spool_.get(), frame)) return fail_errno("cannot spool the job's output");
+    return {};
+  }
+  uint64_t spool_bytes() const override { return written_; }
+
+ private:
+  Fd spool_;
+  uint64_t limit_;
+  uint64_t written_ = 0;
+};
+
+class DirectorySink : public OutputSink {
+ public:
+  Result<> open(Rank rank, const std::string& directory) override {
+    RANKD_TRY(make_directories(directory));
+    for (const v1::Stream stream : {v1::STREAM_STDOUT, v1::STREAM_STDERR}) {
+      File& file = files_[{rank.value, stream}];
+      file.path = fmt::format("{}/rank.{}.{}", directory, rank.value,
+                              stream == v1::STREAM_STDOUT ? "out" : "err");
+      file.fd = RANKD_TRY(open_file(file.path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
+    }
+    return {};
+  }
+
+  Result<> write(std::string batch) override {
+    Result<> written;
+    for_each_output(batch, [&](const v1::Output& label, std::string_view data) {
+      const File& file = files_.at({label.rank(), label.stream()});
+      if (written && !write_all(file.fd.get(), data)) {
+        written = fail_errno("cannot write {}", file.path);
+      }
+    });
+    return written;
+  }
+
+ private:
+  struct File {
+    std::string path;
+    Fd fd;
+  };
+
+  std::map<std::pair<uint32_t, v1::Stream>, File> files_;
+};
+
+}  // namespace
+
+std::unique_ptr<OutputSink> make_terminal_sink(Channel& channel) {
+  return std::make_unique<TerminalSink>(channel);
+}
+
+std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes) {
+  return std::make_unique<SpoolSink>(std::move(spool), limit_bytes);
+}
+
+std::unique_ptr<OutputSink> make_directory_sink() { return std::make_unique<DirectorySink>(); }
+
+}  // namespace rankd

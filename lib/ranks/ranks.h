@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/loop/loop.h"
+#include "lib/ranks/spawner.h"
+#include "lib/wireup/rank_phases.h"
+
+namespace rankd {
+
+// This node's rank processes, by local rank: starts, signals and reaps them, and decides their
+// outcomes. It never calls PMIx, so a hung server cannot keep a job alive.
+class Ranks {
+ public:
+  struct Callbacks {
+    // There is something for take_news().
+    std::function<void()> on_news;
+    // A rank's process has ended, or could not start. This is the last moment to tell what it had
+    // said.
+    std::function<void(uint32_t local)> on_exit;
+  };
+
+  Ranks(Loop& loop, const JobMap& map, const RankPhases& phases, std::string cgroup,
+        Callbacks callbacks);
+
+  // Each rank gets one of these two.
+  void start(uint32_t local, SpawnRequest request, std::vector<Fd> streams, uint32_t port);
+  void skip(uint32_t local, v1::Outcome outcome, const Error& why);
+  // Waits for the starts that are under way. The loop must not run before this.
+  void finish_starts();
+
+  void aborted(uint32_t local, int code, std::string_view message, int64_t time_ns);
+
+  // To each rank's process group.
+  void signal(int number);
+  void signal_one(uint32_t local, int number);
+  // Ranks that end from now on count as stopped, unless they were already on their way.
+  void stop(int signal_number);
+
+  bool all_ended() const { return running_.empty(); }
+  bool is_rank(pid_t pid) const { return running_.contains(pid); }
+  // Whether any process is left in the group of a rank, such as a wrapper's child.
+  bool any_group_alive() const;
+
+  v1::JobEvent::NodeProgress take_news() { return std::exchange(news_, {}); }
+
+ private:
+  struct Process {
+    pid_t pid = 0;
+    std::optional<FdWatch> pidfd;
+    // Set by an abort or a stop, ahead of the exit.
+    std::optional<v1::RankEnd> verdict;
+  };
+
+  struct Start {
+    uint32_t local = 0;
+    uint32_t port = 0;
+    std::future<Spawner::Attempt> attempt;
+  };
+
+  void watch(uint32_t local, Child child);
+  v1::Phase phase(uint32_t local) const { return phases_.of(map_.rank(local)); }
+  void reap(uint32_t local, int64_t time_ns);
+  void kill_aborted();
+
+  Loop& loop_;
+  const JobMap& map_;
+  const RankPhases& phases_;
+  std::string cgroup_;
+  Callbacks callbacks_;
+  Spawner spawner_;
+  std::vector<Start> starts_;
+  std::deque<Process> processes_;
+  std::map<pid_t, uint32_t> running_;
+  uint64_t oom_kills_ = 0;
+  v1::JobEvent::NodeProgress news_;
+  Timer abort_timer_;
+};
+
+}  // namespace rankd

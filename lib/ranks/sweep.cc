@@ -1,0 +1,68 @@
+#include "lib/ranks/sweep.h"
+
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "lib/os/files.h"
+#include "lib/os/pidfd.h"
+#include "lib/os/process.h"
+#include "lib/supervise/shepherd_contract.h"
+
+namespace rankd {
+
+bool reap_orphans(const std::function<bool(pid_t)>& is_rank) {
+  for (;;) {
+    siginfo_t info{};
+    if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return false;
+    if (info.si_pid == 0 || is_rank(info.si_pid)) return true;
+    waitpid(info.si_pid, nullptr, 0);
+  }
+}
+
+bool kill_children() {
+  bool any = false;
+  for (const pid_t pid : list_processes()) {
+    const std::optional<ProcessState> state = read_process_state(pid);
+    if (state && state->parent == getpid()) any |= kill(pid, SIGKILL) == 0;
+  }
+  return any;
+}
+
+void kill_marked_processes(std::string_view name_space, std::string_view folder) {
+  if (name_space.empty()) return;
+  const std::string job_mark = fmt::format("PMIX_NAMESPACE={}", name_space);
+  // The job's other nodes may be on this machine too.
+  const std::string node_mark = fmt::format("PMIX_SERVER_TMPDIR={}/", folder);
+  const auto is_marked = [&](pid_t pid) {
+    const std::string environment = read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
+    return environment.contains(job_mark) && environment.contains(node_mark);
+  };
+  // Again until none is found, since one may fork while we look.
+  for (bool found = true; found;) {
+    std::vector<Pidfd> killed;
+    for (const pid_t pid : list_processes()) {
+      const std::optional<ProcessState> state = read_process_state(pid);
+      if (!state || !is_marked(pid)) continue;
+      Result<Pidfd> pidfd = Pidfd::open(pid, state->start_ticks);
+      if (pidfd && signal_pidfd(*pidfd, SIGKILL)) killed.push_back(*std::move(pidfd));
+    }
+    for (const Pidfd& pidfd : killed) {
+      pollfd ended{.fd = pidfd.get(), .events = POLLIN};
+      poll(&ended, 1, -1);
+    }
+    found = !killed.empty();
+  }
+}
+
+void remove_job_files(const std::string& folder, const std::string& scratch) {
+  const std::string ours = folder + kUserSubfolder + "/";
+  for (const std::string& name : list_directory(ours)) remove_tree(ours + name);
+  struct stat status{};
+  if (lstat(scratch.c_str(), &status) == 0 && status.st_uid == geteuid()) remove_tree(scratch);
+}
+
+}  // namespace rankd

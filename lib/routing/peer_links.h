@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "lib/base/ids.h"
+#include "lib/channel/parcel.h"
+#include "lib/routing/peer_link.h"
+#include "lib/rpc/rpc.h"
+#include "rankd/wire/node.pb.h"
+
+namespace rankd {
+
+// One-way streams to and from other nodes' daemons, which all jobs share. A stream is opened by the
+// first packet for its address. A packet that cannot be sent is dropped, and its channel repeats
+// it. A job that keeps sending to a node that cannot be reached is reported.
+class PeerLinks {
+ public:
+  struct Callbacks {
+    std::function<void(JobId, std::string_view secret, Parcel)> on_packet;
+    // After 3 s, and then every 5 s.
+    std::function<void(wire::Unreachable)> on_unreachable;
+  };
+
+  PeerLinks(Loop& loop, Rpc& rpc, Callbacks callbacks);
+
+  void accept(const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
+  void send(const std::string& address, JobId job, uid_t owner, const std::string& secret,
+            const Parcel& parcel);
+
+ private:
+  // A job that has lately sent packets to an address.
+  struct Sender {
+    int quiet_ticks = 0;
+    // No more than the link's, which may have been failing before the job began.
+    int failing_ticks = 0;
+  };
+
+  struct Outgoing {
+    Outgoing(Rpc& rpc, const std::string& address) : link(rpc, address) {}
+
+    PeerLink link;
+    // By job and Packet.to. A node may have both rankrun and a shepherd, of which one may be gone.
+    std::map<std::pair<JobId, uint32_t>, Sender> senders;
+    bool used = true;
+    // What the log last said is wrong with it.
+    std::string complaint;
+  };
+
+  void take(std::string_view message);
+  void tick();
+  void report(const std::string& address, Outgoing& outgoing);
+  void close_unused();
+
+  Rpc& rpc_;
+  Callbacks callbacks_;
+  std::map<std::string, Outgoing> outgoing_;
+  std::map<RpcStream*, std::unique_ptr<RpcStream>> incoming_;
+  Timer ticker_;
+  Timer sweep_;
+};
+
+}  // namespace rankd

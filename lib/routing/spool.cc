@@ -1,0 +1,69 @@
+#include "lib/routing/spool.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <ctime>
+
+#include "lib/loop/frame.h"
+#include "lib/os/files.h"
+
+namespace rankd {
+namespace {
+
+// More than the largest batch, and less than gRPC's default limit on a message.
+constexpr size_t kReadBytes = 2 << 20;
+
+}  // namespace
+
+Result<v1::ReadOutputResponse> read_spool(const std::string& folder,
+                                          const wire::ReadSpool& request) {
+  v1::ReadOutputResponse response;
+  response.set_next_offset(request.offset());
+  response.set_end(true);
+  const Result<Fd> file = open_file(folder + "/" + request.name_space(), O_RDONLY);
+  if (!file && file.error().kind != ErrorKind::kNotFound) return Failure(file.error());
+  if (!file && request.expected()) {
+    return fail_as(ErrorKind::kNotFound, "the node no longer keeps this job's output");
+  }
+  if (!file) return response;
+
+  FrameDecoder decoder(kReadBytes - kFrameHeaderBytes);
+  while (decoder.buffered() < kReadBytes) {
+    const std::span<char> room = decoder.space();
+    const ssize_t count =
+        pread(file->get(), room.data(), std::min(room.size(), kReadBytes - decoder.buffered()),
+              static_cast<off_t>(request.offset() + decoder.buffered()));
+    if (count < 0) return fail_errno("cannot read the job's output");
+    if (count == 0) break;
+    decoder.filled(count);
+  }
+  const size_t bytes = decoder.buffered();
+  for (;;) {
+    const auto frame = decoder.next();
+    if (frame && !*frame) break;
+    wire::OutputBatch batch;
+    if (!frame || !decode_message(batch, **frame)) {
+      return fail("no output starts at offset {}, or the spool is damaged", request.offset());
+    }
+    for (v1::Output& output : *batch.mutable_output()) *response.add_output() = std::move(output);
+  }
+  response.set_next_offset(request.offset() + bytes - decoder.buffered());
+  response.set_end(bytes < kReadBytes);
+  return response;
+}
+
+void remove_old_spools(const std::string& folder, int64_t days) {
+  for (const std::string& name : list_directory(folder)) {
+    const std::string path = fmt::format("{}/{}", folder, name);
+    // The job's folder has the other link, and removing that sets the change time.
+    struct stat status{};
+    if (lstat(path.c_str(), &status) == 0 && status.st_nlink == 1 &&
+        status.st_ctime + days * 24 * 3600 < std::time(nullptr)) {
+      unlink(path.c_str());
+    }
+  }
+}
+
+}  // namespace rankd

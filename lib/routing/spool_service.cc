@@ -1,0 +1,71 @@
+#include "lib/routing/spool_service.h"
+
+#include "lib/job/refusal.h"
+#include "lib/routing/spool.h"
+
+namespace rankd {
+namespace {
+
+constexpr size_t kMostReadsPerJob = 1024;
+
+wire::FromNode spool_answer(uint64_t ticket, Result<v1::ReadOutputResponse> output) {
+  wire::FromNode answer;
+  answer.mutable_spool()->set_client(ticket);
+  wire::Reply& reply = *answer.mutable_spool()->mutable_reply();
+  if (output) {
+    *reply.mutable_read_output() = *std::move(output);
+  } else {
+    reply = make_refusal(output.error());
+  }
+  return answer;
+}
+
+}  // namespace
+
+SpoolService::SpoolService(Loop& loop, std::string folder, int64_t days_kept, Send send)
+    : loop_(loop),
+      folder_(std::move(folder)),
+      days_kept_(days_kept),
+      send_(std::move(send)),
+      removal_timer_(loop, [this] { remove_old(); }) {
+  remove_old();
+  removal_timer_.repeat(std::chrono::hours(1));
+}
+
+void SpoolService::remove_old() {
+  worker_.post([this] { remove_old_spools(folder_, days_kept_); });
+}
+
+void SpoolService::take(const wire::ReadSpool& request) {
+  std::deque<wire::ReadSpool>& queue = waiting_[request.name_space()];
+  if (queue.size() >= kMostReadsPerJob) {
+    const Failure full = fail_as(ErrorKind::kUnavailable, "too many are reading this job's output");
+    send_(spool_answer(request.ticket(), full), nullptr);
+    return;
+  }
+  queue.push_back(request);
+  if (!busy_) read_next();
+}
+
+void SpoolService::link_closed() {
+  waiting_.clear();
+  busy_ = false;
+  ++links_closed_;
+}
+
+void SpoolService::read_next() {
+  busy_ = !waiting_.empty();
+  if (!busy_) return;
+  auto turn = waiting_.upper_bound(last_served_);
+  if (turn == waiting_.end()) turn = waiting_.begin();
+  last_served_ = turn->first;
+  worker_.post([this, link = links_closed_, request = std::move(turn->second.front())] {
+    loop_.post([this, link, answer = spool_answer(request.ticket(), read_spool(folder_, request))] {
+      if (link == links_closed_) send_(answer, [this] { read_next(); });
+    });
+  });
+  turn->second.pop_front();
+  if (turn->second.empty()) waiting_.erase(turn);
+}
+
+}  // namespace rankd

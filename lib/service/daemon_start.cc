@@ -1,0 +1,94 @@
+#include "lib/service/daemon_start.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+#include "lib/base/version.h"
+#include "lib/certs/tls_identity.h"
+#include "lib/os/fd.h"
+#include "lib/service/daemon_log.h"
+
+namespace rankd {
+namespace {
+
+struct Daemon {
+  std::string name;
+  std::string description;
+  std::string config_path;
+  bool check_only = false;
+};
+
+DaemonStart<Daemon> read_command_line(Daemon daemon, int argc, const char* const* argv) {
+  CLI::App app(daemon.description, daemon.name);
+  app.add_option("--config", daemon.config_path, "The configuration file")
+      ->type_name("FILE")
+      ->capture_default_str();
+  app.add_flag("--check-config", daemon.check_only, "Check the configuration and exit");
+  app.set_version_flag("--version", fmt::format("{} {}", daemon.name, version()));
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& shown) {
+    return std::unexpected(app.exit(shown));
+  } catch (const CLI::ParseError& error) {
+    const std::string message = fmt::format("{}; see {} --help", error.what(), daemon.name);
+    fmt::print(stderr, "{}", message_line(daemon.name, message));
+    return std::unexpected(kExitBadConfig);
+  }
+  return daemon;
+}
+
+Result<> check_readable(const TlsFiles& tls) {
+  for (const std::string* path : {&tls.authority, &tls.certificate, &tls.key}) {
+    if (access(path->c_str(), R_OK) != 0) return fail_errno("cannot read {}", *path);
+  }
+  return {};
+}
+
+// What would otherwise show only after the restart, when the node's jobs are already at risk.
+Result<> check_usable(const TlsFiles& tls) {
+  const TlsIdentity identity = RANKD_TRY(TlsIdentity::read(tls));
+  return within(tls.certificate, verify_holder(identity.holder, identity.authorities));
+}
+
+template <typename Config>
+Result<Config> checked(Result<Config> config, bool check_only) {
+  if (!config) return config;
+  RANKD_TRY(check_readable(config->tls));
+  if (check_only) RANKD_TRY(check_usable(config->tls));
+  return config;
+}
+
+template <typename Config>
+DaemonStart<Config> start(const DaemonStart<Daemon>& daemon,
+                          Result<Config> (*load)(const std::string&)) {
+  if (!daemon) return std::unexpected(daemon.error());
+  occupy_standard_fds();
+  const Result<Config> config = checked(load(daemon->config_path), daemon->check_only);
+  if (!config) {
+    fmt::print(stderr, "{}", message_line(daemon->name, config.error().message));
+    return std::unexpected(kExitBadConfig);
+  }
+  if (daemon->check_only) {
+    fmt::print("{} is valid\n", printable(daemon->config_path));
+    return std::unexpected(0);
+  }
+  start_logging(daemon->name, config->log_level);
+  return *config;
+}
+
+}  // namespace
+
+DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv) {
+  const Daemon daemon{"rankctld", "The controller of a rankd cluster.", kSystemControllerConfig};
+  return start(read_command_line(daemon, argc, argv), load_controller_config);
+}
+
+DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv) {
+  const Daemon daemon{"rankd", "The daemon on each node of a rankd cluster.", kSystemNodeConfig};
+  return start(read_command_line(daemon, argc, argv), load_node_config);
+}
+
+}  // namespace rankd

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "lib/loop/worker.h"
+#include "lib/store/sqlite_store.h"
+
+namespace rankd {
+
+// Holds the controller's actions until their changes are on the disk. The writing is off the loop,
+// and whatever arrives during one commit goes into the next together. A commit that fails is tried
+// again until it succeeds, so a full disk stops the cluster's progress and loses nothing.
+class Committer {
+ public:
+  struct Retention {
+    int64_t age_ns = 0;
+    int64_t jobs = 0;
+  };
+
+  struct Callbacks {
+    // In the order given.
+    std::function<void(Actions)> on_committed;
+    // After each failure. It may take changes and messages out of the actions.
+    std::function<void(std::deque<Actions>& held, const Error&)> on_held;
+    // After each attempt to commit, with the time that it took.
+    std::function<void(int64_t duration_ns, bool succeeded)> on_attempt;
+  };
+
+  Committer(Loop& loop, Store store, Retention retention, Callbacks callbacks);
+
+  void add(Actions actions);
+  // Why the last commit failed, until one succeeds.
+  const std::optional<Error>& failure() const { return failure_; }
+
+ private:
+  void start();
+  void finish(size_t count, Result<> result);
+  void prune();
+
+  Loop& loop_;
+  // The worker's alone.
+  Store store_;
+  Retention retention_;
+  Callbacks callbacks_;
+  std::deque<Actions> held_;
+  bool busy_ = false;
+  std::optional<Error> failure_;
+  Timer retry_timer_;
+  Timer prune_timer_;
+  Worker worker_;
+};
+
+}  // namespace rankd
