@@ -11,14 +11,15 @@
 #include "lib/os/files.h"
 #include "lib/os/process.h"
 #include "lib/service/daemon_main.h"
+#include "lib/store/sqlite_store.h"
 
 namespace rankd {
 
 ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, Fd lock,
-                                   Store reader, Store writer)
+                                   std::unique_ptr<Store> reader, std::unique_ptr<Store> writer)
     : loop_(loop),
       lock_(std::move(lock)),
-      archive_(std::move(reader)),
+      reader_(std::move(reader)),
       committer_(loop, std::move(writer),
                  {config.history_days * 24 * 3600 * kSecond, config.history_jobs},
                  {.on_committed = std::bind_front(&ControllerDaemon::release, this),
@@ -48,9 +49,9 @@ ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, F
 Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
   Fd lock = RANKD_TRY(lock_state_folder(config.state_dir, 0700));
   const std::string path = config.state_dir + "/rankctld.db";
-  Store writer = RANKD_TRY(Store::open(path));
-  Store reader = RANKD_TRY(Store::open(path));
-  StoredState state = RANKD_TRY(reader.load());
+  std::unique_ptr<Store> writer = RANKD_TRY(open_sqlite_store(path));
+  std::unique_ptr<Store> reader = RANKD_TRY(open_sqlite_store(path));
+  StoredState state = RANKD_TRY(reader->load());
   // It is never destroyed, even if it fails to start: see Rpc.
   auto* self =
       new ControllerDaemon(loop, config, std::move(lock), std::move(reader), std::move(writer));
@@ -65,7 +66,8 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
       .certificate_expiry_ns = [self] { return self->rpc_->expiry().time_ns; }};
   if (config.personal) settings.owner = geteuid();
   settings.standalone = config.personal && getenv(kOneJobVariable) != nullptr;
-  self->controller_ = RANKD_TRY(Controller::create(settings, std::move(state), &self->archive_));
+  self->controller_ =
+      RANKD_TRY(Controller::create(settings, std::move(state), self->reader_.get()));
 
   self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
   if (!config.metrics_listen.empty()) {

@@ -23,7 +23,8 @@ class ControllerDaemon {
   static Result<> start(Loop& loop, const ControllerConfig& config);
 
  private:
-  ControllerDaemon(Loop& loop, const ControllerConfig& config, Fd lock, Store reader, Store writer);
+  ControllerDaemon(Loop& loop, const ControllerConfig& config, Fd lock,
+                   std::unique_ptr<Store> reader, std::unique_ptr<Store> writer);
 
   void accept_node(const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
   void take_from_node(LinkId link, std::string_view bytes);
@@ -36,7 +37,7 @@ class ControllerDaemon {
 
   Loop& loop_;
   Fd lock_;
-  Store archive_;
+  std::unique_ptr<Store> reader_;
   Committer committer_;
   std::unique_ptr<Controller> controller_;
   std::unique_ptr<Rpc> rpc_;

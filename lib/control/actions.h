@@ -95,36 +95,4 @@ struct Actions {
   std::vector<std::string> log;
 };
 
-struct StoredJob {
-  wire::JobHeader header;
-  std::vector<v1::JobEvent> events;
-  // Only in a StoredState.
-  std::vector<wire::AskRecord> asks;
-};
-
-// What a controller starts from.
-struct StoredState {
-  uint64_t last_job = 0;
-  uint64_t last_allocation = 0;
-  // The jobs that have not ended.
-  std::vector<StoredJob> jobs;
-  // A node without a topology has that of the one before it.
-  std::vector<wire::StoredNode> nodes;
-  // Those that are not released.
-  std::vector<wire::StoredAllocation> allocations;
-};
-
-// Reads what has been committed and has left the controller's memory.
-class Archive {
- public:
-  virtual ~Archive() = default;
-
-  // kNotFound if there is no such job.
-  virtual Result<StoredJob> load_job(JobId job) = 0;
-  virtual Result<std::optional<JobId>> find_job(uint32_t uid, const std::string& key) = 0;
-  virtual Result<std::optional<uint64_t>> find_allocation(const std::string& key) = 0;
-  // Ended jobs below `before`, newest first.
-  virtual Result<std::vector<v1::JobSummary>> list_ended_jobs(JobId before, size_t count) = 0;
-};
-
 }  // namespace rankd

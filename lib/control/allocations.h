@@ -7,6 +7,7 @@
 
 #include "lib/control/actions.h"
 #include "lib/control/node_table.h"
+#include "lib/control/store.h"
 
 namespace rankd {
 

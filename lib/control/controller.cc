@@ -15,18 +15,18 @@ int64_t tick_gap_ns(const ControllerSettings& settings) { return settings.silenc
 
 }  // namespace
 
-Controller::Controller(ControllerSettings settings, uint64_t last_job, Archive* archive)
+Controller::Controller(ControllerSettings settings, uint64_t last_job, Store* store)
     : settings_(std::move(settings)),
       now_ns_(settings_.clock()),
       next_deadline_ns_(now_ns_),
       last_tick_ns_(now_ns_),
       queue_(nodes_, allocations_, jobs_, actions_, now_ns_, settings_.standalone),
-      requests_({settings_, now_ns_, actions_, nodes_, allocations_, jobs_, queue_, archive},
-                last_job) {}
+      history_(jobs_, allocations_, store),
+      submissions_(settings_, jobs_, queue_, rights_, history_, watchers_, last_job) {}
 
 Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settings,
-                                                       StoredState state, Archive* archive) {
-  std::unique_ptr<Controller> self(new Controller(std::move(settings), state.last_job, archive));
+                                                       StoredState state, Store* store) {
+  std::unique_ptr<Controller> self(new Controller(std::move(settings), state.last_job, store));
   std::shared_ptr<const Topology> topology;
   for (const wire::StoredNode& stored : state.nodes) {
     if (!stored.description().topology().empty()) topology = nullptr;
@@ -93,11 +93,11 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
         {.user = asked.user(), .node = node->name(), .login = found->second.peer.login},
         asked.request());
   } else if (message.has_client_gone()) {
-    requests_.client_gone({link, message.client_gone()});
+    watchers_.client_gone({link, message.client_gone()});
   } else if (message.has_ask()) {
     switchboard_.take(*node, std::move(*message.mutable_ask()));
   } else if (message.has_spool()) {
-    requests_.take_spool(link, std::move(*message.mutable_spool()));
+    spool_reads_.take_answer(link, std::move(*message.mutable_spool()));
   }
   settle();
 }
@@ -108,10 +108,7 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
     return fail("{} speaks protocol {} and the controller {}", description.name(), hello.version(),
                 kProtocolVersion);
   }
-  if (link.peer.name != description.name() && !(link.peer.name == "*" && settings_.owner)) {
-    return fail_as(ErrorKind::kDenied, "it calls itself {}, but its certificate is for {}",
-                   description.name(), link.peer.name);
-  }
+  RANKD_TRY(rights_.check_node_name(link.peer.name, description.name()));
   if (description.address().starts_with(':')) {
     description.set_address(link.peer.host + description.address());
   }
@@ -209,7 +206,8 @@ void Controller::disconnect(LinkId id) {
   node.link.reset();
   node.state = v1::NODE_STATE_SILENT;
   actions_.log.push_back(fmt::format("{} is out of contact", node.name()));
-  requests_.link_gone(id);
+  watchers_.link_gone(id);
+  spool_reads_.link_gone(id);
   switchboard_.node_gone(node);
   queue_.node_gone(node);
   queue_.retry_soon();
@@ -221,7 +219,7 @@ void Controller::request(uint64_t client, const Caller& caller, const wire::Requ
   settle();
 }
 
-void Controller::client_gone(uint64_t client) { requests_.client_gone({kApiLink, client}); }
+void Controller::client_gone(uint64_t client) { watchers_.client_gone({kApiLink, client}); }
 
 void Controller::settle() {
   using enum JobTable::Freed;

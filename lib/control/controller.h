@@ -11,7 +11,9 @@
 #include <string>
 
 #include "lib/control/census.h"
+#include "lib/control/request_router.h"
 #include "lib/control/switchboard.h"
+#include "lib/job/refusal.h"
 
 namespace rankd {
 
@@ -30,7 +32,7 @@ class Controller {
 
   // Every stored node starts as silent, and every attached job as waiting for its rankrun.
   static Result<std::unique_ptr<Controller>> create(ControllerSettings settings, StoredState state,
-                                                    Archive* archive);
+                                                    Store* store);
 
   void link_opened(LinkId link, Peer peer);
   // Takes the message apart. It may be on an arena.
@@ -70,7 +72,7 @@ class Controller {
     int64_t greeted_ns = 0;
   };
 
-  Controller(ControllerSettings settings, uint64_t last_job, Archive* archive);
+  Controller(ControllerSettings settings, uint64_t last_job, Store* store);
 
   Result<> greet(LinkId id, Link& link, wire::Hello hello);
   void take_gpus(Node& node, const wire::GpusChanged& change);
@@ -92,8 +94,15 @@ class Controller {
   Allocations allocations_{nodes_, actions_};
   JobTable jobs_{nodes_, actions_, now_ns_};
   JobQueue queue_;
-  Requests requests_;
-  Switchboard switchboard_{jobs_, requests_, actions_, now_ns_};
+  Rights rights_{settings_, nodes_, allocations_, jobs_};
+  JobHistory history_;
+  Watchers watchers_{settings_, now_ns_, actions_, jobs_};
+  Submissions submissions_;
+  Administration administration_{actions_, nodes_, allocations_, jobs_, queue_, history_};
+  SpoolReads spool_reads_{actions_, nodes_};
+  RequestRouter requests_{{settings_, actions_, nodes_, allocations_, jobs_, rights_, history_,
+                           watchers_, submissions_, administration_, spool_reads_}};
+  Switchboard switchboard_{jobs_, submissions_, actions_, now_ns_};
   std::map<LinkId, Link> links_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "lib/base/time.h"
 #include "lib/control/actions.h"
+#include "lib/control/store.h"
 #include "lib/job/job_record.h"
 #include "lib/job/pace.h"
 #include "lib/job/tree.h"

@@ -4,6 +4,7 @@
 
 #include "lib/command/rank_command.h"
 #include "lib/control/orders.h"
+#include "lib/job/refusal.h"
 
 namespace rankd {
 namespace {
@@ -141,7 +142,7 @@ Result<> Switchboard::dispatch(const Job& job, Open& open, wire::Ask ask) {
 }
 
 Result<> Switchboard::spawn(const Job& job, Open& open, const wire::Ask& ask) {
-  const JobId child = RANKD_TRY(requests_.spawn(job, ask));
+  const JobId child = RANKD_TRY(submissions_.spawn(job, ask));
   open.check = [this, child] { return check_spawn(child); };
   KeptAnswers::Outcome outcome;
   outcome.set_spawned_job(child.value);
@@ -266,7 +267,7 @@ void Switchboard::relay_event(const Job& job, uint32_t from, const wire::Ask& as
 Result<wire::Answer> Switchboard::survey(const Job& job, const std::string& name_space) {
   wire::Answer answer;
   for (const auto& [id, other] : jobs_.all()) {
-    if (other.header.uid() == job.header.uid() && other.record.planned() && !other.ended()) {
+    if (Rights::may_reach(job, other) && other.record.planned() && !other.ended()) {
       answer.add_name_spaces(other.header.name_space());
     }
   }
@@ -304,7 +305,7 @@ Result<> Switchboard::signal(const Job& job, const wire::Ask& ask) {
 
 Result<const Job*> Switchboard::find_job(const Job& asker, const std::string& name_space) {
   for (const auto& [id, job] : jobs_.all()) {
-    if (job.header.uid() == asker.header.uid() && job.header.name_space() == name_space &&
+    if (Rights::may_reach(asker, job) && job.header.name_space() == name_space &&
         job.record.planned() && !job.ended()) {
       return &job;
     }

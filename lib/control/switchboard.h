@@ -11,7 +11,7 @@
 
 #include "lib/control/kept_answers.h"
 #include "lib/control/name_service.h"
-#include "lib/control/requests.h"
+#include "lib/control/submissions.h"
 
 namespace rankd {
 
@@ -22,8 +22,8 @@ namespace rankd {
 // Open asks are not stored, since shepherds repeat them after a restart. What an ask has done is.
 class Switchboard {
  public:
-  Switchboard(JobTable& jobs, Requests& requests, Actions& actions, const int64_t& now_ns)
-      : jobs_(jobs), requests_(requests), actions_(actions), now_ns_(now_ns) {}
+  Switchboard(JobTable& jobs, Submissions& submissions, Actions& actions, const int64_t& now_ns)
+      : jobs_(jobs), submissions_(submissions), actions_(actions), now_ns_(now_ns) {}
 
   void restore(const Job& job, const std::vector<wire::AskRecord>& records);
 
@@ -94,7 +94,7 @@ class Switchboard {
   void send_answer(const Open& open, wire::Answer answer);
 
   JobTable& jobs_;
-  Requests& requests_;
+  Submissions& submissions_;
   Actions& actions_;
   const int64_t& now_ns_;
   NameService names_{actions_};

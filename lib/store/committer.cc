@@ -8,7 +8,8 @@ namespace rankd {
 
 using std::chrono::milliseconds;
 
-Committer::Committer(Loop& loop, Store store, Retention retention, Callbacks callbacks)
+Committer::Committer(Loop& loop, std::unique_ptr<Store> store, Retention retention,
+                     Callbacks callbacks)
     : loop_(loop),
       store_(std::move(store)),
       retention_(retention),
@@ -42,7 +43,7 @@ void Committer::start() {
   for (const Actions& actions : held_) changes.push_back(&actions.changes);
   worker_.post([this, changes = std::move(changes)] {
     const auto began = std::chrono::steady_clock::now();
-    Result<> result = store_.commit(changes);
+    Result<> result = store_->commit(changes);
     const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - began;
     loop_.post([this, count = changes.size(), result = std::move(result), took] {
       callbacks_.on_attempt(took.count(), result.has_value());
@@ -73,7 +74,7 @@ void Committer::finish(size_t count, Result<> result) {
 
 void Committer::prune() {
   worker_.post([this] {
-    const Result<bool> more = store_.prune(wall_ns() - retention_.age_ns, retention_.jobs);
+    const Result<bool> more = store_->prune(wall_ns() - retention_.age_ns, retention_.jobs);
     if (!more) spdlog::warn("cannot remove old jobs: {}", more.error().message);
     // In small steps, with room for commits between them.
     loop_.post([this, soon = more.value_or(false)] {

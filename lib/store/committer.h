@@ -3,10 +3,11 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <optional>
 
+#include "lib/control/store.h"
 #include "lib/loop/worker.h"
-#include "lib/store/sqlite_store.h"
 
 namespace rankd {
 
@@ -29,7 +30,7 @@ class Committer {
     std::function<void(int64_t duration_ns, bool succeeded)> on_attempt;
   };
 
-  Committer(Loop& loop, Store store, Retention retention, Callbacks callbacks);
+  Committer(Loop& loop, std::unique_ptr<Store> store, Retention retention, Callbacks callbacks);
 
   void add(Actions actions);
   // Why the last commit failed, until one succeeds.
@@ -42,7 +43,7 @@ class Committer {
 
   Loop& loop_;
   // The worker's alone.
-  Store store_;
+  std::unique_ptr<Store> store_;
   Retention retention_;
   Callbacks callbacks_;
   std::deque<Actions> held_;

@@ -7,10 +7,13 @@
 
 #include "lib/base/checksum.h"
 #include "lib/os/files.h"
+#include "lib/store/database.h"
 
 namespace rankd {
 namespace {
 
+// The schema's version, kept in the file's user_version.
+constexpr int64_t kStoreFormat = 1;
 // "rank", in the file's application_id.
 constexpr int64_t kApplicationId = 0x72616e6b;
 
@@ -48,29 +51,27 @@ std::string seal(const google::protobuf::MessageLite& message) {
 
 int64_t whole(uint64_t number) { return static_cast<int64_t>(number); }
 
-}  // namespace
+class SqliteStore : public Store {
+ public:
+  explicit SqliteStore(Database database) : database_(std::move(database)) {}
 
-Result<Store> Store::open(const std::string& path) {
-  // It holds users' environments. SQLite gives its other files the mode of this one.
-  if (access(path.c_str(), F_OK) != 0) RANKD_TRY(open_file(path, O_RDWR | O_CREAT, 0600));
-  Database database = RANKD_TRY(Database::open(path));
-  const bool is_new = RANKD_TRY(database.number("SELECT count(*) FROM sqlite_schema")) == 0;
-  if (!is_new && RANKD_TRY(database.number("PRAGMA application_id")) != kApplicationId) {
-    return fail_as(ErrorKind::kSystem, "{} is not a rankctld database", path);
-  }
-  if (const int64_t format = RANKD_TRY(database.number("PRAGMA user_version"));
-      format > kStoreFormat) {
-    return fail_as(ErrorKind::kConflict,
-                   "{} has format {}, from a newer release; this one reads {}", path, format,
-                   kStoreFormat);
-  }
-  RANKD_TRY(database.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"));
-  if (is_new) RANKD_TRY(database.transact([&] { return database.execute(kSchema); }));
-  RANKD_TRY(database.execute(kAsksSchema));
-  return Store(std::move(database));
-}
+  Result<StoredState> load() override;
+  Result<StoredJob> load_job(JobId job) override;
+  Result<std::optional<JobId>> find_job(uint32_t uid, const std::string& key) override;
+  Result<std::optional<uint64_t>> find_allocation(const std::string& key) override;
+  Result<std::vector<v1::JobSummary>> list_ended_jobs(JobId before, size_t count) override;
+  Result<> commit(std::span<const Changes* const> changes) override;
+  Result<bool> prune(int64_t ended_before_ns, int64_t most_jobs) override;
 
-Result<> Store::read(std::string_view sealed, google::protobuf::MessageLite& message) const {
+ private:
+  Result<> write(const Changes& changes);
+  Result<> write_node(wire::StoredNode node);
+  Result<> read(std::string_view sealed, google::protobuf::MessageLite& message) const;
+
+  Database database_;
+};
+
+Result<> SqliteStore::read(std::string_view sealed, google::protobuf::MessageLite& message) const {
   const std::string_view bytes = sealed.substr(0, sealed.size() - kChecksumBytes);
   if (sealed.size() < kChecksumBytes || checksum(bytes) != sealed.substr(bytes.size()) ||
       !message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
@@ -80,7 +81,7 @@ Result<> Store::read(std::string_view sealed, google::protobuf::MessageLite& mes
   return {};
 }
 
-Result<StoredState> Store::load() {
+Result<StoredState> SqliteStore::load() {
   using Row = Database::Row;
   StoredState state;
   state.last_job = RANKD_TRY(database_.number("SELECT max(id) FROM jobs"));
@@ -113,7 +114,7 @@ Result<StoredState> Store::load() {
   return state;
 }
 
-Result<StoredJob> Store::load_job(JobId job) {
+Result<StoredJob> SqliteStore::load_job(JobId job) {
   using Row = Database::Row;
   StoredJob stored;
   bool ended = false;
@@ -138,18 +139,18 @@ Result<StoredJob> Store::load_job(JobId job) {
   return stored;
 }
 
-Result<std::optional<JobId>> Store::find_job(uint32_t uid, const std::string& key) {
+Result<std::optional<JobId>> SqliteStore::find_job(uint32_t uid, const std::string& key) {
   const int64_t id = RANKD_TRY(
       database_.number("SELECT id FROM jobs WHERE uid = ? AND key = ?", {int64_t{uid}, key}));
   return id == 0 ? std::nullopt : std::optional(JobId(id));
 }
 
-Result<std::optional<uint64_t>> Store::find_allocation(const std::string& key) {
+Result<std::optional<uint64_t>> SqliteStore::find_allocation(const std::string& key) {
   const int64_t id = RANKD_TRY(database_.number("SELECT id FROM allocations WHERE key = ?", {key}));
   return id == 0 ? std::nullopt : std::optional<uint64_t>(id);
 }
 
-Result<std::vector<v1::JobSummary>> Store::list_ended_jobs(JobId before, size_t count) {
+Result<std::vector<v1::JobSummary>> SqliteStore::list_ended_jobs(JobId before, size_t count) {
   std::vector<v1::JobSummary> jobs;
   RANKD_TRY(database_.run(
       "SELECT summary FROM jobs WHERE id < ? AND summary IS NOT NULL ORDER BY id DESC LIMIT ?",
@@ -158,7 +159,7 @@ Result<std::vector<v1::JobSummary>> Store::list_ended_jobs(JobId before, size_t 
   return jobs;
 }
 
-Result<> Store::commit(std::span<const Changes* const> changes) {
+Result<> SqliteStore::commit(std::span<const Changes* const> changes) {
   return database_.transact([&]() -> Result<> {
     if (std::ranges::all_of(changes, &Changes::empty)) {
       return database_.execute(fmt::format("PRAGMA user_version = {}", kStoreFormat).c_str());
@@ -168,7 +169,7 @@ Result<> Store::commit(std::span<const Changes* const> changes) {
   });
 }
 
-Result<> Store::write(const Changes& changes) {
+Result<> SqliteStore::write(const Changes& changes) {
   for (const std::string& name : changes.forgotten_nodes) {
     RANKD_TRY(database_.run("DELETE FROM nodes WHERE name = ?", {name}));
   }
@@ -201,7 +202,7 @@ Result<> Store::write(const Changes& changes) {
   return {};
 }
 
-Result<> Store::write_node(wire::StoredNode node) {
+Result<> SqliteStore::write_node(wire::StoredNode node) {
   const std::string xml = std::exchange(*node.mutable_description()->mutable_topology(), {});
   const std::string& name = node.description().name();
   if (xml.empty())
@@ -211,7 +212,7 @@ Result<> Store::write_node(wire::StoredNode node) {
                        {name, seal(node), xml});
 }
 
-Result<bool> Store::prune(int64_t ended_before_ns, int64_t most_jobs) {
+Result<bool> SqliteStore::prune(int64_t ended_before_ns, int64_t most_jobs) {
   constexpr size_t kJobsAtOnce = 256;
   std::vector<int64_t> ids;
   const int64_t newest = RANKD_TRY(database_.number("SELECT max(id) FROM jobs"));
@@ -234,6 +235,28 @@ Result<bool> Store::prune(int64_t ended_before_ns, int64_t most_jobs) {
         {most_jobs});
   }));
   return ids.size() == kJobsAtOnce;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path) {
+  // It holds users' environments. SQLite gives its other files the mode of this one.
+  if (access(path.c_str(), F_OK) != 0) RANKD_TRY(open_file(path, O_RDWR | O_CREAT, 0600));
+  Database database = RANKD_TRY(Database::open(path));
+  const bool is_new = RANKD_TRY(database.number("SELECT count(*) FROM sqlite_schema")) == 0;
+  if (!is_new && RANKD_TRY(database.number("PRAGMA application_id")) != kApplicationId) {
+    return fail_as(ErrorKind::kSystem, "{} is not a rankctld database", path);
+  }
+  if (const int64_t format = RANKD_TRY(database.number("PRAGMA user_version"));
+      format > kStoreFormat) {
+    return fail_as(ErrorKind::kConflict,
+                   "{} has format {}, from a newer release; this one reads {}", path, format,
+                   kStoreFormat);
+  }
+  RANKD_TRY(database.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"));
+  if (is_new) RANKD_TRY(database.transact([&] { return database.execute(kSchema); }));
+  RANKD_TRY(database.execute(kAsksSchema));
+  return std::make_unique<SqliteStore>(std::move(database));
 }
 
 }  // namespace rankd

@@ -10,9 +10,15 @@
 
 namespace rankd {
 
-class MemoryStore : public Archive {
+class MemoryStore : public Store {
  public:
-  void commit(const Changes& changes) {
+  Result<> commit(std::span<const Changes* const> changes) override {
+    for (const Changes* some : changes) write(*some);
+    return {};
+  }
+  Result<bool> prune(int64_t /*ended_before_ns*/, int64_t /*most_jobs*/) override { return false; }
+
+  void write(const Changes& changes) {
     for (const wire::StoredNode& node : changes.nodes) nodes_[node.description().name()] = node;
     node_writes_ += changes.nodes.size();
     for (const wire::JobHeader& header : changes.new_jobs) {
@@ -34,7 +40,7 @@ class MemoryStore : public Archive {
     }
   }
 
-  StoredState load() const {
+  Result<StoredState> load() override {
     StoredState state;
     for (const auto& [name, node] : nodes_) {
       state.nodes.push_back(node);
@@ -162,7 +168,7 @@ class ImaginedHead {
                                       .silence_limit_ns = kSilenceLimit,
                                       .clock = [this] { return time_.now_ns(); },
                                       .make_secret = [this] { return std::to_string(++secrets_); }};
-    controller_ = Controller::create(settings, store_.load(), &store_).value();
+    controller_ = Controller::create(settings, store_.load().value(), &store_).value();
     timer_ns_ = kNever;
     flush();
   }
@@ -210,7 +216,7 @@ class ImaginedHead {
         time_.after(500 * kMillisecond, life_.guard([this] { commit(); }));
         return;
       }
-      for (size_t at = 0; at < count; ++at) store_.commit(held_[at].changes);
+      for (size_t at = 0; at < count; ++at) store_.write(held_[at].changes);
       time_.after(time_.latency(), life_.guard([=, this] { run([=, this] { release(count); }); }));
     }));
   }

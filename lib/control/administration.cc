@@ -1,39 +1,39 @@
-// The requests that change the cluster's nodes.
+#include "lib/control/administration.h"
+
+#include <map>
 #include <set>
 
-#include "lib/control/requests.h"
 #include "lib/sets/host_list.h"
 
 namespace rankd {
 
-// Each of them once.
-Result<std::vector<Node*>> Requests::open_nodes(const Caller& caller, const std::string& hosts) {
-  RANKD_TRY(check_administrator(caller));
+// Gives each node once, however often the list names it.
+Result<std::vector<Node*>> Administration::find_nodes(const std::string& hosts) {
   std::vector<Node*> nodes;
   std::set<const Node*> seen;
   for (const std::string& name : RANKD_TRY(expand_host_list(hosts))) {
-    Node* node = the_.nodes.find(name);
+    Node* node = nodes_.find(name);
     if (node == nullptr) return fail_as(ErrorKind::kNotFound, "the cluster has no node {}", name);
     if (seen.insert(node).second) nodes.push_back(node);
   }
   return nodes;
 }
 
-Result<> Requests::drain(const Caller& caller, const v1::DrainNodesRequest& request) {
-  for (Node* node : RANKD_TRY(open_nodes(caller, request.hosts()))) {
+Result<> Administration::drain(const v1::DrainNodesRequest& request) {
+  for (Node* node : RANKD_TRY(find_nodes(request.hosts()))) {
     node->stored.set_drained(!request.resume());
     node->stored.set_drain_reason(request.resume() ? "" : request.reason());
-    the_.actions.changes.nodes.push_back(node->stored);
+    actions_.changes.nodes.push_back(node->stored);
   }
-  the_.queue.retry();
+  queue_.retry();
   return {};
 }
 
-Result<> Requests::forget(const Caller& caller, const v1::ForgetNodesRequest& request) {
-  const std::vector<Node*> nodes = RANKD_TRY(open_nodes(caller, request.hosts()));
+Result<> Administration::forget(const v1::ForgetNodesRequest& request) {
+  const std::vector<Node*> nodes = RANKD_TRY(find_nodes(request.hosts()));
   // A job in memory looks its nodes up by name, also those on which it is done.
   std::map<std::string_view, JobId> users;
-  for (const auto& [id, job] : the_.jobs.all()) {
+  for (const auto& [id, job] : jobs_.all()) {
     users.emplace(job.header.origin(), id);
     for (const v1::NodePlan& share : job.record.plan().nodes()) users.emplace(share.host(), id);
   }
@@ -54,11 +54,29 @@ Result<> Requests::forget(const Caller& caller, const v1::ForgetNodesRequest& re
   }
   for (const Node* node : nodes) {
     const std::string name = node->name();
-    the_.actions.changes.forget_node(name);
-    the_.actions.log.push_back(name + " is forgotten");
-    the_.nodes.forget(name);
+    actions_.changes.forget_node(name);
+    actions_.log.push_back(name + " is forgotten");
+    nodes_.forget(name);
   }
-  the_.queue.retry();
+  queue_.retry();
+  return {};
+}
+
+Result<uint64_t> Administration::allocate(uint32_t uid,
+                                          const v1::CreateAllocationRequest& request) {
+  const std::string& key = request.idempotency_key();
+  if (const auto known = RANKD_TRY(history_.find_allocation_key(key))) return *known;
+  return allocations_.create(request.allocation(), uid, key);
+}
+
+Result<> Administration::release(uint64_t allocation) {
+  RANKD_TRY(allocations_.release(allocation));
+  for (auto& [id, job] : jobs_.all()) {
+    if (job.header.allocation() != allocation) continue;
+    jobs_.stop(job, {.reason = v1::STOP_REASON_CANCELLED,
+                     .message = fmt::format("allocation {} was released", allocation)});
+  }
+  queue_.retry();
   return {};
 }
 

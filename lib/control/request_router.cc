@@ -1,0 +1,138 @@
+#include "lib/control/request_router.h"
+
+#include <csignal>
+
+#include "lib/control/listings.h"
+#include "lib/job/refusal.h"
+
+namespace rankd {
+namespace {
+
+Result<int> check_signal(uint32_t number) {
+  if (number == 0 || number >= NSIG) return fail("{} is not a signal", number);
+  return static_cast<int>(number);
+}
+
+}  // namespace
+
+void RequestRouter::handle(ClientId client, const Caller& caller, const wire::Request& request) {
+  wire::Reply reply;
+  if (const Result<> done = dispatch(client, caller, request, reply); !done) {
+    reply = make_refusal(done.error());
+  }
+  if (reply.kind_case() != wire::Reply::KIND_NOT_SET)
+    parts_.actions.reply(client, std::move(reply));
+}
+
+Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
+                                 const wire::Request& request, wire::Reply& reply) {
+  const Rights& rights = parts_.rights;
+  RANKD_TRY(rights.check_served(caller));
+  switch (request.kind_case()) {
+    case wire::Request::kRun:
+      return parts_.submissions.run(client, caller, request.run());
+    case wire::Request::kSubmitJob:
+      reply.mutable_submit_job()->set_job(
+          RANKD_TRY(parts_.submissions.submit_detached(caller, request.submit_job())).value);
+      break;
+    case wire::Request::kPlanJob:
+      *reply.mutable_plan_job() = RANKD_TRY(parts_.submissions.plan(caller, request.plan_job()));
+      break;
+
+    case wire::Request::kWatchJob:
+      parts_.watchers.watch(client, *RANKD_TRY(open_job(caller, request.watch_job().job())),
+                            request.watch_job().offset(), !request.watch_job().no_follow());
+      break;
+    case wire::Request::kGetJob: {
+      const JobRecord& record = RANKD_TRY(open_job(caller, request.get_job().job()))->record;
+      *reply.mutable_get_job()->mutable_summary() = record.summary();
+      if (record.result()) *reply.mutable_get_job()->mutable_result() = *record.result();
+      break;
+    }
+    case wire::Request::kListRanks: {
+      const Job& job = *RANKD_TRY(open_job(caller, request.list_ranks().job()));
+      *reply.mutable_list_ranks() = RANKD_TRY(list_ranks(job.record, request.list_ranks()));
+      break;
+    }
+    case wire::Request::kReadOutput:
+      return parts_.spool_reads.read(
+          client, *RANKD_TRY(open_job(caller, request.read_output().job())), request.read_output());
+    case wire::Request::kSignalJob:
+      reply.mutable_signal_job();
+      return signal(caller, request.signal_job());
+    case wire::Request::kCancelJob:
+      reply.mutable_cancel_job();
+      return cancel(caller, request.cancel_job());
+    case wire::Request::kFail:
+      parts_.jobs.stop(
+          *RANKD_TRY(open_job(caller, request.fail().job())),
+          {.reason = v1::STOP_REASON_RUNTIME_ERROR, .message = request.fail().message()});
+      reply.mutable_cancel_job();
+      break;
+
+    case wire::Request::kListJobs:
+      *reply.mutable_list_jobs() = RANKD_TRY(list_jobs(parts_.history, request.list_jobs()));
+      break;
+    case wire::Request::kListNodes:
+      *reply.mutable_list_nodes() = list_nodes(parts_.nodes, request.list_nodes());
+      if (const auto& expiry_ns = parts_.settings.certificate_expiry_ns) {
+        reply.mutable_list_nodes()->set_controller_certificate_expiry_ns(expiry_ns());
+      }
+      break;
+    case wire::Request::kListAllocations:
+      *reply.mutable_list_allocations() =
+          RANKD_TRY(list_allocations(parts_.allocations, request.list_allocations()));
+      break;
+
+    case wire::Request::kDrainNodes:
+      RANKD_TRY(rights.check_administrator(caller));
+      reply.mutable_drain_nodes();
+      return parts_.administration.drain(request.drain_nodes());
+    case wire::Request::kForgetNodes:
+      RANKD_TRY(rights.check_administrator(caller));
+      reply.mutable_forget_nodes();
+      return parts_.administration.forget(request.forget_nodes());
+    case wire::Request::kCreateAllocation:
+      RANKD_TRY(Rights::check_may_allocate(caller));
+      reply.mutable_create_allocation()->set_allocation(RANKD_TRY(
+          parts_.administration.allocate(caller.user.uid(), request.create_allocation())));
+      break;
+    case wire::Request::kReleaseAllocation:
+      RANKD_TRY(rights.check_administrator(caller));
+      reply.mutable_release_allocation();
+      return parts_.administration.release(request.release_allocation().allocation());
+
+    case wire::Request::KIND_NOT_SET:
+      return fail("the controller does not know this request; it may be older than the client");
+  }
+  return {};
+}
+
+Result<Job*> RequestRouter::open_job(const Caller& caller, uint64_t id) {
+  Job* job = RANKD_TRY(parts_.history.find(JobId(id)));
+  RANKD_TRY(parts_.rights.check_may_reach(caller, *job));
+  return job;
+}
+
+Result<> RequestRouter::signal(const Caller& caller, const v1::SignalJobRequest& request) {
+  const Job& job = *RANKD_TRY(open_job(caller, request.job()));
+  const int number = RANKD_TRY(check_signal(request.signal()));
+  if (job.ended() || !job.record.planned()) {
+    return fail_as(ErrorKind::kConflict, "job {} has {}", request.job(),
+                   job.ended() ? "ended" : "not started");
+  }
+  parts_.jobs.signal(job, number);
+  return {};
+}
+
+Result<> RequestRouter::cancel(const Caller& caller, const v1::CancelJobRequest& request) {
+  Job& job = *RANKD_TRY(open_job(caller, request.job()));
+  const int fallback = request.force() ? SIGKILL : SIGTERM;
+  const int number = request.signal() == 0 ? fallback : RANKD_TRY(check_signal(request.signal()));
+  const std::string who = caller.resource_manager ? "a resource manager" : caller.user.name();
+  parts_.jobs.stop(job,
+                   {v1::STOP_REASON_CANCELLED, number, "cancelled by " + who, request.force()});
+  return {};
+}
+
+}  // namespace rankd

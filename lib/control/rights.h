@@ -1,0 +1,53 @@
+// Who may do what. Every decision of the controller about a caller's rights is made here, and
+// docs/security.md describes the same rules. The controller's host has already established who the
+// caller is, from the kernel or from a certificate.
+//
+// Anyone whom the cluster serves may list its nodes, jobs and allocations.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "lib/control/allocations.h"
+#include "lib/control/job_table.h"
+#include "lib/control/settings.h"
+
+namespace rankd {
+
+// Each check fails with kDenied, and with a message for the caller.
+class Rights {
+ public:
+  Rights(const ControllerSettings& settings, NodeTable& nodes, Allocations& allocations,
+         JobTable& jobs)
+      : settings_(settings), nodes_(nodes), allocations_(allocations), jobs_(jobs) {}
+
+  // Comes before every request: a personal cluster serves only its owner.
+  Result<> check_served(const Caller& caller) const;
+  // To drain, resume and forget nodes, and to release allocations.
+  Result<> check_administrator(const Caller& caller) const;
+  static Result<> check_may_allocate(const Caller& caller);
+  Result<> check_may_submit(const Caller& caller, const v1::SubmitJobRequest& request) const;
+  // Allocation 0 is none, and is open to all.
+  Result<> check_may_run_in(const Caller& caller, uint64_t allocation) const;
+  Result<> check_may_plan_in(const Caller& caller, uint64_t allocation) const;
+  // To watch, signal or cancel the job, and to read its ranks and its output.
+  Result<> check_may_reach(const Caller& caller, const Job& job) const;
+
+  // Whether the caller may start a job inside `outer`, on its cores and in its allocation.
+  static bool may_nest_in(const Caller& caller, const Job& outer);
+  // Whether the ranks of `job` may see, signal and connect to those of `other`.
+  static bool may_reach(const Job& job, const Job& other);
+
+  // Whether a daemon whose certificate has the name `certified` may join as the node `name`.
+  Result<> check_node_name(const std::string& certified, const std::string& name) const;
+
+ private:
+  bool is_vouched_for(const Caller& caller) const;
+
+  const ControllerSettings& settings_;
+  NodeTable& nodes_;
+  Allocations& allocations_;
+  JobTable& jobs_;
+};
+
+}  // namespace rankd

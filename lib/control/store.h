@@ -1,0 +1,57 @@
+// The controller's durable state, whatever database holds it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/control/actions.h"
+
+namespace rankd {
+
+struct StoredJob {
+  wire::JobHeader header;
+  std::vector<v1::JobEvent> events;
+  // Filled in only by Store::load().
+  std::vector<wire::AskRecord> asks;
+};
+
+// What a controller starts from.
+struct StoredState {
+  uint64_t last_job = 0;
+  uint64_t last_allocation = 0;
+  // The jobs that have not ended.
+  std::vector<StoredJob> jobs;
+  // A node with an empty topology has the same one as the node before it.
+  std::vector<wire::StoredNode> nodes;
+  // The allocations that have not been released.
+  std::vector<wire::StoredAllocation> allocations;
+};
+
+// One connection to the database, for one thread at a time. rankctld opens two: the controller's
+// logic reads through one, and a thread of its own commits through the other. A reader must see
+// every commit that has returned, and must not wait for one that is under way.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  virtual Result<StoredState> load() = 0;
+  // Fails with kNotFound if there is no such job.
+  virtual Result<StoredJob> load_job(JobId job) = 0;
+  // These two look up an idempotency key, also among the ended jobs and released allocations.
+  virtual Result<std::optional<JobId>> find_job(uint32_t uid, const std::string& key) = 0;
+  virtual Result<std::optional<uint64_t>> find_allocation(const std::string& key) = 0;
+  // Up to `count` ended jobs with numbers below `before`, newest first.
+  virtual Result<std::vector<v1::JobSummary>> list_ended_jobs(JobId before, size_t count) = 0;
+
+  // Writes all of the changes or none, in order. They are durable when this returns. Without any
+  // change it still writes something, to find out whether it can.
+  virtual Result<> commit(std::span<const Changes* const> changes) = 0;
+  // Deletes some of the jobs that ended before that time, or that are not among the newest
+  // `most_jobs`. Returns whether more such jobs may remain.
+  virtual Result<bool> prune(int64_t ended_before_ns, int64_t most_jobs) = 0;
+};
+
+}  // namespace rankd

@@ -1,0 +1,151 @@
+#include "lib/control/submissions.h"
+
+#include <algorithm>
+
+#include "lib/base/text.h"
+
+namespace rankd {
+namespace {
+
+// Longer times are as good as none, and would overflow in nanoseconds.
+constexpr uint64_t kLongestTimeMs = uint64_t{100} * 365 * 24 * 3600 * 1000;
+
+uint32_t size_asked(const v1::JobSpec& spec) {
+  uint32_t size = 0;
+  for (const v1::App& app : spec.apps()) size += app.placement().size();
+  return size;
+}
+
+// New programs in the surroundings of the job that was submitted, on the hosts that it could use.
+v1::JobSpec spawned_spec(const v1::JobSpec& root, const wire::Ask::Spawn& spawn) {
+  v1::JobSpec spec = root;
+  *spec.mutable_apps() = spawn.apps();
+  spec.clear_overrides();
+  spec.mutable_ending()->clear_timeout_ms();
+  spec.mutable_streams()->clear_stdin_ranks();
+  v1::Placement& placement = *spec.mutable_placement();
+  placement.clear_layout();
+  placement.clear_ranks();
+  placement.set_if_busy(v1::IF_BUSY_FAIL);
+  // The programs' arguments are not the user's to expand, so the output directory cannot be either.
+  if (spec.expand()) spec.mutable_streams()->clear_output_directory();
+  spec.set_expand(false);
+  return spec;
+}
+
+Result<> check_times(const v1::Ending& ending) {
+  if (std::max(ending.timeout_ms(), ending.grace_ms()) <= kLongestTimeMs) return {};
+  return fail("a timeout or grace period may be at most 100 years");
+}
+
+}  // namespace
+
+Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobRequest& request,
+                                  uint64_t parent, const std::function<void(Job&)>& on_created) {
+  if (const auto known =
+          RANKD_TRY(history_.find_job_key(caller.user.uid(), request.idempotency_key()))) {
+    return *known;
+  }
+  RANKD_TRY(rights_.check_may_submit(caller, request));
+  RANKD_TRY(check_times(request.spec().ending()));
+  wire::JobHeader header;
+  header.set_uid(caller.user.uid());
+  header.set_key(request.idempotency_key());
+  header.set_origin(caller.node);
+  header.set_allocation(request.allocation());
+  if (const Job* outer = jobs_.find(JobId(parent));
+      outer != nullptr && !outer->ended() && Rights::may_nest_in(caller, *outer)) {
+    header.set_parent(parent);
+    header.set_allocation(outer->header.allocation());
+  } else {
+    RANKD_TRY(rights_.check_may_run_in(caller, header.allocation()));
+  }
+
+  Result<v1::Plan> planned = queue_.plan(header, request.spec());
+  if (!planned &&
+      (planned.error().kind != ErrorKind::kBusy || !JobQueue::may_wait(header, request.spec()))) {
+    return Failure(planned.error());
+  }
+  if (!planned) RANKD_TRY(queue_.check_room(header.uid()));
+  Job& job = create(std::move(header), request.spec(), caller.user);
+  if (on_created) on_created(job);
+  queue_.admit(job, std::move(planned));
+  return job.id();
+}
+
+Job& Submissions::create(wire::JobHeader header, const v1::JobSpec& spec, const v1::User& owner) {
+  header.set_job(++last_job_);
+  header.set_secret(settings_.make_secret());
+  header.set_name_space("rankd-" + settings_.make_secret());
+  return jobs_.create(header, spec, owner);
+}
+
+Result<JobId> Submissions::submit_detached(const Caller& caller, v1::SubmitJobRequest request) {
+  request.mutable_spec()->set_detached(true);
+  return submit(caller, request, 0, nullptr);
+}
+
+Result<> Submissions::run(ClientId client, const Caller& caller, const wire::RunRequest& request) {
+  if (request.submit().spec().detached()) return fail("a detached job has no terminal");
+  bool attached = false;
+  const auto attach = [&](Job& job) {
+    attached = true;
+    watchers_.attach_launcher(client, job, request.offset());
+  };
+  // A client that has seen events is coming back, and must never start the job anew.
+  if (request.offset() > 0 &&
+      !RANKD_TRY(history_.find_job_key(caller.user.uid(), request.submit().idempotency_key()))) {
+    return fail_as(ErrorKind::kNotFound, "the controller no longer has a record of the job");
+  }
+  const JobId id = RANKD_TRY(submit(caller, request.submit(), request.parent(), attach));
+  if (attached) return {};
+  Job& job = *RANKD_TRY(history_.find(id));
+  RANKD_TRY(rights_.check_may_reach(caller, job));
+  if (job.header.origin() != caller.node || job.record.spec().detached()) {
+    return fail_as(ErrorKind::kConflict, "the key belongs to job {}", id.value);
+  }
+  attach(job);
+  return {};
+}
+
+Result<JobId> Submissions::spawn(const Job& spawner, const wire::Ask& ask) {
+  const Job& root = jobs_.root_of(spawner);
+  if (root.record.first_stop()) return fail_as(ErrorKind::kConflict, "the job is being stopped");
+  wire::JobHeader header;
+  header.set_uid(root.header.uid());
+  header.set_origin(root.header.origin());
+  header.set_allocation(root.header.allocation());
+  header.set_parent(root.id().value);
+  header.mutable_spawner()->set_name_space(spawner.header.name_space());
+  header.mutable_spawner()->set_rank(ask.rank());
+  uint32_t ranks_so_far = root.record.size();
+  for (const JobRecord& child : root.record.spawned()) ranks_so_far += size_asked(child.spec());
+  for (const JobId id : root.children) ranks_so_far += size_asked(jobs_.find(id)->record.spec());
+  header.set_first_output_rank(ranks_so_far);
+
+  const v1::JobSpec spec = spawned_spec(root.record.spec(), ask.spawn());
+  v1::Plan plan = RANKD_TRY(queue_.plan(header, spec));
+  Job& job = create(std::move(header), spec, root.record.owner());
+  queue_.admit(job, std::move(plan));
+  return job.id();
+}
+
+Result<v1::PlanJobResponse> Submissions::plan(const Caller& caller,
+                                              const v1::PlanJobRequest& request) {
+  RANKD_TRY(rights_.check_may_plan_in(caller, request.allocation()));
+  const v1::JobSpec& spec = request.spec();
+  wire::JobHeader header;
+  header.set_origin(caller.node);
+  header.set_allocation(request.allocation());
+  Result<v1::Plan> planned = queue_.plan(header, spec);
+  if (!planned && planned.error().kind == ErrorKind::kBusy && JobQueue::may_wait(header, spec)) {
+    const std::string reason = planned.error().message;
+    planned = queue_.plan_idle(header, spec);
+    if (planned) planned->add_notices(to_valid_utf8("the job would wait first: " + reason));
+  }
+  v1::PlanJobResponse response;
+  *response.mutable_plan() = RANKD_TRY(std::move(planned));
+  return response;
+}
+
+}  // namespace rankd
