@@ -59,10 +59,16 @@ std::string node_state(const v1::Node& node) {
   return enum_word(v1::NodeState_Name(node.state()), "NODE_STATE_");
 }
 
+Result<CpuSet> read_free_cpus(const v1::Node& node) {
+  CpuSet cpus = RANKD_TRY(CpuSet::parse(node.cpus()));
+  for (const v1::Holding& holding : node.holdings())
+    cpus -= RANKD_TRY(CpuSet::parse(holding.cpus()));
+  return cpus;
+}
+
 std::string free_cpus(const v1::Node& node) {
-  CpuSet cpus = CpuSet::parse_or_empty(node.cpus());
-  for (const v1::Holding& holding : node.holdings()) cpus -= CpuSet::parse_or_empty(holding.cpus());
-  return cpus.to_string();
+  const Result<CpuSet> cpus = read_free_cpus(node);
+  return cpus ? cpus->to_string() : cpus.error().message;
 }
 
 void add_expiry(Markup& json, std::string_view name, int64_t expiry_ns) {

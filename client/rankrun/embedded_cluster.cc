@@ -43,8 +43,7 @@ class EmbeddedCluster : public JobLink {
         Topology::discover(needs_gpus(spec) ? Topology::Devices::kFind : Topology::Devices::kSkip));
     wire::NodeDescription description;
     description.set_name(settings.shepherds.host);
-    description.set_cpus((topology->cpus() & RANKD_TRY(read_affinity(0))).to_string());
-    description.set_gpus(topology->gpus().to_string());
+    const CpuSet cpus = topology->cpus() & RANKD_TRY(read_affinity(0));
     description.set_takes_claims(true);
     user_ = make_user(me, std::to_string(me.uid));
     reports_claims_ = dry_run;
@@ -58,14 +57,15 @@ class EmbeddedCluster : public JobLink {
                            // The job's number is our pid, which tells it from others on this host.
                            {.last_job = static_cast<uint64_t>(getpid()) - 1}, nullptr));
     controller_->link_opened(kNodeLink, {.name = description.name(), .topology = topology});
-    node_.emplace(loop_, std::move(description), *topology, std::move(settings),
+    node_.emplace(loop_, std::move(description), Resources{cpus, topology->gpus()}, *topology,
+                  std::move(settings),
                   NodeRuntime::Callbacks{
                       .send = [this](wire::FromNode message) { to_controller(std::move(message)); },
                       .reset_link = [] {},
                       .route =
-                          [this](JobId job, const wire::Routes& /*routes*/, Parcel parcel) {
-                            parcel.label.set_job(job.value);
-                            callbacks_.on_packet(parcel);
+                          [this](JobId job, const wire::Routes& /*routes*/, PacketView packet) {
+                            packet.set_job(job);
+                            callbacks_.on_packet(packet);
                           }},
                   std::move(shepherd));
     node_->link_opened();
@@ -82,10 +82,10 @@ class EmbeddedCluster : public JobLink {
     to_controller(std::move(message));
   }
 
-  void send(Parcel parcel) override {
-    parcel.label.set_from(kTerminal);
-    const JobId job(parcel.label.job());
-    node_->deliver(job, secrets_[job], parcel);
+  void send(PacketView packet) override {
+    packet.set_from(Endpoint::launcher());
+    const JobId job = packet.job();
+    node_->deliver(job, secrets_[job], packet);
   }
 
  private:

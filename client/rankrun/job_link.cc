@@ -43,15 +43,15 @@ class SocketLink : public JobLink {
     connection_->send(message);
   }
 
-  void send(Parcel parcel) override {
+  void send(PacketView packet) override {
     if (!connection_) return;
-    connection_->send_envelope(parcel.as_field(wire::FromClient::kPacketFieldNumber));
+    connection_->send_envelope(packet.as_field(wire::FromClient::kPacketFieldNumber));
   }
 
  private:
   void take_frame(std::string_view frame) {
-    if (const auto parcel = Parcel::find(frame, wire::ToClient::kPacketFieldNumber)) {
-      callbacks_.on_packet(*parcel);
+    if (const auto packet = PacketView::find(frame, wire::ToClient::kPacketFieldNumber)) {
+      callbacks_.on_packet(*packet);
     } else if (wire::ToClient message; decode_message(message, frame) && message.has_reply()) {
       callbacks_.on_reply(std::move(*message.mutable_reply()));
     }
@@ -90,7 +90,7 @@ Result<wire::Reply> JobLink::call(Loop& loop, wire::Request request) {
     }
   };
   listen({.on_reply = on_reply,
-          .on_packet = [](const Parcel& /*parcel*/) {},
+          .on_packet = [](const PacketView& /*packet*/) {},
           .on_lost = [&](const Error& /*error*/) { ask_again(); }});
   send(request);
   loop.run();

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "lib/base/result.h"
-#include "lib/channel/parcel.h"
+#include "lib/channel/packet_view.h"
 #include "lib/loop/loop.h"
 #include "rankd/v1/job.pb.h"
 #include "rankd/wire/client.pb.h"
@@ -18,7 +18,7 @@ class JobLink {
  public:
   struct Callbacks {
     std::function<void(wire::Reply)> on_reply;
-    std::function<void(const Parcel&)> on_packet;
+    std::function<void(const PacketView&)> on_packet;
     // The daemon has gone. What was sent may or may not have arrived.
     std::function<void(const Error&)> on_lost;
   };
@@ -29,7 +29,7 @@ class JobLink {
   // Connects again if the daemon was lost.
   virtual void send(wire::Request request) = 0;
   // Dropped while there is no daemon.
-  virtual void send(Parcel parcel) = 0;
+  virtual void send(PacketView packet) = 0;
 
   // Runs the loop until the answer comes. The request must be safe to repeat.
   Result<wire::Reply> call(Loop& loop, wire::Request request);

@@ -32,7 +32,7 @@ constexpr int64_t kSlowFence = 30 * kSecond;
 
 bool is_starting(const JobRecord& job) {
   for (int index = 0; index < job.plan().nodes_size(); ++index) {
-    const std::vector<std::string>& phases = job.node(index).phases;
+    const std::vector<RankSet>& phases = job.node(index).phases;
     if (phases.empty() || !phases[v1::PHASE_UNCONNECTED].empty()) return true;
   }
   return false;
@@ -76,8 +76,8 @@ JobSession::JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::R
 int JobSession::run() {
   link_.listen({.on_reply = [this](const wire::Reply& reply) { take_reply(reply); },
                 .on_packet =
-                    [this](const Parcel& parcel) {
-                      if (!finishing()) streams_.take_packet(parcel);
+                    [this](const PacketView& packet) {
+                      if (!finishing()) streams_.take_packet(packet);
                     },
                 .on_lost = [this](const Error& error) { take_outage(error, false); }});
   watch_signals();

@@ -59,7 +59,9 @@ void JobStreams::open(const JobRecord& job) {
   for (const Rank rank : ranks.value_or(RankSet())) readers_.insert(job.place(rank).node);
   if (job.size() == 1) {
     // No other rank has lines that could tear this one's, or be held up by them.
-    display_.set_prompting_ranks(RankSet::parse_or_empty("0"));
+    RankSet only;
+    only.insert(Rank(0));
+    display_.set_prompting_ranks(std::move(only));
   } else if (!readers_.empty() && input_may_answer()) {
     display_.set_prompting_ranks(*ranks);
     prompts_end_with_input_ = true;
@@ -69,21 +71,20 @@ void JobStreams::open(const JobRecord& job) {
 
 Channel& JobStreams::channel(JobId job, uint32_t node) {
   const auto transmit = [this, job, node](wire::Segment segment, std::string_view payload) {
-    Parcel parcel{.payload = payload};
-    parcel.label.set_job(job.value);
-    parcel.label.set_to(node);
-    *parcel.label.mutable_segment() = std::move(segment);
-    link_.send(std::move(parcel));
+    PacketView packet(Endpoint::of_node(node), std::move(segment), payload);
+    packet.set_job(job);
+    link_.send(std::move(packet));
   };
   return channels_.try_emplace({job, node}, terminal_window(node_count_), transmit).first->second;
 }
 
-void JobStreams::take_packet(const Parcel& parcel) {
-  if (node_count_ == 0) return;
-  Channel& from = channel(JobId(parcel.label.job()), parcel.label.from());
-  if (from.receive(parcel.label.segment(), parcel.payload)) {
-    display_.write_output(std::string(parcel.payload),
-                          [&from, bytes = parcel.payload.size()] { from.consume(bytes); });
+void JobStreams::take_packet(const PacketView& packet) {
+  const std::optional<uint32_t> node = packet.from().node();
+  if (node_count_ == 0 || !node) return;
+  Channel& from = channel(packet.job(), *node);
+  if (from.receive(packet.segment(), packet.payload())) {
+    display_.write_output(std::string(packet.payload()),
+                          [&from, bytes = packet.payload().size()] { from.consume(bytes); });
   }
   read_input();
 }

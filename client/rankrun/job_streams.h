@@ -18,7 +18,7 @@ class JobStreams {
 
   // The job has its plan. Packets before that are dropped, and so sent again.
   void open(const JobRecord& job);
-  void take_packet(const Parcel& parcel);
+  void take_packet(const PacketView& packet);
   // The node has no shepherd for the job any more.
   void close_node(const JobRecord& job, uint32_t node);
 

@@ -79,26 +79,27 @@ Result<std::shared_ptr<const Topology>> NodeDaemon::find_topology() const {
   return within(config_.topology, Topology::from_xml(RANKD_TRY(read_file(config_.topology))));
 }
 
-Result<wire::NodeDescription> NodeDaemon::describe(const Topology& topology,
-                                                   const std::string& cgroup) const {
-  const bool pretends = !config_.topology.empty();
-  CpuSet cpus = topology.cpus();
+Result<Resources> NodeDaemon::find_offer(const Topology& topology,
+                                         const std::string& cgroup) const {
+  if (!config_.offer_cores) return Resources();
+  Resources offer{topology.cpus(), topology.gpus()};
+  if (!config_.topology.empty()) return offer;
   // A system daemon may be confined to housekeeping CPUs; its jobs' cgroup says what they may have.
-  if (!pretends && config_.personal) cpus &= RANKD_TRY(read_affinity(0));
-  if (const auto allowed = read_file(cgroup + "/cpuset.cpus.effective"); !pretends && allowed) {
-    cpus &= RANKD_TRY(CpuSet::parse(*allowed));
+  if (config_.personal) offer.cpus &= RANKD_TRY(read_affinity(0));
+  if (const auto allowed = read_file(cgroup + "/cpuset.cpus.effective")) {
+    offer.cpus &= RANKD_TRY(CpuSet::parse(*allowed));
   }
+  return offer;
+}
+
+wire::NodeDescription NodeDaemon::describe(const Topology& topology) const {
   wire::NodeDescription description;
   description.set_name(config_.name);
   description.set_topology(topology.to_xml());
-  if (config_.offer_cores) {
-    description.set_cpus(cpus.to_string());
-    description.set_gpus(topology.gpus().to_string());
-  }
   // A personal daemon on a host of its own came from a starter, such as srun or ssh.
   if (config_.personal && !config_.simulated) *description.mutable_gpu_grant() = read_gpu_grant();
   description.set_boot_id(boot_id());
-  description.set_takes_claims(!config_.simulated && !pretends);
+  description.set_takes_claims(!config_.simulated && config_.topology.empty());
   return description;
 }
 
@@ -133,7 +134,8 @@ Result<> NodeDaemon::start() {
     gpu_watch_.emplace(loop_, [this] { offer_new_gpus(); });
   }
   const auto topology = RANKD_TRY(find_topology());
-  wire::NodeDescription description = RANKD_TRY(describe(*topology, cgroup));
+  Resources offer = RANKD_TRY(find_offer(*topology, cgroup));
+  wire::NodeDescription description = describe(*topology);
   if (config_.offer_cores) share_machine(machine_file(jobs_folder));
   rpc_ = RANKD_TRY(Rpc::create(loop_, config_.tls));
   certificate_watch_.emplace(loop_, *rpc_, config_.tls, [this] { announce_renewal(); });
@@ -152,8 +154,8 @@ Result<> NodeDaemon::start() {
   const auto for_user = [this](uid_t user, const wire::FromNode& message) {
     return send_for(user, message);
   };
-  const auto from_shepherd = [this](JobId job, const wire::Routes& routes, Parcel parcel) {
-    route(job, runtime_->owner_of(job).value_or(FairSender::kNobody), routes, std::move(parcel));
+  const auto from_shepherd = [this](JobId job, const wire::Routes& routes, PacketView packet) {
+    route(job, runtime_->owner_of(job).value_or(FairSender::kNobody), routes, std::move(packet));
   };
   const auto may_take_jobs = [this] { return check_certificate(); };
   RANKD_TRY(make_directories(config_.socket.substr(0, config_.socket.rfind('/') + 1), 0755));
@@ -162,7 +164,7 @@ Result<> NodeDaemon::start() {
       loop_, std::move(listener), config_.personal,
       LocalServer::Callbacks{for_user, std::bind_front(&NodeDaemon::route, this), may_take_jobs});
   runtime_.emplace(
-      loop_, std::move(description), *topology,
+      loop_, std::move(description), std::move(offer), *topology,
       NodeRuntime::Settings{
           .shepherds = {.host = config_.name, .folder_root = jobs_folder, .cgroup_root = cgroup},
           .personal = config_.personal,
@@ -282,24 +284,24 @@ bool NodeDaemon::send_for(uid_t user, const wire::FromNode& message, Task on_sen
   return !fair_sender_ || fair_sender_->send(user, message, std::move(on_sent));
 }
 
-void NodeDaemon::route(JobId job, uid_t owner, const wire::Routes& routes, Parcel parcel) {
-  const auto address = routes.addresses().find(parcel.label.to());
-  if (address == routes.addresses().end()) return;
-  if (address->second == address_) {
-    dispatch(job, routes.secret(), std::move(parcel));
+void NodeDaemon::route(JobId job, uid_t owner, const wire::Routes& routes, PacketView packet) {
+  const std::string* address = find_address(routes, packet.to());
+  if (address == nullptr) return;
+  if (*address == address_) {
+    dispatch(job, routes.secret(), std::move(packet));
     return;
   }
   trim_timer_.start(kTrimDelay);
-  peers_->send(reachable_address(address->second, config_.controller), job, owner, routes.secret(),
-               parcel);
+  peers_->send(reachable_address(*address, config_.controller), job, owner, routes.secret(),
+               packet);
 }
 
-void NodeDaemon::dispatch(JobId job, std::string_view secret, Parcel parcel) {
+void NodeDaemon::dispatch(JobId job, std::string_view secret, PacketView packet) {
   trim_timer_.start(kTrimDelay);
-  if (parcel.label.to() == kTerminal) {
-    clients_->deliver(job, secret, std::move(parcel));
+  if (packet.to().is_launcher()) {
+    clients_->deliver(job, secret, std::move(packet));
   } else {
-    runtime_->deliver(job, secret, parcel);
+    runtime_->deliver(job, secret, packet);
   }
 }
 

@@ -30,7 +30,8 @@ class NodeDaemon {
 
  private:
   Result<std::shared_ptr<const Topology>> find_topology() const;
-  Result<wire::NodeDescription> describe(const Topology& topology, const std::string& cgroup) const;
+  Result<Resources> find_offer(const Topology& topology, const std::string& cgroup) const;
+  wire::NodeDescription describe(const Topology& topology) const;
   void offer_new_gpus();
   std::string prepare_cgroup() const;
   void connect();
@@ -40,8 +41,8 @@ class NodeDaemon {
   Result<> check_certificate() const;
   void send(wire::FromNode message);
   bool send_for(uid_t user, const wire::FromNode& message, Task on_sent = nullptr);
-  void route(JobId job, uid_t owner, const wire::Routes& routes, Parcel parcel);
-  void dispatch(JobId job, std::string_view secret, Parcel parcel);
+  void route(JobId job, uid_t owner, const wire::Routes& routes, PacketView packet);
+  void dispatch(JobId job, std::string_view secret, PacketView packet);
 
   Loop& loop_;
   NodeConfig config_;

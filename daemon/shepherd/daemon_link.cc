@@ -52,9 +52,9 @@ void DaemonLink::report_latest(wire::Report report) {
   latest_frame_ = std::move(frame);
 }
 
-void DaemonLink::send(const Parcel& parcel) {
+void DaemonLink::send(const PacketView& packet) {
   if (!connection_) return;
-  connection_->send_envelope(parcel.as_field(wire::FromShepherd::kPacketFieldNumber));
+  connection_->send_envelope(packet.as_field(wire::FromShepherd::kPacketFieldNumber));
 }
 
 bool DaemonLink::send(const wire::Ask& ask) {
@@ -66,8 +66,8 @@ bool DaemonLink::send(const wire::Ask& ask) {
 }
 
 void DaemonLink::take_frame(std::string_view frame) {
-  if (const auto parcel = Parcel::find(frame, wire::ToShepherd::kPacketFieldNumber)) {
-    callbacks_.on_packet(*parcel);
+  if (const auto packet = PacketView::find(frame, wire::ToShepherd::kPacketFieldNumber)) {
+    callbacks_.on_packet(*packet);
   } else if (wire::ToShepherd message; decode_message(message, frame) && message.has_order()) {
     callbacks_.on_order(std::move(*message.mutable_order()));
   }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/channel/parcel.h"
+#include "lib/channel/packet_view.h"
 #include "lib/loop/connection.h"
 #include "rankd/wire/shepherd.pb.h"
 
@@ -18,7 +18,7 @@ class DaemonLink {
  public:
   struct Callbacks {
     std::function<void(wire::Order)> on_order;
-    std::function<void(const Parcel&)> on_packet;
+    std::function<void(const PacketView&)> on_packet;
     std::function<void()> on_close;
   };
 
@@ -28,7 +28,7 @@ class DaemonLink {
   bool report(wire::Report report);
   // For news that only matters while it is the latest, and so is not journalled.
   void report_latest(wire::Report report);
-  void send(const Parcel& parcel);
+  void send(const PacketView& packet);
 
   // Returns false while there is no daemon.
   bool send(const wire::Ask& ask);

@@ -73,7 +73,7 @@ WireupEngine::Host ShepherdJob::wireup_host() {
                 wireup_timer_.start(
                     std::chrono::ceil<milliseconds>(std::chrono::nanoseconds(delay_ns)));
               },
-          .transmit = [this](const Parcel& parcel) { the_.link.send(parcel); },
+          .transmit = [this](const PacketView& packet) { the_.link.send(packet); },
           .send =
               [this](const wire::Ask& ask) {
                 if (!the_.link.send(ask)) the_.loop.post([this] { controller_lost(); });
@@ -133,7 +133,8 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
     RANKD_TRY(output_.sink().open(map_.output_rank(rank), command.output_directory));
     std::vector<Fd> streams =
         RANKD_TRY(open_streams(next, readers.contains(rank) && !spec.detached()));
-    SpawnRequest request = setup.request(next, std::move(command), pmix_environments[next]);
+    SpawnRequest request =
+        RANKD_TRY(setup.request(next, std::move(command), pmix_environments[next]));
     ranks_.start(next, std::move(request), std::move(streams), port);
     if (next % kRanksPerBatch == kRanksPerBatch - 1) {
       ranks_.finish_starts();
@@ -157,10 +158,8 @@ Result<std::vector<Fd>> ShepherdJob::open_streams(uint32_t local, bool reads_inp
 }
 
 void ShepherdJob::send_to_terminal(wire::Segment segment, std::string_view payload) {
-  Parcel parcel{.payload = payload};
-  parcel.label.set_to(kTerminal);
-  *parcel.label.mutable_segment() = std::move(segment);
-  the_.link.send(parcel);
+  PacketView packet(Endpoint::launcher(), std::move(segment), payload);
+  the_.link.send(packet);
   terminal_timer_.start_unless_running(milliseconds(Channel::kTickMs));
 }
 
@@ -169,13 +168,13 @@ void ShepherdJob::tick_terminal() {
   if (!terminal_.settled()) terminal_timer_.start(milliseconds(Channel::kTickMs));
 }
 
-void ShepherdJob::take_packet(const Parcel& parcel) {
-  if (parcel.label.from() != kTerminal) {
-    wireup_.take_packet(parcel);
+void ShepherdJob::take_packet(const PacketView& packet) {
+  if (!packet.from().is_launcher()) {
+    wireup_.take_packet(packet);
     return;
   }
-  if (terminal_.receive(parcel.label.segment(), parcel.payload)) {
-    input_.take(std::string(parcel.payload));
+  if (terminal_.receive(packet.segment(), packet.payload())) {
+    input_.take(std::string(packet.payload()));
   }
   output_.resume();
   if (swept_) advance_soon();

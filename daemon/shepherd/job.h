@@ -39,7 +39,7 @@ class ShepherdJob {
   // `pmix_started` is how the PMIx server's start went.
   void launch(const Result<>& pmix_started);
   void take_order(const wire::Order& order);
-  void take_packet(const Parcel& parcel);
+  void take_packet(const PacketView& packet);
   // The way to the controller has broken.
   void controller_lost() { wireup_.controller_lost(); }
 

@@ -71,8 +71,8 @@ class Shepherd {
         link_(loop_, Fd(kShepherdListenerFd), Fd(kShepherdJournalFd),
               {.on_order = [this](wire::Order order) { take_order(std::move(order)); },
                .on_packet =
-                   [this](const Parcel& parcel) {
-                     if (job_) job_->take_packet(parcel);
+                   [this](const PacketView& packet) {
+                     if (job_) job_->take_packet(packet);
                    },
                .on_close = [this] { lose_daemon(); }}),
         pmix_(loop_),

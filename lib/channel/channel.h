@@ -23,7 +23,7 @@ class Channel {
   // How often tick() wants to be called while the channel is not settled().
   static constexpr int kTickMs = 20;
 
-  // A segment's payload travels beside it, as in a Parcel.
+  // A segment's payload travels beside it, as in a PacketView.
   using Transmit = std::function<void(wire::Segment, std::string_view payload)>;
 
   // No message is sent while `window` bytes or more are sent and not yet consumed.

@@ -20,11 +20,9 @@ std::string fence_key(const std::string& group, uint64_t number) {
 Exchange::Neighbour& Exchange::neighbour(uint32_t node) {
   if (const auto found = neighbours_.find(node); found != neighbours_.end()) return found->second;
   Channel channel(kWindowBytes, [this, node](wire::Segment segment, std::string_view payload) {
-    Parcel parcel{.payload = payload};
-    parcel.label.set_from(node_);
-    parcel.label.set_to(node);
-    *parcel.label.mutable_segment() = std::move(segment);
-    callbacks_.transmit(std::move(parcel));
+    PacketView packet(Endpoint::of_node(node), std::move(segment), payload);
+    packet.set_from(Endpoint::of_node(node_));
+    callbacks_.transmit(std::move(packet));
   });
   return neighbours_.emplace(node, Neighbour{std::move(channel)}).first->second;
 }
@@ -40,24 +38,35 @@ void Exchange::send(uint32_t node, std::string_view frame) {
   }
 }
 
-void Exchange::receive(const Parcel& parcel) {
-  if (lost_.contains(NodeIndex(parcel.label.from()))) return;
-  Neighbour& from = neighbour(parcel.label.from());
-  if (!from.channel.receive(parcel.label.segment(), parcel.payload)) return;
-  from.channel.consume(parcel.payload.size());
-  from.decoder.feed(parcel.payload);
+void Exchange::receive(const PacketView& packet) {
+  const std::optional<uint32_t> sender = packet.from().node();
+  if (!sender || lost_.contains(NodeIndex(*sender))) return;
+  Neighbour& from = neighbour(*sender);
+  if (!from.channel.receive(packet.segment(), packet.payload())) return;
+  from.channel.consume(packet.payload().size());
+  from.decoder.feed(packet.payload());
   while (const auto frame = from.decoder.next().value_or(std::nullopt)) {
     wire::Exchange message;
-    if (!decode_message(message, *frame)) continue;
-    // The sender may hear of a loss before we do. Forgetting the sender itself would free `from`.
-    const NodeSet lost = NodeSet::parse_or_empty(message.lost_nodes());
-    if (!lost.contains(NodeIndex(parcel.label.from()))) lose_nodes(lost);
-    if (message.has_question() || message.has_answer()) {
-      take_fetch(std::move(message));
-    } else if (tree_epoch(node_count_, lost) == tree_epoch(node_count_, lost_)) {
-      take_fence(std::move(message));
-    }
+    // Only the job's own user can send a malformed message, so it is simply dropped.
+    if (decode_message(message, *frame)) std::ignore = take_message(*sender, std::move(message));
   }
+}
+
+Result<> Exchange::take_message(uint32_t sender, wire::Exchange message) {
+  // The sender may hear of a loss before we do. Forgetting the sender itself would free its
+  // channel.
+  const NodeSet lost = RANKD_TRY(NodeSet::parse(message.lost_nodes()));
+  if (!lost.contains(NodeIndex(sender))) lose_nodes(lost);
+  const bool has_our_tree = tree_epoch(node_count_, lost) == tree_epoch(node_count_, lost_);
+  if (message.has_question() || message.has_answer()) {
+    take_fetch(std::move(message));
+  } else if (has_our_tree && message.has_gather()) {
+    const wire::Exchange::Fence& part = message.gather();
+    contribute(part.key(), RANKD_TRY(NodeSet::parse(part.nodes())), part.data());
+  } else if (has_our_tree && message.has_release()) {
+    release(std::move(message));
+  }
+  return {};
 }
 
 bool Exchange::settled() const {
@@ -67,15 +76,6 @@ bool Exchange::settled() const {
 
 void Exchange::tick() {
   for (auto& [node, other] : neighbours_) other.channel.tick();
-}
-
-void Exchange::take_fence(wire::Exchange message) {
-  if (message.has_gather()) {
-    const wire::Exchange::Fence& part = message.gather();
-    contribute(part.key(), NodeSet::parse_or_empty(part.nodes()), part.data());
-  } else if (message.has_release()) {
-    release(std::move(message));
-  }
 }
 
 void Exchange::take_fetch(wire::Exchange message) {

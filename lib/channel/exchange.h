@@ -18,7 +18,7 @@
 #include <string>
 
 #include "lib/channel/channel.h"
-#include "lib/channel/parcel.h"
+#include "lib/channel/packet_view.h"
 #include "lib/job/tree.h"
 #include "lib/loop/frame.h"
 #include "lib/sets/id_set.h"
@@ -40,7 +40,7 @@ class Exchange {
   using FetchDone = std::function<void(int status, std::string data)>;
 
   struct Callbacks {
-    std::function<void(Parcel)> transmit;
+    std::function<void(PacketView)> transmit;
     // Another node wants a local rank's data.
     std::function<void(Rank, FetchDone)> on_fetch;
   };
@@ -52,7 +52,7 @@ class Exchange {
   void fence(const std::string& group, const NodeSet& nodes, std::string_view data, FenceDone done);
   void fetch(uint32_t node, Rank rank, FetchDone done);
 
-  void receive(const Parcel& parcel);
+  void receive(const PacketView& packet);
   // `lost` is every node lost so far. Older news, which names fewer, is ignored.
   void lose_nodes(const NodeSet& lost);
   // As for a Channel.
@@ -94,7 +94,7 @@ class Exchange {
   Neighbour& neighbour(uint32_t node);
   std::string frame_of(wire::Exchange& message) const;
   void send(uint32_t node, std::string_view frame);
-  void take_fence(wire::Exchange message);
+  Result<> take_message(uint32_t sender, wire::Exchange message);
   void take_fetch(wire::Exchange message);
   void route(wire::Exchange message, uint32_t to);
   void send_question(uint64_t serial);

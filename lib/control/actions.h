@@ -10,6 +10,7 @@
 
 #include "lib/base/ids.h"
 #include "lib/base/result.h"
+#include "lib/job/claims.h"
 #include "lib/job/events.h"
 #include "rankd/wire/node.pb.h"
 
@@ -81,7 +82,9 @@ struct Actions {
   wire::Events& events_for(ClientId client);
   wire::ToNode& send(LinkId link) { return messages.emplace_back(link, wire::ToNode()).second; }
   wire::ToNode& send_now(LinkId link) { return urgent.emplace_back(link, wire::ToNode()).second; }
-  void give_up_claim(LinkId link, JobId job) { send_now(link).mutable_claim()->set_job(job.value); }
+  void give_up_claim(LinkId link, JobId job) {
+    *send_now(link).mutable_claim() = to_wire(ClaimRelease{job});
+  }
   // Takes out every change and message about these jobs.
   void remove_jobs(const std::set<JobId>& jobs);
 

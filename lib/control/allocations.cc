@@ -1,36 +1,45 @@
 #include "lib/control/allocations.h"
 
-#include <set>
-
 namespace rankd {
+namespace {
 
-void Allocations::restore(const StoredState& state) {
+Result<Reservation> read_reservation(const v1::Allocation::Host& host) {
+  Reservation reservation;
+  reservation.cpus = RANKD_TRY(CpuSet::parse(host.cpus()));
+  reservation.gpus = RANKD_TRY(GpuSet::parse(host.gpus()));
+  reservation.mems = RANKD_TRY(NumaSet::parse(host.mems()));
+  return reservation;
+}
+
+}  // namespace
+
+Result<> Allocations::restore(const StoredState& state) {
   last_id_ = state.last_allocation;
-  for (const wire::StoredAllocation& stored : state.allocations) hold(stored);
-}
-
-void Allocations::hold(const wire::StoredAllocation& stored) {
-  const uint64_t id = stored.allocation().id();
-  for (const v1::Allocation::Host& host : stored.allocation().hosts()) {
-    nodes_.at(host.name()).allocations[id] = {CpuSet::parse_or_empty(host.cpus()),
-                                              GpuSet::parse_or_empty(host.gpus())};
+  for (const wire::StoredAllocation& stored : state.allocations) {
+    const uint64_t id = stored.allocation().id();
+    for (const v1::Allocation::Host& host : stored.allocation().hosts()) {
+      nodes_.at(host.name()).allocations[id] =
+          RANKD_TRY(within(fmt::format("stored allocation {}", id), read_reservation(host)));
+    }
+    allocations_[id] = stored;
   }
-  allocations_[id] = stored;
+  return {};
 }
 
-Result<> Allocations::check_and_complete(v1::Allocation::Host& host) {
+Result<Reservation> Allocations::check_and_complete(v1::Allocation::Host& host) {
   const Node* node = nodes_.find(host.name());
   if (node == nullptr) return fail_as(ErrorKind::kNotFound, "the cluster has no such node");
-  const CpuSet cpus = host.cpus().empty() ? node->cpus : RANKD_TRY(CpuSet::parse(host.cpus()));
-  const GpuSet gpus = RANKD_TRY(GpuSet::parse(host.gpus()));
-  const NumaSet mems = RANKD_TRY(NumaSet::parse(host.mems()));
+  Reservation wanted = RANKD_TRY(read_reservation(host));
+  if (host.cpus().empty()) wanted.cpus = node->cpus;
+  const CpuSet& cpus = wanted.cpus;
+  const GpuSet& gpus = wanted.gpus;
   if (cpus.empty() || !node->cpus.includes(cpus)) {
     return fail("it offers CPUs \"{}\", not \"{}\"", node->cpus.to_string(), host.cpus());
   }
   if (!node->gpus.includes(gpus)) {
     return fail("it offers GPUs \"{}\", not \"{}\"", node->gpus.to_string(), host.gpus());
   }
-  if (const NumaSet& present = node->topology->numa_nodes(); !present.includes(mems)) {
+  if (const NumaSet& present = node->topology->numa_nodes(); !present.includes(wanted.mems)) {
     return fail("it has memory nodes \"{}\", not \"{}\"", present.to_string(), host.mems());
   }
   const NodeOffer offer = NodeTable::offer(*node);
@@ -49,24 +58,26 @@ Result<> Allocations::check_and_complete(v1::Allocation::Host& host) {
         on_cpus ? (holding.cpus & cores).to_string() : (holding.gpus & gpus).to_string());
   }
   host.set_cpus(cpus.to_string());
-  return {};
+  return wanted;
 }
 
 Result<uint64_t> Allocations::create(v1::Allocation allocation, uint32_t uid,
                                      const std::string& key) {
   if (allocation.user().empty()) return fail("an allocation needs a user");
   if (allocation.hosts().empty()) return fail("an allocation needs a host");
-  std::set<std::string> names;
+  std::map<std::string, Reservation> by_host;
   for (v1::Allocation::Host& host : *allocation.mutable_hosts()) {
-    if (!names.insert(host.name()).second) return fail("host {} is listed twice", host.name());
-    RANKD_TRY(within("host " + host.name(), check_and_complete(host)));
+    if (by_host.contains(host.name())) return fail("host {} is listed twice", host.name());
+    by_host[host.name()] = RANKD_TRY(within("host " + host.name(), check_and_complete(host)));
   }
   allocation.set_id(++last_id_);
   wire::StoredAllocation& stored = actions_.changes.allocations.emplace_back();
   *stored.mutable_allocation() = std::move(allocation);
   stored.set_key(key);
   stored.set_uid(uid);
-  hold(stored);
+  for (auto& [name, reservation] : by_host)
+    nodes_.at(name).allocations[last_id_] = std::move(reservation);
+  allocations_[last_id_] = stored;
   return last_id_;
 }
 

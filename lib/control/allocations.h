@@ -16,7 +16,7 @@ class Allocations {
  public:
   Allocations(NodeTable& nodes, Actions& actions) : nodes_(nodes), actions_(actions) {}
 
-  void restore(const StoredState& state);
+  Result<> restore(const StoredState& state);
 
   // kConflict if it overlaps anything that is held.
   Result<uint64_t> create(v1::Allocation allocation, uint32_t uid, const std::string& key);
@@ -27,8 +27,7 @@ class Allocations {
   const std::map<uint64_t, wire::StoredAllocation>& all() const { return allocations_; }
 
  private:
-  Result<> check_and_complete(v1::Allocation::Host& host);
-  void hold(const wire::StoredAllocation& stored);
+  Result<Reservation> check_and_complete(v1::Allocation::Host& host);
 
   NodeTable& nodes_;
   Actions& actions_;

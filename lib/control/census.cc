@@ -13,9 +13,7 @@ void count_cores(const Node& node, Census::Cores& cores) {
     return taken.empty() ? 0 : node.topology->count_cores(taken & node.cpus);
   };
   for (const auto& [job, share] : node.jobs) taken |= share.cpus;
-  for (const v1::Holding& claim : node.foreign_claims) {
-    taken |= CpuSet::parse_or_empty(claim.cpus());
-  }
+  for (const Holding& claim : node.foreign_claims) taken |= claim.cpus;
   const size_t held = count_taken();
   for (const auto& [id, share] : node.allocations) taken |= share.cpus;
   const size_t held_or_reserved = count_taken();

@@ -38,10 +38,11 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
     node.last_heard_ns = self->now_ns_;
     node.awaited = true;
   }
-  self->allocations_.restore(state);
+  RANKD_TRY(self->allocations_.restore(state));
   for (StoredJob& stored : state.jobs) {
     const std::vector<wire::AskRecord> asks = std::move(stored.asks);
-    Job& job = self->jobs_.restore(std::move(stored));
+    const std::string name = fmt::format("stored job {}", stored.header.job());
+    Job& job = *RANKD_TRY(within(name, self->jobs_.restore(std::move(stored))));
     self->switchboard_.restore(job, asks);
     if (!job.record.planned()) self->queue_.restore(job);
     if (!job.record.spec().detached() && !job.is_spawned()) {
@@ -79,9 +80,7 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
   } else if (message.has_claimed()) {
     queue_.take_answer(*node, message.claimed());
   } else if (message.has_foreign_claims()) {
-    const auto& holdings = message.foreign_claims().holdings();
-    node->foreign_claims.assign(holdings.begin(), holdings.end());
-    queue_.retry_soon();
+    take_foreign_claims(*node, message.foreign_claims());
   } else if (message.has_gpus_changed()) {
     take_gpus(*node, message.gpus_changed());
   } else if (message.has_unreachable()) {
@@ -145,6 +144,20 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   return {};
 }
 
+void Controller::take_foreign_claims(Node& node, const wire::ForeignClaims& claims) {
+  node.foreign_claims.clear();
+  for (const v1::Holding& claim : claims.holdings()) {
+    Result<Resources> held = Resources::parse(claim.cpus(), claim.gpus());
+    if (!held) {
+      actions_.log.push_back(fmt::format("taking all of {} as claimed by {}: {}", node.name(),
+                                         claim.holder(), held.error().message));
+      held = Resources{node.cpus, node.gpus};
+    }
+    node.foreign_claims.push_back({claim.holder(), held->cpus, held->gpus});
+  }
+  queue_.retry_soon();
+}
+
 void Controller::take_gpus(Node& node, const wire::GpusChanged& change) {
   wire::StoredNode stored = node.stored;
   stored.mutable_description()->set_topology(change.topology());
@@ -168,11 +181,14 @@ void Controller::take_unreachable(const Node& from, const wire::Unreachable& new
   Job* job = jobs_.find(JobId(news.job()));
   if (job == nullptr || job->ended()) return;
   const JobRecord& record = job->record;
-  const bool is_for_node = std::cmp_less(news.to(), record.plan().nodes_size());
-  if (is_for_node ? record.node(news.to()).done : news.to() != kTerminal) return;
+  const Endpoint end = Endpoint::from_wire(news.to());
+  if (const std::optional<uint32_t> index = end.node();
+      index &&
+      (std::cmp_greater_equal(*index, record.plan().nodes_size()) || record.node(*index).done)) {
+    return;
+  }
   if (!jobs_.index_of(from, job->id()) && job->header.origin() != from.name()) return;
-  const Node* to = nodes_.find(is_for_node ? record.plan().nodes(static_cast<int>(news.to())).host()
-                                           : job->header.origin());
+  const Node* to = nodes_.find(job->host_of(end));
   if (to == nullptr || !to->link) return;
   const int64_t lasted_ns = std::min(news.duration_ns(), now_ns_ - links_.at(*to->link).greeted_ns);
   if (lasted_ns < kRestartTime) return;

@@ -75,6 +75,7 @@ class Controller {
   Controller(ControllerSettings settings, uint64_t last_job, Store* store);
 
   Result<> greet(LinkId id, Link& link, wire::Hello hello);
+  void take_foreign_claims(Node& node, const wire::ForeignClaims& claims);
   void take_gpus(Node& node, const wire::GpusChanged& change);
   void take_unreachable(const Node& from, const wire::Unreachable& news);
   void disconnect(LinkId id);

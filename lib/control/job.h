@@ -9,6 +9,7 @@
 #include "lib/base/time.h"
 #include "lib/control/actions.h"
 #include "lib/control/store.h"
+#include "lib/job/endpoint.h"
 #include "lib/job/job_record.h"
 #include "lib/job/pace.h"
 #include "lib/job/tree.h"
@@ -31,6 +32,11 @@ struct Job {
   JobId id() const { return JobId(header.job()); }
   bool is_spawned() const { return header.has_spawner(); }
   bool ended() const { return record.result().has_value(); }
+
+  // The node where that end of the job's packets is. The plan must have it.
+  const std::string& host_of(Endpoint end) const {
+    return end.node() ? record.plan().nodes(static_cast<int>(*end.node())).host() : header.origin();
+  }
 
   wire::JobHeader header;
   std::vector<PackedEvent> events;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lib/command/rank_command.h"
+#include "lib/job/layout.h"
 #include "lib/sets/host_list.h"
 
 namespace rankd {
@@ -36,11 +37,13 @@ Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header, JobId shared
   }
   const v1::Allocation* allocation = RANKD_TRY(allocations_.find(header.allocation()));
   for (const v1::Allocation::Host& host : allocation->hosts()) {
-    NodeOffer& node = offer.nodes.emplace_back(
-        NodeTable::offer(nodes_.at(host.name()), shared_job, header.allocation()));
-    node.cpus &= CpuSet::parse_or_empty(host.cpus());
-    node.gpus &= GpuSet::parse_or_empty(host.gpus());
-    node.mems = NumaSet::parse_or_empty(host.mems());
+    const Node& whole = nodes_.at(host.name());
+    const Reservation& reserved = whole.allocations.at(header.allocation());
+    NodeOffer& node =
+        offer.nodes.emplace_back(NodeTable::offer(whole, shared_job, header.allocation()));
+    node.cpus &= reserved.cpus;
+    node.gpus &= reserved.gpus;
+    node.mems = reserved.mems;
   }
   return offer;
 }
@@ -86,9 +89,7 @@ Result<v1::Plan> JobQueue::plan_spawn(const wire::JobHeader& header, v1::JobSpec
     } else if (state_of(share) == v1::NODE_STATE_SILENT && any_up) {
       node.unavailable = "out of contact";
     }
-    for (const uint32_t binding : share.bindings()) {
-      node.cpus |= CpuSet::parse_or_empty(parent.bindings(static_cast<int>(binding)).cpus());
-    }
+    node.cpus = RANKD_TRY(read_bound_cpus(parent, share));
   }
   spec.clear_placement();
   spec.mutable_placement()->set_oversubscribe(true);
@@ -149,6 +150,9 @@ Result<> JobQueue::check_room(uint32_t uid) {
 
 void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
   Entry& entry = queue_[job.id()];
+  if (const Result<> held = planned ? jobs_.hold(job.id(), *planned) : Result<>(); !held) {
+    planned = Failure(held.error());
+  }
   if (planned) {
     claim(job, entry, *std::move(planned));
     return;
@@ -225,18 +229,14 @@ std::string JobQueue::missing_nodes(const Job& job) {
 }
 
 void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {
-  jobs_.hold(job.id(), plan);
   entry.attempt = ++last_attempt_;
   for (const v1::NodePlan& share : plan.nodes()) {
     const Node& node = nodes_.at(share.host());
-    const bool holds = !share.held_cpus().empty() || !share.held_gpus().empty();
-    if (!holds || !node.link || !node.stored.description().takes_claims()) continue;
+    const Resources& held = node.jobs.at(job.id());
+    if (held.empty() || !node.link || !node.stored.description().takes_claims()) continue;
     entry.unanswered.insert(node.name());
-    wire::Claim& claim = *actions_.send_now(*node.link).mutable_claim();
-    claim.set_job(job.id().value);
-    claim.set_attempt(entry.attempt);
-    claim.set_cpus(share.held_cpus());
-    claim.set_gpus(share.held_gpus());
+    *actions_.send_now(*node.link).mutable_claim() =
+        to_wire(ClaimRequest{job.id(), entry.attempt, held});
   }
   if (entry.unanswered.empty()) {
     queue_.erase(job.id());

@@ -34,7 +34,10 @@ void sift(const JobRecord& record, uint32_t index, Progress& told) {
   });
   // Nobody waits for a missing rank once the job is being stopped.
   told.set_wireup_began(told.wireup_began() && !record.wireup_began() && !record.first_stop());
-  if (std::ranges::equal(told.phases(), record.node(index).phases)) told.clear_phases();
+  if (!told.phases().empty()) {
+    const Result<std::vector<RankSet>> phases = read_phases(told);
+    if (!phases || *phases == record.node(index).phases) told.clear_phases();
+  }
   if (record.node(index).output_end) {
     told.clear_output_end();
     told.clear_output_loss();
@@ -67,11 +70,11 @@ void add_missing_ends(const JobRecord& record, uint32_t index, const std::string
 
 }  // namespace
 
-Job& JobTable::restore(StoredJob stored) {
+Result<Job*> JobTable::restore(StoredJob stored) {
   const JobId id(stored.header.job());
   Job& job = jobs_[id] = Job(std::move(stored));
   if (job.is_spawned()) root_of(job).children.insert(id);
-  hold(id, job.record.plan());
+  RANKD_TRY(hold(id, job.record.plan()));
   index_nodes(job);
   if (job.record.spec().ending().keep_going()) {
     // Each node hears of these when it connects.
@@ -85,7 +88,7 @@ Job& JobTable::restore(StoredJob stored) {
     }
     if (job.record.wireup_began()) job.announced_lost_nodes = job.lost_nodes;
   }
-  return job;
+  return &job;
 }
 
 Job& JobTable::create(const wire::JobHeader& header, const v1::JobSpec& spec,
@@ -122,11 +125,14 @@ std::optional<uint32_t> JobTable::index_of(const Node& node, JobId job) const {
   return found == indexes_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void JobTable::hold(JobId id, const v1::Plan& plan) {
-  for (const v1::NodePlan& share : plan.nodes()) {
-    nodes_.at(share.host()).jobs[id] = {CpuSet::parse_or_empty(share.held_cpus()),
-                                        GpuSet::parse_or_empty(share.held_gpus())};
+Result<> JobTable::hold(JobId id, const v1::Plan& plan) {
+  std::vector<Resources> held;
+  for (const v1::NodePlan& share : plan.nodes())
+    held.push_back(RANKD_TRY(read_held_resources(share)));
+  for (size_t index = 0; const v1::NodePlan& share : plan.nodes()) {
+    nodes_.at(share.host()).jobs[id] = std::move(held[index++]);
   }
+  return {};
 }
 
 void JobTable::index_nodes(const Job& job) {
@@ -215,7 +221,7 @@ void JobTable::route_terminal(const Job& job) {
   wire::ClientReply& message = *actions_.send(terminal->link).mutable_client_reply();
   message.set_client(terminal->serial);
   message.set_job(job.id().value);
-  *message.mutable_routes() = routes_for(job, kTerminal, nodes_);
+  *message.mutable_routes() = routes_for_launcher(job, nodes_);
   for (const JobId child : job.children) route_terminal(jobs_.at(child));
 }
 

@@ -26,7 +26,7 @@ class JobTable {
   JobTable(NodeTable& nodes, Actions& actions, const int64_t& now_ns)
       : nodes_(nodes), actions_(actions), now_ns_(now_ns) {}
 
-  Job& restore(StoredJob stored);
+  Result<Job*> restore(StoredJob stored);
   Job& create(const wire::JobHeader& header, const v1::JobSpec& spec, const v1::User& owner);
   void erase(JobId id) { jobs_.erase(id); }
   // Undoes the creation of a job that no node has been ordered to launch.
@@ -43,8 +43,8 @@ class JobTable {
   // A message for that node, to fill in. Null if it is out of contact or the job is done there.
   wire::JobOrder* order_for(const Job& job, uint32_t index);
 
-  // Enters a plan in the ledger.
-  void hold(JobId id, const v1::Plan& plan);
+  // Enters what a plan holds in the ledger. It enters nothing if the plan cannot be read.
+  Result<> hold(JobId id, const v1::Plan& plan);
   // The most that the ledger has freed since the last call.
   enum class Freed { kNothing, kOnOneNode, kWholeJob };
   Freed take_freed() { return std::exchange(freed_, Freed::kNothing); }

@@ -26,7 +26,7 @@ std::vector<std::string> gpu_variables_of(const wire::NodeDescription& descripti
 std::string job_holder(JobId job) { return fmt::format("job {}", job.value); }
 std::string allocation_holder(uint64_t id) { return fmt::format("allocation {}", id); }
 
-v1::Holding& add_holding(v1::Node& node, std::string holder, const HeldResources& held) {
+v1::Holding& add_holding(v1::Node& node, std::string holder, const Resources& held) {
   v1::Holding& holding = *node.add_holdings();
   holding.set_holder(std::move(holder));
   holding.set_cpus(held.cpus.to_string());
@@ -108,17 +108,14 @@ NodeOffer NodeTable::offer(const Node& node, JobId skipped_job, uint64_t skipped
     offer.holdings.push_back({"what is left of " + job_holder(job), node.cpus, node.gpus});
   }
   for (const auto& [job, held] : node.jobs) {
-    if (job == skipped_job || (held.cpus.empty() && held.gpus.empty())) continue;
+    if (job == skipped_job || held.empty()) continue;
     offer.holdings.push_back({job_holder(job), held.cpus, held.gpus});
   }
   for (const auto& [id, held] : node.allocations) {
     if (id == skipped_allocation) continue;
     offer.holdings.push_back({allocation_holder(id), held.cpus, held.gpus});
   }
-  for (const v1::Holding& claim : node.foreign_claims) {
-    offer.holdings.push_back({claim.holder(), CpuSet::parse_or_empty(claim.cpus()),
-                              GpuSet::parse_or_empty(claim.gpus())});
-  }
+  std::ranges::copy(node.foreign_claims, std::back_inserter(offer.holdings));
   return offer;
 }
 
@@ -133,13 +130,14 @@ v1::Node NodeTable::to_message(const Node& node) {
   message.set_gpus(node.gpus.to_string());
   message.set_certificate_expiry_ns(node.certificate_expiry_ns());
   for (const auto& [job, held] : node.jobs) {
-    if (held.cpus.empty() && held.gpus.empty()) continue;
+    if (held.empty()) continue;
     add_holding(message, job_holder(job), held).set_job(job.value);
   }
   for (const auto& [id, held] : node.allocations) {
     add_holding(message, allocation_holder(id), held).set_allocation(id);
   }
-  message.mutable_holdings()->Add(node.foreign_claims.begin(), node.foreign_claims.end());
+  for (const Holding& claim : node.foreign_claims)
+    add_holding(message, claim.holder, {claim.cpus, claim.gpus});
   return message;
 }
 

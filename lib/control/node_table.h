@@ -11,6 +11,7 @@
 
 #include "lib/control/actions.h"
 #include "lib/placement/planner.h"
+#include "lib/sets/resources.h"
 
 namespace rankd {
 
@@ -19,9 +20,10 @@ struct NaturalOrder {
   bool operator()(const std::string& left, const std::string& right) const;
 };
 
-struct HeldResources {
-  CpuSet cpus;
-  GpuSet gpus;
+// An allocation's part of one node.
+struct Reservation : Resources {
+  // Empty allows memory on any NUMA node.
+  NumaSet mems;
 };
 
 struct Node {
@@ -41,9 +43,9 @@ struct Node {
   bool awaited = false;
 
   // The ledger. Every job that may have a process here is listed, also if it holds nothing.
-  std::map<JobId, HeldResources> jobs;
-  std::map<uint64_t, HeldResources> allocations;
-  std::vector<v1::Holding> foreign_claims;
+  std::map<JobId, Resources> jobs;
+  std::map<uint64_t, Reservation> allocations;
+  std::vector<Holding> foreign_claims;
   // Jobs that the node still has and the controller has written off. Nothing new is placed on the
   // node until they are gone.
   std::set<JobId> leftovers;

@@ -30,6 +30,11 @@ wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   return launch;
 }
 
+void add_route(const Job& job, Endpoint end, NodeTable& nodes, wire::Routes& routes) {
+  (*routes.mutable_addresses())[end.to_wire()] =
+      nodes.at(job.host_of(end)).stored.description().address();
+}
+
 }  // namespace
 
 wire::Launch describe_for_others(const Job& job) {
@@ -76,20 +81,22 @@ void append_rest_of_launch(const Job& job, uint32_t node, std::string& stub) {
 }
 
 wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes) {
-  const v1::Plan& plan = job.record.plan();
   wire::Routes routes;
   routes.set_secret(job.header.secret());
-  const auto add = [&](uint32_t end, const std::string& host) {
-    (*routes.mutable_addresses())[end] = nodes.at(host).stored.description().address();
-  };
-  if (node == kTerminal) {
-    for (int index = 0; index < plan.nodes_size(); ++index) add(index, plan.nodes(index).host());
-    return routes;
+  for (const uint32_t index :
+       tree_neighbours(node, job.record.plan().nodes_size(), job.announced_lost_nodes)) {
+    add_route(job, Endpoint::of_node(index), nodes, routes);
   }
-  for (const uint32_t index : tree_neighbours(node, plan.nodes_size(), job.announced_lost_nodes)) {
-    add(index, plan.nodes(static_cast<int>(index)).host());
+  if (!job.record.spec().detached()) add_route(job, Endpoint::launcher(), nodes, routes);
+  return routes;
+}
+
+wire::Routes routes_for_launcher(const Job& job, NodeTable& nodes) {
+  wire::Routes routes;
+  routes.set_secret(job.header.secret());
+  for (int index = 0; index < job.record.plan().nodes_size(); ++index) {
+    add_route(job, Endpoint::of_node(index), nodes, routes);
   }
-  if (!job.record.spec().detached()) add(kTerminal, job.header.origin());
   return routes;
 }
 

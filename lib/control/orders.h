@@ -18,8 +18,10 @@ wire::Launch launch_stub(Job& job, uint32_t node, NodeTable& nodes);
 // is serialized once.
 void append_rest_of_launch(const Job& job, uint32_t node, std::string& stub);
 
-// For a node: its neighbours in the tree and the terminal. For kTerminal: every node.
+// A node sends packets only to its neighbours in the job's tree and to the launcher.
 wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes);
+// The launcher sends packets to every node.
+wire::Routes routes_for_launcher(const Job& job, NodeTable& nodes);
 
 wire::Order stop_order(const v1::JobEvent::Stopping& stopping);
 wire::Order finish_order();

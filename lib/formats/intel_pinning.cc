@@ -55,7 +55,7 @@ class IntelPinning {
   }
 
   Result<> read_excluded(std::string_view value) {
-    excluded_ = CpuSet::parse_or_empty(RANKD_TRY(parse_number_list(value)));
+    excluded_ = RANKD_TRY(CpuSet::parse(RANKD_TRY(parse_number_list(value))));
     layout_.set_excluded_cpus(excluded_.to_string());
     return {};
   }

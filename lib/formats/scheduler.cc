@@ -60,7 +60,7 @@ Result<> grant_task_cpus(SchedulerAllocation& allocation) {
   std::map<std::string, CpuSet> cpus;
   const bool has_hosts = !allocation.hosts.empty();
   for (const v1::RankPlace& task : allocation.tasks) {
-    cpus[short_name(task.host())] |= CpuSet::parse_or_empty(task.cpus());
+    cpus[short_name(task.host())] |= RANKD_TRY(CpuSet::parse(task.cpus()));
     if (!has_hosts) RANKD_TRY(add_slots(allocation.hosts, task.host(), 1));
   }
   for (v1::HostGrant& host : allocation.hosts)

@@ -1,1 +1,2 @@
-rankd_library(job SOURCES exit_status.cc job_record.cc layout.cc output_loss.cc tree.cc DEPENDS rankd::wire rankd::sets)
+rankd_library(job SOURCES claims.cc exit_status.cc job_record.cc layout.cc output_loss.cc tree.cc
+              DEPENDS rankd::sets rankd::wire)

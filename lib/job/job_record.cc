@@ -13,6 +13,14 @@ bool exited_unconnected(const v1::RankEnd& end) {
 
 }  // namespace
 
+Result<std::vector<RankSet>> read_phases(const v1::JobEvent::NodeProgress& progress) {
+  if (progress.phases_size() < v1::Phase_ARRAYSIZE) return fail("the report lacks some phases");
+  std::vector<RankSet> phases;
+  for (const std::string& ranks : progress.phases())
+    phases.push_back(RANKD_TRY(RankSet::parse(ranks)));
+  return phases;
+}
+
 JobRecord JobRecord::dry_run(const v1::JobSpec& spec, const v1::Plan& plan) {
   JobRecord record;
   *record.submitted_.mutable_spec() = spec;
@@ -89,7 +97,8 @@ void JobRecord::apply_progress(const v1::JobEvent::NodeProgress& progress) {
   ended_ranks_ += progress.ended_size();
   wireup_began_ |= progress.wireup_began();
   if (!progress.phases().empty()) {
-    node.phases.assign(progress.phases().begin(), progress.phases().end());
+    // The controller stores only phases that can be read. An earlier release did not check them.
+    if (auto phases = read_phases(progress)) node.phases = *std::move(phases);
   }
   if (progress.has_output_end()) node.output_end = progress.output_end();
   if (progress.done()) {

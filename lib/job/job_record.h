@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lib/base/ids.h"
+#include "lib/sets/id_set.h"
 #include "rankd/v1/status.pb.h"
 
 namespace rankd {
@@ -29,7 +30,7 @@ class JobRecord {
     std::optional<uint64_t> output_end;
     std::string output_loss;
     // The ranks in each v1::Phase, as last reported. Empty before the first report.
-    std::vector<std::string> phases;
+    std::vector<RankSet> phases;
   };
 
   // A record of a job that is planned and will never run.
@@ -114,5 +115,8 @@ class JobRecord {
   v1::JobEvent::Stopping last_stop_;
   std::optional<v1::JobResult> result_;
 };
+
+// The ranks in each v1::Phase, if the report has them all.
+Result<std::vector<RankSet>> read_phases(const v1::JobEvent::NodeProgress& progress);
 
 }  // namespace rankd

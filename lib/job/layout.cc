@@ -74,4 +74,12 @@ uint32_t app_of_rank(const google::protobuf::RepeatedField<uint32_t>& app_sizes,
   return app;
 }
 
+Result<CpuSet> read_bound_cpus(const v1::Plan& plan, const v1::NodePlan& share) {
+  CpuSet cpus;
+  for (const uint32_t binding : share.bindings()) {
+    cpus |= RANKD_TRY(CpuSet::parse(plan.bindings(static_cast<int>(binding)).cpus()));
+  }
+  return cpus;
+}
+
 }  // namespace rankd

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/base/ids.h"
+#include "lib/sets/id_set.h"
 #include "rankd/wire/shepherd.pb.h"
 
 namespace rankd {
@@ -16,5 +17,8 @@ std::vector<uint32_t> nodes_of_ranks(const wire::Layout& layout);
 
 // Programs take consecutive ranks, in order.
 uint32_t app_of_rank(const google::protobuf::RepeatedField<uint32_t>& app_sizes, Rank rank);
+
+// All the CPUs on which a plan lets one node's ranks run.
+Result<CpuSet> read_bound_cpus(const v1::Plan& plan, const v1::NodePlan& share);
 
 }  // namespace rankd

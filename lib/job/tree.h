@@ -17,9 +17,6 @@ namespace rankd {
 using NodeIndex = Id<struct NodeIndexTag>;
 using NodeSet = IdSet<NodeIndex>;
 
-// Stands for rankrun where a packet names a node.
-inline constexpr uint32_t kTerminal = UINT32_MAX;
-
 inline constexpr uint32_t kFanOut = 32;
 
 uint32_t tree_root(const NodeSet& lost);

@@ -46,15 +46,22 @@ NodeAgent::Job& NodeAgent::add_job(const wire::Launch& launch) {
   job.ending = launch.spec().ending();
   for (const uint32_t rank : launch.share().ranks()) job.unended.insert(Rank(rank));
   job.unstarted = job.unended;
-  // The controller had this granted, unless the daemon has restarted since.
-  if (description_.takes_claims() && unlaunched_.erase(JobId(launch.job())) == 0) {
-    machine_.claim(JobId(launch.job()), CpuSet::parse_or_empty(launch.share().held_cpus()),
-                   GpuSet::parse_or_empty(launch.share().held_gpus()));
-  }
   return job;
 }
 
-void NodeAgent::adopt(const wire::Launch& launch) { add_job(launch); }
+// The claim that came before the launch still stands, unless the daemon has restarted since.
+Result<> NodeAgent::claim_unless_granted(const wire::Launch& launch) {
+  const JobId id(launch.job());
+  if (description_.takes_claims() && unlaunched_.erase(id) == 0) {
+    machine_.claim(id, RANKD_TRY(read_held_resources(launch.share())));
+  }
+  return {};
+}
+
+Result<> NodeAgent::adopt(const wire::Launch& launch) {
+  add_job(launch);
+  return claim_unless_granted(launch);
+}
 
 void NodeAgent::link_opened() {
   link_ = Link::kMeasuring;
@@ -110,7 +117,7 @@ void NodeAgent::receive(wire::ToNode message) {
   } else if (message.has_order()) {
     take_order(std::move(*message.mutable_order()));
   } else if (message.has_claim()) {
-    take_claim(message.claim());
+    take_claim_order(message.claim());
   } else if (const auto job = jobs_.find(JobId(message.forget()));
              job != jobs_.end() && job->second.history.progress().done()) {
     machine_.forget_job(job->first);
@@ -149,8 +156,9 @@ void NodeAgent::take_order(wire::JobOrder message) {
     if (found != jobs_.end()) return;
     Job& job = add_job(order.launch());
     job.reports.wait_until(machine_.now_ns() + std::max(kGatherTime, Pace::gap_ns(job.node_count)));
-    const Result<> started =
-        machine_.start_job(std::move(*message.mutable_order()->mutable_launch()), message.routes());
+    wire::Launch& launch = *message.mutable_order()->mutable_launch();
+    Result<> started = claim_unless_granted(launch);
+    if (started) started = machine_.start_job(std::move(launch), message.routes());
     if (started) return;
     wire::Report failure;
     failure.set_failure(to_valid_utf8(started.error().message));
@@ -169,16 +177,21 @@ void NodeAgent::take_order(wire::JobOrder message) {
   if (message.has_order()) machine_.pass_order(id, order);
 }
 
-void NodeAgent::take_claim(const wire::Claim& claim) {
-  const JobId id(claim.job());
-  if (unlaunched_.erase(id) > 0) machine_.release_claims(id);
-  if (claim.cpus().empty() && claim.gpus().empty()) return;
+void NodeAgent::release_unlaunched(JobId job) {
+  if (unlaunched_.erase(job) > 0) machine_.release_claims(job);
+}
+
+void NodeAgent::take_claim_order(const wire::Claim& order) {
+  const JobId id(order.job());
+  release_unlaunched(id);
+  const Result<ClaimOrder> read = read_claim_order(order);
+  if (read && std::holds_alternative<ClaimRelease>(*read)) return;
   wire::FromNode message;
   wire::Claimed& answer = *message.mutable_claimed();
-  answer.set_job(claim.job());
-  answer.set_attempt(claim.attempt());
-  answer.set_granted(machine_.claim(id, CpuSet::parse_or_empty(claim.cpus()),
-                                    GpuSet::parse_or_empty(claim.gpus())));
+  answer.set_job(order.job());
+  answer.set_attempt(order.attempt());
+  // A request that cannot be read is refused.
+  answer.set_granted(read && machine_.claim(id, std::get<ClaimRequest>(*read).resources));
   if (answer.granted()) {
     unlaunched_.insert(id);
   } else {

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "lib/base/time.h"
+#include "lib/job/claims.h"
 #include "lib/job/pace.h"
 #include "lib/node/clock_offset.h"
 #include "lib/sets/id_set.h"
@@ -42,7 +43,7 @@ class Machine {
   virtual void forget_job(JobId job) = 0;
 
   // All or nothing.
-  virtual bool claim(JobId job, const CpuSet& cpus, const GpuSet& gpus) = 0;
+  virtual bool claim(JobId job, const Resources& resources) = 0;
   virtual void release_claims(JobId job) = 0;
   virtual wire::ForeignClaims foreign_claims() = 0;
 };
@@ -53,7 +54,7 @@ class NodeAgent {
       : description_(std::move(description)), machine_(machine) {}
 
   // A job that an earlier run of the daemon started. Call it before link_opened().
-  void adopt(const wire::Launch& launch);
+  Result<> adopt(const wire::Launch& launch);
 
   void link_opened();
   void link_closed();
@@ -104,7 +105,9 @@ class NodeAgent {
   Job& add_job(const wire::Launch& launch);
   void take_ping(const wire::Ping& ping);
   void take_order(wire::JobOrder message);
-  void take_claim(const wire::Claim& claim);
+  Result<> claim_unless_granted(const wire::Launch& launch);
+  void take_claim_order(const wire::Claim& order);
+  void release_unlaunched(JobId job);
   wire::Report sift(Job& job, wire::Report told);
   void publish(JobId id, Job& job, const wire::Report& news);
   void send_report(JobId id, Job& job);

@@ -163,8 +163,7 @@ void hold_nothing(v1::Plan& plan) {
 }
 
 // Lets every rank run on all the CPUs of its grant. It keeps its GPUs.
-void unbind(const v1::JobSpec& spec, const Draft& draft, v1::Plan& plan) {
-  const CpuSet excluded = CpuSet::parse_or_empty(spec.placement().layout().excluded_cpus());
+void unbind(const CpuSet& excluded, const Draft& draft, v1::Plan& plan) {
   const auto bound = std::move(*plan.mutable_bindings());
   plan.clear_bindings();
   std::map<std::string, uint32_t> numbers;
@@ -234,7 +233,7 @@ Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
   }
   if (runs_unbound &&
       (needs_gpus(spec) || std::ranges::any_of(plan.bindings(), &v1::Binding::bound))) {
-    unbind(spec, idle.draft, plan);
+    unbind(RANKD_TRY(CpuSet::parse(spec.placement().layout().excluded_cpus())), idle.draft, plan);
     plan.clear_notices();
     plan.add_notices(describe(idle.draft, collisions) + "; it runs unbound" +
                      (needs_gpus(spec) ? ", on shared GPUs" : "") +

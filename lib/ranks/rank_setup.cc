@@ -148,8 +148,8 @@ RankContext RankSetup::context(uint32_t local, uint32_t port) const {
           .port = port};
 }
 
-SpawnRequest RankSetup::request(uint32_t local, RankCommand command,
-                                const std::vector<std::string>& pmix_environment) const {
+Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
+                                        const std::vector<std::string>& pmix_environment) const {
   const wire::Launch& launch = map_.launch;
   const v1::Binding& binding = map_.binding(local);
   const RankContext rank = context(local, 0);
@@ -190,9 +190,9 @@ SpawnRequest RankSetup::request(uint32_t local, RankCommand command,
   request.environment = environment.entries();
   request.directory = std::move(command.directory);
   if (!launch.pretend()) {
-    request.cpus = CpuSet::parse_or_empty(binding.cpus());
+    request.cpus = RANKD_TRY(CpuSet::parse(binding.cpus()));
     request.memory_policy = kernel_policy(binding.mem_policy());
-    request.memory_nodes = NumaSet::parse_or_empty(binding.mems());
+    request.memory_nodes = RANKD_TRY(NumaSet::parse(binding.mems()));
   }
   return request;
 }

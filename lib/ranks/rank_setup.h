@@ -19,8 +19,8 @@ class RankSetup {
   RankSetup(const JobMap& map, bool standalone);
 
   RankContext context(uint32_t local, uint32_t port) const;
-  SpawnRequest request(uint32_t local, RankCommand command,
-                       const std::vector<std::string>& pmix_environment) const;
+  Result<SpawnRequest> request(uint32_t local, RankCommand command,
+                               const std::vector<std::string>& pmix_environment) const;
 
  private:
   const JobMap& map_;

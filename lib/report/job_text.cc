@@ -145,7 +145,8 @@ std::string describe_other_aborts(const JobRecord& job, const v1::JobResult& res
 
 std::string describe_output_loss(const v1::OutputLoss& loss) {
   constexpr size_t kLongestHostList = 80;
-  std::string whose = name_ranks(RankSet::parse_or_empty(loss.ranks()));
+  const Result<RankSet> ranks = RankSet::parse(loss.ranks());
+  std::string whose = ranks ? name_ranks(*ranks) : "ranks " + loss.ranks();
   if (loss.spawned_job() != 0) whose += fmt::format(" of spawned job {}", loss.spawned_job());
   if (!loss.hosts().empty() && loss.hosts().size() <= kLongestHostList) {
     whose += " on " + loss.hosts();
@@ -186,7 +187,8 @@ void write_histogram(const v1::JobResult& result, Extent extent, TextBuffer& out
     end.set_outcome(row.outcome());
     end.set_signal(row.signal());
     if (row.has_code()) end.set_code(row.code());
-    out << "ranks " << short_list(RankSet::parse_or_empty(row.ranks()), extent.ranges) << ": "
+    const Result<RankSet> ranks = RankSet::parse(row.ranks());
+    out << "ranks " << (ranks ? short_list(*ranks, extent.ranges) : printable(row.ranks())) << ": "
         << short_outcome(end) << "\n";
   }
   if (shown < result.histogram_size()) {
@@ -216,18 +218,10 @@ bool histogram_adds(const JobRecord& job, const v1::JobResult& result) {
 
 // The live ranks that their nodes last reported in `phase`.
 RankSet ranks_in_phase(const JobRecord& job, v1::Phase phase) {
-  std::vector<RankSet> by_node(job.plan().nodes_size());
-  for (uint32_t node = 0; node < by_node.size(); ++node) {
-    const std::vector<std::string>& phases = job.node(node).phases;
-    if (static_cast<size_t>(phase) < phases.size()) {
-      by_node[node] = RankSet::parse_or_empty(phases[phase]);
-    }
-  }
   return ranks_that(job, [&](Rank rank) {
-    const uint32_t node = job.place(rank).node;
     if (job.has_ended(rank)) return false;
-    return job.node(node).phases.empty() ? phase == v1::PHASE_UNCONNECTED
-                                         : by_node[node].contains(rank);
+    const std::vector<RankSet>& phases = job.node(job.place(rank).node).phases;
+    return phases.empty() ? phase == v1::PHASE_UNCONNECTED : phases[phase].contains(rank);
   });
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/base/text.h"
+#include "lib/job/layout.h"
 #include "lib/placement/planner.h"
 #include "lib/report/rank_table.h"
 #include "lib/report/wording.h"
@@ -70,7 +72,7 @@ struct Tenants {
   RankSet ranks;
 };
 
-std::vector<Tenants> tenants_of(const JobRecord& job, const v1::NodePlan& node) {
+Result<std::vector<Tenants>> tenants_of(const JobRecord& job, const v1::NodePlan& node) {
   std::map<uint32_t, RankSet> by_binding;
   for (int local = 0; local < node.ranks_size(); ++local) {
     by_binding[node.bindings(local)].insert(Rank(node.ranks(local)));
@@ -78,7 +80,8 @@ std::vector<Tenants> tenants_of(const JobRecord& job, const v1::NodePlan& node) 
   std::vector<Tenants> tenants;
   for (auto& [index, ranks] : by_binding) {
     const v1::Binding& binding = job.plan().bindings(static_cast<int>(index));
-    tenants.push_back({CpuSet::parse_or_empty(binding.cpus()), binding.bound(), std::move(ranks)});
+    CpuSet cpus = RANKD_TRY(CpuSet::parse(binding.cpus()));
+    tenants.push_back({std::move(cpus), binding.bound(), std::move(ranks)});
   }
   return tenants;
 }
@@ -112,7 +115,12 @@ void draw_packages(const Topology& topology, const std::vector<Tenants>& tenants
 
 void draw_node(const JobRecord& job, const v1::NodePlan& node, const Topology* topology,
                TextBuffer& out) {
-  const std::vector<Tenants> tenants = tenants_of(job, node);
+  const Result<std::vector<Tenants>> read = tenants_of(job, node);
+  if (!read) {
+    out << message_line(node.host(), read.error().message);
+    return;
+  }
+  const std::vector<Tenants>& tenants = *read;
   RankSet all;
   for (const Tenants& some : tenants) all |= some.ranks;
   out << node.host() << ": " << counted(all.size(), "rank") << " (" << short_list(all) << ")\n";
@@ -128,12 +136,11 @@ void draw_node(const JobRecord& job, const v1::NodePlan& node, const Topology* t
 
 void summarize_group(const JobRecord& job, const NodeGroup& group, TextBuffer& out) {
   const v1::NodePlan& node = node_at(job, group.front());
-  CpuSet cpus;
-  for (const Tenants& some : tenants_of(job, node)) cpus |= some.cpus;
+  const Result<CpuSet> cpus = read_bound_cpus(job.plan(), node);
   out << name_hosts(job, group) << ": " << counted(node.ranks_size(), "rank")
       << (group.size() > 1 ? " each, " : ", ")
       << (binding_at(job, node, 0).bound() ? "bound within" : "unbound, on") << " CPUs "
-      << short_list(cpus) << "\n";
+      << (cpus ? short_list(*cpus) : printable(cpus.error().message)) << "\n";
 }
 
 }  // namespace
@@ -181,8 +188,9 @@ std::string describe_binding(const JobRecord& job, Rank rank, const TopologyLook
     line += fmt::format(", memory {} {}", policy_word(binding.mem_policy()), binding.mems());
   }
   if (!binding.gpus().empty()) line += ", GPUs " + binding.gpus();
-  if (const Topology* topology = topology_of(status.host())) {
-    line += ": " + topology->draw_binding(CpuSet::parse_or_empty(binding.cpus()));
+  const Topology* topology = topology_of(status.host());
+  if (const Result<CpuSet> cpus = CpuSet::parse(binding.cpus()); cpus && topology != nullptr) {
+    line += ": " + topology->draw_binding(*cpus);
   }
   return line + "\n";
 }

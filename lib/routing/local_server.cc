@@ -105,11 +105,11 @@ void LocalServer::admit(Fd socket, v1::User user) {
 void LocalServer::take_frame(uint64_t id, std::string_view frame) {
   Client& client = clients_.at(id);
   wire::FromClient message;
-  if (auto parcel = Parcel::find(frame, wire::FromClient::kPacketFieldNumber)) {
-    parcel->label.set_from(kTerminal);
-    const auto routes = client.routes.find(JobId(parcel->label.job()));
+  if (auto packet = PacketView::find(frame, wire::FromClient::kPacketFieldNumber)) {
+    packet->set_from(Endpoint::launcher());
+    const auto routes = client.routes.find(packet->job());
     if (routes == client.routes.end()) return;
-    callbacks_.route(routes->first, client.user.uid(), routes->second, *std::move(parcel));
+    callbacks_.route(routes->first, client.user.uid(), routes->second, *std::move(packet));
   } else if (!decode_message(message, frame) || !message.has_request()) {
     expel(id, {ErrorKind::kInvalid, "rankd cannot read that message"});
   } else if (message.version() != kProtocolVersion) {
@@ -192,7 +192,7 @@ void LocalServer::take_reply(wire::ClientReply reply) {
   client.connection->send(message);
 }
 
-void LocalServer::deliver(JobId job, std::string_view secret, Parcel parcel) {
+void LocalServer::deliver(JobId job, std::string_view secret, PacketView packet) {
   const auto found = terminals_.find(job);
   if (found == terminals_.end()) return;
   Client& client = clients_.at(found->second);
@@ -200,8 +200,8 @@ void LocalServer::deliver(JobId job, std::string_view secret, Parcel parcel) {
       client.connection->unsent_bytes() > kMostUnsentBytes || is_backed_up(client)) {
     return;
   }
-  parcel.label.set_job(job.value);
-  client.connection->send_envelope(parcel.as_field(wire::ToClient::kPacketFieldNumber));
+  packet.set_job(job);
+  client.connection->send_envelope(packet.as_field(wire::ToClient::kPacketFieldNumber));
 }
 
 void LocalServer::controller_found() {

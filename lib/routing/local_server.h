@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "lib/base/ids.h"
-#include "lib/channel/parcel.h"
+#include "lib/channel/packet_view.h"
 #include "lib/loop/connection.h"
 #include "lib/routing/user_names.h"
 #include "rankd/wire/node.pb.h"
@@ -27,7 +27,7 @@ class LocalServer {
   struct Callbacks {
     // Returns false if too much of that user's is waiting.
     std::function<bool(uid_t, const wire::FromNode&)> to_controller;
-    std::function<void(JobId, uid_t owner, const wire::Routes&, Parcel)> route;
+    std::function<void(JobId, uid_t owner, const wire::Routes&, PacketView)> route;
     std::function<Result<>()> may_take_jobs;
   };
 
@@ -40,7 +40,7 @@ class LocalServer {
   void hold_new_callers() { acceptor_.pause(true); }
   void take_reply(wire::ClientReply reply);
   // Drops the packet unless the job's terminal is here and the secret is the job's.
-  void deliver(JobId job, std::string_view secret, Parcel parcel);
+  void deliver(JobId job, std::string_view secret, PacketView packet);
 
  private:
   struct Client {

@@ -42,25 +42,25 @@ void PeerLinks::accept(const std::string& method, const RpcPeer& peer,
 }
 
 void PeerLinks::take(std::string_view message) {
-  const auto packet = cut_at_last(message, wire::PeerPacket::kPacketFieldNumber);
+  const auto field = cut_at_last(message, wire::PeerPacket::kPacketFieldNumber);
   wire::PeerPacket rest;
-  if (!packet || !rest.ParseFromString(packet->other_fields())) return;
-  if (std::optional<Parcel> parcel = Parcel::decode(packet->value)) {
-    callbacks_.on_packet(JobId(rest.job()), rest.secret(), *std::move(parcel));
+  if (!field || !rest.ParseFromString(field->other_fields())) return;
+  if (std::optional<PacketView> packet = PacketView::decode(field->value)) {
+    callbacks_.on_packet(JobId(rest.job()), rest.secret(), *std::move(packet));
   }
 }
 
 void PeerLinks::send(const std::string& address, JobId job, uid_t owner, const std::string& secret,
-                     const Parcel& parcel) {
+                     const PacketView& packet) {
   Outgoing& outgoing = outgoing_.try_emplace(address, rpc_, address).first->second;
   outgoing.used = true;
-  outgoing.senders[{job, parcel.label.to()}].quiet_ticks = 0;
+  outgoing.senders[{job, packet.to()}].quiet_ticks = 0;
   ticker_.start_unless_running(PeerLink::kTick);
   if (!outgoing.link.prepare(owner)) return;
   wire::PeerPacket rest;
   rest.set_job(job.value);
   rest.set_secret(secret);
-  outgoing.link.send(owner, parcel.as_field(wire::PeerPacket::kPacketFieldNumber)
+  outgoing.link.send(owner, packet.as_field(wire::PeerPacket::kPacketFieldNumber)
                                 .after(rest.SerializeAsString())
                                 .joined());
 }
@@ -95,7 +95,7 @@ void PeerLinks::report(const std::string& address, Outgoing& outgoing) {
                   duration.count() / 1'000'000);
     wire::Unreachable message;
     message.set_job(job.value);
-    message.set_to(to);
+    message.set_to(to.to_wire());
     message.set_address(address);
     message.set_why(to_valid_utf8(link.cause()));
     message.set_duration_ns(duration.count());

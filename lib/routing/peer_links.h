@@ -7,7 +7,7 @@
 #include <string>
 
 #include "lib/base/ids.h"
-#include "lib/channel/parcel.h"
+#include "lib/channel/packet_view.h"
 #include "lib/routing/peer_link.h"
 #include "lib/rpc/rpc.h"
 #include "rankd/wire/node.pb.h"
@@ -20,7 +20,7 @@ namespace rankd {
 class PeerLinks {
  public:
   struct Callbacks {
-    std::function<void(JobId, std::string_view secret, Parcel)> on_packet;
+    std::function<void(JobId, std::string_view secret, PacketView)> on_packet;
     // After 3 s, and then every 5 s.
     std::function<void(wire::Unreachable)> on_unreachable;
   };
@@ -29,7 +29,7 @@ class PeerLinks {
 
   void accept(const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
   void send(const std::string& address, JobId job, uid_t owner, const std::string& secret,
-            const Parcel& parcel);
+            const PacketView& packet);
 
  private:
   // A job that has lately sent packets to an address.
@@ -44,7 +44,7 @@ class PeerLinks {
 
     PeerLink link;
     // By job and Packet.to. A node may have both rankrun and a shepherd, of which one may be gone.
-    std::map<std::pair<JobId, uint32_t>, Sender> senders;
+    std::map<std::pair<JobId, Endpoint>, Sender> senders;
     bool used = true;
     // What the log last said is wrong with it.
     std::string complaint;

@@ -73,9 +73,6 @@ class IdSet : public RangeSet {
     return set;
   }
 
-  // For text that to_string() wrote. Anything else gives the empty set.
-  static IdSet parse_or_empty(std::string_view text) { return parse(text).value_or(IdSet()); }
-
   // Takes constant time when members come in ascending order.
   void insert(Member member) { insert(member, member); }
   void insert(Member first, Member last) { add({first.value, last.value}); }

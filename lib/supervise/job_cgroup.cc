@@ -42,7 +42,7 @@ Result<> limit_cgroup(const std::string& path, const wire::Launch& launch) {
   if (!launch.pretend() && has("/cpuset.cpus")) {
     CpuSet cpus;
     for (const v1::Binding& binding : launch.bindings()) {
-      cpus |= CpuSet::parse_or_empty(binding.cpus());
+      cpus |= RANKD_TRY(CpuSet::parse(binding.cpus()));
     }
     RANKD_TRY(set_cgroup_value(path + "/cpuset.cpus", cpus.to_string()));
   }

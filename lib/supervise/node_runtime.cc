@@ -46,6 +46,12 @@ void choose_limits(const std::optional<std::vector<std::string>>& propagated, v1
   }
 }
 
+wire::NodeDescription with_offer(wire::NodeDescription description, const Resources& offered) {
+  description.set_cpus(offered.cpus.to_string());
+  description.set_gpus(offered.gpus.to_string());
+  return description;
+}
+
 }  // namespace
 
 bool is_same_secret(std::string_view left, std::string_view right) {
@@ -55,16 +61,15 @@ bool is_same_secret(std::string_view left, std::string_view right) {
   return difference == 0;
 }
 
-NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, const Topology& topology,
-                         Settings settings, Callbacks callbacks,
+NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resources offered,
+                         const Topology& topology, Settings settings, Callbacks callbacks,
                          std::unique_ptr<ShepherdProcess> spare)
     : loop_(loop),
       settings_(std::move(settings)),
       callbacks_(std::move(callbacks)),
-      cpus_(CpuSet::parse_or_empty(description.cpus())),
-      gpus_(GpuSet::parse_or_empty(description.gpus())),
+      offered_(std::move(offered)),
       claims_(loop),
-      agent_(std::move(description), *this),
+      agent_(with_offer(std::move(description), offered_), *this),
       deadline_(loop,
                 [this] {
                   agent_.tick();
@@ -104,7 +109,9 @@ std::vector<std::string> NodeRuntime::recover() {
     }
     if (!shepherd || !*shepherd) continue;
     kept.insert(name);
-    agent_.adopt((*shepherd)->job().launch());
+    if (const Result<> adopted = agent_.adopt((*shepherd)->job().launch()); !adopted) {
+      problems.push_back(adopted.error().message);
+    }
     add(*std::move(shepherd));
   }
   if (!options.cgroup_root.empty()) {
@@ -113,7 +120,7 @@ std::vector<std::string> NodeRuntime::recover() {
       remove_cgroup(options.cgroup_root + "/" + name);
     }
   }
-  if (settings_.personal && !cpus_.empty()) spare_user_ = Credentials::of_this_process();
+  if (settings_.personal && !offered_.cpus.empty()) spare_user_ = Credentials::of_this_process();
   start_spare();
   return problems;
 }
@@ -136,11 +143,11 @@ void NodeRuntime::report_foreign_claims() {
 }
 
 void NodeRuntime::change_gpus(const Topology& topology) {
-  gpus_ = topology.gpus();
+  offered_.gpus = topology.gpus();
   claims_.set_gpus(topology.gpu_devices());
   wire::GpusChanged change;
   change.set_topology(topology.to_xml());
-  change.set_gpus(gpus_.to_string());
+  change.set_gpus(offered_.gpus.to_string());
   agent_.change_gpus(std::move(change));
   // The GPUs that are held may have new numbers.
   report_foreign_claims();
@@ -221,9 +228,9 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
             schedule();
           },
       .on_packet =
-          [this, job, &file](Parcel parcel) {
-            parcel.label.set_from(file.launch().node());
-            callbacks_.route(job, file.routes(), std::move(parcel));
+          [this, job, &file](PacketView packet) {
+            packet.set_from(Endpoint::of_node(file.launch().node()));
+            callbacks_.route(job, file.routes(), std::move(packet));
           },
       .on_ask = [this, job](wire::Ask ask) { agent_.take_ask(job, std::move(ask)); },
       .on_gone = [this, job](std::string how) { agent_.job_gone(job, std::move(how)); },
@@ -231,11 +238,11 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
   shepherds_[job] = std::move(shepherd);
 }
 
-void NodeRuntime::deliver(JobId job, std::string_view secret, const Parcel& parcel) {
+void NodeRuntime::deliver(JobId job, std::string_view secret, const PacketView& packet) {
   const auto found = shepherds_.find(job);
   if (found == shepherds_.end()) return;
   ShepherdProcess& shepherd = *found->second;
-  if (is_same_secret(shepherd.job().routes().secret(), secret)) shepherd.send(parcel);
+  if (is_same_secret(shepherd.job().routes().secret(), secret)) shepherd.send(packet);
 }
 
 std::optional<uid_t> NodeRuntime::owner_of(JobId job) const {
@@ -266,8 +273,8 @@ void NodeRuntime::forget_job(JobId job) {
   if (spare_user_) spare_timer_.start(ending_);
 }
 
-bool NodeRuntime::claim(JobId job, const CpuSet& cpus, const GpuSet& gpus) {
-  return claims_.claim(job, cpus, gpus);
+bool NodeRuntime::claim(JobId job, const Resources& resources) {
+  return claims_.claim(job, resources.cpus, resources.gpus);
 }
 
 }  // namespace rankd

@@ -41,15 +41,15 @@ class NodeRuntime : private Machine {
     std::function<void(wire::FromNode)> send;
     std::function<void()> reset_link;
     // A shepherd has sent a packet.
-    std::function<void(JobId, const wire::Routes&, Parcel)> route;
+    std::function<void(JobId, const wire::Routes&, PacketView)> route;
     // Optional: fails while no job may start here.
     std::function<Result<>()> may_take_jobs;
   };
 
-  // `topology` is the machine that is described. `spare` is a shepherd that was started early, or
-  // null.
-  NodeRuntime(Loop& loop, wire::NodeDescription description, const Topology& topology,
-              Settings settings, Callbacks callbacks,
+  // `offered` is the part of `topology` that jobs may have, and is added to the description.
+  // `spare` is a shepherd that was started early, or null.
+  NodeRuntime(Loop& loop, wire::NodeDescription description, Resources offered,
+              const Topology& topology, Settings settings, Callbacks callbacks,
               std::unique_ptr<ShepherdProcess> spare = nullptr);
   NodeRuntime(const NodeRuntime&) = delete;
   ~NodeRuntime() override;
@@ -66,7 +66,7 @@ class NodeRuntime : private Machine {
   void change_gpus(const Topology& topology);
 
   // Drops the packet unless the job is here and the secret is its own.
-  void deliver(JobId job, std::string_view secret, const Parcel& parcel);
+  void deliver(JobId job, std::string_view secret, const PacketView& packet);
   // Nothing if the job has no shepherd here.
   std::optional<uid_t> owner_of(JobId job) const;
   // Answers in the controller's place.
@@ -81,9 +81,11 @@ class NodeRuntime : private Machine {
   void pass_order(JobId job, const wire::Order& order) override;
   void kill_shepherd(JobId job) override;
   void forget_job(JobId job) override;
-  bool claim(JobId job, const CpuSet& cpus, const GpuSet& gpus) override;
+  bool claim(JobId job, const Resources& resources) override;
   void release_claims(JobId job) override { claims_.release(job); }
-  wire::ForeignClaims foreign_claims() override { return claims_.probe(cpus_, gpus_); }
+  wire::ForeignClaims foreign_claims() override {
+    return claims_.probe(offered_.cpus, offered_.gpus);
+  }
 
   void add(std::unique_ptr<ShepherdProcess> shepherd);
   void keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd);
@@ -94,8 +96,7 @@ class NodeRuntime : private Machine {
   Loop& loop_;
   Settings settings_;
   Callbacks callbacks_;
-  CpuSet cpus_;
-  GpuSet gpus_;
+  Resources offered_;
   HostClaims claims_;
   NodeAgent agent_;
   Timer deadline_;

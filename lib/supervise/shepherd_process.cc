@@ -192,8 +192,8 @@ void ShepherdProcess::connect(Fd socket) {
 
 void ShepherdProcess::take_frame(std::string_view frame) {
   if (!job_.has_launch()) return;
-  if (auto parcel = Parcel::find(frame, wire::FromShepherd::kPacketFieldNumber)) {
-    callbacks_.on_packet(*std::move(parcel));
+  if (auto packet = PacketView::find(frame, wire::FromShepherd::kPacketFieldNumber)) {
+    callbacks_.on_packet(*std::move(packet));
     return;
   }
   wire::FromShepherd message;
@@ -239,9 +239,9 @@ void ShepherdProcess::send(wire::Order order) {
   if (connection_) connection_->send(message);
 }
 
-void ShepherdProcess::send(const Parcel& parcel) {
+void ShepherdProcess::send(const PacketView& packet) {
   if (!connection_ || connection_->unsent_bytes() > kMostUnsentBytes) return;
-  connection_->send_envelope(parcel.as_field(wire::ToShepherd::kPacketFieldNumber));
+  connection_->send_envelope(packet.as_field(wire::ToShepherd::kPacketFieldNumber));
 }
 
 void ShepherdProcess::kill() {

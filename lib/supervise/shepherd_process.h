@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "lib/channel/parcel.h"
+#include "lib/channel/packet_view.h"
 #include "lib/job/user.h"
 #include "lib/loop/connection.h"
 #include "lib/os/pidfd.h"
@@ -28,7 +28,7 @@ class ShepherdProcess {
 
   struct Callbacks {
     std::function<void(wire::Report)> on_report;
-    std::function<void(Parcel)> on_packet;
+    std::function<void(PacketView)> on_packet;
     std::function<void(wire::Ask)> on_ask;
     // It and every process of its job are gone, and its journal has been reported. The text says
     // how it ended. This callback may destroy the object.
@@ -51,7 +51,7 @@ class ShepherdProcess {
 
   Result<> launch(wire::Launch launch, const wire::Routes& routes);
   void send(wire::Order order);
-  void send(const Parcel& parcel);
+  void send(const PacketView& packet);
   void kill();
   // For one that has no job or is gone. Returns what is left to do, which may block and needs no
   // loop: to kill it, wait, and remove its folder and cgroup.

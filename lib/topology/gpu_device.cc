@@ -44,11 +44,13 @@ std::string pci_address(const std::string& pci_folder) {
 
 GpuDevice& add(std::vector<GpuDevice>& gpus, GpuVendor vendor, const std::string& pci_folder,
                std::string_view identity) {
-  return gpus.emplace_back(
-      GpuDevice{.vendor = vendor,
+  GpuDevice gpu{.vendor = vendor,
                 .number = Gpu(static_cast<uint32_t>(gpus.size())),
-                .near_cpus = CpuSet::parse_or_empty(contents(pci_folder + "/local_cpulist")),
-                .identity = to_lower(identity)});
+                .identity = to_lower(identity)};
+  // A GPU whose place is unknown is still worth offering.
+  if (auto near = CpuSet::parse(contents(pci_folder + "/local_cpulist")))
+    gpu.near_cpus = *std::move(near);
+  return gpus.emplace_back(std::move(gpu));
 }
 
 // How many of a folder's entries are `prefix` and a number.

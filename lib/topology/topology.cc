@@ -77,8 +77,9 @@ Result<std::shared_ptr<const Topology>> Topology::discover(Devices devices) {
                            HWLOC_TOPOLOGY_FLAG_NO_DISTANCES | HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS);
 #endif
   if (hwloc_topology_load(machine.get()) != 0) return fail_errno("cannot read this machine's CPUs");
+  constexpr const char* kAtomCpus = "/sys/devices/cpu_atom/cpus";
   CpuSet efficiency_cpus =
-      CpuSet::parse_or_empty(trim(read_file("/sys/devices/cpu_atom/cpus").value_or("")));
+      RANKD_TRY(within(kAtomCpus, CpuSet::parse(trim(read_file(kAtomCpus).value_or("")))));
   if (efficiency_cpus.empty()) efficiency_cpus = listed_efficiency_cpus(machine.get());
   std::vector<GpuDevice> gpus;
   if (devices == Devices::kFind) {

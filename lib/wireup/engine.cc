@@ -31,8 +31,8 @@ WireupEngine::WireupEngine(const JobMap& map, Host host)
       phases_(map),
       exchange_(map.launch.node(), map.hosts.size(),
                 {.transmit =
-                     [this](const Parcel& parcel) {
-                       host_.transmit(parcel);
+                     [this](const PacketView& packet) {
+                       host_.transmit(packet);
                        wake_by(host_.clock() + kChannelTick);
                      },
                  .on_fetch = std::bind_front(&WireupEngine::serve_fetch, this)}),
@@ -259,8 +259,15 @@ void WireupEngine::take_order(const wire::Order& order) {
   if (order.has_answer()) asks_.take_answer(order.answer());
   if (order.has_relayed()) take_relayed(order.relayed());
   if (order.asks_lost()) controller_lost();
-  if (order.has_deaths()) take_deaths(RankSet::parse_or_empty(order.deaths()));
-  if (order.has_lost_nodes()) exchange_.lose_nodes(NodeSet::parse_or_empty(order.lost_nodes()));
+  if (const Result<> taken = take_losses(order); !taken) host_.fail_job(taken.error());
+}
+
+Result<> WireupEngine::take_losses(const wire::Order& order) {
+  if (order.has_deaths())
+    take_deaths(RANKD_TRY(within("the dead ranks", RankSet::parse(order.deaths()))));
+  if (order.has_lost_nodes())
+    exchange_.lose_nodes(RANKD_TRY(within("the lost nodes", NodeSet::parse(order.lost_nodes()))));
+  return {};
 }
 
 void WireupEngine::take_deaths(const RankSet& dead) {

@@ -39,7 +39,7 @@ class WireupEngine {
     // Call tick() after this delay, in place of any earlier order to.
     std::function<void(int64_t delay_ns)> set_timer;
     // To another node of the job. The packet may be lost.
-    std::function<void(const Parcel&)> transmit;
+    std::function<void(const PacketView&)> transmit;
     // To the controller. If it may be lost, controller_lost() must follow, but not from inside.
     std::function<void(const wire::Ask&)> send;
 
@@ -128,7 +128,7 @@ class WireupEngine {
   void rank_ended(Rank rank);
   // Takes the orders that concern wire-up, and ignores the others.
   void take_order(const wire::Order& order);
-  void take_packet(const Parcel& parcel) { exchange_.receive(parcel); }
+  void take_packet(const PacketView& packet) { exchange_.receive(packet); }
   // The way to the controller has broken, and whatever was on it is lost.
   void controller_lost();
   void tick();
@@ -143,6 +143,7 @@ class WireupEngine {
   std::optional<RankSet> ranks_of_this_job(const ProcessSet& processes) const;
   void fence(std::string_view purpose, RankSet members, std::string_view data, Done<Gathered> done);
   void close(const std::shared_ptr<OpenCollective>& open, Result<Gathered> result);
+  Result<> take_losses(const wire::Order& order);
   void take_deaths(const RankSet& dead);
   void take_relayed(const wire::Ask& ask);
   void serve_fetch(Rank rank, Exchange::FetchDone done);

@@ -61,9 +61,7 @@ class SimulatedNode : private Machine {
 
   void set_routes(JobId /*job*/, const wire::Routes& /*routes*/) override {}
   void kill_shepherd(JobId /*job*/) override {}
-  bool claim(JobId /*job*/, const CpuSet& /*cpus*/, const GpuSet& /*gpus*/) override {
-    return true;
-  }
+  bool claim(JobId /*job*/, const Resources& /*resources*/) override { return true; }
   void release_claims(JobId /*job*/) override {}
   wire::ForeignClaims foreign_claims() override { return {}; }
 

@@ -77,7 +77,7 @@ class SimulatedRanks {
 
   void take_order(const wire::Order& order) {
     if (order.has_deaths()) {
-      dead_ |= RankSet::parse_or_empty(order.deaths());
+      dead_ |= RankSet::parse(order.deaths()).value();
       if (dead_.size() == script_.crashes_among(size_)) release();
     }
     if (order.has_stop()) end_all(v1::OUTCOME_STOPPED);

@@ -31,7 +31,7 @@ bool accepted(const Result<T>& result) {
 
 // n1 has a job on it, and n2 has a grant with holes.
 ClusterOffer make_offer() {
-  const auto cpus = CpuSet::parse_or_empty;
+  const auto cpus = [](std::string_view list) { return CpuSet::parse(list).value(); };
   const std::vector<GpuDevice> gpus = {{GpuVendor::kAmd, Gpu(0), cpus("0-7")},
                                        {GpuVendor::kAmd, Gpu(1), cpus("8-15")}};
   const auto machine =

@@ -18,7 +18,7 @@ class ImaginedNode : private Machine {
     // For the clients of its local socket.
     std::function<void()> on_welcome;
     std::function<void(const wire::ClientReply&)> on_reply;
-    std::function<void(uint64_t client, JobId, const Parcel&)> on_packet;
+    std::function<void(uint64_t client, JobId, const PacketView&)> on_packet;
   };
 
   ImaginedNode(Timeline& time, ImaginedHead& head, Truth& truth, const std::string& name,
@@ -50,9 +50,9 @@ class ImaginedNode : private Machine {
     peers_[peer.peer_.name].blocked_until_ns = time_.now_ns() + duration_ns;
   }
 
-  void route_from_client(JobId job, Parcel parcel) {
-    parcel.label.set_from(kTerminal);
-    if (terminals_.contains(job)) route(job, terminals_[job].routes(), parcel);
+  void route_from_client(JobId job, PacketView packet) {
+    packet.set_from(Endpoint::launcher());
+    if (terminals_.contains(job)) route(job, terminals_[job].routes(), packet);
   }
 
   void crash(int64_t down_ns) {
@@ -100,7 +100,7 @@ class ImaginedNode : private Machine {
     int64_t last_arrival_ns = 0;
     int64_t blocked_until_ns = 0;
     int64_t failing_since_ns = kNever;
-    std::map<std::pair<JobId, uint32_t>, int64_t> next_report_ns;
+    std::map<std::pair<JobId, Endpoint>, int64_t> next_report_ns;
   };
 
   void start() {
@@ -193,9 +193,9 @@ class ImaginedNode : private Machine {
           << "jobs " << other.value << " and " << job.value << " share a core of " << peer_.name;
     }
     routes_[job] = routes;
-    const auto route_packet = [this, job, node = launch.node()](Parcel parcel) {
-      parcel.label.set_from(node);
-      route(job, routes_[job], parcel);
+    const auto route_packet = [this, job, node = launch.node()](PacketView packet) {
+      packet.set_from(Endpoint::of_node(node));
+      route(job, routes_[job], packet);
     };
     const ImaginedShepherd::Daemon daemon{
         .clock = [this] { return now_ns(); },
@@ -218,26 +218,26 @@ class ImaginedNode : private Machine {
   }
 
   // Packets keep their order, and are lost while either daemon is down or the way is cut.
-  void route(JobId job, const wire::Routes& routes, const Parcel& parcel) {
-    const auto address = routes.addresses().find(parcel.label.to());
-    if (!agent_ || address == routes.addresses().end()) return;
-    ImaginedNode& target = callbacks_.node_at(address->second);
-    Peer& peer = peers_[address->second];
+  void route(JobId job, const wire::Routes& routes, const PacketView& packet) {
+    const std::string* address = find_address(routes, packet.to());
+    if (!agent_ || address == nullptr) return;
+    ImaginedNode& target = callbacks_.node_at(*address);
+    Peer& peer = peers_[*address];
     const int64_t cut_until_ns =
         std::max({cut_until_ns_, target.cut_until_ns_, peer.blocked_until_ns});
     if (&target != this && (time_.now_ns() < cut_until_ns || !target.agent_)) {
-      return report_unreachable(job, parcel.label.to(), peer);
+      return report_unreachable(job, packet.to(), peer);
     }
     peer.failing_since_ns = kNever;
     peer.last_arrival_ns = std::max(peer.last_arrival_ns, time_.now_ns() + time_.latency());
-    time_.at(peer.last_arrival_ns, target.daemon_.guard([&target, job, label = parcel.label,
-                                                         payload = std::string(parcel.payload)] {
-      target.deliver(job, {label, payload});
-    }));
+    time_.at(peer.last_arrival_ns,
+             target.daemon_.guard([&target, job, bytes = packet.as_field(1).joined()] {
+               target.deliver(job, PacketView::find(bytes, 1).value());
+             }));
   }
 
   // At the times at which rankd does.
-  void report_unreachable(JobId job, uint32_t to, Peer& peer) {
+  void report_unreachable(JobId job, Endpoint to, Peer& peer) {
     peer.failing_since_ns = std::min(peer.failing_since_ns, time_.now_ns());
     const int64_t duration_ns = time_.now_ns() - peer.failing_since_ns;
     if (duration_ns < 3 * kSecond || time_.now_ns() < peer.next_report_ns[{job, to}] ||
@@ -247,17 +247,17 @@ class ImaginedNode : private Machine {
     peer.next_report_ns[{job, to}] = time_.now_ns() + 5 * kSecond;
     wire::FromNode message;
     message.mutable_unreachable()->set_job(job.value);
-    message.mutable_unreachable()->set_to(to);
+    message.mutable_unreachable()->set_to(to.to_wire());
     message.mutable_unreachable()->set_duration_ns(duration_ns);
     send(message);
   }
 
-  void deliver(JobId job, const Parcel& parcel) {
+  void deliver(JobId job, const PacketView& packet) {
     if (!agent_) return;
-    if (parcel.label.to() != kTerminal) {
-      if (shepherds_.contains(job)) shepherds_.at(job).take_packet(parcel);
+    if (!packet.to().is_launcher()) {
+      if (shepherds_.contains(job)) shepherds_.at(job).take_packet(packet);
     } else if (terminals_.contains(job)) {
-      callbacks_.on_packet(terminals_[job].client(), job, parcel);
+      callbacks_.on_packet(terminals_[job].client(), job, packet);
     }
   }
 
@@ -290,7 +290,8 @@ class ImaginedNode : private Machine {
     shepherds_.erase(job);
   }
 
-  bool claim(JobId job, const CpuSet& cpus, const GpuSet& /*gpus*/) override {
+  bool claim(JobId job, const Resources& resources) override {
+    const CpuSet& cpus = resources.cpus;
     if (cpus.intersects(foreign_)) return false;
     claims_[job] = cpus;
     return true;

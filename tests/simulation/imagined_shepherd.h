@@ -14,7 +14,7 @@ class ImaginedShepherd {
     std::function<int64_t()> clock;
     // There is more in the journal, or the shepherd has died.
     std::function<void()> on_news;
-    std::function<void(const Parcel&)> route;
+    std::function<void(const PacketView&)> route;
     std::function<void(const wire::Ask&)> ask;
   };
 
@@ -66,12 +66,12 @@ class ImaginedShepherd {
     }));
   }
 
-  void take_packet(const Parcel& parcel) {
+  void take_packet(const PacketView& packet) {
     if (!runs()) return;
-    if (parcel.label.from() != kTerminal) return engine_.take_packet(parcel);
-    if (terminal_.receive(parcel.label.segment(), parcel.payload)) {
-      EXPECT_EQ(parcel.payload, numbered_message(Rank(0), messages_read_++));
-      terminal_.consume(parcel.payload.size());
+    if (!packet.from().is_launcher()) return engine_.take_packet(packet);
+    if (terminal_.receive(packet.segment(), packet.payload())) {
+      EXPECT_EQ(packet.payload(), numbered_message(Rank(0), messages_read_++));
+      terminal_.consume(packet.payload().size());
       end_ready_ranks();
     }
     advance();
@@ -188,10 +188,8 @@ class ImaginedShepherd {
   }
 
   void send_to_terminal(wire::Segment segment, std::string_view payload) {
-    Parcel parcel{.payload = payload};
-    parcel.label.set_to(kTerminal);
-    *parcel.label.mutable_segment() = std::move(segment);
-    daemon_.route(parcel);
+    PacketView packet(Endpoint::launcher(), std::move(segment), payload);
+    daemon_.route(packet);
     ticker_.keep_ticking(terminal_);
   }
 

@@ -92,14 +92,14 @@ class ImaginedUser {
     }
   }
 
-  void take_packet(JobId job, const Parcel& parcel) {
+  void take_packet(JobId job, const PacketView& packet) {
     if (!waits() || !is_planned_) return;
-    Channel& from = channel(job, parcel.label.from());
-    if (!from.receive(parcel.label.segment(), parcel.payload)) return;
-    const Rank rank(parcel.payload.front() - '0');
-    EXPECT_EQ(parcel.payload, numbered_message(rank, received_[{job, rank}]++));
+    Channel& from = channel(job, packet.from().node().value());
+    if (!from.receive(packet.segment(), packet.payload())) return;
+    const Rank rank(packet.payload().front() - '0');
+    EXPECT_EQ(packet.payload(), numbered_message(rank, received_[{job, rank}]++));
     time_.at(reads_from_ns_,
-             life_.guard([&from, bytes = parcel.payload.size()] { from.consume(bytes); }));
+             life_.guard([&from, bytes = packet.payload().size()] { from.consume(bytes); }));
   }
 
  private:
@@ -125,10 +125,8 @@ class ImaginedUser {
 
   Channel& channel(JobId job, uint32_t node) {
     const auto transmit = [=, this](wire::Segment segment, std::string_view payload) {
-      Parcel parcel{.payload = payload};
-      parcel.label.set_to(node);
-      *parcel.label.mutable_segment() = std::move(segment);
-      node_.route_from_client(job, parcel);
+      PacketView packet(Endpoint::of_node(node), std::move(segment), payload);
+      node_.route_from_client(job, packet);
     };
     return channels_.try_emplace({job, node}, 0, transmit).first->second;
   }

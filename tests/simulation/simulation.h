@@ -118,23 +118,24 @@ class Simulation {
   }
 
   ImaginedNode::Callbacks callbacks_of(size_t index) {
-    return {
-        .program_of = std::bind_front(&Simulation::program_of, this),
-        .node_at = [this](const std::string& address) -> ImaginedNode& {
-          return nodes_.at(std::stoul(address.substr(1)) - 1);
-        },
-        .on_welcome =
-            [this, index] {
-              for (ImaginedUser& user : users_) {
-                if (&user.node() == &nodes_[index]) user.ask();
-              }
+    return {.program_of = std::bind_front(&Simulation::program_of, this),
+            .node_at = [this](const std::string& address) -> ImaginedNode& {
+              return nodes_.at(std::stoul(address.substr(1)) - 1);
             },
-        .on_reply =
-            [this](const wire::ClientReply& message) {
-              users_.at(message.client()).take_reply(message.reply());
-            },
-        .on_packet = [this](uint64_t client, JobId job,
-                            const Parcel& parcel) { users_.at(client).take_packet(job, parcel); }};
+            .on_welcome =
+                [this, index] {
+                  for (ImaginedUser& user : users_) {
+                    if (&user.node() == &nodes_[index]) user.ask();
+                  }
+                },
+            .on_reply =
+                [this](const wire::ClientReply& message) {
+                  users_.at(message.client()).take_reply(message.reply());
+                },
+            .on_packet =
+                [this](uint64_t client, JobId job, const PacketView& packet) {
+                  users_.at(client).take_packet(job, packet);
+                }};
   }
 
   bool is_idle() {

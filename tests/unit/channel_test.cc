@@ -161,12 +161,15 @@ class Tree {
   Tree(uint32_t count, uint32_t seed, uint32_t loss_percent)
       : path_(seed, loss_percent), sent_bytes_(count) {
     for (uint32_t node = 0; node < count; ++node) {
-      const auto transmit = [this, node, count](const Parcel& parcel) {
-        if (lost_.contains(NodeIndex(node)) || lost_.contains(NodeIndex(parcel.label.to()))) return;
+      const auto transmit = [this, node, count](const PacketView& packet) {
+        if (lost_.contains(NodeIndex(node)) ||
+            lost_.contains(NodeIndex(packet.to().node().value())))
+          return;
         // A node is told the addresses of no others.
-        EXPECT_EQ(std::ranges::count(tree_neighbours(node, count, lost_), parcel.label.to()), 1);
-        sent_bytes_[node] += parcel.payload.size();
-        path_.put(parcel.as_field(1).joined());
+        EXPECT_EQ(
+            std::ranges::count(tree_neighbours(node, count, lost_), packet.to().node().value()), 1);
+        sent_bytes_[node] += packet.payload().size();
+        path_.put(packet.as_field(1).joined());
       };
       const auto on_fetch = [node](Rank rank, const Exchange::FetchDone& done) {
         done(-static_cast<int>(node), fmt::format("rank {} of node {}", rank.value, node));
@@ -180,8 +183,8 @@ class Tree {
 
   void deliver(size_t most_packets) {
     const auto receive = [this](const std::string& message) {
-      const Parcel parcel = Parcel::find(message, 1).value();
-      nodes_[parcel.label.to()].receive(parcel);
+      const PacketView packet = PacketView::find(message, 1).value();
+      nodes_[packet.to().node().value()].receive(packet);
     };
     while (most_packets-- > 0 && path_.deliver_one(receive)) {
     }

@@ -21,8 +21,8 @@ class WiredJob {
       return {.clock = [&job] { return job.now_ns_; },
               .set_timer = [this, &job](int64_t delay_ns) { timer_ns = job.now_ns_ + delay_ns; },
               .transmit =
-                  [&job](const Parcel& parcel) {
-                    job.packets_.emplace_back(parcel.label, parcel.payload);
+                  [&job](const PacketView& packet) {
+                    job.packets_.push_back(packet.as_field(1).joined());
                   },
               .send = [this](const wire::Ask& ask) { sent.push_back(ask); },
               .on_first_connection = [this] { ++first_connections; },
@@ -87,8 +87,8 @@ class WiredJob {
 
   void deliver() {
     for (; !packets_.empty(); packets_.pop_front()) {
-      const auto& [label, payload] = packets_.front();
-      nodes_[label.to()].engine.take_packet({label, payload});
+      const PacketView packet = PacketView::find(packets_.front(), 1).value();
+      nodes_[packet.to().node().value()].engine.take_packet(packet);
     }
   }
 
@@ -114,7 +114,7 @@ class WiredJob {
  private:
   int64_t now_ns_ = 0;
   std::deque<Node> nodes_;
-  std::deque<std::pair<wire::Packet, std::string>> packets_;
+  std::deque<std::string> packets_;
 };
 
 }  // namespace rankd

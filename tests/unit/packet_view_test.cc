@@ -1,6 +1,6 @@
 // Parcels and output batches must be what protobuf itself would read and write: a peer may be an
 // older program, which does just that.
-#include "lib/channel/parcel.h"
+#include "lib/channel/packet_view.h"
 
 #include <gtest/gtest.h>
 
@@ -38,33 +38,37 @@ wire::Packet any_packet(std::mt19937_64& dice, int most_length_bits) {
   return packet;
 }
 
-std::string plain_bytes(const Parcel& parcel) {
-  wire::Packet packet = parcel.label;
-  packet.mutable_segment()->set_payload(std::string(parcel.payload));
-  return packet.SerializeAsString();
+std::string plain_bytes(const PacketView& view) {
+  wire::Packet plain;
+  plain.set_from(view.from().to_wire());
+  plain.set_to(view.to().to_wire());
+  plain.set_job(view.job().value);
+  *plain.mutable_segment() = view.segment();
+  plain.mutable_segment()->set_payload(std::string(view.payload()));
+  return plain.SerializeAsString();
 }
 
-TEST(Parcel, ReadsAndWritesWhatProtobufDoes) {
+TEST(PacketView, ReadsAndWritesWhatProtobufDoes) {
   std::mt19937_64 dice(1);
   for (int round = 0; round < 500; ++round) {
     wire::ToShepherd message;
     const std::string packet =
         (*message.mutable_packet() = any_packet(dice, 17)).SerializeAsString();
     const std::string theirs = message.SerializeAsString();
-    const Parcel parcel = Parcel::find(theirs, kPacketField).value();
-    ASSERT_EQ(plain_bytes(parcel), packet);
-    ASSERT_TRUE(parcel.payload.empty() || theirs.find(parcel.payload) != std::string::npos);
+    const PacketView view = PacketView::find(theirs, kPacketField).value();
+    ASSERT_EQ(plain_bytes(view), packet);
+    ASSERT_TRUE(view.payload().empty() || theirs.find(view.payload()) != std::string::npos);
 
-    const Envelope envelope = parcel.as_field(kPacketField);
-    ASSERT_EQ(envelope.content().data(), parcel.payload.data());
+    const Envelope envelope = view.as_field(kPacketField);
+    ASSERT_EQ(envelope.content().data(), view.payload().data());
     const std::string ours = envelope.joined();
     ASSERT_TRUE(message.ParseFromString(ours));
     ASSERT_EQ(message.packet().SerializeAsString(), packet);
-    ASSERT_EQ(plain_bytes(Parcel::find(ours, kPacketField).value()), packet);
+    ASSERT_EQ(plain_bytes(PacketView::find(ours, kPacketField).value()), packet);
   }
 }
 
-TEST(Parcel, AgreesWithProtobufOnDamagedBytes) {
+TEST(PacketView, AgreesWithProtobufOnDamagedBytes) {
   std::mt19937_64 dice(2);
   int accepted = 0;
   for (int round = 0; round < 20'000; ++round) {
@@ -74,26 +78,26 @@ TEST(Parcel, AgreesWithProtobufOnDamagedBytes) {
     wire::Packet packet;
     if (!packet.ParseFromString(bytes)) continue;
     ++accepted;
-    const std::optional<Parcel> parcel = Parcel::decode(bytes);
-    ASSERT_TRUE(parcel) << round;
-    ASSERT_EQ(parcel.value().label.to(), packet.to());
-    ASSERT_EQ(parcel.value().label.segment().position(), packet.segment().position());
+    const std::optional<PacketView> view = PacketView::decode(bytes);
+    ASSERT_TRUE(view) << round;
+    ASSERT_EQ(view.value().to().to_wire(), packet.to());
+    ASSERT_EQ(view.value().segment().position(), packet.segment().position());
     // A group hides the payload, and no program writes one.
-    if (!parcel.value().payload.empty()) {
-      ASSERT_EQ(parcel.value().payload, packet.segment().payload());
+    if (!view.value().payload().empty()) {
+      ASSERT_EQ(view.value().payload(), packet.segment().payload());
     }
   }
   EXPECT_GT(accepted, 1000);
 }
 
-TEST(Parcel, IsNotFoundInAnotherMessageOrACutOne) {
+TEST(PacketView, IsNotFoundInAnotherMessageOrACutOne) {
   wire::ToShepherd message;
   message.mutable_order()->set_finish(true);
-  EXPECT_FALSE(Parcel::find(message.SerializeAsString(), kPacketField));
+  EXPECT_FALSE(PacketView::find(message.SerializeAsString(), kPacketField));
   message.mutable_packet()->mutable_segment()->set_payload("whole");
   const std::string bytes = message.SerializeAsString();
   for (size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_FALSE(Parcel::find(std::string_view(bytes).substr(0, size), kPacketField));
+    EXPECT_FALSE(PacketView::find(std::string_view(bytes).substr(0, size), kPacketField));
   }
 }
 
