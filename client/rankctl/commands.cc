@@ -147,7 +147,7 @@ Result<int> run_down(const Arguments& arguments) {
 }
 
 Result<int> run_serve_job(const Arguments& arguments) {
-  return serve_job(arguments.shape) ? 0 : kExitRuntime;
+  return serve_job(arguments.shape, arguments.verbose) ? 0 : kExitRuntime;
 }
 
 Result<int> run_relay(const Arguments& arguments) {

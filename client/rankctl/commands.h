@@ -31,6 +31,7 @@ struct Arguments {
   std::optional<std::string> rsh;
   TetherOptions tether;
   bool in_step = false;
+  bool verbose = false;
   bool active_only = false;
   bool all_jobs = false;
   uint64_t job = 0;

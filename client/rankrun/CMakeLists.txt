@@ -1,10 +1,10 @@
 # What rankrun reads and shows before a job starts. A library, so that tests and fuzzers link it.
 rankd_library(command_line
   SOURCES command_line.cc dry_run.cc ending_options.cc environment_options.cc foreign_options.cc
-          habits.cc help.cc layout_options.cc option_table.cc parameter_files.cc
-          placement_options.cc placement_settings.cc program_list.cc stand_in.cc
+          general_options.cc habits.cc help.cc layout_options.cc option_table.cc parameter_files.cc
+          placement_options.cc placement_settings.cc program_list.cc program_options.cc stand_in.cc
           starter_options.cc stream_options.cc
-  DEPENDS rankd::formats rankd::report)
+  DEPENDS rankd::cluster rankd::formats rankd::report)
 
 rankd_program(rankrun
   SOURCES display.cc embedded_cluster.cc job_ending.cc job_link.cc job_session.cc job_streams.cc

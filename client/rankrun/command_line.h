@@ -37,6 +37,7 @@ struct Invocation {
   // Only in a dry run.
   std::string topology_file;
   bool standalone = false;
+  bool verbose = false;
   // The command that reaches another host, as choose_starter() gives it.
   std::vector<std::string> rsh;
   Logins logins;

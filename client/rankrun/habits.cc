@@ -1,42 +1,26 @@
 #include "client/rankrun/habits.h"
 
 #include <algorithm>
-#include <array>
 
 #include "lib/base/text.h"
-#include "lib/formats/words.h"
 
 namespace rankd {
 namespace {
 
-struct OptionVariable {
-  StandIn stand_in;
-  std::string_view variable;
-  std::string_view option;
-  // For a variable that is on or off: what off means, if that is not the default.
-  std::string_view opposite;
-};
+bool names_hosts(OptionKey key) {
+  return key == OptionKey::kHosts || key == OptionKey::kHostFile || key == OptionKey::kMachineFile;
+}
 
-constexpr auto kOptionVariables = std::to_array<OptionVariable>({
-    {StandIn::kMpich, "HYDRA_MAPPING", "map-by"},
-    {StandIn::kMpich, "HYDRA_MEMBIND", "mem-bind"},
-    {StandIn::kIntel, "I_MPI_HYDRA_HOSTS_GROUP", "host"},
-    {StandIn::kPals, "PALS_NRANKS", "n"},
-    {StandIn::kPals, "PALS_PPN", "ppn"},
-    {StandIn::kPals, "PALS_DEPTH", "depth"},
-    {StandIn::kPals, "PALS_CPU_BIND", "cpu-bind"},
-    {StandIn::kPals, "PALS_MEM_BIND", "mem-bind"},
-    {StandIn::kPals, "PALS_HOSTLIST", "host"},
-    {StandIn::kPals, "PALS_HOSTFILE", "hostfile"},
-    {StandIn::kPals, "PALS_WDIR", "gwdir"},
-    {StandIn::kPals, "PALS_PATH", "gpath"},
-    {StandIn::kPals, "PALS_UMASK", "umask"},
-    {StandIn::kPals, "PALS_RLIMITS", "rlimits"},
-    {StandIn::kPals, "PALS_ENVLIST", "genvlist"},
-    {StandIn::kPals, "PALS_ENVALL", "genvall", "genvnone"},
-    {StandIn::kPals, "PALS_LABEL", "label", "no-label"},
-    {StandIn::kPals, "PALS_ABORT_ON_FAILURE", "kill-on-bad-exit", "no-abort-on-failure"},
-});
+// Whether an option that was given overrules the variable that stands for `option`. That is one
+// that the same variable stands for, or any host list against any other.
+bool is_overruled(const OptionSpec& option, std::string_view variable, const Segment& given) {
+  return std::ranges::any_of(given.options, [&](const GivenOption& other) {
+    return (names_hosts(option.action.key) && names_hosts(other.key())) ||
+           std::ranges::any_of(other.spec->traits.dialects, [&](const OptionDialect& dialect) {
+             return without_negation(dialect.variable) == variable;
+           });
+  });
+}
 
 bool names_hosts(const v1::JobSpec& spec) {
   const v1::Placement& placement = spec.placement();
@@ -75,19 +59,21 @@ void adopt_habits(Invocation& run) {
 Result<> add_options_from_variables(StandIn stand_in, const Environment& caller,
                                     std::vector<Segment>& segments) {
   Segment& first = segments.front();
-  const bool has_hosts = first.has("host") || first.has("hostfile") || first.has("machinefile");
-  for (const OptionVariable& row : kOptionVariables) {
-    const std::string_view value = trim(caller.get(row.variable).value_or(""));
-    if (row.stand_in != stand_in || value.empty() || first.has(row.option)) continue;
-    if (has_hosts && row.option.starts_with("host")) continue;
-    GivenOption option{row.option, std::string(row.variable), {std::string(value)}};
-    if (!row.opposite.empty()) {
-      option.values.clear();
-      if (!RANKD_TRY(within(row.variable, parse_switch(value)))) option.name = row.opposite;
+  std::vector<GivenOption> added;
+  for (const OptionSpec& option : option_table()) {
+    for (const OptionDialect& dialect : option.traits.dialects) {
+      if (dialect.launcher != stand_in || dialect.variable.empty()) continue;
+      const std::string_view variable = without_negation(dialect.variable);
+      const std::string_view value = trim(caller.get(variable).value_or(""));
+      if (value.empty() || is_overruled(option, variable, first)) continue;
+      if (auto given =
+              RANKD_TRY(within(variable, option_for_setting(option, dialect.variable, value)))) {
+        added.push_back(*std::move(given));
+      }
     }
-    // Of two options that contradict each other, the later one counts.
-    first.options.insert(first.options.begin(), std::move(option));
   }
+  // Of two options that contradict each other, the later one counts.
+  first.options.insert(first.options.begin(), added.begin(), added.end());
   return {};
 }
 
@@ -101,16 +87,17 @@ void complete_habits(std::span<const Segment> segments, Invocation& run) {
       spec.add_environment(std::string(kUnbuffered) + "y");
   }
   if (run.stand_in == StandIn::kPals) {
-    const GivenOption* depth = find_given(segments, "depth");
+    const GivenOption* depth = find_given(segments, OptionKey::kDepth);
     spec.add_rank_environment("PALS_DEPTH=" + (depth != nullptr ? depth->values[0] : "1"));
   }
   // Only Open MPI takes slots for a limit. PALS's usual host file has a single line for each host.
   const bool counts_slots = run.stand_in == StandIn::kNone || run.stand_in == StandIn::kOpenMpi;
-  if (!counts_slots && find_given(segments, "nooversubscribe") == nullptr)
+  if (!counts_slots && find_given(segments, OptionKey::kOversubscribe) == nullptr)
     spec.mutable_placement()->set_oversubscribe(true);
   // Without a size or hosts, these two start one rank, and the others one on each core.
   const bool starts_one = run.stand_in == StandIn::kMpich || run.stand_in == StandIn::kPals;
-  if (!starts_one || names_hosts(spec) || find_given(segments, "ppn") != nullptr) return;
+  if (!starts_one || names_hosts(spec) || find_given(segments, OptionKey::kRanksPerHost) != nullptr)
+    return;
   for (v1::App& app : *spec.mutable_apps()) {
     if (app.placement().size() == 0) app.mutable_placement()->set_size(1);
   }

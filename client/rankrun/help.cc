@@ -175,7 +175,8 @@ std::string bash_completion() {
   std::vector<std::string_view> offered;
   for (const OptionSpec& option : option_table()) {
     for (const std::string_view spelling : split(option.spellings, ' ')) {
-      by_value_count.at(option.values).push_back(spelling.substr(spelling.find_first_not_of('-')));
+      by_value_count.at(option.value_count())
+          .push_back(spelling.substr(spelling.find_first_not_of('-')));
       if (option.topic < OptionTopic::kNoEffect) offered.push_back(spelling);
     }
   }

@@ -50,12 +50,13 @@ std::string describe_unfinished_nodes(const JobRecord& job) {
 }  // namespace
 
 JobSession::JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::RunRequest request,
-                       TopologyLookup topology_of)
+                       TopologyLookup topology_of, VerboseLog& verbose)
     : loop_(loop),
       link_(link),
       run_(run),
       request_(std::move(request)),
       topology_of_(std::move(topology_of)),
+      verbose_(verbose),
       display_(loop, run, std::bind_front(&JobSession::take_write_failure, this)),
       streams_(loop, link, display_),
       ending_(loop, run, job_, display_),
@@ -80,6 +81,7 @@ int JobSession::run() {
                       if (!finishing()) streams_.take_packet(packet);
                     },
                 .on_lost = [this](const Error& error) { take_outage(error, false); }});
+  verbose_.say_through([this](const std::string& message) { display_.say(message); });
   watch_signals();
   progress_timer_.repeat(milliseconds(500));
   attach();
@@ -142,6 +144,7 @@ void JobSession::take_outage(const Error& error, bool refused) {
 
 void JobSession::take_event(const v1::JobEvent& event) {
   job_.apply(event);
+  if (verbose_.enabled()) log_stage(event);
   if (event.has_waiting()) {
     display_.say(fmt::format("job {} is waiting: {}", event.job(), event.waiting().reason()));
   } else if (event.has_warning()) {
@@ -162,6 +165,20 @@ void JobSession::take_event(const v1::JobEvent& event) {
     retry_timer_.stop();
     ending_.begin();
   }
+}
+
+void JobSession::log_stage(const v1::JobEvent& event) {
+  if (event.has_planned()) {
+    const v1::JobSummary job = job_.summary();
+    verbose_.end_stage(fmt::format("placing job {}, {} on {:.200},", job.job(),
+                                   counted(job.size(), "rank"), job.hosts()));
+  }
+  ranks_started_ += event.progress().started_size();
+  if (!event.progress().started().empty() && ranks_started_ == job_.size())
+    verbose_.end_stage("starting the ranks");
+  if (!event.progress().ended().empty() && job_.ended_ranks() == job_.size())
+    verbose_.end_stage("running");
+  if (event.has_ended()) verbose_.end_stage("cleaning up");
 }
 
 // In rank order, as far as ranks have been heard of.

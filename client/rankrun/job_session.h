@@ -8,6 +8,7 @@
 
 #include "client/rankrun/job_ending.h"
 #include "client/rankrun/job_streams.h"
+#include "client/rankrun/verbose_log.h"
 #include "client/rankrun/wait_limits.h"
 #include "lib/cluster/slurm_signals.h"
 #include "lib/report/placement_text.h"
@@ -22,7 +23,7 @@ namespace rankd {
 class JobSession {
  public:
   JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::RunRequest request,
-             TopologyLookup topology_of);
+             TopologyLookup topology_of, VerboseLog& verbose);
 
   // Before run().
   void take_signals_from(SlurmSignals& slurm);
@@ -35,6 +36,7 @@ class JobSession {
   void take_reply(const wire::Reply& reply);
   void take_event(const v1::JobEvent& event);
   void take_outage(const Error& error, bool refused);
+  void log_stage(const v1::JobEvent& event);
   void show_bindings();
   void check_limits();
   void check_progress();
@@ -59,6 +61,7 @@ class JobSession {
   const Invocation& run_;
   wire::RunRequest request_;
   TopologyLookup topology_of_;
+  VerboseLog& verbose_;
   JobRecord job_;
   Display display_;
   JobStreams streams_;
@@ -87,6 +90,8 @@ class JobSession {
   Timer suspend_timer_;
   bool suspending_ = false;
 
+  // Counted only for --verbose.
+  uint32_t ranks_started_ = 0;
   uint32_t ranks_shown_ = 0;
   std::string wait_;
   int64_t wait_since_ns_ = 0;

@@ -108,6 +108,23 @@ std::optional<std::string> choose_cluster(const Invocation& run, const Environme
   return find_cluster_socket(environment);
 }
 
+// For --verbose. It follows choose_cluster().
+std::string explain_mode(const Invocation& run, const Environment& environment,
+                         const std::optional<std::string>& socket) {
+  if (socket) {
+    return fmt::format("using the cluster at {}, because {}", *socket,
+                       environment.get(kSocketVariable) == *socket
+                           ? "RANKD_SOCKET names it"
+                           : "this host is one of its nodes");
+  }
+  std::string why = "no cluster is configured";
+  if (find_scheduler(environment)) why = "this is a scheduler's allocation";
+  if (run.standalone) why = "--standalone was given";
+  return OwnDaemons::are_needed(run.spec)
+             ? "starting daemons for this job, because it names other hosts and " + why
+             : "running without daemons, because the job names no other host and " + why;
+}
+
 // As Open MPI's --report-pid has it, "-" is stdout and "+" is stderr.
 Result<> report_pid(const std::string& file) {
   if (file.empty()) return {};
@@ -128,6 +145,8 @@ Result<> check_logins(const Invocation& run, std::string_view why) {
 Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   const bool dry_run = run.action == Invocation::Action::kDryRun;
   const std::optional<std::string> socket = choose_cluster(run, environment);
+  VerboseLog verbose(run.verbose, say_now);
+  if (run.verbose) verbose.note(explain_mode(run, environment, socket));
   if (!socket && run.spec.detached() && !dry_run) {
     return fail("--detach needs a cluster; start one with `rankctl up`, and set RANKD_SOCKET");
   }
@@ -144,13 +163,16 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   if (!socket && OwnDaemons::are_needed(run.spec)) {
     // Beside the daemons' own step, it costs no time.
     if (slurm_signals) slurm_signals->start_now();
-    daemons = RANKD_TRY(OwnDaemons::start({run.spec, run.logins, run.rsh, environment, say_now}));
+    daemons = RANKD_TRY(
+        OwnDaemons::start({run.spec, run.logins, run.rsh, environment, say_now, run.verbose}));
+    verbose.end_stage("starting the daemons");
   } else {
     RANKD_TRY(check_logins(run, socket ? "a cluster runs a job as its caller" : "it is this host"));
   }
   std::unique_ptr<JobLink> link =
       RANKD_TRY(socket || daemons ? link_to_cluster(loop, socket ? *socket : daemons->socket())
                                   : link_to_this_host(loop, run.spec, dry_run));
+  verbose.end_stage(socket || daemons ? "connecting" : "discovering this host");
   Topologies topologies;
   if (run.display_map || run.report_bindings) topologies = RANKD_TRY(fetch_topologies(loop, *link));
   const TopologyLookup topology_of = [&](const std::string& host) {
@@ -171,13 +193,17 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   }
   if (run.spec.detached()) return detach(loop, *link, run, request.submit());
 
-  JobSession session(loop, *link, run, std::move(request), topology_of);
+  JobSession session(loop, *link, run, std::move(request), topology_of, verbose);
   if (daemons) daemons->watch(loop, [&] { session.give_up("the job's daemons have gone"); });
   if (slurm_signals) session.take_signals_from(*slurm_signals);
   const int code = session.run();
   if (slurm_signals) slurm_signals->release();
   link.reset();
-  daemons.reset();
+  if (daemons) {
+    daemons.reset();
+    verbose.say_through(say_now);
+    verbose.end_stage("removing the daemons");
+  }
   slurm_signals.reset();
   _exit(code);
 }

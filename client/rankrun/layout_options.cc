@@ -11,36 +11,38 @@ namespace {
 
 Result<> read_counts(const PlacementSettings& settings, v1::Layout& layout) {
   v1::Mapping& mapping = *layout.mutable_mapping();
-  const auto agree = [&](std::string_view name, uint32_t in_map_by) -> Result<uint32_t> {
-    const uint32_t count = RANKD_TRY(count_of(settings, name, kMaxRanksPerHost));
+  const auto agree = [&](OptionKey key, uint32_t in_map_by) -> Result<uint32_t> {
+    const uint32_t count = RANKD_TRY(count_of(settings, key, kMaxRanksPerHost));
     if (count == 0 || in_map_by == 0 || count == in_map_by) return std::max(count, in_map_by);
-    const Setting& setting = *settings.find(name);
+    const Setting& setting = *settings.find(key);
     if (setting.from_variable) return in_map_by;
-    if (const Setting* map_by = settings.find("map-by"); map_by == nullptr || map_by->from_variable)
+    if (const Setting* map_by = settings.find(OptionKey::kMapBy);
+        map_by == nullptr || map_by->from_variable)
       return count;
     return fail("{} {} contradicts --map-by {}", setting.source, count,
-                settings.find("map-by")->value);
+                settings.find(OptionKey::kMapBy)->value);
   };
-  mapping.set_ranks_per_node(RANKD_TRY(agree("ppn", mapping.ranks_per_node())));
-  layout.set_cpus_per_rank(RANKD_TRY(agree("cpus-per-rank", layout.cpus_per_rank())));
-  layout.set_gpus_per_rank(RANKD_TRY(count_of(settings, "gpus-per-rank", kMaxHardwareNumber)));
-  if (settings.has("grr")) {
+  mapping.set_ranks_per_node(RANKD_TRY(agree(OptionKey::kRanksPerHost, mapping.ranks_per_node())));
+  layout.set_cpus_per_rank(RANKD_TRY(agree(OptionKey::kCpusPerRank, layout.cpus_per_rank())));
+  layout.set_gpus_per_rank(
+      RANKD_TRY(count_of(settings, OptionKey::kGpusPerRank, kMaxHardwareNumber)));
+  if (settings.has(OptionKey::kRanksPerTurn)) {
     mapping.set_order(v1::Mapping::ORDER_NODE);
-    mapping.set_block(RANKD_TRY(count_of(settings, "grr", kMaxRanksPerHost)));
+    mapping.set_block(RANKD_TRY(count_of(settings, OptionKey::kRanksPerTurn, kMaxRanksPerHost)));
   }
   return {};
 }
 
 Result<> read_choices(const PlacementSettings& settings, v1::Layout& layout) {
-  if (const Setting* cores = settings.find("cpu-set"))
+  if (const Setting* cores = settings.find(OptionKey::kCpuSet))
     layout.set_core_list(RANKD_TRY(within(cores->source, parse_number_list(cores->value))));
-  if (const Setting* kind = settings.find("core-kind")) {
+  if (const Setting* kind = settings.find(OptionKey::kCoreKind)) {
     layout.set_core_kind(RANKD_TRY(choose<v1::CoreKind>(*kind, 2,
                                                         {{"performance", v1::CORE_KIND_PERFORMANCE},
                                                          {"efficiency", v1::CORE_KIND_EFFICIENCY},
                                                          {"any", v1::CORE_KIND_ANY}})));
   }
-  if (const Setting* policy = settings.find("mem-bind")) {
+  if (const Setting* policy = settings.find(OptionKey::kMemBind)) {
     const Setting plain{policy->source, std::string(without_verbose(policy->value))};
     layout.set_mem_policy(
         RANKD_TRY(choose<v1::MemoryPolicy>(plain, 4,
@@ -51,12 +53,12 @@ Result<> read_choices(const PlacementSettings& settings, v1::Layout& layout) {
                                             {"bind", v1::MEMORY_POLICY_BIND},
                                             {"firsttouch", v1::MEMORY_POLICY_NONE}})));
   }
-  if (const Setting* gpus = settings.find("gpu-bind");
+  if (const Setting* gpus = settings.find(OptionKey::kGpuBind);
       gpus != nullptr && without_verbose(gpus->value) != "none") {
     return fail("{} {} is not supported. Use --gpus-per-rank", gpus->source, gpus->value);
   }
-  if (settings.has("use-hwthread-cpus")) layout.set_hardware_threads(true);
-  if (settings.has("nolocal")) layout.mutable_mapping()->set_skip_origin(true);
+  if (settings.has(OptionKey::kHardwareThreads)) layout.set_hardware_threads(true);
+  if (settings.has(OptionKey::kNoLocal)) layout.mutable_mapping()->set_skip_origin(true);
   return {};
 }
 
@@ -99,14 +101,15 @@ void apply_open_mpi_defaults(LayoutRequest& request) {
 // Reads the bindings that are not in the words of --bind-to, and says whether there was one.
 Result<bool> read_foreign_binding(const PlacementSettings& settings, const Environment& environment,
                                   v1::Layout& layout) {
-  const Setting* cpu_bind = settings.find("cpu-bind");
-  if (cpu_bind != nullptr || settings.has("depth")) {
-    const uint32_t depth = std::max(RANKD_TRY(count_of(settings, "depth", kMaxHardwareNumber)), 1U);
+  const Setting* cpu_bind = settings.find(OptionKey::kCpuBind);
+  if (cpu_bind != nullptr || settings.has(OptionKey::kDepth)) {
+    const uint32_t depth =
+        std::max(RANKD_TRY(count_of(settings, OptionKey::kDepth, kMaxHardwareNumber)), 1U);
     const Setting setting = cpu_bind != nullptr ? *cpu_bind : Setting{"--depth", "depth"};
     RANKD_TRY(within(setting.source, parse_cpu_bind(setting.value, depth, layout)));
     return true;
   }
-  const Setting* binding = settings.find("bind-to");
+  const Setting* binding = settings.find(OptionKey::kBindTo);
   if (binding == nullptr || !binding->value.contains('=')) return false;
   Environment variables = RANKD_TRY(within(binding->source, parse_intel_binding(binding->value)));
   // The option's items beat the variables, and a list of CPUs must not lose to a domain.
@@ -123,13 +126,13 @@ Result<LayoutRequest> read_layout(const PlacementSettings& settings, const Envir
                                   v1::Dialect dialect) {
   LayoutRequest request;
   v1::Layout& layout = request.layout;
-  if (const Setting* map_by = settings.find("map-by"))
+  if (const Setting* map_by = settings.find(OptionKey::kMapBy))
     request.map_by = RANKD_TRY(within(map_by->source, parse_map_by(map_by->value, layout)));
-  if (const Setting* ppr = settings.find("ppr")) {
+  if (const Setting* ppr = settings.find(OptionKey::kPpr)) {
     RANKD_TRY(within(ppr->source, parse_map_by("ppr:" + ppr->value, layout)));
     request.map_by.names_policy = true;
   }
-  if (const Setting* rank_by = settings.find("rank-by"))
+  if (const Setting* rank_by = settings.find(OptionKey::kRankBy))
     RANKD_TRY(within(rank_by->source, parse_rank_by(rank_by->value, layout)));
   RANKD_TRY(read_counts(settings, layout));
   RANKD_TRY(read_choices(settings, layout));
@@ -139,7 +142,7 @@ Result<LayoutRequest> read_layout(const PlacementSettings& settings, const Envir
       layout.mutable_mapping()->add_sequence(host.name());
     }
   }
-  if (const Setting* rankfile = settings.find("rankfile");
+  if (const Setting* rankfile = settings.find(OptionKey::kRankfile);
       rankfile != nullptr && !(rankfile->from_variable && request.map_by.names_policy)) {
     request.map_by.is_rankfile = true;
     request.map_by.file = rankfile->value;
@@ -147,12 +150,12 @@ Result<LayoutRequest> read_layout(const PlacementSettings& settings, const Envir
 
   if (RANKD_TRY(read_foreign_binding(settings, environment, layout))) return request;
   // Options beat Intel's variables, which beat Open MPI's: those are often a site's defaults.
-  const Setting* bind_to = settings.find("bind-to");
-  const bool options_bind = (bind_to != nullptr && !bind_to->from_variable) ||
-                            request.map_by.is_rankfile || layout.cpus_per_rank() != 0 ||
-                            !layout.core_list().empty() ||
-                            (layout.mapping().level() != v1::LEVEL_UNSPECIFIED &&
-                             !(settings.has("map-by") && settings.find("map-by")->from_variable));
+  const Setting* bind_to = settings.find(OptionKey::kBindTo);
+  const bool options_bind =
+      (bind_to != nullptr && !bind_to->from_variable) || request.map_by.is_rankfile ||
+      layout.cpus_per_rank() != 0 || !layout.core_list().empty() ||
+      (layout.mapping().level() != v1::LEVEL_UNSPECIFIED &&
+       !(settings.has(OptionKey::kMapBy) && settings.find(OptionKey::kMapBy)->from_variable));
   if (!options_bind) RANKD_TRY(read_intel_pinning(environment, layout));
   const bool variable_yields = layout.pinning_case() != v1::Layout::PINNING_NOT_SET ||
                                layout.cpus_per_rank() != 0 || request.map_by.is_rankfile;

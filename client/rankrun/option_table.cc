@@ -4,138 +4,12 @@
 #include <array>
 #include <numeric>
 
-#include "client/rankrun/foreign_options.h"
-#include "client/rankrun/placement_options.h"
+#include "client/rankrun/option_rows.h"
 #include "lib/base/text.h"
+#include "lib/formats/words.h"
 
 namespace rankd {
 namespace {
-
-using enum OptionTopic;
-
-constexpr auto kOptions = std::to_array<OptionSpec>({
-    {"--dry-run --do-not-launch", 0, "", "Show the plan, and start and hold nothing", kSeeing},
-    {"--topology", 1, "FILE.xml", "With --dry-run, take every host to be this hwloc machine, idle",
-     kSeeing},
-    {"--report-bindings", 0, "", "Show each rank's pid, host and CPUs as it starts", kSeeing},
-    {"--display-map --display-devel-map --display-diffable-map -print-rank-map", 0, "",
-     "Show the ranks on each host, package and core", kSeeing},
-    {"--display", 1, "LIST", "Open MPI 5's form of the last two: map, bindings", kSeeing},
-
-    {"--app -configfile", 1, "FILE", "Read the programs from FILE, with their options, one a line",
-     kPerRank},
-    {"--multi-prog", 1, "FILE", "Read each rank's command from FILE's \"RANKS program args\" lines",
-     kPerRank},
-    {"--expand", 0, "", "Replace %{5000+rank}, %{host}, %{port} and the like for each rank",
-     kPerRank},
-    {"--wrap", 1, "RANKS:COMMAND", "Put COMMAND before these ranks' program", kPerRank},
-    {"-gtool", 1, "COMMAND:RANKS;...", "Intel MPI's form of --wrap", kPerRank},
-    {"-gtoolfile", 1, "FILE", "Read what -gtool takes from FILE, a tool on each line", kPerRank},
-    {"--exec-agent", 1, "COMMAND", "The same as --wrap all:COMMAND", kPerRank},
-    {"--rank-env", 1, "RANKS:NAME=VALUE", "Set a variable for these ranks", kPerRank},
-    {"-x", 1, "NAME[=VALUE]", "Set or pass on a variable for this program; NAME may end in *",
-     kPerRank},
-    {"-env", 2, "NAME VALUE", "Set a variable for this program; NAME=VALUE works too", kPerRank},
-    {"-genv", 2, "NAME VALUE", "Set a variable for every program; NAME=VALUE works too", kPerRank},
-    {"-genvall -genvuser", 0, "", "Pass on all of the caller's variables, which is the default",
-     kPerRank},
-    {"-genvnone", 0, "", "Pass on none of the caller's variables", kPerRank},
-    {"-genvlist", 1, "NAMES", "Pass on only these of the caller's variables", kPerRank},
-    {"-genvexcl", 1, "NAMES", "Pass on all but these of the caller's variables", kPerRank},
-    {"--unset-env", 1, "NAME", "The same as -genvexcl NAME", kPerRank},
-    {"--prepend-env", 2, "NAME[SEP] VALUE",
-     "Put VALUE at the front of this program's variable, joined by SEP or a colon", kPerRank},
-    {"--append-env", 2, "NAME[SEP] VALUE", "The same at its end", kPerRank},
-    {"-envall -envuser", 0, "", "-genvall for this program", kPerRank},
-    {"-envnone", 0, "", "-genvnone for this program", kPerRank},
-    {"-envlist", 1, "NAMES", "-genvlist for this program", kPerRank},
-    {"-envexcl", 1, "NAMES", "-genvexcl for this program", kPerRank},
-    {"-wdir -wd", 1, "DIR", "Run this program in DIR", kPerRank},
-    {"-gwdir", 1, "DIR", "Run every program without a -wdir in DIR", kPerRank},
-    {"--path", 1, "DIRS", "Put DIRS at the front of this program's PATH", kPerRank},
-    {"-gpath", 1, "DIRS", "Put DIRS at the front of every program's PATH", kPerRank},
-    {"-umask -gumask", 1, "OCTAL", "The ranks' umask, in place of the caller's", kPerRank},
-    {"--rlimits", 1, "NAMES|all|none", "Which of the caller's resource limits the ranks get",
-     kPerRank},
-    {"-usize", 1, "N", "MPI_UNIVERSE_SIZE (default, or with SYSTEM or INFINITE: the slots)",
-     kPerRank},
-
-    {"--exit-code", 1, "POLICY",
-     "The code when all ranks end normally: lowest-rank (default), highest-rank, max, or (of their "
-     "bits) or ignore",
-     kEnding},
-    {"--exit-report", 1, "LEVEL", "What stderr gets: auto (default), none, histogram or all",
-     kEnding},
-    {"-print-all-exitcodes", 0, "", "The same as --exit-report all", kEnding},
-    {"--kill-on-bad-exit --abort-on-failure", 0, "",
-     "Stop the job when a rank exits with a code other than 0", kEnding},
-    {"--no-kill-on-bad-exit", 0, "", "Do not, whatever the drop-in folder's habit", kEnding},
-    {"--keep-going", 0, "", "When a rank dies, tell the others and let them run", kEnding},
-    {"--no-abort-on-failure -disable-auto-cleanup -dac --enable-recovery --continuous", 0, "",
-     "Both of the last two", kEnding},
-    {"--with-ft", 1, "ulfm|no", "With ulfm, the same as --no-abort-on-failure", kEnding},
-    {"--timeout", 1, "TIME",
-     "Stop the job after this long, such as 90, 90s, 10m, 2h or 1:30:00, and exit with 124",
-     kEnding},
-    {"--grace", 1, "TIME", "The time between SIGTERM and SIGKILL (default 10s)", kEnding},
-    {"--runtime-options --rtos", 1, "LIST",
-     "Open MPI 5's form of some of those: error-nonzero-status=false, recoverable, timeout=TIME",
-     kEnding},
-    {"--mem-limit", 1, "SIZE", "The most memory for the job on each node, such as 512M or 4G",
-     kEnding},
-    {"--detach", 0, "", "Print the job's number and leave it running on the cluster", kEnding},
-
-    {"--tag-output", 0, "", "Start each line with [1,RANK]<stdout>:", kStreams},
-    {"-l -prepend-rank", 0, "", "Start each line with [RANK]", kStreams},
-    {"--label", 0, "", "Start each line with HOST RANK:", kStreams},
-    {"--no-label", 0, "", "Start lines with no tag", kStreams},
-    {"-prepend-pattern", 1, "PATTERN",
-     "Start each line with PATTERN, in which %r is the rank and %h the host", kStreams},
-    {"-prepend-timestamp", 0, "", "Start each line with its local time", kStreams},
-    {"--timestamp-output", 0, "", "Start each line with its time in UTC", kStreams},
-    {"--merge-stderr-to-stdout", 0, "", "Send the ranks' stderr to stdout", kStreams},
-    {"--output-dir", 1, "DIR",
-     "Write each rank's output to DIR/rank.N.out and DIR/rank.N.err, on its host", kStreams},
-    {"--output-filename --output-directory", 1, "DIR",
-     "The same. In Open MPI's drop-in folder: copy it to DIR/1/rank.N/stdout and stderr", kStreams},
-    {"--output", 1, "LIST", "Open MPI 5's form of those: tag, timestamp, merge, dir=DIR, file=FILE",
-     kStreams},
-    {"-outfile-pattern -outfile", 1, "PATTERN",
-     "Write the ranks' stdout to the files that PATTERN names, on this host", kStreams},
-    {"-errfile-pattern -errfile", 1, "PATTERN", "The same for stderr", kStreams},
-    {"--stdin -s", 1, "RANKS|all|none", "The ranks that read standard input (default 0)", kStreams},
-
-    {"--json", 0, "", "Make stdout one JSON document, with the ranks' output inside", kReports},
-    {"--xml", 0, "", "Make stdout one XML document, with the ranks' output inside", kReports},
-    {"--report", 1, "FILE", "Write the report to FILE: XML if it ends in .xml, otherwise JSON",
-     kReports},
-
-    {"--mca --gmca --omca --gomca", 2, "NAME VALUE", "Set OMPI_MCA_NAME for every rank", kOther},
-    {"--pmixmca --gpmixmca", 2, "NAME VALUE", "Set PMIX_MCA_NAME for every rank", kOther},
-    {"--prtemca", 2, "NAME VALUE", "Set PRTE_MCA_NAME for every rank", kOther},
-    {"-am --amca", 1, "FILE", "Have Open MPI read its parameters from FILE", kOther},
-    {"--tune", 1, "FILES", "Read Open MPI's parameters and -x options from FILES", kOther},
-    {"--initial-errhandler", 1, "NAME", "Open MPI's first error handler", kOther},
-    {"--stream-buffering", 1, "0|1|2", "Have Open MPI buffer stdout not at all, by lines or fully",
-     kOther},
-    {"--display-comm", 0, "", "Have Open MPI show its transports in MPI_Init", kOther},
-    {"--display-comm-finalize", 0, "", "The same in MPI_Finalize", kOther},
-    {"-trace", 0, "", "Preload Intel's trace collector", kOther},
-    {"-trace-imbalance", 0, "", "Preload its collector of load imbalance", kOther},
-    {"-check_mpi", 0, "", "Preload its correctness checker", kOther},
-    {"-ilp64", 0, "", "Preload Intel MPI's interface for 64-bit integers", kOther},
-    {"-tuning-file", 1, "FILE", "Intel MPI's tuning file; in its drop-in folder, -tune", kOther},
-    {"--rsh -launcher-exec -bootstrap-exec", 1, "COMMAND",
-     "What starts daemons on other hosts in place of ssh", kOther},
-    {"-bootstrap-exec-args -launcher-exec-args", 1, "WORDS", "More arguments for what starts them",
-     kOther},
-    {"--report-pid", 1, "FILE|-|+", "Write rankrun's pid to FILE, to stdout or to stderr", kOther},
-    {"--standalone", 0, "", "Use no cluster, even where one is configured", kOther},
-    {"--allow-run-as-root", 0, "", "Accepted, and not needed", kOther},
-    {"--help -h", 0, "",
-     "Show the options; \"--help all\" adds the other launchers' that do nothing here", kOther},
-    {"--version -V -info", 0, "", "Show the version", kOther},
-});
 
 std::string_view without_dashes(std::string_view spelling) {
   return spelling.substr(spelling.starts_with("--") ? 2 : (spelling.starts_with('-') ? 1 : 0));
@@ -164,7 +38,7 @@ Failure unknown_option(std::string_view spelling) {
   std::string_view best;
   size_t best_distance = std::max<size_t>(typed.size() / 3, 1) + 1;
   for (const OptionSpec& option : option_table()) {
-    if (option.topic == kRefused) break;
+    if (option.action.is_refused) break;
     for (const std::string_view known : split(option.spellings, ' ')) {
       const std::string name = to_lower(without_dashes(known));
       const bool shortened = typed.size() >= 3 && name.starts_with(typed);
@@ -180,8 +54,38 @@ Failure unknown_option(std::string_view spelling) {
 
 bool is_separator(const Word& word) { return word.text == ":" && !word.quoted; }
 
+bool lists(std::string_view names, std::string_view name) {
+  return !names.empty() && std::ranges::count(split_words(names), name) > 0;
+}
+
 const OptionSpec* find_option_of(StandIn stand_in, std::string_view spelling) {
-  return find_option(spelling_in(stand_in, without_dashes(spelling)));
+  for (const OptionSpec& option : option_table()) {
+    for (const OptionDialect& dialect : option.traits.dialects) {
+      if (dialect.launcher == stand_in && lists(dialect.spellings, without_dashes(spelling)))
+        return &option;
+    }
+  }
+  return find_option(spelling);
+}
+
+// Adds the option that one item of --runtime-options, NAME or NAME=VALUE, stands for.
+Result<> add_runtime_item(std::string_view item, const std::string& spelling,
+                          std::vector<GivenOption>& options) {
+  const size_t equals = item.find('=');
+  const std::string name = to_lower(item.substr(0, equals));
+  const std::string value(equals == std::string_view::npos ? "on" : item.substr(equals + 1));
+  bool is_known = false;
+  for (const OptionSpec& option : option_table()) {
+    for (const std::string_view listed : split_words(option.traits.runtime_items)) {
+      if (without_negation(listed) != name) continue;
+      is_known = true;
+      if (auto given = RANKD_TRY(option_for_setting(option, listed, value))) {
+        options.emplace_back(*std::move(given)).spelling = spelling;
+      }
+    }
+  }
+  if (!is_known) return fail("\"{:.80}\" is not supported", item);
+  return {};
 }
 
 // Consumes one option and its values from the front of `words`.
@@ -198,19 +102,19 @@ Result<GivenOption> take_option(std::span<const Word>& words, StandIn stand_in) 
     given.values.emplace_back(word.substr(2));
   }
   if (option == nullptr) return unknown_option(given.spelling);
-  if (option->topic == kRefused)
+  if (option->action.is_refused)
     return fail("{} is not supported. {}", given.spelling, option->help);
-  given.name = option->name();
-  if (given.name == "help") {
+  given.spec = option;
+  if (given.key() == OptionKey::kHelp) {
     if (given.values.empty() && !words.empty()) given.values.push_back(words.front().text);
     words = {};
     return given;
   }
-  if (option->values == 0 && !given.values.empty())
+  if (option->value_count() == 0 && !given.values.empty())
     return fail("{} takes no value", given.spelling);
 
-  while (std::cmp_less(given.values.size(), option->values)) {
-    if (given.values.size() == 1 && (given.name == "env" || given.name == "genv")) {
+  while (given.values.size() < option->value_count()) {
+    if (given.values.size() == 1 && option->traits.takes_assignment) {
       if (const size_t split_at = given.values[0].find('='); split_at != std::string::npos) {
         given.values = {given.values[0].substr(0, split_at), given.values[0].substr(split_at + 1)};
         break;
@@ -227,10 +131,23 @@ Result<GivenOption> take_option(std::span<const Word>& words, StandIn stand_in) 
 
 const std::vector<OptionSpec>& option_table() {
   static const std::vector<OptionSpec> table = [] {
-    std::vector<OptionSpec> all(placement_option_specs().begin(), placement_option_specs().end());
-    all.insert(all.end(), kOptions.begin(), kOptions.end());
-    all.insert(all.end(), foreign_option_specs().begin(), foreign_option_specs().end());
-    std::ranges::stable_sort(all, {}, &OptionSpec::topic);
+    using enum OptionTopic;
+    std::vector<OptionSpec> all;
+    const auto add = [&](OptionTopic topic, std::span<const OptionSpec> rows) {
+      for (const OptionSpec& row : rows) all.emplace_back(row).topic = topic;
+    };
+    add(kSize, size_options());
+    add(kPlacement, placement_options());
+    add(kSeeing, seeing_options());
+    add(kPerRank, program_options());
+    add(kPerRank, environment_options());
+    add(kEnding, ending_options());
+    add(kStreams, stream_options());
+    add(kReports, report_options());
+    add(kOther, mpi_library_options());
+    add(kOther, launcher_options());
+    add(kNoEffect, ignored_options());
+    add(kRefused, refused_options());
     return all;
   }();
   return table;
@@ -247,8 +164,33 @@ const OptionSpec* find_option(std::string_view spelling) {
   return nullptr;
 }
 
-bool Segment::has(std::string_view option_name) const {
-  return std::ranges::find(options, option_name, &GivenOption::name) != options.end();
+const OptionSpec& option_with(OptionKey key) {
+  return *std::ranges::find(option_table(), key,
+                            [](const OptionSpec& option) { return option.action.key; });
+}
+
+std::string_view without_negation(std::string_view name) {
+  return name.substr(name.starts_with('!') ? 1 : 0);
+}
+
+Result<std::optional<GivenOption>> option_for_setting(const OptionSpec& option,
+                                                      std::string_view name,
+                                                      std::string_view value) {
+  GivenOption given{&option, std::string(without_negation(name))};
+  if (option.value_count() > 0) {
+    given.values.emplace_back(value);
+  } else if (RANKD_TRY(parse_switch(value)) == name.starts_with('!')) {
+    return std::nullopt;
+  }
+  return given;
+}
+
+bool Segment::has(OptionKey key) const {
+  return std::ranges::count(options, key, &GivenOption::key) > 0;
+}
+
+bool Segment::has(const OptionSpec& option) const {
+  return std::ranges::count(options, &option, &GivenOption::spec) > 0;
 }
 
 Result<> read_segments(std::span<const Word> words, StandIn stand_in,
@@ -257,10 +199,12 @@ Result<> read_segments(std::span<const Word> words, StandIn stand_in,
   for (bool in_options = true; !words.empty();) {
     const Word& word = words.front();
     if (in_options && word.text.starts_with('-') && word.text != "--") {
-      std::vector<GivenOption> taken(1);
-      taken[0] = RANKD_TRY(take_option(words, stand_in));
-      if (taken[0].name == "runtime-options") taken = RANKD_TRY(expand_runtime_options(taken[0]));
-      std::ranges::move(taken, std::back_inserter(segments.back().options));
+      std::vector<GivenOption>& options = segments.back().options;
+      const GivenOption given = options.emplace_back(RANKD_TRY(take_option(words, stand_in)));
+      if (given.key() != OptionKey::kRuntimeOptions) continue;
+      for (const std::string_view item : split(given.values[0], ',')) {
+        RANKD_TRY(within(given.spelling, add_runtime_item(item, given.spelling, options)));
+      }
       continue;
     }
     if (is_separator(word)) {
@@ -275,11 +219,11 @@ Result<> read_segments(std::span<const Word> words, StandIn stand_in,
   return {};
 }
 
-const GivenOption* find_given(std::span<const Segment> segments, std::string_view name) {
+const GivenOption* find_given(std::span<const Segment> segments, OptionKey key) {
   const GivenOption* found = nullptr;
   for (const Segment& segment : segments) {
     for (const GivenOption& option : segment.options) {
-      if (option.name == name) found = &option;
+      if (option.key() == key) found = &option;
     }
   }
   return found;

@@ -24,16 +24,18 @@ void add_as_option(const Parameter& parameter, const Environment& caller, Segmen
   const std::optional<std::string_view> value =
       parameter.value ? *parameter.value : caller.get(parameter.name);
   if (!value) return;
-  first.options.insert(
-      first.options.begin(),
-      {is_mca ? "mca" : "genv", parameter.place, {parameter.name, std::string(*value)}});
+  first.options.insert(first.options.begin(),
+                       {&option_with(is_mca ? OptionKey::kMca : OptionKey::kJobVariable),
+                        parameter.place,
+                        {parameter.name, std::string(*value)}});
 }
 
 // Where the Open MPI that the user has loaded keeps its files. Empty if there is none.
 std::string find_system_folder(const Environment& caller, std::span<const Segment> segments) {
   if (const auto folder = caller.get("OPAL_SYSCONFDIR")) return std::string(*folder);
   std::string prefix(caller.get("OPAL_PREFIX").value_or(""));
-  if (const GivenOption* option = find_given(segments, "prefix")) prefix = option->values[0];
+  if (const GivenOption* option = find_given(segments, OptionKey::kPrefix))
+    prefix = option->values[0];
   for (const std::string& path : program_paths("ompi_info", caller.get("PATH").value_or(""))) {
     if (!prefix.empty() || access(path.c_str(), X_OK) != 0) continue;
     std::error_code error;
@@ -61,7 +63,8 @@ std::vector<ParameterSource> list_sources(const Environment& caller,
   };
   const std::string system = find_system_folder(caller, segments);
   if (!system.empty()) sources.push_back({system + "/openmpi-mca-params-override.conf"});
-  if (const GivenOption* files = find_given(segments, "am")) add_list(files->values[0]);
+  if (const GivenOption* files = find_given(segments, OptionKey::kParameterFiles))
+    add_list(files->values[0]);
   if (const auto list =
           LaunchVariables{caller}.find("OMPI_MCA_mca_base_param_files OMPI_MCA_mca_param_files")) {
     add_list(list->value);
@@ -84,7 +87,7 @@ Result<> expand_tune_files(const Environment& caller, std::vector<Segment>& segm
   std::vector<std::string> paths;
   for (const Segment& segment : segments) {
     for (const GivenOption& option : segment.options) {
-      if (option.name != "tune") continue;
+      if (option.key() != OptionKey::kTuneFiles) continue;
       for (const std::string_view path : split(option.values[0], ',')) paths.emplace_back(path);
     }
   }

@@ -65,21 +65,21 @@ class RequestReader {
 
  private:
   // Options that can only be job-wide count wherever they stand.
-  const Setting* anywhere(std::string_view name) const {
+  const Setting* anywhere(OptionKey key) const {
     for (const PlacementSettings& app : apps_) {
-      if (app.has(name)) return app.find(name);
+      if (app.has(key)) return app.find(key);
     }
-    return job_.find(name);
+    return job_.find(key);
   }
 
   Result<> read_job_choices() {
-    if (const Setting* dialect = anywhere("dialect")) {
+    if (const Setting* dialect = anywhere(OptionKey::kDialect)) {
       placement_.set_dialect(RANKD_TRY(choose<v1::Dialect>(*dialect, 3,
                                                            {{"openmpi", v1::DIALECT_OPENMPI},
                                                             {"intel", v1::DIALECT_INTEL},
                                                             {"mpich", v1::DIALECT_MPICH}})));
     }
-    if (const Setting* if_busy = anywhere("if-busy")) {
+    if (const Setting* if_busy = anywhere(OptionKey::kIfBusy)) {
       placement_.set_if_busy(RANKD_TRY(choose<v1::IfBusy>(
           *if_busy, 3,
           {{"wait", v1::IF_BUSY_WAIT}, {"fail", v1::IF_BUSY_FAIL}, {"share", v1::IF_BUSY_SHARE}})));
@@ -96,7 +96,7 @@ class RequestReader {
           variables_.find("PRTE_MCA_rmaps_default_mapping_policy").value_or(Setting()).value);
       placement_.set_oversubscribe(policy.contains(":oversubscribe"));
     }
-    const Setting* setting = settings.find("oversubscribe");
+    const Setting* setting = settings.find(OptionKey::kOversubscribe);
     if (setting == nullptr || (setting->from_variable && map_by.oversubscribe)) return {};
     placement_.set_oversubscribe(RANKD_TRY(within(setting->source, parse_switch(setting->value))));
     return {};
@@ -119,16 +119,17 @@ class RequestReader {
     } else if (placement_.dialect() != v1::DIALECT_OPENMPI) {
       if (is_intel) layout.mutable_mapping()->clear_ranks_per_node();
       for (v1::Host& host : entries.hosts) host.set_slots(std::max(host.slots(), 1U));
-    } else if (const Setting* slots = job_.find("default-slots");
+    } else if (const Setting* slots = job_.find(OptionKey::kDefaultSlots);
                slots != nullptr && stand_in_ == StandIn::kOpenMpi && slots->value != "cores") {
-      const uint32_t count = RANKD_TRY(count_of(job_, "default-slots", kMaxRanksPerHost));
+      const uint32_t count = RANKD_TRY(count_of(job_, OptionKey::kDefaultSlots, kMaxRanksPerHost));
       for (v1::Host& host : entries.hosts) host.set_slots(host.slots() == 0 ? count : host.slots());
     }
     return add_hosts(std::move(entries), hosts);
   }
 
   static const Setting* host_file_of(const PlacementSettings& settings) {
-    return settings.has("machinefile") ? settings.find("machinefile") : settings.find("hostfile");
+    return settings.has(OptionKey::kMachineFile) ? settings.find(OptionKey::kMachineFile)
+                                                 : settings.find(OptionKey::kHostFile);
   }
 
   Result<> read_job_hosts() {
@@ -140,15 +141,15 @@ class RequestReader {
     };
     files_are_per_app_ = std::ranges::any_of(apps_, has_other_file);
     if (files_are_per_app_) return {};
-    if (file == nullptr && anywhere("host") == nullptr)
-      file = job_.has("default-hostfile") ? job_.find("default-hostfile")
-                                          : job_.find("hydra-hostfile");
+    if (file == nullptr && anywhere(OptionKey::kHosts) == nullptr)
+      file = job_.has(OptionKey::kDefaultHostFile) ? job_.find(OptionKey::kDefaultHostFile)
+                                                   : job_.find(OptionKey::kHydraHostFile);
     if (file == nullptr) return {};
     // To Open MPI, a default is only for where no scheduler has named the hosts.
-    const bool is_unused_default = file == job_.find("default-hostfile") &&
+    const bool is_unused_default = file == job_.find(OptionKey::kDefaultHostFile) &&
                                    (file->value == "none" || !allocation_.hosts.empty());
     if (stand_in_ == StandIn::kOpenMpi && is_unused_default) return {};
-    return read_host_file(*file, job_.has("machinefile"), *placement_.mutable_layout(),
+    return read_host_file(*file, job_.has(OptionKey::kMachineFile), *placement_.mutable_layout(),
                           *placement_.mutable_hosts());
   }
 
@@ -175,13 +176,15 @@ class RequestReader {
     const PlacementSettings& own = apps_[index];
     v1::App& app = *spec_.mutable_apps(static_cast<int>(index));
     v1::AppPlacement& placement = *app.mutable_placement();
-    if (own.has("n")) placement.set_size(RANKD_TRY(count_of(own, "n", kMaxRanks)));
+    if (own.has(OptionKey::kSize))
+      placement.set_size(RANKD_TRY(count_of(own, OptionKey::kSize, kMaxRanks)));
 
     v1::Layout layout = placement_.layout();
     const auto sets_pinning = [](std::string_view entry) {
       return entry.starts_with("I_MPI_PIN") || entry.starts_with("OMP_NUM_THREADS=");
     };
-    if ((index > 0 && (own.shapes_layout() || own.has("oversubscribe") || own.has("rankfile"))) ||
+    if ((index > 0 && (own.shapes_layout() || own.has(OptionKey::kOversubscribe) ||
+                       own.has(OptionKey::kRankfile))) ||
         std::ranges::any_of(app.environment(), sets_pinning)) {
       PlacementSettings settings = own;
       settings.inherit(job_);
@@ -193,11 +196,11 @@ class RequestReader {
         return fail("a rankfile places the whole job; give it before the first program");
       RANKD_TRY(read_oversubscribe(own, request.map_by));
       layout = request.layout;
-      if (!own.has("ppn") && !own.has("map-by"))
+      if (!own.has(OptionKey::kRanksPerHost) && !own.has(OptionKey::kMapBy))
         layout.mutable_mapping()->set_ranks_per_node(
             placement_.layout().mapping().ranks_per_node());
     }
-    if (const Setting* list = own.find("host")) {
+    if (const Setting* list = own.find(OptionKey::kHosts)) {
       HostEntries entries = RANKD_TRY(within(list->source, parse_host_option(list->value)));
       if (placement_.dialect() == v1::DIALECT_INTEL && list->source.contains("hosts"))
         ignore_counts(entries.hosts);
@@ -206,12 +209,13 @@ class RequestReader {
       const bool is_job_wide =
           index == 0 && placement_.hosts().empty() &&
           std::ranges::none_of(std::span(apps_).subspan(1), [](const auto& other) {
-            return other.has("host") || host_file_of(other) != nullptr;
+            return other.has(OptionKey::kHosts) || host_file_of(other) != nullptr;
           });
       RANKD_TRY(add_hosts(std::move(entries),
                           is_job_wide ? *placement_.mutable_hosts() : *placement.mutable_hosts()));
     } else if (const Setting* file = host_file_of(own); file != nullptr && files_are_per_app_) {
-      RANKD_TRY(read_host_file(*file, own.has("machinefile"), layout, *placement.mutable_hosts()));
+      RANKD_TRY(read_host_file(*file, own.has(OptionKey::kMachineFile), layout,
+                               *placement.mutable_hosts()));
     }
     if (layout.SerializeAsString() != placement_.layout().SerializeAsString())
       *placement.mutable_layout() = std::move(layout);
@@ -231,7 +235,7 @@ class RequestReader {
   Result<> read_rankfile(const std::string& path) {
     const bool is_from_lsf =
         same_file(path, std::string(environment_.get("LSB_RANK_HOSTFILE").value_or("")));
-    const SlotNumbers numbers = is_from_lsf || job_.has("physical-rankfile")
+    const SlotNumbers numbers = is_from_lsf || job_.has(OptionKey::kPhysicalRankfile)
                                     ? SlotNumbers::kOsCpus
                                     : SlotNumbers::kLogicalCores;
     Rankfile file = RANKD_TRY(parse_rankfile(RANKD_TRY(TextFile::read(path)), numbers, job_size()));

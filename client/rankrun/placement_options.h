@@ -16,8 +16,6 @@
 
 namespace rankd {
 
-std::span<const OptionSpec> placement_option_specs();
-
 // `per_app` has the options of each of spec.apps, and those that are not about placement are
 // ignored. The first program's apply to the whole job, except for its size and its --host.
 // `variables` are the caller's, plus the job-wide settings and --mca as OMPI_MCA_name. Gives the

@@ -13,7 +13,7 @@
 
 namespace rankd {
 
-// Keyed by canonical option name. The last use of an option wins, but those of --host add up.
+// The last use of an option wins, but those of --host add up.
 class PlacementSettings {
  public:
   explicit PlacementSettings(std::span<const GivenOption> options);
@@ -24,17 +24,17 @@ class PlacementSettings {
   void inherit(const PlacementSettings& job);
 
   // Null if it was not given.
-  const Setting* find(std::string_view name) const;
-  bool has(std::string_view name) const { return find(name) != nullptr; }
+  const Setting* find(OptionKey key) const;
+  bool has(OptionKey key) const { return find(key) != nullptr; }
   // Whether any setting is about ranks' places within the hosts, or the order of dealing.
   bool shapes_layout() const;
 
  private:
-  std::map<std::string_view, Setting> settings_;
+  std::map<OptionKey, Setting> settings_;
 };
 
 // 0 if the option was not given.
-Result<uint32_t> count_of(const PlacementSettings& settings, std::string_view name, uint32_t most);
+Result<uint32_t> count_of(const PlacementSettings& settings, OptionKey key, uint32_t most);
 
 template <typename Value>
 using Choices = std::initializer_list<std::pair<std::string_view, Value>>;

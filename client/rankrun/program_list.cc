@@ -9,23 +9,12 @@
 namespace rankd {
 namespace {
 
-// What the first program's options decide for itself alone.
-bool is_per_program(const GivenOption& option) {
-  const auto is = [&](std::string_view spelling) {
-    return find_option(spelling)->name() == option.name;
-  };
-  return std::ranges::any_of(std::array{"-n", "--host", "-x", "-env", "-envall", "-envnone",
-                                        "-envlist", "-envexcl", "-wdir", "--path"},
-                             is);
-}
-
 void apply_defaults(const std::vector<GivenOption>& defaults, bool first, Segment& program) {
   std::vector<GivenOption> options;
   for (const GivenOption& option : defaults) {
     // Variables add up; a line's own size or hosts replace the default.
-    const bool replaced =
-        find_option(option.name)->topic == OptionTopic::kSize && program.has(option.name);
-    if (!replaced && (first || is_per_program(option))) options.push_back(option);
+    const bool replaced = option.spec->topic == OptionTopic::kSize && program.has(*option.spec);
+    if (!replaced && (first || option.spec->traits.per_program)) options.push_back(option);
   }
   program.options.insert(program.options.begin(), options.begin(), options.end());
 }
@@ -69,8 +58,10 @@ Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command
     std::vector<Segment> segments;
     RANKD_TRY(read_segments(RANKD_TRY(split_quoted(line, Percent::kKeep)), stand_in, segments));
     for (Segment& segment : segments) {
-      for (const std::string_view name : {"app", "multi-prog", "help", "version"}) {
-        if (segment.has(name)) return fail("--{} works only on the command line", name);
+      using enum OptionKey;
+      for (const OptionKey key : {kAppFile, kMultiProg, kHelp, kVersion}) {
+        if (!segment.has(key)) continue;
+        return fail("{} works only on the command line", split(option_with(key).spellings, ' ')[0]);
       }
       // Values are checked later, when only the spelling can say where they came from.
       for (GivenOption& option : segment.options) {

@@ -10,8 +10,8 @@ namespace {
 using Command = std::vector<std::string>;
 
 // An option, or else the first of the variables.
-std::optional<Setting> option_or_variable(std::span<const Segment> segments,
-                                          std::string_view option, const LaunchVariables& variables,
+std::optional<Setting> option_or_variable(std::span<const Segment> segments, OptionKey option,
+                                          const LaunchVariables& variables,
                                           std::string_view names) {
   const GivenOption* given = find_given(segments, option);
   return given != nullptr ? Setting{given->spelling, given->values[0]} : variables.find(names);
@@ -61,8 +61,10 @@ Result<> apply_hydra_launcher(const std::optional<Setting>& kind, Command& comma
 Result<std::vector<std::string>> choose_starter(std::span<const Segment> segments,
                                                 const LaunchVariables& variables,
                                                 StandIn stand_in) {
-  Command command = RANKD_TRY(words_of(option_or_variable(segments, "rsh", variables, "")));
-  if (const GivenOption* rsh = find_given(segments, "rsh"); rsh != nullptr && command.empty())
+  Command command =
+      RANKD_TRY(words_of(option_or_variable(segments, OptionKey::kRsh, variables, "")));
+  if (const GivenOption* rsh = find_given(segments, OptionKey::kRsh);
+      rsh != nullptr && command.empty())
     return fail("{}: the command is empty", rsh->spelling);
   const bool is_from_option = !command.empty();
   if (stand_in == StandIn::kNone ||
@@ -81,14 +83,14 @@ Result<std::vector<std::string>> choose_starter(std::span<const Segment> segment
   }
   if (stand_in == StandIn::kMpich || stand_in == StandIn::kIntel) {
     RANKD_TRY(apply_hydra_launcher(
-        option_or_variable(segments, "launcher", variables,
+        option_or_variable(segments, OptionKey::kLauncher, variables,
                            "I_MPI_HYDRA_BOOTSTRAP HYDRA_LAUNCHER HYDRA_BOOTSTRAP"),
         command));
   }
   for (const char* names : {"I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", "HYDRA_LAUNCHER_EXTRA_ARGS",
                             "HYDRA_LAUNCH_EXTRA_ARGS"}) {
-    Command more =
-        RANKD_TRY(words_of(option_or_variable(segments, "bootstrap-exec-args", variables, names)));
+    Command more = RANKD_TRY(
+        words_of(option_or_variable(segments, OptionKey::kLauncherArguments, variables, names)));
     // Slurm puts this in every job's variables. It is added where the starter is srun.
     std::erase(more, "--external-launcher");
     if (more.empty()) continue;

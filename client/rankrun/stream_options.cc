@@ -1,5 +1,5 @@
-#include "client/rankrun/stream_options.h"
-
+// Every launcher's options for the ranks' input and output.
+#include "client/rankrun/option_rows.h"
 #include "client/rankrun/program_list.h"
 #include "lib/base/text.h"
 #include "lib/report/output_pattern.h"
@@ -66,41 +66,73 @@ void tag_by_pattern(std::string pattern, LineStyle& lines) {
   lines.pattern = std::move(pattern);
 }
 
-void apply_stream_flag(std::string_view name, LineStyle& lines) {
-  if (name == "tag-output") lines.tag = TagStyle::kOpenMpi;
-  if (name == "l") lines.tag = TagStyle::kHydra;
-  if (name == "label") tag_by_pattern("%h %r: ", lines);
-  if (name == "no-label") lines.tag = TagStyle::kNone;
-  if (name == "prepend-timestamp") tag_by_pattern("%T : ", lines);
-  if (name == "timestamp-output") lines.timestamp = true;
-  if (name == "merge-stderr-to-stdout") lines.merge_streams = true;
+Result<std::string> read_pattern(const OptionUse& use) {
+  return parse_output_pattern(use.value(), use.run.stand_in == StandIn::kIntel);
+}
+
+Result<> set_tag_pattern(OptionUse& use) {
+  tag_by_pattern(RANKD_TRY(read_pattern(use)), use.run.lines);
+  return {};
+}
+
+Result<> set_file_pattern(const OptionUse& use, std::string& pattern) {
+  pattern = RANKD_TRY(read_pattern(use));
+  if (pattern.empty()) return fail("the path is empty");
+  return {};
+}
+
+Result<> set_stdin_ranks(OptionUse& use) {
+  use.spec().mutable_streams()->set_stdin_ranks(
+      to_lower(use.value()) == "none" ? "" : RANKD_TRY(override_for(use.value())).ranks());
+  return {};
 }
 
 }  // namespace
 
-Result<> apply_stream_option(const GivenOption& option, Invocation& run) {
-  const std::string_view name = option.name;
-  if (option.values.empty()) {
-    apply_stream_flag(name, run.lines);
-    return {};
-  }
-  const std::string& value = option.values[0];
-  if (name == "output-dir") return write_to_directory(value, run);
-  if (name == "output-filename") return write_to_open_mpi_directory(value, run);
-  if (name == "output") return apply_output(value, run);
-  if (name == "stdin") {
-    run.spec.mutable_streams()->set_stdin_ranks(
-        to_lower(value) == "none" ? "" : RANKD_TRY(override_for(value)).ranks());
-  }
-  if (!name.ends_with("-pattern")) return {};
-  std::string pattern = RANKD_TRY(parse_output_pattern(value, run.stand_in == StandIn::kIntel));
-  if (name == "prepend-pattern") {
-    tag_by_pattern(std::move(pattern), run.lines);
-    return {};
-  }
-  if (pattern.empty()) return fail("the path is empty");
-  (name == "outfile-pattern" ? run.files.stdout_pattern : run.files.stderr_pattern) = pattern;
-  return {};
+std::span<const OptionSpec> stream_options() {
+  using enum OptionKey;
+  static constexpr OptionSpec kRows[] = {
+      {"--tag-output", "", "Start each line with [1,RANK]<stdout>:",
+       [](OptionUse& use) { use.run.lines.tag = TagStyle::kOpenMpi; }},
+      {"-l -prepend-rank", "", "Start each line with [RANK]",
+       [](OptionUse& use) { use.run.lines.tag = TagStyle::kHydra; }},
+      {"--label",
+       "",
+       "Start each line with HOST RANK:",
+       [](OptionUse& use) { tag_by_pattern("%h %r: ", use.run.lines); },
+       {.dialects = {{{.launcher = StandIn::kPals, .spellings = "l", .variable = "PALS_LABEL"}}}}},
+      {"--no-label",
+       "",
+       "Start lines with no tag",
+       [](OptionUse& use) { use.run.lines.tag = TagStyle::kNone; },
+       {.dialects = {{{.launcher = StandIn::kPals, .variable = "!PALS_LABEL"}}}}},
+      {"-prepend-pattern", "PATTERN",
+       "Start each line with PATTERN, in which %r is the rank and %h the host", set_tag_pattern},
+      {"-prepend-timestamp", "", "Start each line with its local time",
+       [](OptionUse& use) { tag_by_pattern("%T : ", use.run.lines); }},
+      {"--timestamp-output", "", "Start each line with its time in UTC",
+       [](OptionUse& use) { use.run.lines.timestamp = true; }},
+      {"--merge-stderr-to-stdout", "", "Send the ranks' stderr to stdout",
+       [](OptionUse& use) { use.run.lines.merge_streams = true; }},
+      {"--output-dir", "DIR",
+       "Write each rank's output to DIR/rank.N.out and DIR/rank.N.err, on its host",
+       [](OptionUse& use) { return write_to_directory(use.value(), use.run); }},
+      {"--output-filename --output-directory", "DIR",
+       "The same. In Open MPI's drop-in folder: copy it to DIR/1/rank.N/stdout and stderr",
+       [](OptionUse& use) { return write_to_open_mpi_directory(use.value(), use.run); }},
+      {"--output", "LIST", "Open MPI 5's form of those: tag, timestamp, merge, dir=DIR, file=FILE",
+       [](OptionUse& use) { return apply_output(use.value(), use.run); }},
+      {"-outfile-pattern -outfile", "PATTERN",
+       "Write the ranks' stdout to the files that PATTERN names, on this host",
+       [](OptionUse& use) { return set_file_pattern(use, use.run.files.stdout_pattern); }},
+      {"-errfile-pattern -errfile", "PATTERN", "The same for stderr",
+       [](OptionUse& use) { return set_file_pattern(use, use.run.files.stderr_pattern); }},
+      {"--stdin -s",
+       "RANKS|all|none",
+       "The ranks that read standard input (default 0)",
+       {kStdin, set_stdin_ranks}},
+  };
+  return kRows;
 }
 
 }  // namespace rankd

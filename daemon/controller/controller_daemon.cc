@@ -6,10 +6,12 @@
 #include <array>
 
 #include "lib/cluster/job_daemons.h"
+#include "lib/job/trace.h"
 #include "lib/loop/frame.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
+#include "lib/service/daemon_log.h"
 #include "lib/service/daemon_main.h"
 #include "lib/store/sqlite_store.h"
 
@@ -140,6 +142,7 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
     refuse_client({link, message.client_request().client()}, *committer_.failure());
     return;
   }
+  log_trace([&] { return trace_line(controller_->node_name(link), message); });
   const bool is_ping = message.has_ping();
   const int64_t batching_delay_ns = controller_->batching_delay_ns(message);
   controller_->receive(link, message);
@@ -172,6 +175,8 @@ void ControllerDaemon::flush_soon() {
 void ControllerDaemon::flush() {
   Actions actions = controller_->take_actions();
   for (const std::string& line : actions.log) spdlog::info("{}", line);
+  for (const PackedEvent& event : actions.changes.events)
+    log_trace([&] { return trace_line(event.unpack()); });
   for (const v1::JobSummary& job : actions.changes.ended_jobs) {
     spdlog::info("job {} of {} ended with exit code {}", job.job(), job.user(), job.exit_code());
   }
@@ -192,6 +197,7 @@ void ControllerDaemon::send(const Actions::Message& message) {
   if (link == kApiLink) {
     api_.deliver(content.client_reply().client(), content.client_reply().reply());
   } else if (const auto found = links_.find(link); found != links_.end()) {
+    log_trace([&] { return trace_line(controller_->node_name(message.first), message.second); });
     if (!content.has_refusal()) {
       found->second->send_bytes(controller_->serialize(content));
       return;

@@ -6,10 +6,12 @@
 
 #include "lib/base/text.h"
 #include "lib/cluster/job_daemons.h"
+#include "lib/job/trace.h"
 #include "lib/job/tree.h"
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
 #include "lib/os/unix_socket.h"
+#include "lib/service/daemon_log.h"
 #include "lib/service/daemon_main.h"
 #include "lib/supervise/job_cgroup.h"
 #include "lib/supervise/shepherd_contract.h"
@@ -225,6 +227,7 @@ void NodeDaemon::take_from_controller(std::string_view bytes) {
   wire::ToNode message;
   if (!decode_message(message, bytes)) return;
   if (fair_sender_->take_receipt(message.ping())) return;
+  log_trace([&] { return trace_line(config_.name, message); });
   if (message.has_client_reply()) {
     clients_->take_reply(std::move(*message.mutable_client_reply()));
   } else if (message.has_read_spool()) {
@@ -267,6 +270,7 @@ Result<> NodeDaemon::check_certificate() const {
 
 void NodeDaemon::send(wire::FromNode message) {
   if (!controller_) return;
+  log_trace([&] { return trace_line(config_.name, message); });
   if (message.has_hello()) {
     announced_expiry_ns_ = rpc_->expiry().time_ns;
     message.mutable_hello()->mutable_node()->set_certificate_expiry_ns(announced_expiry_ns_);

@@ -1,6 +1,6 @@
 // How rankrun gets daemons for one job. It runs
 //
-//   rankctl serve-job --host LIST [-- RSH...]
+//   rankctl serve-job --host LIST [--verbose] [-- RSH...]
 //
 // with one socket as stdin and stdout. A host of LIST may be written USER@HOST/PORT, with the user
 // and the port that ssh is to use. rankctl writes lines that each begin with one of the words

@@ -32,6 +32,7 @@ Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start(Request request) {
   const std::string program = sibling_program("rankctl");
   std::vector<std::string> argv{program, kServeJobCommand, "--host", compress_host_list(hosts),
                                 "--"};
+  if (request.verbose) argv.insert(argv.end() - 1, "--verbose");
   argv.insert(argv.end(), request.rsh.begin(), request.rsh.end());
   FdPair line = RANKD_TRY(make_socket_pair());
   Child keeper = RANKD_TRY(spawn({.paths = {program},

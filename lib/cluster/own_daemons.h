@@ -24,6 +24,8 @@ class OwnDaemons {
     std::vector<std::string> rsh;
     Environment environment;
     Notice notice;
+    // Whether `notice` also gets each starter's command line.
+    bool verbose = false;
   };
 
   // Whether the job names any host but this one.

@@ -373,6 +373,12 @@ void Controller::commit_failed(std::deque<Actions>& held, const Error& error) {
   settle();
 }
 
+std::string_view Controller::node_name(LinkId link) const {
+  const auto found = links_.find(link);
+  if (found == links_.end() || found->second.node == nullptr) return {};
+  return found->second.node->name();
+}
+
 void Controller::archived(std::span<const v1::JobSummary> jobs) {
   for (const v1::JobSummary& job : jobs) jobs_.erase(JobId(job.job()));
 }

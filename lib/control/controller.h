@@ -62,6 +62,9 @@ class Controller {
   // These jobs' ends are committed, so the archive can answer for them.
   void archived(std::span<const v1::JobSummary> jobs);
 
+  // For the log. Empty before the link's node has said who it is.
+  std::string_view node_name(LinkId link) const;
+
   Census census() { return take_census(nodes_, jobs_); }
 
  private:

@@ -49,7 +49,8 @@ class JobCluster {
     remove_tree(files_.folder);
   }
 
-  Result<> serve(const HostSurvey& survey, const std::vector<std::string>& rsh) {
+  Result<> serve(const HostSurvey& survey, const std::vector<std::string>& rsh, bool verbose) {
+    if (verbose) nodes_.announce_commands(std::bind_front(tell, kNoticeLine));
     // The starters are the slowest, so they go first.
     RANKD_TRY(nodes_.start_missing(survey, rsh));
     RANKD_TRY(start_controller());
@@ -114,18 +115,18 @@ class JobCluster {
   Child controller_;
 };
 
-Result<> serve(const ClusterShape& shape) {
+Result<> serve(const ClusterShape& shape, bool verbose) {
   const HostSurvey survey =
       RANKD_TRY(survey_hosts(RANKD_TRY(expand_host_list(shape.hosts.value_or("")))));
   // A scheduler may signal every process of the job. Cleaning up is still ours, after rankrun.
   for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
-  return JobCluster(RANKD_TRY(make_temporary_folder())).serve(survey, shape.rsh);
+  return JobCluster(RANKD_TRY(make_temporary_folder())).serve(survey, shape.rsh, verbose);
 }
 
 }  // namespace
 
-bool serve_job(const ClusterShape& shape) {
-  const Result<> served = serve(shape);
+bool serve_job(const ClusterShape& shape, bool verbose) {
+  const Result<> served = serve(shape, verbose);
   if (!served) tell(kFailedLine, served.error().message);
   return served.has_value();
 }

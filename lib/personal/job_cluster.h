@@ -6,7 +6,8 @@
 
 namespace rankd {
 
-// Returns false if rankrun was told of a failure.
-bool serve_job(const ClusterShape& shape);
+// With `verbose`, rankrun is told of each command that is run. Returns false if rankrun was told of
+// a failure.
+bool serve_job(const ClusterShape& shape, bool verbose);
 
 }  // namespace rankd

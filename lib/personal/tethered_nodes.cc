@@ -23,6 +23,7 @@
 #include "lib/os/signals.h"
 #include "lib/personal/daemon_process.h"
 #include "lib/personal/personal_cluster.h"
+#include "lib/report/wording.h"
 #include "lib/sets/host_list.h"
 
 namespace rankd {
@@ -103,6 +104,7 @@ Result<size_t> TetheredNodes::start_missing(const HostSurvey& survey,
 }
 
 Result<> TetheredNodes::start(StarterCommand command, const Environment& environment) {
+  if (on_command_) on_command_("running " + quote_words(command.argv));
   const std::string& first = command.hosts.front();
   const std::string fifo = input_of(first);
   for (const std::string& host : command.hosts) unlink(input_of(host).c_str());

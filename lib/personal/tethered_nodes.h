@@ -30,6 +30,9 @@ class TetheredNodes {
 
   static std::string folder_in(const std::string& cluster) { return cluster + "/tethers"; }
 
+  // From now on, `notice` gets a line for each command that is run.
+  void announce_commands(Notice notice) { on_command_ = std::move(notice); }
+
   // Runs the starters of the hosts that have none, and gives the number of those hosts. The
   // controller need not be up yet.
   Result<size_t> start_missing(const HostSurvey& survey, const std::vector<std::string>& rsh);
@@ -72,6 +75,7 @@ class TetheredNodes {
   std::string cluster_;
   std::string folder_;
   Life life_;
+  Notice on_command_;
   std::string settings_file_;
   // They read that file as soon as they start, so they wait until it is written.
   std::vector<StarterCommand> deferred_;

@@ -67,8 +67,8 @@ def test_a_spawn_completes_through_a_restart(site: Site, gate: Gate, daemon: str
     # The parent waits in MPI_Comm_spawn while its children are held at the gate.
     program = Path("dynamic").resolve()
     program.write_text(f"""#!/bin/bash
-        [ -z "$SPAWNED" ] || {gate}
-        SPAWNED=1 exec -a {program} {mpi_program("dynamic")} "$@"\n""")
+        mkdir parent 2>/dev/null || {gate}
+        exec -a {program} {mpi_program("dynamic")} "$@"\n""")
     program.chmod(0o755)
     job = cluster.start("-n", 1, program, "spawn", 2)
     gate.wait_for(2)

@@ -126,7 +126,8 @@ TEST_F(CommandLine, ChangesNothingForOptionsWithNoEffect) {
   for (const OptionSpec& option : option_table()) {
     if (option.topic != OptionTopic::kNoEffect) continue;
     for (const std::string_view spelling : split(option.spellings, ' ')) {
-      const std::string line = fmt::format("{} {} app", spelling, option.values == 1 ? "1" : "");
+      const std::string line =
+          fmt::format("{} {} app", spelling, option.value_count() == 1 ? "1" : "");
       EXPECT_EQ(parse(line).spec.DebugString(), plain) << line;
     }
   }
@@ -238,6 +239,14 @@ TEST(OptionTable, HasEachSpellingOnce) {
     for (const std::string_view spelling : split(option.spellings, ' ')) {
       EXPECT_EQ(find_option(spelling), &option) << spelling;
     }
+  }
+}
+
+TEST(OptionTable, HasARowForEachKeyThatAnOptionCanSet) {
+  for (int key = 1; key < static_cast<int>(OptionKey::kPhysicalRankfile); ++key) {
+    EXPECT_TRUE(std::ranges::any_of(option_table(), [&](const OptionSpec& option) {
+      return option.action.key == OptionKey(key);
+    })) << key;
   }
 }
 
