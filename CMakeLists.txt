@@ -40,14 +40,36 @@ elseif(RANKD_SANITIZE_THREADS)
   add_compile_options(-fsanitize=thread)
   add_link_options(-fsanitize=thread)
 endif()
-include_directories(${PROJECT_SOURCE_DIR})
+
+# rankd_use(TARGET SCOPE target...) is how the layers are enforced. TARGET can include the headers of
+# its own folder and of the libraries that it names, and no others: its include path has a link to
+# that folder alone. And it can name only libraries that are already defined, which are below it.
+function(rankd_use name scope)
+  foreach(library IN LISTS ARGN)
+    if(library MATCHES "^rankd::" AND NOT TARGET ${library})
+      message(FATAL_ERROR "${name} depends on ${library}, which is not in a layer below it")
+    endif()
+  endforeach()
+  target_link_libraries(${name} ${scope} ${ARGN})
+  cmake_path(RELATIVE_PATH CMAKE_CURRENT_SOURCE_DIR BASE_DIRECTORY ${PROJECT_SOURCE_DIR}
+             OUTPUT_VARIABLE folder)
+  if(folder STREQUAL "proto")
+    return()
+  endif()
+  string(REPLACE / - root ${folder})
+  set(root ${PROJECT_BINARY_DIR}/include/${root})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${root}/${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  target_include_directories(${name} ${scope} ${root})
+endfunction()
 
 # rankd_library(NAME SOURCES file... [DEPENDS target...]) defines the static library rankd::NAME.
 function(rankd_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPENDS")
   add_library(rankd_${name} STATIC ${arg_SOURCES})
+  rankd_use(rankd_${name} PUBLIC ${arg_DEPENDS})
   add_library(rankd::${name} ALIAS rankd_${name})
-  target_link_libraries(rankd_${name} PUBLIC ${arg_DEPENDS})
 endfunction()
 
 # rankd_program(NAME SOURCES file... DEPENDS target... [GRPC]) defines and installs a program.
@@ -55,7 +77,7 @@ endfunction()
 function(rankd_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "GRPC" "" "SOURCES;DEPENDS")
   add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE ${arg_DEPENDS})
+  rankd_use(${name} PRIVATE ${arg_DEPENDS})
   if(arg_GRPC)
     set_target_properties(${name} PROPERTIES PROTOBUF_RUNTIME protobuf::libprotobuf)
   else()

@@ -1,4 +1,4 @@
-# A folder may depend only on those above it.
+# The layers, lowest first. A folder may depend only on those that are listed before it.
 add_subdirectory(base)
 add_subdirectory(sets)
 add_subdirectory(os)

@@ -1,5 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+# The tests are above every layer.
+include_directories(${PROJECT_SOURCE_DIR})
 
 # rankd_test(NAME LABEL label SOURCES file... DEPENDS target...) builds a GoogleTest program and
 # registers each of its tests, with a time limit.

@@ -80,10 +80,8 @@ std::span<const OptionSpec> placement_options() {
       {"--map-by --mapby",
        "POLICY[:MODIFIER]...",
        "slot, node, seq, an object (hwthread, core, l1cache, l2cache, l3cache, numa, die, "
-       "package), "
-       "ppr:N:OBJECT, rankfile:FILE=PATH or PE-LIST=CORES; modifiers include PE=N, SPAN, HWTCPUS "
-       "and "
-       "OVERSUBSCRIBE",
+       "package), ppr:N:OBJECT, rankfile:FILE=PATH or PE-LIST=CORES; modifiers include PE=N, SPAN, "
+       "HWTCPUS and OVERSUBSCRIBE",
        kMapBy,
        {.variables = "OMPI_MCA_rmaps_base_mapping_policy PRTE_MCA_rmaps_default_mapping_policy "
                      "OMPI_MCA_rmaps_default_mapping_policy",
