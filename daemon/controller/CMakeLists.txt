@@ -9,19 +9,15 @@ if(RANKD_HAS_METRICS)
 endif()
 
 if(RANKD_HAS_REFLECTION)
-  # gRPC's own services. They are objects because only reflection's answers refer to health's.
-  add_library(grpc_services OBJECT)
-  foreach(stem grpc/health/v1/health grpc/reflection/v1/reflection)
-    add_custom_command(
-      OUTPUT ${stem}.pb.cc ${stem}.pb.h
-      COMMAND protobuf::protoc --proto_path=${GRPC_PROTO_DIR} --cpp_out=. ${stem}.proto
-      DEPENDS ${GRPC_PROTO_DIR}/${stem}.proto)
-    target_sources(grpc_services PRIVATE ${stem}.pb.cc)
-  endforeach()
+  set(stem grpc/reflection/v1/reflection)
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h
+    COMMAND protobuf::protoc --proto_path=${GRPC_PROTO_DIR} --cpp_out=. ${stem}.proto
+    DEPENDS ${GRPC_PROTO_DIR}/${stem}.proto)
+  add_library(grpc_services OBJECT ${stem}.pb.cc)
   target_include_directories(grpc_services SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(grpc_services PRIVATE protobuf::libprotobuf)
   target_compile_options(grpc_services PRIVATE -w)
-  # Generated files reuse the names of their static tables.
   set_target_properties(grpc_services PROPERTIES UNITY_BUILD OFF)
   target_sources(rankctld PRIVATE reflection_service.cc)
   target_link_libraries(rankctld PRIVATE grpc_services)

@@ -1,5 +1,7 @@
 #include "lib/formats/text_file.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <cstdint>
 
@@ -9,33 +11,21 @@
 namespace rankd {
 namespace {
 
-void append_utf8(uint32_t code, std::string& text) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
+// Windows PowerShell's ">" writes UTF-16. The byte-order mark tells iconv which kind.
+Result<std::string> from_utf16(std::string bytes) {
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) return fail_errno("cannot read UTF-16 here");
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread > 0) {
+    return fail("its UTF-16 is damaged at byte {}; save the file as UTF-8", bytes.size() - unread);
   }
-  const int tail = code < 0x800 ? 1 : (code < 0x10000 ? 2 : 3);
-  text += static_cast<char>((0xff80U >> tail) | (code >> (6 * tail)));
-  for (int at = tail - 1; at >= 0; --at)
-    text += static_cast<char>(0x80 | ((code >> (6 * at)) & 0x3f));
-}
-
-// Windows PowerShell's ">" writes UTF-16.
-std::string from_utf16(std::string_view bytes, bool little_endian) {
-  const auto unit = [&](size_t at) {
-    const uint32_t first = static_cast<uint8_t>(bytes[at]);
-    const uint32_t second = static_cast<uint8_t>(bytes[at + 1]);
-    return little_endian ? second << 8 | first : first << 8 | second;
-  };
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if (code >> 10 == 0x36 && at + 3 < bytes.size() && unit(at + 2) >> 10 == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    }
-    append_utf8(code, text);
-  }
+  text.resize(text.size() - room);
   return text;
 }
 
@@ -95,19 +85,18 @@ Result<TextFile> TextFile::read(const std::string& path) {
   return TextFile(path, RANKD_TRY(read_file(path)));
 }
 
-TextFile::TextFile(std::string name, std::string text)
-    : name_(std::move(name)), text_(std::move(text)) {
-  if (text_.starts_with("\xff\xfe") || text_.starts_with("\xfe\xff")) {
-    text_ = from_utf16(text_, text_.front() == '\xff');
-  }
+TextFile::TextFile(std::string name, std::string text) : name_(std::move(name)) {
+  const bool is_utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
+  text_ = is_utf16 ? within(name_, from_utf16(std::move(text))) : std::move(text);
 }
 
 Result<> TextFile::for_each_line(
     const std::function<Result<>(std::string_view line, size_t number)>& visit,
     Syntax syntax) const {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (!text_) return Failure(text_.error());
   size_t lines_read = 0;
-  for (std::string_view rest = text_; !rest.empty();) {
+  for (std::string_view rest = *text_; !rest.empty();) {
     const size_t number = ++lines_read;
     std::string_view line = take_line(rest);
     // Files that were joined with cat have a mark on later lines too.

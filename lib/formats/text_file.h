@@ -35,7 +35,8 @@ class TextFile {
 
  private:
   std::string name_;
-  std::string text_;
+  // The failure, for UTF-16 that cannot be converted.
+  Result<std::string> text_;
 };
 
 }  // namespace rankd

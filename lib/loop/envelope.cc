@@ -1,73 +1,38 @@
 #include "lib/loop/envelope.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include <array>
 #include <cstdint>
 
 namespace rankd {
 namespace {
 
-enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
-constexpr int kWireTypeBits = 3;
+using google::protobuf::internal::WireFormatLite;
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
 
-constexpr uint64_t tag_of(int number) {
-  return static_cast<uint64_t>(number) << kWireTypeBits | kLengthDelimited;
-}
-
-std::string encode_varint(uint64_t number) {
-  std::string bytes;
-  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
-  return bytes += static_cast<char>(number);
-}
-
-std::optional<uint64_t> take_varint(std::string_view& bytes) {
-  uint64_t number = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    number |= uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return number;
-  }
-  return std::nullopt;
-}
-
-struct WireField {
-  uint64_t tag = 0;
-  std::string_view value;
-};
-
-// proto3 has no groups, so they count as malformed.
-std::optional<WireField> take_field(std::string_view& bytes) {
-  const std::optional<uint64_t> tag = take_varint(bytes);
-  if (!tag) return std::nullopt;
-  std::optional<uint64_t> length;
-  switch (*tag & ((1U << kWireTypeBits) - 1)) {
-    case kVarint:
-      if (take_varint(bytes)) length = 0;
-      break;
-    case kFixed64:
-      length = sizeof(uint64_t);
-      break;
-    case kLengthDelimited:
-      length = take_varint(bytes);
-      break;
-    case kFixed32:
-      length = sizeof(uint32_t);
-      break;
-    default:
-      break;
-  }
-  if (!length || *length > bytes.size()) return std::nullopt;
-  const WireField field{*tag, bytes.substr(0, *length)};
-  bytes.remove_prefix(*length);
-  return field;
+uint32_t tag_of(int number) {
+  return WireFormatLite::MakeTag(number, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
 }
 
 std::optional<FieldCut> cut(std::string_view message, int number, bool at_first) {
+  CodedInputStream input(reinterpret_cast<const uint8_t*>(message.data()),
+                         static_cast<int>(message.size()));
+  const auto position = [&] { return static_cast<size_t>(input.CurrentPosition()); };
   std::optional<FieldCut> found;
-  for (std::string_view rest = message; !rest.empty() && !(found && at_first);) {
-    const std::string_view before = message.substr(0, message.size() - rest.size());
-    const std::optional<WireField> field = take_field(rest);
-    if (!field) return std::nullopt;
-    if (field->tag == tag_of(number)) found = {before, field->value, rest};
+  while (position() < message.size() && !(found && at_first)) {
+    const size_t start = position();
+    const uint32_t tag = input.ReadTag();
+    if (tag != tag_of(number)) {
+      if (!WireFormatLite::SkipField(&input, tag)) return std::nullopt;
+      continue;
+    }
+    int length = 0;
+    if (!input.ReadVarintSizeAsInt(&length) || !input.Skip(length)) return std::nullopt;
+    found = {message.substr(0, start), message.substr(position() - length, length),
+             message.substr(position())};
   }
   return found;
 }
@@ -75,7 +40,11 @@ std::optional<FieldCut> cut(std::string_view message, int number, bool at_first)
 }  // namespace
 
 Envelope& Envelope::as_field(int number) {
-  return after(encode_varint(tag_of(number)) + encode_varint(size()));
+  // A tag takes at most 5 bytes, and a length 10.
+  std::array<uint8_t, 15> head{};
+  uint8_t* end = CodedOutputStream::WriteTagToArray(tag_of(number), head.data());
+  end = CodedOutputStream::WriteVarint64ToArray(size(), end);
+  return after(std::string(head.data(), end));
 }
 
 Envelope& Envelope::after(std::string_view bytes) {

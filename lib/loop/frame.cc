@@ -1,5 +1,7 @@
 #include "lib/loop/frame.h"
 
+#include <endian.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
@@ -13,9 +15,8 @@ constexpr size_t kLargestIdleBuffer = 2 << 20;
 }  // namespace
 
 std::string frame_header(size_t length) {
-  std::string header;
-  for (size_t at = 0; at < kFrameHeaderBytes; ++at) header += static_cast<char>(length >> 8 * at);
-  return header;
+  const uint32_t header = htole32(length);
+  return {reinterpret_cast<const char*>(&header), sizeof(header)};
 }
 
 void FrameDecoder::feed(std::string_view bytes) {
@@ -42,10 +43,9 @@ std::span<char> FrameDecoder::space() {
 
 Result<std::optional<std::string_view>> FrameDecoder::next() {
   if (buffered() < kFrameHeaderBytes) return std::nullopt;
-  size_t length = 0;
-  for (size_t at = 0; at < kFrameHeaderBytes; ++at) {
-    length |= size_t{static_cast<uint8_t>(buffer_[begin_ + at])} << 8 * at;
-  }
+  uint32_t header = 0;
+  std::memcpy(&header, buffer_.data() + begin_, sizeof(header));
+  const size_t length = le32toh(header);
   if (length > limit_) return fail("a message of {} bytes is over the limit of {}", length, limit_);
   if (buffered() < kFrameHeaderBytes + length) return std::nullopt;
   const std::string_view frame(buffer_.data() + begin_ + kFrameHeaderBytes, length);

@@ -1,7 +1,6 @@
 #include "lib/rpc/health_service.h"
 
-#include <google/protobuf/wrappers.pb.h>
-
+#include "grpc/health/v1/health.pb.h"
 #include "lib/loop/frame.h"
 
 namespace rankd {
@@ -9,12 +8,8 @@ namespace {
 
 constexpr std::string_view kWatchMethod = "/grpc.health.v1.Health/Watch";
 
-// On the wire, the service's two messages are these.
-using HealthRequest = google::protobuf::BytesValue;
-using HealthResponse = google::protobuf::Int32Value;
-constexpr int kServing = 1;
-constexpr int kNotServing = 2;
-constexpr int kServiceUnknown = 3;
+using grpc::health::v1::HealthCheckRequest;
+using grpc::health::v1::HealthCheckResponse;
 
 }  // namespace
 
@@ -44,13 +39,13 @@ void HealthService::set(const std::string& service, bool serving) {
 void HealthService::take_request(uint64_t id, std::string_view bytes) {
   Call& call = calls_.at(id);
   if (call.service) return;
-  HealthRequest request;
+  HealthCheckRequest request;
   if (!decode_message(request, bytes)) {
     finish(id, fail("the request is not a grpc.health.v1.HealthCheckRequest"));
   } else if (call.watches) {
-    send_status(*call.stream, call.service.emplace(request.value()));
-  } else if (serving_.contains(request.value())) {
-    send_status(*call.stream, request.value());
+    send_status(*call.stream, call.service.emplace(request.service()));
+  } else if (serving_.contains(request.service())) {
+    send_status(*call.stream, request.service());
     finish(id, {});
   } else {
     finish(id, fail_as(ErrorKind::kNotFound, "there is no such service"));
@@ -58,10 +53,11 @@ void HealthService::take_request(uint64_t id, std::string_view bytes) {
 }
 
 void HealthService::send_status(RpcStream& stream, const std::string& service) const {
-  HealthResponse response;
-  response.set_value(kServiceUnknown);
+  HealthCheckResponse response;
+  response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
   if (const auto found = serving_.find(service); found != serving_.end()) {
-    response.set_value(found->second ? kServing : kNotServing);
+    response.set_status(found->second ? HealthCheckResponse::SERVING
+                                      : HealthCheckResponse::NOT_SERVING);
   }
   stream.send(response);
 }
