@@ -8,8 +8,11 @@ namespace {
 constexpr size_t kMostQueuedBytesPerUser = 16 << 20;
 // A working link is asked this often.
 constexpr int kTicksBetweenQuestions = 2;
-// After so long without an answer a new connection is tried, and is itself replaced as often.
-constexpr int kTicksPerAttempt = 4;
+// A connection that has worked and then stays silent this long is probably dead.
+constexpr int kTicksToDoubt = 4;
+// The gap between new connections. Each costs the peer a handshake, and a peer that is silent only
+// because it is overloaded would never catch up with them if they came faster.
+constexpr int kTicksPerAttempt = 16;
 
 }  // namespace
 
@@ -45,6 +48,7 @@ void PeerLink::ask(Attempt& attempt) {
 
 void PeerLink::take_answer(Attempt& attempt) {
   attempt.question.reset();
+  attempt.has_worked = true;
   attempt.ticks = 0;
   if (&attempt == fresh_.get()) current_ = std::move(fresh_);
   fresh_.reset();
@@ -66,11 +70,13 @@ void PeerLink::tick() {
   ++current_->ticks;
   if (!current_->question) {
     if (current_->ticks >= kTicksBetweenQuestions) ask(*current_);
-  } else if (current_->ticks % kTicksPerAttempt == 0) {
-    // A new connection that has failed says more than the old one's silence.
-    if (fresh_ || current_->ticks == kTicksPerAttempt) cause_ = kNoAnswer;
-    fresh_ = connect();
+    return;
   }
+  const bool is_newly_silent = current_->ticks == kTicksToDoubt;
+  const bool is_due = current_->ticks % kTicksPerAttempt == 0;
+  // A new connection that has failed says more than the old one's silence.
+  if (is_newly_silent || (is_due && fresh_)) cause_ = kNoAnswer;
+  if (is_due || (is_newly_silent && current_->has_worked)) fresh_ = connect();
 }
 
 }  // namespace rankd

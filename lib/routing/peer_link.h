@@ -27,7 +27,7 @@ class PeerLink {
   // Connects if need be. Returns whether the user's share of the queue has room for a packet.
   bool prepare(uid_t user);
   void send(uid_t user, std::string packet);
-  // Call it for as long as packets are being sent.
+  // Call it every kTick for as long as packets are being sent.
   void tick();
 
   // For how long every attempt has failed or stayed unanswered, and how the last one failed.
@@ -39,8 +39,9 @@ class PeerLink {
     std::unique_ptr<RpcStream> packets;
     // Null unless an answer is awaited.
     std::unique_ptr<RpcStream> question;
-    // Since it was begun or last answered.
+    // The ticks since the attempt was begun or last answered.
     int ticks = 0;
+    bool has_worked = false;
   };
 
   std::unique_ptr<Attempt> connect();
