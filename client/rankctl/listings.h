@@ -1,4 +1,4 @@
-// What `nodes`, `jobs` and `certs` print. docs/rankctl.md defines the JSON.
+// What `nodes`, `jobs` and `certs` print. docs/reference/rankctl.md defines the JSON.
 #pragma once
 
 #include <span>

@@ -108,7 +108,8 @@ class Grammar {
     up->add_option("--local", shape.local_nodes, "Run nodes n1 to nN on this machine")
         ->type_name("N")
         ->transform(whole_number(kMostLocalNodes));
-    up->add_option("--topology", shape.topology, "Pretend that each node is this hwloc XML file")
+    up->add_option("--topology", shape.topology,
+                   "Give each node the topology in this hwloc XML file")
         ->type_name("FILE");
     up->add_option("--host", shape.hosts, "Run a node on each of these hosts, such as n[1-4],n7")
         ->type_name("HOSTS")

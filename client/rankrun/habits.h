@@ -1,5 +1,5 @@
-// What each launcher does without being asked, and scripts rely on. docs/compatibility.md has the
-// table.
+// What each launcher does without being asked, and scripts rely on. docs/reference/compatibility.md
+// has the table.
 #pragma once
 
 #include <vector>

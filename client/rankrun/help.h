@@ -13,7 +13,7 @@ std::string manual_page();
 
 std::string bash_completion();
 
-// docs/options.md.
+// docs/reference/options.md.
 std::string options_page();
 
 }  // namespace rankd

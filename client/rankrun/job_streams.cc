@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "lib/channel/terminal_protocol.h"
+#include "lib/channel/launcher_protocol.h"
 #include "lib/command/rank_command.h"
 
 namespace rankd {
@@ -75,7 +75,7 @@ Channel& JobStreams::channel(JobId job, uint32_t node) {
     packet.set_job(job);
     link_.send(std::move(packet));
   };
-  return channels_.try_emplace({job, node}, terminal_window(node_count_), transmit).first->second;
+  return channels_.try_emplace({job, node}, launcher_window(node_count_), transmit).first->second;
 }
 
 void JobStreams::take_packet(const PacketView& packet) {

@@ -10,7 +10,7 @@
 
 namespace rankd {
 
-// The terminal's end of the channel to each of a job's shepherds: output to the display, and our
+// The launcher's end of the channel to each of a job's shepherds: output to the display, and our
 // input to the nodes whose ranks read it. Each side is taken only as fast as the other consumes it.
 class JobStreams {
  public:

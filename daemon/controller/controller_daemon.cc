@@ -74,8 +74,8 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
   self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
   if (!config.metrics_listen.empty()) {
 #if RANKD_HAS_METRICS
-    self->metrics_ = RANKD_TRY(Metrics::serve(loop, config.metrics_listen,
-                                              [self] { return self->controller_->census(); }));
+    self->metrics_ = RANKD_TRY(
+        Metrics::serve(loop, config.metrics_listen, [self] { return self->controller_->stats(); }));
 #else
     return fail_as(ErrorKind::kUnsupported,
                    "this rankctld was built without prometheus-cpp; remove metrics_listen");

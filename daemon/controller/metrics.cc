@@ -51,15 +51,16 @@ MetricFamily gauges(const char* name, const char* help,
   return family;
 }
 
-class CensusGauges : public prometheus::Collectable {
+class StatsGauges : public prometheus::Collectable {
  public:
-  CensusGauges(Loop& loop, std::function<Census()> count) : loop_(loop), count_(std::move(count)) {}
+  StatsGauges(Loop& loop, std::function<ClusterStats()> count)
+      : loop_(loop), count_(std::move(count)) {}
 
   std::vector<MetricFamily> Collect() const override {
-    std::packaged_task<Census()> task(count_);
-    std::future<Census> census = task.get_future();
+    std::packaged_task<ClusterStats()> task(count_);
+    std::future<ClusterStats> stats = task.get_future();
     loop_.post(std::move(task));
-    const auto [nodes, jobs, cores] = census.get();
+    const auto [nodes, jobs, cores] = stats.get();
     std::vector families{
         gauges("rankd_nodes", "Nodes, by state.",
                {{"up", nodes.up}, {"silent", nodes.silent}, {"down", nodes.down}}),
@@ -82,7 +83,7 @@ class CensusGauges : public prometheus::Collectable {
 
  private:
   Loop& loop_;
-  std::function<Census()> count_;
+  std::function<ClusterStats()> count_;
 };
 
 // The HTTP server writes "every address" as a plus sign, which also works where it lacks IPv6.
@@ -95,7 +96,7 @@ std::vector<std::string> http_options(const Address& address) {
 
 class PrometheusMetrics : public Metrics {
  public:
-  PrometheusMetrics(const Address& address, std::shared_ptr<CensusGauges> gauges)
+  PrometheusMetrics(const Address& address, std::shared_ptr<StatsGauges> gauges)
       : gauges_(std::move(gauges)), exposer_(http_options(address)) {
     // A series that appears only with its first event has no rate for that event.
     for (const char* result : kResults) ends_.Add({{"result", result}});
@@ -122,7 +123,7 @@ class PrometheusMetrics : public Metrics {
   }
 
  private:
-  std::shared_ptr<CensusGauges> gauges_;
+  std::shared_ptr<StatsGauges> gauges_;
   std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
   prometheus::Family<prometheus::Counter>& ends_ = prometheus::BuildCounter()
                                                        .Name("rankd_jobs_ended_total")
@@ -151,10 +152,10 @@ class PrometheusMetrics : public Metrics {
 }  // namespace
 
 Result<std::unique_ptr<Metrics>> Metrics::serve(Loop& loop, const std::string& address,
-                                                std::function<Census()> count) {
+                                                std::function<ClusterStats()> count) {
   try {
     return std::make_unique<PrometheusMetrics>(
-        *parse_address(address), std::make_shared<CensusGauges>(loop, std::move(count)));
+        *parse_address(address), std::make_shared<StatsGauges>(loop, std::move(count)));
   } catch (const std::runtime_error&) {
     return fail_as(ErrorKind::kSystem,
                    "cannot serve metrics on {}: the port is taken, or that is not an IPv4 address "

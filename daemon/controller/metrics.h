@@ -6,7 +6,7 @@
 #include <string>
 
 #include "lib/control/actions.h"
-#include "lib/control/census.h"
+#include "lib/control/cluster_stats.h"
 #include "lib/loop/loop.h"
 
 namespace rankd {
@@ -17,7 +17,7 @@ class Metrics {
  public:
   // `count` is called on the loop. Like Rpc, the result must last until the process exits.
   static Result<std::unique_ptr<Metrics>> serve(Loop& loop, const std::string& address,
-                                                std::function<Census()> count);
+                                                std::function<ClusterStats()> count);
   virtual ~Metrics() = default;
 
   virtual void count_ends(const Changes& committed) = 0;

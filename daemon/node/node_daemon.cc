@@ -171,7 +171,7 @@ Result<> NodeDaemon::start() {
           .shepherds = {.host = config_.name, .folder_root = jobs_folder, .cgroup_root = cgroup},
           .personal = config_.personal,
           .logged_in_by_owner = config_.personal && getenv(kStarterVariables) != nullptr,
-          .pretend = !config_.topology.empty(),
+          .synthetic_topology = !config_.topology.empty(),
           .loopback = config_.simulated,
           .spool_folder = spool_folder_,
           .spool_limit_bytes = static_cast<uint64_t>(config_.spool_limit_bytes),
@@ -275,12 +275,14 @@ void NodeDaemon::send(wire::FromNode message) {
     announced_expiry_ns_ = rpc_->expiry().time_ns;
     message.mutable_hello()->mutable_node()->set_certificate_expiry_ns(announced_expiry_ns_);
   }
-  const JobId job(message.has_ask() ? message.ask().job() : message.report().job());
+  const JobId job(message.has_rank_request() ? message.rank_request().job()
+                                             : message.report().job());
   const std::optional<uid_t> owner = runtime_->owner_of(job);
   if (!owner) {
     controller_->send(message);
   } else if (!send_for(*owner, message)) {
-    runtime_->refuse_ask(job, message.ask().ask().serial(), too_much_waiting());
+    runtime_->refuse_rank_request(job, message.rank_request().rank_request().serial(),
+                                  too_much_waiting());
   }
 }
 

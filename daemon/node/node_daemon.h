@@ -17,7 +17,7 @@
 namespace rankd {
 
 // Hosts the NodeRuntime in rankd: keeps a link to the controller, and routes packets between
-// shepherds, terminals and other nodes.
+// shepherds, launchers and other nodes.
 class NodeDaemon {
  public:
   NodeDaemon(Loop& loop, NodeConfig config);

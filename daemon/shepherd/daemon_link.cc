@@ -57,10 +57,10 @@ void DaemonLink::send(const PacketView& packet) {
   connection_->send_envelope(packet.as_field(wire::FromShepherd::kPacketFieldNumber));
 }
 
-bool DaemonLink::send(const wire::Ask& ask) {
+bool DaemonLink::send(const wire::RankRequest& request) {
   if (!connection_) return false;
   wire::FromShepherd message;
-  *message.mutable_ask() = ask;
+  *message.mutable_rank_request() = request;
   connection_->send(message);
   return true;
 }

@@ -12,8 +12,8 @@
 namespace rankd {
 
 // The shepherd's connection to its daemon, which may go and come back. A report is never lost: it
-// goes into the journal first, and every new connection gets them all again. A packet or an ask may
-// be.
+// goes into the journal first, and every new connection gets them all again. A packet or a request
+// may be.
 class DaemonLink {
  public:
   struct Callbacks {
@@ -31,7 +31,7 @@ class DaemonLink {
   void send(const PacketView& packet);
 
   // Returns false while there is no daemon.
-  bool send(const wire::Ask& ask);
+  bool send(const wire::RankRequest& request);
 
  private:
   void accept(Fd socket);

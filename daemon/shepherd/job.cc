@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "lib/base/text.h"
-#include "lib/channel/terminal_protocol.h"
+#include "lib/channel/launcher_protocol.h"
 #include "lib/job/tree.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
@@ -27,14 +27,14 @@ constexpr uint32_t kRanksPerBatch = 64;
 }  // namespace
 
 ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
-    : the_(std::move(parts)),
+    : parts_(std::move(parts)),
       map_(std::move(launch)),
-      terminal_(terminal_window(map_.hosts.size()),
-                std::bind_front(&ShepherdJob::send_to_terminal, this)),
-      terminal_timer_(the_.loop, [this] { tick_terminal(); }),
+      launcher_(launcher_window(map_.hosts.size()),
+                std::bind_front(&ShepherdJob::send_to_launcher, this)),
+      launcher_timer_(parts_.loop, [this] { tick_launcher(); }),
       wireup_(map_, wireup_host()),
-      wireup_timer_(the_.loop, [this] { wireup_.tick(); }),
-      ranks_(the_.loop, map_, wireup_.phases(), the_.cgroup,
+      wireup_timer_(parts_.loop, [this] { wireup_.tick(); }),
+      ranks_(parts_.loop, map_, wireup_.phases(), parts_.cgroup,
              {.on_news = [this] { advance_soon(); },
               .on_exit =
                   [this](uint32_t local) {
@@ -42,26 +42,26 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
                     wireup_.rank_ended(map_.rank(local));
                     input_.close(local);
                   }}),
-      phase_timer_(the_.loop,
+      phase_timer_(parts_.loop,
                    [this] {
                      wire::Report report;
                      *report.mutable_progress() = wireup_.phases().describe();
-                     the_.link.report_latest(std::move(report));
+                     parts_.link.report_latest(std::move(report));
                    }),
-      output_(the_.loop, make_sink(),
+      output_(parts_.loop, make_sink(),
               {.on_failure = [this](const Error& error) { fail_job(error); },
                .on_close = [this] { advance_soon(); }}),
-      input_(the_.loop, [this](size_t bytes) { terminal_.consume(bytes); }),
-      pmi_(the_.loop, wireup_),
-      child_watch_(the_.loop, SIGCHLD, [this] { advance_soon(); }),
-      broadcasts_(the_.loop),
-      grace_timer_(the_.loop,
+      input_(parts_.loop, [this](size_t bytes) { launcher_.consume(bytes); }),
+      pmi_(parts_.loop, wireup_),
+      child_watch_(parts_.loop, SIGCHLD, [this] { advance_soon(); }),
+      broadcasts_(parts_.loop),
+      grace_timer_(parts_.loop,
                    [this] {
                      ranks_.stop(SIGKILL);
                      leftovers_overdue_ = true;
                      advance_soon();
                    }),
-      leftover_timer_(the_.loop, [this] {
+      leftover_timer_(parts_.loop, [this] {
         leftovers_overdue_ = true;
         advance_soon();
       }) {}
@@ -73,10 +73,10 @@ WireupEngine::Host ShepherdJob::wireup_host() {
                 wireup_timer_.start(
                     std::chrono::ceil<milliseconds>(std::chrono::nanoseconds(delay_ns)));
               },
-          .transmit = [this](const PacketView& packet) { the_.link.send(packet); },
+          .transmit = [this](const PacketView& packet) { parts_.link.send(packet); },
           .send =
-              [this](const wire::Ask& ask) {
-                if (!the_.link.send(ask)) the_.loop.post([this] { controller_lost(); });
+              [this](const wire::RankRequest& request) {
+                if (!parts_.link.send(request)) parts_.loop.post([this] { controller_lost(); });
               },
           .on_first_connection =
               [this] {
@@ -100,14 +100,14 @@ WireupEngine::Host ShepherdJob::wireup_host() {
 std::unique_ptr<OutputSink> ShepherdJob::make_sink() {
   const v1::JobSpec& spec = map_.launch.spec();
   if (!spec.streams().output_directory().empty()) return make_directory_sink();
-  if (!spec.detached()) return make_terminal_sink(terminal_);
-  return make_spool_sink(std::move(the_.spool), map_.launch.spool_limit_bytes());
+  if (!spec.detached()) return make_launcher_sink(launcher_);
+  return make_spool_sink(std::move(parts_.spool), map_.launch.spool_limit_bytes());
 }
 
 void ShepherdJob::launch(const Result<>& pmix_started) {
   uint32_t next = 0;
   Result<> started = pmix_started;
-  if (!the_.link.report({})) started = fail_errno("cannot write the job's journal");
+  if (!parts_.link.report({})) started = fail_errno("cannot write the job's journal");
   if (started) started = start_ranks(next);
   ranks_.finish_starts();
   if (!started) fail_job(started.error());
@@ -117,12 +117,12 @@ void ShepherdJob::launch(const Result<>& pmix_started) {
 Result<> ShepherdJob::start_ranks(uint32_t& next) {
   const v1::JobSpec& spec = map_.launch.spec();
   if (mkdir(scratch().c_str(), 0700) != 0) return fail_errno("cannot make {}", scratch());
-  const auto pmix_environments = RANKD_TRY(the_.pmix.register_job(wireup_));
+  const auto pmix_environments = RANKD_TRY(parts_.pmix.register_job(wireup_));
   const CommandTable commands = RANKD_TRY(CommandTable::make(spec));
   const RankSet readers =
       RANKD_TRY(parse_rank_selection(spec.streams().stdin_ranks(), map_.size()));
   const bool needs_ports = uses_port(spec);
-  const RankSetup setup(map_, the_.standalone);
+  const RankSetup setup(map_, parts_.standalone);
   // Output files are the user's too.
   if (spec.has_umask()) umask(spec.umask() & 0777);
 
@@ -157,15 +157,15 @@ Result<std::vector<Fd>> ShepherdJob::open_streams(uint32_t local, bool reads_inp
   return fds;
 }
 
-void ShepherdJob::send_to_terminal(wire::Segment segment, std::string_view payload) {
+void ShepherdJob::send_to_launcher(wire::Segment segment, std::string_view payload) {
   PacketView packet(Endpoint::launcher(), std::move(segment), payload);
-  the_.link.send(packet);
-  terminal_timer_.start_unless_running(milliseconds(Channel::kTickMs));
+  parts_.link.send(packet);
+  launcher_timer_.start_unless_running(milliseconds(Channel::kTickMs));
 }
 
-void ShepherdJob::tick_terminal() {
-  terminal_.tick();
-  if (!terminal_.settled()) terminal_timer_.start(milliseconds(Channel::kTickMs));
+void ShepherdJob::tick_launcher() {
+  launcher_.tick();
+  if (!launcher_.settled()) launcher_timer_.start(milliseconds(Channel::kTickMs));
 }
 
 void ShepherdJob::take_packet(const PacketView& packet) {
@@ -173,7 +173,7 @@ void ShepherdJob::take_packet(const PacketView& packet) {
     wireup_.take_packet(packet);
     return;
   }
-  if (terminal_.receive(packet.segment(), packet.payload())) {
+  if (launcher_.receive(packet.segment(), packet.payload())) {
     input_.take(std::string(packet.payload()));
   }
   output_.resume();
@@ -206,7 +206,7 @@ void ShepherdJob::stop(const wire::Stop& order) {
 void ShepherdJob::fail_job(const Error& error) {
   wire::Report report;
   report.set_failure(to_valid_utf8(error.message));
-  the_.link.report(std::move(report));
+  parts_.link.report(std::move(report));
   advance_soon();
 }
 
@@ -214,13 +214,13 @@ void ShepherdJob::send_news() {
   wire::Report report;
   *report.mutable_progress() = ranks_.take_news();
   report.mutable_progress()->set_wireup_began(std::exchange(wireup_is_news_, false));
-  if (report.progress().ByteSizeLong() > 0) the_.link.report(std::move(report));
+  if (report.progress().ByteSizeLong() > 0) parts_.link.report(std::move(report));
 }
 
 // What happens in one turn of the loop makes one report.
 void ShepherdJob::advance_soon() {
   if (std::exchange(advance_posted_, true)) return;
-  the_.loop.post([this] {
+  parts_.loop.post([this] {
     advance_posted_ = false;
     advance();
   });
@@ -247,7 +247,7 @@ void ShepherdJob::advance() {
   const bool is_needed = map_.hosts.size() > 1 && wireup_.phases().any_connected() && !released_;
   if (!output_.is_done()) return;
   if (!std::exchange(output_reported_, true)) report_output();
-  if (!is_needed) the_.on_finished();
+  if (!is_needed) parts_.on_finished();
 }
 
 // Without this report, the job's result says that this node's output is cut short.
@@ -258,7 +258,7 @@ void ShepherdJob::report_output() {
   } else {
     report.mutable_progress()->set_output_end(output_.sink().spool_bytes());
   }
-  the_.link.report(std::move(report));
+  parts_.link.report(std::move(report));
 }
 
 }  // namespace rankd

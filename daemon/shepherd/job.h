@@ -50,8 +50,8 @@ class ShepherdJob {
   std::unique_ptr<OutputSink> make_sink();
   Result<> start_ranks(uint32_t& next);
   Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
-  void send_to_terminal(wire::Segment segment, std::string_view payload);
-  void tick_terminal();
+  void send_to_launcher(wire::Segment segment, std::string_view payload);
+  void tick_launcher();
   void stop(const wire::Stop& order);
   void fail_job(const Error& error);
   void send_news();
@@ -60,10 +60,10 @@ class ShepherdJob {
   void advance();
   bool waits_for_leftovers();
 
-  Parts the_;
+  Parts parts_;
   const JobMap map_;
-  Channel terminal_;
-  Timer terminal_timer_;
+  Channel launcher_;
+  Timer launcher_timer_;
   WireupEngine wireup_;
   Timer wireup_timer_;
   Ranks ranks_;

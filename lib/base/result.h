@@ -12,7 +12,7 @@
 
 namespace rankd {
 
-// The numbers travel between processes.
+// What kind of failure it is. The numbers are sent between processes, so they must not change.
 enum class ErrorKind {
   kInvalid = 0,  // The request can never succeed as written.
   kNotFound = 1,

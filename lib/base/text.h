@@ -19,15 +19,16 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
   return number;
 }
 
+// The text without the white space at either end.
 std::string_view trim(std::string_view text);
 
-// Keeps empty pieces, so "" gives one piece.
+// Splits at each separator. Empty pieces are kept, so "" gives one piece.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
 // The runs of characters between white space.
 std::vector<std::string_view> split_words(std::string_view text);
 
-// ASCII only.
+// Changes only ASCII letters.
 std::string to_lower(std::string_view text);
 
 // Replaces each byte that is not part of a UTF-8 character with U+FFFD. Protocol Buffers refuses

@@ -24,7 +24,7 @@ struct CertificateSubject {
   std::vector<std::string> hosts;
 };
 
-// Both in PEM.
+// A certificate and its private key, both in PEM.
 struct KeyedCertificate {
   std::string certificate;
   std::string key;
@@ -48,7 +48,7 @@ Result<int64_t> read_expiry(std::string_view pem);
 struct ChainExpiry {
   enum class Link { kHolder, kIntermediate, kAuthority };
 
-  // Since the Unix epoch.
+  // When the chain stops working, since the Unix epoch.
   int64_t time_ns = 0;
   // Whose certificate is the first to expire.
   Link link = Link::kHolder;

@@ -27,12 +27,13 @@ class CertificateFolder {
     int64_t expiry = 0;
   };
 
-  // Makes the folder and an authority, unless there is one. That may be a site's own.
+  // Makes the folder and an authority, unless there is one. An authority that is already there may
+  // be a site's own.
   static Result<CertificateFolder> open(const std::string& path);
 
   Result<TlsFiles> issue(const CertificateSubject& subject, int days, IfPresent if_present) const;
 
-  // The authority first.
+  // Lists every certificate in the folder, with the authority's first.
   Result<std::vector<Entry>> list() const;
 
  private:

@@ -18,7 +18,8 @@ struct TlsIdentity {
   KeyedCertificate holder;
 };
 
-// Whether it is time to warn: the date has passed, or is at most 30 days away. 0 is no date.
+// Whether it is time to warn: the date has passed, or is at most 30 days away. An expiry of 0 is
+// unknown, and gives false.
 bool is_due_for_renewal(int64_t expiry_ns);
 
 // "expires on 2031-05-04 12:00:00 UTC", or "expired on" that.

@@ -1,2 +1,2 @@
-rankd_library(channel SOURCES channel.cc exchange.cc open_asks.cc output_batch.cc packet_view.cc
+rankd_library(channel SOURCES channel.cc exchange.cc pending_requests.cc output_batch.cc packet_view.cc
               DEPENDS rankd::job rankd::frame)

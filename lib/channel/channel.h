@@ -32,13 +32,14 @@ class Channel {
   // Queues a message, which must not be empty. Callers that can wait should ask has_room() first.
   void send(std::string message);
   bool has_room() const { return end_ - peer_consumed_ < window_; }
-  // The peer has every message.
+  // Whether the peer has received every message.
   bool delivered() const { return outbox_.empty(); }
+  // Whether nothing is outstanding, so that tick() need not be called.
   bool settled() const { return delivered() && has_room(); }
   void tick();
 
-  // Returns whether the payload is the next message. Pass each message's size to consume() once it
-  // takes no more room.
+  // Takes a segment from the peer, and returns whether its payload is the next message. Pass each
+  // message's size to consume() once it takes no more room.
   bool receive(const wire::Segment& segment, std::string_view payload);
   void consume(size_t bytes);
 

@@ -35,13 +35,13 @@ inline constexpr int kFetchTooLarge = -29;
 
 class Exchange {
  public:
-  // Gets every member's data, or nothing if a member's node is lost.
+  // Called with every member's data, or nothing if a member's node is lost.
   using FenceDone = std::function<void(std::optional<std::string> data)>;
   using FetchDone = std::function<void(int status, std::string data)>;
 
   struct Callbacks {
     std::function<void(PacketView)> transmit;
-    // Another node wants a local rank's data.
+    // Called when another node wants a local rank's data.
     std::function<void(Rank, FetchDone)> on_fetch;
   };
 
@@ -55,7 +55,7 @@ class Exchange {
   void receive(const PacketView& packet);
   // `lost` is every node lost so far. Older news, which names fewer, is ignored.
   void lose_nodes(const NodeSet& lost);
-  // As for a Channel.
+  // Call tick() every Channel::kTickMs until settled() is true.
   bool settled() const;
   void tick();
 

@@ -10,10 +10,10 @@
 
 namespace rankd {
 
-// `label` is the Output without its data.
+// Adds one chunk to the batch. `label` is the Output without its data.
 void append_output(std::string& batch, const v1::Output& label, Envelope data);
 
-// Up to the first that is malformed.
+// Calls `take` for each chunk in order, and stops at the first that is malformed.
 void for_each_output(
     std::string_view batch,
     const std::function<void(const v1::Output& label, std::string_view data)>& take);

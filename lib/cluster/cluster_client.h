@@ -20,15 +20,15 @@ class ClusterClient {
  public:
   static constexpr int64_t kDefaultDeadlineMs = 15'000;
 
-  // Connects on the first call.
+  // This constructor leaves connecting to the first call.
   explicit ClusterClient(std::string socket_path, int64_t deadline_ms = kDefaultDeadlineMs)
       : socket_path_(std::move(socket_path)), deadline_ms_(deadline_ms) {}
 
-  // Connects now.
+  // Connects at once, so that a missing daemon is found out here.
   static Result<ClusterClient> connect(std::string socket_path,
                                        int64_t deadline_ms = kDefaultDeadlineMs);
 
-  // For the requests that have one reply.
+  // Sends a request that has exactly one reply, and waits for that.
   Result<wire::Reply> call(wire::Request request);
 
   // Passes on each event until the watch is over, or until `on_event` returns false. A watch that
@@ -36,10 +36,10 @@ class ClusterClient {
   Result<> watch(const v1::WatchJobRequest& request,
                  const std::function<bool(const v1::JobEvent&)>& on_event);
 
-  // Every page as one. Each node's `topology` indexes the joined list.
+  // Fetches all pages and joins them. Each node's `topology` indexes the joined list.
   Result<v1::ListNodesResponse> list_nodes(bool with_topologies = false);
 
-  // Newest first, and at most `limit`.
+  // Up to `limit` jobs, newest first.
   Result<std::vector<v1::JobSummary>> list_jobs(bool active_only, size_t limit = SIZE_MAX);
 
  private:

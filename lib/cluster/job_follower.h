@@ -41,7 +41,7 @@ class JobFollower {
 
   Result<> read_events(bool follow, const std::function<bool()>& enough);
   Result<> await(const std::function<bool()>& enough);
-  // Whether the spool had anything new.
+  // Returns whether the spool had anything new.
   Result<bool> read_spool(Spool& spool, const OutputSink& sink);
 
   ClusterClient& client_;

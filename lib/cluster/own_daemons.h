@@ -35,11 +35,11 @@ class OwnDaemons {
 
   OwnDaemons(Child keeper, Fd line) : keeper_(std::move(keeper)), line_(std::move(line)) {}
   OwnDaemons(const OwnDaemons&) = delete;
-  // Returns when they are gone. They also go if this process dies.
+  // Ends the daemons, and returns when they are gone. They also end if this process dies.
   ~OwnDaemons();
 
   const std::string& socket() const { return socket_; }
-  // Calls back once if they go before they are told to.
+  // Calls back once if the daemons end before they are told to.
   void watch(Loop& loop, Task on_gone);
 
  private:

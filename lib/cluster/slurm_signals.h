@@ -14,7 +14,8 @@ namespace rankd {
 // its own. If that step cannot start, the job runs all the same.
 class SlurmSignals {
  public:
-  // Inside a step, Slurm's signals come to that step.
+  // Whether this process is in a Slurm job but outside its steps, where Slurm's signals do not
+  // reach it.
   static bool are_missed(const Environment& environment);
 
   // The step starts once the loop has run for a moment, so that a short job needs none.

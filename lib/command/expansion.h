@@ -35,13 +35,13 @@ struct Placeholders {
   std::optional<uint64_t> offset;
 };
 
-// Makes one pass: what replaces a placeholder is not read again.
+// Replaces the placeholders in one pass, so what replaces a placeholder is not read again.
 Result<std::string> expand(std::string_view text, Placeholders kinds, const RankContext& context);
 
 // Finds the faults that hold for every rank, and says whether the text has %{port}.
 Result<bool> check_placeholders(std::string_view text, Placeholders kinds);
 
-// The text that expands to `text` where only braces are replaced.
+// Escapes each "%{", so that expanding the result with only `braces` gives `text` again.
 std::string escape_braces(std::string_view text);
 
 }  // namespace rankd

@@ -1,5 +1,6 @@
 // Which of the caller's variables are right for a rank. Some describe the caller's host, and some
-// the MPI job that the caller belongs to. docs/rankrun.md repeats the lists of inheritance.cc.
+// the MPI job that the caller belongs to. docs/reference/rankrun.md repeats the lists of
+// inheritance.cc.
 #pragma once
 
 #include <string_view>

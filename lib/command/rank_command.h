@@ -48,7 +48,7 @@ class CommandTable {
   std::vector<Span> spans_;
 };
 
-// For a caller with one rank.
+// The same as CommandTable::command_for(), for a caller that needs only one rank.
 Result<RankCommand> command_for(const v1::JobSpec& spec, const RankContext& context);
 
 // Whether each rank needs a value for %{port}.

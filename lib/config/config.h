@@ -1,4 +1,5 @@
-// The daemons' settings, and the TOML files that hold them. docs/administration.md lists the keys.
+// The daemons' settings, and the TOML files that hold them. docs/reference/administration.md lists
+// the keys.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +27,7 @@ struct ControllerConfig {
   std::string state_dir = "/var/lib/rankctld";
   TlsFiles tls{"/etc/rankd/tls/authority.pem", "/etc/rankd/tls/controller.pem",
                "/etc/rankd/tls/controller.key"};
-  // It serves only the daemon's own uid, and does not tell the certificates' roles apart.
+  // A personal controller serves only its own uid, and does not tell the certificates' roles apart.
   bool personal = false;
   bool allow_root = false;
   int64_t silence_limit_ms = 30'000;
@@ -39,7 +40,7 @@ struct ControllerConfig {
 };
 
 struct NodeConfig {
-  // The loader's default is the short host name.
+  // The node's name. load_node_config() defaults it to the short host name.
   std::string name;
   // HOST:PORT.
   std::string controller;
@@ -51,13 +52,13 @@ struct NodeConfig {
   std::string state_dir = "/var/lib/rankd";
   TlsFiles tls{"/etc/rankd/tls/authority.pem", "/etc/rankd/tls/node.pem",
                "/etc/rankd/tls/node.key"};
-  // It serves only the daemon's own uid.
+  // A personal daemon serves only its own uid.
   bool personal = false;
-  // False on a login node.
+  // Whether jobs may run here. It is false on a login node.
   bool offer_cores = true;
-  // It is one of several nodes on one machine, which pretend to be separate machines.
+  // Set for each of several nodes on one machine, which all offer the same cores.
   bool simulated = false;
-  // An hwloc XML file of the machine to pretend to be.
+  // An hwloc XML file to offer in place of this machine's topology. Ranks are then not bound.
   std::string topology;
   // The delegated cgroup v2 folder for jobs, or empty for none.
   std::string cgroup;

@@ -27,7 +27,8 @@ struct ClientId {
   auto operator<=>(const ClientId&) const = default;
 };
 
-// Serialized, an event takes a fifth of the memory, and is far quicker to copy and to free.
+// A job's event in serialized form, in which it takes a fifth of the memory, and is far quicker to
+// copy and to free.
 struct PackedEvent {
   explicit PackedEvent(const v1::JobEvent& event)
       : job(event.job()),
@@ -44,26 +45,27 @@ struct PackedEvent {
 };
 
 // A job's record under `key` is replaced, or removed. All its records go when the job ends.
-struct AskChange {
+struct RankRequestChange {
   JobId job;
   std::string key;
-  std::optional<wire::AskRecord> record;
+  std::optional<wire::RankRequestRecord> record;
 };
 
-// What must be made durable.
+// What the host must commit to the store before it sends the messages.
 struct Changes {
   std::vector<wire::JobHeader> new_jobs;
   std::vector<PackedEvent> events;
-  std::vector<AskChange> asks;
+  std::vector<RankRequestChange> rank_requests;
   std::vector<v1::JobSummary> ended_jobs;
-  // These go first, since a node may join again at once.
+  // The store removes these before it writes `nodes`, since a forgotten node may join again at
+  // once.
   std::vector<std::string> forgotten_nodes;
   std::vector<wire::StoredNode> nodes;
   std::vector<wire::StoredAllocation> allocations;
 
   bool empty() const {
-    return events.empty() && asks.empty() && ended_jobs.empty() && forgotten_nodes.empty() &&
-           nodes.empty() && allocations.empty();
+    return events.empty() && rank_requests.empty() && ended_jobs.empty() &&
+           forgotten_nodes.empty() && nodes.empty() && allocations.empty();
   }
   void forget_node(const std::string& name);
 };
@@ -78,7 +80,8 @@ struct Actions {
     message.set_client(client.serial);
     *message.mutable_reply() = std::move(answer);
   }
-  // Events share a message with those before them, unless something else has gone to their link.
+  // The list to which the client's next events are added. They share a message with those before
+  // them, unless something else has gone to their link.
   wire::Events& events_for(ClientId client);
   wire::ToNode& send(LinkId link) { return messages.emplace_back(link, wire::ToNode()).second; }
   wire::ToNode& send_now(LinkId link) { return urgent.emplace_back(link, wire::ToNode()).second; }
@@ -90,11 +93,11 @@ struct Actions {
 
   Changes changes;
   std::vector<Message> messages;
-  // These depend on no change, and go out at once.
+  // Messages that depend on no change, which the host sends without waiting for the commit.
   std::vector<Message> urgent;
   // Links that the controller has given up, for the host to close.
   std::vector<LinkId> dropped;
-  // For the operator's log.
+  // Lines for the operator's log.
   std::vector<std::string> log;
 };
 

@@ -18,7 +18,7 @@ class Allocations {
 
   Result<> restore(const StoredState& state);
 
-  // kConflict if it overlaps anything that is held.
+  // Gives the new allocation's number. Fails with kConflict if it overlaps anything that is held.
   Result<uint64_t> create(v1::Allocation allocation, uint32_t uid, const std::string& key);
   Result<> release(uint64_t id);
 

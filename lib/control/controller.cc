@@ -40,10 +40,10 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
   }
   RANKD_TRY(self->allocations_.restore(state));
   for (StoredJob& stored : state.jobs) {
-    const std::vector<wire::AskRecord> asks = std::move(stored.asks);
+    const std::vector<wire::RankRequestRecord> rank_requests = std::move(stored.rank_requests);
     const std::string name = fmt::format("stored job {}", stored.header.job());
     Job& job = *RANKD_TRY(within(name, self->jobs_.restore(std::move(stored))));
-    self->switchboard_.restore(job, asks);
+    self->rank_requests_.restore(job, rank_requests);
     if (!job.record.planned()) self->queue_.restore(job);
     if (!job.record.spec().detached() && !job.is_spawned()) {
       job.abandon_ns = self->now_ns_ + self->settings_.silence_limit_ns;
@@ -93,8 +93,8 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
         asked.request());
   } else if (message.has_client_gone()) {
     watchers_.client_gone({link, message.client_gone()});
-  } else if (message.has_ask()) {
-    switchboard_.take(*node, std::move(*message.mutable_ask()));
+  } else if (message.has_rank_request()) {
+    rank_requests_.take(*node, std::move(*message.mutable_rank_request()));
   } else if (message.has_spool()) {
     spool_reads_.take_answer(link, std::move(*message.mutable_spool()));
   }
@@ -224,7 +224,7 @@ void Controller::disconnect(LinkId id) {
   actions_.log.push_back(fmt::format("{} is out of contact", node.name()));
   watchers_.link_gone(id);
   spool_reads_.link_gone(id);
-  switchboard_.node_gone(node);
+  rank_requests_.node_gone(node);
   queue_.node_gone(node);
   queue_.retry_soon();
 }
@@ -245,7 +245,7 @@ void Controller::settle() {
     if (freed != kWholeJob && !is_due(queue_.retry_due_ns())) break;
     queue_.retry();
   }
-  next_deadline_ns_ = std::min({next_deadline_ns_, jobs_.announce(), switchboard_.review()});
+  next_deadline_ns_ = std::min({next_deadline_ns_, jobs_.announce(), rank_requests_.review()});
 }
 
 bool Controller::is_due(int64_t deadline_ns) {

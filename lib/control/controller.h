@@ -10,9 +10,9 @@
 #include <span>
 #include <string>
 
-#include "lib/control/census.h"
+#include "lib/control/cluster_stats.h"
+#include "lib/control/rank_request_server.h"
 #include "lib/control/request_router.h"
-#include "lib/control/switchboard.h"
 #include "lib/job/refusal.h"
 
 namespace rankd {
@@ -26,7 +26,7 @@ class Controller {
     bool login = false;
     // The address that it connects from.
     std::string host;
-    // Saves writing and parsing XML, where the node is in this process.
+    // Set where the node is in this process, which saves writing and parsing its topology as XML.
     std::shared_ptr<const Topology> topology;
   };
 
@@ -35,7 +35,7 @@ class Controller {
                                                     Store* store);
 
   void link_opened(LinkId link, Peer peer);
-  // Takes the message apart. It may be on an arena.
+  // Handles a node's message. Parts of it are moved out, and it may be on a protobuf arena.
   void receive(LinkId link, wire::FromNode& message);
   void link_closed(LinkId link);
 
@@ -47,30 +47,32 @@ class Controller {
   void tick();
   int64_t time_to_deadline_ns() const { return next_deadline_ns_ - settings_.clock(); }
 
-  // Call it after each of the above, or after several.
+  // Gives what the calls above have decided since it was last called. Call it after each, or after
+  // several.
   Actions take_actions();
-  // Only Actions::urgent, which is all that a ping causes.
+  // Gives only Actions::urgent, which is all that a ping causes.
   std::vector<Actions::Message> take_urgent() { return std::exchange(actions_.urgent, {}); }
   // How long the actions for this message may be put off, so that those for the many like it share
   // their commit and their messages.
   int64_t batching_delay_ns(const wire::FromNode& message);
   // Makes one of Actions::messages ready to send. Call it just before, so that few are in memory.
   std::string serialize(const wire::ToNode& message);
-  // The host cannot commit these for now. Their clients are refused, and the jobs that were
-  // submitted in them are taken out, as if they had never been.
+  // Call this when the host cannot commit the `held` actions. Their clients are refused, and the
+  // jobs that were submitted in them are taken out, as if they had never been.
   void commit_failed(std::deque<Actions>& held, const Error& error);
-  // These jobs' ends are committed, so the archive can answer for them.
+  // Call this once these jobs' ends are committed. They then leave memory, and the store answers
+  // for them.
   void archived(std::span<const v1::JobSummary> jobs);
 
   // For the log. Empty before the link's node has said who it is.
   std::string_view node_name(LinkId link) const;
 
-  Census census() { return take_census(nodes_, jobs_); }
+  ClusterStats stats() { return collect_stats(nodes_, jobs_); }
 
  private:
   struct Link {
     Peer peer;
-    // Null until its Hello.
+    // The node at the other end. It is null until that has sent its Hello.
     Node* node = nullptr;
     int64_t greeted_ns = 0;
   };
@@ -106,7 +108,7 @@ class Controller {
   SpoolReads spool_reads_{actions_, nodes_};
   RequestRouter requests_{{settings_, actions_, nodes_, allocations_, jobs_, rights_, history_,
                            watchers_, submissions_, administration_, spool_reads_}};
-  Switchboard switchboard_{jobs_, submissions_, actions_, now_ns_};
+  RankRequestServer rank_requests_{jobs_, submissions_, actions_, now_ns_};
   std::map<LinkId, Link> links_;
 };
 

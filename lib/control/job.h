@@ -11,7 +11,7 @@
 #include "lib/control/store.h"
 #include "lib/job/endpoint.h"
 #include "lib/job/job_record.h"
-#include "lib/job/pace.h"
+#include "lib/job/rate_limit.h"
 #include "lib/job/tree.h"
 #include "lib/sets/id_set.h"
 
@@ -47,13 +47,15 @@ struct Job {
   // The spawned jobs that have not ended. A job, and those that it spawns, stop and end together.
   std::set<JobId> children;
   // The rankrun of an attached job, while it is connected.
-  std::optional<ClientId> terminal;
+  std::optional<ClientId> launcher;
+  // When the job is stopped because its launcher has not come back.
   int64_t abandon_ns = kNever;
   // What every node's Launch has in common, serialized, once one has been made.
   std::string common_launch;
 
-  // News that any node can cause, and whose telling costs in proportion to all of them.
-  Pace announcements;
+  // Limits how often deaths, lost nodes and new routes are announced. Any node can cause such news,
+  // and it must go to all of them.
+  RateLimit announcements;
   std::vector<Rank> unannounced_deaths;
   RankSet announced_deaths;
   // The nodes that are done while ranks still run elsewhere, and those that the others have heard
@@ -62,7 +64,7 @@ struct Job {
   NodeSet announced_lost_nodes;
   // The pairs of hosts that its user has been warned of.
   std::set<std::pair<std::string, std::string>> unreachable;
-  bool terminal_needs_routes = false;
+  bool launcher_needs_routes = false;
 };
 
 }  // namespace rankd

@@ -30,6 +30,7 @@ class JobQueue {
   Result<v1::Plan> plan(const wire::JobHeader& header, const v1::JobSpec& spec);
   // The plan that the job would have if nothing were held.
   Result<v1::Plan> plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec);
+  // Whether the job waits for busy cores, rather than failing.
   static bool may_wait(const wire::JobHeader& header, const v1::JobSpec& spec);
 
   // Refuses a user who has too many jobs waiting.
@@ -40,7 +41,8 @@ class JobQueue {
   void restore(const Job& job) { queue_[job.id()]; }
   // Tries the waiting jobs again.
   void retry();
-  // For a change to one node, which thousands of others may be about to make too.
+  // Asks for a retry at retry_due_ns(). Use it for a change to one node, which thousands of others
+  // may be about to make too.
   void retry_soon() { retries_.want(); }
   int64_t retry_due_ns() const { return queue_.empty() ? kNever : retries_.due_ns(); }
 
@@ -79,7 +81,7 @@ class JobQueue {
   bool standalone_;
   std::map<JobId, Entry> queue_;
   Waiters waiters_;
-  Pace retries_;
+  RateLimit retries_;
   uint64_t last_attempt_ = 0;
 };
 

@@ -77,7 +77,7 @@ void JobTable::reroute(Job& job, const Node& moved) {
                           send_routes);
   }
   if (!its_index) return;
-  job.terminal_needs_routes = true;
+  job.launcher_needs_routes = true;
   want_announcement(job);
 }
 

@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/control/orders.h"
 #include "lib/job/exit_status.h"
-#include "lib/job/sifting.h"
+#include "lib/job/repeated_fields.h"
 #include "lib/job/tree.h"
 
 namespace rankd {
@@ -14,7 +14,7 @@ namespace {
 using Progress = v1::JobEvent::NodeProgress;
 
 // Keeps what is news, and what is the node's to say.
-void sift(const JobRecord& record, uint32_t index, Progress& told) {
+void filter_news(const JobRecord& record, uint32_t index, Progress& told) {
   RankSet seen;
   const auto is_first_here = [&](Rank rank) {
     if (rank.value >= record.size() || record.place(rank).node != index || seen.contains(rank)) {
@@ -44,9 +44,9 @@ void sift(const JobRecord& record, uint32_t index, Progress& told) {
   }
 }
 
-bool has_news(const Progress& sifted) {
-  return !sifted.started().empty() || !sifted.ended().empty() || !sifted.phases().empty() ||
-         sifted.wireup_began() || sifted.has_output_end() || sifted.done();
+bool has_news(const Progress& news) {
+  return !news.started().empty() || !news.ended().empty() || !news.phases().empty() ||
+         news.wireup_began() || news.has_output_end() || news.done();
 }
 
 // Gives an end to each rank that a finished node has not accounted for.
@@ -203,26 +203,26 @@ void JobTable::launch(Job& job, v1::Plan plan) {
   *event.mutable_planned() = std::move(plan);
   enter(job, event);
   index_nodes(job);
-  route_terminal(job);
+  route_launcher(job);
   for (int index = 0; index < job.record.plan().nodes_size(); ++index) {
     wire::JobOrder* order = order_for(job, index);
     if (order == nullptr) continue;
     *order->mutable_order()->mutable_launch() = launch_stub(job, index, nodes_);
     *order->mutable_routes() = routes_for(job, index, nodes_);
   }
-  // The terminal hears of the plan last, so that its input finds the shepherds already there.
+  // The launcher hears of the plan last, so that its input finds the shepherds already there.
   tell_watchers(job);
 }
 
-void JobTable::route_terminal(const Job& job) {
+void JobTable::route_launcher(const Job& job) {
   if (job.ended()) return;
-  const std::optional<ClientId>& terminal = root_of(job).terminal;
-  if (!terminal || !job.record.planned()) return;
-  wire::ClientReply& message = *actions_.send(terminal->link).mutable_client_reply();
-  message.set_client(terminal->serial);
+  const std::optional<ClientId>& launcher = root_of(job).launcher;
+  if (!launcher || !job.record.planned()) return;
+  wire::ClientReply& message = *actions_.send(launcher->link).mutable_client_reply();
+  message.set_client(launcher->serial);
   message.set_job(job.id().value);
   *message.mutable_routes() = routes_for_launcher(job, nodes_);
-  for (const JobId child : job.children) route_terminal(jobs_.at(child));
+  for (const JobId child : job.children) route_launcher(jobs_.at(child));
 }
 
 void JobTable::signal(const Job& job, int number) {
@@ -297,7 +297,7 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
                .message = fmt::format("{}: {}", node.name(), report.failure())});
   }
   Progress& news = *report.mutable_progress();
-  sift(record, index, news);
+  filter_news(record, index, news);
   if (!has_news(news)) return;
   news.set_node(index);
   if (news.done()) {
@@ -353,7 +353,7 @@ int64_t JobTable::announce() {
       return false;
     }
     job->announcements.done(now_ns_, job->record.plan().nodes_size());
-    if (std::exchange(job->terminal_needs_routes, false)) route_terminal(*job);
+    if (std::exchange(job->launcher_needs_routes, false)) route_launcher(*job);
     announce_deaths(*job);
     announce_lost_nodes(*job);
     return true;

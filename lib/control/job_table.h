@@ -15,7 +15,7 @@ struct StopOrder {
   v1::StopReason reason = v1::STOP_REASON_NONE;
   int signal = SIGTERM;
   std::string message;
-  // No grace, and unread output is dropped.
+  // With this, the ranks get no grace period, and output that has not been read is dropped.
   bool force = false;
 };
 
@@ -34,7 +34,7 @@ class JobTable {
   Job* find(JobId id);
   std::map<JobId, Job>& all() { return jobs_; }
 
-  // The job that was submitted, for one that was spawned.
+  // For a spawned job, the job that the user submitted. Any other job is its own root.
   Job& root_of(const Job& job) {
     return jobs_.at(job.is_spawned() ? JobId(job.header.parent()) : job.id());
   }
@@ -49,29 +49,30 @@ class JobTable {
   enum class Freed { kNothing, kOnOneNode, kWholeJob };
   Freed take_freed() { return std::exchange(freed_, Freed::kNothing); }
 
-  // Only the first reason makes an event, and those that are of a new kind.
+  // Records why the job waits. Only its first reason makes an event, and any later one of a new
+  // kind.
   void note_waiting(Job& job, const std::string& reason, bool is_new_kind);
-  // Tells the watchers of the job that was submitted.
+  // Adds a warning to the root job, whose watchers then show it.
   void warn(const Job& job, const std::string& warning);
   void launch(Job& job, v1::Plan plan);
   void signal(const Job& job, int number);
-  // A job that has not been launched ends at once.
+  // Orders the job and its spawned jobs to stop. A job that has not been launched ends at once.
   void stop(Job& job, const StopOrder& order);
-  // Sends a terminal the addresses of the job's nodes.
-  void route_terminal(const Job& job);
+  // Sends a launcher the addresses of the job's nodes.
+  void route_launcher(const Job& job);
 
   void take_report(Node& node, wire::JobReport& report);
   // Makes the announcements that are due. Gives the time of the next.
   int64_t announce();
 
-  // Of a node, since it was last connected.
+  // What has changed about a node since it was last connected.
   struct Changed {
     bool address = false;
     bool boot = false;
   };
   // Brings a node that has just connected into agreement with the jobs' records.
   void reconcile(Node& node, const wire::Hello& hello, Changed changed);
-  // Ends everything that the node was running.
+  // For a node that is given up: ends its part of every job, and marks its ranks as lost.
   void write_off(Node& node, const std::string& why);
 
  private:

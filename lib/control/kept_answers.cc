@@ -37,8 +37,8 @@ void KeptAnswers::keep(uint32_t uid, JobId job, Outcome outcome) {
             .refusal();
   }
   add(uid, job, outcome);
-  AskChange& change = actions_.changes.asks.emplace_back(
-      job, answer_record_key(outcome.node(), outcome.serial()), wire::AskRecord());
+  RankRequestChange& change = actions_.changes.rank_requests.emplace_back(
+      job, answer_record_key(outcome.node(), outcome.serial()), wire::RankRequestRecord());
   *change.record->mutable_outcome() = std::move(outcome);
 }
 
@@ -55,7 +55,7 @@ void KeptAnswers::drop(JobId job, uint32_t node, uint64_t serial) {
   OfJob& kept = jobs_.at(job);
   bytes_of_user_[kept.uid] -= cost_of(*outcome);
   kept.outcomes.erase({node, serial});
-  actions_.changes.asks.push_back({job, answer_record_key(node, serial)});
+  actions_.changes.rank_requests.push_back({job, answer_record_key(node, serial)});
 }
 
 void KeptAnswers::forget_jobs(const std::function<bool(JobId)>& has_ended) {

@@ -12,12 +12,12 @@
 
 namespace rankd {
 
-// The outcomes of asks that must not be carried out twice, such as a spawn. Each is committed with
-// the ask's effect and kept until its shepherd says that it has the answer, so a shepherd that asks
-// again after a restart gets the answer that it missed.
+// The outcomes of requests that must not be carried out twice, such as a spawn. Each is committed
+// with the request's effect and kept until its shepherd says that it has the answer, so a shepherd
+// that asks again after a restart gets the answer that it missed.
 class KeptAnswers {
  public:
-  using Outcome = wire::AskRecord::Outcome;
+  using Outcome = wire::RankRequestRecord::Outcome;
 
   explicit KeptAnswers(Actions& actions) : actions_(actions) {}
 
@@ -29,7 +29,7 @@ class KeptAnswers {
   void drop(JobId job, uint32_t node, uint64_t serial);
   void forget_jobs(const std::function<bool(JobId)>& has_ended);
 
-  // False if the user's shepherds have left too much unacknowledged to ask for more.
+  // Returns false if the user's shepherds have left too much unacknowledged to ask for more.
   bool has_room(uint32_t uid) const;
 
  private:

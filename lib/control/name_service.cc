@@ -32,10 +32,10 @@ void NameService::remove(uint32_t uid, const std::string& key) {
   publisher.keys.erase(name.key());
   publisher.bytes -= name.ByteSizeLong();
   user.bytes -= name.ByteSizeLong();
-  actions_.changes.asks.push_back({job, name_record_key(name.key())});
+  actions_.changes.rank_requests.push_back({job, name_record_key(name.key())});
 }
 
-Result<> NameService::publish(uint32_t uid, JobId job, const wire::Ask::Publish& request) {
+Result<> NameService::publish(uint32_t uid, JobId job, const wire::RankRequest::Publish& request) {
   const User& user = users_[uid];
   size_t bytes = 0;
   for (const wire::Name& name : request.names()) {
@@ -54,21 +54,22 @@ Result<> NameService::publish(uint32_t uid, JobId job, const wire::Ask::Publish&
   }
   for (const wire::Name& name : request.names()) {
     if (!add(uid, job, name)) continue;
-    wire::AskRecord record;
+    wire::RankRequestRecord record;
     *record.mutable_name() = name;
-    actions_.changes.asks.push_back({job, name_record_key(name.key()), std::move(record)});
+    actions_.changes.rank_requests.push_back({job, name_record_key(name.key()), std::move(record)});
   }
   return {};
 }
 
-size_t NameService::count(uint32_t uid, const wire::Ask::Lookup& request) const {
+size_t NameService::count(uint32_t uid, const wire::RankRequest::Lookup& request) const {
   const auto user = users_.find(uid);
   if (user == users_.end()) return 0;
   return std::ranges::count_if(
       request.keys(), [&](const std::string& key) { return user->second.names.contains(key); });
 }
 
-std::vector<wire::Name> NameService::look_up(uint32_t uid, const wire::Ask::Lookup& request) {
+std::vector<wire::Name> NameService::look_up(uint32_t uid,
+                                             const wire::RankRequest::Lookup& request) {
   const std::map<std::string, Entry>& names = users_[uid].names;
   std::set<std::string_view> seen;
   std::vector<wire::Name> found;
@@ -80,7 +81,7 @@ std::vector<wire::Name> NameService::look_up(uint32_t uid, const wire::Ask::Look
   return found;
 }
 
-void NameService::unpublish(JobId job, uint32_t rank, const wire::Ask::Unpublish& request) {
+void NameService::unpublish(JobId job, uint32_t rank, const wire::RankRequest::Unpublish& request) {
   const Publisher& publisher = publishers_[job];
   const std::set<std::string> keys = request.keys().empty()
                                          ? publisher.keys

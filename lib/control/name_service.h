@@ -24,12 +24,14 @@ class NameService {
 
   void restore(uint32_t uid, JobId job, const wire::Name& name) { add(uid, job, name); }
 
-  // All or none. kConflict if one is taken, and kBusy past the job's or the user's limit.
-  Result<> publish(uint32_t uid, JobId job, const wire::Ask::Publish& request);
-  size_t count(uint32_t uid, const wire::Ask::Lookup& request) const;
-  // Each name once, however often it is asked for.
-  std::vector<wire::Name> look_up(uint32_t uid, const wire::Ask::Lookup& request);
-  void unpublish(JobId job, uint32_t rank, const wire::Ask::Unpublish& request);
+  // Publishes all of the names or none. Fails with kConflict if one is taken, and with kBusy past
+  // the job's or the user's limit.
+  Result<> publish(uint32_t uid, JobId job, const wire::RankRequest::Publish& request);
+  size_t count(uint32_t uid, const wire::RankRequest::Lookup& request) const;
+  // Gives each name that is found once, however often the request lists it, and removes those that
+  // were published for one look-up.
+  std::vector<wire::Name> look_up(uint32_t uid, const wire::RankRequest::Lookup& request);
+  void unpublish(JobId job, uint32_t rank, const wire::RankRequest::Unpublish& request);
   void forget_jobs(const std::function<bool(JobId)>& has_ended);
 
  private:

@@ -28,7 +28,7 @@ struct Reservation : Resources {
 
 struct Node {
   const std::string& name() const { return stored.description().name(); }
-  // 0 for a node that does not say.
+  // When the node's certificate expires, or 0 for a node that does not say.
   int64_t certificate_expiry_ns() const { return stored.description().certificate_expiry_ns(); }
 
   wire::StoredNode stored;
@@ -39,7 +39,7 @@ struct Node {
   v1::NodeState state = v1::NODE_STATE_SILENT;
   std::optional<LinkId> link;
   int64_t last_heard_ns = 0;
-  // It is on record, and has not connected since the controller started.
+  // The node is in the store, and has not connected since the controller started.
   bool awaited = false;
 
   // The ledger. Every job that may have a process here is listed, also if it holds nothing.
@@ -60,7 +60,7 @@ class NodeTable {
   Result<Node*> describe(const wire::NodeDescription& description,
                          std::shared_ptr<const Topology> topology = nullptr);
 
-  // Whether it has the node already, exactly as described.
+  // Whether the table has the node already, exactly as described.
   bool has(wire::NodeDescription description);
 
   Node* find(const std::string& name);
@@ -77,7 +77,7 @@ class NodeTable {
 
  private:
   Nodes nodes_;
-  // By XML, so that like nodes share one.
+  // The parsed topologies by their XML, so that nodes of one kind share one.
   std::map<std::string, std::weak_ptr<const Topology>, std::less<>> topologies_;
 };
 

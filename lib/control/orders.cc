@@ -13,7 +13,7 @@ namespace {
 wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   wire::Launch launch = describe_for_others(job);
   launch.set_first_output_rank(job.header.first_output_rank());
-  launch.set_asks_may_repeat(true);
+  launch.set_requests_may_repeat(true);
   *launch.mutable_owner() = job.record.owner();
 
   // The request for placement grows with the job, and nodes need only its dialect.

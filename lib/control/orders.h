@@ -14,8 +14,8 @@ wire::Launch describe_for_others(const Job& job);
 // The launches of a wide job take more memory than the job, so each waits for its commit as a stub
 // that has only the node's index.
 wire::Launch launch_stub(Job& job, uint32_t node, NodeTable& nodes);
-// `stub` is a serialized ToNode. A parser merges the rest into it, so the part that all nodes share
-// is serialized once.
+// Completes a launch stub, given as a serialized ToNode, by appending the other fields. A parser
+// merges the two, so the part that all nodes share is serialized once.
 void append_rest_of_launch(const Job& job, uint32_t node, std::string& stub);
 
 // A node sends packets only to its neighbours in the job's tree and to the launcher.

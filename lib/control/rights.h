@@ -1,6 +1,6 @@
 // Who may do what. Every decision of the controller about a caller's rights is made here, and
-// docs/security.md describes the same rules. The controller's host has already established who the
-// caller is, from the kernel or from a certificate.
+// docs/reference/security.md describes the same rules. The controller's host has already
+// established who the caller is, from the kernel or from a certificate.
 //
 // Anyone whom the cluster serves may list its nodes, jobs and allocations.
 #pragma once

@@ -16,9 +16,9 @@ struct ControllerSettings {
   bool allow_root = false;
   bool standalone = false;
   int64_t silence_limit_ns = 30 * kSecond;
-  // Nanoseconds since the epoch, never stepping.
+  // Gives nanoseconds since the epoch, and never steps.
   std::function<int64_t()> clock;
-  // Unguessable text.
+  // Gives new unguessable text, for a job's secret and its namespace.
   std::function<std::string()> make_secret;
   // When the controller's certificate expires. Unset where it has none.
   std::function<int64_t()> certificate_expiry_ns;

@@ -15,7 +15,7 @@ struct StoredJob {
   wire::JobHeader header;
   std::vector<v1::JobEvent> events;
   // Filled in only by Store::load().
-  std::vector<wire::AskRecord> asks;
+  std::vector<wire::RankRequestRecord> rank_requests;
 };
 
 // What a controller starts from.

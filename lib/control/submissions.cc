@@ -17,7 +17,7 @@ uint32_t size_asked(const v1::JobSpec& spec) {
 }
 
 // New programs in the surroundings of the job that was submitted, on the hosts that it could use.
-v1::JobSpec spawned_spec(const v1::JobSpec& root, const wire::Ask::Spawn& spawn) {
+v1::JobSpec spawned_spec(const v1::JobSpec& root, const wire::RankRequest::Spawn& spawn) {
   v1::JobSpec spec = root;
   *spec.mutable_apps() = spawn.apps();
   spec.clear_overrides();
@@ -86,7 +86,7 @@ Result<JobId> Submissions::submit_detached(const Caller& caller, v1::SubmitJobRe
 }
 
 Result<> Submissions::run(ClientId client, const Caller& caller, const wire::RunRequest& request) {
-  if (request.submit().spec().detached()) return fail("a detached job has no terminal");
+  if (request.submit().spec().detached()) return fail("a detached job has no launcher");
   bool attached = false;
   const auto attach = [&](Job& job) {
     attached = true;
@@ -108,7 +108,7 @@ Result<> Submissions::run(ClientId client, const Caller& caller, const wire::Run
   return {};
 }
 
-Result<JobId> Submissions::spawn(const Job& spawner, const wire::Ask& ask) {
+Result<JobId> Submissions::spawn(const Job& spawner, const wire::RankRequest& request) {
   const Job& root = jobs_.root_of(spawner);
   if (root.record.first_stop()) return fail_as(ErrorKind::kConflict, "the job is being stopped");
   wire::JobHeader header;
@@ -117,13 +117,13 @@ Result<JobId> Submissions::spawn(const Job& spawner, const wire::Ask& ask) {
   header.set_allocation(root.header.allocation());
   header.set_parent(root.id().value);
   header.mutable_spawner()->set_name_space(spawner.header.name_space());
-  header.mutable_spawner()->set_rank(ask.rank());
+  header.mutable_spawner()->set_rank(request.rank());
   uint32_t ranks_so_far = root.record.size();
   for (const JobRecord& child : root.record.spawned()) ranks_so_far += size_asked(child.spec());
   for (const JobId id : root.children) ranks_so_far += size_asked(jobs_.find(id)->record.spec());
   header.set_first_output_rank(ranks_so_far);
 
-  const v1::JobSpec spec = spawned_spec(root.record.spec(), ask.spawn());
+  const v1::JobSpec spec = spawned_spec(root.record.spec(), request.spawn());
   v1::Plan plan = RANKD_TRY(queue_.plan(header, spec));
   Job& job = create(std::move(header), spec, root.record.owner());
   queue_.admit(job, std::move(plan));

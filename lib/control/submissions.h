@@ -29,7 +29,7 @@ class Submissions {
   // Submits the job or finds it again, and makes the client its launcher.
   Result<> run(ClientId client, const Caller& caller, const wire::RunRequest& request);
   // For MPI_Comm_spawn. The new job may still be claiming its cores when this returns.
-  Result<JobId> spawn(const Job& spawner, const wire::Ask& ask);
+  Result<JobId> spawn(const Job& spawner, const wire::RankRequest& request);
   // For a dry run. It makes no job, and holds nothing.
   Result<v1::PlanJobResponse> plan(const Caller& caller, const v1::PlanJobRequest& request);
 

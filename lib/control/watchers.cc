@@ -34,12 +34,12 @@ void Watchers::watch(ClientId client, Job& job, uint64_t offset, bool follow) {
 }
 
 void Watchers::attach_launcher(ClientId client, Job& job, uint64_t offset) {
-  job.terminal = client;
+  job.launcher = client;
   job.abandon_ns = kNever;
   wire::Reply reply;
   reply.mutable_attached()->set_job(job.id().value);
   actions_.reply(client, std::move(reply));
-  jobs_.route_terminal(job);
+  jobs_.route_launcher(job);
   watch(client, job, offset, true);
 }
 
@@ -48,8 +48,8 @@ void Watchers::client_gone(ClientId client) {
   Job* job = entry ? jobs_.find(entry.mapped()) : nullptr;
   if (job == nullptr) return;
   job->watchers.erase(client);
-  if (job->terminal != client) return;
-  job->terminal.reset();
+  if (job->launcher != client) return;
+  job->launcher.reset();
   jobs_.stop(*job, {v1::STOP_REASON_ABANDONED, SIGKILL, "its rankrun is gone", true});
 }
 
@@ -59,8 +59,8 @@ void Watchers::link_gone(LinkId link) {
     Job* job = jobs_.find(entry->second);
     if (job == nullptr) continue;
     job->watchers.erase(entry->first);
-    if (job->terminal != entry->first) continue;
-    job->terminal.reset();
+    if (job->launcher != entry->first) continue;
+    job->launcher.reset();
     job->abandon_ns = now_ns_ + settings_.silence_limit_ns;
   }
 }

@@ -12,7 +12,8 @@
 namespace rankd {
 
 struct HostEntries {
-  // In the order written. A bare name has no slots: what it means depends on the dialect.
+  // The hosts, in the order written. A bare name has no slots: what it means depends on the
+  // dialect.
   std::vector<v1::Host> hosts;
   std::vector<std::string> excluded;
   Logins logins;
@@ -21,7 +22,7 @@ struct HostEntries {
 // Fails if the file names no host at all.
 Result<HostEntries> parse_host_file(const TextFile& file);
 
-// "a,b:4,n[1-3]:2", or "^a,b" to exclude them all.
+// Takes "a,b:4,n[1-3]:2", or "^a,b" to exclude them all.
 Result<HostEntries> parse_host_option(std::string_view text);
 
 }  // namespace rankd

@@ -12,7 +12,7 @@ namespace rankd {
 
 // What a --map-by says beyond the layout.
 struct MapBy {
-  // It names a way of mapping, and not only modifiers as ":OVERSUBSCRIBE" does.
+  // The value names a way of mapping, and not only modifiers as ":OVERSUBSCRIBE" does.
   bool names_policy = false;
   bool is_rankfile = false;
   // The rankfile, or the file of a sequence.
@@ -22,7 +22,7 @@ struct MapBy {
   uint32_t stride = 0;
 };
 
-// Each adds to `layout`.
+// Each sets the fields of `layout` that its value speaks of, and leaves the others.
 Result<MapBy> parse_map_by(std::string_view text, v1::Layout& layout);
 Result<> parse_rank_by(std::string_view text, v1::Layout& layout);
 Result<> parse_bind_to(std::string_view text, v1::Layout& layout);

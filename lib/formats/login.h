@@ -27,7 +27,8 @@ class Logins {
   Result<std::string> take_from(std::string_view written);
 
   bool empty() const { return by_host_.empty(); }
-  // A short name and a full one are the same host.
+  // The host's login, which is empty if none was given. A short name and a full one are the same
+  // host.
   Login find(std::string_view host) const;
 
  private:

@@ -19,13 +19,13 @@ struct Parameter {
 
   Kind kind = Kind::kMca;
   std::string name;
-  // Only a variable can have none.
+  // Only a variable can be without a value.
   std::optional<std::string> value;
   // "FILE:LINE", for messages.
   std::string place;
 };
 
-// In the order written.
+// Gives the parameters in the order written.
 Result<std::vector<Parameter>> parse_parameter_file(const TextFile& file);
 
 }  // namespace rankd

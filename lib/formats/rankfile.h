@@ -11,17 +11,18 @@ namespace rankd {
 
 enum class SlotNumbers {
   kLogicalCores,
-  // As in the file that LSF writes.
+  // The kernel's CPU numbers, as in the file that LSF writes.
   kOsCpus,
 };
 
 struct Rankfile {
-  // In rank order.
+  // Each rank's place, in rank order.
   std::vector<v1::RankPlace> places;
   Logins logins;
 };
 
-// Every rank below `needed` must have a line; 0 needs all up to the highest.
+// Every rank below `needed` must have a line. With 0, every rank up to the highest in the file
+// must.
 Result<Rankfile> parse_rankfile(const TextFile& file, SlotNumbers numbers, uint32_t needed = 0);
 
 }  // namespace rankd

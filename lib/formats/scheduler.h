@@ -24,7 +24,8 @@ struct SchedulerAllocation {
   std::vector<v1::RankPlace> tasks;
 };
 
-// Empty outside an allocation. Under Flux it runs the flux command.
+// Reads the hosts and CPUs that the scheduler has granted. The result is empty outside an
+// allocation. Under Flux it runs the flux command.
 Result<SchedulerAllocation> read_allocation(const Environment& environment);
 
 // The variables of each component of a heterogeneous Slurm job, under their usual names. Any other
@@ -43,7 +44,7 @@ Result<std::vector<v1::HostGrant>> parse_slot_file(const TextFile& file);
 // Grid Engine's PE_HOSTFILE: "host slots queue binding".
 Result<std::vector<v1::HostGrant>> parse_pe_hostfile(const TextFile& file);
 
-// Slurm's "2(x3),1".
+// Expands Slurm's lists of counts, such as "2(x3),1".
 Result<std::vector<uint32_t>> parse_slurm_counts(std::string_view text);
 
 }  // namespace rankd

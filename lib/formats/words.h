@@ -16,7 +16,7 @@ namespace rankd {
 Result<uint32_t> parse_count(std::string_view text, uint32_t least, uint32_t most,
                              std::string_view written = {});
 
-// yes, on, true, enable or 1, and their opposites.
+// Takes yes, on, true, enable or 1, and their opposites.
 Result<bool> parse_switch(std::string_view text);
 
 // Drops the white space on both sides of each of `marks`, so "slots = 4" becomes one word.

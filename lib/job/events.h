@@ -8,7 +8,7 @@
 
 namespace rankd {
 
-// Malformed bytes give an event of no kind.
+// Parses a serialized event. Malformed bytes give an event of no kind.
 inline v1::JobEvent unpack_event(const std::string& bytes) {
   v1::JobEvent event;
   if (!event.ParseFromString(bytes)) event.Clear();

@@ -1,4 +1,5 @@
-// A job's result as a pure function of its ranks' outcomes. docs/exit-status.md is the definition.
+// A job's result as a pure function of its ranks' outcomes. docs/reference/exit-status.md is the
+// definition.
 #pragma once
 
 #include "rankd/v1/status.pb.h"
@@ -24,7 +25,8 @@ bool stops_job(v1::Outcome outcome, int code, const v1::Ending& ending);
 // The outcomes that the other ranks survive under keep_going.
 bool is_death(v1::Outcome outcome);
 
-// Once any rank has connected, such an end leaves the others waiting for ever.
+// Whether the rank exited without connecting to PMIx or PMI. If any other rank has connected, that
+// one would wait for it for ever.
 bool never_connected(const v1::RankEnd& end);
 
 // The exit code that a rank's end stands for.
@@ -32,7 +34,8 @@ int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome);
 
 int code_of_timeout(v1::FailureCodes codes);
 
-// Every rank of the job must have ended, unless it was never planned.
+// Works out the job's exit code, its cause and its histogram. Every rank of the job must have
+// ended, unless it was never planned.
 v1::JobResult aggregate(const JobRecord& job);
 
 }  // namespace rankd

@@ -26,7 +26,7 @@ class JobRecord {
     uint32_t started = 0;
     uint32_t ended = 0;
     bool done = false;
-    // As in NodeProgress.
+    // These two are the fields of the same names in v1::JobEvent::NodeProgress.
     std::optional<uint64_t> output_end;
     std::string output_loss;
     // The ranks in each v1::Phase, as last reported. Empty before the first report.
@@ -36,7 +36,7 @@ class JobRecord {
   // A record of a job that is planned and will never run.
   static JobRecord dry_run(const v1::JobSpec& spec, const v1::Plan& plan);
 
-  // Events must come in order, each once.
+  // Adds the job's next event. Events must come in order, each once.
   void apply(const v1::JobEvent& event);
 
   JobId id() const { return id_; }
@@ -64,7 +64,8 @@ class JobRecord {
   bool all_nodes_done() const { return planned() && done_nodes_ == nodes_.size(); }
   bool wireup_began() const { return wireup_began_; }
 
-  // As the node reported it. Only outcome() knows whether an exit was a missed wire-up.
+  // The rank's end as its node reported it. Only outcome() knows whether an exit was a missed
+  // wire-up.
   const v1::RankEnd& end(Rank rank) const { return ends_[rank.value]; }
   v1::Outcome outcome(Rank rank) const;
   v1::RankStatus status(Rank rank) const;
@@ -73,7 +74,7 @@ class JobRecord {
 
   // The jobs that its ranks spawned, as far as they have ended.
   const std::vector<JobRecord>& spawned() const { return spawned_; }
-  // The job that a result's cause is a rank of.
+  // The job to which the rank `cause` belongs: this one, or one that it spawned.
   const JobRecord& job_of(const v1::RankStatus& cause) const;
 
   // The first order to stop decides the reason, and the last one says how hard.
@@ -82,7 +83,7 @@ class JobRecord {
   const std::optional<v1::JobResult>& result() const { return result_; }
 
  private:
-  // A v1::RankStart in half the memory.
+  // Holds what a v1::RankStart does, in half the memory.
   struct Start {
     uint32_t pid = 0;
     uint32_t port = 0;

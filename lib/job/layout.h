@@ -12,10 +12,10 @@ namespace rankd {
 
 wire::Layout make_layout(const v1::Plan& plan);
 
-// Each rank's node index.
+// For each rank, the index of its node.
 std::vector<uint32_t> nodes_of_ranks(const wire::Layout& layout);
 
-// Programs take consecutive ranks, in order.
+// The index of the program that a rank runs. Programs take consecutive ranks, in order.
 uint32_t app_of_rank(const google::protobuf::RepeatedField<uint32_t>& app_sizes, Rank rank);
 
 // All the CPUs on which a plan lets one node's ranks run.

@@ -1,4 +1,5 @@
-// Whose output is cut short. A job that has lost any never has the exit code 0.
+// Records in a job's result whose output is cut short. A job that has lost any never has the exit
+// code 0.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,8 @@
 
 namespace rankd {
 
-// Numbers beyond the job's last rank stand for spawned ranks, as in tags, and name no host.
+// Adds one entry for these ranks. Numbers beyond the job's last rank stand for spawned ranks, as
+// they do in tagged output, and the entry names no host for those.
 void add_output_loss(const JobRecord& job, const RankSet& ranks, std::string_view reason,
                      v1::JobResult& result);
 

@@ -1,4 +1,4 @@
-// An Error on its way to a client.
+// The reply that carries an Error to a client. error_of() is the way back.
 #pragma once
 
 #include "lib/base/result.h"

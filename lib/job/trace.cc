@@ -89,11 +89,11 @@ std::optional<std::string> trace_line(std::string_view node, const wire::FromNod
     return line_for(message.claimed().job(), node,
                     message.claimed().granted() ? "claim granted" : "claim refused");
   }
-  if (!message.has_ask()) return std::nullopt;
-  const wire::Ask& ask = message.ask().ask();
-  const auto* kind = wire::Ask::descriptor()->FindFieldByNumber(ask.kind_case());
-  return line_for(message.ask().job(), node,
-                  fmt::format("request {} of rank {}: {}", ask.serial(), ask.rank(),
+  if (!message.has_rank_request()) return std::nullopt;
+  const wire::RankRequest& request = message.rank_request().rank_request();
+  const auto* kind = wire::RankRequest::descriptor()->FindFieldByNumber(request.kind_case());
+  return line_for(message.rank_request().job(), node,
+                  fmt::format("request {} of rank {}: {}", request.serial(), request.rank(),
                               kind == nullptr ? "acknowledgement" : std::string(kind->name())));
 }
 

@@ -21,7 +21,7 @@ inline constexpr uint32_t kFanOut = 32;
 
 uint32_t tree_root(const NodeSet& lost);
 
-// Not for the root. A parent's index is lower than its children's.
+// The parent of a node other than the root. A parent's index is lower than its children's.
 uint32_t tree_parent(uint32_t node, const NodeSet& lost = {});
 
 // The neighbour of `from` on the way to `to`, which must be another node.
@@ -29,7 +29,8 @@ uint32_t tree_next_hop(uint32_t from, uint32_t to, const NodeSet& lost = {});
 
 std::vector<uint32_t> tree_neighbours(uint32_t node, uint32_t node_count, const NodeSet& lost = {});
 
-// Grows with each loss that moves other nodes in the tree. The loss of a leaf moves none.
+// A number by which nodes can tell whether they have the same tree. It grows with each loss that
+// moves other nodes in the tree. The loss of a leaf moves none.
 size_t tree_epoch(uint32_t node_count, const NodeSet& lost);
 
 }  // namespace rankd

@@ -18,9 +18,9 @@ class Connection {
  public:
   struct Callbacks {
     std::function<void(std::string_view frame)> on_frame;
-    // The peer closed, the socket failed, or a frame was over the limit.
+    // Called once when the peer has closed, the socket has failed, or a frame was over the limit.
     std::function<void()> on_close;
-    // Optional: part of a frame has arrived.
+    // Optional. It is called when only a part of a frame has arrived.
     std::function<void()> on_partial;
   };
 
@@ -29,7 +29,8 @@ class Connection {
 
   void send(const auto& message) { send_frame(encode_frame(message)); }
   void send_frame(std::string frame);
-  // Copies only what the socket does not take at once.
+  // Sends the message as one frame. Its borrowed content is copied only as far as the socket does
+  // not take it at once.
   void send_envelope(Envelope message);
 
   size_t unsent_bytes() const { return unsent_bytes_; }
@@ -55,7 +56,7 @@ class Acceptor {
   Acceptor(Loop& loop, Fd listener, std::function<void(Fd socket)> on_accept);
   Acceptor(const Acceptor&) = delete;
 
-  // Callers wait in the kernel's queue meanwhile.
+  // While the acceptor is paused, new callers wait in the kernel's queue.
   void pause(bool paused) { watch_.wait_for(!paused, false); }
 
  private:

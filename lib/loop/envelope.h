@@ -15,7 +15,8 @@ class Envelope {
  public:
   explicit Envelope(std::string_view content = {}) : content_(content) {}
 
-  // All that is here becomes the value of a field, which holds bytes or a message.
+  // Wraps everything so far as the value of the field `number` of an outer message. That field must
+  // hold bytes or a message.
   Envelope& as_field(int number);
   // Puts bytes in front, such as the other fields of the message.
   Envelope& after(std::string_view bytes);
@@ -40,8 +41,8 @@ struct FieldCut {
   std::string other_fields() const { return std::string(before).append(after); }
 };
 
-// Each gives nothing if the message lacks the field, or is malformed before it. For the last, a
-// fault anywhere counts.
+// These find the first or the last value of a field. Each gives nothing if the message lacks the
+// field, or is malformed in the part that had to be read.
 std::optional<FieldCut> cut_at_first(std::string_view message, int number);
 std::optional<FieldCut> cut_at_last(std::string_view message, int number);
 

@@ -18,7 +18,7 @@ inline constexpr size_t kMaxFrameBytes = size_t{256} << 20;
 
 std::string frame_header(size_t length);
 
-// Takes a Protocol Buffers message.
+// Serializes a Protocol Buffers message as one frame.
 std::string encode_frame(const auto& message) {
   std::string frame = frame_header(message.ByteSizeLong());
   // This fails only above 2 GiB, and the header then announces more than any receiver takes.
@@ -37,13 +37,13 @@ class FrameDecoder {
   explicit FrameDecoder(size_t limit = kMaxFrameBytes) : limit_(limit) {}
 
   void feed(std::string_view bytes);
-  // For reading in place: fill some of space(), then say how much.
+  // To read without a copy, fill the start of space(), and pass the number of bytes to filled().
   std::span<char> space();
   void filled(size_t count) { end_ += count; }
 
   // The next whole frame, valid until more bytes are added. Fails on a frame over the limit.
   Result<std::optional<std::string_view>> next();
-  // The bytes that next() has not returned.
+  // How many bytes have been added that next() has not returned.
   size_t buffered() const { return end_ - begin_; }
 
  private:

@@ -23,7 +23,7 @@ class Loop {
   Loop(const Loop&) = delete;
   ~Loop();
 
-  // Returns after stop().
+  // Runs callbacks until one of them calls stop().
   void run();
   void stop();
 
@@ -51,7 +51,7 @@ class Timer {
  public:
   Timer(Loop& loop, Task on_time);
 
-  // Replaces an earlier start.
+  // Calls back once after `delay`. A timer that is already running starts over.
   void start(std::chrono::milliseconds delay);
   void start_unless_running(std::chrono::milliseconds delay);
   void repeat(std::chrono::milliseconds period);
@@ -77,6 +77,7 @@ class FdWatch {
   std::unique_ptr<LoopHandle, CloseLoopHandle> handle_;
 };
 
+// Calls back on the loop each time that the process gets the signal.
 class SignalWatch {
  public:
   SignalWatch(Loop& loop, int signal, Task on_signal);

@@ -16,7 +16,7 @@ class Worker {
   Worker() = default;
   Worker(const Worker&) = delete;
 
-  // From one thread only. The first task starts the worker.
+  // Queues a task. Only one thread may call this. The worker's thread starts with the first task.
   void post(Task task);
 
  private:

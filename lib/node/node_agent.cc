@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "lib/job/exit_status.h"
-#include "lib/job/sifting.h"
+#include "lib/job/repeated_fields.h"
 
 namespace rankd {
 namespace {
@@ -73,7 +73,7 @@ void NodeAgent::link_opened() {
 
 void NodeAgent::link_closed() {
   for (const auto& [id, job] : jobs_) {
-    if (job.has_asked) fail_asks(id);
+    if (job.has_asked) fail_rank_requests(id);
   }
   link_ = Link::kClosed;
   next_ping_ns_ = give_up_ns_ = kNever;
@@ -155,7 +155,8 @@ void NodeAgent::take_order(wire::JobOrder message) {
   if (order.has_launch()) {
     if (found != jobs_.end()) return;
     Job& job = add_job(order.launch());
-    job.reports.wait_until(machine_.now_ns() + std::max(kGatherTime, Pace::gap_ns(job.node_count)));
+    job.reports.wait_until(machine_.now_ns() +
+                           std::max(kGatherTime, RateLimit::gap_ns(job.node_count)));
     wire::Launch& launch = *message.mutable_order()->mutable_launch();
     Result<> started = claim_unless_granted(launch);
     if (started) started = machine_.start_job(std::move(launch), message.routes());
@@ -219,7 +220,7 @@ void NodeAgent::change_gpus(wire::GpusChanged change) {
   send(std::move(message));
 }
 
-wire::Report NodeAgent::sift(Job& job, wire::Report told) {
+wire::Report NodeAgent::filter_news(Job& job, wire::Report told) {
   wire::Report news;
   if (job.history.failure().empty()) {
     news.set_failure(to_valid_utf8(told.failure().substr(0, kLongestText)));
@@ -258,26 +259,26 @@ wire::Report NodeAgent::sift(Job& job, wire::Report told) {
 void NodeAgent::take_report(JobId id, wire::Report report) {
   const auto found = jobs_.find(id);
   if (found == jobs_.end() || found->second.history.progress().done()) return;
-  publish(id, found->second, sift(found->second, std::move(report)));
+  publish(id, found->second, filter_news(found->second, std::move(report)));
 }
 
-void NodeAgent::take_ask(JobId id, wire::Ask ask) {
+void NodeAgent::take_rank_request(JobId id, wire::RankRequest request) {
   jobs_.at(id).has_asked = true;
   if (!registered()) {
-    fail_asks(id);
+    fail_rank_requests(id);
     return;
   }
   // The answer may depend on what is held back.
   send_report(id, jobs_.at(id));
   wire::FromNode message;
-  message.mutable_ask()->set_job(id.value);
-  *message.mutable_ask()->mutable_ask() = std::move(ask);
+  message.mutable_rank_request()->set_job(id.value);
+  *message.mutable_rank_request()->mutable_rank_request() = std::move(request);
   send(std::move(message));
 }
 
-void NodeAgent::fail_asks(JobId id) {
+void NodeAgent::fail_rank_requests(JobId id) {
   wire::Order order;
-  order.set_asks_lost(true);
+  order.set_requests_lost(true);
   machine_.pass_order(id, order);
 }
 

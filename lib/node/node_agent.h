@@ -1,5 +1,5 @@
 // A node's side of the control protocol. It does no I/O: rankd and a standalone rankrun give it a
-// real Machine, and the simulations an imagined one.
+// real Machine, and the simulations a simulated one.
 //
 // It keeps each job's reports until the controller says that they are stored, and sends them all
 // again on each new link. It does not trust a shepherd, whose user can forge its words: only the
@@ -18,19 +18,20 @@
 
 #include "lib/base/time.h"
 #include "lib/job/claims.h"
-#include "lib/job/pace.h"
+#include "lib/job/rate_limit.h"
 #include "lib/node/clock_offset.h"
 #include "lib/sets/id_set.h"
 #include "rankd/wire/node.pb.h"
 
 namespace rankd {
 
-// No method may call back into the agent.
+// What the agent needs from its host: a clock, the link, shepherds and claims. No method may call
+// back into the agent.
 class Machine {
  public:
   virtual ~Machine() = default;
 
-  // Monotonic.
+  // The time on a clock that never steps.
   virtual int64_t now_ns() = 0;
   virtual void send(wire::FromNode message) = 0;
   // Drops the link to the controller and makes another.
@@ -42,7 +43,7 @@ class Machine {
   virtual void kill_shepherd(JobId job) = 0;
   virtual void forget_job(JobId job) = 0;
 
-  // All or nothing.
+  // Claims all of the resources host-wide and returns true, or claims none of them.
   virtual bool claim(JobId job, const Resources& resources) = 0;
   virtual void release_claims(JobId job) = 0;
   virtual wire::ForeignClaims foreign_claims() = 0;
@@ -53,27 +54,27 @@ class NodeAgent {
   NodeAgent(wire::NodeDescription description, Machine& machine)
       : description_(std::move(description)), machine_(machine) {}
 
-  // A job that an earlier run of the daemon started. Call it before link_opened().
+  // Takes over a job that an earlier run of the daemon started. Call it before link_opened().
   Result<> adopt(const wire::Launch& launch);
 
   void link_opened();
   void link_closed();
-  // Takes pings, the welcome, orders, claims and `forget`.
+  // Takes a message from the controller. Those for clients and for spools are the host's to handle.
   void receive(wire::ToNode message);
   bool registered() const { return link_ == Link::kRegistered; }
 
   void take_report(JobId id, wire::Report report);
-  void take_ask(JobId id, wire::Ask ask);
+  void take_rank_request(JobId id, wire::RankRequest request);
   // No process of the job is left. `loss` says why, in case some rank or some output has not been
   // accounted for. It is empty if no rank was started.
   void job_gone(JobId id, std::string loss);
   // Tells the controller what others have claimed, and keeps doing so until that is nothing.
   void report_foreign_claims();
-  // Tells the controller now, or else when it is next greeted.
+  // Tells the controller that the node's GPUs have changed. Without a link, the next Hello does.
   void change_gpus(wire::GpusChanged change);
 
   void tick();
-  // Any call above may bring it forward.
+  // When tick() is next due. Ask again after any other call, which may have made it earlier.
   int64_t next_deadline_ns() const;
 
  private:
@@ -85,11 +86,11 @@ class NodeAgent {
     v1::Ending ending;
     RankSet unstarted;
     RankSet unended;
-    // Everything so far.
+    // Everything that has been reported of the job, to send again on a new link.
     wire::Report history;
-    // The part of it that is held back.
+    // The part of the history that waits for the next report.
     wire::Report unsent;
-    Pace reports;
+    RateLimit reports;
     bool has_failed = false;
     int64_t next_phases_ns = 0;
     bool discard_output = false;
@@ -108,10 +109,10 @@ class NodeAgent {
   Result<> claim_unless_granted(const wire::Launch& launch);
   void take_claim_order(const wire::Claim& order);
   void release_unlaunched(JobId job);
-  wire::Report sift(Job& job, wire::Report told);
+  wire::Report filter_news(Job& job, wire::Report told);
   void publish(JobId id, Job& job, const wire::Report& news);
   void send_report(JobId id, Job& job);
-  void fail_asks(JobId id);
+  void fail_rank_requests(JobId id);
   void send(wire::FromNode message);
   void ping_if_quiet();
   void ping();
@@ -119,7 +120,7 @@ class NodeAgent {
   wire::NodeDescription description_;
   Machine& machine_;
   std::map<JobId, Job> jobs_;
-  // Claimed for a launch that has not come.
+  // The jobs that have been granted a claim, and whose launch has not come yet.
   std::set<JobId> unlaunched_;
   std::string foreign_claims_;
   int64_t next_probe_ns_ = kNever;

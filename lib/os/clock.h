@@ -10,7 +10,8 @@ int64_t monotonic_ns();
 // Nanoseconds since the Unix epoch.
 int64_t wall_ns();
 
-// A clock that starts at the date and then never steps.
+// Nanoseconds since the Unix epoch, as wall_ns() gives them, except that setting the system's date
+// later does not move this clock.
 class SteadyDate {
  public:
   int64_t operator()() const { return monotonic_ns() + offset_ns_; }

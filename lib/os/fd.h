@@ -38,7 +38,8 @@ Result<FdPair> make_socket_pair();
 
 void set_nonblocking(int fd);
 
-// Waits where `fd` is non-blocking. Returns false with errno set.
+// Writes all of `data`, and waits for room even if `fd` is non-blocking. On a failure it returns
+// false with errno set.
 bool write_all(int fd, std::string_view data);
 
 // Opens /dev/null on those of descriptors 0-2 that are closed, so that no socket lands there.

@@ -69,12 +69,12 @@ Result<> write_file(const std::string& path, std::string_view data, mode_t mode)
 }
 
 Result<> replace_file(const std::string& path, std::string_view data, mode_t mode) {
-  const std::string draft = path + ".new";
-  Result<> result = write_file(draft, data, mode);
-  if (result && rename(draft.c_str(), path.c_str()) != 0) {
+  const std::string temporary = path + ".new";
+  Result<> result = write_file(temporary, data, mode);
+  if (result && rename(temporary.c_str(), path.c_str()) != 0) {
     result = fail_errno("cannot replace {}", path);
   }
-  if (!result) unlink(draft.c_str());
+  if (!result) unlink(temporary.c_str());
   return result;
 }
 

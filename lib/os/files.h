@@ -17,13 +17,15 @@ inline constexpr size_t kMaxFileBytes = size_t{256} << 20;
 
 Result<Fd> open_file(const std::string& path, int flags, mode_t mode = 0600);
 
-// Also reads pipes and /proc. A file longer than `limit` is an error.
+// Reads to the end, so it works for pipes and for /proc too. A file longer than `limit` is an
+// error.
 Result<std::string> read_file(const std::string& path, size_t limit = kMaxFileBytes);
 
 // Creates or truncates the file in place.
 Result<> write_file(const std::string& path, std::string_view data, mode_t mode = 0666);
 
-// A reader sees the old file or the new one, never a part.
+// Writes under another name and then renames, so a reader sees the old file or the new one, never a
+// part.
 Result<> replace_file(const std::string& path, std::string_view data, mode_t mode = 0600);
 
 // Makes the folder and its missing parents. `mode` is the folder's own, less the umask.
@@ -32,7 +34,8 @@ Result<> make_directories(const std::string& path, mode_t mode = 0777);
 // The names in a folder. Empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
 
-// Removes what it can, also while another does the same, and follows no symbolic link.
+// Removes a folder and as much of its contents as it can. It follows no symbolic link, and another
+// process may be removing the same files.
 void remove_tree(const std::string& path);
 
 // Takes an exclusive lock that lasts as long as the descriptor. kBusy if another process has it.

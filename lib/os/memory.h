@@ -13,6 +13,7 @@ inline void keep_freed_memory() {
   mallopt(M_ARENA_MAX, 1);
 }
 
+// Gives the memory that keep_freed_memory() has kept back to the kernel.
 inline void return_freed_memory() { malloc_trim(0); }
 
 }  // namespace rankd

@@ -11,7 +11,8 @@
 
 namespace rankd {
 
-// False on an old kernel, and in a sandbox that refuses the calls.
+// Whether the kernel's pidfds can be used. It is false on an old kernel, and in a sandbox that
+// refuses the calls.
 bool has_pidfds();
 
 // Owns a descriptor that becomes readable when a process ends, and that never stands for a later

@@ -17,7 +17,7 @@ namespace rankd {
 struct Credentials {
   uid_t uid = 0;
   gid_t gid = 0;
-  // Ascending.
+  // The supplementary groups, in ascending order.
   std::vector<gid_t> groups;
 
   static Credentials of_this_process();
@@ -28,10 +28,10 @@ struct Credentials {
 struct ProcessState {
   char state = '?';
   pid_t parent = 0;
-  // It has begun to exit or to dump core.
+  // The process has begun to exit or to dump core.
   bool dying = false;
   uint32_t threads = 0;
-  // Tells this process from a later one with the same pid.
+  // When the process started. It tells this process from a later one with the same pid.
   uint64_t start_ticks = 0;
 };
 
@@ -39,11 +39,11 @@ std::optional<ProcessState> read_process_state(pid_t pid);
 std::optional<ProcessState> parse_process_state(std::string_view text);
 std::vector<pid_t> list_processes();
 
-// 0 is the calling thread.
+// The CPUs on which a process may run. A pid of 0 means the calling thread.
 Result<CpuSet> read_affinity(pid_t pid);
 
 std::string host_name();
-// Differs between machines, and between boots of one.
+// An id of the running kernel, which differs between machines and between boots of one.
 std::string boot_id();
 
 // `bytes` unguessable bytes, in hexadecimal.

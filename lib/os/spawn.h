@@ -21,7 +21,7 @@ namespace rankd {
 struct SpawnRequest {
   enum class Group { kOwnProcessGroup, kOwnSession };
 
-  // Tried in order, as a shell tries the folders of PATH.
+  // The files to execute. They are tried in order, as a shell tries the folders of PATH.
   std::vector<std::string> paths;
   std::vector<std::string> argv;
   std::vector<std::string> environment;
@@ -32,9 +32,10 @@ struct SpawnRequest {
   // The kernel kills the child when the calling thread ends.
   bool dies_with_parent = false;
 
-  // Empty inherits the mask. The spawn fails unless the kernel gives exactly these.
+  // The CPUs to bind the child to. With none, it inherits the caller's mask. The spawn fails unless
+  // the kernel gives exactly these.
   CpuSet cpus;
-  // An MPOL_ mode. 0 inherits the policy.
+  // One of the kernel's MPOL_ modes. With 0, the child inherits the caller's memory policy.
   int memory_policy = 0;
   NumaSet memory_nodes;
   std::optional<mode_t> umask;
@@ -45,7 +46,7 @@ struct SpawnRequest {
 struct Child {
   pid_t pid = 0;
   Pidfd pidfd;
-  // As the kernel reported it just before exec.
+  // The child's CPU mask, as the kernel reported it just before exec.
   CpuSet cpus;
 };
 

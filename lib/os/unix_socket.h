@@ -13,22 +13,23 @@
 
 namespace rankd {
 
-// Replaces a socket that is already there. The descriptor is non-blocking.
+// Listens at `path`, and replaces a socket that is already there. The descriptor is non-blocking.
 Result<Fd> listen_unix(const std::string& path, mode_t mode);
 
-// The descriptor blocks. A listener whose queue stays full for 5 s is an error.
+// Gives a blocking descriptor. Fails if the listener's queue stays full for 5 s.
 Result<Fd> connect_unix(const std::string& path);
 
 // Takes a name in the abstract namespace, until the descriptor is closed. kBusy if it is taken.
 Result<Fd> listen_abstract(const std::string& name);
 
-// The pid that has taken the name, if any. 0 if the kernel does not say.
+// The pid of the process that listens on that abstract name, or nothing if none does. The pid is 0
+// if the kernel does not say.
 std::optional<pid_t> find_abstract_listener(const std::string& name);
 
 // An address that starts with a null character is in the abstract namespace.
 Result<> send_unix_datagram(const std::string& address, std::string_view message);
 
-// Who the kernel says is at the other end.
+// The user at the other end of the socket, as the kernel reports it.
 Result<Credentials> peer_credentials(const Fd& socket);
 
 }  // namespace rankd

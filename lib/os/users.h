@@ -8,13 +8,13 @@
 
 namespace rankd {
 
-// The number itself, for a user without a name.
+// The user's name, or the uid as text for a user who has none.
 std::string user_name(uid_t uid);
 
-// Nothing for a user without an entry, as in many containers.
+// Gives nothing for a user who is not in the database, as in many containers.
 std::optional<std::string> home_folder(uid_t uid);
 
-// With the groups that a login would have.
+// The user's ids, with the supplementary groups that a login would have.
 Result<Credentials> find_user(const std::string& name);
 
 }  // namespace rankd

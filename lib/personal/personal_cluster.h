@@ -23,7 +23,8 @@ namespace rankd {
 
 inline constexpr int kPersonalDays = 10 * 365;
 
-// What is left out stays as it is in a cluster that exists.
+// The cluster that the user asks for. Where one exists already, what is left out here stays as it
+// is.
 struct ClusterShape {
   std::optional<uint32_t> local_nodes;
   // A host list, in place of local nodes, and what reaches those hosts in place of ssh.

@@ -21,12 +21,14 @@ inline constexpr std::string_view kHeartbeat = "\n";
 inline constexpr std::string_view kRelease = "!\n";
 inline constexpr int kHeartbeatMs = 2'000;
 
-// The same for every host, so that one srun can send it to all.
+// What a tether reads from stdin. It is the same for every host, so that one srun can send it to
+// all.
 struct TetherSettings {
-  // The controller's, best first.
+  // The controller's addresses, best first.
   std::vector<std::string> addresses;
   uint16_t port = 0;
-  // The tether then expects heartbeats, and its rankd logs only trouble.
+  // Set if the cluster lasts for one job. The tether then expects heartbeats, and its rankd logs
+  // only trouble.
   bool for_one_job = false;
   // PEM text.
   std::string authority;
@@ -37,9 +39,9 @@ struct TetherSettings {
 };
 
 struct TetherOptions {
-  // Empty is the name that Slurm has for this host.
+  // The node's name. Empty means the name that Slurm has for this host.
   std::string name;
-  // Given only on the controller's own host.
+  // The path of the cluster's socket. It is given only on the controller's own host.
   std::string socket;
   bool offers_no_cores = false;
   // For a starter that passes no stdin on. It holds the settings, and removing it is the release.
@@ -48,8 +50,9 @@ struct TetherOptions {
 
 Result<> hold_tether(TetherOptions options);
 
-// For a starter's environment. Some starters copy it to the other host, and the tether there must
-// tell those copies from the variables that the starter has added.
+// Adds a variable that names all the others in a starter's environment. Some starters copy that to
+// the other host, and the tether there must tell those copies from the variables that the starter
+// has added.
 void list_forwarded_variables(Environment& environment);
 
 // Makes a folder that only this user can enter, in $TMPDIR if that is usable and else in /tmp.

@@ -77,7 +77,7 @@ class TetheredNodes {
   Life life_;
   Notice on_command_;
   std::string settings_file_;
-  // They read that file as soon as they start, so they wait until it is written.
+  // Starters whose tethers read the settings file at once, and so must wait until it is written.
   std::vector<StarterCommand> deferred_;
   // The starters' variables.
   Environment environment_;

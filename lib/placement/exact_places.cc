@@ -20,51 +20,52 @@ GpuSet shared_cards(const GpuUnits& left, const GpuUnits& right) {
 // on each kind of node is worked out once.
 class ExactPlacer {
  public:
-  ExactPlacer(const v1::JobSpec& spec, Draft& draft)
-      : placement_(spec.placement()), draft_(draft), hosts_(draft.selection().hosts.size()) {}
+  ExactPlacer(const v1::JobSpec& spec, PlanBuilder& builder)
+      : placement_(spec.placement()), builder_(builder), hosts_(builder.selection().hosts.size()) {}
 
   Result<> place_app(const Rules& rules, uint32_t size) {
     std::vector<MappedRank> ranks;
     ranks.reserve(size);
     known_.clear();
-    for (uint32_t rank = draft_.size(); ranks.size() < size; ++rank) {
-      const HostIndex host = draft_.selection().job_sequence[rank];
+    for (uint32_t rank = builder_.size(); ranks.size() < size; ++rank) {
+      const HostIndex host = builder_.selection().job_sequence[rank];
       Result<uint32_t> binding = place(rules, rank, host);
       if (!binding) {
         return fail_as(binding.error().kind, "rank {} on {}: {}", rank,
-                       draft_.selection().hosts[host].name, binding.error().message);
+                       builder_.selection().hosts[host].name, binding.error().message);
       }
       ranks.push_back({.host = host, .binding = *binding});
     }
-    draft_.add_app(ranks);
+    builder_.add_app(ranks);
     return {};
   }
 
   void finish() {
     std::map<std::pair<const NodeState*, std::vector<uint32_t>>, const NodeState*> known;
-    for (const HostIndex index : draft_.used_hosts()) {
+    for (const HostIndex index : builder_.used_hosts()) {
       HostWork& host = hosts_[index];
-      const auto [entry, fresh] = known.try_emplace({host.state, host.seats});
+      const auto [entry, fresh] = known.try_emplace({host.state, host.assignments});
       if (fresh) {
-        std::vector<Seat> seats;
-        seats.reserve(host.seats.size());
-        for (const uint32_t seat : host.seats) seats.push_back(seats_[seat].seat);
-        entry->second = draft_.state_after(*host.state, seats);
+        std::vector<Assignment> assignments;
+        assignments.reserve(host.assignments.size());
+        for (const uint32_t assignment : host.assignments)
+          assignments.push_back(assignments_[assignment].assignment);
+        entry->second = builder_.state_after(*host.state, assignments);
       }
-      draft_.set_state(index, entry->second);
+      builder_.set_state(index, entry->second);
     }
   }
 
  private:
   struct Placed {
-    Seat seat;
+    Assignment assignment;
     uint32_t binding = 0;
   };
 
   struct HostWork {
     const NodeState* state = nullptr;
-    // Positions in seats_, and the ranks that have them.
-    std::vector<uint32_t> seats;
+    // Positions in assignments_, and the ranks that have them.
+    std::vector<uint32_t> assignments;
     std::vector<uint32_t> ranks;
     CpuSet taken;
     GpuUnits taken_gpus;
@@ -72,24 +73,25 @@ class ExactPlacer {
 
   Result<uint32_t> place(const Rules& rules, uint32_t rank, HostIndex index) {
     HostWork& host = hosts_[index];
-    if (host.state == nullptr) host.state = RANKD_TRY(draft_.state_of(index));
-    RANKD_TRY(check_slots(draft_.selection().hosts[index], host.ranks.size() + 1));
+    if (host.state == nullptr) host.state = RANKD_TRY(builder_.state_of(index));
+    RANKD_TRY(check_slots(builder_.selection().hosts[index], host.ranks.size() + 1));
     v1::RankPlace wanted = placement_.ranks(static_cast<int>(rank));
     wanted.clear_host();
     // A rank's GPUs may depend on those that earlier ranks took.
     GpuUnits earlier = rules.layout->gpus_per_rank() != 0 ? host.taken_gpus : GpuUnits();
     const auto [entry, fresh] =
         known_.try_emplace({host.state, wanted.SerializeAsString(), std::move(earlier)},
-                           static_cast<uint32_t>(seats_.size()));
-    if (fresh) seats_.push_back(RANKD_TRY(work_out(rules, wanted, host)));
-    const Placed& placed = seats_[entry->second];
-    if (!placement_.oversubscribe() && (host.taken.intersects(placed.seat.own) ||
-                                        !shared_cards(host.taken_gpus, placed.seat.gpus).empty())) {
-      return clash(host, placed.seat);
+                           static_cast<uint32_t>(assignments_.size()));
+    if (fresh) assignments_.push_back(RANKD_TRY(work_out(rules, wanted, host)));
+    const Placed& placed = assignments_[entry->second];
+    if (!placement_.oversubscribe() &&
+        (host.taken.intersects(placed.assignment.own) ||
+         !shared_cards(host.taken_gpus, placed.assignment.gpus).empty())) {
+      return clash(host, placed.assignment);
     }
-    host.taken |= placed.seat.own;
-    host.taken_gpus.insert(placed.seat.gpus.begin(), placed.seat.gpus.end());
-    host.seats.push_back(entry->second);
+    host.taken |= placed.assignment.own;
+    host.taken_gpus.insert(placed.assignment.gpus.begin(), placed.assignment.gpus.end());
+    host.assignments.push_back(entry->second);
     host.ranks.push_back(rank);
     return placed.binding;
   }
@@ -107,11 +109,11 @@ class ExactPlacer {
     return {};
   }
 
-  Failure clash(const HostWork& host, const Seat& seat) const {
+  Failure clash(const HostWork& host, const Assignment& assignment) const {
     for (size_t at = 0;; ++at) {
-      const Seat& other = seats_[host.seats[at]].seat;
-      const CpuSet cpus = other.own & seat.own;
-      const GpuSet gpus = shared_cards(other.gpus, seat.gpus);
+      const Assignment& other = assignments_[host.assignments[at]].assignment;
+      const CpuSet cpus = other.own & assignment.own;
+      const GpuSet gpus = shared_cards(other.gpus, assignment.gpus);
       if (cpus.empty() && gpus.empty()) continue;
       return fail("rank {} already has {}; pass --oversubscribe to share it", host.ranks[at],
                   cpus.empty() ? "GPU " + gpus.to_string() : "CPU " + cpus.to_string());
@@ -166,12 +168,12 @@ class ExactPlacer {
   Result<Placed> work_out(const Rules& rules, const v1::RankPlace& place, const HostWork& host) {
     const NodeState& node = *host.state;
     const v1::Layout& layout = *rules.layout;
-    Seat seat{.cpus = RANKD_TRY(cpus_of(rules, place, node))};
-    seat.own = seat.cpus;
+    Assignment assignment{.cpus = RANKD_TRY(cpus_of(rules, place, node))};
+    assignment.own = assignment.cpus;
     VisibleGpus visible;
     if (!place.gpus().empty() || layout.gpus_per_rank() != 0) {
       visible = RANKD_TRY(VisibleGpus::find(*node.topology, node.gpu_grant, rules.environment));
-      seat.gpus = RANKD_TRY(gpus_of(rules, place, host, seat.cpus, visible.units()));
+      assignment.gpus = RANKD_TRY(gpus_of(rules, place, host, assignment.cpus, visible.units()));
     }
     MemoryRequest memory{layout.mem_policy()};
     if (!layout.has_mem_policy()) {
@@ -182,26 +184,26 @@ class ExactPlacer {
       if (memory.policy == v1::MEMORY_POLICY_NONE && !memory.nodes.empty())
         memory.policy = v1::MEMORY_POLICY_BIND;
     }
-    if (layout.has_unpinned()) seat.cpus = node.free - rules.excluded_cpus;
+    if (layout.has_unpinned()) assignment.cpus = node.free - rules.excluded_cpus;
     const auto binding =
-        RANKD_TRY(draft_.add_binding(node, seat, !layout.has_unpinned(), memory, visible));
-    return Placed{seat, binding};
+        RANKD_TRY(builder_.add_binding(node, assignment, !layout.has_unpinned(), memory, visible));
+    return Placed{assignment, binding};
   }
 
   const v1::Placement& placement_;
-  Draft& draft_;
+  PlanBuilder& builder_;
   std::vector<HostWork> hosts_;
-  std::vector<Placed> seats_;
+  std::vector<Placed> assignments_;
   std::map<std::tuple<const NodeState*, std::string, GpuUnits>, uint32_t> known_;
 };
 
 }  // namespace
 
-Result<> place_exactly(const v1::JobSpec& spec, Draft& draft) {
+Result<> place_exactly(const v1::JobSpec& spec, PlanBuilder& builder) {
   const auto places = static_cast<uint32_t>(spec.placement().ranks_size());
-  ExactPlacer placer(spec, draft);
+  ExactPlacer placer(spec, builder);
   for (int app = 0; app < spec.apps_size(); ++app) {
-    const uint32_t left = places - draft.size();
+    const uint32_t left = places - builder.size();
     const uint32_t size = spec.apps(app).placement().size();
     if (size > left || left == 0)
       return fail("rank {} has no place: they are given for ranks 0-{} only", places, places - 1);

@@ -16,9 +16,9 @@ struct SelectedHost {
   std::string_view name;
   // Null if there was no offer, or the job cannot use the host.
   const NodeOffer* node = nullptr;
-  // 0 is one for each core.
+  // How many ranks the host takes. 0 means one for each core.
   uint32_t slots = 0;
-  // In these, 0 is no limit.
+  // The host file's max_slots, and the scheduler's count. In both, 0 means no limit.
   uint32_t max_slots = 0;
   uint32_t granted_slots = 0;
   std::vector<const v1::HostGrant*> grants;
@@ -27,11 +27,11 @@ struct SelectedHost {
 // One entry of a host list.
 struct Turn {
   HostIndex host = 0;
-  // 0 is the host's own.
+  // How many ranks the host takes in this turn. 0 means the host's own slots.
   uint32_t slots = 0;
 };
 
-// It points into the spec and the offer that it was made from.
+// The hosts that a job may use. This points into the spec and the offer that it was made from.
 struct HostSelection {
   enum class Source { kCluster, kGrant, kList };
 
@@ -56,7 +56,8 @@ struct HostSelection {
   std::vector<HostIndex> usable;
 };
 
-// Without an offer it resolves the lists against each other only.
+// Works out the hosts from the request's lists and the scheduler's grant. With a null `offer`, the
+// names are not checked against any cluster.
 Result<HostSelection> select_hosts(const v1::JobSpec& spec, const ClusterOffer* offer);
 
 const v1::Layout& layout_of(const v1::JobSpec& spec, size_t app);

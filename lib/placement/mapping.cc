@@ -27,16 +27,16 @@ struct JobProgress {
   size_t sequence_position = 0;
 };
 
-// Consecutive programs whose ranks are seated together, under one set of rules.
+// Consecutive programs whose ranks are assigned together, under one set of rules.
 class Stage {
  public:
-  Stage(const v1::JobSpec& spec, Rules rules, Fallback fallback, Draft& draft,
+  Stage(const v1::JobSpec& spec, Rules rules, Fallback fallback, PlanBuilder& builder,
         JobProgress& progress)
       : spec_(spec),
         rules_(std::move(rules)),
         oversubscribed_(fallback == Fallback::kOversubscribed),
-        draft_(draft),
-        selection_(draft.selection()),
+        builder_(builder),
+        selection_(builder.selection()),
         progress_(progress),
         hosts_(selection_.hosts.size()) {}
 
@@ -45,15 +45,15 @@ class Stage {
     dealt_.emplace_back();
     wanted_ = spec_.apps(static_cast<int>(app)).placement().size();
     // A job's size must not depend on its neighbours, unless it asked for whatever the cluster has.
-    if (wanted_ == 0 && draft_.idle_plan() != nullptr && !selection_.is_whole_cluster)
-      wanted_ = draft_.idle_plan()->app_size(app);
+    if (wanted_ == 0 && builder_.idle_plan() != nullptr && !selection_.is_whole_cluster)
+      wanted_ = builder_.idle_plan()->app_size(app);
     if (!selection_.job_sequence.empty() && (!spec_.placement().ranks().empty() || by_sequence())) {
       if (selection_.app_sequences[app].empty())
         return deal_sequence(selection_.job_sequence, progress_.sequence_position);
     }
     if (size_t start = 0; by_sequence()) return deal_sequence(selection_.app_sequences[app], start);
     if (wanted_ == 0) wanted_ = RANKD_TRY(natural_size());
-    if (wanted_ > kMaxRanks - draft_.size() - stage_size_)
+    if (wanted_ > kMaxRanks - builder_.size() - stage_size_)
       return fail("a job may have at most {} ranks", kMaxRanks);
     RANKD_TRY(in_turns() ? deal_turns() : deal_slots());
     if (remaining() != 0 || wanted_ == 0) return shortage();
@@ -61,24 +61,24 @@ class Stage {
   }
 
   Result<> finish() {
-    std::map<std::pair<const Seating*, uint32_t>, Seated> known;
-    std::vector<const Seated*> seated(hosts_.size());
+    std::map<std::pair<const NodeMapper*, uint32_t>, Assigned> known;
+    std::vector<const Assigned*> assigned(hosts_.size());
     for (const std::vector<HostIndex>& order : dealt_) {
       std::vector<MappedRank> ranks;
       ranks.reserve(order.size());
       for (const HostIndex index : order) {
         HostWork& host = hosts_[index];
-        if (seated[index] == nullptr) {
-          const auto [entry, fresh] = known.try_emplace({host.seating, host.ranks});
-          if (fresh) entry->second = RANKD_TRY(within(name_of(index), seat(host)));
-          seated[index] = &entry->second;
-          draft_.set_state(index, entry->second.state);
+        if (assigned[index] == nullptr) {
+          const auto [entry, fresh] = known.try_emplace({host.mapper, host.ranks});
+          if (fresh) entry->second = RANKD_TRY(within(name_of(index), assign(host)));
+          assigned[index] = &entry->second;
+          builder_.set_state(index, entry->second.state);
         }
-        MappedRank& rank = ranks.emplace_back(seated[index]->ranks[host.numbered++]);
+        MappedRank& rank = ranks.emplace_back(assigned[index]->ranks[host.numbered++]);
         rank.host = index;
       }
       number_ranks(numbering(), ranks);
-      draft_.add_app(ranks);
+      builder_.add_app(ranks);
     }
     return {};
   }
@@ -87,7 +87,7 @@ class Stage {
   struct HostWork {
     const NodeState* state = nullptr;
     // Null, once `state` is set, if the host does not suit the rules.
-    const Seating* seating = nullptr;
+    const NodeMapper* mapper = nullptr;
     uint32_t ranks = 0;
     // `app_ranks` counts for this program only.
     size_t app = 0;
@@ -95,7 +95,7 @@ class Stage {
     uint32_t numbered = 0;
   };
 
-  struct Seated {
+  struct Assigned {
     std::vector<MappedRank> ranks;
     const NodeState* state = nullptr;
   };
@@ -108,7 +108,7 @@ class Stage {
   bool in_turns() const { return spec_.placement().dialect() != v1::DIALECT_OPENMPI; }
   // Hosts that the request names must suit it. Others, and busy ones, are passed over.
   bool must_suit() const {
-    return selection_.source != Source::kCluster && draft_.idle_plan() == nullptr;
+    return selection_.source != Source::kCluster && builder_.idle_plan() == nullptr;
   }
 
   v1::Numbering numbering() const {
@@ -124,19 +124,19 @@ class Stage {
     HostWork& host = hosts_[index];
     if (host.app != app_) host.app_ranks = 0;
     host.app = app_;
-    if (host.state != nullptr) return host.seating != nullptr;
-    const Result<const NodeState*> state = draft_.state_of(index);
+    if (host.state != nullptr) return host.mapper != nullptr;
+    const Result<const NodeState*> state = builder_.state_of(index);
     if (!state) return fail("{}: {}", name_of(index), state.error().message);
     host.state = *state;
-    auto seating = seatings_.find(host.state);
-    if (seating == seatings_.end())
-      seating = seatings_.emplace(host.state, Seating::make(rules_, *host.state)).first;
-    if (seating->second) {
-      host.seating = &*seating->second;
+    auto mapper = mappers_.find(host.state);
+    if (mapper == mappers_.end())
+      mapper = mappers_.emplace(host.state, NodeMapper::make(rules_, *host.state)).first;
+    if (mapper->second) {
+      host.mapper = &*mapper->second;
       return true;
     }
     if (unsuited_.empty())
-      unsuited_ = fmt::format("{}: {}", name_of(index), seating->second.error().message);
+      unsuited_ = fmt::format("{}: {}", name_of(index), mapper->second.error().message);
     if (must_suit()) return fail("{}", unsuited_);
     return false;
   }
@@ -147,7 +147,7 @@ class Stage {
 
   uint32_t slots_of(HostIndex index) const {
     const SelectedHost& host = selection_.hosts[index];
-    const uint32_t slots = host.slots != 0 ? host.slots : hosts_[index].seating->default_slots();
+    const uint32_t slots = host.slots != 0 ? host.slots : hosts_[index].mapper->default_slots();
     return std::min({slots, limit_or_none(host.granted_slots), limit_or_none(host.max_slots)});
   }
 
@@ -162,22 +162,22 @@ class Stage {
   }
 
   // What a host can take however many slots it has.
-  uint32_t free_seats(HostIndex index) const {
+  uint32_t free_room(HostIndex index) const {
     const uint32_t most =
         std::min(limit_or_none(selection_.hosts[index].max_slots), kMaxRanksPerHost);
-    return std::min(less(hosts_[index].seating->room(), hosts_[index].ranks),
+    return std::min(less(hosts_[index].mapper->room(), hosts_[index].ranks),
                     less(most, job_ranks_on(index)));
   }
 
   // Ranks beyond a host's slots, or beyond its first turn, never move there from a busy host.
   uint32_t free_extra(HostIndex index) const {
-    const Draft* idle = draft_.idle_plan();
+    const PlanBuilder* idle = builder_.idle_plan();
     return idle == nullptr ? kMaxRanks : less(idle->ranks_on(index), job_ranks_on(index));
   }
 
   uint32_t room(const Turn& turn, bool beyond_slots) const {
     const uint32_t slots = free_slots(turn);
-    return std::min(free_seats(turn.host),
+    return std::min(free_room(turn.host),
                     beyond_slots ? std::max(slots, free_extra(turn.host)) : slots);
   }
 
@@ -185,7 +185,7 @@ class Stage {
   std::optional<uint32_t> quota(HostIndex index) const {
     const uint32_t per_node = mapping().ranks_per_node();
     const uint64_t per_objects =
-        uint64_t{mapping().ranks_per_object()} * hosts_[index].seating->object_count();
+        uint64_t{mapping().ranks_per_object()} * hosts_[index].mapper->object_count();
     if (per_node == 0 && per_objects == 0) return std::nullopt;
     return static_cast<uint32_t>(
         std::min<uint64_t>(limit_or_none(per_node), per_objects == 0 ? kMaxRanks : per_objects));
@@ -201,10 +201,10 @@ class Stage {
     }
     uint32_t share = in_turns() && turn.slots != 0 ? turn.slots : free_slots(turn);
     if (turn.slots == 0 && selection_.hosts[turn.host].slots == 0 && share != 0) {
-      share = std::max(share / host.seating->width(), 1U);
+      share = std::max(share / host.mapper->width(), 1U);
     }
-    if (rules_.sized_by_room || draft_.idle_plan() != nullptr)
-      share = std::min(share, free_seats(turn.host));
+    if (rules_.sized_by_room || builder_.idle_plan() != nullptr)
+      share = std::min(share, free_room(turn.host));
     return share;
   }
 
@@ -228,7 +228,7 @@ class Stage {
   std::optional<uint32_t> block_of(HostIndex index) const {
     if (mapping().order() == v1::Mapping::ORDER_NODE) return std::max(mapping().block(), 1U);
     if (mapping().order() != v1::Mapping::ORDER_SPAN) return std::nullopt;
-    return hosts_[index].seating->object_count() * std::max(mapping().ranks_per_object(), 1U);
+    return hosts_[index].mapper->object_count() * std::max(mapping().ranks_per_object(), 1U);
   }
 
   // Open MPI's way: within each host's slots, and evenly beyond them when oversubscribed.
@@ -274,7 +274,7 @@ class Stage {
     }
     const bool is_extra =
         wrapped && !(block_of(turn.host) && job_ranks_on(turn.host) < slots_of(turn.host));
-    return std::min({less(most, job_ranks_on(turn.host)), free_seats(turn.host),
+    return std::min({less(most, job_ranks_on(turn.host)), free_room(turn.host),
                      is_extra ? free_extra(turn.host) : kMaxRanks});
   }
 
@@ -320,16 +320,16 @@ class Stage {
     return {};
   }
 
-  Result<Seated> seat(const HostWork& host) {
-    const std::vector<Seat> seats = host.seating->seat(host.ranks);
-    Seated seated{.state = draft_.state_after(*host.state, seats)};
-    for (const Seat& seat : seats) {
-      const uint32_t binding = RANKD_TRY(draft_.add_binding(*host.state, seat, rules_.bound,
-                                                            {rules_.layout->mem_policy()},
-                                                            host.seating->visible_gpus()));
-      seated.ranks.push_back({.object = seat.object, .binding = binding});
+  Result<Assigned> assign(const HostWork& host) {
+    const std::vector<Assignment> assignments = host.mapper->assign(host.ranks);
+    Assigned assigned{.state = builder_.state_after(*host.state, assignments)};
+    for (const Assignment& assignment : assignments) {
+      const uint32_t binding = RANKD_TRY(builder_.add_binding(*host.state, assignment, rules_.bound,
+                                                              {rules_.layout->mem_policy()},
+                                                              host.mapper->visible_gpus()));
+      assigned.ranks.push_back({.object = assignment.object, .binding = binding});
     }
-    return seated;
+    return assigned;
   }
 
   // What each rank needs, and what to do about it.
@@ -338,14 +338,14 @@ class Stage {
     const HostWork& host = hosts_[index];
     if (const uint32_t each = layout.gpus_per_rank(); each != 0) {
       const size_t visible =
-          units_on(host.seating->visible_gpus().units(), host.state->granted_gpus).size();
-      if (visible / each <= host.seating->room()) {
+          units_on(host.mapper->visible_gpus().units(), host.state->granted_gpus).size();
+      if (visible / each <= host.mapper->room()) {
         return fmt::format("each needs {} GPU{}, and {} has {} that the job may use", each,
                            each == 1 ? "" : "s", name_of(index), visible);
       }
     }
     if (rules_.scheme == Rules::Scheme::kLists) {
-      const CpuSet& cpus = rules_.cpu_lists[host.seating->room() % rules_.cpu_lists.size()];
+      const CpuSet& cpus = rules_.cpu_lists[host.mapper->room() % rules_.cpu_lists.size()];
       return fmt::format("the next in the list is CPU {}, which the job may not use on {}",
                          cpus.to_string(), name_of(index));
     }
@@ -353,7 +353,7 @@ class Stage {
         rules_.map_level == Level::kMachine || rules_.map_level == rules_.unit
             ? ""
             : fmt::format(" in one {}", level_name(rules_.map_level));
-    const uint32_t width = host.seating->width();
+    const uint32_t width = host.mapper->width();
     return fmt::format(
         "each needs {} {}{} of its own{}; add hosts, or pass --bind-to {}:overload-allowed", width,
         level_name(rules_.unit), width == 1 ? "" : "s", inside,
@@ -362,9 +362,9 @@ class Stage {
 
   Failure no_room_on(const Turn& turn, uint32_t count) const {
     const HostIndex index = turn.host;
-    if (hosts_[index].seating->room() < count) {
+    if (hosts_[index].mapper->room() < count) {
       return fail_as(ErrorKind::kBusy, "{} ranks do not fit on {}, which has room for {}: {}",
-                     count, name_of(index), hosts_[index].seating->room(), binding_advice(index));
+                     count, name_of(index), hosts_[index].mapper->room(), binding_advice(index));
     }
     return fail_as(ErrorKind::kBusy, "{} ranks do not fit in the {} slots of {}; {}", count,
                    slots_of(index), name_of(index), slot_advice());
@@ -377,21 +377,21 @@ class Stage {
 
   Failure shortage() const {
     constexpr size_t kHostsShown = 8;
-    const uint32_t placed = draft_.size() + stage_size_;
+    const uint32_t placed = builder_.size() + stage_size_;
     const uint32_t needed = placed + std::max(remaining(), 1U);
     std::string counts;
     std::vector<bool> seen(hosts_.size());
-    std::optional<HostIndex> short_of_seats;
+    std::optional<HostIndex> short_of_room;
     bool has_spare_slots = oversubscribed_;
     size_t host_count = 0;
     for (const Turn& turn : turns()) {
       const HostWork& host = hosts_[turn.host];
-      if (host.seating == nullptr || seen[turn.host]) continue;
+      if (host.mapper == nullptr || seen[turn.host]) continue;
       seen[turn.host] = true;
       has_spare_slots = has_spare_slots || free_slots(turn) != 0;
-      if (!short_of_seats && host.ranks >= host.seating->room() &&
+      if (!short_of_room && host.ranks >= host.mapper->room() &&
           (oversubscribed_ || in_turns() || free_slots(turn) != 0))
-        short_of_seats = turn.host;
+        short_of_room = turn.host;
       if (++host_count <= kHostsShown)
         counts += fmt::format("{}{}: {}", counts.empty() ? "" : ", ", name_of(turn.host),
                               job_ranks_on(turn.host));
@@ -400,9 +400,9 @@ class Stage {
     if (host_count > kHostsShown)
       counts += fmt::format(" and {} more hosts", host_count - kHostsShown);
     const std::string ranks = needed == 1 ? "1 rank does" : fmt::format("{} ranks do", needed);
-    if (short_of_seats) {
+    if (short_of_room) {
       return fail_as(ErrorKind::kBusy, "{} not fit, as there is room for {} ({}): {}", ranks,
-                     placed, counts, binding_advice(*short_of_seats));
+                     placed, counts, binding_advice(*short_of_room));
     }
     if (has_spare_slots && (mapping().ranks_per_node() != 0 || mapping().ranks_per_object() != 0)) {
       return fail_as(
@@ -418,12 +418,12 @@ class Stage {
   const v1::JobSpec& spec_;
   const Rules rules_;
   const bool oversubscribed_;
-  Draft& draft_;
+  PlanBuilder& builder_;
   const HostSelection& selection_;
   JobProgress& progress_;
 
   std::vector<HostWork> hosts_;
-  std::map<const NodeState*, Result<Seating>> seatings_;
+  std::map<const NodeState*, Result<NodeMapper>> mappers_;
   std::string unsuited_;
   // For each program, the host of each rank in the order of mapping.
   std::vector<std::vector<HostIndex>> dealt_;
@@ -444,14 +444,14 @@ bool continues(const Rules& stage, const Rules& next) {
 
 }  // namespace
 
-Result<bool> map_job(const v1::JobSpec& spec, Fallback fallback, Draft& draft) {
+Result<bool> map_job(const v1::JobSpec& spec, Fallback fallback, PlanBuilder& builder) {
   JobProgress progress;
   bool gave_way = false;
   const auto apps = static_cast<size_t>(spec.apps_size());
   for (size_t app = 0; app < apps;) {
     const Rules rules = RANKD_TRY(Rules::make(spec, app, fallback));
     gave_way = gave_way || rules.gave_way;
-    Stage stage(spec, rules, fallback, draft, progress);
+    Stage stage(spec, rules, fallback, builder, progress);
     do {
       RANKD_TRY(stage.deal(app++));
     } while (app < apps && continues(rules, RANKD_TRY(Rules::make(spec, app, fallback))));

@@ -1,17 +1,18 @@
-// The middle of placement: deals each program's ranks to hosts, then seats and numbers them.
+// The middle of placement: deals each program's ranks to hosts, then maps and numbers them.
 //
-// These fail with kBusy when the job needs more room than the draft's hosts have, whether or not
+// These fail with kBusy when the job needs more room than the plan's hosts have, whether or not
 // another job is the cause. The planner then tries the next Fallback.
 #pragma once
 
-#include "lib/placement/draft.h"
+#include "lib/placement/plan_builder.h"
 
 namespace rankd {
 
-// By the programs' layouts. Returns whether a binding had to give way.
-Result<bool> map_job(const v1::JobSpec& spec, Fallback fallback, Draft& draft);
+// Places the ranks as the programs' layouts say. Returns whether ranks that would have been bound
+// run unbound.
+Result<bool> map_job(const v1::JobSpec& spec, Fallback fallback, PlanBuilder& builder);
 
-// By Placement.ranks, which have CPUs.
-Result<> place_exactly(const v1::JobSpec& spec, Draft& draft);
+// Places each rank on the host and the CPUs that Placement.ranks gives it.
+Result<> place_exactly(const v1::JobSpec& spec, PlanBuilder& builder);
 
 }  // namespace rankd

@@ -1,4 +1,4 @@
-// The last step of placement: the order in which a program's seats get their ranks.
+// The last step of placement: the order in which a program's assignments get their ranks.
 #pragma once
 
 #include <cstdint>

@@ -16,7 +16,7 @@ namespace rankd {
 namespace {
 
 struct Attempt {
-  Draft draft;
+  PlanBuilder builder;
   Fallback fallback = Fallback::kNone;
   bool gave_way = false;
 };
@@ -48,12 +48,12 @@ Result<> check_request(const v1::JobSpec& spec) {
 }
 
 Result<Attempt> attempt(const v1::JobSpec& spec, const HostSelection& hosts, Fallback fallback,
-                        const Draft* idle_plan) {
-  Attempt made{Draft(hosts, idle_plan), fallback};
+                        const PlanBuilder* idle_plan) {
+  Attempt made{PlanBuilder(hosts, idle_plan), fallback};
   if (has_exact_places(spec.placement())) {
-    RANKD_TRY(place_exactly(spec, made.draft));
+    RANKD_TRY(place_exactly(spec, made.builder));
   } else {
-    made.gave_way = RANKD_TRY(map_job(spec, fallback, made.draft));
+    made.gave_way = RANKD_TRY(map_job(spec, fallback, made.builder));
   }
   return made;
 }
@@ -71,19 +71,19 @@ Result<Attempt> plan_idle(const v1::JobSpec& spec, const HostSelection& hosts,
   }
 }
 
-// What other jobs hold of what a draft needs.
+// What other jobs hold of what a plan needs.
 struct Collision {
   HostIndex host = 0;
   std::vector<Holding> holdings;
 };
 
-std::vector<Collision> find_collisions(const Draft& draft) {
+std::vector<Collision> find_collisions(const PlanBuilder& builder) {
   std::vector<Collision> collisions;
   std::map<const NodeState*, CpuSet> needs;
-  for (const HostIndex host : draft.used_hosts()) {
-    const NodeOffer& node = *draft.selection().hosts[host].node;
+  for (const HostIndex host : builder.used_hosts()) {
+    const NodeOffer& node = *builder.selection().hosts[host].node;
     if (node.holdings.empty()) continue;
-    const NodeState& state = draft.used_state(host);
+    const NodeState& state = builder.used_state(host);
     const auto [need, fresh] = needs.try_emplace(&state);
     if (fresh) need->second = held_cpus(state);
     Collision collision{host};
@@ -102,13 +102,13 @@ std::string counted(size_t count, std::string_view noun) {
 }
 
 // "the job needs 4 cores, but job 17 holds CPUs 0-5 on n1"
-std::string describe(const Draft& draft, const std::vector<Collision>& collisions) {
+std::string describe(const PlanBuilder& builder, const std::vector<Collision>& collisions) {
   constexpr size_t kHoldingsShown = 6;
   size_t cores = 0;
   size_t gpus = 0;
   std::map<const NodeState*, size_t> cores_of;
-  for (const HostIndex host : draft.used_hosts()) {
-    const NodeState& state = draft.used_state(host);
+  for (const HostIndex host : builder.used_hosts()) {
+    const NodeState& state = builder.used_state(host);
     const auto [entry, fresh] = cores_of.try_emplace(&state);
     if (fresh) entry->second = state.topology->count_cores(state.taken);
     cores += entry->second;
@@ -128,7 +128,7 @@ std::string describe(const Draft& draft, const std::vector<Collision>& collision
         text += fmt::format("{}GPU{} {}", holding.cpus.empty() ? "" : " and ",
                             holding.gpus.size() == 1 ? "" : "s", holding.gpus.to_string());
       }
-      text += fmt::format(" on {}", draft.selection().hosts[collision.host].node->name);
+      text += fmt::format(" on {}", builder.selection().hosts[collision.host].node->name);
     }
   }
   if (shown > kHoldingsShown)
@@ -163,12 +163,12 @@ void hold_nothing(v1::Plan& plan) {
 }
 
 // Lets every rank run on all the CPUs of its grant. It keeps its GPUs.
-void unbind(const CpuSet& excluded, const Draft& draft, v1::Plan& plan) {
+void unbind(const CpuSet& excluded, const PlanBuilder& builder, v1::Plan& plan) {
   const auto bound = std::move(*plan.mutable_bindings());
   plan.clear_bindings();
   std::map<std::string, uint32_t> numbers;
   for (int at = 0; at < plan.nodes_size(); ++at) {
-    const NodeState& state = draft.used_state(draft.used_hosts()[static_cast<size_t>(at)]);
+    const NodeState& state = builder.used_state(builder.used_hosts()[static_cast<size_t>(at)]);
     const std::string cpus = ((state.granted - excluded) | state.reach).to_string();
     for (uint32_t& number : *plan.mutable_nodes(at)->mutable_bindings()) {
       v1::Binding binding = bound[static_cast<int>(number)];
@@ -187,21 +187,21 @@ void unbind(const CpuSet& excluded, const Draft& draft, v1::Plan& plan) {
 }
 
 v1::Plan finish(const v1::JobSpec& spec, const ClusterOffer& offer, const Attempt& made) {
-  v1::Plan plan = made.draft.to_plan();
-  plan.set_slots(count_slots(spec, made.draft.selection()));
+  v1::Plan plan = made.builder.to_plan();
+  plan.set_slots(count_slots(spec, made.builder.selection()));
   const bool asked = spec.placement().oversubscribe();
   if (made.fallback == Fallback::kOversubscribed && !asked) {
     const bool is_bound = std::ranges::any_of(plan.bindings(), &v1::Binding::bound);
     plan.add_notices(fmt::format("{} ranks are more than the {} here, so they {}",
-                                 made.draft.size(), counted(plan.slots(), "slot"),
+                                 made.builder.size(), counted(plan.slots(), "slot"),
                                  is_bound ? "share CPUs" : "run unbound"));
   } else if (made.gave_way && !asked) {
     plan.add_notices(
-        made.draft.size() == 1
+        made.builder.size() == 1
             ? "there are fewer cores than OMP_NUM_THREADS, so the rank runs unbound"
             : fmt::format(
                   "there are too few cores to give each of {} ranks its own, so they run unbound",
-                  made.draft.size()));
+                  made.builder.size()));
   }
   if (spec.placement().if_busy() == v1::IF_BUSY_SHARE) hold_nothing(plan);
   if (offer.standalone && std::ranges::none_of(plan.bindings(), &v1::Binding::bound)) {
@@ -214,28 +214,28 @@ Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
   RANKD_TRY(check_request(spec));
   const HostSelection hosts = RANKD_TRY(select_hosts(spec, &offer));
   const Attempt idle = RANKD_TRY(plan_idle(spec, hosts, offer));
-  const std::vector<Collision> collisions = find_collisions(idle.draft);
+  const std::vector<Collision> collisions = find_collisions(idle.builder);
   if (collisions.empty()) return finish(spec, offer, idle);
-  if (const Result<Attempt> around = attempt(spec, hosts, idle.fallback, &idle.draft))
+  if (const Result<Attempt> around = attempt(spec, hosts, idle.fallback, &idle.builder))
     return finish(spec, offer, *around);
 
   const v1::IfBusy if_busy = spec.placement().if_busy();
   const bool runs_unbound = offer.standalone && if_busy == v1::IF_BUSY_DEFAULT;
   if (!runs_unbound && if_busy != v1::IF_BUSY_SHARE)
-    return fail_as(ErrorKind::kBusy, "{}", describe(idle.draft, collisions));
+    return fail_as(ErrorKind::kBusy, "{}", describe(idle.builder, collisions));
   v1::Plan plan = finish(spec, offer, idle);
   hold_nothing(plan);
   std::vector<bool> is_shared(hosts.hosts.size());
   for (const Collision& collision : collisions) is_shared[collision.host] = true;
   for (int at = 0; at < plan.nodes_size(); ++at) {
-    if (is_shared[idle.draft.used_hosts()[static_cast<size_t>(at)]])
+    if (is_shared[idle.builder.used_hosts()[static_cast<size_t>(at)]])
       plan.mutable_nodes(at)->set_crowded(true);
   }
   if (runs_unbound &&
       (needs_gpus(spec) || std::ranges::any_of(plan.bindings(), &v1::Binding::bound))) {
-    unbind(RANKD_TRY(CpuSet::parse(spec.placement().layout().excluded_cpus())), idle.draft, plan);
+    unbind(RANKD_TRY(CpuSet::parse(spec.placement().layout().excluded_cpus())), idle.builder, plan);
     plan.clear_notices();
-    plan.add_notices(describe(idle.draft, collisions) + "; it runs unbound" +
+    plan.add_notices(describe(idle.builder, collisions) + "; it runs unbound" +
                      (needs_gpus(spec) ? ", on shared GPUs" : "") +
                      " (pass --if-busy wait to wait)");
   }

@@ -24,10 +24,10 @@ struct Holding {
 struct NodeOffer {
   std::string name;
   std::shared_ptr<const Topology> topology;
-  // The grant: no rank may leave it.
+  // The CPUs and GPUs that the job is granted. No rank is placed outside them.
   CpuSet cpus;
   GpuSet gpus;
-  // Empty allows any.
+  // The NUMA nodes that ranks may use. With none, they may use any.
   NumaSet mems;
   std::vector<Holding> holdings;
   // Why the node takes no job now, such as "down" or "drained". A request that names it is refused

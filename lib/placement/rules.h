@@ -33,7 +33,7 @@ struct Rules {
   const v1::Layout* layout = nullptr;
   Scheme scheme = Scheme::kObjects;
   bool bound = true;
-  // The job would have been bound, had it fitted.
+  // The ranks are unbound only because the job does not fit otherwise.
   bool gave_way = false;
 
   // With kObjects, each rank takes `width` units from an object of `map_level`, and is bound to
@@ -57,9 +57,9 @@ struct Rules {
   Environment environment;
 };
 
-// Nothing for LEVEL_UNSPECIFIED.
+// Converts the API's level. It gives nothing for LEVEL_UNSPECIFIED.
 std::optional<Level> to_level(v1::Level level);
-// In the singular, as in "L3 cache".
+// The level's name for messages. It is in the singular, as in "L3 cache".
 std::string_view level_name(Level level);
 
 // An id list whose numbers are small enough to be hardware's. `what` names it in errors.

@@ -49,7 +49,7 @@ std::optional<std::string> find_text(InfoSpan infos, std::string_view key);
 // Takes any of PMIx's integer types, and a flag as 0 or 1.
 std::optional<int64_t> find_number(InfoSpan infos, std::string_view key);
 
-// For values that only pass through the controller.
+// Serializes values that the controller only stores or passes on.
 std::string pack_infos(InfoSpan infos);
 PmixInfo unpack_infos(const std::string& bytes);
 

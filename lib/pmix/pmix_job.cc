@@ -96,7 +96,7 @@ Locality locality_of(const v1::Binding& binding) {
 void add_ranks(const JobMap& map, bool only_local, PmixInfo& job) {
   std::vector<Locality> localities;
   for (const v1::Binding& binding : map.launch.bindings()) {
-    localities.push_back(map.launch.pretend() ? Locality() : locality_of(binding));
+    localities.push_back(map.launch.synthetic_topology() ? Locality() : locality_of(binding));
   }
   std::vector<uint32_t> dealt(map.hosts.size());
   uint32_t rank = 0;

@@ -40,7 +40,7 @@ void add_app(const pmix_app_t& from, InfoSpan job_infos, v1::App& app) {
 
 pmix_status_t spawn(const pmix_proc_t* proc, const pmix_info_t* infos, size_t info_count,
                     const pmix_app_t* apps, size_t count, pmix_spawn_cbfunc_t done, void* context) {
-  wire::Ask::Spawn request;
+  wire::RankRequest::Spawn request;
   for (const pmix_app_t& app : std::span(apps, count)) {
     add_app(app, {infos, info_count}, *request.add_apps());
   }
@@ -55,7 +55,7 @@ pmix_status_t spawn(const pmix_proc_t* proc, const pmix_info_t* infos, size_t in
 pmix_status_t publish(const pmix_proc_t* proc, const pmix_info_t* infos, size_t count,
                       pmix_op_cbfunc_t done, void* context) {
   const InfoSpan all(infos, count);
-  wire::Ask::Publish request;
+  wire::RankRequest::Publish request;
   for (const pmix_info_t& info : all) {
     // The standard's own keys are directives.
     if (std::string_view(info.key).starts_with("pmix.")) continue;
@@ -87,7 +87,7 @@ void complete_lookup(pmix_lookup_cbfunc_t done, void* context,
 pmix_status_t lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t* infos, size_t count,
                      pmix_lookup_cbfunc_t done, void* context) {
   const InfoSpan directives(infos, count);
-  wire::Ask::Lookup request;
+  wire::RankRequest::Lookup request;
   add_words(keys, *request.mutable_keys());
   // It is a flag, or a count in which 0 stands for all.
   if (const pmix_value_t* wait = find_value(directives, PMIX_WAIT)) {
@@ -104,7 +104,7 @@ pmix_status_t lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t* in
 
 pmix_status_t unpublish(const pmix_proc_t* proc, char** keys, const pmix_info_t* /*infos*/,
                         size_t /*count*/, pmix_op_cbfunc_t done, void* context) {
-  wire::Ask::Unpublish request;
+  wire::RankRequest::Unpublish request;
   add_words(keys, *request.mutable_keys());
   return pmix_host->post([=, rank = Rank(proc->rank)](WireupEngine& engine) {
     engine.unpublish(rank, request, completion(done, context));
@@ -123,7 +123,7 @@ pmix_status_t notify_event(pmix_status_t code, const pmix_proc_t* source, pmix_d
                            void* /*context*/) {
   // Only what a local rank raised: the rest is the server's own news, or came from another node.
   if (!is_local_rank(*source) || code == PMIX_MODEL_DECLARED) return PMIX_OPERATION_SUCCEEDED;
-  wire::Ask::Event event;
+  wire::RankRequest::Event event;
   event.set_code(code);
   event.set_range(range);
   event.set_info(pack_infos({infos, count}));

@@ -89,7 +89,7 @@ void announce_deaths(const RankSet& dead) {
   }
 }
 
-void pass_on_event(const wire::Ask::Event& event) {
+void pass_on_event(const wire::RankRequest::Event& event) {
   const wire::Process& source = event.source();
   const bool is_ours = source.name_space() == pmix_host->engine->map().launch.name_space();
   if (event.range() == PMIX_RANGE_NAMESPACE && !is_ours) return;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "lib/channel/terminal_protocol.h"
+#include "lib/channel/launcher_protocol.h"
 
 namespace rankd {
 

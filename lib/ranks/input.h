@@ -11,7 +11,7 @@
 
 namespace rankd {
 
-// Copies the terminal's input to the local ranks that read it, at the pace of the slowest. A rank
+// Copies the launcher's input to the local ranks that read it, at the pace of the slowest. A rank
 // that closes its input or ends no longer counts.
 class InputFeeder {
  public:
@@ -23,7 +23,7 @@ class InputFeeder {
   Result<Fd> open(uint32_t local);
   void close(uint32_t local);
 
-  // A message of the terminal's channel.
+  // Takes the next message from the launcher: some input, or its end.
   void take(std::string message);
 
  private:

@@ -19,26 +19,28 @@ namespace rankd {
 class OutputCollector {
  public:
   struct Callbacks {
-    // The sink has failed. From then on output is dropped.
+    // Called if the sink fails. From then on output is dropped.
     std::function<void(const Error&)> on_failure;
-    // A stream has closed.
+    // Called each time that one of the ranks' streams has closed.
     std::function<void()> on_close;
   };
 
   OutputCollector(Loop& loop, std::unique_ptr<OutputSink> sink, Callbacks callbacks);
 
   OutputSink& sink() { return *sink_; }
-  // Returns the end that the rank writes to.
+  // Makes a pipe, or with `terminal` a pseudo-terminal, and returns the end that the rank writes
+  // to.
   Result<Fd> open(Rank rank, v1::Stream stream, bool terminal);
 
-  // Lines that a rank has asked the runtime to write for it.
+  // Adds lines that a rank has asked the runtime to write for it.
   void add_lines(Rank rank, v1::Stream stream, std::string_view text);
 
-  // The sink may have room again.
+  // Call this when the sink may have room again, to go on reading.
   void resume();
   // Drops what has been read and what will be.
   void discard();
-  // No process of the job is left, so a stream with nothing to read is at its end.
+  // Call this when no process of the job is left. From then on, a stream with nothing to read is at
+  // its end.
   void finish();
 
   bool any_open() const { return open_count_ > 0; }

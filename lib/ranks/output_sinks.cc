@@ -11,9 +11,9 @@
 namespace rankd {
 namespace {
 
-class TerminalSink : public OutputSink {
+class LauncherSink : public OutputSink {
  public:
-  explicit TerminalSink(Channel& channel) : channel_(channel) {}
+  explicit LauncherSink(Channel& channel) : channel_(channel) {}
 
   Result<> write(std::string batch) override {
     channel_.send(std::move(batch));
@@ -83,8 +83,8 @@ class DirectorySink : public OutputSink {
 
 }  // namespace
 
-std::unique_ptr<OutputSink> make_terminal_sink(Channel& channel) {
-  return std::make_unique<TerminalSink>(channel);
+std::unique_ptr<OutputSink> make_launcher_sink(Channel& channel) {
+  return std::make_unique<LauncherSink>(channel);
 }
 
 std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes) {

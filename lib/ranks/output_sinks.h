@@ -16,18 +16,18 @@ class OutputSink {
  public:
   virtual ~OutputSink() = default;
 
-  // Before the rank starts. `directory` is its output directory, if the job has one.
+  // Called before each rank starts. `directory` is its output directory, if the job has one.
   virtual Result<> open(Rank /*rank*/, const std::string& /*directory*/) { return {}; }
   // Takes a serialized OutputBatch.
   virtual Result<> write(std::string batch) = 0;
   virtual bool has_room() const { return true; }
-  // Nothing would be lost if the shepherd exited now.
+  // Whether nothing would be lost if the shepherd exited now.
   virtual bool is_flushed() const { return true; }
-  // For NodeProgress.output_end.
+  // The size of the spool, for NodeProgress.output_end. Other sinks give 0.
   virtual uint64_t spool_bytes() const { return 0; }
 };
 
-std::unique_ptr<OutputSink> make_terminal_sink(Channel& channel);
+std::unique_ptr<OutputSink> make_launcher_sink(Channel& channel);
 std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes);
 std::unique_ptr<OutputSink> make_directory_sink();
 

@@ -189,7 +189,7 @@ Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
   request.argv = std::move(command.argv);
   request.environment = environment.entries();
   request.directory = std::move(command.directory);
-  if (!launch.pretend()) {
+  if (!launch.synthetic_topology()) {
     request.cpus = RANKD_TRY(CpuSet::parse(binding.cpus()));
     request.memory_policy = kernel_policy(binding.mem_policy());
     request.memory_nodes = RANKD_TRY(NumaSet::parse(binding.mems()));

@@ -65,7 +65,7 @@ void Ranks::finish_starts() {
     v1::RankStart& start = *news_.add_started();
     start.set_rank(map_.rank(local).value);
     start.set_pid(child->pid);
-    if (!map_.launch.pretend()) start.set_cpus(child->cpus.to_string());
+    if (!map_.launch.synthetic_topology()) start.set_cpus(child->cpus.to_string());
     start.set_port(port);
     start.set_time_ns(time_ns);
     watch(local, *std::move(child));

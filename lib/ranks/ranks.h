@@ -19,7 +19,7 @@ namespace rankd {
 class Ranks {
  public:
   struct Callbacks {
-    // There is something for take_news().
+    // Called when take_news() has something to give.
     std::function<void()> on_news;
     // A rank's process has ended, or could not start. This is the last moment to tell what it had
     // said.
@@ -29,7 +29,7 @@ class Ranks {
   Ranks(Loop& loop, const JobMap& map, const RankPhases& phases, std::string cgroup,
         Callbacks callbacks);
 
-  // Each rank gets one of these two.
+  // Each local rank must be passed to exactly one of these two.
   void start(uint32_t local, SpawnRequest request, std::vector<Fd> streams, uint32_t port);
   void skip(uint32_t local, v1::Outcome outcome, const Error& why);
   // Waits for the starts that are under way. The loop must not run before this.
@@ -37,10 +37,11 @@ class Ranks {
 
   void aborted(uint32_t local, int code, std::string_view message, int64_t time_ns);
 
-  // To each rank's process group.
+  // Sends the signal to each rank's process group.
   void signal(int number);
   void signal_one(uint32_t local, int number);
-  // Ranks that end from now on count as stopped, unless they were already on their way.
+  // Signals every rank. Those that end from now on count as stopped, unless they were already
+  // exiting.
   void stop(int signal_number);
 
   bool all_ended() const { return running_.empty(); }

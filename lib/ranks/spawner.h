@@ -26,7 +26,7 @@ class Spawner {
   std::future<Attempt> start(SpawnRequest request, std::vector<Fd> streams);
 
  private:
-  // With none, the caller's thread does it.
+  // With no workers, the caller's own thread starts the ranks.
   std::deque<Worker> workers_;
   size_t started_ = 0;
 };

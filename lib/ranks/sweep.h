@@ -17,7 +17,7 @@ bool reap_orphans(const std::function<bool(pid_t)>& is_rank);
 // none that could be killed.
 bool kill_children();
 
-// For when the shepherd itself was killed: kills this user's processes that have the job's
+// Cleans up after a shepherd that was killed. It kills this user's processes that have the job's
 // namespace and this folder in their environment, and waits for them.
 void kill_marked_processes(std::string_view name_space, std::string_view folder);
 

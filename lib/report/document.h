@@ -1,4 +1,4 @@
-// A job as JSON or XML. docs/reports.md and docs/schema/ define both.
+// A job as JSON or XML. docs/reference/reports.md and docs/schema/ define both.
 #pragma once
 
 #include <memory>

@@ -43,11 +43,12 @@ struct LineStyle {
 //   until it is whole.
 class LineMerger {
  public:
-  // Past these, a line is written as it is.
+  // An unfinished line that is longer, or that would take the held bytes past their limit, is
+  // written as it is.
   static constexpr size_t kLongestLine = 1 << 20;
   static constexpr size_t kMostHeldBytes = 32 << 20;
 
-  // The bytes last only for the call.
+  // Takes the merged output. The bytes are valid only during the call.
   using Sink = std::function<void(v1::Stream stream, std::string_view bytes)>;
 
   // With `same_file`, as on a terminal, a line that is open on one stream is open on both.
@@ -55,14 +56,14 @@ class LineMerger {
 
   // Needed before the first chunk, where the tag is a pattern. `job` must outlive the merger.
   void describe_job(const PatternFacts& job) { job_ = &job; }
-  // That stream goes to a terminal.
+  // Says that the stream goes to a terminal, where a person may be watching.
   void set_watched(v1::Stream stream) { file_of(stream).watched = true; }
   // The ranks whose unfinished lines may be prompts.
   void set_prompting_ranks(RankSet ranks) { prompting_ = std::move(ranks); }
 
   // Returns false if the chunk is held back. Without a prefix, the sink gets the chunk's own bytes.
   bool write(const v1::Output& chunk) { return write(chunk, chunk.data()); }
-  // For a chunk whose data lies elsewhere.
+  // The same for a chunk whose bytes are in `data` and not in the message.
   bool write(const v1::Output& chunk, std::string_view data);
   // These ranks will write no more, so nothing waits for the ends of their lines.
   void end_lines(const RankSet& ranks);

@@ -19,18 +19,18 @@ class Markup {
   static std::unique_ptr<Markup> xml(TextSink sink);
   virtual ~Markup() = default;
 
-  // JSON drops the name of an object in a list.
+  // Opens an object. JSON leaves out the name of one that is in a list.
   virtual void begin_object(std::string_view name) = 0;
   virtual void begin_list(std::string_view name) = 0;
-  // Ending the root ends the document.
+  // Closes the innermost object or list. Closing the root ends the document.
   virtual void end() = 0;
   virtual void flush() = 0;
 
   virtual void number(std::string_view name, int64_t value) = 0;
   virtual void flag(std::string_view name, bool value) = 0;
-  // What the format cannot hold becomes U+FFFD.
+  // Writes text. A character that the format cannot hold becomes U+FFFD.
   virtual void text(std::string_view name, std::string_view value) = 0;
-  // XML leaves it out.
+  // Writes a field with no value, which XML leaves out.
   virtual void null(std::string_view name) = 0;
 
   // These two lose no byte: what the format cannot hold goes as base64.

@@ -32,7 +32,7 @@ Result<std::string> parse_output_pattern(std::string_view text, bool t_is_date);
 // The pattern that stands for exactly this text.
 std::string literal_pattern(std::string_view text);
 
-// For the rank and the time of `chunk`. The pattern must have been checked.
+// Fills the pattern in for the rank and the time of `chunk`. The pattern must have been checked.
 std::string fill_pattern(std::string_view pattern, const PatternFacts& job,
                          const v1::Output& chunk);
 

@@ -51,7 +51,7 @@ class RankArguments {
       : job_(job), table_(CommandTable::make(job.spec())) {}
 
   Result<RankCommand> command(const v1::RankStatus& rank) const;
-  // As written in the spec, where this rank's placeholders have no value.
+  // The rank's arguments. If its placeholders have no value, they are given as written in the spec.
   std::vector<std::string> of(const v1::RankStatus& rank) const;
 
  private:

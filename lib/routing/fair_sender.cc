@@ -14,7 +14,7 @@ constexpr size_t kUrgentRoom = 4;
 bool is_urgent(const wire::FromNode& message) {
   const wire::Request& request = message.client_request().request();
   return request.has_cancel_job() || request.has_signal_job() || request.has_fail() ||
-         message.ask().ask().has_fetched();
+         message.rank_request().rank_request().has_fetched();
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ bool FairSender::send(uid_t user, const wire::FromNode& message, Task on_sent) {
   const bool urgent = is_urgent(message);
   const size_t room = urgent ? kUrgentRoom : 1;
   // A user cannot make any number of the other kinds.
-  if ((message.has_client_request() || message.has_ask()) &&
+  if ((message.has_client_request() || message.has_rank_request()) &&
       (share.urgent.size() + share.ordinary.size() >= room * kMostWaitingMessages ||
        share.waiting_bytes >= room * kMostWaitingBytes)) {
     return false;

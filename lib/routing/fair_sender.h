@@ -26,9 +26,9 @@ class FairSender {
 
   explicit FairSender(RpcStream& link) : link_(link) {}
 
-  // Returns false, and sends nothing, for a request or an ask while too much of the user's is
-  // waiting. A user's messages keep their order, except that cancels and signals go first.
-  // `on_sent` is called once the message no longer waits, and must not call back.
+  // Returns false, and sends nothing, for a client's or a rank's request while too much of the
+  // user's is waiting. A user's messages keep their order, except that cancels and signals go
+  // first. `on_sent` is called once the message no longer waits, and must not call back.
   bool send(uid_t user, const wire::FromNode& message, Task on_sent = nullptr);
   // Returns whether this answers a ping of ours.
   bool take_receipt(const wire::Ping& ping);
@@ -43,7 +43,7 @@ class FairSender {
     std::deque<Waiting> urgent;
     std::deque<Waiting> ordinary;
     size_t waiting_bytes = 0;
-    // Since the last receipt.
+    // What has been sent since the last receipt.
     size_t sent_count = 0;
     size_t sent_bytes = 0;
 

@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kMostConnectionsPerUser = 1024;
 constexpr size_t kReserveConnections = 256;
 // Others may have taken the places of rankruns that have lost their connections.
-constexpr size_t kMostWithReturningTerminals = 2 * kMostConnectionsPerUser;
+constexpr size_t kMostWithReturningLaunchers = 2 * kMostConnectionsPerUser;
 // Below the limit of the link to the controller, which a request must never break.
 constexpr size_t kLongestRequest = kMaxFrameBytes / 2;
 constexpr int kMostUnanswered = 32;
@@ -128,7 +128,7 @@ Result<> LocalServer::find_room(uint64_t id, const wire::Request& request) {
   Share& share = shares_.at(clients_.at(id).user.uid());
   if (!is_lasting(request) || !share.reserve.contains(id)) return {};
   if (share.regular.size() >=
-      (is_return(request) ? kMostWithReturningTerminals : kMostConnectionsPerUser)) {
+      (is_return(request) ? kMostWithReturningLaunchers : kMostConnectionsPerUser)) {
     // A rankrun that is told this keeps trying, and so keeps its job.
     return Failure(
         too_many_connections(is_return(request) ? ErrorKind::kUnavailable : ErrorKind::kBusy));
@@ -175,14 +175,14 @@ void LocalServer::take_reply(wire::ClientReply reply) {
     const JobId job(reply.job());
     if (client.routes.empty()) client.job = job;
     client.routes[job] = std::move(*reply.mutable_routes());
-    terminals_[job] = reply.client();
+    launchers_[job] = reply.client();
   }
   if (!reply.has_reply()) return;
   client.submitting = false;
   client.unanswered = std::max(client.unanswered - 1, 0);
   client.last_active_ns = monotonic_ns();
   if (reply.reply().has_events()) client.watching = !reply.reply().events().last();
-  // Closing a terminal would kill its job, and the events of one job are all that it can be owed.
+  // Closing a launcher would kill its job, and the events of one job are all that it can be owed.
   if (client.job == JobId() && is_backed_up(client)) {
     close(reply.client());
     return;
@@ -193,8 +193,8 @@ void LocalServer::take_reply(wire::ClientReply reply) {
 }
 
 void LocalServer::deliver(JobId job, std::string_view secret, PacketView packet) {
-  const auto found = terminals_.find(job);
-  if (found == terminals_.end()) return;
+  const auto found = launchers_.find(job);
+  if (found == launchers_.end()) return;
   Client& client = clients_.at(found->second);
   if (!is_same_secret(client.routes.at(job).secret(), secret) ||
       client.connection->unsent_bytes() > kMostUnsentBytes || is_backed_up(client)) {
@@ -207,7 +207,7 @@ void LocalServer::deliver(JobId job, std::string_view secret, PacketView packet)
 void LocalServer::controller_found() {
   outage_.reset();
   acceptor_.pause(false);
-  // The controller knows these jobs' terminals only by key, so each attaches and leaves again.
+  // The controller knows these jobs' launchers only by key, so each attaches and leaves again.
   for (wire::ClientRequest& request : std::exchange(vanished_, {})) {
     const uid_t user = request.user().uid();
     wire::FromNode attach;
@@ -269,7 +269,7 @@ void LocalServer::close_idle() {
   const int64_t now_ns = monotonic_ns();
   for (auto next = clients_.begin(); next != clients_.end();) {
     const auto& [id, client] = *next++;
-    // A terminal may be suspended for any time, and closing it would kill its job.
+    // A launcher may be suspended for any time, and closing it would kill its job.
     const bool is_busy = client.watching || client.unanswered > 0 || client.job != JobId() ||
                          client.connection->unsent_bytes() > 0;
     const int64_t idle_ns = is_busy ? 0 : now_ns - client.last_active_ns;
@@ -294,8 +294,8 @@ void LocalServer::close(uint64_t id) {
   share.regular.erase(id);
   share.reserve.erase(id);
   for (const auto& [job, routes] : client.routes) {
-    const auto found = terminals_.find(job);
-    if (found != terminals_.end() && found->second == id) terminals_.erase(found);
+    const auto found = launchers_.find(job);
+    if (found != launchers_.end() && found->second == id) launchers_.erase(found);
   }
   if (client.known) {
     wire::FromNode message;

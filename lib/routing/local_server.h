@@ -17,7 +17,7 @@
 namespace rankd {
 
 // The node's socket for rankrun and rankctl. It learns each caller's identity from the kernel,
-// passes requests to the controller in that name, and carries a terminal's packets. Anyone on the
+// passes requests to the controller in that name, and carries a launcher's packets. Anyone on the
 // machine may connect, so each user's share of descriptors and memory is bounded.
 //
 // A user whose connections are all taken still has a reserve, for requests that are answered at
@@ -39,24 +39,24 @@ class LocalServer {
   // For an outage of a moment: callers wait to be accepted until the controller is found or lost.
   void hold_new_callers() { acceptor_.pause(true); }
   void take_reply(wire::ClientReply reply);
-  // Drops the packet unless the job's terminal is here and the secret is the job's.
+  // Drops the packet unless the job's launcher is here and the secret is the job's.
   void deliver(JobId job, std::string_view secret, PacketView packet);
 
  private:
   struct Client {
     v1::User user;
     std::optional<Connection> connection;
-    // The controller has heard of it on the present link.
+    // The controller has heard of this client on the present link.
     bool known = false;
     int unanswered = 0;
     bool watching = false;
-    // It waits to hear whether its job was taken.
+    // The client waits to hear whether its job was taken.
     bool submitting = false;
     int64_t last_active_ns = 0;
-    // For a terminal.
+    // A launcher's idempotency key.
     std::string key;
     JobId job;
-    // For its job, and for those that it spawned.
+    // The routes of a launcher's job, and of the jobs that this has spawned.
     std::map<JobId, wire::Routes> routes;
   };
 
@@ -86,10 +86,10 @@ class LocalServer {
   std::map<uint64_t, Client> clients_;
   std::map<uid_t, Share> shares_;
   UserNames names_;
-  std::map<JobId, uint64_t> terminals_;
+  std::map<JobId, uint64_t> launchers_;
   // Why there is no controller, or nothing if there is one.
   std::optional<std::string> outage_ = "it has not answered yet";
-  // Terminals that vanished during an outage.
+  // Launchers that vanished during an outage.
   std::vector<wire::ClientRequest> vanished_;
   Acceptor acceptor_;
   Timer idle_timer_;

@@ -21,7 +21,7 @@ class PeerLinks {
  public:
   struct Callbacks {
     std::function<void(JobId, std::string_view secret, PacketView)> on_packet;
-    // After 3 s, and then every 5 s.
+    // Called once a job has been unable to reach a node for 3 s, and then every 5 s.
     std::function<void(wire::Unreachable)> on_unreachable;
   };
 
@@ -35,7 +35,8 @@ class PeerLinks {
   // A job that has lately sent packets to an address.
   struct Sender {
     int quiet_ticks = 0;
-    // No more than the link's, which may have been failing before the job began.
+    // For how long this job has been failing. It may be less than the link's time, which may have
+    // been failing before the job began.
     int failing_ticks = 0;
   };
 
@@ -43,7 +44,8 @@ class PeerLinks {
     Outgoing(Rpc& rpc, const std::string& address) : link(rpc, address) {}
 
     PeerLink link;
-    // By job and Packet.to. A node may have both rankrun and a shepherd, of which one may be gone.
+    // The senders, by job and destination. A node may have both rankrun and a shepherd, of which
+    // one may be gone.
     std::map<std::pair<JobId, Endpoint>, Sender> senders;
     bool used = true;
     // What the log last said is wrong with it.

@@ -11,11 +11,11 @@
 
 namespace rankd {
 
-// `end` says only that the file has no more now.
+// Reads the next output from a spool. In the answer, `end` says only that the file has no more now.
 Result<v1::ReadOutputResponse> read_spool(const std::string& folder,
                                           const wire::ReadSpool& request);
 
-// Spares the files of jobs that still run.
+// Removes the spools that are older than `days`, except those of jobs that still run.
 void remove_old_spools(const std::string& folder, int64_t days);
 
 }  // namespace rankd

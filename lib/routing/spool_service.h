@@ -35,7 +35,7 @@ class SpoolService {
   std::string folder_;
   int64_t days_kept_;
   Send send_;
-  // By the job's namespace.
+  // The requests that wait their turn, by their job's namespace.
   std::map<std::string, std::deque<wire::ReadSpool>> waiting_;
   std::string last_served_;
   bool busy_ = false;

@@ -11,8 +11,8 @@
 
 namespace rankd {
 
-// grpc.health.v1.Health. gRPC's own starts more threads that poll, and they take turns at every
-// message of every other service.
+// Serves grpc.health.v1.Health. gRPC's own implementation starts more threads that poll, and they
+// take turns at every message of every other service.
 class HealthService {
  public:
   static bool serves(std::string_view method);
@@ -24,7 +24,7 @@ class HealthService {
   struct Call {
     std::unique_ptr<RpcStream> stream;
     bool watches = false;
-    // Once it has asked.
+    // The service that the caller has asked about. It is unset until the request has come.
     std::optional<std::string> service;
   };
 

@@ -47,13 +47,14 @@ class RpcStream {
   RpcStream(const RpcStream&) = delete;
   ~RpcStream();
 
-  // Nothing is read before this.
+  // Starts reading. No message is taken from the peer before this is called.
   void listen(Callbacks callbacks);
   void send(const auto& message) { send_bytes(message.SerializeAsString()); }
   // Messages keep their order within a lane, and the lanes that have any take turns.
   void send_bytes(std::string message, uint32_t lane = 0);
   size_t unsent_bytes(uint32_t lane = 0) const;
-  // A server's last word, after what it has sent. No callback follows.
+  // Ends a server's side of the call with this status, after the messages that it has sent. No
+  // callback follows.
   void finish(const Result<>& status);
 
  private:
@@ -76,18 +77,21 @@ class Rpc {
   static Result<std::unique_ptr<Rpc>> create(Loop& loop, const TlsFiles& tls);
   virtual ~Rpc() = default;
 
-  // Serves the standard health service too. Returns the port.
+  // Listens on the address, and returns the port. The standard health service is answered without
+  // `on_call`.
   virtual Result<uint16_t> serve(const std::string& address, Traffic traffic, OnCall on_call) = 0;
   // What the health service says of the server as a whole, and of `service`.
   virtual void set_health(const std::string& service, bool serving) = 0;
-  // Makes one attempt, on a connection of its own. The server must have a certificate of `role`.
+  // Starts a call on a connection of its own, and does not retry it. The server must have a
+  // certificate of `role`.
   virtual std::unique_ptr<RpcStream> call(const std::string& address, CertificateRole role,
                                           const std::string& method) = 0;
-  // Another call on the connection of one that call() has made.
+  // Starts another call on the connection of one that call() has made.
   virtual std::unique_ptr<RpcStream> call_beside(const RpcStream& other,
                                                  const std::string& method) = 0;
 
-  // For new connections in either direction. Those that exist go on, also past its expiry.
+  // Sets the certificate for new connections in either direction. Those that exist go on, even once
+  // their certificate has expired.
   virtual Result<> set_identity(TlsIdentity identity) = 0;
   virtual const TlsIdentity& identity() const = 0;
   virtual const ChainExpiry& expiry() const = 0;

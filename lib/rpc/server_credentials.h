@@ -16,9 +16,10 @@ namespace rankd {
 // It must outlive the server.
 class RenewableServerCredentials {
  public:
-  // From any thread. It applies from the next handshake, and leaves connections as they are.
+  // Any thread may call this. The identity applies from the next handshake, and leaves connections
+  // as they are.
   void set_identity(TlsIdentity identity);
-  // For one listening address. The identity must have been set.
+  // Makes the credentials for one listening address. The identity must have been set.
   std::shared_ptr<grpc::ServerCredentials> for_server();
 
  private:
@@ -27,7 +28,7 @@ class RenewableServerCredentials {
       void* self, grpc_ssl_server_certificate_config** config);
 
   std::mutex mutex_;
-  // Until gRPC has fetched it.
+  // A new identity, kept until gRPC has fetched it.
   std::optional<TlsIdentity> news_;
 };
 

@@ -13,11 +13,12 @@ namespace rankd {
 
 inline constexpr size_t kMaxHosts = 1'000'000;
 
-// Keeps order and repeats. Leading zeros fix a number's width. A list of more than kMaxHosts names
-// is refused before any is made.
+// Gives the names in the order written, with any repeats. Leading zeros fix a number's width. A
+// list of more than kMaxHosts names is refused before any is made.
 Result<std::vector<std::string>> expand_host_list(std::string_view text);
 
-// The inverse: folds neighbours that differ only in a trailing number.
+// The inverse of expand_host_list(). Neighbours that differ only in a trailing number become a
+// range.
 std::string compress_host_list(std::span<const std::string> names);
 
 }  // namespace rankd

@@ -1,14 +1,14 @@
-// What a host's name says by itself, with no DNS and in any case.
+// Comparisons of host names. They ignore case, and never ask DNS.
 #pragma once
 
 #include <string_view>
 
 namespace rankd {
 
-// "localhost" and its kin.
+// Whether the name always means this machine, as "localhost" does.
 bool is_loopback_name(std::string_view name);
 
-// The name less its domain. An IP address stays whole.
+// The name without its domain. An IP address stays whole.
 std::string_view first_label(std::string_view name);
 
 // "n1" and "n1.site.org" are one host, while "n1.a.org" and "n1.b.org" are two.

@@ -13,7 +13,7 @@
 
 namespace rankd {
 
-// Both ends belong to it.
+// A range of numbers that includes both `first` and `last`.
 struct IdRange {
   uint32_t first = 0;
   uint32_t last = 0;
@@ -76,13 +76,13 @@ class IdSet : public RangeSet {
   // Takes constant time when members come in ascending order.
   void insert(Member member) { insert(member, member); }
   void insert(Member first, Member last) { add({first.value, last.value}); }
-  // Returns whether it was a member.
+  // Removes the member, and returns whether the set had it.
   bool erase(Member member) { return take(member.value); }
 
   bool contains(Member member) const { return has(member.value); }
   bool includes(const IdSet& other) const { return (other - *this).empty(); }
   bool intersects(const IdSet& other) const { return !(*this & other).empty(); }
-  // The set must not be empty.
+  // The lowest and the highest member. The set must not be empty.
   Member front() const { return Member(ranges().front().first); }
   Member back() const { return Member(ranges().back().last); }
 

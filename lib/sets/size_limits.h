@@ -8,7 +8,7 @@ namespace rankd {
 inline constexpr uint32_t kMaxRanks = 1U << 24;
 // PMIx numbers a host's ranks in 16 bits.
 inline constexpr uint32_t kMaxRanksPerHost = 65'535;
-// Of CPU, core, NUMA node and GPU numbers, and of the CPUs and GPUs of one rank.
+// The highest number of a CPU, core, NUMA node or GPU, and the most of them that one rank may have.
 inline constexpr uint32_t kMaxHardwareNumber = 65'535;
 
 }  // namespace rankd

@@ -13,7 +13,7 @@ namespace rankd {
 
 struct SlurmStep {
   std::vector<std::string> hosts;
-  // Up to the command that is to run once on each host.
+  // The srun command line. The caller appends the command that is to run once on each host.
   std::vector<std::string> argv;
 };
 
@@ -25,10 +25,10 @@ class SlurmSteps {
   // What srun must be run with.
   const Environment& environment() const { return environment_; }
 
-  // With all that the job has on these hosts: one step, or one for each component of a
-  // heterogeneous job.
+  // The steps for rankd's daemons, with all that the job has on these hosts. There is one step, or
+  // one for each component of a heterogeneous job.
   Result<std::vector<SlurmStep>> for_daemons(std::span<const std::string> hosts) const;
-  // On the job's first host, with no GPU.
+  // The step that relays signals. It runs on the job's first host, with no GPU.
   Result<SlurmStep> for_relay() const;
 
  private:

@@ -22,11 +22,11 @@ class Committer {
   };
 
   struct Callbacks {
-    // In the order given.
+    // Called with each set of actions once it is committed, in the order in which they were added.
     std::function<void(Actions)> on_committed;
-    // After each failure. It may take changes and messages out of the actions.
+    // Called after each failed commit. It may take changes and messages out of the actions.
     std::function<void(std::deque<Actions>& held, const Error&)> on_held;
-    // After each attempt to commit, with the time that it took.
+    // Called after each attempt to commit, with the time that it took.
     std::function<void(int64_t duration_ns, bool succeeded)> on_attempt;
   };
 
@@ -42,7 +42,7 @@ class Committer {
   void prune();
 
   Loop& loop_;
-  // The worker's alone.
+  // Only the worker's thread uses the store.
   std::unique_ptr<Store> store_;
   Retention retention_;
   Callbacks callbacks_;

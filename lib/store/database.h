@@ -22,7 +22,8 @@ class Database {
   // Text is bound as a blob.
   using Value = std::variant<int64_t, std::string_view>;
 
-  // Valid during the call that it is passed to. NULL reads as 0 or as empty.
+  // One row of a result, which is valid only during the call that it is passed to. NULL reads as 0
+  // or as empty.
   class Row {
    public:
     explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
@@ -35,14 +36,15 @@ class Database {
 
   static Result<Database> open(const std::string& path);
 
-  // Any number of statements, with no parameters.
+  // Runs any number of statements that have no parameters.
   Result<> execute(const char* script);
-  // `sql` must be a literal: its address finds the prepared statement.
+  // Runs one statement. `sql` must be a literal, because its address is the key of the prepared
+  // statement.
   Result<> run(const char* sql, std::initializer_list<Value> values = {},
                const std::function<Result<>(const Row&)>& on_row = nullptr);
-  // The first column of the last row, or 0.
+  // Runs a query, and gives the first column of its last row, or 0 if it has no row.
   Result<int64_t> number(const char* sql, std::initializer_list<Value> values = {});
-  // All of `work` or none.
+  // Runs `work` in a transaction, which is rolled back if that fails.
   Result<> transact(const std::function<Result<>()>& work);
 
   const std::string& path() const { return path_; }

@@ -35,10 +35,11 @@ constexpr const char* kSchema = R"(
   PRAGMA user_version = 1;
 )";
 
-// A store from the first release lacks this table, and that release ignores it.
-constexpr const char* kAsksSchema = R"(
-  CREATE TABLE IF NOT EXISTS asks (job INTEGER NOT NULL, key BLOB NOT NULL, record BLOB NOT NULL,
-                                   UNIQUE (job, key));
+// The first commit that needs this table adds it, so opening a store never writes to it. Releases
+// that do not know the table ignore it.
+constexpr const char* kRankRequestsSchema = R"(
+  CREATE TABLE IF NOT EXISTS rank_requests (job INTEGER NOT NULL, key BLOB NOT NULL,
+                                            record BLOB NOT NULL, UNIQUE (job, key));
 )";
 
 // SQLite checks its own structure but not what a row holds, and one flipped bit there could be a
@@ -91,10 +92,14 @@ Result<StoredState> SqliteStore::load() {
                             state.jobs.push_back(RANKD_TRY(load_job(JobId(row.number(0)))));
                             return {};
                           }));
+  const bool has_requests =
+      RANKD_TRY(
+          database_.number("SELECT count(*) FROM sqlite_schema WHERE name = 'rank_requests'")) > 0;
   for (StoredJob& job : state.jobs) {
-    RANKD_TRY(
-        database_.run("SELECT record FROM asks WHERE job = ?", {whole(job.header.job())},
-                      [&](const Row& row) { return read(row.bytes(0), job.asks.emplace_back()); }));
+    if (!has_requests) break;
+    RANKD_TRY(database_.run(
+        "SELECT record FROM rank_requests WHERE job = ?", {whole(job.header.job())},
+        [&](const Row& row) { return read(row.bytes(0), job.rank_requests.emplace_back()); }));
   }
   // Only the first of like nodes gets the text.
   int64_t last_topology = -1;
@@ -188,14 +193,16 @@ Result<> SqliteStore::write(const Changes& changes) {
     RANKD_TRY(database_.run("INSERT INTO events VALUES (?, ?, ?)",
                             {whole(event.job.value), whole(event.offset), seal(event.bytes)}));
   }
-  for (const auto& [job, key, record] : changes.asks) {
-    RANKD_TRY(record ? database_.run("REPLACE INTO asks VALUES (?, ?, ?)",
+  if (!changes.rank_requests.empty() || !changes.ended_jobs.empty())
+    RANKD_TRY(database_.run(kRankRequestsSchema));
+  for (const auto& [job, key, record] : changes.rank_requests) {
+    RANKD_TRY(record ? database_.run("REPLACE INTO rank_requests VALUES (?, ?, ?)",
                                      {whole(job.value), key, seal(*record)})
-                     : database_.run("DELETE FROM asks WHERE job = ? AND key = ?",
+                     : database_.run("DELETE FROM rank_requests WHERE job = ? AND key = ?",
                                      {whole(job.value), key}));
   }
   for (const v1::JobSummary& summary : changes.ended_jobs) {
-    RANKD_TRY(database_.run("DELETE FROM asks WHERE job = ?", {whole(summary.job())}));
+    RANKD_TRY(database_.run("DELETE FROM rank_requests WHERE job = ?", {whole(summary.job())}));
     RANKD_TRY(database_.run("UPDATE jobs SET ended_ns = ?, summary = ? WHERE id = ?",
                             {summary.ended_ns(), seal(summary), whole(summary.job())}));
   }
@@ -255,7 +262,6 @@ Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path) {
   }
   RANKD_TRY(database.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"));
   if (is_new) RANKD_TRY(database.transact([&] { return database.execute(kSchema); }));
-  RANKD_TRY(database.execute(kAsksSchema));
   return std::make_unique<SqliteStore>(std::move(database));
 }
 

@@ -26,7 +26,7 @@ class HostClaims {
   // Says which GPU each number stands for from now on. Claims stay with their GPUs.
   void set_gpus(std::span<const GpuDevice> gpus);
 
-  // All or nothing. Jobs of this process may share a claim.
+  // Claims all of them and returns true, or claims none. Jobs of this process may share a claim.
   bool claim(JobId job, const CpuSet& cpus, const GpuSet& gpus);
   void release(JobId job);
 

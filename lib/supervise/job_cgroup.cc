@@ -39,7 +39,7 @@ Result<> limit_cgroup(const std::string& path, const wire::Launch& launch) {
   const auto has = [&](const char* file) {
     return !path.empty() && access((path + file).c_str(), F_OK) == 0;
   };
-  if (!launch.pretend() && has("/cpuset.cpus")) {
+  if (!launch.synthetic_topology() && has("/cpuset.cpus")) {
     CpuSet cpus;
     for (const v1::Binding& binding : launch.bindings()) {
       cpus |= RANKD_TRY(CpuSet::parse(binding.cpus()));

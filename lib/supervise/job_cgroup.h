@@ -18,7 +18,8 @@ Result<std::string> prepare_cgroup_root(const std::string& root);
 // error; a missing cpuset controller is not, since ranks are bound anyway.
 Result<> limit_cgroup(const std::string& path, const wire::Launch& launch);
 
-// Kills what is in the cgroup, and removes it. False while it is not yet empty.
+// Kills what is in the cgroup, and removes it. Returns false while it is not yet empty, so call it
+// again.
 bool remove_cgroup(const std::string& path);
 
 // How many of its processes the kernel has killed for lack of memory.

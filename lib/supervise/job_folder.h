@@ -38,8 +38,9 @@ class JobFolder {
   Result<Files> create(const Credentials& user) const;
   // From now on, a daemon that finds the folder takes it for one that never had a job.
   void forget_job() const;
-  // Leaves the folder if the user's part is not empty, unless that user is us. It takes as long as
-  // the user's files, or a file system that they have mounted there, make it.
+  // Removes the folder. It stays if the user's part is not empty, unless that user is this
+  // process's own. It takes as long as the user's files, or a file system that they have mounted
+  // there, make it.
   void remove() const;
 
   const std::string& path() const { return path_; }
@@ -47,7 +48,7 @@ class JobFolder {
   std::string spool_path() const { return path_ + "/spool"; }
 
   Result<> write_job(wire::JobFile job) const;
-  // kNotFound if it never had one.
+  // Fails with kNotFound if the folder never had a job.
   Result<wire::JobFile> read_job() const;
   // Whether the shepherd may have started a rank.
   bool has_begun() const;

@@ -11,7 +11,7 @@
 namespace rankd {
 
 struct Journal {
-  // Up to the first entry that is damaged or unfinished.
+  // The reports, up to the first entry that is damaged or unfinished.
   std::vector<wire::Report> reports;
   // An unfinished last entry is no damage: its writer was killed, or the disk was full.
   bool damaged = false;

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "lib/job/refusal.h"
-#include "lib/job/sifting.h"
+#include "lib/job/repeated_fields.h"
 #include "lib/loop/worker.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
@@ -197,7 +197,7 @@ Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes)
   }
 
   launch.set_scratch(choose_scratch());
-  launch.set_pretend(settings_.pretend);
+  launch.set_synthetic_topology(settings_.synthetic_topology);
   launch.set_loopback(settings_.loopback);
   launch.set_spool_limit_bytes(settings_.spool_limit_bytes);
   choose_limits(settings_.propagated_limits, *launch.mutable_spec());
@@ -232,7 +232,10 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
             packet.set_from(Endpoint::of_node(file.launch().node()));
             callbacks_.route(job, file.routes(), std::move(packet));
           },
-      .on_ask = [this, job](wire::Ask ask) { agent_.take_ask(job, std::move(ask)); },
+      .on_rank_request =
+          [this, job](wire::RankRequest request) {
+            agent_.take_rank_request(job, std::move(request));
+          },
       .on_gone = [this, job](std::string how) { agent_.job_gone(job, std::move(how)); },
   });
   shepherds_[job] = std::move(shepherd);
@@ -251,7 +254,7 @@ std::optional<uid_t> NodeRuntime::owner_of(JobId job) const {
   return found->second->job().launch().owner().uid();
 }
 
-void NodeRuntime::refuse_ask(JobId job, uint64_t serial, const Error& why) {
+void NodeRuntime::refuse_rank_request(JobId job, uint64_t serial, const Error& why) {
   wire::Order order;
   order.mutable_answer()->set_serial(serial);
   *order.mutable_answer()->mutable_refusal() = make_refusal(why).refusal();

@@ -26,7 +26,7 @@ class NodeRuntime : private Machine {
     // The cluster's owner has logged in to start the daemon, so its user is theirs on this host,
     // whatever their uid is on the others.
     bool logged_in_by_owner = false;
-    bool pretend = false;
+    bool synthetic_topology = false;
     bool loopback = false;
     // Where detached jobs' output is kept after their folders are gone.
     std::string spool_folder;
@@ -36,13 +36,13 @@ class NodeRuntime : private Machine {
     std::optional<std::vector<std::string>> propagated_limits;
   };
 
-  // None may call back into the runtime, except to owner_of() and refuse_ask().
+  // None may call back into the runtime, except to owner_of() and refuse_rank_request().
   struct Callbacks {
     std::function<void(wire::FromNode)> send;
     std::function<void()> reset_link;
-    // A shepherd has sent a packet.
+    // Called for each packet that a shepherd sends.
     std::function<void(JobId, const wire::Routes&, PacketView)> route;
-    // Optional: fails while no job may start here.
+    // Optional. It is asked before each launch, and fails while no job may start here.
     std::function<Result<>()> may_take_jobs;
   };
 
@@ -67,10 +67,10 @@ class NodeRuntime : private Machine {
 
   // Drops the packet unless the job is here and the secret is its own.
   void deliver(JobId job, std::string_view secret, const PacketView& packet);
-  // Nothing if the job has no shepherd here.
+  // The job's user, or nothing if the job has no shepherd here.
   std::optional<uid_t> owner_of(JobId job) const;
-  // Answers in the controller's place.
-  void refuse_ask(JobId job, uint64_t serial, const Error& why);
+  // Refuses a rank's request here, without passing it to the controller.
+  void refuse_rank_request(JobId job, uint64_t serial, const Error& why);
 
  private:
   int64_t now_ns() override;
@@ -101,7 +101,8 @@ class NodeRuntime : private Machine {
   NodeAgent agent_;
   Timer deadline_;
   std::map<JobId, std::unique_ptr<ShepherdProcess>> shepherds_;
-  // Its user is the last job's, as the best guess at the next.
+  // A shepherd that is kept ready for the next job. Its user is the last job's, as the best guess
+  // at the next.
   std::unique_ptr<ShepherdProcess> spare_;
   std::optional<Credentials> spare_user_;
   // How long the last job is likely to take to end everywhere.

@@ -31,7 +31,8 @@ inline std::string machine_file(const std::string& folder_root) {
   return folder_root + "/../machine.xml";
 }
 
-// For `clean`. They are secrets, so they are not arguments.
+// The variables in which `clean` gets the job's namespace and scratch folder. Those are secrets,
+// which arguments would show to every user.
 inline constexpr const char* kCleanNamespaceVariable = "RANKD_CLEAN_NAMESPACE";
 inline constexpr const char* kCleanScratchVariable = "RANKD_CLEAN_SCRATCH";
 

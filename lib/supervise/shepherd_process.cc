@@ -8,7 +8,7 @@
 
 #include <algorithm>
 
-#include "lib/channel/open_asks.h"
+#include "lib/channel/pending_requests.h"
 #include "lib/loop/worker.h"
 #include "lib/os/clock.h"
 #include "lib/os/environment.h"
@@ -199,7 +199,8 @@ void ShepherdProcess::take_frame(std::string_view frame) {
   wire::FromShepherd message;
   if (!decode_message(message, frame)) return;
   if (message.has_report()) callbacks_.on_report(std::move(*message.mutable_report()));
-  if (message.has_ask()) callbacks_.on_ask(std::move(*message.mutable_ask()));
+  if (message.has_rank_request())
+    callbacks_.on_rank_request(std::move(*message.mutable_rank_request()));
 }
 
 Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes) {

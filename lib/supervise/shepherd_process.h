@@ -22,16 +22,17 @@ class ShepherdProcess {
     // Where its folder and its cgroup go. The second may be empty.
     std::string folder_root;
     std::string cgroup_root;
-    // Nobody will come back for it, so it kills its job when its connection closes.
+    // No daemon will come back for a standalone shepherd, so it kills its job when its connection
+    // closes.
     bool standalone = false;
   };
 
   struct Callbacks {
     std::function<void(wire::Report)> on_report;
     std::function<void(PacketView)> on_packet;
-    std::function<void(wire::Ask)> on_ask;
-    // It and every process of its job are gone, and its journal has been reported. The text says
-    // how it ended. This callback may destroy the object.
+    std::function<void(wire::RankRequest)> on_rank_request;
+    // Called when the shepherd and every process of its job are gone, and its journal has been
+    // reported. The text says how the shepherd ended. This callback may destroy the object.
     std::function<void(std::string how)> on_gone;
   };
 
@@ -41,20 +42,21 @@ class ShepherdProcess {
   // it never began a job. One that is about to begin has until the deadline, and is then killed.
   static Result<std::unique_ptr<ShepherdProcess>> adopt(Loop& loop, const JobFolder& folder,
                                                         int64_t deadline_ns);
-  // For one that cannot be adopted: has it kill its job, waits a while, and removes the folder.
+  // For a shepherd that cannot be adopted. It makes the shepherd kill its job, waits a while, and
+  // removes the folder.
   static void dismiss(const JobFolder& folder);
 
   ShepherdProcess(const ShepherdProcess&) = delete;
 
-  // Before the loop runs again.
+  // Call this before the loop runs again, or a callback may be missed.
   void listen(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
 
   Result<> launch(wire::Launch launch, const wire::Routes& routes);
   void send(wire::Order order);
   void send(const PacketView& packet);
   void kill();
-  // For one that has no job or is gone. Returns what is left to do, which may block and needs no
-  // loop: to kill it, wait, and remove its folder and cgroup.
+  // For a shepherd that has no job or has ended. Returns what is left to do, which may block and
+  // needs no loop: to kill it, wait, and remove its folder and cgroup.
   [[nodiscard]] Task discard();
 
   bool is_running() const { return connection_ && !exited_; }
@@ -92,7 +94,7 @@ class ShepherdProcess {
   wire::JobFile job_;
   Callbacks callbacks_;
   std::optional<Connection> connection_;
-  // The shepherd, and then its cleaner.
+  // The shepherd's process. Once that has died, the process that cleans up after it.
   std::optional<Watched> process_;
   bool exited_ = false;
   int polls_ = 0;

@@ -12,7 +12,8 @@ namespace rankd {
 // work.
 Result<HwlocMachine> discover_full_machine(Topology::Devices devices);
 
-// So that a node discovers its machine once, and not for each job.
+// A daemon saves the machine as hwloc XML and its shepherds load that, so a node discovers its
+// hardware once and not for each job.
 Result<> save_full_machine(const std::string& path);
 Result<HwlocMachine> load_full_machine(const std::string& path);
 

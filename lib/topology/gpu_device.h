@@ -19,12 +19,12 @@ struct GpuDevice {
   // As the vendor's runtime counts the devices that this process may open. NVIDIA's and Intel's
   // runtimes count this way when told to use PCI bus order.
   Gpu number;
-  // Empty if unknown.
+  // The CPUs that are closest to the GPU. Empty if unknown.
   CpuSet near_cpus;
   // As the vendor's variable of visible devices spells it, "GPU-...". Empty if unknown.
   std::string uuid;
   // What tells it from the host's other GPUs in every process, which `number` does not. It is the
-  // PCI address wherever that is known. Empty for an imagined machine.
+  // PCI address wherever that is known. Empty for a simulated machine.
   std::string identity;
   // Intel's larger cards are made of several tiles, each of which can serve as a GPU.
   uint32_t tiles = 1;

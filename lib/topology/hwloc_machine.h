@@ -21,7 +21,7 @@ Result<HwlocMachine> new_hwloc_machine();
 
 CpuSet to_cpu_set(hwloc_const_bitmap_t bitmap);
 
-// A GPU that several back ends list counts once.
+// The GPUs that hwloc knows of. One that several of its back ends list counts once.
 std::vector<GpuDevice> listed_gpus(hwloc_topology_t machine);
 
 CpuSet listed_efficiency_cpus(hwloc_topology_t machine);

@@ -34,16 +34,17 @@ class Topology {
     std::vector<Branch> children;
   };
 
-  // This machine. Finding devices takes longer, and only GPU placement needs them.
+  // Reads this machine's hardware. Finding devices takes longer, and only GPU placement needs them.
   static Result<std::shared_ptr<const Topology>> discover(Devices devices);
   static Result<std::shared_ptr<const Topology>> from_xml(std::string_view xml);
-  // An imagined machine in hwloc's notation, such as "package:2 [numa] core:4 pu:2".
+  // A synthetic machine in hwloc's notation, such as "package:2 [numa] core:4 pu:2".
   static Result<std::shared_ptr<const Topology>> from_description(
       const std::string& description, std::vector<GpuDevice> gpus = {},
       const CpuSet& efficiency_cpus = {});
 
-  // Equal for machines of the same shape: it has no host name, serial number, PCI address or free
-  // memory. GPUs' UUIDs are there only if the environment of discover() chose GPUs by them.
+  // The machine as hwloc XML. The text is equal for machines of the same shape, because it has no
+  // host name, serial number, PCI address or free memory. GPUs' UUIDs are there only if the
+  // environment of discover() chose GPUs by them.
   std::string to_xml() const { return xml_; }
 
   // The CPUs that are online and that the cgroup allows.
@@ -62,13 +63,14 @@ class Topology {
     return objects_[static_cast<size_t>(level)];
   }
   const Branch& tree() const { return tree_; }
-  // Where several NUMA nodes serve a CPU, such as DRAM and high-bandwidth memory, the usual one.
+  // The NUMA nodes and their CPUs. Where several serve a CPU, such as DRAM and high-bandwidth
+  // memory, only the usual one is listed.
   const std::vector<Memory>& memories() const { return memories_; }
   // Every NUMA node, also those that are no CPU's usual one.
   const NumaSet& numa_nodes() const { return numa_nodes_; }
-  // Empty on a machine with one kind of core.
+  // The CPUs of the efficiency cores. It is empty on a machine with one kind of core.
   const CpuSet& efficiency_cpus() const { return efficiency_cpus_; }
-  // In order of number, and all of one vendor.
+  // The GPUs in order of number. They are all of one vendor.
   const std::vector<GpuDevice>& gpu_devices() const { return gpu_devices_; }
 
  private:

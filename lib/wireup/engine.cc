@@ -36,8 +36,8 @@ WireupEngine::WireupEngine(const JobMap& map, Host host)
                        wake_by(host_.clock() + kChannelTick);
                      },
                  .on_fetch = std::bind_front(&WireupEngine::serve_fetch, this)}),
-      asks_(map.launch.asks_may_repeat(),
-            {.send = host_.send, .on_giving_up = [this] { give_up_controller(); }}),
+      requests_(map.launch.requests_may_repeat(),
+                {.send = host_.send, .on_giving_up = [this] { give_up_controller(); }}),
       known_jobs_{map.launch.name_space()},
       has_family_(map.launch.has_spawner()) {}
 
@@ -119,24 +119,26 @@ void WireupEngine::close(const std::shared_ptr<OpenCollective>& open, Result<Gat
 
 void WireupEngine::group(std::string_view purpose, const ProcessSet& members, std::string data,
                          Done<Gathered> done) {
-  wire::Ask ask;
-  ask.mutable_meet()->set_purpose(std::string(purpose));
-  add_members(members, *ask.mutable_meet()->mutable_members());
-  ask.mutable_meet()->set_data(std::move(data));
-  request(Rank(), std::move(ask), [done = std::move(done)](const Result<wire::Answer>& answer) {
-    done(answer ? Result<Gathered>(Gathered{answer->data(), answer->number()})
-                : Failure(answer.error()));
-  });
+  wire::RankRequest request;
+  request.mutable_collective()->set_purpose(std::string(purpose));
+  add_members(members, *request.mutable_collective()->mutable_members());
+  request.mutable_collective()->set_data(std::move(data));
+  send_request(Rank(), std::move(request),
+               [done = std::move(done)](const Result<wire::Answer>& answer) {
+                 done(answer ? Result<Gathered>(Gathered{answer->data(), answer->number()})
+                             : Failure(answer.error()));
+               });
 }
 
 void WireupEngine::fetch(const wire::Process& process, Done<Fetched> done) {
   if (process.name_space() != map_.launch.name_space()) {
-    wire::Ask ask;
-    *ask.mutable_fetch()->mutable_process() = process;
-    request(Rank(), std::move(ask), [done = std::move(done)](const Result<wire::Answer>& answer) {
-      done(answer ? Result<Fetched>(Fetched{answer->status(), answer->data()})
-                  : Failure(answer.error()));
-    });
+    wire::RankRequest request;
+    *request.mutable_fetch()->mutable_process() = process;
+    send_request(Rank(), std::move(request),
+                 [done = std::move(done)](const Result<wire::Answer>& answer) {
+                   done(answer ? Result<Fetched>(Fetched{answer->status(), answer->data()})
+                               : Failure(answer.error()));
+                 });
   } else if (process.rank() < map_.size()) {
     exchange_.fetch(map_.node_of[process.rank()], Rank(process.rank()),
                     [done = std::move(done)](int status, std::string data) {
@@ -156,40 +158,43 @@ void WireupEngine::serve_fetch(Rank rank, Exchange::FetchDone done) {
   wake_by(host_.clock() + ServedFetches::kWaitAfterEnd);
 }
 
-void WireupEngine::publish(Rank rank, wire::Ask::Publish names, Done<> done) {
+void WireupEngine::publish(Rank rank, wire::RankRequest::Publish names, Done<> done) {
   for (wire::Name& name : *names.mutable_names()) {
     name.mutable_publisher()->set_name_space(map_.launch.name_space());
     name.mutable_publisher()->set_rank(rank.value);
   }
-  wire::Ask ask;
-  *ask.mutable_publish() = std::move(names);
-  request_without_result(rank, std::move(ask), std::move(done));
+  wire::RankRequest request;
+  *request.mutable_publish() = std::move(names);
+  request_without_result(rank, std::move(request), std::move(done));
 }
 
-void WireupEngine::look_up(Rank rank, wire::Ask::Lookup keys, Done<std::vector<wire::Name>> done) {
-  wire::Ask ask;
-  *ask.mutable_lookup() = std::move(keys);
-  request(rank, std::move(ask), [done = std::move(done)](const Result<wire::Answer>& answer) {
-    if (answer) {
-      done(std::vector(answer->names().begin(), answer->names().end()));
-    } else {
-      done(Failure(answer.error()));
-    }
-  });
+void WireupEngine::look_up(Rank rank, wire::RankRequest::Lookup keys,
+                           Done<std::vector<wire::Name>> done) {
+  wire::RankRequest request;
+  *request.mutable_lookup() = std::move(keys);
+  send_request(rank, std::move(request),
+               [done = std::move(done)](const Result<wire::Answer>& answer) {
+                 if (answer) {
+                   done(std::vector(answer->names().begin(), answer->names().end()));
+                 } else {
+                   done(Failure(answer.error()));
+                 }
+               });
 }
 
-void WireupEngine::unpublish(Rank rank, wire::Ask::Unpublish keys, Done<> done) {
-  wire::Ask ask;
-  *ask.mutable_unpublish() = std::move(keys);
-  request_without_result(rank, std::move(ask), std::move(done));
+void WireupEngine::unpublish(Rank rank, wire::RankRequest::Unpublish keys, Done<> done) {
+  wire::RankRequest request;
+  *request.mutable_unpublish() = std::move(keys);
+  request_without_result(rank, std::move(request), std::move(done));
 }
 
-void WireupEngine::spawn(Rank rank, wire::Ask::Spawn apps, Done<std::string> done) {
+void WireupEngine::spawn(Rank rank, wire::RankRequest::Spawn apps, Done<std::string> done) {
   has_family_ = true;
-  wire::Ask ask;
-  ask.set_rank(rank.value);
-  *ask.mutable_spawn() = std::move(apps);
-  asks_.ask(std::move(ask), [this, rank, done = std::move(done)](const wire::Answer& answer) {
+  wire::RankRequest request;
+  request.set_rank(rank.value);
+  *request.mutable_spawn() = std::move(apps);
+  requests_.ask(std::move(request), [this, rank,
+                                     done = std::move(done)](const wire::Answer& answer) {
     wire::Launch child;
     if (answer.jobs().empty() || !child.ParseFromString(answer.jobs(0))) {
       log(rank, v1::STREAM_STDERR, message_line("rankd: cannot spawn", answer.refusal().message()));
@@ -204,40 +209,41 @@ void WireupEngine::spawn(Rank rank, wire::Ask::Spawn apps, Done<std::string> don
   });
 }
 
-void WireupEngine::notify(Rank rank, wire::Ask::Event event) {
+void WireupEngine::notify(Rank rank, wire::RankRequest::Event event) {
   event.mutable_source()->set_name_space(map_.launch.name_space());
   event.mutable_source()->set_rank(rank.value);
-  wire::Ask ask;
-  *ask.mutable_event() = std::move(event);
-  request(rank, std::move(ask), [](const Result<wire::Answer>& /*answer*/) {});
+  wire::RankRequest request;
+  *request.mutable_event() = std::move(event);
+  send_request(rank, std::move(request), [](const Result<wire::Answer>& /*answer*/) {});
 }
 
 void WireupEngine::signal(Rank rank, const ProcessSet& targets, int number, Done<> done) {
-  wire::Ask ask;
-  ask.mutable_signal()->set_signal(number);
-  add_members(targets, *ask.mutable_signal()->mutable_targets());
-  request_without_result(rank, std::move(ask), std::move(done));
+  wire::RankRequest request;
+  request.mutable_signal()->set_signal(number);
+  add_members(targets, *request.mutable_signal()->mutable_targets());
+  request_without_result(rank, std::move(request), std::move(done));
 }
 
 void WireupEngine::survey(Rank rank, const std::string& name_space, Done<wire::Answer> done) {
-  wire::Ask ask;
-  ask.mutable_survey()->set_name_space(to_valid_utf8(name_space));
-  request(rank, std::move(ask), std::move(done));
+  wire::RankRequest request;
+  request.mutable_survey()->set_name_space(to_valid_utf8(name_space));
+  send_request(rank, std::move(request), std::move(done));
 }
 
-void WireupEngine::request(Rank rank, wire::Ask ask, Done<wire::Answer> done) {
-  ask.set_rank(rank.value);
-  asks_.ask(std::move(ask), [this, done = std::move(done)](wire::Answer answer) {
+void WireupEngine::send_request(Rank rank, wire::RankRequest request, Done<wire::Answer> done) {
+  request.set_rank(rank.value);
+  requests_.ask(std::move(request), [this, done = std::move(done)](wire::Answer answer) {
     introduce_jobs(answer);
     done(answer.has_refusal() ? Failure(error_of(answer.refusal()))
                               : Result<wire::Answer>(std::move(answer)));
   });
 }
 
-void WireupEngine::request_without_result(Rank rank, wire::Ask ask, Done<> done) {
-  request(rank, std::move(ask), [done = std::move(done)](const Result<wire::Answer>& answer) {
-    done(answer ? Result<>() : Failure(answer.error()));
-  });
+void WireupEngine::request_without_result(Rank rank, wire::RankRequest request, Done<> done) {
+  send_request(rank, std::move(request),
+               [done = std::move(done)](const Result<wire::Answer>& answer) {
+                 done(answer ? Result<>() : Failure(answer.error()));
+               });
 }
 
 void WireupEngine::introduce_jobs(const wire::Answer& answer) {
@@ -256,9 +262,9 @@ void WireupEngine::rank_ended(Rank rank) {
 }
 
 void WireupEngine::take_order(const wire::Order& order) {
-  if (order.has_answer()) asks_.take_answer(order.answer());
+  if (order.has_answer()) requests_.take_answer(order.answer());
   if (order.has_relayed()) take_relayed(order.relayed());
-  if (order.asks_lost()) controller_lost();
+  if (order.requests_lost()) controller_lost();
   if (const Result<> taken = take_losses(order); !taken) host_.fail_job(taken.error());
 }
 
@@ -282,32 +288,33 @@ void WireupEngine::take_deaths(const RankSet& dead) {
 }
 
 // The controller passes on what a rank on another node has asked for.
-void WireupEngine::take_relayed(const wire::Ask& ask) {
-  if (ask.has_event() && server_.on_event) server_.on_event(ask.event());
-  for (const wire::Members& targets : ask.signal().targets()) {
+void WireupEngine::take_relayed(const wire::RankRequest& request) {
+  if (request.has_event() && server_.on_event) server_.on_event(request.event());
+  for (const wire::Members& targets : request.signal().targets()) {
     for (const Rank rank : parse_rank_selection(targets.ranks(), map_.size()).value_or(RankSet())) {
-      if (map_.local_rank(rank)) host_.signal_rank(rank, static_cast<int>(ask.signal().signal()));
+      if (map_.local_rank(rank))
+        host_.signal_rank(rank, static_cast<int>(request.signal().signal()));
     }
   }
-  if (!ask.has_fetch()) return;
-  serve_fetch(Rank(ask.fetch().process().rank()),
-              [this, ticket = ask.serial()](int status, std::string data) {
-                wire::Ask reply;
-                wire::Ask::Fetched& fetched = *reply.mutable_fetched();
+  if (!request.has_fetch()) return;
+  serve_fetch(Rank(request.fetch().process().rank()),
+              [this, ticket = request.serial()](int status, std::string data) {
+                wire::RankRequest reply;
+                wire::RankRequest::Fetched& fetched = *reply.mutable_fetched();
                 fetched.set_ticket(ticket);
                 fetched.set_status(status);
                 fetched.set_data(std::move(data));
-                if (reply.ByteSizeLong() > OpenAsks::kLongestAsk) {
+                if (reply.ByteSizeLong() > PendingRequests::kLongestRequest) {
                   fetched.set_status(kFetchTooLarge);
                   fetched.clear_data();
                 }
-                asks_.ask(std::move(reply), nullptr);
+                requests_.ask(std::move(reply), nullptr);
               });
 }
 
 void WireupEngine::controller_lost() {
-  asks_.link_lost(host_.clock());
-  wake_by(asks_.due_ns());
+  requests_.link_lost(host_.clock());
+  wake_by(requests_.due_ns());
 }
 
 // The controller may have carried out a request that is now refused, and ranks of the job's family
@@ -330,9 +337,9 @@ void WireupEngine::tick() {
   const int64_t now_ns = host_.clock();
   exchange_.tick();
   served_fetches_.expire(now_ns);
-  if (asks_.due_ns() <= now_ns) asks_.repeat();
+  if (requests_.due_ns() <= now_ns) requests_.repeat();
   if (!exchange_.settled()) wake_by(now_ns + kChannelTick);
-  wake_by(std::min(asks_.due_ns(), served_fetches_.next_deadline_ns()));
+  wake_by(std::min(requests_.due_ns(), served_fetches_.next_deadline_ns()));
 }
 
 }  // namespace rankd

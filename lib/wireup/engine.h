@@ -19,7 +19,7 @@
 #include <vector>
 
 #include "lib/channel/exchange.h"
-#include "lib/channel/open_asks.h"
+#include "lib/channel/pending_requests.h"
 #include "lib/wireup/job_map.h"
 #include "lib/wireup/key_value_store.h"
 #include "lib/wireup/rank_phases.h"
@@ -41,7 +41,7 @@ class WireupEngine {
     // To another node of the job. The packet may be lost.
     std::function<void(const PacketView&)> transmit;
     // To the controller. If it may be lost, controller_lost() must follow, but not from inside.
-    std::function<void(const wire::Ask&)> send;
+    std::function<void(const wire::RankRequest&)> send;
 
     std::function<void()> on_first_connection;
     std::function<void()> on_phase_change;
@@ -60,7 +60,7 @@ class WireupEngine {
     // These ranks have died, in a job that goes on without them. Each is named once.
     std::function<void(const RankSet&)> on_deaths;
     // A rank on another node, of this job or of its family, has raised an event.
-    std::function<void(const wire::Ask::Event&)> on_event;
+    std::function<void(const wire::RankRequest::Event&)> on_event;
     // Describes another job, once, before the `done` of the first call that involves it.
     std::function<void(const JobMap&)> on_other_job;
   };
@@ -110,15 +110,15 @@ class WireupEngine {
   // Gets the data that a rank on another node, or of another job, has committed.
   void fetch(const wire::Process& process, Done<Fetched> done);
 
-  void publish(Rank rank, wire::Ask::Publish names, Done<> done);
-  void look_up(Rank rank, wire::Ask::Lookup keys, Done<std::vector<wire::Name>> done);
-  void unpublish(Rank rank, wire::Ask::Unpublish keys, Done<> done);
+  void publish(Rank rank, wire::RankRequest::Publish names, Done<> done);
+  void look_up(Rank rank, wire::RankRequest::Lookup keys, Done<std::vector<wire::Name>> done);
+  void unpublish(Rank rank, wire::RankRequest::Unpublish keys, Done<> done);
 
   // Gives the new job's namespace. A failure is also explained on the rank's stderr, since an MPI
   // library would show only a number.
-  void spawn(Rank rank, wire::Ask::Spawn apps, Done<std::string> done);
+  void spawn(Rank rank, wire::RankRequest::Spawn apps, Done<std::string> done);
   // Passes an event on to the other nodes of the job and of its family.
-  void notify(Rank rank, wire::Ask::Event event);
+  void notify(Rank rank, wire::RankRequest::Event event);
   void signal(Rank rank, const ProcessSet& targets, int number, Done<> done);
   // Lists the user's namespaces, and the ranks of `name_space` unless that is empty.
   void survey(Rank rank, const std::string& name_space, Done<wire::Answer> done);
@@ -145,10 +145,10 @@ class WireupEngine {
   void close(const std::shared_ptr<OpenCollective>& open, Result<Gathered> result);
   Result<> take_losses(const wire::Order& order);
   void take_deaths(const RankSet& dead);
-  void take_relayed(const wire::Ask& ask);
+  void take_relayed(const wire::RankRequest& request);
   void serve_fetch(Rank rank, Exchange::FetchDone done);
-  void request(Rank rank, wire::Ask ask, Done<wire::Answer> done);
-  void request_without_result(Rank rank, wire::Ask ask, Done<> done);
+  void send_request(Rank rank, wire::RankRequest request, Done<wire::Answer> done);
+  void request_without_result(Rank rank, wire::RankRequest request, Done<> done);
   void introduce_jobs(const wire::Answer& answer);
   void give_up_controller() const;
   void wake_by(int64_t time_ns);
@@ -159,7 +159,7 @@ class WireupEngine {
   RankPhases phases_;
   KeyValueStore store_;
   Exchange exchange_;
-  OpenAsks asks_;
+  PendingRequests requests_;
   ServedFetches served_fetches_;
 
   // The local ranks that wait in barrier().

@@ -1,5 +1,5 @@
 # Packs the archive of scripts/make-archive, because RHEL 8 and 9 have no compiler, gRPC or protobuf
-# that is new enough in their base. docs/installing.md says how to use it.
+# that is new enough in their base. docs/guides/installing.md says how to use it.
 
 # The files are finished, and their libraries are private: they neither provide nor need anything
 # but the C library.

@@ -49,8 +49,8 @@ def standalone(site: Site) -> Launcher:
 
 @pytest.fixture
 def cluster(site: Site) -> PersonalCluster:
-    """n1 and n2, which pretend to have 2 packages of 4 cores. Tests share it."""
-    return site.shared_cluster(2, pretend="package:2 [numa] core:4 pu:1")
+    """n1 and n2, each with a synthetic 2 packages of 4 cores. Tests share it."""
+    return site.shared_cluster(2, topology="package:2 [numa] core:4 pu:1")
 
 
 @pytest.fixture(params=["standalone", "cluster"])

@@ -240,7 +240,7 @@ def test_the_result_names_the_rank_that_failed(api: Api, gate: Gate) -> None:
 
 
 def test_a_repeated_key_launches_nothing_even_after_a_restart(site: Site, gate: Gate) -> None:
-    api = Api(site.cluster(1, pretend="core:8 pu:1"))
+    api = Api(site.cluster(1, topology="core:8 pu:1"))
 
     def ask(api: Api) -> tuple[int, int]:
         allocation = api.allocate(N1, idempotency_key="k")
@@ -262,7 +262,7 @@ def test_a_repeated_key_launches_nothing_even_after_a_restart(site: Site, gate: 
 
 
 def test_listings_come_in_pages(site: Site, gate: Gate) -> None:
-    api = Api(site.cluster(3, pretend="core:8 pu:1"))
+    api = Api(site.cluster(3, topology="core:8 pu:1"))
     for cpu in range(4):
         api.allocate({"name": "n3", "cpus": str(cpu)})
     for program in "true", str(gate), "true", str(gate), "true":
@@ -299,7 +299,7 @@ def test_what_does_not_exist_is_not_found(api: Api) -> None:
 
 
 def test_only_a_passing_outage_is_unavailable(site: Site) -> None:
-    api = Api(site.cluster(2, pretend="core:2 pu:1"))
+    api = Api(site.cluster(2, topology="core:2 pu:1"))
     api.DrainNodes(hosts="n1")
     on_n1 = spec("true", placement={"hosts": [N1]})
     assert refusal(api.allocate, N1) == "FAILED_PRECONDITION: host n1: it is drained"

@@ -75,7 +75,7 @@ def test_only_a_valid_certificate_of_the_clusters_authority_connects(
 
 
 def test_each_method_needs_its_role(site: Site) -> None:
-    cluster = site.cluster(1, pretend="core:2 pu:1")
+    cluster = site.cluster(1, topology="core:2 pu:1")
     restart(cluster, personal="false")
     certs = cluster.dir / "certs"
     cluster.ctl("certs", "--dir", certs, "--logins", "head").expect()
@@ -90,7 +90,7 @@ def test_each_method_needs_its_role(site: Site) -> None:
 
 
 def test_on_a_system_cluster_a_request_names_its_user(site: Site) -> None:
-    api = restart(site.cluster(1, pretend="core:2 pu:1"), personal="false", allow_root="false")
+    api = restart(site.cluster(1, topology="core:2 pu:1"), personal="false", allow_root="false")
     assert refusal(api.submit, spec("true")) == "INVALID_ARGUMENT: the request must name a user"
     assert refusal(api.submit, spec("true"), user="root").startswith("PERMISSION_DENIED")
     owner = pwd.getpwuid(os.geteuid()).pw_name

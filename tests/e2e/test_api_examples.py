@@ -1,4 +1,4 @@
-"""The examples, made from the installed files alone as docs/api.md describes."""
+"""The examples, made from the installed files alone as docs/reference/api.md describes."""
 
 import os
 import subprocess
@@ -85,7 +85,7 @@ def test_on_a_system_cluster_the_job_runs_as_the_named_user(site: Site, cpp: Com
 
 
 def test_the_library_rides_out_restarts(site: Site, cpp: Command, gate: Gate) -> None:
-    cluster = site.cluster(1, pretend="core:2 pu:1")
+    cluster = site.cluster(1, topology="core:2 pu:1")
     cluster.kill("controller")
     run = start(cpp, cluster, "n1", "--", gate.program, "seq", "400000")
     wait_until(lambda: len(os.listdir(f"/proc/{run.pid}/task")) > 1, "gRPC's threads")

@@ -14,7 +14,7 @@ def stop(api: Api, name: str) -> None:
 
 
 def test_a_forgotten_node_stays_gone_and_its_jobs_stay_on_record(site: Site) -> None:
-    api = Api(site.cluster(2, pretend="core:1 pu:1"))
+    api = Api(site.cluster(2, topology="core:1 pu:1"))
     job = api.submit(spec("echo", "hello", size=2))
     api.wait(job)
     api.DrainNodes(hosts="n2")
@@ -33,7 +33,7 @@ def test_a_forgotten_node_stays_gone_and_its_jobs_stay_on_record(site: Site) -> 
 
 
 def test_a_node_that_is_up_or_in_use_is_not_forgotten(site: Site, gate: Gate) -> None:
-    api = Api(site.cluster(3, pretend="core:1 pu:1"))
+    api = Api(site.cluster(3, topology="core:1 pu:1"))
     allocation = api.allocate({"name": "n3"})
     job = api.submit(spec("sh", "-c", f"[ $RANKD_RANK = 1 ] || exec {gate}", size=2))
     gate.wait_for(1)

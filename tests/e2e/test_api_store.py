@@ -24,7 +24,7 @@ def unwritable_store(api: Api) -> Iterator[None]:
 
 
 def test_a_job_that_is_refused_never_runs(site: Site) -> None:
-    api = Api(site.cluster(1, pretend="core:1 pu:1"))
+    api = Api(site.cluster(1, topology="core:1 pu:1"))
     with unwritable_store(api):
         assert "cannot write its store" in refusal(api.submit, spec("touch", "ran"))
     with unwritable_store(api):
@@ -39,7 +39,7 @@ def test_a_job_that_is_refused_never_runs(site: Site) -> None:
 
 @needs_grpc_protos
 def test_a_watch_of_the_health_follows_the_store(site: Site) -> None:
-    api = Api(site.cluster(1, pretend="core:1 pu:1"))
+    api = Api(site.cluster(1, topology="core:1 pu:1"))
     unknown = api.call("grpc.health.v1.Health", "Watch", {"service": "other"})
     assert word(next(unknown), "status") == "SERVICE_UNKNOWN"
     watch = api.call("grpc.health.v1.Health", "Watch", {})

@@ -36,7 +36,7 @@ def cluster(site: Site) -> Cluster:
 
 
 def claiming_cluster(site: Site) -> Cluster:
-    """The nodes of `rankctl up --local` pretend to have the machine to themselves. This one, like
+    """The nodes of `rankctl up --local` each offer the whole machine. This one, like
     any other rankd, shares it."""
     cluster = site.cluster(1)
     cluster.kill("n1", number=signal.SIGTERM)

@@ -63,7 +63,7 @@ def renew(cluster: Cluster, *holders: str) -> None:
 
 
 def stopped_cluster(site: Site, size: int) -> PersonalCluster:
-    cluster = site.cluster(size, pretend="core:2 pu:1")
+    cluster = site.cluster(size, topology="core:2 pu:1")
     cluster.kill(*cluster.daemons, number=signal.SIGTERM)
     return cluster
 
@@ -152,7 +152,7 @@ def test_an_expired_authority_is_named_and_renewed(site: Site) -> None:
 
 
 def test_files_that_would_not_work_are_not_taken(site: Site) -> None:
-    cluster = site.cluster(3, pretend="core:2 pu:1")
+    cluster = site.cluster(3, topology="core:2 pu:1")
     first, second, third = (cluster.dir / f"certs/node/{name}" for name in cluster.node_names)
     for name in "node.key", "node.pem":
         shutil.copy(first / name, third)

@@ -46,7 +46,7 @@ def sample(site: Site) -> Sample:
     folder = site.folder()
     trace = folder / "trace"
     trace.touch()
-    cluster = site.shared_cluster(2, pretend="core:2 pu:1")
+    cluster = site.shared_cluster(2, topology="core:2 pu:1")
     seen = User(cluster, JOB, build_programs(folder)[PLAIN], trace).run()
     return Sample(seen, read_trace(trace))
 

@@ -1,4 +1,4 @@
-"""docs/exit-status.md, line by line."""
+"""docs/reference/exit-status.md, line by line."""
 
 import json
 import os

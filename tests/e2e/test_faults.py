@@ -20,7 +20,7 @@ from harness.api import controller_address, open_channel, refusal
 @pytest.fixture
 def lone(site: Site) -> PersonalCluster:
     """A cluster of one node, for this test alone."""
-    return site.cluster(1, pretend="package:1 core:4 pu:1")
+    return site.cluster(1, topology="package:1 core:4 pu:1")
 
 
 def test_a_link_cut_for_ten_seconds_loses_nothing(site: Site, gate: Gate) -> None:

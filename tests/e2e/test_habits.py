@@ -238,6 +238,6 @@ def test_every_option_in_the_real_launchers_help_is_known(standalone: Launcher, 
     options = {option for names in re.findall(r"^ {0,4}(-[-\w|/]+)", text, re.MULTILINE)
                for option in re.split("[|/]", names)}
     assert len(options) > 30
-    known = (SOURCE / "docs/options.md").read_text()
+    known = (SOURCE / "docs/reference/options.md").read_text()
     assert [option for option in sorted(options)
             if not re.search(f"`--?{option.lstrip('-')}`", known)] == []

@@ -1,4 +1,4 @@
-"""Who holds which core and GPU, on nodes that pretend to have 2 packages of 4 cores."""
+"""Who holds which core and GPU, on synthetic nodes with 2 packages of 4 cores."""
 
 import json
 import re

@@ -72,7 +72,7 @@ def test_a_reader_that_outlasts_the_grace_is_told_of_the_loss(launcher: Launcher
 
 
 def test_attach_fails_when_a_spool_has_lost_its_end(site: Site) -> None:
-    cluster = site.cluster(1, pretend=SMALL)
+    cluster = site.cluster(1, topology=SMALL)
     job = cluster.detach("-n", 1, "seq", 1000)
     assert len(cluster.ctl("attach", job).expect().lines) == 1000
     [spool] = (cluster.state_dir("n1") / "spool").iterdir()
@@ -101,7 +101,7 @@ def test_an_unwritable_report_is_refused_before_the_launch(launcher: Launcher) -
 
 
 def test_a_programs_name_cannot_drive_a_terminal_or_forge_a_line(site: Site) -> None:
-    cluster: Cluster = site.cluster(1, pretend=SMALL)
+    cluster: Cluster = site.cluster(1, topology=SMALL)
     name = "no\x1b[31m\nExit code: 0"
     texts = [cluster.run("-n", 1, name).expect(127).stderr,
              cluster.ctl("show", 1).expect().stdout, cluster.ctl("jobs", "--all").expect().stdout,

@@ -50,7 +50,7 @@ def by_label(metrics: dict[str, float], family: str) -> dict[str, float]:
 @needs_grpc_protos
 @needs_metrics
 def test_health_follows_the_store(site: Site) -> None:
-    api = with_metrics(site.cluster(1, pretend="core:2 pu:1"))
+    api = with_metrics(site.cluster(1, topology="core:2 pu:1"))
     assert health(api) == health(api, SERVICE) == "SERVING"
     assert refusal(health, api, "other").startswith("NOT_FOUND")
     pid = api.cluster.pid("controller")
@@ -107,7 +107,7 @@ def test_a_build_without_reflection_says_so(cluster: PersonalCluster) -> None:
 
 @needs_metrics
 def test_metrics_count_nodes_jobs_cores_and_commits(site: Site, gate: Gate) -> None:
-    cluster = site.cluster(3, pretend="core:4 pu:2")
+    cluster = site.cluster(3, topology="core:4 pu:2")
     api = with_metrics(cluster)
     for each in spec("true"), spec("false"), spec("false"), spec(gate, ending={"timeout_ms": 1}):
         api.wait(api.submit(each))
@@ -138,7 +138,7 @@ def test_metrics_count_nodes_jobs_cores_and_commits(site: Site, gate: Gate) -> N
 
 @needs_metrics
 def test_metrics_follow_the_certificates(site: Site) -> None:
-    cluster = site.cluster(2, pretend="core:1 pu:1")
+    cluster = site.cluster(2, topology="core:1 pu:1")
     with_metrics(cluster)
 
     def days_left() -> list[int]:
@@ -160,7 +160,7 @@ def test_without_metrics_the_controller_listens_on_one_port(cluster: PersonalClu
 
 @pytest.mark.skipif(HAS_METRICS, reason="this build has metrics")
 def test_a_build_without_metrics_refuses_to_serve_them(site: Site, folder: Path) -> None:
-    cluster = site.cluster(1, pretend="core:1 pu:1")
+    cluster = site.cluster(1, topology="core:1 pu:1")
     cluster.kill("controller")
     usual = re.sub("metrics_listen.*", "", cluster.file("controller", "toml").read_text())
     (folder / "metrics.toml").write_text(f'metrics_listen = "127.0.0.1:0"\n{usual}')
@@ -171,7 +171,7 @@ def test_a_build_without_metrics_refuses_to_serve_them(site: Site, folder: Path)
 
 @needs_metrics
 def test_a_taken_metrics_port_stops_the_controller(site: Site, folder: Path) -> None:
-    cluster = site.cluster(1, pretend="core:1 pu:1")
+    cluster = site.cluster(1, topology="core:1 pu:1")
     cluster.kill("controller")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
@@ -183,7 +183,7 @@ def test_a_taken_metrics_port_stops_the_controller(site: Site, folder: Path) -> 
 
 
 def test_history_keeps_to_its_count_and_its_age(site: Site, gate: Gate) -> None:
-    api = Api(site.cluster(1, pretend="core:2 pu:1"))
+    api = Api(site.cluster(1, topology="core:2 pu:1"))
     running = api.submit(spec(gate))
     for _ in range(6):
         api.wait(api.submit(spec("true")))

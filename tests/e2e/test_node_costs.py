@@ -15,7 +15,7 @@ MIB = 1 << 20
 
 @pytest.fixture
 def cluster(site: Site) -> PersonalCluster:
-    return site.cluster(2, pretend="package:1 core:2 pu:1")
+    return site.cluster(2, topology="package:1 core:2 pu:1")
 
 
 def resident_bytes(pid: int) -> int:

@@ -27,7 +27,7 @@ def test_spawned_ranks_join_their_parents(launcher: Launcher) -> None:
 
 
 def test_a_spawn_takes_free_cores_on_other_nodes(site: Site) -> None:
-    cluster = site.shared_cluster(4, pretend="core:2 pu:1")
+    cluster = site.shared_cluster(4, topology="core:2 pu:1")
     job = cluster.run("-n", 1, DYNAMIC, "spawn", 4).expect()
     assert "parent world=1 merged=5" in job.lines
     places = [(rank["host"], rank["cpus"])
@@ -36,7 +36,7 @@ def test_a_spawn_takes_free_cores_on_other_nodes(site: Site) -> None:
 
 
 def test_a_spawn_shares_its_parents_cores_rather_than_wait(site: Site) -> None:
-    cluster = site.shared_cluster(4, pretend="core:2 pu:1")
+    cluster = site.shared_cluster(4, topology="core:2 pu:1")
     job = cluster.run("-n", 2, "--host", "n2:2", DYNAMIC, "spawn", 2).expect()
     assert {(rank["host"], rank["cpus"]) for rank in job.report["spawned"][0]["ranks"]} == {
         ("n2", "0-1")}
@@ -135,5 +135,5 @@ def test_a_group_gets_one_context(cluster: PersonalCluster) -> None:
 
 
 def test_a_fence_carries_64_mib(site: Site) -> None:
-    cluster = site.shared_cluster(4, pretend="core:2 pu:1")
+    cluster = site.shared_cluster(4, topology="core:2 pu:1")
     assert cluster.run("-n", 8, CLIENT, "bulk", 8192).expect().lines == 8 * ["8192 KiB"]

@@ -20,7 +20,7 @@ CODES = [0, 1, 2, 3]
 
 @pytest.fixture
 def cluster(site: Site) -> PersonalCluster:
-    return site.cluster(2, pretend="package:1 core:2 pu:1")
+    return site.cluster(2, topology="package:1 core:2 pu:1")
 
 
 def start(cluster: PersonalCluster, script: str) -> Running:

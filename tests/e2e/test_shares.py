@@ -84,7 +84,7 @@ def clients() -> Iterator[Clients]:
 
 @pytest.fixture
 def node(site: Site) -> PersonalCluster:
-    return site.cluster(1, pretend="core:2 pu:1")
+    return site.cluster(1, topology="core:2 pu:1")
 
 
 class SlowDirectory:

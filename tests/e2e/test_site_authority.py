@@ -29,7 +29,7 @@ def issue(certificate: Path, signer: Path | None, extensions: list[str]) -> Path
 
 
 def documented_extensions(role: str, name: str) -> list[str]:
-    page = (SOURCE / "docs/administration.md").read_text()
+    page = (SOURCE / "docs/reference/administration.md").read_text()
     (row,) = re.findall(rf"`(URI:rankd://{role}/NAME[^`]*)`.*\| `(.*)` \|", page)
     return [f"subjectAltName={row[0].replace('NAME', name)}", f"extendedKeyUsage={row[1]}"]
 
@@ -40,7 +40,7 @@ def join(target: Path, *certificates: Path) -> None:
 
 @pytest.fixture
 def stopped(site: Site) -> PersonalCluster:
-    cluster = site.cluster(2, pretend="core:2 pu:1")
+    cluster = site.cluster(2, topology="core:2 pu:1")
     cluster.kill(*cluster.daemons, number=signal.SIGTERM)
     return cluster
 

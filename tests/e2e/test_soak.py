@@ -26,7 +26,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 def test_rankd_stays_small_and_quiet(site: Site) -> None:
-    cluster = site.cluster(1, pretend=f"package:1 core:{STREAMS} pu:1")
+    cluster = site.cluster(1, topology=f"package:1 core:{STREAMS} pu:1")
     pid = cluster.pid("n1")
 
     def run_jobs(count: int) -> None:

@@ -16,7 +16,7 @@ FIXTURES = SOURCE / "tests/fixtures"
 
 @pytest.fixture
 def cluster(site: Site) -> PersonalCluster:
-    return site.cluster(1, pretend="package:1 core:2 pu:1")
+    return site.cluster(1, topology="package:1 core:2 pu:1")
 
 
 def store_of(cluster: PersonalCluster) -> Path:

@@ -63,7 +63,7 @@ def test_a_pmi_barrier_with_a_lost_member_fails(three: HostsCluster) -> None:
 
 @pytest.mark.parametrize("daemon", ["controller", "n1"])
 def test_a_spawn_completes_through_a_restart(site: Site, gate: Gate, daemon: str) -> None:
-    cluster = site.cluster(2, pretend=SMALL)
+    cluster = site.cluster(2, topology=SMALL)
     # The parent waits in MPI_Comm_spawn while its children are held at the gate.
     program = Path("dynamic").resolve()
     program.write_text(f"""#!/bin/bash
@@ -81,7 +81,7 @@ def test_a_spawn_completes_through_a_restart(site: Site, gate: Gate, daemon: str
 
 
 def test_a_name_outlasts_a_restart_of_the_controller(site: Site) -> None:
-    cluster = site.cluster(1, pretend=SMALL)
+    cluster = site.cluster(1, topology=SMALL)
     job = cluster.start("-n", 1, CLIENT, "lasting-name")
     job.wait_for_stdout("ready")
     cluster.kill("controller")
@@ -105,7 +105,7 @@ def test_hosts_that_cannot_connect_are_named_and_the_timeout_holds(site: Site) -
 
 @pytest.mark.parametrize("daemon", ["controller", "n1"])
 def test_the_timeout_holds_while_a_daemon_is_suspended(site: Site, gate: Gate, daemon: str) -> None:
-    cluster = site.cluster(1, pretend=SMALL)
+    cluster = site.cluster(1, topology=SMALL)
     job = cluster.start("--timeout", 3, "--grace", 0.1, "--display-map", "-n", 1, gate)
     gate.wait_for(1)
     job.wait_for_stderr("n1")

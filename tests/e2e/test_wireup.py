@@ -15,7 +15,7 @@ def world_of(size: int, shared: int) -> list[str]:
 
 
 def four_nodes(site: Site) -> Cluster:
-    return site.shared_cluster(4, pretend="core:2 pu:1")
+    return site.shared_cluster(4, topology="core:2 pu:1")
 
 
 def test_eight_ranks_on_four_nodes(site: Site, steps: Path) -> None:

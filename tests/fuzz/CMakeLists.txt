@@ -1,5 +1,5 @@
 # Each parser has a program fuzz_NAME, and its first inputs are in seeds/NAME. CTest runs a short
-# seeded search. For a real one, configure with clang and -DRANKD_LIBFUZZER=ON (docs/placement.md).
+# seeded search. For a real one, configure with clang and -DRANKD_LIBFUZZER=ON (docs/reference/placement.md).
 option(RANKD_LIBFUZZER "Link the fuzz targets with libFuzzer" OFF)
 
 rankd_library(fuzz_targets SOURCES commands.cc frames.cc targets.cc

@@ -103,7 +103,7 @@ release greedy 137
 was_out_of_memory greedy
 all_is_well "a kill at a job's memory limit"
 
-# The limits for all jobs together that docs/administration.md suggests.
+# The limits for all jobs together that docs/reference/administration.md suggests.
 systemctl set-property --runtime rankd-jobs MemoryMax=300M AllowedCPUs=0-5
 systemctl restart rankd
 exits 0 '"cpus": ?"0-5"' rankctl nodes --json

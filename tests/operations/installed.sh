@@ -55,7 +55,7 @@ case_the_package_goes_from_the_quick_start_to_a_purge() {
   sed -i 's/^Version: .*/&+next/' next/DEBIAN/control
   dpkg-deb -Znone --build next given/second >/dev/null
   # shellcheck disable=SC2016
-  sed -n '/^```sh$/,/^```$/{/^```$/q; /^```/!p}' "$here/../../docs/administration.md" \
+  sed -n '/^```sh$/,/^```$/{/^```$/q; /^```/!p}' "$here/../../docs/reference/administration.md" \
     >given/quick-start.sh
   (($(wc -l <given/quick-start.sh) < 10))
   cp "$here"/{checks,packaged}.sh given/

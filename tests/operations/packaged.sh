@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Runs on head of tests/rigs/machines: the life of the Debian package on a cluster of four nodes.
-# It starts with quick-start.sh, which holds the commands of docs/administration.md.
+# It starts with quick-start.sh, which holds the commands of docs/reference/administration.md.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/checks.sh"
 trap '(($? == 0)) || { journalctl --no-pager -n 30; ssh n1 journalctl --no-pager -n 30; }' EXIT

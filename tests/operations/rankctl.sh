@@ -122,7 +122,7 @@ case_drained_nodes_get_no_jobs() {
   same n1 "$(rankrun -n 1 printenv RANKD_HOST)"
 }
 
-case_nodes_can_pretend_to_be_another_machine() {
+case_nodes_can_have_a_synthetic_topology() {
   lstopo-no-graphics --input 'package:2 core:4 pu:2' machine.xml
   up --local 1 --topology machine.xml
   rm machine.xml

@@ -4,7 +4,7 @@
 #include "lib/formats/host_file.h"
 #include "lib/formats/rankfile.h"
 #include "lib/formats/scheduler.h"
-#include "tests/placement/imagined_cluster.h"
+#include "tests/placement/synthetic_cluster.h"
 
 namespace rankd {
 namespace {
@@ -44,6 +44,14 @@ TEST(TextFile, NumbersLinesAndDropsWhatEditorsAdd) {
   EXPECT_THAT(lines_of("\xef\xbb\xbf a \r\n\n# b\rc#d\n\te"), ElementsAre("1:a", "4:c", "5:e"));
   EXPECT_THAT(lines_of(as_utf16("a\r\nb") + std::string("\xe9\0\x3d\xd8\0\xde", 6)),
               ElementsAre("1:a", "2:b\u00e9\U0001f600"));
+}
+
+TEST(TextFile, NamesTheByteAtWhichUtf16IsDamaged) {
+  const auto ignore = [](std::string_view /*line*/, size_t /*number*/) { return Result<>(); };
+  for (const std::string& damage : {std::string("\x3d\xd8z\0", 4), std::string("z")}) {
+    EXPECT_EQ(error_of(TextFile("hosts", as_utf16("n1") + damage).for_each_line(ignore)),
+              "hosts: its UTF-16 is damaged at byte 6; save the file as UTF-8");
+  }
 }
 
 TEST(TextFile, ReadsCommentsAndContinuationsAsAShellDoes) {

@@ -1,4 +1,4 @@
-// Measures the CPU time of plan_job() on imagined clusters of like nodes. It is not a test.
+// Measures the CPU time of plan_job() on simulated clusters of like nodes. It is not a test.
 #include <algorithm>
 #include <ctime>
 

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "lib/formats/text_file.h"
-#include "tests/placement/imagined_cluster.h"
+#include "tests/placement/synthetic_cluster.h"
 
 namespace rankd {
 namespace {

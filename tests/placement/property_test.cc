@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "tests/placement/imagined_cluster.h"
+#include "tests/placement/synthetic_cluster.h"
 
 namespace rankd {
 namespace {

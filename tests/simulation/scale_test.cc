@@ -225,11 +225,11 @@ TEST(Scale, ANewAddressGoesOnlyToThoseWhoUseIt) {
   cluster.take_traffic();
   cluster.connect(kCount, kMillisecond, "new");
   cluster.run_for(kAmpleTime);
-  // The welcome, and routes for its own return, each end of a link in the tree, and the terminal.
+  // The welcome, and routes for its own return, each end of a link in the tree, and the launcher.
   EXPECT_LE(cluster.take_traffic().messages_down, 5 * kCount);
-  EXPECT_EQ(cluster.terminal_routes().addresses().size(), kCount);
+  EXPECT_EQ(cluster.launcher_routes().addresses().size(), kCount);
   for (uint32_t index = 0; index < kCount; ++index) {
-    EXPECT_EQ(cluster.terminal_routes().addresses().at(index), "new:1");
+    EXPECT_EQ(cluster.launcher_routes().addresses().at(index), "new:1");
     for (const auto& [end, address] : cluster.routes_of(index).addresses()) {
       EXPECT_EQ(address, "new:1") << "from " << index << " to " << end;
     }
@@ -242,8 +242,8 @@ TEST(Scale, NodesThatWaitTheirTurnAfterARestartAreNeitherLostNorStoredAgain) {
   const SimulatedUser& user = cluster.submit("hold");
   cluster.run_for(kAmpleTime);
   cluster.head().crash(0);
-  cluster.connect(kCount, 3 * ImaginedHead::kSilenceLimit / 2 / kCount, "old");
-  cluster.run_for(2 * ImaginedHead::kSilenceLimit);
+  cluster.connect(kCount, 3 * SimulatedHead::kSilenceLimit / 2 / kCount, "old");
+  cluster.run_for(2 * SimulatedHead::kSilenceLimit);
   cluster.release_ranks();
   cluster.run_for(kAmpleTime);
   expect_end(user, 0);
@@ -256,7 +256,7 @@ TEST(Scale, ANodeThatStaysAwayAfterARestartIsStillGivenUp) {
   cluster.run_for(kAmpleTime);
   cluster.head().crash(0);
   cluster.connect(99, kMillisecond, "old");
-  cluster.run_for(ImaginedHead::kSilenceLimit + 2 * kAmpleTime);
+  cluster.run_for(SimulatedHead::kSilenceLimit + 2 * kAmpleTime);
   EXPECT_EQ(cluster.head().store().jobs().begin()->second.record.outcome(Rank(99)),
             v1::OUTCOME_LOST);
 }

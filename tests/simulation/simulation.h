@@ -1,4 +1,4 @@
-// A small cluster of the real controller, node and wire-up logic, with imagined time, network,
+// A small cluster of the real controller, node and wire-up logic, with simulated time, network,
 // disk, ranks and users. finish() checks what must hold after any faults.
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <deque>
 
 #include "lib/job/exit_status.h"
-#include "tests/simulation/imagined_user.h"
+#include "tests/simulation/simulated_user.h"
 
 namespace rankd {
 
@@ -28,22 +28,22 @@ class Simulation {
   }
 
   Timeline& time() { return time_; }
-  ImaginedHead& head() { return head_; }
-  ImaginedNode& node(size_t index) { return nodes_.at(index); }
+  SimulatedHead& head() { return head_; }
+  SimulatedNode& node(size_t index) { return nodes_.at(index); }
   const Truth& truth() const { return truth_; }
-  const JobRecord& record(const ImaginedUser& user) const {
+  const JobRecord& record(const SimulatedUser& user) const {
     return head_.store().jobs().at(user.job().value()).record;
   }
 
   // From any node, unless `node` names one.
-  ImaginedUser& submit(int64_t after_ns, Program program, v1::JobSpec spec = {},
-                       std::optional<size_t> node = {}) {
+  SimulatedUser& submit(int64_t after_ns, Program program, v1::JobSpec spec = {},
+                        std::optional<size_t> node = {}) {
     v1::App& app = *spec.add_apps();
     app.add_argv(std::to_string(users_.size()));
     app.mutable_placement()->set_size(program.fates.size());
     spec.set_directory("/");
-    ImaginedUser& user = users_.emplace_back(time_, nodes_[node.value_or(time_.below(kNodes))],
-                                             users_.size(), spec, std::move(program));
+    SimulatedUser& user = users_.emplace_back(time_, nodes_[node.value_or(time_.below(kNodes))],
+                                              users_.size(), spec, std::move(program));
     time_.after(after_ns, [&user] { user.arrive(); });
     return user;
   }
@@ -52,13 +52,13 @@ class Simulation {
     const std::optional<JobId> job = nodes_[index].any_running_job();
     if (!job) return;
     nodes_[index].hang_shepherd(*job);
-    ImaginedUser& user = users_.at(client_of(head_.store().jobs().at(*job).record.spec()));
+    SimulatedUser& user = users_.at(client_of(head_.store().jobs().at(*job).record.spec()));
     time_.after(time_.below(5 * kSecond), [&user] { user.cancel(true); });
   }
 
   void lose_power(size_t index, int64_t down_ns) {
     nodes_[index].lose_power(down_ns);
-    for (ImaginedUser& user : users_) {
+    for (SimulatedUser& user : users_) {
       if (&user.node() == &nodes_[index]) user.kill();
     }
   }
@@ -71,7 +71,7 @@ class Simulation {
       time_.run_for(3 * kSecond);
     }
     for (const auto& [id, job] : head_.store().jobs()) check_ranks(job);
-    for (const ImaginedUser& user : users_) {
+    for (const SimulatedUser& user : users_) {
       check_events(user);
       if (user.present() && user.has_result()) check_output(user);
     }
@@ -80,7 +80,7 @@ class Simulation {
   // For a schedule whose faults all pass within the silence limit.
   void expect_nothing_lost() const {
     EXPECT_TRUE(truth_.failed_collectives == 0 || any_rank_crashed()) << describe();
-    for (const ImaginedUser& user : users_) {
+    for (const SimulatedUser& user : users_) {
       EXPECT_EQ(user.refusal(), "");
       if (!user.job()) continue;
       const v1::JobResult& result = *record(user).result();
@@ -117,15 +117,15 @@ class Simulation {
     return {.fates = {Fate()}, .output_messages = program.output_messages, .uses_mpi = true};
   }
 
-  ImaginedNode::Callbacks callbacks_of(size_t index) {
+  SimulatedNode::Callbacks callbacks_of(size_t index) {
     return {.program_of = std::bind_front(&Simulation::program_of, this),
-            .node_at = [this](const std::string& address) -> ImaginedNode& {
+            .node_at = [this](const std::string& address) -> SimulatedNode& {
               return nodes_.at(std::stoul(address.substr(1)) - 1);
             },
             .on_welcome =
                 [this, index] {
-                  for (ImaginedUser& user : users_) {
-                    if (&user.node() == &nodes_[index]) user.ask();
+                  for (SimulatedUser& user : users_) {
+                    if (&user.node() == &nodes_[index]) user.rank_request();
                   }
                 },
             .on_reply =
@@ -140,9 +140,9 @@ class Simulation {
 
   bool is_idle() {
     const auto has_ended = [](const auto& entry) { return entry.second.ended(); };
-    return std::ranges::none_of(users_, &ImaginedUser::waits) &&
+    return std::ranges::none_of(users_, &SimulatedUser::waits) &&
            std::ranges::all_of(head_.store().jobs(), has_ended) &&
-           std::ranges::all_of(nodes_, &ImaginedNode::is_idle) && head_.is_idle();
+           std::ranges::all_of(nodes_, &SimulatedNode::is_idle) && head_.is_idle();
   }
 
   bool any_rank_crashed() const {
@@ -168,7 +168,7 @@ class Simulation {
     }
   }
 
-  void check_events(const ImaginedUser& user) const {
+  void check_events(const SimulatedUser& user) const {
     for (const v1::JobEvent& event : user.seen()) {
       const Job& job = head_.store().jobs().at(JobId(event.job()));
       ASSERT_EQ(event.SerializeAsString(), job.events.at(event.offset()).bytes)
@@ -177,7 +177,7 @@ class Simulation {
   }
 
   // Complete or loud: a rank's output has all arrived, or the result names the rank and is not 0.
-  void check_output(const ImaginedUser& user) const {
+  void check_output(const SimulatedUser& user) const {
     const v1::JobResult& result = *record(user).result();
     EXPECT_TRUE(result.lost_output().empty() || result.exit_code() != 0);
     for (const auto& [writer, written] : truth_.messages_written) {
@@ -195,9 +195,9 @@ class Simulation {
 
   Timeline time_;
   Truth truth_;
-  ImaginedHead head_;
-  std::deque<ImaginedNode> nodes_;
-  std::deque<ImaginedUser> users_;
+  SimulatedHead head_;
+  std::deque<SimulatedNode> nodes_;
+  std::deque<SimulatedUser> users_;
 };
 
 }  // namespace rankd

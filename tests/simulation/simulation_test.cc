@@ -37,7 +37,7 @@ int64_t add_random_job(Simulation& world) {
   if (ending == 0) spec.mutable_ending()->set_timeout_ms(1 + time.below(40'000));
   if (time.one_in(3)) spec.mutable_ending()->set_keep_going(true);
   const int64_t start_ns = time.below(kBusyTime);
-  ImaginedUser& user = world.submit(start_ns, program, spec);
+  SimulatedUser& user = world.submit(start_ns, program, spec);
   if (time.one_in(3)) user.stall_reader(start_ns + time.below(10 * kSecond));
   time.after(start_ns + 1 + time.below(time.one_in(2) ? 10 * kMillisecond : 3 * kSecond),
              [&time, &user, ending] {
@@ -51,7 +51,7 @@ int64_t add_random_job(Simulation& world) {
 void strike(Simulation& world, bool harsh) {
   Timeline& time = world.time();
   const size_t index = time.below(kNodes);
-  ImaginedNode& node = world.node(index);
+  SimulatedNode& node = world.node(index);
   const int64_t short_ns = time.below(time.one_in(2) ? 100 * kMillisecond : 10 * kSecond);
   const int64_t any_ns = time.one_in(2) ? short_ns : time.below(50 * kSecond);
   switch (time.below(harsh ? 12 : 7)) {
@@ -129,7 +129,7 @@ TEST(Simulation, TheCauseIsTheFirstFailureWhateverTheClocksAndTheOrderOfReports)
     Program program = on_every_core(kForEver);
     program.fates[5] = {.after_ns = 2 * kSecond, .signal = SIGSEGV};
     program.fates[0] = {.after_ns = 3 * kSecond, .signal = SIGABRT};
-    const ImaginedUser& user = world.submit(0, program);
+    const SimulatedUser& user = world.submit(0, program);
     world.time().after(1500 * kMillisecond, [&] {
       if (seed % 2 == 0) world.node(2).cut_cable(5 * kSecond);
       if (seed % 2 == 1) world.node(2).crash(5 * kSecond);
@@ -142,10 +142,10 @@ TEST(Simulation, TheCauseIsTheFirstFailureWhateverTheClocksAndTheOrderOfReports)
 
 TEST(Simulation, ASilentNodeIsGivenUpAtTheLimitAndNamed) {
   Simulation world(0);
-  const ImaginedUser& user = world.submit(0, on_every_core(kForEver), detached());
+  const SimulatedUser& user = world.submit(0, on_every_core(kForEver), detached());
   world.time().run_for(2 * kSecond);
   world.node(1).cut_cable(100 * kSecond);
-  world.time().run_for(ImaginedHead::kSilenceLimit - 6 * kSecond);
+  world.time().run_for(SimulatedHead::kSilenceLimit - 6 * kSecond);
   EXPECT_EQ(world.record(user).state(), v1::JOB_STATE_RUNNING);
   world.time().run_for(7 * kSecond);
   EXPECT_EQ(world.record(user).outcome(Rank(2)), v1::OUTCOME_LOST);
@@ -156,15 +156,15 @@ TEST(Simulation, ASilentNodeIsGivenUpAtTheLimitAndNamed) {
 
 TEST(Simulation, ANodeThatReturnsGetsNoJobUntilItsLeftoversAreGone) {
   Simulation world(0);
-  const ImaginedUser& first = world.submit(0, on_every_core(kForEver), detached());
+  const SimulatedUser& first = world.submit(0, on_every_core(kForEver), detached());
   world.time().run_for(2 * kSecond);
   world.node(1).hang_shepherd(world.record(first).id());
-  world.node(1).cut_cable(2 * ImaginedHead::kSilenceLimit);
-  world.time().run_for(2 * ImaginedHead::kSilenceLimit);
+  world.node(1).cut_cable(2 * SimulatedHead::kSilenceLimit);
+  world.time().run_for(2 * SimulatedHead::kSilenceLimit);
   for (int round = 0; round < 100 && !world.node(1).registered(); ++round) {
     world.time().run_for(100 * kMillisecond);
   }
-  const ImaginedUser& second = world.submit(0, on_every_core());
+  const SimulatedUser& second = world.submit(0, on_every_core());
   world.finish(kSecond);
   EXPECT_EQ(world.record(second).result()->exit_code(), 0);
 }
@@ -177,7 +177,7 @@ TEST(Simulation, AJobThatIsRefusedBecauseTheStoreFailsLeavesNoTrace) {
     Simulation world(seed);
     Timeline& time = world.time();
     constexpr size_t kJobs = 4;
-    std::vector<const ImaginedUser*> users;
+    std::vector<const SimulatedUser*> users;
     while (users.size() < kJobs) {
       const Program program{.fates = std::vector<Fate>(1 + time.below(4))};
       const v1::JobSpec spec = time.one_in(2) ? detached() : v1::JobSpec();
@@ -186,7 +186,7 @@ TEST(Simulation, AJobThatIsRefusedBecauseTheStoreFailsLeavesNoTrace) {
     time.after(time.below(20 * kMillisecond), [&] { world.head().break_disk(2 * kSecond); });
     world.finish(3 * kSecond);
     size_t accepted = 0;
-    for (const ImaginedUser* user : users) {
+    for (const SimulatedUser* user : users) {
       if (!user->refusal().empty()) continue;
       ++accepted;
       EXPECT_EQ(world.record(*user).result()->exit_code(), 0);
@@ -200,7 +200,7 @@ TEST(Simulation, AJobThatIsRefusedBecauseTheStoreFailsLeavesNoTrace) {
 TEST(Simulation, AControllerThatWasSuspendedDoesNotBlameItsNodes) {
   for (int64_t seconds = 20; seconds < 70; seconds += 3) {
     Simulation world(seconds);
-    const ImaginedUser& user = world.submit(0, on_every_core(80 * kSecond));
+    const SimulatedUser& user = world.submit(0, on_every_core(80 * kSecond));
     world.time().after(2 * kSecond, [&] { world.head().pause(seconds * kSecond); });
     world.finish(kSecond);
     EXPECT_EQ(world.record(user).result()->exit_code(), 0) << seconds << " s";
@@ -211,7 +211,7 @@ TEST(Simulation, OutputThatDiesWithItsShepherdAfterTheLastExitIsNamed) {
   Simulation world(0);
   Program program = on_every_core();
   program.output_messages = 10;
-  ImaginedUser& user = world.submit(0, program);
+  SimulatedUser& user = world.submit(0, program);
   user.stall_reader(10 * kSecond);
   world.time().run_for(5 * kSecond);
   ASSERT_EQ(world.record(user).ended_ranks(), kNodes * kCores);
@@ -232,9 +232,9 @@ TEST(Simulation, SurvivorsPassTheirOwnFencesWhenTheRootOfTheTreeIsLost) {
     program.collectives = 8;
     v1::JobSpec spec;
     spec.mutable_ending()->set_keep_going(true);
-    const ImaginedUser& user = world.submit(0, program, spec, 2);
+    const SimulatedUser& user = world.submit(0, program, spec, 2);
     world.time().after(kSecond + world.time().below(kSecond),
-                       [&] { world.lose_power(0, 2 * ImaginedHead::kSilenceLimit); });
+                       [&] { world.lose_power(0, 2 * SimulatedHead::kSilenceLimit); });
     world.finish(3 * kSecond);
     EXPECT_EQ(world.record(user).outcome(Rank(0)), v1::OUTCOME_LOST);
     EXPECT_EQ(world.record(user).outcome(Rank(2)), v1::OUTCOME_EXITED);
@@ -246,7 +246,7 @@ TEST(Simulation, ASpawnCompletesOnceWheneverTheControllerRestarts) {
   for (uint64_t seed = 0; seed < 200 && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Simulation world(seed);
-    const ImaginedUser& user =
+    const SimulatedUser& user =
         world.submit(0, {.fates = {Fate()}, .uses_mpi = true, .spawns = true});
     world.time().after(world.time().below(40 * kMillisecond), [&] { world.head().crash(kSecond); });
     world.finish(kSecond);
@@ -261,7 +261,7 @@ TEST(Simulation, AJobBehindAFirewallEndsAndNamesBothHosts) {
   world.node(1).block_packets_to(world.node(0), kForEver);
   Program program = on_every_core();
   program.output_messages = 1;
-  const ImaginedUser& user = world.submit(0, program, {}, 0);
+  const SimulatedUser& user = world.submit(0, program, {}, 0);
   world.finish(kSecond);
   const v1::JobResult& result = *world.record(user).result();
   EXPECT_EQ(result.exit_code(), kExitRuntime);

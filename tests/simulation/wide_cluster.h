@@ -1,4 +1,4 @@
-// The real controller and many real NodeAgents, on imagined time and on links that never fail. It
+// The real controller and many real NodeAgents, on simulated time and on links that never fail. It
 // counts what passes between them.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 #include "tests/benchmarks/simulated_node.h"
 #include "tests/benchmarks/simulated_user.h"
-#include "tests/simulation/imagined_head.h"
+#include "tests/simulation/simulated_head.h"
 
 namespace rankd {
 
@@ -30,11 +30,11 @@ class WideCluster {
     run_for(kSecond);
   }
 
-  ImaginedHead& head() { return head_; }
+  SimulatedHead& head() { return head_; }
   void run_for(int64_t duration_ns) { time_.run_for(duration_ns); }
   Traffic take_traffic() { return std::exchange(traffic_, {}); }
   // The last that the users' node and the others were given.
-  const wire::Routes& terminal_routes() const { return terminal_routes_; }
+  const wire::Routes& launcher_routes() const { return launcher_routes_; }
   const wire::Routes& routes_of(size_t index) const { return members_.at(index).routes; }
 
   // The first `count` nodes connect from `host`, one in each gap. The users' node is the last.
@@ -47,7 +47,7 @@ class WideCluster {
   // A rank for each core.
   const SimulatedUser& submit(const std::string& script) {
     v1::User owner;
-    owner.set_uid(ImaginedHead::kOwner);
+    owner.set_uid(SimulatedHead::kOwner);
     users_.emplace_back(users_.size(), owner, script, members_.size(), cores_);
     send(members_.back(), users_.back().attach());
     return users_.back();
@@ -111,7 +111,7 @@ class WideCluster {
   void take(Member& member, const wire::ToNode& message) {
     if (message.has_client_reply()) {
       const wire::ClientReply& reply = message.client_reply();
-      if (reply.has_routes()) terminal_routes_ = reply.routes();
+      if (reply.has_routes()) launcher_routes_ = reply.routes();
       users_.at(reply.client()).take(reply.reply());
     } else if (!message.has_ping()) {
       ++traffic_.messages_down;
@@ -127,11 +127,11 @@ class WideCluster {
   uint32_t cores_;
   std::shared_ptr<const Topology> topology_;
   Timeline time_{0};
-  ImaginedHead head_{time_};
+  SimulatedHead head_{time_};
   std::deque<Member> members_;
   std::deque<SimulatedUser> users_;
   Traffic traffic_;
-  wire::Routes terminal_routes_;
+  wire::Routes launcher_routes_;
 };
 
 }  // namespace rankd

@@ -251,7 +251,7 @@ TEST(OptionTable, HasARowForEachKeyThatAnOptionCanSet) {
 }
 
 TEST(OptionTable, IsWhatTheDocsSay) {
-  EXPECT_EQ(read_file(SOURCE_DIR "/docs/options.md").value_or(""), options_page())
+  EXPECT_EQ(read_file(SOURCE_DIR "/docs/reference/options.md").value_or(""), options_page())
       << "build the target options_page";
 }
 

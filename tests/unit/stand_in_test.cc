@@ -190,7 +190,7 @@ TEST_F(OtherLaunchers, EachComponentOfASlurmJobHasItsOwnCounts) {
 }
 
 TEST(HostVariables, AreThoseThatTheDocsList) {
-  const std::string page = read_file(SOURCE_DIR "/docs/rankrun.md").value();
+  const std::string page = read_file(SOURCE_DIR "/docs/reference/rankrun.md").value();
   const size_t start = page.find("| Devices and scratch space");
   const std::string table = page.substr(start, page.find("| The account") - start);
   const std::vector<std::string_view> pieces = split(table, '`');

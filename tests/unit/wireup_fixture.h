@@ -24,7 +24,7 @@ class WiredJob {
                   [&job](const PacketView& packet) {
                     job.packets_.push_back(packet.as_field(1).joined());
                   },
-              .send = [this](const wire::Ask& ask) { sent.push_back(ask); },
+              .send = [this](const wire::RankRequest& request) { sent.push_back(request); },
               .on_first_connection = [this] { ++first_connections; },
               .on_phase_change = [] {},
               .on_abort =
@@ -49,7 +49,7 @@ class WiredJob {
     }
 
     // What has gone to the controller, and what the host has been told.
-    std::vector<wire::Ask> sent;
+    std::vector<wire::RankRequest> sent;
     std::string told;
     int first_connections = 0;
     int64_t timer_ns = kNever;
@@ -62,7 +62,7 @@ class WiredJob {
     wire::Launch launch;
     launch.set_name_space(name_space);
     launch.set_node(node);
-    launch.set_asks_may_repeat(true);
+    launch.set_requests_may_repeat(true);
     wire::Layout& layout = *launch.mutable_layout();
     layout.set_hosts(fmt::format("n[1-{}]", node_count));
     layout.set_size(node_count * kRanksPerNode);

@@ -91,7 +91,7 @@ TEST(WireupEngine, ACollectiveWithAnotherJobGoesToTheControllerAndIntroducesThat
   for (int round = 0; round < 2; ++round) {
     job[0].engine.collective("connect", {{WiredJob::kNamespace, {}}, {"theirs", {}}}, "",
                              [&](const Result<Gathered>& /*all*/) { order += ",done"; });
-    EXPECT_EQ(job[0].sent.back().meet().members_size(), 2);
+    EXPECT_EQ(job[0].sent.back().collective().members_size(), 2);
     job[0].answer(description_of("theirs"));
   }
   EXPECT_EQ(order, "theirs,done,done");
@@ -137,7 +137,7 @@ TEST(WireupEngine, ALongOutageFailsOpenRequestsAndAJobThatWasSpawning) {
     Completion<> published;
     job[0].engine.publish(Rank(0), {}, published.done());
     if (spawns) job[0].engine.spawn(Rank(0), {}, [](const auto& /*child*/) {});
-    for (int64_t time_ns = 0; time_ns <= OpenAsks::kOutageLimit; time_ns += kSecond) {
+    for (int64_t time_ns = 0; time_ns <= PendingRequests::kOutageLimit; time_ns += kSecond) {
       EXPECT_FALSE(published.result);
       job[0].engine.controller_lost();
       job.run_for(kSecond);
@@ -149,8 +149,8 @@ TEST(WireupEngine, ALongOutageFailsOpenRequestsAndAJobThatWasSpawning) {
 
 TEST(WireupEngine, ARequestPastTheLimitFailsAtOnce) {
   WiredJob job(1);
-  wire::Ask::Publish names;
-  names.add_names()->set_value(std::string(OpenAsks::kLongestAsk, 'x'));
+  wire::RankRequest::Publish names;
+  names.add_names()->set_value(std::string(PendingRequests::kLongestRequest, 'x'));
   Completion<> published;
   job[0].engine.publish(Rank(0), names, published.done());
   EXPECT_TRUE(published.failed_as(ErrorKind::kBusy));

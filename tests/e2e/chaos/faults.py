@@ -1,7 +1,7 @@
 """The kinds of fault, how each is done and undone, and the record of when each was in force.
 
-A gentle fault is within the limits of docs/reliability.md, and may cost a job only time. A harsh
-one may make the jobs that it touches fail.
+A gentle fault is within the limits of docs/reference/reliability.md, and may cost a job only time.
+A harsh one may make the jobs that it touches fail.
 """
 
 import contextlib

@@ -102,8 +102,11 @@ def make_job(number: int, kind: str, nodes: list[str], dice: random.Random) -> J
         case "keep-going":
             job.library, job.task = PMIX, "fence"
             job.ends = dice.choice("k0") + job.ends[1:]
-        case "Open MPI" | "MPICH":
-            job.library, job.task = (MPICH if kind == "MPICH" else OPEN_MPI), "sum"
+        case "Open MPI":
+            job.library, job.task = OPEN_MPI, "sum"
+        case "MPICH":
+            # Across hosts its MPI_Finalize often hangs with no fault, under any launcher.
+            job.library, job.task, job.hosts = MPICH, "sum", job.hosts[:1]
         case "spawn":
             job.library, job.task = OPEN_MPI, "spawn"
             job.hosts, job.ends = job.hosts[:2], job.ends[:2]

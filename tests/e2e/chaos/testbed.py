@@ -16,7 +16,7 @@ HEAD = "head"
 
 
 class Testbed(HostsCluster):
-    """Each node pretends to have 32 cores, and each daemon has a disk of its own."""
+    """Each node has 32 synthetic cores, and each daemon has a disk of its own."""
 
     def __init__(self, folder: Path, size: int, silence_limit_s: int, disk_mib: int) -> None:
         self.silence_limit_s = silence_limit_s

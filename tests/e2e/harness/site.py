@@ -40,19 +40,19 @@ class Site:
         self._gates.append(Gate(self.folder()))
         return self._gates[-1]
 
-    def cluster(self, size: int, *options: Word, pretend: str = "") -> PersonalCluster:
-        """A cluster for this test alone, with options for `rankctl up`. With `pretend`, such as
-        "package:2 core:4 pu:1", each node pretends to be that machine, and binds nothing."""
+    def cluster(self, size: int, *options: Word, topology: str = "") -> PersonalCluster:
+        """A cluster for this test alone, with options for `rankctl up`. With `topology`, such as
+        "package:2 core:4 pu:1", each node has that synthetic topology, and binds nothing."""
         folder = self.folder()
-        if pretend:
-            options += ("--topology", synthetic_topology(folder / "machine.xml", pretend))
+        if topology:
+            options += ("--topology", synthetic_topology(folder / "machine.xml", topology))
         return self.start(PersonalCluster(folder, size, *options))
 
-    def shared_cluster(self, size: int, pretend: str = "") -> PersonalCluster:
+    def shared_cluster(self, size: int, topology: str = "") -> PersonalCluster:
         """A cluster that later tests get too, so its daemons must be left alone."""
-        shape = f"{size} {pretend}"
+        shape = f"{size} {topology}"
         if shape not in self._shared:
-            self._shared[shape] = self.cluster(size, pretend=pretend)
+            self._shared[shape] = self.cluster(size, topology=topology)
         return self._shared[shape]
 
     def hosts(self, size: int, controller_settings: str = "",

@@ -6,7 +6,7 @@ from pathlib import Path
 from .build import BUILD
 from .launcher import Launcher, Word
 
-# docs/compatibility.md gives the reason for each of these differences.
+# docs/reference/compatibility.md gives the reason for each of these differences.
 EXPECTED = re.compile("|".join([
     # How the rank finds its launcher.
     r"cvar (ess|ess_base_\w+|pmix|schizo\w*|orte_(ess_\w+|\w+_uri|\w+_dir|tmpdir_base))",

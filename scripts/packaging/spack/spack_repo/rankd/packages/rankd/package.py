@@ -1,4 +1,4 @@
-"""The recipe for Spack 1.0 and later. docs/installing.md says how to use it."""
+"""The recipe for Spack 1.0 and later. docs/guides/installing.md says how to use it."""
 
 import os
 

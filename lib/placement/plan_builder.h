@@ -1,4 +1,4 @@
-// A plan in the making: the state of each host, and the ranks that have their place.
+// Builds a plan. It holds the state of each host, and the ranks that have their place.
 #pragma once
 
 #include <cstdint>
@@ -9,35 +9,35 @@
 #include <vector>
 
 #include "lib/placement/host_selection.h"
+#include "lib/placement/node_mapper.h"
 #include "lib/placement/numbering.h"
-#include "lib/placement/seating.h"
 
 namespace rankd {
 
 // What a rank's memory is bound to.
 struct MemoryRequest {
   v1::MemoryPolicy policy = v1::MEMORY_POLICY_NONE;
-  // Empty leaves the choice to the policy.
+  // The NUMA nodes to use. With none, the policy chooses them.
   NumaSet nodes;
 };
 
-class Draft {
+class PlanBuilder {
  public:
-  // `idle_plan`, if given, is the same request's draft on an idle cluster. This one then heeds the
-  // holdings, and may not crowd a host more than that one did.
-  Draft(const HostSelection& selection, const Draft* idle_plan);
-  Draft(Draft&&) = default;
+  // `idle_plan`, if given, is the same request's plan on an idle cluster. This plan then keeps off
+  // what other jobs hold, and may not oversubscribe a host more than that one did.
+  PlanBuilder(const HostSelection& selection, const PlanBuilder* idle_plan);
+  PlanBuilder(PlanBuilder&&) = default;
 
   const HostSelection& selection() const { return *selection_; }
-  const Draft* idle_plan() const { return idle_plan_; }
+  const PlanBuilder* idle_plan() const { return idle_plan_; }
 
-  // The same object for like hosts.
+  // The host's present state. Hosts in equal states share one object, so pointers can be compared.
   Result<const NodeState*> state_of(HostIndex host);
-  // `before` with these ranks added.
-  const NodeState* state_after(const NodeState& before, std::span<const Seat> seats);
+  // The state that a node in the state `before` has once these ranks are added.
+  const NodeState* state_after(const NodeState& before, std::span<const Assignment> assignments);
   void set_state(HostIndex host, const NodeState* state) { states_[host] = state; }
 
-  Result<uint32_t> add_binding(const NodeState& node, const Seat& seat, bool bound,
+  Result<uint32_t> add_binding(const NodeState& node, const Assignment& assignment, bool bound,
                                const MemoryRequest& memory, const VisibleGpus& visible_gpus);
   // Gives the next numbers to one program's ranks.
   void add_app(std::span<const MappedRank> ranks);
@@ -49,7 +49,7 @@ class Draft {
   const std::vector<HostIndex>& used_hosts() const { return used_hosts_; }
   const NodeState& used_state(HostIndex host) const { return *states_[host]; }
 
-  // It holds every core that a rank may run on.
+  // The finished plan, which holds every core that a rank may run on.
   v1::Plan to_plan() const;
 
  private:
@@ -58,7 +58,7 @@ class Draft {
   Result<NodeState> first_state(const SelectedHost& host) const;
 
   const HostSelection* selection_;
-  const Draft* idle_plan_;
+  const PlanBuilder* idle_plan_;
   std::set<NodeState> distinct_states_;
   std::vector<const NodeState*> states_;
 

@@ -1,28 +1,28 @@
-// The real NodeAgent, hosted as rankd hosts it, with imagined shepherds that outlive it. It fails
+// The real NodeAgent, hosted as rankd hosts it, with simulated shepherds that outlive it. It fails
 // the test at the moment that a core is granted twice or an unstored status is acknowledged.
 #pragma once
 
 #include <gtest/gtest.h>
 
 #include "lib/node/node_agent.h"
-#include "tests/simulation/imagined_head.h"
-#include "tests/simulation/imagined_shepherd.h"
+#include "tests/simulation/simulated_head.h"
+#include "tests/simulation/simulated_shepherd.h"
 
 namespace rankd {
 
-class ImaginedNode : private Machine {
+class SimulatedNode : private Machine {
  public:
   struct Callbacks {
     std::function<Program(const wire::Launch&)> program_of;
-    std::function<ImaginedNode&(const std::string& address)> node_at;
+    std::function<SimulatedNode&(const std::string& address)> node_at;
     // For the clients of its local socket.
     std::function<void()> on_welcome;
     std::function<void(const wire::ClientReply&)> on_reply;
     std::function<void(uint64_t client, JobId, const PacketView&)> on_packet;
   };
 
-  ImaginedNode(Timeline& time, ImaginedHead& head, Truth& truth, const std::string& name,
-               std::shared_ptr<const Topology> topology, Callbacks callbacks)
+  SimulatedNode(Timeline& time, SimulatedHead& head, Truth& truth, const std::string& name,
+                std::shared_ptr<const Topology> topology, Callbacks callbacks)
       : time_(time),
         head_(head),
         truth_(truth),
@@ -46,13 +46,13 @@ class ImaginedNode : private Machine {
   }
 
   // Both still reach the controller.
-  void block_packets_to(const ImaginedNode& peer, int64_t duration_ns) {
+  void block_packets_to(const SimulatedNode& peer, int64_t duration_ns) {
     peers_[peer.peer_.name].blocked_until_ns = time_.now_ns() + duration_ns;
   }
 
   void route_from_client(JobId job, PacketView packet) {
     packet.set_from(Endpoint::launcher());
-    if (terminals_.contains(job)) route(job, terminals_[job].routes(), packet);
+    if (launchers_.contains(job)) route(job, launchers_[job].routes(), packet);
   }
 
   void crash(int64_t down_ns) {
@@ -61,7 +61,7 @@ class ImaginedNode : private Machine {
     agent_.reset();
     daemon_.end();
     claims_.clear();
-    terminals_.clear();
+    launchers_.clear();
     for (auto& [job, shepherd] : shepherds_) shepherd.controller_lost();
     time_.after(down_ns, [this] { start(); });
   }
@@ -128,17 +128,17 @@ class ImaginedNode : private Machine {
         if (link == link_) step();
       };
     };
-    const ImaginedHead::Stream stream{.send =
-                                          [=, this](const wire::ToNode& sent) {
-                                            down->carry(if_current([this, sent] { take(sent); }));
-                                          },
-                                      .close =
-                                          [=, this] {
-                                            down->carry(if_current([this] {
-                                              agent_->link_closed();
-                                              reset_link();
-                                            }));
-                                          }};
+    const SimulatedHead::Stream stream{.send =
+                                           [=, this](const wire::ToNode& sent) {
+                                             down->carry(if_current([this, sent] { take(sent); }));
+                                           },
+                                       .close =
+                                           [=, this] {
+                                             down->carry(if_current([this] {
+                                               agent_->link_closed();
+                                               reset_link();
+                                             }));
+                                           }};
     up_->carry([this, link = link_, stream] { head_.accept(link, peer_, stream); });
     agent_->link_opened();
     schedule();
@@ -157,7 +157,7 @@ class ImaginedNode : private Machine {
     agent_->receive(message);
     if (message.has_welcome()) callbacks_.on_welcome();
     if (const wire::ClientReply& reply = message.client_reply(); reply.has_routes()) {
-      terminals_[JobId(reply.job())] = reply;
+      launchers_[JobId(reply.job())] = reply;
     }
     if (message.has_client_reply()) callbacks_.on_reply(message.client_reply());
     schedule();
@@ -197,23 +197,23 @@ class ImaginedNode : private Machine {
       packet.set_from(Endpoint::of_node(node));
       route(job, routes_[job], packet);
     };
-    const ImaginedShepherd::Daemon daemon{
+    const SimulatedShepherd::Daemon daemon{
         .clock = [this] { return now_ns(); },
         .on_news = [this, job] { replay_soon(job); },
         .route = route_packet,
-        .ask = std::bind_front(&ImaginedNode::take_ask, this, job)};
+        .request = std::bind_front(&SimulatedNode::take_rank_request, this, job)};
     shepherds_.try_emplace(job, time_, truth_, launch, callbacks_.program_of(launch), daemon)
         .first->second.start();
     return {};
   }
 
   // A shepherd's earlier reports come first, as they do on its socket.
-  void take_ask(JobId job, const wire::Ask& ask) {
+  void take_rank_request(JobId job, const wire::RankRequest& request) {
     if (!agent_) return shepherds_.at(job).controller_lost();
     time_.after(0, daemon_.guard([=, this] {
       if (!shepherds_.contains(job) || !shepherds_.at(job).alive()) return;
       replay(job);
-      agent_->take_ask(job, ask);
+      agent_->take_rank_request(job, request);
     }));
   }
 
@@ -221,7 +221,7 @@ class ImaginedNode : private Machine {
   void route(JobId job, const wire::Routes& routes, const PacketView& packet) {
     const std::string* address = find_address(routes, packet.to());
     if (!agent_ || address == nullptr) return;
-    ImaginedNode& target = callbacks_.node_at(*address);
+    SimulatedNode& target = callbacks_.node_at(*address);
     Peer& peer = peers_[*address];
     const int64_t cut_until_ns =
         std::max({cut_until_ns_, target.cut_until_ns_, peer.blocked_until_ns});
@@ -256,14 +256,14 @@ class ImaginedNode : private Machine {
     if (!agent_) return;
     if (!packet.to().is_launcher()) {
       if (shepherds_.contains(job)) shepherds_.at(job).take_packet(packet);
-    } else if (terminals_.contains(job)) {
-      callbacks_.on_packet(terminals_[job].client(), job, packet);
+    } else if (launchers_.contains(job)) {
+      callbacks_.on_packet(launchers_[job].client(), job, packet);
     }
   }
 
   // The daemon hears the whole journal each time, so most of what it hears is a repeat.
   void replay(JobId job) {
-    const ImaginedShepherd& shepherd = shepherds_.at(job);
+    const SimulatedShepherd& shepherd = shepherds_.at(job);
     for (const wire::Report& report : shepherd.journal()) agent_->take_report(job, report);
     if (!shepherd.alive()) agent_->job_gone(job, "its shepherd is gone");
     schedule();
@@ -283,7 +283,7 @@ class ImaginedNode : private Machine {
 
   // This is the acknowledgement: after it, only the store knows how the ranks ended.
   void forget_job(JobId job) override {
-    const ImaginedShepherd& shepherd = shepherds_.at(job);
+    const SimulatedShepherd& shepherd = shepherds_.at(job);
     EXPECT_FALSE(shepherd.alive());
     EXPECT_TRUE(head_.store().jobs().at(job).record.node(shepherd.launch().node()).done)
         << peer_.name << " was told to forget job " << job.value << " before its end was stored";
@@ -304,7 +304,7 @@ class ImaginedNode : private Machine {
   }
 
   Timeline& time_;
-  ImaginedHead& head_;
+  SimulatedHead& head_;
   Truth& truth_;
   Controller::Peer peer_;
   Callbacks callbacks_;
@@ -312,7 +312,7 @@ class ImaginedNode : private Machine {
   int64_t clock_offset_ns_;
   int64_t cut_until_ns_ = 0;
   int boots_ = 0;
-  std::map<JobId, ImaginedShepherd> shepherds_;
+  std::map<JobId, SimulatedShepherd> shepherds_;
   std::map<JobId, wire::Routes> routes_;
   std::map<std::string, Peer> peers_;
   std::set<JobId> launched_;
@@ -323,7 +323,7 @@ class ImaginedNode : private Machine {
   std::optional<NodeAgent> agent_;
   std::map<JobId, CpuSet> claims_;
   // The client and the routes of each job whose rankrun is here.
-  std::map<JobId, wire::ClientReply> terminals_;
+  std::map<JobId, wire::ClientReply> launchers_;
   LinkId link_;
   std::optional<Pipe> up_;
 };

@@ -1,4 +1,4 @@
-#include "lib/placement/seating.h"
+#include "lib/placement/node_mapper.h"
 
 #include <algorithm>
 #include <iterator>
@@ -29,78 +29,77 @@ std::vector<CpuSet> overlaps(const Topology& topology, Level outer, Level inner)
   return parts;
 }
 
-size_t count_beside_gpus(const Topology& topology, const std::vector<Seat>& seats) {
-  return static_cast<size_t>(std::ranges::count_if(seats, [&](const Seat& seat) {
-    return cpus_near(topology, seat.gpus, Level::kThread).includes(seat.own);
+size_t count_beside_gpus(const Topology& topology, const std::vector<Assignment>& assignments) {
+  return static_cast<size_t>(std::ranges::count_if(assignments, [&](const Assignment& assignment) {
+    return cpus_near(topology, assignment.gpus, Level::kThread).includes(assignment.own);
   }));
 }
 
 }  // namespace
 
 // Hands out a node's units one rank at a time, by Open MPI's rules.
-class Seating::Filling {
+class NodeMapper::Filling {
  public:
   // If there are `regions`, each rank's units lie inside one of them.
-  explicit Filling(const Seating& seating, std::span<const CpuSet> regions = {})
-      : seating_(seating),
+  explicit Filling(const NodeMapper& mapper, std::span<const CpuSet> regions = {})
+      : mapper_(mapper),
         regions_(regions),
-        rules_(*seating.rules_),
-        free_gpus_(seating.gpus_),
-        reuse_cursors_(seating.groups_.size()) {
-    for (const CpuSet& unit : seating.units_)
-      taken_.push_back(unit.intersects(seating.node_->taken));
+        rules_(*mapper.rules_),
+        free_gpus_(mapper.gpus_),
+        reuse_cursors_(mapper.groups_.size()) {
+    for (const CpuSet& unit : mapper.units_) taken_.push_back(unit.intersects(mapper.node_->taken));
   }
 
-  std::optional<Seat> next(bool may_overload) {
+  std::optional<Assignment> next(bool may_overload) {
     const uint32_t gpu_count = rules_.layout->gpus_per_rank();
-    if (free_gpus_.size() < gpu_count || seating_.groups_.empty()) return std::nullopt;
+    if (free_gpus_.size() < gpu_count || mapper_.groups_.empty()) return std::nullopt;
     const bool gpus_lead =
-        gpu_count != 0 && seating_.groups_.size() == 1 && !rules_.layout->core_list_ordered();
-    std::optional<Seat> seat = gpus_lead ? seat_beside_gpus(gpu_count) : std::nullopt;
-    if (!seat) seat = seat_in_groups();
-    if (!seat && may_overload) seat = double_up();
-    if (!seat) return std::nullopt;
-    if (gpu_count != 0 && seat->gpus.empty())
-      seat->gpus = nearest_gpus(topology(), free_gpus_, seat->own, gpu_count);
-    free_gpus_ = units_apart_from(free_gpus_, seat->gpus);
-    seat->cpus = widen(seat->own);
-    ++seated_;
-    return seat;
+        gpu_count != 0 && mapper_.groups_.size() == 1 && !rules_.layout->core_list_ordered();
+    std::optional<Assignment> assignment = gpus_lead ? assign_beside_gpus(gpu_count) : std::nullopt;
+    if (!assignment) assignment = assign_in_groups();
+    if (!assignment && may_overload) assignment = double_up();
+    if (!assignment) return std::nullopt;
+    if (gpu_count != 0 && assignment->gpus.empty())
+      assignment->gpus = nearest_gpus(topology(), free_gpus_, assignment->own, gpu_count);
+    free_gpus_ = units_apart_from(free_gpus_, assignment->gpus);
+    assignment->cpus = widen(assignment->own);
+    ++assigned_;
+    return assignment;
   }
 
  private:
-  const Topology& topology() const { return seating_.topology(); }
+  const Topology& topology() const { return mapper_.topology(); }
 
   // As take_first(), in the first of the regions that has enough.
-  std::optional<Seat> take(uint32_t group, const CpuSet* near = nullptr) {
+  std::optional<Assignment> take(uint32_t group, const CpuSet* near = nullptr) {
     if (regions_.empty()) return take_first(group, near);
     for (const CpuSet& region : regions_) {
       const CpuSet inside = near == nullptr ? region : region & *near;
-      if (std::optional<Seat> seat = take_first(group, &inside)) return seat;
+      if (std::optional<Assignment> assignment = take_first(group, &inside)) return assignment;
     }
     return std::nullopt;
   }
 
   // Takes the first free units of a group that lie in `near`, if there are enough for a rank.
-  std::optional<Seat> take_first(uint32_t group, const CpuSet* near) {
+  std::optional<Assignment> take_first(uint32_t group, const CpuSet* near) {
     std::vector<uint32_t> found;
-    for (const uint32_t unit : seating_.groups_[group]) {
-      if (taken_[unit] || (near != nullptr && !near->contains(seating_.units_[unit].front())))
+    for (const uint32_t unit : mapper_.groups_[group]) {
+      if (taken_[unit] || (near != nullptr && !near->contains(mapper_.units_[unit].front())))
         continue;
       found.push_back(unit);
-      if (found.size() == seating_.width_) break;
+      if (found.size() == mapper_.width_) break;
     }
-    if (found.size() < seating_.width_) return std::nullopt;
-    Seat seat{.object = group};
+    if (found.size() < mapper_.width_) return std::nullopt;
+    Assignment assignment{.object = group};
     for (const uint32_t unit : found) {
       taken_[unit] = true;
-      seat.own |= seating_.units_[unit];
+      assignment.own |= mapper_.units_[unit];
     }
-    return seat;
+    return assignment;
   }
 
   // The first GPUs that lie together with enough free cores, looking ever farther from them.
-  std::optional<Seat> seat_beside_gpus(uint32_t count) {
+  std::optional<Assignment> assign_beside_gpus(uint32_t count) {
     for (const Level level : {Level::kThread, Level::kNuma, Level::kPackage, Level::kMachine}) {
       for (const GpuUnit& first : free_gpus_) {
         GpuUnits gpus = {first};
@@ -109,11 +108,11 @@ class Seating::Filling {
                                 cpus_near(topology(), gpus, Level::kThread), count - 1));
         const CpuSet beside = cpus_near(topology(), gpus, Level::kThread);
         if (!around.includes(beside)) continue;
-        std::optional<Seat> seat = take(0, &beside);
-        if (!seat) seat = take(0, &around);
-        if (!seat) continue;
-        seat->gpus = gpus;
-        return seat;
+        std::optional<Assignment> assignment = take(0, &beside);
+        if (!assignment) assignment = take(0, &around);
+        if (!assignment) continue;
+        assignment->gpus = gpus;
+        return assignment;
       }
     }
     return std::nullopt;
@@ -122,30 +121,30 @@ class Seating::Filling {
   std::optional<uint32_t> fixed_group() const {
     const uint32_t each = rules_.mapping().ranks_per_object();
     if (each == 0) return std::nullopt;
-    return seated_ / each % seating_.object_count();
+    return assigned_ / each % mapper_.object_count();
   }
 
-  uint32_t next_group() { return std::exchange(cursor_, (cursor_ + 1) % seating_.object_count()); }
+  uint32_t next_group() { return std::exchange(cursor_, (cursor_ + 1) % mapper_.object_count()); }
 
-  std::optional<Seat> seat_in_groups() {
+  std::optional<Assignment> assign_in_groups() {
     if (const auto group = fixed_group()) return take(*group);
-    for (uint32_t tried = 0; tried < seating_.object_count() && !exhausted_; ++tried) {
-      if (std::optional<Seat> seat = take(next_group())) return seat;
+    for (uint32_t tried = 0; tried < mapper_.object_count() && !exhausted_; ++tried) {
+      if (std::optional<Assignment> assignment = take(next_group())) return assignment;
     }
     exhausted_ = true;
     return std::nullopt;
   }
 
-  std::optional<Seat> double_up() {
-    for (uint32_t tried = 0; tried < seating_.object_count(); ++tried) {
+  std::optional<Assignment> double_up() {
+    for (uint32_t tried = 0; tried < mapper_.object_count(); ++tried) {
       const uint32_t group = fixed_group().value_or(next_group());
-      const std::vector<uint32_t>& units = seating_.groups_[group];
-      if (units.size() < seating_.width_) continue;
-      Seat seat{.object = group};
-      for (uint32_t step = 0; step < seating_.width_; ++step) {
-        seat.own |= seating_.units_[units[reuse_cursors_[group]++ % units.size()]];
+      const std::vector<uint32_t>& units = mapper_.groups_[group];
+      if (units.size() < mapper_.width_) continue;
+      Assignment assignment{.object = group};
+      for (uint32_t step = 0; step < mapper_.width_; ++step) {
+        assignment.own |= mapper_.units_[units[reuse_cursors_[group]++ % units.size()]];
       }
-      return seat;
+      return assignment;
     }
     return std::nullopt;
   }
@@ -154,39 +153,39 @@ class Seating::Filling {
     if (!rules_.bind_level) return own;
     const std::vector<CpuSet>& objects = topology().objects(*rules_.bind_level);
     const uint32_t object = object_of(objects, own.front());
-    return object == objects.size() ? own : objects[object] & seating_.usable_;
+    return object == objects.size() ? own : objects[object] & mapper_.usable_;
   }
 
-  const Seating& seating_;
+  const NodeMapper& mapper_;
   std::span<const CpuSet> regions_;
   const Rules& rules_;
   std::vector<bool> taken_;
   GpuUnits free_gpus_;
   std::vector<size_t> reuse_cursors_;
   uint32_t cursor_ = 0;
-  uint32_t seated_ = 0;
+  uint32_t assigned_ = 0;
   bool exhausted_ = false;
 };
 
-Result<Seating> Seating::make(const Rules& rules, const NodeState& node) {
-  Seating seating(rules, node);
-  RANKD_TRY(seating.check_levels());
-  RANKD_TRY(seating.find_gpus());
-  const CpuSet allowed = RANKD_TRY(seating.allowed_cpus());
-  seating.usable_ = allowed & node.free;
-  seating.has_neighbours_ = seating.usable_ != allowed;
-  seating.default_slots_ = static_cast<uint32_t>(
+Result<NodeMapper> NodeMapper::make(const Rules& rules, const NodeState& node) {
+  NodeMapper mapper(rules, node);
+  RANKD_TRY(mapper.check_levels());
+  RANKD_TRY(mapper.find_gpus());
+  const CpuSet allowed = RANKD_TRY(mapper.allowed_cpus());
+  mapper.usable_ = allowed & node.free;
+  mapper.has_neighbours_ = mapper.usable_ != allowed;
+  mapper.default_slots_ = static_cast<uint32_t>(
       rules.layout->hardware_threads() ? allowed.size() : node.topology->count_cores(allowed));
-  seating.width_ = rules.width_is_open ? std::max(node.slot_width, 1U) : rules.width;
-  seating.make_groups(allowed);
-  if (!seating.usable_.empty()) seating.room_ = RANKD_TRY(seating.find_room(allowed));
+  mapper.width_ = rules.width_is_open ? std::max(node.slot_width, 1U) : rules.width;
+  mapper.make_groups(allowed);
+  if (!mapper.usable_.empty()) mapper.room_ = RANKD_TRY(mapper.find_room(allowed));
   if (const uint32_t each = rules.layout->gpus_per_rank(); each != 0) {
-    seating.room_ = std::min(seating.room_, static_cast<uint32_t>(seating.gpus_.size() / each));
+    mapper.room_ = std::min(mapper.room_, static_cast<uint32_t>(mapper.gpus_.size() / each));
   }
-  return seating;
+  return mapper;
 }
 
-Result<> Seating::check_levels() const {
+Result<> NodeMapper::check_levels() const {
   const v1::Layout& layout = *rules_->layout;
   for (const std::optional<Level> level :
        {std::optional(rules_->map_level), rules_->bind_level, to_level(layout.numbering_level()),
@@ -198,14 +197,14 @@ Result<> Seating::check_levels() const {
   return {};
 }
 
-Result<> Seating::find_gpus() {
+Result<> NodeMapper::find_gpus() {
   if (rules_->layout->gpus_per_rank() == 0) return {};
   visible_gpus_ = RANKD_TRY(VisibleGpus::find(topology(), node_->gpu_grant, rules_->environment));
   gpus_ = units_apart_from(units_on(visible_gpus_.units(), node_->free_gpus), node_->taken_gpus);
   return {};
 }
 
-Result<CpuSet> Seating::allowed_cpus() const {
+Result<CpuSet> NodeMapper::allowed_cpus() const {
   const v1::Layout& layout = *rules_->layout;
   CpuSet cpus = node_->granted - rules_->excluded_cpus;
   if (layout.core_kind() == v1::CORE_KIND_PERFORMANCE) cpus -= topology().efficiency_cpus();
@@ -227,7 +226,7 @@ Result<CpuSet> Seating::allowed_cpus() const {
   return cpus;
 }
 
-void Seating::make_groups(const CpuSet& allowed) {
+void NodeMapper::make_groups(const CpuSet& allowed) {
   if (rules_->layout->core_list_ordered()) {
     // A rank's core is fixed by its turn, so the list ends at the first core that is not to be had.
     std::vector<uint32_t>& group = groups_.emplace_back();
@@ -249,7 +248,7 @@ void Seating::make_groups(const CpuSet& allowed) {
   }
 }
 
-Result<uint32_t> Seating::find_room(const CpuSet& allowed) const {
+Result<uint32_t> NodeMapper::find_room(const CpuSet& allowed) const {
   const v1::Layout& layout = *rules_->layout;
   const CpuSet untaken = usable_ - node_->taken;
   size_t apart = 0;
@@ -287,27 +286,28 @@ Result<uint32_t> Seating::find_room(const CpuSet& allowed) const {
   return has_neighbours_ ? static_cast<uint32_t>(apart) : kMaxRanksPerHost;
 }
 
-std::vector<Seat> Seating::fill_regions(uint32_t count, std::span<const CpuSet> regions) const {
-  std::vector<Seat> seats;
-  for (Filling filling(*this, regions); seats.size() < count;) {
-    std::optional<Seat> seat = filling.next(rules_->overload);
-    if (!seat) break;
-    seats.push_back(*std::move(seat));
+std::vector<Assignment> NodeMapper::fill_regions(uint32_t count,
+                                                 std::span<const CpuSet> regions) const {
+  std::vector<Assignment> assignments;
+  for (Filling filling(*this, regions); assignments.size() < count;) {
+    std::optional<Assignment> assignment = filling.next(rules_->overload);
+    if (!assignment) break;
+    assignments.push_back(*std::move(assignment));
   }
-  return seats;
+  return assignments;
 }
 
 // Threads that are split over NUMA nodes or packages reach half of their memory slowly. So a
-// default binding leaves gaps to keep each rank whole, if that seats every rank and takes none away
-// from its GPUs.
-std::vector<Seat> Seating::fill_objects(uint32_t count) const {
-  std::vector<Seat> packed = fill_regions(count, {});
+// default binding leaves gaps to keep each rank whole, if that assignments every rank and takes
+// none away from its GPUs.
+std::vector<Assignment> NodeMapper::fill_objects(uint32_t count) const {
+  std::vector<Assignment> packed = fill_regions(count, {});
   if (!rules_->units_are_open || width_ == 1) return packed;
   // A NUMA node is usually part of a package, but it may also span several.
   for (const std::vector<CpuSet>& regions :
        {overlaps(topology(), Level::kPackage, Level::kNuma), topology().objects(Level::kPackage),
         topology().objects(Level::kNuma)}) {
-    std::vector<Seat> whole = fill_regions(count, regions);
+    std::vector<Assignment> whole = fill_regions(count, regions);
     if (whole.size() == count &&
         count_beside_gpus(topology(), whole) >= count_beside_gpus(topology(), packed)) {
       return whole;
@@ -316,7 +316,7 @@ std::vector<Seat> Seating::fill_objects(uint32_t count) const {
   return packed;
 }
 
-std::vector<CpuSet> Seating::pin(uint32_t count) const {
+std::vector<CpuSet> NodeMapper::pin(uint32_t count) const {
   const v1::Layout& layout = *rules_->layout;
   const CpuSet untaken = usable_ - node_->taken;
   const CpuSet& cpus =
@@ -332,23 +332,24 @@ std::vector<CpuSet> Seating::pin(uint32_t count) const {
   return pinned;
 }
 
-std::vector<Seat> Seating::seat(uint32_t count) const {
-  std::vector<Seat> seats;
+std::vector<Assignment> NodeMapper::assign(uint32_t count) const {
+  std::vector<Assignment> assignments;
   if (rules_->scheme == Rules::Scheme::kObjects) {
-    seats = fill_objects(count);
+    assignments = fill_objects(count);
   } else {
     GpuUnits free_gpus = gpus_;
     for (const CpuSet& cpus : pin(count)) {
       const GpuUnits gpus =
           nearest_gpus(topology(), free_gpus, cpus, rules_->layout->gpus_per_rank());
       free_gpus = units_apart_from(free_gpus, gpus);
-      seats.push_back({.cpus = cpus, .gpus = gpus, .own = cpus});
+      assignments.push_back({.cpus = cpus, .gpus = gpus, .own = cpus});
     }
   }
   if (const std::optional<Level> level = to_level(rules_->layout->numbering_level())) {
-    for (Seat& seat : seats) seat.object = object_of(topology().objects(*level), seat.own.front());
+    for (Assignment& assignment : assignments)
+      assignment.object = object_of(topology().objects(*level), assignment.own.front());
   }
-  return seats;
+  return assignments;
 }
 
 Result<CpuSet> logical_cpus(const Topology& topology, const v1::LogicalCores& cores, Level unit) {

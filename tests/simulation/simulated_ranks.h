@@ -1,4 +1,4 @@
-// What the ranks of an imagined job do, and the record of what they really did.
+// What the ranks of a simulated job do, and the record of what they really did.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -136,7 +136,7 @@ class WireupSteps {
 
   // As MPI_Comm_spawn does: the parent publishes a name, the child looks it up, and they connect.
   void spawn() {
-    wire::Ask::Spawn request;
+    wire::RankRequest::Spawn request;
     v1::App& app = *request.add_apps();
     *app.mutable_argv() = map_.launch.spec().apps(0).argv();
     app.mutable_placement()->set_size(1);
@@ -151,7 +151,7 @@ class WireupSteps {
   }
 
   void publish() {
-    wire::Ask::Publish request;
+    wire::RankRequest::Publish request;
     request.add_names()->set_key(map_.launch.name_space());
     engine_.publish(Rank(0), request, [this](const Result<>& published) {
       EXPECT_TRUE(published || published.error().kind == ErrorKind::kUnavailable)
@@ -161,7 +161,7 @@ class WireupSteps {
   }
 
   void look_up() {
-    wire::Ask::Lookup request;
+    wire::RankRequest::Lookup request;
     request.add_keys(map_.launch.spawner().name_space());
     request.set_wait_for(1);
     request.set_timeout_s(60);

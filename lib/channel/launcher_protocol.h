@@ -12,8 +12,9 @@ namespace rankd {
 inline constexpr char kInputData = 'd';
 inline constexpr char kInputEnd = 'e';
 
-// All of a job's nodes together keep little more than 16 MiB on its way to a stalled reader.
-constexpr size_t terminal_window(uint32_t node_count) {
+// The flow-control window of each node's channel. It is sized so that all of a job's nodes together
+// have little more than 16 MiB on its way to a stalled reader.
+constexpr size_t launcher_window(uint32_t node_count) {
   return std::min<size_t>(2 << 20, (16 << 20) / node_count);
 }
 

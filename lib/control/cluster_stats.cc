@@ -1,4 +1,4 @@
-#include "lib/control/census.h"
+#include "lib/control/cluster_stats.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 namespace rankd {
 namespace {
 
-void count_cores(const Node& node, Census::Cores& cores) {
+void count_cores(const Node& node, ClusterStats::Cores& cores) {
   CpuSet taken;
   const auto count_taken = [&] {
     return taken.empty() ? 0 : node.topology->count_cores(taken & node.cpus);
@@ -27,26 +27,26 @@ void count_cores(const Node& node, Census::Cores& cores) {
 
 }  // namespace
 
-Census take_census(NodeTable& nodes, JobTable& jobs) {
-  Census census;
+ClusterStats collect_stats(NodeTable& nodes, JobTable& jobs) {
+  ClusterStats stats;
   for (const auto& [name, node] : nodes.all()) {
-    if (node.state == v1::NODE_STATE_UP) ++census.nodes.up;
-    if (node.state == v1::NODE_STATE_SILENT) ++census.nodes.silent;
-    if (node.state == v1::NODE_STATE_DOWN) ++census.nodes.down;
-    if (node.stored.drained()) ++census.nodes.drained;
+    if (node.state == v1::NODE_STATE_UP) ++stats.nodes.up;
+    if (node.state == v1::NODE_STATE_SILENT) ++stats.nodes.silent;
+    if (node.state == v1::NODE_STATE_DOWN) ++stats.nodes.down;
+    if (node.stored.drained()) ++stats.nodes.drained;
     if (const int64_t expiry_ns = node.certificate_expiry_ns(); expiry_ns != 0) {
-      std::optional<int64_t>& first_ns = census.nodes.certificate_expiry_ns;
+      std::optional<int64_t>& first_ns = stats.nodes.certificate_expiry_ns;
       first_ns = std::min(first_ns.value_or(expiry_ns), expiry_ns);
     }
-    count_cores(node, census.cores);
+    count_cores(node, stats.cores);
   }
   for (const auto& [id, job] : jobs.all()) {
     const v1::JobState state = job.record.state();
-    if (state == v1::JOB_STATE_WAITING) ++census.jobs.waiting;
-    if (state == v1::JOB_STATE_RUNNING) ++census.jobs.running;
-    if (state == v1::JOB_STATE_STOPPING) ++census.jobs.stopping;
+    if (state == v1::JOB_STATE_WAITING) ++stats.jobs.waiting;
+    if (state == v1::JOB_STATE_RUNNING) ++stats.jobs.running;
+    if (state == v1::JOB_STATE_STOPPING) ++stats.jobs.stopping;
   }
-  return census;
+  return stats;
 }
 
 }  // namespace rankd

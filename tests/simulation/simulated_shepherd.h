@@ -1,13 +1,13 @@
-// One job on one node. Its ranks are imagined, and its wire-up engine and its channel to rankrun
+// One job on one node. Its ranks are simulated, and its wire-up engine and its channel to rankrun
 // are the real ones.
 #pragma once
 
 #include "lib/job/tree.h"
-#include "tests/simulation/imagined_ranks.h"
+#include "tests/simulation/simulated_ranks.h"
 
 namespace rankd {
 
-class ImaginedShepherd {
+class SimulatedShepherd {
  public:
   // The way to its rankd, which may be away.
   struct Daemon {
@@ -15,17 +15,17 @@ class ImaginedShepherd {
     // There is more in the journal, or the shepherd has died.
     std::function<void()> on_news;
     std::function<void(const PacketView&)> route;
-    std::function<void(const wire::Ask&)> ask;
+    std::function<void(const wire::RankRequest&)> request;
   };
 
-  ImaginedShepherd(Timeline& time, Truth& truth, wire::Launch launch, Program program,
-                   Daemon daemon)
+  SimulatedShepherd(Timeline& time, Truth& truth, wire::Launch launch, Program program,
+                    Daemon daemon)
       : time_(time),
         truth_(truth),
         map_(std::move(launch)),
         program_(std::move(program)),
         daemon_(std::move(daemon)),
-        terminal_(0, std::bind_front(&ImaginedShepherd::send_to_terminal, this)),
+        launcher_(0, std::bind_front(&SimulatedShepherd::send_to_launcher, this)),
         engine_(map_, wireup_host()),
         steps_(time, life_, engine_, truth),
         in_wireup_(program_.uses_mpi),
@@ -69,9 +69,9 @@ class ImaginedShepherd {
   void take_packet(const PacketView& packet) {
     if (!runs()) return;
     if (!packet.from().is_launcher()) return engine_.take_packet(packet);
-    if (terminal_.receive(packet.segment(), packet.payload())) {
+    if (launcher_.receive(packet.segment(), packet.payload())) {
       EXPECT_EQ(packet.payload(), numbered_message(Rank(0), messages_read_++));
-      terminal_.consume(packet.payload().size());
+      launcher_.consume(packet.payload().size());
       end_ready_ranks();
     }
     advance();
@@ -104,7 +104,7 @@ class ImaginedShepherd {
                               life_.guard(engine_timer_.guard([this] { engine_.tick(); })));
                 },
             .transmit = daemon_.route,
-            .send = daemon_.ask,
+            .send = daemon_.request,
             .on_first_connection = [] {},
             .on_phase_change = [] {},
             .write_output = [](Rank /*rank*/, v1::Stream /*stream*/, std::string_view /*text*/) {},
@@ -131,7 +131,7 @@ class ImaginedShepherd {
 
   void write(Rank rank) {
     if (launch().spec().detached()) return;
-    terminal_.send(numbered_message(rank, truth_.messages_written[{job(), rank}]++));
+    launcher_.send(numbered_message(rank, truth_.messages_written[{job(), rank}]++));
   }
 
   void end_ready_ranks() {
@@ -172,11 +172,11 @@ class ImaginedShepherd {
   }
 
   void advance() {
-    if (!running_.empty() || !(terminal_.delivered() || discarding_)) return;
+    if (!running_.empty() || !(launcher_.delivered() || discarding_)) return;
     if (!std::exchange(output_reported_, true)) {
       wire::Report report;
-      report.set_output_dropped(!terminal_.delivered());
-      if (terminal_.delivered()) report.mutable_progress()->set_output_end(0);
+      report.set_output_dropped(!launcher_.delivered());
+      if (launcher_.delivered()) report.mutable_progress()->set_output_end(0);
       record(report);
     }
     if (released_) time_.after(time_.latency(), life_.guard([this] { die(); }));
@@ -187,10 +187,10 @@ class ImaginedShepherd {
     daemon_.on_news();
   }
 
-  void send_to_terminal(wire::Segment segment, std::string_view payload) {
+  void send_to_launcher(wire::Segment segment, std::string_view payload) {
     PacketView packet(Endpoint::launcher(), std::move(segment), payload);
     daemon_.route(packet);
-    ticker_.keep_ticking(terminal_);
+    ticker_.keep_ticking(launcher_);
   }
 
   Timeline& time_;
@@ -200,7 +200,7 @@ class ImaginedShepherd {
   Daemon daemon_;
   Lifetime life_;
   Lifetime engine_timer_;
-  Channel terminal_;
+  Channel launcher_;
   ChannelTicker ticker_{time_, life_};
   WireupEngine engine_;
   WireupSteps steps_;

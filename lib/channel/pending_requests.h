@@ -1,8 +1,9 @@
 // What a shepherd has asked of the controller and has no answer to yet. It does no I/O.
 //
-// An ask or its answer is lost whenever a daemon restarts or a link breaks. Where the controller
-// carries out a repeated ask only once, the open ones are sent again until it is back. Every ask
-// ends in one answer, which is a refusal if the ask is too large or the controller stays away.
+// A request or its answer is lost whenever a daemon restarts or a link breaks. Where the controller
+// carries out a repeated request only once, the open ones are sent again until it is back. Every
+// request ends in one answer, which is a refusal if the request is too large or the controller
+// stays away.
 #pragma once
 
 #include <cstddef>
@@ -19,36 +20,37 @@ namespace rankd {
 // The longest message that rankd takes from a shepherd.
 inline constexpr size_t kLongestShepherdFrame = 8 << 20;
 
-class OpenAsks {
+class PendingRequests {
  public:
   // The rest of a frame is for the fields that are added here.
-  static constexpr size_t kLongestAsk = kLongestShepherdFrame - (4 << 10);
+  static constexpr size_t kLongestRequest = kLongestShepherdFrame - (4 << 10);
   static constexpr int64_t kOutageLimit = 30 * kSecond;
 
   using OnAnswer = std::function<void(wire::Answer)>;
   struct Callbacks {
-    // If the ask cannot reach the controller, link_lost() must follow, but not from inside.
-    std::function<void(const wire::Ask&)> send;
-    // Asks are about to be refused that the controller may have carried out.
+    // If the request cannot reach the controller, link_lost() must follow, but not from inside.
+    std::function<void(const wire::RankRequest&)> send;
+    // Requests are about to be refused that the controller may have carried out.
     std::function<void()> on_giving_up;
   };
 
-  OpenAsks(bool may_repeat, Callbacks callbacks)
+  PendingRequests(bool may_repeat, Callbacks callbacks)
       : may_repeat_(may_repeat), callbacks_(std::move(callbacks)) {}
 
-  // `on_answer` is null for an ask that has no answer.
-  void ask(wire::Ask ask, OnAnswer on_answer);
+  // `on_answer` is null for a request that has no answer.
+  void ask(wire::RankRequest request, OnAnswer on_answer);
   void take_answer(wire::Answer answer);
 
-  // Whatever was sent may not have arrived, and no answer to it will.
+  // Call this when the way to the controller breaks. Requests that were sent may not have arrived,
+  // and no answer to them will.
   void link_lost(int64_t now_ns);
-  // When repeat() is to be called.
+  // When repeat() is next to be called, or kNever.
   int64_t due_ns() const { return due_ns_; }
   void repeat();
 
  private:
   struct Open {
-    wire::Ask ask;
+    wire::RankRequest request;
     OnAnswer on_answer;
   };
 

@@ -22,20 +22,22 @@ struct NodeState {
   // The granted GPUs that no other job holds.
   GpuSet free_gpus;
   GpuGrant gpu_grant;
-  // Empty allows any.
+  // The NUMA nodes that ranks may use. With none, they may use any.
   NumaSet mems;
   // The cores that the scheduler gave each slot. 0 if it does not say.
   uint32_t slot_width = 0;
 
-  // What the job's earlier ranks count as their own, and where they may run.
+  // `taken` has the CPUs that the job's earlier ranks count as their own, and `reach` all those on
+  // which they may run.
   CpuSet taken;
   CpuSet reach;
   GpuUnits taken_gpus;
   uint32_t ranks = 0;
-  bool crowded = false;
+  bool oversubscribed = false;
 };
 
-struct Seat {
+// The CPUs and GPUs of one rank.
+struct Assignment {
   CpuSet cpus;
   GpuUnits gpus;
   // Which of the node's objects the rank belongs to when ranks are numbered.
@@ -44,13 +46,13 @@ struct Seat {
   CpuSet own;
 };
 
-// Seats the ranks of one set of rules on one kind of node.
-class Seating {
+// Maps the ranks of one set of rules on one kind of node.
+class NodeMapper {
  public:
   // Fails if the rules ask for what the node lacks. Both arguments must outlive the result.
-  static Result<Seating> make(const Rules& rules, const NodeState& node);
+  static Result<NodeMapper> make(const Rules& rules, const NodeState& node);
 
-  // The most ranks that can be seated. Ranks double up only where no other job holds a core.
+  // The most ranks that can be assigned. Ranks double up only where no other job holds a core.
   uint32_t room() const { return room_; }
   // The cores, or hardware threads, that the rules could use on an idle node.
   uint32_t default_slots() const { return default_slots_; }
@@ -59,13 +61,14 @@ class Seating {
   uint32_t object_count() const { return static_cast<uint32_t>(groups_.size()); }
   const VisibleGpus& visible_gpus() const { return visible_gpus_; }
 
-  // In the order of mapping. `count` must not exceed room().
-  std::vector<Seat> seat(uint32_t count) const;
+  // Gives `count` ranks their CPUs and GPUs, in the order of mapping. `count` must not exceed
+  // room().
+  std::vector<Assignment> assign(uint32_t count) const;
 
  private:
   class Filling;
 
-  Seating(const Rules& rules, const NodeState& node) : rules_(&rules), node_(&node) {}
+  NodeMapper(const Rules& rules, const NodeState& node) : rules_(&rules), node_(&node) {}
   const Topology& topology() const { return *node_->topology; }
   Result<CpuSet> allowed_cpus() const;
   Result<> check_levels() const;
@@ -73,8 +76,8 @@ class Seating {
   void make_groups(const CpuSet& allowed);
   Result<uint32_t> find_room(const CpuSet& allowed) const;
   // Gives fewer than `count` if the ranks do not all fit inside the regions.
-  std::vector<Seat> fill_regions(uint32_t count, std::span<const CpuSet> regions) const;
-  std::vector<Seat> fill_objects(uint32_t count) const;
+  std::vector<Assignment> fill_regions(uint32_t count, std::span<const CpuSet> regions) const;
+  std::vector<Assignment> fill_objects(uint32_t count) const;
   std::vector<CpuSet> pin(uint32_t count) const;
 
   const Rules* rules_;

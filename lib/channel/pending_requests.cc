@@ -1,4 +1,4 @@
-#include "lib/channel/open_asks.h"
+#include "lib/channel/pending_requests.h"
 
 #include <algorithm>
 #include <utility>
@@ -9,10 +9,10 @@ namespace rankd {
 namespace {
 
 constexpr int64_t kRepeatGap = 200 * kMillisecond;
-// rankd turns an ask down at once while it has no controller. So if it has not done that for this
-// long, the outage is over.
+// rankd turns a request down at once while it has no controller. So if it has not done that for
+// this long, the outage is over.
 constexpr int64_t kCalm = 3 * kSecond;
-constexpr int kMostAnsweredPerAsk = 256;
+constexpr int kMostAnsweredPerRequest = 256;
 
 wire::Answer refusal_answer(const Error& error) {
   wire::Answer answer;
@@ -22,35 +22,36 @@ wire::Answer refusal_answer(const Error& error) {
 
 }  // namespace
 
-void OpenAsks::ask(wire::Ask ask, OnAnswer on_answer) {
-  if (const size_t bytes = ask.ByteSizeLong(); bytes > kLongestAsk) {
+void PendingRequests::ask(wire::RankRequest request, OnAnswer on_answer) {
+  if (const size_t bytes = request.ByteSizeLong(); bytes > kLongestRequest) {
     if (!on_answer) return;
     on_answer(refusal_answer(
         {ErrorKind::kBusy,
-         fmt::format("the request has {} bytes, and the limit is {}", bytes, kLongestAsk)}));
+         fmt::format("the request has {} bytes, and the limit is {}", bytes, kLongestRequest)}));
     return;
   }
-  ask.set_serial(++last_serial_);
+  request.set_serial(++last_serial_);
   if (!on_answer) {
-    callbacks_.send(ask);
+    callbacks_.send(request);
     return;
   }
-  ask.set_repeatable(may_repeat_);
-  for (; !answered_.empty() && ask.answered_size() < kMostAnsweredPerAsk; answered_.pop_back()) {
-    ask.add_answered(answered_.back());
+  request.set_repeatable(may_repeat_);
+  for (; !answered_.empty() && request.answered_size() < kMostAnsweredPerRequest;
+       answered_.pop_back()) {
+    request.add_answered(answered_.back());
   }
-  const Open& open = open_[last_serial_] = {std::move(ask), std::move(on_answer)};
-  callbacks_.send(open.ask);
+  const Open& open = open_[last_serial_] = {std::move(request), std::move(on_answer)};
+  callbacks_.send(open.request);
 }
 
-void OpenAsks::take_answer(wire::Answer answer) {
+void PendingRequests::take_answer(wire::Answer answer) {
   const auto open = open_.extract(answer.serial());
   if (!open) return;
   if (may_repeat_) answered_.push_back(answer.serial());
   open.mapped().on_answer(std::move(answer));
 }
 
-void OpenAsks::link_lost(int64_t now_ns) {
+void PendingRequests::link_lost(int64_t now_ns) {
   if (open_.empty()) return;
   if (now_ns > std::exchange(outage_over_ns_, now_ns + kCalm)) outage_start_ns_ = now_ns;
   if (may_repeat_ && now_ns - outage_start_ns_ < kOutageLimit) {
@@ -60,12 +61,12 @@ void OpenAsks::link_lost(int64_t now_ns) {
   }
 }
 
-void OpenAsks::repeat() {
+void PendingRequests::repeat() {
   due_ns_ = kNever;
-  for (const auto& [serial, open] : open_) callbacks_.send(open.ask);
+  for (const auto& [serial, open] : open_) callbacks_.send(open.request);
 }
 
-void OpenAsks::give_up() {
+void PendingRequests::give_up() {
   callbacks_.on_giving_up();
   const wire::Answer answer =
       refusal_answer({ErrorKind::kUnavailable, "the controller cannot be reached"});

@@ -34,9 +34,9 @@ class MemoryStore : public Store {
       EXPECT_FALSE(job.ended()) << "an event follows the end of job " << event.job();
       job.add_event(event);
     }
-    for (const AskChange& change : changes.asks) {
-      asks_[change.job].erase(change.key);
-      if (change.record) asks_[change.job][change.key] = *change.record;
+    for (const RankRequestChange& change : changes.rank_requests) {
+      requests_[change.job].erase(change.key);
+      if (change.record) requests_[change.job][change.key] = *change.record;
     }
   }
 
@@ -50,8 +50,8 @@ class MemoryStore : public Store {
       state.last_job = id.value;
       if (job.ended()) continue;
       StoredJob& stored = state.jobs.emplace_back(stored_form(job));
-      if (!asks_.contains(id)) continue;
-      for (const auto& [key, record] : asks_.at(id)) stored.asks.push_back(record);
+      if (!requests_.contains(id)) continue;
+      for (const auto& [key, record] : requests_.at(id)) stored.rank_requests.push_back(record);
     }
     return state;
   }
@@ -85,11 +85,11 @@ class MemoryStore : public Store {
 
   std::map<std::string, wire::StoredNode> nodes_;
   std::map<JobId, Job> jobs_;
-  std::map<JobId, std::map<std::string, wire::AskRecord>> asks_;
+  std::map<JobId, std::map<std::string, wire::RankRequestRecord>> requests_;
   size_t node_writes_ = 0;
 };
 
-class ImaginedHead {
+class SimulatedHead {
  public:
   static constexpr uint32_t kOwner = 1000;
   static constexpr int64_t kSilenceLimit = 30 * kSecond;
@@ -100,7 +100,7 @@ class ImaginedHead {
     std::function<void()> close;
   };
 
-  explicit ImaginedHead(Timeline& time) : time_(time) { start(); }
+  explicit SimulatedHead(Timeline& time) : time_(time) { start(); }
 
   const MemoryStore& store() const { return store_; }
 

@@ -10,7 +10,7 @@ class JobTable;
 class NodeTable;
 
 // How much of a cluster is in each state, at one moment.
-struct Census {
+struct ClusterStats {
   struct Nodes {
     size_t up = 0;
     size_t silent = 0;
@@ -29,11 +29,11 @@ struct Census {
 
   // Each core counts in the first of these that fits it.
   struct Cores {
-    // By a job, of this cluster or not.
+    // Held by a job, of this cluster or of another launcher.
     size_t held = 0;
-    // By an allocation.
+    // Set aside by an allocation.
     size_t reserved = 0;
-    // Its node is not up, or is drained.
+    // On a node that is drained or not up.
     size_t unavailable = 0;
     size_t free = 0;
   };
@@ -43,6 +43,6 @@ struct Census {
   Cores cores;
 };
 
-Census take_census(NodeTable& nodes, JobTable& jobs);
+ClusterStats collect_stats(NodeTable& nodes, JobTable& jobs);
 
 }  // namespace rankd

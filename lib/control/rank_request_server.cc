@@ -1,4 +1,4 @@
-#include "lib/control/switchboard.h"
+#include "lib/control/rank_request_server.h"
 
 #include <algorithm>
 
@@ -9,18 +9,19 @@
 namespace rankd {
 namespace {
 
-constexpr size_t kMostOpenAsksPerUser = 16384;
+constexpr size_t kMostOpenRequestsPerUser = 16384;
 constexpr size_t kMostOpenBytesPerUser = 256 << 20;
-constexpr size_t kMostMeetingBytes = 64 << 20;
+constexpr size_t kMostCollectiveBytes = 64 << 20;
 
 Failure gone() { return fail_as(ErrorKind::kUnavailable, "a rank that this needs is gone"); }
 
 }  // namespace
 
-void Switchboard::restore(const Job& job, const std::vector<wire::AskRecord>& records) {
+void RankRequestServer::restore(const Job& job,
+                                const std::vector<wire::RankRequestRecord>& records) {
   const uint32_t uid = job.header.uid();
-  for (const wire::AskRecord& record : records) {
-    last_meeting_ = std::max(last_meeting_, record.last_meeting());
+  for (const wire::RankRequestRecord& record : records) {
+    last_collective_ = std::max(last_collective_, record.last_collective());
     if (record.has_name()) names_.restore(uid, job.id(), record.name());
     if (!record.has_outcome()) continue;
     const KeptAnswers::Outcome& outcome = record.outcome();
@@ -36,22 +37,22 @@ void Switchboard::restore(const Job& job, const std::vector<wire::AskRecord>& re
   }
 }
 
-void Switchboard::take(const Node& node, wire::JobAsk message) {
+void RankRequestServer::take(const Node& node, wire::JobRankRequest message) {
   const JobId id(message.job());
   const std::optional<uint32_t> index = jobs_.index_of(node, id);
   if (!index) return;
-  wire::Ask& ask = *message.mutable_ask();
-  if (ask.has_fetched()) {
-    take_fetched({id, *index}, ask.fetched());
+  wire::RankRequest& request = *message.mutable_rank_request();
+  if (request.has_fetched()) {
+    take_fetched({id, *index}, request.fetched());
     return;
   }
-  for (const uint64_t serial : ask.answered()) kept_.drop(id, *index, serial);
+  for (const uint64_t serial : request.answered()) kept_.drop(id, *index, serial);
   const Job& job = *jobs_.find(id);
   Open open{.asker = {id, *index},
-            .serial = ask.serial(),
+            .serial = request.serial(),
             .uid = job.header.uid(),
-            .repeatable = ask.repeatable(),
-            .bytes = ask.ByteSizeLong()};
+            .repeatable = request.repeatable(),
+            .bytes = request.ByteSizeLong()};
   if (open_.contains({open.asker, open.serial})) return;
   if (const KeptAnswers::Outcome* outcome = kept_.find(id, *index, open.serial)) {
     send_answer(open, outcome->answer());
@@ -59,8 +60,8 @@ void Switchboard::take(const Node& node, wire::JobAsk message) {
   }
   Result<> taken = check_room(open);
   if (taken) {
-    open.keeps_answer = open.repeatable && !ask.has_fetch() && !ask.has_survey();
-    taken = dispatch(job, open, std::move(ask));
+    open.keeps_answer = open.repeatable && !request.has_fetch() && !request.has_survey();
+    taken = dispatch(job, open, std::move(request));
   }
   if (!taken) {
     answer(open, Failure(taken.error()));
@@ -69,7 +70,7 @@ void Switchboard::take(const Node& node, wire::JobAsk message) {
   }
 }
 
-void Switchboard::take_fetched(Shepherd from, const wire::Ask::Fetched& fetched) {
+void RankRequestServer::take_fetched(Shepherd from, const wire::RankRequest::Fetched& fetched) {
   const auto found = fetches_.find(fetched.ticket());
   const auto relayed = found == fetches_.end() ? nullptr : found->second.lock();
   if (!relayed || relayed->target != from) return;
@@ -77,62 +78,62 @@ void Switchboard::take_fetched(Shepherd from, const wire::Ask::Fetched& fetched)
   relayed->answer->set_data(fetched.data());
 }
 
-Result<> Switchboard::check_room(const Open& open) {
+Result<> RankRequestServer::check_room(const Open& open) {
   const Load& load = load_of_user_[open.uid];
-  if (load.asks < kMostOpenAsksPerUser && load.bytes + open.bytes <= kMostOpenBytesPerUser &&
-      kept_.has_room(open.uid)) {
+  if (load.rank_requests < kMostOpenRequestsPerUser &&
+      load.bytes + open.bytes <= kMostOpenBytesPerUser && kept_.has_room(open.uid)) {
     return {};
   }
   return fail_as(ErrorKind::kBusy, "a user's jobs may have at most {} requests and {} bytes open",
-                 kMostOpenAsksPerUser, kMostOpenBytesPerUser);
+                 kMostOpenRequestsPerUser, kMostOpenBytesPerUser);
 }
 
-void Switchboard::add_open(Open open) {
+void RankRequestServer::add_open(Open open) {
   Load& load = load_of_user_[open.uid];
-  ++load.asks;
+  ++load.rank_requests;
   load.bytes += open.bytes;
   const std::pair key(open.asker, open.serial);
   open_.emplace(key, std::move(open));
 }
 
-void Switchboard::close_if(const std::function<bool(const Open&)>& is_settled) {
+void RankRequestServer::close_if(const std::function<bool(const Open&)>& is_settled) {
   std::erase_if(open_, [&](const auto& entry) {
     const Open& open = entry.second;
     if (!is_settled(open)) return false;
     Load& load = load_of_user_[open.uid];
-    --load.asks;
+    --load.rank_requests;
     load.bytes -= open.bytes;
     return true;
   });
 }
 
 // Answers at once, or gives `open` its check.
-Result<> Switchboard::dispatch(const Job& job, Open& open, wire::Ask ask) {
+Result<> RankRequestServer::dispatch(const Job& job, Open& open, wire::RankRequest request) {
   wire::Answer done;
-  switch (ask.kind_case()) {
-    case wire::Ask::kSpawn:
-      return spawn(job, open, ask);
-    case wire::Ask::kLookup:
-      look_up(job, open, ask.lookup());
+  switch (request.kind_case()) {
+    case wire::RankRequest::kSpawn:
+      return spawn(job, open, request);
+    case wire::RankRequest::kLookup:
+      look_up(job, open, request.lookup());
       return {};
-    case wire::Ask::kMeet:
-      return meet(job, open, ask.meet());
-    case wire::Ask::kFetch:
-      return fetch(job, open, std::move(ask));
-    case wire::Ask::kPublish:
-      RANKD_TRY(names_.publish(job.header.uid(), job.id(), ask.publish()));
+    case wire::RankRequest::kCollective:
+      return enter_collective(job, open, request.collective());
+    case wire::RankRequest::kFetch:
+      return fetch(job, open, std::move(request));
+    case wire::RankRequest::kPublish:
+      RANKD_TRY(names_.publish(job.header.uid(), job.id(), request.publish()));
       break;
-    case wire::Ask::kUnpublish:
-      names_.unpublish(job.id(), ask.rank(), ask.unpublish());
+    case wire::RankRequest::kUnpublish:
+      names_.unpublish(job.id(), request.rank(), request.unpublish());
       break;
-    case wire::Ask::kEvent:
-      relay_event(job, open.asker.node, ask);
+    case wire::RankRequest::kEvent:
+      relay_event(job, open.asker.node, request);
       break;
-    case wire::Ask::kSurvey:
-      done = RANKD_TRY(survey(job, ask.survey().name_space()));
+    case wire::RankRequest::kSurvey:
+      done = RANKD_TRY(survey(job, request.survey().name_space()));
       break;
-    case wire::Ask::kSignal:
-      RANKD_TRY(signal(job, ask));
+    case wire::RankRequest::kSignal:
+      RANKD_TRY(signal(job, request));
       break;
     default:
       return fail_as(ErrorKind::kUnsupported, "the controller does not know this request");
@@ -141,8 +142,8 @@ Result<> Switchboard::dispatch(const Job& job, Open& open, wire::Ask ask) {
   return {};
 }
 
-Result<> Switchboard::spawn(const Job& job, Open& open, const wire::Ask& ask) {
-  const JobId child = RANKD_TRY(submissions_.spawn(job, ask));
+Result<> RankRequestServer::spawn(const Job& job, Open& open, const wire::RankRequest& request) {
+  const JobId child = RANKD_TRY(submissions_.spawn(job, request));
   open.check = [this, child] { return check_spawn(child); };
   KeptAnswers::Outcome outcome;
   outcome.set_spawned_job(child.value);
@@ -150,7 +151,7 @@ Result<> Switchboard::spawn(const Job& job, Open& open, const wire::Ask& ask) {
   return {};
 }
 
-Switchboard::Verdict Switchboard::check_spawn(JobId child) {
+RankRequestServer::Verdict RankRequestServer::check_spawn(JobId child) {
   const Job* job = jobs_.find(child);
   if (job == nullptr) return gone();
   if (!job->record.planned()) {
@@ -162,7 +163,8 @@ Switchboard::Verdict Switchboard::check_spawn(JobId child) {
   return answer;
 }
 
-void Switchboard::look_up(const Job& job, Open& open, const wire::Ask::Lookup& request) {
+void RankRequestServer::look_up(const Job& job, Open& open,
+                                const wire::RankRequest::Lookup& request) {
   if (request.timeout_s() > 0) open.deadline_ns = now_ns_ + request.timeout_s() * kSecond;
   open.check = [this, uid = job.header.uid(), request]() -> Verdict {
     if (names_.count(uid, request) < request.wait_for()) return std::nullopt;
@@ -173,8 +175,9 @@ void Switchboard::look_up(const Job& job, Open& open, const wire::Ask::Lookup& r
   };
 }
 
-Result<> Switchboard::meet(const Job& job, Open& open, const wire::Ask::Meet& request) {
-  Meeting fresh;
+Result<> RankRequestServer::enter_collective(const Job& job, Open& open,
+                                             const wire::RankRequest::Collective& request) {
+  Collective fresh;
   for (const wire::Members& some : request.members()) {
     const Job& other = *RANKD_TRY(find_job(job, some.name_space()));
     fresh.members[other.id()] |= RANKD_TRY(parse_rank_selection(some.ranks(), other.record.size()));
@@ -188,47 +191,50 @@ Result<> Switchboard::meet(const Job& job, Open& open, const wire::Ask::Meet& re
   open.needs = fresh.missing;
   key += request.purpose();
 
-  std::shared_ptr<Meeting> meeting = meetings_[key].lock();
-  if (!meeting) {
-    fresh.answer.set_number(++last_meeting_);
+  std::shared_ptr<Collective> collective = collectives_[key].lock();
+  if (!collective) {
+    fresh.answer.set_number(++last_collective_);
     // A number is a group's context id, so none that a running job has may be given again.
-    wire::AskRecord record;
-    record.set_last_meeting(last_meeting_);
+    wire::RankRequestRecord record;
+    record.set_last_collective(last_collective_);
     for (const auto& [id, ranks] : fresh.members) {
-      actions_.changes.asks.push_back({id, "last meeting", record});
+      actions_.changes.rank_requests.push_back({id, "last collective", record});
     }
-    meetings_[key] = meeting = std::make_shared<Meeting>(std::move(fresh));
+    collectives_[key] = collective = std::make_shared<Collective>(std::move(fresh));
   }
-  if (meeting->answer.data().size() + request.data().size() > kMostMeetingBytes) {
-    return fail("jobs may exchange at most {} bytes at once", kMostMeetingBytes);
+  if (collective->answer.data().size() + request.data().size() > kMostCollectiveBytes) {
+    return fail("jobs may exchange at most {} bytes at once", kMostCollectiveBytes);
   }
-  if (meeting->missing.erase(open.asker) == 0) return fail("the caller is not awaited");
-  meeting->answer.mutable_data()->append(request.data());
-  if (meeting->missing.empty()) meetings_.erase(key);
-  open.check = [this, meeting, asker = job.id()] { return check_meeting(*meeting, asker); };
+  if (collective->missing.erase(open.asker) == 0) return fail("the caller is not awaited");
+  collective->answer.mutable_data()->append(request.data());
+  if (collective->missing.empty()) collectives_.erase(key);
+  open.check = [this, collective, asker = job.id()] {
+    return check_collective(*collective, asker);
+  };
   return {};
 }
 
-Switchboard::Verdict Switchboard::check_meeting(const Meeting& meeting, JobId asker) {
-  for (const auto& [id, ranks] : meeting.members) {
+RankRequestServer::Verdict RankRequestServer::check_collective(const Collective& collective,
+                                                               JobId asker) {
+  for (const auto& [id, ranks] : collective.members) {
     const Job* job = jobs_.find(id);
     if (job == nullptr) return gone();
     const auto has_ended = [&](Rank rank) { return job->record.has_ended(rank); };
-    if (!meeting.missing.empty() && job->record.ended_ranks() > 0 &&
+    if (!collective.missing.empty() && job->record.ended_ranks() > 0 &&
         std::any_of(ranks.begin(), ranks.end(), has_ended)) {
       return gone();
     }
   }
-  if (!meeting.missing.empty()) return std::nullopt;
-  wire::Answer answer = meeting.answer;
-  for (const auto& [id, ranks] : meeting.members) {
+  if (!collective.missing.empty()) return std::nullopt;
+  wire::Answer answer = collective.answer;
+  for (const auto& [id, ranks] : collective.members) {
     if (id != asker) answer.add_jobs(describe_for_others(*jobs_.find(id)).SerializeAsString());
   }
   return answer;
 }
 
-Result<> Switchboard::fetch(const Job& job, Open& open, wire::Ask ask) {
-  const wire::Process& process = ask.fetch().process();
+Result<> RankRequestServer::fetch(const Job& job, Open& open, wire::RankRequest request) {
+  const wire::Process& process = request.fetch().process();
   const Job& other = *RANKD_TRY(find_job(job, process.name_space()));
   if (process.rank() >= other.record.size()) {
     // Not one rank's data, but the job's.
@@ -239,10 +245,10 @@ Result<> Switchboard::fetch(const Job& job, Open& open, wire::Ask ask) {
   }
   const auto relayed = std::make_shared<Relayed>(
       Shepherd{other.id(), other.record.place(Rank(process.rank())).node});
-  ask.set_serial(++last_ticket_);
+  request.set_serial(++last_ticket_);
   fetches_[last_ticket_] = relayed;
   open.needs = {relayed->target};
-  open.check = [this, relayed, question = std::move(ask)]() -> Verdict {
+  open.check = [this, relayed, question = std::move(request)]() -> Verdict {
     const Shepherd target = relayed->target;
     if (!relayed->answer && !relayed->sent && !is_gone(target)) {
       relayed->sent = relay(*jobs_.find(target.job), target.node, question);
@@ -252,19 +258,20 @@ Result<> Switchboard::fetch(const Job& job, Open& open, wire::Ask ask) {
   return {};
 }
 
-void Switchboard::relay_event(const Job& job, uint32_t from, const wire::Ask& ask) {
+void RankRequestServer::relay_event(const Job& job, uint32_t from,
+                                    const wire::RankRequest& request) {
   const Job& root = jobs_.root_of(job);
   std::set<JobId> family = root.children;
   family.insert(root.id());
   for (const JobId id : family) {
     const Job& member = *jobs_.find(id);
     for (int node = 0; node < member.record.plan().nodes_size(); ++node) {
-      if (id != job.id() || static_cast<uint32_t>(node) != from) relay(member, node, ask);
+      if (id != job.id() || static_cast<uint32_t>(node) != from) relay(member, node, request);
     }
   }
 }
 
-Result<wire::Answer> Switchboard::survey(const Job& job, const std::string& name_space) {
+Result<wire::Answer> RankRequestServer::survey(const Job& job, const std::string& name_space) {
   wire::Answer answer;
   for (const auto& [id, other] : jobs_.all()) {
     if (Rights::may_reach(job, other) && other.record.planned() && !other.ended()) {
@@ -283,17 +290,18 @@ Result<wire::Answer> Switchboard::survey(const Job& job, const std::string& name
   return answer;
 }
 
-Result<> Switchboard::signal(const Job& job, const wire::Ask& ask) {
-  if (ask.signal().signal() == 0 || ask.signal().signal() >= NSIG) return fail("no such signal");
+Result<> RankRequestServer::signal(const Job& job, const wire::RankRequest& request) {
+  if (request.signal().signal() == 0 || request.signal().signal() >= NSIG)
+    return fail("no such signal");
   Result<> sent;
-  for (const wire::Members& targets : ask.signal().targets()) {
+  for (const wire::Members& targets : request.signal().targets()) {
     const Job& other = *RANKD_TRY(find_job(job, targets.name_space()));
     std::set<uint32_t> nodes;
     for (const Rank rank : RANKD_TRY(parse_rank_selection(targets.ranks(), other.record.size()))) {
       nodes.insert(other.record.place(rank).node);
     }
-    wire::Ask part;
-    part.mutable_signal()->set_signal(ask.signal().signal());
+    wire::RankRequest part;
+    part.mutable_signal()->set_signal(request.signal().signal());
     *part.mutable_signal()->add_targets() = targets;
     for (const uint32_t node : nodes) {
       if (relay(other, node, part) || is_gone({other.id(), node})) continue;
@@ -303,7 +311,7 @@ Result<> Switchboard::signal(const Job& job, const wire::Ask& ask) {
   return sent;
 }
 
-Result<const Job*> Switchboard::find_job(const Job& asker, const std::string& name_space) {
+Result<const Job*> RankRequestServer::find_job(const Job& asker, const std::string& name_space) {
   for (const auto& [id, job] : jobs_.all()) {
     if (Rights::may_reach(asker, job) && job.header.name_space() == name_space &&
         job.record.planned() && !job.ended()) {
@@ -313,18 +321,18 @@ Result<const Job*> Switchboard::find_job(const Job& asker, const std::string& na
   return fail_as(ErrorKind::kNotFound, "you have no running job with that namespace");
 }
 
-bool Switchboard::is_gone(Shepherd shepherd) {
+bool RankRequestServer::is_gone(Shepherd shepherd) {
   const Job* job = jobs_.find(shepherd.job);
   return job == nullptr || job->record.node(shepherd.node).done;
 }
 
-bool Switchboard::relay(const Job& job, uint32_t node, const wire::Ask& ask) {
+bool RankRequestServer::relay(const Job& job, uint32_t node, const wire::RankRequest& request) {
   wire::JobOrder* order = jobs_.order_for(job, node);
-  if (order != nullptr) *order->mutable_order()->mutable_relayed() = ask;
+  if (order != nullptr) *order->mutable_order()->mutable_relayed() = request;
   return order != nullptr;
 }
 
-void Switchboard::answer(const Open& open, Result<wire::Answer> result) {
+void RankRequestServer::answer(const Open& open, Result<wire::Answer> result) {
   wire::Answer answer;
   if (result) {
     answer = *std::move(result);
@@ -339,27 +347,27 @@ void Switchboard::answer(const Open& open, Result<wire::Answer> result) {
   send_answer(open, std::move(answer));
 }
 
-void Switchboard::keep(const Open& open, KeptAnswers::Outcome outcome) {
+void RankRequestServer::keep(const Open& open, KeptAnswers::Outcome outcome) {
   if (!open.keeps_answer) return;
   outcome.set_node(open.asker.node);
   outcome.set_serial(open.serial);
   kept_.keep(open.uid, open.asker.job, std::move(outcome));
 }
 
-void Switchboard::send_answer(const Open& open, wire::Answer answer) {
+void RankRequestServer::send_answer(const Open& open, wire::Answer answer) {
   wire::JobOrder* order = jobs_.order_for(*jobs_.find(open.asker.job), open.asker.node);
   if (order == nullptr) return;
   answer.set_serial(open.serial);
   *order->mutable_order()->mutable_answer() = std::move(answer);
 }
 
-int64_t Switchboard::review() {
+int64_t RankRequestServer::review() {
   int64_t deadline_ns = kNever;
   close_if([&](const Open& open) {
     if (is_gone(open.asker)) return true;
     Verdict verdict = open.check();
     if (verdict && !*verdict) {
-      if (std::ranges::any_of(open.needs, std::bind_front(&Switchboard::is_gone, this))) {
+      if (std::ranges::any_of(open.needs, std::bind_front(&RankRequestServer::is_gone, this))) {
         verdict = gone();
       } else if (open.deadline_ns <= now_ns_) {
         verdict = fail_as(ErrorKind::kTimedOut, "the time limit has passed");
@@ -372,7 +380,7 @@ int64_t Switchboard::review() {
     return true;
   });
   const auto is_expired = [](const auto& entry) { return entry.second.expired(); };
-  std::erase_if(meetings_, is_expired);
+  std::erase_if(collectives_, is_expired);
   std::erase_if(fetches_, is_expired);
   const auto has_ended = [this](JobId id) {
     return jobs_.find(id) == nullptr || jobs_.find(id)->ended();
@@ -382,7 +390,7 @@ int64_t Switchboard::review() {
   return deadline_ns;
 }
 
-void Switchboard::node_gone(const Node& node) {
+void RankRequestServer::node_gone(const Node& node) {
   const auto is_there = [&](Shepherd shepherd) {
     return jobs_.index_of(node, shepherd.job) == shepherd.node;
   };

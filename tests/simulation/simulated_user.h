@@ -3,21 +3,21 @@
 #pragma once
 
 #include "lib/job/events.h"
-#include "tests/simulation/imagined_node.h"
+#include "tests/simulation/simulated_node.h"
 
 namespace rankd {
 
-class ImaginedUser {
+class SimulatedUser {
  public:
-  ImaginedUser(Timeline& time, ImaginedNode& node, uint64_t client, v1::JobSpec spec,
-               Program program)
+  SimulatedUser(Timeline& time, SimulatedNode& node, uint64_t client, v1::JobSpec spec,
+                Program program)
       : time_(time),
         node_(node),
         client_(client),
         spec_(std::move(spec)),
         program_(std::move(program)) {}
 
-  const ImaginedNode& node() const { return node_; }
+  const SimulatedNode& node() const { return node_; }
   const v1::JobSpec& spec() const { return spec_; }
   const Program& program() const { return program_; }
   const std::optional<JobId>& job() const { return job_; }
@@ -33,7 +33,7 @@ class ImaginedUser {
 
   void arrive() {
     present_ = true;
-    ask();
+    rank_request();
   }
   // Whatever reads its output takes none for this long.
   void stall_reader(int64_t duration_ns) { reads_from_ns_ = time_.now_ns() + duration_ns; }
@@ -41,7 +41,7 @@ class ImaginedUser {
   void cancel(bool force) {
     const bool forced = cancel_ && cancel_->force();
     cancel_.emplace().set_force(force || forced);
-    ask();
+    rank_request();
   }
 
   void kill() {
@@ -55,7 +55,7 @@ class ImaginedUser {
   }
 
   // Says everything that it wants, whether or not the controller has heard it before.
-  void ask() {
+  void rank_request() {
     if (!waits() || !node_.registered()) return;
     v1::SubmitJobRequest submit;
     *submit.mutable_spec() = spec_;
@@ -84,7 +84,7 @@ class ImaginedUser {
       const std::optional<JobId> before = std::exchange(job_, job);
       EXPECT_EQ(before.value_or(job), job);
       refusal_.clear();
-      if (!before) ask();
+      if (!before) rank_request();
     }
     for (const v1::JobEvent& event : events_of(reply)) {
       EXPECT_LE(event.offset(), seen_.size()) << "a user missed an event";
@@ -106,7 +106,7 @@ class ImaginedUser {
   void send(const wire::Request& request) {
     wire::FromNode message;
     message.mutable_client_request()->set_client(client_);
-    message.mutable_client_request()->mutable_user()->set_uid(ImaginedHead::kOwner);
+    message.mutable_client_request()->mutable_user()->set_uid(SimulatedHead::kOwner);
     *message.mutable_client_request()->mutable_request() = request;
     node_.send(message);
   }
@@ -132,7 +132,7 @@ class ImaginedUser {
   }
 
   Timeline& time_;
-  ImaginedNode& node_;
+  SimulatedNode& node_;
   uint64_t client_;
   v1::JobSpec spec_;
   Program program_;

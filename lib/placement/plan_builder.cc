@@ -1,4 +1,4 @@
-#include "lib/placement/draft.h"
+#include "lib/placement/plan_builder.h"
 
 #include <algorithm>
 #include <map>
@@ -29,13 +29,13 @@ Result<NumaSet> choose_memory(const NodeState& node, const CpuSet& cpus,
 
 }  // namespace
 
-Draft::Draft(const HostSelection& selection, const Draft* idle_plan)
+PlanBuilder::PlanBuilder(const HostSelection& selection, const PlanBuilder* idle_plan)
     : selection_(&selection),
       idle_plan_(idle_plan),
       states_(selection.hosts.size()),
       node_numbers_(selection.hosts.size(), kUnused) {}
 
-Result<NodeState> Draft::first_state(const SelectedHost& host) const {
+Result<NodeState> PlanBuilder::first_state(const SelectedHost& host) const {
   const NodeOffer& node = *host.node;
   NodeState state{node.topology.get(), RANKD_TRY(granted_cpus(host))};
   state.free = state.granted;
@@ -60,7 +60,7 @@ Result<NodeState> Draft::first_state(const SelectedHost& host) const {
   return state;
 }
 
-Result<const NodeState*> Draft::state_of(HostIndex host) {
+Result<const NodeState*> PlanBuilder::state_of(HostIndex host) {
   if (states_[host] == nullptr) {
     const SelectedHost& selected = selection_->hosts[host];
     states_[host] = &*distinct_states_.insert(RANKD_TRY(first_state(selected))).first;
@@ -68,32 +68,34 @@ Result<const NodeState*> Draft::state_of(HostIndex host) {
   return states_[host];
 }
 
-const NodeState* Draft::state_after(const NodeState& before, std::span<const Seat> seats) {
+const NodeState* PlanBuilder::state_after(const NodeState& before,
+                                          std::span<const Assignment> assignments) {
   NodeState state = before;
   std::map<CpuSet, size_t> ranks_on;
-  for (const Seat& seat : seats) {
-    state.taken |= seat.own;
-    state.taken_gpus.insert(seat.gpus.begin(), seat.gpus.end());
-    if (++ranks_on[seat.cpus] > seat.cpus.size()) state.crowded = true;
+  for (const Assignment& assignment : assignments) {
+    state.taken |= assignment.own;
+    state.taken_gpus.insert(assignment.gpus.begin(), assignment.gpus.end());
+    if (++ranks_on[assignment.cpus] > assignment.cpus.size()) state.oversubscribed = true;
   }
   for (const auto& [cpus, count] : ranks_on) state.reach |= cpus;
-  state.ranks += static_cast<uint32_t>(seats.size());
-  if (state.ranks > state.reach.size()) state.crowded = true;
+  state.ranks += static_cast<uint32_t>(assignments.size());
+  if (state.ranks > state.reach.size()) state.oversubscribed = true;
   return &*distinct_states_.insert(std::move(state)).first;
 }
 
-Result<uint32_t> Draft::add_binding(const NodeState& node, const Seat& seat, bool bound,
-                                    const MemoryRequest& memory, const VisibleGpus& visible_gpus) {
+Result<uint32_t> PlanBuilder::add_binding(const NodeState& node, const Assignment& assignment,
+                                          bool bound, const MemoryRequest& memory,
+                                          const VisibleGpus& visible_gpus) {
   v1::Binding binding;
-  binding.set_cpus(seat.cpus.to_string());
+  binding.set_cpus(assignment.cpus.to_string());
   binding.set_bound(bound);
   if (memory.policy != v1::MEMORY_POLICY_NONE) {
-    binding.set_mems(RANKD_TRY(choose_memory(node, seat.cpus, memory)).to_string());
+    binding.set_mems(RANKD_TRY(choose_memory(node, assignment.cpus, memory)).to_string());
     binding.set_mem_policy(memory.policy);
   }
-  if (!seat.gpus.empty()) {
-    binding.set_gpus(cards_of(seat.gpus).to_string());
-    for (std::string& entry : visible_gpus.variables(seat.gpus))
+  if (!assignment.gpus.empty()) {
+    binding.set_gpus(cards_of(assignment.gpus).to_string());
+    for (std::string& entry : visible_gpus.variables(assignment.gpus))
       binding.add_environment(std::move(entry));
   }
   const auto [entry, fresh] = binding_numbers_.try_emplace(binding.SerializeAsString(),
@@ -102,7 +104,7 @@ Result<uint32_t> Draft::add_binding(const NodeState& node, const Seat& seat, boo
   return entry->second;
 }
 
-void Draft::add_app(std::span<const MappedRank> ranks) {
+void PlanBuilder::add_app(std::span<const MappedRank> ranks) {
   for (const MappedRank& rank : ranks) {
     uint32_t& number = node_numbers_[rank.host];
     if (number == kUnused) {
@@ -116,12 +118,12 @@ void Draft::add_app(std::span<const MappedRank> ranks) {
   app_sizes_.push_back(static_cast<uint32_t>(ranks.size()));
 }
 
-uint32_t Draft::ranks_on(HostIndex host) const {
+uint32_t PlanBuilder::ranks_on(HostIndex host) const {
   const uint32_t number = node_numbers_[host];
   return number == kUnused ? 0 : static_cast<uint32_t>(nodes_[number].ranks_size());
 }
 
-v1::Plan Draft::to_plan() const {
+v1::Plan PlanBuilder::to_plan() const {
   v1::Plan plan;
   plan.mutable_bindings()->Add(bindings_.begin(), bindings_.end());
   plan.mutable_app_sizes()->Add(app_sizes_.begin(), app_sizes_.end());
@@ -133,7 +135,7 @@ v1::Plan Draft::to_plan() const {
     v1::NodePlan& node = *plan.add_nodes() = nodes_[at];
     node.set_held_cpus(held->second);
     node.set_held_gpus(cards_of(state.taken_gpus).to_string());
-    node.set_crowded(state.crowded);
+    node.set_crowded(state.oversubscribed);
   }
   return plan;
 }
