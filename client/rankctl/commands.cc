@@ -1,6 +1,5 @@
 #include "client/rankctl/commands.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 #include "lib/job/exit_status.h"
 #include "lib/os/files.h"
 #include "lib/os/signals.h"
+#include "lib/os/surroundings.h"
 #include "lib/personal/job_cluster.h"
 #include "lib/report/document.h"
 #include "lib/report/job_text.h"
@@ -49,13 +49,6 @@ Result<int> print(std::string_view text) {
 }
 
 void say(const std::string& message) { write_all(STDERR_FILENO, message_line("rankctl", message)); }
-
-bool output_streams_are_one_file() {
-  struct stat out{};
-  struct stat err{};
-  return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
-         out.st_dev == err.st_dev && out.st_ino == err.st_ino;
-}
 
 ListingFormat format_of(const Arguments& arguments) {
   return arguments.json ? ListingFormat::kJson : ListingFormat::kTable;

@@ -10,19 +10,13 @@
 #include "lib/base/text.h"
 #include "lib/channel/output_batch.h"
 #include "lib/os/clock.h"
+#include "lib/os/surroundings.h"
 
 namespace rankd {
 namespace {
 
 constexpr int kUsualPipeBytes = 64 << 10;
 constexpr int kWidePipeBytes = 512 << 10;
-
-bool streams_share_a_file() {
-  struct stat out{};
-  struct stat err{};
-  return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
-         out.st_dev == err.st_dev && out.st_ino == err.st_ino;
-}
 
 }  // namespace
 
@@ -31,7 +25,7 @@ Display::Display(Loop& loop, const Invocation& run,
     : loop_(loop),
       on_failure_(std::move(on_failure)),
       uses_patterns_(run.lines.tag == TagStyle::kPattern || !run.files.empty()),
-      merger_(run.lines, streams_share_a_file(),
+      merger_(run.lines, output_streams_are_one_file(),
               [this](v1::Stream stream, std::string_view bytes) {
                 write(stream == v1::STREAM_STDOUT ? STDOUT_FILENO : STDERR_FILENO, bytes);
               }),

@@ -6,6 +6,7 @@
 #include "lib/control/controller.h"
 #include "lib/job/tree.h"
 #include "lib/os/clock.h"
+#include "lib/os/surroundings.h"
 #include "lib/supervise/node_runtime.h"
 
 namespace rankd {
@@ -15,12 +16,6 @@ constexpr LinkId kNodeLink(1);
 constexpr uint64_t kClient = 1;
 // Both ends are this process, which a shell may suspend for any time.
 constexpr int64_t kNoSilenceLimit = int64_t{100} * 365 * 24 * 3600 * kSecond;
-
-std::string temporary_folder() {
-  const char* chosen = getenv("TMPDIR");
-  const bool usable = chosen != nullptr && chosen[0] == '/' && access(chosen, W_OK | X_OK) == 0;
-  return usable ? chosen : "/tmp";
-}
 
 class EmbeddedCluster : public JobLink {
  public:
@@ -32,7 +27,7 @@ class EmbeddedCluster : public JobLink {
 
   Result<> start(const v1::JobSpec& spec, bool dry_run) {
     NodeRuntime::Settings settings{
-        .shepherds = {.host = host_name(), .folder_root = temporary_folder(), .standalone = true},
+        .shepherds = {.host = host_name(), .folder_root = temporary_root(), .standalone = true},
         .loopback = true};
     const Credentials me = Credentials::of_this_process();
     // It starts its PMIx server while we plan.

@@ -3,25 +3,9 @@
 #include <csignal>
 #include <system_error>
 
+#include "lib/os/signals_blocked.h"
+
 namespace rankd {
-namespace {
-
-// A thread that is started meanwhile inherits the mask.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &old_, nullptr); }
-
- private:
-  sigset_t old_;
-};
-
-}  // namespace
 
 void run_on_own_thread(Task task) {
   const auto shared = std::make_shared<Task>(std::move(task));

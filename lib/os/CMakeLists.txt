@@ -1,4 +1,4 @@
 rankd_library(os
   SOURCES cgroup.cc clock.cc environment.cc fd.cc files.cc pidfd.cc process.cc signals.cc spawn.cc
-          unix_socket.cc users.cc
+          surroundings.cc unix_socket.cc users.cc
   DEPENDS rankd::sets Threads::Threads)

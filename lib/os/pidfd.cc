@@ -16,6 +16,7 @@
 #include "lib/os/files.h"
 #include "lib/os/new_system_calls.h"
 #include "lib/os/process.h"
+#include "lib/os/signals_blocked.h"
 
 namespace rankd {
 namespace {
@@ -82,14 +83,9 @@ Result<Fd> start_watcher(pid_t pid, std::move_only_function<void(const Fd&)> awa
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_attr_setstacksize(&attributes, kWatcherStackBytes);
-  // The thread inherits this mask, and so takes none of the program's signals.
-  sigset_t all;
-  sigset_t old;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old);
+  const SignalsBlocked blocked;
   pthread_t thread;
   const int error_number = pthread_create(&thread, &attributes, run_watcher, watcher);
-  pthread_sigmask(SIG_SETMASK, &old, nullptr);
   pthread_attr_destroy(&attributes);
   if (error_number == 0) return std::move(sockets.read);
   delete watcher;

@@ -15,6 +15,7 @@
 #include "lib/base/text.h"
 #include "lib/os/new_system_calls.h"
 #include "lib/os/process.h"
+#include "lib/os/signals_blocked.h"
 
 namespace rankd {
 namespace {
@@ -204,14 +205,11 @@ Result<Child> spawn(SpawnRequest request) {
   alignas(64) std::array<char, 64 << 10> stack;
   const int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (has_pidfds() ? CLONE_PIDFD : 0);
   // No handler of ours may run in the child, which shares our memory.
-  sigset_t all;
-  sigset_t old;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old);
+  std::optional<SignalsBlocked> blocked(std::in_place);
   int pidfd = -1;
   const pid_t pid = clone(run_child, stack.data() + stack.size(), flags, &shared, &pidfd);
   if (pid < 0) shared.error_number = errno;
-  pthread_sigmask(SIG_SETMASK, &old, nullptr);
+  blocked.reset();
 
   Fd from_clone(pidfd);
   if (shared.error_number != 0) {

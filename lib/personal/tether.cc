@@ -25,6 +25,7 @@
 #include "lib/os/files.h"
 #include "lib/os/process.h"
 #include "lib/os/spawn.h"
+#include "lib/os/surroundings.h"
 #include "lib/personal/host_survey.h"
 #include "lib/supervise/job_folder.h"
 
@@ -346,10 +347,7 @@ void list_forwarded_variables(Environment& environment) {
 }
 
 Result<std::string> make_temporary_folder() {
-  const std::string chosen(Environment::of_this_process().get("TMPDIR").value_or(""));
-  const bool usable = chosen.starts_with('/') && to_valid_utf8(chosen) == chosen &&
-                      access(chosen.c_str(), W_OK | X_OK) == 0;
-  std::string folder = fmt::format("{}/rankd-{}", usable ? chosen : "/tmp", random_hex(6));
+  std::string folder = fmt::format("{}/rankd-{}", temporary_root(), random_hex(6));
   if (mkdir(folder.c_str(), 0700) != 0) return fail_errno("cannot make {}", folder);
   return folder;
 }

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "lib/os/clock.h"
+#include "lib/os/signals_blocked.h"
 #include "lib/pmix/pmix_host.h"
 #include "lib/pmix/pmix_job.h"
 #include "lib/pmix/pmix_library.h"
@@ -139,12 +140,8 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder,
   add_request_upcalls(upcalls);
 
   // Its threads inherit the mask, which leaves every signal to the loop.
-  sigset_t all;
-  sigset_t old;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old);
+  const SignalsBlocked blocked;
   const pmix_status_t status = PMIx_server_init(&upcalls, settings.data(), settings.size());
-  pthread_sigmask(SIG_SETMASK, &old, nullptr);
   RANKD_TRY(check(status, "start the PMIx server"));
   guard_check_ = RANKD_TRY(GuardCheck::begin());
   return {};

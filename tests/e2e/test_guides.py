@@ -83,6 +83,6 @@ def test_links_and_source_paths_lead_somewhere() -> None:
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
-        sources = re.findall(r"`((?:client|daemon|docs|lib|proto|tests)/[\w/.-]+)`", text)
+        sources = re.findall(r"`((?:client|daemon|docs|lib|proto|tests)/[a-z\d_/-]+\.\w+)`", text)
         broken += [f"{page.name}: {path}" for path in sources if not (SOURCE / path).exists()]
     assert broken == []

@@ -1,0 +1,14 @@
+// Facts about the places that this process was given to write to.
+#pragma once
+
+#include <string>
+
+namespace rankd {
+
+// Whether stdout and stderr lead to one file, pipe or terminal.
+bool output_streams_are_one_file();
+
+// $TMPDIR if that is an absolute path in UTF-8 that this user can write to, and otherwise /tmp.
+std::string temporary_root();
+
+}  // namespace rankd
