@@ -36,7 +36,7 @@ def slots(work: Work) -> str:
 
 def is_for_daemons(work: Work) -> bool:
     """The output rows run past the limit under prun and srun, whose daemons then keep the slots."""
-    return work.hosts > 0 and not work.output_bytes
+    return work.hosts > 0 and not work.cold and not work.output_bytes
 
 
 def when(condition: object, *words: str) -> list[str]:
@@ -52,6 +52,9 @@ class Launcher:
 
     def takes(self, work: Work) -> bool:
         return True
+
+    def variables(self, work: Work) -> dict[str, str]:
+        return {**os.environ, **work.environment(), **({} if work.cold else self.environment)}
 
     def options(self, work: Work) -> list[str]:
         raise NotImplementedError
@@ -70,7 +73,7 @@ class Launcher:
 class Rankrun(Launcher):
     def options(self, work: Work) -> list[str]:
         if work.hosts:
-            return ["--host", slots(work), "--bind-to", "none"]
+            return ["--host", slots(work), "--bind-to", "none", *when(work.cold, "--rsh", "rsh")]
         return (when(work.standalone, "--standalone") + when(work.tagged, "--tag-output")
                 + when(work.ranks > count_cores(), "--oversubscribe"))
 

@@ -53,7 +53,7 @@ def ends_by(process: subprocess.Popen[bytes], deadline: float) -> bool:
 
 def run_once(launcher: Launcher, work: Work, limit_seconds: float, tally: Tally) -> None:
     command = launcher.command(work)
-    environment = {**os.environ, **work.environment(), **launcher.environment}
+    environment = launcher.variables(work)
     time.sleep(work.idle_seconds or PAUSE_SECONDS + work.hosts * PAUSE_SECONDS_PER_HOST)
     with tempfile.TemporaryFile() as errors:
         start = time.perf_counter()

@@ -17,6 +17,8 @@ class Work:
     # The ranks are spread evenly over this many test hosts. With 0 they run on this one.
     hosts: int = 0
     standalone: bool = False
+    # No launcher has daemons on the hosts before the run.
+    cold: bool = False
     # It is built with Debian's Open MPI, which not every launcher can wire up.
     open_mpi: bool = False
     # Open MPI's BTLs. With none it chooses for itself.
@@ -69,6 +71,8 @@ WORKS = [
     lines("256 MiB of lines, standalone, tagged", standalone=True, tagged=True),
     lines("256 MiB of lines from 2 hosts", hosts=2),
     Work("true on 16 hosts", 16, ("true",), hosts=16),
+    *(Work(f"true on {hosts} hosts, cold", hosts, ("true",), hosts, cold=True, most_rounds=11)
+      for hosts in (4, 16)),
     mpi("MPI_Init on 16 hosts", 16, "self,vader,tcp", hosts=16),
     mpi("MPI_Init on 16 hosts, default transports", 16, "", hosts=16),
 ]
