@@ -160,7 +160,10 @@ def test_a_user_cannot_join_anothers_job_through_pmix(alice: User, bob: User, ga
     steps = mpi_program().name
     job = alice.start("rankrun", "-H", "n1:2", "-n", 2, gate, steps, "init", "world", "finalize")
     # Bob is given all that a rank knows, which he could not find out for himself.
-    entries = Path(f"/proc/{gate.wait_for(2)[0]}/environ").read_text().split("\0")
+    rank = Path(f"/proc/{gate.wait_for(2)[0]}")
+    wait_until(lambda: (rank / "comm").read_text() == "flock\n" and (rank / "environ").read_text(),
+               "the end of the gate's exec, during which a process has no environment")
+    entries = (rank / "environ").read_text().split("\0")
     known = dict(entry.split("=", 1) for entry in entries if entry.startswith(("PMIX_", "OMPI_")))
     port = known["PMIX_SERVER_URI4"].rpartition(":")[2]
     silent = bob.run("bash", "-c", f"cat </dev/tcp/127.0.0.1/{port}", on="n1")
