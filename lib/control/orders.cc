@@ -13,6 +13,7 @@ namespace {
 wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   wire::Launch launch = describe_for_others(job);
   launch.set_first_output_rank(job.header.first_output_rank());
+  *launch.mutable_spawn_pairs() = job.header.spawn_pairs();
   launch.set_requests_may_repeat(true);
   *launch.mutable_owner() = job.record.owner();
 

@@ -17,8 +17,11 @@ uint32_t size_asked(const v1::JobSpec& spec) {
 }
 
 // New programs in the surroundings of the job that was submitted, on the hosts that it could use.
-v1::JobSpec spawned_spec(const v1::JobSpec& root, const wire::RankRequest::Spawn& spawn) {
-  v1::JobSpec spec = root;
+v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& spawn) {
+  v1::JobSpec spec = root.spec();
+  // A family has one universe, whatever part of it the new job is placed on.
+  spec.set_universe_size(std::max(
+      root.size(), spec.universe_size() != 0 ? spec.universe_size() : root.plan().slots()));
   *spec.mutable_apps() = spawn.apps();
   spec.clear_overrides();
   spec.mutable_ending()->clear_timeout_ms();
@@ -118,12 +121,13 @@ Result<JobId> Submissions::spawn(const Job& spawner, const wire::RankRequest& re
   header.set_parent(root.id().value);
   header.mutable_spawner()->set_name_space(spawner.header.name_space());
   header.mutable_spawner()->set_rank(request.rank());
+  *header.mutable_spawn_pairs() = request.spawn().pairs();
   uint32_t ranks_so_far = root.record.size();
   for (const JobRecord& child : root.record.spawned()) ranks_so_far += size_asked(child.spec());
   for (const JobId id : root.children) ranks_so_far += size_asked(jobs_.find(id)->record.spec());
   header.set_first_output_rank(ranks_so_far);
 
-  const v1::JobSpec spec = spawned_spec(root.record.spec(), request.spawn());
+  const v1::JobSpec spec = spawned_spec(root.record, request.spawn());
   v1::Plan plan = RANKD_TRY(queue_.plan(header, spec));
   Job& job = create(std::move(header), spec, root.record.owner());
   queue_.admit(job, std::move(plan));

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
-#include "lib/pmi/pmi1_session.h"
+#include "lib/pmi/pmi_job.h"
 
 namespace rankd {
 namespace {

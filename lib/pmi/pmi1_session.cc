@@ -1,82 +1,59 @@
 #include "lib/pmi/pmi1_session.h"
 
+#include <utility>
+
 #include "lib/base/text.h"
 
 namespace rankd {
 namespace {
 
 constexpr size_t kLongestValue = 1024;
-// MPICH 4 reads a whole reply into 1,024 bytes.
-constexpr size_t kLongestMapping = 960;
-constexpr size_t kLongestRequest = 64 << 10;
+constexpr PmiSpawnKeys kPmi1SpawnKeys{
+    "execname", "nprocs", 1, "arg", "info_key_", "info_val_", "preput_key_", "preput_val_"};
 
-// Tells the library which ranks share a node. MPICH would repeat a short list until every rank is
-// dealt, but Intel MPI does not, so every round is written out.
-std::string process_mapping(const wire::Layout& layout) {
-  std::string text = "(vector";
-  for (const wire::Layout::Block& block : layout.blocks()) {
-    for (uint32_t round = 0; round < block.rounds(); ++round) {
-      text += fmt::format(",({},{},{})", block.first_node(), block.nodes(), block.ranks());
-      // Without a mapping the library compares host names instead.
-      if (text.size() > kLongestMapping) return {};
-    }
-  }
-  return text + ")";
-}
-
-std::map<std::string_view, std::string_view> parse_fields(std::string_view line) {
-  std::map<std::string_view, std::string_view> fields;
+PmiFields parse_line(std::string_view line) {
+  PmiFields fields;
   // These come last, and may hold spaces.
-  for (const std::string_view key : {" value=", " message="}) {
+  for (const std::string_view key : {" value=", " message=", " port="}) {
     const size_t at = line.find(key);
     if (at == std::string_view::npos) continue;
-    fields[key.substr(1, key.size() - 2)] = line.substr(at + key.size());
+    fields.set(key.substr(1, key.size() - 2), line.substr(at + key.size()));
     line = line.substr(0, at);
   }
   for (const std::string_view word : split_words(line)) {
     const size_t equals = word.find('=');
-    if (equals != std::string_view::npos) fields[word.substr(0, equals)] = word.substr(equals + 1);
+    if (equals != std::string_view::npos)
+      fields.set(word.substr(0, equals), word.substr(equals + 1));
   }
   return fields;
 }
 
+// Takes WORLD, NODE or a list of ranks.
+Result<RankSet> parse_group(std::string_view name, const JobMap& map) {
+  if (name == "WORLD") return map.all_ranks();
+  if (name != "NODE") return RankSet::parse(name);
+  RankSet ranks;
+  for (uint32_t local = 0; local < map.local_size(); ++local) ranks.insert(map.rank(local));
+  return ranks;
+}
+
 }  // namespace
 
-std::string pmi_store_name(const JobMap& map) {
-  return fmt::format("rankd_{}_{:x}", map.launch.job(),
-                     std::hash<std::string>()(map.launch.name_space()) & 0xffffffff);
+Result<> Pmi1Session::take_line(std::string_view line, int64_t now_ns) {
+  if (in_spawn_block_ || line == "mcmd=spawn") return take_spawn_line(line);
+  if (trim(line).empty()) return {};
+  if (!line.starts_with("cmd=")) return fail("\"{:.40}\" does not begin with cmd=", line);
+  const PmiFields request = parse_line(line);
+  if (request["cmd"] == "barrier_in") return enter_barrier(request["group"]);
+  if (const std::string reply = answer(request, now_ns); !reply.empty())
+    send_reply(reply_, reply + '\n');
+  return {};
 }
 
-void put_pmi_job_pairs(WireupEngine& engine) {
-  const std::string mapping = process_mapping(engine.map().launch.layout());
-  if (!mapping.empty()) engine.store().put_locally("PMI_process_mapping", mapping);
-}
-
-bool Pmi1Session::feed(std::string_view bytes, int64_t now_ns) {
-  received_ += bytes;
-  for (size_t end; (end = received_.find('\n')) != std::string::npos; received_.erase(0, end + 1)) {
-    const std::string reply = take_line(std::string_view(received_).substr(0, end), now_ns);
-    if (!reply.empty()) (*reply_)(reply + '\n');
-  }
-  return received_.size() <= kLongestRequest;
-}
-
-std::string Pmi1Session::take_line(std::string_view line, int64_t now_ns) {
-  if (!in_multiline_request_ && !line.starts_with("mcmd=")) {
-    return answer(parse_fields(line), now_ns);
-  }
-  in_multiline_request_ = line != "endcmd";
-  return in_multiline_request_ ? "" : "cmd=spawn_result rc=1 msg=not_supported";
-}
-
-std::string Pmi1Session::answer(Fields fields, int64_t now_ns) {
+std::string Pmi1Session::answer(const PmiFields& request, int64_t now_ns) {
   const JobMap& map = engine_.map();
-  const std::string_view command = fields["cmd"];
-  if (command == "init") {
-    const bool known = fields["pmi_version"] == "1";
-    if (known) engine_.connected(rank_);
-    return fmt::format("cmd=response_to_init pmi_version=1 pmi_subversion=1 rc={}", known ? 0 : -1);
-  }
+  const std::string& command = request["cmd"];
+  if (command == "init") return start(request);
   if (command == "get_maxes") {
     return fmt::format("cmd=maxes kvsname_max=256 keylen_max=64 vallen_max={}", kLongestValue);
   }
@@ -86,37 +63,105 @@ std::string Pmi1Session::answer(Fields fields, int64_t now_ns) {
     return fmt::format("cmd=universe_size size={}", map.universe_size());
   }
   if (command == "put") {
-    engine_.store().put(fields["key"], fields["value"]);
+    engine_.store().put(request["key"], request["value"]);
     return "cmd=put_result rc=0 msg=success";
   }
   if (command == "get") {
-    const std::optional<std::string_view> value = engine_.store().get(fields["key"]);
+    const std::optional<std::string_view> value = engine_.store().get(request["key"]);
     if (!value) return "cmd=get_result rc=-1 msg=key_not_found value=unknown";
     return fmt::format("cmd=get_result rc=0 msg=success value={}", *value);
-  }
-  if (command == "barrier_in") {
-    enter_barrier();
-    return {};
   }
   if (command == "finalize") {
     engine_.finalized(rank_);
     return "cmd=finalize_ack";
   }
   if (command == "abort") {
-    const int code = parse_number<int>(fields["exitcode"]).value_or(1);
-    engine_.aborted(rank_, code, fields["message"], now_ns);
+    const int code = parse_number<int>(request["exitcode"]).value_or(1);
+    engine_.aborted(rank_, code, request["message"], now_ns);
     return {};
   }
-  // The answers to publish_name and its kin are called publish_result and so on.
-  return fmt::format("cmd={}_result rc=1 msg=not_supported", command.substr(0, command.find('_')));
+  if (command == "publish_name" || command == "unpublish_name" || command == "lookup_name") {
+    take_name_request(request);
+    return {};
+  }
+  return fmt::format("cmd={:.64}_result rc=1 msg=not_supported", command);
 }
 
-void Pmi1Session::enter_barrier() {
-  engine_.barrier([weak = std::weak_ptr(reply_)](const Result<>& passed) {
-    const std::shared_ptr<Reply> reply = weak.lock();
-    if (!reply) return;
-    (*reply)(passed ? "cmd=barrier_out\n" : "cmd=barrier_out rc=-1 msg=a_rank_has_died\n");
-  });
+std::string Pmi1Session::start(const PmiFields& request) {
+  has_switched_ = request["pmi_version"] == "2";
+  if (!has_switched_ && request["pmi_version"] != "1")
+    return "cmd=response_to_init pmi_version=1 pmi_subversion=2 rc=-1";
+  engine_.connected(rank_);
+  if (has_switched_) return "cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0";
+  const bool knows_groups = parse_number<uint32_t>(request["pmi_subversion"]).value_or(0) >= 2;
+  return fmt::format("cmd=response_to_init pmi_version=1 pmi_subversion={} rc=0",
+                     knows_groups ? 2 : 1);
+}
+
+std::function<void(const Result<>&)> Pmi1Session::reply_later(std::string command,
+                                                              std::string more) const {
+  return [reply = reply_, command = std::move(command),
+          more = std::move(more)](const Result<>& result) {
+    send_reply(reply, result ? fmt::format("cmd={} rc=0{}\n", command, more)
+                             : fmt::format("cmd={} rc=-1 msg={}\n", command,
+                                           pmi_error_word(result.error())));
+  };
+}
+
+void Pmi1Session::take_name_request(const PmiFields& request) {
+  const std::string& service = request["service"];
+  if (request["cmd"] == "publish_name") {
+    publish_port(engine_, rank_, service, request["port"],
+                 reply_later("publish_result", " info=ok"));
+  } else if (request["cmd"] == "unpublish_name") {
+    unpublish_port(engine_, rank_, service, reply_later("unpublish_result", " info=ok"));
+  } else {
+    look_up_port(
+        engine_, rank_, service,
+        [reply = reply_, refuse = reply_later("lookup_result")](const Result<std::string>& port) {
+          if (!port) return refuse(Failure(port.error()));
+          send_reply(reply, fmt::format("cmd=lookup_result rc=0 info=ok port={}\n", *port));
+        });
+  }
+}
+
+// `group` is "MEMBERS:TAG", or empty for the whole job.
+Result<> Pmi1Session::enter_barrier(std::string_view group) {
+  if (group.empty()) {
+    engine_.barrier([reply = reply_](const Result<>& passed) {
+      send_reply(reply,
+                 passed ? "cmd=barrier_out\n" : "cmd=barrier_out rc=-1 msg=a_rank_has_died\n");
+    });
+    return {};
+  }
+  const std::vector<std::string_view> parts = split(group, ':');
+  const RankSet members = RANKD_TRY(parse_group(parts.front(), engine_.map()));
+  const std::optional<uint32_t> tag = parse_number<uint32_t>(parts.size() == 2 ? parts[1] : "");
+  if (!tag || !members.contains(rank_) || !engine_.map().all_ranks().includes(members)) {
+    return fail("\"{:.40}\" is not a group of this job that the rank is in, and a tag", group);
+  }
+  engine_.barrier(members, *tag, reply_later(fmt::format("barrier_out tag={}", *tag)));
+  return {};
+}
+
+Result<> Pmi1Session::take_spawn_line(std::string_view line) {
+  spawn_bytes_ += line.size() + 1;
+  if (spawn_bytes_ > kLongestPmiRequest)
+    return fail("a spawn has over {} bytes", kLongestPmiRequest);
+  if (!std::exchange(in_spawn_block_, line != "endcmd")) spawned_.emplace_back();
+  if (const size_t equals = line.find('='); equals != std::string_view::npos) {
+    spawned_.back().set(line.substr(0, equals), line.substr(equals + 1));
+  }
+  // Only the last program's block is answered.
+  if (in_spawn_block_ ||
+      spawned_.size() < parse_number<size_t>(spawned_.back()["totspawns"]).value_or(1))
+    return {};
+  spawn_bytes_ = 0;
+  spawn_programs(engine_, rank_, std::exchange(spawned_, {}), kPmi1SpawnKeys,
+                 [reply = reply_later("spawn_result")](const Result<std::string>& job) {
+                   reply(job ? Result<>() : Failure(job.error()));
+                 });
+  return {};
 }
 
 }  // namespace rankd

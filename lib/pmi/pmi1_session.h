@@ -1,51 +1,57 @@
 // The PMI-1 wire protocol, which MPICH and Intel MPI speak: lines of "cmd=NAME key=value...". Ranks
-// put pairs, meet in a barrier, and get each other's pairs.
+// put pairs, meet in a barrier, and get each other's pairs. Version 1.2 adds barriers of some
+// ranks, on which MPICH builds its sessions.
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "lib/wireup/engine.h"
+#include "lib/pmi/pmi_job.h"
 
 namespace rankd {
 
-// What ranks are told that the job's key-value store is called. Libraries name shared memory after
-// it, so it differs between jobs and is no secret.
-std::string pmi_store_name(const JobMap& map);
-
-// Puts the pairs that a library expects to find before the first barrier.
-void put_pmi_job_pairs(WireupEngine& engine);
+// Sends bytes to a rank. A session shares it with its open requests, which may outlast the session
+// and then send nothing.
+using PmiReply = std::function<void(const std::string& bytes)>;
 
 // One rank's conversation. It turns requests into calls of the engine, and knows no socket.
 class Pmi1Session {
  public:
-  // Gets each reply, with its newline. A barrier's reply comes later than its request.
-  using Reply = std::function<void(const std::string& line)>;
+  Pmi1Session(WireupEngine& engine, Rank rank, std::weak_ptr<PmiReply> reply)
+      : engine_(engine), rank_(rank), reply_(std::move(reply)) {}
 
-  Pmi1Session(WireupEngine& engine, Rank rank, Reply reply)
-      : engine_(engine), rank_(rank), reply_(std::make_shared<Reply>(std::move(reply))) {}
-
-  // Takes what the rank has sent, in pieces of any size. Returns false if a request is too long,
-  // after which the connection is to be closed.
-  bool feed(std::string_view bytes, int64_t now_ns);
+  // Takes one line, without its newline. The reply may come later. Fails if the line is malformed.
+  Result<> take_line(std::string_view line, int64_t now_ns);
+  // Whether the rank has asked for PMI-2, which it speaks from then on.
+  bool has_switched() const { return has_switched_; }
 
  private:
-  using Fields = std::map<std::string_view, std::string_view>;
-
-  // Both return the reply, which is empty if there is none yet.
-  std::string take_line(std::string_view line, int64_t now_ns);
-  std::string answer(Fields fields, int64_t now_ns);
-  void enter_barrier();
+  // These return the reply, which is empty if there is none yet.
+  std::string answer(const PmiFields& request, int64_t now_ns);
+  std::string start(const PmiFields& request);
+  void take_name_request(const PmiFields& request);
+  Result<> enter_barrier(std::string_view group);
+  Result<> take_spawn_line(std::string_view line);
+  // What sends "cmd=<command> rc=...", and `more` after a success, once a result is known.
+  std::function<void(const Result<>&)> reply_later(std::string command,
+                                                   std::string more = "") const;
 
   WireupEngine& engine_;
   Rank rank_;
-  // Shared with an open barrier, which may outlast the session.
-  std::shared_ptr<Reply> reply_;
-  std::string received_;
-  bool in_multiline_request_ = false;
+  std::weak_ptr<PmiReply> reply_;
+  bool has_switched_ = false;
+  // A spawn comes as a block of lines for each program, from "mcmd=spawn" to "endcmd".
+  std::vector<PmiFields> spawned_;
+  size_t spawn_bytes_ = 0;
+  bool in_spawn_block_ = false;
 };
+
+// Does nothing if the session has gone.
+inline void send_reply(const std::weak_ptr<PmiReply>& reply, const std::string& bytes) {
+  if (const std::shared_ptr<PmiReply> send = reply.lock()) (*send)(bytes);
+}
 
 }  // namespace rankd

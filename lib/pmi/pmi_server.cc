@@ -20,7 +20,7 @@ Result<Fd> PmiServer::open(Rank rank) {
     send(socket, line.data(), line.size(), MSG_NOSIGNAL);
   };
   clients_.emplace(rank, Client{FdWatch(loop_, std::move(ends.read), [this, rank] { read(rank); }),
-                                Pmi1Session(engine_, rank, reply)});
+                                PmiStream(engine_, node_attributes_, rank, reply)});
   return std::move(ends.write);
 }
 
@@ -36,9 +36,11 @@ bool PmiServer::read(Rank rank) {
   std::array<char, 4096> block;
   const ssize_t count = recv(client.watch.fd().get(), block.data(), block.size(), 0);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return false;
-  if (count > 0 &&
-      client.session.feed({block.data(), static_cast<size_t>(count)}, monotonic_ns())) {
-    return true;
+  if (count > 0) {
+    const Result<> fed =
+        client.stream.feed({block.data(), static_cast<size_t>(count)}, monotonic_ns());
+    if (fed) return true;
+    engine_.reject(rank, fed.error());
   }
   clients_.erase(rank);
   return false;

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "lib/loop/loop.h"
-#include "lib/pmi/pmi1_session.h"
+#include "lib/pmi/pmi_stream.h"
 
 namespace rankd {
 
@@ -23,7 +23,7 @@ class PmiServer {
  private:
   struct Client {
     FdWatch watch;
-    Pmi1Session session;
+    PmiStream stream;
   };
 
   // Returns whether there may be more to read.
@@ -31,6 +31,7 @@ class PmiServer {
 
   Loop& loop_;
   WireupEngine& engine_;
+  NodeAttributes node_attributes_;
   std::map<Rank, Client> clients_;
 };
 

@@ -74,6 +74,10 @@ std::optional<int64_t> find_number(InfoSpan infos, std::string_view key) {
   }
 }
 
+void add_words(char** words, google::protobuf::RepeatedPtrField<std::string>& list) {
+  for (; words != nullptr && *words != nullptr; ++words) list.Add(*words);
+}
+
 std::string pack_infos(InfoSpan infos) {
   pmix_data_buffer_t buffer{};
   for (const pmix_info_t& info : infos) {

@@ -41,7 +41,8 @@ pmix_status_t status_of(const Result<T>& result) {
 
 // Connecting, fences, direct modex and groups.
 void add_collective_upcalls(pmix_server_module_t& upcalls);
-// Spawn, names, events, queries, the log and job control.
+void add_spawn_upcall(pmix_server_module_t& upcalls);
+// Names, events, queries, the log and job control.
 void add_request_upcalls(pmix_server_module_t& upcalls);
 
 const pmix_value_t* find_value(InfoSpan infos, std::string_view key);
@@ -49,6 +50,8 @@ std::optional<std::string> find_text(InfoSpan infos, std::string_view key);
 // Takes any of PMIx's integer types, and a flag as 0 or 1.
 std::optional<int64_t> find_number(InfoSpan infos, std::string_view key);
 
+// Copies a null-ended array of strings, which may itself be null.
+void add_words(char** words, google::protobuf::RepeatedPtrField<std::string>& list);
 // Serializes values that the controller only stores or passes on.
 std::string pack_infos(InfoSpan infos);
 PmixInfo unpack_infos(const std::string& bytes);

@@ -57,6 +57,15 @@ Result<> add_maps(const JobMap& map, PmixInfo& job) {
   return {};
 }
 
+// Clients ask for these with their own rank as well as with the wildcard.
+void add_parent(const JobMap& map, PmixInfo& infos) {
+  if (!map.launch.has_spawner()) return;
+  const pmix_proc_t parent =
+      make_proc(map.launch.spawner().name_space(), map.launch.spawner().rank());
+  infos.add_flag(PMIX_SPAWNED, true);
+  infos.add(PMIX_PARENT_ID, &parent, PMIX_PROC);
+}
+
 void add_apps(const JobMap& map, PmixInfo& job) {
   uint32_t leader = 0;
   for (int number = 0; number < map.launch.layout().app_sizes_size(); ++number) {
@@ -121,6 +130,7 @@ void add_ranks(const JobMap& map, bool only_local, PmixInfo& job) {
           process.add_text(PMIX_CPUSET, locality.cpus);
         }
         process.add_u32(PMIX_REINCARNATION, 0);
+        add_parent(map, process);
       }
       job.add_list(PMIX_PROC_INFO_ARRAY, std::move(process));
     }
@@ -148,12 +158,7 @@ Result<std::vector<PmixInfo>> describe_job(const JobMap& map) {
     job.add_text(PMIX_NSDIR, session);
     job.add_flag(PMIX_TDIR_RMCLEAN, true);
   }
-  if (map.launch.has_spawner()) {
-    const pmix_proc_t parent =
-        make_proc(map.launch.spawner().name_space(), map.launch.spawner().rank());
-    job.add_flag(PMIX_SPAWNED, true);
-    job.add(PMIX_PARENT_ID, &parent, PMIX_PROC);
-  }
+  add_parent(map, job);
   RANKD_TRY(add_maps(map, job));
   add_apps(map, job);
   std::vector<PmixInfo> parts;

@@ -2,54 +2,14 @@
 #include <csignal>
 
 #include "lib/pmix/pmix_host.h"
-#include "lib/wireup/spawn_hosts.h"
 
 namespace rankd {
 namespace {
-
-void add_words(char** words, google::protobuf::RepeatedPtrField<std::string>& list) {
-  for (; words != nullptr && *words != nullptr; ++words) list.Add(*words);
-}
 
 WireupEngine::Done<> completion(pmix_op_cbfunc_t done, void* context) {
   return [=](const Result<>& result) {
     if (done != nullptr) done(status_of(result), context);
   };
-}
-
-void add_app(const pmix_app_t& from, InfoSpan job_infos, v1::App& app) {
-  const InfoSpan infos(from.info, from.ninfo);
-  const auto setting = [&](const char* key) {
-    return find_text(infos, key).value_or(find_text(job_infos, key).value_or(""));
-  };
-  add_words(from.argv, *app.mutable_argv());
-  if (app.argv().empty()) app.add_argv();
-  if (from.cmd != nullptr) app.set_argv(0, from.cmd);
-  add_words(from.env, *app.mutable_environment());
-  // Libraries pass their whole environment on, with what describes the caller's place in its job.
-  auto& environment = *app.mutable_environment();
-  environment.erase(std::remove_if(environment.begin(), environment.end(),
-                                   [](std::string_view entry) {
-                                     return entry.starts_with("PMIX_") || !entry.contains('=');
-                                   }),
-                    environment.end());
-  app.set_directory(setting(PMIX_WDIR));
-  if (app.directory().empty() && from.cwd != nullptr) app.set_directory(from.cwd);
-  place_spawned_ranks(std::max(from.maxprocs, 1), setting(PMIX_HOST), app);
-}
-
-pmix_status_t spawn(const pmix_proc_t* proc, const pmix_info_t* infos, size_t info_count,
-                    const pmix_app_t* apps, size_t count, pmix_spawn_cbfunc_t done, void* context) {
-  wire::RankRequest::Spawn request;
-  for (const pmix_app_t& app : std::span(apps, count)) {
-    add_app(app, {infos, info_count}, *request.add_apps());
-  }
-  return pmix_host->post([=, rank = Rank(proc->rank)](WireupEngine& engine) {
-    engine.spawn(rank, request, [=](const Result<std::string>& name_space) {
-      done(name_space ? PMIX_SUCCESS : PMIX_ERR_JOB_FAILED_TO_LAUNCH,
-           make_proc(name_space.value_or(""), 0).nspace, context);
-    });
-  });
 }
 
 pmix_status_t publish(const pmix_proc_t* proc, const pmix_info_t* infos, size_t count,
@@ -240,7 +200,6 @@ pmix_status_t job_control(const pmix_proc_t* proc, const pmix_proc_t* targets, s
 }  // namespace
 
 void add_request_upcalls(pmix_server_module_t& upcalls) {
-  upcalls.spawn = spawn;
   upcalls.publish = publish;
   upcalls.lookup = lookup;
   upcalls.unpublish = unpublish;

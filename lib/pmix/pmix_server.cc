@@ -138,6 +138,7 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder,
   upcalls.abort = on_abort;
   add_collective_upcalls(upcalls);
   add_request_upcalls(upcalls);
+  add_spawn_upcall(upcalls);
 
   // Its threads inherit the mask, which leaves every signal to the loop.
   const SignalsBlocked blocked;

@@ -176,6 +176,7 @@ Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
   set("PMI_FD", kPmiFd);
   set("PMI_RANK", rank.rank.value);
   set("PMI_SIZE", rank.size);
+  if (launch.has_spawner()) set("PMI_SPAWNED", 1);
   if (launch.spec().placement().dialect() == v1::DIALECT_OPENMPI) {
     describe_as_mpirun(map_, rank, command, environment);
   } else {

@@ -11,6 +11,7 @@ namespace rankd {
 namespace {
 
 constexpr int64_t kChannelTick = Channel::kTickMs * kMillisecond;
+constexpr std::string_view kCannotSpawn = "rankd: cannot spawn";
 
 Failure rank_died() { return fail_as(ErrorKind::kRankDied, "a rank that takes part has died"); }
 
@@ -61,15 +62,27 @@ void WireupEngine::log(Rank rank, v1::Stream stream, std::string_view text) cons
   host_.write_output(rank, stream, text);
 }
 
-void WireupEngine::barrier(Done<> done) {
-  if (!dead_.empty()) {
+void WireupEngine::reject(Rank rank, const Error& why) const {
+  host_.fail_job({why.kind, fmt::format("rank {}: {}", rank.value, why.message)});
+}
+
+void WireupEngine::barrier(const RankSet& members, uint32_t tag, Done<> done) {
+  if (members.intersects(dead_)) {
     done(rank_died());
     return;
   }
-  in_barrier_.push_back(std::move(done));
-  if (in_barrier_.size() < map_.local_size()) return;
-  fence("pmi", map_.all_ranks(), store_.take_new_pairs(),
-        [this, waiting = std::exchange(in_barrier_, {})](const Result<Gathered>& all) {
+  const auto entry = in_barrier_.try_emplace({members, tag}).first;
+  entry->second.push_back(std::move(done));
+  const auto is_member = [&](uint32_t rank) { return members.contains(Rank(rank)); };
+  const bool is_whole_job = members.size() == map_.size();
+  const size_t local_members = is_whole_job
+                                   ? map_.local_size()
+                                   : std::ranges::count_if(map_.launch.share().ranks(), is_member);
+  if (entry->second.size() < local_members) return;
+  fence(tag == 0 ? "pmi" : fmt::format("pmi{}", tag), members,
+        is_whole_job && tag == 0 ? store_.take_new_pairs() : store_.new_pairs(),
+        [this,
+         waiting = std::move(in_barrier_.extract(entry).mapped())](const Result<Gathered>& all) {
           if (all) store_.merge(all->data);
           for (const Done<>& leave : waiting) leave(all ? Result<>() : Failure(all.error()));
         });
@@ -188,25 +201,31 @@ void WireupEngine::unpublish(Rank rank, wire::RankRequest::Unpublish keys, Done<
   request_without_result(rank, std::move(request), std::move(done));
 }
 
-void WireupEngine::spawn(Rank rank, wire::RankRequest::Spawn apps, Done<std::string> done) {
+void WireupEngine::spawn(Rank rank, Result<wire::RankRequest::Spawn> apps, Done<std::string> done) {
+  if (!apps) {
+    log(rank, v1::STREAM_STDERR, message_line(kCannotSpawn, apps.error().message));
+    done(Failure(apps.error()));
+    return;
+  }
   has_family_ = true;
   wire::RankRequest request;
   request.set_rank(rank.value);
-  *request.mutable_spawn() = std::move(apps);
-  requests_.ask(std::move(request), [this, rank,
-                                     done = std::move(done)](const wire::Answer& answer) {
-    wire::Launch child;
-    if (answer.jobs().empty() || !child.ParseFromString(answer.jobs(0))) {
-      log(rank, v1::STREAM_STDERR, message_line("rankd: cannot spawn", answer.refusal().message()));
-      done(Failure(error_of(answer.refusal())));
-      return;
-    }
-    // Here the description comes second. If the PMIx server knew the new job already, it would
-    // describe it to the spawning rank alone. In Open MPI 5 that rank would then count the new ones
-    // as local and they would not, so they would choose different collective algorithms, and hang.
-    done(child.name_space());
-    introduce_jobs(answer);
-  });
+  *request.mutable_spawn() = *std::move(apps);
+  requests_.ask(
+      std::move(request), [this, rank, done = std::move(done)](const wire::Answer& answer) {
+        wire::Launch child;
+        if (answer.jobs().empty() || !child.ParseFromString(answer.jobs(0))) {
+          log(rank, v1::STREAM_STDERR, message_line(kCannotSpawn, answer.refusal().message()));
+          done(Failure(error_of(answer.refusal())));
+          return;
+        }
+        // Here the description comes second. If the PMIx server knew the new job already, it would
+        // describe it to the spawning rank alone. In Open MPI 5 that rank would then count the new
+        // ones as local and they would not, so they would choose different collective algorithms,
+        // and hang.
+        done(child.name_space());
+        introduce_jobs(answer);
+      });
 }
 
 void WireupEngine::notify(Rank rank, wire::RankRequest::Event event) {
@@ -281,7 +300,10 @@ void WireupEngine::take_deaths(const RankSet& dead) {
   if (news.empty()) return;
   dead_ |= news;
   if (server_.on_deaths) server_.on_deaths(news);
-  for (const Done<>& leave : std::exchange(in_barrier_, {})) leave(rank_died());
+  for (auto& [barrier, waiting] : in_barrier_) {
+    if (!barrier.first.intersects(news)) continue;
+    for (const Done<>& leave : std::exchange(waiting, {})) leave(rank_died());
+  }
   for (const auto& open : std::list(collectives_)) {
     if (open->members.intersects(news)) close(open, rank_died());
   }

@@ -90,10 +90,15 @@ class WireupEngine {
   void connected(Rank rank);
   void finalized(Rank rank);
   void aborted(Rank rank, int code, std::string_view message, int64_t time_ns) const;
+  // Stops the job, because the rank has sent something that its protocol does not allow.
+  void reject(Rank rank, const Error& why) const;
   void log(Rank rank, v1::Stream stream, std::string_view text) const;
 
   // One rank enters a barrier of the whole job, after which store() has every node's pairs.
-  void barrier(Done<> done);
+  void barrier(Done<> done) { barrier(map_.all_ranks(), 0, std::move(done)); }
+  // The same for some of the job's ranks, of which the caller must be one. Barriers with different
+  // tags may be open at once.
+  void barrier(const RankSet& members, uint32_t tag, Done<> done);
   // Every local rank among `members` has entered a collective. Collectives of one `purpose` and the
   // same members match up in order. It fails with kRankDied if a member of this job has died.
   void collective(std::string_view purpose, const ProcessSet& members, std::string data,
@@ -114,9 +119,9 @@ class WireupEngine {
   void look_up(Rank rank, wire::RankRequest::Lookup keys, Done<std::vector<wire::Name>> done);
   void unpublish(Rank rank, wire::RankRequest::Unpublish keys, Done<> done);
 
-  // Gives the new job's namespace. A failure is also explained on the rank's stderr, since an MPI
-  // library would show only a number.
-  void spawn(Rank rank, wire::RankRequest::Spawn apps, Done<std::string> done);
+  // Gives the new job's namespace. A failure, such as one that `apps` holds, is also explained on
+  // the rank's stderr, since an MPI library would show only a number.
+  void spawn(Rank rank, Result<wire::RankRequest::Spawn> apps, Done<std::string> done);
   // Passes an event on to the other nodes of the job and of its family.
   void notify(Rank rank, wire::RankRequest::Event event);
   void signal(Rank rank, const ProcessSet& targets, int number, Done<> done);
@@ -162,8 +167,8 @@ class WireupEngine {
   PendingRequests requests_;
   ServedFetches served_fetches_;
 
-  // The local ranks that wait in barrier().
-  std::vector<Done<>> in_barrier_;
+  // The local ranks that wait for others on this node to enter a barrier, by its members and tag.
+  std::map<std::pair<RankSet, uint32_t>, std::vector<Done<>>> in_barrier_;
   std::list<std::shared_ptr<OpenCollective>> collectives_;
   RankSet dead_;
   std::set<std::string> known_jobs_;

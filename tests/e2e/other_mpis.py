@@ -195,6 +195,7 @@ def test_a_session_works_or_is_refused_but_does_not_hang(launcher: Launcher) -> 
     assert job.lines in (4 * ["size=4"], 4 * ["refused"])
 
 
-def test_open_mpi_5_spawns(launcher: Launcher) -> None:
-    job = launcher.run("-n", 2, for_open_mpi_5("programs/dynamic.c"), "spawn", 2).expect()
+def test_spawned_ranks_join_their_parents(library: Library, place: Place) -> None:
+    job = place.run(library, "-n", 2, build(library.prefix, "programs/dynamic.c", Path.cwd()),
+                    "spawn", 2).expect()
     assert job.lines == 2 * ["child world=2 merged=4"] + 2 * ["parent world=2 merged=4"]

@@ -2,12 +2,12 @@
 # seeded search. For a real one, configure with clang and -DRANKD_LIBFUZZER=ON (docs/reference/placement.md).
 option(RANKD_LIBFUZZER "Link the fuzz targets with libFuzzer" OFF)
 
-rankd_library(fuzz_targets SOURCES commands.cc frames.cc targets.cc
-              DEPENDS rankd::command_line rankd::frame)
+rankd_library(fuzz_targets SOURCES commands.cc frames.cc pmi.cc targets.cc
+              DEPENDS rankd::command_line rankd::frame rankd::pmi)
 rankd_library(fuzz_driver SOURCES driver.cc DEPENDS rankd::os)
 
 foreach(name text_file host_file rankfile scheduler layout_words intel_pinning request commands
-             frames)
+             frames pmi)
   add_executable(fuzz_${name} entry.cc)
   target_compile_definitions(fuzz_${name} PRIVATE RANKD_FUZZ_TARGET=fuzz_${name})
   target_link_libraries(fuzz_${name} PRIVATE rankd::fuzz_targets protobuf::libprotobuf)

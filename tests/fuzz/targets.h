@@ -21,5 +21,7 @@ void fuzz_request(std::string_view input);
 void fuzz_commands(std::string_view text);
 // A stream of frames, which must come out alike however it is cut.
 void fuzz_frames(std::string_view input);
+// What a rank sends in PMI-1 or PMI-2, which must get the same replies however it is cut.
+void fuzz_pmi(std::string_view input);
 
 }  // namespace rankd

@@ -15,6 +15,8 @@ foreach(program rankrun rankctl rankd rankctld rankd-shepherd)
   target_link_libraries(${program} PRIVATE sanitizer_support)
 endforeach()
 
-# It stands for a user's program.
-target_compile_options(pmix_client PRIVATE -fno-sanitize=all)
-target_link_options(pmix_client PRIVATE -fno-sanitize=all)
+# They stand for users' programs.
+foreach(client pmix_client pmi2_client)
+  target_compile_options(${client} PRIVATE -fno-sanitize=all)
+  target_link_options(${client} PRIVATE -fno-sanitize=all)
+endforeach()

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "lib/job/refusal.h"
-#include "lib/wireup/spawn_hosts.h"
+#include "lib/wireup/spawn_request.h"
 #include "tests/unit/wireup_fixture.h"
 
 namespace rankd {
@@ -189,7 +189,8 @@ TEST(WireupEngine, ARelayedSignalReachesOnlyItsLocalTargets) {
 
 TEST(SpawnHosts, HostsWithoutACountShareTheRanks) {
   v1::App app;
-  place_spawned_ranks(5, "n1, n2:1", app);
+  app.add_argv("app");
+  ASSERT_TRUE(apply_spawn_directives(5, {.hosts = "n1, n2:1"}, app));
   EXPECT_EQ(app.placement().ShortDebugString(),
             R"(size: 5 hosts { name: "n1" slots: 3 } hosts { name: "n2" slots: 1 })");
 }

@@ -1,0 +1,31 @@
+#include <cstdlib>
+
+#include "lib/pmi/pmi_stream.h"
+#include "tests/fuzz/targets.h"
+#include "tests/unit/wireup_fixture.h"
+
+namespace rankd {
+namespace {
+
+// The replies, and whether the stream was then refused.
+std::pair<std::string, bool> converse(std::string_view input, size_t piece) {
+  WiredJob job(1);
+  NodeAttributes attributes;
+  std::string replies;
+  PmiStream stream(job[0].engine, attributes, Rank(0),
+                   [&](const std::string& bytes) { replies += bytes; });
+  for (size_t at = 0; at < input.size(); at += piece) {
+    if (!stream.feed(input.substr(at, piece), 0)) return {replies, true};
+  }
+  return {replies, false};
+}
+
+}  // namespace
+
+void fuzz_pmi(std::string_view input) {
+  // A spawn would read the file that this names.
+  if (input.contains("hostfile")) return;
+  if (converse(input, 1) != converse(input, input.size())) std::abort();
+}
+
+}  // namespace rankd
