@@ -157,6 +157,7 @@ Result<Environment> apply_scopes(ProgramScope job, std::vector<ProgramScope> pro
     v1::App& app = *spec.mutable_apps(index++);
     for (std::string& entry : own.entries()) app.add_environment(std::move(entry));
     app.set_directory(program.directory.empty() ? job.directory : program.directory);
+    for (const std::string& name : program.process_sets) app.add_process_sets(name);
   }
 
   Environment shared = programs.front().settings;

@@ -25,6 +25,7 @@ struct ProgramScope {
   std::string directory;
   std::string path;
   std::string library_path;
+  std::vector<std::string> process_sets;
 };
 
 // Turns what the options have said into the variables and folders of `spec`. There is a scope in

@@ -52,7 +52,7 @@ std::span<const OptionSpec> ignored_options() {
        "", "How PALS prepares a host. The program must be on every host", kIgnore},
       {"--pmi --include-tasks --exclude-tasks",
        "VALUE",
-       "How PALS prepares a host. Ranks are always offered PMIx and PMI-1",
+       "How PALS prepares a host. Ranks are always offered PMIx, PMI-1 and PMI-2",
        kIgnore,
        {.dialects = {{{.launcher = StandIn::kPals, .spellings = "arch file"}}}}},
   };
@@ -90,7 +90,7 @@ std::span<const OptionSpec> refused_options() {
       {"--index-argv-by-rank", "", "Give each rank its own arguments with --expand", kRefuse},
       {"--report-child-jobs-separately", "", "Spawned jobs always count in the exit code", kRefuse},
       {"-enable-x", "", "Pass --rsh 'ssh -X', and hold DISPLAY back with -genvexcl", kRefuse},
-      {"--pset --memory-alloc-kinds", "", "rankd tells MPI of no such thing", kRefuse},
+      {"--memory-alloc-kinds", "", "rankd tells MPI of no such thing", kRefuse},
   };
   return kRows;
 }

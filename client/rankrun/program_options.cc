@@ -97,6 +97,11 @@ std::span<const OptionSpec> program_options() {
        "MPI_UNIVERSE_SIZE (default, or with SYSTEM or INFINITE: the slots)",
        set_universe_size,
        {.variables = "MPIEXEC_UNIVERSE_SIZE"}},
+      {"--pset",
+       "NAME",
+       "Put this program's ranks in a process set, for MPI Sessions",
+       [](OptionUse& use) { use.program.process_sets.push_back(to_valid_utf8(use.value())); },
+       {.per_program = true}},
   };
   return kRows;
 }

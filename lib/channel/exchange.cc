@@ -84,15 +84,16 @@ void Exchange::take_fetch(wire::Exchange message) {
     route(std::move(message), to);
   } else if (message.has_question()) {
     const wire::Exchange::Fetch& question = message.question();
-    callbacks_.on_fetch(Rank(question.rank()), [this, question](int status, std::string data) {
-      wire::Exchange reply;
-      wire::Exchange::Fetch& answer = *reply.mutable_answer();
-      answer.set_to(question.from());
-      answer.set_serial(question.serial());
-      answer.set_status(status);
-      answer.set_data(std::move(data));
-      route(std::move(reply), question.from());
-    });
+    callbacks_.on_fetch(Rank(question.rank()), question.awaited(),
+                        [this, question](int status, std::string data) {
+                          wire::Exchange reply;
+                          wire::Exchange::Fetch& answer = *reply.mutable_answer();
+                          answer.set_to(question.from());
+                          answer.set_serial(question.serial());
+                          answer.set_status(status);
+                          answer.set_data(std::move(data));
+                          route(std::move(reply), question.from());
+                        });
   } else if (auto waiting = fetches_.extract(message.answer().serial())) {
     waiting.mapped().done(message.answer().status(),
                           std::move(*message.mutable_answer()->mutable_data()));
@@ -107,12 +108,12 @@ void Exchange::route(wire::Exchange message, uint32_t to) {
   }
 }
 
-void Exchange::fetch(uint32_t node, Rank rank, FetchDone done) {
+void Exchange::fetch(uint32_t node, Rank rank, FetchDone done, wire::AwaitedKey awaited) {
   if (lost_.contains(NodeIndex(node))) {
     done(kFetchUnreachable, {});
     return;
   }
-  fetches_[++last_serial_] = {node, rank, std::move(done)};
+  fetches_[++last_serial_] = {node, rank, std::move(done), std::move(awaited)};
   send_question(last_serial_);
 }
 
@@ -124,6 +125,7 @@ void Exchange::send_question(uint64_t serial) {
   question.set_to(fetch.node);
   question.set_serial(serial);
   question.set_rank(fetch.rank.value);
+  *question.mutable_awaited() = fetch.awaited;
   route(std::move(message), fetch.node);
 }
 

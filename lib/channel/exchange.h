@@ -1,5 +1,5 @@
 // One node's part in a job's wire-up: fences, and fetches of one rank's data, over channels to its
-// neighbours in the job's tree. PMIx and PMI-1 both use it. It does no I/O.
+// neighbours in the job's tree. PMIx and PMI both use it. It does no I/O.
 //
 // A fence's data is concatenated on the way up to the root and sent whole on the way down, so a
 // node sends it at most once to each neighbour.
@@ -27,11 +27,12 @@
 namespace rankd {
 
 // A fetch's status is 0 or the error of the server that has the data. These are rankd's own, for a
-// rank that is not there, one that is gone, and an answer too large to carry. They have the numbers
-// of PMIx's errors.
+// rank that is not there, one that is gone, an answer too large to carry, and a key that came too
+// late. They have the numbers of PMIx's errors.
 inline constexpr int kFetchNotFound = -46;
 inline constexpr int kFetchUnreachable = -25;
 inline constexpr int kFetchTooLarge = -29;
+inline constexpr int kFetchTimedOut = -24;
 
 class Exchange {
  public:
@@ -42,7 +43,7 @@ class Exchange {
   struct Callbacks {
     std::function<void(PacketView)> transmit;
     // Called when another node wants a local rank's data.
-    std::function<void(Rank, FetchDone)> on_fetch;
+    std::function<void(Rank, const wire::AwaitedKey&, FetchDone)> on_fetch;
   };
 
   Exchange(uint32_t node, uint32_t node_count, Callbacks callbacks)
@@ -50,7 +51,7 @@ class Exchange {
 
   // `group` names the members, alike on each of `nodes`. A group's fences match up in order.
   void fence(const std::string& group, const NodeSet& nodes, std::string_view data, FenceDone done);
-  void fetch(uint32_t node, Rank rank, FetchDone done);
+  void fetch(uint32_t node, Rank rank, FetchDone done, wire::AwaitedKey awaited = {});
 
   void receive(const PacketView& packet);
   // `lost` is every node lost so far. Older news, which names fewer, is ignored.
@@ -89,6 +90,7 @@ class Exchange {
     uint32_t node = 0;
     Rank rank;
     FetchDone done;
+    wire::AwaitedKey awaited;
   };
 
   Neighbour& neighbour(uint32_t node);

@@ -86,6 +86,13 @@ Result<RankSet> check_overrides(const v1::JobSpec& spec, uint32_t size) {
   return ranks;
 }
 
+// PMIx lists the names with commas between them.
+Result<> check_process_set(const std::string& name) {
+  if (name.empty() || name.size() > 255 || name.contains(','))
+    return fail("a process set's name has 1 to 255 bytes and no comma, unlike \"{:.80}\"", name);
+  return check_for_nul(name);
+}
+
 }  // namespace
 
 Result<CommandTable> CommandTable::make(const v1::JobSpec& spec) {
@@ -169,6 +176,7 @@ Result<> check_commands(const v1::JobSpec& spec, uint32_t size) {
   for (const v1::App& app : spec.apps()) {
     RANKD_TRY(check_program(app.argv()));
     RANKD_TRY(check_variables(app.environment()));
+    for (const std::string& name : app.process_sets()) RANKD_TRY(check_process_set(name));
     if (!app.argv().empty() || unreplaced.empty()) continue;
     if (spec.overrides().empty() || spec.apps_size() > 1) return fail("a program's argv is empty");
     return fail("rank {} has no program; give it a multi-prog line, or add a line for \"*\"",

@@ -10,17 +10,28 @@
 namespace rankd {
 namespace {
 
+// The layout of the job's first program, without the lists that grow with the job.
+v1::Layout policies_of(const v1::JobSpec& spec) {
+  const v1::AppPlacement& first = spec.apps(0).placement();
+  v1::Layout layout = first.has_layout() ? first.layout() : spec.placement().layout();
+  layout.mutable_mapping()->clear_sequence();
+  if (layout.has_lists()) layout.mutable_lists()->clear_cpus();
+  return layout;
+}
+
 wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   wire::Launch launch = describe_for_others(job);
   launch.set_first_output_rank(job.header.first_output_rank());
   *launch.mutable_spawn_pairs() = job.header.spawn_pairs();
+  launch.set_root_job(job.header.parent());
   launch.set_requests_may_repeat(true);
   *launch.mutable_owner() = job.record.owner();
 
-  // The request for placement grows with the job, and nodes need only its dialect.
+  // The request for placement grows with the job, and nodes need only its dialect and policies.
   v1::JobSpec& spec = *launch.mutable_spec() = job.record.spec();
   spec.clear_placement();
   spec.mutable_placement()->set_dialect(job.record.spec().placement().dialect());
+  *spec.mutable_placement()->mutable_layout() = policies_of(job.record.spec());
   for (v1::App& app : *spec.mutable_apps()) app.clear_placement();
 
   std::set<std::string_view> kernels;

@@ -120,7 +120,43 @@ Result<> read_bind_modifier(std::string_view field, v1::Layout& layout) {
   return {};
 }
 
+std::string describe_mapping(const v1::Mapping& mapping) {
+  if (mapping.ranks_per_object() > 0)
+    return fmt::format("ppr:{}:{}", mapping.ranks_per_object(), name_of_level(mapping.level()));
+  if (mapping.ranks_per_node() > 0) return fmt::format("ppr:{}:node", mapping.ranks_per_node());
+  if (mapping.order() == v1::Mapping::ORDER_NODE) return "node";
+  if (mapping.order() == v1::Mapping::ORDER_SEQUENCE) return "seq";
+  return std::string(name_of_level(mapping.level()));
+}
+
+std::string_view describe_numbering(const v1::Layout& layout) {
+  switch (layout.numbering()) {
+    case v1::NUMBERING_SLOT:
+      return "slot";
+    case v1::NUMBERING_NODE:
+      return "node";
+    case v1::NUMBERING_FILL:
+      return "fill";
+    case v1::NUMBERING_SPAN:
+      return "span";
+    default:
+      return name_of_level(layout.numbering_level());
+  }
+}
+
+std::string_view describe_pinning(const v1::Layout& layout) {
+  if (layout.has_unpinned()) return "none";
+  if (layout.has_lists()) return "user";
+  if (layout.has_domains()) return name_of_level(layout.domains().level());
+  return name_of_level(layout.has_runs() ? layout.runs().level() : layout.objects().level());
+}
+
 }  // namespace
+
+LayoutWords describe_layout(const v1::Layout& layout) {
+  return {describe_mapping(layout.mapping()), std::string(describe_numbering(layout)),
+          std::string(describe_pinning(layout))};
+}
 
 Result<MapBy> parse_map_by(std::string_view text, v1::Layout& layout) {
   if (trim(text).empty()) return fail("it is empty");

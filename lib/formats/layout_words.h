@@ -27,4 +27,12 @@ Result<MapBy> parse_map_by(std::string_view text, v1::Layout& layout);
 Result<> parse_rank_by(std::string_view text, v1::Layout& layout);
 Result<> parse_bind_to(std::string_view text, v1::Layout& layout);
 
+// The policies without their modifiers. One that the layout leaves to the dialect is "default".
+struct LayoutWords {
+  std::string map_by;
+  std::string rank_by;
+  std::string bind_to;
+};
+LayoutWords describe_layout(const v1::Layout& layout);
+
 }  // namespace rankd

@@ -10,6 +10,19 @@
 namespace rankd {
 namespace {
 
+// Open MPI's word comes first.
+constexpr auto kWordsOfLevels = std::to_array<std::pair<v1::Level, std::string_view>>({
+    {v1::LEVEL_NODE, "node board machine"},
+    {v1::LEVEL_PACKAGE, "package packages socket sockets sock skt"},
+    {v1::LEVEL_DIE, "die"},
+    {v1::LEVEL_NUMA, "numa numanode"},
+    {v1::LEVEL_L3_CACHE, "l3cache l3 l3u l3ucache l3dcache cache3 cache"},
+    {v1::LEVEL_L2_CACHE, "l2cache l2 l2u l2ucache l2dcache cache2"},
+    {v1::LEVEL_L1_CACHE, "l1cache l1 l1d l1ucache l1dcache cache1"},
+    {v1::LEVEL_CORE, "core cores"},
+    {v1::LEVEL_HARDWARE_THREAD, "hwthread hwthreads hwt thread threads pu"},
+});
+
 bool is_one_of(std::string_view word, std::string_view choices) {
   const std::vector<std::string_view> words = split_words(choices);
   return std::ranges::find(words, word) != words.end();
@@ -110,21 +123,17 @@ Result<std::string> parse_host_name(std::string_view name) {
 }
 
 v1::Level level_named(std::string_view word) {
-  constexpr auto kNames = std::to_array<std::pair<v1::Level, std::string_view>>({
-      {v1::LEVEL_NODE, "node board machine"},
-      {v1::LEVEL_PACKAGE, "package packages socket sockets sock skt"},
-      {v1::LEVEL_DIE, "die"},
-      {v1::LEVEL_NUMA, "numa numanode"},
-      {v1::LEVEL_L3_CACHE, "l3cache l3 l3u l3ucache l3dcache cache3 cache"},
-      {v1::LEVEL_L2_CACHE, "l2cache l2 l2u l2ucache l2dcache cache2"},
-      {v1::LEVEL_L1_CACHE, "l1cache l1 l1d l1ucache l1dcache cache1"},
-      {v1::LEVEL_CORE, "core cores"},
-      {v1::LEVEL_HARDWARE_THREAD, "hwthread hwthreads hwt thread threads pu"},
-  });
-  for (const auto& [level, names] : kNames) {
+  for (const auto& [level, names] : kWordsOfLevels) {
     if (is_one_of(word, names)) return level;
   }
   return v1::LEVEL_UNSPECIFIED;
+}
+
+std::string_view name_of_level(v1::Level wanted) {
+  for (const auto& [level, names] : kWordsOfLevels) {
+    if (level == wanted) return names.substr(0, names.find(' '));
+  }
+  return "default";
 }
 
 }  // namespace rankd

@@ -36,5 +36,7 @@ Result<std::string> parse_host_name(std::string_view name);
 
 // Any launcher's word for a level of the hardware, in lower case. Unspecified if it is none.
 v1::Level level_named(std::string_view word);
+// Open MPI's word for a level, and "default" for the unspecified one.
+std::string_view name_of_level(v1::Level wanted);
 
 }  // namespace rankd

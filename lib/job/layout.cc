@@ -66,6 +66,21 @@ std::vector<uint32_t> nodes_of_ranks(const wire::Layout& layout) {
   return node_of;
 }
 
+// MPICH would repeat a short list until every rank is dealt, but Intel MPI does not, so every round
+// is written out.
+std::string process_mapping(const wire::Layout& layout) {
+  // MPICH 4 reads a whole reply into 1,024 bytes.
+  constexpr size_t kLongestMapping = 960;
+  std::string text = "(vector";
+  for (const wire::Layout::Block& block : layout.blocks()) {
+    for (uint32_t round = 0; round < block.rounds(); ++round) {
+      text += fmt::format(",({},{},{})", block.first_node(), block.nodes(), block.ranks());
+      if (text.size() > kLongestMapping) return {};
+    }
+  }
+  return text + ")";
+}
+
 uint32_t app_of_rank(const google::protobuf::RepeatedField<uint32_t>& app_sizes, Rank rank) {
   int app = 0;
   for (uint32_t rest = rank.value; app < app_sizes.size() && rest >= app_sizes[app]; ++app) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "lib/base/ids.h"
@@ -14,6 +15,10 @@ wire::Layout make_layout(const v1::Plan& plan);
 
 // For each rank, the index of its node.
 std::vector<uint32_t> nodes_of_ranks(const wire::Layout& layout);
+
+// The layout as PMI_process_mapping has it, such as "(vector,(0,2,4))". It is empty if it would be
+// too long for MPICH, which then compares host names instead.
+std::string process_mapping(const wire::Layout& layout);
 
 // The index of the program that a rank runs. Programs take consecutive ranks, in order.
 uint32_t app_of_rank(const google::protobuf::RepeatedField<uint32_t>& app_sizes, Rank rank);

@@ -11,23 +11,6 @@
 namespace rankd {
 namespace {
 
-// MPICH 4 reads a whole reply into 1,024 bytes.
-constexpr size_t kLongestMapping = 960;
-
-// Tells the library which ranks share a node. MPICH would repeat a short list until every rank is
-// dealt, but Intel MPI does not, so every round is written out.
-std::string process_mapping(const wire::Layout& layout) {
-  std::string text = "(vector";
-  for (const wire::Layout::Block& block : layout.blocks()) {
-    for (uint32_t round = 0; round < block.rounds(); ++round) {
-      text += fmt::format(",({},{},{})", block.first_node(), block.nodes(), block.ranks());
-      // Without a mapping the library compares host names instead.
-      if (text.size() > kLongestMapping) return {};
-    }
-  }
-  return text + ")";
-}
-
 std::string key_of_service(const std::string& service) { return "pmi:" + service; }
 
 SpawnDirectives read_directives(const PmiFields& fields, const PmiSpawnKeys& keys) {
@@ -42,7 +25,8 @@ SpawnDirectives read_directives(const PmiFields& fields, const PmiSpawnKeys& key
           .bind_to = info["bind_to"],
           .ppr = info["ppr"],
           .directory = info["wdir"],
-          .path = info["path"]};
+          .path = info["path"],
+          .soft = info["soft"]};
 }
 
 // A PMI client sends neither its directory nor its variables, so the new program gets those that

@@ -1,68 +1,97 @@
 // The upcalls that exchange data between ranks: fences, connects, direct modex and groups.
+#include <algorithm>
+#include <array>
+#include <memory>
+
 #include "lib/pmix/pmix_host.h"
 
 namespace rankd {
 namespace {
 
 static_assert(kFetchNotFound == PMIX_ERR_NOT_FOUND && kFetchUnreachable == PMIX_ERR_UNREACH &&
-              kFetchTooLarge == PMIX_ERR_OUT_OF_RESOURCE);
+              kFetchTooLarge == PMIX_ERR_OUT_OF_RESOURCE && kFetchTimedOut == PMIX_ERR_TIMEOUT);
 
 using Gathered = WireupEngine::Gathered;
 
-// Lends `data` to PMIx until it says that it is done with it.
+// Lends `data` to PMIx until it says that it is done with it, and so with the upcall.
 void complete_with_data(pmix_modex_cbfunc_t done, void* context, pmix_status_t status,
-                        std::string data) {
-  auto* lent = new std::string(std::move(data));
-  done(
-      status, lent->empty() ? nullptr : lent->data(), lent->size(), context,
-      [](void* given) { delete static_cast<std::string*>(given); }, lent);
+                        std::string data, std::function<void()> on_release = nullptr) {
+  struct Lent {
+    std::string data;
+    std::function<void()> on_release;
+  };
+  auto* lent = new Lent{std::move(data), std::move(on_release)};
+  const pmix_release_cbfunc_t release = [](void* given) {
+    const std::unique_ptr<Lent> owned(static_cast<Lent*>(given));
+    if (owned->on_release) owned->on_release();
+  };
+  done(status, lent->data.empty() ? nullptr : lent->data.data(), lent->data.size(), context,
+       release, lent);
 }
 
-pmix_status_t fence(const pmix_proc_t* procs, size_t count, const pmix_info_t* /*infos*/,
-                    size_t /*info_count*/, char* data, size_t size, pmix_modex_cbfunc_t done,
+pmix_status_t fence(const pmix_proc_t* procs, size_t count, const pmix_info_t* infos,
+                    size_t info_count, char* data, size_t size, pmix_modex_cbfunc_t done,
                     void* context) {
   std::string ours(data, size);
   free(data);
-  return pmix_host->post([=, members = to_process_set({procs, count}),
-                          ours = std::move(ours)](WireupEngine& engine) mutable {
-    engine.collective("fence", members, std::move(ours), [=](Result<Gathered> all) {
-      complete_with_data(done, context, status_of(all), all ? std::move(all->data) : "");
-    });
-  });
+  const auto complete = [=](Result<Gathered> all) {
+    complete_with_data(done, context, status_of(all), all ? std::move(all->data) : "");
+  };
+  return pmix_host->post(
+      [=, members = to_process_set({procs, count}), ours = std::move(ours),
+       timeout_s = find_timeout({infos, info_count})](WireupEngine& engine) mutable {
+        engine.collective("fence", members, std::move(ours), complete, timeout_s);
+      });
 }
 
 // Connecting and disconnecting are barriers, from which each job learns of the others.
-pmix_status_t connect(const pmix_proc_t* procs, size_t count, const pmix_info_t* /*infos*/,
-                      size_t /*info_count*/, pmix_op_cbfunc_t done, void* context) {
-  return pmix_host->post([=, members = to_process_set({procs, count})](WireupEngine& engine) {
-    engine.collective("connect", members, {},
-                      [=](const Result<Gathered>& all) { done(status_of(all), context); });
+pmix_status_t connect(const pmix_proc_t* procs, size_t count, const pmix_info_t* infos,
+                      size_t info_count, pmix_op_cbfunc_t done, void* context) {
+  const auto complete = [=](const Result<Gathered>& all) { done(status_of(all), context); };
+  return pmix_host->post([=, members = to_process_set({procs, count}),
+                          timeout_s = find_timeout({infos, info_count})](WireupEngine& engine) {
+    engine.collective("connect", members, {}, complete, timeout_s);
   });
 }
 
-pmix_status_t direct_modex(const pmix_proc_t* proc, const pmix_info_t* /*infos*/, size_t /*count*/,
+// No rank commits one of the standard's own keys. Open MPI commits its components' keys all at
+// once, and asks for those that a peer with other hardware will never have.
+bool may_come_later(std::string_view key) {
+  constexpr auto kPrefixes =
+      std::to_array<std::string_view>({"pmix", "opal.", "btl.", "mtl.", "pml."});
+  return std::ranges::none_of(kPrefixes,
+                              [&](std::string_view start) { return key.starts_with(start); });
+}
+
+pmix_status_t direct_modex(const pmix_proc_t* proc, const pmix_info_t* infos, size_t count,
                            pmix_modex_cbfunc_t done, void* context) {
   // Whatever there is to know of this job as a whole, the server already has.
   const JobMap& map = pmix_host->engine->map();
   if (map.launch.name_space() == proc->nspace && proc->rank >= map.size()) {
     return PMIX_ERR_NOT_FOUND;
   }
+  // When a job is registered, the server repeats its open upcalls for that job, but it frees the
+  // context at the first answer.
+  if (!pmix_host->open_fetches.insert(context).second) return PMIX_SUCCESS;
   wire::Process process;
   process.set_name_space(proc->nspace);
   process.set_rank(proc->rank);
-  return pmix_host->post([=](WireupEngine& engine) {
-    engine.fetch(process, [=](Result<WireupEngine::Fetched> fetched) {
-      const pmix_status_t status = fetched ? fetched->status : status_of(fetched);
-      complete_with_data(done, context, status, fetched ? std::move(fetched->data) : "");
-    });
-  });
+  wire::AwaitedKey awaited;
+  awaited.set_timeout_s(find_timeout({infos, count}));
+  if (const auto key = find_text({infos, count}, PMIX_REQUIRED_KEY); key && may_come_later(*key))
+    awaited.set_key(*key);
+  const auto complete = [=](Result<WireupEngine::Fetched> fetched) {
+    const pmix_status_t status = fetched ? fetched->status : status_of(fetched);
+    complete_with_data(done, context, status, fetched ? std::move(fetched->data) : "",
+                       [context] { pmix_host->open_fetches.erase(context); });
+  };
+  return pmix_host->post([=](WireupEngine& engine) { engine.fetch(process, complete, awaited); });
 }
 
 PmixInfo describe_group(std::vector<pmix_proc_t> members, Gathered all, bool wants_id) {
   PmixInfo results;
   // From release 5, a client learns who is in its group only from this.
-  const pmix_data_array_t list{PMIX_PROC, members.size(), members.data()};
-  results.add(PMIX_GROUP_MEMBERSHIP, &list, PMIX_DATA_ARRAY);
+  results.add_procs(PMIX_GROUP_MEMBERSHIP, std::move(members));
   const size_t id = all.context_id;
   if (wants_id) results.add(PMIX_GROUP_CONTEXT_ID, &id, PMIX_SIZE);
   const pmix_byte_object_t bytes{all.data.data(), all.data.size()};
@@ -83,11 +112,12 @@ pmix_status_t group(pmix_group_operation_t operation, char* name, const pmix_pro
   }
   const std::string purpose = fmt::format("group {} {}", static_cast<int>(operation), name);
   const std::vector<pmix_proc_t> members(procs, procs + count);
-  return pmix_host->post([=](WireupEngine& engine) {
-    engine.group(purpose, to_process_set(members), endpoints, [=](const Result<Gathered>& all) {
-      complete_with_infos(done, context, status_of(all),
-                          describe_group(members, all.value_or(Gathered()), wants_id));
-    });
+  const auto complete = [=](const Result<Gathered>& all) {
+    complete_with_infos(done, context, status_of(all),
+                        describe_group(members, all.value_or(Gathered()), wants_id));
+  };
+  return pmix_host->post([=, timeout_s = find_timeout(directives)](WireupEngine& engine) {
+    engine.group(purpose, to_process_set(members), endpoints, complete, timeout_s);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "lib/pmix/pmix_host.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace rankd {
@@ -72,6 +73,10 @@ std::optional<int64_t> find_number(InfoSpan infos, std::string_view key) {
     default:
       return std::nullopt;
   }
+}
+
+uint32_t find_timeout(InfoSpan infos) {
+  return std::clamp<int64_t>(find_number(infos, PMIX_TIMEOUT).value_or(0), 0, INT32_MAX);
 }
 
 void add_words(char** words, google::protobuf::RepeatedPtrField<std::string>& list) {

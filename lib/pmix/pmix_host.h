@@ -7,6 +7,7 @@
 #include <functional>
 #include <list>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -28,6 +29,8 @@ struct PmixHost {
   WireupEngine* engine = nullptr;
   // The descriptions of other jobs, which the server reads at its leisure. Only for the loop.
   std::list<std::vector<PmixInfo>> other_jobs;
+  // The contexts of the direct modex upcalls that are being answered. Only for PMIx's thread.
+  std::set<void*> open_fetches;
 };
 
 // Upcalls carry no context, so they find their way through this.
@@ -42,13 +45,17 @@ pmix_status_t status_of(const Result<T>& result) {
 // Connecting, fences, direct modex and groups.
 void add_collective_upcalls(pmix_server_module_t& upcalls);
 void add_spawn_upcall(pmix_server_module_t& upcalls);
-// Names, events, queries, the log and job control.
+void add_query_upcall(pmix_server_module_t& upcalls);
+// Names, events, the log and job control.
 void add_request_upcalls(pmix_server_module_t& upcalls);
 
 const pmix_value_t* find_value(InfoSpan infos, std::string_view key);
 std::optional<std::string> find_text(InfoSpan infos, std::string_view key);
 // Takes any of PMIx's integer types, and a flag as 0 or 1.
 std::optional<int64_t> find_number(InfoSpan infos, std::string_view key);
+
+// PMIX_TIMEOUT, in seconds. 0 is no limit.
+uint32_t find_timeout(InfoSpan infos);
 
 // Copies a null-ended array of strings, which may itself be null.
 void add_words(char** words, google::protobuf::RepeatedPtrField<std::string>& list);

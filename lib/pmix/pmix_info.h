@@ -36,6 +36,10 @@ class PmixInfo {
     const pmix_data_array_t array{PMIX_INFO, list.size(), list.data()};
     add(key, &array, PMIX_DATA_ARRAY);
   }
+  void add_procs(const char* key, std::vector<pmix_proc_t> procs) {
+    const pmix_data_array_t array{PMIX_PROC, procs.size(), procs.data()};
+    add(key, &array, PMIX_DATA_ARRAY);
+  }
 
   void add_copy(const pmix_info_t& entry) { PMIx_Info_xfer(&entries_.emplace_back(), &entry); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "lib/pmix/pmix_info.h"
@@ -11,5 +12,8 @@ namespace rankd {
 // without local ranks gives what the ranks of another job can ask.
 // Its parts are registered one after another.
 Result<std::vector<PmixInfo>> describe_job(const JobMap& map);
+
+// The name by which this process's server goes. Its rank is 0.
+std::string server_name_space();
 
 }  // namespace rankd

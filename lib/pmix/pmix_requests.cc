@@ -56,7 +56,7 @@ pmix_status_t lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t* in
     const bool all = is_flag ? number != 0 : number <= 0 || number > request.keys_size();
     request.set_wait_for(all ? request.keys_size() : number);
   }
-  request.set_timeout_s(std::max<int64_t>(find_number(directives, PMIX_TIMEOUT).value_or(0), 0));
+  request.set_timeout_s(find_timeout(directives));
   return pmix_host->post([=, rank = Rank(proc->rank)](WireupEngine& engine) {
     engine.look_up(rank, request, std::bind_front(complete_lookup, done, context));
   });
@@ -91,74 +91,6 @@ pmix_status_t notify_event(pmix_status_t code, const pmix_proc_t* source, pmix_d
       [=, rank = Rank(source->rank)](WireupEngine& engine) { engine.notify(rank, event); });
   // OpenPMIx 4.2 frees the context when this returns, so it cannot be completed later.
   return PMIX_OPERATION_SUCCEEDED;
-}
-
-void add_process_table(const char* key, const std::string& name_space, const wire::Answer& answer,
-                       PmixInfo& results) {
-  const JobMap& map = pmix_host->engine->map();
-  const bool only_here = std::string_view(key) == PMIX_QUERY_LOCAL_PROC_TABLE;
-  std::vector<pmix_proc_info_t> rows;
-  for (const v1::RankStatus& rank : answer.ranks()) {
-    if (only_here && rank.host() != map.hosts[map.launch.node()]) continue;
-    const pmix_proc_state_t alive =
-        rank.has_start() ? PMIX_PROC_STATE_RUNNING : PMIX_PROC_STATE_PREPPED;
-    // PMIx copies these, and changes nothing.
-    rows.push_back({make_proc(name_space, rank.rank()), const_cast<char*>(rank.host().c_str()),
-                    const_cast<char*>(answer.programs(static_cast<int>(rank.app())).c_str()),
-                    static_cast<pid_t>(rank.start().pid()), rank.end().code(),
-                    rank.has_end() ? pmix_proc_state_t{PMIX_PROC_STATE_TERMINATED} : alive});
-  }
-  const pmix_data_array_t table{PMIX_PROC_INFO, rows.size(), rows.data()};
-  results.add(key, &table, PMIX_DATA_ARRAY);
-}
-
-void add_query_result(const std::string& key, const std::string& name_space,
-                      const wire::Answer& answer, PmixInfo& results) {
-  if (key == PMIX_QUERY_NAMESPACES) {
-    std::string list;
-    for (const std::string& name : answer.name_spaces()) list += (list.empty() ? "" : ",") + name;
-    results.add_text(key.c_str(), list);
-  } else if (key == PMIX_QUERY_PROC_TABLE || key == PMIX_QUERY_LOCAL_PROC_TABLE) {
-    add_process_table(key.c_str(), name_space, answer, results);
-  } else if (key == PMIX_QUERY_NUM_PSETS) {
-    // There are none beyond the world and self, which the MPI library adds.
-    const size_t none = 0;
-    results.add(key.c_str(), &none, PMIX_SIZE);
-  } else if (key == PMIX_QUERY_PSET_NAMES) {
-    results.add_text(key.c_str(), "");
-  }
-}
-
-void complete_query(pmix_info_cbfunc_t done, void* context,
-                    const google::protobuf::RepeatedPtrField<std::string>& keys,
-                    const std::string& name_space, const Result<wire::Answer>& answer) {
-  pmix_status_t status = status_of(answer);
-  PmixInfo results;
-  if (answer) {
-    for (const std::string& key : keys) add_query_result(key, name_space, *answer, results);
-    if (results.size() < static_cast<size_t>(keys.size())) {
-      status = results.size() == 0 ? PMIX_ERR_NOT_SUPPORTED : PMIX_ERR_PARTIAL_SUCCESS;
-    }
-  }
-  complete_with_infos(done, context, status, std::move(results));
-}
-
-pmix_status_t query(pmix_proc_t* proc, pmix_query_t* queries, size_t count, pmix_info_cbfunc_t done,
-                    void* context) {
-  google::protobuf::RepeatedPtrField<std::string> keys;
-  std::string name_space;
-  for (const pmix_query_t& one : std::span(queries, count)) {
-    add_words(one.keys, keys);
-    name_space = find_text({one.qualifiers, one.nqual}, PMIX_NSPACE).value_or(name_space);
-  }
-  const auto is_table = [](const std::string& key) {
-    return key == PMIX_QUERY_PROC_TABLE || key == PMIX_QUERY_LOCAL_PROC_TABLE;
-  };
-  if (name_space.empty()) name_space = proc->nspace;
-  const std::string table_of = std::ranges::any_of(keys, is_table) ? name_space : "";
-  return pmix_host->post([=, rank = Rank(proc->rank)](WireupEngine& engine) {
-    engine.survey(rank, table_of, std::bind_front(complete_query, done, context, keys, name_space));
-  });
 }
 
 void log(const pmix_proc_t* proc, const pmix_info_t* data, size_t count,
@@ -204,7 +136,6 @@ void add_request_upcalls(pmix_server_module_t& upcalls) {
   upcalls.lookup = lookup;
   upcalls.unpublish = unpublish;
   upcalls.notify_event = notify_event;
-  upcalls.query = query;
   upcalls.log = log;
   upcalls.job_control = job_control;
 }

@@ -118,6 +118,8 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder,
 
   PmixInfo info;
   info.add_text(PMIX_HOSTNAME, host);
+  info.add_text(PMIX_SERVER_NSPACE, server_name_space());
+  info.add_rank(PMIX_SERVER_RANK, 0);
   info.add_text(PMIX_SERVER_TMPDIR, folder);
   info.add_text(PMIX_SYSTEM_TMPDIR, folder);
   info.add_flag(PMIX_SERVER_SHARE_TOPOLOGY, true);
@@ -139,6 +141,7 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder,
   add_collective_upcalls(upcalls);
   add_request_upcalls(upcalls);
   add_spawn_upcall(upcalls);
+  add_query_upcall(upcalls);
 
   // Its threads inherit the mask, which leaves every signal to the loop.
   const SignalsBlocked blocked;

@@ -39,6 +39,12 @@ WireupEngine::WireupEngine(const JobMap& map, Host host)
                  .on_fetch = std::bind_front(&WireupEngine::serve_fetch, this)}),
       requests_(map.launch.requests_may_repeat(),
                 {.send = host_.send, .on_giving_up = [this] { give_up_controller(); }}),
+      served_fetches_({.clock = host_.clock,
+                       .wake_by = std::bind_front(&WireupEngine::wake_by, this),
+                       .read_data =
+                           [this](Rank rank, Exchange::FetchDone done) {
+                             server_.read_data(rank, std::move(done));
+                           }}),
       known_jobs_{map.launch.name_space()},
       has_family_(map.launch.has_spawner()) {}
 
@@ -51,6 +57,7 @@ void WireupEngine::connected(Rank rank) {
 
 void WireupEngine::finalized(Rank rank) {
   phases_.finalize(rank);
+  served_fetches_.rank_finished(rank);
   host_.on_phase_change();
 }
 
@@ -96,12 +103,24 @@ std::optional<RankSet> WireupEngine::ranks_of_this_job(const ProcessSet& process
   return map_.all_ranks().includes(ranks) ? std::optional(ranks) : std::nullopt;
 }
 
+// Nothing if the call takes over a collective that is open already.
+std::optional<WireupEngine::Done<WireupEngine::Gathered>> WireupEngine::limit_time(
+    std::string_view purpose, const ProcessSet& members, uint32_t timeout_s, Done<Gathered> done) {
+  std::string name(purpose);
+  for (const auto& [name_space, ranks] : members)
+    name += fmt::format(" {}:{}", name_space, ranks ? ranks->to_string() : "all");
+  const int64_t deadline_ns = timeout_s == 0 ? kNever : host_.clock() + timeout_s * kSecond;
+  wake_by(deadline_ns);
+  return timeouts_.add(name, deadline_ns, std::move(done));
+}
+
 void WireupEngine::collective(std::string_view purpose, const ProcessSet& members, std::string data,
-                              Done<Gathered> done) {
-  if (std::optional<RankSet> ranks = ranks_of_this_job(members)) {
-    fence(purpose, *std::move(ranks), data, std::move(done));
-  } else {
-    group(purpose, members, std::move(data), std::move(done));
+                              Done<Gathered> done, uint32_t timeout_s) {
+  std::optional<RankSet> ranks = ranks_of_this_job(members);
+  if (!ranks) {
+    group(purpose, members, std::move(data), std::move(done), timeout_s);
+  } else if (auto in_time = limit_time(purpose, members, timeout_s, std::move(done))) {
+    fence(purpose, *std::move(ranks), data, *std::move(in_time));
   }
 }
 
@@ -131,44 +150,65 @@ void WireupEngine::close(const std::shared_ptr<OpenCollective>& open, Result<Gat
 }
 
 void WireupEngine::group(std::string_view purpose, const ProcessSet& members, std::string data,
-                         Done<Gathered> done) {
+                         Done<Gathered> done, uint32_t timeout_s) {
+  std::optional<Done<Gathered>> in_time = limit_time(purpose, members, timeout_s, std::move(done));
+  if (!in_time) return;
   wire::RankRequest request;
   request.mutable_collective()->set_purpose(std::string(purpose));
   add_members(members, *request.mutable_collective()->mutable_members());
   request.mutable_collective()->set_data(std::move(data));
   send_request(Rank(), std::move(request),
-               [done = std::move(done)](const Result<wire::Answer>& answer) {
+               [done = *std::move(in_time)](const Result<wire::Answer>& answer) {
                  done(answer ? Result<Gathered>(Gathered{answer->data(), answer->number()})
                              : Failure(answer.error()));
                });
 }
 
-void WireupEngine::fetch(const wire::Process& process, Done<Fetched> done) {
+void WireupEngine::fetch(const wire::Process& process, Done<Fetched> done,
+                         const wire::AwaitedKey& awaited) {
   if (process.name_space() != map_.launch.name_space()) {
-    wire::RankRequest request;
-    *request.mutable_fetch()->mutable_process() = process;
-    send_request(Rank(), std::move(request),
-                 [done = std::move(done)](const Result<wire::Answer>& answer) {
-                   done(answer ? Result<Fetched>(Fetched{answer->status(), answer->data()})
-                               : Failure(answer.error()));
-                 });
+    fetch_from_other_job(process, awaited, std::move(done));
   } else if (process.rank() < map_.size()) {
-    exchange_.fetch(map_.node_of[process.rank()], Rank(process.rank()),
-                    [done = std::move(done)](int status, std::string data) {
-                      done(Fetched{status, std::move(data)});
-                    });
+    exchange_.fetch(
+        map_.node_of[process.rank()], Rank(process.rank()),
+        [done = std::move(done)](int status, std::string data) {
+          done(Fetched{status, std::move(data)});
+        },
+        awaited);
   } else {
     done(fail_as(ErrorKind::kNotFound, "the job has no rank {}", process.rank()));
   }
 }
 
-void WireupEngine::serve_fetch(Rank rank, Exchange::FetchDone done) {
+void WireupEngine::fetch_from_other_job(const wire::Process& process,
+                                        const wire::AwaitedKey& awaited, Done<Fetched> done) {
+  // A rank's data is of use only to a server that knows the job. Asking for a rank that the job
+  // does not have brings its description.
+  const bool describe_first = !known_jobs_.contains(process.name_space());
+  wire::RankRequest request;
+  wire::RankRequest::Fetch& question = *request.mutable_fetch();
+  *question.mutable_process() = process;
+  *question.mutable_awaited() = awaited;
+  if (describe_first) question.mutable_process()->set_rank(UINT32_MAX);
+  send_request(Rank(), std::move(request),
+               [=, this, done = std::move(done)](const Result<wire::Answer>& answer) {
+                 if (!answer) {
+                   done(Failure(answer.error()));
+                 } else if (describe_first && known_jobs_.contains(process.name_space())) {
+                   fetch_from_other_job(process, awaited, done);
+                 } else {
+                   done(Fetched{answer->status(), answer->data()});
+                 }
+               });
+}
+
+void WireupEngine::serve_fetch(Rank rank, const wire::AwaitedKey& awaited,
+                               Exchange::FetchDone done) {
   if (!map_.local_rank(rank) || !server_.read_data) {
     done(kFetchNotFound, {});
     return;
   }
-  server_.read_data(rank, served_fetches_.add(rank, std::move(done), host_.clock()));
-  wake_by(host_.clock() + ServedFetches::kWaitAfterEnd);
+  served_fetches_.serve(rank, awaited, std::move(done));
 }
 
 void WireupEngine::publish(Rank rank, wire::RankRequest::Publish names, Done<> done) {
@@ -275,10 +315,7 @@ void WireupEngine::introduce_jobs(const wire::Answer& answer) {
   }
 }
 
-void WireupEngine::rank_ended(Rank rank) {
-  served_fetches_.rank_ended(rank, host_.clock());
-  wake_by(served_fetches_.next_deadline_ns());
-}
+void WireupEngine::rank_ended(Rank rank) { served_fetches_.rank_finished(rank); }
 
 void WireupEngine::take_order(const wire::Order& order) {
   if (order.has_answer()) requests_.take_answer(order.answer());
@@ -319,7 +356,7 @@ void WireupEngine::take_relayed(const wire::RankRequest& request) {
     }
   }
   if (!request.has_fetch()) return;
-  serve_fetch(Rank(request.fetch().process().rank()),
+  serve_fetch(Rank(request.fetch().process().rank()), request.fetch().awaited(),
               [this, ticket = request.serial()](int status, std::string data) {
                 wire::RankRequest reply;
                 wire::RankRequest::Fetched& fetched = *reply.mutable_fetched();
@@ -358,10 +395,11 @@ void WireupEngine::tick() {
   timer_ns_ = kNever;
   const int64_t now_ns = host_.clock();
   exchange_.tick();
-  served_fetches_.expire(now_ns);
+  served_fetches_.tick();
+  timeouts_.expire(now_ns);
   if (requests_.due_ns() <= now_ns) requests_.repeat();
   if (!exchange_.settled()) wake_by(now_ns + kChannelTick);
-  wake_by(std::min(requests_.due_ns(), served_fetches_.next_deadline_ns()));
+  wake_by(std::min(requests_.due_ns(), timeouts_.next_deadline_ns()));
 }
 
 }  // namespace rankd

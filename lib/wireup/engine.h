@@ -20,6 +20,7 @@
 
 #include "lib/channel/exchange.h"
 #include "lib/channel/pending_requests.h"
+#include "lib/wireup/collective_timeouts.h"
 #include "lib/wireup/job_map.h"
 #include "lib/wireup/key_value_store.h"
 #include "lib/wireup/rank_phases.h"
@@ -100,12 +101,13 @@ class WireupEngine {
   // tags may be open at once.
   void barrier(const RankSet& members, uint32_t tag, Done<> done);
   // Every local rank among `members` has entered a collective. Collectives of one `purpose` and the
-  // same members match up in order. It fails with kRankDied if a member of this job has died.
+  // same members match up in order. It fails with kRankDied if a member of this job has died,
+  // and with kTimedOut after `timeout_s`, unless that is 0.
   void collective(std::string_view purpose, const ProcessSet& members, std::string data,
-                  Done<Gathered> done);
+                  Done<Gathered> done, uint32_t timeout_s = 0);
   // A collective that also gets a context id, which only the controller can give.
   void group(std::string_view purpose, const ProcessSet& members, std::string data,
-             Done<Gathered> done);
+             Done<Gathered> done, uint32_t timeout_s = 0);
 
   struct Fetched {
     // As the server that holds the data gave it, or one of the statuses in exchange.h.
@@ -113,7 +115,8 @@ class WireupEngine {
     std::string data;
   };
   // Gets the data that a rank on another node, or of another job, has committed.
-  void fetch(const wire::Process& process, Done<Fetched> done);
+  void fetch(const wire::Process& process, Done<Fetched> done,
+             const wire::AwaitedKey& awaited = {});
 
   void publish(Rank rank, wire::RankRequest::Publish names, Done<> done);
   void look_up(Rank rank, wire::RankRequest::Lookup keys, Done<std::vector<wire::Name>> done);
@@ -146,12 +149,16 @@ class WireupEngine {
   };
 
   std::optional<RankSet> ranks_of_this_job(const ProcessSet& processes) const;
+  std::optional<Done<Gathered>> limit_time(std::string_view purpose, const ProcessSet& members,
+                                           uint32_t timeout_s, Done<Gathered> done);
   void fence(std::string_view purpose, RankSet members, std::string_view data, Done<Gathered> done);
   void close(const std::shared_ptr<OpenCollective>& open, Result<Gathered> result);
   Result<> take_losses(const wire::Order& order);
   void take_deaths(const RankSet& dead);
   void take_relayed(const wire::RankRequest& request);
-  void serve_fetch(Rank rank, Exchange::FetchDone done);
+  void fetch_from_other_job(const wire::Process& process, const wire::AwaitedKey& awaited,
+                            Done<Fetched> done);
+  void serve_fetch(Rank rank, const wire::AwaitedKey& awaited, Exchange::FetchDone done);
   void send_request(Rank rank, wire::RankRequest request, Done<wire::Answer> done);
   void request_without_result(Rank rank, wire::RankRequest request, Done<> done);
   void introduce_jobs(const wire::Answer& answer);
@@ -166,6 +173,7 @@ class WireupEngine {
   Exchange exchange_;
   PendingRequests requests_;
   ServedFetches served_fetches_;
+  CollectiveTimeouts<Gathered> timeouts_;
 
   // The local ranks that wait for others on this node to enter a barrier, by its members and tag.
   std::map<std::pair<RankSet, uint32_t>, std::vector<Done<>>> in_barrier_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -48,6 +49,19 @@ struct JobMap {
   Rank output_rank(Rank rank) const { return Rank(launch.first_output_rank() + rank.value); }
 
   uint32_t app(Rank rank) const { return app_of_rank(launch.layout().app_sizes(), rank); }
+
+  // The ranks of each process set, by its name.
+  std::map<std::string, RankSet> process_sets() const {
+    std::map<std::string, RankSet> sets;
+    uint32_t first = 0;
+    for (int number = 0; const uint32_t count : launch.layout().app_sizes()) {
+      for (const std::string& name : launch.spec().apps(number++).process_sets()) {
+        if (count > 0) sets[name].insert(Rank(first), Rank(first + count - 1));
+      }
+      first += count;
+    }
+    return sets;
+  }
 
   wire::Launch launch;
   std::vector<std::string> hosts;

@@ -41,6 +41,28 @@ Result<> read_layout(const SpawnDirectives& directives, v1::Layout& layout) {
   return {};
 }
 
+// Each entry is A, A:B or A:B:STEP, where the step may be negative.
+Result<uint32_t> choose_soft_size(std::string_view sizes, int64_t most) {
+  int64_t best = 0;
+  for (const std::string_view entry : split(sizes, ',')) {
+    std::vector<int64_t> numbers;
+    for (const std::string_view part : split(entry, ':')) {
+      const std::optional<int> number = parse_number<int>(trim(part));
+      if (!number || numbers.size() == 3 || (numbers.size() == 2 && *number == 0))
+        return fail("\"{:.40}\" is not A, A:B or A:B:STEP", entry);
+      numbers.push_back(*number);
+    }
+    const int64_t first = numbers.front();
+    const int64_t last = numbers.size() > 1 ? numbers[1] : first;
+    const int64_t step = numbers.size() > 2 ? std::abs(numbers[2]) : 1;
+    const int64_t top = std::min(most, std::max(first, last));
+    const int64_t size = top - ((top - first) % step + step) % step;
+    if (size >= std::min(first, last)) best = std::max(best, size);
+  }
+  if (best == 0) return fail("it allows no size from 1 to {}", most);
+  return best;
+}
+
 // A program that is in none of the folders is still looked for on the ranks' own PATH.
 void search_path(std::string_view folders, v1::App& app) {
   if (folders.empty() || app.argv(0).contains('/')) return;
@@ -57,6 +79,8 @@ void search_path(std::string_view folders, v1::App& app) {
 }  // namespace
 
 Result<> apply_spawn_directives(uint32_t size, const SpawnDirectives& directives, v1::App& app) {
+  if (!directives.soft.empty())
+    size = RANKD_TRY(within("soft", choose_soft_size(directives.soft, size)));
   app.mutable_placement()->set_size(size);
   if (!directives.hosts.empty()) {
     add_listed_hosts(size, directives.hosts, app);

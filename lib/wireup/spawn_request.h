@@ -24,6 +24,8 @@ struct SpawnDirectives {
   std::string directory;
   // The folders in which to look for the program first, with colons between them.
   std::string path;
+  // The sizes that will do, as in "1,4:16:4". The largest that is not above the one asked is taken.
+  std::string soft;
 };
 
 // Asks for `size` ranks of `app`, whose argv must be set, as the directives say. It reads the host

@@ -19,11 +19,22 @@ if __name__ == "__main__":
 """
 
 
+def server_version(launcher: Launcher) -> list[int]:
+    version = launcher.run("-n", 1, "printenv", "PMIX_VERSION").expect().stdout
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+
 def test_spawned_ranks_join_their_parents(launcher: Launcher) -> None:
     job = launcher.run("-n", 2, DYNAMIC, "spawn", 3).expect()
     assert job.lines == 3 * ["child world=3 merged=5"] + 2 * ["parent world=2 merged=5"]
     [child] = job.report["spawned"]
     assert [rank["outcome"] for rank in child["ranks"]] == 3 * ["exited"]
+
+
+def test_two_spawned_jobs_meet_and_share_their_parents_universe(launcher: Launcher) -> None:
+    job = launcher.run("-n", 1, "-usize", 16, mpi_program("family")).expect()
+    assert job.lines == (2 * ["elder: 2 others, universe 16"] + ["parent: 2 others, universe 16"]
+                         + 2 * ["younger: 3 others, universe 16"])
 
 
 def test_a_spawn_takes_free_cores_on_other_nodes(site: Site) -> None:
@@ -98,8 +109,7 @@ def test_keep_going_tells_the_survivors(cluster: PersonalCluster) -> None:
 
 def test_a_fence_with_a_dead_member_fails_for_every_survivor(
         cluster: PersonalCluster, request: pytest.FixtureRequest) -> None:
-    server = cluster.run("-n", 1, "printenv", "PMIX_VERSION").expect().stdout
-    if [4, 2, 3] <= [int(number) for number in re.findall(r"\d+", server)[:3]] <= [6, 1, 0]:
+    if [4, 2, 3] <= server_version(cluster) <= [6, 1, 0]:
         request.applymarker(pytest.mark.xfail(
             reason="this OpenPMIx reports a fence's failure only to the first rank on a node"))
     job = cluster.run("--keep-going", "-n", 4, "-ppn", 2, CLIENT, "death").expect(137)
@@ -117,6 +127,33 @@ def test_queries(cluster: PersonalCluster) -> None:
     job = cluster.run(*TWO_NODES, CLIENT, "query").expect()
     rows = [f"row {rank['rank']} {rank['host']} {rank['pid']}" for rank in job.report["ranks"]]
     assert job.lines == ["namespaces ours", *rows, "unknown refused"]
+
+
+def test_the_standards_keys(cluster: PersonalCluster) -> None:
+    job = cluster.run("-n", 2, "--map-by", "node", "--rank-by", "slot", "--bind-to", "core",
+                      "-wdir", "/usr", CLIENT, "keys").expect()
+    assert job.lines == 2 * ["n1,n2 n1,n2 /usr node slot core (vector,(0,2,1)) /usr local=1 "
+                             "server=rankd-server.0 package_rank=0 folder=yes"]
+
+
+def test_the_session_is_the_job(cluster: PersonalCluster) -> None:
+    if server_version(cluster) < [5]:
+        pytest.skip("a client of OpenPMIx 4.2.2 cannot get this key from any host")
+    job = cluster.run("-n", 1, CLIENT, "session").expect()
+    assert job.lines == [str(job.report["job"])]
+
+
+def test_process_sets(launcher: Launcher) -> None:
+    program = ("-n", 1, CLIENT, "process-sets")
+    job = launcher.run("--pset", "sea", *program, ":", "--pset", "air", *program, ":",
+                       "--pset", "ice", "--pset", "sea", *program).expect()
+    assert job.lines == ["names air,ice,sea", "sea has 0", "sea has 2"]
+    assert "no comma" in launcher.run("--pset", "a,b", *program, report=False).expect(125).stderr
+
+
+def test_calls_wait_for_a_late_rank_or_for_their_time_limit(cluster: PersonalCluster) -> None:
+    assert cluster.run(*TWO_NODES, CLIENT, "lateness").expect().lines == [
+        "connect timed out", "fence timed out", "get timed out", "late key 7"]
 
 
 def test_the_log_joins_the_ranks_output(launcher: Launcher) -> None:

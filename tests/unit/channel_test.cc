@@ -171,7 +171,8 @@ class Tree {
         sent_bytes_[node] += packet.payload().size();
         path_.put(packet.as_field(1).joined());
       };
-      const auto on_fetch = [node](Rank rank, const Exchange::FetchDone& done) {
+      const auto on_fetch = [node](Rank rank, const wire::AwaitedKey& /*awaited*/,
+                                   const Exchange::FetchDone& done) {
         done(-static_cast<int>(node), fmt::format("rank {} of node {}", rank.value, node));
       };
       nodes_.emplace_back(node, count, Exchange::Callbacks{transmit, on_fetch});

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <array>
+
 #include "lib/job/refusal.h"
 #include "lib/wireup/spawn_request.h"
 #include "tests/unit/wireup_fixture.h"
@@ -178,6 +180,51 @@ TEST(WireupEngine, AFetchWaitsWhileItsRankRunsAndFailsSoonAfterItEndsWithoutData
   job.deliver();
 }
 
+TEST(WireupEngine, AFetchWaitsForItsKeyUntilTheRankFinishesOrTheTimeIsUp) {
+  WiredJob job(2);
+  std::string committed = std::string("early") + '\0';
+  job[1].engine.attach(
+      {.read_data = [&](Rank /*rank*/, const Exchange::FetchDone& done) { done(0, committed); }});
+  const auto ask = [&](const char* key, uint32_t timeout_s,
+                       Completion<WireupEngine::Fetched>& into) {
+    wire::AwaitedKey awaited;
+    awaited.set_key(key);
+    awaited.set_timeout_s(timeout_s);
+    job[0].engine.fetch(own_process(2), into.done(), awaited);
+  };
+  Completion<WireupEngine::Fetched> late;
+  Completion<WireupEngine::Fetched> limited;
+  Completion<WireupEngine::Fetched> never;
+  ask("late", 0, late);
+  ask("other", 2, limited);
+  ask("other", 0, never);
+  job.run_for(kSecond);
+  EXPECT_FALSE(late.result || limited.result);
+  committed += std::string("late") + '\0';
+  job.run_for(2 * kSecond);
+  EXPECT_EQ(late.result.value()->data, committed);
+  EXPECT_EQ(limited.result.value()->status, kFetchTimedOut);
+  EXPECT_FALSE(never.result);
+  job[1].engine.finalized(Rank(2));
+  job.run_for(kSecond);
+  EXPECT_EQ(never.result.value()->data, committed);
+}
+
+TEST(WireupEngine, AFenceThatTimedOutCanBeEnteredAgain) {
+  WiredJob job(2);
+  Completion<Gathered> first;
+  job[0].engine.collective("fence", own_ranks("1-2"), "a", first.done(), 1);
+  job.run_for(2 * kSecond);
+  EXPECT_TRUE(first.failed_as(ErrorKind::kTimedOut));
+  for (int round = 0; round < 2; ++round) {
+    std::array<Completion<Gathered>, 2> next;
+    job[0].engine.collective("fence", own_ranks("1-2"), "a", next[0].done());
+    job[1].engine.collective("fence", own_ranks("1-2"), "b", next[1].done());
+    job.deliver();
+    for (const auto& one : next) EXPECT_EQ(one.result.value()->data, "ab");
+  }
+}
+
 TEST(WireupEngine, ARelayedSignalReachesOnlyItsLocalTargets) {
   WiredJob job(2);
   wire::Order order;
@@ -185,6 +232,20 @@ TEST(WireupEngine, ARelayedSignalReachesOnlyItsLocalTargets) {
   order.mutable_relayed()->mutable_signal()->add_targets()->set_ranks("1-2");
   job[1].engine.take_order(order);
   EXPECT_EQ(job[1].told, "signal 10 to 2;");
+}
+
+TEST(SoftSpawn, TakesTheLargestSizeThatIsAllowed) {
+  const auto size_for = [](const char* soft) {
+    v1::App app;
+    app.add_argv("app");
+    return apply_spawn_directives(10, {.soft = soft}, app) ? app.placement().size() : 0;
+  };
+  EXPECT_EQ(size_for("0:100"), 10);
+  EXPECT_EQ(size_for("2, 4,16"), 4);
+  EXPECT_EQ(size_for("1:100:4"), 9);
+  EXPECT_EQ(size_for("20:2:-6"), 8);
+  for (const char* refused : {"11:20", "0", "1:2:0", "1:2:3:4", "many"})
+    EXPECT_EQ(size_for(refused), 0) << refused;
 }
 
 TEST(SpawnHosts, HostsWithoutACountShareTheRanks) {

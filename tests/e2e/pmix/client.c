@@ -215,6 +215,83 @@ static void try_places(void) {
          fact(me.rank, PMIX_CPUSET)->data.string);
 }
 
+static void try_keys(void) {
+  const char* texts[] = {
+      PMIX_NODE_LIST, PMIX_ALLOCATED_NODELIST, PMIX_WDIR, PMIX_MAPBY, PMIX_RANKBY, PMIX_BINDTO,
+      PMIX_ANL_MAP};
+  for (size_t at = 0; at < sizeof(texts) / sizeof(*texts); ++at)
+    printf("%s ", fact(PMIX_RANK_WILDCARD, texts[at])->data.string);
+  printf("%s local=%zu", fact(me.rank, PMIX_WDIR)->data.string,
+         fact(PMIX_RANK_WILDCARD, PMIX_LOCAL_PROCS)->data.darray->size);
+  printf(" server=%.12s.%u", fact(PMIX_RANK_WILDCARD, PMIX_SERVER_NSPACE)->data.string,
+         fact(PMIX_RANK_WILDCARD, PMIX_SERVER_RANK)->data.rank);
+  printf(" package_rank=%u folder=%s\n", fact(me.rank, PMIX_PACKAGE_RANK)->data.uint16,
+         access(fact(me.rank, PMIX_PROCDIR)->data.string, W_OK) == 0 ? "yes" : "no");
+}
+
+static void try_process_sets(void) {
+  if (me.rank != 0) return;
+  pmix_info_t* results = NULL;
+  must(query(PMIX_QUERY_PSET_NAMES, &results));
+  printf("names %s\n", results->value.data.string);
+  char* keys[] = {PMIX_QUERY_PSET_MEMBERSHIP, NULL};
+  pmix_info_t name = info_of(PMIX_PSET_NAME, "sea", PMIX_STRING);
+  pmix_query_t question = {keys, &name, 1};
+  size_t count = 0;
+  must(PMIx_Query_info(&question, 1, &results, &count));
+  const pmix_proc_t* members = results->value.data.darray->array;
+  for (size_t at = 0; at < results->value.data.darray->size; ++at)
+    printf("sea has %u\n", members[at].rank);
+}
+
+static void commit_number(const char* key) {
+  pmix_value_t value = {.type = PMIX_INT, .data.integer = 7};
+  must(PMIx_Put(PMIX_GLOBAL, key, &value));
+  must(PMIx_Commit());
+}
+
+static const char* outcome(pmix_status_t status) {
+  return status == PMIX_ERR_TIMEOUT ? "timed out" : status < 0 ? "failed" : "passed";
+}
+
+static void on_late_value(pmix_status_t status, pmix_value_t* value, void* context) {
+  (void)context;
+  printf("late key %d\n", status == PMIX_SUCCESS ? value->data.integer : status);
+  sem_post(&heard);
+}
+
+// Rank 1 stays away from rank 0's calls until rank 0 has seen them time out.
+static void try_lateness(void) {
+  const bool yes = true;
+  const int seconds = 1;
+  pmix_info_t limit = info_of(PMIX_TIMEOUT, &seconds, PMIX_INT);
+  pmix_proc_t pair[] = {me, me};
+  pair[0].rank = 0;
+  pair[1].rank = 1;
+  commit_number("early");
+  fence();
+  if (me.rank == 0) {
+    pmix_value_t* value = NULL;
+    printf("get %s\n", outcome(PMIx_Get(&pair[1], "absent", &limit, 1, &value)));
+    must(PMIx_Get_nb(&pair[1], "late", NULL, 0, on_late_value, NULL));
+    printf("fence %s\n", outcome(PMIx_Fence(NULL, 0, &limit, 1)));
+    printf("connect %s\n", outcome(PMIx_Connect(pair, 2, &limit, 1)));
+    pmix_info_t ready = info_of("ready", "yes", PMIX_STRING);
+    must(PMIx_Publish(&ready, 1));
+    sem_wait(&heard);
+  } else {
+    pmix_info_t wait = info_of(PMIX_WAIT, &yes, PMIX_BOOL);
+    pmix_pdata_t ready = {.key = "ready"};
+    must(PMIx_Lookup(&ready, 1, &wait, 1));
+    commit_number("late");
+    pmix_pdata_t again = {.key = "again"};
+    must(PMIx_Lookup(&again, 1, &wait, 1));
+    return;
+  }
+  pmix_info_t again = info_of("again", "yes", PMIX_STRING);
+  must(PMIx_Publish(&again, 1));
+}
+
 // The steps below begin once every rank is connected and the file "go" exists.
 static void wait_for_go(void) {
   fence();
@@ -270,6 +347,11 @@ int main(int argc, char** argv) {
   if (strcmp(what, "control") == 0) try_control();
   if (strcmp(what, "group") == 0) try_group();
   if (strcmp(what, "places") == 0) try_places();
+  if (strcmp(what, "keys") == 0) try_keys();
+  if (strcmp(what, "session") == 0)
+    printf("%u\n", fact(PMIX_RANK_WILDCARD, PMIX_SESSION_ID)->data.uint32);
+  if (strcmp(what, "process-sets") == 0) try_process_sets();
+  if (strcmp(what, "lateness") == 0) try_lateness();
   if (strcmp(what, "survival") == 0) try_survival();
   if (strcmp(what, "spawn") == 0) try_spawn();
   if (strcmp(what, "large-name") == 0) try_large_name();
