@@ -83,7 +83,7 @@ int JobSession::run() {
                 .on_lost = [this](const Error& error) { take_outage(error, false); }});
   verbose_.say_through([this](const std::string& message) { display_.say(message); });
   watch_signals();
-  progress_timer_.repeat(milliseconds(500));
+  progress_timer_.repeat(milliseconds(WaitLimits::kLookGap / kMillisecond));
   attach();
   loop_.run();
   return ending_.exit_code();

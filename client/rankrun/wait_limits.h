@@ -16,6 +16,7 @@ class WaitLimits {
  public:
   // What the daemons get beyond the grace period, to kill a shepherd that hangs and say so.
   static constexpr int64_t kMargin = 5 * kSecond;
+  static constexpr int64_t kLookGap = 500 * kMillisecond;
 
   WaitLimits(const v1::Ending& ending, int64_t now_ns)
       : job_limit_ns_(job_limit_of(ending)), asked_ns_(now_ns), looked_ns_(now_ns) {}
@@ -25,7 +26,6 @@ class WaitLimits {
   void note_answer(int64_t now_ns) {
     asked_ns_ = kNever;
     answered_ns_ = now_ns;
-    allow(2 * kSecond, now_ns);
   }
   void note_launch(int64_t now_ns) {
     launched_ = true;
@@ -35,7 +35,7 @@ class WaitLimits {
   void allow(int64_t duration_ns, int64_t now_ns) {
     deadline_ns_ = std::max(deadline_ns_, now_ns + duration_ns);
   }
-  // Call it about twice a second, before the questions below. After a longer gap we were suspended,
+  // Call it every kLookGap, before the questions below. After a longer gap we were suspended,
   // and have yet to read what the cluster said meanwhile.
   void look(int64_t now_ns) {
     if (now_ns - std::exchange(looked_ns_, now_ns) < 2 * kSecond) return;
@@ -52,7 +52,8 @@ class WaitLimits {
     const int64_t limit_ns = std::min(has_job ? kOutageLimit : kSubmitLimit, quarter_ns() * 3);
     return unanswered_ns() > limit_ns;
   }
-  bool is_overdue() const { return looked_ns_ > deadline_ns_; }
+  // The next look would come after the deadline.
+  bool is_overdue() const { return looked_ns_ + kLookGap > deadline_ns_; }
 
  private:
   static constexpr int64_t kProbeGap = 60 * kSecond;

@@ -4,7 +4,8 @@ rankd_test(setup_test LABEL unit SOURCES setup_test.cc DEPENDS rankd::certs)
 target_compile_definitions(setup_test PRIVATE RANKD_SAMPLES="${PROJECT_SOURCE_DIR}/systemd")
 rankd_test(command_test LABEL unit SOURCES command_test.cc DEPENDS rankd::command)
 rankd_test(report_test LABEL unit SOURCES report_test.cc DEPENDS rankd::report)
-rankd_test(command_line_test LABEL unit SOURCES command_line_test.cc stand_in_test.cc
+rankd_test(command_line_test LABEL unit
+           SOURCES command_line_test.cc stand_in_test.cc wait_limits_test.cc
            DEPENDS rankd::command_line)
 set_property(TARGET report_test command_line_test APPEND PROPERTY
              COMPILE_DEFINITIONS SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,0 +1,26 @@
+#include "client/rankrun/wait_limits.h"
+
+#include <gtest/gtest.h>
+
+namespace rankd {
+namespace {
+
+TEST(WaitLimits, RankrunLeavesWithinTheMarginHoweverLateTheClusterAnswers) {
+  v1::Ending ending;
+  ending.set_timeout_ms(2000);
+  ending.set_grace_ms(1000);
+  WaitLimits limits(ending, 0);
+  limits.note_launch(0);
+  const int64_t bound_ns = 3 * kSecond + WaitLimits::kMargin;
+  int64_t now_ns = 100 * kMillisecond;
+  for (; now_ns < 2 * bound_ns; now_ns += WaitLimits::kLookGap) {
+    limits.note_answer(now_ns);
+    limits.look(now_ns);
+    if (limits.is_overdue()) break;
+  }
+  EXPECT_LE(now_ns, bound_ns);
+  EXPECT_GT(now_ns, bound_ns - WaitLimits::kLookGap);
+}
+
+}  // namespace
+}  // namespace rankd
