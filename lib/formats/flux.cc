@@ -18,7 +18,7 @@ namespace {
 // What the command complains of goes to our stderr.
 Result<std::string> flux_output(const char* command) {
   const std::unique_ptr<FILE, decltype([](FILE* file) { pclose(file); })> pipe(
-      popen(command, "re"));
+      popen(command, "re"));  // NOLINT(bugprone-command-processor): the commands are constants.
   if (!pipe) return fail_errno("cannot run `{}`", command);
   std::string text = RANKD_TRY(read_file(fmt::format("/proc/self/fd/{}", fileno(pipe.get()))));
   if (trim(text).empty())

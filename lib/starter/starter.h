@@ -80,11 +80,11 @@ struct StarterKind {
   // The starter and its options if `environment` is inside this scheduler's allocation. Otherwise
   // empty.
   Argv (*default_program)(const Environment& environment);
-  std::unique_ptr<Starter> (*make)(Argv program, Environment environment);
+  std::unique_ptr<Starter> (*make)(Argv&& program, Environment&& environment);
 };
 
 template <typename Kind>
-std::unique_ptr<Starter> make_starter(Argv program, Environment environment) {
+std::unique_ptr<Starter> make_starter(Argv&& program, Environment&& environment) {
   return std::make_unique<Kind>(std::move(program), std::move(environment));
 }
 

@@ -1,4 +1,11 @@
 # What the programs need in order to run under a sanitizer. No other build has any of it.
+if(NOT RANKD_SANITIZE AND NOT RANKD_SANITIZE_THREADS)
+  # Nothing builds this. It tells the lint how to compile the files.
+  add_library(sanitizer_support OBJECT EXCLUDE_FROM_ALL address.cc thread.cc thread_suppressions.cc)
+  set_target_properties(sanitizer_support PROPERTIES UNITY_BUILD OFF)
+  return()
+endif()
+
 if(RANKD_SANITIZE)
   add_library(sanitizer_support OBJECT address.cc)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -113,7 +113,7 @@ class SimulatedNode : private Machine {
     description.set_takes_claims(takes_claims_);
     agent_.emplace(description, static_cast<Machine&>(*this));
     for (const auto& [job, shepherd] : shepherds_) {
-      agent_->adopt(shepherd.launch());
+      EXPECT_TRUE(agent_->adopt(shepherd.launch()));
       replay_soon(job);
     }
     connect();

@@ -226,6 +226,7 @@ TEST_F(CommandLine, CompletesOptionsButNotTheirValuesOrAProgramsArguments) {
                                              "COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _rankrun\n"
                                              "[[ ${{COMPREPLY[*]}} == '{}' ]]\n",
                                              bash_completion(), words, expected)));
+    // NOLINTNEXTLINE(bugprone-command-processor)
     return std::system(fmt::format("bash '{}'", file).c_str()) == 0;
   };
   EXPECT_TRUE(offers("rankrun -n 2 --mca a b --overs", "--oversubscribe"));

@@ -57,7 +57,7 @@ TEST(PacketView, ReadsAndWritesWhatProtobufDoes) {
     const std::string theirs = message.SerializeAsString();
     const PacketView view = PacketView::find(theirs, kPacketField).value();
     ASSERT_EQ(plain_bytes(view), packet);
-    ASSERT_TRUE(view.payload().empty() || theirs.find(view.payload()) != std::string::npos);
+    ASSERT_TRUE(view.payload().empty() || theirs.contains(view.payload()));
 
     const Envelope envelope = view.as_field(kPacketField);
     ASSERT_EQ(envelope.content().data(), view.payload().data());

@@ -290,6 +290,7 @@ class Document : public testing::TestWithParam<DocumentFormat> {
   // Has independent parsers validate the file and read these bytes back.
   void expect_valid(const std::string& output, const std::string& argv) const {
     const std::string command = fmt::format("'{}/tests/check_report.py' '{}'", SOURCE_DIR, path);
+    // NOLINTNEXTLINE(bugprone-command-processor)
     FILE* checker = popen(command.c_str(), "r");
     const Result<std::string> read_back = read_file(fmt::format("/dev/fd/{}", fileno(checker)));
     EXPECT_EQ(pclose(checker), 0) << *read_file(path);
