@@ -197,7 +197,7 @@ Result<int> run_wait(const Arguments& arguments) {
 Result<int> run_attach(const Arguments& arguments) {
   ClusterClient client = RANKD_TRY(connect(arguments));
   JobFollower follower(client, JobId(arguments.job));
-  RANKD_TRY(follower.catch_up());
+  RANKD_TRY(follower.await_submission());
   if (!follower.record().spec().detached()) {
     return fail(
         "the output of job {} goes to its rankrun; only a job started with --detach keeps it",

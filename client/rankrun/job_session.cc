@@ -205,7 +205,10 @@ void JobSession::check_limits() {
                       static_cast<double>(ending.timeout_ms()) / 1000,
                       attached_ && job_.first_stop() ? describe_unfinished_nodes(job_) : outage_));
   } else if (limits_.is_cluster_lost(job_.event_count() > 0)) {
-    give_up(fmt::format("{}; gave up after {} s", outage_, limits_.unanswered_ns() / kSecond));
+    // The request may have arrived, and only its answer not.
+    const char* fate = job_.event_count() > 0 ? "" : ". If the job has started, it will be killed";
+    give_up(
+        fmt::format("{}; gave up after {} s{}", outage_, limits_.unanswered_ns() / kSecond, fate));
   } else if (limits_.unanswered_ns() > kQuietOutage && !std::exchange(outage_told_, true)) {
     display_.say(outage_ + "; still trying");
   } else if (limits_.wants_probe() && job_.event_count() > 0) {

@@ -16,6 +16,10 @@ Result<> JobFollower::catch_up() {
   return read_events(false, [] { return false; });
 }
 
+Result<> JobFollower::await_submission() {
+  return await([this] { return record_.event_count() > 0; });
+}
+
 Result<> JobFollower::await_end() {
   return await([this] { return record_.result().has_value(); });
 }

@@ -23,6 +23,8 @@ class JobFollower {
 
   // Reads the events so far. It does not wait for a cluster that is down.
   Result<> catch_up();
+  // These ride out an outage. After the first, record() has the job's spec.
+  Result<> await_submission();
   Result<> await_end();
   // Passes on all that a detached job has written or will write, and waits for its end. The result
   // holds only the output that the job did write and that cannot be read.

@@ -206,3 +206,20 @@ def test_sigterm_ends_rankrun_while_the_controller_is_away(site: Site, gate: Gat
     job.finish().expect(143)
     cluster.up()
     wait_until(lambda: not is_alive(rank), "the abandoned rank to be killed")
+
+
+def test_attach_can_begin_while_the_controller_is_away(cluster: PersonalCluster) -> None:
+    job = cluster.detach("-n", 1, "echo", "kept")
+    cluster.kill("controller")
+    attached = cluster.spawn("rankctl", "attach", job)
+    cluster.ctl("show", job).expect(125)
+    cluster.up()
+    assert attached.finish().expect().lines == ["kept"]
+
+
+def test_an_unanswered_submission_may_have_started(cluster: PersonalCluster) -> None:
+    freeze(cluster, "controller")
+    job = cluster.run("--timeout", 0.1, "--grace", 0, "-n", 1, "sleep", "infinity").expect(125)
+    os.kill(cluster.pid("controller"), signal.SIGCONT)
+    assert "If the job has started, it will be killed" in job.stderr
+    cluster.run("-n", 4, "true").expect()

@@ -4,6 +4,7 @@
 - Output that a rank wrote and the user did not get is named on stderr and in the report.
 - A result other than the job's own is loud, and needs a harsh fault that touched this very job.
 - A refusal needs a fault too, and the job never runs.
+- A submission that gets no answer needs a fault, and its user is told that the job may have started.
 """
 
 import re
@@ -26,6 +27,7 @@ EXIT_RUNTIME = 125
 TIMEOUT_SLACK_S = 6
 # These say what a job waits for, and explain no failure.
 NOTICE = re.compile(r"waiting|still trying|is back")
+MAY_HAVE_STARTED = "If the job has started, it will be killed"
 CUT_SHORT = re.compile(r"output of ranks? ([\d,-]+).* cut short")
 
 
@@ -33,6 +35,7 @@ class Verdict(Enum):
     EXACT = "exact results"
     LOUD = "loud failures"
     REFUSED = "refusals"
+    UNANSWERED = "unanswered"
     WRONG = "wrong results"
     HUNG = "hangs"
 
@@ -62,7 +65,9 @@ class Case:
         if overdue := self._overdue():
             return Judgement(Verdict.HUNG, (overdue,))
         if self._was_refused():
-            verdict, complaints = Verdict.REFUSED, list(self._check_refusal())
+            unanswered = any(MAY_HAVE_STARTED in line for line in self._messages)
+            verdict = Verdict.UNANSWERED if unanswered else Verdict.REFUSED
+            complaints = list(self._check_refusal())
         else:
             complaints = []
             short = self._check_output(complaints)
