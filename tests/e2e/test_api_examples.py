@@ -9,6 +9,7 @@ import pytest
 
 from harness import BUILD, Cluster, Gate, PersonalCluster, Running, Site, wait_until
 from harness.api import Api, controller_address, owner_keys
+from harness.sanitizers import SANITIZER
 
 Command = list[str | Path]
 EXAMPLES = "share/doc/rankd/examples/api"
@@ -24,6 +25,8 @@ def prefix(site: Site) -> Path:
 
 @pytest.fixture(scope="module")
 def cpp(site: Site, prefix: Path) -> Command:
+    if SANITIZER:
+        pytest.skip("a program with no sanitizer cannot link this build's client library")
     build = site.folder()
     subprocess.run(["cmake", "-G", "Ninja", "-S", prefix / EXAMPLES, "-B", build,
                     f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_STANDARD=17"], check=True)

@@ -11,6 +11,7 @@ extern "C" const char* __tsan_default_suppressions() {
       "called_from_lib:libgrpc.so\n"
       "called_from_lib:libgpr.so\n"
       // gRPC hands that state to these.
+      "called_from_lib:libabsl_status.so\n"
       "called_from_lib:libabsl_strings.so\n"
       "called_from_lib:libabsl_random_internal_pool_urbg.so\n"
       "called_from_lib:libssl.so\n"
