@@ -4,7 +4,7 @@
 - Output that a rank wrote and the user did not get is named on stderr and in the report.
 - A result other than the job's own is loud, and needs a harsh fault that touched this very job.
 - A refusal needs a fault too, and the job never runs.
-- A submission that gets no answer needs a fault, and its user is told that the job may have started.
+- A submission that gets no answer needs a fault, and its user hears that the job may have started.
 """
 
 import re
