@@ -14,6 +14,7 @@ extern "C" const char* __tsan_default_suppressions() {
       "called_from_lib:libabsl_status.so\n"
       "called_from_lib:libabsl_strings.so\n"
       "called_from_lib:libabsl_random_internal_pool_urbg.so\n"
+      "called_from_lib:libupb.so\n"
       "called_from_lib:libssl.so\n"
       "called_from_lib:libcrypto.so\n"
       // The same for gRPC's inline code. Our completions run on the loop, with no frame of gRPC.
