@@ -7,8 +7,12 @@ rankd_library(command_line
   DEPENDS rankd::cluster rankd::formats rankd::report)
 
 rankd_program(rankrun
-  SOURCES display.cc embedded_cluster.cc job_ending.cc job_link.cc job_session.cc job_streams.cc
-          launch.cc main.cc output_files.cc
+  SOURCES debuggers.cc display.cc embedded_cluster.cc job_ending.cc job_link.cc job_session.cc
+          job_streams.cc launch.cc main.cc mpir_symbols.cc output_files.cc process_table.cc
+          tool_connections.cc tool_rendezvous.cc
   DEPENDS rankd::channel rankd::cluster rankd::command_line rankd::control rankd::supervise)
+# Debuggers want the types of the MPIR symbols, and must find the symbols in a stripped program too.
+set_source_files_properties(mpir_symbols.cc PROPERTIES COMPILE_OPTIONS -g)
+target_link_options(rankrun PRIVATE LINKER:--export-dynamic-symbol=MPIR_*)
 include(manual.cmake)
 include(drop_in.cmake)

@@ -70,10 +70,9 @@ std::span<const OptionSpec> refused_options() {
        "-use-app-topology -ranks-per-proc",
        "", "Choose the hosts and the ranks with -n, --host, --hostfile or --rankfile", kRefuse},
       {"-gpu-subdevs-per-proc", "", "Use --gpus-per-rank", kRefuse},
-      {"--debugger -tv -tva -gdb -gdba -gdb-args -idb --xterm --stop-on-exec --stop-in-init "
-       "--stop-in-app",
+      {"--debugger -tv -tva -gdb -gdba -gdb-args -idb --xterm --stop-in-app",
        "",
-       "Start a debugger with --wrap",
+       "Start a debugger with --wrap, or attach one after --stop-on-exec or --stop-in-init",
        kRefuse,
        {.dialects = {{{.launcher = StandIn::kOpenMpi, .spellings = "debug"}}}}},
       {"-aps -mps -trace-pt2pt -trace-collectives", "",

@@ -26,6 +26,16 @@ Result<> apply_display(OptionUse& use) {
   return {};
 }
 
+Result<> choose_hold(v1::Hold hold, Invocation& run) {
+  if (run.spec.hold() != v1::HOLD_NONE && run.spec.hold() != hold) {
+    return fail("ranks stop on exec or in MPI_Init, not both");
+  }
+  run.spec.set_hold(hold);
+  // Whoever attaches needs the hosts and the pids.
+  run.report_bindings = true;
+  return {};
+}
+
 Result<> choose_document(DocumentFormat format, ReportRequest& reports) {
   if (reports.document.value_or(format) != format) {
     return fail("stdout is JSON or XML, not both; --report FILE can hold the other");
@@ -51,6 +61,16 @@ std::span<const OptionSpec> seeing_options() {
        "Show the ranks on each host, package and core",
        [](OptionUse& use) { use.run.display_map = true; }},
       {"--display", "LIST", "Open MPI 5's form of the last two: map, bindings", apply_display},
+      {"--stop-on-exec",
+       "",
+       "Hold each rank before its first instruction, for a debugger, until the job gets SIGCONT",
+       [](OptionUse& use) { return choose_hold(v1::HOLD_ON_EXEC, use.run); },
+       {.runtime_items = "stop-on-exec"}},
+      {"--stop-in-init",
+       "",
+       "Hold each rank inside MPI_Init, for a debugger, until the job gets SIGCONT",
+       [](OptionUse& use) { return choose_hold(v1::HOLD_IN_INIT, use.run); },
+       {.runtime_items = "stop-in-init"}},
       {"--verbose -v", "",
        "Say which mode was chosen and why, which starters ran, and how long each stage took",
        [](OptionUse& use) { use.run.verbose = true; }},

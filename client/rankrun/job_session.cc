@@ -58,7 +58,10 @@ JobSession::JobSession(Loop& loop, JobLink& link, const Invocation& run, wire::R
       topology_of_(std::move(topology_of)),
       verbose_(verbose),
       display_(loop, run, std::bind_front(&JobSession::take_write_failure, this)),
-      streams_(loop, link, display_),
+      debuggers_(loop, *request_.mutable_submit()->mutable_spec(), job_, verbose,
+                 {.signal_ranks = std::bind_front(&JobSession::forward, this),
+                  .say = [this](const std::string& message) { display_.say(message); }}),
+      streams_(loop, link, display_, debuggers_.tools()),
       ending_(loop, run, job_, display_),
       limits_(run.spec.ending(), monotonic_ns()),
       outage_(kNoAnswer),
@@ -86,6 +89,7 @@ int JobSession::run() {
   progress_timer_.repeat(milliseconds(WaitLimits::kLookGap / kMillisecond));
   attach();
   loop_.run();
+  debuggers_.tools().finish(ending_.exit_code());
   return ending_.exit_code();
 }
 
@@ -110,6 +114,7 @@ void JobSession::take_reply(const wire::Reply& reply) {
   }
   if (reply.has_attached()) {
     attached_ = submitted_ = true;
+    debuggers_.set_name_space(reply.attached().name_space());
     retry_timer_.stop();
     for (wire::Request& request : std::exchange(unsent_, {})) link_.send(std::move(request));
     if (stop_request_) link_.send(*stop_request_);
@@ -165,6 +170,7 @@ void JobSession::take_event(const v1::JobEvent& event) {
     retry_timer_.stop();
     ending_.begin();
   }
+  debuggers_.review();
 }
 
 void JobSession::log_stage(const v1::JobEvent& event) {
@@ -173,8 +179,7 @@ void JobSession::log_stage(const v1::JobEvent& event) {
     verbose_.end_stage(fmt::format("placing job {}, {} on {:.200},", job.job(),
                                    counted(job.size(), "rank"), job.hosts()));
   }
-  ranks_started_ += event.progress().started_size();
-  if (!event.progress().started().empty() && ranks_started_ == job_.size())
+  if (!event.progress().started().empty() && job_.all_started())
     verbose_.end_stage("starting the ranks");
   if (!event.progress().ended().empty() && job_.ended_ranks() == job_.size())
     verbose_.end_stage("running");
@@ -220,7 +225,7 @@ void JobSession::check_limits() {
 }
 
 void JobSession::check_progress() {
-  if (finishing() || !attached_) return;
+  if (finishing() || !attached_ || debuggers_.are_at_work()) return;
   const int64_t now_ns = monotonic_ns();
   const std::string wait = job_.state() == v1::JOB_STATE_RUNNING ? describe_wait(job_) : "";
   if (std::exchange(wait_, wait) != wait) wait_since_ns_ = now_ns;

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "client/rankrun/debuggers.h"
 #include "client/rankrun/job_ending.h"
 #include "client/rankrun/job_streams.h"
 #include "client/rankrun/verbose_log.h"
@@ -64,6 +65,7 @@ class JobSession {
   VerboseLog& verbose_;
   JobRecord job_;
   Display display_;
+  Debuggers debuggers_;
   JobStreams streams_;
   JobEnding ending_;
   std::deque<SignalWatch> signals_;
@@ -90,8 +92,6 @@ class JobSession {
   Timer suspend_timer_;
   bool suspending_ = false;
 
-  // Counted only for --verbose.
-  uint32_t ranks_started_ = 0;
   uint32_t ranks_shown_ = 0;
   std::string wait_;
   int64_t wait_since_ns_ = 0;

@@ -49,8 +49,10 @@ bool input_may_answer() {
 
 }  // namespace
 
-JobStreams::JobStreams(Loop& loop, JobLink& link, Display& display)
-    : loop_(loop), link_(link), display_(display), tick_timer_(loop, [this] { tick(); }) {}
+JobStreams::JobStreams(Loop& loop, JobLink& link, Display& display, ToolConnections& tools)
+    : loop_(loop), link_(link), display_(display), tools_(tools), tick_timer_(loop, [this] {
+        tick();
+      }) {}
 
 void JobStreams::open(const JobRecord& job) {
   job_ = job.id();
@@ -83,6 +85,7 @@ void JobStreams::take_packet(const PacketView& packet) {
   if (node_count_ == 0 || !node) return;
   Channel& from = channel(packet.job(), *node);
   if (from.receive(packet.segment(), packet.payload())) {
+    tools_.copy_output(packet.payload());
     display_.write_output(std::string(packet.payload()),
                           [&from, bytes = packet.payload().size()] { from.consume(bytes); });
   }

@@ -6,6 +6,7 @@
 
 #include "client/rankrun/display.h"
 #include "client/rankrun/job_link.h"
+#include "client/rankrun/tool_connections.h"
 #include "lib/channel/channel.h"
 
 namespace rankd {
@@ -14,7 +15,7 @@ namespace rankd {
 // input to the nodes whose ranks read it. Each side is taken only as fast as the other consumes it.
 class JobStreams {
  public:
-  JobStreams(Loop& loop, JobLink& link, Display& display);
+  JobStreams(Loop& loop, JobLink& link, Display& display, ToolConnections& tools);
 
   // The job has its plan. Packets before that are dropped, and so sent again.
   void open(const JobRecord& job);
@@ -32,6 +33,7 @@ class JobStreams {
   Loop& loop_;
   JobLink& link_;
   Display& display_;
+  ToolConnections& tools_;
   uint32_t node_count_ = 0;
   JobId job_;
   // Also to the shepherds of the jobs that it spawns.

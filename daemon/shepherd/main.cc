@@ -10,6 +10,7 @@
 #include "lib/base/text.h"
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
+#include "lib/pmix/pmix_tool_server.h"
 #include "lib/ranks/sweep.h"
 #include "lib/supervise/shepherd_contract.h"
 #include "lib/topology/full_machine.h"
@@ -159,6 +160,8 @@ Result<> run(std::span<char*> words) {
   std::signal(SIGXFSZ, SIG_IGN);
   // A scheduler may send these to every process of a job. The ranks would die with us, unheard.
   for (const int signal : {SIGTERM, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
+  if (arguments.mode == "serve-tool")
+    serve_pmix_tool(Fd(kToolConnectionFd), Fd(kToolLauncherFd), arguments.folder);
   Shepherd(std::move(arguments), ready).run();
   return {};
 }

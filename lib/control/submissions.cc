@@ -24,6 +24,7 @@ v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& 
       root.size(), spec.universe_size() != 0 ? spec.universe_size() : root.plan().slots()));
   *spec.mutable_apps() = spawn.apps();
   spec.clear_overrides();
+  spec.clear_hold();
   spec.mutable_ending()->clear_timeout_ms();
   spec.mutable_streams()->clear_stdin_ranks();
   v1::Placement& placement = *spec.mutable_placement();

@@ -38,6 +38,7 @@ void Watchers::attach_launcher(ClientId client, Job& job, uint64_t offset) {
   job.abandon_ns = kNever;
   wire::Reply reply;
   reply.mutable_attached()->set_job(job.id().value);
+  reply.mutable_attached()->set_name_space(job.header.name_space());
   actions_.reply(client, std::move(reply));
   jobs_.route_launcher(job);
   watch(client, job, offset, true);

@@ -93,6 +93,7 @@ void JobRecord::apply_progress(const v1::JobEvent::NodeProgress& progress) {
     any_unconnected_exit_ |= never_connected(end);
   }
   node.started += progress.started_size();
+  started_ranks_ += progress.started_size();
   node.ended += progress.ended_size();
   ended_ranks_ += progress.ended_size();
   wireup_began_ |= progress.wireup_began();

@@ -55,8 +55,11 @@ class JobRecord {
   uint32_t app(Rank rank) const;
   const NodeState& node(uint32_t index) const { return nodes_[index]; }
 
-  bool has_started(Rank rank) const { return starts_[rank.value].pid != 0; }
+  // 0 until the rank has started.
+  uint32_t pid(Rank rank) const { return starts_[rank.value].pid; }
+  bool has_started(Rank rank) const { return pid(rank) != 0; }
   bool has_ended(Rank rank) const { return ends_[rank.value].outcome() != v1::OUTCOME_NONE; }
+  bool all_started() const { return planned() && started_ranks_ == size(); }
   uint32_t ended_ranks() const { return ended_ranks_; }
   bool all_ended_on(uint32_t index) const {
     return std::cmp_equal(node(index).ended, plan_.nodes(static_cast<int>(index)).ranks_size());
@@ -107,6 +110,7 @@ class JobRecord {
   std::vector<v1::RankEnd> ends_;
   std::vector<NodeState> nodes_;
   std::vector<JobRecord> spawned_;
+  uint32_t started_ranks_ = 0;
   uint32_t ended_ranks_ = 0;
   size_t done_nodes_ = 0;
   bool wireup_began_ = false;

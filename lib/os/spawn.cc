@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -52,7 +53,7 @@ class Mask {
   std::array<unsigned long, kBits / kWordBits> words_{};
 };
 
-enum class Step { kPrepare, kEnterDirectory, kBindCpus, kCheckCpus, kBindMemory, kExec };
+enum class Step { kPrepare, kEnterDirectory, kBindCpus, kCheckCpus, kBindMemory, kTrace, kExec };
 
 // The child runs in our memory while we are suspended. It may only make system calls, and it
 // leaves its answers here.
@@ -142,8 +143,13 @@ bool prepare(Shared& shared) {
   errno = EINVAL;
   if (binds && shared.cpus != shared.wanted_cpus) return false;
   shared.step = Step::kBindMemory;
-  return request.memory_policy == 0 || syscall(SYS_set_mempolicy, request.memory_policy,
-                                               shared.memory_nodes.words(), Mask::kBits) == 0;
+  if (request.memory_policy != 0 && syscall(SYS_set_mempolicy, request.memory_policy,
+                                            shared.memory_nodes.words(), Mask::kBits) != 0) {
+    return false;
+  }
+  // Only a traced process can be stopped between exec and its first instruction.
+  shared.step = Step::kTrace;
+  return !request.stops_on_exec || ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0;
 }
 
 int run_child(void* argument) {
@@ -151,9 +157,15 @@ int run_child(void* argument) {
   int error_number = ENOENT;
   if (prepare(shared)) {
     shared.step = Step::kExec;
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, nullptr);
+    // Any signal would stop a traced child while its tracer is suspended. So it takes only the one
+    // that exec raises, and leave_stopped() unblocks the others.
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    if (shared.request.stops_on_exec) {
+      sigfillset(&blocked);
+      sigdelset(&blocked, SIGTRAP);
+    }
+    sigprocmask(SIG_SETMASK, &blocked, nullptr);
     for (const std::string& path : shared.request.paths) {
       execve(path.c_str(), shared.argv.data(), shared.environment.data());
       const int failure = errno;
@@ -169,6 +181,21 @@ int run_child(void* argument) {
   }
   shared.error_number = error_number;
   return 127;
+}
+
+// Turns the stop of a traced child at its exec into an ordinary one, with no tracer. These calls
+// fail only if the child has been killed, and its owner then hears of that in the usual way.
+void leave_stopped(pid_t pid) {
+  const auto await_stop = [pid] {
+    siginfo_t info{};
+    while (waitid(P_PID, pid, &info, WSTOPPED | WEXITED | WNOWAIT) != 0 && errno == EINTR) {
+    }
+  };
+  await_stop();
+  const uint64_t no_signals = 0;
+  ptrace(PTRACE_SETSIGMASK, pid, sizeof(no_signals), &no_signals);
+  ptrace(PTRACE_DETACH, pid, nullptr, long{SIGSTOP});
+  await_stop();
 }
 
 Failure explain(const Shared& shared) {
@@ -192,6 +219,8 @@ Failure explain(const Shared& shared) {
     case Step::kBindMemory:
       return failure("the kernel refused to bind memory to NUMA nodes " +
                      request.memory_nodes.to_string());
+    case Step::kTrace:
+      return failure("cannot stop a process on exec, because the kernel refused to trace it");
     case Step::kExec:
       break;
   }
@@ -216,6 +245,7 @@ Result<Child> spawn(SpawnRequest request) {
     if (pid > 0) waitpid(pid, nullptr, 0);
     return explain(shared);
   }
+  if (request.stops_on_exec) leave_stopped(pid);
   Result<Pidfd> watched = Pidfd::of_child(pid, std::move(from_clone));
   if (watched) return Child{pid, *std::move(watched), shared.cpus.cpus()};
   // Nobody would hear of its end.

@@ -31,6 +31,9 @@ struct SpawnRequest {
   Group group = Group::kOwnProcessGroup;
   // The kernel kills the child when the calling thread ends.
   bool dies_with_parent = false;
+  // The child stops before its program's first instruction, as if by SIGSTOP. A debugger can attach
+  // to it there, and SIGCONT lets it run.
+  bool stops_on_exec = false;
 
   // The CPUs to bind the child to. With none, it inherits the caller's mask. The spawn fails unless
   // the kernel gives exactly these.

@@ -14,6 +14,7 @@
 #include "lib/cluster/job_daemons.h"
 #include "lib/os/deadline.h"
 #include "lib/os/files.h"
+#include "lib/os/surroundings.h"
 #include "lib/personal/daemon_process.h"
 #include "lib/personal/tethered_nodes.h"
 #include "lib/sets/host_list.h"

@@ -346,10 +346,4 @@ void list_forwarded_variables(Environment& environment) {
   environment.set(kForwardedVariables, variable_names(environment));
 }
 
-Result<std::string> make_temporary_folder() {
-  std::string folder = fmt::format("{}/rankd-{}", temporary_root(), random_hex(6));
-  if (mkdir(folder.c_str(), 0700) != 0) return fail_errno("cannot make {}", folder);
-  return folder;
-}
-
 }  // namespace rankd

@@ -55,7 +55,4 @@ Result<> hold_tether(TetherOptions options);
 // has added.
 void list_forwarded_variables(Environment& environment);
 
-// Makes a folder that only this user can enter, in $TMPDIR if that is usable and else in /tmp.
-Result<std::string> make_temporary_folder();
-
 }  // namespace rankd

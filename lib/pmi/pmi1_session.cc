@@ -53,7 +53,10 @@ Result<> Pmi1Session::take_line(std::string_view line, int64_t now_ns) {
 std::string Pmi1Session::answer(const PmiFields& request, int64_t now_ns) {
   const JobMap& map = engine_.map();
   const std::string& command = request["cmd"];
-  if (command == "init") return start(request);
+  if (command == "init") {
+    engine_.when_released(std::bind_front(send_reply, reply_, start(request) + '\n'));
+    return {};
+  }
   if (command == "get_maxes") {
     return fmt::format("cmd=maxes kvsname_max=256 keylen_max=64 vallen_max={}", kLongestValue);
   }

@@ -1,6 +1,7 @@
 #include "lib/pmix/pmix_host.h"
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 
 namespace rankd {
@@ -79,6 +80,17 @@ uint32_t find_timeout(InfoSpan infos) {
   return std::clamp<int64_t>(find_number(infos, PMIX_TIMEOUT).value_or(0), 0, INT32_MAX);
 }
 
+int64_t find_signal(InfoSpan infos) {
+  int64_t signal = find_number(infos, PMIX_JOB_CTRL_SIGNAL).value_or(0);
+  for (const auto& [key, number] : {std::pair{PMIX_JOB_CTRL_KILL, SIGKILL},
+                                    {PMIX_JOB_CTRL_TERMINATE, SIGTERM},
+                                    {PMIX_JOB_CTRL_PAUSE, SIGSTOP},
+                                    {PMIX_JOB_CTRL_RESUME, SIGCONT}}) {
+    if (find_number(infos, key).value_or(0) != 0) signal = number;
+  }
+  return signal;
+}
+
 void add_words(char** words, google::protobuf::RepeatedPtrField<std::string>& list) {
   for (; words != nullptr && *words != nullptr; ++words) list.Add(*words);
 }
@@ -121,6 +133,16 @@ ProcessSet to_process_set(ProcSpan procs) {
     if (ranks) ranks->insert(Rank(proc.rank));
   }
   return processes;
+}
+
+void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos) {
+  auto* lent = new PmixInfo(std::move(infos));
+  const pmix_op_cbfunc_t release = [](pmix_status_t /*status*/, void* given) {
+    delete static_cast<PmixInfo*>(given);
+  };
+  const pmix_status_t status =
+      PMIx_Notify_event(code, &source, PMIX_RANGE_LOCAL, lent->data(), lent->size(), release, lent);
+  if (status != PMIX_SUCCESS) release(status, lent);
 }
 
 void complete_with_infos(pmix_info_cbfunc_t done, void* context, pmix_status_t status,

@@ -57,6 +57,9 @@ std::optional<int64_t> find_number(InfoSpan infos, std::string_view key);
 // PMIX_TIMEOUT, in seconds. 0 is no limit.
 uint32_t find_timeout(InfoSpan infos);
 
+// The signal that directives of job control ask for, or 0.
+int64_t find_signal(InfoSpan infos);
+
 // Copies a null-ended array of strings, which may itself be null.
 void add_words(char** words, google::protobuf::RepeatedPtrField<std::string>& list);
 // Serializes values that the controller only stores or passes on.
@@ -64,6 +67,9 @@ std::string pack_infos(InfoSpan infos);
 PmixInfo unpack_infos(const std::string& bytes);
 
 ProcessSet to_process_set(ProcSpan procs);
+
+// To this server's clients only. One that registers for it later gets it then.
+void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos);
 
 // Lends `infos` to PMIx until it says that it is done with them.
 void complete_with_infos(pmix_info_cbfunc_t done, void* context, pmix_status_t status,

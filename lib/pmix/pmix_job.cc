@@ -108,6 +108,8 @@ Result<> add_own_job_keys(const JobMap& map, PmixInfo& job) {
   job.add_flag(PMIX_TDIR_RMCLEAN, true);
   job.add_text(PMIX_SERVER_NSPACE, server_name_space());
   job.add_rank(PMIX_SERVER_RANK, 0);
+  if (launch.spec().hold() == v1::HOLD_IN_INIT)
+    job.add_rank(PMIX_DEBUG_STOP_IN_INIT, PMIX_RANK_WILDCARD);
   const LayoutWords words = describe_layout(launch.spec().placement().layout());
   job.add_text(PMIX_MAPBY, words.map_by);
   job.add_text(PMIX_RANKBY, words.rank_by);

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "lib/os/files.h"
+#include "lib/os/signals_blocked.h"
 #include "lib/os/users.h"
 #include "lib/pmix/pmix_sockets.h"
 
@@ -44,6 +45,20 @@ void prepare_pmix_library(const std::string& folder) {
   if (std::ranges::any_of(kDelayedReleases, [&](auto each) { return version.starts_with(each); })) {
     acknowledge_clients_at_once();
   }
+}
+
+Result<> start_pmix_server(const pmix_server_module_t& upcalls, std::span<pmix_info_t> settings) {
+  // A later release than our headers' copies a longer table, whose further upcalls must be null.
+  std::array<pmix_server_module_t, 2> table{upcalls};
+  // Its threads inherit the mask, which leaves every signal to the loop.
+  const SignalsBlocked blocked;
+  return check_pmix(PMIx_server_init(table.data(), settings.data(), settings.size()),
+                    "start the PMIx server");
+}
+
+Result<> check_pmix(pmix_status_t status, const char* what) {
+  if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED) return {};
+  return fail_as(ErrorKind::kSystem, "cannot {}: {}", what, PMIx_Error_string(status));
 }
 
 }  // namespace rankd

@@ -1,4 +1,6 @@
 // The upcall behind PMIx_Query_info: namespaces, process tables and process sets.
+#include "lib/pmix/pmix_queries.h"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -20,19 +22,14 @@ void add_process_table(const char* key, const std::string& name_space, const wir
                        PmixInfo& results) {
   const JobMap& map = pmix_host->engine->map();
   const bool only_here = std::string_view(key) == PMIX_QUERY_LOCAL_PROC_TABLE;
-  std::vector<pmix_proc_info_t> rows;
+  std::vector<ProcessRow> rows;
   for (const v1::RankStatus& rank : answer.ranks()) {
     if (only_here && rank.host() != map.hosts[map.launch.node()]) continue;
-    const pmix_proc_state_t alive =
-        rank.has_start() ? PMIX_PROC_STATE_RUNNING : PMIX_PROC_STATE_PREPPED;
-    // PMIx copies these, and changes nothing.
-    rows.push_back({make_proc(name_space, rank.rank()), const_cast<char*>(rank.host().c_str()),
-                    const_cast<char*>(answer.programs(static_cast<int>(rank.app())).c_str()),
-                    static_cast<pid_t>(rank.start().pid()), rank.end().code(),
-                    rank.has_end() ? pmix_proc_state_t{PMIX_PROC_STATE_TERMINATED} : alive});
+    rows.push_back({rank.rank(), rank.host(), answer.programs(static_cast<int>(rank.app())),
+                    rank.start().pid(),
+                    rank.has_end() ? std::optional(rank.end().code()) : std::nullopt});
   }
-  const pmix_data_array_t table{PMIX_PROC_INFO, rows.size(), rows.data()};
-  results.add(key, &table, PMIX_DATA_ARRAY);
+  add_process_rows(key, name_space, rows, results);
 }
 
 // The MPI library adds the sets of the world and of the rank itself.
@@ -74,9 +71,8 @@ Result<PmixInfo> answer_query(const Query& query, const wire::Answer& answer) {
 void complete_query(pmix_info_cbfunc_t done, void* context, const Query& query,
                     const Result<wire::Answer>& answer) {
   Result<PmixInfo> results = answer ? answer_query(query, *answer) : Failure(answer.error());
-  pmix_status_t status = status_of(results);
-  if (results && std::cmp_less(results->size(), query.keys.size()))
-    status = results->size() == 0 ? PMIX_ERR_NOT_SUPPORTED : PMIX_ERR_PARTIAL_SUCCESS;
+  const pmix_status_t status =
+      results ? status_of_query(*results, query.keys.size()) : status_of(results);
   complete_with_infos(done, context, status, results ? *std::move(results) : PmixInfo());
 }
 
@@ -104,6 +100,27 @@ pmix_status_t take_query(pmix_proc_t* proc, pmix_query_t* queries, size_t count,
 }
 
 }  // namespace
+
+void add_process_rows(const std::string& key, const std::string& name_space,
+                      std::span<const ProcessRow> rows, PmixInfo& results) {
+  std::vector<pmix_proc_info_t> infos;
+  for (const ProcessRow& row : rows) {
+    const pmix_proc_state_t alive =
+        row.pid != 0 ? PMIX_PROC_STATE_RUNNING : PMIX_PROC_STATE_PREPPED;
+    // PMIx copies these, and changes nothing.
+    infos.push_back({make_proc(name_space, row.rank), const_cast<char*>(row.host.c_str()),
+                     const_cast<char*>(row.executable.c_str()), static_cast<pid_t>(row.pid),
+                     row.exit_code.value_or(0),
+                     row.exit_code ? pmix_proc_state_t{PMIX_PROC_STATE_TERMINATED} : alive});
+  }
+  const pmix_data_array_t table{PMIX_PROC_INFO, infos.size(), infos.data()};
+  results.add(key.c_str(), &table, PMIX_DATA_ARRAY);
+}
+
+pmix_status_t status_of_query(const PmixInfo& results, size_t key_count) {
+  if (results.size() >= key_count) return PMIX_SUCCESS;
+  return results.size() == 0 ? PMIX_ERR_NOT_SUPPORTED : PMIX_ERR_PARTIAL_SUCCESS;
+}
 
 void add_query_upcall(pmix_server_module_t& upcalls) { upcalls.query = take_query; }
 

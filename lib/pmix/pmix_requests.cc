@@ -1,6 +1,4 @@
 // The upcalls in which one rank asks for something.
-#include <csignal>
-
 #include "lib/pmix/pmix_host.h"
 
 namespace rankd {
@@ -111,14 +109,7 @@ void log(const pmix_proc_t* proc, const pmix_info_t* data, size_t count,
 pmix_status_t job_control(const pmix_proc_t* proc, const pmix_proc_t* targets, size_t count,
                           const pmix_info_t* infos, size_t info_count, pmix_info_cbfunc_t done,
                           void* context) {
-  const InfoSpan directives(infos, info_count);
-  int64_t signal = find_number(directives, PMIX_JOB_CTRL_SIGNAL).value_or(0);
-  for (const auto& [key, number] : {std::pair{PMIX_JOB_CTRL_KILL, SIGKILL},
-                                    {PMIX_JOB_CTRL_TERMINATE, SIGTERM},
-                                    {PMIX_JOB_CTRL_PAUSE, SIGSTOP},
-                                    {PMIX_JOB_CTRL_RESUME, SIGCONT}}) {
-    if (find_number(directives, key).value_or(0) != 0) signal = number;
-  }
+  const int64_t signal = find_signal({infos, info_count});
   if (signal == 0) return PMIX_ERR_NOT_SUPPORTED;
   const ProcessSet ranks =
       count > 0 ? to_process_set({targets, count}) : ProcessSet{{proc->nspace, std::nullopt}};

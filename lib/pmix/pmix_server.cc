@@ -3,23 +3,15 @@
 #include <pmix_server.h>
 #include <unistd.h>
 
-#include <array>
-#include <csignal>
 #include <span>
 
 #include "lib/os/clock.h"
-#include "lib/os/signals_blocked.h"
 #include "lib/pmix/pmix_host.h"
 #include "lib/pmix/pmix_job.h"
 #include "lib/pmix/pmix_library.h"
 
 namespace rankd {
 namespace {
-
-Result<> check(pmix_status_t status, const char* what) {
-  if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED) return {};
-  return fail_as(ErrorKind::kSystem, "cannot {}: {}", what, PMIx_Error_string(status));
-}
 
 // Runs `work` on the loop, and then tells PMIx.
 pmix_status_t post(pmix_op_cbfunc_t done, void* context, std::function<void(WireupEngine&)> work) {
@@ -52,17 +44,6 @@ pmix_status_t on_abort(const pmix_proc_t* proc, void* /*object*/, int code, cons
               });
 }
 
-// To this server's clients only.
-void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos) {
-  auto* lent = new PmixInfo(std::move(infos));
-  const pmix_op_cbfunc_t release = [](pmix_status_t /*status*/, void* given) {
-    delete static_cast<PmixInfo*>(given);
-  };
-  const pmix_status_t status =
-      PMIx_Notify_event(code, &source, PMIX_RANGE_LOCAL, lent->data(), lent->size(), release, lent);
-  if (status != PMIX_SUCCESS) release(status, lent);
-}
-
 pmix_proc_t own_proc(Rank rank) {
   return make_proc(pmix_host->engine->map().launch.name_space(), rank.value);
 }
@@ -88,6 +69,13 @@ void announce_deaths(const RankSet& dead) {
     infos.add(PMIX_EVENT_AFFECTED_PROC, &proc, PMIX_PROC);
     raise_event(PMIX_ERR_PROC_TERM_WO_SYNC, proc, std::move(infos));
   }
+}
+
+// Clients that were told to stop in PMIx_Init wait there for this.
+void announce_release() {
+  PmixInfo infos;
+  infos.add_flag(PMIX_EVENT_NON_DEFAULT, true);
+  raise_event(PMIX_DEBUGGER_RELEASE, make_proc(server_name_space(), 0), std::move(infos));
 }
 
 void pass_on_event(const wire::RankRequest::Event& event) {
@@ -132,9 +120,7 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder,
   std::vector<pmix_info_t> settings(info.data(), info.data() + info.size());
   settings.push_back(lent);
 
-  // A later release than our headers' copies a longer table, whose further upcalls must be null.
-  std::array<pmix_server_module_t, 2> table{};
-  pmix_server_module_t& upcalls = table.front();
+  pmix_server_module_t upcalls{};
   upcalls.client_connected2 = on_connected;
   upcalls.client_finalized = on_finalized;
   upcalls.abort = on_abort;
@@ -143,10 +129,7 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder,
   add_spawn_upcall(upcalls);
   add_query_upcall(upcalls);
 
-  // Its threads inherit the mask, which leaves every signal to the loop.
-  const SignalsBlocked blocked;
-  const pmix_status_t status = PMIx_server_init(&upcalls, settings.data(), settings.size());
-  RANKD_TRY(check(status, "start the PMIx server"));
+  RANKD_TRY(start_pmix_server(upcalls, settings));
   guard_check_ = RANKD_TRY(GuardCheck::begin());
   return {};
 }
@@ -156,18 +139,20 @@ Result<std::vector<std::vector<std::string>>> PmixServer::register_job(WireupEng
   pmix_host->engine = &engine;
   engine.attach({read_data, announce_deaths, pass_on_event, register_other_job});
   const JobMap& map = engine.map();
+  if (map.launch.spec().hold() == v1::HOLD_IN_INIT) engine.when_released(announce_release);
   std::vector<PmixInfo> parts = RANKD_TRY(describe_job(map));
   pmix_proc_t proc = make_proc(map.launch.name_space(), PMIX_RANK_WILDCARD);
   for (PmixInfo& part : parts) {
-    RANKD_TRY(check(PMIx_server_register_nspace(proc.nspace, static_cast<int>(map.local_size()),
-                                                part.data(), part.size(), nullptr, nullptr),
-                    "register the job with PMIx"));
+    RANKD_TRY(
+        check_pmix(PMIx_server_register_nspace(proc.nspace, static_cast<int>(map.local_size()),
+                                               part.data(), part.size(), nullptr, nullptr),
+                   "register the job with PMIx"));
   }
   for (uint32_t local = 0; local < map.local_size(); ++local) {
     proc.rank = map.rank(local).value;
     // The server works in order, so only the last call needs to wait.
     const pmix_op_cbfunc_t no_wait = [](pmix_status_t, void*) {};
-    RANKD_TRY(check(
+    RANKD_TRY(check_pmix(
         PMIx_server_register_client(&proc, geteuid(), getegid(), nullptr,
                                     local + 1 < map.local_size() ? no_wait : nullptr, nullptr),
         "register a rank with PMIx"));
@@ -176,7 +161,7 @@ Result<std::vector<std::vector<std::string>>> PmixServer::register_job(WireupEng
   for (uint32_t local = 0; local < map.local_size(); ++local) {
     proc.rank = map.rank(local).value;
     char** entries = nullptr;
-    RANKD_TRY(check(PMIx_server_setup_fork(&proc, &entries), "prepare a rank for PMIx"));
+    RANKD_TRY(check_pmix(PMIx_server_setup_fork(&proc, &entries), "prepare a rank for PMIx"));
     for (char** entry = entries; *entry != nullptr; ++entry) {
       environments[local].emplace_back(*entry);
       free(*entry);

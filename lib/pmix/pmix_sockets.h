@@ -13,6 +13,9 @@ namespace rankd {
 // Switches on what our writev adds. Call it before the server starts.
 void acknowledge_clients_at_once();
 
+// Connects to the PMIx server in this process.
+Result<Fd> connect_to_own_server();
+
 // Finds out whether the server really takes its connections through our accept, by making one.
 // Nothing promises that: a release could call accept4, or the library could be linked otherwise.
 class GuardCheck {

@@ -128,6 +128,7 @@ RankSetup::RankSetup(const JobMap& map, bool standalone) : map_(map), standalone
   // Open MPI leaves loopback out unless told, and complains if a parameter file also excludes some.
   needs_loopback_ = map.launch.loopback() && (!standalone || has_only_loopback());
   shared_.dies_with_parent = true;
+  shared_.stops_on_exec = spec.hold() == v1::HOLD_ON_EXEC;
   if (spec.has_umask()) shared_.umask = spec.umask() & 0777;
   for (const v1::ResourceLimit& limit : spec.limits()) {
     for (const auto& [name, resource] : inherited_limits()) {

@@ -2,13 +2,16 @@
 //
 //   rankd-shepherd serve|serve-standalone FOLDER --host NAME [--user USER] [--cgroup PATH]
 //   rankd-shepherd clean FOLDER [--user USER]
+//   rankd-shepherd serve-tool FOLDER
 //
 // USER is UID:GID:GROUPS. It joins the cgroup and becomes the user before it does anything else.
 // `clean` removes what a shepherd that was killed has left, so that no user's path is ever touched
-// as root.
+// as root. `serve-tool` is the PMIx server for one tool that has connected to rankrun.
 #pragma once
 
 #include <string>
+
+#include "lib/os/environment.h"
 
 namespace rankd {
 
@@ -21,6 +24,19 @@ inline constexpr int kShepherdListenerFd = 3;
 inline constexpr int kShepherdJournalFd = 4;
 // Where it appends a detached job's output, as frames of OutputBatch.
 inline constexpr int kShepherdSpoolFd = 5;
+
+// `serve-tool` has these two in place of those: the tool's connection, and frames to rankrun.
+inline constexpr int kToolConnectionFd = 3;
+inline constexpr int kToolLauncherFd = 4;
+
+inline Environment shepherd_environment() {
+  Environment environment = Environment::of_this_process();
+  // Under another launcher, these would make its PMIx server a client of that one.
+  environment.erase_if([](std::string_view name) {
+    return (name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_")) || name == "NOTIFY_SOCKET";
+  });
+  return environment;
+}
 
 // The part of FOLDER that belongs to the job's user.
 inline constexpr const char* kUserSubfolder = "/tmp";

@@ -32,15 +32,6 @@ constexpr std::chrono::seconds kCleanerLimit(10);
 // A tracer can keep a process that has been killed from ending.
 constexpr std::chrono::seconds kKillLimit(5);
 
-Environment shepherd_environment() {
-  Environment environment = Environment::of_this_process();
-  // Under another launcher, these would make its PMIx server a client of that one.
-  environment.erase_if([](std::string_view name) {
-    return (name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_")) || name == "NOTIFY_SOCKET";
-  });
-  return environment;
-}
-
 Result<Child> start_program(std::vector<std::string> argv, const Environment& environment,
                             std::initializer_list<int> extra_fds) {
   const Fd null = RANKD_TRY(open_file("/dev/null", O_RDWR));

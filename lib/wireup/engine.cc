@@ -1,6 +1,7 @@
 #include "lib/wireup/engine.h"
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
 #include "lib/base/text.h"
@@ -46,13 +47,22 @@ WireupEngine::WireupEngine(const JobMap& map, Host host)
                              server_.read_data(rank, std::move(done));
                            }}),
       known_jobs_{map.launch.name_space()},
-      has_family_(map.launch.has_spawner()) {}
+      has_family_(map.launch.has_spawner()),
+      is_held_(map.launch.spec().hold() == v1::HOLD_IN_INIT) {}
 
 void WireupEngine::connected(Rank rank) {
   const bool is_first = !phases_.any_connected();
   phases_.connect(rank);
   host_.on_phase_change();
   if (is_first) host_.on_first_connection();
+}
+
+void WireupEngine::when_released(std::function<void()> go_on) {
+  if (is_held_) {
+    awaiting_release_.push_back(std::move(go_on));
+  } else {
+    go_on();
+  }
 }
 
 void WireupEngine::finalized(Rank rank) {
@@ -321,6 +331,10 @@ void WireupEngine::take_order(const wire::Order& order) {
   if (order.has_answer()) requests_.take_answer(order.answer());
   if (order.has_relayed()) take_relayed(order.relayed());
   if (order.requests_lost()) controller_lost();
+  if (order.signal() == SIGCONT) {
+    is_held_ = false;
+    for (const auto& go_on : std::exchange(awaiting_release_, {})) go_on();
+  }
   if (const Result<> taken = take_losses(order); !taken) host_.fail_job(taken.error());
 }
 

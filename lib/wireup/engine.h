@@ -89,6 +89,9 @@ class WireupEngine {
   // ---- From the protocols' adapters. A Rank that calls must be on this node. ----
 
   void connected(Rank rank);
+  // Calls `go_on` when ranks may leave their library's start. For a job that is held there, that is
+  // once it has been sent SIGCONT, and for any other it is now.
+  void when_released(std::function<void()> go_on);
   void finalized(Rank rank);
   void aborted(Rank rank, int code, std::string_view message, int64_t time_ns) const;
   // Stops the job, because the rank has sent something that its protocol does not allow.
@@ -182,6 +185,8 @@ class WireupEngine {
   std::set<std::string> known_jobs_;
   // This job has spawned another or was spawned, so ranks of others may wait for its requests.
   bool has_family_;
+  bool is_held_;
+  std::vector<std::function<void()>> awaiting_release_;
   int64_t timer_ns_ = kNever;
 };
 

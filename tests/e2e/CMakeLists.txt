@@ -14,15 +14,17 @@ foreach(library openmpi mpich)
     list(APPEND programs ${name}.${library})
   endforeach()
 endforeach()
-add_executable(pmix_client pmix/client.c)
-target_link_libraries(pmix_client PRIVATE rankd::pmix)
-set_target_properties(pmix_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(name client tool)
+  add_executable(pmix_${name} pmix/${name}.c)
+  target_link_libraries(pmix_${name} PRIVATE rankd::pmix)
+  set_target_properties(pmix_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
 find_library(PMI2_LIBRARY pmi2 REQUIRED)
 add_executable(pmi2_client pmix/pmi2_client.c)
 target_link_libraries(pmi2_client PRIVATE ${PMI2_LIBRARY})
 set_target_properties(pmi2_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_target(e2e_programs ALL DEPENDS ${programs})
-add_dependencies(e2e_programs pmi2_client pmix_client rankrun rankctl rankd rankctld
+add_dependencies(e2e_programs pmi2_client pmix_client pmix_tool rankrun rankctl rankd rankctld
                  rankd-shepherd rankd_client)
 
 # Each test_TOPIC.py is the test e2e.TOPIC. They all claim this machine's cores.

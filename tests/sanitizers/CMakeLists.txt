@@ -23,7 +23,7 @@ foreach(program rankrun rankctl rankd rankctld rankd-shepherd)
 endforeach()
 
 # They stand for users' programs.
-foreach(client pmix_client pmi2_client)
+foreach(client pmix_client pmix_tool pmi2_client)
   target_compile_options(${client} PRIVATE -fno-sanitize=all)
   target_link_options(${client} PRIVATE -fno-sanitize=all)
 endforeach()

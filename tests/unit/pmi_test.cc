@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "lib/pmi/pmi_stream.h"
 #include "tests/unit/wireup_fixture.h"
 
@@ -36,6 +38,26 @@ TEST_F(Pmi1, ARequestMayComeInPieces) {
   EXPECT_EQ(say(0, "sion=1\ncmd=get_appnum\n"),
             "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\ncmd=appnum appnum=0\n");
   EXPECT_EQ(job[0].engine.phases().of(Rank(0)), v1::PHASE_CONNECTED);
+}
+
+TEST(HeldPmi, InitIsAnsweredOnceTheJobIsSentSigcont) {
+  WiredJob job(1);
+  wire::Launch launch = WiredJob::make_launch(0, 1, "held");
+  launch.mutable_spec()->set_hold(v1::HOLD_IN_INIT);
+  WiredJob::Node node(job, launch);
+  NodeAttributes attributes;
+  std::string replies;
+  PmiStream session(node.engine, attributes, Rank(0),
+                    [&](const std::string& line) { replies += line; });
+  ASSERT_TRUE(session.feed("cmd=init pmi_version=2\n", 0));
+  wire::Order order;
+  order.set_signal(SIGUSR1);
+  node.engine.take_order(order);
+  EXPECT_EQ(replies, "");
+  order.set_signal(SIGCONT);
+  node.engine.take_order(order);
+  node.engine.take_order(order);
+  EXPECT_EQ(replies, "cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0\n");
 }
 
 TEST_F(Pmi1, TheMappingSaysWhichRanksShareANode) {
