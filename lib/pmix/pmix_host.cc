@@ -136,12 +136,17 @@ ProcessSet to_process_set(ProcSpan procs) {
 }
 
 void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos) {
-  auto* lent = new PmixInfo(std::move(infos));
-  const pmix_op_cbfunc_t release = [](pmix_status_t /*status*/, void* given) {
-    delete static_cast<PmixInfo*>(given);
+  // OpenPMIx 6.1 reads the source later, on its own thread, as all releases do the infos.
+  struct Lent {
+    pmix_proc_t source;
+    PmixInfo infos;
   };
-  const pmix_status_t status =
-      PMIx_Notify_event(code, &source, PMIX_RANGE_LOCAL, lent->data(), lent->size(), release, lent);
+  auto* lent = new Lent{source, std::move(infos)};
+  const pmix_op_cbfunc_t release = [](pmix_status_t /*status*/, void* given) {
+    delete static_cast<Lent*>(given);
+  };
+  const pmix_status_t status = PMIx_Notify_event(
+      code, &lent->source, PMIX_RANGE_LOCAL, lent->infos.data(), lent->infos.size(), release, lent);
   if (status != PMIX_SUCCESS) release(status, lent);
 }
 

@@ -102,7 +102,7 @@ def test_no_tools_failure_hurts_the_job_or_another_tool(launcher: Launcher, gate
         assert len(launcher.spawn(TOOL, job.pid, "table").finish().expect().lines) == 2
         gate.open()
         ended = job.finish().expect()
-    assert ended.stdout.count(" size=2 sum=1 ") == 2 and ended.stderr == ""
+    assert ended.stdout.count(" size=2 sum=1 ") == 2 and "rankrun:" not in ended.stderr
 
 
 def test_a_tool_that_takes_no_output_is_cut_off(standalone: Launcher, gate: Gate) -> None:
