@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 
+#include "lib/base/text.h"
 #include "lib/pmix/pmix_host.h"
 
 namespace rankd {
@@ -99,11 +100,29 @@ PmixInfo describe_group(std::vector<pmix_proc_t> members, Gathered all, bool wan
   return results;
 }
 
+// Release 4.2.4 changed the reply to a group's construction. A later client fails on the old one,
+// with no word of the cause, and nothing tells us a client's release.
+void warn_of_old_groups(const WireupEngine& engine) {
+  static bool has_looked = false;
+  if (std::exchange(has_looked, true)) return;
+  const std::string version(split_words(PMIx_Get_version()).at(1));
+  if (!version.starts_with("4.2.") || version >= "4.2.4") return;
+  engine.log(
+      engine.map().rank(0), v1::STREAM_STDERR,
+      fmt::format("rankd: this host's PMIx server is OpenPMIx {}, with which MPI Sessions fail "
+                  "if the program has a later one; rankd needs OpenPMIx 5.0 or later for them\n",
+                  version));
+}
+
 pmix_status_t group(pmix_group_operation_t operation, char* name, const pmix_proc_t* procs,
                     size_t count, const pmix_info_t* infos, size_t info_count,
                     pmix_info_cbfunc_t done, void* context) {
   if (count == 0) return PMIX_ERR_NOT_SUPPORTED;
   const InfoSpan directives(infos, info_count);
+  // Every member is here and has arrived. Given any other answer, OpenPMIx 5.0 makes this upcall a
+  // second time, and frees the context twice.
+  if (operation == PMIX_GROUP_DESTRUCT && find_number(directives, PMIX_GROUP_LOCAL_ONLY) == 1)
+    return PMIX_OPERATION_SUCCEEDED;
   const bool wants_id = find_number(directives, PMIX_GROUP_ASSIGN_CONTEXT_ID).value_or(0) != 0;
   std::string endpoints;
   if (const pmix_value_t* value = find_value(directives, PMIX_GROUP_ENDPT_DATA);
@@ -116,7 +135,10 @@ pmix_status_t group(pmix_group_operation_t operation, char* name, const pmix_pro
     complete_with_infos(done, context, status_of(all),
                         describe_group(members, all.value_or(Gathered()), wants_id));
   };
+  // Open MPI's groups are the ones that carry information of their members.
+  const bool is_for_mpi = find_value(directives, PMIX_GROUP_INFO) != nullptr;
   return pmix_host->post([=, timeout_s = find_timeout(directives)](WireupEngine& engine) {
+    if (is_for_mpi) warn_of_old_groups(engine);
     engine.group(purpose, to_process_set(members), endpoints, complete, timeout_s);
   });
 }

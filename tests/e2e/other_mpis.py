@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -190,9 +191,35 @@ def test_ulfm_shrinks_and_finishes(launcher: Launcher) -> None:
     assert job.column("outcome") == ["exited", "signaled", "exited", "exited"]
 
 
-def test_a_session_works_or_is_refused_but_does_not_hang(launcher: Launcher) -> None:
-    job = launcher.run("-n", 4, "--map-by", "node", for_open_mpi_5("open_mpi_5/session.c"))
-    assert job.lines in (4 * ["size=4"], 4 * ["refused"])
+@pytest.mark.parametrize("name", ["ompi5", "mpich5"])
+def test_a_session_works_or_the_server_is_named(name: str, place: Place) -> None:
+    program = build(PREFIXES / name, "open_mpi_5/session.c", Path.cwd())
+    job = place.launcher.run(*place.options, "-n", 4, program)
+    if name == "ompi5" and place.launcher.server_version() < [4, 2, 4]:
+        assert job.lines == 4 * ["refused"] and "needs OpenPMIx 5.0 or later" in job.stderr
+    else:
+        assert job.expect().lines == 4 * ["size=4"]
+
+
+def test_two_jobs_connect_by_name(library: Library, cluster: Launcher) -> None:
+    dynamic = build(library.prefix, "programs/dynamic.c", Path.cwd())
+    # The addresses of MPICH's default transport can be too long for a port's name.
+    settings = library.settings | {"MPIR_CVAR_CH4_NETMOD": "ofi"}
+    server = cluster.start("--host", "n1:2", dynamic, "accept", "shop", env=settings)
+    server.wait_for_stdout("published")
+    client = cluster.run("--host", "n2", "-n", 1, dynamic, "connect", "shop", env=settings)
+    assert client.expect().lines == ["client world=1 merged=3"]
+    assert server.finish().expect().lines == ["published"] + 2 * ["server world=2 merged=3"]
+
+
+@pytest.mark.parametrize("option", ["--stop-on-exec", "--stop-in-init"])
+def test_a_held_job_runs_once_it_is_released(library: Library, standalone: Launcher,
+                                             option: str) -> None:
+    job = standalone.start(option, "-n", 2, library.steps, *WORLD, env=library.settings)
+    job.wait_for_stderr("is held")
+    job.signal(signal.SIGCONT)
+    assert job.finish().expect().lines == [
+        f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
 
 
 def test_spawned_ranks_join_their_parents(library: Library, place: Place) -> None:

@@ -1,6 +1,5 @@
 """Spawning, connecting, events and the other PMIx upcalls."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -17,11 +16,6 @@ if __name__ == "__main__":
     with MPIPoolExecutor(3) as pool:
         print(list(pool.map(pow, [2] * 5, range(5))))
 """
-
-
-def server_version(launcher: Launcher) -> list[int]:
-    version = launcher.run("-n", 1, "printenv", "PMIX_VERSION").expect().stdout
-    return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
 def test_spawned_ranks_join_their_parents(launcher: Launcher) -> None:
@@ -67,6 +61,30 @@ def test_a_childs_crash_is_the_cause(launcher: Launcher) -> None:
     assert job.column("outcome") == ["stopped"]
 
 
+@pytest.mark.parametrize(("key", "value", "places"), [
+    ("pmix.host", "n2", ["n2 0 kept", "n2 1 kept"]),
+    ("pmix.addhost", "n2", ["n2 0 kept", "n2 1 kept"]),
+    ("pmix.hostfile", "hosts", ["n2 0 kept", "n2 1 kept"]),
+    ("pmix.mapby", "node", ["n1 1 kept", "n2 0 kept"]),
+    ("pmix.ppr", "1:package", ["n1 1-3 kept", "n1 4-7 kept"]),
+    ("pmix.bindto", "package", ["n1 1-3 kept", "n1 1-3 kept"]),
+    ("pmix.envar.set", "new", ["n1 1 new", "n1 2 new"])])
+def test_a_spawn_obeys_its_directive(cluster: PersonalCluster, key: str, value: str,
+                                     places: list[str]) -> None:
+    Path("hosts").write_text("n2 slots=2\n")
+    assert cluster.run("-n", 1, CLIENT, "directive", key, value).expect().lines == [
+        f"{rank} {place} parent=0" for rank, place in enumerate(places)]
+
+
+@pytest.mark.parametrize(("key", "value", "message"), [
+    ("pmix.preloadfiles", "data", "pmix.preloadfiles is not supported"),
+    ("pmix.mapby", "colour", "map_by"), ("pmix.host", "n9", "n9")])
+def test_a_directive_that_cannot_be_met_fails_the_spawn(cluster: PersonalCluster, key: str,
+                                                        value: str, message: str) -> None:
+    job = cluster.run("-n", 1, CLIENT, "directive", key, value).expect()
+    assert job.lines == ["refused"] and message in job.stderr
+
+
 def test_spawning_a_missing_program_says_so(cluster: PersonalCluster) -> None:
     job = cluster.run("-n", 1, DYNAMIC, "spawn", 2, "missing").expect(127)
     assert "cannot run ./missing" in job.stderr
@@ -109,7 +127,7 @@ def test_keep_going_tells_the_survivors(cluster: PersonalCluster) -> None:
 
 def test_a_fence_with_a_dead_member_fails_for_every_survivor(
         cluster: PersonalCluster, request: pytest.FixtureRequest) -> None:
-    if [4, 2, 3] <= server_version(cluster) <= [6, 1, 0]:
+    if [4, 2, 3] <= cluster.server_version() <= [6, 1, 0]:
         request.applymarker(pytest.mark.xfail(
             reason="this OpenPMIx reports a fence's failure only to the first rank on a node"))
     job = cluster.run("--keep-going", "-n", 4, "-ppn", 2, CLIENT, "death").expect(137)
@@ -137,7 +155,7 @@ def test_the_standards_keys(cluster: PersonalCluster) -> None:
 
 
 def test_the_session_is_the_job(cluster: PersonalCluster) -> None:
-    if server_version(cluster) < [5]:
+    if cluster.server_version() < [5]:
         pytest.skip("a client of OpenPMIx 4.2.2 cannot get this key from any host")
     job = cluster.run("-n", 1, CLIENT, "session").expect()
     assert job.lines == [str(job.report["job"])]
@@ -169,6 +187,12 @@ def test_job_control_signals_one_rank(cluster: PersonalCluster) -> None:
 def test_a_group_gets_one_context(cluster: PersonalCluster) -> None:
     first, second = cluster.run(*TWO_NODES, CLIENT, "group").expect().lines
     assert first == second and first.startswith("context ")
+
+
+def test_a_group_on_one_node_can_be_destructed(standalone: Launcher) -> None:
+    # With these, a server that reads what it has freed is sure to crash.
+    perturb = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    assert standalone.run("-n", 2, CLIENT, "group", env=perturb).expect().lines == 2 * ["context 1"]
 
 
 def test_a_fence_carries_64_mib(site: Site) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -154,6 +155,11 @@ class Launcher:
 
     def shell(self, script: str, limit: float = LIMIT, **options: Any) -> Finished:
         return self.spawn("bash", "-c", script, **options).finish(limit)
+
+    def server_version(self) -> list[int]:
+        """That of the OpenPMIx that the shepherds load."""
+        version = self.run("-n", 1, "printenv", "PMIX_VERSION").expect().stdout
+        return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
     def _entry(self) -> list[Word]:
         """What takes a command to the host of this shell."""

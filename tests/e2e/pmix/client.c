@@ -319,6 +319,24 @@ static void try_spawn(void) {
   must(PMIx_Spawn(NULL, 0, &app, 1, child));
 }
 
+// Spawns two of itself, under one directive that is marked as required.
+static void try_directive(char* program, const char* key, char* value) {
+  char* words[] = {program, "child", NULL};
+  char* variables[] = {"PMIX_OWN=kept", NULL};
+  pmix_app_t app = {.cmd = program, .argv = words, .env = variables, .maxprocs = 2};
+  const pmix_envar_t variable = {.envar = "PMIX_OWN", .value = value};
+  pmix_info_t directive = strcmp(key, PMIX_SET_ENVAR) == 0 ? info_of(key, &variable, PMIX_ENVAR)
+                                                           : info_of(key, value, PMIX_STRING);
+  directive.flags |= PMIX_INFO_REQD;
+  pmix_nspace_t child;
+  if (PMIx_Spawn(&directive, 1, &app, 1, child) != PMIX_SUCCESS) puts("refused");
+}
+
+static void describe_child(void) {
+  printf("%u %s %s %s parent=%u\n", me.rank, getenv("RANKD_HOST"), getenv("RANKD_CPUS"),
+         getenv("PMIX_OWN"), fact(me.rank, PMIX_PARENT_ID)->data.proc->rank);
+}
+
 static void try_large_name(void) {
   enum { kSize = 9 << 20 };
   static char noise[kSize + 1];
@@ -354,6 +372,8 @@ int main(int argc, char** argv) {
   if (strcmp(what, "lateness") == 0) try_lateness();
   if (strcmp(what, "survival") == 0) try_survival();
   if (strcmp(what, "spawn") == 0) try_spawn();
+  if (strcmp(what, "directive") == 0) try_directive(argv[0], argv[2], argv[3]);
+  if (strcmp(what, "child") == 0) describe_child();
   if (strcmp(what, "large-name") == 0) try_large_name();
   if (strcmp(what, "lasting-name") == 0) try_lasting_name();
   if (strcmp(what, "bulk") == 0) try_bulk(atoi(argv[2]));
