@@ -60,7 +60,10 @@ function(rankd_use name scope)
   set(root ${PROJECT_BINARY_DIR}/include/${root})
   cmake_path(GET folder PARENT_PATH parent)
   file(MAKE_DIRECTORY ${root}/${parent})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  # The lint may be reading through the link while CMake runs again.
+  if(NOT IS_SYMLINK ${root}/${folder})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  endif()
   target_include_directories(${name} ${scope} ${root})
 endfunction()
 

@@ -23,9 +23,9 @@ extern "C" {
 // A daemon that was started without the tests' variables has nowhere to report, and so must end.
 const char* __tsan_default_options() { return "halt_on_error=1"; }
 
-// The C library's own functions, under names that the sanitizer does not intercept.
+// The C library's own clone(), under a name that the sanitizer does not intercept. ssignal() is the
+// same for signal().
 int __clone(int (*run)(void*), void* stack, int flags, void* argument, ...);
-sighandler_t ssignal(int number, sighandler_t handler) noexcept;
 
 sighandler_t __real_signal(int number, sighandler_t handler);
 int __real_close(int fd);
