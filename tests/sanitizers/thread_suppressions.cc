@@ -19,6 +19,8 @@ extern "C" const char* __tsan_default_suppressions() {
       "called_from_lib:libcrypto.so\n"
       // The same for gRPC's inline code. Our completions run on the loop, with no frame of gRPC.
       "race:libgrpc.so\n"
-      "race:libgrpc++.so\n";
+      "race:libgrpc++.so\n"
+      // Abseil builds and parses the statuses that gRPC passes between its threads.
+      "race:libabsl_\n";
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
