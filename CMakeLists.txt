@@ -37,7 +37,8 @@ if(RANKD_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 elseif(RANKD_SANITIZE_THREADS)
-  add_compile_options(-fsanitize=thread)
+  add_compile_options(-fsanitize=thread
+    $<$<COMPILE_LANGUAGE:CXX>:-include${PROJECT_SOURCE_DIR}/tests/sanitizers/thread_prefix.h>)
   add_link_options(-fsanitize=thread)
 endif()
 

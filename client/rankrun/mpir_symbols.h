@@ -19,9 +19,11 @@ extern int MPIR_proctable_size;
 extern volatile int MPIR_being_debugged;
 // Why MPIR_Breakpoint() is called.
 extern volatile int MPIR_debug_state;
-inline constexpr int MPIR_DEBUG_SPAWNED = 1;
 
 // Does nothing. A debugger sets a breakpoint here.
 void MPIR_Breakpoint();
 }
 // NOLINTEND(readability-identifier-naming)
+
+// The state in which every rank has started, and the table is complete.
+inline constexpr int kMpirDebugSpawned = 1;

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, Gate, PersonalCluster, Site, wait_until
+from harness.sanitizers import SANITIZER
 
 MIB = 1 << 20
 
@@ -28,6 +29,8 @@ def test_daemons_give_back_the_buffers_of_a_stream(cluster: PersonalCluster) -> 
     before = list(map(resident_bytes, pids))
     job = cluster.run("-ppn", 2, "head", "-c", 16 * MIB, "/dev/zero").expect()
     assert job.out.count(0) == 64 * MIB
+    if SANITIZER:
+        pytest.skip(f"{SANITIZER} has its own allocator, which keeps what is freed")
     wait_until(lambda: all(resident_bytes(pid) < old + 4 * MIB for pid, old in zip(pids, before)),
                lambda: f"{list(map(resident_bytes, pids))} to come back to {before}")
 
