@@ -142,6 +142,6 @@ def test_a_debugger_that_attaches_finds_the_ranks(launcher: Launcher, gate: Gate
 def test_a_stripped_rankrun_keeps_the_symbols() -> None:
     subprocess.run(["strip", "-o", "rankrun", BUILD / "bin/rankrun"], check=True)
     symbols = subprocess.check_output(["nm", "--dynamic", "rankrun"], text=True)
-    assert set(re.findall(r"MPIR_(\w+)", symbols)) == {
+    assert set(re.findall(r" MPIR_(\w+)", symbols)) == {
         "Breakpoint", "being_debugged", "debug_state", "i_am_starter", "partial_attach_ok",
         "proctable", "proctable_size"}

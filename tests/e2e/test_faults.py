@@ -15,6 +15,7 @@ import pytest
 from harness import (LIMIT, Cluster, Gate, PersonalCluster, Running, Site, is_alive, mpi_program,
                      need_root, product, wait_until)
 from harness.api import controller_address, open_channel, refusal
+from harness.sanitizers import SANITIZER, THREAD
 
 
 @pytest.fixture
@@ -147,6 +148,7 @@ def test_a_rank_that_its_pmix_server_refuses_fails_only_its_own_job(
     assert done.report["cause"]["rank"] == 1 and done.stdout == ""
 
 
+@pytest.mark.skipif(SANITIZER == THREAD, reason="it provokes a use after free inside OpenPMIx")
 def test_a_job_whose_pmix_server_hangs_after_a_refusal_can_be_cancelled(
         site: Site, lone: PersonalCluster, gate: Gate, disguise: str) -> None:
     # When the refused rank comes again, OpenPMIx's thread waits for a lock that it has freed.

@@ -7,7 +7,10 @@ import os
 import time
 from pathlib import Path
 
+import pytest
+
 from harness import Site, read_process, wait_until
+from harness.sanitizers import SANITIZER
 
 JOBS = int(os.environ.get("RANKD_SOAK_JOBS", "400"))
 STREAMS = 4
@@ -25,6 +28,7 @@ def cpu_seconds(pid: int) -> float:
     return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
 
 
+@pytest.mark.skipif(SANITIZER is not None, reason="it would measure the sanitizer")
 def test_rankd_stays_small_and_quiet(site: Site) -> None:
     cluster = site.cluster(1, topology=f"package:1 core:{STREAMS} pu:1")
     pid = cluster.pid("n1")

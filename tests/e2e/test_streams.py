@@ -14,6 +14,7 @@ import pytest
 
 from harness import (LIMIT, Cluster, Gate, Launcher, Site, Terminal, descendants, mpi_program,
                      wait_until)
+from harness.sanitizers import SANITIZER
 
 MIB = 1 << 20
 
@@ -211,7 +212,8 @@ def test_stalled_reader_costs_no_memory_and_no_output(launcher: Launcher, gate: 
              for process in descendants() if process.name in ("rankrun", "rankd", "rankctld")
              or process.name == "rankd-shepherd" and descendants(process.pid)}
     assert {"rankrun", "rankd-shepherd"} <= {name for name, _ in peaks}
-    assert max(peaks.values()) < 64 * MIB, peaks
+    # A sanitizer's own memory is several times that.
+    assert SANITIZER or max(peaks.values()) < 64 * MIB, peaks
     count = launcher.spawn("wc", "-c", stdin=job.process.stdout)
     assert count.finish().expect().lines == [str(64 * MIB)]
     job.finish().expect()

@@ -20,8 +20,9 @@ thread_local bool in_child = false;
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" {
 
-// A daemon that was started without the tests' variables has nowhere to report, and so must end.
-const char* __tsan_default_options() { return "halt_on_error=1"; }
+// A daemon that was started without the tests' variables has nowhere to report, and so must end. By
+// default every process would also sleep for a second as it exits.
+const char* __tsan_default_options() { return "halt_on_error=1:atexit_sleep_ms=0"; }
 
 // The C library's own clone(), under a name that the sanitizer does not intercept. ssignal() is the
 // same for signal().
