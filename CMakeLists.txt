@@ -61,10 +61,7 @@ function(rankd_use name scope)
   set(root ${PROJECT_BINARY_DIR}/include/${root})
   cmake_path(GET folder PARENT_PATH parent)
   file(MAKE_DIRECTORY ${root}/${parent})
-  # The lint may be reading through the link while CMake runs again.
-  if(NOT IS_SYMLINK ${root}/${folder})
-    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
-  endif()
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
   target_include_directories(${name} ${scope} ${root})
 endfunction()
 
