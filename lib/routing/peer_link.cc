@@ -1,5 +1,7 @@
 #include "lib/routing/peer_link.h"
 
+#include <bit>
+
 #include "lib/rpc/connection_failure.h"
 
 namespace rankd {
@@ -11,8 +13,16 @@ constexpr int kTicksBetweenQuestions = 2;
 // A connection that has worked and then stays silent this long is probably dead.
 constexpr int kTicksToDoubt = 4;
 // The gap between new connections. Each costs the peer a handshake, and a peer that is silent only
-// because it is overloaded would never catch up with them if they came faster.
+// because it is overloaded would never catch up with a steady flow of them. So after the first few,
+// which cover the default silence limit, each gap is twice the last.
 constexpr int kTicksPerAttempt = 16;
+constexpr unsigned kSteadyAttempts = 4;
+
+bool is_time_for_attempt(int silent_ticks) {
+  const unsigned gaps = silent_ticks / kTicksPerAttempt;
+  return silent_ticks % kTicksPerAttempt == 0 &&
+         (gaps <= kSteadyAttempts || std::has_single_bit(gaps));
+}
 
 }  // namespace
 
@@ -73,7 +83,7 @@ void PeerLink::tick() {
     return;
   }
   const bool is_newly_silent = current_->ticks == kTicksToDoubt;
-  const bool is_due = current_->ticks % kTicksPerAttempt == 0;
+  const bool is_due = is_time_for_attempt(current_->ticks);
   // A new connection that has failed says more than the old one's silence.
   if (is_newly_silent || (is_due && fresh_)) cause_ = kNoAnswer;
   if (is_due || (is_newly_silent && current_->has_worked)) fresh_ = connect();

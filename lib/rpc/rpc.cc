@@ -35,6 +35,11 @@ constexpr int kCallsPerQueue = 1024;
 // A further queue's thread would be woken for each completion, unless it let some gather.
 constexpr std::chrono::milliseconds kNap(2);
 
+// What a node gets for a handshake with another node, or to answer its ping. Ranks that spin can
+// starve their node's daemon just as all of its children in a job's tree connect. If they gave up
+// sooner and began again, it would never finish a handshake.
+constexpr int kPeerAnswerMs = 120'000;
+
 constexpr auto kControlArguments = std::to_array<std::pair<const char*, int>>({
     {GRPC_ARG_HTTP2_BDP_PROBE, 0},
     {GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, 8 << 10},
@@ -234,7 +239,8 @@ class GrpcRpc : public Rpc {
         .SetMaxReceiveMessageSize(kMaxFrameBytes)
         // A second daemon on the port must fail, not take half of the calls.
         .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
-        .AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000)
+        .AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                            traffic == Traffic::kControl ? 10'000 : kPeerAnswerMs)
         .AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000)
         .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 6 * kKeepAliveMs)
         .AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0)
@@ -275,6 +281,10 @@ class GrpcRpc : public Rpc {
     arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     if (role == CertificateRole::kController) {
       for (const auto& [name, value] : kControlArguments) arguments.SetInt(name, value);
+    } else {
+      // gRPC takes the first as its time limit for connecting.
+      arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kPeerAnswerMs);
+      arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPeerAnswerMs);
     }
 
     const auto call = std::make_shared<ClientCall>();
