@@ -52,7 +52,7 @@ def mpi(name: str, ranks: int, transports: str, hosts: int = 0, standalone: bool
 def lines(name: str, hosts: int = 0, standalone: bool = False, tagged: bool = False) -> Work:
     ranks, mib_each = 4, 64
     return Work(name, ranks, ("write_lines", str(mib_each)), hosts, standalone, tagged=tagged,
-                output_bytes=ranks * ((mib_each << 20) // LINE_BYTES) * LINE_BYTES, most_rounds=15)
+                output_bytes=ranks * ((mib_each << 20) // LINE_BYTES) * LINE_BYTES)
 
 
 WORKS = [
