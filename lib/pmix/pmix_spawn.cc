@@ -29,7 +29,11 @@ constexpr auto kDirectives =
                               {PMIX_RANKBY, &SpawnDirectives::rank_by},
                               {PMIX_BINDTO, &SpawnDirectives::bind_to},
                               {PMIX_PPR, &SpawnDirectives::ppr},
-                              {PMIX_WDIR, &SpawnDirectives::directory}});
+                              {PMIX_WDIR, &SpawnDirectives::directory},
+                              {PMIX_PREFIX, &SpawnDirectives::path},
+                              // PMIx has no attributes for these keys of MPI's.
+                              {"path", &SpawnDirectives::path},
+                              {"soft", &SpawnDirectives::soft}});
 
 // A program as the upcall describes it, in values that outlive the upcall.
 struct SpawnedProgram {

@@ -68,6 +68,7 @@ def test_a_childs_crash_is_the_cause(launcher: Launcher) -> None:
     ("pmix.mapby", "node", ["n1 1 kept", "n2 0 kept"]),
     ("pmix.ppr", "1:package", ["n1 1-3 kept", "n1 4-7 kept"]),
     ("pmix.bindto", "package", ["n1 1-3 kept", "n1 1-3 kept"]),
+    ("soft", "1,4:8", ["n1 1 kept"]),
     ("pmix.envar.set", "new", ["n1 1 new", "n1 2 new"])])
 def test_a_spawn_obeys_its_directive(cluster: PersonalCluster, key: str, value: str,
                                      places: list[str]) -> None:
@@ -83,6 +84,14 @@ def test_a_directive_that_cannot_be_met_fails_the_spawn(cluster: PersonalCluster
                                                         value: str, message: str) -> None:
     job = cluster.run("-n", 1, CLIENT, "directive", key, value).expect()
     assert job.lines == ["refused"] and message in job.stderr
+
+
+@pytest.mark.parametrize("key", ["path", "pmix.prefix"])
+def test_a_spawn_searches_its_path(cluster: PersonalCluster, key: str) -> None:
+    """The client spawns the name that it was called by, which is on no PATH."""
+    job = cluster.run("-n", 1, "bash", "-c", 'exec -a pmix_client "$@"', "bash", CLIENT, "directive",
+                      key, f"/absent:{CLIENT.parent}").expect()
+    assert job.lines == ["0 n1 1 kept parent=0", "1 n1 2 kept parent=0"]
 
 
 def test_spawning_a_missing_program_says_so(cluster: PersonalCluster) -> None:
