@@ -24,7 +24,7 @@ rankd_protos(api rankd/v1/placement.proto rankd/v1/job.proto rankd/v1/status.pro
              rankd/v1/requests.proto rankd/v1/controller.proto)
 # The client library carries these objects, and may end up in a plug-in.
 set_target_properties(rankd_api PROPERTIES POSITION_INDEPENDENT_CODE ON)
-rankd_protos(wire rankd/wire/client.proto rankd/wire/dynamic.proto
+rankd_protos(wire rankd/wire/inspection.proto rankd/wire/client.proto rankd/wire/dynamic.proto
              rankd/wire/shepherd.proto rankd/wire/node.proto rankd/wire/tool.proto)
 target_link_libraries(rankd_wire PUBLIC rankd::api)
 rankd_protos(health grpc/health/v1/health.proto)

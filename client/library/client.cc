@@ -222,6 +222,14 @@ v1::ReadOutputResponse Client::read_output(const v1::ReadOutputRequest& request)
   return connection_->ask<v1::ReadOutputResponse>("ReadOutput", request);
 }
 
+v1::SampleStacksResponse Client::sample_stacks(const v1::SampleStacksRequest& request) const {
+  return connection_->ask<v1::SampleStacksResponse>("SampleStacks", request);
+}
+
+v1::SampleUsageResponse Client::sample_usage(const v1::SampleUsageRequest& request) const {
+  return connection_->ask<v1::SampleUsageResponse>("SampleUsage", request);
+}
+
 v1::ListNodesResponse Client::list_nodes(const v1::ListNodesRequest& request) const {
   return connection_->ask<v1::ListNodesResponse>("ListNodes", request);
 }

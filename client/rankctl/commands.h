@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "client/rankctl/listings.h"
 #include "lib/base/result.h"
 #include "lib/personal/personal_cluster.h"
 #include "lib/personal/tether.h"
@@ -25,8 +26,12 @@ struct CertificateOrder {
 
 // Everything that a command line can say. Each command reads its own part.
 struct Arguments {
+  ListingFormat format() const { return json ? ListingFormat::kJson : ListingFormat::kTable; }
+
   std::optional<std::string> folder;
+  bool standalone = false;
   bool json = false;
+  bool html = false;
   ClusterShape shape;
   std::optional<std::string> rsh;
   TetherOptions tether;
@@ -39,6 +44,13 @@ struct Arguments {
   bool timestamp_output = false;
   std::string signal;
   bool force = false;
+  // An id list, and the one rank of `exec`.
+  std::string ranks;
+  uint32_t rank = 0;
+  bool all_threads = false;
+  bool all_frames = false;
+  bool pty = false;
+  std::vector<std::string> command;
   std::string hosts;
   std::string reason;
   CertificateOrder certificates;
@@ -56,6 +68,9 @@ Result<int> run_wait(const Arguments& arguments);
 Result<int> run_attach(const Arguments& arguments);
 Result<int> run_signal(const Arguments& arguments);
 Result<int> run_cancel(const Arguments& arguments);
+Result<int> run_stacks(const Arguments& arguments);
+Result<int> run_top(const Arguments& arguments);
+Result<int> run_exec(const Arguments& arguments);
 Result<int> run_drain(const Arguments& arguments);
 Result<int> run_resume(const Arguments& arguments);
 Result<int> run_forget(const Arguments& arguments);

@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/certs/tls_identity.h"
 #include "lib/report/markup.h"
+#include "lib/report/table.h"
 #include "lib/report/wording.h"
 #include "lib/sets/id_set.h"
 
@@ -14,28 +15,6 @@ namespace rankd {
 namespace {
 
 constexpr int64_t kNsPerSecond = 1'000'000'000;
-
-using Row = std::vector<std::string>;
-
-// The first row holds the headings. An empty cell is "-", so that awk counts the columns right.
-std::string tabulate(std::vector<Row> rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (Row& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column) {
-      std::string& cell = row[column];
-      cell = cell.empty() ? "-" : printable(cell);
-      widths[column] = std::max(widths[column], cell.size());
-    }
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (size_t column = 0; column + 1 < row.size(); ++column) {
-      text += fmt::format("{:<{}}  ", row[column], widths[column]);
-    }
-    text += row.back() + '\n';
-  }
-  return text;
-}
 
 // {"version": 1, "<list>": [...]}, where `describe` gives the fields of one item.
 std::string to_json(std::string_view list, const auto& items, const auto& describe,
@@ -98,7 +77,7 @@ void describe_node(Markup& json, const v1::Node& node) {
   json.end();
 }
 
-Row node_row(const v1::Node& node) {
+TableRow node_row(const v1::Node& node) {
   std::string notes;
   const auto note = [&](const std::string& text) { notes += (notes.empty() ? "" : "; ") + text; };
   for (const v1::Holding& holding : node.holdings()) {
@@ -147,7 +126,7 @@ std::string run_time(const v1::JobSummary& job, int64_t now_ns) {
   return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
 }
 
-Row job_row(const v1::JobSummary& job, int64_t now_ns) {
+TableRow job_row(const v1::JobSummary& job, int64_t now_ns) {
   const bool waits = job.state() == v1::JOB_STATE_WAITING && !job.waiting_for().empty();
   return {std::to_string(job.job()),
           job.user().empty() ? std::to_string(job.uid()) : job.user(),
@@ -182,7 +161,7 @@ std::string list_nodes(const v1::ListNodesResponse& cluster, ListingFormat forma
       add_expiry(json, "controller_certificate_expires", expiry_ns);
     });
   }
-  std::vector<Row> rows{{"NODE", "STATE", "CORES", "CPUS", "FREE", "GPUS", "HELD"}};
+  std::vector<TableRow> rows{{"NODE", "STATE", "CORES", "CPUS", "FREE", "GPUS", "HELD"}};
   for (const v1::Node& node : cluster.nodes()) rows.push_back(node_row(node));
   // Scripts take every line after the headings for a node.
   if (is_due_for_renewal(expiry_ns)) {
@@ -193,7 +172,7 @@ std::string list_nodes(const v1::ListNodesResponse& cluster, ListingFormat forma
 
 std::string list_jobs(std::span<const v1::JobSummary> jobs, int64_t now_ns, ListingFormat format) {
   if (format == ListingFormat::kJson) return to_json("jobs", jobs, describe_job);
-  std::vector<Row> rows{{"JOB", "USER", "STATE", "EXIT", "RANKS", "TIME", "HOSTS", "PROGRAM"}};
+  std::vector<TableRow> rows{{"JOB", "USER", "STATE", "EXIT", "RANKS", "TIME", "HOSTS", "PROGRAM"}};
   for (const v1::JobSummary& job : jobs) rows.push_back(job_row(job, now_ns));
   return tabulate(std::move(rows));
 }
@@ -201,7 +180,7 @@ std::string list_jobs(std::span<const v1::JobSummary> jobs, int64_t now_ns, List
 std::string list_certificates(std::span<const CertificateFolder::Entry> entries,
                               ListingFormat format) {
   if (format == ListingFormat::kJson) return to_json("certificates", entries, describe_certificate);
-  std::vector<Row> rows{{"ROLE", "NAME", "EXPIRES", "FOLDER"}};
+  std::vector<TableRow> rows{{"ROLE", "NAME", "EXPIRES", "FOLDER"}};
   for (const CertificateFolder::Entry& entry : entries) {
     rows.push_back({entry.role, entry.name, expiry_date(entry), entry.folder});
   }

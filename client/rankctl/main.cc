@@ -19,12 +19,13 @@ constexpr int kMostCertificateDays = 36'500;
 
 // CLI11's own conversion would read "010" as 8 and "-1" as a huge number.
 template <typename Number>
-CLI::Validator whole_number(Number most) {
-  const auto check = [most](std::string& text) -> std::string {
-    const Number number = parse_number<Number>(text).value_or(0);
-    if (number > most) return fmt::format("the most is {}", most);
-    if (number < 1) return fmt::format("\"{}\" is not a whole number above 0", text);
-    text = std::to_string(number);
+CLI::Validator whole_number(Number most, Number least = 1) {
+  const auto check = [most, least](std::string& text) -> std::string {
+    const std::optional<Number> number = parse_number<Number>(text);
+    if (!number || *number < least)
+      return fmt::format("\"{}\" is not a whole number{}", text, least > 0 ? " above 0" : "");
+    if (*number > most) return fmt::format("the most is {}", most);
+    text = std::to_string(*number);
     return "";
   };
   return {check, ""};
@@ -45,15 +46,26 @@ class Grammar {
   Grammar() {
     app_.set_version_flag("--version", fmt::format("rankctl {}", version()));
     app_.require_subcommand(0, 1);
-    app_.footer("A command uses the cluster in --dir, behind $RANKD_SOCKET, or the system's.");
+    app_.footer(
+        "A command uses the cluster in --dir, behind $RANKD_SOCKET, or the system's.\n"
+        "Without --dir, it also finds your runs on this host that have no cluster.");
     add_folder(&app_, kClusterFolder);
     add_cluster_commands();
     add_job_commands();
+    add_inspection_commands();
     add_certs();
     add_internal_commands();
   }
 
   Result<int> run(int argc, const char* const* argv) {
+    // CLI11 would read "[a,b]" as a list, and a word such as "top" as one of our commands.
+    const std::span words(argv, argc);
+    const auto dashes = std::ranges::find(words, std::string_view("--"));
+    if (dashes != words.end() &&
+        std::find(words.begin(), dashes, std::string_view("exec")) != dashes) {
+      arguments_.command.assign(dashes + 1, words.end());
+      argc = static_cast<int>(dashes - words.begin());
+    }
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& shown) {
@@ -75,6 +87,12 @@ class Grammar {
     app->add_option("--dir", arguments_.folder, help)->type_name("DIR");
   }
 
+  void add_standalone(CLI::App* app) {
+    app->add_flag("--standalone", arguments_.standalone,
+                  "Ask no cluster, only the runs on this host")
+        ->excludes("--dir");
+  }
+
   void add_json(CLI::App* app) { app->add_flag("--json", arguments_.json, "Print JSON"); }
 
   CLI::App* add(const char* name, Command command, const char* help,
@@ -91,6 +109,7 @@ class Grammar {
         ->required()
         ->type_name("")
         ->transform(whole_number(UINT64_MAX));
+    add_standalone(app);
     return app;
   }
 
@@ -135,7 +154,10 @@ class Grammar {
     jobs->add_flag("--active", arguments_.active_only, "Only those that have not ended")
         ->excludes(jobs->add_flag("--all", arguments_.all_jobs, "The whole history"));
     add_json(jobs);
-    add_json(add_for_job("show", run_show, "Show a job and each of its ranks"));
+    add_standalone(jobs);
+    CLI::App* show = add_for_job("show", run_show, "Show a job and each of its ranks");
+    add_json(show);
+    show->add_flag("--html", arguments_.html, "Print a page, with drawings")->excludes("--json");
     add_json(add_for_job("wait", run_wait, "Wait for a job to end, and exit with its code"));
     CLI::App* attach =
         add_for_job("attach", run_attach, "Follow a detached job's output, and exit with its code");
@@ -150,6 +172,25 @@ class Grammar {
     cancel->add_option("--signal", arguments_.signal, "What the ranks get first (default TERM)")
         ->type_name("SIGNAL")
         ->excludes(cancel->add_flag("--force", arguments_.force, "Kill the ranks at once"));
+  }
+
+  void add_inspection_commands() {
+    CLI::App* stacks =
+        add_for_job("stacks", run_stacks, "Show where a job's ranks are, as one tree");
+    CLI::App* top = add_for_job("top", run_top, "Show what each rank of a job uses");
+    for (CLI::App* app : {stacks, top}) {
+      app->add_option("--rank", arguments_.ranks, "Only these, such as 0,4-7")->type_name("RANKS");
+      add_json(app);
+    }
+    stacks->add_flag("--threads", arguments_.all_threads, "Every thread, not only the first");
+    stacks->add_flag("--all-frames", arguments_.all_frames,
+                     "Also the frames inside MPI and outside main");
+    CLI::App* exec = add_for_job("exec", run_exec, "Run a command beside a rank");
+    exec->add_option("--rank", arguments_.rank, "Which rank (default 0)")
+        ->type_name("N")
+        ->transform(whole_number(UINT32_MAX, 0U));
+    exec->add_flag("--pty", arguments_.pty, "Give the command a terminal");
+    exec->footer("The command follows \"--\". In it, %{pid} is the rank's pid.");
   }
 
   void add_certs() {

@@ -14,7 +14,8 @@ _rankctl() {
     *:*:-*) choices=$("$program" ${command:+"$command"} --help 2>/dev/null | grep -oE -- '--[a-z-]+' | sort -u) ;;
     *::*) choices=$("$program" --help | sed -nE 's/^  ([a-z]+) .*/\1/p') ;;
     *:show:* | *:wait:* | *:attach:*) choices=$(_rankctl_names "$program" jobs "${cluster[@]}") ;;
-    *:signal:* | *:cancel:*) choices=$(_rankctl_names "$program" jobs --active "${cluster[@]}") ;;
+    *:signal:* | *:cancel:* | *:stacks:* | *:top:* | *:exec:*)
+      choices=$(_rankctl_names "$program" jobs --active "${cluster[@]}") ;;
     *:drain:* | *:resume:* | *:forget:*) choices=$(_rankctl_names "$program" nodes "${cluster[@]}") ;;
   esac
   mapfile -t COMPREPLY < <(compgen -W "${choices-}" -- "$word")

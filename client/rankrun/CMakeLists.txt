@@ -7,8 +7,9 @@ rankd_library(command_line
   DEPENDS rankd::cluster rankd::formats rankd::report)
 
 rankd_program(rankrun
-  SOURCES debuggers.cc display.cc embedded_cluster.cc job_ending.cc job_link.cc job_session.cc
-          job_streams.cc launch.cc main.cc mpir_symbols.cc output_files.cc process_table.cc
+  SOURCES attached_job.cc debuggers.cc display.cc embedded_cluster.cc job_ending.cc job_link.cc
+          job_session.cc job_streams.cc launch.cc launcher_signals.cc main.cc mpir_symbols.cc
+          output_files.cc process_table.cc run_server.cc standard_input.cc
           tool_connections.cc tool_rendezvous.cc
   DEPENDS rankd::channel rankd::cluster rankd::command_line rankd::control rankd::supervise)
 # Debuggers want the types of the MPIR symbols, and must find the symbols in a stripped program too.

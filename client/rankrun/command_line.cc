@@ -132,6 +132,14 @@ Result<> apply_options(std::span<const Segment> segments, OptionEffects& effects
   if (run.spec.detached() && !run.spec.streams().stdin_ranks().empty()) {
     return fail("a detached job has no standard input; leave out --stdin");
   }
+  if (const v1::Streams& streams = run.spec.streams();
+      streams.has_pty() &&
+      (run.spec.detached() || find_given(segments, OptionKey::kStdin) != nullptr ||
+       run.reports.document || !streams.output_directory().empty() || !run.files.empty())) {
+    return fail(
+        "with --pty, rank 0's streams are your terminal; it goes with no option that "
+        "sends them elsewhere");
+  }
   if (!run.spec.detached() && find_given(segments, OptionKey::kStdin) == nullptr) {
     run.spec.mutable_streams()->set_stdin_ranks("0");
   }

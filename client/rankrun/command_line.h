@@ -47,6 +47,7 @@ struct Invocation {
   std::string pid_file;
   bool report_bindings = false;
   bool display_map = false;
+  bool shows_usage = false;
   ExitReport exit_report = ExitReport::kAuto;
   ReportRequest reports;
   LineStyle lines;

@@ -11,21 +11,27 @@ constexpr std::chrono::milliseconds kShortJob(100);
 
 }  // namespace
 
-Debuggers::Debuggers(Loop& loop, v1::JobSpec& spec, const JobRecord& job, VerboseLog& verbose,
-                     Callbacks callbacks)
-    : job_(job),
+Debuggers::Debuggers(Loop& loop, v1::JobSpec& spec, AttachedJob& job, VerboseLog& verbose, Say say)
+    : attached_(job),
+      job_(job.record()),
       verbose_(verbose),
-      callbacks_(std::move(callbacks)),
+      say_(std::move(say)),
       hold_(spec.hold()),
       is_held_for_mpir_(hold_ == v1::HOLD_NONE && MPIR_being_debugged != 0),
-      tools_(loop, {.table = std::bind_front(&Debuggers::table, this),
-                    .on_signal = callbacks_.signal_ranks,
-                    .say = callbacks_.say}),
+      tools_(loop, job.link(),
+             {.table = std::bind_front(&Debuggers::table, this),
+              .on_signal = std::bind_front(&AttachedJob::signal, &job),
+              .say = say_}),
       age_timer_(loop, [this] {
         has_lasted_ = true;
         review();
       }) {
   if (is_held_for_mpir_) spec.set_hold(v1::HOLD_ON_EXEC);
+}
+
+Debuggers::~Debuggers() {
+  MPIR_proctable_size = 0;
+  MPIR_proctable = nullptr;
 }
 
 void Debuggers::review() {
@@ -37,19 +43,19 @@ void Debuggers::review() {
   if (!std::exchange(is_open_, true)) open_to_tools();
   if (!job_.all_started()) return;
   fill_mpir_table();
-  if (is_held_for_mpir_) callbacks_.signal_ranks(SIGCONT);
+  if (is_held_for_mpir_) attached_.signal(SIGCONT);
   if (hold_ == v1::HOLD_NONE) return;
-  callbacks_.say(fmt::format(
-      "job {} is held {}; `kill -CONT {}` releases it", job_.id().value,
-      hold_ == v1::HOLD_ON_EXEC ? "before its first instruction" : "in MPI_Init", getpid()));
+  say_(fmt::format("job {} is held {}; `kill -CONT {}` releases it", job_.id().value,
+                   hold_ == v1::HOLD_ON_EXEC ? "before its first instruction" : "in MPI_Init",
+                   getpid()));
 }
 
 const ProcessTable& Debuggers::table() { return table_ ? *table_ : table_.emplace(job_); }
 
 void Debuggers::open_to_tools() {
-  // An older controller does not tell the namespace.
-  if (name_space_.empty()) name_space_ = fmt::format("rankd-job-{}", job_.id().value);
-  if (const Result<> open = tools_.listen(name_space_); !open)
+  std::string name_space = attached_.name_space();
+  if (name_space.empty()) name_space = fmt::format("rankd-job-{}", job_.id().value);
+  if (const Result<> open = tools_.listen(name_space); !open)
     verbose_.note("PMIx tools cannot connect: " + open.error().message);
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "client/rankrun/attached_job.h"
 #include "client/rankrun/mpir_symbols.h"
 #include "client/rankrun/tool_connections.h"
 #include "client/rankrun/verbose_log.h"
@@ -16,16 +17,13 @@ namespace rankd {
 // nothing for them.
 class Debuggers {
  public:
-  struct Callbacks {
-    std::function<void(int signal)> signal_ranks;
-    std::function<void(const std::string& message)> say;
-  };
+  using Say = std::function<void(const std::string& message)>;
 
   // `spec` is about to be submitted. It gets a hold if a debugger has started rankrun.
-  Debuggers(Loop& loop, v1::JobSpec& spec, const JobRecord& job, VerboseLog& verbose,
-            Callbacks callbacks);
+  Debuggers(Loop& loop, v1::JobSpec& spec, AttachedJob& job, VerboseLog& verbose, Say say);
+  Debuggers(const Debuggers&) = delete;
+  ~Debuggers();
 
-  void set_name_space(const std::string& name_space) { name_space_ = name_space; }
   // Call it after each of the job's events.
   void review();
   // Whether ranks may be keeping each other waiting because a person has stopped one.
@@ -39,13 +37,13 @@ class Debuggers {
   void open_to_tools();
   void fill_mpir_table();
 
+  AttachedJob& attached_;
   const JobRecord& job_;
   VerboseLog& verbose_;
-  Callbacks callbacks_;
+  Say say_;
   // The hold that the user asked for, and whether there is one for an MPIR debugger instead.
   const v1::Hold hold_;
   const bool is_held_for_mpir_;
-  std::string name_space_;
   ToolConnections tools_;
   Timer age_timer_;
   bool has_lasted_ = false;

@@ -1,6 +1,7 @@
 #include "client/rankrun/display.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -44,7 +45,7 @@ void Display::write(int fd, std::string_view bytes) {
       fcntl(fd, F_GETPIPE_SZ) == kUsualPipeBytes) {
     fcntl(fd, F_SETPIPE_SZ, kWidePipeBytes);
   }
-  if (!failed_.at(fd) && write_all(fd, bytes)) return;
+  if (!failed_.at(fd) && write_as_lines(fd, bytes)) return;
   const int error_number = errno;
   ++dropped_writes_;
   if (std::exchange(failed_.at(fd), true)) return;
@@ -52,6 +53,15 @@ void Display::write(int fd, std::string_view bytes) {
     const char* what = fd == STDOUT_FILENO ? "cannot write to stdout" : "cannot write to stderr";
     on_failure_(error_number, system_failure(error_number, what).error());
   });
+}
+
+bool Display::write_as_lines(int fd, std::string_view bytes) const {
+  if (!is_raw_ || is_passing_rank_0_ || isatty(fd) == 0) return write_all(fd, bytes);
+  return write_all(fd, fmt::to_string(fmt::join(split(bytes, '\n'), "\r\n")));
+}
+
+void Display::set_raw_terminal(bool is_raw) {
+  worker_.post([this, is_raw] { is_raw_ = is_raw; });
 }
 
 void Display::check_files(const Result<>& written) {
@@ -84,7 +94,9 @@ void Display::deliver(const v1::Output& label, std::string_view data, Delivery& 
     check_files(written ? Result<>() : Failure(written.error()));
   }
   if (files_.forwards(label.stream()) && !document_) {
+    is_passing_rank_0_ = label.rank() == 0;
     is_held |= !merger_.write(label, data);
+    is_passing_rank_0_ = false;
   } else if (files_.forwards(label.stream()) && !data.empty()) {
     v1::Output output = label;
     output.set_data(data.data(), data.size());
@@ -142,7 +154,7 @@ void Display::write_text(std::string text) {
   worker_.post([this, text = std::move(text)] {
     merger_.close_line();
     // A job is not stopped for a message of ours.
-    write_all(STDERR_FILENO, text);
+    write_as_lines(STDERR_FILENO, text);
   });
 }
 

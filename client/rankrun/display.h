@@ -23,6 +23,8 @@ class Display {
   // As in LineMerger.
   void set_prompting_ranks(RankSet ranks);
   void end_lines(RankSet ranks);
+  // While our terminal is raw for rank 0, every other line needs a carriage return.
+  void set_raw_terminal(bool is_raw);
   // Takes an OutputBatch.
   void write_output(std::string batch, Task on_written);
   // No more output will come. Writes what is held back.
@@ -50,6 +52,7 @@ class Display {
   // On the worker.
   void deliver(const v1::Output& label, std::string_view data, Delivery& delivery);
   void write(int fd, std::string_view bytes);
+  bool write_as_lines(int fd, std::string_view bytes) const;
   void check_files(const Result<>& written);
 
   Loop& loop_;
@@ -69,6 +72,8 @@ class Display {
   std::array<bool, 3> failed_{};
   std::array<bool, 3> widened_{};
   uint64_t dropped_writes_ = 0;
+  bool is_raw_ = false;
+  bool is_passing_rank_0_ = false;
 
   Worker worker_;
 };

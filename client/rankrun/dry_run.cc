@@ -40,7 +40,8 @@ Result<> show_dry_run(const Invocation& run, const v1::Plan& plan,
   const JobRecord job = JobRecord::dry_run(run.spec, plan);
   RANKD_TRY(check_commands(run.spec, job.size()));
   RANKD_TRY(check_each_rank(job));
-  if (!run.reports.file.empty()) RANKD_TRY(write_report_file(run.reports.file, job));
+  if (!run.reports.file.empty())
+    RANKD_TRY(write_report_file(run.reports.file, job, std::nullopt, topology_of));
   for (const std::string& notice : plan.notices()) say(notice);
 
   Result<> written;

@@ -13,11 +13,12 @@ namespace rankd {
 namespace {
 
 constexpr LinkId kNodeLink(1);
-constexpr uint64_t kClient = 1;
+// With no store, these are all that rankctl can still show.
+constexpr size_t kEndedJobsKept = 16;
 // Both ends are this process, which a shell may suspend for any time.
 constexpr int64_t kNoSilenceLimit = int64_t{100} * 365 * 24 * 3600 * kSecond;
 
-class EmbeddedCluster : public JobLink {
+class EmbeddedCluster {
  public:
   explicit EmbeddedCluster(Loop& loop)
       : loop_(loop), deadline_(loop, [this] {
@@ -60,7 +61,10 @@ class EmbeddedCluster : public JobLink {
                       .route =
                           [this](JobId job, const wire::Routes& /*routes*/, PacketView packet) {
                             packet.set_job(job);
-                            callbacks_.on_packet(packet);
+                            const auto launcher = launchers_.find(job);
+                            if (launcher == launchers_.end()) return;
+                            if (const auto* client = find_client(launcher->second.client))
+                              client->on_packet(packet);
                           }},
                   std::move(shepherd));
     node_->link_opened();
@@ -68,22 +72,45 @@ class EmbeddedCluster : public JobLink {
     return started_;
   }
 
-  void send(wire::Request request) override {
+  // The callbacks must last until remove_client().
+  uint64_t add_client(const JobLink::Callbacks& callbacks) {
+    clients_[++last_client_] = &callbacks;
+    return last_client_;
+  }
+
+  void remove_client(uint64_t client) {
+    clients_.erase(client);
+    wire::FromNode message;
+    message.set_client_gone(client);
+    to_controller(std::move(message));
+  }
+
+  void send(uint64_t client, wire::Request request) {
     wire::FromNode message;
     wire::ClientRequest& asked = *message.mutable_client_request();
-    asked.set_client(kClient);
+    asked.set_client(client);
     *asked.mutable_user() = user_;
     *asked.mutable_request() = std::move(request);
     to_controller(std::move(message));
   }
 
-  void send(PacketView packet) override {
+  void send(PacketView packet) {
     packet.set_from(Endpoint::launcher());
-    const JobId job = packet.job();
-    node_->deliver(job, secrets_[job], packet);
+    if (const auto launcher = launchers_.find(packet.job()); launcher != launchers_.end())
+      node_->deliver(launcher->first, launcher->second.secret, packet);
   }
 
  private:
+  struct Launcher {
+    uint64_t client = 0;
+    std::string secret;
+  };
+
+  const JobLink::Callbacks* find_client(uint64_t client) const {
+    const auto found = clients_.find(client);
+    return found != clients_.end() && found->second->on_reply ? found->second : nullptr;
+  }
+
   void to_controller(wire::FromNode message) {
     loop_.post([this, message = std::move(message)]() mutable {
       controller_->receive(kNodeLink, message);
@@ -98,6 +125,12 @@ class EmbeddedCluster : public JobLink {
       std::ignore = message.ParseFromString(controller_->serialize(message));
       to_node(std::move(message));
     }
+    for (v1::JobSummary& job : actions.changes.ended_jobs) {
+      launchers_.erase(JobId(job.job()));
+      ended_.push_back(std::move(job));
+    }
+    for (; ended_.size() > kEndedJobsKept; ended_.pop_front())
+      controller_->archived({&ended_.front(), 1});
     deadline_.start(
         std::chrono::milliseconds(controller_->time_to_deadline_ns() / kMillisecond + 1));
   }
@@ -105,8 +138,10 @@ class EmbeddedCluster : public JobLink {
   void to_node(wire::ToNode message) {
     if (message.has_client_reply()) {
       wire::ClientReply& reply = *message.mutable_client_reply();
-      if (reply.has_routes()) secrets_[JobId(reply.job())] = reply.routes().secret();
-      if (reply.has_reply()) callbacks_.on_reply(std::move(*reply.mutable_reply()));
+      if (reply.has_routes())
+        launchers_[JobId(reply.job())] = {reply.client(), reply.routes().secret()};
+      if (const auto* client = find_client(reply.client()); client != nullptr && reply.has_reply())
+        client->on_reply(std::move(*reply.mutable_reply()));
       return;
     }
     const bool welcomed = message.has_welcome();
@@ -121,19 +156,45 @@ class EmbeddedCluster : public JobLink {
   v1::User user_;
   bool reports_claims_ = false;
   Result<> started_;
-  std::map<JobId, std::string> secrets_;
+  uint64_t last_client_ = 0;
+  std::map<uint64_t, const JobLink::Callbacks*> clients_;
+  std::map<JobId, Launcher> launchers_;
+  std::deque<v1::JobSummary> ended_;
   std::unique_ptr<Controller> controller_;
   std::optional<NodeRuntime> node_;
   Timer deadline_;
+};
+
+class EmbeddedLink : public JobLink {
+ public:
+  // The first link owns the cluster.
+  EmbeddedLink(EmbeddedCluster& cluster, std::unique_ptr<EmbeddedCluster> owned)
+      : owned_(std::move(owned)), cluster_(cluster), client_(cluster.add_client(callbacks_)) {}
+  EmbeddedLink(const EmbeddedLink&) = delete;
+  ~EmbeddedLink() override {
+    if (!owned_) cluster_.remove_client(client_);
+  }
+
+  void send(wire::Request request) override { cluster_.send(client_, std::move(request)); }
+  void send(PacketView packet) override { cluster_.send(std::move(packet)); }
+  std::unique_ptr<JobLink> open_another() override {
+    return std::make_unique<EmbeddedLink>(cluster_, nullptr);
+  }
+
+ private:
+  std::unique_ptr<EmbeddedCluster> owned_;
+  EmbeddedCluster& cluster_;
+  uint64_t client_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<JobLink>> link_to_this_host(Loop& loop, const v1::JobSpec& spec,
                                                    bool dry_run) {
-  auto link = std::make_unique<EmbeddedCluster>(loop);
-  RANKD_TRY(link->start(spec, dry_run));
-  return link;
+  auto owned = std::make_unique<EmbeddedCluster>(loop);
+  EmbeddedCluster& cluster = *owned;
+  RANKD_TRY(cluster.start(spec, dry_run));
+  return std::make_unique<EmbeddedLink>(cluster, std::move(owned));
 }
 
 }  // namespace rankd

@@ -63,6 +63,11 @@ Result<> set_timeout(OptionUse& use) {
   return {};
 }
 
+Result<> set_idle_timeout(OptionUse& use) {
+  ending_of(use).set_idle_timeout_ms(RANKD_TRY(parse_duration_ms(use.value())));
+  return {};
+}
+
 Result<> set_grace(OptionUse& use) {
   ending_of(use).set_grace_ms(RANKD_TRY(parse_duration_ms(use.value())));
   return {};
@@ -128,6 +133,14 @@ std::span<const OptionSpec> ending_options() {
        "Stop the job after this long, such as 90, 90s, 10m, 2h or 1:30:00, and exit with 124",
        set_timeout,
        {.variables = "I_MPI_JOB_TIMEOUT MPIEXEC_TIMEOUT", .runtime_items = "timeout"}},
+      {"--timeout-idle", "TIME",
+       "Once no rank has written for this long, show the stacks, stop the job and exit with 124",
+       set_idle_timeout},
+      {"--get-stack-traces",
+       "",
+       "Show the ranks' stacks at a --timeout, and that of a rank that crashes",
+       [](OptionUse& use) { ending_of(use).set_stack_traces(true); },
+       {.runtime_items = "get-stack-traces"}},
       {"--grace", "TIME", "The time between SIGTERM and SIGKILL (default 10s)", set_grace},
       {"--runtime-options --rtos", "LIST",
        "Open MPI 5's form of some of those: error-nonzero-status=false, recoverable, timeout=TIME",

@@ -71,6 +71,12 @@ std::span<const OptionSpec> seeing_options() {
        "Hold each rank inside MPI_Init, for a debugger, until the job gets SIGCONT",
        [](OptionUse& use) { return choose_hold(v1::HOLD_IN_INIT, use.run); },
        {.runtime_items = "stop-in-init"}},
+      {"--usage", "",
+       "At the end, sum up the ranks' CPU time and memory, and name what looks wasteful",
+       [](OptionUse& use) {
+         use.run.shows_usage = true;
+         use.spec().set_count_threads(true);
+       }},
       {"--verbose -v", "",
        "Say which mode was chosen and why, which starters ran, and how long each stage took",
        [](OptionUse& use) { use.run.verbose = true; }},
@@ -84,7 +90,8 @@ std::span<const OptionSpec> report_options() {
        [](OptionUse& use) { return choose_document(DocumentFormat::kJson, use.run.reports); }},
       {"--xml", "", "Make stdout one XML document, with the ranks' output inside",
        [](OptionUse& use) { return choose_document(DocumentFormat::kXml, use.run.reports); }},
-      {"--report", "FILE", "Write the report to FILE: XML if it ends in .xml, otherwise JSON",
+      {"--report", "FILE",
+       "Write the report to FILE: XML for .xml, a page for .html, otherwise JSON",
        [](OptionUse& use) { return store_path(use, use.run.reports.file); }},
   };
   return kRows;

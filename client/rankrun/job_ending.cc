@@ -9,12 +9,12 @@
 #include "lib/os/signals.h"
 #include "lib/report/job_text.h"
 #include "lib/report/report_file.h"
+#include "lib/report/usage_text.h"
 
 namespace rankd {
 
-void JobEnding::begin() { begin_early(*job_.result()); }
-
-void JobEnding::begin_early(v1::JobResult result) {
+void JobEnding::begin(const JobRecord& job, v1::JobResult result) {
+  job_ = &job;
   result_ = std::move(result);
   display_.drain([this] {
     if (settled_) return;
@@ -24,7 +24,7 @@ void JobEnding::begin_early(v1::JobResult result) {
     if (has_nothing_to_report()) {
       loop_.stop();
     } else {
-      display_.finish(job_, *result_, [this] { loop_.stop(); });
+      display_.finish(*job_, *result_, [this] { loop_.stop(); });
     }
   });
 }
@@ -62,7 +62,7 @@ void JobEnding::fail(const std::string& message) {
 
 // A signal has come before we heard that the job was taken, so it was neither run nor refused.
 bool JobEnding::has_nothing_to_report() const {
-  return job_.event_count() == 0 && result_->stop_reason() == v1::STOP_REASON_CANCELLED;
+  return job_->event_count() == 0 && result_->stop_reason() == v1::STOP_REASON_CANCELLED;
 }
 
 std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
@@ -72,8 +72,12 @@ std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
   // A reader that has seen enough, such as `head`, needs no explanation.
   const bool unremarkable = reader_gone_ && exit_code() == kExitSignalBase + SIGPIPE &&
                             run_.exit_report == ExitReport::kAuto;
-  if (!unremarkable) write_exit_report(job_, run_.exit_report, "rankrun", add);
-  if (!job_.result() && !result_->message().empty()) {
+  if (run_.shows_usage) {
+    for (const std::string& sentence : summarize_usage(*job_, topology_of_))
+      add(message_line("rankrun", sentence));
+  }
+  if (!unremarkable) write_exit_report(*job_, run_.exit_report, "rankrun", add);
+  if (!job_->result() && !result_->message().empty()) {
     add(message_line("rankrun", result_->message()));
   }
   if (!write_failure_.empty()) {
@@ -82,25 +86,25 @@ std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
   }
 
   v1::JobResult own;
-  if (!job_.result()) {
+  if (!job_->result()) {
     const auto reason_of = [&](uint32_t node) -> std::string_view {
-      const JobRecord::NodeState& state = job_.node(node);
+      const JobRecord::NodeState& state = job_->node(node);
       if (state.done || state.output_end) return state.output_loss;
       return "rankrun has left before the end";
     };
-    add_output_losses(job_, reason_of, own);
+    add_output_losses(*job_, reason_of, own);
   }
   const RankSet undelivered = display_.undelivered_ranks();
   if (cut_by_signal) {
-    add_output_loss(job_, undelivered,
+    add_output_loss(*job_, undelivered,
                     "it had not been read when rankrun ended on " + signal_name(*cut_by_signal),
                     own);
   } else if (!write_failure_.empty()) {
-    add_output_loss(job_, undelivered, "it could not be written", own);
+    add_output_loss(*job_, undelivered, "it could not be written", own);
   }
   write_output_losses(own, "rankrun", add);
   if (!cut_by_signal && write_failure_.empty()) {
-    add_output_loss(job_, undelivered, "its reader has gone", own);
+    add_output_loss(*job_, undelivered, "its reader has gone", own);
   }
   result_->mutable_lost_output()->MergeFrom(own.lost_output());
   // A document on stdout has yet to get its end.
@@ -113,7 +117,7 @@ std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
 
 std::string JobEnding::write_report() {
   if (run_.reports.file.empty() || has_nothing_to_report()) return {};
-  const Result<> written = write_report_file(run_.reports.file, job_, result_);
+  const Result<> written = write_report_file(run_.reports.file, *job_, result_, topology_of_);
   if (written) return {};
   fail(written.error().message);
   return message_line("rankrun", written.error().message);

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "client/rankrun/command_line.h"
 #include "client/rankrun/display.h"
+#include "client/rankrun/run_context.h"
 #include "lib/job/job_record.h"
 #include "lib/loop/loop.h"
 
@@ -15,14 +15,15 @@ namespace rankd {
 // stops the loop when it is through.
 class JobEnding {
  public:
-  JobEnding(Loop& loop, const Invocation& run, const JobRecord& job, Display& display)
-      : loop_(loop), run_(run), job_(job), display_(display) {}
+  JobEnding(const RunContext& context, Display& display)
+      : loop_(context.loop),
+        run_(context.run),
+        topology_of_(context.topology_of),
+        display_(display) {}
 
-  // The job has ended. The record must not change any more.
-  void begin();
-  // rankrun leaves a job that has not ended. `result` has the exit code, and says why.
-  void begin_early(v1::JobResult result);
-  bool has_begun() const { return result_.has_value(); }
+  // The job has ended, or rankrun leaves it and `result` says why. The record must not change any
+  // more.
+  void begin(const JobRecord& job, v1::JobResult result);
   // Waits no longer for the reader of the output, because of this signal.
   void cut_short(int signal);
 
@@ -42,8 +43,9 @@ class JobEnding {
 
   Loop& loop_;
   const Invocation& run_;
-  const JobRecord& job_;
+  TopologyLookup topology_of_;
   Display& display_;
+  const JobRecord* job_ = nullptr;
   std::optional<v1::JobResult> result_;
   bool settled_ = false;
   bool reader_gone_ = false;

@@ -14,27 +14,32 @@ constexpr std::chrono::seconds kAnswerLimit(30);
 
 class SocketLink : public JobLink {
  public:
-  SocketLink(Loop& loop, std::string path) : loop_(loop), path_(std::move(path)) {}
+  SocketLink(Loop& loop, std::string path)
+      : loop_(loop), path_(std::move(path)), failure_timer_(loop, [this] {
+          if (callbacks_.on_lost) callbacks_.on_lost(failure_);
+        }) {}
+
+  // It takes over this link's connection, so that a launch makes only one.
+  std::unique_ptr<JobLink> open_another() override {
+    auto other = std::make_unique<SocketLink>(loop_, path_);
+    other->socket_ = std::move(socket_);
+    return other;
+  }
 
   Result<> connect() {
-    Result<Fd> socket = connect_unix(path_);
+    Result<Fd> socket = socket_ ? std::move(socket_) : connect_unix(path_);
     if (!socket) {
       return fail_as(ErrorKind::kUnavailable, "the cluster does not answer: {}",
                      socket.error().message);
     }
-    const auto on_close = [this] {
-      connection_.reset();
-      callbacks_.on_lost({ErrorKind::kUnavailable, "the rankd at " + path_ + " has gone"});
-    };
-    connection_.emplace(
-        loop_, *std::move(socket),
-        Connection::Callbacks{[this](std::string_view frame) { take_frame(frame); }, on_close});
+    socket_ = *std::move(socket);
     return {};
   }
 
   void send(wire::Request request) override {
-    if (const Result<> connected = connection_ ? Result<>() : connect(); !connected) {
-      loop_.post([this, error = connected.error()] { callbacks_.on_lost(error); });
+    if (const Result<> connected = connection_ ? Result<>() : open(); !connected) {
+      failure_ = connected.error();
+      failure_timer_.start({});
       return;
     }
     wire::FromClient message;
@@ -49,7 +54,22 @@ class SocketLink : public JobLink {
   }
 
  private:
+  Result<> open() {
+    RANKD_TRY(connect());
+    // rankd closes a connection that is idle, which only matters to someone who listens.
+    const auto on_close = [this] {
+      connection_.reset();
+      if (callbacks_.on_lost)
+        callbacks_.on_lost({ErrorKind::kUnavailable, "the rankd at " + path_ + " has gone"});
+    };
+    connection_.emplace(
+        loop_, std::move(socket_),
+        Connection::Callbacks{[this](std::string_view frame) { take_frame(frame); }, on_close});
+    return {};
+  }
+
   void take_frame(std::string_view frame) {
+    if (!callbacks_.on_reply) return;
     if (const auto packet = PacketView::find(frame, wire::ToClient::kPacketFieldNumber)) {
       callbacks_.on_packet(*packet);
     } else if (wire::ToClient message; decode_message(message, frame) && message.has_reply()) {
@@ -59,7 +79,11 @@ class SocketLink : public JobLink {
 
   Loop& loop_;
   std::string path_;
+  // It is connected, and has not been used yet.
+  Fd socket_;
   std::optional<Connection> connection_;
+  Error failure_;
+  Timer failure_timer_;
 };
 
 }  // namespace

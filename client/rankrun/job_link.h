@@ -13,7 +13,7 @@
 namespace rankd {
 
 // rankrun's way to a controller and to its job's shepherds. Callbacks come from the loop, never
-// from inside send().
+// from inside send(). Destroying a link kills the job that it has launched.
 class JobLink {
  public:
   struct Callbacks {
@@ -30,6 +30,9 @@ class JobLink {
   virtual void send(wire::Request request) = 0;
   // Dropped while there is no daemon.
   virtual void send(PacketView packet) = 0;
+
+  // One more client of the same controller. This link must outlive it.
+  virtual std::unique_ptr<JobLink> open_another() = 0;
 
   // Runs the loop until the answer comes. The request must be safe to repeat.
   Result<wire::Reply> call(Loop& loop, wire::Request request);

@@ -6,14 +6,17 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <map>
 
 #include "client/rankrun/dry_run.h"
 #include "client/rankrun/job_session.h"
+#include "client/rankrun/run_server.h"
 #include "lib/base/text.h"
 #include "lib/cluster/cluster_socket.h"
+#include "lib/cluster/local_runs.h"
 #include "lib/cluster/own_daemons.h"
+#include "lib/cluster/topologies.h"
 #include "lib/formats/scheduler.h"
+#include "lib/job/window.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
@@ -21,12 +24,9 @@
 #include "lib/os/spawn.h"
 #include "lib/placement/planner.h"
 #include "lib/report/report_file.h"
-#include "lib/topology/topology.h"
 
 namespace rankd {
 namespace {
-
-using Topologies = std::map<std::string, std::shared_ptr<const Topology>>;
 
 void say_now(const std::string& message) {
   write_all(STDERR_FILENO, message_line("rankrun", message));
@@ -59,30 +59,19 @@ Result<> add_process_state(Invocation& run) {
   v1::Streams& streams = *spec.mutable_streams();
   if (!spec.detached() && !run.reports.document && isatty(STDOUT_FILENO) != 0)
     streams.set_terminal(true);
-  // Rank 0 can open /dev/null itself. Any other list must still be checked.
-  if (streams.stdin_ranks() == "0" && input_is_null()) streams.clear_stdin_ranks();
+  if (streams.has_pty()) {
+    *streams.mutable_pty() = to_message(window_of(STDIN_FILENO));
+  } else if (streams.stdin_ranks() == "0" && input_is_null()) {
+    // Rank 0 can open /dev/null itself. Any other list must still be checked.
+    streams.clear_stdin_ranks();
+  }
   return {};
 }
 
-Result<Topologies> fetch_topologies(Loop& loop, JobLink& link) {
-  Topologies by_host;
+Result<> detach(Loop& loop, JobLink& link, const Invocation& run) {
   wire::Request request;
-  v1::ListNodesRequest& listing = *request.mutable_list_nodes();
-  listing.set_with_topologies(true);
-  do {
-    const v1::ListNodesResponse page = RANKD_TRY(link.call(loop, request)).list_nodes();
-    std::vector<std::shared_ptr<const Topology>> kinds;
-    for (const std::string& xml : page.topologies())
-      kinds.push_back(RANKD_TRY(Topology::from_xml(xml)));
-    for (const v1::Node& node : page.nodes()) by_host[node.name()] = kinds.at(node.topology());
-    listing.set_page_token(page.next_page_token());
-  } while (!listing.page_token().empty());
-  return by_host;
-}
-
-Result<> detach(Loop& loop, JobLink& link, const Invocation& run, v1::SubmitJobRequest submit) {
-  wire::Request request;
-  *request.mutable_submit_job() = std::move(submit);
+  *request.mutable_submit_job()->mutable_spec() = run.spec;
+  request.mutable_submit_job()->set_idempotency_key(random_hex(16));
   const uint64_t id = RANKD_TRY(link.call(loop, std::move(request))).submit_job().job();
   v1::JobEvent submitted;
   submitted.set_job(id);
@@ -174,29 +163,28 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
                                   : link_to_this_host(loop, run.spec, dry_run));
   verbose.end_stage(socket || daemons ? "connecting" : "discovering this host");
   Topologies topologies;
-  if (run.display_map || run.report_bindings) topologies = RANKD_TRY(fetch_topologies(loop, *link));
-  const TopologyLookup topology_of = [&](const std::string& host) {
-    return topologies[host].get();
-  };
+  if (run.display_map || run.report_bindings || run.shows_usage || is_html_report(run.reports.file))
+    topologies =
+        RANKD_TRY(Topologies::fetch(std::bind_front(&JobLink::call, link.get(), std::ref(loop))));
+  const TopologyLookup topology_of = std::cref(topologies);
 
   if (dry_run) {
     wire::Request request;
     *request.mutable_plan_job()->mutable_spec() = run.spec;
     return show_dry_run(run, RANKD_TRY(link->call(loop, request)).plan_job().plan(), topology_of);
   }
-  wire::RunRequest request;
-  *request.mutable_submit()->mutable_spec() = run.spec;
-  request.mutable_submit()->set_idempotency_key(random_hex(16));
-  if (socket) {
-    request.set_parent(
-        parse_number<uint64_t>(environment.get("RANKD_JOB").value_or("")).value_or(0));
-  }
-  if (run.spec.detached()) return detach(loop, *link, run, request.submit());
+  if (run.spec.detached()) return detach(loop, *link, run);
 
-  JobSession session(loop, *link, run, std::move(request), topology_of, verbose);
+  std::optional<RunServer> server;
+  // Where a sandbox allows no such socket, the job runs out of rankctl's reach.
+  if (Result<Fd> listener = socket ? Result<Fd>() : listen_as_local_run(); listener && *listener)
+    server.emplace(loop, *link, *std::move(listener));
+  const std::string_view outer_job = socket ? environment.get("RANKD_JOB").value_or("") : "";
+  JobSession session({loop, *link, run, parse_number<uint64_t>(outer_job).value_or(0), topology_of,
+                      verbose, slurm_signals ? &*slurm_signals : nullptr});
   if (daemons) daemons->watch(loop, [&] { session.give_up("the job's daemons have gone"); });
-  if (slurm_signals) session.take_signals_from(*slurm_signals);
   const int code = session.run();
+  if (server) server->finish();
   if (slurm_signals) slurm_signals->release();
   link.reset();
   if (daemons) {

@@ -127,6 +127,8 @@ std::span<const OptionSpec> stream_options() {
        [](OptionUse& use) { return set_file_pattern(use, use.run.files.stdout_pattern); }},
       {"-errfile-pattern -errfile", "PATTERN", "The same for stderr",
        [](OptionUse& use) { return set_file_pattern(use, use.run.files.stderr_pattern); }},
+      {"--pty", "", "Give rank 0 a terminal, with raw keys and the window's size",
+       [](OptionUse& use) { use.spec().mutable_streams()->mutable_pty(); }},
       {"--stdin -s",
        "RANKS|all|none",
        "The ranks that read standard input (default 0)",

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "lib/job/events.h"
 #include "lib/os/files.h"
 #include "lib/os/loopback.h"
 #include "lib/supervise/shepherd_contract.h"
@@ -19,8 +20,9 @@ constexpr size_t kMostUnsentMiB = 64;
 // What a tool gets, at the job's end, to catch up with the output.
 constexpr std::chrono::seconds kCatchUpTime(2);
 
-wire::ProcessTable describe_processes(const ProcessTable& table) {
+wire::ProcessTable describe_processes(const std::string& name_space, const ProcessTable& table) {
   wire::ProcessTable message;
+  message.set_name_space(name_space);
   const JobRecord& job = table.job();
   for (Rank rank; rank.value < job.size(); ++rank.value) {
     wire::ProcessTable::Row& row = *message.add_rows();
@@ -73,6 +75,12 @@ Result<> ToolConnections::admit(Fd socket) {
   tool->link.emplace(loop_, std::move(link.read),
                      Connection::Callbacks{
                          [this, tool](std::string_view frame) { take(*tool, frame); }, on_close});
+  // Without the controller's answer, the tool hears of the job itself alone.
+  tool->questions = cluster_.open_another();
+  tool->questions->listen(
+      {.on_reply = [this, tool](const wire::Reply& reply) { send_tables(*tool, reply.family()); },
+       .on_packet = [](const PacketView& /*packet*/) {},
+       .on_lost = [this, tool](const Error& /*error*/) { send_tables(*tool, {}); }});
   wire::ToToolServer message;
   *message.mutable_greeting() = greeting_;
   tool->link->send(message);
@@ -83,13 +91,25 @@ void ToolConnections::take(Tool& tool, std::string_view frame) {
   wire::FromToolServer message;
   if (!decode_message(message, frame)) return;
   if (message.wants_table()) {
-    wire::ToToolServer answer;
-    *answer.mutable_table() = describe_processes(callbacks_.table());
-    tool.link->send(answer);
+    wire::Request request;
+    request.mutable_family()->set_job(callbacks_.table().job().id().value);
+    tool.questions->send(std::move(request));
   }
   tool.wants_output |= message.wants_output();
   if (message.has_signal()) callbacks_.on_signal(static_cast<int>(message.signal()));
   if (message.has_failure()) callbacks_.say("cannot serve a tool: " + message.failure());
+}
+
+void ToolConnections::send_tables(Tool& tool, const wire::Family& spawned) {
+  wire::ToToolServer answer;
+  wire::ProcessTables& tables = *answer.mutable_tables();
+  *tables.add_tables() = describe_processes(greeting_.job_name_space(), callbacks_.table());
+  for (const wire::Family::Member& member : spawned.members()) {
+    JobRecord job;
+    for (const std::string& event : member.events()) job.apply(unpack_event(event));
+    *tables.add_tables() = describe_processes(member.name_space(), ProcessTable(job));
+  }
+  tool.link->send(answer);
 }
 
 void ToolConnections::copy_output(std::string_view batch) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "client/rankrun/job_link.h"
 #include "client/rankrun/process_table.h"
 #include "client/rankrun/tool_rendezvous.h"
 #include "lib/loop/connection.h"
@@ -24,8 +25,8 @@ class ToolConnections {
     std::function<void(const std::string& message)> say;
   };
 
-  ToolConnections(Loop& loop, Callbacks callbacks)
-      : loop_(loop), callbacks_(std::move(callbacks)) {}
+  ToolConnections(Loop& loop, JobLink& cluster, Callbacks callbacks)
+      : loop_(loop), cluster_(cluster), callbacks_(std::move(callbacks)) {}
 
   Result<> listen(const std::string& job_name_space);
   // Takes an OutputBatch.
@@ -38,12 +39,16 @@ class ToolConnections {
     pid_t server = 0;
     std::optional<Connection> link;
     bool wants_output = false;
+    // For asking the controller about spawned jobs.
+    std::unique_ptr<JobLink> questions;
   };
 
   Result<> admit(Fd socket);
   void take(Tool& tool, std::string_view frame);
+  void send_tables(Tool& tool, const wire::Family& spawned);
 
   Loop& loop_;
+  JobLink& cluster_;
   Callbacks callbacks_;
   wire::ToolGreeting greeting_;
   std::optional<ToolRendezvous> rendezvous_;

@@ -6,6 +6,7 @@
 
 #include "lib/base/time.h"
 #include "lib/job/exit_status.h"
+#include "lib/job/sample.h"
 
 namespace rankd {
 
@@ -66,7 +67,8 @@ class WaitLimits {
     if (ending.timeout_ms() == 0 || std::max(ending.timeout_ms(), grace_ms(ending)) > kLongestMs) {
       return kNever;
     }
-    return static_cast<int64_t>(ending.timeout_ms() + grace_ms(ending)) * kMillisecond + kMargin;
+    return static_cast<int64_t>(ending.timeout_ms() + grace_ms(ending)) * kMillisecond + kMargin +
+           (ending.stack_traces() ? kStacksLimit : 0);
   }
 
   // Until we hear of the launch, a silence may hide it, and so must fit in the job's limit too.

@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/channel/launcher_protocol.h"
 #include "lib/job/tree.h"
+#include "lib/job/window.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 #include "lib/ranks/sweep.h"
@@ -36,6 +37,10 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
       wireup_timer_(parts_.loop, [this] { wireup_.tick(); }),
       ranks_(parts_.loop, map_, wireup_.phases(), parts_.cgroup,
              {.on_news = [this] { advance_soon(); },
+              .on_start =
+                  [this](pid_t pid) {
+                    if (inspector_.watches_crashes()) inspector_.watch(pid);
+                  },
               .on_exit =
                   [this](uint32_t local) {
                     pmi_.close(map_.rank(local));
@@ -53,6 +58,10 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
                .on_close = [this] { advance_soon(); }}),
       input_(parts_.loop, [this](size_t bytes) { launcher_.consume(bytes); }),
       pmi_(parts_.loop, wireup_),
+      inspector_(parts_.loop, map_, ranks_, output_,
+                 {.transmit = [this](const PacketView& packet) { parts_.link.send(packet); },
+                  .send = std::bind_front(&ShepherdJob::send_to_controller, this),
+                  .beside_rank = std::bind_front(&ShepherdJob::beside_rank, this)}),
       child_watch_(parts_.loop, SIGCHLD, [this] { advance_soon(); }),
       broadcasts_(parts_.loop),
       grace_timer_(parts_.loop,
@@ -74,10 +83,7 @@ WireupEngine::Host ShepherdJob::wireup_host() {
                     std::chrono::ceil<milliseconds>(std::chrono::nanoseconds(delay_ns)));
               },
           .transmit = [this](const PacketView& packet) { parts_.link.send(packet); },
-          .send =
-              [this](const wire::RankRequest& request) {
-                if (!parts_.link.send(request)) parts_.loop.post([this] { controller_lost(); });
-              },
+          .send = std::bind_front(&ShepherdJob::send_to_controller, this),
           .on_first_connection =
               [this] {
                 wireup_is_news_ = true;
@@ -112,6 +118,7 @@ void ShepherdJob::launch(const Result<>& pmix_started) {
   ranks_.finish_starts();
   if (!started) fail_job(started.error());
   for (; next < map_.local_size(); ++next) ranks_.skip(next, v1::OUTCOME_STOPPED, {});
+  inspector_.begin();
 }
 
 Result<> ShepherdJob::start_ranks(uint32_t& next) {
@@ -122,7 +129,7 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
   const RankSet readers =
       RANKD_TRY(parse_rank_selection(spec.streams().stdin_ranks(), map_.size()));
   const bool needs_ports = uses_port(spec);
-  const RankSetup setup(map_, parts_.standalone);
+  const RankSetup& setup = setup_.emplace(map_, parts_.standalone);
   // Output files are the user's too.
   if (spec.has_umask()) umask(spec.umask() & 0777);
 
@@ -131,10 +138,17 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
     const uint32_t port = needs_ports ? RANKD_TRY(ports_.take()) : 0;
     RankCommand command = RANKD_TRY(commands.command_for(setup.context(next, port)));
     RANKD_TRY(output_.sink().open(map_.output_rank(rank), command.output_directory));
-    std::vector<Fd> streams =
-        RANKD_TRY(open_streams(next, readers.contains(rank) && !spec.detached()));
+    rank_ports_.push_back(port);
+    const bool has_pty = rank == Rank(0) && spec.streams().has_pty();
+    std::vector<Fd> streams = RANKD_TRY(
+        has_pty ? open_pty(next) : open_streams(next, readers.contains(rank) && !spec.detached()));
+    streams.resize(kPmiFd);
+    streams.push_back(RANKD_TRY(pmi_.open(rank)));
     SpawnRequest request =
         RANKD_TRY(setup.request(next, std::move(command), pmix_environments[next]));
+    if (has_pty) request.group = SpawnRequest::Group::kOwnSession;
+    request.takes_terminal = has_pty;
+    if (inspector_.watches_crashes()) request.stop_on_exec = SpawnRequest::Stop::kIfAllowed;
     ranks_.start(next, std::move(request), std::move(streams), port);
     if (next % kRanksPerBatch == kRanksPerBatch - 1) {
       ranks_.finish_starts();
@@ -148,13 +162,38 @@ Result<std::vector<Fd>> ShepherdJob::open_streams(uint32_t local, bool reads_inp
   const v1::JobSpec& spec = map_.launch.spec();
   const bool terminal = spec.streams().terminal() && spec.streams().output_directory().empty();
   const Rank writer = map_.output_rank(map_.rank(local));
-  std::vector<Fd> fds(kPmiFd + 1);
+  std::vector<Fd> fds(3);
   fds[STDIN_FILENO] =
       RANKD_TRY(reads_input ? input_.open(local) : open_file("/dev/null", O_RDONLY));
   fds[STDOUT_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDOUT, terminal));
   fds[STDERR_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDERR, false));
-  fds[kPmiFd] = RANKD_TRY(pmi_.open(map_.rank(local)));
   return fds;
+}
+
+Result<std::vector<Fd>> ShepherdJob::open_pty(uint32_t local) {
+  FdPair ends = RANKD_TRY(make_pseudo_terminal());
+  set_window(ends.read.get(), to_window(map_.launch.spec().streams().pty()));
+  std::vector<Fd> fds(3);
+  for (Fd& fd : fds) fd = RANKD_TRY(duplicate(ends.write));
+  input_.attach_terminal(local, RANKD_TRY(duplicate(ends.read)));
+  output_.attach_terminal(map_.output_rank(map_.rank(local)), std::move(ends.read));
+  return fds;
+}
+
+Result<SpawnRequest> ShepherdJob::beside_rank(uint32_t local, std::vector<std::string> argv) {
+  RankCommand command =
+      RANKD_TRY(command_for(map_.launch.spec(), setup_->context(local, rank_ports_[local])));
+  command.argv = std::move(argv);
+  return setup_->request_beside(local, std::move(command));
+}
+
+void ShepherdJob::send_to_controller(const wire::RankRequest& request) {
+  if (!parts_.link.send(request)) parts_.loop.post([this] { controller_lost(); });
+}
+
+void ShepherdJob::controller_lost() {
+  wireup_.controller_lost();
+  inspector_.controller_lost();
 }
 
 void ShepherdJob::send_to_launcher(wire::Segment segment, std::string_view payload) {
@@ -170,7 +209,7 @@ void ShepherdJob::tick_launcher() {
 
 void ShepherdJob::take_packet(const PacketView& packet) {
   if (!packet.from().is_launcher()) {
-    wireup_.take_packet(packet);
+    if (!inspector_.take_packet(packet)) wireup_.take_packet(packet);
     return;
   }
   if (launcher_.receive(packet.segment(), packet.payload())) {
@@ -187,6 +226,7 @@ void ShepherdJob::take_order(const wire::Order& order) {
     ranks_.signal(signal);
   }
   wireup_.take_order(order);
+  inspector_.take_order(order);
   released_ |= order.has_stop() || order.finish();
   advance_soon();
 }
@@ -231,16 +271,20 @@ bool ShepherdJob::waits_for_leftovers() {
   // A wrapper dies of SIGTERM at once, and the program under it is still owed its grace period.
   if (stop_signal_ == SIGTERM && ranks_.any_group_alive()) return true;
   leftover_timer_.start_unless_running(kLeftoverWait);
-  return output_.any_open();
+  return output_.any_open() || inspector_.runs_commands();
 }
 
 void ShepherdJob::advance() {
   send_news();
-  const bool has_children = reap_orphans([this](pid_t pid) { return ranks_.is_rank(pid); });
+  const bool has_children = reap_children([this](pid_t pid) { return ranks_.is_rank(pid); },
+                                          std::bind_front(&Inspector::take_status, &inspector_));
+  inspector_.review();
   if (!ranks_.all_ended()) return;
   if (!swept_) {
     // Each death brings us back here.
-    if (has_children && (waits_for_leftovers() || kill_children())) return;
+    if ((has_children || inspector_.runs_commands()) && waits_for_leftovers()) return;
+    inspector_.end_commands();
+    if (has_children && kill_children()) return;
     swept_ = true;
     output_.finish();
   }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "daemon/shepherd/daemon_link.h"
+#include "lib/inspect/inspector.h"
 #include "lib/pmi/pmi_server.h"
 #include "lib/pmix/pmix_server.h"
 #include "lib/ranks/broadcast_signals.h"
@@ -41,7 +42,7 @@ class ShepherdJob {
   void take_order(const wire::Order& order);
   void take_packet(const PacketView& packet);
   // The way to the controller has broken.
-  void controller_lost() { wireup_.controller_lost(); }
+  void controller_lost();
 
   const std::string& scratch() const { return map_.launch.scratch(); }
 
@@ -50,6 +51,9 @@ class ShepherdJob {
   std::unique_ptr<OutputSink> make_sink();
   Result<> start_ranks(uint32_t& next);
   Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
+  Result<std::vector<Fd>> open_pty(uint32_t local);
+  Result<SpawnRequest> beside_rank(uint32_t local, std::vector<std::string> argv);
+  void send_to_controller(const wire::RankRequest& request);
   void send_to_launcher(wire::Segment segment, std::string_view payload);
   void tick_launcher();
   void stop(const wire::Stop& order);
@@ -71,7 +75,11 @@ class ShepherdJob {
   OutputCollector output_;
   InputFeeder input_;
   PmiServer pmi_;
+  Inspector inspector_;
   Ports ports_;
+  // These two are set as the ranks start. The ports are by local rank.
+  std::optional<RankSetup> setup_;
+  std::vector<uint32_t> rank_ports_;
   SignalWatch child_watch_;
   BroadcastSignals broadcasts_;
 

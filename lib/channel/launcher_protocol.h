@@ -8,9 +8,11 @@
 
 namespace rankd {
 
-// The first byte of a message: some of the input follows, or the input has ended.
+// The first byte of a message: some of the input follows, the input has ended, or a v1::WindowSize
+// follows.
 inline constexpr char kInputData = 'd';
 inline constexpr char kInputEnd = 'e';
+inline constexpr char kInputWindow = 'w';
 
 // The flow-control window of each node's channel. It is sized so that all of a job's nodes together
 // have little more than 16 MiB on its way to a stalled reader.

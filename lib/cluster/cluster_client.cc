@@ -85,9 +85,15 @@ Result<std::vector<v1::JobSummary>> ClusterClient::list_jobs(bool active_only, s
   return all;
 }
 
+Result<Fd> ClusterClient::take_socket() {
+  RANKD_TRY(ensure_connected());
+  return std::move(socket_);
+}
+
 Result<> ClusterClient::ensure_connected() {
   if (socket_) return {};
   Result<Fd> socket = connect_unix(socket_path_);
+  if (!socket && is_local_run()) return fail_as(ErrorKind::kNotFound, "the job's rankrun has gone");
   if (!socket) {
     return fail_as(ErrorKind::kUnavailable, "{}; is the cluster running?", socket.error().message);
   }
@@ -152,6 +158,8 @@ Result<> ClusterClient::read_more(std::optional<int64_t> deadline_ns) {
 
 Failure ClusterClient::broken(std::string_view reason) {
   socket_ = Fd();
+  if (is_local_run())
+    return fail_as(ErrorKind::kUnavailable, "cannot talk to the job's rankrun: {}", reason);
   return fail_as(ErrorKind::kUnavailable, "cannot talk to rankd at {}: {}", socket_path_, reason);
 }
 

@@ -42,7 +42,11 @@ class ClusterClient {
   // Up to `limit` jobs, newest first.
   Result<std::vector<v1::JobSummary>> list_jobs(bool active_only, size_t limit = SIZE_MAX);
 
+  // Gives the connection away, for a caller that has several requests open at once.
+  Result<Fd> take_socket();
+
  private:
+  bool is_local_run() const { return socket_path_.starts_with('\0'); }
   Result<> ensure_connected();
   Result<> send(wire::Request request);
   Result<wire::Reply> receive(bool with_deadline);

@@ -35,6 +35,7 @@ inline constexpr std::string_view kReadyLine = "ready ";
 inline constexpr std::string_view kFailedLine = "failed ";
 
 // Set for such a cluster's rankctld, which then places jobs by the rules of a standalone run.
+// The value is rankrun's pid, from which the jobs are numbered.
 inline constexpr const char* kOneJobVariable = "RANKD_ONE_JOB";
 
 // Set for a rankd that ssh or a scheduler has started: the names of the variables that it got from

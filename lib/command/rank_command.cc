@@ -163,6 +163,7 @@ bool uses_port(const v1::JobSpec& spec) {
 Result<> check_commands(const v1::JobSpec& spec, uint32_t size) {
   if (spec.apps().empty()) return fail("the job has no program");
   if (!v1::Hold_IsValid(spec.hold())) return fail("the job's hold is of no known kind");
+  if (spec.detached() && spec.streams().has_pty()) return fail("a detached job has no terminal");
   RANKD_TRY(check_texts(spec));
   for (const std::string& entry : spec.environment()) RANKD_TRY(check_for_nul(entry));
   RANKD_TRY(check_variables(spec.rank_environment()));

@@ -77,6 +77,7 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
     }
   } else if (message.has_report()) {
     jobs_.take_report(*node, *message.mutable_report());
+    exec_relay_.review(JobId(message.report().job()));
   } else if (message.has_claimed()) {
     queue_.take_answer(*node, message.claimed());
   } else if (message.has_foreign_claims()) {
@@ -92,9 +93,9 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
         {.user = asked.user(), .node = node->name(), .login = found->second.peer.login},
         asked.request());
   } else if (message.has_client_gone()) {
-    watchers_.client_gone({link, message.client_gone()});
+    forget_client({link, message.client_gone()});
   } else if (message.has_rank_request()) {
-    rank_requests_.take(*node, std::move(*message.mutable_rank_request()));
+    take_from_shepherd(*node, std::move(*message.mutable_rank_request()));
   } else if (message.has_spool()) {
     spool_reads_.take_answer(link, std::move(*message.mutable_spool()));
   }
@@ -142,6 +143,22 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   jobs_.reconcile(node, hello, changed);
   queue_.retry_soon();
   return {};
+}
+
+void Controller::take_from_shepherd(const Node& node, wire::JobRankRequest message) {
+  const JobId id(message.job());
+  const std::optional<uint32_t> index = jobs_.index_of(node, id);
+  if (!index) return;
+  const wire::RankRequest& request = message.rank_request();
+  if (request.has_sample()) {
+    samplings_.take(id, request.sample());
+  } else if (request.has_exec()) {
+    exec_relay_.take_answer(id, request.exec());
+  } else if (request.has_idle()) {
+    time_limits_.take_idleness(*jobs_.find(id), *index, request.idle());
+  } else {
+    rank_requests_.take(node, std::move(message));
+  }
 }
 
 void Controller::take_foreign_claims(Node& node, const wire::ForeignClaims& claims) {
@@ -224,6 +241,8 @@ void Controller::disconnect(LinkId id) {
   actions_.log.push_back(fmt::format("{} is out of contact", node.name()));
   watchers_.link_gone(id);
   spool_reads_.link_gone(id);
+  exec_relay_.link_gone(id);
+  time_limits_.node_gone(node);
   rank_requests_.node_gone(node);
   queue_.node_gone(node);
   queue_.retry_soon();
@@ -235,10 +254,17 @@ void Controller::request(uint64_t client, const Caller& caller, const wire::Requ
   settle();
 }
 
-void Controller::client_gone(uint64_t client) { watchers_.client_gone({kApiLink, client}); }
+void Controller::client_gone(uint64_t client) { forget_client({kApiLink, client}); }
+
+void Controller::forget_client(ClientId client) {
+  watchers_.client_gone(client);
+  exec_relay_.client_gone(client);
+}
 
 void Controller::settle() {
   using enum JobTable::Freed;
+  next_deadline_ns_ =
+      std::min({next_deadline_ns_, time_limits_.check_idle_jobs(), samplings_.review()});
   for (;;) {
     const JobTable::Freed freed = jobs_.take_freed();
     if (freed != kNothing) queue_.retry_soon();
@@ -251,25 +277,6 @@ void Controller::settle() {
 bool Controller::is_due(int64_t deadline_ns) {
   if (deadline_ns > now_ns_) next_deadline_ns_ = std::min(next_deadline_ns_, deadline_ns);
   return deadline_ns <= now_ns_;
-}
-
-void Controller::check_limits(Job& job) {
-  if (job.ended()) return;
-  const uint64_t timeout_ms = job.record.spec().ending().timeout_ms();
-  if (timeout_ms > 0 && job.record.planned() &&
-      is_due(job.record.planned_ns() + static_cast<int64_t>(timeout_ms) * kMillisecond)) {
-    jobs_.stop(job, {.reason = v1::STOP_REASON_TIMEOUT,
-                     .message = fmt::format("the job reached its time limit of {:g} s",
-                                            static_cast<double>(timeout_ms) / 1000)});
-  }
-  if (!is_due(job.abandon_ns)) return;
-  // The ranks get their grace, and then the output that nobody will read is dropped.
-  const bool stopping = job.record.first_stop().has_value();
-  jobs_.stop(job, {v1::STOP_REASON_ABANDONED, stopping ? SIGKILL : SIGTERM,
-                   "its rankrun did not come back", stopping});
-  const auto grace_ms = static_cast<int64_t>(job.record.last_stop().grace_ms());
-  job.abandon_ns = stopping ? kNever : now_ns_ + (grace_ms + 1) * kMillisecond;
-  is_due(job.abandon_ns);
 }
 
 // A tick that is this late means that the controller itself was not running, as in a paused virtual
@@ -322,7 +329,8 @@ void Controller::tick() {
     actions_.log.push_back(why);
     jobs_.write_off(node, why);
   }
-  for (auto& [id, job] : jobs_.all()) check_limits(job);
+  for (auto& [id, job] : jobs_.all())
+    next_deadline_ns_ = std::min(next_deadline_ns_, time_limits_.check(job));
   settle();
 }
 

@@ -13,6 +13,7 @@
 #include "lib/control/cluster_stats.h"
 #include "lib/control/rank_request_server.h"
 #include "lib/control/request_router.h"
+#include "lib/control/time_limits.h"
 #include "lib/job/refusal.h"
 
 namespace rankd {
@@ -83,12 +84,13 @@ class Controller {
   void take_foreign_claims(Node& node, const wire::ForeignClaims& claims);
   void take_gpus(Node& node, const wire::GpusChanged& change);
   void take_unreachable(const Node& from, const wire::Unreachable& news);
+  void take_from_shepherd(const Node& node, wire::JobRankRequest message);
+  void forget_client(ClientId client);
   void disconnect(LinkId id);
   void settle();
   void excuse_own_absence();
   void excuse_awaited_nodes();
   bool is_due(int64_t deadline_ns);
-  void check_limits(Job& job);
 
   ControllerSettings settings_;
   int64_t now_ns_;
@@ -106,8 +108,12 @@ class Controller {
   Submissions submissions_;
   Administration administration_{actions_, nodes_, allocations_, jobs_, queue_, history_};
   SpoolReads spool_reads_{actions_, nodes_};
+  Samplings samplings_{jobs_, nodes_, now_ns_};
+  TimeLimits time_limits_{jobs_, samplings_, now_ns_};
+  ExecRelay exec_relay_{jobs_, nodes_, actions_, now_ns_};
   RequestRouter requests_{{settings_, actions_, nodes_, allocations_, jobs_, rights_, history_,
-                           watchers_, submissions_, administration_, spool_reads_}};
+                           watchers_, submissions_, administration_, spool_reads_, samplings_,
+                           exec_relay_}};
   RankRequestServer rank_requests_{jobs_, submissions_, actions_, now_ns_};
   std::map<LinkId, Link> links_;
 };

@@ -32,6 +32,11 @@ struct Job {
   JobId id() const { return JobId(header.job()); }
   bool is_spawned() const { return header.has_spawner(); }
   bool ended() const { return record.result().has_value(); }
+  Result<> check_running() const {
+    if (!ended() && record.planned()) return {};
+    return fail_as(ErrorKind::kConflict, "job {} has {}", id().value,
+                   ended() ? "ended" : "not started");
+  }
 
   // The node where that end of the job's packets is. The plan must have it.
   const std::string& host_of(Endpoint end) const {
@@ -50,6 +55,12 @@ struct Job {
   std::optional<ClientId> launcher;
   // When the job is stopped because its launcher has not come back.
   int64_t abandon_ns = kNever;
+  // Under a limit on silence: the nodes that have reached it or are done. A submitted job also has
+  // the last time that a node of its family was done without having reached it.
+  NodeSet idle_nodes;
+  int64_t last_active_ns = 0;
+  // It has reached a time limit, and will be stopped once its stacks are in.
+  bool awaits_stacks = false;
   // What every node's Launch has in common, serialized, once one has been made.
   std::string common_launch;
 

@@ -5,6 +5,7 @@
 
 #include "lib/command/rank_command.h"
 #include "lib/job/layout.h"
+#include "lib/job/revision.h"
 #include "lib/sets/host_list.h"
 
 namespace rankd {
@@ -148,9 +149,17 @@ Result<> JobQueue::check_room(uint32_t uid) {
   return fail_as(ErrorKind::kBusy, "you already have {} jobs waiting", kMostWaitingJobsPerUser);
 }
 
+Result<> JobQueue::hold(const Job& job, const v1::Plan& plan) {
+  if (const uint32_t needed = revision_needed(job.record.spec()); needed > 0) {
+    for (const v1::NodePlan& share : plan.nodes())
+      RANKD_TRY(nodes_.at(share.host()).check_revision(needed));
+  }
+  return jobs_.hold(job.id(), plan);
+}
+
 void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
   Entry& entry = queue_[job.id()];
-  if (const Result<> held = planned ? jobs_.hold(job.id(), *planned) : Result<>(); !held) {
+  if (const Result<> held = planned ? hold(job, *planned) : Result<>(); !held) {
     planned = Failure(held.error());
   }
   if (planned) {

@@ -68,6 +68,7 @@ class JobQueue {
   Result<v1::Plan> plan_spawn(const wire::JobHeader& header, v1::JobSpec spec);
   Result<v1::Plan> plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec);
   std::string missing_nodes(const Job& job);
+  Result<> hold(const Job& job, const v1::Plan& plan);
   void try_again(Job& job, Entry& entry);
   void add_waiter(const Job& job, const Entry& entry);
   void claim(Job& job, Entry& entry, v1::Plan plan);

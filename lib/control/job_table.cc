@@ -82,10 +82,11 @@ Result<Job*> JobTable::restore(StoredJob stored) {
       if (is_death(job.record.outcome(rank))) job.announced_deaths.insert(rank);
     }
   }
+  for (uint32_t node = 0; std::cmp_less(node, job.record.plan().nodes_size()); ++node) {
+    if (job.record.node(node).done) job.idle_nodes.insert(NodeIndex(node));
+  }
   if (job.record.ended_ranks() < job.record.size()) {
-    for (uint32_t node = 0; std::cmp_less(node, job.record.plan().nodes_size()); ++node) {
-      if (job.record.node(node).done) job.lost_nodes.insert(NodeIndex(node));
-    }
+    job.lost_nodes = job.idle_nodes;
     if (job.record.wireup_began()) job.announced_lost_nodes = job.lost_nodes;
   }
   return &job;
@@ -184,6 +185,12 @@ void JobTable::warn(const Job& job, const std::string& warning) {
   append(root_of(job), std::move(event));
 }
 
+void JobTable::note_stacks(Job& job, v1::Stacks stacks) {
+  v1::JobEvent event;
+  *event.mutable_stacks() = std::move(stacks);
+  append(job, std::move(event));
+}
+
 wire::JobOrder* JobTable::order_for(const Job& job, uint32_t index) {
   const Node& node = nodes_.at(job.record.plan().nodes(static_cast<int>(index)).host());
   if (!node.link || job.record.node(index).done) return nullptr;
@@ -242,6 +249,7 @@ void JobTable::stop(Job& job, const StopOrder& order) {
   if (!order.force) stopping.set_grace_ms(grace_ms(job.record.spec().ending()));
   stopping.set_message(to_valid_utf8(order.message));
   stopping.set_discard_output(order.force);
+  stopping.set_idle(order.idle);
   append(job, std::move(event));
   if (!job.record.planned()) {
     end(job);
@@ -304,6 +312,11 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
     add_missing_ends(record, index, report.loss(), loss_ns, news);
     node.jobs.erase(job.id());
     indexes_.erase({&node, job.id()});
+    if (record.spec().ending().idle_timeout_ms() != 0 &&
+        !job.idle_nodes.contains(NodeIndex(index))) {
+      job.idle_nodes.insert(NodeIndex(index));
+      root_of(job).last_active_ns = now_ns_;
+    }
     freed_ = std::max(freed_, Freed::kOnOneNode);
   }
   const bool all_had_ended = record.ended_ranks() == record.size();

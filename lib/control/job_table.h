@@ -17,6 +17,8 @@ struct StopOrder {
   std::string message;
   // With this, the ranks get no grace period, and output that has not been read is dropped.
   bool force = false;
+  // The time limit was that on silence.
+  bool idle = false;
 };
 
 // The jobs that have not been archived, and their lives from the launch on. Every change to a job
@@ -54,6 +56,7 @@ class JobTable {
   void note_waiting(Job& job, const std::string& reason, bool is_new_kind);
   // Adds a warning to the root job, whose watchers then show it.
   void warn(const Job& job, const std::string& warning);
+  void note_stacks(Job& job, v1::Stacks stacks);
   void launch(Job& job, v1::Plan plan);
   void signal(const Job& job, int number);
   // Orders the job and its spawned jobs to stop. A job that has not been launched ends at once.

@@ -45,6 +45,17 @@ Result<v1::ListJobsResponse> list_jobs(JobHistory& history, const v1::ListJobsRe
   return response;
 }
 
+wire::Family list_family(JobTable& jobs, const Job& root) {
+  wire::Family family;
+  for (const JobId id : root.children) {
+    const Job& child = *jobs.find(id);
+    wire::Family::Member& member = *family.add_members();
+    member.set_name_space(child.header.name_space());
+    for (const PackedEvent& event : child.events) member.add_events(event.bytes);
+  }
+  return family;
+}
+
 v1::ListNodesResponse list_nodes(NodeTable& table, const v1::ListNodesRequest& request) {
   v1::ListNodesResponse response;
   std::map<const Topology*, uint32_t> topologies;

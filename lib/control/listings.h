@@ -12,6 +12,9 @@ Result<v1::ListJobsResponse> list_jobs(JobHistory& history, const v1::ListJobsRe
 Result<v1::ListAllocationsResponse> list_allocations(const Allocations& allocations,
                                                      const v1::ListAllocationsRequest& request);
 
+// The running jobs that this one has spawned. It has no pages.
+wire::Family list_family(JobTable& jobs, const Job& root);
+
 // Its page token is a node's name.
 v1::ListNodesResponse list_nodes(NodeTable& table, const v1::ListNodesRequest& request);
 

@@ -30,6 +30,11 @@ struct Node {
   const std::string& name() const { return stored.description().name(); }
   // When the node's certificate expires, or 0 for a node that does not say.
   int64_t certificate_expiry_ns() const { return stored.description().certificate_expiry_ns(); }
+  Result<> check_revision(uint32_t needed) const {
+    if (stored.description().revision() >= needed) return {};
+    return fail_as(ErrorKind::kUnsupported, "the rankd of {} is too old for this; upgrade it",
+                   name());
+  }
 
   wire::StoredNode stored;
   std::shared_ptr<const Topology> topology;

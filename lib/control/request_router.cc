@@ -57,6 +57,16 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
     case wire::Request::kReadOutput:
       return parts_.spool_reads.read(
           client, *RANKD_TRY(open_job(caller, request.read_output().job())), request.read_output());
+    case wire::Request::kSampleStacks:
+    case wire::Request::kSampleUsage:
+      return sample(client, caller, request);
+    case wire::Request::kExec:
+      return parts_.exec_relay.pass(client, *RANKD_TRY(open_job(caller, request.exec().job())),
+                                    request.exec());
+    case wire::Request::kFamily:
+      *reply.mutable_family() =
+          list_family(parts_.jobs, *RANKD_TRY(open_job(caller, request.family().job())));
+      break;
     case wire::Request::kSignalJob:
       reply.mutable_signal_job();
       return signal(caller, request.signal_job());
@@ -114,13 +124,34 @@ Result<Job*> RequestRouter::open_job(const Caller& caller, uint64_t id) {
   return job;
 }
 
+Result<> RequestRouter::sample(ClientId client, const Caller& caller,
+                               const wire::Request& request) {
+  const bool of_stacks = request.has_sample_stacks();
+  wire::SampleOrder order;
+  if (of_stacks) {
+    *order.mutable_stacks() = request.sample_stacks();
+  } else {
+    *order.mutable_usage() = request.sample_usage();
+  }
+  const Job& job =
+      *RANKD_TRY(open_job(caller, of_stacks ? order.stacks().job() : order.usage().job()));
+  return parts_.samplings.begin(
+      job, std::move(order), [this, client, of_stacks](wire::Sample sample) {
+        wire::Reply reply;
+        if (of_stacks) {
+          *reply.mutable_sample_stacks()->mutable_stacks() = stacks_of(std::move(sample));
+        } else {
+          reply.mutable_sample_usage()->mutable_ranks()->Swap(sample.mutable_usage());
+          reply.mutable_sample_usage()->mutable_unsampled()->Swap(sample.mutable_unsampled());
+        }
+        parts_.actions.reply(client, std::move(reply));
+      });
+}
+
 Result<> RequestRouter::signal(const Caller& caller, const v1::SignalJobRequest& request) {
   const Job& job = *RANKD_TRY(open_job(caller, request.job()));
   const int number = RANKD_TRY(check_signal(request.signal()));
-  if (job.ended() || !job.record.planned()) {
-    return fail_as(ErrorKind::kConflict, "job {} has {}", request.job(),
-                   job.ended() ? "ended" : "not started");
-  }
+  RANKD_TRY(job.check_running());
   parts_.jobs.signal(job, number);
   return {};
 }

@@ -4,6 +4,8 @@
 #include <optional>
 
 #include "lib/control/administration.h"
+#include "lib/control/exec_relay.h"
+#include "lib/control/samplings.h"
 #include "lib/control/spool_reads.h"
 #include "lib/control/submissions.h"
 
@@ -26,6 +28,8 @@ class RequestRouter {
     Submissions& submissions;
     Administration& administration;
     SpoolReads& spool_reads;
+    Samplings& samplings;
+    ExecRelay& exec_relay;
   };
 
   explicit RequestRouter(Parts parts) : parts_(parts) {}
@@ -38,6 +42,7 @@ class RequestRouter {
                     wire::Reply& reply);
   // The job, if the caller may reach it.
   Result<Job*> open_job(const Caller& caller, uint64_t id);
+  Result<> sample(ClientId client, const Caller& caller, const wire::Request& request);
   Result<> signal(const Caller& caller, const v1::SignalJobRequest& request);
   Result<> cancel(const Caller& caller, const v1::CancelJobRequest& request);
 

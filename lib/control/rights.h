@@ -30,7 +30,8 @@ class Rights {
   // Allocation 0 is none, and is open to all.
   Result<> check_may_run_in(const Caller& caller, uint64_t allocation) const;
   Result<> check_may_plan_in(const Caller& caller, uint64_t allocation) const;
-  // To watch, signal or cancel the job, and to read its ranks and its output.
+  // To watch, signal or cancel the job, to read its ranks and its output, to sample it, and to run
+  // a command beside a rank.
   Result<> check_may_reach(const Caller& caller, const Job& job) const;
 
   // Whether the caller may start a job inside `outer`, on its cores and in its allocation.

@@ -27,6 +27,7 @@ v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& 
   spec.clear_hold();
   spec.mutable_ending()->clear_timeout_ms();
   spec.mutable_streams()->clear_stdin_ranks();
+  spec.mutable_streams()->clear_pty();
   v1::Placement& placement = *spec.mutable_placement();
   placement.clear_layout();
   placement.clear_ranks();
@@ -38,7 +39,9 @@ v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& 
 }
 
 Result<> check_times(const v1::Ending& ending) {
-  if (std::max(ending.timeout_ms(), ending.grace_ms()) <= kLongestTimeMs) return {};
+  if (std::max({ending.timeout_ms(), ending.idle_timeout_ms(), ending.grace_ms()}) <=
+      kLongestTimeMs)
+    return {};
   return fail("a timeout or grace period may be at most 100 years");
 }
 

@@ -3,6 +3,8 @@
 #include <csignal>
 #include <utility>
 
+#include "lib/job/revision.h"
+
 namespace rankd {
 namespace {
 
@@ -39,6 +41,7 @@ void Watchers::attach_launcher(ClientId client, Job& job, uint64_t offset) {
   wire::Reply reply;
   reply.mutable_attached()->set_job(job.id().value);
   reply.mutable_attached()->set_name_space(job.header.name_space());
+  reply.mutable_attached()->set_revision(kProtocolRevision);
   actions_.reply(client, std::move(reply));
   jobs_.route_launcher(job);
   watch(client, job, offset, true);

@@ -49,7 +49,7 @@ int code_for_job(const v1::RankEnd& end, v1::Outcome outcome, v1::FailureCodes c
 int code_of_stop(const v1::JobEvent::Stopping& stop, v1::FailureCodes codes) {
   switch (stop.reason()) {
     case v1::STOP_REASON_TIMEOUT:
-      return code_of_timeout(codes);
+      return stop.idle() ? kExitTimeout : code_of_timeout(codes);
     case v1::STOP_REASON_CANCELLED:
     case v1::STOP_REASON_ABANDONED:
     // The rank that failed is in the job that spawned this one.

@@ -58,6 +58,9 @@ void JobRecord::apply(const v1::JobEvent& event) {
       spawned_.emplace_back();
       for (const v1::JobEvent& its : event.spawned().events()) spawned_.back().apply(its);
       break;
+    case v1::JobEvent::kStacks:
+      stacks_ = event.stacks();
+      break;
     case v1::JobEvent::kWarning:
     case v1::JobEvent::KIND_NOT_SET:  // From a newer release.
       break;
@@ -133,6 +136,7 @@ v1::JobSummary JobRecord::summary() const {
   summary.set_ended_ns(ended_ns_);
   if (result_) summary.set_exit_code(result_->exit_code());
   if (state() == v1::JOB_STATE_WAITING) summary.set_waiting_for(waiting_for_);
+  summary.set_name(spec().name());
   summary.set_detached(spec().detached());
   return summary;
 }

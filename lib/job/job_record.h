@@ -57,6 +57,7 @@ class JobRecord {
 
   // 0 until the rank has started.
   uint32_t pid(Rank rank) const { return starts_[rank.value].pid; }
+  int64_t start_ns(Rank rank) const { return starts_[rank.value].time_ns; }
   bool has_started(Rank rank) const { return pid(rank) != 0; }
   bool has_ended(Rank rank) const { return ends_[rank.value].outcome() != v1::OUTCOME_NONE; }
   bool all_started() const { return planned() && started_ranks_ == size(); }
@@ -83,6 +84,8 @@ class JobRecord {
   // The first order to stop decides the reason, and the last one says how hard.
   const std::optional<v1::JobEvent>& first_stop() const { return first_stop_; }
   const v1::JobEvent::Stopping& last_stop() const { return last_stop_; }
+  // Where the ranks were when a time limit was reached, if the job has recorded that.
+  const std::optional<v1::Stacks>& stacks() const { return stacks_; }
   const std::optional<v1::JobResult>& result() const { return result_; }
 
  private:
@@ -118,6 +121,7 @@ class JobRecord {
   bool any_unconnected_exit_ = false;
   std::optional<v1::JobEvent> first_stop_;
   v1::JobEvent::Stopping last_stop_;
+  std::optional<v1::Stacks> stacks_;
   std::optional<v1::JobResult> result_;
 };
 

@@ -37,6 +37,10 @@ std::string describe_order(const wire::JobOrder& message) {
       return "news that these ranks have died: " + order.deaths();
     case wire::Order::kLostNodes:
       return "news that these nodes are lost: " + order.lost_nodes();
+    case wire::Order::kSample:
+      return order.sample().has_stacks() ? "order to sample stacks" : "order to sample usage";
+    case wire::Order::kExec:
+      return "a step of a command beside a rank";
     default:
       return "new routes";
   }

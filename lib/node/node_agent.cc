@@ -28,7 +28,7 @@ constexpr int64_t kShortestPhaseGap = 100 * kMillisecond;
 
 // A field that is unknown today would be stored, and might not parse in a release that knows it.
 bool is_fit_to_store(google::protobuf::Message& entry) {
-  if (!entry.GetReflection()->GetUnknownFields(entry).empty()) entry.DiscardUnknownFields();
+  entry.DiscardUnknownFields();
   return entry.ByteSizeLong() < 4 * kLongestText;
 }
 

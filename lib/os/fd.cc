@@ -32,6 +32,12 @@ Result<FdPair> make_socket_pair() {
   return FdPair{Fd(ends[0]), Fd(ends[1])};
 }
 
+Result<Fd> duplicate(const Fd& fd) {
+  Fd copy(fcntl(fd.get(), F_DUPFD_CLOEXEC, 0));
+  if (!copy) return fail_errno("cannot copy a descriptor");
+  return copy;
+}
+
 void set_nonblocking(int fd) { fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK); }
 
 bool write_all(int fd, std::string_view data) {

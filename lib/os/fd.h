@@ -35,6 +35,7 @@ struct FdPair {
 // Every descriptor that this library makes is closed on exec.
 Result<FdPair> make_pipe();
 Result<FdPair> make_socket_pair();
+Result<Fd> duplicate(const Fd& fd);
 
 void set_nonblocking(int fd);
 

@@ -38,8 +38,15 @@ bool started_at(pid_t pid, uint64_t start_ticks) {
 
 // Leaves the child for its owner to reap.
 void await_child(pid_t pid) {
-  siginfo_t info{};
-  while (waitid(P_PID, pid, &info, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
+  for (siginfo_t info{};;) {
+    if (waitid(P_PID, pid, &info, WEXITED | WNOWAIT) != 0) {
+      if (errno != EINTR) return;
+    } else if (info.si_code == CLD_TRAPPED) {
+      // Its owner is tracing it, and is about to take this stop.
+      poll(nullptr, 0, 1);
+    } else {
+      return;
+    }
   }
 }
 

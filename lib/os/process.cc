@@ -34,13 +34,33 @@ std::optional<ProcessState> parse_process_state(std::string_view text) {
   // The name, in parentheses, may hold anything.
   const auto fields = split_words(text.substr(text.rfind(')') + 1));
   if (fields.size() < 20) return std::nullopt;
+  const auto number = [&](size_t field) {
+    return field < fields.size() ? parse_number<uint64_t>(fields[field]).value_or(0) : 0;
+  };
   return ProcessState{
       .state = fields[0][0],
       .parent = parse_number<pid_t>(fields[1]).value_or(0),
+      .group = parse_number<pid_t>(fields[2]).value_or(0),
       .dying = (parse_number<uint32_t>(fields[6]).value_or(0) & kDyingFlags) != 0,
       .threads = parse_number<uint32_t>(fields[17]).value_or(0),
-      .start_ticks = parse_number<uint64_t>(fields[19]).value_or(0),
+      .start_ticks = number(19),
+      .cpu_ticks = number(11) + number(12) + number(13) + number(14),
+      .resident_pages = number(21),
   };
+}
+
+const char* activity_of(char state) {
+  switch (state) {
+    case 'R':
+      return "running";
+    case 'D':
+      return "waiting for I/O";
+    case 'T':
+    case 't':
+      return "suspended";
+    default:
+      return "sleeping";
+  }
 }
 
 std::vector<pid_t> list_processes() {

@@ -28,12 +28,19 @@ struct Credentials {
 struct ProcessState {
   char state = '?';
   pid_t parent = 0;
+  pid_t group = 0;
   // The process has begun to exit or to dump core.
   bool dying = false;
   uint32_t threads = 0;
   // When the process started. It tells this process from a later one with the same pid.
   uint64_t start_ticks = 0;
+  // Its user and system time, with that of the children that it has waited for.
+  uint64_t cpu_ticks = 0;
+  uint64_t resident_pages = 0;
 };
+
+// A state's letter in words: "running", "waiting for I/O", "suspended" or "sleeping".
+const char* activity_of(char state);
 
 std::optional<ProcessState> read_process_state(pid_t pid);
 std::optional<ProcessState> parse_process_state(std::string_view text);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
@@ -66,6 +67,7 @@ struct Shared {
   pid_t parent = getpid();
 
   Mask cpus;
+  bool is_traced = false;
   Step step = Step::kPrepare;
   int error_number = 0;
 };
@@ -116,6 +118,9 @@ bool prepare(Shared& shared) {
     return false;
   }
   if (!arrange_descriptors(request.fds)) return false;
+  if (request.takes_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return false;
+  // It fails on a kernel without Yama, which does not need it.
+  if (request.lets_siblings_trace) prctl(PR_SET_PTRACER, shared.parent);
   if (request.umask) umask(*request.umask);
   for (const auto& [resource, soft] : request.limits) {
     rlimit limit{};
@@ -149,7 +154,9 @@ bool prepare(Shared& shared) {
   }
   // Only a traced process can be stopped between exec and its first instruction.
   shared.step = Step::kTrace;
-  return !request.stops_on_exec || ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0;
+  shared.is_traced = request.stop_on_exec != SpawnRequest::Stop::kNo &&
+                     ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0;
+  return shared.is_traced || request.stop_on_exec != SpawnRequest::Stop::kRequired;
 }
 
 int run_child(void* argument) {
@@ -161,7 +168,7 @@ int run_child(void* argument) {
     // that exec raises, and leave_stopped() unblocks the others.
     sigset_t blocked;
     sigemptyset(&blocked);
-    if (shared.request.stops_on_exec) {
+    if (shared.is_traced) {
       sigfillset(&blocked);
       sigdelset(&blocked, SIGTRAP);
     }
@@ -245,7 +252,7 @@ Result<Child> spawn(SpawnRequest request) {
     if (pid > 0) waitpid(pid, nullptr, 0);
     return explain(shared);
   }
-  if (request.stops_on_exec) leave_stopped(pid);
+  if (shared.is_traced) leave_stopped(pid);
   Result<Pidfd> watched = Pidfd::of_child(pid, std::move(from_clone));
   if (watched) return Child{pid, *std::move(watched), shared.cpus.cpus()};
   // Nobody would hear of its end.

@@ -20,6 +20,8 @@ namespace rankd {
 
 struct SpawnRequest {
   enum class Group { kOwnProcessGroup, kOwnSession };
+  // The stop needs ptrace, which a site may forbid.
+  enum class Stop { kNo, kIfAllowed, kRequired };
 
   // The files to execute. They are tried in order, as a shell tries the folders of PATH.
   std::vector<std::string> paths;
@@ -33,7 +35,11 @@ struct SpawnRequest {
   bool dies_with_parent = false;
   // The child stops before its program's first instruction, as if by SIGSTOP. A debugger can attach
   // to it there, and SIGCONT lets it run.
-  bool stops_on_exec = false;
+  Stop stop_on_exec = Stop::kNo;
+  // Under Yama, the caller's other descendants may attach to the child, as a debugger does.
+  bool lets_siblings_trace = false;
+  // Its stdin becomes its controlling terminal. It must have its own session.
+  bool takes_terminal = false;
 
   // The CPUs to bind the child to. With none, it inherits the caller's mask. The spawn fails unless
   // the kernel gives exactly these.

@@ -31,6 +31,15 @@ bool call_with_address(int (*call)(int, const sockaddr*, socklen_t), const Fd& s
   return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0;
 }
 
+std::optional<ucred> probe_abstract(const std::string& name) {
+  const Fd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!call_with_address(connect, probe, '\0' + name)) return std::nullopt;
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  getsockopt(probe.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
+}
+
 }  // namespace
 
 Result<Fd> listen_unix(const std::string& path, mode_t mode) {
@@ -66,16 +75,15 @@ Result<Fd> listen_abstract(const std::string& name) {
 }
 
 std::optional<pid_t> find_abstract_listener(const std::string& name) {
-  const Fd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (call_with_address(connect, probe, '\0' + name)) {
-    ucred peer{};
-    socklen_t size = sizeof(peer);
-    getsockopt(probe.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    return peer.pid;
-  }
+  if (const std::optional<ucred> listener = probe_abstract(name)) return listener->pid;
   // A name that is bound but not listening also refuses the connection.
   const Result<Fd> taken = listen_abstract(name);
   return !taken && taken.error().kind == ErrorKind::kBusy ? std::optional(0) : std::nullopt;
+}
+
+bool is_abstract_listener(const std::string& name, uid_t uid, pid_t pid) {
+  const std::optional<ucred> listener = probe_abstract(name);
+  return listener && listener->uid == uid && listener->pid == pid;
 }
 
 Result<> send_unix_datagram(const std::string& address, std::string_view message) {

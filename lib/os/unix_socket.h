@@ -26,6 +26,9 @@ Result<Fd> listen_abstract(const std::string& name);
 // if the kernel does not say.
 std::optional<pid_t> find_abstract_listener(const std::string& name);
 
+// Whether that very process of that user listens on the abstract name. It never waits.
+bool is_abstract_listener(const std::string& name, uid_t uid, pid_t pid);
+
 // An address that starts with a null character is in the abstract namespace.
 Result<> send_unix_datagram(const std::string& address, std::string_view message);
 

@@ -94,7 +94,7 @@ class JobCluster {
     const Fd log = RANKD_TRY(open_file(files_.log(), O_WRONLY | O_CREAT | O_APPEND));
     Environment environment = Environment::of_this_process();
     environment.erase_if([](std::string_view name) { return name == "NOTIFY_SOCKET"; });
-    environment.set(kOneJobVariable, "1");
+    environment.set(kOneJobVariable, std::to_string(launcher_));
     const std::string program = sibling_program(files_.program);
     controller_ = RANKD_TRY(spawn({.paths = {program},
                                    .argv = {program, "--config", files_.config()},
@@ -111,6 +111,8 @@ class JobCluster {
     return {};
   }
 
+  // rankrun has started this process.
+  pid_t launcher_ = getppid();
   DaemonFiles files_;
   TetheredNodes nodes_;
   Child controller_;

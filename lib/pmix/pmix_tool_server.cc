@@ -98,7 +98,7 @@ class ToolServer {
  private:
   void take(std::string_view frame);
   Result<> start();
-  void answer(const ToolQuery& query, const wire::ProcessTable& table) const;
+  void answer(const ToolQuery& query, const wire::ProcessTables& jobs) const;
   void deliver(std::string_view batch);
   void announce_end(int exit_code);
 
@@ -107,7 +107,7 @@ class ToolServer {
   Connection launcher_;
   Timer exit_timer_;
   std::optional<Relay> relay_;
-  // Each waits for a table from rankrun.
+  // They wait for the next tables from rankrun.
   std::deque<ToolQuery> queries_;
 };
 
@@ -183,9 +183,8 @@ void ToolServer::take(std::string_view frame) {
       launcher_.send(failure);
       _exit(1);
     }
-  } else if (message.has_table()) {
-    answer(queries_.front(), message.table());
-    queries_.pop_front();
+  } else if (message.has_tables()) {
+    for (const ToolQuery& query : std::exchange(queries_, {})) answer(query, message.tables());
   } else if (message.has_output()) {
     deliver(message.output());
   } else if (message.has_exit_code()) {
@@ -213,20 +212,24 @@ Result<> ToolServer::start() {
   return {};
 }
 
-void ToolServer::answer(const ToolQuery& query, const wire::ProcessTable& table) const {
-  const std::string& job = names.job_name_space();
+void ToolServer::answer(const ToolQuery& query, const wire::ProcessTables& jobs) const {
+  const std::string job = query.name_space.value_or(names.job_name_space());
+  const auto table = std::ranges::find(jobs.tables(), job, &wire::ProcessTable::name_space);
+  std::string all;
+  for (const wire::ProcessTable& each : jobs.tables())
+    all += (all.empty() ? "" : ",") + each.name_space();
   const auto short_name = [](std::string_view host) { return host.substr(0, host.find('.')); };
   PmixInfo results;
   for (const std::string& key : query.keys) {
-    if (key == PMIX_QUERY_NAMESPACES) results.add_text(key.c_str(), job);
+    if (key == PMIX_QUERY_NAMESPACES) results.add_text(key.c_str(), all);
     const bool is_local = key == PMIX_QUERY_LOCAL_PROC_TABLE;
     if (!is_local && key != PMIX_QUERY_PROC_TABLE) continue;
-    if (query.name_space.value_or(job) != job) {
+    if (table == jobs.tables().end()) {
       complete_with_infos(query.done, query.context, PMIX_ERR_NOT_FOUND, {});
       return;
     }
     std::vector<ProcessRow> rows;
-    for (uint32_t rank = 0; const wire::ProcessTable::Row& row : table.rows()) {
+    for (uint32_t rank = 0; const wire::ProcessTable::Row& row : table->rows()) {
       if (!is_local || short_name(row.host()) == short_name(query.host)) {
         rows.push_back({rank, row.host(), row.executable(), row.pid(),
                         row.has_exit_code() ? std::optional(row.exit_code()) : std::nullopt});

@@ -5,18 +5,28 @@
 #include <algorithm>
 
 #include "lib/channel/launcher_protocol.h"
+#include "lib/job/window.h"
 
 namespace rankd {
 
 Result<Fd> InputFeeder::open(uint32_t local) {
   FdPair ends = RANKD_TRY(make_pipe());
+  add_reader(local, std::move(ends.write));
+  return std::move(ends.read);
+}
+
+void InputFeeder::attach_terminal(uint32_t local, Fd master) {
+  add_reader(local, std::move(master)).is_terminal = true;
+}
+
+InputFeeder::Reader& InputFeeder::add_reader(uint32_t local, Fd fd) {
   Reader& reader = readers_[local];
-  reader.watch.emplace(loop_, std::move(ends.write), [this, local, &reader] {
+  reader.watch.emplace(loop_, std::move(fd), [this, local, &reader] {
     if (!feed(reader)) readers_.erase(local);
     drop_taken();
   });
   reader.watch->wait_for(false, false);
-  return std::move(ends.read);
+  return reader;
 }
 
 void InputFeeder::close(uint32_t local) {
@@ -24,6 +34,12 @@ void InputFeeder::close(uint32_t local) {
 }
 
 void InputFeeder::take(std::string message) {
+  if (v1::WindowSize size; message.front() == kInputWindow) {
+    if (size.ParseFromString(message.substr(1)) && !readers_.empty())
+      set_window(readers_.begin()->second.watch->fd().get(), to_window(size));
+    on_consumed_(message.size());
+    return;
+  }
   messages_.push_back(std::move(message));
   for (auto entry = readers_.begin(); entry != readers_.end();) {
     entry = feed(entry->second) ? std::next(entry) : readers_.erase(entry);
@@ -34,8 +50,11 @@ void InputFeeder::take(std::string message) {
 bool InputFeeder::feed(Reader& reader) {
   while (reader.message < first_message_ + messages_.size()) {
     const std::string_view message = messages_[reader.message - first_message_];
-    if (message.front() != kInputData) return false;
-    const std::string_view rest = message.substr(1 + reader.offset);
+    // A terminal cannot be closed in one direction.
+    const bool is_end = message.front() != kInputData;
+    if (is_end && !reader.is_terminal) return false;
+    const std::string_view rest =
+        (is_end ? kTerminalEndOfFile : message.substr(1)).substr(reader.offset);
     const ssize_t count = write(reader.watch->fd().get(), rest.data(), rest.size());
     if (count < 0) {
       if (errno != EAGAIN && errno != EINTR) return false;

@@ -21,9 +21,11 @@ class InputFeeder {
 
   // Returns the end that the rank reads from.
   Result<Fd> open(uint32_t local);
+  // In place of open(), for the one rank that reads through the master of a terminal.
+  void attach_terminal(uint32_t local, Fd master);
   void close(uint32_t local);
 
-  // Takes the next message from the launcher: some input, or its end.
+  // Takes the next message from the launcher: some input, its end, or a new size of window.
   void take(std::string message);
 
  private:
@@ -32,8 +34,10 @@ class InputFeeder {
     // The message that it is at, counted from the first, and how much of its data it has.
     uint64_t message = 0;
     size_t offset = 0;
+    bool is_terminal = false;
   };
 
+  Reader& add_reader(uint32_t local, Fd fd);
   // Returns false when the reader is finished.
   bool feed(Reader& reader);
   void drop_taken();

@@ -1,16 +1,15 @@
 #include "lib/ranks/output.h"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <cstring>
 
 #include "lib/base/time.h"
 #include "lib/channel/output_batch.h"
 #include "lib/os/clock.h"
+#include "lib/os/terminal.h"
 
 namespace rankd {
 namespace {
@@ -26,14 +25,12 @@ constexpr std::chrono::milliseconds kQuietCheck(20);
 
 // A terminal that passes bytes unchanged.
 std::optional<FdPair> make_terminal() {
-  FdPair ends{Fd(posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC))};
-  if (!ends.read || unlockpt(ends.read.get()) != 0) return std::nullopt;
-  ends.write = Fd(ioctl(ends.read.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
+  Result<FdPair> ends = make_pseudo_terminal();
   termios modes{};
-  if (!ends.write || tcgetattr(ends.write.get(), &modes) != 0) return std::nullopt;
+  if (!ends || tcgetattr(ends->write.get(), &modes) != 0) return std::nullopt;
   cfmakeraw(&modes);
-  tcsetattr(ends.write.get(), TCSANOW, &modes);
-  return ends;
+  tcsetattr(ends->write.get(), TCSANOW, &modes);
+  return *std::move(ends);
 }
 
 }  // namespace
@@ -49,12 +46,21 @@ Result<Fd> OutputCollector::open(Rank rank, v1::Stream stream, bool terminal) {
   std::optional<FdPair> ends = terminal ? make_terminal() : std::nullopt;
   // A machine has only so many terminals, and a pipe loses nothing but promptness.
   if (!ends) ends = RANKD_TRY(make_pipe());
+  add_source(rank, stream, std::move(ends->read));
+  return std::move(ends->write);
+}
+
+void OutputCollector::attach_terminal(Rank rank, Fd master) {
+  add_source(rank, v1::STREAM_STDOUT, std::move(master)).is_interactive = true;
+}
+
+OutputCollector::Source& OutputCollector::add_source(Rank rank, v1::Stream stream, Fd fd) {
   Source& source = sources_.emplace_back();
   source.rank = rank;
   source.stream = stream;
-  source.watch.emplace(loop_, std::move(ends->read), [this, &source] { read(source); });
+  source.watch.emplace(loop_, std::move(fd), [this, &source] { read(source); });
   ++open_count_;
-  return std::move(ends->write);
+  return source;
 }
 
 bool OutputCollector::read(Source& source) {
@@ -83,6 +89,7 @@ bool OutputCollector::read(Source& source) {
 
 void OutputCollector::take(Source& source, std::string_view data) {
   source.last_read_ns = monotonic_ns();
+  bytes_read_ += data.size();
   if (const void* newline = memrchr(data.data(), '\n', data.size())) {
     const size_t whole = static_cast<const char*>(newline) - data.data() + 1;
     emit(source, data.substr(0, whole));
@@ -93,7 +100,7 @@ void OutputCollector::take(Source& source, std::string_view data) {
   source.open_line += data;
   held_bytes_ += data.size();
   if (source.open_line.size() >= kLongestLine) emit(source, {});
-  if (held_bytes_ > kMostHeldBytes) emit(source, {}, true);
+  if (source.is_interactive || held_bytes_ > kMostHeldBytes) emit(source, {}, true);
   quiet_timer_.start_unless_running(kQuietCheck);
 }
 

@@ -31,6 +31,8 @@ class OutputCollector {
   // Makes a pipe, or with `terminal` a pseudo-terminal, and returns the end that the rank writes
   // to.
   Result<Fd> open(Rank rank, v1::Stream stream, bool terminal);
+  // Reads the master of a terminal at which a person types. Nothing of it is held back.
+  void attach_terminal(Rank rank, Fd master);
 
   // Adds lines that a rank has asked the runtime to write for it.
   void add_lines(Rank rank, v1::Stream stream, std::string_view text);
@@ -43,6 +45,9 @@ class OutputCollector {
   // its end.
   void finish();
 
+  uint64_t bytes_read() const { return bytes_read_; }
+  // Some rank has written what the sink has no room for.
+  bool is_blocked() const { return !paused_.empty(); }
   bool any_open() const { return open_count_ > 0; }
   bool is_done() const { return discarding_ || (!any_open() && sink_->is_flushed()); }
   // Once is_done(): some of what the ranks wrote has not reached the sink's reader.
@@ -55,6 +60,7 @@ class OutputCollector {
     std::optional<FdWatch> watch;
     bool paused = false;
     bool widened = false;
+    bool is_interactive = false;
     std::string open_line;
     // The last chunk was marked as unfinished.
     bool left_open = false;
@@ -62,6 +68,7 @@ class OutputCollector {
     int64_t last_read_ns = 0;
   };
 
+  Source& add_source(Rank rank, v1::Stream stream, Fd fd);
   // Returns false if it found the stream empty.
   bool read(Source& source);
   void take(Source& source, std::string_view data);
@@ -77,6 +84,7 @@ class OutputCollector {
   std::deque<Source*> paused_;
   size_t open_count_ = 0;
   size_t held_bytes_ = 0;
+  uint64_t bytes_read_ = 0;
   std::unique_ptr<char[]> buffer_;
   std::string batch_;
   bool discarding_ = false;

@@ -128,7 +128,6 @@ RankSetup::RankSetup(const JobMap& map, bool standalone) : map_(map), standalone
   // Open MPI leaves loopback out unless told, and complains if a parameter file also excludes some.
   needs_loopback_ = map.launch.loopback() && (!standalone || has_only_loopback());
   shared_.dies_with_parent = true;
-  shared_.stops_on_exec = spec.hold() == v1::HOLD_ON_EXEC;
   if (spec.has_umask()) shared_.umask = spec.umask() & 0777;
   for (const v1::ResourceLimit& limit : spec.limits()) {
     for (const auto& [name, resource] : inherited_limits()) {
@@ -149,8 +148,7 @@ RankContext RankSetup::context(uint32_t local, uint32_t port) const {
           .port = port};
 }
 
-Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
-                                        const std::vector<std::string>& pmix_environment) const {
+Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) const {
   const wire::Launch& launch = map_.launch;
   const v1::Binding& binding = map_.binding(local);
   const RankContext rank = context(local, 0);
@@ -160,9 +158,7 @@ Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
   environment.put_all(command.environment);
   // A spawned program's variables are those of its parent, which may be on another host.
   if (launch.has_spawner()) environment = localize(launch, std::move(environment), standalone_);
-  instruct_libraries(launch, needs_loopback_, environment);
   environment.put_all(binding.environment());
-  environment.put_all(pmix_environment);
   const auto set = [&](std::string_view name, uint64_t number) {
     environment.set(name, std::to_string(number));
   };
@@ -174,24 +170,48 @@ Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
   set("RANKD_APP", rank.app);
   environment.set("RANKD_HOST", rank.host);
   environment.set("RANKD_CPUS", binding.cpus());
-  set("PMI_FD", kPmiFd);
-  set("PMI_RANK", rank.rank.value);
-  set("PMI_SIZE", rank.size);
-  if (launch.has_spawner()) set("PMI_SPAWNED", 1);
   if (launch.spec().placement().dialect() == v1::DIALECT_OPENMPI) {
     describe_as_mpirun(map_, rank, command, environment);
   } else {
     set("MPI_LOCALRANKID", local);
     set("MPI_LOCALNRANKS", rank.local_size);
   }
+  return environment;
+}
 
+Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
+                                        const std::vector<std::string>& pmix_environment) const {
+  const wire::Launch& launch = map_.launch;
+  Environment environment = variables_of(local, command);
+  instruct_libraries(launch, needs_loopback_, environment);
+  environment.put_all(pmix_environment);
+  environment.set("PMI_FD", std::to_string(kPmiFd));
+  environment.set("PMI_RANK", std::to_string(map_.rank(local).value));
+  environment.set("PMI_SIZE", std::to_string(map_.size()));
+  if (launch.has_spawner()) environment.set("PMI_SPAWNED", "1");
+  SpawnRequest request = RANKD_TRY(finish(local, std::move(command), environment));
+  request.lets_siblings_trace = true;
+  if (launch.spec().hold() == v1::HOLD_ON_EXEC)
+    request.stop_on_exec = SpawnRequest::Stop::kRequired;
+  return request;
+}
+
+Result<SpawnRequest> RankSetup::request_beside(uint32_t local, RankCommand command) const {
+  Environment environment = variables_of(local, command);
+  drop_other_jobs_variables(environment);
+  return finish(local, std::move(command), environment);
+}
+
+Result<SpawnRequest> RankSetup::finish(uint32_t local, RankCommand command,
+                                       const Environment& environment) const {
+  const v1::Binding& binding = map_.binding(local);
   SpawnRequest request = shared_;
   request.paths = program_paths(command.argv.front(),
                                 environment.get("PATH").value_or("/usr/local/bin:/usr/bin:/bin"));
   request.argv = std::move(command.argv);
   request.environment = environment.entries();
   request.directory = std::move(command.directory);
-  if (!launch.synthetic_topology()) {
+  if (!map_.launch.synthetic_topology()) {
     request.cpus = RANKD_TRY(CpuSet::parse(binding.cpus()));
     request.memory_policy = kernel_policy(binding.mem_policy());
     request.memory_nodes = RANKD_TRY(NumaSet::parse(binding.mems()));

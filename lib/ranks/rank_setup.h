@@ -21,8 +21,14 @@ class RankSetup {
   RankContext context(uint32_t local, uint32_t port) const;
   Result<SpawnRequest> request(uint32_t local, RankCommand command,
                                const std::vector<std::string>& pmix_environment) const;
+  // For a program that runs beside the rank. Nothing in its variables leads to the job's wire-up.
+  Result<SpawnRequest> request_beside(uint32_t local, RankCommand command) const;
 
  private:
+  Environment variables_of(uint32_t local, const RankCommand& command) const;
+  Result<SpawnRequest> finish(uint32_t local, RankCommand command,
+                              const Environment& environment) const;
+
   const JobMap& map_;
   bool standalone_;
   bool needs_loopback_ = false;

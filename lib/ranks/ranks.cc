@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "lib/base/text.h"
+#include "lib/base/time.h"
 #include "lib/job/exit_status.h"
 #include "lib/os/clock.h"
 #include "lib/os/process.h"
@@ -16,20 +17,6 @@ namespace {
 constexpr size_t kLongestDetail = 1024;
 // A rank that has called MPI_Abort gets this long to flush its output and exit by itself.
 constexpr std::chrono::milliseconds kAbortGrace(200);
-
-const char* activity_of(char state) {
-  switch (state) {
-    case 'R':
-      return "running";
-    case 'D':
-      return "waiting for I/O";
-    case 'T':
-    case 't':
-      return "suspended";
-    default:
-      return "sleeping";
-  }
-}
 
 // A rank may have left its process group.
 void signal_group(pid_t pid, int number) {
@@ -77,6 +64,7 @@ void Ranks::watch(uint32_t local, Child child) {
   Process& process = processes_[local];
   process.pid = child.pid;
   running_[child.pid] = local;
+  callbacks_.on_start(child.pid);
   // epoll lists descriptors in the order that they became ready, which is the order of the exits.
   process.pidfd.emplace(loop_, child.pidfd.take_fd(), [this, local] {
     processes_[local].pidfd.reset();
@@ -107,6 +95,10 @@ void Ranks::aborted(uint32_t local, int code, std::string_view message, int64_t 
   end.set_phase(phase(local));
   end.set_detail(to_valid_utf8(trim(message.substr(0, kLongestDetail))));
   abort_timer_.start_unless_running(kAbortGrace);
+}
+
+void Ranks::note_busy_threads(uint32_t local, uint32_t count) {
+  processes_[local].busy_threads = std::max(processes_[local].busy_threads, count);
 }
 
 void Ranks::kill_aborted() {
@@ -156,6 +148,10 @@ void Ranks::reap(uint32_t local, int64_t time_ns) {
   v1::RankEnd& end = *news_.add_ended() = process.verdict.value_or(v1::RankEnd());
   end.set_rank(map_.rank(local).value);
   end.set_peak_memory_bytes(static_cast<uint64_t>(usage.ru_maxrss) * 1024);
+  end.set_cpu_ns((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * kSecond +
+                 (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000);
+  end.set_busy_threads(process.busy_threads);
+  if (process.crash) *end.mutable_crash() = *process.crash;
   if (end.outcome() != v1::OUTCOME_ABORTED) {
     end.set_time_ns(time_ns);
     if (WIFSIGNALED(status)) end.set_signal(WTERMSIG(status));

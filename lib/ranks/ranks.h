@@ -21,6 +21,7 @@ class Ranks {
   struct Callbacks {
     // Called when take_news() has something to give.
     std::function<void()> on_news;
+    std::function<void(pid_t)> on_start;
     // A rank's process has ended, or could not start. This is the last moment to tell what it had
     // said.
     std::function<void(uint32_t local)> on_exit;
@@ -36,6 +37,9 @@ class Ranks {
   void finish_starts();
 
   void aborted(uint32_t local, int code, std::string_view message, int64_t time_ns);
+  // These two go into the rank's end. Of the counts, the highest does.
+  void note_crash(uint32_t local, v1::Stack stack) { processes_[local].crash = std::move(stack); }
+  void note_busy_threads(uint32_t local, uint32_t count);
 
   // Sends the signal to each rank's process group.
   void signal(int number);
@@ -45,6 +49,8 @@ class Ranks {
   void stop(int signal_number);
 
   bool all_ended() const { return running_.empty(); }
+  // The local rank of each pid.
+  const std::map<pid_t, uint32_t>& running() const { return running_; }
   bool is_rank(pid_t pid) const { return running_.contains(pid); }
   // Whether any process is left in the group of a rank, such as a wrapper's child.
   bool any_group_alive() const;
@@ -57,6 +63,8 @@ class Ranks {
     std::optional<FdWatch> pidfd;
     // Set by an abort or a stop, ahead of the exit.
     std::optional<v1::RankEnd> verdict;
+    std::optional<v1::Stack> crash;
+    uint32_t busy_threads = 0;
   };
 
   struct Start {

@@ -14,12 +14,20 @@
 
 namespace rankd {
 
-bool reap_orphans(const std::function<bool(pid_t)>& is_rank) {
+bool reap_children(const std::function<bool(pid_t)>& is_rank,
+                   const std::function<void(pid_t, int status)>& on_status) {
   for (;;) {
     siginfo_t info{};
     if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return false;
-    if (info.si_pid == 0 || is_rank(info.si_pid)) return true;
-    waitpid(info.si_pid, nullptr, 0);
+    if (info.si_pid == 0 || (info.si_code != CLD_TRAPPED && is_rank(info.si_pid))) return true;
+    if (info.si_code == CLD_TRAPPED) {
+      // This cannot reap a rank that has been killed since.
+      const pid_t pid = std::exchange(info.si_pid, 0);
+      waitid(P_PID, pid, &info, WSTOPPED | WNOHANG);
+      if (info.si_pid != 0) on_status(pid, W_STOPCODE(info.si_status));
+    } else if (int status = 0; waitpid(info.si_pid, &status, 0) > 0) {
+      on_status(info.si_pid, status);
+    }
   }
 }
 

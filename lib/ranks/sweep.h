@@ -10,8 +10,10 @@
 
 namespace rankd {
 
-// Reaps ended children up to the first that `is_rank`. Returns whether any child is left.
-bool reap_orphans(const std::function<bool(pid_t)>& is_rank);
+// Passes on what waitpid() has to say of children and traced threads, up to the first end of one
+// that `is_rank`. Returns whether any child is left.
+bool reap_children(const std::function<bool(pid_t)>& is_rank,
+                   const std::function<void(pid_t, int status)>& on_status);
 
 // Kills this process's children, whose own children then become ours. Returns false if there was
 // none that could be killed.

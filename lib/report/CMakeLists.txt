@@ -1,6 +1,7 @@
 rankd_library(report
-  SOURCES document.cc job_text.cc line_merger.cc markup.cc output_pattern.cc placement_text.cc
-          rank_table.cc report_file.cc wording.cc
+  SOURCES document.cc html_charts.cc html_report.cc job_text.cc line_merger.cc markup.cc
+          node_kinds.cc output_pattern.cc placement_text.cc rank_table.cc report_file.cc
+          stack_text.cc table.cc usage_text.cc wording.cc
   DEPENDS rankd::command rankd::job rankd::os rankd::placement)
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/schema DESTINATION ${CMAKE_INSTALL_DATADIR}/rankd)

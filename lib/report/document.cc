@@ -36,12 +36,33 @@ void add_end(Markup& out, const v1::RankEnd& end) {
     out.number("peak_memory_bytes",
                static_cast<int64_t>(std::min<uint64_t>(end.peak_memory_bytes(), INT64_MAX)));
   }
+  if (end.has_cpu_ns()) out.decimal("cpu_seconds", static_cast<double>(end.cpu_ns()) / 1e9);
+  if (end.busy_threads() != 0) out.number("busy_threads", end.busy_threads());
   if (end.out_of_memory()) out.flag("out_of_memory", true);
   add_text(out, "detail", end.detail());
   if (end.outcome() == v1::OUTCOME_STOPPED) {
     out.text("phase", enum_word(v1::Phase_Name(end.phase()), "PHASE_"));
     add_text(out, "activity", end.activity());
   }
+}
+
+void add_stack(Markup& out, std::string_view name, const v1::Stack& stack) {
+  out.begin_object(name);
+  add_text(out, "ranks", stack.ranks());
+  add_text(out, "hosts", stack.hosts());
+  add_text(out, "thread", stack.thread());
+  out.begin_list("frames");
+  for (const v1::Frame& frame : stack.frames()) {
+    out.begin_object("frame");
+    add_text(out, "function", frame.function());
+    add_text(out, "file", frame.file());
+    if (frame.line() != 0) out.number("line", frame.line());
+    add_text(out, "module", frame.module());
+    if (frame.offset() != 0) out.text("offset", fmt::format("{:#x}", frame.offset()));
+    out.end();
+  }
+  out.end();
+  out.end();
 }
 
 void add_rank(Markup& out, std::string_view name, const v1::RankStatus& rank,
@@ -64,6 +85,7 @@ void add_rank(Markup& out, std::string_view name, const v1::RankStatus& rank,
   add_time(out, "start_time", rank.start().time_ns());
   if (rank.has_end()) add_end(out, rank.end());
   out.argv(arguments.of(rank));
+  if (rank.end().has_crash()) add_stack(out, "crash", rank.end().crash());
   out.end();
 }
 
@@ -140,6 +162,25 @@ void add_result(Markup& out, const JobRecord& job, const v1::JobResult& result) 
 
 }  // namespace
 
+void add_stacks(Markup& out, const v1::Stacks& stacks) {
+  out.begin_list("stacks");
+  for (const v1::Stack& stack : stacks.stacks()) add_stack(out, "stack", stack);
+  out.end();
+  add_unsampled(out, stacks.unsampled());
+}
+
+void add_unsampled(Markup& out, const google::protobuf::RepeatedPtrField<v1::Unsampled>& list) {
+  out.begin_list("unsampled");
+  for (const v1::Unsampled& left : list) {
+    out.begin_object("group");
+    out.text("ranks", left.ranks());
+    add_text(out, "hosts", left.hosts());
+    out.text("reason", left.reason());
+    out.end();
+  }
+  out.end();
+}
+
 DocumentWriter::DocumentWriter(DocumentFormat format, TextSink sink)
     : markup_(format == DocumentFormat::kJson ? Markup::json(std::move(sink))
                                               : Markup::xml(std::move(sink))) {}
@@ -183,6 +224,7 @@ void DocumentWriter::finish(const JobRecord& job, const std::optional<v1::JobRes
   }
   add_ranks(out, job);
   if (!job.spawned().empty()) add_spawned(out, job);
+  if (job.stacks()) add_stacks(out, *job.stacks());
   out.end();
   out.flush();
 }

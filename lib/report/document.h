@@ -36,6 +36,10 @@ class DocumentWriter {
   bool in_output_ = false;
 };
 
+// The lists "stacks" and "unsampled", or the second alone, for other documents too.
+void add_stacks(Markup& out, const v1::Stacks& stacks);
+void add_unsampled(Markup& out, const google::protobuf::RepeatedPtrField<v1::Unsampled>& list);
+
 // The result of a job whose launcher has failed for this reason, or else the job's own.
 std::optional<v1::JobResult> result_with_failure(const JobRecord& job, std::string_view failure);
 

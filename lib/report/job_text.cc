@@ -8,6 +8,7 @@
 #include "lib/job/exit_status.h"
 #include "lib/os/signals.h"
 #include "lib/report/rank_table.h"
+#include "lib/report/stack_text.h"
 #include "lib/report/wording.h"
 
 namespace rankd {
@@ -255,6 +256,7 @@ void write_exit_report(const JobRecord& job, ExitReport level, std::string_view 
   const auto say = [&](const std::string& sentence) {
     if (!sentence.empty()) out << message_line(program, sentence);
   };
+  out << describe_crashes(job, program);
   const std::string why = describe_result(job, result);
   if (level != ExitReport::kNone || result.cause().end().outcome() == v1::OUTCOME_ABORTED ||
       result.stop_reason() == v1::STOP_REASON_RUNTIME_ERROR) {
@@ -274,6 +276,20 @@ void write_exit_report(const JobRecord& job, ExitReport level, std::string_view 
     write_histogram(result, kShortHistogram, out);
   }
   out.flush();
+}
+
+std::string describe_ending(const JobRecord& job) {
+  if (!job.result()) return {};
+  const v1::JobResult& result = *job.result();
+  std::string text;
+  TextBuffer out([&](std::string_view piece) { text += piece; });
+  if (const std::string why = describe_result(job, result); !why.empty()) {
+    out << printable(why) << "\n";
+    if (histogram_adds(job, result)) write_histogram(result, kShortHistogram, out);
+  }
+  write_output_losses(result, "rankd", [&](std::string_view lines) { out << lines; });
+  out.flush();
+  return text;
 }
 
 std::string describe_wait(const JobRecord& job) {
@@ -321,6 +337,9 @@ void write_job_view(const JobRecord& job, const TextSink& sink) {
     field("Size:", counted(job.size(), "rank") + " on " + summary.hosts());
     out << "\n";
     write_rank_table(job, out);
+    const std::string stacks =
+        describe_recorded_stacks(job, "rankd") + describe_crashes(job, "rankd");
+    if (!stacks.empty()) out << "\n" << stacks;
   } else {
     for (const v1::App& app : job.spec().apps()) {
       field("Command:", quote_words({app.argv().begin(), app.argv().end()}));

@@ -26,6 +26,9 @@ void write_exit_report(const JobRecord& job, ExitReport level, std::string_view 
 void write_output_losses(const v1::JobResult& result, std::string_view program,
                          const TextSink& sink);
 
+// Why the job failed and how its ranks ended, in lines with no prefix. Empty if it did not fail.
+std::string describe_ending(const JobRecord& job);
+
 // Who holds up a running job, such as "waiting for rank 3 on n2 to reach MPI_Init", with no
 // newline. Empty if nobody does.
 std::string describe_wait(const JobRecord& job);

@@ -1,6 +1,7 @@
 #include "lib/report/markup.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -17,6 +18,10 @@ bool is_ascii(std::string_view bytes) {
 }
 
 bool is_utf8(std::string_view bytes) { return is_ascii(bytes) || to_valid_utf8(bytes) == bytes; }
+
+std::string to_decimal(double value) {
+  return fmt::format("{:.6f}", std::isfinite(value) ? value : 0);
+}
 
 std::string to_base64(std::string_view bytes) {
   constexpr std::string_view kDigits =
@@ -64,6 +69,7 @@ class Json final : public Markup {
   void flush() override { out_.flush(); }
 
   void number(std::string_view name, int64_t value) override { key(name) << std::to_string(value); }
+  void decimal(std::string_view name, double value) override { key(name) << to_decimal(value); }
   void flag(std::string_view name, bool value) override { key(name) << (value ? "true" : "false"); }
   void text(std::string_view name, std::string_view value) override {
     key(name);
@@ -172,6 +178,7 @@ class Xml final : public Markup {
   void flush() override { out_.flush(); }
 
   void number(std::string_view name, int64_t value) override { text(name, std::to_string(value)); }
+  void decimal(std::string_view name, double value) override { text(name, to_decimal(value)); }
   void flag(std::string_view name, bool value) override { text(name, value ? "true" : "false"); }
   void text(std::string_view name, std::string_view value) override {
     if (in_start_tag_) {

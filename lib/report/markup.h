@@ -27,6 +27,8 @@ class Markup {
   virtual void flush() = 0;
 
   virtual void number(std::string_view name, int64_t value) = 0;
+  // With six places after the point.
+  virtual void decimal(std::string_view name, double value) = 0;
   virtual void flag(std::string_view name, bool value) = 0;
   // Writes text. A character that the format cannot hold becomes U+FFFD.
   virtual void text(std::string_view name, std::string_view value) = 0;

@@ -1,11 +1,11 @@
 #include "lib/report/placement_text.h"
 
 #include <algorithm>
-#include <map>
 
 #include "lib/base/text.h"
 #include "lib/job/layout.h"
 #include "lib/placement/planner.h"
+#include "lib/report/node_kinds.h"
 #include "lib/report/rank_table.h"
 #include "lib/report/wording.h"
 #include "lib/topology/topology.h"
@@ -17,28 +17,12 @@ constexpr uint32_t kMaxTableRanks = 1024;
 constexpr size_t kMaxNodesShown = 64;
 constexpr size_t kMaxLineLength = 100;
 
-// Indexes into Plan.nodes.
-using NodeGroup = std::vector<uint32_t>;
-
 const v1::NodePlan& node_at(const JobRecord& job, uint32_t index) {
   return job.plan().nodes(static_cast<int>(index));
 }
 
 const v1::Binding& binding_at(const JobRecord& job, const v1::NodePlan& node, int local_rank) {
   return job.plan().bindings(static_cast<int>(node.bindings(local_rank)));
-}
-
-// Nodes whose ranks are bound alike, in order of each group's first.
-std::vector<NodeGroup> group_like_nodes(const JobRecord& job) {
-  std::map<std::vector<uint32_t>, size_t> positions;
-  std::vector<NodeGroup> groups;
-  for (uint32_t index = 0; const v1::NodePlan& node : job.plan().nodes()) {
-    const auto [found, is_new] =
-        positions.try_emplace({node.bindings().begin(), node.bindings().end()}, groups.size());
-    if (is_new) groups.emplace_back();
-    groups[found->second].push_back(index++);
-  }
-  return groups;
 }
 
 void write_groups(const std::vector<NodeGroup>& groups, TextBuffer& out, const auto& write_group) {
@@ -63,35 +47,6 @@ void write_spread(const JobRecord& job, TextBuffer& out) {
     out << fmt::format(", spread evenly: {} on each", most->ranks_size());
   }
   out << "\n";
-}
-
-// A node's ranks that have one binding.
-struct Tenants {
-  CpuSet cpus;
-  bool bound = false;
-  RankSet ranks;
-};
-
-Result<std::vector<Tenants>> tenants_of(const JobRecord& job, const v1::NodePlan& node) {
-  std::map<uint32_t, RankSet> by_binding;
-  for (int local = 0; local < node.ranks_size(); ++local) {
-    by_binding[node.bindings(local)].insert(Rank(node.ranks(local)));
-  }
-  std::vector<Tenants> tenants;
-  for (auto& [index, ranks] : by_binding) {
-    const v1::Binding& binding = job.plan().bindings(static_cast<int>(index));
-    CpuSet cpus = RANKD_TRY(CpuSet::parse(binding.cpus()));
-    tenants.push_back({std::move(cpus), binding.bound(), std::move(ranks)});
-  }
-  return tenants;
-}
-
-RankSet bound_within(const std::vector<Tenants>& tenants, const CpuSet& cpus) {
-  RankSet ranks;
-  for (const Tenants& some : tenants) {
-    if (some.bound && some.cpus.intersects(cpus)) ranks |= some.ranks;
-  }
-  return ranks;
 }
 
 void draw_packages(const Topology& topology, const std::vector<Tenants>& tenants, TextBuffer& out) {
@@ -152,7 +107,7 @@ void write_plan(const JobRecord& job, const TextSink& sink) {
   if (job.size() <= kMaxTableRanks) {
     write_rank_table(job, out);
   } else {
-    write_groups(group_like_nodes(job), out,
+    write_groups(group_like_nodes(job, no_topology), out,
                  [&](const NodeGroup& group) { summarize_group(job, group, out); });
     out << "This is a summary; --json lists every rank.\n";
   }
@@ -169,7 +124,7 @@ void write_map(const JobRecord& job, const TopologyLookup& topology_of, const Te
   if (static_cast<size_t>(job.plan().nodes_size()) <= kMaxNodesShown) {
     std::ranges::for_each(job.plan().nodes(), draw);
   } else {
-    write_groups(group_like_nodes(job), out, [&](const NodeGroup& group) {
+    write_groups(group_like_nodes(job, topology_of), out, [&](const NodeGroup& group) {
       draw(node_at(job, group.front()));
       if (group.size() == 1) return;
       out << "  bound alike: " << name_hosts(job, {group.begin() + 1, group.end()}) << "\n";

@@ -13,6 +13,7 @@ class Topology;
 
 // A host's hardware. Where it gives null, the pictures are left out.
 using TopologyLookup = std::function<const Topology*(const std::string& host)>;
+inline const Topology* no_topology(const std::string& /*host*/) { return nullptr; }
 
 // A row for each rank, or a summary by kind of node where they are too many to read.
 void write_plan(const JobRecord& job, const TextSink& sink);

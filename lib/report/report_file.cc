@@ -12,6 +12,7 @@
 #include "lib/os/files.h"
 #include "lib/os/process.h"
 #include "lib/report/document.h"
+#include "lib/report/html_report.h"
 
 namespace rankd {
 namespace {
@@ -68,6 +69,8 @@ class Replacement {
 
 }  // namespace
 
+bool is_html_report(std::string_view path) { return to_lower(path).ends_with(".html"); }
+
 Result<> check_report_file(const std::string& path) {
   const Result<Fd> old = open_file(path, O_WRONLY | O_NONBLOCK);
   if (old) return {};
@@ -83,15 +86,21 @@ Result<> write_report_file(const std::string& path, const JobRecord& job,
 }
 
 Result<> write_report_file(const std::string& path, const JobRecord& job,
-                           const std::optional<v1::JobResult>& result) {
+                           const std::optional<v1::JobResult>& result,
+                           const TopologyLookup& topology_of) {
   const auto write_to = [&](const Fd& file) {
     Result<> written;
-    const bool xml = to_lower(path).ends_with(".xml");
-    DocumentWriter(xml ? DocumentFormat::kXml : DocumentFormat::kJson, [&](std::string_view piece) {
+    const TextSink sink = [&](std::string_view piece) {
       if (written && !write_all(file.get(), piece)) {
         written = fail_errno("cannot write the report {}", path);
       }
-    }).finish(job, result);
+    };
+    if (is_html_report(path)) {
+      sink(html_report(job, result, topology_of));
+    } else {
+      const bool xml = to_lower(path).ends_with(".xml");
+      DocumentWriter(xml ? DocumentFormat::kXml : DocumentFormat::kJson, sink).finish(job, result);
+    }
     return written;
   };
   // A rename would also replace a file that its owner has made read-only.

@@ -55,7 +55,7 @@ bool is_new_job(const wire::Request& request) {
 
 // Whether its client keeps the connection for as long as a job lasts.
 bool is_lasting(const wire::Request& request) {
-  return request.has_run() || request.has_read_output() ||
+  return request.has_run() || request.has_read_output() || request.has_exec() ||
          (request.has_watch_job() && !request.watch_job().no_follow());
 }
 

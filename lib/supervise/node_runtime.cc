@@ -8,6 +8,7 @@
 
 #include "lib/job/refusal.h"
 #include "lib/job/repeated_fields.h"
+#include "lib/job/revision.h"
 #include "lib/loop/worker.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
@@ -49,6 +50,7 @@ void choose_limits(const std::optional<std::vector<std::string>>& propagated, v1
 wire::NodeDescription with_offer(wire::NodeDescription description, const Resources& offered) {
   description.set_cpus(offered.cpus.to_string());
   description.set_gpus(offered.gpus.to_string());
+  description.set_revision(kProtocolRevision);
   return description;
 }
 

@@ -16,6 +16,7 @@ if(NOT TARGET SQLite3::SQLite3)
   add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)
 endif()
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
+pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw>=0.188)
 pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv>=1.44)
 
 # Many packages refuse a request for an older major version, so find_package cannot be given one.

@@ -13,6 +13,7 @@ dependencies:
   - pkg-config
 
   - cli11
+  - elfutils
   - fmt
   - libgrpc
   - libhwloc

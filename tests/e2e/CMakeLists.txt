@@ -3,12 +3,13 @@ find_program(SYSTEM_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 # Each programs/NAME.c becomes NAME.openmpi and NAME.mpich.
 file(GLOB sources CONFIGURE_DEPENDS programs/*.c)
+list(APPEND sources ${PROJECT_SOURCE_DIR}/docs/examples/deadlock.c)
 foreach(library openmpi mpich)
   find_program(MPICC_${library} mpicc.${library} REQUIRED)
   foreach(source IN LISTS sources)
     cmake_path(GET source STEM name)
     add_custom_command(OUTPUT ${name}.${library} DEPENDS ${source}
-      COMMAND ${MPICC_${library}} -O1 -Wall -Wextra $<$<BOOL:${RANKD_WERROR}>:-Werror>
+      COMMAND ${MPICC_${library}} -O1 -g -Wall -Wextra $<$<BOOL:${RANKD_WERROR}>:-Werror>
               -o ${name}.${library} ${source}
       COMMAND_EXPAND_LISTS)
     list(APPEND programs ${name}.${library})
@@ -25,7 +26,7 @@ target_link_libraries(pmi2_client PRIVATE ${PMI2_LIBRARY})
 set_target_properties(pmi2_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_target(e2e_programs ALL DEPENDS ${programs})
 add_dependencies(e2e_programs pmi2_client pmix_client pmix_tool rankrun rankctl rankd rankctld
-                 rankd-shepherd rankd_client rankrun_manual)
+                 rankd-shepherd rankd-unwind rankd_client rankrun_manual)
 
 # Each test_TOPIC.py is the test e2e.TOPIC. They all claim this machine's cores.
 file(GLOB topics CONFIGURE_DEPENDS test_*.py)

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,22 @@ def test_a_tool_finds_the_job_by_pid_and_by_namespace(cluster: Cluster, gate: Ga
     assert cluster.spawn(TOOL, job.pid, "local").finish().expect().lines == []
     gate.open()
     job.finish().expect()
+
+
+def test_a_tool_sees_spawned_jobs(launcher: Launcher, gate: Gate) -> None:
+    spawn = f"from mpi4py import MPI; MPI.COMM_SELF.Spawn('{gate}', maxprocs=2)"
+    job = launcher.start("-n", 1, sys.executable, "-c", spawn)
+    pids = gate.wait_for(2)
+    await_rendezvous(launcher, job)
+
+    def listing() -> list[str]:
+        return launcher.spawn(TOOL, job.pid, "jobs", "youngest", "table").finish().expect().lines
+
+    wait_until(lambda: [int(row.split()[-1]) for row in listing()[1:]] == [pids[0], pids[1]],
+               lambda: f"{pids} in {listing()}")
+    assert len(listing()[0].split(",")) == 2
+    job.process.terminate()
+    job.finish().expect(143)
 
 
 def test_a_tool_gets_the_output_and_the_end(launcher: Launcher, gate: Gate) -> None:

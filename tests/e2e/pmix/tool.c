@@ -1,6 +1,7 @@
 // A PMIx tool that takes its arguments as steps. The first is a pid or a namespace to connect by.
 //
 //   jobs         prints the namespaces
+//   youngest     makes the later steps mean the last of those jobs, and not the first
 //   table, local prints the process table, or this host's part of it
 //   pull         prints the job's output from now on
 //   hoard        asks for the output, and never takes it
@@ -17,6 +18,7 @@
 
 static pmix_proc_t me;
 static pmix_proc_t job = {.rank = PMIX_RANK_WILDCARD};
+static const char* jobs;
 static sem_t ended;
 
 static void must(pmix_status_t status) {
@@ -81,7 +83,9 @@ static void pull(pmix_iof_cbfunc_t take) {
 
 static void take_step(const char* step) {
   const bool yes = true;
-  if (strcmp(step, "jobs") == 0) printf("jobs %s\n", job.nspace);
+  if (strcmp(step, "jobs") == 0) printf("jobs %s\n", jobs);
+  if (strcmp(step, "youngest") == 0 && strchr(jobs, ','))
+    snprintf(job.nspace, sizeof(job.nspace), "%s", strrchr(jobs, ',') + 1);
   if (strcmp(step, "table") == 0) print_table(PMIX_QUERY_PROC_TABLE);
   if (strcmp(step, "local") == 0) print_table(PMIX_QUERY_LOCAL_PROC_TABLE);
   if (strcmp(step, "pull") == 0) pull(on_output);
@@ -109,7 +113,8 @@ int main(int argc, char** argv) {
   pmix_info_t server = pid != 0 ? info_of(PMIX_SERVER_PIDINFO, &pid, PMIX_PID)
                                 : info_of(PMIX_SERVER_NSPACE, argv[1], PMIX_STRING);
   must(PMIx_tool_init(&me, &server, 1));
-  snprintf(job.nspace, sizeof(job.nspace), "%s", ask(PMIX_QUERY_NAMESPACES)->data.string);
+  jobs = ask(PMIX_QUERY_NAMESPACES)->data.string;
+  snprintf(job.nspace, sizeof(job.nspace), "%.*s", (int)strcspn(jobs, ","), jobs);
   pmix_status_t code = PMIX_EVENT_JOB_END;
   must(PMIx_Register_event_handler(&code, 1, NULL, 0, on_end, NULL, NULL));
   for (int index = 2; index < argc; ++index) take_step(argv[index]);

@@ -29,6 +29,7 @@ class Rankd(CMakePackage):  # type: ignore[misc]
     depends_on("pkgconfig", type="build")
 
     depends_on("cli11@2.1:")
+    depends_on("elfutils@0.188:")
     depends_on("fmt@9.1:")
     depends_on("grpc@1.51: +shared cxxstd=17")
     depends_on("hwloc@2.4:")

@@ -1,0 +1,40 @@
+// What all of rankctl's commands use to write to their user.
+#pragma once
+
+#include <unistd.h>
+
+#include <string>
+#include <string_view>
+
+#include "lib/base/text.h"
+#include "lib/os/fd.h"
+#include "lib/report/text_sink.h"
+
+namespace rankd {
+
+// Writes to the standard streams, and keeps the first failure for the command's result.
+class Console {
+ public:
+  void write(int fd, std::string_view text) {
+    if (status_ && !write_all(fd, text)) status_ = fail_errno("cannot write the output");
+  }
+  TextSink sink(int fd) {
+    return [this, fd](std::string_view text) { write(fd, text); };
+  }
+  const Result<>& status() const { return status_; }
+
+ private:
+  Result<> status_;
+};
+
+// Gives the exit code of a command that only prints.
+inline Result<int> print(std::string_view text) {
+  if (!write_all(STDOUT_FILENO, text)) return fail_errno("cannot write the output");
+  return 0;
+}
+
+inline void say(const std::string& message) {
+  write_all(STDERR_FILENO, message_line("rankctl", message));
+}
+
+}  // namespace rankd

@@ -1,0 +1,125 @@
+// The commands that list, show, follow and stop jobs.
+#include "client/rankctl/console.h"
+#include "client/rankctl/job_finder.h"
+#include "lib/cluster/job_follower.h"
+#include "lib/cluster/topologies.h"
+#include "lib/os/signals.h"
+#include "lib/os/surroundings.h"
+#include "lib/report/document.h"
+#include "lib/report/html_report.h"
+#include "lib/report/job_text.h"
+#include "lib/report/line_merger.h"
+#include "lib/report/stack_text.h"
+
+namespace rankd {
+namespace {
+
+constexpr size_t kRecentJobs = 100;
+
+Result<int> send_to_job(const Arguments& arguments, uint64_t job, wire::Request request) {
+  RANKD_TRY(RANKD_TRY(connect_for_job(arguments, job, Privileges::kKeep)).call(std::move(request)));
+  return 0;
+}
+
+Result<uint32_t> signal_number(const std::string& text) {
+  const std::optional<int> number = parse_signal(text);
+  if (!number) return fail("\"{}\" is not a signal; use a name such as USR1, or a number", text);
+  return static_cast<uint32_t>(*number);
+}
+
+// `unread` has the output that `attach` could not read.
+Result<int> report_end(const JobRecord& job, const Arguments& arguments,
+                       const v1::JobResult& unread = {}) {
+  Console console;
+  v1::JobResult result = *job.result();
+  result.MergeFrom(unread);
+  if (arguments.json)
+    DocumentWriter(DocumentFormat::kJson, console.sink(STDOUT_FILENO)).finish(job, result);
+  console.write(STDERR_FILENO, describe_recorded_stacks(job, "rankctl"));
+  write_exit_report(job, ExitReport::kAuto, "rankctl", console.sink(STDERR_FILENO));
+  write_output_losses(unread, "rankctl", console.sink(STDERR_FILENO));
+  RANKD_TRY(console.status());
+  return result.exit_code();
+}
+
+}  // namespace
+
+Result<int> run_jobs(const Arguments& arguments) {
+  const size_t limit = arguments.all_jobs || arguments.active_only ? SIZE_MAX : kRecentJobs;
+  return print(list_jobs(RANKD_TRY(gather_jobs(arguments, arguments.active_only, limit)), wall_ns(),
+                         arguments.format()));
+}
+
+Result<int> run_show(const Arguments& arguments) {
+  ClusterClient client = RANKD_TRY(connect_for_job(arguments, arguments.job));
+  JobFollower follower(client, JobId(arguments.job));
+  RANKD_TRY(follower.catch_up());
+  if (arguments.html) {
+    const Topologies topologies =
+        RANKD_TRY(Topologies::fetch(std::bind_front(&ClusterClient::call, &client)));
+    return print(html_report(follower.record(), follower.record().result(), std::cref(topologies)));
+  }
+  Console console;
+  if (arguments.json) {
+    DocumentWriter(DocumentFormat::kJson, console.sink(STDOUT_FILENO)).finish(follower.record());
+  } else {
+    write_job_view(follower.record(), console.sink(STDOUT_FILENO));
+  }
+  RANKD_TRY(console.status());
+  return 0;
+}
+
+Result<int> run_wait(const Arguments& arguments) {
+  ClusterClient client = RANKD_TRY(connect_for_job(arguments, arguments.job));
+  JobFollower follower(client, JobId(arguments.job));
+  RANKD_TRY(follower.await_end());
+  return report_end(follower.record(), arguments);
+}
+
+Result<int> run_attach(const Arguments& arguments) {
+  ClusterClient client = RANKD_TRY(connect_for_job(arguments, arguments.job));
+  JobFollower follower(client, JobId(arguments.job));
+  RANKD_TRY(follower.await_submission());
+  if (!follower.record().spec().detached()) {
+    return fail(
+        "the output of job {} goes to its rankrun; only a job started with --detach keeps it",
+        arguments.job);
+  }
+  Console console;
+  const LineStyle style{.tag = arguments.tag_output ? TagStyle::kOpenMpi : TagStyle::kNone,
+                        .timestamp = arguments.timestamp_output};
+  LineMerger merger(
+      style, output_streams_are_one_file(), [&](v1::Stream stream, std::string_view bytes) {
+        console.write(stream == v1::STREAM_STDERR ? STDERR_FILENO : STDOUT_FILENO, bytes);
+      });
+  if (isatty(STDOUT_FILENO) != 0) merger.set_watched(v1::STREAM_STDOUT);
+  if (isatty(STDERR_FILENO) != 0) merger.set_watched(v1::STREAM_STDERR);
+  const Result<v1::JobResult> unread = follower.copy_output([&](const v1::Output& chunk) {
+    merger.write(chunk);
+    return console.status();
+  });
+  merger.end_all_lines();
+  merger.close_line();
+  if (!unread) return Failure(unread.error());
+  RANKD_TRY(console.status());
+  return report_end(follower.record(), arguments, *unread);
+}
+
+Result<int> run_signal(const Arguments& arguments) {
+  const uint32_t signal = RANKD_TRY(signal_number(arguments.signal));
+  wire::Request request;
+  request.mutable_signal_job()->set_job(arguments.job);
+  request.mutable_signal_job()->set_signal(signal);
+  return send_to_job(arguments, arguments.job, std::move(request));
+}
+
+Result<int> run_cancel(const Arguments& arguments) {
+  const uint32_t signal = arguments.signal.empty() ? 0 : RANKD_TRY(signal_number(arguments.signal));
+  wire::Request request;
+  request.mutable_cancel_job()->set_job(arguments.job);
+  request.mutable_cancel_job()->set_signal(signal);
+  request.mutable_cancel_job()->set_force(arguments.force);
+  return send_to_job(arguments, arguments.job, std::move(request));
+}
+
+}  // namespace rankd

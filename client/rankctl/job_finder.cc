@@ -1,0 +1,136 @@
+#include "client/rankctl/job_finder.h"
+
+#include <grp.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "client/rankctl/console.h"
+#include "lib/cluster/cluster_socket.h"
+#include "lib/cluster/local_runs.h"
+#include "lib/os/users.h"
+
+namespace rankd {
+namespace {
+
+// A shell may have suspended a rankrun.
+constexpr int64_t kRunAnswerMs = 2000;
+
+std::optional<std::string> find_socket(const Arguments& arguments) {
+  if (arguments.standalone) return std::nullopt;
+  return arguments.folder ? personal_socket(*arguments.folder)
+                          : find_cluster_socket(Environment::of_this_process());
+}
+
+std::vector<LocalRun> runs_in_reach(const Arguments& arguments) {
+  return arguments.folder ? std::vector<LocalRun>() : find_local_runs();
+}
+
+std::optional<v1::JobState> state_at(std::string socket, uint64_t job, int64_t limit_ms) {
+  wire::Request request;
+  request.mutable_get_job()->set_job(job);
+  const Result<wire::Reply> reply = ClusterClient(std::move(socket), limit_ms).call(request);
+  return reply ? std::optional(reply->get_job().summary().state()) : std::nullopt;
+}
+
+// A run numbers its jobs from its pid on, so its later ones may share numbers with another run's.
+Result<std::optional<LocalRun>> find_run_of(const Arguments& arguments, uint64_t job) {
+  std::optional<LocalRun> first_job_of;
+  std::vector<LocalRun> active_in;
+  for (LocalRun& run : runs_in_reach(arguments)) {
+    if (std::cmp_equal(run.pid, job)) first_job_of = run;
+    if (std::cmp_greater_equal(run.pid, job) || (run.uid != geteuid())) continue;
+    if (state_at(run.address, job, kRunAnswerMs).value_or(v1::JOB_STATE_ENDED) !=
+        v1::JOB_STATE_ENDED)
+      active_in.push_back(std::move(run));
+  }
+  if (first_job_of) return first_job_of;
+  if (active_in.empty()) return std::nullopt;
+  if (active_in.size() == 1) return active_in.front();
+  return fail_as(ErrorKind::kConflict, "the rankruns with pids {} and {} both have a job {}",
+                 active_in[0].pid, active_in[1].pid, job);
+}
+
+Result<> become_owner_of(const LocalRun& run) {
+  constexpr gid_t kNoGroup = 65534;
+  if (run.uid == geteuid()) return {};
+  if (setgroups(0, nullptr) != 0 || setresgid(kNoGroup, kNoGroup, kNoGroup) != 0 ||
+      setresuid(run.uid, run.uid, run.uid) != 0) {
+    return fail_errno("cannot become user {}", run.uid);
+  }
+  return {};
+}
+
+Result<std::vector<v1::JobSummary>> list_cluster_jobs(const std::string& socket, bool active_only,
+                                                      size_t limit) {
+  ClusterClient client = RANKD_TRY(ClusterClient::connect(socket));
+  std::vector<v1::JobSummary> jobs = RANKD_TRY(client.list_jobs(active_only, limit));
+  if (jobs.size() == limit) {
+    // A long job must not scroll out of sight behind short ones.
+    const uint64_t oldest = jobs.back().job();
+    for (v1::JobSummary& job : RANKD_TRY(client.list_jobs(true))) {
+      if (job.job() < oldest) jobs.push_back(std::move(job));
+    }
+  }
+  std::ranges::reverse(jobs);
+  return jobs;
+}
+
+}  // namespace
+
+Result<ClusterClient> connect_to_cluster(const Arguments& arguments) {
+  const std::optional<std::string> socket = find_socket(arguments);
+  if (!socket) {
+    return fail_as(ErrorKind::kNotFound,
+                   "this machine is not part of a cluster; pass --dir DIR or set {}",
+                   kSocketVariable);
+  }
+  return ClusterClient::connect(*socket);
+}
+
+Result<ClusterClient> connect_for_job(const Arguments& arguments, uint64_t job,
+                                      Privileges privileges) {
+  const std::optional<std::string> socket = find_socket(arguments);
+  const std::optional<v1::JobState> on_cluster =
+      socket && !runs_in_reach(arguments).empty()
+          ? state_at(*socket, job, ClusterClient::kDefaultDeadlineMs)
+          : std::nullopt;
+  if (on_cluster.value_or(v1::JOB_STATE_ENDED) == v1::JOB_STATE_ENDED) {
+    if (const std::optional<LocalRun> run = RANKD_TRY(find_run_of(arguments, job))) {
+      if (privileges == Privileges::kDrop) RANKD_TRY(become_owner_of(*run));
+      return ClusterClient::connect(run->address);
+    }
+  }
+  if (socket) return ClusterClient::connect(*socket);
+  return fail_as(ErrorKind::kNotFound, "you run no job {} on this host{}", job,
+                 arguments.standalone
+                     ? ""
+                     : ", which is not part of a cluster; pass --dir DIR or set RANKD_SOCKET");
+}
+
+Result<std::vector<v1::JobSummary>> gather_jobs(const Arguments& arguments, bool active_only,
+                                                size_t limit) {
+  std::vector<v1::JobSummary> jobs;
+  if (const std::optional<std::string> socket = find_socket(arguments))
+    jobs = RANKD_TRY(list_cluster_jobs(*socket, active_only, limit));
+  constexpr size_t kMostJobsOfARun = 2000;
+  for (const LocalRun& run : runs_in_reach(arguments)) {
+    Result<std::vector<v1::JobSummary>> own =
+        ClusterClient(run.address, kRunAnswerMs).list_jobs(true, kMostJobsOfARun);
+    if (!own) {
+      // One that has just ended is no news.
+      if (read_process_state(run.pid).value_or(ProcessState{.state = 'Z'}).state == 'T')
+        say(fmt::format("the rankrun with pid {} is suspended, so its job is not listed", run.pid));
+      continue;
+    }
+    for (v1::JobSummary& job : std::views::reverse(*own)) {
+      job.set_uid(run.uid);
+      job.set_user(to_valid_utf8(user_name(run.uid)));
+      jobs.push_back(std::move(job));
+    }
+  }
+  return jobs;
+}
+
+}  // namespace rankd

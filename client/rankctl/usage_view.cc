@@ -1,0 +1,153 @@
+#include "client/rankctl/usage_view.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+#include <vector>
+
+#include "lib/report/document.h"
+#include "lib/report/markup.h"
+#include "lib/report/stack_text.h"
+#include "lib/report/table.h"
+#include "lib/report/usage_text.h"
+#include "lib/report/wording.h"
+
+namespace rankd {
+namespace {
+
+using UsageList = std::vector<const v1::RankUsage*>;
+
+constexpr size_t kOutliersOfAKind = 2;
+constexpr size_t kFewestNodesShown = 4;
+
+std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+TableRow rank_headings() {
+  return {"RANK", "HOST", "CPUS", "CPU", "WAIT", "TIME", "MEMORY", "THREADS", "STATE"};
+}
+
+TableRow rank_row(const v1::RankUsage& rank) {
+  // A cell has no space, so that awk can split the columns.
+  const auto closed_up = [](std::string text) {
+    std::erase(text, ' ');
+    return text;
+  };
+  return {std::to_string(rank.rank()),
+          rank.host(),
+          rank.cpus(),
+          percent(rank.cpu_share()),
+          percent(rank.wait_share()),
+          closed_up(name_duration(static_cast<int64_t>(rank.cpu_ns()))),
+          closed_up(name_bytes(rank.resident_bytes())),
+          std::to_string(rank.threads()),
+          rank.state()};
+}
+
+std::vector<TableRow> list_outliers(UsageList ranks) {
+  std::vector<TableRow> rows{rank_headings()};
+  rows[0].insert(rows[0].begin(), "OUTLIER");
+  std::set<uint32_t> shown;
+  // Those that are above the median by more than `margin`.
+  const auto add_highest = [&](const char* label, double margin, const auto& value_of) {
+    std::ranges::stable_sort(ranks, std::greater(), value_of);
+    const double median = value_of(ranks[ranks.size() / 2]);
+    for (const v1::RankUsage* rank : ranks | std::views::take(kOutliersOfAKind)) {
+      if (value_of(rank) <= median + margin || !shown.insert(rank->rank()).second) continue;
+      TableRow& row = rows.emplace_back(rank_row(*rank));
+      row.insert(row.begin(), label);
+    }
+  };
+  using Entry = const v1::RankUsage*;
+  add_highest("least-cpu", 0.1, [](Entry rank) { return -rank->cpu_share(); });
+  add_highest("most-cpu", 0.1, [](Entry rank) { return rank->cpu_share(); });
+  add_highest("most-wait", 0.1, [](Entry rank) { return rank->wait_share(); });
+  add_highest("most-memory", 16 << 20,
+              [](Entry rank) { return static_cast<double>(rank->resident_bytes()); });
+  add_highest("most-threads", 0, [](Entry rank) { return static_cast<double>(rank->threads()); });
+  return rows;
+}
+
+// The nodes that use the least of their CPUs come first, since they are the ones to look at.
+std::string summarize_nodes(const UsageList& ranks, size_t most) {
+  struct Sum {
+    std::string_view host;
+    RankSet ranks;
+    double cpu = 0;
+    double wait = 0;
+    uint64_t bytes = 0;
+    uint64_t threads = 0;
+  };
+  std::map<std::string_view, Sum> by_host;
+  for (const v1::RankUsage* rank : ranks) {
+    Sum& sum = by_host[rank->host()];
+    sum.host = rank->host();
+    sum.ranks.insert(Rank(rank->rank()));
+    sum.cpu += rank->cpu_share();
+    sum.wait += rank->wait_share();
+    sum.bytes += rank->resident_bytes();
+    sum.threads += rank->threads();
+  }
+  std::vector<Sum> nodes;
+  for (auto& [host, sum] : by_host) {
+    sum.cpu /= static_cast<double>(sum.ranks.size());
+    sum.wait /= static_cast<double>(sum.ranks.size());
+    nodes.push_back(std::move(sum));
+  }
+  std::ranges::stable_sort(nodes, {}, &Sum::cpu);
+  std::vector<TableRow> rows{{"HOST", "RANKS", "CPU/RANK", "WAIT/RANK", "THREADS", "MEMORY"}};
+  for (const Sum& node : nodes | std::views::take(most)) {
+    rows.push_back({std::string(node.host), short_list(node.ranks, 3), percent(node.cpu),
+                    percent(node.wait), std::to_string(node.threads), name_bytes(node.bytes)});
+  }
+  return tabulate(std::move(rows)) +
+         (nodes.size() > most ? "and " + counted(nodes.size() - most, "busier host") + "\n" : "");
+}
+
+}  // namespace
+
+std::string describe_usage(const v1::SampleUsageResponse& sample, size_t rows) {
+  UsageList ranks;
+  for (const v1::RankUsage& rank : sample.ranks()) ranks.push_back(&rank);
+  std::string text;
+  if (ranks.size() + 1 + sample.unsampled_size() <= rows || ranks.empty()) {
+    std::vector<TableRow> table{rank_headings()};
+    for (const v1::RankUsage* rank : ranks) table.push_back(rank_row(*rank));
+    text = tabulate(std::move(table));
+  } else {
+    std::vector<TableRow> outliers = list_outliers(ranks);
+    const size_t used = std::min(rows, outliers.size() + 3 + sample.unsampled_size());
+    text = summarize_nodes(ranks, std::max(rows - used, kFewestNodesShown)) + "\n" +
+           (outliers.size() > 1 ? tabulate(std::move(outliers)) : "No rank stands out.\n");
+  }
+  for (const v1::Unsampled& left : sample.unsampled()) text += describe_unsampled(left) + "\n";
+  return text;
+}
+
+std::string usage_as_json(uint64_t job, const v1::SampleUsageResponse& sample) {
+  std::string text;
+  const std::unique_ptr<Markup> json = Markup::json([&](std::string_view piece) { text += piece; });
+  json->text("job", std::to_string(job));
+  json->begin_list("ranks");
+  for (const v1::RankUsage& rank : sample.ranks()) {
+    json->begin_object("");
+    json->number("rank", rank.rank());
+    json->text("host", rank.host());
+    json->text("cpus", rank.cpus());
+    json->text("state", rank.state());
+    json->decimal("cpu_share", rank.cpu_share());
+    json->decimal("wait_share", rank.wait_share());
+    json->decimal("cpu_seconds", static_cast<double>(rank.cpu_ns()) / 1e9);
+    json->decimal("wait_seconds", static_cast<double>(rank.wait_ns()) / 1e9);
+    json->number("resident_bytes", static_cast<int64_t>(rank.resident_bytes()));
+    json->number("threads", rank.threads());
+    json->end();
+  }
+  json->end();
+  add_unsampled(*json, sample.unsampled());
+  json->end();
+  json->flush();
+  return text;
+}
+
+}  // namespace rankd

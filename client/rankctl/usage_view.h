@@ -1,0 +1,17 @@
+// What `rankctl top` prints. docs/reference/rankctl.md defines the JSON.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "rankd/v1/requests.pb.h"
+
+namespace rankd {
+
+// A row for each rank if they fit in about `rows` lines. Otherwise the ranks that stand out, and a
+// summary by node.
+std::string describe_usage(const v1::SampleUsageResponse& sample, size_t rows);
+
+std::string usage_as_json(uint64_t job, const v1::SampleUsageResponse& sample);
+
+}  // namespace rankd

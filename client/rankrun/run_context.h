@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "client/rankrun/command_line.h"
+#include "client/rankrun/job_link.h"
+#include "client/rankrun/verbose_log.h"
+#include "lib/cluster/slurm_signals.h"
+#include "lib/report/placement_text.h"
+
+namespace rankd {
+
+// What launch() has set up for the session that runs the jobs. All of it outlives the session's
+// run.
+struct RunContext {
+  Loop& loop;
+  // The session opens a link of its own from this one for each job.
+  JobLink& cluster;
+  const Invocation& run;
+  // The job that rankrun is a rank of, or 0.
+  uint64_t parent = 0;
+  TopologyLookup topology_of;
+  VerboseLog& verbose;
+  // Null unless Slurm's signals would otherwise miss us.
+  SlurmSignals* slurm_signals = nullptr;
+};
+
+}  // namespace rankd

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "lib/loop/worker.h"
+
+namespace rankd {
+
+// Reads rankrun's stdin on a thread of its own, as the messages of launcher_protocol.h. That thread
+// may be blocked for ever, so the process must exit without destroying this object.
+class StandardInput {
+ public:
+  using Taker = std::function<void(const std::string& message)>;
+
+  explicit StandardInput(Loop& loop);
+
+  // Calls back once, from the loop.
+  void read(Taker taker);
+  // The job has ended and will run again. A file is then read from where it first was. Of a pipe or
+  // a terminal, what has not been passed on is kept for the next read().
+  void start_over();
+
+ private:
+  void deliver();
+
+  Loop& loop_;
+  Taker taker_;
+  bool is_reading_ = false;
+  std::optional<std::string> unclaimed_;
+  // Negative unless stdin is a file.
+  off_t start_;
+  bool must_rewind_ = false;
+  Worker worker_;
+};
+
+// Whether something may wait for a prompt before it writes our input: a program at the other end of
+// a pipe, or a person who reads our output through one, as with `| tee`.
+bool input_may_answer();
+
+}  // namespace rankd

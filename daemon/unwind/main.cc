@@ -1,0 +1,56 @@
+// rankd-unwind: reads the stacks of threads that a shepherd has stopped. It is a program of its own
+// so that a launch never loads libdw, and so that no fault in a user's file can harm the shepherd.
+// Its stdin is a socket, with one UnwindRequest and the two replies.
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <ranges>
+
+#include "daemon/unwind/folding.h"
+#include "lib/loop/frame.h"
+#include "lib/os/fd.h"
+
+namespace rankd {
+namespace {
+
+bool read_request(wire::UnwindRequest& request) {
+  for (FrameDecoder decoder;;) {
+    const std::span<char> space = decoder.space();
+    const ssize_t count = recv(STDIN_FILENO, space.data(), space.size(), 0);
+    if (count <= 0) return false;
+    decoder.filled(count);
+    const Result<std::optional<std::string_view>> frame = decoder.next();
+    if (!frame || *frame) return frame && decode_message(request, **frame);
+  }
+}
+
+int serve() {
+  wire::UnwindRequest request;
+  if (!read_request(request)) {
+    fmt::print(stderr, "rankd-unwind: rankd starts this program; it is not for use by hand\n");
+    return 1;
+  }
+  Symbols symbols;
+  std::vector<std::vector<CodePlace*>> stacks;
+  for (const wire::UnwindRequest::Process& process : request.processes()) {
+    const auto unwinder = std::make_shared<Unwinder>(process);
+    for (const wire::UnwindRequest::Thread& thread : process.threads()) {
+      const std::vector<Dwarf_Addr> addresses = unwinder->unwind(thread);
+      std::vector<CodePlace*>& calls = stacks.emplace_back();
+      for (const Dwarf_Addr address : std::views::reverse(addresses))
+        calls.push_back(&symbols.find(unwinder, address));
+    }
+  }
+  for (const Detail detail : {Detail::kSymbols, Detail::kSource}) {
+    wire::UnwindReply reply;
+    for (const std::vector<CodePlace*>& calls : stacks)
+      *reply.add_stacks() = describe_stack(calls, request.all_frames(), detail);
+    if (!write_all(STDIN_FILENO, encode_frame(reply))) return 1;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace rankd
+
+int main() { return rankd::serve(); }

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <elfutils/libdwfl.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "rankd/wire/inspection.pb.h"
+
+namespace rankd {
+
+// Reads the stacks of one stopped process, through the registers and the memory that its tracer has
+// handed over. It does not trace the process itself.
+class Unwinder {
+ public:
+  // No stack is followed further, as after an endless recursion.
+  static constexpr size_t kMostCalls = 2048;
+
+  explicit Unwinder(const wire::UnwindRequest::Process& process);
+  Unwinder(const Unwinder&) = delete;
+
+  // An address within each call, innermost first. Empty if nothing can be read.
+  std::vector<Dwarf_Addr> unwind(const wire::UnwindRequest::Thread& thread);
+  // Null for code that is in no file. It lasts as long as this object.
+  Dwfl_Module* module_at(Dwarf_Addr address) const { return dwfl_addrmodule(dwfl_.get(), address); }
+
+ private:
+  static int open_module(Dwfl_Module* module, void** owner, const char* name, Dwarf_Addr start,
+                         char** file, Elf** elf);
+
+  const wire::UnwindRequest::Process& process_;
+  const wire::UnwindRequest::Thread* thread_ = nullptr;
+  std::string vdso_;
+  std::unique_ptr<Dwfl, decltype(&dwfl_end)> dwfl_{nullptr, dwfl_end};
+};
+
+}  // namespace rankd

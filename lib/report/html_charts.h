@@ -1,0 +1,15 @@
+// The drawings of the HTML report, as inline SVG. Each is empty where the job has nothing to draw.
+#pragma once
+
+#include <string>
+
+#include "lib/job/job_record.h"
+
+namespace rankd {
+
+// When the ranks started and ended, with the rank that is the job's cause marked.
+std::string draw_timeline(const JobRecord& job, const std::optional<v1::JobResult>& result);
+std::string draw_cpu_time(const JobRecord& job);
+std::string draw_peak_memory(const JobRecord& job);
+
+}  // namespace rankd
