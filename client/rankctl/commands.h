@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "client/rankctl/job_filter.h"
 #include "client/rankctl/listings.h"
 #include "lib/base/result.h"
 #include "lib/personal/personal_cluster.h"
@@ -40,6 +41,9 @@ struct Arguments {
   bool active_only = false;
   bool all_jobs = false;
   uint64_t job = 0;
+  // For the commands that take several: numbers and names.
+  std::vector<std::string> jobs;
+  JobFilter filter;
   bool tag_output = false;
   bool timestamp_output = false;
   std::string signal;

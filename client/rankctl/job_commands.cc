@@ -1,8 +1,12 @@
 // The commands that list, show, follow and stop jobs.
+#include <future>
+
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
 #include "lib/cluster/job_follower.h"
+#include "lib/cluster/local_runs.h"
 #include "lib/cluster/topologies.h"
+#include "lib/job/exit_status.h"
 #include "lib/os/signals.h"
 #include "lib/os/surroundings.h"
 #include "lib/report/document.h"
@@ -15,6 +19,7 @@ namespace rankd {
 namespace {
 
 constexpr size_t kRecentJobs = 100;
+constexpr size_t kMostAwaitedAtOnce = 64;
 
 Result<int> send_to_job(const Arguments& arguments, uint64_t job, wire::Request request) {
   RANKD_TRY(RANKD_TRY(connect_for_job(arguments, job, Privileges::kKeep)).call(std::move(request)));
@@ -28,25 +33,34 @@ Result<uint32_t> signal_number(const std::string& text) {
 }
 
 // `unread` has the output that `attach` could not read.
-Result<int> report_end(const JobRecord& job, const Arguments& arguments,
+Result<int> report_end(const JobRecord& job, const Arguments& arguments, const std::string& prefix,
                        const v1::JobResult& unread = {}) {
   Console console;
   v1::JobResult result = *job.result();
   result.MergeFrom(unread);
   if (arguments.json)
     DocumentWriter(DocumentFormat::kJson, console.sink(STDOUT_FILENO)).finish(job, result);
-  console.write(STDERR_FILENO, describe_recorded_stacks(job, "rankctl"));
-  write_exit_report(job, ExitReport::kAuto, "rankctl", console.sink(STDERR_FILENO));
-  write_output_losses(unread, "rankctl", console.sink(STDERR_FILENO));
+  console.write(STDERR_FILENO, describe_recorded_stacks(job, prefix));
+  write_exit_report(job, ExitReport::kAuto, prefix, console.sink(STDERR_FILENO));
+  write_output_losses(unread, prefix, console.sink(STDERR_FILENO));
   RANKD_TRY(console.status());
   return result.exit_code();
+}
+
+Result<JobRecord> follow_to_end(const Arguments& arguments, uint64_t job) {
+  ClusterClient client = RANKD_TRY(connect_for_job(arguments, job));
+  JobFollower follower(client, JobId(job));
+  RANKD_TRY(follower.await_end());
+  return follower.record();
 }
 
 }  // namespace
 
 Result<int> run_jobs(const Arguments& arguments) {
-  const size_t limit = arguments.all_jobs || arguments.active_only ? SIZE_MAX : kRecentJobs;
-  return print(list_jobs(RANKD_TRY(gather_jobs(arguments, arguments.active_only, limit)), wall_ns(),
+  const bool is_whole = arguments.all_jobs || arguments.active_only || arguments.filter.is_set();
+  std::vector<v1::JobSummary> jobs =
+      RANKD_TRY(gather_jobs(arguments, arguments.active_only, is_whole ? SIZE_MAX : kRecentJobs));
+  return print(list_jobs(RANKD_TRY(arguments.filter.apply(std::move(jobs), wall_ns())), wall_ns(),
                          arguments.format()));
 }
 
@@ -70,10 +84,29 @@ Result<int> run_show(const Arguments& arguments) {
 }
 
 Result<int> run_wait(const Arguments& arguments) {
-  ClusterClient client = RANKD_TRY(connect_for_job(arguments, arguments.job));
-  JobFollower follower(client, JobId(arguments.job));
-  RANKD_TRY(follower.await_end());
-  return report_end(follower.record(), arguments);
+  const std::vector<uint64_t> jobs = RANKD_TRY(select_jobs(arguments, false));
+  if (jobs.size() == 1)
+    return report_end(RANKD_TRY(follow_to_end(arguments, jobs.front())), arguments, "rankctl");
+  // A run on this host forgets its jobs as it ends, so each of those is followed from now on.
+  const bool is_any_local = !arguments.folder && !find_local_runs().empty();
+  std::vector<std::future<Result<JobRecord>>> ends;
+  ends.reserve(jobs.size());
+  for (const uint64_t job : jobs) {
+    ends.push_back(std::async(is_any_local && ends.size() < kMostAwaitedAtOnce
+                                  ? std::launch::async
+                                  : std::launch::deferred,
+                              follow_to_end, std::cref(arguments), job));
+  }
+  int code = 0;
+  for (size_t at = 0; at < jobs.size(); ++at) {
+    const Result<JobRecord> record = ends[at].get();
+    const Result<int> own =
+        record ? report_end(*record, arguments, fmt::format("rankctl: job {}", jobs[at]))
+               : Failure(record.error());
+    if (!own) say(own.error().message);
+    code = combine_codes(v1::EXIT_POLICY_LOWEST_RANK, code, own.value_or(kExitRuntime));
+  }
+  return code;
 }
 
 Result<int> run_attach(const Arguments& arguments) {
@@ -102,7 +135,7 @@ Result<int> run_attach(const Arguments& arguments) {
   merger.close_line();
   if (!unread) return Failure(unread.error());
   RANKD_TRY(console.status());
-  return report_end(follower.record(), arguments, *unread);
+  return report_end(follower.record(), arguments, "rankctl", *unread);
 }
 
 Result<int> run_signal(const Arguments& arguments) {
@@ -116,10 +149,20 @@ Result<int> run_signal(const Arguments& arguments) {
 Result<int> run_cancel(const Arguments& arguments) {
   const uint32_t signal = arguments.signal.empty() ? 0 : RANKD_TRY(signal_number(arguments.signal));
   wire::Request request;
-  request.mutable_cancel_job()->set_job(arguments.job);
   request.mutable_cancel_job()->set_signal(signal);
   request.mutable_cancel_job()->set_force(arguments.force);
-  return send_to_job(arguments, arguments.job, std::move(request));
+  std::vector<uint64_t> jobs = RANKD_TRY(select_jobs(arguments, true));
+  // The newest go first, so that none that waits starts on the cores of one that is cancelled.
+  std::ranges::sort(jobs, std::greater());
+  int code = 0;
+  for (const uint64_t job : jobs) {
+    request.mutable_cancel_job()->set_job(job);
+    if (const Result<int> sent = send_to_job(arguments, job, request); !sent) {
+      say(sent.error().message);
+      code = kExitRuntime;
+    }
+  }
+  return code;
 }
 
 }  // namespace rankd

@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "client/rankctl/console.h"
 #include "lib/cluster/cluster_socket.h"
 #include "lib/cluster/local_runs.h"
+#include "lib/os/clock.h"
 #include "lib/os/users.h"
 
 namespace rankd {
@@ -131,6 +133,40 @@ Result<std::vector<v1::JobSummary>> gather_jobs(const Arguments& arguments, bool
     }
   }
   return jobs;
+}
+
+Result<std::vector<uint64_t>> select_jobs(const Arguments& arguments, bool active_only) {
+  if (arguments.jobs.empty() && !arguments.filter.is_set())
+    return fail("give a job's number or name");
+  std::vector<uint64_t> selected;
+  std::set<uint64_t> seen;
+  const auto add = [&](uint64_t job) {
+    if (seen.insert(job).second) selected.push_back(job);
+  };
+  std::optional<std::vector<v1::JobSummary>> known;
+  const auto add_matches = [&](JobFilter filter) -> Result<> {
+    if (!known) known = RANKD_TRY(gather_jobs(arguments, active_only));
+    if (!filter.user) filter.user = std::to_string(geteuid());
+    const std::vector<v1::JobSummary> matches = RANKD_TRY(filter.apply(*known, wall_ns()));
+    for (const v1::JobSummary& job : matches) add(job.job());
+    if (!matches.empty()) return {};
+    return fail_as(ErrorKind::kNotFound, "no {}job{} {}", active_only ? "active " : "",
+                   arguments.filter.user ? "" : " of yours",
+                   filter.name ? fmt::format("is named \"{}\"", *filter.name) : "matches");
+  };
+  if (arguments.jobs.empty()) RANKD_TRY(add_matches(arguments.filter));
+  for (const std::string& word : arguments.jobs) {
+    if (const std::optional<uint64_t> number = parse_number<uint64_t>(word)) {
+      if (arguments.filter.is_set())
+        return fail("a filter goes with a name, and not with job {}", word);
+      add(*number);
+      continue;
+    }
+    JobFilter named = arguments.filter;
+    named.name = word;
+    RANKD_TRY(add_matches(std::move(named)));
+  }
+  return selected;
 }
 
 }  // namespace rankd

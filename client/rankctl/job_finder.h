@@ -26,4 +26,9 @@ Result<ClusterClient> connect_for_job(const Arguments& arguments, uint64_t job,
 Result<std::vector<v1::JobSummary>> gather_jobs(const Arguments& arguments, bool active_only,
                                                 size_t limit = SIZE_MAX);
 
+// The jobs that the arguments name by number or by name, or choose by their filter, each once. A
+// name or a filter means the caller's own jobs, unless the filter has a user. It fails if it finds
+// none.
+Result<std::vector<uint64_t>> select_jobs(const Arguments& arguments, bool active_only);
+
 }  // namespace rankd

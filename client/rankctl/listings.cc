@@ -102,6 +102,7 @@ void describe_job(Markup& json, const v1::JobSummary& job) {
   json.text("state", state_word(job.state()));
   json.text("user", job.user());
   json.number("uid", job.uid());
+  if (!job.name().empty()) json.text("name", job.name());
   json.text("program", job.program());
   json.number("size", job.size());
   json.text("hosts", job.hosts());
@@ -135,7 +136,8 @@ TableRow job_row(const v1::JobSummary& job, int64_t now_ns) {
           job.size() != 0 ? std::to_string(job.size()) : "",
           run_time(job, now_ns),
           job.hosts(),
-          job.program() + (waits ? fmt::format(" ({})", job.waiting_for()) : "")};
+          job.program() + (job.name().empty() ? "" : " [" + job.name() + "]") +
+              (waits ? fmt::format(" ({})", job.waiting_for()) : "")};
 }
 
 // A certificate may outlast what 64 bits of nanoseconds can hold.

@@ -113,6 +113,31 @@ class Grammar {
     return app;
   }
 
+  CLI::App* add_for_jobs(const char* name, Command command, const char* help) {
+    CLI::App* app = add(name, command, help);
+    app->add_option("JOB", arguments_.jobs, "Jobs' numbers, or the names of jobs of yours")
+        ->type_name("");
+    add_filter(app);
+    add_standalone(app);
+    return app;
+  }
+
+  void add_filter(CLI::App* app) {
+    JobFilter& filter = arguments_.filter;
+    app->add_option("--name", filter.name, "Jobs of this name, in which * is any text")
+        ->type_name("NAME");
+    app->add_option("--user", filter.user, "Jobs of this user")->type_name("USER");
+    app->add_option("--state", filter.states, "Jobs in one of these states")
+        ->type_name("")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::IsMember({"waiting", "running", "stopping", "ended", "failed", "succeeded"}));
+    app->add_option("--since", filter.since,
+                    "Jobs submitted since a time ago, such as 2h, or a date")
+        ->type_name("TIME");
+    app->add_option("--until", filter.until, "Jobs submitted before that")->type_name("TIME");
+  }
+
   CLI::App* add_for_hosts(const char* name, Command command, const char* help) {
     CLI::App* app = add(name, command, help);
     app->add_option("HOSTS", arguments_.hosts, "A host list, such as n[1-4],n7")
@@ -154,11 +179,13 @@ class Grammar {
     jobs->add_flag("--active", arguments_.active_only, "Only those that have not ended")
         ->excludes(jobs->add_flag("--all", arguments_.all_jobs, "The whole history"));
     add_json(jobs);
+    add_filter(jobs);
     add_standalone(jobs);
     CLI::App* show = add_for_job("show", run_show, "Show a job and each of its ranks");
     add_json(show);
     show->add_flag("--html", arguments_.html, "Print a page, with drawings")->excludes("--json");
-    add_json(add_for_job("wait", run_wait, "Wait for a job to end, and exit with its code"));
+    add_json(add_for_jobs("wait", run_wait,
+                          "Wait for jobs, and exit with the first code that is not 0"));
     CLI::App* attach =
         add_for_job("attach", run_attach, "Follow a detached job's output, and exit with its code");
     attach->add_flag("--tag-output", arguments_.tag_output, "Start each line with its rank");
@@ -168,7 +195,7 @@ class Grammar {
         ->add_option("SIGNAL", arguments_.signal, "A name such as USR1, or a number")
         ->required()
         ->type_name("");
-    CLI::App* cancel = add_for_job("cancel", run_cancel, "Stop a job");
+    CLI::App* cancel = add_for_jobs("cancel", run_cancel, "Stop jobs");
     cancel->add_option("--signal", arguments_.signal, "What the ranks get first (default TERM)")
         ->type_name("SIGNAL")
         ->excludes(cancel->add_flag("--force", arguments_.force, "Kill the ranks at once"));

@@ -95,6 +95,7 @@ void AttachedJob::take_reply(const wire::Reply& reply) {
 
 void AttachedJob::take_attachment(const wire::Attached& attached) {
   attached_ = submitted_ = true;
+  id_ = attached.job();
   name_space_ = attached.name_space();
   retry_timer_.stop();
   if (attached.revision() < revision_needed(request_.submit().spec())) {
@@ -102,7 +103,7 @@ void AttachedJob::take_attachment(const wire::Attached& attached) {
     return;
   }
   for (wire::Request& request : std::exchange(unsent_, {})) link_->send(std::move(request));
-  if (stop_request_) link_->send(*stop_request_);
+  if (stop_request_) send_stop_request();
 }
 
 void AttachedJob::take_outage(const Error& error, bool refused) {
@@ -199,7 +200,6 @@ void AttachedJob::escalate() {
 void AttachedJob::cancel(int signal, bool force) {
   wire::Request request;
   v1::CancelJobRequest& cancel = *request.mutable_cancel_job();
-  cancel.set_job(job_.id().value);
   cancel.set_signal(signal);
   cancel.set_force(force);
   ask(std::move(request));
@@ -209,13 +209,19 @@ void AttachedJob::cancel(int signal, bool force) {
 }
 
 void AttachedJob::ask(wire::Request request) {
-  if (attached_ && !over_) link_->send(request);
   stop_request_ = std::move(request);
+  if (attached_ && !over_) send_stop_request();
+}
+
+// It may be older than the job's number.
+void AttachedJob::send_stop_request() {
+  if (stop_request_->has_cancel_job()) stop_request_->mutable_cancel_job()->set_job(id_);
+  if (stop_request_->has_fail()) stop_request_->mutable_fail()->set_job(id_);
+  link_->send(*stop_request_);
 }
 
 void AttachedJob::fail(const std::string& message) {
   wire::Request request;
-  request.mutable_fail()->set_job(job_.id().value);
   request.mutable_fail()->set_message(to_valid_utf8(message));
   ask(std::move(request));
 }

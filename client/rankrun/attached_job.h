@@ -36,6 +36,8 @@ class AttachedJob {
 
   // `parent` is the job that rankrun is a rank of, or 0.
   void submit(v1::JobSpec spec, uint64_t parent);
+  // Before submit(): this job is the next attempt at that one.
+  void follow(const JobRecord& failed) { job_.follow(failed); }
 
   JobLink& link() { return *link_; }
   const JobRecord& record() const { return job_; }
@@ -64,6 +66,7 @@ class AttachedJob {
   void take_outage(const Error& error, bool refused);
   void check_limits();
   void ask(wire::Request request);
+  void send_stop_request();
   void escalate();
   void leave(v1::StopReason reason, int exit_code, const std::string& message);
   void leave_on_signal();
@@ -73,6 +76,7 @@ class AttachedJob {
   Callbacks callbacks_;
   wire::RunRequest request_;
   JobRecord job_;
+  uint64_t id_ = 0;
   std::string name_space_;
 
   bool attached_ = false;

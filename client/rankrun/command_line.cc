@@ -10,6 +10,7 @@
 #include "client/rankrun/placement_options.h"
 #include "client/rankrun/program_list.h"
 #include "client/rankrun/starter_options.h"
+#include "client/rankrun/sweep_options.h"
 #include "lib/base/text.h"
 #include "lib/formats/words.h"
 #include "lib/sets/id_set.h"
@@ -181,6 +182,7 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
   run.logins = RANKD_TRY(apply_placement_options(per_app, variables, stand_in, run.spec));
   size_multi_prog(run.spec);
   complete_habits(segments, run);
+  RANKD_TRY(complete_sweep_options(find_given(segments, OptionKey::kStdin) != nullptr, run));
   return run;
 }
 

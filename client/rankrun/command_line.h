@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "client/rankrun/output_files.h"
+#include "client/rankrun/preload_files.h"
 #include "client/rankrun/stand_in.h"
 #include "lib/base/result.h"
 #include "lib/formats/login.h"
@@ -24,6 +25,16 @@ struct ReportRequest {
   std::optional<DocumentFormat> document;
   // Empty for none.
   std::string file;
+};
+
+struct SweepRequest {
+  // One of these two is set, and so is the spec's `task`. The file "-" is stdin.
+  std::string item_file;
+  std::string array;
+  // 0 is as many as fit.
+  uint32_t max_parallel = 0;
+  bool fail_fast = false;
+  std::string journal;
 };
 
 struct Invocation {
@@ -52,6 +63,11 @@ struct Invocation {
   ReportRequest reports;
   LineStyle lines;
   OutputFileRequest files;
+  SweepRequest sweep;
+  uint32_t retries = 0;
+  PreloadRequest preload;
+  // launch() finds these.
+  std::vector<PreloadFile> preload_files;
 };
 
 // `args` starts with the program's name, by which mpiexec.hydra has the intel dialect.

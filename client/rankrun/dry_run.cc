@@ -65,6 +65,16 @@ Result<> show_dry_run(const Invocation& run, const v1::Plan& plan,
   return written;
 }
 
+Result<> show_sweep_dry_run(Invocation run, const Items& items, const v1::Plan& plan,
+                            const ClusterOffer& offer, const TopologyLookup& topology_of) {
+  const int for_people = run.reports.document ? STDERR_FILENO : STDOUT_FILENO;
+  if (items.size() > 0) run.spec = spec_of_task(run.spec, items, 0);
+  write_all(for_people,
+            describe_sweep_plan(run, items, plan, count_fitting_tasks(run.spec, offer)));
+  if (!run.reports.document) write_all(STDOUT_FILENO, "\nThe first task has ");
+  return show_dry_run(run, plan, topology_of);
+}
+
 Result<> dry_run_on_topology(const Invocation& run) {
   const std::string xml = RANKD_TRY(read_file(run.topology_file));
   const auto topology = RANKD_TRY(within(run.topology_file, Topology::from_xml(xml)));
@@ -80,7 +90,9 @@ Result<> dry_run_on_topology(const Invocation& run) {
                            .gpus = topology->gpus()});
   }
   const v1::Plan plan = RANKD_TRY(plan_job(run.spec, offer));
-  return show_dry_run(run, plan, [&](const std::string& /*host*/) { return topology.get(); });
+  const TopologyLookup topology_of = [&](const std::string& /*host*/) { return topology.get(); };
+  if (!run.spec.has_task()) return show_dry_run(run, plan, topology_of);
+  return show_sweep_dry_run(run, RANKD_TRY(read_items(run.sweep)), plan, offer, topology_of);
 }
 
 int refuse(const ReportRequest& reports, const Error& error) {

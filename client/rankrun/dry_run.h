@@ -1,7 +1,7 @@
 // What rankrun shows when it starts no job: a plan, or a refusal.
 #pragma once
 
-#include "client/rankrun/command_line.h"
+#include "client/rankrun/sweep_plan.h"
 #include "lib/base/result.h"
 #include "lib/report/placement_text.h"
 
@@ -10,6 +10,10 @@ namespace rankd {
 // Checks every rank's command, and writes the plan in each form that the command line asks for.
 Result<> show_dry_run(const Invocation& run, const v1::Plan& plan,
                       const TopologyLookup& topology_of);
+
+// The same for a sweep, with the plan of its first task and the idle nodes.
+Result<> show_sweep_dry_run(Invocation run, const Items& items, const v1::Plan& plan,
+                            const ClusterOffer& offer, const TopologyLookup& topology_of);
 
 // Plans and shows the job with every host as the idle machine in run.topology_file. It resolves and
 // contacts none.

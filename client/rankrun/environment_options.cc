@@ -148,7 +148,7 @@ Result<Environment> apply_scopes(ProgramScope job, std::vector<ProgramScope> pro
     }
     for (const std::string& entry : job_settings) {
       // The job's own variables are never expanded, and some give way on the nodes.
-      if (!inherit_alike || (spec.expand() && entry.contains("%{")) ||
+      if (!inherit_alike || ((spec.expand() || spec.has_task()) && entry.contains("%{")) ||
           may_give_way(std::string_view(entry).substr(0, entry.find('=')))) {
         own.put(entry);
       }

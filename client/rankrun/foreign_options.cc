@@ -49,7 +49,7 @@ std::span<const OptionSpec> ignored_options() {
        kIgnore},
       {"--transfer --no-transfer --sstartup --no-sstartup --no-vni --single-node-vni --shared "
        "--exclusive",
-       "", "How PALS prepares a host. The program must be on every host", kIgnore},
+       "", "How PALS prepares a host. --preload-binary carries the program", kIgnore},
       {"--pmi --include-tasks --exclude-tasks",
        "VALUE",
        "How PALS prepares a host. Ranks are always offered PMIx, PMI-1 and PMI-2",
@@ -61,11 +61,7 @@ std::span<const OptionSpec> ignored_options() {
 
 std::span<const OptionSpec> refused_options() {
   static constexpr OptionSpec kRows[] = {
-      {"--preload-binary --preload-files -hybrid-hosts",
-       "",
-       "The program and its files must be at the same path on every host",
-       kRefuse,
-       {.dialects = {{{.launcher = StandIn::kOpenMpi, .spellings = "s"}}}}},
+      {"-hybrid-hosts", "", "Give each kind of host its program, with \":\" between them", kRefuse},
       {"--add-host --add-hostfile -order-nodes -rankmap -soft -arch -file --cartofile -cf "
        "-use-app-topology -ranks-per-proc",
        "", "Choose the hosts and the ranks with -n, --host, --hostfile or --rankfile", kRefuse},
@@ -82,7 +78,7 @@ std::span<const OptionSpec> refused_options() {
        "", "For daemons that stay, use `rankctl up`", kRefuse},
       {"--max-restarts -ckpoint -ckpointlib -ckpoint-prefix -ckpoint-interval -ckpoint-num "
        "-restart",
-       "", "rankd restarts no rank", kRefuse},
+       "", "--retries restarts a whole job, and nothing restarts one rank", kRefuse},
       {"--xml-file --procinfo-file", "", "--report FILE writes rankd's own report", kRefuse},
       {"-output-from", "", "Keep the ranks' output apart with -outfile-pattern", kRefuse},
       {"--set-cwd-to-session-dir", "", "Choose the directory with -wdir", kRefuse},

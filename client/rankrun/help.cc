@@ -17,10 +17,11 @@ constexpr std::string_view kGrammar =
     "Every option takes one dash or two, and its value after a space or \"=\".";
 
 // Indexed by OptionTopic.
-constexpr std::array<std::string_view, 10> kHeadings = {"Size and hosts",
+constexpr std::array<std::string_view, 11> kHeadings = {"Size and hosts",
                                                         "Placement",
                                                         "Seeing the placement",
                                                         "Programs and variables",
+                                                        "Sweeps and training",
                                                         "Ending",
                                                         "Streams",
                                                         "Reports",

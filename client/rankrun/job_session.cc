@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "client/rankrun/retries.h"
 #include "lib/job/window.h"
 #include "lib/os/clock.h"
 #include "lib/report/stack_text.h"
@@ -30,7 +31,7 @@ bool is_starting(const JobRecord& job) {
 JobSession::Attempt::Attempt(JobSession& session, v1::JobSpec& spec)
     : job(session.context_.loop, session.context_.cluster.open_another(),
           {.on_event = std::bind_front(&JobSession::take_event, &session),
-           .on_packet = [this](const PacketView& packet) { streams.take_packet(packet); },
+           .on_packet = std::bind_front(&JobSession::take_packet, &session),
            .on_left = std::bind_front(&JobSession::finish, &session),
            .on_overdue = std::bind_front(&JobEnding::cut_short, &session.ending_),
            .on_signal_sent = std::bind_front(&LauncherSignals::note_forwarded, &session.signals_),
@@ -57,22 +58,40 @@ JobSession::JobSession(const RunContext& context)
       ending_(context, display_),
       signals_(context.loop, !run_.spec.placement().grant().empty(), context.slurm_signals,
                {.forward = [this](int signal) { attempt_->job.signal(signal); },
-                .interrupt = [this](int signal) { attempt_->job.interrupt(signal); }}),
+                .interrupt =
+                    [this](int signal) {
+                      call_off_retry();
+                      attempt_->job.interrupt(signal);
+                    }}),
       progress_timer_(context.loop, [this] { check_progress(); }) {}
 
 int JobSession::run() {
   context_.verbose.say_through([this](const std::string& message) { display_.say(message); });
   progress_timer_.repeat(kProgressGap);
-  start_attempt();
+  start_attempt(run_.spec);
   context_.loop.run();
   attempt_->debuggers.tools().finish(ending_.exit_code());
   return ending_.exit_code();
 }
 
-void JobSession::start_attempt() {
-  v1::JobSpec spec = run_.spec;
-  attempt_ = std::make_unique<Attempt>(*this, spec);
+void JobSession::give_up(const std::string& reason) {
+  call_off_retry();
+  attempt_->job.give_up(reason);
+}
+
+void JobSession::start_attempt(v1::JobSpec spec) {
+  auto next = std::make_unique<Attempt>(*this, spec);
+  if (attempt_) next->job.follow(job());
+  attempt_ = std::move(next);
   attempt_->job.submit(std::move(spec), context_.parent);
+}
+
+void JobSession::take_packet(const PacketView& packet) {
+  if (!packet.segment().preload()) {
+    attempt_->streams.take_packet(packet);
+  } else if (attempt_->preload) {
+    attempt_->preload->take_packet(packet);
+  }
 }
 
 void JobSession::take_event(const v1::JobEvent& event) {
@@ -107,6 +126,8 @@ void JobSession::take_plan() {
         parse_rank_selection(job().size() == 1 ? "0" : readers, job().size()).value_or(RankSet()));
   }
   attempt_->streams.open(job());
+  if (run_.spec.has_preload())
+    attempt_->preload.emplace(context_.loop, attempt_->job, run_.preload_files);
   if (run_.spec.streams().has_pty()) lend_terminal();
 }
 
@@ -126,7 +147,27 @@ void JobSession::take_progress(const v1::JobEvent::NodeProgress& progress) {
 
 void JobSession::finish(v1::JobResult result) {
   take_terminal_back();
-  ending_.begin(job(), std::move(result));
+  awaits_retry_ = job().spec().attempt() < run_.retries && may_be_retried(attempt_->job);
+  if (awaits_retry_) {
+    display_.drain([this] { context_.loop.post([this] { retry(); }); });
+  } else {
+    ending_.begin(job(), std::move(result));
+  }
+}
+
+void JobSession::retry() {
+  if (!std::exchange(awaits_retry_, false)) return;
+  write_exit_report(job(), run_.exit_report, "rankrun",
+                    [this](std::string_view text) { display_.write_text(std::string(text)); });
+  display_.say(fmt::format("running the job again; this is retry {} of {}",
+                           job().spec().attempt() + 1, run_.retries));
+  attempt_->debuggers.tools().withdraw(job().result()->exit_code());
+  input_.start_over();
+  start_attempt(next_attempt(job().spec(), job()));
+}
+
+void JobSession::call_off_retry() {
+  if (std::exchange(awaits_retry_, false)) ending_.begin(job(), *job().result());
 }
 
 void JobSession::lend_terminal() {
@@ -190,6 +231,7 @@ void JobSession::take_write_failure(int error_number, const Error& error) {
   } else if (ending_.note_write_failure(error.message)) {
     attempt_->job.fail(error.message);
   }
+  call_off_retry();
 }
 
 }  // namespace rankd

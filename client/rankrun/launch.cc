@@ -10,6 +10,7 @@
 #include "client/rankrun/dry_run.h"
 #include "client/rankrun/job_session.h"
 #include "client/rankrun/run_server.h"
+#include "client/rankrun/sweep_session.h"
 #include "lib/base/text.h"
 #include "lib/cluster/cluster_socket.h"
 #include "lib/cluster/local_runs.h"
@@ -24,6 +25,7 @@
 #include "lib/os/spawn.h"
 #include "lib/placement/planner.h"
 #include "lib/report/report_file.h"
+#include "lib/report/wording.h"
 
 namespace rankd {
 namespace {
@@ -130,6 +132,55 @@ Result<> check_logins(const Invocation& run, std::string_view why) {
   return {};
 }
 
+// A sweep's items, and what its journal says of them.
+struct Sweep {
+  explicit Sweep(Items all) : items(std::move(all)), tasks(items.size()) {}
+
+  Items items;
+  TaskTable tasks;
+  std::unique_ptr<SweepJournal> journal;
+};
+
+// Everything that can be refused before a daemon is started. Gives null unless it is a sweep.
+Result<std::unique_ptr<Sweep>> prepare(Invocation& run, bool dry_run) {
+  RANKD_TRY(add_process_state(run));
+  raise_open_file_limit();
+  keep_freed_memory();
+  // Better now than after the job has run.
+  if (!run.reports.file.empty()) RANKD_TRY(check_report_file(run.reports.file));
+  run.preload_files = RANKD_TRY(find_preload_files(run.preload, run.spec));
+  std::unique_ptr<Sweep> sweep;
+  if (run.spec.has_task()) sweep = std::make_unique<Sweep>(RANKD_TRY(read_items(run.sweep)));
+  if (dry_run) return sweep;
+  if (const std::string& path = run.sweep.journal; !path.empty()) {
+    sweep->journal = RANKD_TRY(SweepJournal::open(path, run.spec, sweep->items, sweep->tasks));
+    if (const size_t damaged = sweep->journal->damaged_records(); damaged > 0)
+      say_now(fmt::format("passing over {} of {}", counted(damaged, "damaged record"), path));
+  }
+  RANKD_TRY(report_pid(run.pid_file));
+  return sweep;
+}
+
+// Such tasks never wait for cores, so the controller's queue does not hold them back.
+bool tasks_share_cores(const Invocation& run, uint64_t parent) {
+  return run.spec.has_task() &&
+         (parent != 0 || run.spec.placement().if_busy() == v1::IF_BUSY_SHARE);
+}
+
+bool needs_topologies(const Invocation& run, uint64_t parent) {
+  return run.display_map || run.report_bindings || run.shows_usage ||
+         is_html_report(run.reports.file) || tasks_share_cores(run, parent) ||
+         (run.spec.has_task() && run.action == Invocation::Action::kDryRun);
+}
+
+// The session is never destroyed: its threads may be blocked on our input or output.
+template <typename Session>
+int run_session(Session* session, Loop& loop, OwnDaemons* daemons) {
+  if (daemons != nullptr)
+    daemons->watch(loop, [session] { session->give_up("the job's daemons have gone"); });
+  return session->run();
+}
+
 // Returns only what ends without a session.
 Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   const bool dry_run = run.action == Invocation::Action::kDryRun;
@@ -139,12 +190,7 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   if (!socket && run.spec.detached() && !dry_run) {
     return fail("--detach needs a cluster; start one with `rankctl up`, and set RANKD_SOCKET");
   }
-  RANKD_TRY(add_process_state(run));
-  raise_open_file_limit();
-  keep_freed_memory();
-  // Better now than after the job has run.
-  if (!run.reports.file.empty()) RANKD_TRY(check_report_file(run.reports.file));
-  if (!dry_run) RANKD_TRY(report_pid(run.pid_file));
+  const std::unique_ptr<Sweep> sweep = RANKD_TRY(prepare(run, dry_run));
   std::optional<SlurmSignals> slurm_signals;
   if (!dry_run && !run.spec.detached() && SlurmSignals::are_missed(environment))
     slurm_signals.emplace(loop, environment);
@@ -162,16 +208,21 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
       RANKD_TRY(socket || daemons ? link_to_cluster(loop, socket ? *socket : daemons->socket())
                                   : link_to_this_host(loop, run.spec, dry_run));
   verbose.end_stage(socket || daemons ? "connecting" : "discovering this host");
+  const uint64_t parent =
+      socket ? parse_number<uint64_t>(environment.get("RANKD_JOB").value_or("")).value_or(0) : 0;
   Topologies topologies;
-  if (run.display_map || run.report_bindings || run.shows_usage || is_html_report(run.reports.file))
+  if (needs_topologies(run, parent))
     topologies =
         RANKD_TRY(Topologies::fetch(std::bind_front(&JobLink::call, link.get(), std::ref(loop))));
   const TopologyLookup topology_of = std::cref(topologies);
+  const ClusterOffer idle{topologies.in_service(), host_name(), !socket};
 
   if (dry_run) {
     wire::Request request;
     *request.mutable_plan_job()->mutable_spec() = run.spec;
-    return show_dry_run(run, RANKD_TRY(link->call(loop, request)).plan_job().plan(), topology_of);
+    const v1::Plan plan = RANKD_TRY(link->call(loop, request)).plan_job().plan();
+    return sweep ? show_sweep_dry_run(run, sweep->items, plan, idle, topology_of)
+                 : show_dry_run(run, plan, topology_of);
   }
   if (run.spec.detached()) return detach(loop, *link, run);
 
@@ -179,11 +230,17 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   // Where a sandbox allows no such socket, the job runs out of rankctl's reach.
   if (Result<Fd> listener = socket ? Result<Fd>() : listen_as_local_run(); listener && *listener)
     server.emplace(loop, *link, *std::move(listener));
-  const std::string_view outer_job = socket ? environment.get("RANKD_JOB").value_or("") : "";
-  JobSession session({loop, *link, run, parse_number<uint64_t>(outer_job).value_or(0), topology_of,
-                      verbose, slurm_signals ? &*slurm_signals : nullptr});
-  if (daemons) daemons->watch(loop, [&] { session.give_up("the job's daemons have gone"); });
-  const int code = session.run();
+  const RunContext context{
+      loop, *link, run, parent, topology_of, verbose, slurm_signals ? &*slurm_signals : nullptr};
+  uint32_t most_at_once = std::min(run.sweep.max_parallel, kMostParallelTasks);
+  if (most_at_once == 0)
+    most_at_once =
+        tasks_share_cores(run, parent) ? count_fitting_tasks(run.spec, idle) : kMostParallelTasks;
+  const int code =
+      sweep ? run_session(new SweepSession(context, {sweep->items, sweep->tasks,
+                                                     sweep->journal.get(), most_at_once}),
+                          loop, daemons.get())
+            : run_session(new JobSession(context), loop, daemons.get());
   if (server) server->finish();
   if (slurm_signals) slurm_signals->release();
   link.reset();

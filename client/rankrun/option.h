@@ -142,6 +142,7 @@ enum class OptionTopic {
   kPlacement,
   kSeeing,
   kPerRank,
+  kSweeps,
   kEnding,
   kStreams,
   kReports,

@@ -33,6 +33,8 @@ std::span<const OptionSpec> program_options();
 // environment_options.cc
 std::span<const OptionSpec> environment_options();
 std::span<const OptionSpec> mpi_library_options();
+// sweep_options.cc
+std::span<const OptionSpec> sweep_options();
 // ending_options.cc
 std::span<const OptionSpec> ending_options();
 // stream_options.cc

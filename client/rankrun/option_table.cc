@@ -141,6 +141,7 @@ const std::vector<OptionSpec>& option_table() {
     add(kSeeing, seeing_options());
     add(kPerRank, program_options());
     add(kPerRank, environment_options());
+    add(kSweeps, sweep_options());
     add(kEnding, ending_options());
     add(kStreams, stream_options());
     add(kReports, report_options());

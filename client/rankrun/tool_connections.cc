@@ -128,14 +128,17 @@ void ToolConnections::copy_output(std::string_view batch) {
   }
 }
 
-void ToolConnections::finish(int exit_code) {
+void ToolConnections::withdraw(int exit_code) {
   if (!rendezvous_) return;
   acceptor_.reset();
   rendezvous_->withdraw();
   wire::ToToolServer message;
   message.set_exit_code(exit_code);
   for (Tool& tool : tools_) tool.link->send(message);
+}
 
+void ToolConnections::finish(int exit_code) {
+  withdraw(exit_code);
   const auto have_all = [this] {
     return std::ranges::all_of(tools_,
                                [](const Tool& tool) { return tool.link->unsent_bytes() == 0; });

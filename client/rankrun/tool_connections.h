@@ -31,7 +31,9 @@ class ToolConnections {
   Result<> listen(const std::string& job_name_space);
   // Takes an OutputBatch.
   void copy_output(std::string_view batch);
-  // Tells the tools of the end. It runs the loop for a moment if one of them is behind.
+  // Tells the tools of the end, and lets no more connect.
+  void withdraw(int exit_code);
+  // The same, after which it runs the loop for a moment if a tool is behind.
   void finish(int exit_code);
 
  private:

@@ -7,11 +7,12 @@
 
 #include "lib/base/text.h"
 #include "lib/channel/launcher_protocol.h"
+#include "lib/job/preparation.h"
 #include "lib/job/tree.h"
 #include "lib/job/window.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
-#include "lib/ranks/sweep.h"
+#include "lib/ranks/leftovers.h"
 
 namespace rankd {
 namespace {
@@ -62,6 +63,9 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
                  {.transmit = [this](const PacketView& packet) { parts_.link.send(packet); },
                   .send = std::bind_front(&ShepherdJob::send_to_controller, this),
                   .beside_rank = std::bind_front(&ShepherdJob::beside_rank, this)}),
+      preparation_(parts_.loop, wireup_, ports_,
+                   {.transmit = [this](const PacketView& packet) { parts_.link.send(packet); },
+                    .on_done = std::bind_front(&ShepherdJob::start, this)}),
       child_watch_(parts_.loop, SIGCHLD, [this] { advance_soon(); }),
       broadcasts_(parts_.loop),
       grace_timer_(parts_.loop,
@@ -105,18 +109,28 @@ WireupEngine::Host ShepherdJob::wireup_host() {
 
 std::unique_ptr<OutputSink> ShepherdJob::make_sink() {
   const v1::JobSpec& spec = map_.launch.spec();
-  if (!spec.streams().output_directory().empty()) return make_directory_sink();
+  if (!spec.streams().output_directory().empty()) return make_directory_sink(spec.attempt() > 0);
   if (!spec.detached()) return make_launcher_sink(launcher_);
   return make_spool_sink(std::move(parts_.spool), map_.launch.spool_limit_bytes());
 }
 
 void ShepherdJob::launch(const Result<>& pmix_started) {
+  if (!parts_.link.report({})) {
+    start(fail_errno("cannot write the job's journal"));
+  } else if (!pmix_started) {
+    start(pmix_started);
+  } else {
+    preparation_.begin();
+  }
+}
+
+// A job that is stopped while it is being prepared starts no rank.
+void ShepherdJob::start(Result<> prepared) {
+  if (!std::exchange(is_preparing_, false)) return;
   uint32_t next = 0;
-  Result<> started = pmix_started;
-  if (!parts_.link.report({})) started = fail_errno("cannot write the job's journal");
-  if (started) started = start_ranks(next);
+  if (prepared && !stop_signal_) prepared = start_ranks(next);
   ranks_.finish_starts();
-  if (!started) fail_job(started.error());
+  if (!prepared) fail_job(prepared.error());
   for (; next < map_.local_size(); ++next) ranks_.skip(next, v1::OUTCOME_STOPPED, {});
   inspector_.begin();
 }
@@ -129,7 +143,7 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
   const RankSet readers =
       RANKD_TRY(parse_rank_selection(spec.streams().stdin_ranks(), map_.size()));
   const bool needs_ports = uses_port(spec);
-  const RankSetup& setup = setup_.emplace(map_, parts_.standalone);
+  const RankSetup& setup = setup_.emplace(map_, parts_.standalone, preparation_.torch_master());
   // Output files are the user's too.
   if (spec.has_umask()) umask(spec.umask() & 0777);
 
@@ -208,10 +222,16 @@ void ShepherdJob::tick_launcher() {
 }
 
 void ShepherdJob::take_packet(const PacketView& packet) {
+  if (packet.segment().preload()) {
+    preparation_.take_packet(packet);
+    return;
+  }
   if (!packet.from().is_launcher()) {
     if (!inspector_.take_packet(packet)) wireup_.take_packet(packet);
     return;
   }
+  // No rank could take input yet. The launcher sends it again.
+  if (is_preparing_) return;
   if (launcher_.receive(packet.segment(), packet.payload())) {
     input_.take(std::string(packet.payload()));
   }
@@ -241,6 +261,7 @@ void ShepherdJob::stop(const wire::Stop& order) {
   if (stop_signal_) return;
   stop_signal_ = static_cast<int>(order.signal());
   ranks_.stop(broadcasts_.take(*stop_signal_) ? 0 : *stop_signal_);
+  start({});
 }
 
 void ShepherdJob::fail_job(const Error& error) {
@@ -279,7 +300,7 @@ void ShepherdJob::advance() {
   const bool has_children = reap_children([this](pid_t pid) { return ranks_.is_rank(pid); },
                                           std::bind_front(&Inspector::take_status, &inspector_));
   inspector_.review();
-  if (!ranks_.all_ended()) return;
+  if (is_preparing_ || !ranks_.all_ended()) return;
   if (!swept_) {
     // Each death brings us back here.
     if ((has_children || inspector_.runs_commands()) && waits_for_leftovers()) return;
@@ -288,7 +309,9 @@ void ShepherdJob::advance() {
     swept_ = true;
     output_.finish();
   }
-  const bool is_needed = map_.hosts.size() > 1 && wireup_.phases().any_connected() && !released_;
+  const bool is_needed =
+      map_.hosts.size() > 1 && !released_ &&
+      (wireup_.phases().any_connected() || needs_preparation(map_.launch.spec()));
   if (!output_.is_done()) return;
   if (!std::exchange(output_reported_, true)) report_output();
   if (!is_needed) parts_.on_finished();

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "daemon/shepherd/daemon_link.h"
+#include "daemon/shepherd/preparation.h"
 #include "lib/inspect/inspector.h"
 #include "lib/pmi/pmi_server.h"
 #include "lib/pmix/pmix_server.h"
@@ -49,6 +50,7 @@ class ShepherdJob {
  private:
   WireupEngine::Host wireup_host();
   std::unique_ptr<OutputSink> make_sink();
+  void start(Result<> prepared);
   Result<> start_ranks(uint32_t& next);
   Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
   Result<std::vector<Fd>> open_pty(uint32_t local);
@@ -77,12 +79,14 @@ class ShepherdJob {
   PmiServer pmi_;
   Inspector inspector_;
   Ports ports_;
+  Preparation preparation_;
   // These two are set as the ranks start. The ports are by local rank.
   std::optional<RankSetup> setup_;
   std::vector<uint32_t> rank_ports_;
   SignalWatch child_watch_;
   BroadcastSignals broadcasts_;
 
+  bool is_preparing_ = true;
   // The first connection of a rank has yet to be reported.
   bool wireup_is_news_ = false;
   bool advance_posted_ = false;

@@ -11,7 +11,7 @@
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
 #include "lib/pmix/pmix_tool_server.h"
-#include "lib/ranks/sweep.h"
+#include "lib/ranks/leftovers.h"
 #include "lib/supervise/shepherd_contract.h"
 #include "lib/topology/full_machine.h"
 

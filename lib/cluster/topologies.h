@@ -5,12 +5,12 @@
 #include <memory>
 #include <string>
 
-#include "lib/topology/topology.h"
+#include "lib/placement/planner.h"
 #include "rankd/wire/client.pb.h"
 
 namespace rankd {
 
-// The hardware of a cluster's nodes, for drawings.
+// The hardware of a cluster's nodes, for drawings and estimates.
 class Topologies {
  public:
   using Call = std::function<Result<wire::Reply>(wire::Request)>;
@@ -28,6 +28,9 @@ class Topologies {
         std::shared_ptr<const Topology>& kind = kinds[xml];
         if (!kind) kind = RANKD_TRY(Topology::from_xml(xml));
         all.by_host_[node.name()] = kind;
+        if (node.state() != v1::NODE_STATE_UP || node.drained()) continue;
+        all.in_service_.push_back({node.name(), kind, CpuSet::parse(node.cpus()).value_or(CpuSet()),
+                                   GpuSet::parse(node.gpus()).value_or(GpuSet())});
       }
       listing.set_page_token(page.next_page_token());
     } while (!listing.page_token().empty());
@@ -40,7 +43,11 @@ class Topologies {
     return found == by_host_.end() ? nullptr : found->second.get();
   }
 
+  // The nodes that take jobs, as if they were idle.
+  const std::vector<NodeOffer>& in_service() const { return in_service_; }
+
  private:
+  std::vector<NodeOffer> in_service_;
   std::map<std::string, std::shared_ptr<const Topology>> by_host_;
 };
 

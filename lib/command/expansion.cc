@@ -125,6 +125,12 @@ Result<std::string> replacement(std::string_view inside, const RankContext* cont
   return value ? std::to_string(*value) : std::string();
 }
 
+constexpr std::string_view kItem = "%{item}";
+
+bool names_task(std::string_view text) {
+  return text.starts_with(kItem) || text.starts_with("%{task}");
+}
+
 struct Expansion {
   std::string text;
   bool has_port = false;
@@ -136,7 +142,13 @@ Result<Expansion> scan(std::string_view rest, Placeholders kinds, const RankCont
     result.text += rest.substr(0, percent);
     rest.remove_prefix(percent);
     size_t length = 2;
-    if (kinds.braces && rest.starts_with("%{")) {
+    if (kinds.task != nullptr && names_task(rest)) {
+      length = kItem.size();
+      result.text +=
+          rest.starts_with(kItem) ? kinds.task->item() : std::to_string(kinds.task->index());
+    } else if (kinds.task != nullptr && names_task(rest.substr(1))) {
+      result.text += '%';
+    } else if (kinds.braces && rest.starts_with("%{")) {
       length = rest.find('}') + 1;
       if (length == 0) return fail("\"{}\" has no \"}}\"; write %%{{ for a plain %{{", rest);
       const std::string_view whole = rest.substr(0, length);

@@ -9,6 +9,7 @@
 
 #include "lib/base/ids.h"
 #include "lib/base/result.h"
+#include "rankd/v1/job.pb.h"
 
 namespace rankd {
 
@@ -33,6 +34,8 @@ struct Placeholders {
   bool braces = false;
   // The value of %o. Where it is set, %t and %% are replaced too.
   std::optional<uint64_t> offset;
+  // Where it is set, %{item} and %{task} are replaced, even without `braces`.
+  const v1::Task* task = nullptr;
 };
 
 // Replaces the placeholders in one pass, so what replaces a placeholder is not read again.

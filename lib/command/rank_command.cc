@@ -14,6 +14,10 @@ Result<> append_expanded(std::vector<std::string>& words, const Texts& texts, Pl
   return {};
 }
 
+Placeholders placeholders_of(const v1::JobSpec& spec) {
+  return {.braces = spec.expand(), .task = spec.has_task() ? &spec.task() : nullptr};
+}
+
 std::string resolve(const std::string& base, const std::string& path) {
   if (path.starts_with('/')) return path;
   if (path.empty()) return base.empty() ? "/" : base;
@@ -39,7 +43,7 @@ Result<bool> check_texts(const v1::JobSpec& spec) {
     for (const std::string& text : texts) RANKD_TRY(check(text, kinds));
     return {};
   };
-  const Placeholders kinds{.braces = spec.expand()};
+  const Placeholders kinds = placeholders_of(spec);
   RANKD_TRY(check(spec.streams().output_directory(), kinds));
   RANKD_TRY(check_all(spec.rank_environment(), {.braces = true}));
   for (const v1::App& app : spec.apps()) {
@@ -48,7 +52,7 @@ Result<bool> check_texts(const v1::JobSpec& spec) {
     RANKD_TRY(check(app.directory(), kinds));
   }
   for (const v1::RankOverride& change : spec.overrides()) {
-    RANKD_TRY(check_all(change.argv(), {.braces = spec.expand(), .offset = 0}));
+    RANKD_TRY(check_all(change.argv(), {.braces = kinds.braces, .offset = 0, .task = kinds.task}));
     RANKD_TRY(check_all(change.wrapper(), kinds));
     RANKD_TRY(check_all(change.environment(), kinds));
   }
@@ -118,7 +122,7 @@ Result<RankCommand> CommandTable::command_for(const RankContext& context) const 
     return fail("the job has no program {} for rank {}", context.app, rank);
   }
   const v1::App& app = spec_->apps(static_cast<int>(context.app));
-  const Placeholders kinds{.braces = spec_->expand()};
+  const Placeholders kinds = placeholders_of(*spec_);
   const Texts* program = &app.argv();
   Placeholders program_kinds = kinds;
 
@@ -163,6 +167,10 @@ bool uses_port(const v1::JobSpec& spec) {
 Result<> check_commands(const v1::JobSpec& spec, uint32_t size) {
   if (spec.apps().empty()) return fail("the job has no program");
   if (!v1::Hold_IsValid(spec.hold())) return fail("the job's hold is of no known kind");
+  if (spec.name().size() > 255) return fail("a job's name has at most 255 bytes");
+  RANKD_TRY(check_for_nul(spec.name()));
+  RANKD_TRY(check_for_nul(spec.task().item()));
+  if (spec.detached() && spec.has_preload()) return fail("a detached job has no preloaded files");
   if (spec.detached() && spec.streams().has_pty()) return fail("a detached job has no terminal");
   RANKD_TRY(check_texts(spec));
   for (const std::string& entry : spec.environment()) RANKD_TRY(check_for_nul(entry));

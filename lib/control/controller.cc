@@ -46,7 +46,7 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
     self->rank_requests_.restore(job, rank_requests);
     if (!job.record.planned()) self->queue_.restore(job);
     if (!job.record.spec().detached() && !job.is_spawned()) {
-      job.abandon_ns = self->now_ns_ + self->settings_.silence_limit_ns;
+      self->jobs_.abandon_at(job, self->now_ns_ + self->settings_.silence_limit_ns);
     }
   }
   self->queue_.retry();
@@ -286,7 +286,8 @@ void Controller::excuse_own_absence() {
   actions_.log.push_back(fmt::format("the controller did not run for at least {:.1f} s",
                                      static_cast<double>(now_ns_ - next_deadline_ns_) / kSecond));
   for (auto& [name, node] : nodes_.all()) node.last_heard_ns = now_ns_;
-  for (auto& [id, job] : jobs_.all()) {
+  for (const JobId id : jobs_.timed()) {
+    Job& job = *jobs_.find(id);
     if (job.abandon_ns != kNever) job.abandon_ns = now_ns_ + settings_.silence_limit_ns;
   }
 }
@@ -301,7 +302,8 @@ void Controller::excuse_awaited_nodes() {
   for (auto& [name, node] : nodes_.all()) {
     if (node.awaited) node.last_heard_ns += excused_ns;
   }
-  for (auto& [id, job] : jobs_.all()) {
+  for (const JobId id : jobs_.timed()) {
+    Job& job = *jobs_.find(id);
     if (job.abandon_ns == kNever) continue;
     const Node* origin = nodes_.find(job.header.origin());
     if (origin != nullptr && origin->awaited) job.abandon_ns += excused_ns;
@@ -329,8 +331,8 @@ void Controller::tick() {
     actions_.log.push_back(why);
     jobs_.write_off(node, why);
   }
-  for (auto& [id, job] : jobs_.all())
-    next_deadline_ns_ = std::min(next_deadline_ns_, time_limits_.check(job));
+  for (const JobId id : jobs_.timed())
+    next_deadline_ns_ = std::min(next_deadline_ns_, time_limits_.check(*jobs_.find(id)));
   settle();
 }
 

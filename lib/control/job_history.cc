@@ -46,9 +46,7 @@ Result<std::vector<v1::JobSummary>> JobHistory::list(JobId before, size_t count,
 Result<std::optional<JobId>> JobHistory::find_job_key(uint32_t uid, const std::string& key) {
   if (key.empty()) return std::nullopt;
   RANKD_TRY(check_key(key));
-  for (const auto& [id, job] : jobs_.all()) {
-    if (job.header.uid() == uid && job.header.key() == key) return id;
-  }
+  if (const std::optional<JobId> active = jobs_.find_key(uid, key)) return active;
   if (store_ == nullptr) return std::nullopt;
   return store_->find_job(uid, key);
 }

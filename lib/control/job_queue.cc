@@ -12,13 +12,26 @@ namespace rankd {
 namespace {
 
 constexpr size_t kMostWaitingJobsPerUser = 100'000;
+constexpr size_t kAlwaysTried = 8;
 
 bool is_busy(const Result<v1::Plan>& plan) {
   return !plan && plan.error().kind == ErrorKind::kBusy;
 }
 
+Result<v1::Plan> plan_avoiding(const v1::JobSpec& spec, const ClusterOffer& offer) {
+  const auto& avoided = spec.placement().avoided_hosts();
+  if (avoided.empty()) return plan_job(spec, offer);
+  const std::set<std::string_view> names(avoided.begin(), avoided.end());
+  ClusterOffer others = offer;
+  for (NodeOffer& node : others.nodes) {
+    if (names.contains(node.name)) node.unavailable = "avoided";
+  }
+  const Result<v1::Plan> plan = plan_job(spec, others);
+  return plan || is_busy(plan) ? plan : plan_job(spec, offer);
+}
+
 Result<v1::Plan> plan_and_check(const v1::JobSpec& spec, const ClusterOffer& offer) {
-  v1::Plan plan = RANKD_TRY(plan_job(spec, offer));
+  v1::Plan plan = RANKD_TRY(plan_avoiding(spec, offer));
   uint32_t size = 0;
   for (const uint32_t app_size : plan.app_sizes()) size += app_size;
   RANKD_TRY(check_commands(spec, size));
@@ -140,12 +153,7 @@ bool JobQueue::may_wait(const wire::JobHeader& header, const v1::JobSpec& spec) 
 }
 
 Result<> JobQueue::check_room(uint32_t uid) {
-  if (queue_.size() < kMostWaitingJobsPerUser) return {};
-  const size_t theirs = std::ranges::count_if(queue_, [&](const auto& entry) {
-    const Job* job = jobs_.find(entry.first);
-    return job != nullptr && job->header.uid() == uid;
-  });
-  if (theirs < kMostWaitingJobsPerUser) return {};
+  if (waiting_.count_of(uid) < kMostWaitingJobsPerUser) return {};
   return fail_as(ErrorKind::kBusy, "you already have {} jobs waiting", kMostWaitingJobsPerUser);
 }
 
@@ -167,11 +175,12 @@ void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
     return;
   }
   if (!is_busy(planned) || !may_wait(job.header, job.record.spec())) {
-    queue_.erase(job.id());
+    remove(job.id());
     jobs_.stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR, .message = planned.error().message});
     return;
   }
-  jobs_.note_waiting(job, planned.error().message, std::exchange(entry.waits_for_nodes, false));
+  enqueue(job);
+  note_wait(job, planned.error().message, false);
   if (!entry.wanted) {
     entry.wanted.emplace();
     const v1::Plan idle = plan_idle(job.header, job.record.spec()).value_or(v1::Plan());
@@ -186,17 +195,68 @@ void JobQueue::add_waiter(const Job& job, const Entry& entry) {
   }
 }
 
+void JobQueue::restore(const Job& job) {
+  queue_[job.id()];
+  enqueue(job);
+}
+
+void JobQueue::enqueue(const Job& job) {
+  if (waiting_.contains(job.id())) return;
+  const v1::JobSpec& spec = job.record.spec();
+  const bool needs_free_core =
+      may_wait(job.header, spec) && spec.placement().if_busy() != v1::IF_BUSY_SHARE;
+  waiting_.add(
+      job.id(), job.header.uid(), {needs_free_core, job.header.allocation()},
+      fmt::format("{} {} {}", job.header.origin(), job.header.parent(), placement_key(spec)));
+}
+
+void JobQueue::remove(JobId id) {
+  queue_.erase(id);
+  waiting_.remove(id);
+}
+
+// Jobs of one kind wait for the same thing, and only the first is tried.
+void JobQueue::note_wait(Job& job, const std::string& reason, bool for_nodes) {
+  const bool is_new_kind =
+      std::exchange(queue_.at(job.id()).waits_for_nodes, for_nodes) != for_nodes;
+  jobs_.note_waiting(job, reason, is_new_kind);
+  if (!is_new_kind) return;
+  for (const JobId id : waiting_.alike(job.id())) {
+    Job* other = jobs_.find(id);
+    if (other == nullptr || other->ended()) continue;
+    if (std::exchange(queue_.at(id).waits_for_nodes, for_nodes) != for_nodes)
+      jobs_.note_waiting(*other, reason, true);
+  }
+}
+
+// Whether a job that comes after the waiters so far could get any core.
+bool JobQueue::has_free_core(const wire::JobHeader& header) {
+  const ClusterOffer cluster = offer(header, JobId()).value_or(ClusterOffer());
+  return std::ranges::any_of(cluster.nodes, [&](const NodeOffer& node) {
+    if (!node.unavailable.empty() || waiters_.contains({header.allocation(), node.name}))
+      return false;
+    CpuSet free = node.cpus;
+    for (const Holding& holding : node.holdings) free -= holding.cpus;
+    return !free.empty();
+  });
+}
+
 void JobQueue::retry() {
   retries_.done(now_ns_, nodes_.all().size());
+  for (const JobId id : jobs_.take_unlaunched_ends()) {
+    if (const auto entry = queue_.find(id); entry != queue_.end())
+      give_up_claims(id, entry->second);
+    remove(id);
+  }
   waiters_.clear();
-  for (auto next = queue_.begin(); next != queue_.end();) {
-    auto& [id, entry] = *next++;
-    Job* job = jobs_.find(id);
-    if (job == nullptr || job->ended()) {
-      give_up_claims(id, entry);
-      queue_.erase(JobId(id));
-    } else if (!entry.plan) {
-      try_again(*job, entry);
+  for (const WaitingJobs::Line line : waiting_.lines()) {
+    size_t passed = 0;
+    for (JobId id; (id = waiting_.next_first_of_a_kind(line, id)) != JobId();) {
+      Job& job = *jobs_.find(id);
+      // A few are tried in any case, so that their users hear what they wait for.
+      if (line.needs_free_core && passed >= kAlwaysTried && !has_free_core(job.header)) break;
+      try_again(job, queue_.at(id));
+      if (waiting_.contains(id)) ++passed;
     }
   }
 }
@@ -207,7 +267,7 @@ void JobQueue::try_again(Job& job, Entry& entry) {
   if (!planned && !is_busy(planned) && !standalone_ && may_wait(job.header, job.record.spec())) {
     if (const std::string missing = missing_nodes(job); !missing.empty()) {
       entry.wanted.reset();
-      jobs_.note_waiting(job, missing, !std::exchange(entry.waits_for_nodes, true));
+      note_wait(job, missing, true);
       return;
     }
   }
@@ -238,6 +298,7 @@ std::string JobQueue::missing_nodes(const Job& job) {
 }
 
 void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {
+  waiting_.remove(job.id());
   entry.attempt = ++last_attempt_;
   for (const v1::NodePlan& share : plan.nodes()) {
     const Node& node = nodes_.at(share.host());
@@ -263,6 +324,7 @@ void JobQueue::take_answer(const Node& node, const wire::Claimed& answer) {
   if (entry.attempt != answer.attempt() || entry.unanswered.erase(node.name()) == 0) return;
   if (!answer.granted()) {
     give_up_claims(id, entry);
+    enqueue(*jobs_.find(id));
     retry();
   } else if (entry.unanswered.empty()) {
     v1::Plan plan = *std::move(entry.plan);
@@ -272,8 +334,11 @@ void JobQueue::take_answer(const Node& node, const wire::Claimed& answer) {
 }
 
 void JobQueue::node_gone(const Node& node) {
-  for (auto& [id, entry] : queue_) {
-    if (node.jobs.contains(id)) give_up_claims(id, entry);
+  for (const auto& [id, held] : std::map(node.jobs)) {
+    const auto entry = queue_.find(id);
+    if (entry == queue_.end()) continue;
+    give_up_claims(id, entry->second);
+    enqueue(*jobs_.find(id));
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "lib/control/allocations.h"
 #include "lib/control/job_table.h"
+#include "lib/control/waiting_jobs.h"
 
 namespace rankd {
 
@@ -38,8 +39,8 @@ class JobQueue {
 
   // Starts a job on what plan() has just returned, or queues it.
   void admit(Job& job, Result<v1::Plan> planned);
-  void restore(const Job& job) { queue_[job.id()]; }
-  // Tries the waiting jobs again.
+  void restore(const Job& job);
+  // Tries the waiting jobs again. Its time depends on how many start, and not on how many wait.
   void retry();
   // Asks for a retry at retry_due_ns(). Use it for a change to one node, which thousands of others
   // may be about to make too.
@@ -69,6 +70,10 @@ class JobQueue {
   Result<v1::Plan> plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec);
   std::string missing_nodes(const Job& job);
   Result<> hold(const Job& job, const v1::Plan& plan);
+  void enqueue(const Job& job);
+  void remove(JobId id);
+  void note_wait(Job& job, const std::string& reason, bool for_nodes);
+  bool has_free_core(const wire::JobHeader& header);
   void try_again(Job& job, Entry& entry);
   void add_waiter(const Job& job, const Entry& entry);
   void claim(Job& job, Entry& entry, v1::Plan plan);
@@ -80,7 +85,9 @@ class JobQueue {
   Actions& actions_;
   const int64_t& now_ns_;
   bool standalone_;
+  // The jobs that wait or claim, and those of them that wait.
   std::map<JobId, Entry> queue_;
+  WaitingJobs waiting_;
   Waiters waiters_;
   RateLimit retries_;
   uint64_t last_attempt_ = 0;

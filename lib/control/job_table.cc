@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/control/orders.h"
 #include "lib/job/exit_status.h"
+#include "lib/job/preparation.h"
 #include "lib/job/repeated_fields.h"
 #include "lib/job/tree.h"
 
@@ -73,6 +74,8 @@ void add_missing_ends(const JobRecord& record, uint32_t index, const std::string
 Result<Job*> JobTable::restore(StoredJob stored) {
   const JobId id(stored.header.job());
   Job& job = jobs_[id] = Job(std::move(stored));
+  if (!job.header.key().empty()) keys_[{job.header.uid(), job.header.key()}] = id;
+  if (job.record.planned()) timed_.insert(id);
   if (job.is_spawned()) root_of(job).children.insert(id);
   RANKD_TRY(hold(id, job.record.plan()));
   index_nodes(job);
@@ -96,6 +99,7 @@ Job& JobTable::create(const wire::JobHeader& header, const v1::JobSpec& spec,
                       const v1::User& owner) {
   Job& job = jobs_[JobId(header.job())];
   job.header = header;
+  if (!header.key().empty()) keys_[{header.uid(), header.key()}] = job.id();
   if (job.is_spawned()) root_of(job).children.insert(job.id());
   actions_.changes.new_jobs.push_back(header);
   v1::JobEvent event;
@@ -112,8 +116,25 @@ void JobTable::withdraw(JobId id) {
     indexes_.erase({&node, id});
     if (node.link) actions_.give_up_claim(*node.link, id);
   }
-  jobs_.erase(id);
+  erase(id);
+  unlaunched_ends_.push_back(id);
   freed_ = Freed::kWholeJob;
+}
+
+void JobTable::erase(JobId id) {
+  if (const auto entry = jobs_.extract(id))
+    keys_.erase({entry.mapped().header.uid(), entry.mapped().header.key()});
+  timed_.erase(id);
+}
+
+std::optional<JobId> JobTable::find_key(uint32_t uid, const std::string& key) const {
+  const auto found = keys_.find({uid, key});
+  return found == keys_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void JobTable::abandon_at(Job& job, int64_t time_ns) {
+  job.abandon_ns = time_ns;
+  timed_.insert(job.id());
 }
 
 Job* JobTable::find(JobId id) {
@@ -209,6 +230,7 @@ void JobTable::launch(Job& job, v1::Plan plan) {
   v1::JobEvent event;
   *event.mutable_planned() = std::move(plan);
   enter(job, event);
+  timed_.insert(job.id());
   index_nodes(job);
   route_launcher(job);
   for (int index = 0; index < job.record.plan().nodes_size(); ++index) {
@@ -269,6 +291,7 @@ void JobTable::end(Job& job) {
   *event.mutable_ended() = aggregate(job.record);
   append(job, std::move(event));
   job.watchers.clear();
+  if (!job.record.planned()) unlaunched_ends_.push_back(job.id());
   freed_ = Freed::kWholeJob;
   actions_.changes.ended_jobs.push_back(job.record.summary());
   if (!job.is_spawned()) return;
@@ -343,7 +366,9 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
     const bool others_run = !record.all_nodes_done() || job.is_spawned() || !job.children.empty();
     if (others_run) stop(job, {.reason = v1::STOP_REASON_RANK_FAILED});
   } else if (!all_had_ended && record.ended_ranks() == record.size()) {
-    if (record.wireup_began() && record.plan().nodes_size() > 1) order_all(job, finish_order());
+    if ((record.wireup_began() || needs_preparation(record.spec())) &&
+        record.plan().nodes_size() > 1)
+      order_all(job, finish_order());
   } else if (!job.unannounced_deaths.empty() ||
              (record.wireup_began() && job.lost_nodes != job.announced_lost_nodes)) {
     want_announcement(job);

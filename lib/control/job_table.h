@@ -30,11 +30,19 @@ class JobTable {
 
   Result<Job*> restore(StoredJob stored);
   Job& create(const wire::JobHeader& header, const v1::JobSpec& spec, const v1::User& owner);
-  void erase(JobId id) { jobs_.erase(id); }
+  void erase(JobId id);
   // Undoes the creation of a job that no node has been ordered to launch.
   void withdraw(JobId id);
   Job* find(JobId id);
   std::map<JobId, Job>& all() { return jobs_; }
+  std::optional<JobId> find_key(uint32_t uid, const std::string& key) const;
+  // The jobs that a time limit may apply to: those that were launched, and those whose launcher has
+  // been away. A long queue has few of either.
+  const std::set<JobId>& timed() const { return timed_; }
+  // Stops the job at that time, unless its launcher has come back.
+  void abandon_at(Job& job, int64_t time_ns);
+  // The jobs that have ended or been withdrawn before their launch, since the last call.
+  std::vector<JobId> take_unlaunched_ends() { return std::exchange(unlaunched_ends_, {}); }
 
   // For a spawned job, the job that the user submitted. Any other job is its own root.
   Job& root_of(const Job& job) {
@@ -97,6 +105,10 @@ class JobTable {
   Actions& actions_;
   const int64_t& now_ns_;
   std::map<JobId, Job> jobs_;
+  // By user and idempotency key.
+  std::map<std::pair<uint32_t, std::string>, JobId> keys_;
+  std::set<JobId> timed_;
+  std::vector<JobId> unlaunched_ends_;
   // Each node's index in the plan, for the jobs that are not done on it.
   std::map<std::pair<const Node*, JobId>, uint32_t> indexes_;
   // The jobs that want an announcement.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/job/preparation.h"
 
 namespace rankd {
 namespace {
@@ -28,6 +29,8 @@ v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& 
   spec.mutable_ending()->clear_timeout_ms();
   spec.mutable_streams()->clear_stdin_ranks();
   spec.mutable_streams()->clear_pty();
+  spec.clear_environment_preset();
+  if (brings_files(spec)) spec.mutable_preload()->set_carrier(root.id().value);
   v1::Placement& placement = *spec.mutable_placement();
   placement.clear_layout();
   placement.clear_ranks();

@@ -65,7 +65,7 @@ void Watchers::link_gone(LinkId link) {
     job->watchers.erase(entry->first);
     if (job->launcher != entry->first) continue;
     job->launcher.reset();
-    job->abandon_ns = now_ns_ + settings_.silence_limit_ns;
+    jobs_.abandon_at(*job, now_ns_ + settings_.silence_limit_ns);
   }
 }
 

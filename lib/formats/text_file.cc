@@ -1,6 +1,7 @@
 #include "lib/formats/text_file.h"
 
 #include <iconv.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -85,6 +86,10 @@ Result<TextFile> TextFile::read(const std::string& path) {
   return TextFile(path, RANKD_TRY(read_file(path)));
 }
 
+Result<TextFile> TextFile::read_standard_input() {
+  return TextFile("stdin", RANKD_TRY(read_to_end(STDIN_FILENO, "stdin")));
+}
+
 TextFile::TextFile(std::string name, std::string text) : name_(std::move(name)) {
   const bool is_utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
   text_ = is_utf16 ? within(name_, from_utf16(std::move(text))) : std::move(text);
@@ -107,7 +112,7 @@ Result<> TextFile::for_each_line(
       for (; command.append(line) && !rest.empty(); ++lines_read) line = take_line(rest);
       line = trim(command.text());
     } else {
-      line = line.substr(0, line.find('#'));
+      if (syntax == Syntax::kPlain) line = line.substr(0, line.find('#'));
       if (line.contains(kNoBreakSpace)) line = plain = with_plain_spaces(line);
       line = trim(line);
     }

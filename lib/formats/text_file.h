@@ -16,6 +16,7 @@ class TextFile {
   enum class Syntax {
     // "#" starts a comment anywhere.
     kPlain,
+    kNoComments,
     // As in a shell: "#" starts a comment only at the start of a word and outside quotes, and "\"
     // at the end of a line joins the next one to it. Quotes are left for the caller.
     kShell,
@@ -23,6 +24,7 @@ class TextFile {
 
   // Refuses a file of more than kMaxFileBytes.
   static Result<TextFile> read(const std::string& path);
+  static Result<TextFile> read_standard_input();
   // Drops a byte-order mark. With the mark of UTF-16, it converts the text to UTF-8.
   TextFile(std::string name, std::string text);
 

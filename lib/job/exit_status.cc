@@ -64,18 +64,14 @@ int code_of_stop(const v1::JobEvent::Stopping& stop, v1::FailureCodes codes) {
 int code_by_policy(const JobRecord& job) {
   const v1::ExitPolicy policy = job.spec().ending().exit_policy();
   int chosen = 0;
-  const auto consider = [&](int code) {
-    if (code == 0 || (chosen != 0 && policy == v1::EXIT_POLICY_LOWEST_RANK)) return;
-    if (policy == v1::EXIT_POLICY_OR) code |= chosen;
-    chosen = policy == v1::EXIT_POLICY_MAX ? std::max(chosen, code) : code;
-  };
+  const auto consider = [&](int code) { chosen = combine_codes(policy, chosen, code); };
   for (Rank rank; rank.value < job.size(); ++rank.value) {
     consider(code_for_job(job.end(rank), job.outcome(rank), job.spec().ending().failure_codes()));
   }
   for (const JobRecord& child : job.spawned()) {
     if (child.planned()) consider(child.result()->exit_code());
   }
-  return policy == v1::EXIT_POLICY_IGNORE ? 0 : chosen;
+  return chosen;
 }
 
 // The first failure in the job or in one that it spawned.
@@ -159,6 +155,13 @@ int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome) {
     default:
       return end.code() == 0 ? 1 : end.code();
   }
+}
+
+int combine_codes(v1::ExitPolicy policy, int chosen, int code) {
+  if (policy == v1::EXIT_POLICY_IGNORE) return 0;
+  if (code == 0 || (chosen != 0 && policy == v1::EXIT_POLICY_LOWEST_RANK)) return chosen;
+  if (policy == v1::EXIT_POLICY_OR) return chosen | code;
+  return policy == v1::EXIT_POLICY_MAX ? std::max(chosen, code) : code;
 }
 
 int code_of_timeout(v1::FailureCodes codes) {

@@ -32,6 +32,9 @@ bool never_connected(const v1::RankEnd& end);
 // The exit code that a rank's end stands for.
 int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome);
 
+// What the policy makes of the code `chosen` so far, and the code of the next rank.
+int combine_codes(v1::ExitPolicy policy, int chosen, int code);
+
 int code_of_timeout(v1::FailureCodes codes);
 
 // Works out the job's exit code, its cause and its histogram. Every rank of the job must have

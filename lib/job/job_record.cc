@@ -67,6 +67,11 @@ void JobRecord::apply(const v1::JobEvent& event) {
   }
 }
 
+void JobRecord::follow(JobRecord failed) {
+  earlier_attempts_ = std::exchange(failed.earlier_attempts_, {});
+  earlier_attempts_.push_back(std::move(failed));
+}
+
 void JobRecord::apply_plan(const v1::Plan& plan) {
   plan_ = plan;
   size_t size = 0;

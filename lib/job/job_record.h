@@ -81,6 +81,10 @@ class JobRecord {
   // The job to which the rank `cause` belongs: this one, or one that it spawned.
   const JobRecord& job_of(const v1::RankStatus& cause) const;
 
+  // The jobs that failed before its launcher ran this one in their place. Only that knows of them.
+  const std::vector<JobRecord>& earlier_attempts() const { return earlier_attempts_; }
+  void follow(JobRecord failed);
+
   // The first order to stop decides the reason, and the last one says how hard.
   const std::optional<v1::JobEvent>& first_stop() const { return first_stop_; }
   const v1::JobEvent::Stopping& last_stop() const { return last_stop_; }
@@ -113,6 +117,7 @@ class JobRecord {
   std::vector<v1::RankEnd> ends_;
   std::vector<NodeState> nodes_;
   std::vector<JobRecord> spawned_;
+  std::vector<JobRecord> earlier_attempts_;
   uint32_t started_ranks_ = 0;
   uint32_t ended_ranks_ = 0;
   size_t done_nodes_ = 0;

@@ -48,9 +48,13 @@ Result<Fd> open_file(const std::string& path, int flags, mode_t mode) {
 
 Result<std::string> read_file(const std::string& path, size_t limit) {
   const Fd file = RANKD_TRY(open_file(path, O_RDONLY));
+  return read_to_end(file.get(), path, limit);
+}
+
+Result<std::string> read_to_end(int fd, const std::string& path, size_t limit) {
   std::string data;
   std::array<char, 65536> block;
-  while (const ssize_t count = read(file.get(), block.data(), block.size())) {
+  while (const ssize_t count = read(fd, block.data(), block.size())) {
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return fail_errno("cannot read {}", path);
     data.append(block.data(), count);

@@ -21,6 +21,9 @@ Result<Fd> open_file(const std::string& path, int flags, mode_t mode = 0600);
 // error.
 Result<std::string> read_file(const std::string& path, size_t limit = kMaxFileBytes);
 
+// The same for a file that is open. `path` is for messages.
+Result<std::string> read_to_end(int fd, const std::string& path, size_t limit = kMaxFileBytes);
+
 // Creates or truncates the file in place.
 Result<> write_file(const std::string& path, std::string_view data, mode_t mode = 0666);
 

@@ -291,6 +291,12 @@ class HostSelector {
     for (size_t app = 0; app < app_count() && offer_ != nullptr; ++app) {
       if (layout_of(spec_, app).mapping().skip_origin()) names.emplace_back(offer_->origin);
     }
+    if (placement_.skip_unavailable_hosts() && offer_ != nullptr &&
+        chosen_.source != Source::kCluster) {
+      for (const NodeOffer& node : offer_->nodes) {
+        if (!node.unavailable.empty()) names.emplace_back(node.name);
+      }
+    }
     if (names.empty()) return {};
     for (HostIndex host = 0; host < chosen_.hosts.size(); ++host)
       names_.add(chosen_.hosts[host].name, host);
@@ -301,7 +307,9 @@ class HostSelector {
     const auto drop = [&](std::vector<Turn>& turns) -> Result<> {
       const size_t dropped =
           std::erase_if(turns, [&](const Turn& turn) { return excluded[turn.host]; });
-      if (dropped != 0 && turns.empty()) return fail("every host of the list is excluded");
+      if (dropped != 0 && turns.empty())
+        return fail("every host of the list is excluded{}",
+                    placement_.skip_unavailable_hosts() ? " or out of service" : "");
       return {};
     };
     const auto check = [&](const std::vector<HostIndex>& sequence) -> Result<> {

@@ -336,6 +336,11 @@ std::vector<Assignment> NodeMapper::assign(uint32_t count) const {
   std::vector<Assignment> assignments;
   if (rules_->scheme == Rules::Scheme::kObjects) {
     assignments = fill_objects(count);
+    if (rules_->pools_units) {
+      CpuSet pool;
+      for (const Assignment& assignment : assignments) pool |= assignment.own;
+      for (Assignment& assignment : assignments) assignment.cpus = pool;
+    }
   } else {
     GpuUnits free_gpus = gpus_;
     for (const CpuSet& cpus : pin(count)) {

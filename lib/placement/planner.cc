@@ -204,7 +204,9 @@ v1::Plan finish(const v1::JobSpec& spec, const ClusterOffer& offer, const Attemp
                   made.builder.size()));
   }
   if (spec.placement().if_busy() == v1::IF_BUSY_SHARE) hold_nothing(plan);
-  if (offer.standalone && std::ranges::none_of(plan.bindings(), &v1::Binding::bound)) {
+  // A sweep starts its next task whenever cores are free, so even an unbound one must hold its own.
+  if (offer.standalone && !spec.has_task() &&
+      std::ranges::none_of(plan.bindings(), &v1::Binding::bound)) {
     for (v1::NodePlan& node : *plan.mutable_nodes()) node.clear_held_cpus();
   }
   return plan;
@@ -278,6 +280,24 @@ std::vector<std::string> named_hosts(const v1::JobSpec& spec) {
   if (!hosts) return names;
   for (const HostIndex host : hosts->usable) names.emplace_back(hosts->hosts[host].name);
   return names;
+}
+
+std::string placement_key(const v1::JobSpec& spec) {
+  v1::JobSpec key;
+  const auto copy_variables = [](const auto& from, auto& to) {
+    for (const std::string& entry : from) {
+      if (affects_placement(entry)) to.Add(std::string(entry));
+    }
+  };
+  *key.mutable_placement() = spec.placement();
+  copy_variables(spec.environment(), *key.mutable_environment());
+  if (spec.has_task()) key.mutable_task();
+  for (const v1::App& app : spec.apps()) {
+    v1::App& kept = *key.add_apps();
+    *kept.mutable_placement() = app.placement();
+    copy_variables(app.environment(), *kept.mutable_environment());
+  }
+  return key.SerializeAsString();
 }
 
 bool needs_gpus(const v1::JobSpec& spec) {

@@ -54,6 +54,9 @@ Result<v1::Plan> plan_job(const v1::JobSpec& spec, const ClusterOffer& offer);
 // use the whole cluster. "localhost" stays as it is written.
 std::vector<std::string> named_hosts(const v1::JobSpec& spec);
 
+// Equal for specs that plan_job() cannot tell apart, such as those that differ only in arguments.
+std::string placement_key(const v1::JobSpec& spec);
+
 // Whether the offer's topologies must have been made with Devices::kFind.
 bool needs_gpus(const v1::JobSpec& spec);
 

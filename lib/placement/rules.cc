@@ -97,10 +97,7 @@ Result<> read_lists(Rules& rules) {
 void read_environment(const google::protobuf::RepeatedPtrField<std::string>& entries,
                       Environment& environment) {
   for (const std::string_view entry : entries) {
-    const std::string_view name = entry.substr(0, entry.find('='));
-    if (name == "OMP_NUM_THREADS" || lists_gpus(name) || name == kIntelHierarchyVariable) {
-      environment.put(entry);
-    }
+    if (affects_placement(entry)) environment.put(entry);
   }
 }
 
@@ -185,6 +182,9 @@ Result<Rules> Rules::make(const v1::JobSpec& spec, size_t app, Fallback fallback
   const v1::Dialect dialect = is_plain(layout) ? spec.placement().dialect() : v1::DIALECT_OPENMPI;
   if (layout.has_unpinned() || dialect == v1::DIALECT_MPICH) {
     unbind(rules);
+    rules.pools_units = spec.has_task() && spec.placement().if_busy() != v1::IF_BUSY_SHARE;
+    if (rules.pools_units && fallback < Fallback::kUnbound)
+      rules.width = std::max(openmp_threads(rules.environment), 1U);
   } else if (layout.has_domains() ||
              (dialect == v1::DIALECT_INTEL && fallback != Fallback::kOversubscribed)) {
     rules.scheme = Scheme::kDomains;
@@ -221,6 +221,11 @@ Result<std::vector<IdRange>> parse_hardware_ranges(std::string_view text, std::s
       return fail("{}: {} is above the limit of {}", what, range.last, kMaxHardwareNumber);
   }
   return ranges;
+}
+
+bool affects_placement(std::string_view entry) {
+  const std::string_view name = entry.substr(0, entry.find('='));
+  return name == "OMP_NUM_THREADS" || lists_gpus(name) || name == kIntelHierarchyVariable;
 }
 
 }  // namespace rankd

@@ -35,6 +35,9 @@ struct Rules {
   bool bound = true;
   // The ranks are unbound only because the job does not fit otherwise.
   bool gave_way = false;
+  // The unbound ranks of a sweep's task move over the cores that they take, and leave the rest of
+  // the node to its other tasks.
+  bool pools_units = false;
 
   // With kObjects, each rank takes `width` units from an object of `map_level`, and is bound to
   // them or to the object of `bind_level` around them. An unbound rank is bound to the machine.
@@ -70,5 +73,8 @@ Result<Set> parse_hardware_set(std::string_view text, std::string_view what) {
   RANKD_TRY(parse_hardware_ranges(text, what));
   return Set::parse(text);
 }
+
+// Whether the rules depend on this NAME=VALUE entry of a job's variables.
+bool affects_placement(std::string_view entry);
 
 }  // namespace rankd

@@ -1,3 +1,4 @@
 rankd_library(ranks
-  SOURCES input.cc output.cc output_sinks.cc ports.cc rank_setup.cc ranks.cc spawner.cc sweep.cc
+  SOURCES input.cc leftovers.cc output.cc output_sinks.cc ports.cc preload_receiver.cc rank_setup.cc
+          ranks.cc spawner.cc torch_variables.cc
   DEPENDS rankd::cluster rankd::pmi rankd::supervise)

@@ -50,13 +50,16 @@ class SpoolSink : public OutputSink {
 
 class DirectorySink : public OutputSink {
  public:
+  explicit DirectorySink(bool appends)
+      : open_flags_(O_WRONLY | O_CREAT | (appends ? O_APPEND : O_TRUNC)) {}
+
   Result<> open(Rank rank, const std::string& directory) override {
     RANKD_TRY(make_directories(directory));
     for (const v1::Stream stream : {v1::STREAM_STDOUT, v1::STREAM_STDERR}) {
       File& file = files_[{rank.value, stream}];
       file.path = fmt::format("{}/rank.{}.{}", directory, rank.value,
                               stream == v1::STREAM_STDOUT ? "out" : "err");
-      file.fd = RANKD_TRY(open_file(file.path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
+      file.fd = RANKD_TRY(open_file(file.path, open_flags_, 0666));
     }
     return {};
   }
@@ -78,6 +81,7 @@ class DirectorySink : public OutputSink {
     Fd fd;
   };
 
+  int open_flags_;
   std::map<std::pair<uint32_t, v1::Stream>, File> files_;
 };
 
@@ -91,6 +95,8 @@ std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes) {
   return std::make_unique<SpoolSink>(std::move(spool), limit_bytes);
 }
 
-std::unique_ptr<OutputSink> make_directory_sink() { return std::make_unique<DirectorySink>(); }
+std::unique_ptr<OutputSink> make_directory_sink(bool appends) {
+  return std::make_unique<DirectorySink>(appends);
+}
 
 }  // namespace rankd

@@ -29,6 +29,7 @@ class OutputSink {
 
 std::unique_ptr<OutputSink> make_launcher_sink(Channel& channel);
 std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes);
-std::unique_ptr<OutputSink> make_directory_sink();
+// With `appends`, what is in the files stays.
+std::unique_ptr<OutputSink> make_directory_sink(bool appends);
 
 }  // namespace rankd

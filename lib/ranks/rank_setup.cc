@@ -19,6 +19,8 @@
 namespace rankd {
 namespace {
 
+constexpr std::string_view kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
+
 // What ssh or a scheduler gave the daemon, which we have inherited. Nothing if neither started it.
 std::optional<Environment> starter_variables() {
   const char* names = getenv(kStarterVariables);
@@ -120,7 +122,8 @@ int kernel_policy(v1::MemoryPolicy policy) {
 
 }  // namespace
 
-RankSetup::RankSetup(const JobMap& map, bool standalone) : map_(map), standalone_(standalone) {
+RankSetup::RankSetup(const JobMap& map, bool standalone, TorchMaster master)
+    : map_(map), standalone_(standalone), master_(std::move(master)) {
   const v1::JobSpec& spec = map.launch.spec();
   inherited_.put_all(spec.environment());
   inherited_ = localize(map.launch, std::move(inherited_), standalone);
@@ -148,6 +151,14 @@ RankContext RankSetup::context(uint32_t local, uint32_t port) const {
           .port = port};
 }
 
+// A directory that the user has chosen for the program stays.
+void RankSetup::enter_preload_folder(RankCommand& command) const {
+  const wire::Launch& launch = map_.launch;
+  if (launch.preload_folder().empty() || command.directory != launch.spec().directory()) return;
+  if (launch.spec().preload().as_directory() || access(command.directory.c_str(), X_OK) != 0)
+    command.directory = launch.preload_folder();
+}
+
 Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) const {
   const wire::Launch& launch = map_.launch;
   const v1::Binding& binding = map_.binding(local);
@@ -170,7 +181,21 @@ Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) 
   set("RANKD_APP", rank.app);
   environment.set("RANKD_HOST", rank.host);
   environment.set("RANKD_CPUS", binding.cpus());
-  if (launch.spec().placement().dialect() == v1::DIALECT_OPENMPI) {
+  const v1::JobSpec& spec = launch.spec();
+  if (spec.has_attempt()) set("RANKD_ATTEMPT", spec.attempt());
+  if (spec.has_task()) {
+    set("RANKD_TASK", spec.task().index());
+    environment.set("RANKD_ITEM", spec.task().item());
+  }
+  if (const std::string& files = launch.preload_folder(); !files.empty()) {
+    environment.set("RANKD_FILES", files);
+    if (spec.preload().programs())
+      environment.set("PATH",
+                      fmt::format("{}:{}", files, environment.get("PATH").value_or(kDefaultPath)));
+  }
+  if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
+    set_torch_variables(map_, local, master_, environment);
+  if (spec.placement().dialect() == v1::DIALECT_OPENMPI) {
     describe_as_mpirun(map_, rank, command, environment);
   } else {
     set("MPI_LOCALRANKID", local);
@@ -182,6 +207,7 @@ Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) 
 Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
                                         const std::vector<std::string>& pmix_environment) const {
   const wire::Launch& launch = map_.launch;
+  enter_preload_folder(command);
   Environment environment = variables_of(local, command);
   instruct_libraries(launch, needs_loopback_, environment);
   environment.put_all(pmix_environment);
@@ -197,6 +223,7 @@ Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
 }
 
 Result<SpawnRequest> RankSetup::request_beside(uint32_t local, RankCommand command) const {
+  enter_preload_folder(command);
   Environment environment = variables_of(local, command);
   drop_other_jobs_variables(environment);
   return finish(local, std::move(command), environment);
@@ -206,8 +233,8 @@ Result<SpawnRequest> RankSetup::finish(uint32_t local, RankCommand command,
                                        const Environment& environment) const {
   const v1::Binding& binding = map_.binding(local);
   SpawnRequest request = shared_;
-  request.paths = program_paths(command.argv.front(),
-                                environment.get("PATH").value_or("/usr/local/bin:/usr/bin:/bin"));
+  request.paths =
+      program_paths(command.argv.front(), environment.get("PATH").value_or(kDefaultPath));
   request.argv = std::move(command.argv);
   request.environment = environment.entries();
   request.directory = std::move(command.directory);

@@ -7,6 +7,7 @@
 #include "lib/command/rank_command.h"
 #include "lib/os/environment.h"
 #include "lib/os/spawn.h"
+#include "lib/ranks/torch_variables.h"
 #include "lib/wireup/job_map.h"
 
 namespace rankd {
@@ -16,7 +17,7 @@ namespace rankd {
 class RankSetup {
  public:
   // A standalone job is on the caller's own host.
-  RankSetup(const JobMap& map, bool standalone);
+  RankSetup(const JobMap& map, bool standalone, TorchMaster master);
 
   RankContext context(uint32_t local, uint32_t port) const;
   Result<SpawnRequest> request(uint32_t local, RankCommand command,
@@ -25,12 +26,14 @@ class RankSetup {
   Result<SpawnRequest> request_beside(uint32_t local, RankCommand command) const;
 
  private:
+  void enter_preload_folder(RankCommand& command) const;
   Environment variables_of(uint32_t local, const RankCommand& command) const;
   Result<SpawnRequest> finish(uint32_t local, RankCommand command,
                               const Environment& environment) const;
 
   const JobMap& map_;
   bool standalone_;
+  TorchMaster master_;
   bool needs_loopback_ = false;
   // What is the same for every rank here.
   Environment inherited_;

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/job/exit_status.h"
 #include "lib/os/signals.h"
+#include "lib/report/job_text.h"
 #include "lib/report/markup.h"
 #include "lib/report/wording.h"
 
@@ -93,6 +94,7 @@ void add_submission(Markup& out, const JobRecord& job) {
   const v1::JobSummary summary = job.summary();
   out.text("job", std::to_string(summary.job()));
   out.text("state", state_word(summary.state()));
+  add_text(out, "name", summary.name());
   add_text(out, "user", summary.user());
   add_text(out, "waiting_for", summary.waiting_for());
   add_time(out, "submit_time", summary.submitted_ns());
@@ -136,6 +138,14 @@ void add_lost_output(Markup& out, const v1::JobResult& result) {
   out.end();
 }
 
+void add_cause(Markup& out, const JobRecord& job, const v1::JobResult& result) {
+  if (result.has_cause()) {
+    add_rank(out, "cause", result.cause(), RankArguments(job.job_of(result.cause())));
+  } else {
+    out.null("cause");
+  }
+}
+
 void add_result(Markup& out, const JobRecord& job, const v1::JobResult& result) {
   out.number("exit_code", result.exit_code());
   if (job.event_count() == 0) {
@@ -144,11 +154,7 @@ void add_result(Markup& out, const JobRecord& job, const v1::JobResult& result) 
     out.text("stop_reason", enum_word(v1::StopReason_Name(result.stop_reason()), "STOP_REASON_"));
   }
   add_text(out, "message", result.message());
-  if (result.has_cause()) {
-    add_rank(out, "cause", result.cause(), RankArguments(job.job_of(result.cause())));
-  } else {
-    out.null("cause");
-  }
+  add_cause(out, job, result);
   out.begin_list("histogram");
   for (const v1::HistogramRow& row : result.histogram()) {
     out.begin_object("row");
@@ -158,6 +164,52 @@ void add_result(Markup& out, const JobRecord& job, const v1::JobResult& result) 
   }
   out.end();
   if (!result.lost_output().empty()) add_lost_output(out, result);
+}
+
+void add_attempt(Markup& out, size_t number, const JobRecord& job, const v1::JobResult& result) {
+  out.begin_object("attempt");
+  out.number("attempt", static_cast<int64_t>(number));
+  if (job.event_count() > 0) out.text("job", std::to_string(job.id().value));
+  add_text(out, "hosts", job.summary().hosts());
+  out.number("exit_code", result.exit_code());
+  if (result.stop_reason() != v1::STOP_REASON_NONE)
+    out.text("stop_reason", enum_word(v1::StopReason_Name(result.stop_reason()), "STOP_REASON_"));
+  add_text(out, "message", describe_result(job, result));
+  add_cause(out, job, result);
+  out.end();
+}
+
+void add_attempts(Markup& out, const JobRecord& job, const v1::JobResult& result) {
+  const std::vector<JobRecord>& earlier = job.earlier_attempts();
+  if (earlier.empty() && (!job.spec().has_attempt() || job.spec().attempt() > 0)) return;
+  out.begin_list("attempts");
+  for (size_t number = 0; number < earlier.size(); ++number)
+    add_attempt(out, number, earlier[number], *earlier[number].result());
+  add_attempt(out, earlier.size(), job, result);
+  out.end();
+}
+
+void add_job(Markup& out, const JobRecord& job, const std::optional<v1::JobResult>& result) {
+  if (job.event_count() > 0) {
+    add_submission(out, job);
+  } else {
+    out.null("job");
+    out.text("state", result ? "refused" : "dry-run");
+  }
+  if (result) add_result(out, job, *result);
+  if (!job.plan().notices().empty()) {
+    out.begin_list("notices");
+    for (const std::string& notice : job.plan().notices()) {
+      out.begin_object("notice");
+      out.text("message", notice);
+      out.end();
+    }
+    out.end();
+  }
+  add_ranks(out, job);
+  if (!job.spawned().empty()) add_spawned(out, job);
+  if (job.stacks()) add_stacks(out, *job.stacks());
+  if (result) add_attempts(out, job, *result);
 }
 
 }  // namespace
@@ -187,10 +239,11 @@ DocumentWriter::DocumentWriter(DocumentFormat format, TextSink sink)
 
 DocumentWriter::~DocumentWriter() = default;
 
-void DocumentWriter::write(const v1::Output& chunk) {
+void DocumentWriter::write(const v1::Output& chunk, std::optional<uint32_t> task) {
   Markup& out = *markup_;
   if (!std::exchange(in_output_, true)) out.begin_list("output");
   out.begin_object("chunk");
+  if (task) out.number("task", *task);
   out.number("rank", chunk.rank());
   out.text("stream", chunk.stream() == v1::STREAM_STDOUT ? "stdout" : "stderr");
   add_time(out, "time", chunk.time_ns());
@@ -204,27 +257,13 @@ void DocumentWriter::finish(const JobRecord& job, std::string_view failure) {
 }
 
 void DocumentWriter::finish(const JobRecord& job, const std::optional<v1::JobResult>& result) {
+  finish_with([&](Markup& out) { add_job(out, job, result); });
+}
+
+void DocumentWriter::finish_with(const std::function<void(Markup&)>& describe) {
   Markup& out = *markup_;
   if (in_output_) out.end();
-  if (job.event_count() > 0) {
-    add_submission(out, job);
-  } else {
-    out.null("job");
-    out.text("state", result ? "refused" : "dry-run");
-  }
-  if (result) add_result(out, job, *result);
-  if (!job.plan().notices().empty()) {
-    out.begin_list("notices");
-    for (const std::string& notice : job.plan().notices()) {
-      out.begin_object("notice");
-      out.text("message", notice);
-      out.end();
-    }
-    out.end();
-  }
-  add_ranks(out, job);
-  if (!job.spawned().empty()) add_spawned(out, job);
-  if (job.stacks()) add_stacks(out, *job.stacks());
+  describe(out);
   out.end();
   out.flush();
 }

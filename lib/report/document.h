@@ -23,13 +23,15 @@ class DocumentWriter {
   DocumentWriter(DocumentFormat format, TextSink sink);
   ~DocumentWriter();
 
-  void write(const v1::Output& chunk);
+  void write(const v1::Output& chunk, std::optional<uint32_t> task = std::nullopt);
 
   // Ends the document. The job may be waiting, running, ended or a dry run. A `failure` is the
   // caller's own, and makes the exit code 125; with an empty record it is a refused launch.
   void finish(const JobRecord& job, std::string_view failure = {});
   // With the result as the caller has seen it, which may have lost output that the job had not.
   void finish(const JobRecord& job, const std::optional<v1::JobResult>& result);
+  // With other fields than a job's.
+  void finish_with(const std::function<void(Markup&)>& describe);
 
  private:
   std::unique_ptr<Markup> markup_;

@@ -104,33 +104,6 @@ std::optional<Rank> deciding_rank(const JobRecord& job, int exit_code) {
   return highest ? ranks.back() : ranks.front();
 }
 
-// Why the job did not succeed, or "" if it did.
-std::string describe_result(const JobRecord& job, const v1::JobResult& result) {
-  if (result.stop_reason() == v1::STOP_REASON_NONE) {
-    const std::optional<Rank> rank = deciding_rank(job, result.exit_code());
-    if (rank) return describe_end(job.status(*rank));
-    for (const JobRecord& child : job.spawned()) {
-      if (result.exit_code() == 0 || child.result()->exit_code() != result.exit_code()) continue;
-      return fmt::format("spawned job {}: {}", child.id().value,
-                         describe_result(child, *child.result()));
-    }
-    return "";
-  }
-  std::string sentence;
-  if (!result.has_cause()) {
-    sentence = describe_stop(job, result);
-  } else if (result.cause().end().outcome() == v1::OUTCOME_NOT_STARTED) {
-    sentence = describe_failed_start(job.job_of(result.cause()), result.cause());
-  } else {
-    sentence = describe_end(result.cause());
-  }
-  if (const uint64_t child = result.cause().spawned_job(); child != 0) {
-    sentence = fmt::format("spawned job {}: {}", child, sentence);
-  }
-  const RankSet stopped = ranks_with(job, v1::OUTCOME_STOPPED);
-  return stopped.empty() ? sentence : sentence + "; stopped " + name_ranks(stopped);
-}
-
 // The aborts that are not the job's cause, or "".
 std::string describe_other_aborts(const JobRecord& job, const v1::JobResult& result) {
   RankSet aborted = ranks_with(job, v1::OUTCOME_ABORTED);
@@ -228,6 +201,32 @@ RankSet ranks_in_phase(const JobRecord& job, v1::Phase phase) {
 
 }  // namespace
 
+std::string describe_result(const JobRecord& job, const v1::JobResult& result) {
+  if (result.stop_reason() == v1::STOP_REASON_NONE) {
+    const std::optional<Rank> rank = deciding_rank(job, result.exit_code());
+    if (rank) return describe_end(job.status(*rank));
+    for (const JobRecord& child : job.spawned()) {
+      if (result.exit_code() == 0 || child.result()->exit_code() != result.exit_code()) continue;
+      return fmt::format("spawned job {}: {}", child.id().value,
+                         describe_result(child, *child.result()));
+    }
+    return "";
+  }
+  std::string sentence;
+  if (!result.has_cause()) {
+    sentence = describe_stop(job, result);
+  } else if (result.cause().end().outcome() == v1::OUTCOME_NOT_STARTED) {
+    sentence = describe_failed_start(job.job_of(result.cause()), result.cause());
+  } else {
+    sentence = describe_end(result.cause());
+  }
+  if (const uint64_t child = result.cause().spawned_job(); child != 0) {
+    sentence = fmt::format("spawned job {}: {}", child, sentence);
+  }
+  const RankSet stopped = ranks_with(job, v1::OUTCOME_STOPPED);
+  return stopped.empty() ? sentence : sentence + "; stopped " + name_ranks(stopped);
+}
+
 std::optional<ExitReport> parse_exit_report(std::string_view word) {
   if (word == "auto") return ExitReport::kAuto;
   if (word == "none") return ExitReport::kNone;
@@ -318,6 +317,7 @@ void write_job_view(const JobRecord& job, const TextSink& sink) {
   };
   const auto time = [](int64_t time_ns) { return time_ns != 0 ? utc_time(time_ns, 3) : ""; };
   field("Job:", std::to_string(summary.job()));
+  field("Name:", summary.name());
   field("User:", summary.user());
   field("State:", state_word(summary.state()) + (summary.detached() ? " (detached)" : ""));
   field("Waiting:", job.planned() ? describe_wait(job) : summary.waiting_for());

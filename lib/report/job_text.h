@@ -26,6 +26,9 @@ void write_exit_report(const JobRecord& job, ExitReport level, std::string_view 
 void write_output_losses(const v1::JobResult& result, std::string_view program,
                          const TextSink& sink);
 
+// Why the job did not succeed, in one sentence. Empty if it did.
+std::string describe_result(const JobRecord& job, const v1::JobResult& result);
+
 // Why the job failed and how its ranks ended, in lines with no prefix. Empty if it did not fail.
 std::string describe_ending(const JobRecord& job);
 

@@ -134,11 +134,13 @@ std::string LineMerger::prefix_for(const v1::Output& chunk) const {
   std::string prefix = style_.timestamp ? utc_time(chunk.time_ns(), 3) + " " : "";
   if (style_.tag == TagStyle::kOpenMpi) {
     // Under mpirun the first number is 1 for every launch, and scripts match it.
-    prefix += fmt::format("[1,{}]<{}>:", chunk.rank(),
+    prefix += fmt::format("[{},{}]<{}>:", style_.task.value_or(1), chunk.rank(),
                           chunk.stream() == v1::STREAM_STDOUT ? "stdout" : "stderr");
   } else if (style_.tag == TagStyle::kHydra) {
-    prefix += fmt::format("[{}] ", chunk.rank());
+    prefix += style_.task ? fmt::format("[{},{}] ", *style_.task, chunk.rank())
+                          : fmt::format("[{}] ", chunk.rank());
   } else if (style_.tag == TagStyle::kPattern) {
+    if (style_.task) prefix += fmt::format("[{}] ", *style_.task);
     prefix += fill_pattern(style_.pattern, *job_, chunk);
   }
   return prefix;

@@ -31,6 +31,8 @@ struct LineStyle {
   bool merge_streams = false;
   // For TagStyle::kPattern, in the form of output_pattern.h.
   std::string pattern;
+  // In a sweep, every kind of tag names the task too.
+  std::optional<uint32_t> task;
 };
 
 // Turns the ranks' output into the bytes of one stdout and one stderr, in which no line holds text

@@ -11,7 +11,6 @@
 #include "lib/base/text.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
-#include "lib/report/document.h"
 #include "lib/report/html_report.h"
 
 namespace rankd {
@@ -88,6 +87,12 @@ Result<> write_report_file(const std::string& path, const JobRecord& job,
 Result<> write_report_file(const std::string& path, const JobRecord& job,
                            const std::optional<v1::JobResult>& result,
                            const TopologyLookup& topology_of) {
+  return write_report_file(
+      path, {.page = [&] { return html_report(job, result, topology_of); },
+             .document = [&](DocumentWriter& writer) { writer.finish(job, result); }});
+}
+
+Result<> write_report_file(const std::string& path, const ReportContent& content) {
   const auto write_to = [&](const Fd& file) {
     Result<> written;
     const TextSink sink = [&](std::string_view piece) {
@@ -96,10 +101,11 @@ Result<> write_report_file(const std::string& path, const JobRecord& job,
       }
     };
     if (is_html_report(path)) {
-      sink(html_report(job, result, topology_of));
+      sink(content.page());
     } else {
       const bool xml = to_lower(path).ends_with(".xml");
-      DocumentWriter(xml ? DocumentFormat::kXml : DocumentFormat::kJson, sink).finish(job, result);
+      DocumentWriter writer(xml ? DocumentFormat::kXml : DocumentFormat::kJson, sink);
+      content.document(writer);
     }
     return written;
   };

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "lib/base/result.h"
+#include "lib/report/document.h"
 #include "lib/report/placement_text.h"
 
 namespace rankd {
@@ -19,6 +20,13 @@ Result<> check_report_file(const std::string& path);
 
 bool is_html_report(std::string_view path);
 
+// The two forms of one report. The file's name decides which is used.
+struct ReportContent {
+  std::function<std::string()> page;
+  std::function<void(DocumentWriter&)> document;
+};
+
+Result<> write_report_file(const std::string& path, const ReportContent& content);
 // The last arguments are those of DocumentWriter::finish(). Only a page needs the topologies.
 Result<> write_report_file(const std::string& path, const JobRecord& job,
                            std::string_view failure = {});

@@ -111,7 +111,8 @@ std::string name_duration(int64_t duration_ns) {
   const int64_t seconds = duration_ns / kSecond;
   if (seconds >= 100)
     return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-  return fmt::format("{:.{}f} s", static_cast<double>(duration_ns) / kSecond, seconds < 1 ? 2 : 1);
+  const int decimals = 1 + int{seconds < 1} + int{duration_ns < kSecond / 10};
+  return fmt::format("{:.{}f} s", static_cast<double>(duration_ns) / kSecond, decimals);
 }
 
 std::vector<std::string> summarize_usage(const JobRecord& job, const TopologyLookup& topology_of) {

@@ -20,7 +20,7 @@ inline constexpr uint32_t kJobFolderFormat = 1;
 //   journal   its reports
 //   spool     a detached job's output
 //   socket    where it listens
-//   tmp/      its PMIx server's files
+//   tmp/      its PMIx server's files, and the preloaded ones
 //
 // Only tmp/ is the user's, and the daemon never looks inside it. Nothing is synced: a crash of the
 // machine ends the ranks too.

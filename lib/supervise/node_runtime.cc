@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "lib/job/preparation.h"
 #include "lib/job/refusal.h"
 #include "lib/job/repeated_fields.h"
 #include "lib/job/revision.h"
@@ -13,6 +14,7 @@
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 #include "lib/supervise/job_cgroup.h"
+#include "lib/supervise/shepherd_contract.h"
 
 namespace rankd {
 namespace {
@@ -29,6 +31,10 @@ constexpr milliseconds kLongestEnding(100);
 std::string choose_scratch() {
   const bool has_memory = access("/dev/shm", W_OK) == 0;
   return fmt::format("{}/rankd-{}", has_memory ? "/dev/shm" : "/tmp", random_hex(8));
+}
+
+std::string preload_folder(const ShepherdProcess& shepherd) {
+  return shepherd.folder().path() + kUserSubfolder + "/files";
 }
 
 // Leaves in the spec the limits that the shepherd should set. Ranks inherit the others from here.
@@ -187,6 +193,13 @@ Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes)
     }
     user = Credentials::of_this_process();
   }
+  if (const JobId carrier(launch.spec().preload().carrier()); carrier != JobId()) {
+    if (owner_of(carrier) == launch.owner().uid()) {
+      launch.set_preload_folder(preload_folder(*shepherds_.at(carrier)));
+    } else if (!launch.has_spawner()) {
+      return fail_as(ErrorKind::kConflict, "the preloaded files are not on this host");
+    }
+  }
   std::unique_ptr<ShepherdProcess> shepherd = std::move(spare_);
   if (shepherd && (shepherd->user() != user || !shepherd->is_running())) {
     clean_up(std::exchange(shepherd, nullptr)->discard());
@@ -198,6 +211,7 @@ Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes)
     spare_timer_.start_unless_running(kSpareDelay);
   }
 
+  if (brings_files(launch.spec())) launch.set_preload_folder(preload_folder(*shepherd));
   launch.set_scratch(choose_scratch());
   launch.set_synthetic_topology(settings_.synthetic_topology);
   launch.set_loopback(settings_.loopback);

@@ -57,6 +57,10 @@ def test_troubleshooting(hosts: BareHosts) -> None:
     check_console_blocks(hosts, "troubleshooting.md")
 
 
+def test_sweeps(hosts: BareHosts) -> None:
+    check_console_blocks(hosts, "sweeps.md")
+
+
 def test_the_usual_tasks(hosts: BareHosts) -> None:
     Path("hosts").write_text("n1 slots=1\nn2 slots=1\n")
     hosts.shell("mpicc -o app hello.c").expect()

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, HostsCluster, Launcher, Site, mpi_program
+from harness.sanitizers import SANITIZER
 
 CLIENT = BUILD / "tests" / "e2e" / "pmix_client"
 KIB = 1 << 10
@@ -37,6 +38,11 @@ def fence_traffic(cluster: HostsCluster, total_bytes: int) -> dict[str, int]:
 
 def test_64_hosts(site: Site) -> None:
     cluster = site.hosts(64, controller_settings="silence_limit_seconds = 240")
+    if SANITIZER:
+        # Beside 64 polling ranks a daemon gets 4% of a core, in which a sanitized one cannot make
+        # the handshakes with its 32 children. This gives the daemons' sessions a larger share.
+        for daemon in cluster.daemons:
+            Path(f"/proc/{cluster.pid(daemon)}/autogroup").write_text("-15")
     job = cluster.run("-ppn", 1, "--bind-to", "none", mpi_program(), "init", "world", "finalize",
                       limit=240).expect()
     assert job.lines == sorted(f"rank={rank} size=64 sum=2016 shared=1 app=0" for rank in range(64))

@@ -217,6 +217,27 @@ TEST(Scale, LaunchesAfterARestartShareTheirWork) {
   });
 }
 
+TEST(Scale, ASubmissionAndAnEndCostTheSameInAQueueOfAnyLength) {
+  const auto cost_with = [](size_t waiting) {
+    WideCluster cluster(1, 1);
+    std::vector<const SimulatedUser*> users;
+    const auto submit = [&](size_t count) {
+      for (; count > 0; --count) users.push_back(&cluster.submit("hold"));
+      cluster.run_for(kAmpleTime);
+    };
+    submit(waiting);
+    const size_t before = allocated_bytes;
+    for (size_t turn = 0; turn < 10; ++turn) {
+      cluster.release_ranks();
+      submit(1);
+      expect_end(*users[turn], 0);
+      EXPECT_FALSE(users[turn + 2]->job().planned());
+    }
+    return allocated_bytes - before;
+  };
+  EXPECT_LE(cost_with(2000), cost_with(20) * 5 / 4);
+}
+
 TEST(Scale, ANewAddressGoesOnlyToThoseWhoUseIt) {
   constexpr uint32_t kCount = 200;
   WideCluster cluster(kCount, 1);

@@ -1,4 +1,4 @@
-#include "lib/ranks/sweep.h"
+#include "lib/ranks/leftovers.h"
 
 #include <poll.h>
 #include <sys/stat.h>

@@ -1,0 +1,53 @@
+#include "daemon/shepherd/preparation.h"
+
+#include "lib/job/preparation.h"
+#include "lib/os/process.h"
+
+namespace rankd {
+namespace {
+
+// A node may be lost, in a job that goes on without it.
+constexpr uint32_t kMasterLimitSeconds = 120;
+
+}  // namespace
+
+void Preparation::begin() {
+  const auto go_on = [this](Result<> so_far) {
+    if (so_far) so_far = agree_on_master();
+    if (!so_far) callbacks_.on_done(so_far);
+  };
+  if (brings_files(wireup_.map().launch.spec())) {
+    files_.emplace(loop_, wireup_.map(), PreloadReceiver::Callbacks{callbacks_.transmit, go_on});
+  } else {
+    go_on({});
+  }
+}
+
+// Unless it fails, `on_done` follows.
+Result<> Preparation::agree_on_master() {
+  const JobMap& map = wireup_.map();
+  if (map.launch.spec().environment_preset() != v1::ENVIRONMENT_PRESET_TORCH) {
+    callbacks_.on_done({});
+    return {};
+  }
+  std::string ours;
+  if (map.local_rank(Rank(0))) {
+    const bool is_one_machine = map.hosts.size() == 1 || map.launch.loopback();
+    const uint32_t port = RANKD_TRY(ports_.take());
+    ours = fmt::format("{} {}", port, is_one_machine ? "127.0.0.1" : host_name());
+  }
+  const auto take = [this](const Result<WireupEngine::Gathered>& all) {
+    if (!all) {
+      callbacks_.on_done(within("cannot learn MASTER_PORT", Result<>(Failure(all.error()))));
+      return;
+    }
+    const size_t space = all->data.find(' ');
+    master_ = {.address = all->data.substr(space + 1), .port = all->data.substr(0, space)};
+    callbacks_.on_done({});
+  };
+  wireup_.collective("torch", {{map.launch.name_space(), std::nullopt}}, std::move(ours), take,
+                     kMasterLimitSeconds);
+  return {};
+}
+
+}  // namespace rankd

@@ -1,0 +1,62 @@
+#include "lib/sweep/items.h"
+
+#include <algorithm>
+
+#include "lib/base/checksum.h"
+#include "lib/base/text.h"
+
+namespace rankd {
+namespace {
+
+Failure too_many_items() { return fail("a sweep has at most {} tasks", Items::kMostItems); }
+
+}  // namespace
+
+Result<Items> Items::of_lines(const TextFile& file) {
+  Items items;
+  const auto add = [&](std::string_view line, size_t /*number*/) -> Result<> {
+    if (line.size() > kLongestItem) return fail("an item has at most {} KiB", kLongestItem >> 10);
+    if (items.size_++ == kMostItems) return too_many_items();
+    items.text_ += line;
+    items.ends_.push_back(items.text_.size());
+    return {};
+  };
+  RANKD_TRY(file.for_each_line(add, TextFile::Syntax::kNoComments));
+  return items;
+}
+
+Result<Items> Items::of_array(std::string_view text) {
+  Items items;
+  for (const std::string_view entry : split(text, ',')) {
+    const std::vector<std::string_view> parts = split(entry, ':');
+    const std::vector<std::string_view> ends = split(parts[0], '-');
+    const auto first = parse_number<uint64_t>(trim(ends.front()));
+    const auto last = parse_number<uint64_t>(trim(ends.back()));
+    const auto step = parse_number<uint64_t>(parts.size() > 1 ? trim(parts[1]) : "1");
+    if (!first || !last || step.value_or(0) == 0 || ends.size() > 2 || parts.size() > ends.size())
+      return fail("\"{:.40}\" is not N, FIRST-LAST or FIRST-LAST:STEP", entry);
+    if (*first > *last) return fail("{} counts down; write the lower number first", trim(entry));
+    const uint64_t steps = (*last - *first) / *step;
+    if (steps >= kMostItems - items.size_) return too_many_items();
+    items.runs_.push_back({items.size_, *first, *step});
+    items.size_ += steps + 1;
+  }
+  return items;
+}
+
+std::string Items::operator[](uint32_t task) const {
+  if (runs_.empty()) {
+    const uint32_t start = task == 0 ? 0 : ends_[task - 1];
+    return text_.substr(start, ends_[task] - start);
+  }
+  const Run& run = *(std::ranges::upper_bound(runs_, task, {}, &Run::first_task) - 1);
+  return std::to_string(run.first + (task - run.first_task) * run.step);
+}
+
+std::string Items::fingerprint() const {
+  Checksum sum;
+  for (uint32_t task = 0; task < size_; ++task) sum.add((*this)[task] + '\n');
+  return sum.bytes();
+}
+
+}  // namespace rankd
