@@ -65,7 +65,7 @@ def guest(tmp_path_factory: pytest.TempPathFactory) -> Guest:
     folder = tmp_path_factory.mktemp("guest")
     shutil.copy(HERE / "run", folder)
     (folder / "bin").mkdir()
-    for name in "rankrun", "rankctl", "rankd", "rankctld", "rankd-shepherd":
+    for name in "rankrun", "rankctl", "rankd", "rankctld", "rankd-shepherd", "rankd-unwind":
         subprocess.run(["strip", "-o", folder / "bin" / name, BUILD / "bin" / name], check=True)
     shutil.copy(BUILD / "tests/bin/guest_probe", folder / "bin/probe")
     for job, grants in LSF_GRANTS.items():
@@ -85,6 +85,18 @@ def test_two_concurrent_jobs_of_four_ranks_have_eight_cores(guest: Guest, pair: 
 def test_ranks_and_their_memory_are_where_lsf_said(guest: Guest, job: str) -> None:
     assert guest.ranks(job) == [Rank({2 * core, 2 * core + 1}, {node})
                                 for core, node in LSF_GRANTS[job]]
+
+
+@pytest.mark.parametrize("job", ["yama-cluster", "yama-standalone"])
+def test_stacks_and_exec_work_under_yama(guest: Guest, job: str) -> None:
+    sample = json.loads(guest.text(f"{job}.stacks"))
+    assert [stack["ranks"] for stack in sample["stacks"]] == ["0-1"]
+    assert "flock" in sample["stacks"][0]["frames"][-1]["function"]
+    assert guest.text(f"{job}.inside") == "" and "Permission denied" in guest.text(f"{job}.outside")
+
+
+def test_a_crash_is_caught_under_yama(guest: Guest) -> None:
+    assert "kill" in guest.report("yama-crash")["cause"]["crash"]["frames"][-1]["function"]
 
 
 def test_memory_lands_where_mem_bind_says(guest: Guest) -> None:

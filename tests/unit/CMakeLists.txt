@@ -3,7 +3,7 @@ rankd_test(files_test LABEL unit SOURCES files_test.cc DEPENDS rankd::os)
 rankd_test(setup_test LABEL unit SOURCES setup_test.cc DEPENDS rankd::certs)
 target_compile_definitions(setup_test PRIVATE RANKD_SAMPLES="${PROJECT_SOURCE_DIR}/systemd")
 rankd_test(command_test LABEL unit SOURCES command_test.cc DEPENDS rankd::command)
-rankd_test(report_test LABEL unit SOURCES report_test.cc DEPENDS rankd::report)
+rankd_test(report_test LABEL unit SOURCES inspection_test.cc report_test.cc DEPENDS rankd::report)
 rankd_test(command_line_test LABEL unit
            SOURCES command_line_test.cc stand_in_test.cc wait_limits_test.cc
            DEPENDS rankd::command_line)
