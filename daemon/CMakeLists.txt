@@ -1,4 +1,5 @@
 add_subdirectory(controller)
 add_subdirectory(node)
+add_subdirectory(proxy)
 add_subdirectory(shepherd)
 add_subdirectory(unwind)

@@ -4,7 +4,6 @@
 #include "client/rankctl/job_finder.h"
 #include "lib/formats/shell_words.h"
 #include "lib/job/exit_status.h"
-#include "lib/personal/job_cluster.h"
 #include "lib/report/wording.h"
 #include "lib/sets/host_list.h"
 #include "lib/starter/signal_relay.h"
@@ -63,10 +62,6 @@ Result<int> run_up(const Arguments& arguments) {
 Result<int> run_down(const Arguments& arguments) {
   RANKD_TRY(bring_down(RANKD_TRY(required_folder(arguments, "down")), say));
   return 0;
-}
-
-Result<int> run_serve_job(const Arguments& arguments) {
-  return serve_job(arguments.shape, arguments.verbose) ? 0 : kExitRuntime;
 }
 
 Result<int> run_relay(const Arguments& arguments) {

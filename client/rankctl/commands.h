@@ -37,7 +37,6 @@ struct Arguments {
   std::optional<std::string> rsh;
   TetherOptions tether;
   bool in_step = false;
-  bool verbose = false;
   bool active_only = false;
   bool all_jobs = false;
   uint64_t job = 0;
@@ -62,7 +61,6 @@ struct Arguments {
 
 Result<int> run_up(const Arguments& arguments);
 Result<int> run_down(const Arguments& arguments);
-Result<int> run_serve_job(const Arguments& arguments);
 Result<int> run_relay(const Arguments& arguments);
 Result<int> run_tether(const Arguments& arguments);
 Result<int> run_nodes(const Arguments& arguments);

@@ -12,6 +12,7 @@
 #include "lib/job/window.h"
 #include "lib/loop/connection.h"
 #include "lib/loop/worker.h"
+#include "lib/os/environment.h"
 
 namespace rankd {
 namespace {

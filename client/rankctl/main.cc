@@ -241,10 +241,6 @@ class Grammar {
 
   // Only rankrun and rankctl itself run these, so the help leaves them out.
   void add_internal_commands() {
-    CLI::App* serve = add(kServeJobCommand, run_serve_job, "Keep daemons for one job")->group("");
-    serve->add_option("--host", arguments_.shape.hosts)->required();
-    serve->add_flag("--verbose", arguments_.verbose);
-    serve->add_option("RSH", arguments_.shape.rsh);
     add(kRelayCommand, run_relay, "Tell rankrun of Slurm's signals")
         ->group("")
         ->add_flag("--in-step", arguments_.in_step);

@@ -12,7 +12,7 @@ rankd_program(rankrun
           output_files.cc process_table.cc run_server.cc standard_input.cc
           file_carrier.cc preload_files.cc preload_sender.cc sweep_display.cc sweep_session.cc
           tool_connections.cc tool_rendezvous.cc
-  DEPENDS rankd::channel rankd::cluster rankd::command_line rankd::control rankd::supervise)
+  DEPENDS rankd::channel rankd::cluster rankd::command_line rankd::embedded rankd::supervise)
 # Debuggers want the types of the MPIR symbols, and must find the symbols in a stripped program too.
 set_source_files_properties(mpir_symbols.cc PROPERTIES COMPILE_OPTIONS -g)
 target_link_options(rankrun PRIVATE LINKER:--export-dynamic-symbol=MPIR_*)

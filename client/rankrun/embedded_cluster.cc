@@ -3,9 +3,8 @@
 #include <unistd.h>
 
 #include "client/rankrun/job_link.h"
-#include "lib/control/controller.h"
+#include "lib/embedded/embedded_controller.h"
 #include "lib/job/tree.h"
-#include "lib/os/clock.h"
 #include "lib/os/surroundings.h"
 #include "lib/supervise/node_runtime.h"
 
@@ -13,23 +12,22 @@ namespace rankd {
 namespace {
 
 constexpr LinkId kNodeLink(1);
-// With no store, these are all that rankctl can still show.
-constexpr size_t kEndedJobsKept = 16;
 // Both ends are this process, which a shell may suspend for any time.
 constexpr int64_t kNoSilenceLimit = int64_t{100} * 365 * 24 * 3600 * kSecond;
 
 class EmbeddedCluster {
  public:
   explicit EmbeddedCluster(Loop& loop)
-      : loop_(loop), deadline_(loop, [this] {
-          controller_->tick();
-          flush();
-        }) {}
+      : loop_(loop),
+        controller_(loop, {.send = [this](LinkId /*link*/,
+                                          wire::ToNode message) { to_node(std::move(message)); },
+                           .on_job_end = [this](JobId job) { launchers_.erase(job); }}) {}
 
   Result<> start(const v1::JobSpec& spec, bool dry_run) {
-    NodeRuntime::Settings settings{
-        .shepherds = {.host = host_name(), .folder_root = temporary_root(), .standalone = true},
-        .loopback = true};
+    NodeRuntime::Settings settings{.shepherds = {.host = host_name(),
+                                                 .folder_root = temporary_root(),
+                                                 .parent = ShepherdParent::kRankrun},
+                                   .loopback = true};
     const Credentials me = Credentials::of_this_process();
     // It starts its PMIx server while we plan.
     std::unique_ptr<ShepherdProcess> shepherd;
@@ -44,15 +42,8 @@ class EmbeddedCluster {
     user_ = make_user(me, std::to_string(me.uid));
     reports_claims_ = dry_run;
 
-    controller_ = RANKD_TRY(
-        Controller::create({.owner = me.uid,
-                            .standalone = true,
-                            .silence_limit_ns = kNoSilenceLimit,
-                            .clock = SteadyDate(),
-                            .make_secret = [] { return random_hex(16); }},
-                           // The job's number is our pid, which tells it from others on this host.
-                           {.last_job = static_cast<uint64_t>(getpid()) - 1}, nullptr));
-    controller_->link_opened(kNodeLink, {.name = description.name(), .topology = topology});
+    RANKD_TRY(controller_.start(getpid(), kNoSilenceLimit));
+    controller_.link_opened(kNodeLink, {.name = description.name(), .topology = topology});
     node_.emplace(loop_, std::move(description), Resources{cpus, topology->gpus()}, *topology,
                   std::move(settings),
                   NodeRuntime::Callbacks{
@@ -111,29 +102,7 @@ class EmbeddedCluster {
     return found != clients_.end() && found->second->on_reply ? found->second : nullptr;
   }
 
-  void to_controller(wire::FromNode message) {
-    loop_.post([this, message = std::move(message)]() mutable {
-      controller_->receive(kNodeLink, message);
-      flush();
-    });
-  }
-
-  void flush() {
-    Actions actions = controller_->take_actions();
-    for (auto& [link, message] : actions.urgent) to_node(std::move(message));
-    for (auto& [link, message] : actions.messages) {
-      std::ignore = message.ParseFromString(controller_->serialize(message));
-      to_node(std::move(message));
-    }
-    for (v1::JobSummary& job : actions.changes.ended_jobs) {
-      launchers_.erase(JobId(job.job()));
-      ended_.push_back(std::move(job));
-    }
-    for (; ended_.size() > kEndedJobsKept; ended_.pop_front())
-      controller_->archived({&ended_.front(), 1});
-    deadline_.start(
-        std::chrono::milliseconds(controller_->time_to_deadline_ns() / kMillisecond + 1));
-  }
+  void to_controller(wire::FromNode message) { controller_.receive(kNodeLink, std::move(message)); }
 
   void to_node(wire::ToNode message) {
     if (message.has_client_reply()) {
@@ -159,10 +128,8 @@ class EmbeddedCluster {
   uint64_t last_client_ = 0;
   std::map<uint64_t, const JobLink::Callbacks*> clients_;
   std::map<JobId, Launcher> launchers_;
-  std::deque<v1::JobSummary> ended_;
-  std::unique_ptr<Controller> controller_;
+  EmbeddedController controller_;
   std::optional<NodeRuntime> node_;
-  Timer deadline_;
 };
 
 class EmbeddedLink : public JobLink {

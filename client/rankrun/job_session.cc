@@ -14,6 +14,8 @@ namespace rankd {
 namespace {
 
 constexpr std::chrono::milliseconds kProgressGap(500);
+// A shorter wait for cores is common between jobs that follow each other.
+constexpr std::chrono::seconds kQueueNoticeDelay(1);
 constexpr int64_t kSlowStart = 3 * kSecond;
 // Ranks often wait in MPI_Finalize for one that is still writing results.
 constexpr int64_t kSlowFence = 30 * kSecond;
@@ -63,7 +65,8 @@ JobSession::JobSession(const RunContext& context)
                       call_off_retry();
                       attempt_->job.interrupt(signal);
                     }}),
-      progress_timer_(context.loop, [this] { check_progress(); }) {}
+      progress_timer_(context.loop, [this] { check_progress(); }),
+      queue_timer_(context.loop, [this] { display_.say(queue_notice_); }) {}
 
 int JobSession::run() {
   context_.verbose.say_through([this](const std::string& message) { display_.say(message); });
@@ -97,7 +100,8 @@ void JobSession::take_packet(const PacketView& packet) {
 void JobSession::take_event(const v1::JobEvent& event) {
   if (context_.verbose.enabled()) log_stage(event);
   if (event.has_waiting()) {
-    display_.say(fmt::format("job {} is waiting: {}", event.job(), event.waiting().reason()));
+    queue_notice_ = fmt::format("job {} is waiting: {}", event.job(), event.waiting().reason());
+    queue_timer_.start_unless_running(kQueueNoticeDelay);
   } else if (event.has_warning()) {
     display_.say(event.warning());
   } else if (event.has_planned()) {
@@ -113,6 +117,7 @@ void JobSession::take_event(const v1::JobEvent& event) {
 }
 
 void JobSession::take_plan() {
+  queue_timer_.stop();
   for (const std::string& notice : job().plan().notices()) display_.say(notice);
   if (run_.display_map) {
     write_map(job(), context_.topology_of,
@@ -146,6 +151,7 @@ void JobSession::take_progress(const v1::JobEvent::NodeProgress& progress) {
 }
 
 void JobSession::finish(v1::JobResult result) {
+  queue_timer_.stop();
   take_terminal_back();
   awaits_retry_ = job().spec().attempt() < run_.retries && may_be_retried(attempt_->job);
   if (awaits_retry_) {

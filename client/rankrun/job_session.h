@@ -73,6 +73,8 @@ class JobSession {
   std::string wait_;
   int64_t wait_since_ns_ = 0;
   Timer progress_timer_;
+  std::string queue_notice_;
+  Timer queue_timer_;
 };
 
 }  // namespace rankd

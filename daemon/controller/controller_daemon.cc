@@ -6,7 +6,6 @@
 #include <array>
 
 #include "lib/base/text.h"
-#include "lib/cluster/job_daemons.h"
 #include "lib/job/trace.h"
 #include "lib/loop/frame.h"
 #include "lib/os/clock.h"
@@ -68,10 +67,6 @@ Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
       .make_secret = [] { return random_hex(16); },
       .certificate_expiry_ns = [self] { return self->rpc_->expiry().time_ns; }};
   if (config.personal) settings.owner = geteuid();
-  if (const char* launcher = getenv(kOneJobVariable); config.personal && launcher != nullptr) {
-    settings.standalone = true;
-    state.last_job = std::max(state.last_job, parse_number<uint64_t>(launcher).value_or(1) - 1);
-  }
   self->controller_ =
       RANKD_TRY(Controller::create(settings, std::move(state), self->reader_.get()));
 

@@ -97,7 +97,7 @@ void ReflectionService::answer(RpcStream* stream, std::string_view bytes) {
   Request request;
   if (!decode_message(request, bytes)) {
     finish(stream, fail("the request is not a {}", request.GetTypeName()));
-  } else if (stream->unsent_bytes() > kMostUnsentBytes) {
+  } else if (stream->unsent_bytes(0) > kMostUnsentBytes) {
     finish(stream, fail_as(ErrorKind::kBusy, "too many answers are unread"));
   } else {
     stream->send(respond(request, api_));

@@ -28,10 +28,12 @@ constexpr milliseconds kLongestBackoff(1000);
 constexpr milliseconds kTrimDelay(1000);
 constexpr milliseconds kRenewalRetryGap(5000);
 
-// The controller sees a node on its own machine at a loopback address, which is no use elsewhere.
-std::string reachable_address(const std::string& peer, const std::string& controller) {
-  if (!peer.starts_with("127.0.0.1:") && !peer.starts_with("[::1]:")) return peer;
-  return controller.substr(0, controller.rfind(':')) + peer.substr(peer.rfind(':'));
+void log_link_change(const std::string& address, const std::string& cause) {
+  if (cause.empty()) {
+    spdlog::info("the link to the node at {} works again", address);
+  } else {
+    spdlog::warn("no link to the node at {}: {}", address, cause);
+  }
 }
 
 void share_machine(const std::string& path) {
@@ -40,15 +42,6 @@ void share_machine(const std::string& path) {
   // An older file may describe other hardware.
   unlink(path.c_str());
   spdlog::warn("each job will discover the machine again: {}", saved.error().message);
-}
-
-wire::GpuGrant read_gpu_grant() {
-  Environment environment = Environment::of_this_process();
-  environment.erase_if(
-      [](std::string_view name) { return !lists_gpus(name) && name != kIntelHierarchyVariable; });
-  wire::GpuGrant grant;
-  for (const std::string& entry : environment.entries()) grant.add_variables(to_valid_utf8(entry));
-  return grant;
 }
 
 }  // namespace
@@ -142,15 +135,17 @@ Result<> NodeDaemon::start() {
   rpc_ = RANKD_TRY(Rpc::create(loop_, config_.tls));
   certificate_watch_.emplace(loop_, *rpc_, config_.tls, [this] { announce_renewal(); });
   const auto on_unreachable = [this](wire::Unreachable unreachable) {
+    spdlog::debug("job {} has not reached {} for {} ms", unreachable.job(), unreachable.address(),
+                  unreachable.duration_ns() / kMillisecond);
     wire::FromNode message;
     *message.mutable_unreachable() = std::move(unreachable);
     if (is_registered_) send(std::move(message));
   };
-  peers_.emplace(
-      loop_, *rpc_,
-      PeerLinks::Callbacks{std::bind_front(&NodeDaemon::dispatch, this), on_unreachable});
+  peers_.emplace(loop_, *rpc_,
+                 PeerLinks::Callbacks{std::bind_front(&NodeDaemon::dispatch, this), on_unreachable,
+                                      log_link_change});
   const uint16_t port = RANKD_TRY(rpc_->serve(config_.listen, Rpc::Traffic::kBulk,
-                                              std::bind_front(&PeerLinks::accept, &*peers_)));
+                                              std::bind_front(&NodeDaemon::accept_peer, this)));
   description.set_address(fmt::format("{}:{}", config_.advertise, port));
 
   const auto for_user = [this](uid_t user, const wire::FromNode& message) {
@@ -194,8 +189,19 @@ void NodeDaemon::stop() {
   runtime_.reset();
 }
 
+void NodeDaemon::accept_peer(const std::string& method, const RpcPeer& peer,
+                             std::unique_ptr<RpcStream> stream) {
+  if (method != kPeerMethod) {
+    stream->finish(fail_as(ErrorKind::kUnsupported, "this is a rankd; the API is on rankctld"));
+  } else if (peer.role != CertificateRole::kNode && peer.role != CertificateRole::kLogin) {
+    stream->finish(fail_as(ErrorKind::kDenied, "a peer needs a node or login certificate"));
+  } else {
+    peers_->accept(std::move(stream));
+  }
+}
+
 void NodeDaemon::connect() {
-  controller_ = rpc_->call(config_.controller, CertificateRole::kController, kControlMethod);
+  controller_ = rpc_->call_controller(config_.controller, kControlMethod);
   fair_sender_.emplace(*controller_);
   controller_->listen(
       {.on_message = [this](std::string_view bytes) { take_from_controller(bytes); },
@@ -252,7 +258,7 @@ void NodeDaemon::announce_renewal() {
   if (announced_expiry_ns_ == rpc_->expiry().time_ns) return;
   renewal_timer_.start(kRenewalRetryGap);
   if (!is_registered_) return;
-  trial_call_ = rpc_->call(config_.controller, CertificateRole::kController, kHealthMethod);
+  trial_call_ = rpc_->call_controller(config_.controller, kHealthMethod);
   trial_call_->listen({.on_message = [this](std::string_view /*bytes*/) {
     trial_call_.reset();
     if (!is_registered_) return;

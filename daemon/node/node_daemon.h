@@ -34,6 +34,8 @@ class NodeDaemon {
   wire::NodeDescription describe(const Topology& topology) const;
   void offer_new_gpus();
   std::string prepare_cgroup() const;
+  void accept_peer(const std::string& method, const RpcPeer& peer,
+                   std::unique_ptr<RpcStream> stream);
   void connect();
   void lose_controller(const std::string& why);
   void take_from_controller(std::string_view bytes);

@@ -114,11 +114,11 @@ std::unique_ptr<OutputSink> ShepherdJob::make_sink() {
   return make_spool_sink(std::move(parts_.spool), map_.launch.spool_limit_bytes());
 }
 
-void ShepherdJob::launch(const Result<>& pmix_started) {
+void ShepherdJob::launch(const Result<>& ready) {
   if (!parts_.link.report({})) {
     start(fail_errno("cannot write the job's journal"));
-  } else if (!pmix_started) {
-    start(pmix_started);
+  } else if (!ready) {
+    start(ready);
   } else {
     preparation_.begin();
   }
@@ -138,7 +138,8 @@ void ShepherdJob::start(Result<> prepared) {
 Result<> ShepherdJob::start_ranks(uint32_t& next) {
   const v1::JobSpec& spec = map_.launch.spec();
   if (mkdir(scratch().c_str(), 0700) != 0) return fail_errno("cannot make {}", scratch());
-  const auto pmix_environments = RANKD_TRY(parts_.pmix.register_job(wireup_));
+  const auto pmix_environments =
+      RANKD_TRY(parts_.pmix.serve(wireup_, [this](const Error& error) { fail_job(error); }));
   const CommandTable commands = RANKD_TRY(CommandTable::make(spec));
   const RankSet readers =
       RANKD_TRY(parse_rank_selection(spec.streams().stdin_ranks(), map_.size()));

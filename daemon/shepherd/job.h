@@ -38,8 +38,8 @@ class ShepherdJob {
   ShepherdJob(Parts parts, wire::Launch launch);
   ShepherdJob(const ShepherdJob&) = delete;
 
-  // `pmix_started` is how the PMIx server's start went.
-  void launch(const Result<>& pmix_started);
+  // `ready` is how the shepherd's own start went.
+  void launch(const Result<>& ready);
   void take_order(const wire::Order& order);
   void take_packet(const PacketView& packet);
   // The way to the controller has broken.

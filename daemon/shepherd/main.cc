@@ -18,6 +18,9 @@
 namespace rankd {
 namespace {
 
+// A spare that has had no job for so long starts its PMIx server ahead of one.
+constexpr std::chrono::milliseconds kIdleDelay(20);
+
 struct Arguments {
   std::string mode;
   std::string folder;
@@ -76,30 +79,34 @@ class Shepherd {
                      if (job_) job_->take_packet(packet);
                    },
                .on_close = [this] { lose_daemon(); }}),
-        pmix_(loop_),
-        ready_(ready ? start_pmix() : ready) {}
+        pmix_(loop_, {.host = arguments_.host,
+                      .folder = arguments_.folder + kUserSubfolder,
+                      .find_machine = [this] { return find_machine(); }}),
+        ready_(ready),
+        // A failure is kept for a job that needs the server.
+        idle_timer_(loop_, [this] { std::ignore = pmix_.start(); }) {
+    if (is_child_of(ShepherdParent::kDaemon)) idle_timer_.start(kIdleDelay);
+  }
 
   void run() { loop_.run(); }
 
  private:
-  bool is_standalone() const { return arguments_.mode == "serve-standalone"; }
+  bool is_child_of(ShepherdParent parent) const { return arguments_.mode == serve_mode(parent); }
+  bool is_standalone() const { return is_child_of(ShepherdParent::kRankrun); }
 
   Result<HwlocMachine> find_machine() const {
     // A job on one host needs no network card.
     if (is_standalone()) return discover_full_machine(Topology::Devices::kSkip);
+    if (is_child_of(ShepherdParent::kProxy)) return discover_full_machine(Topology::Devices::kFind);
     Result<HwlocMachine> saved = load_full_machine(machine_file(arguments_.folder + "/.."));
     return saved ? std::move(saved) : discover_full_machine(Topology::Devices::kFind);
-  }
-
-  Result<> start_pmix() {
-    HwlocMachine machine = RANKD_TRY(find_machine());
-    return pmix_.start(arguments_.host, arguments_.folder + kUserSubfolder, std::move(machine));
   }
 
   void take_order(wire::Order order) {
     if (job_) {
       job_->take_order(order);
     } else if (order.has_launch()) {
+      idle_timer_.stop();
       job_.emplace(ShepherdJob::Parts{loop_, link_, pmix_, Fd(kShepherdSpoolFd), arguments_.cgroup,
                                       is_standalone(), [this] { finish(); }},
                    std::move(*order.mutable_launch()));
@@ -108,7 +115,7 @@ class Shepherd {
   }
 
   void lose_daemon() {
-    orphaned_ = is_standalone();
+    orphaned_ = !is_child_of(ShepherdParent::kDaemon);
     if (!job_) finish();
     job_->controller_lost();
     if (!orphaned_) return;
@@ -135,6 +142,7 @@ class Shepherd {
   DaemonLink link_;
   PmixServer pmix_;
   Result<> ready_;
+  Timer idle_timer_;
   std::optional<ShepherdJob> job_;
   bool orphaned_ = false;
 };

@@ -1,9 +1,9 @@
 // How rankrun gets daemons for one job. It runs
 //
-//   rankctl serve-job --host LIST [--verbose] [-- RSH...]
+//   rankd-proxy lead [--verbose] [--gpus] LIST [RSH...]
 //
 // with one socket as stdin and stdout. A host of LIST may be written USER@HOST/PORT, with the user
-// and the port that ssh is to use. rankctl writes lines that each begin with one of the words
+// and the port that ssh is to use. The proxy writes lines that each begin with one of the words
 // below, and removes the daemons once rankrun has closed its end, or died.
 #pragma once
 
@@ -18,7 +18,11 @@ namespace rankd {
 // Takes a line for the user, without a newline, while daemons start or end.
 using Notice = std::function<void(const std::string& line)>;
 
-inline constexpr const char* kServeJobCommand = "serve-job";
+inline constexpr const char* kProxyProgram = "rankd-proxy";
+inline constexpr const char* kLeadCommand = "lead";
+inline constexpr const char* kVerboseOption = "--verbose";
+// Without it the hosts do not look for their GPUs, which is slow.
+inline constexpr const char* kGpusOption = "--gpus";
 
 // As the first word of RSH, it stands for the scheduler's starter or ssh, whichever is right.
 inline constexpr std::string_view kDefaultStarter = "-";
@@ -34,16 +38,16 @@ inline constexpr std::string_view kNoticeLine = "notice ";
 inline constexpr std::string_view kReadyLine = "ready ";
 inline constexpr std::string_view kFailedLine = "failed ";
 
-// Set for such a cluster's rankctld, which then places jobs by the rules of a standalone run.
-// The value is rankrun's pid, from which the jobs are numbered.
-inline constexpr const char* kOneJobVariable = "RANKD_ONE_JOB";
-
-// Set for a rankd that ssh or a scheduler has started: the names of the variables that it got from
+// Set for a daemon that ssh or a scheduler has started: the names of the variables that it got from
 // that starter, with spaces between them. Its ranks begin with those.
 inline constexpr const char* kStarterVariables = "RANKD_STARTER_VARIABLES";
 
 // How much time may pass with no new host joining.
 inline constexpr const char* kStartTimeoutVariable = "RANKD_START_TIMEOUT";
 inline constexpr int kDefaultStartTimeoutSeconds = 30;
+
+// How many others each host logs in to.
+inline constexpr const char* kStartFanoutVariable = "RANKD_START_FANOUT";
+inline constexpr size_t kDefaultStartFanout = 32;
 
 }  // namespace rankd

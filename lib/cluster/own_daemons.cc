@@ -29,10 +29,11 @@ Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start(Request request) {
   if (limit_seconds != 0 && limit_seconds < kDefaultStartTimeoutSeconds) {
     request.environment.set_default(kStartTimeoutVariable, std::to_string(limit_seconds));
   }
-  const std::string program = sibling_program("rankctl");
-  std::vector<std::string> argv{program, kServeJobCommand, "--host", compress_host_list(hosts),
-                                "--"};
-  if (request.verbose) argv.insert(argv.end() - 1, "--verbose");
+  const std::string program = sibling_program(kProxyProgram);
+  std::vector<std::string> argv{program, kLeadCommand};
+  if (request.verbose) argv.emplace_back(kVerboseOption);
+  if (needs_gpus(request.spec)) argv.emplace_back(kGpusOption);
+  argv.push_back(compress_host_list(hosts));
   argv.insert(argv.end(), request.rsh.begin(), request.rsh.end());
   FdPair line = RANKD_TRY(make_socket_pair());
   Child keeper = RANKD_TRY(spawn({.paths = {program},
@@ -51,7 +52,7 @@ OwnDaemons::~OwnDaemons() {
   line_ = Fd();
   while (waitpid(keeper_.pid, nullptr, 0) < 0 && errno == EINTR) {
   }
-  // It is still there if rankctl was killed.
+  // It is still there if the proxy was killed.
   if (!socket_.empty()) remove_tree(socket_.substr(0, socket_.rfind('/')));
 }
 
@@ -79,7 +80,8 @@ Result<> OwnDaemons::await_ready(const Notice& notice) {
     notice(text);
     line.clear();
   }
-  return fail_as(ErrorKind::kSystem, "rankctl ended before it had started the job's daemons");
+  return fail_as(ErrorKind::kSystem, "{} ended before it had started the job's daemons",
+                 kProxyProgram);
 }
 
 }  // namespace rankd

@@ -263,22 +263,4 @@ std::optional<Address> parse_address(std::string_view text) {
   return Address{std::string(host), *port};
 }
 
-bool is_valid_name(std::string_view name) {
-  constexpr size_t kLongestName = 253;
-  const auto allowed = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_';
-  };
-  return !name.empty() && name.size() <= kLongestName && name.front() != '.' &&
-         name.front() != '-' && std::ranges::all_of(name, allowed);
-}
-
-bool is_node_name(std::string_view name) {
-  if (!name.contains(':')) return is_valid_name(name);
-  const size_t percent = name.find('%');
-  if (percent != std::string_view::npos && !is_valid_name(name.substr(percent + 1))) return false;
-  const std::string address(name.substr(0, percent));
-  in6_addr parsed{};
-  return !address.contains('\0') && inet_pton(AF_INET6, address.c_str(), &parsed) == 1;
-}
-
 }  // namespace rankd

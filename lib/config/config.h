@@ -10,6 +10,7 @@
 
 #include "lib/base/result.h"
 #include "lib/config/system_paths.h"
+#include "lib/sets/host_name.h"
 
 namespace rankd {
 
@@ -89,12 +90,5 @@ struct Address {
 
 // Takes "HOST:PORT" or "[IPV6]:PORT".
 std::optional<Address> parse_address(std::string_view text);
-
-// Whether a certificate may have this name: letters, digits, '.', '-' and '_'.
-bool is_valid_name(std::string_view name);
-
-// Whether a node may have this name: one that is_valid_name() accepts, or an IPv6 address without
-// brackets, such as "fd00::2" or "fe80::2%ib0".
-bool is_node_name(std::string_view name);
 
 }  // namespace rankd

@@ -1,4 +1,3 @@
 rankd_library(personal
-  SOURCES daemon_process.cc home_host.cc host_survey.cc job_cluster.cc personal_cluster.cc tether.cc
-          tethered_nodes.cc
+  SOURCES daemon_process.cc home_host.cc personal_cluster.cc tether.cc tethered_nodes.cc
   DEPENDS rankd::certs rankd::cluster rankd::starter rankd::supervise)

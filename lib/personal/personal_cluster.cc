@@ -225,7 +225,7 @@ Result<size_t> PersonalCluster::start(uint32_t nodes) const {
 
 Result<size_t> PersonalCluster::start_tethers(const HostSurvey& survey,
                                               const std::vector<std::string>& rsh) const {
-  TetheredNodes nodes(folder_, TetheredNodes::Life::kKept);
+  TetheredNodes nodes(folder_);
   const auto start_all = [&]() -> Result<size_t> {
     const size_t tethers = RANKD_TRY(nodes.start_missing(survey, rsh));
     const size_t controllers = RANKD_TRY(start(0));
@@ -344,7 +344,7 @@ Result<> PersonalCluster::end_jobs() const {
 }
 
 Result<> PersonalCluster::dismantle() const {
-  TetheredNodes(folder_, TetheredNodes::Life::kKept).release_all();
+  TetheredNodes(folder_).release_all();
   const std::vector<DaemonFiles> all = daemons(size());
   const std::vector<Process> members = find_cluster_processes(folder_);
   std::vector<Process> alive;

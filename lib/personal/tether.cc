@@ -17,7 +17,6 @@
 #include "lib/base/version.h"
 #include "lib/cluster/cluster_client.h"
 #include "lib/cluster/job_daemons.h"
-#include "lib/command/inheritance.h"
 #include "lib/config/config.h"
 #include "lib/job/exit_status.h"
 #include "lib/os/deadline.h"
@@ -26,7 +25,8 @@
 #include "lib/os/process.h"
 #include "lib/os/spawn.h"
 #include "lib/os/surroundings.h"
-#include "lib/personal/host_survey.h"
+#include "lib/starter/host_survey.h"
+#include "lib/starter/starter_variables.h"
 #include "lib/supervise/job_folder.h"
 
 namespace rankd {
@@ -36,34 +36,11 @@ constexpr std::string_view kLastLine = "\nend\n";
 constexpr size_t kLongestSettings = 1 << 20;
 constexpr int kSettingsLimitMs = 120'000;
 constexpr int kTickMs = 500;
-// Longer than the silence limit. It is counted in ticks, so time spent suspended does not count.
-constexpr int kMostSilentTicks = 45'000 / kTickMs;
 constexpr int kMostQuickRestarts = 10;
 // What a cancelled job gets beyond its grace period, to deliver its last output.
 constexpr int64_t kEndingLimitMs = 2'000;
 constexpr int64_t kReportLimitMs = 1'000;
 constexpr int64_t kNodeKillLimitMs = 10'000;
-constexpr std::string_view kForwardedVariables = "RANKD_FORWARDED_VARIABLES";
-
-// With spaces between them.
-std::string variable_names(const Environment& environment) {
-  std::string names;
-  for (const std::string& entry : environment.entries())
-    names.append(entry, 0, entry.find('=')).append(" ");
-  return names;
-}
-
-// What the starter has said of this host. Copies of the first host's other variables are left out:
-// each job brings its own, or has chosen to hold them back.
-std::string starter_variable_names(Environment environment) {
-  const std::string list(environment.get(kForwardedVariables).value_or(""));
-  const std::vector<std::string_view> words = split_words(list);
-  std::set<std::string_view> unwanted(words.begin(), words.end());
-  unwanted.insert({kForwardedVariables, kStarterVariables, "PWD", "OLDPWD", "SHLVL", "_"});
-  environment.erase_if(
-      [&](std::string_view name) { return unwanted.contains(name) && !describes_a_host(name); });
-  return variable_names(environment);
-}
 
 // The process groups of a shepherd's ranks.
 std::vector<pid_t> find_ranks(const wire::JobFile& job) {
@@ -83,7 +60,6 @@ Result<TetherSettings> parse_settings(std::string_view text) {
     if (key == "rankd") release = trim(line.substr(key.size()));
     if (key == "address") settings.addresses.push_back(value);
     if (key == "port") settings.port = parse_number<uint16_t>(value).value_or(0);
-    if (key == "one-job") settings.for_one_job = true;
     if (key == "authority") settings.authority += value + '\n';
     if (key == "certificate") settings.certificate += value + '\n';
     if (key == "key") settings.key += value + '\n';
@@ -129,7 +105,7 @@ class Tether {
     RANKD_TRY(take_signals());
     folder_ = RANKD_TRY(make_temporary_folder());
     Result<> result = configure(*settings, controller);
-    if (result) result = hold(settings->for_one_job);
+    if (result) result = hold();
     leave();
     return result;
   }
@@ -181,8 +157,7 @@ class Tether {
                .state_dir = folder_,
                .tls = {folder_ + "/authority.pem", folder_ + "/node.pem", folder_ + "/node.key"},
                .personal = true,
-               .offer_cores = !options_.offers_no_cores,
-               .log_level = settings.for_one_job ? "warning" : "info"};
+               .offer_cores = !options_.offers_no_cores};
     RANKD_TRY(write_file(config_.tls.authority, settings.authority, 0600));
     RANKD_TRY(write_file(config_.tls.certificate, settings.certificate, 0600));
     RANKD_TRY(write_file(config_.tls.key, settings.key, 0600));
@@ -226,26 +201,20 @@ class Tether {
     return stop;
   }
 
-  Result<> hold(bool for_one_job) {
-    // rankrun gets the same signals, and needs its own host's rankd to act on them.
-    const bool serves_rankrun = for_one_job && !options_.socket.empty();
+  Result<> hold() {
     std::array<pollfd, 2> watched{{{.fd = watches_file_ ? -1 : STDIN_FILENO, .events = POLLIN},
                                    {.fd = signals_.get(), .events = POLLIN}}};
-    for (int silent_ticks = 0; silent_ticks < kMostSilentTicks;) {
+    while (true) {
       RANKD_TRY(tend_daemon());
-      const bool quiet = poll(watched.data(), watched.size(), kTickMs) == 0;
-      if (is_told_to_stop() && !serves_rankrun) return cancel_jobs();
+      poll(watched.data(), watched.size(), kTickMs);
+      if (is_told_to_stop()) return cancel_jobs();
       if (watches_file_) {
         if (access(options_.settings_file.c_str(), F_OK) != 0 && errno == ENOENT) return {};
       } else if (watched[0].revents != 0) {
         const std::string input = read_input();
         if (input.empty() || input.contains(kRelease.front())) return {};
-        silent_ticks = 0;
-      } else if (quiet && for_one_job) {
-        ++silent_ticks;
       }
     }
-    return fail("nothing has come from the first host for {} s", kMostSilentTicks * kTickMs / 1000);
   }
 
   // The jobs whose end the controller has yet to acknowledge.
@@ -322,7 +291,6 @@ class Tether {
 
 std::string TetherSettings::to_text() const {
   std::string text = fmt::format("rankd {}\nport {}", version(), port);
-  if (for_one_job) text += "\none-job";
   for (const std::string& address : addresses) text += "\naddress " + address;
   const auto add_lines = [&](std::string_view name, std::string_view pem) {
     for (const std::string_view line : split(trim(pem), '\n')) {
@@ -340,10 +308,6 @@ Result<> hold_tether(TetherOptions options) {
     options.name = Environment::of_this_process().get("SLURMD_NODENAME").value_or(host_name());
   }
   return within(options.name, Tether(options).run());
-}
-
-void list_forwarded_variables(Environment& environment) {
-  environment.set(kForwardedVariables, variable_names(environment));
 }
 
 }  // namespace rankd

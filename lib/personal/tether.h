@@ -2,7 +2,7 @@
 // its settings from stdin, runs a rankd in a private temporary folder, and starts it again if it is
 // killed. When it is released, or stdin ends, it kills everything below it and removes the folder.
 //
-// Stdin carries the settings, then any number of heartbeats, then kRelease. Stdout is not used,
+// Stdin carries the settings, and then kRelease. Stdout is not used,
 // because some starters send it to the batch job's output.
 #pragma once
 
@@ -12,14 +12,11 @@
 #include <vector>
 
 #include "lib/base/result.h"
-#include "lib/os/environment.h"
 
 namespace rankd {
 
 inline constexpr const char* kTetherCommand = "tether";
-inline constexpr std::string_view kHeartbeat = "\n";
 inline constexpr std::string_view kRelease = "!\n";
-inline constexpr int kHeartbeatMs = 2'000;
 
 // What a tether reads from stdin. It is the same for every host, so that one srun can send it to
 // all.
@@ -27,9 +24,6 @@ struct TetherSettings {
   // The controller's addresses, best first.
   std::vector<std::string> addresses;
   uint16_t port = 0;
-  // Set if the cluster lasts for one job. The tether then expects heartbeats, and its rankd logs
-  // only trouble.
-  bool for_one_job = false;
   // PEM text.
   std::string authority;
   std::string certificate;
@@ -49,10 +43,5 @@ struct TetherOptions {
 };
 
 Result<> hold_tether(TetherOptions options);
-
-// Adds a variable that names all the others in a starter's environment. Some starters copy that to
-// the other host, and the tether there must tell those copies from the variables that the starter
-// has added.
-void list_forwarded_variables(Environment& environment);
 
 }  // namespace rankd

@@ -16,32 +16,19 @@
 #include "lib/certs/certificate_folder.h"
 #include "lib/cluster/cluster_client.h"
 #include "lib/cluster/job_daemons.h"
-#include "lib/formats/duration.h"
 #include "lib/os/deadline.h"
 #include "lib/os/files.h"
-#include "lib/os/process.h"
-#include "lib/os/signals.h"
 #include "lib/personal/daemon_process.h"
 #include "lib/personal/personal_cluster.h"
-#include "lib/report/wording.h"
-#include "lib/sets/host_list.h"
+#include "lib/starter/start_report.h"
+#include "lib/starter/starter_variables.h"
 
 namespace rankd {
 namespace {
 
-constexpr int64_t kFirstNoticeMs = 3'000;
 constexpr int64_t kListLimitMs = 1'000;
 constexpr int64_t kReleaseLimitMs = 5'000;
 constexpr int64_t kSignalLimitMs = 1'000;
-constexpr size_t kQuotedLines = 3;
-
-Result<int> start_timeout_seconds() {
-  const std::string text(Environment::of_this_process().get(kStartTimeoutVariable).value_or(""));
-  if (text.empty()) return kDefaultStartTimeoutSeconds;
-  const uint64_t limit_ms = RANKD_TRY(within(kStartTimeoutVariable, parse_duration_ms(text)));
-  if (limit_ms == 0) return fail("{} must be above 0", kStartTimeoutVariable);
-  return static_cast<int>((std::min<uint64_t>(limit_ms, INT_MAX - 1000) + 999) / 1000);
-}
 
 // Fails unless the FIFO has a reader.
 Result<Fd> open_input(const std::string& path) { return open_file(path, O_WRONLY | O_NONBLOCK); }
@@ -56,17 +43,10 @@ bool await_event(int fd, short events, const Deadline& deadline) {
   return poll(&watched, 1, deadline.remaining_ms()) > 0;
 }
 
-std::string describe_exit(const Child& child) {
-  siginfo_t info{};
-  waitid(P_PID, child.pid, &info, WEXITED | WNOWAIT);
-  return info.si_code == CLD_EXITED ? fmt::format("exited with code {}", info.si_status)
-                                    : "was killed by " + signal_name(info.si_status);
-}
-
 }  // namespace
 
-TetheredNodes::TetheredNodes(std::string cluster, Life life)
-    : cluster_(std::move(cluster)), folder_(folder_in(cluster_)), life_(life) {
+TetheredNodes::TetheredNodes(std::string cluster)
+    : cluster_(std::move(cluster)), folder_(folder_in(cluster_)) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   raise_open_file_limit();
@@ -74,10 +54,10 @@ TetheredNodes::TetheredNodes(std::string cluster, Life life)
 
 Result<size_t> TetheredNodes::start_missing(const HostSurvey& survey,
                                             const std::vector<std::string>& rsh) {
-  RANKD_TRY(start_timeout_seconds());
+  RANKD_TRY(start_timeout());
   RANKD_TRY(make_directories(folder_, 0700));
   Environment own = Environment::of_this_process();
-  if (life_ == Life::kKept) own.set(kClusterVariable, cluster_);
+  own.set(kClusterVariable, cluster_);
   const std::unique_ptr<Starter> starter = Starter::choose(rsh, own);
   environment_ = starter->environment();
   list_forwarded_variables(environment_);
@@ -92,8 +72,9 @@ Result<size_t> TetheredNodes::start_missing(const HostSurvey& survey,
     tether.insert(tether.end(), {"--settings", chosen});
     deferred_ = RANKD_TRY(starter->commands({missing, survey.logins, tether}));
   } else {
-    for (StarterCommand& command : RANKD_TRY(starter->commands({missing, survey.logins, tether}))) {
-      RANKD_TRY(start(std::move(command), environment_));
+    for (const StarterCommand& command :
+         RANKD_TRY(starter->commands({missing, survey.logins, tether}))) {
+      RANKD_TRY(start(command, environment_));
     }
   }
   if (has_starter(survey.local)) return missing.size();
@@ -103,15 +84,13 @@ Result<size_t> TetheredNodes::start_missing(const HostSurvey& survey,
   return missing.size() + 1;
 }
 
-Result<> TetheredNodes::start(StarterCommand command, const Environment& environment) {
-  if (on_command_) on_command_("running " + quote_words(command.argv));
+Result<> TetheredNodes::start(const StarterCommand& command, const Environment& environment) {
   const std::string& first = command.hosts.front();
   const std::string fifo = input_of(first);
   for (const std::string& host : command.hosts) unlink(input_of(host).c_str());
   if (mkfifo(fifo.c_str(), 0600) != 0) return fail_errno("cannot make {}", fifo);
   // A starter that holds both ends never sees the end of its input.
   const Fd both_ends = RANKD_TRY(open_file(fifo, O_RDWR));
-  const Fd read_end = RANKD_TRY(open_file(fifo, O_RDONLY));
   const Fd log = RANKD_TRY(open_file(log_of(first), O_WRONLY | O_CREAT | O_APPEND));
   for (const std::string& host : std::span(command.hosts).subspan(1)) {
     // A log from an earlier run stays.
@@ -121,35 +100,20 @@ Result<> TetheredNodes::start(StarterCommand command, const Environment& environ
   auto starter_input = RANKD_TRY(open_input(fifo));
 
   Started started{.hosts = command.hosts,
-                  .program = std::string(split(command.argv.front(), '/').back()),
+                  .program = command.argv.front(),
                   .input = std::move(starter_input),
                   .log_offset = static_cast<size_t>(lseek(log.get(), 0, SEEK_END))};
-  // Its own session keeps the terminal's signals away, which are for the ranks.
-  Result<Child> child =
-      spawn({.paths = program_paths(command.argv.front(), environment.get("PATH").value_or("")),
-             .argv = std::move(command.argv),
-             .environment = environment.entries(),
-             .directory = ".",
-             .fds = {(life_ == Life::kKept ? both_ends : read_end).get(), log.get(), log.get()},
-             .group = SpawnRequest::Group::kOwnSession});
-  if (!child) {
-    return fail("cannot start a daemon on {}: {}; name another starter with --rsh",
-                compress_host_list(started.hosts), child.error().message);
-  }
-  started.child = *std::move(child);
+  started.child = RANKD_TRY(run_starter(command, environment, both_ends.get(), log.get()));
   started_.push_back(std::move(started));
   return {};
 }
 
-// The home folder is the one place that a batch job's hosts can be expected to share.
 Result<std::string> TetheredNodes::choose_settings_file() {
   std::array<char, PATH_MAX> earlier{};
   if (readlink(settings_link().c_str(), earlier.data(), earlier.size() - 1) > 0) {
     return settings_file_ = earlier.data();
   }
-  const std::string home(Environment::of_this_process().get("HOME").value_or(""));
-  if (!home.starts_with('/')) return fail("the starter passes no stdin, so $HOME must be set");
-  settings_file_ = fmt::format("{}/.rankd-{}", home, random_hex(8));
+  settings_file_ = RANKD_TRY(choose_shared_file());
   if (symlink(settings_file_.c_str(), settings_link().c_str()) != 0) {
     return fail_errno("cannot make {}", settings_link());
   }
@@ -167,14 +131,13 @@ Result<> TetheredNodes::send_settings(const HostSurvey& survey) {
   const std::string text =
       TetherSettings{.addresses = survey.addresses,
                      .port = parse_address(trim(address)).value_or(Address()).port,
-                     .for_one_job = life_ == Life::kOneJob,
                      .authority = authority,
                      .certificate = certificate,
                      .key = key}
           .to_text();
   if (!settings_file_.empty()) RANKD_TRY(replace_file(settings_file_, text));
-  for (StarterCommand& command : std::exchange(deferred_, {}))
-    RANKD_TRY(start(std::move(command), environment_));
+  for (const StarterCommand& command : std::exchange(deferred_, {}))
+    RANKD_TRY(start(command, environment_));
   // An empty pipe has room for it.
   for (const Started& started : started_) offer(started.input, text);
   return {};
@@ -197,78 +160,57 @@ std::vector<std::string> TetheredNodes::find_absent(const HostSurvey& survey) {
   return absent;
 }
 
-Result<> TetheredNodes::check_starters(int pause_ms, int abandoned) const {
+Result<> TetheredNodes::check_starters(int pause_ms) const {
   std::vector<pollfd> watched;
-  watched.reserve(started_.size() + 1);
+  watched.reserve(started_.size());
   for (const Started& started : started_) {
     watched.push_back({.fd = started.child.pidfd.get(), .events = POLLIN});
   }
-  watched.push_back({.fd = abandoned, .events = POLLIN});
   poll(watched.data(), watched.size(), pause_ms);
-  if (watched.back().revents != 0) return fail("the launch was interrupted");
   for (size_t at = 0; at < started_.size(); ++at) {
     if (watched[at].revents == 0) continue;
     const Started& started = started_[at];
-    return fail_as(ErrorKind::kUnavailable, "cannot start a daemon on {}: {} {}{}",
-                   compress_host_list(started.hosts), started.program, describe_exit(started.child),
-                   last_words(started.hosts.front()));
+    siginfo_t status{};
+    waitid(P_PID, started.child.pid, &status, WEXITED | WNOWAIT);
+    return cannot_start_on(started.hosts, describe_starter_exit(started.program, status) +
+                                              last_words_of(started.hosts.front()));
   }
   return {};
 }
 
 // The end of what a host's starter has said in this run, to follow a message.
-std::string TetheredNodes::last_words(const std::string& host) const {
+std::string TetheredNodes::last_words_of(const std::string& host) const {
   const auto started = std::ranges::find_if(
       started_, [&](const Started& each) { return std::ranges::count(each.hosts, host) > 0; });
   if (started == started_.end()) return "; see " + log_of(host);
   const std::string log = read_file(log_of(started->hosts.front())).value_or("");
-  const std::vector<std::string_view> lines =
-      split(trim(std::string_view(log).substr(std::min(started->log_offset, log.size()))), '\n');
-  std::string words;
-  for (const std::string_view line : std::span(lines).last(std::min(lines.size(), kQuotedLines))) {
-    if (!line.empty()) words += fmt::format("{} {:.300}", words.empty() ? ":" : " /", trim(line));
-  }
-  return words;
+  return last_words(std::string_view(log).substr(std::min(started->log_offset, log.size())));
 }
 
-Result<> TetheredNodes::join(const HostSurvey& survey, const Notice& notice, int abandoned) {
+Result<> TetheredNodes::join(const HostSurvey& survey, const Notice& notice) {
   RANKD_TRY(send_settings(survey));
-  const int limit_seconds = RANKD_TRY(start_timeout_seconds());
-  const Deadline until_notice(kFirstNoticeMs);
+  const std::chrono::seconds limit = RANKD_TRY(start_timeout());
+  const Deadline until_notice(kStartNoticeDelay.count());
   Deadline until_deadline(0);
-  Deadline until_heartbeat(kHeartbeatMs);
   bool noticed = false;
   for (std::vector<std::string> before;;) {
     const std::vector<std::string> absent = find_absent(survey);
     if (absent.empty()) return {};
-    if (std::exchange(before, absent) != absent) until_deadline = Deadline(limit_seconds * 1000L);
-    if (until_deadline.remaining_ms() == 0) {
-      return fail_as(ErrorKind::kUnavailable,
-                     "no answer from {:.500} within {} s (set {} for more){}",
-                     compress_host_list(absent), limit_seconds, kStartTimeoutVariable,
-                     last_words(absent.front()));
-    }
+    if (std::exchange(before, absent) != absent) until_deadline = Deadline(limit.count() * 1000);
+    if (until_deadline.remaining_ms() == 0)
+      return no_answer_from(absent, limit, last_words_of(absent.front()));
     if (until_notice.remaining_ms() == 0 && absent.front() != survey.local &&
         !std::exchange(noticed, true)) {
-      notice(fmt::format("still waiting for {:.500}{}", compress_host_list(absent),
-                         last_words(absent.front())));
-    }
-    if (until_heartbeat.remaining_ms() == 0) {
-      send_heartbeat();
-      until_heartbeat = Deadline(kHeartbeatMs);
+      notice(still_waiting_for(absent, last_words_of(absent.front())));
     }
     // Nothing announces a node, and a listing costs more the more there are.
     const int pause_ms = noticed ? 100 : 5 + static_cast<int>(survey.remote.size() / 10);
-    RANKD_TRY(check_starters(pause_ms, abandoned));
+    RANKD_TRY(check_starters(pause_ms));
   }
 }
 
 bool TetheredNodes::has_starter(const std::string& host) const {
   return open_input(input_of(host)).has_value();
-}
-
-void TetheredNodes::send_heartbeat() const {
-  for (const Started& started : started_) offer(started.input, kHeartbeat);
 }
 
 void TetheredNodes::remove_settings_file() const {
@@ -278,7 +220,6 @@ void TetheredNodes::remove_settings_file() const {
 }
 
 void TetheredNodes::release_started() {
-  if (life_ == Life::kOneJob) remove_settings_file();
   for (Started& started : started_) offer(std::exchange(started.input, Fd()), kRelease);
   // A starter that has got nowhere may be stuck on a silent host.
   const Deadline for_joined(kReleaseLimitMs);

@@ -8,41 +8,30 @@
 // its rankd serves the cluster's socket.
 #pragma once
 
-#include <functional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "lib/cluster/job_daemons.h"
 #include "lib/os/spawn.h"
-#include "lib/personal/host_survey.h"
 #include "lib/personal/tether.h"
+#include "lib/starter/host_survey.h"
 #include "lib/starter/starter.h"
 
 namespace rankd {
 
 class TetheredNodes {
  public:
-  // The tethers of one job end with this process. Kept ones last until they are released.
-  enum class Life { kOneJob, kKept };
-
-  TetheredNodes(std::string cluster, Life life);
+  // The tethers last until they are released.
+  explicit TetheredNodes(std::string cluster);
 
   static std::string folder_in(const std::string& cluster) { return cluster + "/tethers"; }
-
-  // From now on, `notice` gets a line for each command that is run.
-  void announce_commands(Notice notice) { on_command_ = std::move(notice); }
 
   // Runs the starters of the hosts that have none, and gives the number of those hosts. The
   // controller need not be up yet.
   Result<size_t> start_missing(const HostSurvey& survey, const std::vector<std::string>& rsh);
 
-  // Sends them the settings, and returns when every host of the survey is up. Gives up if
-  // `abandoned` is a descriptor and becomes readable.
-  Result<> join(const HostSurvey& survey, const Notice& notice, int abandoned = -1);
-
-  bool has_starter(const std::string& host) const;
-  void send_heartbeat() const;
+  // Sends them the settings, and returns when every host of the survey is up.
+  Result<> join(const HostSurvey& survey, const Notice& notice);
 
   // Ends the tethers that start_missing() began, and their starters.
   void release_started();
@@ -64,18 +53,17 @@ class TetheredNodes {
   std::string log_of(const std::string& host) const { return folder_ + "/" + host + ".log"; }
   std::string settings_link() const { return folder_ + "/settings"; }
 
-  Result<> start(StarterCommand command, const Environment& environment);
+  bool has_starter(const std::string& host) const;
+  Result<> start(const StarterCommand& command, const Environment& environment);
   Result<std::string> choose_settings_file();
   Result<> send_settings(const HostSurvey& survey);
   std::vector<std::string> find_absent(const HostSurvey& survey);
-  Result<> check_starters(int pause_ms, int abandoned) const;
-  std::string last_words(const std::string& host) const;
+  Result<> check_starters(int pause_ms) const;
+  std::string last_words_of(const std::string& host) const;
   void remove_settings_file() const;
 
   std::string cluster_;
   std::string folder_;
-  Life life_;
-  Notice on_command_;
   std::string settings_file_;
   // Starters whose tethers read the settings file at once, and so must wait until it is written.
   std::vector<StarterCommand> deferred_;

@@ -5,6 +5,7 @@
 
 #include "lib/base/text.h"
 #include "lib/pmix/pmix_host.h"
+#include "lib/pmix/pmix_remote_ranks.h"
 
 namespace rankd {
 namespace {
@@ -68,9 +69,8 @@ pmix_status_t direct_modex(const pmix_proc_t* proc, const pmix_info_t* infos, si
                            pmix_modex_cbfunc_t done, void* context) {
   // Whatever there is to know of this job as a whole, the server already has.
   const JobMap& map = pmix_host->engine->map();
-  if (map.launch.name_space() == proc->nspace && proc->rank >= map.size()) {
-    return PMIX_ERR_NOT_FOUND;
-  }
+  const bool is_ours = map.launch.name_space() == proc->nspace;
+  if (is_ours && proc->rank >= map.size()) return PMIX_ERR_NOT_FOUND;
   // When a job is registered, the server repeats its open upcalls for that job, but it frees the
   // context at the first answer.
   if (!pmix_host->open_fetches.insert(context).second) return PMIX_SUCCESS;
@@ -79,11 +79,14 @@ pmix_status_t direct_modex(const pmix_proc_t* proc, const pmix_info_t* infos, si
   process.set_rank(proc->rank);
   wire::AwaitedKey awaited;
   awaited.set_timeout_s(find_timeout({infos, count}));
-  if (const auto key = find_text({infos, count}, PMIX_REQUIRED_KEY); key && may_come_later(*key))
-    awaited.set_key(*key);
+  const std::optional<std::string> key = find_text({infos, count}, PMIX_REQUIRED_KEY);
+  if (key && may_come_later(*key)) awaited.set_key(*key);
+  // No client asks for a rank's place itself, but each keeps what comes with the rank's data.
+  const std::string place =
+      is_ours && !has_pmix_map(map) ? pack_place_of(map, Rank(proc->rank)) : "";
   const auto complete = [=](Result<WireupEngine::Fetched> fetched) {
     const pmix_status_t status = fetched ? fetched->status : status_of(fetched);
-    complete_with_data(done, context, status, fetched ? std::move(fetched->data) : "",
+    complete_with_data(done, context, status, fetched ? std::move(fetched->data) + place : "",
                        [context] { pmix_host->open_fetches.erase(context); });
   };
   return pmix_host->post([=](WireupEngine& engine) { engine.fetch(process, complete, awaited); });

@@ -1,5 +1,6 @@
 #include "lib/pmix/pmix_job.h"
 
+#include <fmt/ranges.h>
 #include <hwloc.h>
 #include <pmix_server.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 
 #include "lib/formats/layout_words.h"
 #include "lib/os/files.h"
+#include "lib/pmix/pmix_remote_ranks.h"
 
 namespace rankd {
 namespace {
@@ -56,12 +58,14 @@ Result<> add_maps(const JobMap& map, PmixInfo& job) {
   job.add_text(PMIX_NODE_MAP, hosts);
   job.add(PMIX_PROC_MAP, rank_map, PMIX_REGEX);
 
-  if (map.local_size() == 0) return {};
-  if (!is_wide(map)) {
+  if (map.local_size() > 0 && !is_wide(map)) {
     job.add_text(PMIX_NODE_LIST, hosts);
     job.add_text(PMIX_ALLOCATED_NODELIST, hosts);
   }
+  return {};
+}
 
+void add_own_node(const JobMap& map, PmixInfo& job) {
   std::vector<pmix_proc_t> local_procs;
   for (const uint32_t rank : map.launch.share().ranks())
     local_procs.push_back(make_proc(map.launch.name_space(), rank));
@@ -71,12 +75,11 @@ Result<> add_maps(const JobMap& map, PmixInfo& job) {
   node.add_u32(PMIX_NODE_SIZE, map.local_size());
   node.add_u32(PMIX_LOCAL_SIZE, map.local_size());
   node.add_rank(PMIX_LOCALLDR, map.rank(0).value);
-  node.add_text(PMIX_LOCAL_PEERS, ranks_of_node[map.launch.node()]);
+  node.add_text(PMIX_LOCAL_PEERS, fmt::to_string(fmt::join(map.launch.share().ranks(), ",")));
   node.add_procs(PMIX_LOCAL_PROCS, std::move(local_procs));
   // Open MPI 5 yields the CPU whenever this key exists, even if its value is false.
   if (map.launch.share().crowded()) node.add_flag(PMIX_NODE_OVERSUBSCRIBED, true);
   job.add_list(PMIX_NODE_INFO_ARRAY, std::move(node));
-  return {};
 }
 
 // Clients ask for these with their own rank as well as with the wildcard.
@@ -163,7 +166,8 @@ Locality locality_of(const v1::Binding& binding) {
   return {levels == nullptr ? "" : levels, source + ":" + binding.cpus()};
 }
 
-void add_ranks(const JobMap& map, bool only_local, PmixInfo& job) {
+void add_ranks(const JobMap& map, bool has_map, PmixInfo& job) {
+  const bool only_local = !has_map || is_wide(map);
   std::vector<Locality> localities;
   for (const v1::Binding& binding : map.launch.bindings()) {
     localities.push_back(map.launch.synthetic_topology() ? Locality() : locality_of(binding));
@@ -179,7 +183,9 @@ void add_ranks(const JobMap& map, bool only_local, PmixInfo& job) {
       const uint32_t node = map.node_of[rank];
       const uint32_t local = dealt[node]++;
       const bool is_local = map.local_size() > 0 && node == map.launch.node();
-      if (only_local && !is_local) continue;
+      // A client's PMIx_Init fails unless the server can look the last rank up.
+      const bool stands_for_map = !has_map && rank + 1 == map.size();
+      if (only_local && !is_local && !stands_for_map) continue;
       PmixInfo process;
       process.add_rank(PMIX_RANK, rank);
       process.add_rank(PMIX_GLOBAL_RANK, rank);
@@ -190,6 +196,7 @@ void add_ranks(const JobMap& map, bool only_local, PmixInfo& job) {
       process.add_u16(PMIX_NODE_RANK, local);
       if (!program.process_sets().empty())
         process.add_text(PMIX_PSET_NAME, program.process_sets(0));
+      if (is_local || stands_for_map) process.add_text(PMIX_HOSTNAME, map.hosts[node]);
       if (is_local) {
         const Locality& locality = localities[map.launch.share().bindings(static_cast<int>(local))];
         if (!locality.levels.empty()) {
@@ -198,7 +205,6 @@ void add_ranks(const JobMap& map, bool only_local, PmixInfo& job) {
         }
         process.add_u16(PMIX_PACKAGE_RANK,
                         dealt_to_package[locality.levels.substr(0, locality.levels.find(':'))]++);
-        process.add_text(PMIX_HOSTNAME, map.hosts[node]);
         if (!directory.empty()) process.add_text(PMIX_WDIR, directory);
         process.add_text(PMIX_PROCDIR, rank_folder(map, rank));
         process.add_u32(PMIX_REINCARNATION, 0);
@@ -226,14 +232,16 @@ Result<std::vector<PmixInfo>> describe_job(const JobMap& map) {
   job.add_rank(PMIX_NPROC_OFFSET, 0);
   if (map.local_size() > 0) RANKD_TRY(add_own_job_keys(map, job));
   add_parent(map, job);
-  RANKD_TRY(add_maps(map, job));
+  const bool has_map = has_pmix_map(map);
+  if (has_map) RANKD_TRY(add_maps(map, job));
+  if (map.local_size() > 0) add_own_node(map, job);
   add_apps(map, job);
   std::vector<PmixInfo> parts;
   parts.push_back(std::move(job));
   // PMIx works out each rank's host and local rank from the maps, but only in a part that describes
   // no rank.
-  if (is_wide(map) && map.local_size() > 0) parts.emplace_back();
-  add_ranks(map, is_wide(map), parts.back());
+  if (has_map && is_wide(map) && map.local_size() > 0) parts.emplace_back();
+  add_ranks(map, has_map, parts.back());
   return parts;
 }
 

@@ -15,8 +15,7 @@
 namespace rankd {
 namespace {
 
-// The releases on which our writev was measured to shorten MPI_Finalize.
-constexpr auto kDelayedReleases =
+constexpr auto kTestedReleases =
     std::to_array<std::string_view>({"OpenPMIx 4.2.", "OpenPMIx 5.0.", "OpenPMIx 6.1."});
 
 // The library looks for its plug-ins and messages where it was installed. The relocatable archive
@@ -30,10 +29,17 @@ void point_to_bundled_files() {
 
 }  // namespace
 
+bool is_tested_pmix_release() {
+  const std::string_view version = PMIx_Get_version();
+  return std::ranges::any_of(kTestedReleases, [&](auto each) { return version.starts_with(each); });
+}
+
 void prepare_pmix_library(const std::string& folder) {
   // The shared-memory stores leave files and locks behind a killed rank, and start no faster.
   setenv("PMIX_MCA_gds", "hash", 0);
   setenv("PMIX_MCA_psec", "native", 0);
+  // A debugging build would choose another than the one that ranks may have been told of.
+  setenv("PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC", 1);
   // These would take what ranks log, and send it where nobody looks. The component that passes it
   // to us has a different name in some releases, and is built into others.
   setenv("PMIX_MCA_plog", "^smtp,stdfd,syslog", 0);
@@ -41,10 +47,8 @@ void prepare_pmix_library(const std::string& folder) {
   if (getenv("HOME") == nullptr) setenv("HOME", home_folder(geteuid()).value_or(folder).c_str(), 0);
   point_to_bundled_files();
 
-  const std::string_view version = PMIx_Get_version();
-  if (std::ranges::any_of(kDelayedReleases, [&](auto each) { return version.starts_with(each); })) {
-    acknowledge_clients_at_once();
-  }
+  // It was measured to shorten MPI_Finalize on these.
+  if (is_tested_pmix_release()) acknowledge_clients_at_once();
 }
 
 Result<> start_pmix_server(const pmix_server_module_t& upcalls, std::span<pmix_info_t> settings) {

@@ -11,6 +11,9 @@
 
 namespace rankd {
 
+// Whether it is one of the releases that scripts/test-libraries runs, or a patch of one.
+bool is_tested_pmix_release();
+
 // Call it before the server starts. `folder` is the server's own. The variables that this sets
 // reach no rank, because a rank's environment comes from its job, never from this process.
 void prepare_pmix_library(const std::string& folder);

@@ -1,4 +1,4 @@
-// The upcall behind PMIx_Query_info: namespaces, process tables and process sets.
+// The upcall behind PMIx_Query_info: namespaces, process tables, process sets and hosts.
 #include "lib/pmix/pmix_queries.h"
 
 #include <fmt/ranges.h>
@@ -7,15 +7,21 @@
 #include <ranges>
 
 #include "lib/pmix/pmix_host.h"
+#include "lib/pmix/pmix_remote_ranks.h"
 
 namespace rankd {
 namespace {
+
+// What servers of release 5 and later ask for PMIx_Resolve_peers and PMIx_Resolve_nodes.
+constexpr const char* kResolvePeers = "pmix.qry.peers";
+constexpr const char* kResolveNodes = "pmix.qry.node";
 
 // The keys that a caller asks for, with their qualifiers.
 struct Query {
   google::protobuf::RepeatedPtrField<std::string> keys;
   std::string name_space;
   std::string process_set;
+  std::string host;
 };
 
 void add_process_table(const char* key, const std::string& name_space, const wire::Answer& answer,
@@ -54,6 +60,8 @@ Result<> add_process_sets(const std::string& key, const std::string& chosen, Pmi
 
 // A key that rankd does not know adds nothing.
 Result<PmixInfo> answer_query(const Query& query, const wire::Answer& answer) {
+  const JobMap& map = pmix_host->engine->map();
+  const bool is_of_this_job = query.name_space == map.launch.name_space();
   PmixInfo results;
   for (const std::string& key : query.keys) {
     if (key == PMIX_QUERY_NAMESPACES) {
@@ -63,6 +71,10 @@ Result<PmixInfo> answer_query(const Query& query, const wire::Answer& answer) {
     } else if (key == PMIX_QUERY_NUM_PSETS || key == PMIX_QUERY_PSET_NAMES ||
                key == PMIX_QUERY_PSET_MEMBERSHIP) {
       RANKD_TRY(add_process_sets(key, query.process_set, results));
+    } else if (key == kResolvePeers && is_of_this_job && !has_pmix_map(map)) {
+      results.add_procs(kResolvePeers, procs_on_host(map, query.host));
+    } else if (key == kResolveNodes && is_of_this_job && !has_pmix_map(map)) {
+      results.add_text(kResolveNodes, fmt::to_string(fmt::join(map.hosts, ",")));
     }
   }
   return results;
@@ -84,6 +96,7 @@ pmix_status_t take_query(pmix_proc_t* proc, pmix_query_t* queries, size_t count,
     const InfoSpan qualifiers(one.qualifiers, one.nqual);
     query.name_space = find_text(qualifiers, PMIX_NSPACE).value_or(query.name_space);
     query.process_set = find_text(qualifiers, PMIX_PSET_NAME).value_or(query.process_set);
+    query.host = find_text(qualifiers, PMIX_HOSTNAME).value_or(query.host);
   }
   if (query.name_space.empty()) query.name_space = proc->nspace;
   const auto asks_for = [&](const char* key) { return std::ranges::count(query.keys, key) > 0; };

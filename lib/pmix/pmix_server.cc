@@ -1,17 +1,21 @@
 #include "lib/pmix/pmix_server.h"
 
+#include <fcntl.h>
 #include <pmix_server.h>
 #include <unistd.h>
 
 #include <span>
 
 #include "lib/os/clock.h"
+#include "lib/os/loopback.h"
 #include "lib/pmix/pmix_host.h"
 #include "lib/pmix/pmix_job.h"
 #include "lib/pmix/pmix_library.h"
 
 namespace rankd {
 namespace {
+
+constexpr int kReservedFds = 16;
 
 // Runs `work` on the loop, and then tells PMIx.
 pmix_status_t post(pmix_op_cbfunc_t done, void* context, std::function<void(WireupEngine&)> work) {
@@ -99,13 +103,25 @@ void register_other_job(const JobMap& map) {
 
 }  // namespace
 
-Result<> PmixServer::start(const std::string& host, const std::string& folder,
-                           HwlocMachine machine) {
+PmixServer::PmixServer(Loop& loop, Settings settings)
+    : loop_(loop), settings_(std::move(settings)), can_wait_(can_foresee_pmix_variables()) {
+  for (int count = 0; count < kReservedFds; ++count)
+    reserved_fds_.emplace_back(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+}
+
+Result<> PmixServer::start() {
+  if (!started_) started_ = start_library();
+  return *started_;
+}
+
+Result<> PmixServer::start_library() {
+  const std::string& folder = settings_.folder;
+  HwlocMachine machine = RANKD_TRY(settings_.find_machine());
   pmix_host = new PmixHost{loop_};
   prepare_pmix_library(folder);
 
   PmixInfo info;
-  info.add_text(PMIX_HOSTNAME, host);
+  info.add_text(PMIX_HOSTNAME, settings_.host);
   info.add_text(PMIX_SERVER_NSPACE, server_name_space());
   info.add_rank(PMIX_SERVER_RANK, 0);
   info.add_text(PMIX_SERVER_TMPDIR, folder);
@@ -129,17 +145,75 @@ Result<> PmixServer::start(const std::string& host, const std::string& folder,
   add_spawn_upcall(upcalls);
   add_query_upcall(upcalls);
 
+  reserved_fds_.clear();
   RANKD_TRY(start_pmix_server(upcalls, settings));
-  guard_check_ = RANKD_TRY(GuardCheck::begin());
-  return {};
+  socket_ = RANKD_TRY(ServerSocket::find(port_));
+  return check_guard(*socket_);
 }
 
-Result<std::vector<std::vector<std::string>>> PmixServer::register_job(WireupEngine& engine) {
-  RANKD_TRY(std::move(*guard_check_).finish());
-  pmix_host->engine = &engine;
-  engine.attach({read_data, announce_deaths, pass_on_event, register_other_job});
-  const JobMap& map = engine.map();
-  if (map.launch.spec().hold() == v1::HOLD_IN_INIT) engine.when_released(announce_release);
+Result<PmixVariables> PmixServer::serve(WireupEngine& engine,
+                                        std::function<void(const Error&)> on_failure) {
+  engine_ = &engine;
+  on_failure_ = std::move(on_failure);
+  engine.attach(
+      {.read_data =
+           [this](Rank rank, Exchange::FetchDone done) {
+             when_ready(
+                 [rank, done = std::move(done)]() mutable { read_data(rank, std::move(done)); });
+           },
+       .on_deaths = [this](const RankSet& dead) { when_ready([dead] { announce_deaths(dead); }); },
+       .on_event =
+           [this](const wire::RankRequest::Event& event) {
+             if (get_ready()) pass_on_event(event);
+           },
+       .on_other_job =
+           [this](const JobMap& other) {
+             if (get_ready()) register_other_job(other);
+           }});
+  if (engine.map().launch.spec().hold() == v1::HOLD_IN_INIT)
+    engine.when_released([this] { when_ready(announce_release); });
+
+  if (!can_wait_) {
+    registered_ = register_job();
+    RANKD_TRY(*registered_);
+    return ask_for_pmix_variables(engine.map());
+  }
+  LoopbackListener listener = RANKD_TRY(listen_on_loopback());
+  port_ = listener.port;
+  acceptor_.emplace(loop_, std::move(listener.socket),
+                    std::bind_front(&PmixServer::take_client, this));
+  return foresee_pmix_variables(engine.map(), settings_.folder, port_);
+}
+
+void PmixServer::take_client(Fd client) {
+  if (!is_from_our_user(client.get()) || !get_ready()) return;
+  if (const Result<> taken = socket_->hand_over(std::move(client)); !taken)
+    on_failure_(taken.error());
+}
+
+bool PmixServer::get_ready() {
+  if (registered_) return registered_->has_value();
+  registered_ = register_job();
+  if (!*registered_) {
+    on_failure_(registered_->error());
+    return false;
+  }
+  for (Task& task : std::exchange(until_ready_, {})) task();
+  return true;
+}
+
+void PmixServer::when_ready(Task task) {
+  if (!registered_) {
+    until_ready_.push_back(std::move(task));
+  } else if (*registered_) {
+    task();
+  }
+}
+
+Result<> PmixServer::register_job() {
+  RANKD_TRY(start());
+  pmix_host->engine = engine_;
+  const JobMap& map = engine_->map();
   std::vector<PmixInfo> parts = RANKD_TRY(describe_job(map));
   pmix_proc_t proc = make_proc(map.launch.name_space(), PMIX_RANK_WILDCARD);
   for (PmixInfo& part : parts) {
@@ -157,18 +231,7 @@ Result<std::vector<std::vector<std::string>>> PmixServer::register_job(WireupEng
                                     local + 1 < map.local_size() ? no_wait : nullptr, nullptr),
         "register a rank with PMIx"));
   }
-  std::vector<std::vector<std::string>> environments(map.local_size());
-  for (uint32_t local = 0; local < map.local_size(); ++local) {
-    proc.rank = map.rank(local).value;
-    char** entries = nullptr;
-    RANKD_TRY(check_pmix(PMIx_server_setup_fork(&proc, &entries), "prepare a rank for PMIx"));
-    for (char** entry = entries; *entry != nullptr; ++entry) {
-      environments[local].emplace_back(*entry);
-      free(*entry);
-    }
-    free(static_cast<void*>(entries));
-  }
-  return environments;
+  return {};
 }
 
 }  // namespace rankd

@@ -9,11 +9,14 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <map>
+#include <mutex>
 #include <vector>
 
 #include "lib/base/text.h"
 #include "lib/os/files.h"
 #include "lib/os/loopback.h"
+#include "lib/os/tcp.h"
 
 namespace rankd {
 namespace {
@@ -24,6 +27,30 @@ constexpr int kGuardLimitMs = 30'000;
 // accept and writev have no argument that could carry these.
 std::atomic<bool> acknowledges_at_once = false;
 std::atomic<bool> guard_has_acted = false;
+
+// We wake the server with a connection of our own, the knock, for each client that we hand over.
+struct HandedOver {
+  Fd knock;
+  Fd client;
+};
+std::mutex handing_over;
+// By the knock's port.
+std::map<uint16_t, HandedOver> handed_over;
+
+// The port is in the same place for IPv4 and IPv6.
+uint16_t port_of(const sockaddr_storage& address) {
+  return ntohs(reinterpret_cast<const sockaddr_in&>(address).sin_port);
+}
+
+// Empty unless `accepted` is a knock.
+Fd take_handed_over(const Fd& accepted) {
+  sockaddr_storage peer{};
+  socklen_t size = sizeof(peer);
+  getpeername(accepted.get(), reinterpret_cast<sockaddr*>(&peer), &size);
+  const std::scoped_lock lock(handing_over);
+  auto entry = handed_over.extract(port_of(peer));
+  return entry ? std::move(entry.mapped().client) : Fd();
+}
 
 void switch_on(int socket, int option) {
   const int on = 1;
@@ -57,27 +84,38 @@ Failure unguarded(std::string_view why) {
 
 void acknowledge_clients_at_once() { acknowledges_at_once = true; }
 
-Result<Fd> connect_to_own_server() {
-  const std::vector<sockaddr_storage> listeners = find_listeners();
+Result<ServerSocket> ServerSocket::find(uint16_t other_port) {
+  std::vector<sockaddr_storage> listeners = find_listeners();
+  std::erase_if(listeners, [&](const auto& address) { return port_of(address) == other_port; });
   if (listeners.size() != 1) return unguarded("it does not listen on exactly one TCP port");
-  const sockaddr_storage& address = listeners.front();
-  Fd connection(socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  ServerSocket found;
+  found.address_ = listeners.front();
+  return found;
+}
+
+Result<Fd> ServerSocket::connect() const {
+  Fd connection(socket(address_.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   // With this, closing the connection does not hold its port for a minute.
   const linger reset{.l_onoff = 1, .l_linger = 0};
   if (!connection ||
       setsockopt(connection.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) != 0 ||
-      connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) !=
+      ::connect(connection.get(), reinterpret_cast<const sockaddr*>(&address_), sizeof(address_)) !=
           0) {
     return fail_errno("cannot connect to the PMIx server");
   }
   return connection;
 }
 
-Result<GuardCheck> GuardCheck::begin() { return GuardCheck(RANKD_TRY(connect_to_own_server())); }
+Result<> ServerSocket::hand_over(Fd client) const {
+  const std::scoped_lock lock(handing_over);
+  Fd knock = RANKD_TRY(connect());
+  const uint16_t port = local_port(knock);
+  handed_over[port] = {std::move(knock), std::move(client)};
+  return {};
+}
 
-Result<> GuardCheck::finish() && {
-  const Fd connection = std::move(connection_);
-  if (guard_has_acted) return {};
+Result<> check_guard(const ServerSocket& server) {
+  const Fd connection = RANKD_TRY(server.connect());
   // Our accept closes the connection. A server that took it in another way would wait for a
   // greeting, and closes it only because of this.
   shutdown(connection.get(), SHUT_WR);
@@ -95,9 +133,11 @@ Result<> GuardCheck::finish() && {
 extern "C" int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
   rankd::Fd connection(accept4(fd, addr, addr_len, SOCK_CLOEXEC));
   if (!connection) return -1;
-  // No rank exists before the check has finished, so the first connection is never a rank's.
+  // No rank knows this port before the check has finished, so the first connection is no rank's.
   const bool is_first = !rankd::guard_has_acted.exchange(true);
-  if (is_first || !rankd::is_from_our_user(connection.get())) {
+  if (rankd::Fd client = rankd::take_handed_over(connection)) {
+    connection = std::move(client);
+  } else if (is_first || !rankd::is_from_our_user(connection.get())) {
     // There is no error after which every release goes on listening. So the server gets a socket
     // that is connected to nothing, and drops it at the first read.
     connection = rankd::Fd();

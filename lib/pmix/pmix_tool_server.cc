@@ -207,8 +207,9 @@ Result<> ToolServer::start() {
   upcalls.notify_event = take_tool_event;
   upcalls.job_control = control_job;
   RANKD_TRY(start_pmix_server(upcalls, {settings.data(), settings.size()}));
-  RANKD_TRY(RANKD_TRY(GuardCheck::begin()).finish());
-  relay_.emplace(std::move(tool_), RANKD_TRY(connect_to_own_server()));
+  const ServerSocket server = RANKD_TRY(ServerSocket::find());
+  RANKD_TRY(check_guard(server));
+  relay_.emplace(std::move(tool_), RANKD_TRY(server.connect()));
   return {};
 }
 

@@ -7,7 +7,8 @@
 #include <map>
 #include <string>
 
-#include "lib/rpc/rpc.h"
+#include "lib/calls/rpc_stream.h"
+#include "lib/loop/loop.h"
 #include "rankd/wire/node.pb.h"
 
 namespace rankd {

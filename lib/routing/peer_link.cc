@@ -2,8 +2,6 @@
 
 #include <bit>
 
-#include "lib/rpc/connection_failure.h"
-
 namespace rankd {
 namespace {
 
@@ -37,7 +35,7 @@ void PeerLink::send(uid_t user, std::string packet) {
 
 std::unique_ptr<PeerLink::Attempt> PeerLink::connect() {
   auto attempt = std::make_unique<Attempt>();
-  attempt->packets = rpc_.call(address_, CertificateRole::kNode, kPeerMethod);
+  attempt->packets = dialer_.call_node(address_, kPeerMethod);
   attempt->packets->listen(
       {.on_message = [](std::string_view /*bytes*/) {},
        .on_close = std::bind_front(&PeerLink::take_failure, this, std::ref(*attempt))});
@@ -49,7 +47,7 @@ std::unique_ptr<PeerLink::Attempt> PeerLink::connect() {
 void PeerLink::ask(Attempt& attempt) {
   in_doubt_ = true;
   attempt.ticks = 0;
-  attempt.question = rpc_.call_beside(*attempt.packets, kHealthMethod);
+  attempt.question = dialer_.call_beside(*attempt.packets, kHealthMethod);
   // If the connection fails, the packets' stream hears of it too.
   attempt.question->listen(
       {.on_message = [this, &attempt](std::string_view /*bytes*/) { take_answer(attempt); }});

@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "lib/rpc/rpc.h"
+#include "lib/calls/rpc_stream.h"
 
 namespace rankd {
 
@@ -21,7 +21,7 @@ class PeerLink {
  public:
   static constexpr std::chrono::milliseconds kTick{500};
 
-  PeerLink(Rpc& rpc, std::string address) : rpc_(rpc), address_(std::move(address)) {}
+  PeerLink(Dialer& dialer, std::string address) : dialer_(dialer), address_(std::move(address)) {}
   PeerLink(const PeerLink&) = delete;
 
   // Connects if need be. Returns whether the user's share of the queue has room for a packet.
@@ -49,7 +49,7 @@ class PeerLink {
   void take_answer(Attempt& attempt);
   void take_failure(Attempt& attempt, const std::string& why);
 
-  Rpc& rpc_;
+  Dialer& dialer_;
   std::string address_;
   // The packets go to the first. The second is there only while the first is unanswered.
   std::unique_ptr<Attempt> current_;

@@ -1,7 +1,5 @@
 #include "lib/routing/peer_links.h"
 
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
 
 #include "lib/base/text.h"
@@ -17,24 +15,15 @@ constexpr int kMostQuietTicks = 4;
 
 }  // namespace
 
-PeerLinks::PeerLinks(Loop& loop, Rpc& rpc, Callbacks callbacks)
-    : rpc_(rpc),
+PeerLinks::PeerLinks(Loop& loop, Dialer& dialer, Callbacks callbacks)
+    : dialer_(dialer),
       callbacks_(std::move(callbacks)),
       ticker_(loop, [this] { tick(); }),
       sweep_(loop, [this] { close_unused(); }) {
   sweep_.repeat(kIdleTime);
 }
 
-void PeerLinks::accept(const std::string& method, const RpcPeer& peer,
-                       std::unique_ptr<RpcStream> stream) {
-  if (method != kPeerMethod) {
-    stream->finish(fail_as(ErrorKind::kUnsupported, "this is a rankd; the API is on rankctld"));
-    return;
-  }
-  if (peer.role != CertificateRole::kNode && peer.role != CertificateRole::kLogin) {
-    stream->finish(fail_as(ErrorKind::kDenied, "a peer needs a node or login certificate"));
-    return;
-  }
+void PeerLinks::accept(std::unique_ptr<RpcStream> stream) {
   RpcStream* key = stream.get();
   stream->listen({.on_message = [this](std::string_view message) { take(message); },
                   .on_close = [this, key](const std::string& /*why*/) { incoming_.erase(key); }});
@@ -52,7 +41,7 @@ void PeerLinks::take(std::string_view message) {
 
 void PeerLinks::send(const std::string& address, JobId job, uid_t owner, const std::string& secret,
                      const PacketView& packet) {
-  Outgoing& outgoing = outgoing_.try_emplace(address, rpc_, address).first->second;
+  Outgoing& outgoing = outgoing_.try_emplace(address, dialer_, address).first->second;
   outgoing.used = true;
   outgoing.senders[{job, packet.to()}].quiet_ticks = 0;
   ticker_.start_unless_running(PeerLink::kTick);
@@ -79,20 +68,18 @@ void PeerLinks::tick() {
 
 void PeerLinks::report(const std::string& address, Outgoing& outgoing) {
   const PeerLink& link = outgoing.link;
-  if (link.failing_ticks() == 0 && !std::exchange(outgoing.complaint, {}).empty()) {
-    spdlog::info("the link to the node at {} works again", address);
-  }
+  const auto complain = [&](const std::string& cause) {
+    if (std::exchange(outgoing.complaint, cause) != cause && callbacks_.on_change)
+      callbacks_.on_change(address, cause);
+  };
+  if (link.failing_ticks() == 0) complain("");
   for (auto& [key, sender] : outgoing.senders) {
     const auto [job, to] = key;
     sender.failing_ticks = std::min(sender.failing_ticks + 1, link.failing_ticks());
     const int since_first = sender.failing_ticks - kTicksToFirstReport;
     if (since_first < 0 || since_first % kTicksBetweenReports != 0) continue;
-    if (std::exchange(outgoing.complaint, link.cause()) != link.cause()) {
-      spdlog::warn("no link to the node at {}: {}", address, link.cause());
-    }
+    complain(link.cause());
     const std::chrono::nanoseconds duration = PeerLink::kTick * sender.failing_ticks;
-    spdlog::debug("job {} has not reached {} for {} ms", job.value, address,
-                  duration.count() / 1'000'000);
     wire::Unreachable message;
     message.set_job(job.value);
     message.set_to(to.to_wire());
@@ -106,6 +93,11 @@ void PeerLinks::report(const std::string& address, Outgoing& outgoing) {
 void PeerLinks::close_unused() {
   std::erase_if(outgoing_, [](const auto& entry) { return !entry.second.used; });
   for (auto& [address, outgoing] : outgoing_) outgoing.used = false;
+}
+
+std::string reachable_address(const std::string& peer, const std::string& controller) {
+  if (!peer.starts_with("127.0.0.1:") && !peer.starts_with("[::1]:")) return peer;
+  return controller.substr(0, controller.rfind(':')) + peer.substr(peer.rfind(':'));
 }
 
 }  // namespace rankd

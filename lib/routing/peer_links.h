@@ -7,9 +7,10 @@
 #include <string>
 
 #include "lib/base/ids.h"
+#include "lib/calls/rpc_stream.h"
 #include "lib/channel/packet_view.h"
+#include "lib/loop/loop.h"
 #include "lib/routing/peer_link.h"
-#include "lib/rpc/rpc.h"
 #include "rankd/wire/node.pb.h"
 
 namespace rankd {
@@ -23,11 +24,13 @@ class PeerLinks {
     std::function<void(JobId, std::string_view secret, PacketView)> on_packet;
     // Called once a job has been unable to reach a node for 3 s, and then every 5 s.
     std::function<void(wire::Unreachable)> on_unreachable;
+    // Optional. It is called when a link fails for a new cause, and with none when it works again.
+    std::function<void(const std::string& address, const std::string& cause)> on_change;
   };
 
-  PeerLinks(Loop& loop, Rpc& rpc, Callbacks callbacks);
+  PeerLinks(Loop& loop, Dialer& dialer, Callbacks callbacks);
 
-  void accept(const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
+  void accept(std::unique_ptr<RpcStream> stream);
   void send(const std::string& address, JobId job, uid_t owner, const std::string& secret,
             const PacketView& packet);
 
@@ -41,14 +44,14 @@ class PeerLinks {
   };
 
   struct Outgoing {
-    Outgoing(Rpc& rpc, const std::string& address) : link(rpc, address) {}
+    Outgoing(Dialer& dialer, const std::string& address) : link(dialer, address) {}
 
     PeerLink link;
     // The senders, by job and destination. A node may have both rankrun and a shepherd, of which
     // one may be gone.
     std::map<std::pair<JobId, Endpoint>, Sender> senders;
     bool used = true;
-    // What the log last said is wrong with it.
+    // The cause that `on_change` was last given.
     std::string complaint;
   };
 
@@ -57,12 +60,15 @@ class PeerLinks {
   void report(const std::string& address, Outgoing& outgoing);
   void close_unused();
 
-  Rpc& rpc_;
+  Dialer& dialer_;
   Callbacks callbacks_;
   std::map<std::string, Outgoing> outgoing_;
   std::map<RpcStream*, std::unique_ptr<RpcStream>> incoming_;
   Timer ticker_;
   Timer sweep_;
 };
+
+// The controller sees a node on its own machine at a loopback address, which is no use elsewhere.
+std::string reachable_address(const std::string& peer, const std::string& controller);
 
 }  // namespace rankd

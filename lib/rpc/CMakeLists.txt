@@ -1,4 +1,4 @@
 rankd_library(rpc
   SOURCES connection_failure.cc health_service.cc library_tuning.cc rpc.cc server_credentials.cc
-  DEPENDS rankd::certs rankd::health rankd::loop)
+  DEPENDS rankd::calls rankd::certs rankd::health rankd::loop)
 target_link_libraries(rankd_rpc PRIVATE gRPC::grpc++ OpenSSL::SSL)

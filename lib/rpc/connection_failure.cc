@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "lib/base/text.h"
+#include "lib/calls/rpc_stream.h"
 #include "lib/certs/tls_identity.h"
 #include "lib/os/clock.h"
 

@@ -7,9 +7,6 @@
 
 namespace rankd {
 
-inline constexpr std::string_view kNoAnswer = "no answer";
-inline constexpr std::string_view kHandshakeFailed = "the TLS handshake failed";
-
 // A few words in place of gRPC's account, or else that account.
 std::string plain_cause(const std::string& grpc_message);
 

@@ -108,10 +108,8 @@ RpcPeer identify(const grpc::ServerContext& context) {
   return peer;
 }
 
-}  // namespace
-
 // Each operation in flight holds a reference. gRPC allows one read and one write at a time.
-struct RpcStream::Call : std::enable_shared_from_this<Call> {
+struct Call : std::enable_shared_from_this<Call> {
   struct Lane {
     std::deque<std::string> queue;
     size_t unsent_bytes = 0;
@@ -170,7 +168,7 @@ struct RpcStream::Call : std::enable_shared_from_this<Call> {
     if (!std::exchange(silenced, true) && callbacks.on_close) callbacks.on_close(why);
   }
 
-  Callbacks callbacks;
+  RpcStream::Callbacks callbacks;
   bool silenced = false;
   grpc::ByteBuffer incoming;
   // Those that have a message waiting or being written.
@@ -180,9 +178,45 @@ struct RpcStream::Call : std::enable_shared_from_this<Call> {
   std::optional<grpc::Status> last_word;
 };
 
-namespace {
+class GrpcStream : public RpcStream {
+ public:
+  explicit GrpcStream(std::shared_ptr<Call> call) : call_(std::move(call)) {}
+  ~GrpcStream() override {
+    call_->silenced = true;
+    if (!call_->last_word) call_->cancel();
+  }
 
-struct ServerCall : RpcStream::Call {
+  Call& call() const { return *call_; }
+
+  void listen(Callbacks callbacks) override {
+    call_->callbacks = std::move(callbacks);
+    call_->read();
+  }
+
+  size_t unsent_bytes(uint32_t lane) const override {
+    const auto found = call_->lanes.find(lane);
+    return found == call_->lanes.end() ? 0 : found->second.unsent_bytes;
+  }
+
+  void finish(const Result<>& status) override {
+    if (std::exchange(call_->silenced, true)) return;
+    call_->last_word = status ? grpc::Status::OK : status_of(status.error());
+    call_->write();
+  }
+
+ private:
+  void enqueue(std::string message, uint32_t lane) override {
+    if (call_->silenced) return;
+    Call::Lane& chosen = call_->lanes[lane];
+    chosen.unsent_bytes += message.size();
+    chosen.queue.push_back(std::move(message));
+    call_->write();
+  }
+
+  std::shared_ptr<Call> call_;
+};
+
+struct ServerCall : Call {
   void start_read(void* done) override { stream.Read(&incoming, done); }
   void start_write(const grpc::ByteBuffer& message, void* done) override {
     stream.Write(message, done);
@@ -203,7 +237,7 @@ struct ServerCall : RpcStream::Call {
   grpc::GenericServerAsyncReaderWriter stream{&context};
 };
 
-struct ClientCall : RpcStream::Call {
+struct ClientCall : Call {
   void start_read(void* done) override { stream->Read(&incoming, done); }
   void start_write(const grpc::ByteBuffer& message, void* done) override {
     stream->Write(message, done);
@@ -267,8 +301,46 @@ class GrpcRpc : public Rpc {
     health_.set("", serving);
   }
 
-  std::unique_ptr<RpcStream> call(const std::string& address, CertificateRole role,
-                                  const std::string& method) override {
+  std::unique_ptr<RpcStream> call_node(const std::string& address,
+                                       const std::string& method) override {
+    return dial(address, CertificateRole::kNode, method);
+  }
+
+  std::unique_ptr<RpcStream> call_controller(const std::string& address,
+                                             const std::string& method) override {
+    return dial(address, CertificateRole::kController, method);
+  }
+
+  std::unique_ptr<RpcStream> call_beside(const RpcStream& other,
+                                         const std::string& method) override {
+    const auto call = std::make_shared<ClientCall>();
+    call->channel =
+        dynamic_cast<ClientCall&>(dynamic_cast<const GrpcStream&>(other).call()).channel;
+    return start(call, method);
+  }
+
+  Result<> set_identity(TlsIdentity identity) override {
+    expiry_ = RANKD_TRY(within(
+        files_.certificate, read_chain_expiry(identity.holder.certificate, identity.authorities)));
+    client_credentials_ = grpc::SslCredentials({.pem_root_certs = identity.authorities,
+                                                .pem_private_key = identity.holder.key,
+                                                .pem_cert_chain = identity.holder.certificate});
+    server_credentials_.set_identity(identity);
+    identity_ = std::move(identity);
+    return {};
+  }
+
+  const TlsIdentity& identity() const override { return identity_; }
+  const ChainExpiry& expiry() const override { return expiry_; }
+
+  Result<> check_in_date() const override {
+    if (wall_ns() < expiry_.time_ns) return {};
+    return fail_as(ErrorKind::kConflict, "{}", describe_expiry(expiry_, files_));
+  }
+
+ private:
+  std::unique_ptr<RpcStream> dial(const std::string& address, CertificateRole role,
+                                  const std::string& method) {
     grpc::ChannelArguments arguments;
     arguments.SetSslTargetNameOverride(role == CertificateRole::kController ? "rankctld" : "rankd");
     arguments.SetMaxReceiveMessageSize(kMaxFrameBytes);
@@ -293,33 +365,6 @@ class GrpcRpc : public Rpc {
     return start(call, method);
   }
 
-  std::unique_ptr<RpcStream> call_beside(const RpcStream& other,
-                                         const std::string& method) override {
-    const auto call = std::make_shared<ClientCall>();
-    call->channel = dynamic_cast<ClientCall&>(call_of(other)).channel;
-    return start(call, method);
-  }
-
-  Result<> set_identity(TlsIdentity identity) override {
-    expiry_ = RANKD_TRY(within(
-        files_.certificate, read_chain_expiry(identity.holder.certificate, identity.authorities)));
-    client_credentials_ = grpc::SslCredentials({.pem_root_certs = identity.authorities,
-                                                .pem_private_key = identity.holder.key,
-                                                .pem_cert_chain = identity.holder.certificate});
-    server_credentials_.set_identity(identity);
-    identity_ = std::move(identity);
-    return {};
-  }
-
-  const TlsIdentity& identity() const override { return identity_; }
-  const ChainExpiry& expiry() const override { return expiry_; }
-
-  Result<> check_in_date() const override {
-    if (wall_ns() < expiry_.time_ns) return {};
-    return fail_as(ErrorKind::kConflict, "{}", describe_expiry(expiry_, files_));
-  }
-
- private:
   std::unique_ptr<RpcStream> start(const std::shared_ptr<ClientCall>& call,
                                    const std::string& method) {
     call->stream =
@@ -331,10 +376,10 @@ class GrpcRpc : public Rpc {
       call->write();
     }));
     start_polling();
-    return std::make_unique<RpcStream>(call);
+    return std::make_unique<GrpcStream>(call);
   }
 
-  void explain_and_close(const std::string& address, std::shared_ptr<RpcStream::Call> call,
+  void explain_and_close(const std::string& address, std::shared_ptr<Call> call,
                          const std::string& grpc_message) {
     const Result<> in_date = check_in_date();
     const std::string cause = in_date ? plain_cause(grpc_message) : in_date.error().message;
@@ -360,7 +405,7 @@ class GrpcRpc : public Rpc {
                          queue_.get(), tag([this, call](bool ok) {
                            if (!ok) return;
                            await_call();
-                           accept(call->context, std::make_unique<RpcStream>(call));
+                           accept(call->context, std::make_unique<GrpcStream>(call));
                            // The end of a call can overtake its start.
                            if (call->gone) call->close("the caller left");
                          }));
@@ -427,35 +472,6 @@ class GrpcRpc : public Rpc {
 };
 
 }  // namespace
-
-RpcStream::~RpcStream() {
-  call_->silenced = true;
-  if (!call_->last_word) call_->cancel();
-}
-
-void RpcStream::listen(Callbacks callbacks) {
-  call_->callbacks = std::move(callbacks);
-  call_->read();
-}
-
-void RpcStream::send_bytes(std::string message, uint32_t lane) {
-  if (call_->silenced) return;
-  Call::Lane& chosen = call_->lanes[lane];
-  chosen.unsent_bytes += message.size();
-  chosen.queue.push_back(std::move(message));
-  call_->write();
-}
-
-size_t RpcStream::unsent_bytes(uint32_t lane) const {
-  const auto found = call_->lanes.find(lane);
-  return found == call_->lanes.end() ? 0 : found->second.unsent_bytes;
-}
-
-void RpcStream::finish(const Result<>& status) {
-  if (std::exchange(call_->silenced, true)) return;
-  call_->last_word = status ? grpc::Status::OK : status_of(status.error());
-  call_->write();
-}
 
 Result<std::unique_ptr<Rpc>> Rpc::create(Loop& loop, const TlsFiles& tls) {
   tune_libraries();

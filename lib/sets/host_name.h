@@ -1,4 +1,4 @@
-// Comparisons of host names. They ignore case, and never ask DNS.
+// Checks and comparisons of host names. They ignore case, and never ask DNS.
 #pragma once
 
 #include <string_view>
@@ -13,5 +13,12 @@ std::string_view first_label(std::string_view name);
 
 // "n1" and "n1.site.org" are one host, while "n1.a.org" and "n1.b.org" are two.
 bool is_same_host(std::string_view left, std::string_view right);
+
+// Whether a certificate may have this name: letters, digits, '.', '-' and '_'.
+bool is_valid_name(std::string_view name);
+
+// Whether a node may have this name: one that is_valid_name() accepts, or an IPv6 address without
+// brackets, such as "fd00::2" or "fe80::2%ib0".
+bool is_node_name(std::string_view name);
 
 }  // namespace rankd

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/cluster/job_daemons.h"
 #include "lib/report/wording.h"
+#include "lib/starter/start_report.h"
 
 namespace rankd {
 namespace {
@@ -69,6 +70,21 @@ std::vector<StarterCommand> Starter::once_for_each_host(
     commands.push_back({{host}, joined(program_, arguments(host))});
   }
   return commands;
+}
+
+Result<Child> run_starter(const StarterCommand& command, const Environment& environment, int input,
+                          int output) {
+  // Its own session keeps the terminal's signals away, which are for the ranks.
+  Result<Child> child =
+      spawn({.paths = program_paths(command.argv.front(), environment.get("PATH").value_or("")),
+             .argv = command.argv,
+             .environment = environment.entries(),
+             .directory = ".",
+             .fds = {input, output, output},
+             .group = SpawnRequest::Group::kOwnSession});
+  if (child) return child;
+  return cannot_start_on(command.hosts,
+                         child.error().message + "; name another starter with --rsh");
 }
 
 }  // namespace rankd

@@ -15,6 +15,7 @@
 #include "lib/base/result.h"
 #include "lib/formats/login.h"
 #include "lib/os/environment.h"
+#include "lib/os/spawn.h"
 
 namespace rankd {
 
@@ -56,6 +57,8 @@ class Starter {
   virtual const Environment& environment() const { return environment_; }
   // Whether the starter's standard input reaches the command on each host.
   virtual bool passes_input() const { return true; }
+  // Whether it takes a connection for each host, and a host that it has reached may run it too.
+  virtual bool can_form_tree() const { return false; }
 
  protected:
   virtual bool can_change_user() const { return false; }
@@ -72,6 +75,10 @@ class Starter {
   Argv program_;
   Environment environment_;
 };
+
+// Runs a starter with these descriptors as its stdin, and as its stdout and stderr.
+Result<Child> run_starter(const StarterCommand& command, const Environment& environment, int input,
+                          int output);
 
 // What the file kinds/NAME.cc defines, as starter_kinds::NAME.
 struct StarterKind {

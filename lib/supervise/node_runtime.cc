@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <set>
 
+#include "lib/base/text.h"
+#include "lib/job/exit_status.h"
 #include "lib/job/preparation.h"
 #include "lib/job/refusal.h"
 #include "lib/job/repeated_fields.h"
@@ -62,6 +65,15 @@ wire::NodeDescription with_offer(wire::NodeDescription description, const Resour
 
 }  // namespace
 
+wire::GpuGrant read_gpu_grant() {
+  Environment environment = Environment::of_this_process();
+  environment.erase_if(
+      [](std::string_view name) { return !lists_gpus(name) && name != kIntelHierarchyVariable; });
+  wire::GpuGrant grant;
+  for (const std::string& entry : environment.entries()) grant.add_variables(to_valid_utf8(entry));
+  return grant;
+}
+
 bool is_same_secret(std::string_view left, std::string_view right) {
   if (left.size() != right.size()) return false;
   unsigned difference = 0;
@@ -90,14 +102,18 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
 
 NodeRuntime::~NodeRuntime() {
   if (spare_) spare_->discard()();
+  if (is_daemon()) return;
+  for (const auto& [job, shepherd] : shepherds_) {
+    if (!live_jobs_.contains(job)) shepherd->discard()();
+  }
 }
 
-// A user can make this slow. rankrun has only its own user, and must not exit before it is done.
+// A user can make this slow. Only a daemon has other users, and outlives the work.
 void NodeRuntime::clean_up(Task blocking) const {
-  if (settings_.shepherds.standalone) {
-    blocking();
-  } else {
+  if (is_daemon()) {
     run_on_own_thread(std::move(blocking));
+  } else {
+    blocking();
   }
 }
 
@@ -205,7 +221,7 @@ Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes)
     clean_up(std::exchange(shepherd, nullptr)->discard());
   }
   if (!shepherd) shepherd = RANKD_TRY(ShepherdProcess::start(loop_, settings_.shepherds, user));
-  if (!settings_.shepherds.standalone) {
+  if (is_daemon()) {
     spare_user_ = user;
     ending_ = std::min(kEndingPerNode * launch.layout().node_count(), kLongestEnding);
     spare_timer_.start_unless_running(kSpareDelay);
@@ -252,9 +268,45 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
           [this, job](wire::RankRequest request) {
             agent_.take_rank_request(job, std::move(request));
           },
-      .on_gone = [this, job](std::string how) { agent_.job_gone(job, std::move(how)); },
+      .on_gone = [this, job](std::string how) { take_gone(job, std::move(how)); },
   });
   shepherds_[job] = std::move(shepherd);
+  live_jobs_.insert(job);
+}
+
+void NodeRuntime::take_gone(JobId job, std::string how) {
+  live_jobs_.erase(job);
+  agent_.job_gone(job, std::move(how));
+}
+
+std::vector<const wire::Launch*> NodeRuntime::launches() const {
+  std::vector<const wire::Launch*> all;
+  all.reserve(shepherds_.size());
+  for (const auto& [job, shepherd] : shepherds_) all.push_back(&shepherd->job().launch());
+  return all;
+}
+
+void NodeRuntime::terminate_jobs() {
+  for (const auto& [job, shepherd] : shepherds_) {
+    wire::Order order;
+    order.mutable_stop()->set_signal(SIGTERM);
+    order.mutable_stop()->set_grace_ms(grace_ms(shepherd->job().launch().spec().ending()));
+    order.mutable_stop()->set_discard_output(true);
+    shepherd->send(std::move(order));
+  }
+}
+
+void NodeRuntime::abandon_jobs(const std::string& why) {
+  for (const auto& [job, shepherd] : shepherds_) {
+    shepherd->listen(
+        {.on_report = [](const wire::Report& /*report*/) {},
+         .on_gone = [this, id = job, why](const std::string& /*how*/) { take_gone(id, why); }});
+    shepherd->disconnect();
+  }
+}
+
+void NodeRuntime::kill_shepherds() {
+  for (const auto& [job, shepherd] : shepherds_) shepherd->kill();
 }
 
 void NodeRuntime::deliver(JobId job, std::string_view secret, const PacketView& packet) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,9 @@
 
 namespace rankd {
 
-// A NodeAgent on this machine, with its real shepherds and claims. rankd connects it to the
-// network, and a standalone rankrun to a controller in the same process. Only its loop may call it.
+// A NodeAgent on this machine, with its real shepherds and claims. rankd and a proxy connect it to
+// the network, and a standalone rankrun to a controller in the same process. Only its loop may call
+// it.
 class NodeRuntime : private Machine {
  public:
   struct Settings {
@@ -72,6 +74,15 @@ class NodeRuntime : private Machine {
   // Refuses a rank's request here, without passing it to the controller.
   void refuse_rank_request(JobId job, uint64_t serial, const Error& why);
 
+  // The jobs whose end the controller has yet to acknowledge, and whether any still has a process.
+  std::vector<const wire::Launch*> launches() const;
+  bool has_live_jobs() const { return !live_jobs_.empty(); }
+  // Three ways for a proxy to end every job, from the gentlest. The first gives ranks their grace
+  // period. The second has them killed, and reported as lost for this reason.
+  void terminate_jobs();
+  void abandon_jobs(const std::string& why);
+  void kill_shepherds();
+
  private:
   int64_t now_ns() override;
   void send(wire::FromNode message) override { callbacks_.send(std::move(message)); }
@@ -87,6 +98,8 @@ class NodeRuntime : private Machine {
     return claims_.probe(offered_.cpus, offered_.gpus);
   }
 
+  bool is_daemon() const { return settings_.shepherds.parent == ShepherdParent::kDaemon; }
+  void take_gone(JobId job, std::string how);
   void add(std::unique_ptr<ShepherdProcess> shepherd);
   void keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd);
   void start_spare();
@@ -101,6 +114,7 @@ class NodeRuntime : private Machine {
   NodeAgent agent_;
   Timer deadline_;
   std::map<JobId, std::unique_ptr<ShepherdProcess>> shepherds_;
+  std::set<JobId> live_jobs_;
   // A shepherd that is kept ready for the next job. Its user is the last job's, as the best guess
   // at the next.
   std::unique_ptr<ShepherdProcess> spare_;
@@ -109,6 +123,9 @@ class NodeRuntime : private Machine {
   std::chrono::milliseconds ending_{};
   Timer spare_timer_;
 };
+
+// What this process's variables say of the GPUs, for a daemon that a starter has brought up.
+wire::GpuGrant read_gpu_grant();
 
 // Whether two secrets are equal, in a time that does not tell where they differ.
 bool is_same_secret(std::string_view left, std::string_view right);

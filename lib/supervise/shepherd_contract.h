@@ -1,6 +1,7 @@
 // How rankd-shepherd is started.
 //
-//   rankd-shepherd serve|serve-standalone FOLDER --host NAME [--user USER] [--cgroup PATH]
+//   rankd-shepherd serve|serve-proxy|serve-standalone FOLDER --host NAME [--user USER]
+//                  [--cgroup PATH]
 //   rankd-shepherd clean FOLDER [--user USER]
 //   rankd-shepherd serve-tool FOLDER
 //
@@ -16,6 +17,15 @@
 namespace rankd {
 
 inline constexpr const char* kShepherdProgram = "rankd-shepherd";
+
+// Only a daemon comes back for its shepherds. The others' kill their job when their connection
+// closes.
+enum class ShepherdParent { kDaemon, kProxy, kRankrun };
+
+inline const char* serve_mode(ShepherdParent parent) {
+  if (parent == ShepherdParent::kDaemon) return "serve";
+  return parent == ShepherdParent::kProxy ? "serve-proxy" : "serve-standalone";
+}
 
 // A listening socket. It serves one connection at a time, and the first is already waiting.
 inline constexpr int kShepherdListenerFd = 3;

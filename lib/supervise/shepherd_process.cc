@@ -104,8 +104,7 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
       new ShepherdProcess(loop, JobFolder(options.folder_root + name), user));
   const auto bring_up = [&]() -> Result<> {
     const JobFolder::Files files = RANKD_TRY(self->folder_.create(user));
-    std::vector<std::string> argv =
-        self->command(options.standalone ? "serve-standalone" : "serve");
+    std::vector<std::string> argv = self->command(serve_mode(options.parent));
     argv.insert(argv.end(), {"--host", options.host});
     if (!options.cgroup_root.empty()) {
       const std::string cgroup = options.cgroup_root + name;

@@ -10,6 +10,7 @@
 #include "lib/loop/connection.h"
 #include "lib/os/pidfd.h"
 #include "lib/supervise/job_folder.h"
+#include "lib/supervise/shepherd_contract.h"
 
 namespace rankd {
 
@@ -22,9 +23,7 @@ class ShepherdProcess {
     // Where its folder and its cgroup go. The second may be empty.
     std::string folder_root;
     std::string cgroup_root;
-    // No daemon will come back for a standalone shepherd, so it kills its job when its connection
-    // closes.
-    bool standalone = false;
+    ShepherdParent parent = ShepherdParent::kDaemon;
   };
 
   struct Callbacks {
@@ -55,6 +54,7 @@ class ShepherdProcess {
   void send(wire::Order order);
   void send(const PacketView& packet);
   void kill();
+  void disconnect() { connection_.reset(); }
   // For a shepherd that has no job or has ended. Returns what is left to do, which may block and
   // needs no loop: to kill it, wait, and remove its folder and cgroup.
   [[nodiscard]] Task discard();

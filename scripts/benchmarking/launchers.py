@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .services import ITEMS, SLURM, start_slurm
 from .works import Work
 
 
@@ -39,6 +40,15 @@ def is_for_daemons(work: Work) -> bool:
     return work.hosts > 0 and not work.cold and not work.output_bytes
 
 
+def on_hosts(work: Work, option: str, *by_rsh: str) -> list[str]:
+    """Inside Slurm the allocation names the hosts, and ssh is every launcher's default."""
+    return when(work.cold != "slurm", option, slots(work)) + when(work.cold in ("", "rsh"), *by_rsh)
+
+
+def under_xargs(command: list[str]) -> list[str]:
+    return ["xargs", "-a", os.environ[ITEMS], "-P", str(count_cores()), "-I", "{}", *command]
+
+
 def when(condition: object, *words: str) -> list[str]:
     return list(words) if condition else []
 
@@ -51,7 +61,7 @@ class Launcher:
     environment: dict[str, str] = field(default_factory=dict)
 
     def takes(self, work: Work) -> bool:
-        return True
+        return not work.tasks
 
     def variables(self, work: Work) -> dict[str, str]:
         return {**os.environ, **work.environment(), **({} if work.cold else self.environment)}
@@ -71,9 +81,14 @@ class Launcher:
 
 
 class Rankrun(Launcher):
+    def takes(self, work: Work) -> bool:
+        return True
+
     def options(self, work: Work) -> list[str]:
         if work.hosts:
-            return ["--host", slots(work), "--bind-to", "none", *when(work.cold, "--rsh", "rsh")]
+            return [*on_hosts(work, "--host", *when(work.cold, "--rsh", "rsh")), "--bind-to", "none"]
+        if work.tasks:
+            return ["--standalone", "--each", os.environ[ITEMS]]
         return (when(work.standalone, "--standalone") + when(work.tagged, "--tag-output")
                 + when(work.ranks > count_cores(), "--oversubscribe"))
 
@@ -89,33 +104,54 @@ class Rankrun(Launcher):
             quietly(*rankctl, "down")
 
 
+class Xargs(Launcher):
+    """No launcher at all."""
+
+    def takes(self, work: Work) -> bool:
+        return work.tasks > 0 and not work.open_mpi
+
+    def command(self, work: Work) -> list[str]:
+        return under_xargs(list(work.command))
+
+
 class OpenMpi4(Launcher):
+    def takes(self, work: Work) -> bool:
+        return work.open_mpi or not work.tasks
+
+    def command(self, work: Work) -> list[str]:
+        command = super().command(work)
+        return under_xargs(command) if work.tasks else command
+
     def options(self, work: Work) -> list[str]:
         if work.hosts:
-            return ["--host", slots(work), "--bind-to", "none", "--mca", "plm_rsh_agent", "rsh"]
+            return [*on_hosts(work, "--host", "--mca", "plm_rsh_agent", "rsh"), "--bind-to", "none"]
+        if work.tasks:
+            # Each would bind its rank to the first core.
+            return ["--bind-to", "none"]
         return (when(work.tagged, "--tag-output")
                 + when(work.ranks > count_cores(), "--oversubscribe"))
 
 
 class OpenMpi5(Launcher):
     def takes(self, work: Work) -> bool:
-        return not work.open_mpi
+        return not work.open_mpi and not work.tasks
 
     def options(self, work: Work) -> list[str]:
         if work.hosts:
-            return ["--host", slots(work), "--bind-to", "none", "--prtemca", "plm_ssh_agent", "rsh"]
+            return [*on_hosts(work, "--host", "--prtemca", "plm_ssh_agent", "rsh"), "--bind-to",
+                    "none"]
         return (when(work.tagged, "--output=tag")
                 + when(work.ranks > count_cores(), "--map-by", ":OVERSUBSCRIBE"))
 
 
 class Hydra(Launcher):
     def takes(self, work: Work) -> bool:
-        return not work.open_mpi
+        return not work.open_mpi and not work.tasks
 
     def options(self, work: Work) -> list[str]:
         if work.hosts:
-            return ["-hosts", slots(work), "-launcher", "rsh", "-launcher-exec",
-                    str(shutil.which("rsh"))]
+            return on_hosts(work, "-hosts", "-launcher", "rsh", "-launcher-exec",
+                            str(shutil.which("rsh")))
         return when(work.tagged, "-l")
 
 
@@ -156,18 +192,14 @@ class Srun(Launcher):
 
     @contextlib.contextmanager
     def daemons(self, folder: Path, hosts: list[str]) -> Iterator[None]:
-        # They end with the test hosts.
-        subprocess.run(["slurm", str(len(hosts))], check=True, stdin=subprocess.DEVNULL,
-                       stdout=subprocess.DEVNULL, timeout=300)
-        # The hosts share /tmp, where their PMIx servers would collide.
-        self.environment.update(SLURM_CONF="/run/rig/slurm/slurm.conf",
-                                SLURM_PMIX_TMPDIR="/dev/shm")
+        start_slurm()
+        self.environment.update(SLURM)
         yield
 
 
 KINDS: dict[str, type[Launcher]] = {
     "rankrun": Rankrun, "openmpi": OpenMpi4, "prrte": OpenMpi5, "hydra": Hydra, "prun": Prun,
-    "srun": Srun,
+    "srun": Srun, "xargs": Xargs,
 }
 
 

@@ -17,8 +17,11 @@ class Work:
     # The ranks are spread evenly over this many test hosts. With 0 they run on this one.
     hosts: int = 0
     standalone: bool = False
-    # No launcher has daemons on the hosts before the run.
-    cold: bool = False
+    # With "rsh", "ssh" or "slurm", no launcher has daemons on the hosts before the run, and that
+    # is how it reaches them.
+    cold: str = ""
+    # The command is run as a job of its own this many times, as many at once as there are cores.
+    tasks: int = 0
     # It is built with Debian's Open MPI, which not every launcher can wire up.
     open_mpi: bool = False
     # Open MPI's BTLs. With none it chooses for itself.
@@ -66,13 +69,18 @@ WORKS = [
     mpi("16 x MPI_Init", 16, "self,vader"),
     mpi("2 x MPI_Init, default transports", 2, ""),
     mpi("16 x MPI_Init, default transports", 16, ""),
+    Work("sweep of 1,000 true", 1, ("true",), standalone=True, tasks=1000, most_rounds=5),
+    Work("sweep of 40 MPI_Init", 1, ("init_finalize", "1"), standalone=True, tasks=40,
+         open_mpi=True, transports="self,vader", most_rounds=5),
     lines("256 MiB of lines"),
     lines("256 MiB of lines, standalone", standalone=True),
     lines("256 MiB of lines, standalone, tagged", standalone=True, tagged=True),
     lines("256 MiB of lines from 2 hosts", hosts=2),
     Work("true on 16 hosts", 16, ("true",), hosts=16),
-    *(Work(f"true on {hosts} hosts, cold", hosts, ("true",), hosts, cold=True, most_rounds=11)
-      for hosts in (4, 16)),
+    *(Work(f"true on {hosts} hosts, cold, by {way}", hosts, ("true",), hosts, cold=way,
+           most_rounds=11)
+      for way, sizes in (("rsh", (4, 16, 64)), ("ssh", (4, 16)), ("slurm", (4, 16)))
+      for hosts in sizes),
     mpi("MPI_Init on 16 hosts", 16, "self,vader,tcp", hosts=16),
     mpi("MPI_Init on 16 hosts, default transports", 16, "", hosts=16),
 ]

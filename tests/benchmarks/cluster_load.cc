@@ -84,7 +84,7 @@ class ClusterLoad {
     for (; connecting_ < kMostConnecting && !unconnected_.empty(); unconnected_.pop_front()) {
       Member& member = *unconnected_.front();
       ++connecting_;
-      member.stream = member.rpc->call(controller_, CertificateRole::kController, kControlMethod);
+      member.stream = member.rpc->call_controller(controller_, kControlMethod);
       member.stream->listen(
           {.on_message = [this, &member](std::string_view bytes) { take(member, bytes); },
            .on_close = [this, &member](const std::string& /*why*/) { disconnect(member); }});

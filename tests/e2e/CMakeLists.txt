@@ -26,7 +26,7 @@ target_link_libraries(pmi2_client PRIVATE ${PMI2_LIBRARY})
 set_target_properties(pmi2_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_target(e2e_programs ALL DEPENDS ${programs})
 add_dependencies(e2e_programs pmi2_client pmix_client pmix_tool rankrun rankctl rankd rankctld
-                 rankd-shepherd rankd-unwind rankd_client rankrun_manual)
+                 rankd-proxy rankd-shepherd rankd-unwind rankd_client rankrun_manual)
 
 # Each test_TOPIC.py is the test e2e.TOPIC. They all claim this machine's cores.
 file(GLOB topics CONFIGURE_DEPENDS test_*.py)

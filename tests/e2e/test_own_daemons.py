@@ -65,7 +65,7 @@ def test_this_host_needs_no_starter(hosts: BareHosts, folder: Path, name: str) -
 def test_a_job_on_this_host_alone_starts_no_daemon(hosts: BareHosts, gate: Gate) -> None:
     job = hosts.start("--rsh", "false", "-H", "localhost", gate, env={"LSB_MCPU_HOSTS": "head 1"})
     gate.wait_for(1)
-    assert not {"rankd", "rankctl", "rankctld"} & {process.name for process in hosts.processes()}
+    assert "rankd-proxy" not in {process.name for process in hosts.processes()}
     gate.open()
     job.finish().expect()
 
@@ -77,18 +77,29 @@ def test_a_dry_run_asks_the_hosts_and_runs_nothing(hosts: BareHosts, folder: Pat
     assert hosts.leftovers() == []
 
 
-def test_no_key_is_in_a_command_line_or_an_environment(hosts: BareHosts, gate: Gate) -> None:
-    job = hosts.start(*TWO_HOSTS, gate)
+def test_no_key_is_in_a_command_line_an_environment_or_a_file(hosts: BareHosts, folder: Path,
+                                                              gate: Gate) -> None:
+    rsh = script(folder / "overhearing",
+                 'read -r line; echo "$line" >"heard.$1"; { echo "$line"; cat; } | rsh "$@"')
+    job = hosts.start("--rsh", rsh, "-H", "n1,n2", gate)
     gate.wait_for(2)
-    keys = list(hosts.temporary.glob("*/node.key"))
-    assert len(keys) == 3
-    assert {key.parent.stat().st_mode & 0o777 for key in keys} == {0o700}
-    secret = keys[0].read_bytes().splitlines()[2]
+    secret = (folder / "heard.n1").read_bytes().split()[2]
+    assert len(secret) == 64
     for process in hosts.processes():
         for part in "cmdline", "environ":
             assert secret not in Path(f"/proc/{process.pid}/{part}").read_bytes()
+    for path in hosts.temporary.rglob("*"):
+        assert not path.is_file() or secret not in path.read_bytes()
     gate.open()
     job.finish().expect()
+
+
+def test_a_host_with_another_key_cannot_join(hosts: BareHosts, folder: Path) -> None:
+    rsh = script(folder / "garbling", """read -r name version key rest
+        { echo "$name $version 0$key $rest"; cat; } | rsh "$@\"""")
+    job = hosts.run("--rsh", rsh, "-H", "n1", "touch", "ran", env={"RANKD_START_TIMEOUT": "2"})
+    assert "no answer from n1" in job.expect(125).stderr
+    assert not (folder / "ran").exists()
 
 
 def test_killing_rankrun_leaves_nothing(hosts: BareHosts, gate: Gate) -> None:
@@ -104,19 +115,17 @@ def test_an_interrupt_reaches_the_ranks_and_not_the_starters(hosts: BareHosts, g
     assert job.finish().expect(130).lines == ["saved", "saved"]
 
 
-def test_a_job_outlives_its_daemons(hosts: BareHosts, gate: Gate) -> None:
-    job = hosts.start(*TWO_HOSTS, gate, "hostname")
+def test_a_killed_proxy_takes_its_ranks_and_folder_along(hosts: BareHosts, gate: Gate) -> None:
+    job = hosts.start(*TWO_HOSTS, "sh", "-c", f"setsid sleep 600 & {gate}")
     gate.wait_for(2)
-    os.kill(hosts.find("n2", "rankd").pid, signal.SIGKILL)
-    os.kill(hosts.find("head", "rankctld").pid, signal.SIGKILL)
-    gate.open()
-    assert job.finish().expect().lines == ["n1", "n2"]
+    os.kill(hosts.find("n2", "rankd-proxy").pid, signal.SIGKILL)
+    assert job.finish().expect(125).column("outcome")[1] == "lost"
 
 
 def test_rankrun_does_not_wait_for_daemons_that_are_gone(hosts: BareHosts, gate: Gate) -> None:
     job = hosts.start(*TWO_HOSTS, gate)
     gate.wait_for(2)
-    os.kill(hosts.find("head", "rankctl", "serve-job").pid, signal.SIGKILL)
+    os.kill(hosts.find("head", "rankd-proxy").pid, signal.SIGKILL)
     assert "the job's daemons have gone" in job.finish().expect(125).stderr
 
 
@@ -189,7 +198,7 @@ def test_a_stand_in_for_a_schedulers_starter(hosts: BareHosts, folder: Path, sta
         "HOME": str(hosts.temporary)})
     assert job.expect().lines == WORLD_OF_FOUR
     [call] = (folder / "calls").read_text().splitlines()
-    assert f"n1 {product('rankctl')} tether" in call
+    assert f"n1 {product('rankd-proxy')} join" in call
 
 
 def test_an_allocation_passes_over_the_system_cluster(hosts: BareHosts) -> None:

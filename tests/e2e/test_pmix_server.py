@@ -5,21 +5,53 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from harness import BUILD, Gate, Launcher, need_root
 
 CLIENT = BUILD / "tests" / "e2e" / "pmix_client"
+# With a setting of its own, the server starts before the ranks and says what their variables are.
+AT_ONCE = {"PMIX_MCA_gds": "hash"}
 STRANGER = ("setpriv", "--reuid", 61004, "--regid", 61004, "--clear-groups")
 
 
 def test_the_server_starts_without_a_word(standalone: Launcher) -> None:
-    job = standalone.run("-n", 1, "true").expect()
+    job = standalone.run("-n", 1, "true", env=AT_ONCE).expect()
     assert (job.stdout, job.stderr) == ("", "")
 
 
-def test_the_server_goes_on_after_other_users_connections(launcher: Launcher, gate: Gate) -> None:
+def test_the_server_starts_when_a_rank_calls_it(standalone: Launcher) -> None:
+    threads = "ls /proc/$PPID/task | wc -l"
+    job = standalone.run("-n", 1, "sh", "-c", f"{threads}; {CLIENT} log >/dev/null; {threads}")
+    lines = job.expect().stdout.split()
+    assert int(lines[-1]) > int(lines[0])
+
+
+def test_ranks_get_the_variables_that_the_server_would_give(standalone: Launcher) -> None:
+    def variables(env: dict[str, str]) -> list[str]:
+        text = standalone.run("-n", 2, "sh", "-c", "env | grep -v ^PMIX_MCA_", env=env).expect().stdout
+        # The port, the process and the folder differ from job to job.
+        return sorted(re.sub(r"(=.*)rankd.*", r"\1", line) for line in text.splitlines()
+                      if line.startswith("PMIX_"))
+
+    assert variables({}) == variables(AT_ONCE)
+
+
+def test_the_server_starts_after_ranks_have_taken_many_descriptors(standalone: Launcher,
+                                                                   gate: Gate) -> None:
+    job = standalone.start("--oversubscribe", "-n", 400, gate, ":", "-n", 1, "sh", "-c",
+                           f"{CLIENT} log && echo served")
+    job.wait_for_stdout("served")
+    job.process.terminate()
+    job.finish().expect(143)
+
+
+@pytest.mark.parametrize("env", [{}, AT_ONCE], ids=["our port", "its port"])
+def test_the_server_goes_on_after_other_users_connections(launcher: Launcher, gate: Gate,
+                                                          env: dict[str, str]) -> None:
     need_root("to act as another user")
     script = f"echo $PMIX_SERVER_URI4; exec {gate} {CLIENT} event"
-    job = launcher.start("-n", 2, "sh", "-c", script)
+    job = launcher.start("-n", 2, "sh", "-c", script, env=env)
     job.wait_for_stdout("\n", count=2)
     [port] = set(re.findall(r"tcp4://127.0.0.1:(\d+)", job.stdout))
     # The server itself would wait for a greeting, and cat with it.
@@ -39,9 +71,10 @@ def test_a_shepherd_whose_accept_is_not_called_refuses_the_job(standalone: Launc
     # Once the exported name is spoiled, OpenPMIx gets the C library's accept.
     shepherd = programs / "rankd-shepherd"
     shepherd.write_bytes(shepherd.read_bytes().replace(b"\0accept\0", b"\0except\0"))
-    job = standalone.spawn(programs / "rankrun", "-n", 1, "touch", "ran").finish().expect(125)
-    assert "cannot keep other users from the PMIx server" in job.stderr
-    assert not os.path.exists("ran")
+    for env, rank in (AT_ONCE, "touch ran"), ({}, f"{CLIENT} log && touch ran"):
+        job = standalone.spawn(programs / "rankrun", "-n", 1, "sh", "-c", rank, env=env).finish()
+        assert "cannot keep other users from the PMIx server" in job.expect(125).stderr
+        assert not os.path.exists("ran")
 
 
 def test_each_reply_is_followed_by_prompt_acknowledgements(standalone: Launcher) -> None:

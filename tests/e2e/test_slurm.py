@@ -113,11 +113,12 @@ def test_ranks_get_their_grace_when_only_the_steps_task_hears_of_the_cancel(
     rank = script(Path("rank"), f"trap 'sleep 1; touch saved; exit' TERM; {gate} & wait")
     job = slurm.spawn("salloc", "-w", "n2", "rankrun", rank)
     gate.wait_for(1)
-    os.kill(slurm.find("head", "rankctl", "serve-job").pid, signal.SIGSTOP)
-    os.kill(slurm.find("head", "rankctld").pid, signal.SIGKILL)
-    os.kill(slurm.find("n2", "rankctl", "tether").pid, signal.SIGTERM)
+    lead = slurm.find("head", "rankd-proxy").pid
+    # The member hears nothing more from the lead, and the step lasts.
+    os.kill(lead, signal.SIGSTOP)
+    os.kill(slurm.find("n2", "rankd-proxy").pid, signal.SIGTERM)
+    os.kill(lead, signal.SIGKILL)
     wait_until(Path("saved").exists, "the rank to save")
-    os.kill(slurm.find("head", "rankctl", "serve-job").pid, signal.SIGKILL)
     assert job.finish().code != 0
 
 
@@ -150,7 +151,7 @@ with open("got." + os.environ["RANKD_RANK"], "w", buffering=1) as got:
 
     wait_until(lambda: len(got()) == nodes and relay(), "the ranks and the step for signals")
     if send == "tasks":
-        for pid in *relay(), slurm.find("n2", "rankctl", "tether").pid:
+        for pid in *relay(), slurm.find("n2", "rankd-proxy").pid:
             os.kill(pid, signal.SIGUSR1)
     elif send == "rankrun":
         os.kill(slurm.find("n1", "rankrun").pid, signal.SIGUSR1)
@@ -232,7 +233,7 @@ def test_srun_is_told_of_an_external_launcher_if_it_knows_them(slurm: BareHosts,
         exec /usr/bin/srun "$@\"""")
     extra = "HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher"
     assert batch(slurm, ONE_EACH, f"{extra} PATH={folder}:$PATH rankrun hostname") == ["n1", "n2"]
-    [daemons] = [call for call in Path("calls").read_text().splitlines() if "tether" in call]
+    [daemons] = [call for call in Path("calls").read_text().splitlines() if "rankd-proxy" in call]
     assert daemons.startswith("1 ")
 
 

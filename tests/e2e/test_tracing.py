@@ -29,7 +29,7 @@ def test_verbose_shows_each_starter(site: Site) -> None:
     with BareHosts(site.folder(), 2) as hosts:
         text = hosts.run("-v", "--rsh", "rsh", "-H", "n1,n2", "true").expect().stderr
     assert "starting daemons for this job, because it names other hosts" in text
-    assert re.findall(r"running rsh (n\d) \S*rankctl tether", text) == ["n1", "n2"]
+    assert re.findall(r"running rsh (n\d) \S*rankd-proxy join", text) == ["n1", "n2"]
     assert stages(text) == ["starting the daemons", "connecting", *JOB_STAGES,
                             "removing the daemons"]
 

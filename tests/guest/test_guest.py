@@ -65,7 +65,8 @@ def guest(tmp_path_factory: pytest.TempPathFactory) -> Guest:
     folder = tmp_path_factory.mktemp("guest")
     shutil.copy(HERE / "run", folder)
     (folder / "bin").mkdir()
-    for name in "rankrun", "rankctl", "rankd", "rankctld", "rankd-shepherd", "rankd-unwind":
+    for name in ("rankrun", "rankctl", "rankd", "rankctld", "rankd-proxy", "rankd-shepherd",
+                 "rankd-unwind"):
         subprocess.run(["strip", "-o", folder / "bin" / name, BUILD / "bin" / name], check=True)
     shutil.copy(BUILD / "tests/bin/guest_probe", folder / "bin/probe")
     for job, grants in LSF_GRANTS.items():

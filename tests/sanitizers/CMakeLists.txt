@@ -18,7 +18,7 @@ else()
 endif()
 target_link_options(sanitizer_support INTERFACE LINKER:--wrap=clone)
 target_compile_options(sanitizer_support PRIVATE -fno-sanitize=all)
-foreach(program rankrun rankctl rankd rankctld rankd-shepherd)
+foreach(program rankrun rankctl rankd rankctld rankd-proxy rankd-shepherd)
   target_link_libraries(${program} PRIVATE sanitizer_support)
 endforeach()
 

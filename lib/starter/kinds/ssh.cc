@@ -9,6 +9,7 @@ namespace {
 class SshStarter : public Starter {
  public:
   using Starter::Starter;
+  bool can_form_tree() const override { return true; }
 
  private:
   bool can_change_user() const override { return true; }

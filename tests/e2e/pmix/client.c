@@ -215,6 +215,27 @@ static void try_places(void) {
          fact(me.rank, PMIX_CPUSET)->data.string);
 }
 
+// Rank 0 gets rank 2's data, and asks where that rank is and who is on each of the hosts.
+static void try_neighbours(char** hosts) {
+  pmix_value_t word = {.type = PMIX_STRING, .data.string = "here"};
+  must(PMIx_Put(PMIX_GLOBAL, "word", &word));
+  must(PMIx_Commit());
+  if (me.rank == 0) {
+    printf("rank 2 is %s", fact(2, "word")->data.string);
+    printf(": %s, local rank %u\n", fact(2, PMIX_HOSTNAME)->data.string,
+           fact(2, PMIX_LOCAL_RANK)->data.uint16);
+    for (; *hosts != NULL; ++hosts) {
+      pmix_proc_t* peers = NULL;
+      size_t count = 0;
+      PMIx_Resolve_peers(*hosts, me.nspace, &peers, &count);
+      printf("on %s:", *hosts);
+      for (size_t at = 0; at < count; ++at) printf(" %u", peers[at].rank);
+      printf("\n");
+    }
+  }
+  fence();
+}
+
 static void try_keys(void) {
   const char* texts[] = {
       PMIX_NODE_LIST, PMIX_ALLOCATED_NODELIST, PMIX_WDIR, PMIX_MAPBY, PMIX_RANKBY, PMIX_BINDTO,
@@ -355,6 +376,7 @@ static void try_lasting_name(void) {
 
 int main(int argc, char** argv) {
   const char* what = argc > 1 ? argv[1] : "";
+  if (strcmp(what, "--version") == 0) return puts(PMIx_Get_version()) < 0;
   sem_init(&heard, 0, 0);
   must(PMIx_Init(&me, NULL, 0));
   if (strcmp(what, "event") == 0) try_event();
@@ -365,6 +387,7 @@ int main(int argc, char** argv) {
   if (strcmp(what, "control") == 0) try_control();
   if (strcmp(what, "group") == 0) try_group();
   if (strcmp(what, "places") == 0) try_places();
+  if (strcmp(what, "neighbours") == 0) try_neighbours(argv + 2);
   if (strcmp(what, "keys") == 0) try_keys();
   if (strcmp(what, "session") == 0)
     printf("%u\n", fact(PMIX_RANK_WILDCARD, PMIX_SESSION_ID)->data.uint32);

@@ -1,4 +1,4 @@
-#include "lib/personal/host_survey.h"
+#include "lib/starter/host_survey.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -10,18 +10,17 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
 #include <future>
 #include <map>
 #include <memory>
 #include <set>
 #include <thread>
 
-#include "lib/config/config.h"
 #include "lib/os/deadline.h"
 #include "lib/os/environment.h"
 #include "lib/os/fd.h"
 #include "lib/os/process.h"
+#include "lib/os/tcp.h"
 #include "lib/sets/host_name.h"
 
 namespace rankd {
@@ -34,10 +33,10 @@ constexpr int64_t kHeadStartMs = 200;
 
 using AddressList = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
-AddressList resolve(const std::string& host, uint16_t port, int flags) {
-  const addrinfo hints{.ai_flags = flags, .ai_socktype = SOCK_STREAM};
+AddressList resolve(const std::string& host) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found) != 0) found = nullptr;
+  if (getaddrinfo(host.c_str(), "1", &hints, &found) != 0) found = nullptr;
   return {found, freeaddrinfo};
 }
 
@@ -49,10 +48,7 @@ std::string to_text(const sockaddr* address) {
   if (is_v6 && IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr)) {
     return {};
   }
-  std::array<char, NI_MAXHOST> text{};
-  getnameinfo(address, is_v6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in), text.data(), text.size(),
-              nullptr, 0, NI_NUMERICHOST);
-  return text.data();
+  return numeric_host(address);
 }
 
 Result<std::vector<std::string>> own_addresses() {
@@ -75,7 +71,7 @@ struct Route {
 };
 
 Route find_route(const std::string& host) {
-  const AddressList target = resolve(host, 1, 0);
+  const AddressList target = resolve(host);
   if (!target) return {};
   // Connecting a datagram socket sends nothing; it only has the kernel choose a route.
   const Fd probe(socket(target->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
@@ -108,15 +104,6 @@ std::vector<Route> find_routes(std::span<const std::string> hosts) {
     routes.push_back(known ? future.get() : Route());
   }
   return routes;
-}
-
-Fd begin_connecting(const std::string& address, uint16_t port) {
-  const AddressList target = resolve(address, port, AI_NUMERICHOST);
-  if (!target) return {};
-  Fd stream(socket(target->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  const bool begun =
-      connect(stream.get(), target->ai_addr, target->ai_addrlen) == 0 || errno == EINPROGRESS;
-  return begun ? std::move(stream) : Fd();
 }
 
 }  // namespace
@@ -165,7 +152,7 @@ Result<std::string> find_working_address(std::span<const std::string> addresses,
   std::vector<Fd> streams;
   std::vector<pollfd> pending;
   for (const std::string& address : addresses) {
-    streams.push_back(begin_connecting(address, port));
+    streams.push_back(begin_connecting(address, port).value_or(Fd()));
     pending.push_back({.fd = streams.back().get(), .events = POLLOUT});
   }
   // `pending` is cut down to the addresses that would be better than the best so far.
@@ -188,7 +175,7 @@ Result<std::string> find_working_address(std::span<const std::string> addresses,
                    "cannot reach port {} of the first host at {}; is a firewall in the way?", port,
                    fmt::join(addresses, " or "));
   }
-  return fmt::format(fmt::runtime(best->contains(':') ? "[{}]:{}" : "{}:{}"), *best, port);
+  return fmt::format("{}:{}", bracketed(*best), port);
 }
 
 }  // namespace rankd

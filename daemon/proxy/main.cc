@@ -1,0 +1,67 @@
+// One light daemon for each host of a job that has no cluster. It hosts the logic of rankd and of
+// rankctld, without their gRPC, certificates and database.
+#include <csignal>
+#include <span>
+
+#include "daemon/proxy/lead.h"
+#include "daemon/proxy/member.h"
+#include "lib/base/text.h"
+#include "lib/cluster/job_daemons.h"
+#include "lib/os/environment.h"
+#include "lib/os/fd.h"
+#include "lib/os/memory.h"
+#include "lib/os/process.h"
+
+namespace rankd {
+namespace {
+
+using Words = std::span<const std::string>;
+
+Failure not_by_hand() { return fail("rankrun starts this program; it is not for use by hand"); }
+
+Result<int> lead(Words words) {
+  LeadOptions options;
+  for (; !words.empty() && words.front().starts_with('-'); words = words.subspan(1)) {
+    options.verbose |= words.front() == kVerboseOption;
+    options.needs_gpus |= words.front() == kGpusOption;
+  }
+  if (words.empty()) return not_by_hand();
+  options.hosts = words.front();
+  options.rsh.assign(words.begin() + 1, words.end());
+  return run_lead(options) ? 0 : 1;
+}
+
+Result<int> join(Words words) {
+  MemberOptions options;
+  options.name = Environment::of_this_process().get("SLURMD_NODENAME").value_or(host_name());
+  for (; words.size() >= 2; words = words.subspan(2)) {
+    if (words[0] != "--name" && words[0] != kSettingsOption) return not_by_hand();
+    (words[0] == "--name" ? options.name : options.settings_file) = words[1];
+  }
+  if (!words.empty()) return not_by_hand();
+  RANKD_TRY(within(options.name, run_member(options)));
+  return 0;
+}
+
+Result<int> run(Words words) {
+  occupy_standard_fds();
+  raise_open_file_limit();
+  keep_freed_memory();
+  std::signal(SIGCHLD, SIG_DFL);
+  // Slurm sends a job's signals to every step. These are for ranks, and rankrun passes them on.
+  for (const int signal : {SIGPIPE, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
+  if (!words.empty() && words.front() == kLeadCommand) return lead(words.subspan(1));
+  if (!words.empty() && words.front() == kJoinCommand) return join(words.subspan(1));
+  return not_by_hand();
+}
+
+}  // namespace
+}  // namespace rankd
+
+int main(int argc, char** argv) {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  const rankd::Result<int> code = rankd::run(words);
+  if (!code)
+    fmt::print(stderr, "{}", rankd::message_line(rankd::kProxyProgram, code.error().message));
+  return code.value_or(1);
+}

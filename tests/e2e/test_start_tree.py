@@ -1,0 +1,74 @@
+"""A job's proxies start each other as a tree, so that no host holds many connections."""
+
+import collections
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import Site, mpi_program, script
+from harness.bare_hosts import BareHosts
+
+SEVEN = ("-H", "n[1-7]")
+BY_TWOS = {"RANKD_START_FANOUT": "2"}
+
+
+@pytest.fixture
+def hosts(site: Site, folder: Path) -> Iterator[BareHosts]:
+    with BareHosts(site.folder(), 7) as hosts:
+        yield hosts
+
+
+def logging_rsh(folder: Path, condition: str = "") -> Path:
+    """A starter that notes who logs in where. `condition` may end it first."""
+    return script(folder / "logging", f"""read -r here </proc/sys/kernel/hostname
+        {condition}
+        echo "$here $1" >>{folder}/logins
+        exec rsh "$@\"""")
+
+
+def logins(folder: Path) -> dict[str, list[str]]:
+    found = collections.defaultdict(list)
+    for line in sorted((folder / "logins").read_text().splitlines()):
+        source, target = line.split()
+        found[source].append(target)
+    return found
+
+
+def test_each_host_starts_a_few_others(hosts: BareHosts, folder: Path) -> None:
+    job = hosts.run("--rsh", logging_rsh(folder), *SEVEN, mpi_program(), "init", "world",
+                    "finalize", env=BY_TWOS)
+    assert job.expect().lines == [f"rank={rank} size=7 sum=21 shared=1 app=0" for rank in range(7)]
+    assert logins(folder) == {"head": ["n1", "n2"], "n1": ["n3", "n4"], "n2": ["n5", "n6"],
+                              "n3": ["n7"]}
+    assert hosts.leftovers() == []
+
+
+@pytest.mark.parametrize("refusal", ["exit 255", "exec sleep 600"], ids=["refused", "unanswered"])
+def test_hosts_that_cannot_log_in_to_each_other(hosts: BareHosts, folder: Path,
+                                                refusal: str) -> None:
+    rsh = logging_rsh(folder, f'[ "$here" = head ] || {refusal}')
+    job = hosts.run("--rsh", rsh, *SEVEN, "hostname", env={**BY_TWOS, "RANKD_START_TIMEOUT": "6"})
+    assert job.expect().lines == hosts.names
+    assert logins(folder) == {"head": hosts.names}
+
+
+def test_a_host_that_fails_deep_in_the_tree_is_named(hosts: BareHosts, folder: Path) -> None:
+    rsh = logging_rsh(folder, '[ "$1" != n7 ] || { echo "n7 is being repaired" >&2; exit 9; }')
+    job = hosts.run("--rsh", rsh, *SEVEN, "true", env=BY_TWOS).expect(125)
+    assert "cannot start a daemon on n7" in job.stderr
+    assert "exited with code 9: n7 is being repaired" in job.stderr
+    assert hosts.leftovers() == []
+
+
+def test_a_bad_fanout_is_refused(hosts: BareHosts) -> None:
+    job = hosts.run("--rsh", "rsh", *SEVEN, "true", env={"RANKD_START_FANOUT": "0"})
+    assert 'RANKD_START_FANOUT is "0", and must be a number above 0' in job.expect(125).stderr
+
+
+def test_200_hosts_start_with_1024_descriptors(site: Site, folder: Path) -> None:
+    with BareHosts(site.folder(), 200) as hosts:
+        job = hosts.shell(f"ulimit -n 1024; rankrun --rsh {logging_rsh(folder)} -H 'n[1-200]' "
+                          "hostname")
+        assert job.expect().lines == sorted(hosts.names)
+        assert max(map(len, logins(folder).values())) == 32
