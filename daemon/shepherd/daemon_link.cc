@@ -1,5 +1,7 @@
 #include "daemon/shepherd/daemon_link.h"
 
+#include <unistd.h>
+
 #include "lib/supervise/journal.h"
 
 namespace rankd {
@@ -44,6 +46,12 @@ bool DaemonLink::report(wire::Report report) {
   }
   errno = error_number;
   return journalled;
+}
+
+void DaemonLink::forget_job() {
+  frames_.clear();
+  latest_frame_.clear();
+  if (ftruncate(journal_.get(), 0) != 0) journal_ = Fd();
 }
 
 void DaemonLink::report_latest(wire::Report report) {

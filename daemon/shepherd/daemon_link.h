@@ -32,6 +32,8 @@ class DaemonLink {
 
   // Returns false while there is no daemon.
   bool send(const wire::RankRequest& request);
+  // Empties the journal for the next job.
+  void forget_job();
 
  private:
   void accept(Fd socket);

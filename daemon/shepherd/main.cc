@@ -3,7 +3,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
+#include <list>
 #include <span>
 
 #include "daemon/shepherd/job.h"
@@ -20,6 +22,9 @@ namespace {
 
 // A spare that has had no job for so long starts its PMIx server ahead of one.
 constexpr std::chrono::milliseconds kIdleDelay(20);
+
+// A scheduler may send these to every process of a job. The ranks would die with us, unheard.
+constexpr std::array kJobSignals{SIGTERM, SIGUSR1, SIGUSR2};
 
 struct Arguments {
   std::string mode;
@@ -84,7 +89,10 @@ class Shepherd {
                       .find_machine = [this] { return find_machine(); }}),
         ready_(ready),
         // A failure is kept for a job that needs the server.
-        idle_timer_(loop_, [this] { std::ignore = pmix_.start(); }) {
+        idle_timer_(loop_, [this] { std::ignore = pmix_.start(); }),
+        retire_timer_(loop_, [this] { retire_job(); }) {
+    // Without these, the end of a job's own watches would make the signals fatal again.
+    for (const int signal : kJobSignals) ignored_.emplace_back(loop_, signal, [] {});
     if (is_child_of(ShepherdParent::kDaemon)) idle_timer_.start(kIdleDelay);
   }
 
@@ -107,9 +115,11 @@ class Shepherd {
       job_->take_order(order);
     } else if (order.has_launch()) {
       idle_timer_.stop();
-      job_.emplace(ShepherdJob::Parts{loop_, link_, pmix_, Fd(kShepherdSpoolFd), arguments_.cgroup,
-                                      is_standalone(), [this] { finish(); }},
-                   std::move(*order.mutable_launch()));
+      is_task_ = order.launch().spec().has_task();
+      job_.emplace(
+          ShepherdJob::Parts{loop_, link_, pmix_, duplicate(spool_).value_or(Fd()),
+                             arguments_.cgroup, is_standalone(), [this] { take_finished(); }},
+          std::move(*order.mutable_launch()));
       job_->launch(ready_);
     }
   }
@@ -123,6 +133,30 @@ class Shepherd {
     order.mutable_stop()->set_signal(SIGKILL);
     order.mutable_stop()->set_discard_output(true);
     job_->take_order(order);
+  }
+
+  // A new process would cost a sweep's short task more than all else. A daemon's shepherd has a
+  // cgroup and a folder that outlive it, so it serves one job.
+  void take_finished() {
+    if (!is_task_ || is_child_of(ShepherdParent::kDaemon)) finish();
+    retire_timer_.start({});
+  }
+
+  void retire_job() {
+    if (orphaned_ || pmix_.has_started()) finish();
+    // What has been posted may refer to the job.
+    if (loop_.has_posted()) {
+      loop_.post([this] { retire_timer_.start({}); });
+      return;
+    }
+    remove_job_files(arguments_.folder, job_->scratch());
+    pmix_.forget_job();
+    job_.reset();
+    wire::Report report;
+    report.set_cleaned(true);
+    report.set_stays(true);
+    link_.report(std::move(report));
+    link_.forget_job();
   }
 
   [[noreturn]] void finish() {
@@ -142,7 +176,11 @@ class Shepherd {
   DaemonLink link_;
   PmixServer pmix_;
   Result<> ready_;
+  Fd spool_{kShepherdSpoolFd};
   Timer idle_timer_;
+  Timer retire_timer_;
+  std::list<SignalWatch> ignored_;
+  bool is_task_ = false;
   std::optional<ShepherdJob> job_;
   bool orphaned_ = false;
 };
@@ -166,8 +204,7 @@ Result<> run(std::span<char*> words) {
   // Failed writes are handled where they happen.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // A scheduler may send these to every process of a job. The ranks would die with us, unheard.
-  for (const int signal : {SIGTERM, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
+  for (const int signal : kJobSignals) std::signal(signal, SIG_IGN);
   if (arguments.mode == "serve-tool")
     serve_pmix_tool(Fd(kToolConnectionFd), Fd(kToolLauncherFd), arguments.folder);
   Shepherd(std::move(arguments), ready).run();

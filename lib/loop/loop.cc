@@ -62,6 +62,11 @@ void Loop::post(Task task) {
   if (posted_.size() == 1) uv_async_send(wake_.get());
 }
 
+bool Loop::has_posted() {
+  const std::scoped_lock lock(mutex_);
+  return !posted_.empty();
+}
+
 void Loop::run_posted() {
   std::vector<Task> tasks;
   {

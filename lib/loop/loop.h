@@ -29,6 +29,8 @@ class Loop {
 
   // Runs `task` on the loop, after the present callback. Tasks keep their order.
   void post(Task task);
+  // Whether a task waits to be run. Inside a task, it overlooks those posted before that began.
+  bool has_posted();
 
   uv_loop_s* native() { return loop_.get(); }
 

@@ -185,6 +185,12 @@ Result<PmixVariables> PmixServer::serve(WireupEngine& engine,
   return foresee_pmix_variables(engine.map(), settings_.folder, port_);
 }
 
+void PmixServer::forget_job() {
+  acceptor_.reset();
+  until_ready_.clear();
+  engine_ = nullptr;
+}
+
 void PmixServer::take_client(Fd client) {
   if (!is_from_our_user(client.get()) || !get_ready()) return;
   if (const Result<> taken = socket_->hand_over(std::move(client)); !taken)

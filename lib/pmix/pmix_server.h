@@ -38,6 +38,9 @@ class PmixServer {
   Result<> start();
   // `on_failure` is for a server that fails after this call.
   Result<PmixVariables> serve(WireupEngine& engine, std::function<void(const Error&)> on_failure);
+  // Only a server that has not started can forget its job, and serve another.
+  bool has_started() const { return started_.has_value(); }
+  void forget_job();
 
  private:
   Result<> start_library();

@@ -101,7 +101,7 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
 }
 
 NodeRuntime::~NodeRuntime() {
-  if (spare_) spare_->discard()();
+  for (const auto& spare : spares_) spare->discard()();
   if (is_daemon()) return;
   for (const auto& [job, shepherd] : shepherds_) {
     if (!live_jobs_.contains(job)) shepherd->discard()();
@@ -186,15 +186,15 @@ void NodeRuntime::schedule() {
 int64_t NodeRuntime::now_ns() { return monotonic_ns(); }
 
 void NodeRuntime::keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd) {
-  spare_ = std::move(shepherd);
-  spare_->listen({.on_gone = [this](const std::string& /*how*/) {
-    clean_up(spare_->discard());
-    spare_.reset();
+  const auto spare = spares_.insert(spares_.end(), std::move(shepherd));
+  (*spare)->listen({.on_gone = [this, spare](const std::string& /*how*/) {
+    clean_up((*spare)->discard());
+    spares_.erase(spare);
   }});
 }
 
 void NodeRuntime::start_spare() {
-  if (spare_ || !spare_user_) return;
+  if (!spares_.empty() || !spare_user_) return;
   // A failure will come up again at the next launch, where there is someone to tell.
   auto shepherd = ShepherdProcess::start(loop_, settings_.shepherds, *spare_user_);
   if (shepherd) keep_as_spare(*std::move(shepherd));
@@ -216,7 +216,11 @@ Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes)
       return fail_as(ErrorKind::kConflict, "the preloaded files are not on this host");
     }
   }
-  std::unique_ptr<ShepherdProcess> shepherd = std::move(spare_);
+  std::unique_ptr<ShepherdProcess> shepherd;
+  if (!spares_.empty()) {
+    shepherd = std::move(spares_.back());
+    spares_.pop_back();
+  }
   if (shepherd && (shepherd->user() != user || !shepherd->is_running())) {
     clean_up(std::exchange(shepherd, nullptr)->discard());
   }
@@ -340,7 +344,11 @@ void NodeRuntime::pass_order(JobId job, const wire::Order& order) {
 void NodeRuntime::kill_shepherd(JobId job) { shepherds_.at(job)->kill(); }
 
 void NodeRuntime::forget_job(JobId job) {
-  if (const auto entry = shepherds_.extract(job)) clean_up(entry.mapped()->discard());
+  if (const auto entry = shepherds_.extract(job); entry && entry.mapped()->prepare_for_next_job()) {
+    keep_as_spare(std::move(entry.mapped()));
+  } else if (entry) {
+    clean_up(entry.mapped()->discard());
+  }
   if (spare_user_) spare_timer_.start(ending_);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -117,7 +118,8 @@ class NodeRuntime : private Machine {
   std::set<JobId> live_jobs_;
   // A shepherd that is kept ready for the next job. Its user is the last job's, as the best guess
   // at the next.
-  std::unique_ptr<ShepherdProcess> spare_;
+  // A daemon has at most one. Others are left from the tasks of a sweep.
+  std::list<std::unique_ptr<ShepherdProcess>> spares_;
   std::optional<Credentials> spare_user_;
   // How long the last job is likely to take to end everywhere.
   std::chrono::milliseconds ending_{};

@@ -102,6 +102,7 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
   const std::string name = "/rankd-" + random_hex(8);
   std::unique_ptr<ShepherdProcess> self(
       new ShepherdProcess(loop, JobFolder(options.folder_root + name), user));
+  self->serves_daemon_ = options.parent == ShepherdParent::kDaemon;
   const auto bring_up = [&]() -> Result<> {
     const JobFolder::Files files = RANKD_TRY(self->folder_.create(user));
     std::vector<std::string> argv = self->command(serve_mode(options.parent));
@@ -181,16 +182,38 @@ void ShepherdProcess::connect(Fd socket) {
 }
 
 void ShepherdProcess::take_frame(std::string_view frame) {
-  if (!job_.has_launch()) return;
+  if (!job_.has_launch() || !callbacks_.on_report) return;
   if (auto packet = PacketView::find(frame, wire::FromShepherd::kPacketFieldNumber)) {
     callbacks_.on_packet(*std::move(packet));
     return;
   }
   wire::FromShepherd message;
   if (!decode_message(message, frame)) return;
-  if (message.has_report()) callbacks_.on_report(std::move(*message.mutable_report()));
   if (message.has_rank_request())
     callbacks_.on_rank_request(std::move(*message.mutable_rank_request()));
+  if (!message.has_report()) return;
+  const bool cleaned = message.report().cleaned();
+  stays_ = message.report().stays() && !serves_daemon_;
+  callbacks_.on_report(std::move(*message.mutable_report()));
+  if (cleaned) take_cleaned();
+}
+
+// The result need not wait for the exit of our own user's shepherd, unless there is a cgroup to
+// empty, or reports from before our time to read from the journal.
+void ShepherdProcess::take_cleaned() {
+  if (exited_ || user_.uid != geteuid() || !process_->child || !job_.cgroup().empty()) return;
+  exited_ = true;
+  exit_found_.stop();
+  process_->exit.wait_for(false, false);
+  std::exchange(callbacks_, {}).on_gone("its shepherd ended");
+}
+
+bool ShepherdProcess::prepare_for_next_job() {
+  if (!stays_ || !connection_ || !process_) return false;
+  stays_ = exited_ = false;
+  job_.clear_launch();
+  process_->exit.wait_for(true, false);
+  return true;
 }
 
 Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes) {
@@ -207,7 +230,7 @@ Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes
   // A tether that is told to stop waits for as long as the job's grace period.
   *kept.mutable_spec()->mutable_ending() = launch.spec().ending();
   *job.mutable_routes() = routes;
-  RANKD_TRY(folder_.write_job(job));
+  if (serves_daemon_) RANKD_TRY(folder_.write_job(job));
   job_ = std::move(job);
 
   wire::Order order;

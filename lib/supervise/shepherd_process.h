@@ -30,8 +30,8 @@ class ShepherdProcess {
     std::function<void(wire::Report)> on_report;
     std::function<void(PacketView)> on_packet;
     std::function<void(wire::RankRequest)> on_rank_request;
-    // Called when the shepherd and every process of its job are gone, and its journal has been
-    // reported. The text says how the shepherd ended. This callback may destroy the object.
+    // Called when every process of its job is gone, and all of its reports have been passed on. The
+    // text says how the shepherd ended. This callback may destroy the object.
     std::function<void(std::string how)> on_gone;
   };
 
@@ -55,6 +55,8 @@ class ShepherdProcess {
   void send(const PacketView& packet);
   void kill();
   void disconnect() { connection_.reset(); }
+  // After on_gone. False unless the shepherd has stayed, and can be given another launch.
+  bool prepare_for_next_job();
   // For a shepherd that has no job or has ended. Returns what is left to do, which may block and
   // needs no loop: to kill it, wait, and remove its folder and cgroup.
   [[nodiscard]] Task discard();
@@ -83,6 +85,7 @@ class ShepherdProcess {
   std::vector<std::string> command(const char* mode) const;
   void connect(Fd socket);
   void take_frame(std::string_view frame);
+  void take_cleaned();
   void take_exit();
   void start_cleaner();
   void end_cleaner();
@@ -96,7 +99,10 @@ class ShepherdProcess {
   std::optional<Connection> connection_;
   // The shepherd's process. Once that has died, the process that cleans up after it.
   std::optional<Watched> process_;
+  bool serves_daemon_ = true;
+  // Or it has said that it is done with its job.
   bool exited_ = false;
+  bool stays_ = false;
   int polls_ = 0;
   std::string how_;
   // When it counts as gone, if the kernel has not said so by then.

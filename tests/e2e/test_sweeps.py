@@ -270,3 +270,23 @@ def test_a_million_items_take_little_more_than_their_text(standalone: Launcher, 
 def test_refusals(cluster: Cluster, options: list[str], message: str) -> None:
     stderr = cluster.run(*options, "true").expect(125).stderr
     assert message in stderr and stderr.count("\n") == 1
+
+
+def test_short_tasks_share_shepherds_and_nothing_else(standalone: Launcher) -> None:
+    # Each leaves a file and a process behind, and says what it finds.
+    task = """echo $PPID $(ls /proc/$PPID/fd | wc -l) $(ls $PMIX_SERVER_TMPDIR | wc -l)
+        touch $PMIX_SERVER_TMPDIR/left; sleep 600 >/dev/null 2>&1 &"""
+    job = standalone.run("--each", "-", "-n", 1, "sh", "-c", task, input=24 * b"item\n",
+                         report=False).expect()
+    shepherds, descriptors, files = zip(*(line.split()[-3:] for line in job.lines))
+    assert len(shepherds) == 24 and set(files) == {"0"}
+    assert len(set(shepherds)) <= 2 * len(os.sched_getaffinity(0)) + 2
+    assert max(map(int, descriptors)) - min(map(int, descriptors)) < 8
+    assert standalone.leftovers() == []
+
+
+def test_mpi_tasks_follow_plain_ones(standalone: Launcher, steps: Path) -> None:
+    task = f"[ %{{item}} = plain ] || exec {steps} init world finalize"
+    job = standalone.run("--each", "-", "-n", 1, "sh", "-c", task,
+                         input=3 * (4 * b"plain\n" + b"mpi\n"), report=False).expect()
+    assert job.stdout.count("rank=0 size=1") == 3
