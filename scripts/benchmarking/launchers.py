@@ -86,7 +86,8 @@ class Rankrun(Launcher):
 
     def options(self, work: Work) -> list[str]:
         if work.hosts:
-            return [*on_hosts(work, "--host", *when(work.cold, "--rsh", "rsh")), "--bind-to", "none"]
+            return [*on_hosts(work, "--host", *when(work.cold, "--rsh", "rsh")),
+                    "--bind-to", "none"]
         if work.tasks:
             return ["--standalone", "--each", os.environ[ITEMS]]
         return (when(work.standalone, "--standalone") + when(work.tagged, "--tag-output")

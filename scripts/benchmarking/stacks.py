@@ -28,8 +28,9 @@ def measure(programs: Path, scratch: Path, rounds: int) -> list[float]:
     """The medians of rankctl and of eu-stack."""
     quietly("mpicc.openmpi", "-g", "-o", scratch / "init_wait", SOURCE)
     environment = {**os.environ, "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader"}
-    with subprocess.Popen([programs / "rankrun", "--standalone", "--timeout", "30m", "-n", str(RANKS),
-                           scratch / "init_wait"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+    with subprocess.Popen([programs / "rankrun", "--standalone", "--timeout", "30m",
+                           "-n", str(RANKS), scratch / "init_wait"],
+                          stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                           env=environment) as job:
         try:
             assert job.stdout and all(job.stdout.readline() for _ in range(RANKS))

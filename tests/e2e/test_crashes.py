@@ -52,7 +52,7 @@ def test_every_fatal_signal_keeps_its_outcome(standalone: Launcher) -> None:
     for number in signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT:
         job = standalone.run(TRACES, "-n", 1, program, int(number)).expect(128 + number)
         assert job.column("signal") == [number] and "main (faults.c:15)" in job.stderr
-    for argument, code in (int(signal.SIGTERM), 143), ("survive", 0):
+    for argument, code in (str(signal.SIGTERM.value), 143), ("survive", 0):
         job = standalone.run(TRACES, "-n", 1, program, argument).expect(code)
         assert job.column("crash") == [None]
     [crash] = standalone.run(TRACES, "-n", 1, program, "thread").expect(139).column("crash")
@@ -116,8 +116,8 @@ def test_a_silent_job_is_stopped_with_its_stacks(launcher: Launcher) -> None:
 def test_one_rank_that_writes_keeps_the_job_going(cluster: Cluster) -> None:
     """Its node is done before the other's silence counts."""
     writer = "for step in $(seq 25); do printf .; sleep 0.1; done"
-    job = cluster.run("--timeout-idle", 1.5, "--output-dir", "out", "--host", "n1", "-n", 1, "sleep",
-                      600, ":", "--host", "n2", "-n", 1, "sh", "-c", writer).expect(124)
+    job = cluster.run("--timeout-idle", 1.5, "--output-dir", "out", "--host", "n1", "-n", 1,
+                      "sleep", 600, ":", "--host", "n2", "-n", 1, "sh", "-c", writer).expect(124)
     assert Path("out/rank.1.out").read_text() == 25 * "." and job.seconds > 2.5 + 1.4
     assert job.column("outcome") == ["stopped", "exited"]
 

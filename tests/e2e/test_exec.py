@@ -14,7 +14,8 @@ from harness.stacks import await_stacks, ctl, end, running_job
 def test_a_command_has_the_ranks_surroundings_without_its_wire_up(launcher: Launcher,
                                                                   gate: Gate) -> None:
     Path("elsewhere").mkdir()
-    run = launcher.start("-n", 1, gate, ":", "-n", 1, "-wdir", "elsewhere", "-env", "OWN", "1", gate)
+    run = launcher.start("-n", 1, gate, ":",
+                         "-n", 1, "-wdir", "elsewhere", "-env", "OWN", "1", gate)
     pid = gate.wait_for(2)[1]
     job = running_job(launcher, run)
     probe = 'echo $RANKD_RANK $OWN ${PWD##*/} "$@" $(env | grep -c ^PMI); echo odd >&2; exit 7'
@@ -95,8 +96,9 @@ def test_rank_0_gets_a_real_terminal(launcher: Launcher, gate: Gate) -> None:
 trap 'echo size $(stty size </dev/tty)' WINCH; trap 'echo interrupted' INT
 stty -icanon -echo; echo size $(stty size)
 until [ "$key" = q ]; do key=$(dd bs=1 count=1 2>/dev/null); echo "key $key"; done; exit 4""")
-    terminal = Terminal(launcher, "stty rows 31 cols 91; tty; before=$(stty -g); rankrun --pty -n 2 "
-                        'bash rank; code=$?; [ "$before" = "$(stty -g)" ] && exit $code')
+    terminal = Terminal(launcher, "stty rows 31 cols 91; tty; before=$(stty -g); "
+                        "rankrun --pty -n 2 bash rank; code=$?; "
+                        '[ "$before" = "$(stty -g)" ] && exit $code')
     terminal.wait_for("size 31 91\r\n")
     assert "\r\r" not in terminal.screen
     terminal.type("x")

@@ -133,8 +133,8 @@ def test_a_gpu_is_offered_once_its_device_file_appears(site: Site, gate: Gate, v
 
 
 def test_torchs_local_rank_is_the_index_of_the_ranks_own_gpu(standalone: Launcher) -> None:
-    job = standalone.run("--env-preset", "torch", "-n", 2, "--gpus-per-rank", 2, "--bind-to", "none",
-                         "sh", "-c", f"echo $LOCAL_RANK ${CUDA}",
+    job = standalone.run("--env-preset", "torch", "-n", 2, "--gpus-per-rank", 2,
+                         "--bind-to", "none", "sh", "-c", f"echo $LOCAL_RANK ${CUDA}",
                          prefix=seeing_gpus("nvidia", usable=[0, 1, 2, 3])).expect()
     assert job.column("gpus") == ["0-1", "2-3"]
     assert job.lines == ["0 0,2,1,3", "1 0,2,1,3"]

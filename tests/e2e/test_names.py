@@ -19,7 +19,8 @@ def test_filters_and_several_jobs(site: Site, gate: Gate) -> None:
     tomorrow = time.strftime("%Y-%m-%d", time.localtime(time.time() + 2 * 86400))
     assert listed("--name", "night-*") == [failed, fine] and listed("--name", "night") == []
     assert listed("--state", "failed,waiting") == [failed, waiting]
-    assert listed("--user", "nobody") == listed("--until", "1h") == listed("--since", tomorrow) == []
+    assert listed("--user", "nobody") == listed("--until", "1h") == []
+    assert listed("--since", tomorrow) == []
     assert listed("--since", "1h", "--until", tomorrow, "--state", "running") == [running]
     assert "neither a time ago" in cluster.ctl("jobs", "--since", "noon").expect(125).stderr
     assert "[day\\x1b]" in cluster.ctl("jobs").stdout and cluster.show(fine)["name"] == "night-2"

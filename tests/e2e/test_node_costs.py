@@ -36,7 +36,8 @@ def test_daemons_give_back_the_buffers_of_a_stream(cluster: PersonalCluster) -> 
 
 
 def test_a_job_gets_the_topology_that_its_node_discovered(cluster: PersonalCluster) -> None:
-    shown = ("--host", "n1", "-n", 1, "sh", "-c", 'cat "$PMIX_SERVER_TMPDIR/hwloc.sm"')
+    shown = ("--host", "n1", "-n", 1, "sh", "-c",
+             f'{BUILD}/tests/e2e/pmix_client && cat "$PMIX_SERVER_TMPDIR/hwloc.sm"')
     saved = cluster.state_dir("n1") / "machine.xml"
     assert saved.stat().st_mode & 0o777 == 0o644
     saved.write_text(saved.read_text().replace('value="Linux"', 'value="MarkedForTest"'))

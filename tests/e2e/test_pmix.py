@@ -89,8 +89,8 @@ def test_a_directive_that_cannot_be_met_fails_the_spawn(cluster: PersonalCluster
 @pytest.mark.parametrize("key", ["path", "pmix.prefix"])
 def test_a_spawn_searches_its_path(cluster: PersonalCluster, key: str) -> None:
     """The client spawns the name that it was called by, which is on no PATH."""
-    job = cluster.run("-n", 1, "bash", "-c", 'exec -a pmix_client "$@"', "bash", CLIENT, "directive",
-                      key, f"/absent:{CLIENT.parent}").expect()
+    job = cluster.run("-n", 1, "bash", "-c", 'exec -a pmix_client "$@"', "bash", CLIENT,
+                      "directive", key, f"/absent:{CLIENT.parent}").expect()
     assert job.lines == ["0 n1 1 kept parent=0", "1 n1 2 kept parent=0"]
 
 

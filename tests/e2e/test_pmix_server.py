@@ -29,9 +29,9 @@ def test_the_server_starts_when_a_rank_calls_it(standalone: Launcher) -> None:
 
 def test_ranks_get_the_variables_that_the_server_would_give(standalone: Launcher) -> None:
     def variables(env: dict[str, str]) -> list[str]:
-        text = standalone.run("-n", 2, "sh", "-c", "env | grep -v ^PMIX_MCA_", env=env).expect().stdout
+        job = standalone.run("-n", 2, "sh", "-c", "env | grep -v ^PMIX_MCA_", env=env).expect()
         # The port, the process and the folder differ from job to job.
-        return sorted(re.sub(r"(=.*)rankd.*", r"\1", line) for line in text.splitlines()
+        return sorted(re.sub(r"(=.*)rankd.*", r"\1", line) for line in job.lines
                       if line.startswith("PMIX_"))
 
     assert variables({}) == variables(AT_ONCE)

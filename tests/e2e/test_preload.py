@@ -40,8 +40,8 @@ def test_the_program_and_its_files_reach_every_host(hosts: HostsCluster) -> None
     Path("inputs/deep/mesh").write_bytes(mesh := os.urandom(20 << 20))
     Path("../empty").touch()
     script(Path("check"), "sha256sum inputs/deep/mesh; stat -c '%n %a %s' empty; stat -c %a .; cat")
-    job = hosts.run(*EVERYWHERE, "--preload-binary", "--preload-files", "inputs/,../empty", "./check",
-                    input=b"input\n").expect()
+    job = hosts.run(*EVERYWHERE, "--preload-binary", "--preload-files", "inputs/,../empty",
+                    "./check", input=b"input\n").expect()
     assert job.lines == sorted(["input", *2 * [
         f"{hashlib.sha256(mesh).hexdigest()}  inputs/deep/mesh", "empty 600 0", "700"]])
     assert not list(hosts.dir.glob("**/mesh"))

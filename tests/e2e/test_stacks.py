@@ -81,7 +81,8 @@ def test_a_deadlock_is_one_tree(launcher: Launcher, library: str) -> None:
         "  MPI_Barrier, called at deadlock.c:23  ranks 0,2-3",
         "  receive_halo (deadlock.c:10), called at deadlock.c:22",
         f"    MPI_Recv  rank 1 on {host}  <- differs"]]
-    assert innermost(sample(launcher, job, "--rank", "1-2")) == {"1": "MPI_Recv", "2": "MPI_Barrier"}
+    assert innermost(sample(launcher, job, "--rank", "1-2")) == {
+        "1": "MPI_Recv", "2": "MPI_Barrier"}
     [whole] = sample(launcher, job, "--rank", 1, "--all-frames")["stacks"]
     assert calls(whole)[0] == "_start" and "MPI_Recv" not in calls(whole)[-1]
     assert "there is no rank 4" in ctl(launcher, "stacks", job, "--rank", 4).expect(125).stderr
@@ -93,7 +94,8 @@ def test_the_job_goes_on_unharmed(cluster: Cluster, gate: Gate) -> None:
     gate.wait_for(4)
     job = running_job(cluster, run)
     for _ in range(5):
-        assert {stack["hosts"] for stack in sample(cluster, job, "--threads")["stacks"]} >= {"n[1-2]"}
+        stacks = sample(cluster, job, "--threads")["stacks"]
+        assert "n[1-2]" in {stack["hosts"] for stack in stacks}
     gate.open()
     assert run.finish().expect().stdout.count(" size=4 sum=6 ") == 4
     assert f"job {job} has ended" in cluster.ctl("stacks", job).expect(125).stderr
@@ -126,7 +128,8 @@ def test_cpp_names_threads_and_a_rebuilt_program(standalone: Launcher) -> None:
 
 
 def test_fortran_names(standalone: Launcher) -> None:
-    run = standalone.start("-n", 1, compile_program("model.f90", FORTRAN, compiler="mpif90.openmpi"))
+    model = compile_program("model.f90", FORTRAN, compiler="mpif90.openmpi")
+    run = standalone.start("-n", 1, model)
     job = running_job(standalone, run)
     await_stacks(standalone, job, {"0": "MPI_Recv"})
     [stack] = sample(standalone, job)["stacks"]
@@ -160,7 +163,8 @@ def test_traced_suspended_and_ended_ranks(standalone: Launcher, gate: Gate) -> N
         strace.terminate()
     assert "rank 1 on " in text
     assert ": it is already traced by strace\n" in text and ": it has ended\n" in text
-    wait_until(lambda: state_of(pids[1]) == "T" and not tracer_of(pids[1]), "rank 1 to stay stopped")
+    wait_until(lambda: state_of(pids[1]) == "T" and not tracer_of(pids[1]),
+               "rank 1 to stay stopped")
     os.kill(pids[1], signal.SIGCONT)
     gate.open()
     run.finish().expect()

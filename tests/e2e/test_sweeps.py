@@ -31,7 +31,7 @@ def most_at_once(job: Finished) -> int:
 def test_each_item_stays_one_argument(launcher: Launcher) -> None:
     Path("cases").write_text("\n".join(ODD_ITEMS) + "\n\n  \n")
     show = script(Path("show").resolve(), 'printf "%s\\n" "$RANKD_TASK|$#|$1|$2|$RANKD_ITEM|$OWN"')
-    for options in [], ["--expand"]:
+    for options in (), ("--expand",):
         job = launcher.run("--each", "cases", *options, "-x", "OWN=<%{item}>", show, "%{item}",
                            "%{task}%%{item}").expect()
         assert job.lines == [f"{task}|2|{item}|{task}%{{item}}|{item}|<{item}>"
@@ -73,7 +73,8 @@ def test_no_more_tasks_run_than_there_are_cores(standalone: Launcher, options: l
 
 
 @pytest.mark.parametrize("options", [[], ["--bind-to", "none"], ["--dialect", "mpich"]])
-def test_unbound_tasks_run_side_by_side_too(cluster: Cluster, gate: Gate, options: list[str]) -> None:
+def test_unbound_tasks_run_side_by_side_too(cluster: Cluster, gate: Gate,
+                                            options: list[str]) -> None:
     job = cluster.start("--array", "1-20", *options, gate)
     gate.wait_for(16)
     gate.open()
@@ -218,8 +219,8 @@ def test_a_sweep_goes_on_without_a_node_that_is_down(site: Site, gate: Gate) -> 
 def test_daemons_start_once_for_the_whole_sweep(site: Site) -> None:
     with BareHosts(site.folder(), 2) as hosts:
         rsh = script(Path("counting").resolve(), 'echo >>logins; exec rsh "$@"')
-        job = hosts.run("--rsh", rsh, "--host", "n1:1,n2:1", "--array", "1-12", "-n", 2, "--bind-to",
-                        "none", mpi_program(), "init", "world", "finalize").expect()
+        job = hosts.run("--rsh", rsh, "--host", "n1:1,n2:1", "--array", "1-12", "-n", 2,
+                        "--bind-to", "none", mpi_program(), "init", "world", "finalize").expect()
         assert job.stdout.count(" size=2 sum=1 shared=1 ") == 24
         assert tasks(job, "hosts") == 12 * ["n[1-2]"] and Path("logins").read_text() == "\n\n"
 

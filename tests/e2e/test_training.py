@@ -61,15 +61,18 @@ def test_a_retry_restarts_every_rank(launcher: Launcher, form: str) -> None:
 def test_the_report_keeps_each_attempts_cause(launcher: Launcher) -> None:
     job = launcher.run("--retries", 1, "-n", 1, "sh", "-c", "kill -$((9 + RANKD_ATTEMPT)) $$")
     attempts = job.expect(138).report["attempts"]
-    assert [(each["exit_code"], each["cause"]["signal"]) for each in attempts] == [(137, 9), (138, 10)]
+    assert [(each["exit_code"], each["cause"]["signal"]) for each in attempts] == [
+        (137, 9), (138, 10)]
 
 
 def test_a_cancelled_job_is_never_retried(cluster: Cluster, gate: Gate) -> None:
-    for count, stop in enumerate([lambda: cluster.ctl("cancel", cluster.last_job()).expect(),
-                                  lambda: job.signal(signal.SIGTERM)], 1):
+    for count in 1, 2:
         job = cluster.start("--retries", 5, "-n", 1, gate)
         gate.wait_for(count)
-        stop()
+        if count == 1:
+            cluster.ctl("cancel", cluster.last_job()).expect()
+        else:
+            job.signal(signal.SIGTERM)
         assert len(job.finish().expect(143).report["attempts"]) == 1
 
 

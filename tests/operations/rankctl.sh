@@ -145,7 +145,7 @@ case_mistakes_get_one_clear_message() {
   up --local 1
   exits 125 'job 99' rankctl show 99
   exits 125 'job 99' rankctl wait 99
-  exits 125 'not a whole number' rankctl cancel 1x
+  exits 125 'no active job of yours is named "1x"' rankctl cancel 1x
   exits 125 'not a signal' rankctl signal 1 LOUD
   exits 125 n7 rankctl drain n7
   rankrun -n 1 true

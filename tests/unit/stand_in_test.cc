@@ -37,7 +37,7 @@ TEST_F(OtherLaunchers, OneSpellingMeansWhatItsLauncherMeans) {
   stand_in = StandIn::kPals;
   EXPECT_EQ(parse("-n2 -d4 a").spec.placement().layout().domains().size(), 4U);
   stand_in = StandIn::kOpenMpi;
-  EXPECT_THAT(refusal("-s a"), HasSubstr("-s is not supported"));
+  EXPECT_TRUE(parse("-s a").preload.programs);
   stand_in = StandIn::kIntel;
   EXPECT_THAT(variables_of(parse("-tune t.dat a"), 0), testing::Contains("I_MPI_TUNING_BIN=t.dat"));
 }
