@@ -122,7 +122,9 @@ void AttachedJob::take_outage(const Error& error, bool refused) {
 
 void AttachedJob::take_event(const v1::JobEvent& event) {
   job_.apply(event);
-  if (event.has_planned()) limits_.note_launch(monotonic_ns());
+  const int64_t now_ns = monotonic_ns();
+  const int64_t lateness_ns = limits_.note_event(event.time_ns(), now_ns);
+  if (event.has_planned()) limits_.note_launch(now_ns - lateness_ns);
   if (event.has_ended()) {
     over_ = true;
     retry_timer_.stop();

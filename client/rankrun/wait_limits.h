@@ -28,9 +28,15 @@ class WaitLimits {
     asked_ns_ = kNever;
     answered_ns_ = now_ns;
   }
-  void note_launch(int64_t now_ns) {
+  // Returns how much longer an event has taken to reach us than the quickest before it.
+  // `sent_ns` is on the controller's clock, which may be set, so the answer has a limit.
+  int64_t note_event(int64_t sent_ns, int64_t now_ns) {
+    least_lag_ns_ = std::min(least_lag_ns_, now_ns - sent_ns);
+    return std::min(now_ns - sent_ns - least_lag_ns_, kMostLateness);
+  }
+  void note_launch(int64_t launch_ns) {
     launched_ = true;
-    if (job_limit_ns_ != kNever) deadline_ns_ = now_ns + job_limit_ns_;
+    if (job_limit_ns_ != kNever) deadline_ns_ = launch_ns + job_limit_ns_;
   }
   // Something is still getting done, so the deadline is no nearer than this.
   void allow(int64_t duration_ns, int64_t now_ns) {
@@ -58,6 +64,7 @@ class WaitLimits {
 
  private:
   static constexpr int64_t kProbeGap = 60 * kSecond;
+  static constexpr int64_t kMostLateness = 2 * kSecond;
   static constexpr int64_t kSubmitLimit = 30 * kSecond;
   static constexpr int64_t kOutageLimit = 600 * kSecond;
 
@@ -79,6 +86,7 @@ class WaitLimits {
   int64_t answered_ns_ = 0;
   int64_t looked_ns_;
   int64_t deadline_ns_ = kNever;
+  int64_t least_lag_ns_ = kNever;
   bool launched_ = false;
 };
 

@@ -146,8 +146,6 @@ Result<Expansion> scan(std::string_view rest, Placeholders kinds, const RankCont
       length = kItem.size();
       result.text +=
           rest.starts_with(kItem) ? kinds.task->item() : std::to_string(kinds.task->index());
-    } else if (kinds.task != nullptr && names_task(rest.substr(1))) {
-      result.text += '%';
     } else if (kinds.braces && rest.starts_with("%{")) {
       length = rest.find('}') + 1;
       if (length == 0) return fail("\"{}\" has no \"}}\"; write %%{{ for a plain %{{", rest);
@@ -157,7 +155,8 @@ Result<Expansion> scan(std::string_view rest, Placeholders kinds, const RankCont
       if (!value) return fail("{}: {}", whole, value.error().message);
       result.text += value->empty() ? whole : *value;
       result.has_port |= inside == "port";
-    } else if (kinds.offset ? rest.starts_with("%%") : kinds.braces && rest.starts_with("%%{")) {
+    } else if ((kinds.task != nullptr && names_task(rest.substr(1))) ||
+               (kinds.offset ? rest.starts_with("%%") : kinds.braces && rest.starts_with("%%{"))) {
       result.text += '%';
     } else if (kinds.offset && rest.starts_with("%t")) {
       result.text += std::to_string(context != nullptr ? context->rank.value : 0);

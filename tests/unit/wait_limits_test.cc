@@ -22,5 +22,14 @@ TEST(WaitLimits, RankrunLeavesWithinTheMarginHoweverLateTheClusterAnswers) {
   EXPECT_GT(now_ns, bound_ns - WaitLimits::kLookGap);
 }
 
+TEST(WaitLimits, AnEventIsLateByWhatItTookBeyondTheQuickest) {
+  constexpr int64_t kOtherClock = 1000 * kSecond;
+  WaitLimits limits(v1::Ending(), 0);
+  EXPECT_EQ(limits.note_event(kOtherClock, kMillisecond), 0);
+  EXPECT_EQ(limits.note_event(kOtherClock + kSecond, 2 * kSecond + kMillisecond), kSecond);
+  // The controller's clock has been set back.
+  EXPECT_EQ(limits.note_event(0, 3 * kSecond), 2 * kSecond);
+}
+
 }  // namespace
 }  // namespace rankd
