@@ -16,7 +16,7 @@ STAGES = [
     "rankrun loads, and its request reaches the controller",
     "the job is planned and committed, and its shepherd is ready to start the rank",
     "the rank runs",
-    "the shepherd exits, and the controller hears of it",
+    "the shepherd cleans up, and the controller hears of it",
     "the result is committed, and rankrun exits",
 ]
 
