@@ -105,13 +105,14 @@ until [ "$key" = q ]; do key=$(dd bs=1 count=1 2>/dev/null); echo "key $key"; do
     terminal.wait_for("key x")
     subprocess.run(["stty", "-F", terminal.screen.split()[0], "cols", "120"], check=True)
 
-    def has_resized() -> bool:
+    # bash runs a trap only once the command that it waits for has ended.
+    def shows_after_a_key(text: str) -> bool:
         terminal.type("y")
-        return "size 31 120" in terminal.screen
+        return text in terminal.screen
 
-    wait_until(has_resized, lambda: terminal.screen)
+    wait_until(lambda: shows_after_a_key("size 31 120"), lambda: terminal.screen)
     terminal.type("\x03")
-    terminal.wait_for("interrupted")
+    wait_until(lambda: shows_after_a_key("interrupted"), lambda: terminal.screen)
     gate.open()
     terminal.wait_for("other\r\n")
     terminal.type("q")

@@ -12,6 +12,7 @@ import pytest
 from harness import (BUILD, MPICH, OPEN_MPI, SOURCE, Finished, Launcher, mpi_program, script,
                      surroundings)
 from harness.launcher import Word
+from harness.processes import descendants, kill_all
 
 REAL = {"openmpi": ("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"),
         "mpich": ("mpiexec.mpich",)}
@@ -109,8 +110,11 @@ def test_cmake_finds_the_folders_launcher_and_the_real_compiler(standalone: Laun
 ])
 def test_a_job_ends_as_under_the_real_launcher(standalone: Launcher, kind: str, commands: str,
                                                code: int) -> None:
-    for launch in real, through:
-        launch(standalone, kind, "-n", 4, "sh", "-c", commands).expect(code)
+    before = {process.pid for process in descendants()}
+    real(standalone, kind, "-n", 4, "sh", "-c", commands).expect(code)
+    # Hydra sometimes misses a rank that is just starting. What rankrun leaves is still checked.
+    kill_all([process for process in descendants() if process.pid not in before])
+    through(standalone, kind, "-n", 4, "sh", "-c", commands).expect(code)
 
 
 @pytest.mark.parametrize(("kind", "code"), [("openmpi", 110), ("mpich", 255), ("intel", 255),
