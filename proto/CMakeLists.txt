@@ -27,6 +27,7 @@ set_target_properties(rankd_api PROPERTIES POSITION_INDEPENDENT_CODE ON)
 rankd_protos(wire rankd/wire/inspection.proto rankd/wire/client.proto rankd/wire/dynamic.proto
              rankd/wire/shepherd.proto rankd/wire/node.proto rankd/wire/tool.proto)
 target_link_libraries(rankd_wire PUBLIC rankd::api)
+rankd_protos(records_wire rankd/wire/records.proto)
 rankd_protos(proxy_wire rankd/wire/proxy.proto)
 rankd_protos(health grpc/health/v1/health.proto)
 

@@ -11,4 +11,5 @@ endforeach()
 install(FILES rankd-jobs.service DESTINATION lib/systemd/system)
 install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME rankd.conf)
 install(FILES tmpfiles.conf DESTINATION lib/tmpfiles.d RENAME rankd.conf)
-install(FILES rankd.toml rankctld.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/rankd)
+install(FILES rankd.toml rankctld.toml rankd.pam rankctld.logrotate
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/rankd)

@@ -38,10 +38,14 @@ int run(const rankd::Client& client, const std::string& user, uint64_t allocatio
   request.mutable_spec()->add_apps()->mutable_argv()->Add(argv.begin(), argv.end());
   const uint64_t job = client.submit_job(request).job();
 
-  const v1::JobResult result = client.wait_for_job(job);
-  client.read_all_output(job, [](const v1::Output& output) {
-    (output.stream() == v1::STREAM_STDOUT ? std::cout : std::cerr) << output.data();
+  v1::WatchOutputRequest watch;
+  watch.set_job(job);
+  client.watch_output(watch, [](const v1::NodeOutput& message) {
+    for (const v1::Output& output : message.output())
+      (output.stream() == v1::STREAM_STDOUT ? std::cout : std::cerr) << output.data();
+    return true;
   });
+  const v1::JobResult result = client.wait_for_job(job);
   for (const v1::RankStatus& rank : client.all_ranks(job)) {
     std::cerr << "rank " << rank.rank() << " on " << rank.host() << ", CPUs "
               << rank.binding().cpus() << ": " << v1::Outcome_Name(rank.end().outcome()) << " "

@@ -6,10 +6,12 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
 
+#include <atomic>
 #include <cerrno>
 #include <fstream>
 #include <optional>
 #include <random>
+#include <sstream>
 #include <system_error>
 #include <thread>
 
@@ -23,6 +25,8 @@ using Clock = std::chrono::steady_clock;
 constexpr milliseconds kRetryPause(100);
 // With gRPC's timeout for the answer, this notices a dead controller within a minute.
 constexpr int kKeepAliveMs = 30'000;
+// Where there is another to turn to, a controller gets this long to answer a ping or a handshake.
+constexpr int kBriefMs = 2000;
 
 std::string read_pem(const std::string& path) {
   std::ifstream file(path);
@@ -34,7 +38,7 @@ std::string read_pem(const std::string& path) {
   return text;
 }
 
-std::shared_ptr<grpc::Channel> open_channel(const ClientOptions& options) {
+std::vector<std::shared_ptr<grpc::Channel>> open_channels(const ClientOptions& options) {
   const grpc::SslCredentialsOptions pem{read_pem(options.authority), read_pem(options.key),
                                         read_pem(options.certificate)};
   grpc::ChannelArguments arguments;
@@ -43,9 +47,20 @@ std::shared_ptr<grpc::Channel> open_channel(const ClientOptions& options) {
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMs);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel(options.address, grpc::SslCredentials(pem), arguments);
+  const bool has_standby = options.address.contains(',');
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, has_standby ? kBriefMs : kKeepAliveMs);
+  if (has_standby) {
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kBriefMs);
+    arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kBriefMs);
+  }
+  std::vector<std::shared_ptr<grpc::Channel>> channels;
+  std::istringstream list(options.address);
+  for (std::string address; std::getline(list >> std::ws, address, ',');)
+    channels.push_back(grpc::CreateCustomChannel(address, grpc::SslCredentials(pem), arguments));
+  if (channels.empty())
+    throw ApiError(ApiCode::kInvalidArgument, "the controller's address is empty");
+  return channels;
 }
 
 template <typename Request>
@@ -127,7 +142,7 @@ class Client::Connection {
   enum class Tries { kOne, kMany };
 
   explicit Connection(const ClientOptions& options)
-      : channel_(open_channel(options)),
+      : channels_(open_channels(options)),
         // milliseconds::max() would overflow the clock.
         patience_(std::min<milliseconds>(options.patience, std::chrono::years(100))) {}
 
@@ -135,30 +150,32 @@ class Client::Connection {
   Response ask(const std::string& method, const MessageLite& request,
                Tries tries = Tries::kMany) const {
     const Clock::time_point deadline = Clock::now() + patience_;
+    // The one try must not go to a standby.
+    if (tries == Tries::kOne && channels_.size() > 1) find_controller();
     Response response;
     grpc::Status status;
     do {
-      Attempt attempt(channel_, method, request, deadline);
+      const size_t index = current_;
+      Attempt attempt(channels_[index], method, request, deadline);
       attempt.read(response);
       status = attempt.finish();
+      if (status.error_code() == grpc::UNAVAILABLE) current_ = (index + 1) % channels_.size();
     } while (tries == Tries::kMany && should_retry(status, deadline));
     throw_if_failed(status);
     return response;
   }
 
-  void watch(v1::WatchJobRequest request,
-             const std::function<bool(const v1::JobEvent&)>& on_event) const {
-    // A watch has no deadline, and an unknown job or a lost controller shows only as its failure.
-    // So each attempt follows a question that does have one.
-    v1::GetJobRequest probe;
-    probe.set_job(request.job());
+  // `on_message` moves `request` on, so that another attempt resumes.
+  template <typename Message>
+  void watch(const std::string& method, const MessageLite& request,
+             const std::function<bool(const Message&)>& on_message) const {
     grpc::Status status;
     do {
-      ask<v1::GetJobResponse>("GetJob", probe);
-      Attempt attempt(channel_, "WatchJob", request, std::nullopt);
-      for (v1::JobEvent event; attempt.read(event);) {
-        request.set_offset(event.offset() + 1);
-        if (!on_event(event)) return;
+      // A watch has no deadline, so each attempt follows a question that does have one.
+      find_controller();
+      Attempt attempt(channels_[current_], method, request, std::nullopt);
+      for (Message message; attempt.read(message);) {
+        if (!on_message(message)) return;
       }
       status = attempt.finish();
     } while (should_retry(status, Clock::time_point::max()));
@@ -166,7 +183,14 @@ class Client::Connection {
   }
 
  private:
-  std::shared_ptr<grpc::Channel> channel_;
+  void find_controller() const {
+    v1::ListAllocationsRequest probe;
+    probe.set_page_size(1);
+    ask<v1::ListAllocationsResponse>("ListAllocations", probe);
+  }
+
+  std::vector<std::shared_ptr<grpc::Channel>> channels_;
+  mutable std::atomic<size_t> current_ = 0;
   milliseconds patience_;
 };
 
@@ -196,6 +220,20 @@ v1::ReleaseAllocationResponse Client::release_allocation(
 v1::ListAllocationsResponse Client::list_allocations(
     const v1::ListAllocationsRequest& request) const {
   return connection_->ask<v1::ListAllocationsResponse>("ListAllocations", request);
+}
+
+v1::ResizeAllocationResponse Client::resize_allocation(
+    const v1::ResizeAllocationRequest& request) const {
+  return connection_->ask<v1::ResizeAllocationResponse>("ResizeAllocation", request);
+}
+
+v1::RenewAllocationResponse Client::renew_allocation(
+    const v1::RenewAllocationRequest& request) const {
+  return connection_->ask<v1::RenewAllocationResponse>("RenewAllocation", request);
+}
+
+v1::ListUsageResponse Client::list_usage(const v1::ListUsageRequest& request) const {
+  return connection_->ask<v1::ListUsageResponse>("ListUsage", request);
 }
 
 v1::PlanJobResponse Client::plan_job(const v1::PlanJobRequest& request) const {
@@ -244,7 +282,26 @@ v1::ForgetNodesResponse Client::forget_nodes(const v1::ForgetNodesRequest& reque
 
 void Client::watch_job(v1::WatchJobRequest request,
                        const std::function<bool(const v1::JobEvent&)>& on_event) const {
-  connection_->watch(std::move(request), on_event);
+  connection_->watch<v1::JobEvent>("WatchJob", request, [&](const v1::JobEvent& event) {
+    request.set_offset(event.offset() + 1);
+    return on_event(event);
+  });
+}
+
+void Client::watch_output(v1::WatchOutputRequest request,
+                          const std::function<bool(const v1::NodeOutput&)>& on_output) const {
+  connection_->watch<v1::NodeOutput>("WatchOutput", request, [&](const v1::NodeOutput& output) {
+    (*request.mutable_offsets())[output.node()] = output.next_offset();
+    return on_output(output);
+  });
+}
+
+void Client::watch_cluster(v1::WatchClusterRequest request,
+                           const std::function<bool(const v1::ClusterEvent&)>& on_event) const {
+  connection_->watch<v1::ClusterEvent>("WatchCluster", request, [&](const v1::ClusterEvent& event) {
+    request.set_offset(event.offset() + 1);
+    return on_event(event);
+  });
 }
 
 v1::JobResult Client::wait_for_job(uint64_t job) const {

@@ -1,11 +1,12 @@
-// The commands for clusters, nodes and certificates.
+// The commands for clusters, nodes and allocations.
 #include "client/rankctl/commands.h"
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
 #include "lib/formats/shell_words.h"
 #include "lib/job/exit_status.h"
+#include "lib/job/labels.h"
+#include "lib/os/clock.h"
 #include "lib/report/wording.h"
-#include "lib/sets/host_list.h"
 #include "lib/starter/signal_relay.h"
 
 namespace rankd {
@@ -27,23 +28,6 @@ Result<int> set_drained(const Arguments& arguments, bool drained) {
   request.mutable_drain_nodes()->set_reason(to_valid_utf8(arguments.reason));
   request.mutable_drain_nodes()->set_resume(!drained);
   return send_request(arguments, std::move(request));
-}
-
-Result<std::vector<CertificateSubject>> subjects_of(const CertificateOrder& order) {
-  std::vector<CertificateSubject> subjects;
-  if (!order.controller.empty()) {
-    subjects.push_back({CertificateRole::kController, order.controller.front(), order.controller});
-  }
-  for (const auto& [role, list] :
-       {std::pair{CertificateRole::kNode, order.nodes},
-        std::pair{CertificateRole::kLogin, order.logins},
-        std::pair{CertificateRole::kResourceManager, order.resource_manager}}) {
-    if (list.empty()) continue;
-    for (std::string& name : RANKD_TRY(expand_host_list(list))) {
-      subjects.push_back({role, std::move(name)});
-    }
-  }
-  return subjects;
 }
 
 }  // namespace
@@ -79,6 +63,22 @@ Result<int> run_nodes(const Arguments& arguments) {
   return print(list_nodes(RANKD_TRY(client.list_nodes()), arguments.format()));
 }
 
+Result<int> run_allocations(const Arguments& arguments) {
+  ClusterClient client = RANKD_TRY(connect_to_cluster(arguments));
+  wire::Request request;
+  v1::ListAllocationsRequest& listing = *request.mutable_list_allocations();
+  listing.set_user(to_valid_utf8(arguments.filter.user.value_or("")));
+  for (const std::string& label : arguments.filter.labels)
+    RANKD_TRY(within("--label", add_label(label, *listing.mutable_labels())));
+  std::vector<v1::Allocation> all;
+  do {
+    const v1::ListAllocationsResponse page = RANKD_TRY(client.call(request)).list_allocations();
+    all.insert(all.end(), page.allocations().begin(), page.allocations().end());
+    listing.set_page_token(page.next_page_token());
+  } while (!listing.page_token().empty());
+  return print(list_allocations(all, wall_ns(), arguments.format()));
+}
+
 Result<int> run_drain(const Arguments& arguments) { return set_drained(arguments, true); }
 
 Result<int> run_resume(const Arguments& arguments) { return set_drained(arguments, false); }
@@ -87,19 +87,6 @@ Result<int> run_forget(const Arguments& arguments) {
   wire::Request request;
   request.mutable_forget_nodes()->set_hosts(to_valid_utf8(arguments.hosts));
   return send_request(arguments, std::move(request));
-}
-
-Result<int> run_certs(const Arguments& arguments) {
-  const CertificateOrder& order = arguments.certificates;
-  const std::string path = RANKD_TRY(required_folder(arguments, "certs"));
-  const std::vector<CertificateSubject> subjects = RANKD_TRY(subjects_of(order));
-  if (order.renew && subjects.empty()) return fail("--renew needs the names to renew");
-  const CertificateFolder folder = RANKD_TRY(CertificateFolder::open(path));
-  using enum CertificateFolder::IfPresent;
-  for (const CertificateSubject& subject : subjects) {
-    RANKD_TRY(folder.issue(subject, order.days, order.renew ? kRenew : kKeep));
-  }
-  return print(list_certificates(RANKD_TRY(folder.list()), arguments.format()));
 }
 
 }  // namespace rankd

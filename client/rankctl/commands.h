@@ -21,18 +21,26 @@ struct CertificateOrder {
   std::string nodes;
   std::string logins;
   std::string resource_manager;
+  std::string read_only;
+  std::vector<std::string> revoke;
+  // The path of a revocation list.
+  std::string list_to_send;
   int days = 5 * 365;
   bool renew = false;
 };
 
 // Everything that a command line can say. Each command reads its own part.
 struct Arguments {
-  ListingFormat format() const { return json ? ListingFormat::kJson : ListingFormat::kTable; }
+  ListingFormat format() const {
+    if (csv) return ListingFormat::kCsv;
+    return json ? ListingFormat::kJson : ListingFormat::kTable;
+  }
 
   std::optional<std::string> folder;
   bool standalone = false;
   bool json = false;
   bool html = false;
+  bool csv = false;
   ClusterShape shape;
   std::optional<std::string> rsh;
   TetherOptions tether;
@@ -57,6 +65,8 @@ struct Arguments {
   std::string hosts;
   std::string reason;
   CertificateOrder certificates;
+  std::string period = "month";
+  std::string file;
 };
 
 Result<int> run_up(const Arguments& arguments);
@@ -76,6 +86,9 @@ Result<int> run_exec(const Arguments& arguments);
 Result<int> run_drain(const Arguments& arguments);
 Result<int> run_resume(const Arguments& arguments);
 Result<int> run_forget(const Arguments& arguments);
+Result<int> run_allocations(const Arguments& arguments);
+Result<int> run_usage(const Arguments& arguments);
+Result<int> run_backup(const Arguments& arguments);
 Result<int> run_certs(const Arguments& arguments);
 
 }  // namespace rankd

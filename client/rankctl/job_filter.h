@@ -11,6 +11,12 @@
 
 namespace rankd {
 
+enum class TimeZone { kLocal, kUtc };
+
+// Takes a time ago, such as "2h", or a date. That is in `zone`, unless it ends in Z.
+Result<int64_t> parse_time(const std::string& text, int64_t now_ns,
+                           TimeZone zone = TimeZone::kLocal);
+
 // As the user has written it. What is unset lets every job pass.
 struct JobFilter {
   // A pattern as in a shell, such as "sweep-*".
@@ -22,8 +28,13 @@ struct JobFilter {
   // Bounds on the time of submission: a time ago such as "2h", or a date.
   std::optional<std::string> since;
   std::optional<std::string> until;
+  // KEY=VALUE, of which a job has all.
+  std::vector<std::string> labels;
+  std::optional<uint64_t> allocation;
 
-  bool is_set() const { return name || user || !states.empty() || since || until; }
+  bool is_set() const {
+    return name || user || !states.empty() || since || until || !labels.empty() || allocation;
+  }
   Result<std::vector<v1::JobSummary>> apply(std::vector<v1::JobSummary> jobs, int64_t now_ns) const;
 };
 

@@ -1,38 +1,22 @@
 #include "client/rankctl/listings.h"
 
 #include <algorithm>
-#include <functional>
+#include <map>
 #include <vector>
 
+#include "client/rankctl/json_listing.h"
 #include "lib/base/text.h"
 #include "lib/certs/tls_identity.h"
-#include "lib/report/markup.h"
+#include "lib/job/labels.h"
 #include "lib/report/table.h"
 #include "lib/report/wording.h"
+#include "lib/sets/host_list.h"
 #include "lib/sets/id_set.h"
 
 namespace rankd {
 namespace {
 
 constexpr int64_t kNsPerSecond = 1'000'000'000;
-
-// {"version": 1, "<list>": [...]}, where `describe` gives the fields of one item.
-std::string to_json(std::string_view list, const auto& items, const auto& describe,
-                    const std::function<void(Markup&)>& describe_whole = nullptr) {
-  std::string text;
-  const std::unique_ptr<Markup> json = Markup::json([&](std::string_view piece) { text += piece; });
-  if (describe_whole) describe_whole(*json);
-  json->begin_list(list);
-  for (const auto& item : items) {
-    json->begin_object("");
-    describe(*json, item);
-    json->end();
-  }
-  json->end();
-  json->end();
-  json->flush();
-  return text;
-}
 
 std::string node_state(const v1::Node& node) {
   return enum_word(v1::NodeState_Name(node.state()), "NODE_STATE_");
@@ -97,6 +81,54 @@ TableRow node_row(const v1::Node& node) {
           notes};
 }
 
+// The keys are users' text, so they are values here and not the names of fields.
+void add_labels(Markup& json, const Labels& labels) {
+  json.begin_list("labels");
+  for (const auto& [key, value] :
+       std::map<std::string, std::string>(labels.begin(), labels.end())) {
+    json.begin_object("");
+    json.text("key", key);
+    json.text("value", value);
+    json.end();
+  }
+  json.end();
+}
+
+void describe_allocation(Markup& json, const v1::Allocation& allocation) {
+  json.text("allocation", std::to_string(allocation.id()));
+  json.text("user", allocation.user());
+  add_expiry(json, "expires", allocation.expiry_ns());
+  add_labels(json, allocation.labels());
+  json.begin_list("hosts");
+  for (const v1::Allocation::Host& host : allocation.hosts()) {
+    json.begin_object("");
+    json.text("name", host.name());
+    json.text("cpus", host.cpus());
+    json.text("mems", host.mems());
+    json.text("gpus", host.gpus());
+    json.end();
+  }
+  json.end();
+}
+
+// One row for each set of hosts that have the same.
+void add_allocation_rows(const v1::Allocation& allocation, int64_t now_ns,
+                         std::vector<TableRow>& rows) {
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> alike;
+  for (const v1::Allocation::Host& host : allocation.hosts())
+    alike[{host.cpus(), host.gpus()}].push_back(host.name());
+  std::string labels;
+  for (const auto& [key, value] :
+       std::map<std::string, std::string>(allocation.labels().begin(), allocation.labels().end()))
+    labels += fmt::format("{}{}={}", labels.empty() ? "" : " ", key, value);
+  const int64_t left_s = std::max<int64_t>(allocation.expiry_ns() - now_ns, 0) / kNsPerSecond;
+  for (const auto& [has, hosts] : alike) {
+    rows.push_back({std::to_string(allocation.id()), allocation.user(), compress_host_list(hosts),
+                    has.first, has.second,
+                    allocation.expiry_ns() == 0 ? "" : fmt::format("{}s", left_s), labels});
+  }
+}
+
 void describe_job(Markup& json, const v1::JobSummary& job) {
   json.text("job", std::to_string(job.job()));
   json.text("state", state_word(job.state()));
@@ -118,6 +150,8 @@ void describe_job(Markup& json, const v1::JobSummary& job) {
   } else {
     json.null("exit_code");
   }
+  if (job.allocation() != 0) json.text("allocation", std::to_string(job.allocation()));
+  if (!job.labels().empty()) add_labels(json, job.labels());
 }
 
 std::string run_time(const v1::JobSummary& job, int64_t now_ns) {
@@ -176,6 +210,16 @@ std::string list_jobs(std::span<const v1::JobSummary> jobs, int64_t now_ns, List
   if (format == ListingFormat::kJson) return to_json("jobs", jobs, describe_job);
   std::vector<TableRow> rows{{"JOB", "USER", "STATE", "EXIT", "RANKS", "TIME", "HOSTS", "PROGRAM"}};
   for (const v1::JobSummary& job : jobs) rows.push_back(job_row(job, now_ns));
+  return tabulate(std::move(rows));
+}
+
+std::string list_allocations(std::span<const v1::Allocation> allocations, int64_t now_ns,
+                             ListingFormat format) {
+  if (format == ListingFormat::kJson)
+    return to_json("allocations", allocations, describe_allocation);
+  std::vector<TableRow> rows{{"ALLOCATION", "USER", "HOSTS", "CPUS", "GPUS", "LEASE", "LABELS"}};
+  for (const v1::Allocation& allocation : allocations)
+    add_allocation_rows(allocation, now_ns, rows);
   return tabulate(std::move(rows));
 }
 

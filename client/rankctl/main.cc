@@ -53,6 +53,7 @@ class Grammar {
     add_cluster_commands();
     add_job_commands();
     add_inspection_commands();
+    add_record_commands();
     add_certs();
     add_internal_commands();
   }
@@ -136,6 +137,16 @@ class Grammar {
                     "Jobs submitted since a time ago, such as 2h, or a date")
         ->type_name("TIME");
     app->add_option("--until", filter.until, "Jobs submitted before that")->type_name("TIME");
+    app->add_option("--allocation", filter.allocation, "Jobs in this allocation")
+        ->type_name("N")
+        ->transform(whole_number(UINT64_MAX));
+    add_labels(app);
+  }
+
+  void add_labels(CLI::App* app) {
+    app->add_option("--label", arguments_.filter.labels, "Those with this label")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
   }
 
   CLI::App* add_for_hosts(const char* name, Command command, const char* help) {
@@ -168,6 +179,11 @@ class Grammar {
         ->check(CLI::Range(0.1, 1e6).description(""));
     add("down", run_down, "Cancel a personal cluster's jobs, and stop it");
     add_json(add("nodes", run_nodes, "List the nodes, and who holds their cores"));
+    CLI::App* allocations = add("allocations", run_allocations, "List the allocations");
+    allocations->add_option("--user", arguments_.filter.user, "Those of this user")
+        ->type_name("USER");
+    add_labels(allocations);
+    add_json(allocations);
     add_for_hosts("drain", run_drain, "Keep new jobs off some nodes")
         ->add_option("--reason", arguments_.reason, "Why, for rankctl nodes to show");
     add_for_hosts("resume", run_resume, "Let new jobs onto drained nodes");
@@ -220,8 +236,27 @@ class Grammar {
     exec->footer("The command follows \"--\". In it, %{pid} is the rank's pid.");
   }
 
+  void add_record_commands() {
+    CLI::App* usage = add("usage", run_usage, "Sum up the ended jobs, by user and period");
+    usage->add_option("--by", arguments_.period, "The period (default month)")
+        ->type_name("")
+        ->check(CLI::IsMember({"day", "month", "year", "all"}));
+    usage->add_option("--user", arguments_.filter.user, "Only this user")->type_name("USER");
+    usage
+        ->add_option("--since", arguments_.filter.since,
+                     "From this day in UTC, or a time ago such as 30d")
+        ->type_name("TIME");
+    usage->add_option("--until", arguments_.filter.until, "Before this day")->type_name("TIME");
+    add_json(usage);
+    usage->add_flag("--csv", arguments_.csv, "Print CSV")->excludes("--json");
+    add("backup", run_backup, "Copy the controller's store, while it runs")
+        ->add_option("FILE", arguments_.file, "Where to write the copy")
+        ->required()
+        ->type_name("");
+  }
+
   void add_certs() {
-    CLI::App* certs = add("certs", run_certs, "Make and list a cluster's certificates",
+    CLI::App* certs = add("certs", run_certs, "Make, revoke and list a cluster's certificates",
                           "The authority's folder; both are made if missing");
     CertificateOrder& order = arguments_.certificates;
     certs->add_option("--controller", order.controller, "The controller's name, then its aliases")
@@ -231,11 +266,25 @@ class Grammar {
     certs->add_option("--logins", order.logins, "The login nodes")->type_name("HOSTS");
     certs->add_option("--resource-manager", order.resource_manager, "A caller of the gRPC API")
         ->type_name("NAME");
+    certs
+        ->add_option("--read-only", order.read_only,
+                     "A caller of the API that only reads, such as a dashboard")
+        ->type_name("NAME");
     certs->add_option("--days", order.days, "How long new certificates last")
         ->type_name("N")
         ->capture_default_str()
         ->transform(whole_number(kMostCertificateDays));
     certs->add_flag("--renew", order.renew, "Replace the named certificates if they exist");
+    certs
+        ->add_option("--revoke", order.revoke,
+                     "Revoke all that this holder has been issued, and tell the cluster")
+        ->type_name("[ROLE/]NAME")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    certs->add_option("--send", order.list_to_send, "Only give this revocation list to the cluster")
+        ->type_name("FILE")
+        ->excludes("--revoke", "--controller", "--nodes", "--logins", "--resource-manager",
+                   "--read-only");
     add_json(certs);
   }
 

@@ -9,7 +9,7 @@ _rankctl() {
     esac
   done
   case $previous:$command:$word in
-    --dir:* | --topology:*) compopt -o default; return ;;
+    --dir:* | --topology:* | --send:* | backup:backup:*) compopt -o default; return ;;
     --signal:* | [0-9]*:signal:*) choices=$(compgen -A signal | sed -n 's/^SIG//p') ;;
     *:*:-*) choices=$("$program" ${command:+"$command"} --help 2>/dev/null | grep -oE -- '--[a-z-]+' | sort -u) ;;
     *::*) choices=$("$program" --help | sed -nE 's/^  ([a-z]+) .*/\1/p') ;;

@@ -42,7 +42,8 @@ AttachedJob::AttachedJob(Loop& loop, std::unique_ptr<JobLink> link, Callbacks ca
       retry_timer_(loop, [this] { attach(); }),
       escalation_timer_(loop, [this] { escalate(); }) {}
 
-void AttachedJob::submit(v1::JobSpec spec, uint64_t parent) {
+void AttachedJob::submit(v1::JobSpec spec, uint64_t parent, uint64_t allocation) {
+  request_.mutable_submit()->set_allocation(allocation);
   *request_.mutable_submit()->mutable_spec() = std::move(spec);
   request_.mutable_submit()->set_idempotency_key(random_hex(16));
   request_.set_parent(parent);

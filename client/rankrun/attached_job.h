@@ -35,7 +35,7 @@ class AttachedJob {
   AttachedJob(Loop& loop, std::unique_ptr<JobLink> link, Callbacks callbacks);
 
   // `parent` is the job that rankrun is a rank of, or 0.
-  void submit(v1::JobSpec spec, uint64_t parent);
+  void submit(v1::JobSpec spec, uint64_t parent, uint64_t allocation);
   // Before submit(): this job is the next attempt at that one.
   void follow(const JobRecord& failed) { job_.follow(failed); }
 

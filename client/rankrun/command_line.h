@@ -48,6 +48,9 @@ struct Invocation {
   // Only in a dry run.
   std::string topology_file;
   bool standalone = false;
+  // 0 for none. One from the environment counts only where there is a cluster.
+  uint64_t allocation = 0;
+  bool insists_on_allocation = false;
   bool verbose = false;
   // The command that reaches another host, as choose_starter() gives it.
   std::vector<std::string> rsh;

@@ -16,7 +16,8 @@ v1::JobSpec spec_of_carrier(const v1::JobSpec& sweep) {
   v1::Placement& placement = *spec.mutable_placement();
   placement.set_if_busy(v1::IF_BUSY_SHARE);
   *placement.mutable_excluded_hosts() = sweep.placement().excluded_hosts();
-  placement.mutable_layout()->mutable_unpinned();
+  // It counts against a limit on cores with all that it may run on.
+  placement.mutable_layout()->set_cpus_per_rank(1);
   placement.mutable_layout()->mutable_mapping()->set_ranks_per_node(1);
   for (const std::string& host : named_hosts(sweep)) placement.add_hosts()->set_name(host);
   return spec;
@@ -39,7 +40,7 @@ FileCarrier::FileCarrier(const RunContext& context, Callbacks callbacks)
            .on_signal_sent = [] {},
            .is_writing = [] { return false; },
            .say = callbacks_.say}) {
-  job_.submit(spec_of_carrier(context.run.spec), context.parent);
+  job_.submit(spec_of_carrier(context.run.spec), context.parent, context.run.allocation);
 }
 
 void FileCarrier::take_event(const v1::JobEvent& event) {

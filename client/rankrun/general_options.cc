@@ -36,6 +36,13 @@ Result<> choose_hold(v1::Hold hold, Invocation& run) {
   return {};
 }
 
+Result<> set_allocation(OptionUse& use) {
+  use.run.allocation = parse_number<uint64_t>(use.value()).value_or(0);
+  use.run.insists_on_allocation = use.option.spelling != "RANKD_ALLOCATION";
+  if (use.run.allocation == 0) return fail("\"{}\" is not an allocation's number", use.value());
+  return {};
+}
+
 Result<> choose_document(DocumentFormat format, ReportRequest& reports) {
   if (reports.document.value_or(format) != format) {
     return fail("stdout is JSON or XML, not both; --report FILE can hold the other");
@@ -111,6 +118,11 @@ std::span<const OptionSpec> launcher_options() {
        kLauncherArguments},
       {"--report-pid", "FILE|-|+", "Write rankrun's pid to FILE, to stdout or to stderr",
        [](OptionUse& use) { return store_path(use, use.run.pid_file); }},
+      {"--allocation",
+       "N",
+       "Run in this allocation of the cluster (default: $RANKD_ALLOCATION)",
+       set_allocation,
+       {.variables = "RANKD_ALLOCATION"}},
       {"--standalone", "", "Use no cluster, even where one is configured",
        [](OptionUse& use) { use.run.standalone = true; }},
       {"--allow-run-as-root", "", "Accepted, and not needed", kIgnore},

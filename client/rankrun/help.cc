@@ -98,6 +98,9 @@ Signal \fIN\fR killed a rank or stopped the job.
 .B RANKD_SOCKET
 The socket of the cluster to use.
 .TP
+.B RANKD_ALLOCATION
+The default of \fB\-\-allocation\fR.
+.TP
 .B RANKRUN_DIALECT
 The default of \fB\-\-dialect\fR.
 .TP

@@ -86,7 +86,7 @@ void JobSession::start_attempt(v1::JobSpec spec) {
   auto next = std::make_unique<Attempt>(*this, spec);
   if (attempt_) next->job.follow(job());
   attempt_ = std::move(next);
-  attempt_->job.submit(std::move(spec), context_.parent);
+  attempt_->job.submit(std::move(spec), context_.parent, context_.run.allocation);
 }
 
 void JobSession::take_packet(const PacketView& packet) {

@@ -73,6 +73,7 @@ Result<> add_process_state(Invocation& run) {
 Result<> detach(Loop& loop, JobLink& link, const Invocation& run) {
   wire::Request request;
   *request.mutable_submit_job()->mutable_spec() = run.spec;
+  request.mutable_submit_job()->set_allocation(run.allocation);
   request.mutable_submit_job()->set_idempotency_key(random_hex(16));
   const uint64_t id = RANKD_TRY(link.call(loop, std::move(request))).submit_job().job();
   v1::JobEvent submitted;
@@ -94,7 +95,8 @@ Result<> detach(Loop& loop, JobLink& link, const Invocation& run) {
 
 // Inside an allocation, the system's cluster would take the ranks out of the scheduler's cgroup.
 std::optional<std::string> choose_cluster(const Invocation& run, const Environment& environment) {
-  const bool is_named = !environment.get(kSocketVariable).value_or("").empty();
+  const bool is_named =
+      !environment.get(kSocketVariable).value_or("").empty() || run.allocation != 0;
   if (run.standalone || (!is_named && find_scheduler(environment))) return std::nullopt;
   return find_cluster_socket(environment);
 }
@@ -190,6 +192,9 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   if (!socket && run.spec.detached() && !dry_run) {
     return fail("--detach needs a cluster; start one with `rankctl up`, and set RANKD_SOCKET");
   }
+  if (!socket && run.insists_on_allocation)
+    return fail("--allocation needs a cluster, and this run has none");
+  if (!socket) run.allocation = 0;
   const std::unique_ptr<Sweep> sweep = RANKD_TRY(prepare(run, dry_run));
   std::optional<SlurmSignals> slurm_signals;
   if (!dry_run && !run.spec.detached() && SlurmSignals::are_missed(environment))
@@ -220,6 +225,7 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   if (dry_run) {
     wire::Request request;
     *request.mutable_plan_job()->mutable_spec() = run.spec;
+    request.mutable_plan_job()->set_allocation(run.allocation);
     const v1::Plan plan = RANKD_TRY(link->call(loop, request)).plan_job().plan();
     return sweep ? show_sweep_dry_run(run, sweep->items, plan, idle, topology_of)
                  : show_dry_run(run, plan, topology_of);

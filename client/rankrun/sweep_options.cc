@@ -4,6 +4,7 @@
 #include "client/rankrun/option_rows.h"
 #include "lib/base/text.h"
 #include "lib/formats/words.h"
+#include "lib/job/labels.h"
 
 namespace rankd {
 namespace {
@@ -81,6 +82,8 @@ std::span<const OptionSpec> sweep_options() {
       {"--retries", "N", "Run a task or a job that fails again, up to N times", set_retries},
       {"--name", "NAME", "Name the job, for rankctl",
        [](OptionUse& use) { use.spec().set_name(to_valid_utf8(use.value())); }},
+      {"--job-label", "KEY=VALUE", "Label the job, for rankctl and the accounting file",
+       [](OptionUse& use) { return add_label(use.value(), *use.spec().mutable_labels()); }},
       {"--env-preset", "torch", "Set the variables that torchrun does, and stop when a rank fails",
        set_preset},
       {"--preload-binary",

@@ -100,7 +100,7 @@ void SweepSession::advance() {
       Attempt& attempt =
           *(attempts_[*waiting_] = std::make_unique<Attempt>(*this, *waiting_, *spec));
       if (carrier_) carrier_->serve(*spec);
-      attempt.job.submit(*std::move(spec), context_.parent);
+      attempt.job.submit(*std::move(spec), context_.parent, context_.run.allocation);
     }
   }
   if (attempts_.empty()) finish();

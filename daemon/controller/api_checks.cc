@@ -14,7 +14,11 @@ using google::protobuf::Message;
 // Far more than any disk holds, and still a valid position in a file.
 constexpr uint64_t kLargestOutputOffset = uint64_t{1} << 62;
 
-// No request has a repeated enum.
+Result<> check_enum(const FieldDescriptor& field, int value) {
+  if (field.enum_type()->FindValueByNumber(value) != nullptr) return {};
+  return fail("{} is {}, which this version of rankd does not know", field.full_name(), value);
+}
+
 Result<> check_enums(const Message& message) {
   const google::protobuf::Reflection& reader = *message.GetReflection();
   std::vector<const FieldDescriptor*> fields;
@@ -26,12 +30,11 @@ Result<> check_enums(const Message& message) {
       }
     } else if (field->message_type() != nullptr) {
       RANKD_TRY(check_enums(reader.GetMessage(message, field)));
-    } else if (field->enum_type() != nullptr && !field->is_repeated()) {
-      const int value = reader.GetEnumValue(message, field);
-      if (field->enum_type()->FindValueByNumber(value) == nullptr) {
-        return fail("{} is {}, which this version of rankd does not know", field->full_name(),
-                    value);
-      }
+    } else if (field->enum_type() != nullptr && field->is_repeated()) {
+      for (int index = 0; index < reader.FieldSize(message, field); ++index)
+        RANKD_TRY(check_enum(*field, reader.GetRepeatedEnumValue(message, field, index)));
+    } else if (field->enum_type() != nullptr) {
+      RANKD_TRY(check_enum(*field, reader.GetEnumValue(message, field)));
     }
   }
   return {};

@@ -1,5 +1,6 @@
 #include "daemon/controller/api_service.h"
 
+#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include "daemon/controller/api_checks.h"
@@ -72,7 +73,11 @@ void ApiService::accept(const std::string& method, const RpcPeer& peer,
     stream->finish(fail_as(ErrorKind::kUnsupported, "there is no such method"));
     return;
   }
-  if (peer.role != CertificateRole::kResourceManager && !(personal_ && peer.role)) {
+  const bool read_only = peer.role == CertificateRole::kReadOnly;
+  if (peer.role != CertificateRole::kResourceManager && !read_only &&
+      !(config_.personal && peer.role)) {
+    spdlog::warn("refused the call {} of \"{}\" at {}, which has no certificate for the API",
+                 method, peer.name, peer.host);
     stream->finish(fail_as(ErrorKind::kDenied, "the API needs a resource manager's certificate"));
     return;
   }
@@ -81,6 +86,7 @@ void ApiService::accept(const std::string& method, const RpcPeer& peer,
       {.on_message = [this, client](std::string_view bytes) { take_request(client, bytes); },
        .on_close =
            [this, client](const std::string& /*why*/) {
+             event_feeds_.erase(client);
              calls_.erase(client);
              callbacks_.on_gone(client);
            },
@@ -88,7 +94,10 @@ void ApiService::accept(const std::string& method, const RpcPeer& peer,
            [this, client] {
              if (!calls_.at(client).asked) finish(client, fail("the call has no request"));
            }});
-  calls_[client] = {field, std::move(stream)};
+  calls_[client] = {
+      field,
+      std::move(stream),
+      {.resource_manager = true, .name = to_valid_utf8(peer.name), .read_only = read_only}};
 }
 
 void ApiService::take_request(uint64_t client, std::string_view bytes) {
@@ -101,12 +110,41 @@ void ApiService::take_request(uint64_t client, std::string_view bytes) {
   }
   call.first_event = request.watch_job().offset();
   const std::string* name = named_user(request);
-  if (name == nullptr) {
-    callbacks_.on_request(client, {.resource_manager = true}, request);
-    return;
+  if (request.has_watch_cluster()) {
+    watch_cluster(client, request.watch_cluster());
+  } else if (request.has_watch_output()) {
+    watch_output(client, request.watch_output());
+  } else if (name == nullptr || call.caller.read_only) {
+    callbacks_.on_request(client, Caller(call.caller), request);
+  } else {
+    await_user(client, *name);
+    call.request = std::move(request);
   }
-  await_user(client, *name);
-  call.request = std::move(request);
+}
+
+void ApiService::watch_cluster(uint64_t client, const v1::WatchClusterRequest& request) {
+  event_feeds_.try_emplace(client, loop_, store_, *calls_.at(client).stream, request.offset(),
+                           config_.history_events,
+                           [this, client](const Error& error) { finish(client, Failure(error)); });
+}
+
+void ApiService::note_cluster_events() {
+  for (auto& [client, feed] : event_feeds_) feed.wake();
+}
+
+void ApiService::watch_output(uint64_t client, const v1::WatchOutputRequest& request) {
+  Call& call = calls_.at(client);
+  const Caller caller = call.caller;
+  const auto ask = [this, caller](const wire::Request& errand, OutputFeed::OnReply on_reply) {
+    errands_[++last_client_] = std::move(on_reply);
+    callbacks_.on_request(last_client_, caller, errand);
+  };
+  call.output = std::make_shared<OutputFeed>(
+      loop_, *call.stream, request,
+      OutputFeed::Callbacks{ask, std::bind_front(&ApiService::finish, this, client)});
+  wire::Request watch;
+  watch.mutable_watch_job()->set_job(request.job());
+  callbacks_.on_request(client, caller, watch);
 }
 
 void ApiService::await_user(uint64_t client, const std::string& name) {
@@ -120,7 +158,7 @@ void ApiService::await_user(uint64_t client, const std::string& name) {
   lookup->second.push_back(client);
   if (!is_new) return;
   run_on_own_thread([this, name] {
-    loop_.post([this, name, user = look_up(name, personal_)] { take_user(name, user); });
+    loop_.post([this, name, user = look_up(name, config_.personal)] { take_user(name, user); });
   });
 }
 
@@ -133,16 +171,21 @@ void ApiService::take_user(const std::string& name, const Result<v1::User>& user
     call->second.lookup_limit.reset();
     wire::Request request = std::move(call->second.request);
     *named_user(request) = user->name();
-    callbacks_.on_request(client, {.user = *user, .resource_manager = true}, request);
+    Caller caller = call->second.caller;
+    caller.user = *user;
+    callbacks_.on_request(client, caller, request);
   }
 }
 
 void ApiService::deliver(uint64_t client, const wire::Reply& reply) {
+  if (const auto errand = errands_.extract(client)) errand.mapped()(reply);
   const auto found = calls_.find(client);
   if (found == calls_.end()) return;
   RpcStream& stream = *found->second.stream;
   if (reply.has_refusal()) {
     finish(client, Failure(error_of(reply.refusal())));
+  } else if (found->second.output) {
+    found->second.output->take_events(reply);
   } else if (reply.has_events()) {
     for (const v1::JobEvent& event : events_of(reply)) {
       if (event.offset() >= found->second.first_event) stream.send(event);
@@ -156,6 +199,7 @@ void ApiService::deliver(uint64_t client, const wire::Reply& reply) {
 }
 
 void ApiService::finish(uint64_t client, const Result<>& status) {
+  event_feeds_.erase(client);
   const auto entry = calls_.extract(client);
   if (!entry) return;
   entry.mapped().stream->finish(status);

@@ -5,25 +5,28 @@
 
 #include <array>
 
-#include "lib/base/text.h"
+#include "lib/certs/revocation.h"
 #include "lib/job/trace.h"
 #include "lib/loop/frame.h"
 #include "lib/os/clock.h"
-#include "lib/os/files.h"
 #include "lib/os/process.h"
 #include "lib/service/daemon_log.h"
-#include "lib/service/daemon_main.h"
-#include "lib/store/sqlite_store.h"
 
 namespace rankd {
+namespace {
 
-ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, Fd lock,
-                                   std::unique_ptr<Store> reader, std::unique_ptr<Store> writer)
-    : loop_(loop),
-      lock_(std::move(lock)),
+// How long a new job's commit waits for its nodes' claims, so that it can have the plan too.
+constexpr std::chrono::milliseconds kClaimTime(2);
+
+}  // namespace
+
+ControllerDaemon::ControllerDaemon(const Parts& parts, std::unique_ptr<Store> reader,
+                                   std::unique_ptr<Store> writer)
+    : parts_(parts),
       reader_(std::move(reader)),
-      committer_(loop, std::move(writer),
-                 {config.history_days * 24 * 3600 * kSecond, config.history_jobs},
+      committer_(parts.loop, std::move(writer),
+                 {parts.config.history_days * kDay, parts.config.history_jobs,
+                  parts.config.history_events},
                  {.on_committed = std::bind_front(&ControllerDaemon::release, this),
                   .on_held =
                       [this](std::deque<Actions>& held, const Error& error) {
@@ -31,92 +34,71 @@ ControllerDaemon::ControllerDaemon(Loop& loop, const ControllerConfig& config, F
                         flush_soon();
                       },
                   .on_attempt = std::bind_front(&ControllerDaemon::note_commit, this)}),
-      api_(loop, config.personal,
+      api_(parts.loop, parts.config, *reader_,
            {.on_request =
                 [this](uint64_t client, const Caller& caller, const wire::Request& request) {
                   if (committer_.failure()) {
-                    refuse_client({kApiLink, client}, *committer_.failure());
+                    answer({kApiLink, client}, make_refusal(*committer_.failure()));
                     return;
                   }
                   controller_->request(client, caller, request);
                   flush_soon();
                 },
             .on_gone = [this](uint64_t client) { controller_->client_gone(client); }}),
-      flush_timer_(loop, [this] { flush(); }),
-      deadline_(loop, [this] {
+      backups_(parts.loop, parts.config),
+      marks_(parts.config.state_dir),
+      flush_timer_(parts.loop, [this] { flush(); }),
+      deadline_(parts.loop, [this] {
         controller_->tick();
         flush();
       }) {}
 
-Result<> ControllerDaemon::start(Loop& loop, const ControllerConfig& config) {
-  Fd lock = RANKD_TRY(lock_state_folder(config.state_dir, 0700));
-  const std::string path = config.state_dir + "/rankctld.db";
-  std::unique_ptr<Store> writer = RANKD_TRY(open_sqlite_store(path));
-  std::unique_ptr<Store> reader = RANKD_TRY(open_sqlite_store(path));
-  StoredState state = RANKD_TRY(reader->load());
-  // It is never destroyed, even if it fails to start: see Rpc.
-  auto* self =
-      new ControllerDaemon(loop, config, std::move(lock), std::move(reader), std::move(writer));
+ControllerSettings ControllerDaemon::make_settings(const SiteLimits& limits) const {
+  const ControllerConfig& config = parts_.config;
+  const Rpc& rpc = parts_.rpc;
+  const auto read_revocations = [&rpc](std::string_view pem) {
+    return read_revocation_lists(
+        pem, rpc.identity().authorities + "\n" + rpc.identity().holder.certificate);
+  };
+  return {.owner = config.personal ? std::optional(geteuid()) : std::nullopt,
+          .allow_root = config.allow_root,
+          .silence_limit_ns = config.silence_limit_ms * kMillisecond,
+          .clock = SteadyDate(),
+          .make_secret = [] { return random_hex(16); },
+          .certificate_expiry_ns = [&rpc] { return rpc.expiry().time_ns; },
+          .read_revocations = read_revocations,
+          .allocations_only = config.allocations_only,
+          .has_accounting_file = !config.accounting_file.empty(),
+          .limits = limits};
+}
 
+Result<ControllerDaemon*> ControllerDaemon::start(const Parts& parts, const SiteLimits& limits,
+                                                  std::unique_ptr<Store> reader,
+                                                  std::unique_ptr<Store> writer) {
+  StoredState state = RANKD_TRY(reader->load());
+  auto* self = new ControllerDaemon(parts, std::move(reader), std::move(writer));
   spdlog::info("{} nodes and {} unfinished jobs are on record", state.nodes.size(),
                state.jobs.size());
-  ControllerSettings settings{
-      .allow_root = config.allow_root,
-      .silence_limit_ns = config.silence_limit_ms * kMillisecond,
-      .clock = SteadyDate(),
-      .make_secret = [] { return random_hex(16); },
-      .certificate_expiry_ns = [self] { return self->rpc_->expiry().time_ns; }};
-  if (config.personal) settings.owner = geteuid();
-  self->controller_ =
-      RANKD_TRY(Controller::create(settings, std::move(state), self->reader_.get()));
-
-  self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
-  if (!config.metrics_listen.empty()) {
-#if RANKD_HAS_METRICS
-    self->metrics_ = RANKD_TRY(
-        Metrics::serve(loop, config.metrics_listen, [self] { return self->controller_->stats(); }));
-#else
-    return fail_as(ErrorKind::kUnsupported,
-                   "this rankctld was built without prometheus-cpp; remove metrics_listen");
-#endif
+  parts.rpc.revoke(state.revoked_certificates);
+  if (!parts.config.accounting_file.empty()) {
+    self->accounting_.emplace(parts.loop, parts.config.accounting_file,
+                              std::move(state.unwritten_accounts),
+                              std::bind_front(&ControllerDaemon::note_accounted, self));
   }
-
-  const auto publish_expiry = [self] {
-    if (self->metrics_) self->metrics_->set_certificate_expiry(self->rpc_->expiry().time_ns);
-  };
-  publish_expiry();
-  self->certificate_watch_.emplace(loop, *self->rpc_, config.tls, publish_expiry);
-  const uint16_t port = RANKD_TRY(self->rpc_->serve(
-      config.listen, Rpc::Traffic::kControl,
-      [self](const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {
-        if (method == kControlMethod) {
-          self->accept_node(peer, std::move(stream));
-#if RANKD_HAS_REFLECTION
-        } else if (ReflectionService::serves(method)) {
-          self->reflection_.accept(std::move(stream));
-#endif
-        } else {
-          self->api_.accept(method, peer, std::move(stream));
-        }
-      }));
-  self->rpc_->set_health(std::string(ApiService::descriptor().full_name()), true);
-  const std::string address = fmt::format("{}:{}", parse_address(config.listen)->host, port);
-  // A full disk must not keep the controller from starting and saying so.
-  const std::string address_file = config.state_dir + "/address";
-  if (read_file(address_file).value_or("") != address + "\n") {
-    RANKD_TRY(replace_file(address_file, address + "\n", 0644));
-  }
-  spdlog::info("listening on {}", address);
+  wire::NumberMark stored;
+  stored.set_job(state.last_job);
+  stored.set_allocation(state.last_allocation);
+  stored.set_time_ns(wall_ns());
+  self->controller_ = RANKD_TRY(
+      Controller::create(self->make_settings(limits), std::move(state), self->reader_.get()));
+  self->controller_->take_mark(self->marks_.mark());
+  self->marks_.raise(stored);
+  parts.rpc.set_health(std::string(ApiService::descriptor().full_name()), true);
   self->flush();
-  return {};
+  return self;
 }
 
 void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {
-  if (peer.role != CertificateRole::kNode && peer.role != CertificateRole::kLogin) {
-    spdlog::warn("refused {}, which has no node or login certificate", peer.host);
-    stream->finish(fail_as(ErrorKind::kDenied, "a node needs a node or login certificate"));
-    return;
-  }
   const LinkId link(++last_link_.value);
   controller_->link_opened(
       link, {.name = peer.name, .login = peer.role == CertificateRole::kLogin, .host = peer.host});
@@ -128,7 +110,7 @@ void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStrea
              controller_->link_closed(link);
              flush_soon();
            }});
-  links_[link] = std::move(stream);
+  links_[link] = {std::move(stream)};
 }
 
 void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
@@ -138,7 +120,7 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
   auto& message = *wire::FromNode::default_instance().New(&arena);
   if (!decode_message(message, bytes)) return;
   if (message.has_client_request() && committer_.failure()) {
-    refuse_client({link, message.client_request().client()}, *committer_.failure());
+    answer({link, message.client_request().client()}, make_refusal(*committer_.failure()));
     return;
   }
   log_trace([&] { return trace_line(controller_->node_name(link), message); });
@@ -147,7 +129,7 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
   controller_->receive(link, message);
   if (is_ping) {
     // A delay would count as an error of the node's clock.
-    for (const Actions::Message& answer : controller_->take_urgent()) send(answer);
+    for (const Actions::Message& echo : controller_->take_urgent()) send(echo);
   } else if (batching_delay_ns > 0) {
     flush_timer_.start_unless_running(std::chrono::milliseconds(batching_delay_ns / kMillisecond));
   } else {
@@ -156,59 +138,101 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
 }
 
 void ControllerDaemon::note_commit(int64_t duration_ns, bool succeeded) {
-  if (metrics_) metrics_->count_commit(duration_ns, succeeded);
+  if (parts_.metrics != nullptr) parts_.metrics->count_commit(duration_ns, succeeded);
   if (std::exchange(healthy_, succeeded) != succeeded) {
-    rpc_->set_health(std::string(ApiService::descriptor().full_name()), succeeded);
+    parts_.rpc.set_health(std::string(ApiService::descriptor().full_name()), succeeded);
   }
+}
+
+void ControllerDaemon::note_accounted(std::vector<JobId> jobs) {
+  committer_.add({.changes = {.accounted_jobs = std::move(jobs)}});
 }
 
 // What arrives in one turn of the loop shares a commit.
 void ControllerDaemon::flush_soon() {
   if (std::exchange(flush_posted_, true)) return;
-  loop_.post([this] {
+  parts_.loop.post([this] {
     flush_posted_ = false;
-    flush();
+    if (!controller_->expects_plan()) {
+      flush();
+      return;
+    }
+    for (const Actions::Message& message : controller_->take_urgent()) send(message);
+    flush_timer_.start_unless_running(kClaimTime);
   });
 }
 
 void ControllerDaemon::flush() {
+  flush_timer_.stop();
   Actions actions = controller_->take_actions();
   for (const std::string& line : actions.log) spdlog::info("{}", line);
   for (const PackedEvent& event : actions.changes.events)
     log_trace([&] { return trace_line(event.unpack()); });
-  for (const v1::JobSummary& job : actions.changes.ended_jobs) {
-    spdlog::info("job {} of {} ended with exit code {}", job.job(), job.user(), job.exit_code());
-  }
   for (const Actions::Message& message : actions.urgent) send(message);
+  for (const auto& [client, request] : actions.backups) {
+    Result<wire::BackupPiece> piece = backups_.read(request);
+    wire::Reply reply = piece ? wire::Reply() : make_refusal(piece.error());
+    if (piece) *reply.mutable_backup() = *std::move(piece);
+    answer(client, std::move(reply));
+  }
   for (const LinkId link : actions.dropped) links_.erase(link);
   committer_.add(std::move(actions));
   deadline_.start(std::chrono::milliseconds(controller_->time_to_deadline_ns() / kMillisecond + 1));
 }
 
-void ControllerDaemon::release(Actions committed) {
+void ControllerDaemon::release(const Actions& committed) {
+  const Changes& changes = committed.changes;
+  raise_mark(changes);
   for (const Actions::Message& message : committed.messages) send(message);
-  if (metrics_) metrics_->count_ends(committed.changes);
-  controller_->archived(committed.changes.ended_jobs);
+  parts_.rpc.revoke(changes.revoked_certificates);
+  if (!changes.cluster_events.empty() || changes.number_floor) api_.note_cluster_events();
+  for (const JobAccount& account : changes.accounts) {
+    if (account.line) accounting_->add(*account.line);
+  }
+  if (parts_.metrics != nullptr) parts_.metrics->count_ends(changes);
+  controller_->archived(changes.ended_jobs);
+}
+
+// Only what is committed counts, or a crash would look like the loss of the store.
+void ControllerDaemon::raise_mark(const Changes& committed) {
+  wire::NumberMark mark = committed.number_floor.value_or(wire::NumberMark());
+  for (const wire::JobHeader& header : committed.new_jobs)
+    mark.set_job(std::max(mark.job(), header.job()));
+  for (const wire::StoredAllocation& stored : committed.allocations)
+    mark.set_allocation(std::max(mark.allocation(), stored.allocation().id()));
+  mark.set_time_ns(wall_ns());
+  if (marks_.raise(mark)) ++mark_changes_;
 }
 
 void ControllerDaemon::send(const Actions::Message& message) {
-  const auto& [link, content] = message;
-  if (link == kApiLink) {
+  if (parts_.leadership != nullptr) parts_.leadership->check();
+  const auto& [id, content] = message;
+  if (id == kApiLink) {
     api_.deliver(content.client_reply().client(), content.client_reply().reply());
-  } else if (const auto found = links_.find(link); found != links_.end()) {
-    log_trace([&] { return trace_line(controller_->node_name(message.first), message.second); });
-    if (!content.has_refusal()) {
-      found->second->send_bytes(controller_->serialize(content));
-      return;
-    }
-    found->second->finish(Failure(error_of(content.refusal())));
-    links_.erase(found);
+    return;
   }
+  const auto found = links_.find(id);
+  if (found == links_.end()) return;
+  Link& link = found->second;
+  log_trace([&] { return trace_line(controller_->node_name(message.first), message.second); });
+  if (content.has_refusal()) {
+    link.stream->finish(Failure(error_of(content.refusal())));
+    links_.erase(found);
+    return;
+  }
+  // A parser merges what is appended.
+  wire::ToNode stamp;
+  stamp.set_epoch(parts_.epoch);
+  if (std::exchange(link.mark_told, mark_changes_) != mark_changes_)
+    *stamp.mutable_mark() = marks_.mark();
+  std::string bytes = controller_->serialize(content);
+  stamp.AppendToString(&bytes);
+  link.stream->send_bytes(std::move(bytes));
 }
 
-void ControllerDaemon::refuse_client(ClientId client, const Error& error) {
+void ControllerDaemon::answer(ClientId client, wire::Reply reply) {
   Actions actions;
-  actions.reply(client, make_refusal(error));
+  actions.reply(client, std::move(reply));
   send(actions.messages.front());
 }
 

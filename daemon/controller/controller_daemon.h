@@ -7,48 +7,77 @@
 #include <string>
 
 #include "daemon/controller/api_service.h"
+#include "daemon/controller/backups.h"
+#include "daemon/controller/leadership.h"
 #include "daemon/controller/metrics.h"
-#include "daemon/controller/reflection_service.h"
 #include "lib/control/controller.h"
-#include "lib/service/daemon_certificates.h"
+#include "lib/service/mark_file.h"
+#include "lib/store/accounting_file.h"
 #include "lib/store/committer.h"
 
 namespace rankd {
 
-// Hosts the Controller in rankctld: feeds it the nodes' streams and the API's calls, and carries
-// out its actions.
+// Hosts the Controller in a rankctld that serves: feeds it the nodes' streams and the API's calls,
+// and carries out its actions.
 class ControllerDaemon {
  public:
-  // Returns once it serves, which it does until the process exits.
-  static Result<> start(Loop& loop, const ControllerConfig& config);
+  // All of it lasts until the process exits.
+  struct Parts {
+    Loop& loop;
+    const ControllerConfig& config;
+    Rpc& rpc;
+    // Null unless they are wanted.
+    Metrics* metrics = nullptr;
+    // Null and 0 where there can be no standby.
+    const Leadership* leadership = nullptr;
+    uint64_t epoch = 0;
+  };
 
- private:
-  ControllerDaemon(Loop& loop, const ControllerConfig& config, Fd lock,
-                   std::unique_ptr<Store> reader, std::unique_ptr<Store> writer);
+  // The result is never destroyed.
+  static Result<ControllerDaemon*> start(const Parts& parts, const SiteLimits& limits,
+                                         std::unique_ptr<Store> reader,
+                                         std::unique_ptr<Store> writer);
 
   void accept_node(const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
+  void accept_caller(const std::string& method, const RpcPeer& peer,
+                     std::unique_ptr<RpcStream> stream) {
+    api_.accept(method, peer, std::move(stream));
+  }
+  ClusterStats stats() { return controller_->stats(); }
+
+ private:
+  struct Link {
+    std::unique_ptr<RpcStream> stream;
+    // The value of `mark_changes_` when its node was last told the mark.
+    uint64_t mark_told = 0;
+  };
+
+  ControllerDaemon(const Parts& parts, std::unique_ptr<Store> reader,
+                   std::unique_ptr<Store> writer);
+
+  ControllerSettings make_settings(const SiteLimits& limits) const;
   void take_from_node(LinkId link, std::string_view bytes);
   void note_commit(int64_t duration_ns, bool succeeded);
+  void note_accounted(std::vector<JobId> jobs);
   void flush_soon();
   void flush();
-  void release(Actions committed);
+  void release(const Actions& committed);
+  void raise_mark(const Changes& committed);
   void send(const Actions::Message& message);
-  void refuse_client(ClientId client, const Error& error);
+  void answer(ClientId client, wire::Reply reply);
 
-  Loop& loop_;
-  Fd lock_;
+  Parts parts_;
   std::unique_ptr<Store> reader_;
   Committer committer_;
   std::unique_ptr<Controller> controller_;
-  std::unique_ptr<Rpc> rpc_;
-  std::optional<CertificateWatch> certificate_watch_;
   ApiService api_;
-  ReflectionService reflection_{ApiService::descriptor()};
-  // Null unless they are wanted.
-  std::unique_ptr<Metrics> metrics_;
+  Backups backups_;
+  std::optional<AccountingFile> accounting_;
+  MarkFile marks_;
+  uint64_t mark_changes_ = 1;
   bool healthy_ = true;
   LinkId last_link_;
-  std::map<LinkId, std::unique_ptr<RpcStream>> links_;
+  std::map<LinkId, Link> links_;
   bool flush_posted_ = false;
   Timer flush_timer_;
   Timer deadline_;

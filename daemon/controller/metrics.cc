@@ -13,6 +13,7 @@
 
 #include "lib/base/time.h"
 #include "lib/config/config.h"
+#include "lib/control/accounts.h"
 
 namespace rankd {
 namespace {
@@ -21,23 +22,6 @@ using prometheus::MetricFamily;
 
 constexpr std::array kResults{"succeeded", "failed",    "timeout",
                               "cancelled", "abandoned", "runtime_error"};
-
-const char* result_word(const v1::JobResult& result) {
-  switch (result.stop_reason()) {
-    case v1::STOP_REASON_NONE:
-      return result.exit_code() == 0 ? "succeeded" : "failed";
-    case v1::STOP_REASON_RANK_FAILED:
-      return "failed";
-    case v1::STOP_REASON_TIMEOUT:
-      return "timeout";
-    case v1::STOP_REASON_CANCELLED:
-      return "cancelled";
-    case v1::STOP_REASON_ABANDONED:
-      return "abandoned";
-    default:
-      return "runtime_error";
-  }
-}
 
 // One gauge for each state. An empty state gives a gauge without a label.
 MetricFamily gauges(const char* name, const char* help,
@@ -53,15 +37,19 @@ MetricFamily gauges(const char* name, const char* help,
 
 class StatsGauges : public prometheus::Collectable {
  public:
-  StatsGauges(Loop& loop, std::function<ClusterStats()> count)
-      : loop_(loop), count_(std::move(count)) {}
+  StatsGauges(Loop& loop, Metrics::Count count) : loop_(loop), count_(std::move(count)) {}
 
   std::vector<MetricFamily> Collect() const override {
-    std::packaged_task<ClusterStats()> task(count_);
-    std::future<ClusterStats> stats = task.get_future();
+    std::packaged_task<std::optional<ClusterStats>()> task(count_);
+    auto answer = task.get_future();
     loop_.post(std::move(task));
-    const auto [nodes, jobs, cores] = stats.get();
+    const std::optional<ClusterStats> stats = answer.get();
+    const MetricFamily serving =
+        gauges("rankd_controller_serving", "1, or 0 on a standby.", {{"", stats ? 1 : 0}});
+    if (!stats) return {serving};
+    const auto& [nodes, jobs, cores] = *stats;
     std::vector families{
+        serving,
         gauges("rankd_nodes", "Nodes, by state.",
                {{"up", nodes.up}, {"silent", nodes.silent}, {"down", nodes.down}}),
         gauges("rankd_nodes_drained", "Nodes that take no new jobs.", {{"", nodes.drained}}),
@@ -83,7 +71,7 @@ class StatsGauges : public prometheus::Collectable {
 
  private:
   Loop& loop_;
-  std::function<ClusterStats()> count_;
+  Metrics::Count count_;
 };
 
 // The HTTP server writes "every address" as a plus sign, which also works where it lacks IPv6.
@@ -152,7 +140,7 @@ class PrometheusMetrics : public Metrics {
 }  // namespace
 
 Result<std::unique_ptr<Metrics>> Metrics::serve(Loop& loop, const std::string& address,
-                                                std::function<ClusterStats()> count) {
+                                                Metrics::Count count) {
   try {
     return std::make_unique<PrometheusMetrics>(
         *parse_address(address), std::make_shared<StatsGauges>(loop, std::move(count)));

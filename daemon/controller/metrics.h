@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "lib/control/actions.h"
@@ -15,9 +16,12 @@ namespace rankd {
 // when a scrape asks for it, so jobs pay for nothing but two counters.
 class Metrics {
  public:
+  // Gives nothing on a standby.
+  using Count = std::function<std::optional<ClusterStats>()>;
+
   // `count` is called on the loop. Like Rpc, the result must last until the process exits.
   static Result<std::unique_ptr<Metrics>> serve(Loop& loop, const std::string& address,
-                                                std::function<ClusterStats()> count);
+                                                Count count);
   virtual ~Metrics() = default;
 
   virtual void count_ends(const Changes& committed) = 0;

@@ -50,6 +50,7 @@ NodeDaemon::NodeDaemon(Loop& loop, NodeConfig config)
     : loop_(loop),
       config_(std::move(config)),
       spool_folder_(config_.state_dir + "/spool"),
+      controller_address_(config_.controllers.front()),
       backoff_(kFirstBackoff),
       reconnect_timer_(loop, [this] { connect(); }),
       renewal_timer_(loop, [this] { announce_renewal(); }),
@@ -133,6 +134,9 @@ Result<> NodeDaemon::start() {
   wire::NodeDescription description = describe(*topology);
   if (config_.offer_cores) share_machine(machine_file(jobs_folder));
   rpc_ = RANKD_TRY(Rpc::create(loop_, config_.tls));
+  memory_.emplace(config_.state_dir);
+  rpc_->revoke(memory_->revoked());
+  hooks_.emplace(loop_, config_, std::bind_front(&NodeDaemon::report_fault, this));
   certificate_watch_.emplace(loop_, *rpc_, config_.tls, [this] { announce_renewal(); });
   const auto on_unreachable = [this](wire::Unreachable unreachable) {
     spdlog::debug("job {} has not reached {} for {} ms", unreachable.job(), unreachable.address(),
@@ -163,14 +167,18 @@ Result<> NodeDaemon::start() {
   runtime_.emplace(
       loop_, std::move(description), std::move(offer), *topology,
       NodeRuntime::Settings{
-          .shepherds = {.host = config_.name, .folder_root = jobs_folder, .cgroup_root = cgroup},
+          .shepherds = {.host = config_.name,
+                        .folder_root = jobs_folder,
+                        .cgroup_root = cgroup,
+                        .pam_service = config_.pam_service},
           .personal = config_.personal,
           .logged_in_by_owner = config_.personal && getenv(kStarterVariables) != nullptr,
           .synthetic_topology = !config_.topology.empty(),
           .loopback = config_.simulated,
           .spool_folder = spool_folder_,
           .spool_limit_bytes = static_cast<uint64_t>(config_.spool_limit_bytes),
-          .propagated_limits = config_.propagate_limits},
+          .propagated_limits = config_.propagate_limits,
+          .hooks = hooks_->runs_for_jobs() ? &*hooks_ : nullptr},
       NodeRuntime::Callbacks{std::bind_front(&NodeDaemon::send, this),
                              [this] { lose_controller("it does not answer"); }, from_shepherd,
                              may_take_jobs});
@@ -179,7 +187,14 @@ Result<> NodeDaemon::start() {
   }
   spools_.emplace(loop_, spool_folder_, config_.spool_days,
                   std::bind_front(&NodeDaemon::send_for, this, FairSender::kNobody));
-  connect();
+  std::set<JobId> adopted;
+  for (const wire::Launch* launch : runtime_->launches()) adopted.emplace(launch->job());
+  RANKD_TRY(hooks_->start(adopted));
+  if (config_.controllers.size() > 1) {
+    choice_.emplace(loop_, *rpc_, config_.controllers, [this] { reconsider_controller(); });
+  } else {
+    connect();
+  }
   return {};
 }
 
@@ -187,6 +202,7 @@ void NodeDaemon::stop() {
   unlink(config_.socket.c_str());
   gpu_watch_.reset();
   runtime_.reset();
+  hooks_.reset();
 }
 
 void NodeDaemon::accept_peer(const std::string& method, const RpcPeer& peer,
@@ -200,8 +216,27 @@ void NodeDaemon::accept_peer(const std::string& method, const RpcPeer& peer,
   }
 }
 
+void NodeDaemon::reconsider_controller() {
+  const ControllerChoice::Candidate* serving = choice_->serving();
+  if (controller_ && serving != nullptr && serving->address != controller_address_ &&
+      serving->epoch > epoch_) {
+    runtime_->link_closed();
+    lose_controller(serving->address + " has taken over");
+  }
+  connect();
+}
+
 void NodeDaemon::connect() {
-  controller_ = rpc_->call_controller(config_.controller, kControlMethod);
+  if (controller_) return;
+  if (!choice_) {
+    controller_ = rpc_->call_controller(controller_address_, kControlMethod);
+  } else if (const ControllerChoice::Candidate* serving = choice_->serving()) {
+    controller_address_ = serving->address;
+    controller_ = rpc_->call_beside(*serving->call, kControlMethod);
+  } else {
+    note_outage(choice_->excuses());
+    return;
+  }
   fair_sender_.emplace(*controller_);
   controller_->listen(
       {.on_message = [this](std::string_view bytes) { take_from_controller(bytes); },
@@ -214,37 +249,60 @@ void NodeDaemon::connect() {
 }
 
 void NodeDaemon::lose_controller(const std::string& why) {
-  is_registered_ = false;
+  has_greeted_ = is_registered_ = false;
   fair_sender_.reset();
   controller_.reset();
   spools_->link_closed();
-  const std::string complaint = fmt::format("{}: {}", config_.controller, why);
-  clients_->controller_lost(complaint);
-  if (std::exchange(last_complaint_, complaint) != complaint) {
-    spdlog::warn("no link to the controller, and will keep trying: {}", complaint);
-    notify_status("Waiting for the controller at " + complaint);
-  }
+  if (choice_) choice_->doubt(controller_address_, why);
+  note_outage(fmt::format("{}: {}", controller_address_, why));
   // Jitter spreads out the nodes that lost the controller together.
   reconnect_timer_.start(backoff_ / 2 + milliseconds(jitter_() % backoff_.count()));
   backoff_ = std::min(2 * backoff_, kLongestBackoff);
 }
 
+void NodeDaemon::note_outage(const std::string& complaint) {
+  clients_->controller_lost(complaint);
+  if (std::exchange(last_complaint_, complaint) == complaint) return;
+  spdlog::warn("no link to the controller, and will keep trying: {}", complaint);
+  notify_status("Waiting for the controller at " + complaint);
+}
+
+void NodeDaemon::report_fault(const std::string& fault) {
+  spdlog::error("this node is to be drained: {}", fault);
+  memory_->note_fault(fault);
+  wire::FromNode message;
+  message.set_fault(memory_->fault());
+  if (has_greeted_) send(std::move(message));
+}
+
 void NodeDaemon::take_from_controller(std::string_view bytes) {
   wire::ToNode message;
   if (!decode_message(message, bytes)) return;
+  if (message.epoch() != 0 && message.epoch() < epoch_) {
+    runtime_->link_closed();
+    lose_controller("another controller has taken over from it");
+    return;
+  }
+  epoch_ = std::max(epoch_, message.epoch());
+  memory_->numbers().raise(message.mark());
   if (fair_sender_->take_receipt(message.ping())) return;
   log_trace([&] { return trace_line(config_.name, message); });
   if (message.has_client_reply()) {
     clients_->take_reply(std::move(*message.mutable_client_reply()));
   } else if (message.has_read_spool()) {
     spools_->take(message.read_spool());
+  } else if (message.has_fault_stored()) {
+    memory_->forget_fault(message.fault_stored());
+  } else if (message.has_revocations()) {
+    memory_->add_revoked(message.revocations());
+    rpc_->revoke(memory_->revoked());
   } else if (message.has_welcome()) {
     is_registered_ = true;
     address_ = message.welcome().address();
     backoff_ = kFirstBackoff;
     last_complaint_.clear();
-    spdlog::info("registered with {} as {}, at {}", config_.controller, config_.name, address_);
-    notify_status("Registered with " + config_.controller);
+    spdlog::info("registered with {} as {}, at {}", controller_address_, config_.name, address_);
+    notify_status("Registered with " + controller_address_);
     notify_ready();
     clients_->controller_found();
   }
@@ -258,7 +316,7 @@ void NodeDaemon::announce_renewal() {
   if (announced_expiry_ns_ == rpc_->expiry().time_ns) return;
   renewal_timer_.start(kRenewalRetryGap);
   if (!is_registered_) return;
-  trial_call_ = rpc_->call_controller(config_.controller, kHealthMethod);
+  trial_call_ = rpc_->call_controller(controller_address_, kHealthMethod);
   trial_call_->listen({.on_message = [this](std::string_view /*bytes*/) {
     trial_call_.reset();
     if (!is_registered_) return;
@@ -280,6 +338,9 @@ void NodeDaemon::send(wire::FromNode message) {
   if (message.has_hello()) {
     announced_expiry_ns_ = rpc_->expiry().time_ns;
     message.mutable_hello()->mutable_node()->set_certificate_expiry_ns(announced_expiry_ns_);
+    *message.mutable_hello()->mutable_mark() = memory_->numbers().mark();
+    message.mutable_hello()->set_fault(memory_->fault());
+    has_greeted_ = true;
   }
   const JobId job(message.has_rank_request() ? message.rank_request().job()
                                              : message.report().job());
@@ -304,7 +365,7 @@ void NodeDaemon::route(JobId job, uid_t owner, const wire::Routes& routes, Packe
     return;
   }
   trim_timer_.start(kTrimDelay);
-  peers_->send(reachable_address(*address, config_.controller), job, owner, routes.secret(),
+  peers_->send(reachable_address(*address, controller_address_), job, owner, routes.secret(),
                packet);
 }
 

@@ -6,6 +6,9 @@
 #include <random>
 #include <string>
 
+#include "daemon/node/controller_choice.h"
+#include "daemon/node/node_memory.h"
+#include "lib/hooks/site_hooks.h"
 #include "lib/routing/fair_sender.h"
 #include "lib/routing/local_server.h"
 #include "lib/routing/peer_links.h"
@@ -37,7 +40,10 @@ class NodeDaemon {
   void accept_peer(const std::string& method, const RpcPeer& peer,
                    std::unique_ptr<RpcStream> stream);
   void connect();
+  void reconsider_controller();
   void lose_controller(const std::string& why);
+  void note_outage(const std::string& complaint);
+  void report_fault(const std::string& fault);
   void take_from_controller(std::string_view bytes);
   void announce_renewal();
   Result<> check_certificate() const;
@@ -50,6 +56,8 @@ class NodeDaemon {
   NodeConfig config_;
   std::string spool_folder_;
   Fd lock_;
+  std::optional<NodeMemory> memory_;
+  std::optional<SiteHooks> hooks_;
   std::unique_ptr<Rpc> rpc_;
   std::optional<CertificateWatch> certificate_watch_;
   std::optional<PeerLinks> peers_;
@@ -57,9 +65,15 @@ class NodeDaemon {
   std::optional<NodeRuntime> runtime_;
   std::optional<GpuWatch> gpu_watch_;
   std::optional<LocalServer> clients_;
+  // Only where there are several controllers.
+  std::optional<ControllerChoice> choice_;
+  // The one that is in use or was last, and the highest epoch of any that has had a link.
+  std::string controller_address_;
+  uint64_t epoch_ = 0;
   // Both or neither.
   std::unique_ptr<RpcStream> controller_;
   std::optional<FairSender> fair_sender_;
+  bool has_greeted_ = false;
   bool is_registered_ = false;
   // What the controller was last told of the certificate, and a call that tries a renewed one.
   int64_t announced_expiry_ns_ = 0;

@@ -32,6 +32,7 @@ struct Arguments {
   std::string host;
   std::string user;
   std::string cgroup;
+  std::string refusal;
 };
 
 Result<Arguments> parse_arguments(std::span<char*> words) {
@@ -46,6 +47,8 @@ Result<Arguments> parse_arguments(std::span<char*> words) {
       arguments.user = words[at + 1];
     } else if (option == "--cgroup") {
       arguments.cgroup = words[at + 1];
+    } else if (option == "--refuse") {
+      arguments.refusal = words[at + 1];
     } else {
       return usage;
     }
@@ -191,6 +194,7 @@ Result<> run(std::span<char*> words) {
   keep_freed_memory();
   Result<> ready;
   if (!arguments.cgroup.empty()) ready = write_file(arguments.cgroup + "/cgroup.procs", "0");
+  if (!arguments.refusal.empty()) ready = fail_as(ErrorKind::kDenied, "{}", arguments.refusal);
   RANKD_TRY(become_user(arguments.user));
 
   if (arguments.mode == "clean") {

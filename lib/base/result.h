@@ -23,7 +23,9 @@ enum class ErrorKind {
   kSystem = 6,       // The operating system or a library failed.
   kUnsupported = 7,
   kTimedOut = 8,
-  kRankDied = 9,  // A rank without which it cannot succeed has died.
+  kRankDied = 9,    // A rank without which it cannot succeed has died.
+  kExpired = 10,    // It asks for a part of a history that is not kept.
+  kOverLimit = 11,  // It would succeed if its user or group had less.
 };
 
 struct Error {

@@ -13,6 +13,7 @@
 namespace rankd {
 
 inline constexpr const char* kControlMethod = "/rankd.wire.Control/Connect";
+inline constexpr const char* kAwaitMethod = "/rankd.wire.Control/Await";
 inline constexpr const char* kPeerMethod = "/rankd.wire.Peer/Send";
 // Every server answers an empty message to this.
 inline constexpr const char* kHealthMethod = "/grpc.health.v1.Health/Check";

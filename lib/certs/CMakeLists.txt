@@ -1,2 +1,3 @@
-rankd_library(certs SOURCES certificate.cc certificate_folder.cc tls_identity.cc
-              DEPENDS rankd::config OpenSSL::Crypto)
+rankd_library(certs
+  SOURCES certificate.cc certificate_folder.cc openssl_objects.cc revocation.cc tls_identity.cc
+  DEPENDS rankd::config OpenSSL::Crypto)

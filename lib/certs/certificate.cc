@@ -11,31 +11,12 @@
 #include <utility>
 
 #include "lib/base/time.h"
+#include "lib/certs/openssl_objects.h"
 #include "lib/config/config.h"
 #include "lib/os/process.h"
 
 namespace rankd {
 namespace {
-
-template <auto Free>
-struct Freer {
-  void operator()(auto* object) const { Free(object); }
-};
-using Key = std::unique_ptr<EVP_PKEY, Freer<EVP_PKEY_free>>;
-using Certificate = std::unique_ptr<X509, Freer<X509_free>>;
-using Extension = std::unique_ptr<X509_EXTENSION, Freer<X509_EXTENSION_free>>;
-using Number = std::unique_ptr<BIGNUM, Freer<BN_free>>;
-using Buffer = std::unique_ptr<BIO, Freer<BIO_free>>;
-using Names = std::unique_ptr<GENERAL_NAMES, Freer<GENERAL_NAMES_free>>;
-using Verifier = std::unique_ptr<X509_STORE_CTX, Freer<X509_STORE_CTX_free>>;
-
-void free_chain(STACK_OF(X509) * chain) { sk_X509_pop_free(chain, X509_free); }
-using Chain = std::unique_ptr<STACK_OF(X509), Freer<free_chain>>;
-
-struct Signer {
-  Certificate certificate;
-  Key key;
-};
 
 // What differs between an authority's certificate and a member's.
 struct Contents {
@@ -44,50 +25,6 @@ struct Contents {
   // In the notation of OpenSSL's x509v3_config.
   std::vector<std::pair<int, std::string>> extensions;
 };
-
-Failure openssl_failure(std::string_view what) {
-  const char* reason = ERR_reason_error_string(ERR_peek_last_error());
-  ERR_clear_error();
-  return fail("{}: {}", what, reason != nullptr ? reason : "OpenSSL gave no reason");
-}
-
-Buffer buffer_over(std::string_view text) {
-  return Buffer(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
-}
-
-std::string text_of(const Buffer& buffer) {
-  char* data = nullptr;
-  const auto size = static_cast<size_t>(BIO_get_mem_data(buffer.get(), &data));
-  return {data, size};
-}
-
-Result<Certificate> parse_certificate(std::string_view pem) {
-  Certificate certificate(PEM_read_bio_X509(buffer_over(pem).get(), nullptr, nullptr, nullptr));
-  if (!certificate) return openssl_failure("not a PEM certificate");
-  return certificate;
-}
-
-Chain parse_chain(std::string_view pem) {
-  const Buffer buffer = buffer_over(pem);
-  Chain chain(sk_X509_new_null());
-  while (X509* certificate = PEM_read_bio_X509(buffer.get(), nullptr, nullptr, nullptr)) {
-    sk_X509_push(chain.get(), certificate);
-  }
-  ERR_clear_error();
-  return chain;
-}
-
-Result<Signer> parse_signer(const KeyedCertificate& authority) {
-  Certificate certificate =
-      RANKD_TRY(within("the authority", parse_certificate(authority.certificate)));
-  Key key(PEM_read_bio_PrivateKey(buffer_over(authority.key).get(), nullptr, nullptr, nullptr));
-  if (!key) return openssl_failure("the authority's key is not a PEM key");
-  if (X509_check_ca(certificate.get()) == 0) return fail("the authority may not sign certificates");
-  if (X509_check_private_key(certificate.get(), key.get()) != 1) {
-    return openssl_failure("the authority's key does not belong to its certificate");
-  }
-  return Signer{std::move(certificate), std::move(key)};
-}
 
 bool fill_in(X509* certificate, EVP_PKEY* key, X509* issuer, const Contents& contents) {
   constexpr int kSerialBits = 127;
@@ -149,7 +86,7 @@ Result<std::string> alternative_names(const CertificateSubject& subject) {
   // The daemons verify these fixed names, so a machine may be reached by any address.
   if (subject.role == CertificateRole::kController) {
     names += ",DNS:rankctld";
-  } else if (subject.role != CertificateRole::kResourceManager) {
+  } else if (subject.role == CertificateRole::kNode || subject.role == CertificateRole::kLogin) {
     names += ",DNS:rankd";
   }
   for (const std::string& host : subject.hosts) {
@@ -194,6 +131,8 @@ std::string_view role_word(CertificateRole role) {
       return "login";
     case CertificateRole::kResourceManager:
       return "resource-manager";
+    case CertificateRole::kReadOnly:
+      return "read-only";
   }
   std::unreachable();
 }

@@ -1,7 +1,8 @@
 // X.509 certificates for a cluster: ECDSA P-256, with the holder's role and name in a URI
-// subjectAltName, rankd://ROLE/NAME. Only this file's implementation looks inside them.
+// subjectAltName, rankd://ROLE/NAME. Only this folder looks inside them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,9 +12,12 @@
 
 namespace rankd {
 
-enum class CertificateRole { kController, kNode, kLogin, kResourceManager };
+enum class CertificateRole { kController, kNode, kLogin, kResourceManager, kReadOnly };
+inline constexpr std::array kCertificateRoles{
+    CertificateRole::kController, CertificateRole::kNode, CertificateRole::kLogin,
+    CertificateRole::kResourceManager, CertificateRole::kReadOnly};
 
-// "controller", "node", "login" or "resource-manager".
+// "controller", "node", "login", "resource-manager" or "read-only".
 std::string_view role_word(CertificateRole role);
 
 struct CertificateSubject {

@@ -2,6 +2,8 @@
 //
 //   authority.pem, authority.key
 //   ROLE/NAME/      the three files that one holder needs, named as its daemon's defaults are
+//   former/ROLE/NAME.pem   the holder's certificates that have been renewed or revoked
+//   revoked.pem     the revocation list
 #pragma once
 
 #include <cstdint>
@@ -33,6 +35,11 @@ class CertificateFolder {
 
   Result<TlsFiles> issue(const CertificateSubject& subject, int days, IfPresent if_present) const;
 
+  // Adds all that a holder has ever been issued to the revocation list, and removes its files.
+  // `holder` is ROLE/NAME, or a NAME that only one role has.
+  Result<> revoke(const std::string& holder) const;
+  std::string revocation_list() const { return path_ + "/revoked.pem"; }
+
   // Lists every certificate in the folder, with the authority's first.
   Result<std::vector<Entry>> list() const;
 
@@ -41,6 +48,8 @@ class CertificateFolder {
       : path_(std::move(path)), authority_(std::move(authority)) {}
 
   std::string folder_of(CertificateRole role, std::string_view name) const;
+  std::string former_file(CertificateRole role, std::string_view name) const;
+  Result<> keep_as_former(CertificateRole role, std::string_view name) const;
   TlsFiles files_of(CertificateRole role, std::string_view name) const;
 
   std::string path_;

@@ -23,6 +23,7 @@ namespace {
 
 constexpr size_t kMaxConfigBytes = 1 << 20;
 constexpr std::string_view kTlsTable = "tls";
+constexpr std::string_view kLimitsTable = "limits";
 
 // The kinds of value. Each points at the member that it fills.
 struct Flag {
@@ -48,10 +49,22 @@ struct Path {
 struct LimitNames {
   std::vector<std::string>* value;
 };
+struct Addresses {
+  std::vector<std::string>* value;
+};
+struct Limit {
+  std::optional<int64_t>* value;
+  int64_t least = 0;
+};
+struct LimitTables {
+  LimitsConfig* value;
+};
 
 struct Setting {
   std::string_view key;
-  std::variant<Flag, Count, Seconds, Text, Path, LimitNames> slot;
+  std::variant<Flag, Count, Seconds, Text, Path, LimitNames, Addresses, Limit, LimitTables> slot;
+  // The first release would refuse the key, so it is written only where it is not the default.
+  bool is_new = false;
 };
 using Settings = std::vector<Setting>;
 
@@ -67,6 +80,8 @@ bool is_peer_address(std::string_view text) {
 bool is_host(std::string_view text) {
   return is_valid_name(text) || (text.starts_with('[') && text.ends_with(']') && text.size() > 2);
 }
+
+bool is_plain_text(std::string_view text) { return !text.contains('\0'); }
 
 bool is_log_level(std::string_view text) {
   return text == "debug" || text == "info" || text == "warning" || text == "error";
@@ -93,15 +108,30 @@ Settings settings_of(ControllerConfig& config) {
        {"silence_limit_seconds", Seconds{&config.silence_limit_ms}},
        {"history_days", Count{&config.history_days, kMostDays}},
        {"history_jobs", Count{&config.history_jobs, INT64_MAX}},
-       {"metrics_listen", Text{&config.metrics_listen, is_listen_address, kAddressWanted, true}}},
+       {"metrics_listen", Text{&config.metrics_listen, is_listen_address, kAddressWanted, true}},
+       {"history_events", Count{&config.history_events, INT64_MAX}, true},
+       {"database", Text{&config.database, is_plain_text, "a connection string in quotes", true},
+        true},
+       {"takeover_seconds", Seconds{&config.takeover_ms}, true},
+       {"allocations_only", Flag{&config.allocations_only}, true},
+       {"accounting_file", Path{&config.accounting_file, true}, true},
+       {kLimitsTable, LimitTables{&config.limits}, true}},
       config);
+}
+
+Settings settings_of(Limits& limits) {
+  return {{"cores", Limit{&limits.cores}},
+          {"gpus", Limit{&limits.gpus}},
+          {"running_jobs", Limit{&limits.running_jobs}},
+          {"waiting_jobs", Limit{&limits.waiting_jobs}},
+          {"time_seconds", Limit{&limits.time_seconds, 1}}};
 }
 
 Settings settings_of(NodeConfig& config) {
   return with_shared_settings(
       {{"name", Text{&config.name, is_node_name,
                      "a name of letters, digits, '.', '-' and '_', or an IPv6 address"}},
-       {"controller", Text{&config.controller, is_peer_address, kAddressWanted}},
+       {"controller", Addresses{&config.controllers}},
        {"advertise", Text{&config.advertise, is_host,
                           R"(a host with no port, such as "n1-ib" or "[fd00::1]")", true}},
        {"socket", Path{&config.socket}},
@@ -111,7 +141,18 @@ Settings settings_of(NodeConfig& config) {
        {"cgroup", Path{&config.cgroup, true}},
        {"spool_limit_bytes", Count{&config.spool_limit_bytes, INT64_MAX}},
        {"spool_days", Count{&config.spool_days, kMostDays}},
-       {"propagate_limits", LimitNames{&config.propagate_limits}}},
+       {"propagate_limits", LimitNames{&config.propagate_limits}},
+       {"prolog", Path{&config.prolog.path, true}, true},
+       {"prolog_timeout_seconds", Seconds{&config.prolog.timeout_ms}, true},
+       {"epilog", Path{&config.epilog.path, true}, true},
+       {"epilog_timeout_seconds", Seconds{&config.epilog.timeout_ms}, true},
+       {"health_check", Path{&config.health_check.path, true}, true},
+       {"health_check_timeout_seconds", Seconds{&config.health_check.timeout_ms}, true},
+       {"health_check_interval_seconds", Seconds{&config.health_check_interval_ms}, true},
+       {"pam_service",
+        Text{&config.pam_service, is_valid_name,
+             R"(the name of a file in /etc/pam.d, such as "rankd")", true},
+        true}},
       config);
 }
 
@@ -170,27 +211,82 @@ struct ValueReader {
     }
     return {};
   }
+  Result<> operator()(const Addresses& addresses) const {
+    const toml::array entries = node.is_array() ? *node.as_array() : toml::array(node.value_or(""));
+    addresses.value->clear();
+    for (const toml::node& entry : entries) addresses.value->push_back(entry.value_or(""));
+    if (std::ranges::all_of(*addresses.value, is_peer_address)) return {};
+    return fail("{}, or a list of them", kAddressWanted);
+  }
+  Result<> operator()(const Limit& limit) const {
+    *limit.value = node.value_exact<int64_t>();
+    if (limit.value->value_or(-1) >= limit.least && **limit.value <= INT32_MAX) return {};
+    return fail("a whole number from {} to {}", limit.least, INT32_MAX);
+  }
+  Result<> operator()(const LimitTables& /*tables*/) const { return fail("a table"); }
 };
 
+std::string place_of(const std::filesystem::path& file, const toml::key& name) {
+  return fmt::format("{}:{}", file.string(), name.source().begin.line);
+}
+
+Result<> read_limits(const std::filesystem::path& file, const toml::table& table,
+                     LimitsConfig& limits);
+
+// `settings` has the keys without `prefix`, unless they are those of the whole file.
 Result<> read_table(const std::filesystem::path& file, const toml::table& table,
                     std::string_view prefix, const Settings& settings) {
   const std::filesystem::path folder = file.parent_path();
+  const bool is_limit = prefix.starts_with(kLimitsTable);
   for (const auto& [name, node] : table) {
     const std::string key = fmt::format("{}{}", prefix, name.str());
-    const std::string place = fmt::format("{}:{}", file.string(), name.source().begin.line);
+    const std::string place = place_of(file, name);
     if (key == kTlsTable) {
       if (!node.is_table()) return fail("{}: {} must be a table", place, key);
       RANKD_TRY(read_table(file, *node.as_table(), key + ".", settings));
       continue;
     }
-    const auto setting = std::ranges::find(settings, key, &Setting::key);
+    const auto setting = std::ranges::find(settings, is_limit ? name.str() : key, &Setting::key);
+    if (setting == settings.end() && is_limit) {
+      return fail("{}: unknown key \"{}\"; a limit is one of {}", place, key,
+                  fmt::join(std::views::transform(settings, &Setting::key), ", "));
+    }
     if (setting == settings.end()) {
       const bool misplaced = std::ranges::count(settings, name.str(), &Setting::key) > 0;
       return fail("{}: unknown key \"{}\"{}", place, key,
                   misplaced ? "; move the line above [tls]" : "");
     }
-    if (const Result<> read = std::visit(ValueReader{node, folder}, setting->slot); !read) {
+    if (const auto* tables = std::get_if<LimitTables>(&setting->slot);
+        tables != nullptr && node.is_table()) {
+      RANKD_TRY(read_limits(file, *node.as_table(), *tables->value));
+    } else if (const Result<> read = std::visit(ValueReader{node, folder}, setting->slot); !read) {
       return fail("{}: {} must be {}", place, key, read.error().message);
+    }
+  }
+  return {};
+}
+
+Result<> read_limits(const std::filesystem::path& file, const toml::table& table,
+                     LimitsConfig& limits) {
+  const auto misplaced = [&](const toml::key& name) {
+    return fail(
+        "{}: limits belong under [limits.each_user], [limits.user.NAME] or [limits.group.NAME]",
+        place_of(file, name));
+  };
+  for (const auto& [kind, node] : table) {
+    if (!node.is_table()) return misplaced(kind);
+    if (kind == "each_user") {
+      RANKD_TRY(
+          read_table(file, *node.as_table(), "limits.each_user.", settings_of(limits.each_user)));
+      continue;
+    }
+    if (kind != "user" && kind != "group") return misplaced(kind);
+    for (const auto& [name, own] : *node.as_table()) {
+      if (!own.is_table()) return misplaced(name);
+      Limits& named = (kind == "user" ? limits.users : limits.groups)[std::string(name.str())];
+      RANKD_TRY(read_table(file, *own.as_table(),
+                           fmt::format("limits.{}.{}.", kind.str(), name.str()),
+                           settings_of(named)));
     }
   }
   return {};
@@ -212,17 +308,51 @@ struct ValueWriter {
     out << fmt::format("{}", static_cast<double>(*seconds.milliseconds) / 1000);
   }
   void operator()(const LimitNames& names) const { out << fmt::format("{}", *names.value); }
+  void operator()(const Addresses& addresses) const {
+    const std::vector<std::string>& all = *addresses.value;
+    out << (all.size() == 1 ? fmt::format("\"{}\"", all.front()) : fmt::format("{}", all));
+  }
+  void operator()(const Limit& limit) const { out << limit.value->value_or(0); }
+  void operator()(const LimitTables& tables) const {
+    toml::table all{{"each_user", to_table(tables.value->each_user)}};
+    for (auto& [kind, named] :
+         {std::pair{"user", &tables.value->users}, {"group", &tables.value->groups}}) {
+      toml::table of_kind;
+      for (auto& [name, limits] : *named) of_kind.insert(name, to_table(limits));
+      all.insert(kind, of_kind);
+    }
+    all.is_inline(true);
+    out << all;
+  }
   void operator()(const auto& slot) const { out << toml::value(*slot.value); }
+
+  static toml::table to_table(Limits& limits) {
+    toml::table table;
+    for (const Setting& setting : settings_of(limits)) {
+      if (const auto value = *std::get<Limit>(setting.slot).value)
+        table.insert(setting.key, *value);
+    }
+    return table;
+  }
 };
 
-std::string write_settings(const Settings& settings) {
+std::string write_line(const Setting& setting) {
   std::ostringstream out;
-  for (const Setting& setting : settings) {
-    out << setting.key << " = ";
-    std::visit(ValueWriter{out}, setting.slot);
-    out << '\n';
+  out << setting.key << " = ";
+  std::visit(ValueWriter{out}, setting.slot);
+  return out.str() + '\n';
+}
+
+template <typename Config>
+std::string write_settings(Config config) {
+  Config defaults;
+  const Settings usual = settings_of(defaults);
+  std::string text;
+  for (size_t at = 0; const Setting& setting : settings_of(config)) {
+    const std::string line = write_line(setting);
+    if (line != write_line(usual[at++]) || !setting.is_new) text += line;
   }
-  return out.str();
+  return text;
 }
 
 }  // namespace
@@ -238,21 +368,15 @@ Result<NodeConfig> load_node_config(const std::string& path) {
   config.name = host_name();
   config.name.resize(std::min(config.name.find('.'), config.name.size()));
   RANKD_TRY(read_settings(path, settings_of(config)));
-  if (config.controller.empty()) {
+  if (config.controllers.empty()) {
     return fail("{}: no controller is set; add a line such as controller = \"head:7460\"", path);
   }
   return config;
 }
 
-std::string to_toml(const ControllerConfig& config) {
-  ControllerConfig copy = config;
-  return write_settings(settings_of(copy));
-}
+std::string to_toml(const ControllerConfig& config) { return write_settings(config); }
 
-std::string to_toml(const NodeConfig& config) {
-  NodeConfig copy = config;
-  return write_settings(settings_of(copy));
-}
+std::string to_toml(const NodeConfig& config) { return write_settings(config); }
 
 std::optional<Address> parse_address(std::string_view text) {
   const size_t colon = text.rfind(':');

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "lib/base/limits.h"
 #include "lib/base/result.h"
 #include "lib/config/system_paths.h"
 #include "lib/sets/host_name.h"
@@ -19,6 +21,19 @@ struct TlsFiles {
   std::string authority;
   std::string certificate;
   std::string key;
+};
+
+struct LimitsConfig {
+  Limits each_user;
+  // By name or number.
+  std::map<std::string, Limits> users;
+  std::map<std::string, Limits> groups;
+};
+
+// A program of the site's. An empty path is none.
+struct HookConfig {
+  std::string path;
+  int64_t timeout_ms = 60'000;
 };
 
 struct ControllerConfig {
@@ -37,14 +52,24 @@ struct ControllerConfig {
   int64_t history_jobs = 100'000;
   // HOST:PORT, or empty for no metrics.
   std::string metrics_listen;
+  // How many of the cluster's events a resource manager can fall behind by.
+  int64_t history_events = 100'000;
+  // A connection string for PostgreSQL, or empty for SQLite in the state folder.
+  std::string database;
+  // How long a standby waits for a controller that has fallen silent.
+  int64_t takeover_ms = 5000;
+  bool allocations_only = false;
+  // Empty for none.
+  std::string accounting_file;
+  LimitsConfig limits;
   std::string log_level = "info";
 };
 
 struct NodeConfig {
   // The node's name. load_node_config() defaults it to the short host name.
   std::string name;
-  // HOST:PORT.
-  std::string controller;
+  // HOST:PORT of the controller, and of each standby.
+  std::vector<std::string> controllers;
   // HOST:PORT for the other nodes' daemons. With port 0 the kernel chooses.
   std::string listen = "[::]:7461";
   // The host that other nodes connect to. Empty is the address that the controller sees.
@@ -70,6 +95,12 @@ struct NodeConfig {
   // "memlock" is left out because RDMA fails under the small limit that login nodes have.
   std::vector<std::string> propagate_limits = {"as",     "core",  "cpu", "data", "fsize",
                                                "nofile", "nproc", "rss", "stack"};
+  HookConfig prolog;
+  HookConfig epilog;
+  HookConfig health_check;
+  int64_t health_check_interval_ms = 300'000;
+  // The name of a file in /etc/pam.d, or empty for none.
+  std::string pam_service;
   std::string log_level = "info";
 };
 

@@ -42,6 +42,8 @@ void Actions::remove_jobs(const std::set<JobId>& jobs) {
   std::erase_if(changes.new_jobs, is_listed);
   std::erase_if(changes.ended_jobs, is_listed);
   std::erase_if(changes.events, [&](const PackedEvent& event) { return jobs.contains(event.job); });
+  std::erase_if(changes.cluster_events, [&](const auto& event) { return is_listed(event.job()); });
+  std::erase_if(changes.accounts, [&](const auto& account) { return jobs.contains(account.job); });
   std::erase_if(messages,
                 [&](const Message& message) { return jobs.contains(subject_of(message.second)); });
 }

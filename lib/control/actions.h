@@ -13,6 +13,7 @@
 #include "lib/job/claims.h"
 #include "lib/job/events.h"
 #include "rankd/wire/node.pb.h"
+#include "rankd/wire/records.pb.h"
 
 namespace rankd {
 
@@ -51,6 +52,15 @@ struct RankRequestChange {
   std::optional<wire::RankRequestRecord> record;
 };
 
+// What the site's records say of a job that has ended.
+struct JobAccount {
+  JobId job;
+  // What it adds to its user's sums.
+  v1::DailyUsage usage;
+  // Unset where there is no accounting file.
+  std::optional<wire::Account> line;
+};
+
 // What the host must commit to the store before it sends the messages.
 struct Changes {
   std::vector<wire::JobHeader> new_jobs;
@@ -62,10 +72,21 @@ struct Changes {
   std::vector<std::string> forgotten_nodes;
   std::vector<wire::StoredNode> nodes;
   std::vector<wire::StoredAllocation> allocations;
+  // The store gives them their offsets.
+  std::vector<v1::ClusterEvent> cluster_events;
+  std::vector<JobAccount> accounts;
+  // The jobs whose lines have reached the accounting file.
+  std::vector<JobId> accounted_jobs;
+  std::vector<std::string> revoked_certificates;
+  // The store has lost some of its past, so its numbers go on from these, and its events from an
+  // offset that no client can have.
+  std::optional<wire::NumberMark> number_floor;
 
   bool empty() const {
     return events.empty() && rank_requests.empty() && ended_jobs.empty() &&
-           forgotten_nodes.empty() && nodes.empty() && allocations.empty();
+           forgotten_nodes.empty() && nodes.empty() && allocations.empty() &&
+           cluster_events.empty() && accounted_jobs.empty() && revoked_certificates.empty() &&
+           !number_floor;
   }
   void forget_node(const std::string& name);
 };
@@ -97,6 +118,10 @@ struct Actions {
   std::vector<Message> urgent;
   // Links that the controller has given up, for the host to close.
   std::vector<LinkId> dropped;
+  // Requests for a backup that have the right to one, for the host to answer.
+  std::vector<std::pair<ClientId, wire::BackupRequest>> backups;
+  // The nodes whose state has changed, which is not stored.
+  std::set<std::string> changed_nodes;
   // Lines for the operator's log.
   std::vector<std::string> log;
 };

@@ -1,5 +1,7 @@
 #include "lib/control/allocations.h"
 
+#include "lib/job/labels.h"
+
 namespace rankd {
 namespace {
 
@@ -23,17 +25,25 @@ Result<> Allocations::restore(const StoredState& state) {
     }
     allocations_[id] = stored;
   }
+  renew_all();
   return {};
 }
 
-Result<Reservation> Allocations::check_and_complete(v1::Allocation::Host& host) {
+Result<Reservation> Allocations::check_and_complete(uint64_t id, v1::Allocation::Host& host,
+                                                    const std::set<JobId>& own_jobs) {
   const Node* node = nodes_.find(host.name());
   if (node == nullptr) return fail_as(ErrorKind::kNotFound, "the cluster has no such node");
   Reservation wanted = RANKD_TRY(read_reservation(host));
   if (host.cpus().empty()) wanted.cpus = node->cpus;
-  const CpuSet& cpus = wanted.cpus;
-  const GpuSet& gpus = wanted.gpus;
-  if (cpus.empty() || !node->cpus.includes(cpus)) {
+  host.set_cpus(wanted.cpus.to_string());
+  // What the allocation keeps is not checked again, so its node may be out of service.
+  CpuSet cpus = wanted.cpus;
+  GpuSet gpus = wanted.gpus;
+  if (const auto kept = node->allocations.find(id); kept != node->allocations.end()) {
+    cpus -= kept->second.cpus;
+    gpus -= kept->second.gpus;
+  }
+  if (wanted.cpus.empty() || !node->cpus.includes(cpus)) {
     return fail("it offers CPUs \"{}\", not \"{}\"", node->cpus.to_string(), host.cpus());
   }
   if (!node->gpus.includes(gpus)) {
@@ -42,7 +52,10 @@ Result<Reservation> Allocations::check_and_complete(v1::Allocation::Host& host) 
   if (const NumaSet& present = node->topology->numa_nodes(); !present.includes(wanted.mems)) {
     return fail("it has memory nodes \"{}\", not \"{}\"", present.to_string(), host.mems());
   }
-  const NodeOffer offer = NodeTable::offer(*node);
+  if (cpus.empty() && gpus.empty()) return wanted;
+  Node others = *node;
+  std::erase_if(others.jobs, [&](const auto& entry) { return own_jobs.contains(entry.first); });
+  const NodeOffer offer = NodeTable::offer(others, JobId(), id);
   if (!offer.unavailable.empty())
     return fail_as(ErrorKind::kConflict, "it is {}", offer.unavailable);
   if (node->state != v1::NODE_STATE_UP) {
@@ -57,28 +70,59 @@ Result<Reservation> Allocations::check_and_complete(v1::Allocation::Host& host) 
         ErrorKind::kConflict, "{} holds {} {}", holding.holder, on_cpus ? "CPUs" : "GPUs",
         on_cpus ? (holding.cpus & cores).to_string() : (holding.gpus & gpus).to_string());
   }
-  host.set_cpus(cpus.to_string());
   return wanted;
+}
+
+Result<Allocations::Reservations> Allocations::check(uint64_t id, Hosts& hosts,
+                                                     const std::set<JobId>& own_jobs) {
+  if (hosts.empty()) return fail("an allocation needs a host");
+  Reservations by_host;
+  for (v1::Allocation::Host& host : hosts) {
+    if (by_host.contains(host.name())) return fail("host {} is listed twice", host.name());
+    by_host[host.name()] =
+        RANKD_TRY(within("host " + host.name(), check_and_complete(id, host, own_jobs)));
+  }
+  return by_host;
 }
 
 Result<uint64_t> Allocations::create(v1::Allocation allocation, uint32_t uid,
                                      const std::string& key) {
+  constexpr uint64_t kLongestLeaseMs = uint64_t{100} * 365 * kDay / kMillisecond;
   if (allocation.user().empty()) return fail("an allocation needs a user");
-  if (allocation.hosts().empty()) return fail("an allocation needs a host");
-  std::map<std::string, Reservation> by_host;
-  for (v1::Allocation::Host& host : *allocation.mutable_hosts()) {
-    if (by_host.contains(host.name())) return fail("host {} is listed twice", host.name());
-    by_host[host.name()] = RANKD_TRY(within("host " + host.name(), check_and_complete(host)));
-  }
+  if (allocation.lease_ms() > kLongestLeaseMs) return fail("a lease may be at most 100 years");
+  RANKD_TRY(check_labels(allocation.labels()));
+  Hosts hosts;
+  hosts.Swap(allocation.mutable_hosts());
+  Reservations reservations = RANKD_TRY(check(0, hosts, {}));
   allocation.set_id(++last_id_);
-  wire::StoredAllocation& stored = actions_.changes.allocations.emplace_back();
+  allocation.clear_expiry_ns();
+  wire::StoredAllocation& stored = allocations_[last_id_];
   *stored.mutable_allocation() = std::move(allocation);
   stored.set_key(key);
   stored.set_uid(uid);
-  for (auto& [name, reservation] : by_host)
-    nodes_.at(name).allocations[last_id_] = std::move(reservation);
-  allocations_[last_id_] = stored;
+  resize(last_id_, std::move(hosts), std::move(reservations));
+  RANKD_TRY(renew(last_id_));
   return last_id_;
+}
+
+void Allocations::resize(uint64_t id, Hosts hosts, Reservations reservations) {
+  wire::StoredAllocation& stored = allocations_.at(id);
+  for (const v1::Allocation::Host& host : stored.allocation().hosts())
+    nodes_.at(host.name()).allocations.erase(id);
+  for (auto& [name, reservation] : reservations)
+    nodes_.at(name).allocations[id] = std::move(reservation);
+  *stored.mutable_allocation()->mutable_hosts() = std::move(hosts);
+  actions_.changes.allocations.push_back(stored);
+}
+
+Result<int64_t> Allocations::renew(uint64_t id) {
+  const uint64_t lease_ms = RANKD_TRY(find(id))->lease_ms();
+  if (lease_ms == 0) return 0;
+  return leases_[id] = now_ns_ + static_cast<int64_t>(lease_ms) * kMillisecond;
+}
+
+void Allocations::renew_all() {
+  for (const auto& [id, stored] : allocations_) std::ignore = renew(id);
 }
 
 Result<> Allocations::release(uint64_t id) {
@@ -90,6 +134,7 @@ Result<> Allocations::release(uint64_t id) {
   }
   actions_.changes.allocations.push_back(std::move(allocations_.extract(id).mapped()));
   actions_.changes.allocations.back().set_released(true);
+  leases_.erase(id);
   return {};
 }
 

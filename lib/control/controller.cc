@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "lib/base/version.h"
+#include "lib/control/accounts.h"
+#include "lib/control/audit.h"
+#include "lib/control/cluster_events.h"
 #include "lib/control/orders.h"
 #include "lib/job/exit_status.h"
 #include "lib/job/tree.h"
@@ -20,9 +23,10 @@ Controller::Controller(ControllerSettings settings, uint64_t last_job, Store* st
       now_ns_(settings_.clock()),
       next_deadline_ns_(now_ns_),
       last_tick_ns_(now_ns_),
-      queue_(nodes_, allocations_, jobs_, actions_, now_ns_, settings_.standalone),
+      queue_(nodes_, allocations_, jobs_, quotas_, actions_, now_ns_, settings_.standalone),
       history_(jobs_, allocations_, store),
-      submissions_(settings_, jobs_, queue_, rights_, history_, watchers_, last_job) {}
+      submissions_(settings_, actions_, jobs_, queue_, quotas_, rights_, history_, watchers_,
+                   last_job) {}
 
 Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settings,
                                                        StoredState state, Store* store) {
@@ -44,13 +48,49 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
     const std::string name = fmt::format("stored job {}", stored.header.job());
     Job& job = *RANKD_TRY(within(name, self->jobs_.restore(std::move(stored))));
     self->rank_requests_.restore(job, rank_requests);
-    if (!job.record.planned()) self->queue_.restore(job);
+    self->queue_.restore(job);
     if (!job.record.spec().detached() && !job.is_spawned()) {
       self->jobs_.abandon_at(job, self->now_ns_ + self->settings_.silence_limit_ns);
     }
   }
+  self->administration_.restore_revoked(state.revoked_certificates);
+  if (state.backup) self->resume_from_backup(*state.backup);
   self->queue_.retry();
   return self;
+}
+
+// What had not started by then may have run since, and must not run twice. A rankrun has seen
+// events that the backup lacks.
+void Controller::resume_from_backup(const wire::NumberMark& made) {
+  skip_numbers(made);
+  for (auto& [id, job] : jobs_.all()) {
+    if (job.record.all_started() && job.record.spec().detached()) continue;
+    jobs_.stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR,
+                     .message = "the controller's store was restored from a backup"});
+  }
+}
+
+void Controller::take_mark(const wire::NumberMark& mark) {
+  if (mark.job() > submissions_.last_job() || mark.allocation() > allocations_.last_id())
+    skip_numbers(mark);
+}
+
+// No cluster takes more than one job a millisecond for long. The same rate bounds a forged mark.
+void Controller::skip_numbers(const wire::NumberMark& mark) {
+  const auto most = static_cast<uint64_t>(now_ns_ / kMillisecond);
+  const uint64_t since = (now_ns_ - std::clamp<int64_t>(mark.time_ns(), 0, now_ns_)) / kMillisecond;
+  const auto skip = [&](uint64_t own, uint64_t marked) {
+    return std::max(own, std::min(std::min(marked, most) + since, most));
+  };
+  submissions_.skip_to(skip(submissions_.last_job(), mark.job()));
+  allocations_.skip_to(skip(allocations_.last_id(), mark.allocation()));
+  wire::NumberMark& floor = actions_.changes.number_floor.emplace();
+  floor.set_job(submissions_.last_job());
+  floor.set_allocation(allocations_.last_id());
+  floor.set_time_ns(now_ns_);
+  actions_.log.push_back(
+      fmt::format("the store lacks a part of the cluster's past, so the next job has the number {}",
+                  floor.job() + 1));
 }
 
 void Controller::link_opened(LinkId link, Peer peer) { links_[link] = {std::move(peer)}; }
@@ -84,6 +124,8 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
     take_foreign_claims(*node, message.foreign_claims());
   } else if (message.has_gpus_changed()) {
     take_gpus(*node, message.gpus_changed());
+  } else if (message.has_fault()) {
+    administration_.drain_for_fault(*node, message.fault());
   } else if (message.has_unreachable()) {
     take_unreachable(*node, message.unreachable());
   } else if (message.has_client_request()) {
@@ -137,9 +179,14 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
     stored.mutable_description()->set_topology(std::move(*description.mutable_topology()));
   }
   actions_.log.push_back(fmt::format("{} is up, at {}", node.name(), description.address()));
+  actions_.changed_nodes.insert(node.name());
+  take_mark(hello.mark());
+  if (const wire::Revocations& revoked = administration_.revoked(); !revoked.certificates().empty())
+    *actions_.send(id).mutable_revocations() = revoked;
   wire::Welcome& welcome = *actions_.send(id).mutable_welcome();
   welcome.set_silence_limit_ns(settings_.silence_limit_ns);
   welcome.set_address(description.address());
+  if (!hello.fault().empty()) administration_.drain_for_fault(node, hello.fault());
   jobs_.reconcile(node, hello, changed);
   queue_.retry_soon();
   return {};
@@ -238,6 +285,7 @@ void Controller::disconnect(LinkId id) {
   Node& node = *entry.mapped().node;
   node.link.reset();
   node.state = v1::NODE_STATE_SILENT;
+  actions_.changed_nodes.insert(node.name());
   actions_.log.push_back(fmt::format("{} is out of contact", node.name()));
   watchers_.link_gone(id);
   spool_reads_.link_gone(id);
@@ -286,6 +334,7 @@ void Controller::excuse_own_absence() {
   actions_.log.push_back(fmt::format("the controller did not run for at least {:.1f} s",
                                      static_cast<double>(now_ns_ - next_deadline_ns_) / kSecond));
   for (auto& [name, node] : nodes_.all()) node.last_heard_ns = now_ns_;
+  allocations_.renew_all();
   for (const JobId id : jobs_.timed()) {
     Job& job = *jobs_.find(id);
     if (job.abandon_ns != kNever) job.abandon_ns = now_ns_ + settings_.silence_limit_ns;
@@ -325,6 +374,7 @@ void Controller::tick() {
       disconnect(*node.link);
     }
     node.state = v1::NODE_STATE_DOWN;
+    actions_.changed_nodes.insert(name);
     queue_.retry_soon();
     const std::string why = fmt::format("{} was silent for {:g} s and is marked down", name,
                                         static_cast<double>(settings_.silence_limit_ns) / kSecond);
@@ -333,18 +383,41 @@ void Controller::tick() {
   }
   for (const JobId id : jobs_.timed())
     next_deadline_ns_ = std::min(next_deadline_ns_, time_limits_.check(*jobs_.find(id)));
+  next_deadline_ns_ = std::min(next_deadline_ns_, administration_.end_leases(now_ns_));
   settle();
 }
 
 Actions Controller::take_actions() {
-  // A launch starts the clock of a time limit.
+  // A launch starts the clock of a time limit, and an allocation that of its lease.
   for (const PackedEvent& event : actions_.changes.events) {
-    if (event.kind == v1::JobEvent::kPlanned &&
-        jobs_.find(event.job)->record.spec().ending().timeout_ms() > 0) {
+    if (event.kind != v1::JobEvent::kPlanned) continue;
+    const Job& job = *jobs_.find(event.job);
+    if (job.record.spec().ending().timeout_ms() > 0 || job.header.longest_ms() > 0)
       next_deadline_ns_ = std::min(next_deadline_ns_, now_ns_);
-    }
   }
+  for (const wire::StoredAllocation& stored : actions_.changes.allocations) {
+    if (const auto lease = allocations_.leases().find(stored.allocation().id());
+        lease != allocations_.leases().end())
+      next_deadline_ns_ = std::min(next_deadline_ns_, lease->second);
+  }
+  if (!settings_.standalone) add_records();
   return std::exchange(actions_, {});
+}
+
+void Controller::add_records() {
+  add_cluster_events(nodes_, jobs_, now_ns_, actions_);
+  for (const v1::JobSummary& summary : actions_.changes.ended_jobs) {
+    const Job& job = *jobs_.find(JobId(summary.job()));
+    actions_.log.push_back(audit_end(summary, *job.record.result()));
+    JobAccount& account =
+        actions_.changes.accounts.emplace_back(make_account(job, summary, jobs_, nodes_));
+    if (!settings_.has_accounting_file) account.line.reset();
+  }
+}
+
+bool Controller::expects_plan() const {
+  const std::vector<wire::JobHeader>& jobs = actions_.changes.new_jobs;
+  return !jobs.empty() && queue_.is_claiming(JobId(jobs.back().job()));
 }
 
 int64_t Controller::batching_delay_ns(const wire::FromNode& message) {
@@ -367,7 +440,12 @@ void Controller::commit_failed(std::deque<Actions>& held, const Error& error) {
   std::vector<Actions*> uncommitted{&actions_};
   for (Actions& actions : held) uncommitted.push_back(&actions);
   std::set<JobId> refused;
-  for (const Actions* actions : uncommitted) {
+  for (Actions* actions : uncommitted) {
+    // Without its welcome, a node could not pass on why requests are refused.
+    std::erase_if(actions->messages, [&](const Actions::Message& message) {
+      if (message.second.has_welcome()) actions_.urgent.push_back(message);
+      return message.second.has_welcome();
+    });
     for (const auto& [link, message] : actions->messages) {
       if (!message.client_reply().has_reply()) continue;
       wire::ClientReply& refusal = *actions_.send_now(link).mutable_client_reply();
@@ -379,7 +457,12 @@ void Controller::commit_failed(std::deque<Actions>& held, const Error& error) {
     }
   }
   for (Actions* actions : uncommitted) actions->remove_jobs(refused);
-  for (const JobId job : refused) jobs_.withdraw(job);
+  for (const JobId job : refused) {
+    jobs_.withdraw(job);
+    actions_.log.push_back(fmt::format("job {} could not be stored, and is refused", job.value));
+  }
+  // A lease cannot be renewed while requests are refused.
+  allocations_.renew_all();
   settle();
 }
 

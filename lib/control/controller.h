@@ -51,6 +51,9 @@ class Controller {
   // Gives what the calls above have decided since it was last called. Call it after each, or after
   // several.
   Actions take_actions();
+  // Whether the newest job's plan only awaits its nodes' claims. If the actions are put off for
+  // that moment, its launch waits for one commit and not for two.
+  bool expects_plan() const;
   // Gives only Actions::urgent, which is all that a ping causes.
   std::vector<Actions::Message> take_urgent() { return std::exchange(actions_.urgent, {}); }
   // How long the actions for this message may be put off, so that those for the many like it share
@@ -64,6 +67,10 @@ class Controller {
   // Call this once these jobs' ends are committed. They then leave memory, and the store answers
   // for them.
   void archived(std::span<const v1::JobSummary> jobs);
+
+  // Takes evidence of the numbers that were once given out. If the store knows of fewer, it is new
+  // or an old copy, and the numbers jump past any that can have been used.
+  void take_mark(const wire::NumberMark& mark);
 
   // For the log. Empty before the link's node has said who it is.
   std::string_view node_name(LinkId link) const;
@@ -87,6 +94,9 @@ class Controller {
   void take_from_shepherd(const Node& node, wire::JobRankRequest message);
   void forget_client(ClientId client);
   void disconnect(LinkId id);
+  void skip_numbers(const wire::NumberMark& mark);
+  void resume_from_backup(const wire::NumberMark& made);
+  void add_records();
   void settle();
   void excuse_own_absence();
   void excuse_awaited_nodes();
@@ -99,8 +109,9 @@ class Controller {
   int64_t returns_since_tick_ = 0;
   Actions actions_;
   NodeTable nodes_;
-  Allocations allocations_{nodes_, actions_};
+  Allocations allocations_{nodes_, actions_, now_ns_};
   JobTable jobs_{nodes_, actions_, now_ns_};
+  Quotas quotas_{settings_.limits, nodes_};
   JobQueue queue_;
   Rights rights_{settings_, nodes_, allocations_, jobs_};
   JobHistory history_;

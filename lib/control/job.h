@@ -32,6 +32,11 @@ struct Job {
   JobId id() const { return JobId(header.job()); }
   bool is_spawned() const { return header.has_spawner(); }
   bool ended() const { return record.result().has_value(); }
+  v1::JobSummary summary() const {
+    v1::JobSummary summary = record.summary();
+    summary.set_allocation(header.allocation());
+    return summary;
+  }
   Result<> check_running() const {
     if (!ended() && record.planned()) return {};
     return fail_as(ErrorKind::kConflict, "job {} has {}", id().value,

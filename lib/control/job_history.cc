@@ -29,7 +29,7 @@ Result<std::vector<v1::JobSummary>> JobHistory::list(JobId before, size_t count,
   for (auto entry = std::reverse_iterator(live.lower_bound(before));
        entry != live.rend() && found.size() < count; ++entry) {
     const Job& job = entry->second;
-    if (!active_only || !job.ended()) found[job.id().value] = job.record.summary();
+    if (!active_only || !job.ended()) found[job.id().value] = job.summary();
   }
   if (!active_only && store_ != nullptr) {
     for (v1::JobSummary& summary : RANKD_TRY(store_->list_ended_jobs(before, count))) {
@@ -41,6 +41,12 @@ Result<std::vector<v1::JobSummary>> JobHistory::list(JobId before, size_t count,
     if (newest.size() < count) newest.push_back(std::move(summary));
   }
   return newest;
+}
+
+Result<std::vector<v1::DailyUsage>> JobHistory::list_usage(int64_t first, int64_t end,
+                                                           size_t count) {
+  if (store_ == nullptr) return fail_as(ErrorKind::kUnsupported, "only a cluster keeps accounts");
+  return store_->list_usage(first, end, count);
 }
 
 Result<std::optional<JobId>> JobHistory::find_job_key(uint32_t uid, const std::string& key) {

@@ -23,6 +23,8 @@ class JobHistory {
   Result<Job*> find(JobId id);
   // Up to `count` jobs with numbers below `before`, newest first.
   Result<std::vector<v1::JobSummary>> list(JobId before, size_t count, bool active_only);
+  // As in Store.
+  Result<std::vector<v1::DailyUsage>> list_usage(int64_t first, int64_t end, size_t count);
 
   // What an earlier request with this key has made, if anything. An empty key matches nothing, and
   // one that is too long is an error.

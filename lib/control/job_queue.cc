@@ -14,10 +14,6 @@ namespace {
 constexpr size_t kMostWaitingJobsPerUser = 100'000;
 constexpr size_t kAlwaysTried = 8;
 
-bool is_busy(const Result<v1::Plan>& plan) {
-  return !plan && plan.error().kind == ErrorKind::kBusy;
-}
-
 Result<v1::Plan> plan_avoiding(const v1::JobSpec& spec, const ClusterOffer& offer) {
   const auto& avoided = spec.placement().avoided_hosts();
   if (avoided.empty()) return plan_job(spec, offer);
@@ -27,7 +23,7 @@ Result<v1::Plan> plan_avoiding(const v1::JobSpec& spec, const ClusterOffer& offe
     if (names.contains(node.name)) node.unavailable = "avoided";
   }
   const Result<v1::Plan> plan = plan_job(spec, others);
-  return plan || is_busy(plan) ? plan : plan_job(spec, offer);
+  return plan || JobQueue::is_busy(plan) ? plan : plan_job(spec, offer);
 }
 
 Result<v1::Plan> plan_and_check(const v1::JobSpec& spec, const ClusterOffer& offer) {
@@ -62,20 +58,40 @@ Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header, JobId shared
   return offer;
 }
 
-Result<v1::Plan> JobQueue::plan(const wire::JobHeader& header, const v1::JobSpec& spec) {
-  // What has come free is offered to the waiting jobs first.
-  if (retries_.is_wanted()) retry();
-  return plan_in_turn(header, spec);
+bool JobQueue::is_busy(const Result<v1::Plan>& plan) {
+  return !plan &&
+         (plan.error().kind == ErrorKind::kBusy || plan.error().kind == ErrorKind::kOverLimit);
 }
 
-Result<v1::Plan> JobQueue::plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec) {
-  Result<v1::Plan> plan = plan_behind(header, spec);
+Result<v1::Plan> JobQueue::plan(const wire::JobHeader& header, const v1::JobSpec& spec,
+                                const v1::User* owner) {
+  // What has come free is offered to the waiting jobs first.
+  if (retries_.is_wanted()) retry();
+  return plan_in_turn(header, spec, owner);
+}
+
+Result<v1::Plan> JobQueue::plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec,
+                                        const v1::User* owner) {
+  Result<v1::Plan> plan = within_limits(plan_behind(header, spec), header, spec, owner);
   if (!plan && header.has_spawner()) return plan_spawn(header, spec);
   if (!is_busy(plan) || header.parent() == 0) return plan;
   // A rank that waited for its own job's cores would wait for ever.
   plan = plan_and_check(spec, RANKD_TRY(offer(header, JobId(header.parent()))));
   if (plan) {
     for (v1::NodePlan& share : *plan->mutable_nodes()) share.set_crowded(true);
+  }
+  return within_limits(std::move(plan), header, spec, owner);
+}
+
+// A limit counts before busy cores do, so that a job never keeps others from cores that it may not
+// have.
+Result<v1::Plan> JobQueue::within_limits(Result<v1::Plan> plan, const wire::JobHeader& header,
+                                         const v1::JobSpec& spec, const v1::User* owner) {
+  if (owner == nullptr || !quotas_.apply_to(*owner)) return plan;
+  if (plan) {
+    RANKD_TRY(quotas_.check_start(*owner, header, *plan));
+  } else if (const Result<v1::Plan> idle = is_busy(plan) ? plan_idle(header, spec) : plan) {
+    RANKD_TRY(quotas_.check_start(*owner, header, *idle));
   }
   return plan;
 }
@@ -152,8 +168,9 @@ bool JobQueue::may_wait(const wire::JobHeader& header, const v1::JobSpec& spec) 
   return header.parent() == 0 && spec.placement().if_busy() != v1::IF_BUSY_FAIL;
 }
 
-Result<> JobQueue::check_room(uint32_t uid) {
-  if (waiting_.count_of(uid) < kMostWaitingJobsPerUser) return {};
+Result<> JobQueue::check_room(const v1::User& user) {
+  RANKD_TRY(quotas_.check_wait(user));
+  if (waiting_.count_of(user.uid()) < kMostWaitingJobsPerUser) return {};
   return fail_as(ErrorKind::kBusy, "you already have {} jobs waiting", kMostWaitingJobsPerUser);
 }
 
@@ -180,7 +197,11 @@ void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
     return;
   }
   enqueue(job);
-  note_wait(job, planned.error().message, false);
+  if (planned.error().kind == ErrorKind::kOverLimit) {
+    note_wait(job, planned.error().message, WaitsFor::kLimit);
+    return;
+  }
+  note_wait(job, planned.error().message, WaitsFor::kCores);
   if (!entry.wanted) {
     entry.wanted.emplace();
     const v1::Plan idle = plan_idle(job.header, job.record.spec()).value_or(v1::Plan());
@@ -196,8 +217,23 @@ void JobQueue::add_waiter(const Job& job, const Entry& entry) {
 }
 
 void JobQueue::restore(const Job& job) {
+  if (job.record.planned()) {
+    quotas_.count_running(job, job.record.plan());
+    return;
+  }
   queue_[job.id()];
   enqueue(job);
+}
+
+void JobQueue::reconsider(uint64_t allocation) {
+  for (auto& [id, entry] : queue_) {
+    const Job* job = jobs_.find(id);
+    if (job == nullptr || job->ended() || job->header.allocation() != allocation) continue;
+    entry.wanted.reset();
+    give_up_claims(id, entry);
+    enqueue(*job);
+  }
+  retry();
 }
 
 void JobQueue::enqueue(const Job& job) {
@@ -205,26 +241,28 @@ void JobQueue::enqueue(const Job& job) {
   const v1::JobSpec& spec = job.record.spec();
   const bool needs_free_core =
       may_wait(job.header, spec) && spec.placement().if_busy() != v1::IF_BUSY_SHARE;
-  waiting_.add(
-      job.id(), job.header.uid(), {needs_free_core, job.header.allocation()},
-      fmt::format("{} {} {}", job.header.origin(), job.header.parent(), placement_key(spec)));
+  quotas_.count_waiting(job);
+  waiting_.add(job.id(), job.header.uid(), {needs_free_core, job.header.allocation()},
+               fmt::format("{} {} {} {}", job.header.origin(), job.header.parent(),
+                           quotas_.key_of(job.record.owner()), placement_key(spec)));
 }
 
 void JobQueue::remove(JobId id) {
   queue_.erase(id);
   waiting_.remove(id);
+  quotas_.forget(id);
 }
 
 // Jobs of one kind wait for the same thing, and only the first is tried.
-void JobQueue::note_wait(Job& job, const std::string& reason, bool for_nodes) {
-  const bool is_new_kind =
-      std::exchange(queue_.at(job.id()).waits_for_nodes, for_nodes) != for_nodes;
+void JobQueue::note_wait(Job& job, const std::string& reason, WaitsFor cause) {
+  const std::optional<WaitsFor> before = std::exchange(queue_.at(job.id()).waits_for, cause);
+  const bool is_new_kind = before.value_or(WaitsFor::kCores) != cause;
   jobs_.note_waiting(job, reason, is_new_kind);
-  if (!is_new_kind) return;
+  if (!is_new_kind || (!before && job.id() != *waiting_.alike(job.id()).begin())) return;
   for (const JobId id : waiting_.alike(job.id())) {
     Job* other = jobs_.find(id);
     if (other == nullptr || other->ended()) continue;
-    if (std::exchange(queue_.at(id).waits_for_nodes, for_nodes) != for_nodes)
+    if (std::exchange(queue_.at(id).waits_for, cause) != cause)
       jobs_.note_waiting(*other, reason, true);
   }
 }
@@ -243,7 +281,7 @@ bool JobQueue::has_free_core(const wire::JobHeader& header) {
 
 void JobQueue::retry() {
   retries_.done(now_ns_, nodes_.all().size());
-  for (const JobId id : jobs_.take_unlaunched_ends()) {
+  for (const JobId id : jobs_.take_ends()) {
     if (const auto entry = queue_.find(id); entry != queue_.end())
       give_up_claims(id, entry->second);
     remove(id);
@@ -262,12 +300,12 @@ void JobQueue::retry() {
 }
 
 void JobQueue::try_again(Job& job, Entry& entry) {
-  Result<v1::Plan> planned = plan_in_turn(job.header, job.record.spec());
+  Result<v1::Plan> planned = plan_in_turn(job.header, job.record.spec(), &job.record.owner());
   // Nobody brings back a node of a cluster that was started for one job.
   if (!planned && !is_busy(planned) && !standalone_ && may_wait(job.header, job.record.spec())) {
     if (const std::string missing = missing_nodes(job); !missing.empty()) {
       entry.wanted.reset();
-      note_wait(job, missing, true);
+      note_wait(job, missing, WaitsFor::kNodes);
       return;
     }
   }
@@ -299,6 +337,7 @@ std::string JobQueue::missing_nodes(const Job& job) {
 
 void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {
   waiting_.remove(job.id());
+  quotas_.count_running(job, plan);
   entry.attempt = ++last_attempt_;
   for (const v1::NodePlan& share : plan.nodes()) {
     const Node& node = nodes_.at(share.host());

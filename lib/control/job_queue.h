@@ -8,6 +8,7 @@
 
 #include "lib/control/allocations.h"
 #include "lib/control/job_table.h"
+#include "lib/control/quotas.h"
 #include "lib/control/waiting_jobs.h"
 
 namespace rankd {
@@ -15,31 +16,41 @@ namespace rankd {
 // Takes jobs from submission to launch: plans each against the ledger, keeps those that must wait
 // in arrival order, and has nodes claim the cores host-wide first. It is no scheduler: a job waits
 // only because its cores are held, and never overtakes an earlier one on the nodes that one wants.
-// Once it waits, it also waits for nodes that are drained or down, and lets others pass meanwhile.
+// Once it waits, it also waits for nodes that are drained or down. It lets others pass meanwhile,
+// and also while its user or group is at a limit.
 class JobQueue {
  public:
-  JobQueue(NodeTable& nodes, Allocations& allocations, JobTable& jobs, Actions& actions,
-           const int64_t& now_ns, bool standalone)
+  JobQueue(NodeTable& nodes, Allocations& allocations, JobTable& jobs, Quotas& quotas,
+           Actions& actions, const int64_t& now_ns, bool standalone)
       : nodes_(nodes),
         allocations_(allocations),
         jobs_(jobs),
+        quotas_(quotas),
         actions_(actions),
         now_ns_(now_ns),
         standalone_(standalone) {}
 
-  // Plans a job that would come last in the queue. kBusy if it cannot start now.
-  Result<v1::Plan> plan(const wire::JobHeader& header, const v1::JobSpec& spec);
+  // Plans a job that would come last in the queue. A resource manager's dry run has no `owner`.
+  Result<v1::Plan> plan(const wire::JobHeader& header, const v1::JobSpec& spec,
+                        const v1::User* owner);
+  // Whether the job could start later, if not now.
+  static bool is_busy(const Result<v1::Plan>& plan);
   // The plan that the job would have if nothing were held.
   Result<v1::Plan> plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec);
   // Whether the job waits for busy cores, rather than failing.
   static bool may_wait(const wire::JobHeader& header, const v1::JobSpec& spec);
 
   // Refuses a user who has too many jobs waiting.
-  Result<> check_room(uint32_t uid);
+  Result<> check_room(const v1::User& user);
 
   // Starts a job on what plan() has just returned, or queues it.
   void admit(Job& job, Result<v1::Plan> planned);
+  // Takes a job from the store, launched or not.
   void restore(const Job& job);
+  bool is_claiming(JobId job) const { return queue_.contains(job) && !waiting_.contains(job); }
+  // Call it when an allocation has other hosts, so that its jobs that have not started are planned
+  // anew.
+  void reconsider(uint64_t allocation);
   // Tries the waiting jobs again. Its time depends on how many start, and not on how many wait.
   void retry();
   // Asks for a retry at retry_due_ns(). Use it for a change to one node, which thousands of others
@@ -52,10 +63,11 @@ class JobQueue {
   void node_gone(const Node& node);
 
  private:
+  enum class WaitsFor { kCores, kNodes, kLimit };
   struct Entry {
     // While it waits: the nodes that it keeps later jobs from.
     std::optional<std::set<std::string>> wanted;
-    bool waits_for_nodes = false;
+    std::optional<WaitsFor> waits_for;
     // While it claims: the plan, and the nodes that have not answered.
     std::optional<v1::Plan> plan;
     std::set<std::string> unanswered;
@@ -64,7 +76,10 @@ class JobQueue {
   // For each wanted node and allocation, the first job that waits for it.
   using Waiters = std::map<std::pair<uint64_t, std::string>, JobId>;
 
-  Result<v1::Plan> plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec);
+  Result<v1::Plan> plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec,
+                                const v1::User* owner);
+  Result<v1::Plan> within_limits(Result<v1::Plan> plan, const wire::JobHeader& header,
+                                 const v1::JobSpec& spec, const v1::User* owner);
   Result<ClusterOffer> offer(const wire::JobHeader& header, JobId shared_job);
   Result<v1::Plan> plan_spawn(const wire::JobHeader& header, v1::JobSpec spec);
   Result<v1::Plan> plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec);
@@ -72,7 +87,7 @@ class JobQueue {
   Result<> hold(const Job& job, const v1::Plan& plan);
   void enqueue(const Job& job);
   void remove(JobId id);
-  void note_wait(Job& job, const std::string& reason, bool for_nodes);
+  void note_wait(Job& job, const std::string& reason, WaitsFor cause);
   bool has_free_core(const wire::JobHeader& header);
   void try_again(Job& job, Entry& entry);
   void add_waiter(const Job& job, const Entry& entry);
@@ -82,6 +97,7 @@ class JobQueue {
   NodeTable& nodes_;
   Allocations& allocations_;
   JobTable& jobs_;
+  Quotas& quotas_;
   Actions& actions_;
   const int64_t& now_ns_;
   bool standalone_;

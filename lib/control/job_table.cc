@@ -117,7 +117,7 @@ void JobTable::withdraw(JobId id) {
     if (node.link) actions_.give_up_claim(*node.link, id);
   }
   erase(id);
-  unlaunched_ends_.push_back(id);
+  ends_.push_back(id);
   freed_ = Freed::kWholeJob;
 }
 
@@ -291,9 +291,9 @@ void JobTable::end(Job& job) {
   *event.mutable_ended() = aggregate(job.record);
   append(job, std::move(event));
   job.watchers.clear();
-  if (!job.record.planned()) unlaunched_ends_.push_back(job.id());
+  ends_.push_back(job.id());
   freed_ = Freed::kWholeJob;
-  actions_.changes.ended_jobs.push_back(job.record.summary());
+  actions_.changes.ended_jobs.push_back(job.summary());
   if (!job.is_spawned()) return;
 
   v1::JobEvent spawned;

@@ -41,8 +41,8 @@ class JobTable {
   const std::set<JobId>& timed() const { return timed_; }
   // Stops the job at that time, unless its launcher has come back.
   void abandon_at(Job& job, int64_t time_ns);
-  // The jobs that have ended or been withdrawn before their launch, since the last call.
-  std::vector<JobId> take_unlaunched_ends() { return std::exchange(unlaunched_ends_, {}); }
+  // The jobs that have ended or been withdrawn since the last call.
+  std::vector<JobId> take_ends() { return std::exchange(ends_, {}); }
 
   // For a spawned job, the job that the user submitted. Any other job is its own root.
   Job& root_of(const Job& job) {
@@ -108,7 +108,7 @@ class JobTable {
   // By user and idempotency key.
   std::map<std::pair<uint32_t, std::string>, JobId> keys_;
   std::set<JobId> timed_;
-  std::vector<JobId> unlaunched_ends_;
+  std::vector<JobId> ends_;
   // Each node's index in the plan, for the jobs that are not done on it.
   std::map<std::pair<const Node*, JobId>, uint32_t> indexes_;
   // The jobs that want an announcement.

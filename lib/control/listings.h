@@ -9,6 +9,7 @@ namespace rankd {
 Result<v1::ListRanksResponse> list_ranks(const JobRecord& record,
                                          const v1::ListRanksRequest& request);
 Result<v1::ListJobsResponse> list_jobs(JobHistory& history, const v1::ListJobsRequest& request);
+Result<v1::ListUsageResponse> list_usage(JobHistory& history, const v1::ListUsageRequest& request);
 Result<v1::ListAllocationsResponse> list_allocations(const Allocations& allocations,
                                                      const v1::ListAllocationsRequest& request);
 
@@ -16,6 +17,6 @@ Result<v1::ListAllocationsResponse> list_allocations(const Allocations& allocati
 wire::Family list_family(JobTable& jobs, const Job& root);
 
 // Its page token is a node's name.
-v1::ListNodesResponse list_nodes(NodeTable& table, const v1::ListNodesRequest& request);
+Result<v1::ListNodesResponse> list_nodes(NodeTable& table, const v1::ListNodesRequest& request);
 
 }  // namespace rankd

@@ -29,6 +29,7 @@ wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
 
   // The request for placement grows with the job, and nodes need only its dialect and policies.
   v1::JobSpec& spec = *launch.mutable_spec() = job.record.spec();
+  spec.clear_labels();
   spec.clear_placement();
   spec.mutable_placement()->set_dialect(job.record.spec().placement().dialect());
   *spec.mutable_placement()->mutable_layout() = policies_of(job.record.spec());

@@ -2,8 +2,10 @@
 
 #include <csignal>
 
+#include "lib/control/audit.h"
 #include "lib/control/listings.h"
 #include "lib/job/refusal.h"
+#include "lib/os/signals.h"
 
 namespace rankd {
 namespace {
@@ -19,6 +21,8 @@ void RequestRouter::handle(ClientId client, const Caller& caller, const wire::Re
   wire::Reply reply;
   if (const Result<> done = dispatch(client, caller, request, reply); !done) {
     reply = make_refusal(done.error());
+    if (done.error().kind == ErrorKind::kDenied || done.error().kind == ErrorKind::kOverLimit)
+      parts_.actions.log.push_back(audit_refusal(caller, request, done.error()));
   }
   if (reply.kind_case() != wire::Reply::KIND_NOT_SET)
     parts_.actions.reply(client, std::move(reply));
@@ -27,7 +31,7 @@ void RequestRouter::handle(ClientId client, const Caller& caller, const wire::Re
 Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
                                  const wire::Request& request, wire::Reply& reply) {
   const Rights& rights = parts_.rights;
-  RANKD_TRY(rights.check_served(caller));
+  RANKD_TRY(rights.check_served(caller, request));
   switch (request.kind_case()) {
     case wire::Request::kRun:
       return parts_.submissions.run(client, caller, request.run());
@@ -44,9 +48,9 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
                             request.watch_job().offset(), !request.watch_job().no_follow());
       break;
     case wire::Request::kGetJob: {
-      const JobRecord& record = RANKD_TRY(open_job(caller, request.get_job().job()))->record;
-      *reply.mutable_get_job()->mutable_summary() = record.summary();
-      if (record.result()) *reply.mutable_get_job()->mutable_result() = *record.result();
+      const Job& job = *RANKD_TRY(open_job(caller, request.get_job().job()));
+      *reply.mutable_get_job()->mutable_summary() = job.summary();
+      if (job.ended()) *reply.mutable_get_job()->mutable_result() = *job.record.result();
       break;
     }
     case wire::Request::kListRanks: {
@@ -55,8 +59,13 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
       break;
     }
     case wire::Request::kReadOutput:
-      return parts_.spool_reads.read(
-          client, *RANKD_TRY(open_job(caller, request.read_output().job())), request.read_output());
+      return parts_.spool_reads.read(client,
+                                     *RANKD_TRY(open_job(caller, request.read_output().job())),
+                                     request.read_output(), SpoolReads::Mode::kRead);
+    case wire::Request::kAwaitOutput:
+      return parts_.spool_reads.read(client,
+                                     *RANKD_TRY(open_job(caller, request.await_output().job())),
+                                     request.await_output(), SpoolReads::Mode::kAwait);
     case wire::Request::kSampleStacks:
     case wire::Request::kSampleUsage:
       return sample(client, caller, request);
@@ -84,7 +93,7 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
       *reply.mutable_list_jobs() = RANKD_TRY(list_jobs(parts_.history, request.list_jobs()));
       break;
     case wire::Request::kListNodes:
-      *reply.mutable_list_nodes() = list_nodes(parts_.nodes, request.list_nodes());
+      *reply.mutable_list_nodes() = RANKD_TRY(list_nodes(parts_.nodes, request.list_nodes()));
       if (const auto& expiry_ns = parts_.settings.certificate_expiry_ns) {
         reply.mutable_list_nodes()->set_controller_certificate_expiry_ns(expiry_ns());
       }
@@ -93,25 +102,48 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
       *reply.mutable_list_allocations() =
           RANKD_TRY(list_allocations(parts_.allocations, request.list_allocations()));
       break;
+    case wire::Request::kListUsage:
+      *reply.mutable_list_usage() = RANKD_TRY(list_usage(parts_.history, request.list_usage()));
+      break;
 
     case wire::Request::kDrainNodes:
       RANKD_TRY(rights.check_administrator(caller));
       reply.mutable_drain_nodes();
-      return parts_.administration.drain(request.drain_nodes());
+      return parts_.administration.drain(caller, request.drain_nodes());
     case wire::Request::kForgetNodes:
       RANKD_TRY(rights.check_administrator(caller));
       reply.mutable_forget_nodes();
-      return parts_.administration.forget(request.forget_nodes());
+      return parts_.administration.forget(caller, request.forget_nodes());
+    case wire::Request::kBackup:
+    case wire::Request::kRevoke:
+      RANKD_TRY(rights.check_administrator(caller));
+      if (!parts_.settings.read_revocations)
+        return fail("only a cluster has a store and certificates");
+      return request.has_backup() ? back_up(client, caller, request.backup())
+                                  : revoke(caller, request.revoke(), reply);
+
     case wire::Request::kCreateAllocation:
       RANKD_TRY(Rights::check_may_allocate(caller));
-      reply.mutable_create_allocation()->set_allocation(RANKD_TRY(
-          parts_.administration.allocate(caller.user.uid(), request.create_allocation())));
+      reply.mutable_create_allocation()->set_allocation(
+          RANKD_TRY(parts_.administration.allocate(caller, request.create_allocation())));
+      break;
+    case wire::Request::kResizeAllocation:
+      RANKD_TRY(Rights::check_may_allocate(caller));
+      reply.mutable_resize_allocation();
+      return parts_.administration.resize(caller, request.resize_allocation());
+    case wire::Request::kRenewAllocation:
+      RANKD_TRY(Rights::check_may_allocate(caller));
+      reply.mutable_renew_allocation()->set_expiry_ns(
+          RANKD_TRY(parts_.allocations.renew(request.renew_allocation().allocation())));
       break;
     case wire::Request::kReleaseAllocation:
       RANKD_TRY(rights.check_administrator(caller));
       reply.mutable_release_allocation();
-      return parts_.administration.release(request.release_allocation().allocation());
+      return parts_.administration.release(caller, request.release_allocation().allocation());
 
+    case wire::Request::kWatchCluster:
+    case wire::Request::kWatchOutput:
+      return fail_as(ErrorKind::kUnsupported, "only the API serves this request");
     case wire::Request::KIND_NOT_SET:
       return fail("the controller does not know this request; it may be older than the client");
   }
@@ -148,11 +180,27 @@ Result<> RequestRouter::sample(ClientId client, const Caller& caller,
       });
 }
 
+Result<> RequestRouter::back_up(ClientId client, const Caller& caller,
+                                const wire::BackupRequest& request) {
+  if (request.ticket() == 0)
+    parts_.actions.log.push_back(name_caller(caller) + " asked for a backup");
+  parts_.actions.backups.emplace_back(client, request);
+  return {};
+}
+
+Result<> RequestRouter::revoke(const Caller& caller, std::string_view lists, wire::Reply& reply) {
+  parts_.administration.revoke(caller, RANKD_TRY(parts_.settings.read_revocations(lists)));
+  reply.set_revoked(parts_.administration.revoked().certificates_size());
+  return {};
+}
+
 Result<> RequestRouter::signal(const Caller& caller, const v1::SignalJobRequest& request) {
   const Job& job = *RANKD_TRY(open_job(caller, request.job()));
   const int number = RANKD_TRY(check_signal(request.signal()));
   RANKD_TRY(job.check_running());
   parts_.jobs.signal(job, number);
+  parts_.actions.log.push_back(
+      fmt::format("{} sent {} to job {}", name_caller(caller), signal_name(number), request.job()));
   return {};
 }
 
@@ -161,6 +209,10 @@ Result<> RequestRouter::cancel(const Caller& caller, const v1::CancelJobRequest&
   const int fallback = request.force() ? SIGKILL : SIGTERM;
   const int number = request.signal() == 0 ? fallback : RANKD_TRY(check_signal(request.signal()));
   const std::string who = caller.resource_manager ? "a resource manager" : caller.user.name();
+  if (!job.ended()) {
+    parts_.actions.log.push_back(fmt::format("{} cancelled job {} with {}", name_caller(caller),
+                                             request.job(), signal_name(number)));
+  }
   parts_.jobs.stop(job,
                    {v1::STOP_REASON_CANCELLED, number, "cancelled by " + who, request.force()});
   return {};

@@ -43,6 +43,8 @@ class RequestRouter {
   // The job, if the caller may reach it.
   Result<Job*> open_job(const Caller& caller, uint64_t id);
   Result<> sample(ClientId client, const Caller& caller, const wire::Request& request);
+  Result<> back_up(ClientId client, const Caller& caller, const wire::BackupRequest& request);
+  Result<> revoke(const Caller& caller, std::string_view lists, wire::Reply& reply);
   Result<> signal(const Caller& caller, const v1::SignalJobRequest& request);
   Result<> cancel(const Caller& caller, const v1::CancelJobRequest& request);
 

@@ -4,7 +4,12 @@
 
 namespace rankd {
 
-Result<> Rights::check_served(const Caller& caller) const {
+Result<> Rights::check_served(const Caller& caller, const wire::Request& request) const {
+  const bool only_reads = request.has_list_jobs() || request.has_list_nodes() ||
+                          request.has_list_allocations() || request.has_list_usage() ||
+                          request.has_get_job() || request.has_list_ranks();
+  if (caller.read_only && !only_reads)
+    return fail_as(ErrorKind::kDenied, "a read-only certificate does not allow that");
   if (!settings_.owner || caller.resource_manager || caller.user.uid() == *settings_.owner)
     return {};
   return fail_as(ErrorKind::kDenied, "this cluster serves only its owner, uid {}",
@@ -37,7 +42,8 @@ Result<> Rights::check_administrator(const Caller& caller) const {
 
 Result<> Rights::check_may_allocate(const Caller& caller) {
   if (caller.resource_manager) return {};
-  return fail_as(ErrorKind::kDenied, "only a resource manager may make an allocation");
+  return fail_as(ErrorKind::kDenied,
+                 "only a resource manager may make an allocation or change one");
 }
 
 Result<> Rights::check_may_submit(const Caller& caller, const v1::SubmitJobRequest& request) const {
@@ -67,9 +73,18 @@ Result<> Rights::check_may_run_in(const Caller& caller, uint64_t allocation) con
   return fail_as(ErrorKind::kDenied, "allocation {} is for {}", allocation, found->user());
 }
 
+Result<> Rights::check_is_allocated(uint64_t allocation) const {
+  if (allocation != 0 || !settings_.allocations_only) return {};
+  return fail_as(ErrorKind::kDenied,
+                 "this cluster runs jobs only in allocations; get one from its resource manager, "
+                 "and name it with --allocation or RANKD_ALLOCATION");
+}
+
 // A resource manager names no user when it only plans.
 Result<> Rights::check_may_plan_in(const Caller& caller, uint64_t allocation) const {
-  return caller.resource_manager ? Result<>() : check_may_run_in(caller, allocation);
+  if (caller.resource_manager) return {};
+  RANKD_TRY(check_is_allocated(allocation));
+  return check_may_run_in(caller, allocation);
 }
 
 Result<> Rights::check_may_reach(const Caller& caller, const Job& job) const {

@@ -21,14 +21,18 @@ class Rights {
          JobTable& jobs)
       : settings_(settings), nodes_(nodes), allocations_(allocations), jobs_(jobs) {}
 
-  // Comes before every request: a personal cluster serves only its owner.
-  Result<> check_served(const Caller& caller) const;
-  // To drain, resume and forget nodes, and to release allocations.
+  // Comes before every request: a personal cluster serves only its owner, and a read-only caller
+  // gets only what holds nobody's arguments, environment or output.
+  Result<> check_served(const Caller& caller, const wire::Request& request) const;
+  // To drain, resume and forget nodes, release allocations, revoke certificates and make backups.
   Result<> check_administrator(const Caller& caller) const;
+  // Also to resize and renew an allocation.
   static Result<> check_may_allocate(const Caller& caller);
   Result<> check_may_submit(const Caller& caller, const v1::SubmitJobRequest& request) const;
   // Allocation 0 is none, and is open to all.
   Result<> check_may_run_in(const Caller& caller, uint64_t allocation) const;
+  // Refuses allocation 0 where the site wants no job there.
+  Result<> check_is_allocated(uint64_t allocation) const;
   Result<> check_may_plan_in(const Caller& caller, uint64_t allocation) const;
   // To watch, signal or cancel the job, to read its ranks and its output, to sample it, and to run
   // a command beside a rank.

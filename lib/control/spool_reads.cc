@@ -4,7 +4,8 @@
 
 namespace rankd {
 
-Result<> SpoolReads::read(ClientId client, const Job& job, const v1::ReadOutputRequest& request) {
+Result<> SpoolReads::read(ClientId client, const Job& job, const v1::ReadOutputRequest& request,
+                          Mode mode) {
   const v1::Plan& plan = job.record.plan();
   if (!job.record.spec().detached()) {
     return fail_as(ErrorKind::kConflict, "job {} is not detached: its output goes to its rankrun",
@@ -36,6 +37,7 @@ Result<> SpoolReads::read(ClientId client, const Job& job, const v1::ReadOutputR
   read.set_name_space(job.header.name_space());
   read.set_offset(request.offset());
   read.set_expected(job.record.node(request.node()).started > 0);
+  read.set_await(mode == Mode::kAwait && !job.record.node(request.node()).done);
   return {};
 }
 

@@ -12,10 +12,13 @@ namespace rankd {
 // answer back to the client.
 class SpoolReads {
  public:
+  // The second is answered only once the node may have more than `offset`.
+  enum class Mode { kRead, kAwait };
+
   SpoolReads(Actions& actions, NodeTable& nodes) : actions_(actions), nodes_(nodes) {}
 
   // Unless this fails, the client gets its reply now or when the node answers.
-  Result<> read(ClientId client, const Job& job, const v1::ReadOutputRequest& request);
+  Result<> read(ClientId client, const Job& job, const v1::ReadOutputRequest& request, Mode mode);
   void take_answer(LinkId link, wire::ClientReply answer);
   // Refuses the reads that were waiting for that link's node.
   void link_gone(LinkId link);

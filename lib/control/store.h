@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/base/time.h"
 #include "lib/control/actions.h"
 
 namespace rankd {
@@ -28,6 +29,24 @@ struct StoredState {
   std::vector<wire::StoredNode> nodes;
   // The allocations that have not been released.
   std::vector<wire::StoredAllocation> allocations;
+  std::vector<std::string> revoked_certificates;
+  // The lines that may not have reached the accounting file.
+  std::vector<wire::Account> unwritten_accounts;
+  // Set until a controller has started from this backup: how far things were when it was made.
+  std::optional<wire::NumberMark> backup;
+};
+
+// Where a listing of usage is: a day since 1970 in the upper half, and a uid in the lower.
+inline constexpr int64_t kDay = 24 * 3600 * kSecond;
+inline int64_t usage_position(int64_t time_ns, uint32_t uid) {
+  return (time_ns / kDay) << 32 | uid;
+}
+
+struct Retention {
+  // An ended job goes once it is past either of the first two.
+  int64_t age_ns = 0;
+  int64_t jobs = 0;
+  int64_t cluster_events = 0;
 };
 
 // One connection to the database, for one thread at a time. rankctld opens two: the controller's
@@ -45,13 +64,20 @@ class Store {
   virtual Result<std::optional<uint64_t>> find_allocation(const std::string& key) = 0;
   // Up to `count` ended jobs with numbers below `before`, newest first.
   virtual Result<std::vector<v1::JobSummary>> list_ended_jobs(JobId before, size_t count) = 0;
+  // Up to `count` sums, from the usage_position() `first` to just before `end`.
+  virtual Result<std::vector<v1::DailyUsage>> list_usage(int64_t first, int64_t end,
+                                                         size_t count) = 0;
+  // The offset of the newest cluster event, or 0.
+  virtual Result<uint64_t> last_cluster_event() = 0;
+  // Up to `count` of those that are kept, from `offset` on.
+  virtual Result<std::vector<v1::ClusterEvent>> list_cluster_events(uint64_t offset,
+                                                                    size_t count) = 0;
 
   // Writes all of the changes or none, in order. They are durable when this returns. Without any
   // change it still writes something, to find out whether it can.
   virtual Result<> commit(std::span<const Changes* const> changes) = 0;
-  // Deletes some of the jobs that ended before that time, or that are not among the newest
-  // `most_jobs`. Returns whether more such jobs may remain.
-  virtual Result<bool> prune(int64_t ended_before_ns, int64_t most_jobs) = 0;
+  // Deletes some of what is no longer to be kept. Returns whether more of that may remain.
+  virtual Result<bool> prune(int64_t now_ns, const Retention& retention) = 0;
 };
 
 }  // namespace rankd

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/control/audit.h"
+#include "lib/job/labels.h"
 #include "lib/job/preparation.h"
 
 namespace rankd {
@@ -58,26 +60,30 @@ Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobReque
   }
   RANKD_TRY(rights_.check_may_submit(caller, request));
   RANKD_TRY(check_times(request.spec().ending()));
+  RANKD_TRY(check_labels(request.spec().labels()));
   wire::JobHeader header;
+  RANKD_TRY(quotas_.limit_time(caller.user, request.spec().ending(), header));
   header.set_uid(caller.user.uid());
   header.set_key(request.idempotency_key());
   header.set_origin(caller.node);
   header.set_allocation(request.allocation());
   if (const Job* outer = jobs_.find(JobId(parent));
-      outer != nullptr && !outer->ended() && Rights::may_nest_in(caller, *outer)) {
+      outer != nullptr && !outer->ended() && Rights::may_nest_in(caller, *outer) &&
+      (request.allocation() == 0 || request.allocation() == outer->header.allocation())) {
     header.set_parent(parent);
     header.set_allocation(outer->header.allocation());
   } else {
     RANKD_TRY(rights_.check_may_run_in(caller, header.allocation()));
   }
+  RANKD_TRY(rights_.check_is_allocated(header.allocation()));
 
-  Result<v1::Plan> planned = queue_.plan(header, request.spec());
-  if (!planned &&
-      (planned.error().kind != ErrorKind::kBusy || !JobQueue::may_wait(header, request.spec()))) {
+  Result<v1::Plan> planned = queue_.plan(header, request.spec(), &caller.user);
+  if (!planned && (!JobQueue::is_busy(planned) || !JobQueue::may_wait(header, request.spec()))) {
     return Failure(planned.error());
   }
-  if (!planned) RANKD_TRY(queue_.check_room(header.uid()));
+  if (!planned) RANKD_TRY(queue_.check_room(caller.user));
   Job& job = create(std::move(header), request.spec(), caller.user);
+  if (!settings_.standalone) actions_.log.push_back(audit_submission(caller, job));
   if (on_created) on_created(job);
   queue_.admit(job, std::move(planned));
   return job.id();
@@ -114,6 +120,10 @@ Result<> Submissions::run(ClientId client, const Caller& caller, const wire::Run
   if (job.header.origin() != caller.node || job.record.spec().detached()) {
     return fail_as(ErrorKind::kConflict, "the key belongs to job {}", id.value);
   }
+  // It has seen more than there is, so the store is an older one.
+  if (request.offset() > job.events.size() && request.offset() != UINT64_MAX) {
+    return fail_as(ErrorKind::kNotFound, "the controller has lost a part of the job's record");
+  }
   attach(job);
   return {};
 }
@@ -135,8 +145,9 @@ Result<JobId> Submissions::spawn(const Job& spawner, const wire::RankRequest& re
   header.set_first_output_rank(ranks_so_far);
 
   const v1::JobSpec spec = spawned_spec(root.record, request.spawn());
-  v1::Plan plan = RANKD_TRY(queue_.plan(header, spec));
+  v1::Plan plan = RANKD_TRY(queue_.plan(header, spec, &root.record.owner()));
   Job& job = create(std::move(header), spec, root.record.owner());
+  actions_.log.push_back(audit_spawn(job));
   queue_.admit(job, std::move(plan));
   return job.id();
 }
@@ -148,8 +159,10 @@ Result<v1::PlanJobResponse> Submissions::plan(const Caller& caller,
   wire::JobHeader header;
   header.set_origin(caller.node);
   header.set_allocation(request.allocation());
-  Result<v1::Plan> planned = queue_.plan(header, spec);
-  if (!planned && planned.error().kind == ErrorKind::kBusy && JobQueue::may_wait(header, spec)) {
+  const v1::User* owner = caller.resource_manager ? nullptr : &caller.user;
+  if (owner != nullptr) RANKD_TRY(quotas_.limit_time(*owner, spec.ending(), header));
+  Result<v1::Plan> planned = queue_.plan(header, spec, owner);
+  if (JobQueue::is_busy(planned) && JobQueue::may_wait(header, spec)) {
     const std::string reason = planned.error().message;
     planned = queue_.plan_idle(header, spec);
     if (planned) planned->add_notices(to_valid_utf8("the job would wait first: " + reason));

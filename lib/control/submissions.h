@@ -14,11 +14,14 @@ namespace rankd {
 // queue. A request whose idempotency key is known gets the job that the key made before.
 class Submissions {
  public:
-  Submissions(const ControllerSettings& settings, JobTable& jobs, JobQueue& queue,
-              const Rights& rights, JobHistory& history, Watchers& watchers, uint64_t last_job)
+  Submissions(const ControllerSettings& settings, Actions& actions, JobTable& jobs, JobQueue& queue,
+              const Quotas& quotas, const Rights& rights, JobHistory& history, Watchers& watchers,
+              uint64_t last_job)
       : settings_(settings),
+        actions_(actions),
         jobs_(jobs),
         queue_(queue),
+        quotas_(quotas),
         rights_(rights),
         history_(history),
         watchers_(watchers),
@@ -33,6 +36,9 @@ class Submissions {
   // For a dry run. It makes no job, and holds nothing.
   Result<v1::PlanJobResponse> plan(const Caller& caller, const v1::PlanJobRequest& request);
 
+  uint64_t last_job() const { return last_job_; }
+  void skip_to(uint64_t last_job) { last_job_ = last_job; }
+
  private:
   // `parent` is the job that the caller says it is a rank of, or 0. `on_created` is optional, and
   // sees a new job before the queue does.
@@ -41,8 +47,10 @@ class Submissions {
   Job& create(wire::JobHeader header, const v1::JobSpec& spec, const v1::User& owner);
 
   const ControllerSettings& settings_;
+  Actions& actions_;
   JobTable& jobs_;
   JobQueue& queue_;
+  const Quotas& quotas_;
   const Rights& rights_;
   JobHistory& history_;
   Watchers& watchers_;

@@ -10,6 +10,11 @@ constexpr size_t kLargestStoredStacks = 1 << 20;
 
 double in_seconds(uint64_t milliseconds) { return static_cast<double>(milliseconds) / 1000; }
 
+std::string describe_site_limit(const Job& job) {
+  return fmt::format("the job reached the limit of {} s for {}", job.header.longest_ms() / 1000,
+                     job.header.longest_for());
+}
+
 v1::Stacks fit_to_store(v1::Stacks stacks) {
   v1::Stacks kept;
   RankSet left_out;
@@ -40,21 +45,36 @@ v1::Stacks fit_to_store(v1::Stacks stacks) {
 int64_t TimeLimits::check(Job& job) {
   if (job.ended()) return kNever;
   const v1::Ending& ending = job.record.spec().ending();
+  const uint64_t timeout_ms =
+      ending.timeout_ms() > 0 ? ending.timeout_ms() : job.header.longest_ms();
   int64_t limit_ns = kNever;
-  if (ending.timeout_ms() > 0 && job.record.planned() && !job.record.first_stop())
-    limit_ns = job.record.planned_ns() + static_cast<int64_t>(ending.timeout_ms()) * kMillisecond;
+  if (timeout_ms > 0 && job.record.planned() && !job.record.first_stop())
+    limit_ns = job.record.planned_ns() + static_cast<int64_t>(timeout_ms) * kMillisecond;
   if (limit_ns <= now_ns_) {
     limit_ns = kNever;
     StopOrder order{.reason = v1::STOP_REASON_TIMEOUT,
-                    .message = fmt::format("the job reached its time limit of {:g} s",
-                                           in_seconds(ending.timeout_ms()))};
+                    .message = ending.timeout_ms() == 0
+                                   ? describe_site_limit(job)
+                                   : fmt::format("the job reached its time limit of {:g} s",
+                                                 in_seconds(timeout_ms))};
     if (ending.stack_traces()) {
       stop_with_stacks(job, std::move(order));
     } else {
       jobs_.stop(job, order);
     }
   }
-  return std::min(limit_ns, check_launcher(job));
+  return std::min({limit_ns, check_launcher(job), check_overrun(job)});
+}
+
+// A long grace period or a stalled reader must not keep the cores far beyond the site's limit.
+int64_t TimeLimits::check_overrun(Job& job) {
+  constexpr int64_t kLongestOverrun = 60 * kSecond;
+  if (job.header.longest_ms() == 0 || !job.record.planned()) return kNever;
+  const int64_t end_ns = job.record.planned_ns() + kLongestOverrun +
+                         static_cast<int64_t>(job.header.longest_ms()) * kMillisecond;
+  if (end_ns > now_ns_) return end_ns;
+  jobs_.stop(job, {v1::STOP_REASON_TIMEOUT, SIGKILL, describe_site_limit(job), true});
+  return kNever;
 }
 
 int64_t TimeLimits::check_launcher(Job& job) {

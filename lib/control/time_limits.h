@@ -25,6 +25,7 @@ class TimeLimits {
 
  private:
   int64_t check_launcher(Job& job);
+  int64_t check_overrun(Job& job);
   int64_t idle_from(const Job& root);
   void stop_with_stacks(Job& job, StopOrder order);
 

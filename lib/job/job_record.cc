@@ -139,7 +139,11 @@ v1::JobSummary JobRecord::summary() const {
   summary.set_submitted_ns(submitted_ns_);
   summary.set_started_ns(planned_ns_);
   summary.set_ended_ns(ended_ns_);
-  if (result_) summary.set_exit_code(result_->exit_code());
+  if (result_) {
+    summary.set_exit_code(result_->exit_code());
+    summary.set_stop_reason(result_->stop_reason());
+  }
+  *summary.mutable_labels() = spec().labels();
   if (state() == v1::JOB_STATE_WAITING) summary.set_waiting_for(waiting_for_);
   summary.set_name(spec().name());
   summary.set_detached(spec().detached());

@@ -97,4 +97,15 @@ Result<CpuSet> read_bound_cpus(const v1::Plan& plan, const v1::NodePlan& share) 
   return cpus;
 }
 
+Resources footprint_of(const v1::Plan& plan, const v1::NodePlan& share) {
+  Resources taken = Resources::parse(share.held_cpus(), share.held_gpus()).value_or(Resources());
+  if (!taken.empty()) return taken;
+  for (const uint32_t index : share.bindings()) {
+    const v1::Binding& binding = plan.bindings(static_cast<int>(index));
+    taken.cpus |= CpuSet::parse(binding.cpus()).value_or(CpuSet());
+    taken.gpus |= GpuSet::parse(binding.gpus()).value_or(GpuSet());
+  }
+  return taken;
+}
+
 }  // namespace rankd

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "lib/base/ids.h"
-#include "lib/sets/id_set.h"
+#include "lib/sets/resources.h"
 #include "rankd/wire/shepherd.pb.h"
 
 namespace rankd {
@@ -25,5 +25,8 @@ uint32_t app_of_rank(const google::protobuf::RepeatedField<uint32_t>& app_sizes,
 
 // All the CPUs on which a plan lets one node's ranks run.
 Result<CpuSet> read_bound_cpus(const v1::Plan& plan, const v1::NodePlan& share);
+
+// What a plan takes up on one node: what it holds there, or else what its ranks share with others.
+Resources footprint_of(const v1::Plan& plan, const v1::NodePlan& share);
 
 }  // namespace rankd

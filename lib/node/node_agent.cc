@@ -282,6 +282,13 @@ void NodeAgent::fail_rank_requests(JobId id) {
   machine_.pass_order(id, order);
 }
 
+void NodeAgent::job_emptied(JobId id) {
+  const auto found = jobs_.find(id);
+  if (found == jobs_.end()) return;
+  found->second.is_empty = true;
+  send_report(id, found->second);
+}
+
 void NodeAgent::job_gone(JobId id, std::string loss) {
   const auto found = jobs_.find(id);
   if (found == jobs_.end()) return;
@@ -349,7 +356,7 @@ void NodeAgent::tick() {
     job.kill_ns = kNever;
     const bool waits_for_reader =
         job.unended.empty() && !job.discard_output && !job.history.progress().has_output_end();
-    if (waits_for_reader) continue;
+    if (waits_for_reader || job.is_empty) continue;
     job.killed = true;
     machine_.kill_shepherd(id);
   }

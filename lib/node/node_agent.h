@@ -65,6 +65,8 @@ class NodeAgent {
 
   void take_report(JobId id, wire::Report report);
   void take_rank_request(JobId id, wire::RankRequest request);
+  // Optional, for a job that has no process but still holds its cores, so nothing is left to kill.
+  void job_emptied(JobId id);
   // No process of the job is left. `loss` says why, in case some rank or some output has not been
   // accounted for. It is empty if no rank was started.
   void job_gone(JobId id, std::string loss);
@@ -100,6 +102,7 @@ class NodeAgent {
     // When a shepherd that has not obeyed an order to stop is killed.
     int64_t kill_ns = kNever;
     bool killed = false;
+    bool is_empty = false;
     bool has_asked = false;
   };
 

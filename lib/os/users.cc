@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 namespace rankd {
 
@@ -39,6 +40,16 @@ Result<Credentials> find_user(const std::string& name) {
   user.groups.resize(count);
   std::ranges::sort(user.groups);
   return user;
+}
+
+Result<gid_t> find_group(const std::string& name) {
+  group entry{};
+  group* found = nullptr;
+  // It must hold the names of all the members.
+  std::vector<char> buffer(16 << 20);
+  getgrnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found);
+  if (found == nullptr) return fail_as(ErrorKind::kNotFound, "there is no group \"{}\"", name);
+  return entry.gr_gid;
 }
 
 }  // namespace rankd

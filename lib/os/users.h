@@ -17,4 +17,6 @@ std::optional<std::string> home_folder(uid_t uid);
 // The user's ids, with the supplementary groups that a login would have.
 Result<Credentials> find_user(const std::string& name);
 
+Result<gid_t> find_group(const std::string& name);
+
 }  // namespace rankd

@@ -269,7 +269,7 @@ Result<> PersonalCluster::start_controller() const {
 Result<> PersonalCluster::add_nodes(uint32_t first, uint32_t last) const {
   const CertificateFolder issuer = RANKD_TRY(certificates());
   NodeConfig config{.listen = kAnyLoopbackPort, .personal = true, .simulated = true};
-  config.controller = RANKD_TRY(load_controller_config(controller().config())).listen;
+  config.controllers.push_back(RANKD_TRY(load_controller_config(controller().config())).listen);
   if (path_exists(topology_copy())) config.topology = topology_copy();
   for (uint32_t number = first; number <= last; ++number) {
     const DaemonFiles files = node(number);

@@ -151,7 +151,7 @@ class Tether {
 
   Result<> configure(const TetherSettings& settings, const std::string& controller) {
     config_ = {.name = options_.name,
-               .controller = controller,
+               .controllers = {controller},
                .listen = "[::]:0",
                .socket = options_.socket.empty() ? folder_ + "/rankd.sock" : options_.socket,
                .state_dir = folder_,

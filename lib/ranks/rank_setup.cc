@@ -129,7 +129,9 @@ RankSetup::RankSetup(const JobMap& map, bool standalone, TorchMaster master)
   inherited_ = localize(map.launch, std::move(inherited_), standalone);
   drop_other_jobs_variables(inherited_);
   // Open MPI leaves loopback out unless told, and complains if a parameter file also excludes some.
-  needs_loopback_ = map.launch.loopback() && (!standalone || has_only_loopback());
+  // A sweep's shepherd serves many tasks.
+  static const bool kIsAlone = standalone && has_only_loopback();
+  needs_loopback_ = map.launch.loopback() && (!standalone || kIsAlone);
   shared_.dies_with_parent = true;
   if (spec.has_umask()) shared_.umask = spec.umask() & 0777;
   for (const v1::ResourceLimit& limit : spec.limits()) {

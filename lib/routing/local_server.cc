@@ -55,8 +55,8 @@ bool is_new_job(const wire::Request& request) {
 
 // Whether its client keeps the connection for as long as a job lasts.
 bool is_lasting(const wire::Request& request) {
-  return request.has_run() || request.has_read_output() || request.has_exec() ||
-         (request.has_watch_job() && !request.watch_job().no_follow());
+  return request.has_run() || request.has_read_output() || request.has_await_output() ||
+         request.has_exec() || (request.has_watch_job() && !request.watch_job().no_follow());
 }
 
 }  // namespace

@@ -1,12 +1,17 @@
 #include "lib/routing/spool_service.h"
 
+#include "lib/base/time.h"
 #include "lib/job/refusal.h"
+#include "lib/os/clock.h"
 #include "lib/routing/spool.h"
 
 namespace rankd {
 namespace {
 
 constexpr size_t kMostReadsPerJob = 1024;
+constexpr size_t kMostAwaited = 1024;
+constexpr int64_t kLongestAwait = 10 * kSecond;
+constexpr std::chrono::milliseconds kAwaitGap(25);
 
 wire::FromNode spool_answer(uint64_t ticket, Result<v1::ReadOutputResponse> output) {
   wire::FromNode answer;
@@ -27,7 +32,8 @@ SpoolService::SpoolService(Loop& loop, std::string folder, int64_t days_kept, Se
       folder_(std::move(folder)),
       days_kept_(days_kept),
       send_(std::move(send)),
-      removal_timer_(loop, [this] { remove_old(); }) {
+      removal_timer_(loop, [this] { remove_old(); }),
+      await_timer_(loop, [this] { check_awaited(); }) {
   remove_old();
   removal_timer_.repeat(std::chrono::hours(1));
 }
@@ -36,7 +42,25 @@ void SpoolService::remove_old() {
   worker_.post([this] { remove_old_spools(folder_, days_kept_); });
 }
 
+void SpoolService::check_awaited() {
+  const int64_t now_ns = monotonic_ns();
+  for (auto& entry : std::exchange(awaited_, {})) {
+    if (entry.second > now_ns && awaited_.size() < kMostAwaited &&
+        !has_news(folder_, entry.first)) {
+      awaited_.push_back(std::move(entry));
+    } else {
+      send_(spool_answer(entry.first.ticket(), {}), nullptr);
+    }
+  }
+  if (!awaited_.empty()) await_timer_.start(kAwaitGap);
+}
+
 void SpoolService::take(const wire::ReadSpool& request) {
+  if (request.await()) {
+    awaited_.emplace_back(request, monotonic_ns() + kLongestAwait);
+    await_timer_.start_unless_running(kAwaitGap);
+    return;
+  }
   std::deque<wire::ReadSpool>& queue = waiting_[request.name_space()];
   if (queue.size() >= kMostReadsPerJob) {
     const Failure full = fail_as(ErrorKind::kUnavailable, "too many are reading this job's output");
@@ -49,6 +73,7 @@ void SpoolService::take(const wire::ReadSpool& request) {
 
 void SpoolService::link_closed() {
   waiting_.clear();
+  awaited_.clear();
   busy_ = false;
   ++links_closed_;
 }

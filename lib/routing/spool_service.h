@@ -29,6 +29,7 @@ class SpoolService {
 
  private:
   void read_next();
+  void check_awaited();
   void remove_old();
 
   Loop& loop_;
@@ -37,11 +38,14 @@ class SpoolService {
   Send send_;
   // The requests that wait their turn, by their job's namespace.
   std::map<std::string, std::deque<wire::ReadSpool>> waiting_;
+  // The requests that wait for more output, each with the time at which it is answered anyway.
+  std::deque<std::pair<wire::ReadSpool, int64_t>> awaited_;
   std::string last_served_;
   bool busy_ = false;
   uint64_t links_closed_ = 0;
   Worker worker_;
   Timer removal_timer_;
+  Timer await_timer_;
 };
 
 }  // namespace rankd

@@ -6,11 +6,14 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <deque>
 #include <map>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -22,6 +25,7 @@
 #include "lib/rpc/connection_failure.h"
 #include "lib/rpc/health_service.h"
 #include "lib/rpc/library_tuning.h"
+#include "lib/rpc/revoked_peers.h"
 #include "lib/rpc/server_credentials.h"
 
 namespace rankd {
@@ -33,7 +37,7 @@ constexpr int kWaitingCalls = 32;
 // Debian's gRPC searches all of a queue's open operations whenever one completes.
 constexpr int kCallsPerQueue = 1024;
 // A further queue's thread would be woken for each completion, unless it let some gather.
-constexpr std::chrono::milliseconds kNap(2);
+constexpr std::chrono::milliseconds kNap(5);
 
 // What a node gets for a handshake with another node, or to answer its ping. Ranks that spin can
 // starve their node's daemon just as all of its children in a job's tree connect. If they gave up
@@ -46,6 +50,13 @@ constexpr auto kControlArguments = std::to_array<std::pair<const char*, int>>({
     {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20},
 });
 
+// How often the calling thread has given up its CPU.
+int64_t count_own_waits() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
 // What to do on the loop when an operation completes.
 using Completion = std::move_only_function<void(bool ok)>;
 
@@ -57,7 +68,10 @@ grpc::StatusCode code_of(ErrorKind kind) {
       return grpc::INVALID_ARGUMENT;
     case ErrorKind::kNotFound:
       return grpc::NOT_FOUND;
+    case ErrorKind::kExpired:
+      return grpc::OUT_OF_RANGE;
     case ErrorKind::kBusy:
+    case ErrorKind::kOverLimit:
       return grpc::RESOURCE_EXHAUSTED;
     case ErrorKind::kDenied:
       return grpc::PERMISSION_DENIED;
@@ -97,8 +111,7 @@ RpcPeer identify(const grpc::ServerContext& context) {
   RpcPeer peer{.host = host_of(context.peer())};
   for (const grpc::string_ref& uri : context.auth_context()->FindPropertyValues("peer_uri")) {
     const std::string_view text(uri.data(), uri.size());
-    using enum CertificateRole;
-    for (const CertificateRole role : {kController, kNode, kLogin, kResourceManager}) {
+    for (const CertificateRole role : kCertificateRoles) {
       const std::string prefix = fmt::format("rankd://{}/", role_word(role));
       if (!text.starts_with(prefix)) continue;
       peer.role = role;
@@ -115,7 +128,12 @@ struct Call : std::enable_shared_from_this<Call> {
     size_t unsent_bytes = 0;
   };
 
-  virtual ~Call() = default;
+  virtual ~Call() {
+    if (open_calls != nullptr) open_calls->erase(this);
+  }
+  // Null until a client's call is connected.
+  virtual std::shared_ptr<const grpc::AuthContext> peer() const = 0;
+  virtual void end_as_revoked() = 0;
   virtual void start_read(void* done) = 0;
   virtual void start_write(const grpc::ByteBuffer& message, void* done) = 0;
   virtual void cancel() = 0;
@@ -133,6 +151,8 @@ struct Call : std::enable_shared_from_this<Call> {
       return;
     }
     incoming.Clear();
+    // A client's first message may overtake the news that its call has started.
+    if (check_peer) std::exchange(check_peer, nullptr)();
     if (!silenced)
       callbacks.on_message({reinterpret_cast<const char*>(whole.begin()), whole.size()});
     read();
@@ -168,6 +188,9 @@ struct Call : std::enable_shared_from_this<Call> {
     if (!std::exchange(silenced, true) && callbacks.on_close) callbacks.on_close(why);
   }
 
+  // The list that it is in, once its peer has been checked.
+  std::set<Call*>* open_calls = nullptr;
+  std::function<void()> check_peer;
   RpcStream::Callbacks callbacks;
   bool silenced = false;
   grpc::ByteBuffer incoming;
@@ -217,6 +240,13 @@ class GrpcStream : public RpcStream {
 };
 
 struct ServerCall : Call {
+  std::shared_ptr<const grpc::AuthContext> peer() const override { return context.auth_context(); }
+  void end_as_revoked() override {
+    if (std::exchange(silenced, true)) return;
+    last_word = status_of({ErrorKind::kDenied, "this certificate has been revoked"});
+    write();
+    if (callbacks.on_close) callbacks.on_close("its certificate has been revoked");
+  }
   void start_read(void* done) override { stream.Read(&incoming, done); }
   void start_write(const grpc::ByteBuffer& message, void* done) override {
     stream.Write(message, done);
@@ -238,6 +268,11 @@ struct ServerCall : Call {
 };
 
 struct ClientCall : Call {
+  std::shared_ptr<const grpc::AuthContext> peer() const override { return context.auth_context(); }
+  void end_as_revoked() override {
+    cancel();
+    close("its certificate has been revoked");
+  }
   void start_read(void* done) override { stream->Read(&incoming, done); }
   void start_write(const grpc::ByteBuffer& message, void* done) override {
     stream->Write(message, done);
@@ -330,6 +365,16 @@ class GrpcRpc : public Rpc {
     return {};
   }
 
+  void revoke(const std::vector<std::string>& certificates) override {
+    bool is_news = false;
+    for (const std::string& id : certificates) is_news |= revoked_.add(id);
+    if (!is_news) return;
+    for (Call* call : open_calls_) {
+      if (revoked_.contains(call->peer().get()))
+        loop_.post([held = call->shared_from_this()] { held->end_as_revoked(); });
+    }
+  }
+
   const TlsIdentity& identity() const override { return identity_; }
   const ChainExpiry& expiry() const override { return expiry_; }
 
@@ -339,6 +384,16 @@ class GrpcRpc : public Rpc {
   }
 
  private:
+  bool admit(Call& call) {
+    if (revoked_.contains(call.peer().get())) {
+      call.end_as_revoked();
+      return false;
+    }
+    call.open_calls = &open_calls_;
+    open_calls_.insert(&call);
+    return true;
+  }
+
   std::unique_ptr<RpcStream> dial(const std::string& address, CertificateRole role,
                                   const std::string& method) {
     grpc::ChannelArguments arguments;
@@ -370,7 +425,9 @@ class GrpcRpc : public Rpc {
     call->stream =
         grpc::GenericStub(call->channel).PrepareCall(&call->context, method, queue_.get());
     call->writing = true;
+    call->check_peer = [this, &own = *call] { admit(own); };
     call->stream->StartCall(tag([call](bool ok) {
+      if (ok && call->check_peer) std::exchange(call->check_peer, nullptr)();
       if (!ok || call->silenced) return;
       call->writing = false;
       call->write();
@@ -405,7 +462,8 @@ class GrpcRpc : public Rpc {
                          queue_.get(), tag([this, call](bool ok) {
                            if (!ok) return;
                            await_call();
-                           accept(call->context, std::make_unique<GrpcStream>(call));
+                           if (admit(*call))
+                             accept(call->context, std::make_unique<GrpcStream>(call));
                            // The end of a call can overtake its start.
                            if (call->gone) call->close("the caller left");
                          }));
@@ -421,6 +479,7 @@ class GrpcRpc : public Rpc {
 
   std::shared_ptr<grpc::CompletionQueue> queue_with_room() {
     const auto has_room = [](const auto& queue) { return queue.use_count() <= kCallsPerQueue; };
+    is_crowded_ = open_calls_.size() >= kCallsPerQueue;
     if (has_room(queue_)) return queue_;
     const auto found = std::ranges::find_if(further_queues_, has_room);
     if (found != further_queues_.end()) return *found;
@@ -436,6 +495,18 @@ class GrpcRpc : public Rpc {
     if (!std::exchange(polling_, true)) forward_completions(*queue_, {});
   }
 
+  // With thousands of connections, waking for each message would cost more than reading it. So
+  // whenever the poller has had to wait, it lets the next ones gather.
+  bool poll_for_next(void*& done, bool& ok) {
+    while (is_crowded_) {
+      const int64_t waits = count_own_waits();
+      const auto until = std::chrono::system_clock::now() + std::chrono::milliseconds(1);
+      if (queue_->AsyncNext(&done, &ok, until) == grpc::CompletionQueue::GOT_EVENT) return true;
+      if (count_own_waits() != waits) std::this_thread::sleep_for(kNap);
+    }
+    return queue_->Next(&done, &ok);
+  }
+
   void forward_completions(grpc::CompletionQueue& queue, std::chrono::milliseconds nap) {
     std::thread([this, &queue, nap] {
       void* done = nullptr;
@@ -444,7 +515,7 @@ class GrpcRpc : public Rpc {
         return queue.AsyncNext(&done, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ==
                grpc::CompletionQueue::GOT_EVENT;
       };
-      while (queue.Next(&done, &ok)) {
+      while (nap.count() == 0 ? poll_for_next(done, ok) : queue.Next(&done, &ok)) {
         do {
           loop_.post([completion = std::unique_ptr<Completion>(static_cast<Completion*>(done)),
                       ok] { (*completion)(ok); });
@@ -468,7 +539,10 @@ class GrpcRpc : public Rpc {
   std::unique_ptr<grpc::Server> server_;
   OnCall on_call_;
   HealthService health_;
+  RevokedPeers revoked_;
+  std::set<Call*> open_calls_;
   bool polling_ = false;
+  std::atomic<bool> is_crowded_ = false;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lib/calls/rpc_stream.h"
 #include "lib/certs/tls_identity.h"
@@ -51,6 +52,9 @@ class Rpc : public Dialer {
   // Sets the certificate for new connections in either direction. Those that exist go on, even once
   // their certificate has expired.
   virtual Result<> set_identity(TlsIdentity identity) = 0;
+  // Ends every call whose other end has one of these certificate_id()s, now and from now on. A call
+  // that ends for this gets its `on_close`.
+  virtual void revoke(const std::vector<std::string>& certificates) = 0;
   virtual const TlsIdentity& identity() const = 0;
   virtual const ChainExpiry& expiry() const = 0;
   // Fails, and names the file, once no connection can be made with this identity.

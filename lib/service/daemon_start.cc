@@ -19,6 +19,8 @@ struct Daemon {
   std::string description;
   std::string config_path;
   bool check_only = false;
+  // Only for rankctld.
+  StoreCopy* copy = nullptr;
 };
 
 DaemonStart<Daemon> read_command_line(Daemon daemon, int argc, const char* const* argv) {
@@ -27,6 +29,16 @@ DaemonStart<Daemon> read_command_line(Daemon daemon, int argc, const char* const
       ->type_name("FILE")
       ->capture_default_str();
   app.add_flag("--check-config", daemon.check_only, "Check the configuration and exit");
+  if (daemon.copy != nullptr) {
+    app.add_option("--import", daemon.copy->import_file,
+                   "Fill the empty store from this SQLite file, and exit")
+        ->type_name("FILE")
+        ->excludes("--check-config");
+    app.add_option("--export", daemon.copy->export_file,
+                   "Copy the store to a new SQLite file, and exit")
+        ->type_name("FILE")
+        ->excludes("--check-config", "--import");
+  }
   app.set_version_flag("--version", fmt::format("{} {}", daemon.name, version()));
   try {
     app.parse(argc, argv);
@@ -54,8 +66,9 @@ Result<> check_usable(const TlsFiles& tls) {
 }
 
 template <typename Config>
-Result<Config> checked(Result<Config> config, bool check_only) {
+Result<Config> checked(Result<Config> config, bool check_only, ConfigCheck<Config> check) {
   if (!config) return config;
+  RANKD_TRY(check(*config, check_only));
   RANKD_TRY(check_readable(config->tls));
   if (check_only) RANKD_TRY(check_usable(config->tls));
   return config;
@@ -63,10 +76,10 @@ Result<Config> checked(Result<Config> config, bool check_only) {
 
 template <typename Config>
 DaemonStart<Config> start(const DaemonStart<Daemon>& daemon,
-                          Result<Config> (*load)(const std::string&)) {
+                          Result<Config> (*load)(const std::string&), ConfigCheck<Config> check) {
   if (!daemon) return std::unexpected(daemon.error());
   occupy_standard_fds();
-  const Result<Config> config = checked(load(daemon->config_path), daemon->check_only);
+  const Result<Config> config = checked(load(daemon->config_path), daemon->check_only, check);
   if (!config) {
     fmt::print(stderr, "{}", message_line(daemon->name, config.error().message));
     return std::unexpected(kExitBadConfig);
@@ -81,14 +94,18 @@ DaemonStart<Config> start(const DaemonStart<Daemon>& daemon,
 
 }  // namespace
 
-DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv) {
-  const Daemon daemon{"rankctld", "The controller of a rankd cluster.", kSystemControllerConfig};
-  return start(read_command_line(daemon, argc, argv), load_controller_config);
+DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv,
+                                                      ConfigCheck<ControllerConfig> check,
+                                                      StoreCopy& copy) {
+  const Daemon daemon{"rankctld", "The controller of a rankd cluster.", kSystemControllerConfig,
+                      false, &copy};
+  return start(read_command_line(daemon, argc, argv), load_controller_config, check);
 }
 
-DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv) {
+DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv,
+                                          ConfigCheck<NodeConfig> check) {
   const Daemon daemon{"rankd", "The daemon on each node of a rankd cluster.", kSystemNodeConfig};
-  return start(read_command_line(daemon, argc, argv), load_node_config);
+  return start(read_command_line(daemon, argc, argv), load_node_config, check);
 }
 
 }  // namespace rankd

@@ -14,8 +14,21 @@ inline constexpr int kExitBadConfig = 78;
 template <typename Config>
 using DaemonStart = std::expected<Config, int>;
 
+// What rankctld is to do with its store in place of serving. At most one is set.
+struct StoreCopy {
+  std::string import_file;
+  std::string export_file;
+};
+
+// What a daemon can check of its settings and this library cannot. `thorough` is --check-config.
+template <typename Config>
+using ConfigCheck = Result<> (*)(const Config&, bool thorough);
+
 // Each reads the command line and the configuration file, and sets up spdlog's default logger.
-DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv);
-DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv);
+DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv,
+                                                      ConfigCheck<ControllerConfig> check,
+                                                      StoreCopy& copy);
+DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv,
+                                          ConfigCheck<NodeConfig> check);
 
 }  // namespace rankd

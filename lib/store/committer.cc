@@ -74,7 +74,7 @@ void Committer::finish(size_t count, Result<> result) {
 
 void Committer::prune() {
   worker_.post([this] {
-    const Result<bool> more = store_->prune(wall_ns() - retention_.age_ns, retention_.jobs);
+    const Result<bool> more = store_->prune(wall_ns(), retention_);
     if (!more) spdlog::warn("cannot remove old jobs: {}", more.error().message);
     // In small steps, with room for commits between them.
     loop_.post([this, soon = more.value_or(false)] {

@@ -16,11 +16,6 @@ namespace rankd {
 // again until it succeeds, so a full disk stops the cluster's progress and loses nothing.
 class Committer {
  public:
-  struct Retention {
-    int64_t age_ns = 0;
-    int64_t jobs = 0;
-  };
-
   struct Callbacks {
     // Called with each set of actions once it is committed, in the order in which they were added.
     std::function<void(Actions)> on_committed;

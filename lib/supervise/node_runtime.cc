@@ -194,7 +194,8 @@ void NodeRuntime::keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd) {
 }
 
 void NodeRuntime::start_spare() {
-  if (!spares_.empty() || !spare_user_) return;
+  // PAM must be asked for each job, and at its time.
+  if (!spares_.empty() || !spare_user_ || !settings_.shepherds.pam_service.empty()) return;
   // A failure will come up again at the next launch, where there is someone to tell.
   auto shepherd = ShepherdProcess::start(loop_, settings_.shepherds, *spare_user_);
   if (shepherd) keep_as_spare(*std::move(shepherd));
@@ -202,6 +203,27 @@ void NodeRuntime::start_spare() {
 
 Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes) {
   if (callbacks_.may_take_jobs) RANKD_TRY(callbacks_.may_take_jobs());
+  if (settings_.hooks == nullptr) return this->launch(std::move(launch), routes);
+  const JobId job(launch.job());
+  settings_.hooks->before(launch, std::bind_front(&NodeRuntime::take_prolog, this, job));
+  pending_[job] = {std::move(launch), routes};
+  return {};
+}
+
+void NodeRuntime::take_prolog(JobId job, Result<> result) {
+  Pending pending = std::move(pending_.extract(job).mapped());
+  if (result) result = launch(std::move(pending.launch), pending.routes);
+  if (result) {
+    for (const wire::Order& order : pending.orders) pass_order(job, order);
+    return;
+  }
+  wire::Report report;
+  report.set_failure(result.error().message);
+  agent_.take_report(job, std::move(report));
+  take_gone(job, "");
+}
+
+Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
   Credentials user = credentials_of(launch.owner());
   if (settings_.personal || geteuid() != 0) {
     if (user.uid != geteuid() && !settings_.logged_in_by_owner) {
@@ -280,7 +302,13 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
 
 void NodeRuntime::take_gone(JobId job, std::string how) {
   live_jobs_.erase(job);
-  agent_.job_gone(job, std::move(how));
+  if (settings_.hooks == nullptr) {
+    agent_.job_gone(job, std::move(how));
+    return;
+  }
+  // In a later turn of the loop, since the agent may be the caller.
+  loop_.post([this, job] { agent_.job_emptied(job); });
+  settings_.hooks->after(job, [this, job, how = std::move(how)] { agent_.job_gone(job, how); });
 }
 
 std::vector<const wire::Launch*> NodeRuntime::launches() const {
@@ -334,14 +362,24 @@ void NodeRuntime::refuse_rank_request(JobId job, uint64_t serial, const Error& w
 }
 
 void NodeRuntime::set_routes(JobId job, const wire::Routes& routes) {
-  shepherds_.at(job)->set_routes(routes);
+  if (const auto pending = pending_.find(job); pending != pending_.end())
+    pending->second.routes = routes;
+  if (shepherds_.contains(job)) shepherds_.at(job)->set_routes(routes);
 }
 
 void NodeRuntime::pass_order(JobId job, const wire::Order& order) {
-  shepherds_.at(job)->send(order);
+  if (shepherds_.contains(job)) {
+    shepherds_.at(job)->send(order);
+  } else if (order.has_stop() && pending_.erase(job) > 0) {
+    take_gone(job, "");
+  } else if (pending_.contains(job)) {
+    pending_.at(job).orders.push_back(order);
+  }
 }
 
-void NodeRuntime::kill_shepherd(JobId job) { shepherds_.at(job)->kill(); }
+void NodeRuntime::kill_shepherd(JobId job) {
+  if (shepherds_.contains(job)) shepherds_.at(job)->kill();
+}
 
 void NodeRuntime::forget_job(JobId job) {
   if (const auto entry = shepherds_.extract(job); entry && entry.mapped()->prepare_for_next_job()) {

@@ -12,6 +12,7 @@
 
 #include "lib/node/node_agent.h"
 #include "lib/supervise/host_claims.h"
+#include "lib/supervise/job_hooks.h"
 #include "lib/supervise/shepherd_process.h"
 #include "lib/topology/topology.h"
 
@@ -37,6 +38,8 @@ class NodeRuntime : private Machine {
     // The names of the limits that ranks take from their job; the others are this process's. Unset
     // is all but "memlock".
     std::optional<std::vector<std::string>> propagated_limits;
+    // Optional. It must outlive the runtime.
+    JobHooks* hooks = nullptr;
   };
 
   // None may call back into the runtime, except to owner_of() and refuse_rank_request().
@@ -85,6 +88,13 @@ class NodeRuntime : private Machine {
   void kill_shepherds();
 
  private:
+  // A job that waits for its prolog, with the orders that have come meanwhile.
+  struct Pending {
+    wire::Launch launch;
+    wire::Routes routes;
+    std::vector<wire::Order> orders;
+  };
+
   int64_t now_ns() override;
   void send(wire::FromNode message) override { callbacks_.send(std::move(message)); }
   void reset_link() override { callbacks_.reset_link(); }
@@ -100,6 +110,8 @@ class NodeRuntime : private Machine {
   }
 
   bool is_daemon() const { return settings_.shepherds.parent == ShepherdParent::kDaemon; }
+  Result<> launch(wire::Launch launch, const wire::Routes& routes);
+  void take_prolog(JobId job, Result<> result);
   void take_gone(JobId job, std::string how);
   void add(std::unique_ptr<ShepherdProcess> shepherd);
   void keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd);
@@ -116,6 +128,7 @@ class NodeRuntime : private Machine {
   Timer deadline_;
   std::map<JobId, std::unique_ptr<ShepherdProcess>> shepherds_;
   std::set<JobId> live_jobs_;
+  std::map<JobId, Pending> pending_;
   // A shepherd that is kept ready for the next job. Its user is the last job's, as the best guess
   // at the next.
   // A daemon has at most one. Others are left from the tasks of a sweep.

@@ -1,13 +1,18 @@
 // How rankd-shepherd is started.
 //
 //   rankd-shepherd serve|serve-proxy|serve-standalone FOLDER --host NAME [--user USER]
-//                  [--cgroup PATH]
+//                  [--cgroup PATH] [--refuse WHY]
 //   rankd-shepherd clean FOLDER [--user USER]
 //   rankd-shepherd serve-tool FOLDER
 //
 // USER is UID:GID:GROUPS. It joins the cgroup and becomes the user before it does anything else.
 // `clean` removes what a shepherd that was killed has left, so that no user's path is ever touched
 // as root. `serve-tool` is the PMIx server for one tool that has connected to rankrun.
+//
+//   rankd-pam SERVICE UID SHEPHERD...
+//
+// This opens a PAM session and becomes the shepherd, with `--refuse` if PAM does not admit the
+// user.
 #pragma once
 
 #include <string>
@@ -17,6 +22,7 @@
 namespace rankd {
 
 inline constexpr const char* kShepherdProgram = "rankd-shepherd";
+inline constexpr const char* kPamProgram = "rankd-pam";
 
 // Only a daemon comes back for its shepherds. The others' kill their job when their connection
 // closes.

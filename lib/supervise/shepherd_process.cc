@@ -113,6 +113,10 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
       self->job_.set_cgroup(cgroup);
       argv.insert(argv.end(), {"--cgroup", cgroup});
     }
+    if (!options.pam_service.empty()) {
+      argv.insert(argv.begin(),
+                  {sibling_program(kPamProgram), options.pam_service, std::to_string(user.uid)});
+    }
     // Connecting first means that it notices if we die at any moment.
     self->connect(RANKD_TRY(connect_unix(self->folder_.socket_path())));
     Child child =

@@ -24,6 +24,8 @@ class ShepherdProcess {
     std::string folder_root;
     std::string cgroup_root;
     ShepherdParent parent = ShepherdParent::kDaemon;
+    // Empty for none.
+    std::string pam_service;
   };
 
   struct Callbacks {

@@ -66,9 +66,14 @@ rankd_require_version(pmix 4.2)
 # What the build can do without. RANKD_HAS_<FEATURE> is 1 or 0.
 option(RANKD_JOURNAL "Log to systemd's journal, if libsystemd is found" ON)
 option(RANKD_METRICS "Serve Prometheus metrics, if prometheus-cpp is found" ON)
+option(RANKD_PAM "Pass jobs through PAM, if libpam is found" ON)
+option(RANKD_POSTGRESQL "Offer PostgreSQL as the store, if libpq is found" ON)
 option(RANKD_REFLECTION "Serve gRPC's reflection, if its .proto files are found" ON)
 pkg_check_modules(systemd QUIET IMPORTED_TARGET libsystemd>=239)
 pkg_check_modules(prometheus QUIET IMPORTED_TARGET prometheus-cpp-pull>=1.0)
+pkg_check_modules(libpq QUIET IMPORTED_TARGET libpq>=14)
+find_path(PAM_INCLUDE_DIR security/pam_appl.h)
+find_library(PAM_LIBRARY pam)
 find_path(GRPC_PROTO_DIR grpc/reflection/v1/reflection.proto
           PATHS ${CMAKE_PREFIX_PATH} ${CMAKE_SYSTEM_PREFIX_PATH} PATH_SUFFIXES share/grpc-proto)
 
@@ -83,6 +88,8 @@ macro(rankd_feature feature found needs effect)
 endmacro()
 rankd_feature(JOURNAL systemd_FOUND libsystemd "the daemons log plain lines to stderr")
 rankd_feature(METRICS prometheus_FOUND prometheus-cpp "rankctld refuses metrics_listen")
+rankd_feature(PAM PAM_INCLUDE_DIR libpam "rankd refuses pam_service")
+rankd_feature(POSTGRESQL libpq_FOUND libpq "rankctld has only SQLite, and no standby")
 rankd_feature(REFLECTION GRPC_PROTO_DIR grpc-proto "tools such as grpcurl need the .proto files")
 # The tests read this file.
 file(WRITE ${PROJECT_BINARY_DIR}/left-out.txt "${left_out}")

@@ -18,6 +18,7 @@ dependencies:
   - libgrpc
   - libhwloc
   - libpmix =5
+  - libpq
   - libprotobuf
   - libsqlite
   - libuv

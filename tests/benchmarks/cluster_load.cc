@@ -158,7 +158,7 @@ Result<> run(const std::string& folder, uint32_t node_count, uint32_t cores) {
                     .issue({CertificateRole::kNode, "*"}, 1, CertificateFolder::IfPresent::kKeep));
   const auto topology = RANKD_TRY(Topology::from_description(fmt::format("core:{} pu:1", cores)));
   Loop loop;
-  ClusterLoad load(loop, config.controller);
+  ClusterLoad load(loop, config.controllers.front());
   Rpc* rpc = nullptr;
   for (uint32_t number = 1; number <= node_count; ++number) {
     if (number % kNodesPerRpc == 1) rpc = RANKD_TRY(Rpc::create(loop, config.tls)).release();

@@ -24,9 +24,15 @@ find_library(PMI2_LIBRARY pmi2 REQUIRED)
 add_executable(pmi2_client pmix/pmi2_client.c)
 target_link_libraries(pmi2_client PRIVATE ${PMI2_LIBRARY})
 set_target_properties(pmi2_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_executable(library_user library_user.cc)
+target_link_libraries(library_user PRIVATE rankd::client)
+set_target_properties(library_user PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_target(e2e_programs ALL DEPENDS ${programs})
 add_dependencies(e2e_programs pmi2_client pmix_client pmix_tool rankrun rankctl rankd rankctld
-                 rankd-proxy rankd-shepherd rankd-unwind rankd_client rankrun_manual)
+                 rankd-proxy rankd-shepherd rankd-unwind library_user rankrun_manual)
+if(RANKD_HAS_PAM)
+  add_dependencies(e2e_programs rankd-pam)
+endif()
 
 # Each test_TOPIC.py is the test e2e.TOPIC. They all claim this machine's cores.
 file(GLOB topics CONFIGURE_DEPENDS test_*.py)
@@ -39,7 +45,8 @@ endforeach()
 
 # Each kind of fault comes once.
 add_test(NAME chaos COMMAND ${PROJECT_SOURCE_DIR}/scripts/chaos --jobs 130 --faults 18)
-set_tests_properties(chaos PROPERTIES LABELS chaos TIMEOUT 600 RESOURCE_LOCK host_cores
+add_test(NAME chaos.standby COMMAND ${PROJECT_SOURCE_DIR}/scripts/chaos --standby --jobs 60 --faults 5)
+set_tests_properties(chaos chaos.standby PROPERTIES LABELS chaos TIMEOUT 600 RESOURCE_LOCK host_cores
                      SKIP_RETURN_CODE 77 ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
 
 add_test(NAME soak COMMAND ${SYSTEM_PYTHON} -B -m pytest --capture=no

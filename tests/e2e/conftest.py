@@ -7,6 +7,7 @@ import pytest
 
 from harness import MPICH, OPEN_MPI, Gate, Launcher, PersonalCluster, Site, mpi_program
 from harness.machine import isolate
+from harness.users import accounts
 
 FAILED = pytest.StashKey[bool]()
 
@@ -40,6 +41,13 @@ def folder(site: Site, request: pytest.FixtureRequest,
 @pytest.fixture
 def gate(site: Site) -> Gate:
     return site.gate()
+
+
+@pytest.fixture(scope="module")
+def programs(site: Site) -> Iterator[Path]:
+    """Makes the accounts of harness.users, and gives the folder with the programs for them."""
+    with accounts(site) as folder:
+        yield folder
 
 
 @pytest.fixture

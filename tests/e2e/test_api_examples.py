@@ -99,3 +99,15 @@ def test_the_library_rides_out_restarts(site: Site, cpp: Command, gate: Gate) ->
     cluster.up()
     assert run.finish().expect().lines == sorted(2 * [str(line + 1) for line in range(400_000)])
     assert len(gate.arrivals()) == 2
+
+
+def test_the_library_tries_each_address_and_resumes_the_clusters_events(site: Site) -> None:
+    cluster = site.cluster(2, topology="core:1 pu:1")
+    cluster.run("-n", 1, "true").expect()
+    # Nothing listens on the first.
+    user = cluster.spawn(BUILD / "tests/e2e/library_user",
+                         f"127.0.0.1:1, {controller_address(cluster)}", owner_keys(cluster))
+    user.wait_for_stdout("has n2")
+    cluster.restart("controller")
+    Api(cluster).ReleaseAllocation(allocation=1)
+    assert user.finish().expect().stdout.splitlines() == ["leased 1", "has n1", "has n2", "jobs 1"]

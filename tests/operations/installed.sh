@@ -32,6 +32,7 @@ case_the_package_is_complete() {
   exits 0 'libpmix' dpkg-deb --field rankd_*.deb Depends
   dpkg-deb --extract rankd_*.deb root
   ls root/usr/bin/{rankrun,rankctl,rankd,rankctld,rankd-proxy,rankd-shepherd,rankd-unwind} \
+    root/usr/bin/rankd-pam root/usr/share/rankd/{rankd.pam,rankctld.logrotate} \
     root/usr/lib/{sysusers.d,tmpfiles.d}/rankd.conf root/usr/share/rankd/{rankd,rankctld}.toml \
     root/usr/share/man/man1/{rankrun,rankctl}.1* root/usr/share/man/man8/{rankd,rankctld}.8* \
     root/usr/share/bash-completion/completions/{rankrun,rankctl} >/dev/null

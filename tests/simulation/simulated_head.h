@@ -16,7 +16,16 @@ class MemoryStore : public Store {
     for (const Changes* some : changes) write(*some);
     return {};
   }
-  Result<bool> prune(int64_t /*ended_before_ns*/, int64_t /*most_jobs*/) override { return false; }
+  Result<bool> prune(int64_t /*now_ns*/, const Retention& /*retention*/) override { return false; }
+  Result<std::vector<v1::DailyUsage>> list_usage(int64_t /*first*/, int64_t /*end*/,
+                                                 size_t /*count*/) override {
+    return fail_as(ErrorKind::kUnsupported, "the simulation keeps no accounts");
+  }
+  Result<uint64_t> last_cluster_event() override { return 0; }
+  Result<std::vector<v1::ClusterEvent>> list_cluster_events(uint64_t /*offset*/,
+                                                            size_t /*count*/) override {
+    return fail_as(ErrorKind::kUnsupported, "the simulation keeps no events of the cluster");
+  }
 
   void write(const Changes& changes) {
     for (const wire::StoredNode& node : changes.nodes) nodes_[node.description().name()] = node;

@@ -43,7 +43,7 @@ std::string error_of(const Result<T>& result) {
 
 TEST_F(Config, NodeNeedsOnlyItsController) {
   const NodeConfig config = load_node_config(file("controller = 'head:7460'")).value();
-  EXPECT_EQ(config.controller, "head:7460");
+  EXPECT_THAT(config.controllers, ElementsAre("head:7460"));
   EXPECT_EQ(config.name, host_name().substr(0, host_name().find('.')));
   EXPECT_EQ(config.socket, "/run/rankd/rankd.sock");
   EXPECT_THAT(error_of(load_node_config(file(""))), HasSubstr("no controller is set"));
@@ -94,7 +94,7 @@ TEST_F(Config, MistakesNameTheirLine) {
 
 TEST_F(Config, NodeMayBeNamedByAnIpv6Address) {
   const auto load = [&](const std::string& name) {
-    return load_node_config(file(to_toml(NodeConfig{.name = name, .controller = "head:7460"})));
+    return load_node_config(file(to_toml(NodeConfig{.name = name, .controllers = {"head:7460"}})));
   };
   for (const char* name : {"fd00::2", "::ffff:10.0.0.2", "fe80::2%ib0.8001"}) {
     EXPECT_EQ(load(name).value().name, name);
@@ -125,9 +125,41 @@ TEST_F(Config, EveryLimitButMemlockTravelsUnlessTheFileListsThem) {
   }
 }
 
+TEST_F(Config, LimitsAreTablesWithAMessageForEachMistake) {
+  const auto load = [&](const std::string& text) { return load_controller_config(file(text)); };
+  const ControllerConfig config =
+      load(
+          "[limits.each_user]\ncores = 4\n[limits.user.'a.b']\ngpus = 0\n"
+          "[limits.group.7]\ntime_seconds = 60")
+          .value();
+  const LimitsConfig again = load(to_toml(config)).value().limits;
+  EXPECT_EQ(again.each_user, Limits{.cores = 4});
+  EXPECT_EQ(again.users.at("a.b"), Limits{.gpus = 0});
+  EXPECT_EQ(again.groups.at("7"), Limits{.time_seconds = 60});
+  const std::pair<std::string, std::string> cases[] = {
+      {"limits = 4", ":1: limits must be a table"},
+      {"[limits]\ncores = 4", ":2: limits belong under [limits.each_user]"},
+      {"[limits.users.a]", ":1: limits belong under"},
+      {"[limits.user]\ncores = 4", ":2: limits belong under"},
+      {"[limits.user.a]\ncore = 4",
+       R"(:2: unknown key "limits.user.a.core"; a limit is one of cores,)"},
+      {"[limits.user.a]\ncores = -1", ":2: limits.user.a.cores must be a whole number from 0"},
+      {"[limits.group.a]\ntime_seconds = '2h'", "time_seconds must be a whole number from 1"},
+  };
+  for (const auto& [text, message] : cases) EXPECT_THAT(error_of(load(text)), HasSubstr(message));
+}
+
+TEST_F(Config, ControllersMayBeAList) {
+  EXPECT_THAT(load_node_config(file("controller = ['a:1', '[::1]:2']")).value().controllers,
+              ElementsAre("a:1", "[::1]:2"));
+  for (const std::string value : {"['a:1', 'b']", "['a:1', 2]", "'a:1,b:2'", "7"})
+    EXPECT_THAT(error_of(load_node_config(file("controller = " + value))), HasSubstr("or a list"));
+  EXPECT_THAT(error_of(load_node_config(file("controller = []"))), HasSubstr("no controller"));
+}
+
 TEST_F(Config, WrittenFilesLoadAsTheyWere) {
   const NodeConfig node{.name = "n1",
-                        .controller = "[::1]:9",
+                        .controllers = {"[::1]:9", "b:1"},
                         .socket = "/a 'b' \"c\"\\\n\té/s",
                         .simulated = true,
                         .spool_days = 2};
@@ -150,9 +182,9 @@ TEST_F(Config, SamplesShowTheRealDefaults) {
   EXPECT_EQ(to_toml(load_controller_config(uncommented("rankctld.toml")).value()),
             to_toml(ControllerConfig()));
   const NodeConfig node = load_node_config(uncommented("rankd.toml")).value();
-  EXPECT_EQ(
-      to_toml(node),
-      to_toml(NodeConfig{.name = node.name, .controller = node.controller, .cgroup = node.cgroup}));
+  EXPECT_EQ(to_toml(node),
+            to_toml(NodeConfig{
+                .name = node.name, .controllers = node.controllers, .cgroup = node.cgroup}));
 }
 
 using Parsed = std::unique_ptr<X509, decltype(&X509_free)>;

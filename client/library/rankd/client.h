@@ -23,6 +23,7 @@ enum class ApiCode {
   kPermissionDenied = 7,
   kResourceExhausted = 8,
   kFailedPrecondition = 9,
+  kOutOfRange = 11,
   kUnimplemented = 12,
   kInternal = 13,
   kUnavailable = 14,
@@ -41,7 +42,8 @@ class ApiError : public std::runtime_error {
 };
 
 struct ClientOptions {
-  // HOST:PORT. Any name or address of the controller will do.
+  // HOST:PORT. Any name or address of the controller will do. With standbys, list all of them,
+  // with commas between.
   std::string address;
   // Paths of PEM files: the cluster's authority, and a resource manager's certificate and key.
   std::string authority;
@@ -52,7 +54,7 @@ struct ClientOptions {
 };
 
 // One connection to a controller. Calls block, and any number of threads may make them at once.
-// Every call but signal_job() rides out a restart of the controller.
+// Every call but signal_job() rides out a restart of the controller, or a standby's takeover.
 class Client {
  public:
   // Reads the files. The first call connects.
@@ -66,6 +68,8 @@ class Client {
   v1::CreateAllocationResponse create_allocation(v1::CreateAllocationRequest request) const;
   v1::ReleaseAllocationResponse release_allocation(
       const v1::ReleaseAllocationRequest& request) const;
+  v1::ResizeAllocationResponse resize_allocation(const v1::ResizeAllocationRequest& request) const;
+  v1::RenewAllocationResponse renew_allocation(const v1::RenewAllocationRequest& request) const;
   v1::ListAllocationsResponse list_allocations(const v1::ListAllocationsRequest& request) const;
 
   v1::SubmitJobResponse submit_job(v1::SubmitJobRequest request) const;
@@ -82,6 +86,12 @@ class Client {
   // Gives each event once, in order, until the last or until `on_event` returns false.
   void watch_job(v1::WatchJobRequest request,
                  const std::function<bool(const v1::JobEvent&)>& on_event) const;
+  // These two likewise give each message once, and resume where they were.
+  void watch_output(v1::WatchOutputRequest request,
+                    const std::function<bool(const v1::NodeOutput&)>& on_output) const;
+  void watch_cluster(v1::WatchClusterRequest request,
+                     const std::function<bool(const v1::ClusterEvent&)>& on_event) const;
+  v1::ListUsageResponse list_usage(const v1::ListUsageRequest& request) const;
 
   v1::ListNodesResponse list_nodes(const v1::ListNodesRequest& request) const;
   v1::DrainNodesResponse drain_nodes(const v1::DrainNodesRequest& request) const;

@@ -98,6 +98,9 @@ class Api:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         return lambda **fields: self.call("rankd.v1.Controller", name, fields)
 
+    def methods(self) -> list[str]:
+        return list(messages().pool.FindServiceByName("rankd.v1.Controller").methods_by_name)
+
     def allocate(self, *hosts: Json, **fields: Any) -> int:
         return int(self.CreateAllocation(allocation={"hosts": hosts}, **fields).allocation)
 

@@ -15,6 +15,8 @@ from .processes import Process, descendants, is_alive
 from .waiting import wait_until
 
 CONTROLLER = "controller"
+STANDBY = "standby"
+CONTROLLERS = CONTROLLER, STANDBY
 
 
 class Cluster(Launcher, ABC):
@@ -38,10 +40,11 @@ class Cluster(Launcher, ABC):
 
     def file(self, daemon: str, kind: str) -> Path:
         """Its "toml", "pid" or "log"."""
-        return self.dir / (f"rankctld.{kind}" if daemon == CONTROLLER else f"{daemon}/rankd.{kind}")
+        stem = {CONTROLLER: "rankctld", STANDBY: STANDBY}.get(daemon, f"{daemon}/rankd")
+        return self.dir / f"{stem}.{kind}"
 
     def state_dir(self, daemon: str) -> Path:
-        return self.dir / (CONTROLLER if daemon == CONTROLLER else f"{daemon}/state")
+        return self.dir / (daemon if daemon in CONTROLLERS else f"{daemon}/state")
 
     def pid(self, daemon: str) -> int:
         return int(self.file(daemon, "pid").read_text())
@@ -59,7 +62,7 @@ class Cluster(Launcher, ABC):
 
     def start_daemon(self, daemon: str, prefix: Sequence[Word] = ()) -> None:
         """Starts one daemon, under a command such as prlimit, and does not wait for it."""
-        program = self.programs_of(daemon) / ("rankctld" if daemon == CONTROLLER else "rankd")
+        program = self.programs_of(daemon) / ("rankctld" if daemon in CONTROLLERS else "rankd")
         argv = [*self._entry_to(daemon), *prefix, program, "--config", self.file(daemon, "toml")]
         with self.file(daemon, "log").open("ab") as log:
             process = subprocess.Popen(
@@ -72,6 +75,26 @@ class Cluster(Launcher, ABC):
 
     def _entry_to(self, daemon: str) -> list[Word]:
         return []
+
+    def configure(self, daemon: str, tables: str = "", **settings: object) -> None:
+        """Sets keys in its file, and adds TOML to the end. It must be restarted to see that."""
+        path = self.file(daemon, "toml")
+        lines = [f"{key} = {json.dumps(value, default=str)}" for key, value in settings.items()]
+        lines += [line for line in path.read_text().splitlines()
+                  if line.split(" =")[0] not in settings]
+        path.write_text("\n".join([*lines, tables, ""]))
+
+    def restart(self, daemon: str, tables: str = "", **settings: object) -> None:
+        """Kills it, and brings it back after configure()."""
+        self.kill(daemon)
+        self.configure(daemon, tables, **settings)
+        self.up()
+
+    def log(self, daemon: str = CONTROLLER) -> str:
+        return self.file(daemon, "log").read_text(errors="replace")
+
+    def wait_for_log(self, text: str, daemon: str = CONTROLLER, count: int = 1) -> None:
+        wait_until(lambda: self.log(daemon).count(text) >= count, f"{daemon} to log {text!r}")
 
     def ctl(self, *args: Word, **options: Any) -> Finished:
         return self.spawn(self.programs / "rankctl", *args, **options).finish()
@@ -145,6 +168,9 @@ class HostsCluster(Cluster):
     The settings are extra lines for the controller's file, and for each compute node's.
     """
 
+    # Hosts after the nodes' that run no rankd.
+    spare_hosts = 0
+
     def __init__(self, folder: Path, size: int, controller_settings: str = "",
                  node_settings: str = "") -> None:
         super().__init__(folder, size)
@@ -161,9 +187,10 @@ class HostsCluster(Cluster):
         for name in self.node_names:
             self._configure(name, f"node/{name}", "node",
                             node.format(self.dir / name / "rankd.sock", node_settings))
+        self._configure_more()
         self.dir.chmod(0o755)
-        rig = self.spawn(SOURCE / "tests/rigs/hosts", "--keep-pids", size, "sh", "-c",
-                         "echo ready; exec cat", stdin=subprocess.PIPE)
+        rig = self.spawn(SOURCE / "tests/rigs/hosts", "--keep-pids", size + self.spare_hosts,
+                         "sh", "-c", "echo ready; exec cat", stdin=subprocess.PIPE)
         rig.wait_for_stdout("ready")
         self._rig = rig
         self._rig_pids = {rig.pid} | {process.pid for process in descendants(rig.pid)}
@@ -179,6 +206,9 @@ certificate = "{keys}/{stem}.pem"
 key = "{keys}/{stem}.key"
 """)
 
+    def _configure_more(self) -> None:
+        """Comes before the hosts are made."""
+
     def _entry(self) -> list[Word]:
         return self._entry_to("head")
 
@@ -186,7 +216,7 @@ key = "{keys}/{stem}.key"
         if self._rig is None:
             return []
         holder = str(self._rig.pid)
-        if daemon in self.node_names:
+        if daemon.startswith("n"):
             holder = Path(f"/proc/{holder}/root/run/rig/{daemon}.pid").read_text().strip()
         return ["nsenter", "--target", holder, "--net", "--uts", "--ipc", "--mount",
                 f"--wdns={os.getcwd()}"]

@@ -19,6 +19,7 @@ class Rankd(CMakePackage):  # type: ignore[misc]
     version("0.1.0")
 
     variant("metrics", default=True, description="Serve Prometheus metrics")
+    variant("postgresql", default=False, description="Offer PostgreSQL as the store")
 
     requires("platform=linux")
     conflicts("%gcc@:11", msg="rankd is written in C++23")
@@ -36,6 +37,7 @@ class Rankd(CMakePackage):  # type: ignore[misc]
     depends_on("libuv@1.44:")
     depends_on("openssl@3:")
     depends_on("pmix@4.2:")
+    depends_on("postgresql@14:", when="+postgresql")
     depends_on("prometheus-cpp@1:", when="+metrics")
     depends_on("protobuf@3.21:")
     depends_on("spdlog@1.10:")
@@ -48,8 +50,10 @@ class Rankd(CMakePackage):  # type: ignore[misc]
             self.define("CMAKE_UNITY_BUILD", True),
             self.define("CMAKE_UNITY_BUILD_BATCH_SIZE", "0"),
             self.define_from_variant("RANKD_METRICS", "metrics"),
+            self.define_from_variant("RANKD_POSTGRESQL", "postgresql"),
             # The build would otherwise use what the system happens to have.
             self.define("MOLD", False),
             self.define("RANKD_JOURNAL", False),
+            self.define("RANKD_PAM", False),
             self.define("RANKD_REFLECTION", False),
         ]

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "daemon/controller/controller_daemon.h"
+#include "daemon/controller/leadership.h"
+#include "daemon/controller/reflection_service.h"
+#include "lib/service/daemon_certificates.h"
+
+namespace rankd {
+
+// What rankctld does whether it serves or stands by: it listens, and says which of the two it does.
+// With SQLite it serves from the start, and with PostgreSQL once it has the lock. One that loses
+// the database starts itself anew, as a standby, since its memory may differ from what was
+// committed.
+class ControllerServer {
+ public:
+  // Returns once it listens, which it does until the process exits.
+  static Result<> start(Loop& loop, const ControllerConfig& config, char** argv);
+
+ private:
+  ControllerServer(Loop& loop, const ControllerConfig& config, char** argv);
+
+  Result<> listen();
+  Result<> begin_serving(uint64_t epoch);
+  void take_over();
+  void stand_by(const std::string& why);
+  [[noreturn]] void step_down(const Error& why) const;
+  void accept(const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
+  void tell_role(RpcStream& node) const;
+
+  Loop& loop_;
+  const ControllerConfig& config_;
+  std::string program_;
+  char** argv_;
+  Fd lock_;
+  SiteLimits limits_;
+  std::unique_ptr<Rpc> rpc_;
+  std::optional<CertificateWatch> certificate_watch_;
+  ReflectionService reflection_{ApiService::descriptor()};
+  // Null unless they are wanted.
+  std::unique_ptr<Metrics> metrics_;
+  std::optional<Leadership> leadership_;
+  // Null while it stands by, for the reason that follows.
+  ControllerDaemon* serving_ = nullptr;
+  std::string excuse_ = "it is starting";
+  uint64_t epoch_ = 0;
+  // The nodes that want to hear when that changes.
+  std::map<RpcStream*, std::unique_ptr<RpcStream>> listeners_;
+};
+
+}  // namespace rankd

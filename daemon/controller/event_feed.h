@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "lib/control/store.h"
+#include "lib/rpc/rpc.h"
+
+namespace rankd {
+
+// One call of WatchCluster. It reads the events from the store, as fast as its caller takes them,
+// so a slow caller costs no memory.
+class EventFeed {
+ public:
+  // `kept` is how many events there are to resume from. `on_failure` may destroy the feed.
+  EventFeed(Loop& loop, Store& store, RpcStream& stream, uint64_t offset, uint64_t kept,
+            std::function<void(const Error&)> on_failure);
+
+  // Call it when more events have been committed.
+  void wake() { timer_.start_unless_running({}); }
+
+ private:
+  Result<> send_some();
+
+  Store& store_;
+  RpcStream& stream_;
+  uint64_t next_;
+  uint64_t kept_;
+  Timer timer_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,93 @@
+#include "daemon/controller/store_access.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/os/clock.h"
+#include "lib/os/files.h"
+#include "lib/os/users.h"
+#include "lib/service/daemon_main.h"
+#include "lib/store/schema.h"
+#include "lib/store/sql_store.h"
+#include "lib/store/sqlite_database.h"
+
+namespace rankd {
+namespace {
+
+// Keeps controllers from the store, for as long as it exists.
+struct StoreLock {
+  Fd folder;
+  std::unique_ptr<PostgresLock> database;
+};
+
+Result<StoreLock> lock_store(const ControllerConfig& config) {
+  StoreLock lock;
+  if (config.database.empty()) {
+    // The controller could not open the files that this would leave.
+    if (struct stat status{};
+        stat(config.state_dir.c_str(), &status) == 0 && status.st_uid != geteuid())
+      return fail("run this as {}, who owns {}", user_name(status.st_uid), config.state_dir);
+    lock.folder = RANKD_TRY(lock_state_folder(config.state_dir, 0700));
+    return lock;
+  }
+  PostgresOptions options = postgres_options(config);
+  options.takeover_time = std::chrono::hours(24);
+  lock.database = RANKD_TRY(PostgresLock::connect(options));
+  if (!RANKD_TRY(lock.database->try_take()))
+    return fail_as(ErrorKind::kBusy,
+                   "a controller is using the database; stop every rankctld first");
+  RANKD_TRY(begin_epoch(options));
+  return lock;
+}
+
+Result<> copy_to_file(const ControllerConfig& config, const std::string& path, bool as_backup) {
+  RANKD_TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL));
+  const auto copy = [&]() -> Result<> {
+    const int64_t began_ns = wall_ns();
+    const std::unique_ptr<Database> from = RANKD_TRY(open_database(config));
+    const std::unique_ptr<Database> to = RANKD_TRY(open_sqlite(path, SqliteUse::kNewCopy));
+    RANKD_TRY(copy_tables(*from, *to));
+    return as_backup ? mark_as_backup(*to, began_ns) : Result<>();
+  };
+  const Result<> copied = copy();
+  if (!copied) unlink(path.c_str());
+  return copied;
+}
+
+std::string sqlite_path(const ControllerConfig& config) {
+  return config.state_dir + "/rankctld.db";
+}
+
+}  // namespace
+
+PostgresOptions postgres_options(const ControllerConfig& config) {
+  return {config.database, std::chrono::milliseconds(config.takeover_ms)};
+}
+
+Result<std::unique_ptr<Database>> open_database(const ControllerConfig& config, uint64_t epoch,
+                                                const OnDatabaseLost& on_lost) {
+  if (config.database.empty()) return open_sqlite(sqlite_path(config));
+  return open_postgres(postgres_options(config), epoch, on_lost);
+}
+
+Result<> back_up_store(const ControllerConfig& config, const std::string& path) {
+  return copy_to_file(config, path, true);
+}
+
+Result<> export_store(const ControllerConfig& config, const std::string& path) {
+  if (config.database.empty()) RANKD_TRY(open_file(sqlite_path(config), O_RDONLY));
+  const StoreLock lock = RANKD_TRY(lock_store(config));
+  return copy_to_file(config, path, false);
+}
+
+Result<> import_store(const ControllerConfig& config, const std::string& path) {
+  // A store that no controller could start from is refused here.
+  RANKD_TRY(make_store(RANKD_TRY(open_sqlite(path, SqliteUse::kExistingCopy)))->load());
+  const std::unique_ptr<Database> from = RANKD_TRY(open_sqlite(path, SqliteUse::kExistingCopy));
+  const StoreLock lock = RANKD_TRY(lock_store(config));
+  const std::unique_ptr<Database> to = RANKD_TRY(open_database(config));
+  return copy_tables(*from, *to);
+}
+
+}  // namespace rankd

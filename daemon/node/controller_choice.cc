@@ -1,0 +1,64 @@
+#include "daemon/node/controller_choice.h"
+
+#include "lib/loop/frame.h"
+#include "rankd/wire/node.pb.h"
+
+namespace rankd {
+
+ControllerChoice::Candidate::Candidate(ControllerChoice& choice, std::string where)
+    : address(std::move(where)), retry(choice.loop_, [this, &choice] { choice.ask(*this); }) {}
+
+ControllerChoice::ControllerChoice(Loop& loop, Rpc& rpc, const std::vector<std::string>& addresses,
+                                   std::function<void()> on_news)
+    : loop_(loop), rpc_(rpc), on_news_(std::move(on_news)) {
+  for (const std::string& address : addresses) ask(candidates_.emplace_back(*this, address));
+}
+
+void ControllerChoice::ask(Candidate& candidate) {
+  const auto on_message = [this, &candidate](std::string_view bytes) {
+    wire::ToNode message;
+    if (!decode_message(message, bytes)) return;
+    candidate.excuse = message.refusal().message();
+    candidate.epoch = message.epoch();
+    on_news_();
+  };
+  const auto on_close = [this, &candidate](const std::string& why) {
+    drop(candidate, why);
+    on_news_();
+  };
+  candidate.call = rpc_.call_controller(candidate.address, kAwaitMethod);
+  candidate.call->listen({on_message, on_close});
+}
+
+void ControllerChoice::drop(Candidate& candidate, const std::string& why) {
+  candidate.call.reset();
+  candidate.excuse = why.empty() ? "the call ended" : why;
+  // Jitter spreads out the nodes that lost it together.
+  candidate.retry.start(std::chrono::milliseconds(250 + jitter_() % 750));
+}
+
+void ControllerChoice::doubt(const std::string& address, const std::string& why) {
+  for (Candidate& candidate : candidates_) {
+    if (candidate.address == address) drop(candidate, why);
+  }
+}
+
+const ControllerChoice::Candidate* ControllerChoice::serving() const {
+  const Candidate* best = nullptr;
+  for (const Candidate& candidate : candidates_) {
+    if (candidate.excuse.empty() && (best == nullptr || candidate.epoch > best->epoch))
+      best = &candidate;
+  }
+  return best;
+}
+
+std::string ControllerChoice::excuses() const {
+  std::string text;
+  for (const Candidate& candidate : candidates_) {
+    if (candidate.excuse.empty()) continue;
+    text += fmt::format("{}{}: {}", text.empty() ? "" : "; ", candidate.address, candidate.excuse);
+  }
+  return text;
+}
+
+}  // namespace rankd

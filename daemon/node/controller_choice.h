@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "lib/rpc/rpc.h"
+
+namespace rankd {
+
+// Knows which of several controllers serves. It keeps a call open to each, on which a standby says
+// when it has taken over. So a node leaves a suspended controller without waiting for its silence,
+// and a takeover needs no new handshakes.
+class ControllerChoice {
+ public:
+  struct Candidate {
+    Candidate(ControllerChoice& choice, std::string where);
+
+    std::string address;
+    std::unique_ptr<RpcStream> call;
+    // Why it does not serve. Empty if it says that it does.
+    std::string excuse = "it has not answered yet";
+    uint64_t epoch = 0;
+    Timer retry;
+  };
+
+  ControllerChoice(Loop& loop, Rpc& rpc, const std::vector<std::string>& addresses,
+                   std::function<void()> on_news);
+  ControllerChoice(const ControllerChoice&) = delete;
+
+  // The one with the highest epoch, of those that say that they serve. Null if none does.
+  const Candidate* serving() const;
+  // Each address, with why that one does not serve.
+  std::string excuses() const;
+  // Forgets what this one has said, and asks it again on a new connection.
+  void doubt(const std::string& address, const std::string& why);
+
+ private:
+  void ask(Candidate& candidate);
+  void drop(Candidate& candidate, const std::string& why);
+
+  Loop& loop_;
+  Rpc& rpc_;
+  std::function<void()> on_news_;
+  std::list<Candidate> candidates_;
+  std::minstd_rand jitter_{std::random_device()()};
+};
+
+}  // namespace rankd

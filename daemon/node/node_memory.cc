@@ -1,0 +1,38 @@
+#include "daemon/node/node_memory.h"
+
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+#include "lib/os/files.h"
+
+namespace rankd {
+
+NodeMemory::NodeMemory(std::string state_folder)
+    : folder_(std::move(state_folder)),
+      numbers_(folder_),
+      fault_(to_valid_utf8(read_file(folder_ + "/fault").value_or(""))) {
+  const std::string text = read_file(folder_ + "/revoked").value_or("");
+  for (const std::string_view id : split_words(text)) revoked_.emplace(id);
+}
+
+void NodeMemory::note_fault(const std::string& fault) {
+  if (!fault_.empty()) return;
+  fault_ = fault;
+  std::ignore = replace_file(folder_ + "/fault", fault_);
+}
+
+void NodeMemory::forget_fault(const std::string& stored) {
+  if (stored != fault_) return;
+  fault_.clear();
+  unlink((folder_ + "/fault").c_str());
+}
+
+void NodeMemory::add_revoked(const wire::Revocations& news) {
+  const size_t before = revoked_.size();
+  revoked_.insert(news.certificates().begin(), news.certificates().end());
+  if (revoked_.size() == before) return;
+  std::ignore = replace_file(folder_ + "/revoked", fmt::format("{}\n", fmt::join(revoked_, "\n")));
+}
+
+}  // namespace rankd

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "lib/service/mark_file.h"
+
+namespace rankd {
+
+// What a node remembers of its cluster across restarts, apart from its jobs. Where the disk is
+// full, it remembers only until the next.
+class NodeMemory {
+ public:
+  explicit NodeMemory(std::string state_folder);
+
+  MarkFile& numbers() { return numbers_; }
+
+  // Why the node must be drained, until the controller has stored that. The first fault is kept.
+  const std::string& fault() const { return fault_; }
+  void note_fault(const std::string& fault);
+  void forget_fault(const std::string& stored);
+
+  // The controller tells these on each link, but one of them may be its own.
+  std::vector<std::string> revoked() const { return {revoked_.begin(), revoked_.end()}; }
+  void add_revoked(const wire::Revocations& news);
+
+ private:
+  std::string folder_;
+  MarkFile numbers_;
+  std::string fault_;
+  std::set<std::string> revoked_;
+};
+
+}  // namespace rankd
