@@ -12,7 +12,7 @@ from harness import Site, product
 from harness.machine import has_root, isolate
 
 from .campaign import Campaign
-from .testbed import Testbed
+from .testbed import StandbyTestbed, Testbed
 
 # What CTest takes for a skip.
 EXIT_SKIPPED = 77
@@ -28,13 +28,15 @@ def parse_arguments() -> argparse.Namespace:
             ("--nodes", 6, "how many compute nodes there are"),
             ("--silence-limit", 6, "the controller's, in seconds")]:
         parser.add_argument(name, type=int, default=default, metavar="N", help=text)
+    parser.add_argument("--standby", action="store_true",
+                        help="have two controllers and PostgreSQL, and cause only their faults")
     parser.add_argument("--evidence", type=Path, default=tempfile.gettempdir(), metavar="DIR",
                         help="where a run with wrong results leaves a folder")
     arguments = parser.parse_args()
     if min(arguments.jobs, arguments.rate, arguments.silence_limit) < 1 or arguments.faults < 0:
         parser.error("--jobs, --rate and --silence-limit must be at least 1, and --faults 0")
-    if not 3 <= arguments.nodes <= 250:
-        parser.error("--nodes must be from 3 to 250")
+    if not 3 <= arguments.nodes <= 248:
+        parser.error("--nodes must be from 3 to 248")
     if not product("rankrun").exists():
         parser.error(f"{product('rankrun')} is missing; build it, or set RANKD_BUILD")
     return arguments
@@ -53,8 +55,9 @@ def main() -> int:
         stack.callback(site.close)
         os.chdir(site.folder())
         # The store and the spools grow with every job.
-        bed = Testbed(site.folder(), arguments.nodes, arguments.silence_limit,
-                      disk_mib=32 + arguments.jobs // 30)
+        kind = StandbyTestbed if arguments.standby else Testbed
+        bed = kind(site.folder(), arguments.nodes, arguments.silence_limit,
+                   disk_mib=32 + arguments.jobs // 30)
         stack.callback(bed.unmount_disks)
         # Whatever state the faults have left the daemons in, this ends them.
         stack.callback(site.end_test, passed=False)

@@ -3,7 +3,9 @@
 The seed does not fix the timing, so a second run with it is alike and not the same.
 """
 
+import math
 import random
+import statistics
 import threading
 import time
 import traceback
@@ -16,9 +18,9 @@ from harness import Site, wait_until
 from harness.cluster import CONTROLLER
 
 from .evidence import keep_case, keep_run
-from .faults import FAULT_SHARES, Fault, Injector, make_fault
+from .faults import Fault, Injector, fault_shares, make_fault
 from .jobs import JOB_SHARES, Job, make_job
-from .oracle import Case, Verdict, check_starts
+from .oracle import Case, Stay, Verdict, check_cores, check_starts, stays_of
 from .ranks import build_programs, read_trace
 from .testbed import HEAD, Testbed, reap_orphans
 from .user import User
@@ -36,6 +38,14 @@ def deal(shares: Mapping[Kind, int], count: int, dice: random.Random) -> list[Ki
     return kinds
 
 
+def describe_takeovers(faults: list[Fault]) -> str:
+    times = [fault.taken_over - fault.began for fault in faults if fault.taken_over < math.inf]
+    if not times:
+        return ""
+    return (f"; a new job had run after {statistics.median(times):.1f} s at the median, "
+            f"and {max(times):.1f} s at most")
+
+
 class Campaign:
     """Each job and each fault has a thread."""
 
@@ -49,6 +59,7 @@ class Campaign:
         self._injector = Injector(bed, random.Random(seed))
         self._threads: list[threading.Thread] = []
         self._verdicts: dict[int, tuple[Job, Verdict]] = {}
+        self._stays: list[Stay] = []
         self._complaints: list[str] = []
         # After a failure outside any job, such as a daemon's crash, no verdict would mean anything.
         self._broken = False
@@ -60,7 +71,7 @@ class Campaign:
         jobs = [make_job(number, kind, self._bed.node_names, dice)
                 for number, kind in enumerate(deal(JOB_SHARES, job_count, dice))]
         faults = [make_fault(kind, self._bed, dice)
-                  for kind in deal(FAULT_SHARES, fault_count, dice)]
+                  for kind in deal(fault_shares(self._bed), fault_count, dice)]
         self._start_all(jobs, faults, jobs_per_second)
         for thread in self._threads:
             thread.join()
@@ -123,6 +134,8 @@ class Campaign:
         case = Case(job, seen, read_trace(self._trace(job)), self._injector.history)
         judgement = case.judge()
         self._verdicts[job.number] = job, judgement.verdict
+        if judgement.verdict == Verdict.EXACT and seen.report:
+            self._stays += stays_of(job.number, seen.report)
         if judgement.complaints:
             self._complain(f"job {job.number} ({job.kind}): {judgement.complaints[0]}")
             keep_case(self._evidence, case, judgement)
@@ -136,6 +149,8 @@ class Campaign:
             self._site.wait_until_clean(30)
         except AssertionError as leftovers:
             self._complain(str(leftovers))
+        for complaint in check_cores(self._stays):
+            self._complain(complaint)
         for job, verdict in list(self._verdicts.values()):
             late = check_starts(verdict, read_trace(self._trace(job)))
             if late and verdict != Verdict.WRONG:
@@ -151,9 +166,10 @@ class Campaign:
             print(f"{kind:12}{sum(row):6}", *(f"{count:14}" for count in row))
         history = self._injector.history
         print(f"\n{len(history):6} faults")
-        for fault_kind in FAULT_SHARES:
-            count = sum(fault.kind == fault_kind for fault in history)
-            print(f"{count:6} {fault_kind.name}{' (harsh)' * fault_kind.harsh}")
+        for fault_kind in fault_shares(self._bed):
+            faults = [fault for fault in history if fault.kind == fault_kind]
+            print(f"{len(faults):6} {fault_kind.name}{' (harsh)' * fault_kind.harsh}"
+                  + describe_takeovers(faults))
         if overruns := sum(fault.overran() for fault in history):
             print(f"{overruns:6} of the gentle ones were undone too late, and counted as harsh")
         print(f"\n{seconds:.0f} seconds")

@@ -17,7 +17,7 @@ from enum import Enum, auto
 from harness import wait_until
 from harness.cluster import CONTROLLER
 
-from .testbed import HEAD, Testbed
+from .testbed import HEAD, StandbyTestbed, Testbed
 
 NODE = "node"
 SHEPHERD = "shepherd"
@@ -30,6 +30,8 @@ class Act(Enum):
     CUT_LINK = auto()
     CUT_POWER = auto()
     FILL_DISK = auto()
+    KILL_STANDBY = auto()
+    CRASH_DATABASE = auto()
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,20 @@ FAULT_SHARES = {
     FaultKind("shepherd suspended", SHEPHERD, Act.SUSPEND, SHORT): 3,
     FaultKind("shepherd killed", SHEPHERD, Act.KILL, (0, 0), harsh=True): 15,
 }
+# With a standby. None is harsh, so every job that is taken must have its exact result. The first
+# three last from when the standby has served a job.
+STANDBY_FAULT_SHARES = {
+    FaultKind("serving controller killed", CONTROLLER, Act.KILL, SHORT): 25,
+    FaultKind("serving controller suspended", CONTROLLER, Act.SUSPEND, SHORT): 25,
+    FaultKind("serving controller cut off", CONTROLLER, Act.CUT_LINK, SHORT): 25,
+    FaultKind("standby killed", CONTROLLER, Act.KILL_STANDBY, SHORT): 5,
+    FaultKind("database crashed", CONTROLLER, Act.CRASH_DATABASE, ANY): 20,
+}
+LONGEST_TAKEOVER_S = 10
+
+
+def fault_shares(bed: Testbed) -> dict[FaultKind, int]:
+    return STANDBY_FAULT_SHARES if isinstance(bed, StandbyTestbed) else FAULT_SHARES
 
 
 @dataclass
@@ -83,6 +99,8 @@ class Fault:
     undone: float = math.inf
     # When its daemon was seen to work again.
     recovered: float = math.inf
+    # When the standby had run a new job.
+    taken_over: float = math.inf
 
     def overran(self) -> bool:
         return min(self.undone, time.monotonic()) > self.too_long
@@ -118,7 +136,10 @@ class Injector:
             self._begin(fault)
             if fault.daemon != CONTROLLER and not fault.kind.harsh:
                 fault.too_long = fault.began + self._bed.silence_limit_s * 2 / 3
-            self._do_and_undo(fault)
+            if isinstance(self._bed, StandbyTestbed):
+                _hit_head_node(self._bed, fault)
+            else:
+                self._do_and_undo(fault)
             fault.undone = time.monotonic()
             wait_until(lambda: self._bed.works(fault.daemon),
                        f"{fault.daemon} to recover from: {fault.kind.name}", 120)
@@ -167,6 +188,41 @@ class Injector:
                 fault.undone = fault.recovered = time.monotonic()
                 return
             time.sleep(0.1)
+
+
+def _hit_head_node(bed: StandbyTestbed, fault: Fault) -> None:
+    def await_takeover() -> None:
+        wait_until(bed.runs_a_new_job, "the standby to run a job")
+        fault.taken_over = time.monotonic()
+        took = fault.taken_over - fault.began
+        assert took <= LONGEST_TAKEOVER_S, f"the takeover took {took:.1f} s"
+        time.sleep(fault.seconds)
+
+    serving, standby = bed.roles()
+    fault.began = time.monotonic()
+    match fault.kind.act:
+        case Act.KILL:
+            bed.kill(serving)
+            await_takeover()
+            bed.start_daemon(serving)
+        case Act.SUSPEND:
+            os.kill(bed.pid(serving), signal.SIGSTOP)
+            await_takeover()
+            os.kill(bed.pid(serving), signal.SIGCONT)
+        case Act.CUT_LINK:
+            bed.cut(bed.hosts[serving])
+            await_takeover()
+            bed.mend(bed.hosts[serving])
+        case Act.KILL_STANDBY:
+            bed.kill(standby)
+            time.sleep(fault.seconds)
+            bed.start_daemon(standby)
+        case Act.CRASH_DATABASE:
+            bed.database.crash()
+            assert not bed.runs_a_new_job(), "a job was taken while the database was down"
+            time.sleep(fault.seconds)
+            bed.database.start()
+    bed.roles()
 
 
 def _suspend(pid: int, seconds: float) -> None:

@@ -5,15 +5,17 @@
 - A result other than the job's own is loud, and needs a harsh fault that touched this very job.
 - A refusal needs a fault too, and the job never runs.
 - A submission that gets no answer needs a fault, and its user hears that the job may have started.
+- No two jobs have ranks on one core at one time.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from enum import Enum
 
-from harness import MPICH, OPEN_MPI, ids
+from harness import MPICH, OPEN_MPI, Json, ids
 from harness.cluster import CONTROLLER
 
 from .faults import SHEPHERD, Act, Fault
@@ -211,3 +213,33 @@ def check_starts(verdict: Verdict, trace: dict[str, RankTrace]) -> list[str]:
     complaints = [f"rank {label} ran {len(rank.starts)} times"
                   for label, rank in trace.items() if len(rank.starts) > 1]
     return complaints + ["it was refused, and ran"] * (verdict == Verdict.REFUSED and bool(trace))
+
+
+@dataclass(frozen=True, order=True)
+class Stay:
+    """A rank's time on one CPU, in seconds by the controller's clock."""
+
+    host: str
+    cpu: int
+    start: float
+    end: float
+    job: int
+
+
+def stays_of(job: int, report: Json) -> list[Stay]:
+    def time_of(rank: Json, field: str) -> float:
+        return datetime.fromisoformat(rank[field]).timestamp()
+
+    return [Stay(rank["host"], cpu, time_of(rank, "start_time"), time_of(rank, "end_time"), job)
+            for rank in report["ranks"] if rank.get("start_time") for cpu in ids(rank["cpus"])]
+
+
+def check_cores(stays: Iterable[Stay]) -> Iterator[str]:
+    # A node measures its clock's offset anew on each link.
+    clock_error_s = 0.05
+    last: dict[tuple[str, int], Stay] = {}
+    for stay in sorted(stays):
+        before = last.setdefault((stay.host, stay.cpu), stay)
+        if before.job != stay.job and stay.start < before.end - clock_error_s:
+            yield f"jobs {before.job} and {stay.job} both had CPU {stay.cpu} of {stay.host}"
+        last[stay.host, stay.cpu] = max(before, stay, key=lambda each: each.end)

@@ -11,6 +11,7 @@ from harness import HostsCluster, Process, descendants, synthetic_topology, wait
 from harness.cluster import CONTROLLER
 from harness.launcher import Word
 from harness.processes import kill_all
+from harness.standby import StandbyCluster
 
 HEAD = "head"
 
@@ -100,6 +101,15 @@ class Testbed(HostsCluster):
         found += [f"job {job['job']}, which is {job['state']}" for job in self.jobs("--active")]
         return found + [f"{path.name} in /dev/shm of {node}" for node in self.node_names
                         for path in Path(f"/proc/{self.pid(node)}/root/dev/shm").iterdir()]
+
+
+class StandbyTestbed(Testbed, StandbyCluster):
+    """The same with two controllers and PostgreSQL."""
+
+    def runs_a_new_job(self) -> bool:
+        done = self.run("-n", 1, "--if-busy", "share", "--timeout", 3, "--grace", 0, "echo",
+                        "served", report=False)
+        return done.code == 0 and done.stdout == "served\n"
 
 
 def reap_orphans() -> None:
