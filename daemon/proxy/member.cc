@@ -42,7 +42,8 @@ class Member {
         ticker_(loop_, [this] { tick(); }),
         reconnect_timer_(loop_, [this] { connect(); }),
         cancel_timer_(loop_, [this] { cancel_jobs(); }),
-        stopping_limit_(loop_, [this] { leave({}); }) {}
+        stopping_limit_(loop_, [this] { leave({}); }),
+        input_ended_(loop_, [this] { leave({}); }) {}
 
   Result<> run(bool watches_input) {
     lead_ = RANKD_TRY(find_working_address(invitation_.addresses, invitation_.port));
@@ -128,7 +129,10 @@ class Member {
   void take_input() {
     std::array<char, 256> block;
     const ssize_t count = read(STDIN_FILENO, block.data(), block.size());
-    if (count == 0 || (count < 0 && errno != EAGAIN)) leave({});
+    if (count > 0 || (count < 0 && errno == EAGAIN)) return;
+    // libuv tells of a signal only after everything else in its turn, even of one that came first.
+    input_.reset();
+    input_ended_.start(milliseconds(1));
   }
 
   void tick() {
@@ -141,6 +145,7 @@ class Member {
   void stop() {
     if (is_leaving_ || std::exchange(is_stopping_, true)) return;
     input_.reset();
+    input_ended_.stop();
     cancel_timer_.start(kCancelDelay);
   }
 
@@ -194,6 +199,7 @@ class Member {
   Timer reconnect_timer_;
   Timer cancel_timer_;
   Timer stopping_limit_;
+  Timer input_ended_;
 };
 
 }  // namespace
