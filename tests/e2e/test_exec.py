@@ -92,10 +92,20 @@ def test_gdb_attaches_on_a_terminal(cluster: Cluster, options: list[str]) -> Non
 
 
 def test_rank_0_gets_a_real_terminal(launcher: Launcher, gate: Gate) -> None:
+    # Not in bash, which can misparse a trap that comes during a command substitution.
+    Path("keys.py").write_text("""import os, signal
+def say(*words):
+    os.write(1, (" ".join(map(str, words)) + "\\n").encode())
+def size(*_):
+    say("size", *reversed(os.get_terminal_size(os.open("/dev/tty", os.O_RDONLY))))
+signal.signal(signal.SIGWINCH, size)
+signal.signal(signal.SIGINT, lambda *_: say("interrupted"))
+size()
+while (key := os.read(0, 1).decode()) != "q":
+    say("key", key)
+raise SystemExit(4)""")
     Path("rank").write_text(f"""[ $RANKD_RANK = 0 ] || {{ {gate}; echo other; exit; }}
-trap 'echo size $(stty size </dev/tty)' WINCH; trap 'echo interrupted' INT
-stty -icanon -echo; echo size $(stty size)
-until [ "$key" = q ]; do key=$(dd bs=1 count=1 2>/dev/null); echo "key $key"; done; exit 4""")
+stty -icanon -echo; exec /usr/bin/python3 keys.py""")
     terminal = Terminal(launcher, "stty rows 31 cols 91; tty; before=$(stty -g); "
                         "rankrun --pty -n 2 bash rank; code=$?; "
                         '[ "$before" = "$(stty -g)" ] && exit $code')
@@ -105,7 +115,7 @@ until [ "$key" = q ]; do key=$(dd bs=1 count=1 2>/dev/null); echo "key $key"; do
     terminal.wait_for("key x")
     subprocess.run(["stty", "-F", terminal.screen.split()[0], "cols", "120"], check=True)
 
-    # bash runs a trap only once the command that it waits for has ended.
+    # A signal that comes just before a read is handled only after that.
     def shows_after_a_key(text: str) -> bool:
         terminal.type("y")
         return text in terminal.screen

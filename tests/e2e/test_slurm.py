@@ -110,7 +110,9 @@ def test_a_cancelled_jobs_ranks_get_one_sigterm_and_their_whole_grace(slurm: Bar
 def test_ranks_get_their_grace_when_only_the_steps_task_hears_of_the_cancel(
         slurm: BareHosts, gate: Gate) -> None:
     # With cgroups, Slurm signals only a step's tasks, and kills what a batch script leaves.
-    rank = script(Path("rank"), f"trap 'sleep 1; touch saved; exit' TERM; {gate} & wait")
+    # The rank outlasts its children, which a signal may reach first.
+    rank = script(Path("rank"), f"trap 'sleep 1; touch saved; exit' TERM; {gate} & "
+                                "while :; do sleep 600 & wait; done")
     job = slurm.spawn("salloc", "-w", "n2", "rankrun", rank)
     gate.wait_for(1)
     lead = slurm.find("head", "rankd-proxy").pid

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import (BUILD, Cluster, Gate, Launcher, Running, descendants, mpi_program, need_root,
-                     wait_until)
+                     read_process, wait_until)
 
 TOOL = BUILD / "tests" / "e2e" / "pmix_tool"
 STRANGER = ("setpriv", "--reuid", 61004, "--regid", 61004, "--clear-groups")
@@ -34,8 +34,11 @@ def test_a_tool_finds_the_job_by_pid_and_by_namespace(cluster: Cluster, gate: Ga
     job.wait_for_stderr("is held")
     job.signal(signal.SIGCONT)
     pids = gate.wait_for(2)
-    environment = Path(f"/proc/{pids[0]}/environ").read_text()
-    [name_space] = re.findall(r"PMIX_NAMESPACE=([^\0]+)", environment)
+    # The file is empty while the gate becomes its last program.
+    wait_until(lambda: (rank := read_process(pids[0])) and rank.argv[:1] == ("flock",), "its exec")
+    environ = Path(f"/proc/{pids[0]}/environ")
+    wait_until(environ.read_text, "its variables")
+    [name_space] = re.findall(r"PMIX_NAMESPACE=([^\0]+)", environ.read_text())
     for name in job.pid, name_space, f"rankrun-{job.pid}":
         assert cluster.spawn(TOOL, name, "jobs", "table").finish().expect().lines == [
             f"jobs {name_space}", f"rank 0 n1 {gate} {pids[0]}", f"rank 1 n2 {gate} {pids[1]}"]
