@@ -109,7 +109,10 @@ class SimulatedHead {
     std::function<void()> close;
   };
 
-  explicit SimulatedHead(Timeline& time) : time_(time) { start(); }
+  explicit SimulatedHead(Timeline& time, const Limits& each_user = {})
+      : time_(time), each_user_(each_user) {
+    start();
+  }
 
   const MemoryStore& store() const { return store_; }
 
@@ -176,7 +179,8 @@ class SimulatedHead {
     const ControllerSettings settings{.owner = kOwner,
                                       .silence_limit_ns = kSilenceLimit,
                                       .clock = [this] { return time_.now_ns(); },
-                                      .make_secret = [this] { return std::to_string(++secrets_); }};
+                                      .make_secret = [this] { return std::to_string(++secrets_); },
+                                      .limits = {.each_user = each_user_}};
     controller_ = Controller::create(settings, store_.load().value(), &store_).value();
     timer_ns_ = kNever;
     flush();
@@ -247,6 +251,7 @@ class SimulatedHead {
   }
 
   Timeline& time_;
+  Limits each_user_;
   MemoryStore store_;
   uint64_t last_link_ = 0;
   uint64_t secrets_ = 0;

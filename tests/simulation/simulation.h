@@ -17,7 +17,8 @@ class Simulation {
   static constexpr int kNodes = 3;
   static constexpr int kCores = 2;
 
-  explicit Simulation(uint64_t seed) : time_(seed), head_(time_) {
+  explicit Simulation(uint64_t seed, const Limits& each_user = {})
+      : time_(seed), head_(time_, each_user) {
     static const auto topology =
         Topology::from_description(fmt::format("package:1 core:{} pu:1", kCores)).value();
     for (size_t index = 0; index < kNodes; ++index) {

@@ -223,6 +223,26 @@ TEST(Simulation, OutputThatDiesWithItsShepherdAfterTheLastExitIsNamed) {
   EXPECT_EQ(result.lost_output(0).ranks(), "2-3");
 }
 
+TEST(Simulation, NeitherGraceNorAStalledReaderHoldsCoresPastAMinuteAfterTheSitesLimit) {
+  for (uint64_t seed = 0; seed < 20 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Simulation world(seed, {.time_seconds = 10});
+    Program program = on_every_core(kForEver);
+    program.output_messages = 10;
+    v1::JobSpec spec;
+    spec.mutable_ending()->set_grace_ms(300'000);
+    SimulatedUser& user = world.submit(0, program, spec);
+    user.stall_reader(300 * kSecond);
+    if (seed % 2 == 1) world.time().after(30 * kSecond, [&] { world.head().crash(kSecond); });
+    world.time().run_for(69 * kSecond);
+    EXPECT_FALSE(world.head().is_idle());
+    world.time().run_for(3 * kSecond);
+    ASSERT_TRUE(world.head().is_idle()) << world.describe();
+    world.finish(0);
+    EXPECT_EQ(world.record(user).result()->exit_code(), kExitTimeout);
+  }
+}
+
 TEST(Simulation, SurvivorsPassTheirOwnFencesWhenTheRootOfTheTreeIsLost) {
   for (uint64_t seed = 0; seed < 50 && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
