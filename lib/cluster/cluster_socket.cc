@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "lib/config/system_paths.h"
+#include "lib/os/system_paths.h"
 
 namespace rankd {
 

@@ -11,7 +11,7 @@
 
 #include "lib/base/limits.h"
 #include "lib/base/result.h"
-#include "lib/config/system_paths.h"
+#include "lib/os/system_paths.h"
 #include "lib/sets/host_name.h"
 
 namespace rankd {
