@@ -63,6 +63,7 @@ Result<> check_header(std::string_view found, std::string_view wanted) {
   if (theirs[1] != kJournalVersion)
     return fail("it has format {:.20}, and this rankrun reads format {}", theirs[1],
                 kJournalVersion);
+  if (found.contains('\r')) return fail("its lines end in CR alone; change them to LF");
   if (theirs.size() < 6) return fail("its first line is damaged");
   const char* advice = "remove it, or name another file";
   if (theirs[2] != ours[2]) {

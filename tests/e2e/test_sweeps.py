@@ -149,12 +149,14 @@ def test_a_journal_of_something_else_is_refused_and_kept(standalone: Launcher) -
     Path("later").write_text("rankd-journal 2 x\n")
     Path("other").mkdir()
     before = Path("done").read_bytes()
+    Path("converted").write_bytes(before.replace(b"\n", b"\r"))
     for reason, journal, rest, folder in [
             ("another command or number of ranks (echo a)", "done", ("1-2", "echo", "b"), "."),
             ("another command", "done", ("1-2", "-n", "2", "echo", "a"), "."),
             ("other items", "done", ("1-3", "echo", "a"), "."),
             ("another directory", "../done", ("1-2", "echo", "a"), "other"),
             ("not a journal", "notes", ("1-2", "echo", "a"), "."),
+            ("its lines end in CR alone", "converted", ("1-2", "echo", "a"), "."),
             ("it has format 2", "later", ("1-2", "echo", "a"), ".")]:
         job = standalone.run("--journal", journal, "--array", *rest, cwd=folder).expect(125)
         assert reason in job.stderr and job.stdout == ""
