@@ -1,7 +1,5 @@
 // rankctl's grammar.
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
 
 #include "client/rankctl/commands.h"
 #include "lib/base/text.h"

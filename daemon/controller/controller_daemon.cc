@@ -226,7 +226,8 @@ void ControllerDaemon::send(const Actions::Message& message) {
   if (std::exchange(link.mark_told, mark_changes_) != mark_changes_)
     *stamp.mutable_mark() = marks_.mark();
   std::string bytes = controller_->serialize(content);
-  stamp.AppendToString(&bytes);
+  // This fails only for a message above 2 GiB.
+  std::ignore = stamp.AppendToString(&bytes);
   link.stream->send_bytes(std::move(bytes));
 }
 

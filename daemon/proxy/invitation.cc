@@ -1,5 +1,6 @@
 #include "daemon/proxy/invitation.h"
 
+#include <fmt/ranges.h>
 #include <poll.h>
 #include <unistd.h>
 

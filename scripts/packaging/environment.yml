@@ -17,6 +17,8 @@ dependencies:
   - fmt
   - libgrpc
   - libhwloc
+  # libdw.pc refers to this.
+  - liblzma-devel
   - libpmix =5
   - libpq
   - libprotobuf
