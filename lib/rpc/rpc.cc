@@ -6,15 +6,12 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <deque>
 #include <map>
 #include <set>
-#include <thread>
 #include <vector>
 
 #include "lib/base/text.h"
@@ -22,6 +19,7 @@
 #include "lib/loop/frame.h"
 #include "lib/loop/worker.h"
 #include "lib/os/clock.h"
+#include "lib/rpc/completion_queues.h"
 #include "lib/rpc/connection_failure.h"
 #include "lib/rpc/health_service.h"
 #include "lib/rpc/library_tuning.h"
@@ -34,10 +32,6 @@ namespace {
 constexpr int kKeepAliveMs = 10'000;
 // Waiting calls are cheap, and 10,000 nodes come back at once when the controller does.
 constexpr int kWaitingCalls = 32;
-// Debian's gRPC searches all of a queue's open operations whenever one completes.
-constexpr int kCallsPerQueue = 1024;
-// A further queue's thread would be woken for each completion, unless it let some gather.
-constexpr std::chrono::milliseconds kNap(5);
 
 // What a node gets for a handshake with another node, or to answer its ping. Ranks that spin can
 // starve their node's daemon just as all of its children in a job's tree connect. If they gave up
@@ -49,18 +43,6 @@ constexpr auto kControlArguments = std::to_array<std::pair<const char*, int>>({
     {GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, 8 << 10},
     {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20},
 });
-
-// How often the calling thread has given up its CPU.
-int64_t count_own_waits() {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_nvcsw;
-}
-
-// What to do on the loop when an operation completes.
-using Completion = std::move_only_function<void(bool ok)>;
-
-void* tag(Completion completion) { return new Completion(std::move(completion)); }
 
 grpc::StatusCode code_of(ErrorKind kind) {
   switch (kind) {
@@ -141,7 +123,7 @@ struct Call : std::enable_shared_from_this<Call> {
   virtual void at_empty_queue() {}
 
   void read() {
-    start_read(tag([self = shared_from_this()](bool ok) { self->take_read(ok); }));
+    start_read(completion_tag([self = shared_from_this()](bool ok) { self->take_read(ok); }));
   }
 
   void take_read(bool ok) {
@@ -173,7 +155,8 @@ struct Call : std::enable_shared_from_this<Call> {
     const size_t size = bytes->size();
     const grpc::Slice slice(
         bytes->data(), size, [](void* owner) { delete static_cast<std::string*>(owner); }, bytes);
-    start_write(grpc::ByteBuffer(&slice, 1), tag([self = shared_from_this(), turn, size](bool ok) {
+    start_write(grpc::ByteBuffer(&slice, 1),
+                completion_tag([self = shared_from_this(), turn, size](bool ok) {
                   turn->second.unsent_bytes -= size;
                   if (turn->second.queue.empty()) self->lanes.erase(turn);
                   // After a failure the call is over, and `writing` stays set.
@@ -258,7 +241,7 @@ struct ServerCall : Call {
   void at_empty_queue() override {
     if (!last_word) return;
     writing = true;
-    stream.Finish(*last_word, tag([self = shared_from_this()](bool /*ok*/) {}));
+    stream.Finish(*last_word, completion_tag([self = shared_from_this()](bool /*ok*/) {}));
   }
 
   bool gone = false;
@@ -279,7 +262,7 @@ struct ClientCall : Call {
   }
   void cancel() override { context.TryCancel(); }
   void at_end_of_input() override {
-    stream->Finish(&status, tag([this, self = shared_from_this()](bool /*ok*/) {
+    stream->Finish(&status, completion_tag([this, self = shared_from_this()](bool /*ok*/) {
       if (status.error_code() == grpc::UNAVAILABLE && !silenced && on_unavailable) {
         on_unavailable(self, status.error_message());
       } else {
@@ -299,7 +282,7 @@ struct ClientCall : Call {
 class GrpcRpc : public Rpc {
  public:
   GrpcRpc(Loop& loop, TlsFiles files)
-      : loop_(loop), files_(std::move(files)), queue_(builder_.AddCompletionQueue()) {}
+      : loop_(loop), files_(std::move(files)), queues_(loop, builder_.AddCompletionQueue()) {}
 
   Result<uint16_t> serve(const std::string& address, Traffic traffic, OnCall on_call) override {
     int port = 0;
@@ -327,7 +310,7 @@ class GrpcRpc : public Rpc {
     }
     on_call_ = std::move(on_call);
     for (int count = 0; count < kWaitingCalls; ++count) await_call();
-    start_polling();
+    queues_.start_polling();
     return port;
   }
 
@@ -423,16 +406,16 @@ class GrpcRpc : public Rpc {
   std::unique_ptr<RpcStream> start(const std::shared_ptr<ClientCall>& call,
                                    const std::string& method) {
     call->stream =
-        grpc::GenericStub(call->channel).PrepareCall(&call->context, method, queue_.get());
+        grpc::GenericStub(call->channel).PrepareCall(&call->context, method, queues_.first());
     call->writing = true;
     call->check_peer = [this, &own = *call] { admit(own); };
-    call->stream->StartCall(tag([call](bool ok) {
+    call->stream->StartCall(completion_tag([call](bool ok) {
       if (ok && call->check_peer) std::exchange(call->check_peer, nullptr)();
       if (!ok || call->silenced) return;
       call->writing = false;
       call->write();
     }));
-    start_polling();
+    queues_.start_polling();
     return std::make_unique<GrpcStream>(call);
   }
 
@@ -453,13 +436,13 @@ class GrpcRpc : public Rpc {
 
   void await_call() {
     const auto call = std::make_shared<ServerCall>();
-    call->queue_of_operations = queue_with_room();
-    call->context.AsyncNotifyWhenDone(tag([call](bool /*ok*/) {
+    call->queue_of_operations = queues_.with_room(open_calls_.size());
+    call->context.AsyncNotifyWhenDone(completion_tag([call](bool /*ok*/) {
       call->gone = true;
       if (call->callbacks.on_close) call->close("the caller left");
     }));
     service_.RequestCall(&call->context, &call->stream, call->queue_of_operations.get(),
-                         queue_.get(), tag([this, call](bool ok) {
+                         queues_.first(), completion_tag([this, call](bool ok) {
                            if (!ok) return;
                            await_call();
                            if (admit(*call))
@@ -477,54 +460,6 @@ class GrpcRpc : public Rpc {
     }
   }
 
-  std::shared_ptr<grpc::CompletionQueue> queue_with_room() {
-    const auto has_room = [](const auto& queue) { return queue.use_count() <= kCallsPerQueue; };
-    is_crowded_ = open_calls_.size() >= kCallsPerQueue;
-    if (has_room(queue_)) return queue_;
-    const auto found = std::ranges::find_if(further_queues_, has_room);
-    if (found != further_queues_.end()) return *found;
-    const grpc_completion_queue_attributes kind{GRPC_CQ_CURRENT_VERSION, GRPC_CQ_NEXT,
-                                                GRPC_CQ_NON_POLLING};
-    further_queues_.push_back(std::make_shared<grpc::CompletionQueue>(
-        grpc_completion_queue_create(grpc_completion_queue_factory_lookup(&kind), &kind, nullptr)));
-    forward_completions(*further_queues_.back(), kNap);
-    return further_queues_.back();
-  }
-
-  void start_polling() {
-    if (!std::exchange(polling_, true)) forward_completions(*queue_, {});
-  }
-
-  // With thousands of connections, waking for each message would cost more than reading it. So
-  // whenever the poller has had to wait, it lets the next ones gather.
-  bool poll_for_next(void*& done, bool& ok) {
-    while (is_crowded_) {
-      const int64_t waits = count_own_waits();
-      const auto until = std::chrono::system_clock::now() + std::chrono::milliseconds(1);
-      if (queue_->AsyncNext(&done, &ok, until) == grpc::CompletionQueue::GOT_EVENT) return true;
-      if (count_own_waits() != waits) std::this_thread::sleep_for(kNap);
-    }
-    return queue_->Next(&done, &ok);
-  }
-
-  void forward_completions(grpc::CompletionQueue& queue, std::chrono::milliseconds nap) {
-    std::thread([this, &queue, nap] {
-      void* done = nullptr;
-      bool ok = false;
-      const auto take_another = [&] {
-        return queue.AsyncNext(&done, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ==
-               grpc::CompletionQueue::GOT_EVENT;
-      };
-      while (nap.count() == 0 ? poll_for_next(done, ok) : queue.Next(&done, &ok)) {
-        do {
-          loop_.post([completion = std::unique_ptr<Completion>(static_cast<Completion*>(done)),
-                      ok] { (*completion)(ok); });
-        } while (nap.count() > 0 && take_another());
-        std::this_thread::sleep_for(nap);
-      }
-    }).detach();
-  }
-
   Loop& loop_;
   TlsFiles files_;
   TlsIdentity identity_;
@@ -533,16 +468,12 @@ class GrpcRpc : public Rpc {
   RenewableServerCredentials server_credentials_;
   grpc::ServerBuilder builder_;
   grpc::AsyncGenericService service_;
-  // The thread of this one polls for every connection.
-  std::shared_ptr<grpc::ServerCompletionQueue> queue_;
-  std::vector<std::shared_ptr<grpc::CompletionQueue>> further_queues_;
+  CompletionQueues queues_;
   std::unique_ptr<grpc::Server> server_;
   OnCall on_call_;
   HealthService health_;
   RevokedPeers revoked_;
   std::set<Call*> open_calls_;
-  bool polling_ = false;
-  std::atomic<bool> is_crowded_ = false;
 };
 
 }  // namespace
