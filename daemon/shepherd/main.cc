@@ -7,6 +7,7 @@
 #include <csignal>
 #include <list>
 #include <span>
+#include <thread>
 
 #include "daemon/shepherd/job.h"
 #include "lib/base/text.h"
@@ -22,6 +23,8 @@ namespace {
 
 // A spare that has had no job for so long starts its PMIx server ahead of one.
 constexpr std::chrono::milliseconds kIdleDelay(20);
+// The kernel takes most of a millisecond to remove a process, which would hold up the job's result.
+constexpr std::chrono::milliseconds kExitDelay(20);
 
 // A scheduler may send these to every process of a job. The ranks would die with us, unheard.
 constexpr std::array kJobSignals{SIGTERM, SIGUSR1, SIGUSR2};
@@ -92,8 +95,7 @@ class Shepherd {
                       .find_machine = [this] { return find_machine(); }}),
         ready_(ready),
         // A failure is kept for a job that needs the server.
-        idle_timer_(loop_, [this] { std::ignore = pmix_.start(); }),
-        retire_timer_(loop_, [this] { retire_job(); }) {
+        idle_timer_(loop_, [this] { std::ignore = pmix_.start(); }) {
     // Without these, the end of a job's own watches would make the signals fatal again.
     for (const int signal : kJobSignals) ignored_.emplace_back(loop_, signal, [] {});
     if (is_child_of(ShepherdParent::kDaemon)) idle_timer_.start(kIdleDelay);
@@ -104,6 +106,8 @@ class Shepherd {
  private:
   bool is_child_of(ShepherdParent parent) const { return arguments_.mode == serve_mode(parent); }
   bool is_standalone() const { return is_child_of(ShepherdParent::kRankrun); }
+  // Otherwise our word that we have cleaned up is enough to end the job.
+  bool is_exit_awaited() const { return !arguments_.user.empty() || !arguments_.cgroup.empty(); }
 
   Result<HwlocMachine> find_machine() const {
     // A job on one host needs no network card.
@@ -142,16 +146,12 @@ class Shepherd {
   // cgroup and a folder that outlive it, so it serves one job.
   void take_finished() {
     if (!is_task_ || is_child_of(ShepherdParent::kDaemon)) finish();
-    retire_timer_.start({});
+    // What has been posted may refer to the job.
+    loop_.post_last([this] { retire_job(); });
   }
 
   void retire_job() {
     if (orphaned_ || pmix_.has_started()) finish();
-    // What has been posted may refer to the job.
-    if (loop_.has_posted()) {
-      loop_.post([this] { retire_timer_.start({}); });
-      return;
-    }
     remove_job_files(arguments_.folder, job_->scratch());
     pmix_.forget_job();
     job_.reset();
@@ -169,6 +169,8 @@ class Shepherd {
       wire::Report report;
       report.set_cleaned(true);
       link_.report(std::move(report));
+      if (is_child_of(ShepherdParent::kDaemon) && !is_exit_awaited())
+        std::this_thread::sleep_for(kExitDelay);
     }
     // PMIx's threads are still running.
     _exit(0);
@@ -181,7 +183,6 @@ class Shepherd {
   Result<> ready_;
   Fd spool_{kShepherdSpoolFd};
   Timer idle_timer_;
-  Timer retire_timer_;
   std::list<SignalWatch> ignored_;
   bool is_task_ = false;
   std::optional<ShepherdJob> job_;

@@ -47,6 +47,7 @@ Loop::Loop() : loop_(std::make_unique<uv_loop_t>()), wake_(std::make_unique<uv_a
 
 Loop::~Loop() {
   posted_.clear();
+  last_ = nullptr;
   uv_close(reinterpret_cast<uv_handle_t*>(wake_.get()), nullptr);
   uv_run(loop_.get(), UV_RUN_NOWAIT);
   uv_loop_close(loop_.get());
@@ -62,9 +63,9 @@ void Loop::post(Task task) {
   if (posted_.size() == 1) uv_async_send(wake_.get());
 }
 
-bool Loop::has_posted() {
-  const std::scoped_lock lock(mutex_);
-  return !posted_.empty();
+void Loop::post_last(Task task) {
+  last_ = std::move(task);
+  uv_async_send(wake_.get());
 }
 
 void Loop::run_posted() {
@@ -74,6 +75,12 @@ void Loop::run_posted() {
     tasks.swap(posted_);
   }
   for (Task& task : tasks) task();
+  if (!last_) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!posted_.empty()) return;
+  }
+  std::exchange(last_, nullptr)();
 }
 
 Timer::Timer(Loop& loop, Task on_time) : handle_(new LoopHandle(std::move(on_time))) {

@@ -29,8 +29,9 @@ class Loop {
 
   // Runs `task` on the loop, after the present callback. Tasks keep their order.
   void post(Task task);
-  // Whether a task waits to be run. Inside a task, it overlooks those posted before that began.
-  bool has_posted();
+  // Runs `task` once no other posted task is left, including those that they post in turn. It takes
+  // the place of an earlier one that still waits.
+  void post_last(Task task);
 
   uv_loop_s* native() { return loop_.get(); }
 
@@ -41,6 +42,7 @@ class Loop {
   std::unique_ptr<uv_async_s> wake_;
   std::mutex mutex_;
   std::vector<Task> posted_;
+  Task last_;
 };
 
 // A libuv handle and its callback, which are freed only once libuv has let go of them.
@@ -53,7 +55,7 @@ class Timer {
  public:
   Timer(Loop& loop, Task on_time);
 
-  // Calls back once after `delay`. A timer that is already running starts over.
+  // Calls back once after `delay`, or 1 ms if that is more. A timer that is running starts over.
   void start(std::chrono::milliseconds delay);
   void start_unless_running(std::chrono::milliseconds delay);
   void repeat(std::chrono::milliseconds period);

@@ -95,13 +95,17 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
                   agent_.tick();
                   schedule();
                 }),
-      spare_timer_(loop, [this] { start_spare(); }) {
+      spare_timer_(loop, [this] { start_spare(); }),
+      discard_timer_(loop, [this] {
+        for (const auto& shepherd : std::exchange(forgotten_, {})) clean_up(shepherd->discard());
+      }) {
   claims_.set_gpus(topology.gpu_devices());
   if (spare) keep_as_spare(std::move(spare));
 }
 
 NodeRuntime::~NodeRuntime() {
   for (const auto& spare : spares_) spare->discard()();
+  for (const auto& shepherd : forgotten_) shepherd->discard()();
   if (is_daemon()) return;
   for (const auto& [job, shepherd] : shepherds_) {
     if (!live_jobs_.contains(job)) shepherd->discard()();
@@ -384,6 +388,9 @@ void NodeRuntime::kill_shepherd(JobId job) {
 void NodeRuntime::forget_job(JobId job) {
   if (const auto entry = shepherds_.extract(job); entry && entry.mapped()->prepare_for_next_job()) {
     keep_as_spare(std::move(entry.mapped()));
+  } else if (entry && is_daemon()) {
+    forgotten_.push_back(std::move(entry.mapped()));
+    discard_timer_.start_unless_running(ending_);
   } else if (entry) {
     clean_up(entry.mapped()->discard());
   }

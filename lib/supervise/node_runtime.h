@@ -137,6 +137,9 @@ class NodeRuntime : private Machine {
   // How long the last job is likely to take to end everywhere.
   std::chrono::milliseconds ending_{};
   Timer spare_timer_;
+  // A daemon removes what is left of a job only after `ending_`, so that its user hears first.
+  std::vector<std::unique_ptr<ShepherdProcess>> forgotten_;
+  Timer discard_timer_;
 };
 
 // What this process's variables say of the GPUs, for a daemon that a starter has brought up.
