@@ -110,7 +110,7 @@ void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStrea
              controller_->link_closed(link);
              flush_soon();
            }});
-  links_[link] = {std::move(stream)};
+  links_.emplace(link, NodeStream(std::move(stream)));
 }
 
 void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
@@ -124,6 +124,7 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
     return;
   }
   log_trace([&] { return trace_line(controller_->node_name(link), message); });
+  if (message.hello().takes_batches()) links_.at(link).stream.allow_batches();
   const bool is_ping = message.has_ping();
   const int64_t batching_delay_ns = controller_->batching_delay_ns(message);
   controller_->receive(link, message);
@@ -183,7 +184,9 @@ void ControllerDaemon::flush() {
 void ControllerDaemon::release(const Actions& committed) {
   const Changes& changes = committed.changes;
   raise_mark(changes);
-  for (const Actions::Message& message : committed.messages) send(message);
+  const std::vector<Actions::Message>& messages = committed.messages;
+  for (size_t at = 0; at < messages.size(); ++at)
+    send(messages[at], at + 1 < messages.size() && messages[at + 1].first == messages[at].first);
   parts_.rpc.revoke(changes.revoked_certificates);
   if (!changes.cluster_events.empty() || changes.number_floor) api_.note_cluster_events();
   for (const JobAccount& account : changes.accounts) {
@@ -204,7 +207,7 @@ void ControllerDaemon::raise_mark(const Changes& committed) {
   if (marks_.raise(mark)) ++mark_changes_;
 }
 
-void ControllerDaemon::send(const Actions::Message& message) {
+void ControllerDaemon::send(const Actions::Message& message, bool more_follow) {
   if (parts_.leadership != nullptr) parts_.leadership->check();
   const auto& [id, content] = message;
   if (id == kApiLink) {
@@ -216,7 +219,7 @@ void ControllerDaemon::send(const Actions::Message& message) {
   Link& link = found->second;
   log_trace([&] { return trace_line(controller_->node_name(message.first), message.second); });
   if (content.has_refusal()) {
-    link.stream->finish(Failure(error_of(content.refusal())));
+    link.stream.refuse(error_of(content.refusal()));
     links_.erase(found);
     return;
   }
@@ -228,7 +231,7 @@ void ControllerDaemon::send(const Actions::Message& message) {
   std::string bytes = controller_->serialize(content);
   // This fails only for a message above 2 GiB.
   std::ignore = stamp.AppendToString(&bytes);
-  link.stream->send_bytes(std::move(bytes));
+  link.stream.send(std::move(bytes), more_follow);
 }
 
 void ControllerDaemon::answer(ClientId client, wire::Reply reply) {

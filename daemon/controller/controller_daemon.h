@@ -10,6 +10,7 @@
 #include "daemon/controller/backups.h"
 #include "daemon/controller/leadership.h"
 #include "daemon/controller/metrics.h"
+#include "lib/calls/node_stream.h"
 #include "lib/control/controller.h"
 #include "lib/service/mark_file.h"
 #include "lib/store/accounting_file.h"
@@ -47,7 +48,7 @@ class ControllerDaemon {
 
  private:
   struct Link {
-    std::unique_ptr<RpcStream> stream;
+    NodeStream stream;
     // The value of `mark_changes_` when its node was last told the mark.
     uint64_t mark_told = 0;
   };
@@ -63,7 +64,7 @@ class ControllerDaemon {
   void flush();
   void release(const Actions& committed);
   void raise_mark(const Changes& committed);
-  void send(const Actions::Message& message);
+  void send(const Actions::Message& message, bool more_follow = false);
   void answer(ClientId client, wire::Reply reply);
 
   Parts parts_;

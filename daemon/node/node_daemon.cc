@@ -278,6 +278,12 @@ void NodeDaemon::report_fault(const std::string& fault) {
 void NodeDaemon::take_from_controller(std::string_view bytes) {
   wire::ToNode message;
   if (!decode_message(message, bytes)) return;
+  if (!message.batch().empty()) {
+    for (const std::string& part : message.batch()) {
+      if (controller_) take_from_controller(part);
+    }
+    return;
+  }
   if (message.epoch() != 0 && message.epoch() < epoch_) {
     runtime_->link_closed();
     lose_controller("another controller has taken over from it");
@@ -340,6 +346,7 @@ void NodeDaemon::send(wire::FromNode message) {
     message.mutable_hello()->mutable_node()->set_certificate_expiry_ns(announced_expiry_ns_);
     *message.mutable_hello()->mutable_mark() = memory_->numbers().mark();
     message.mutable_hello()->set_fault(memory_->fault());
+    message.mutable_hello()->set_takes_batches(true);
     has_greeted_ = true;
   }
   const JobId job(message.has_rank_request() ? message.rank_request().job()

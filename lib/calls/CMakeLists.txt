@@ -1,2 +1,2 @@
 rankd_library(calls SOURCES keyed_rpc.cc tls_connection.cc
-              DEPENDS rankd::loop rankd::proxy_wire OpenSSL::SSL)
+              DEPENDS rankd::loop rankd::proxy_wire rankd::wire OpenSSL::SSL)
