@@ -117,6 +117,8 @@ class ClusterLoad {
     }
     member.node->agent().receive(std::move(message));
     for (const auto& task : std::exchange(work_, {})) task();
+    // Each real node has a loop of its own, and pings on time however busy the others are.
+    if (std::chrono::steady_clock::now() - last_tick_ >= kTickGap) tick_nodes();
   }
 
   void take_reply(const wire::Reply& reply) {
@@ -124,8 +126,13 @@ class ClusterLoad {
     if (user_->all_started() && std::exchange(awaits_start_, false)) say("running");
   }
 
-  void tick() {
+  void tick_nodes() {
+    last_tick_ = std::chrono::steady_clock::now();
     for (Member& member : members_) member.node->agent().tick();
+  }
+
+  void tick() {
+    tick_nodes();
     connect_some();
     const auto is_idle = [](const Member& member) { return member.node->is_idle(); };
     if (!user_ || !user_->is_done() || !std::ranges::all_of(members_, is_idle)) return;
@@ -139,6 +146,7 @@ class ClusterLoad {
   std::vector<std::function<void()>> work_;
   std::string controller_;
   Timer ticks_;
+  std::chrono::steady_clock::time_point last_tick_;
   std::deque<Member> members_;
   std::deque<Member*> unconnected_;
   size_t connecting_ = 0;
