@@ -47,6 +47,7 @@ ControllerDaemon::ControllerDaemon(const Parts& parts, std::unique_ptr<Store> re
             .on_gone = [this](uint64_t client) { controller_->client_gone(client); }}),
       backups_(parts.loop, parts.config),
       marks_(parts.config.state_dir),
+      heard_hosts_(parts.config.silence_limit_ms * kMillisecond),
       flush_timer_(parts.loop, [this] { flush(); }),
       deadline_(parts.loop, [this] {
         controller_->tick();
@@ -102,14 +103,17 @@ void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStrea
   const LinkId link(++last_link_.value);
   controller_->link_opened(
       link, {.name = peer.name, .login = peer.role == CertificateRole::kLogin, .host = peer.host});
-  stream->listen(
-      {.on_message = [this, link](std::string_view bytes) { take_from_node(link, bytes); },
-       .on_close =
-           [this, link](const std::string& /*why*/) {
-             links_.erase(link);
-             controller_->link_closed(link);
-             flush_soon();
-           }});
+  stream->listen({.on_message =
+                      [this, link, host = peer.host](std::string_view bytes) {
+                        if (parts_.leadership != nullptr) heard_hosts_.hear(host);
+                        take_from_node(link, bytes);
+                      },
+                  .on_close =
+                      [this, link](const std::string& /*why*/) {
+                        links_.erase(link);
+                        controller_->link_closed(link);
+                        flush_soon();
+                      }});
   links_.emplace(link, NodeStream(std::move(stream)));
 }
 

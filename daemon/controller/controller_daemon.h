@@ -8,6 +8,7 @@
 
 #include "daemon/controller/api_service.h"
 #include "daemon/controller/backups.h"
+#include "daemon/controller/heard_hosts.h"
 #include "daemon/controller/leadership.h"
 #include "daemon/controller/metrics.h"
 #include "lib/calls/node_stream.h"
@@ -45,6 +46,7 @@ class ControllerDaemon {
     api_.accept(method, peer, std::move(stream));
   }
   ClusterStats stats() { return controller_->stats(); }
+  std::optional<size_t> count_heard_hosts() { return heard_hosts_.count(); }
 
  private:
   struct Link {
@@ -79,6 +81,7 @@ class ControllerDaemon {
   bool healthy_ = true;
   LinkId last_link_;
   std::map<LinkId, Link> links_;
+  HeardHosts heard_hosts_;
   bool flush_posted_ = false;
   Timer flush_timer_;
   Timer deadline_;

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <unordered_set>
 
 #include "daemon/controller/site_limits.h"
 #include "daemon/controller/store_access.h"
@@ -16,7 +17,11 @@
 namespace rankd {
 
 ControllerServer::ControllerServer(Loop& loop, const ControllerConfig& config, char** argv)
-    : loop_(loop), config_(config), program_(sibling_program("rankctld")), argv_(argv) {}
+    : loop_(loop),
+      config_(config),
+      program_(sibling_program("rankctld")),
+      argv_(argv),
+      reach_timer_(loop, [this] { count_reach(); }) {}
 
 Result<> ControllerServer::start(Loop& loop, const ControllerConfig& config, char** argv) {
   // It is never destroyed, even if it fails to start: see Rpc.
@@ -49,6 +54,7 @@ Result<> ControllerServer::start(Loop& loop, const ControllerConfig& config, cha
       Leadership::Callbacks{std::bind_front(&ControllerServer::stand_by, self),
                             [self] { self->take_over(); },
                             [self](const Error& why) { self->step_down(why); }});
+  self->reach_timer_.repeat(std::chrono::milliseconds(250));
   return {};
 }
 
@@ -77,6 +83,18 @@ Result<> ControllerServer::begin_serving(uint64_t epoch) {
   return {};
 }
 
+// Hosts count, and not connections, so that no one node can cause a takeover.
+void ControllerServer::count_reach() {
+  if (serving_ != nullptr) {
+    if (const std::optional<size_t> hosts = serving_->count_heard_hosts())
+      leadership_->set_served_hosts(*hosts);
+    return;
+  }
+  std::unordered_set<std::string_view> hosts;
+  for (const auto& [key, node] : listeners_) hosts.insert(node.host);
+  leadership_->set_waiting_hosts(hosts.size());
+}
+
 void ControllerServer::take_over() {
   leadership_->check();
   const Result<uint64_t> epoch = begin_epoch(postgres_options(config_));
@@ -92,14 +110,14 @@ void ControllerServer::take_over() {
   }
   spdlog::info("this controller now serves, in epoch {}", epoch_);
   notify_status("Serving");
-  for (const auto& [key, node] : listeners_) tell_role(*node);
+  for (const auto& [key, node] : listeners_) tell_role(*node.stream);
 }
 
 void ControllerServer::stand_by(const std::string& why) {
   excuse_ = why;
   spdlog::info("this controller does not serve: {}", why);
   notify_status("Not serving: " + why);
-  for (const auto& [key, node] : listeners_) tell_role(*node);
+  for (const auto& [key, node] : listeners_) tell_role(*node.stream);
 }
 
 void ControllerServer::step_down(const Error& why) const {
@@ -134,7 +152,7 @@ void ControllerServer::accept(const std::string& method, const RpcPeer& peer,
         {.on_message = [](std::string_view /*bytes*/) {},
          .on_close = [this, key](const std::string& /*why*/) { listeners_.erase(key); }});
     tell_role(*stream);
-    listeners_[key] = std::move(stream);
+    listeners_[key] = {std::move(stream), peer.host};
 #if RANKD_HAS_REFLECTION
   } else if (ReflectionService::serves(method)) {
     reflection_.accept(std::move(stream));

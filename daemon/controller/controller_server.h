@@ -22,10 +22,17 @@ class ControllerServer {
   static Result<> start(Loop& loop, const ControllerConfig& config, char** argv);
 
  private:
+  // A node that wants to hear when this controller begins to serve.
+  struct Listener {
+    std::unique_ptr<RpcStream> stream;
+    std::string host;
+  };
+
   ControllerServer(Loop& loop, const ControllerConfig& config, char** argv);
 
   Result<> listen();
   Result<> begin_serving(uint64_t epoch);
+  void count_reach();
   void take_over();
   void stand_by(const std::string& why);
   [[noreturn]] void step_down(const Error& why) const;
@@ -48,8 +55,8 @@ class ControllerServer {
   ControllerDaemon* serving_ = nullptr;
   std::string excuse_ = "it is starting";
   uint64_t epoch_ = 0;
-  // The nodes that want to hear when that changes.
-  std::map<RpcStream*, std::unique_ptr<RpcStream>> listeners_;
+  std::map<RpcStream*, Listener> listeners_;
+  Timer reach_timer_;
 };
 
 }  // namespace rankd

@@ -11,7 +11,8 @@
 namespace rankd {
 
 // Waits for the database's lock and then keeps it, on a thread of its own, so that a busy loop does
-// not lose it. It must last until the process exits.
+// not lose it. It gives the lock up to a standby that far more of the nodes reach, since this
+// controller would otherwise mark them down. It must last until the process exits.
 class Leadership {
  public:
   struct Callbacks {
@@ -26,15 +27,22 @@ class Leadership {
 
   // Calls `on_lost` if another controller may have the lock by now, as after a suspension.
   void check() const;
+  // The number of hosts whose nodes reach this controller, while it stands by and once it serves.
+  void set_waiting_hosts(size_t hosts) { waiting_hosts_ = hosts; }
+  void set_served_hosts(size_t hosts) { served_hosts_ = hosts; }
 
  private:
   std::unique_ptr<PostgresLock> take();
+  // Returns once a standby should have it.
   void keep(PostgresLock& lock);
 
   Loop& loop_;
   PostgresOptions options_;
   Callbacks callbacks_;
   std::atomic<int64_t> certain_until_ns_ = 0;
+  std::atomic<size_t> waiting_hosts_ = 0;
+  // Until it is known, no standby can outdo it.
+  std::atomic<size_t> served_hosts_ = INT32_MAX;
 };
 
 }  // namespace rankd

@@ -5,15 +5,13 @@
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "lib/job/exit_status.h"
+#include "lib/job/pings.h"
 #include "lib/job/repeated_fields.h"
 
 namespace rankd {
 namespace {
 
 constexpr int kPingsBeforeHello = 5;
-// On a quiet link, in the time that the controller allows a node to be silent. With fewer, an
-// outage of two thirds of that time could leave too little to connect again.
-constexpr int kPingsPerLimit = 5;
 constexpr int64_t kProbeGap = 100 * kMillisecond;
 // What a shepherd gets beyond the grace period, to kill its ranks and say so.
 constexpr int64_t kShepherdGrace = 3 * kSecond;

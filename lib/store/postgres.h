@@ -31,8 +31,11 @@ class PostgresLock {
   static Result<std::unique_ptr<PostgresLock>> connect(const PostgresOptions& options);
   virtual ~PostgresLock() = default;
 
-  // Gives false if another session has it.
-  virtual Result<bool> try_take() = 0;
+  // Gives false if another session has it. That one can see `reach`, which is the number of hosts
+  // whose nodes reach this controller.
+  virtual Result<bool> try_take(size_t reach = 0) = 0;
+  // The greatest reach of the other sessions. It is 0 where the server does not show them.
+  virtual size_t reach_of_standbys() = 0;
   // Once this succeeds, the lock is ours for the takeover time from when it was called.
   virtual Result<> keep() = 0;
 };

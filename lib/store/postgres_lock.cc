@@ -1,5 +1,6 @@
 #include <poll.h>
 
+#include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/os/clock.h"
 #include "lib/store/postgres_connection.h"
@@ -7,15 +8,31 @@
 namespace rankd {
 namespace {
 
+// A session's name is the one thing that it can show to others without a write, and that ends
+// with it.
+constexpr std::string_view kNameBeforeReach = "rankctld lock, reached by ";
+
 class AdvisoryLock : public PostgresLock {
  public:
   AdvisoryLock(PostgresConnection connection, std::chrono::nanoseconds limit)
       : connection_(std::move(connection)), limit_(limit) {}
 
   // The key is "rankctld" in ASCII.
-  Result<bool> try_take() override {
-    const std::string answer = RANKD_TRY(ask("SELECT pg_try_advisory_lock(8241990200573848676)"));
+  Result<bool> try_take(size_t reach) override {
+    const std::string answer =
+        RANKD_TRY(ask(fmt::format("SELECT pg_try_advisory_lock(8241990200573848676), "
+                                  "set_config('application_name', '{}{}', false)",
+                                  kNameBeforeReach, reach)));
     return answer.starts_with('t');
+  }
+
+  size_t reach_of_standbys() override {
+    const Result<std::string> answer =
+        ask(fmt::format("SELECT max(substring(application_name FROM '^{}([0-9]{{1,9}})$')::int) "
+                        "FROM pg_stat_activity "
+                        "WHERE datname = current_database() AND pid <> pg_backend_pid()",
+                        kNameBeforeReach));
+    return parse_number<size_t>(answer.value_or("")).value_or(0);
   }
 
   Result<> keep() override {
@@ -29,7 +46,7 @@ class AdvisoryLock : public PostgresLock {
     PGconn* connection = connection_.get();
     const int64_t deadline_ns = monotonic_ns() + limit_.count();
     if (PQsendQuery(connection, sql.c_str()) != 1) return postgres_failure(connection);
-    std::string answer;
+    Result<std::string> answer;
     for (;;) {
       while (PQisBusy(connection) != 0) {
         const int64_t left_ms = (deadline_ns - monotonic_ns()) / kMillisecond;
@@ -40,7 +57,8 @@ class AdvisoryLock : public PostgresLock {
       }
       const PostgresResult result(PQgetResult(connection));
       if (!result) return answer;
-      if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) return postgres_failure(connection);
+      if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) answer = postgres_failure(connection);
+      if (PQstatus(connection) != CONNECTION_OK) return postgres_failure(connection);
       if (PQntuples(result.get()) > 0) answer = PQgetvalue(result.get(), 0, 0);
     }
   }

@@ -49,6 +49,22 @@ def test_a_controller_that_wakes_neither_writes_nor_commands(pair: StandbyCluste
     pair.up()
 
 
+def test_a_controller_that_reaches_only_the_database_hands_over(pair: StandbyCluster,
+                                                                gate: Gate) -> None:
+    serving, standby = pair.roles()
+    running = pair.start("-ppn", 1, gate, "sh", "-c", "echo went on; exit 3")
+    gate.wait_for(2)
+    pair.set_routes_to_nodes(serving, work=False)
+    pair.wait_for_log("3 hosts reach a standby, and only 1 reach this one", serving)
+    pair.wait_for_log("now serves", standby)
+    gate.open()
+    done = running.finish().expect(3)
+    assert done.lines == 2 * ["went on"] and done.column("code") == [3, 3]
+    assert pair.roles() == (standby, serving)
+    assert [pair.log(each).count("now serves") for each in (serving, standby)] == [1, 1]
+    pair.set_routes_to_nodes(serving, work=True)
+
+
 def test_while_the_database_is_down_jobs_go_on_and_new_ones_are_refused(pair: StandbyCluster,
                                                                         gate: Gate) -> None:
     running = pair.start("-ppn", 1, gate, "sh", "-c", "echo went on; exit 3")

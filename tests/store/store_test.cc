@@ -325,5 +325,38 @@ TEST(Takeover, ASilentHolderLosesTheLock) {
   EXPECT_FALSE(holder->keep());
 }
 
+TEST(Takeover, TheHolderSeesTheGreatestReachOfItsOwnStandbys) {
+  const PostgresOptions options{new_postgres_database().connection, std::chrono::seconds(60)};
+  const auto holder = PostgresLock::connect(options).value();
+  ASSERT_TRUE(holder->try_take(50).value());
+  const auto of_another_cluster = PostgresLock::connect(new_postgres_database()).value();
+  ASSERT_TRUE(of_another_cluster->try_take(40).value());
+  EXPECT_EQ(holder->reach_of_standbys(), 0);
+
+  const auto first = PostgresLock::connect(options).value();
+  const auto second = PostgresLock::connect(options).value();
+  EXPECT_FALSE(first->try_take(9).value());
+  EXPECT_FALSE(second->try_take(10).value());
+  EXPECT_EQ(holder->reach_of_standbys(), 10);
+  EXPECT_FALSE(second->try_take(2).value());
+  EXPECT_EQ(holder->reach_of_standbys(), 9);
+}
+
+TEST(Takeover, TheHolderKeepsTheLockWhereItCannotSeeTheOthers) {
+  const PostgresOptions options{new_postgres_database().connection, std::chrono::seconds(60)};
+  begin_epoch(options).value();
+  ASSERT_TRUE(
+      open_postgres(options, 0).value()->execute("REVOKE SELECT ON pg_stat_activity FROM PUBLIC"));
+  const auto holder =
+      PostgresLock::connect(
+          {options.connection + " options=-crole=pg_signal_backend", options.takeover_time})
+          .value();
+  const auto standby = PostgresLock::connect(options).value();
+  ASSERT_TRUE(holder->try_take().value());
+  EXPECT_FALSE(standby->try_take(9).value());
+  EXPECT_EQ(holder->reach_of_standbys(), 0);
+  EXPECT_TRUE(holder->keep());
+}
+
 }  // namespace
 }  // namespace rankd

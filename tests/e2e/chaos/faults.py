@@ -28,6 +28,7 @@ class Act(Enum):
     TERMINATE = auto()
     SUSPEND = auto()
     CUT_LINK = auto()
+    CUT_FROM_NODES = auto()
     CUT_POWER = auto()
     FILL_DISK = auto()
     KILL_STANDBY = auto()
@@ -69,11 +70,13 @@ FAULT_SHARES = {
     FaultKind("shepherd killed", SHEPHERD, Act.KILL, (0, 0), harsh=True): 15,
 }
 # With a standby. None is harsh, so every job that is taken must have its exact result. The first
-# three last from when the standby has served a job.
+# four last from when the standby has served a job.
 STANDBY_FAULT_SHARES = {
-    FaultKind("serving controller killed", CONTROLLER, Act.KILL, SHORT): 25,
-    FaultKind("serving controller suspended", CONTROLLER, Act.SUSPEND, SHORT): 25,
-    FaultKind("serving controller cut off", CONTROLLER, Act.CUT_LINK, SHORT): 25,
+    FaultKind("serving controller killed", CONTROLLER, Act.KILL, SHORT): 20,
+    FaultKind("serving controller suspended", CONTROLLER, Act.SUSPEND, SHORT): 20,
+    FaultKind("serving controller cut off", CONTROLLER, Act.CUT_LINK, SHORT): 20,
+    FaultKind("serving controller cut off from the nodes", CONTROLLER, Act.CUT_FROM_NODES,
+              SHORT): 15,
     FaultKind("standby killed", CONTROLLER, Act.KILL_STANDBY, SHORT): 5,
     FaultKind("database crashed", CONTROLLER, Act.CRASH_DATABASE, ANY): 20,
 }
@@ -213,6 +216,10 @@ def _hit_head_node(bed: StandbyTestbed, fault: Fault) -> None:
             bed.cut(bed.hosts[serving])
             await_takeover()
             bed.mend(bed.hosts[serving])
+        case Act.CUT_FROM_NODES:
+            bed.set_routes_to_nodes(serving, work=False)
+            await_takeover()
+            bed.set_routes_to_nodes(serving, work=True)
         case Act.KILL_STANDBY:
             bed.kill(standby)
             time.sleep(fault.seconds)

@@ -80,6 +80,14 @@ class StandbyCluster(HostsCluster):
     def own_pids(self) -> set[int]:
         return super().own_pids() | self.database.pids()
 
+    def set_routes_to_nodes(self, controller: str, work: bool) -> None:
+        """Without them, it still reaches "head" and the database there."""
+        host = self.hosts[controller]
+        for node in self.node_names:
+            for here, there in (host, node), (node, host):
+                self.spawn("rsh", here, "ip", "route", "del" if work else "add", "blackhole",
+                           f"10.77.0.{there[1:]}").finish().expect()
+
     def roles(self) -> tuple[str, str]:
         """Waits until one serves and the other stands by, and gives them in that order."""
         def last_said(daemon: str) -> str:
