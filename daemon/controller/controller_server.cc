@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <unordered_set>
 
@@ -11,6 +10,7 @@
 #include "daemon/controller/store_access.h"
 #include "lib/job/refusal.h"
 #include "lib/os/files.h"
+#include "lib/os/process.h"
 #include "lib/service/daemon_main.h"
 #include "lib/store/sql_store.h"
 
@@ -122,10 +122,7 @@ void ControllerServer::stand_by(const std::string& why) {
 
 void ControllerServer::step_down(const Error& why) const {
   spdlog::warn("this controller stops serving, and starts again: {}", why.message);
-  sigset_t none;
-  sigemptyset(&none);
-  pthread_sigmask(SIG_SETMASK, &none, nullptr);
-  execv(program_.c_str(), argv_);
+  replace_process(program_, argv_);
   std::quick_exit(1);
 }
 

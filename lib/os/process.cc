@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <csignal>
 #include <cstdlib>
 
 #include "lib/base/text.h"
@@ -112,6 +113,16 @@ std::vector<char*> c_strings(std::vector<std::string>& strings) {
   for (std::string& string : strings) pointers.push_back(string.data());
   pointers.push_back(nullptr);
   return pointers;
+}
+
+void replace_process(const std::string& program, char* const* argv) {
+  // During an exec, the kernel refuses to start a thread that would share our working directory,
+  // and the thread that asked would end the process over that.
+  unshare(CLONE_FS);
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  execv(program.c_str(), argv);
 }
 
 }  // namespace rankd

@@ -59,4 +59,7 @@ std::string random_hex(size_t bytes);
 // A null-ended array that points into `strings`, for exec.
 std::vector<char*> c_strings(std::vector<std::string>& strings);
 
+// An exec that any thread may make while the others run. It returns only if it has failed.
+void replace_process(const std::string& program, char* const* argv);
+
 }  // namespace rankd

@@ -1,5 +1,5 @@
 rankd_test(sets_test LABEL unit SOURCES sets_test.cc DEPENDS rankd::sets)
-rankd_test(files_test LABEL unit SOURCES files_test.cc DEPENDS rankd::os)
+rankd_test(files_test LABEL unit SOURCES files_test.cc process_test.cc DEPENDS rankd::os)
 rankd_test(loop_test LABEL unit SOURCES loop_test.cc DEPENDS rankd::loop)
 rankd_test(setup_test LABEL unit SOURCES setup_test.cc DEPENDS rankd::certs)
 target_compile_definitions(setup_test PRIVATE RANKD_SAMPLES="${PROJECT_SOURCE_DIR}/systemd")
