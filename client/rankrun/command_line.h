@@ -35,6 +35,8 @@ struct SweepRequest {
   uint32_t max_parallel = 0;
   bool fail_fast = false;
   std::string journal;
+  // The journal's successes count although the work has changed.
+  bool accepts_changes = false;
 };
 
 struct Invocation {
@@ -45,6 +47,8 @@ struct Invocation {
   // All but what comes from this process's own state, such as the directory and the limits. Its
   // rank lists have yet to be checked against the job's size. Empty for help and version.
   v1::JobSpec spec;
+  // NAME=VALUE for each variable that an option sets or names.
+  std::vector<std::string> chosen_variables;
   // Only in a dry run.
   std::string topology_file;
   bool standalone = false;

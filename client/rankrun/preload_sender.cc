@@ -38,7 +38,7 @@ void PreloadSender::take_packet(const PacketView& packet) {
 
 void PreloadSender::send_more() {
   while (!is_done_ && channel_.has_room() && !job_.record().first_stop()) {
-    const Result<wire::PreloadPiece> piece = next_piece();
+    const Result<wire::FilePiece> piece = next_piece();
     is_done_ = !piece || piece->last();
     if (piece) {
       channel_.send(piece->SerializeAsString());
@@ -48,8 +48,8 @@ void PreloadSender::send_more() {
   }
 }
 
-Result<wire::PreloadPiece> PreloadSender::next_piece() {
-  wire::PreloadPiece piece;
+Result<wire::FilePiece> PreloadSender::next_piece() {
+  wire::FilePiece piece;
   piece.set_last(unsent_.empty());
   if (piece.last()) return piece;
   const PreloadFile& file = unsent_.front();

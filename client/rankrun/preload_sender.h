@@ -23,7 +23,7 @@ class PreloadSender {
 
  private:
   void send_more();
-  Result<wire::PreloadPiece> next_piece();
+  Result<wire::FilePiece> next_piece();
 
   AttachedJob& job_;
   std::span<const PreloadFile> unsent_;

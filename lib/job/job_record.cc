@@ -62,6 +62,7 @@ void JobRecord::apply(const v1::JobEvent& event) {
       stacks_ = event.stacks();
       break;
     case v1::JobEvent::kWarning:
+    case v1::JobEvent::kSignaled:
     case v1::JobEvent::KIND_NOT_SET:  // From a newer release.
       break;
   }
@@ -109,12 +110,21 @@ void JobRecord::apply_progress(const v1::JobEvent::NodeProgress& progress) {
     // The controller stores only phases that can be read. An earlier release did not check them.
     if (auto phases = read_phases(progress)) node.phases = *std::move(phases);
   }
+  if (progress.has_starvation()) apply_starvation(progress.node(), progress.starvation());
   if (progress.has_output_end()) node.output_end = progress.output_end();
   if (progress.done()) {
     node.done = true;
     node.output_loss = progress.output_loss();
+    node.is_lost = progress.node_lost();
     ++done_nodes_;
   }
+}
+
+void JobRecord::apply_starvation(uint32_t node, const v1::Starvation& starvation) {
+  nodes_.at(node).starvations = starvation.serial();
+  const auto& ranks = plan_.nodes(static_cast<int>(node)).ranks();
+  for (int local = 0; local < std::min(ranks.size(), starvation.widened_cpus_size()); ++local)
+    starts_.at(ranks[local]).cpus = starvation.widened_cpus(local);
 }
 
 v1::JobState JobRecord::state() const {

@@ -26,9 +26,12 @@ class JobRecord {
     uint32_t started = 0;
     uint32_t ended = 0;
     bool done = false;
-    // These two are the fields of the same names in v1::JobEvent::NodeProgress.
+    // These three are fields of v1::JobEvent::NodeProgress.
     std::optional<uint64_t> output_end;
     std::string output_loss;
+    bool is_lost = false;
+    // The serial of its last v1::Starvation.
+    uint32_t starvations = 0;
     // The ranks in each v1::Phase, as last reported. Empty before the first report.
     std::vector<RankSet> phases;
   };
@@ -103,6 +106,7 @@ class JobRecord {
 
   void apply_plan(const v1::Plan& plan);
   void apply_progress(const v1::JobEvent::NodeProgress& progress);
+  void apply_starvation(uint32_t node, const v1::Starvation& starvation);
 
   JobId id_;
   uint64_t event_count_ = 0;

@@ -52,7 +52,7 @@ void PreloadReceiver::take_packet(const PacketView& packet) {
     for (auto& [peer, channel] : children_) channel.send(std::string(packet.payload()));
     tick_timer_.start_unless_running(kChannelTick);
     stall_timer_.start(kStallLimit);
-    wire::PreloadPiece piece;
+    wire::FilePiece piece;
     const Result<> written = !is_done_ && decode_message(piece, packet.payload())
                                  ? write(piece)
                                  : fail("the preloaded files have arrived damaged");
@@ -62,7 +62,7 @@ void PreloadReceiver::take_packet(const PacketView& packet) {
     from_source_.consume(std::exchange(unconsumed_, 0));
 }
 
-Result<> PreloadReceiver::write(const wire::PreloadPiece& piece) {
+Result<> PreloadReceiver::write(const wire::FilePiece& piece) {
   if (!piece.path().empty()) {
     path_ = piece.path();
     const std::filesystem::path whole = folder_ + "/" + path_;

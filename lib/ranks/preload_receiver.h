@@ -31,7 +31,7 @@ class PreloadReceiver {
 
  private:
   Channel make_channel(Endpoint peer);
-  Result<> write(const wire::PreloadPiece& piece);
+  Result<> write(const wire::FilePiece& piece);
   void finish(Result<> result);
   void tick();
 
