@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <tuple>
+#include <utility>
 
 #include "lib/job/job_record.h"
 #include "lib/job/output_loss.h"
@@ -12,21 +13,34 @@
 namespace rankd {
 namespace {
 
+// Failures count in the order of their times, except that an abort for a lost peer comes after all
+// others. A dying process closes its connections before its node can see that it has ended.
+bool comes_before(const v1::RankEnd& left, const v1::RankEnd& right) {
+  const auto order_of = [](const v1::RankEnd& end) {
+    return std::pair(
+        end.outcome() == v1::OUTCOME_ABORTED && is_abort_for_lost_peer(end.code(), end.detail()),
+        end.time_ns());
+  };
+  return order_of(left) < order_of(right);
+}
+
 std::optional<Rank> find_cause(const JobRecord& job) {
   std::optional<Rank> first;
+  int64_t earliest_ns = INT64_MAX;
   std::optional<Rank> lowest_not_started;
   for (Rank rank; rank.value < job.size(); ++rank.value) {
     const v1::Outcome outcome = job.outcome(rank);
     const bool is_missed = job.wireup_began() && never_connected(job.end(rank));
     if (!is_missed && !stops_job(outcome, job.end(rank).code(), job.spec().ending())) continue;
-    if (!first || job.end(rank).time_ns() < job.end(*first).time_ns()) first = rank;
+    if (!first || comes_before(job.end(rank), job.end(*first))) first = rank;
+    earliest_ns = std::min(earliest_ns, job.end(rank).time_ns());
     if (!lowest_not_started && outcome == v1::OUTCOME_NOT_STARTED) lowest_not_started = rank;
   }
   if (!first) return std::nullopt;
   // A failure after an order to stop is not why the job ended.
   const auto& stop = job.first_stop();
   if (stop && stop->stopping().reason() != v1::STOP_REASON_RANK_FAILED &&
-      stop->time_ns() < job.end(*first).time_ns()) {
+      stop->time_ns() < earliest_ns) {
     return std::nullopt;
   }
   // All ranks are launched at one moment: which node noticed first is chance.
@@ -81,7 +95,7 @@ std::optional<v1::RankStatus> find_family_cause(const JobRecord& job) {
   for (const JobRecord& child : job.spawned()) {
     if (!child.result()->has_cause()) continue;
     const v1::RankStatus& cause = child.result()->cause();
-    if (first && first->end().time_ns() <= cause.end().time_ns()) continue;
+    if (first && !comes_before(cause.end(), first->end())) continue;
     first = cause;
     first->set_spawned_job(child.id().value);
   }
@@ -140,6 +154,12 @@ bool is_death(v1::Outcome outcome) {
 bool never_connected(const v1::RankEnd& end) {
   return end.phase() == v1::PHASE_UNCONNECTED &&
          (end.outcome() == v1::OUTCOME_EXITED || end.outcome() == v1::OUTCOME_SIGNALED);
+}
+
+bool is_abort_for_lost_peer(int code, std::string_view message) {
+  // Open MPI's MPI_ERR_UNKNOWN, which its fatal error handler uses when no MPI call has failed.
+  constexpr int kOpenMpiUnknownError = 14;
+  return code == kOpenMpiUnknownError && message.empty();
 }
 
 int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome) {

@@ -2,6 +2,8 @@
 // definition.
 #pragma once
 
+#include <string_view>
+
 #include "rankd/v1/status.pb.h"
 
 namespace rankd {
@@ -28,6 +30,9 @@ bool is_death(v1::Outcome outcome);
 // Whether the rank exited without connecting to PMIx or PMI. If any other rank has connected, that
 // one would wait for it for ever.
 bool never_connected(const v1::RankEnd& end);
+
+// Whether an abort is of the kind that Open MPI 5 makes by itself, when a peer's connection closes.
+bool is_abort_for_lost_peer(int code, std::string_view message);
 
 // The exit code that a rank's end stands for.
 int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome);

@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/pmix/pmix_host.h"
 #include "lib/pmix/pmix_remote_ranks.h"
+#include "lib/pmix/pmix_sockets.h"
 
 namespace rankd {
 namespace {
@@ -31,6 +32,20 @@ void complete_with_data(pmix_modex_cbfunc_t done, void* context, pmix_status_t s
        release, lent);
 }
 
+// The server does not wait for a member whose connection it has lost. It says so in the fence's
+// status if the fence was open at the time, and leaves the member out of later fences of the whole
+// job without a word. This runs on PMIx's thread, and gives a check for the loop.
+auto check_for_lost_member(InfoSpan infos) {
+  const pmix_value_t* status = find_value(infos, PMIX_LOCAL_COLLECTIVE_STATUS);
+  const bool lost_meanwhile = status != nullptr && status->data.status != PMIX_SUCCESS;
+  return [lost_meanwhile, open = count_open_clients()](const WireupEngine& engine,
+                                                       const ProcessSet& members) {
+    const auto ours = members.find(engine.map().launch.name_space());
+    const bool is_whole_job = ours != members.end() && !ours->second;
+    return (lost_meanwhile || is_whole_job) && open < engine.phases().count_connected();
+  };
+}
+
 pmix_status_t fence(const pmix_proc_t* procs, size_t count, const pmix_info_t* infos,
                     size_t info_count, char* data, size_t size, pmix_modex_cbfunc_t done,
                     void* context) {
@@ -41,7 +56,14 @@ pmix_status_t fence(const pmix_proc_t* procs, size_t count, const pmix_info_t* i
   };
   return pmix_host->post(
       [=, members = to_process_set({procs, count}), ours = std::move(ours),
-       timeout_s = find_timeout({infos, info_count})](WireupEngine& engine) mutable {
+       timeout_s = find_timeout({infos, info_count}),
+       has_lost_member = check_for_lost_member({infos, info_count})](WireupEngine& engine) mutable {
+        if (has_lost_member(engine, members)) {
+          engine.hold_collective("fence", members, complete, timeout_s);
+          return;
+        }
+        // The server already has the data of a job that is all here.
+        if (engine.map().hosts.size() == 1 && members.size() == 1) ours.clear();
         engine.collective("fence", members, std::move(ours), complete, timeout_s);
       });
 }

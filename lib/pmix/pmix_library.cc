@@ -38,6 +38,8 @@ void prepare_pmix_library(const std::string& folder) {
   // The shared-memory stores leave files and locks behind a killed rank, and start no faster.
   setenv("PMIX_MCA_gds", "hash", 0);
   setenv("PMIX_MCA_psec", "native", 0);
+  // By itself, the server would pass a fence of one node's ranks without those that have died.
+  setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 0);
   // A debugging build would choose another than the one that ranks may have been told of.
   setenv("PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC", 1);
   // These would take what ranks log, and send it where nobody looks. The component that passes it

@@ -6,8 +6,10 @@
 
 #include <span>
 
+#include "lib/job/exit_status.h"
 #include "lib/os/clock.h"
 #include "lib/os/loopback.h"
+#include "lib/pmix/pmix_fence_replies.h"
 #include "lib/pmix/pmix_host.h"
 #include "lib/pmix/pmix_job.h"
 #include "lib/pmix/pmix_library.h"
@@ -42,6 +44,9 @@ pmix_status_t on_abort(const pmix_proc_t* proc, void* /*object*/, int code, cons
                        void* context) {
   // Open MPI says "N/A" where it has nothing to say.
   const std::string text = message == nullptr || message == std::string_view("N/A") ? "" : message;
+  // A rank without an answer stays until the shepherd kills it, a moment later. Meanwhile a wrapper
+  // script around the peer that died can exit with its status, before the job is stopped.
+  if (is_abort_for_lost_peer(code, text)) done = nullptr;
   return post(done, context,
               [=, rank = Rank(proc->rank), time_ns = monotonic_ns()](WireupEngine& engine) {
                 engine.aborted(rank, code, text, time_ns);
@@ -147,6 +152,7 @@ Result<> PmixServer::start_library() {
 
   reserved_fds_.clear();
   RANKD_TRY(start_pmix_server(upcalls, settings));
+  RANKD_TRY(repair_failed_fences());
   socket_ = RANKD_TRY(ServerSocket::find(port_));
   return check_guard(*socket_);
 }

@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -36,6 +37,21 @@ struct HandedOver {
 std::mutex handing_over;
 // By the knock's port.
 std::map<uint16_t, HandedOver> handed_over;
+
+std::mutex counting_clients;
+// The inode of each client's socket, by its descriptor. The inode shows when that is used again.
+std::map<int, ino_t> client_sockets;
+
+// 0 if the descriptor is closed.
+ino_t inode_of(int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
+void note_client(int fd) {
+  const std::scoped_lock lock(counting_clients);
+  client_sockets[fd] = inode_of(fd);
+}
 
 // The port is in the same place for IPv4 and IPv6.
 uint16_t port_of(const sockaddr_storage& address) {
@@ -83,6 +99,13 @@ Failure unguarded(std::string_view why) {
 }  // namespace
 
 void acknowledge_clients_at_once() { acknowledges_at_once = true; }
+
+size_t count_open_clients() {
+  const std::scoped_lock lock(counting_clients);
+  std::erase_if(client_sockets,
+                [](const auto& client) { return inode_of(client.first) != client.second; });
+  return client_sockets.size();
+}
 
 Result<ServerSocket> ServerSocket::find(uint16_t other_port) {
   std::vector<sockaddr_storage> listeners = find_listeners();
@@ -144,6 +167,7 @@ extern "C" int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
     return socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   }
   rankd::switch_on(connection.get(), TCP_NODELAY);
+  rankd::note_client(connection.get());
   return connection.release();
 }
 

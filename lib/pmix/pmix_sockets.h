@@ -17,6 +17,9 @@ namespace rankd {
 // Switches on what our writev adds. Call it before the server starts.
 void acknowledge_clients_at_once();
 
+// The number of clients whose connections the server has not closed.
+size_t count_open_clients();
+
 // The socket on which the PMIx server in this process listens.
 class ServerSocket {
  public:

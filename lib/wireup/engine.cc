@@ -134,6 +134,17 @@ void WireupEngine::collective(std::string_view purpose, const ProcessSet& member
   }
 }
 
+void WireupEngine::hold_collective(std::string_view purpose, const ProcessSet& members,
+                                   Done<Gathered> done, uint32_t timeout_s) {
+  const auto own = members.find(map_.launch.name_space());
+  RankSet ranks = own != members.end() && own->second ? *own->second : map_.all_ranks();
+  if (ranks.intersects(dead_)) {
+    done(rank_died());
+  } else if (auto in_time = limit_time(purpose, members, timeout_s, std::move(done))) {
+    collectives_.push_back(std::make_shared<OpenCollective>(std::move(ranks), *std::move(in_time)));
+  }
+}
+
 void WireupEngine::fence(std::string_view purpose, RankSet members, std::string_view data,
                          Done<Gathered> done) {
   if (members.intersects(dead_)) {

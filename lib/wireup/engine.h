@@ -108,6 +108,11 @@ class WireupEngine {
   // and with kTimedOut after `timeout_s`, unless that is 0.
   void collective(std::string_view purpose, const ProcessSet& members, std::string data,
                   Done<Gathered> done, uint32_t timeout_s = 0);
+  // For a collective that a local member will never enter, since it is dying. This node gives no
+  // part, so the collective passes nowhere. It fails once the death is announced, and not before,
+  // so that no other rank can fail ahead of the one that died.
+  void hold_collective(std::string_view purpose, const ProcessSet& members, Done<Gathered> done,
+                       uint32_t timeout_s);
   // A collective that also gets a context id, which only the controller can give.
   void group(std::string_view purpose, const ProcessSet& members, std::string data,
              Done<Gathered> done, uint32_t timeout_s = 0);

@@ -1,5 +1,6 @@
 #include "lib/wireup/rank_phases.h"
 
+#include <algorithm>
 #include <array>
 
 namespace rankd {
@@ -15,6 +16,11 @@ void RankPhases::set_in_fence(const RankSet& members, bool in_fence) {
   for (uint32_t local = 0; local < phases_.size(); ++local) {
     if (phases_[local] == before && members.contains(map_.rank(local))) phases_[local] = after;
   }
+}
+
+size_t RankPhases::count_connected() const {
+  return std::ranges::count(phases_, v1::PHASE_CONNECTED) +
+         std::ranges::count(phases_, v1::PHASE_IN_FENCE);
 }
 
 v1::JobEvent::NodeProgress RankPhases::describe() const {

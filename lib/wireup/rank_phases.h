@@ -24,6 +24,8 @@ class RankPhases {
   void set_in_fence(const RankSet& members, bool in_fence);
 
   bool any_connected() const { return any_connected_; }
+  // The ranks that have connected and not finalized, whether or not they still run.
+  size_t count_connected() const;
   // Only the field `phases` is set.
   v1::JobEvent::NodeProgress describe() const;
 

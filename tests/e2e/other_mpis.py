@@ -184,6 +184,16 @@ def test_open_mpi_5_yields_only_where_ranks_share_cpus(standalone: Launcher) -> 
         assert f"world oversubscribed={yields}" in found
 
 
+@pytest.mark.parametrize("wrapper", [(), ("sh", "-c", '"$@"; exit $?', "sh")], ids=["bare", "wrapped"])
+def test_a_death_is_the_cause_when_open_mpi_5_aborts_for_it(standalone: Launcher,
+                                                            wrapper: tuple[str, ...]) -> None:
+    program = for_open_mpi_5("open_mpi_5/slow_death.c")
+    job = standalone.run("-n", 3, "--oversubscribe", *wrapper, program,
+                         env={"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "tcp,self",
+                              "OMPI_MCA_btl_tcp_if_include": "lo"}).expect(137)
+    assert job.report["cause"]["rank"] == 1 and "aborted" in job.column("outcome")
+
+
 def test_ulfm_shrinks_and_finishes(launcher: Launcher) -> None:
     job = launcher.run("-n", 4, "--map-by", "node", "--keep-going", "--exit-code", "ignore",
                        for_open_mpi_5("open_mpi_5/ulfm.c")).expect()

@@ -129,19 +129,28 @@ def test_keep_going_tells_the_survivors(cluster: PersonalCluster) -> None:
     assert job.column("outcome") == ["exited", "signaled", "exited", "exited"]
     assert {line for line in job.lines if "heard" in line} == {
         f"rank {rank} heard that 1 died" for rank in (0, 2, 3)}
-    assert "rank 0 fence failed" in job.lines
-    assert {"rank 2 fence failed", "rank 3 fence failed"} & set(job.lines)
+    assert {f"rank {rank} fence failed" for rank in (0, 2, 3)} <= set(job.lines)
     assert "rank 1 on n1" in job.stderr
 
 
-def test_a_fence_with_a_dead_member_fails_for_every_survivor(
-        cluster: PersonalCluster, request: pytest.FixtureRequest) -> None:
-    if [4, 2, 3] <= cluster.server_version() <= [6, 1, 0]:
-        request.applymarker(pytest.mark.xfail(
-            reason="this OpenPMIx reports a fence's failure only to the first rank on a node"))
-    job = cluster.run("--keep-going", "-n", 4, "-ppn", 2, CLIENT, "death").expect(137)
+@pytest.mark.parametrize("per_node", [2, 4])
+def test_a_fence_with_a_dead_member_fails_for_every_survivor(cluster: PersonalCluster,
+                                                             per_node: int) -> None:
+    job = cluster.run("--keep-going", "-n", 4, "-ppn", per_node, CLIENT, "death").expect(137)
     assert {line for line in job.lines if "heard" not in line} == {
         f"rank {rank} fence failed" for rank in (0, 2, 3)}
+
+
+@pytest.mark.parametrize("per_node", [2, 4])
+def test_an_open_fence_fails_for_all_when_a_member_dies(cluster: PersonalCluster,
+                                                        per_node: int) -> None:
+    job = cluster.run("--keep-going", "-n", 4, "-ppn", per_node, CLIENT, "absence", "dies")
+    assert job.expect(137).lines == 3 * ["fence failed"]
+
+
+def test_a_fence_times_out_for_every_rank_that_waits(cluster: PersonalCluster) -> None:
+    job = cluster.run("-n", 4, "-ppn", 4, CLIENT, "absence", "stays").expect()
+    assert job.lines == 3 * ["fence timed out"]
 
 
 def test_keep_going_still_ends_a_job_that_cannot_wire_up(cluster: PersonalCluster) -> None:

@@ -102,6 +102,16 @@ TEST(ExitStatus, FollowsThePolicyWhenEveryRankEndsNormally) {
   EXPECT_EQ(result_of(ends, "exit_policy: EXIT_POLICY_IGNORE").exit_code(), 0);
 }
 
+TEST(ExitStatus, ComesFromADeathAndNotFromOpenMpisAbortThatWasSeenBeforeIt) {
+  const auto aborted = [](int code, int time_ns) {
+    return fmt::format("outcome: OUTCOME_ABORTED code: {} time_ns: {}", code, time_ns);
+  };
+  EXPECT_EQ(result_of({aborted(14, 10), killed(9, 20), kStopped}).exit_code(), 137);
+  EXPECT_EQ(result_of({aborted(14, 10), "outcome: OUTCOME_LOST time_ns: 20"}).cause().rank(), 1);
+  EXPECT_EQ(result_of({aborted(14, 20), aborted(14, 10), kStopped}).cause().rank(), 1);
+  EXPECT_EQ(result_of({aborted(7, 10), killed(9, 20)}).exit_code(), 7);
+}
+
 TEST(ExitStatus, ComesFromTheEarliestFailureWhateverThePolicy) {
   const v1::JobResult result = result_of({exited(3), killed(6, 20), killed(11, 10), kStopped},
                                          "exit_policy: EXIT_POLICY_IGNORE");

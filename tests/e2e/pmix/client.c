@@ -75,6 +75,41 @@ static void try_death(void) {
   printf("rank %u fence %s\n", me.rank, PMIx_Fence(NULL, 0, NULL, 0) < 0 ? "failed" : "passed");
 }
 
+static const char* verdict(pmix_status_t status) {
+  return status == PMIX_ERR_TIMEOUT ? "timed out" : status < 0 ? "failed" : "passed";
+}
+
+static void on_fence(pmix_status_t status, void* name) {
+  printf("%s %s\n", (const char*)name, verdict(status));
+  sem_post(&heard);
+}
+
+// Rank 1 never enters the fence in which the others wait. It dies, or stays away past their limit.
+static void try_absence(bool dies) {
+  const bool yes = true;
+  const int seconds = 1;
+  pmix_info_t wait = info_of(PMIX_WAIT, &yes, PMIX_BOOL);
+  pmix_info_t limit = info_of(PMIX_TIMEOUT, &seconds, PMIX_INT);
+  fence();
+  if (me.rank == 1) {
+    pmix_pdata_t others[] = {{.key = "ready-0"}, {.key = "ready-2"}, {.key = "ready-3"}};
+    must(PMIx_Lookup(others, 3, &wait, 1));
+    if (dies) raise(SIGKILL);
+    pmix_info_t seen = info_of("seen", "yes", PMIX_STRING);
+    must(PMIx_Publish(&seen, 1));
+    return;
+  }
+  must(PMIx_Fence_nb(NULL, 0, &limit, dies ? 0 : 1, on_fence, "fence"));
+  if (!dies) sem_wait(&heard);
+  char key[PMIX_MAX_KEYLEN];
+  snprintf(key, sizeof(key), "ready-%u", me.rank);
+  pmix_info_t ready = info_of(key, "yes", PMIX_STRING);
+  must(PMIx_Publish(&ready, 1));
+  pmix_pdata_t seen = {.key = "seen"};
+  if (dies) sem_wait(&heard);
+  if (!dies) must(PMIx_Lookup(&seen, 1, &wait, 1));
+}
+
 static void look_up(const char* when, pmix_info_t* directives, size_t count) {
   pmix_pdata_t found = {.key = "colour"};
   const pmix_status_t status = PMIx_Lookup(&found, 1, directives, count);
@@ -381,6 +416,7 @@ int main(int argc, char** argv) {
   must(PMIx_Init(&me, NULL, 0));
   if (strcmp(what, "event") == 0) try_event();
   if (strcmp(what, "death") == 0) try_death();
+  if (strcmp(what, "absence") == 0) try_absence(strcmp(argv[2], "dies") == 0);
   if (strcmp(what, "names") == 0) try_names();
   if (strcmp(what, "query") == 0) try_query();
   if (strcmp(what, "log") == 0) try_log();
