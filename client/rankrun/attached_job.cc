@@ -91,6 +91,10 @@ void AttachedJob::take_reply(const wire::Reply& reply) {
       give_up(error.message);
     }
   }
+  if (reply.has_signal_job() && signals_sent_ > 0) {
+    signals_.pop_front();
+    --signals_sent_;
+  }
   if (reply.has_signal_job() || reply.has_refusal()) callbacks_.on_signal_sent();
 }
 
@@ -103,7 +107,7 @@ void AttachedJob::take_attachment(const wire::Attached& attached) {
     give_up("the cluster's rankctld is too old for this; upgrade it");
     return;
   }
-  for (wire::Request& request : std::exchange(unsent_, {})) link_->send(std::move(request));
+  send_signals();
   if (stop_request_) send_stop_request();
 }
 
@@ -116,6 +120,7 @@ void AttachedJob::take_outage(const Error& error, bool refused) {
   }
   submitted_ = true;
   attached_ = false;
+  signals_sent_ = 0;
   limits_.await_answer(monotonic_ns());
   outage_ = error.message;
   retry_timer_.start_unless_running(kRetryGap);
@@ -162,13 +167,18 @@ void AttachedJob::check_limits() {
 
 void AttachedJob::signal(int number) {
   if (!job_.planned() || over_) return;
-  wire::Request request;
-  request.mutable_signal_job()->set_job(job_.id().value);
-  request.mutable_signal_job()->set_signal(number);
-  if (attached_) {
+  v1::SignalJobRequest& request = signals_.emplace_back();
+  request.set_job(job_.id().value);
+  request.set_signal(number);
+  request.set_idempotency_key(random_hex(8));
+  if (attached_) send_signals();
+}
+
+void AttachedJob::send_signals() {
+  while (signals_sent_ < signals_.size()) {
+    wire::Request request;
+    *request.mutable_signal_job() = signals_[signals_sent_++];
     link_->send(std::move(request));
-  } else if (unsent_.size() < 16) {
-    unsent_.push_back(std::move(request));
   }
 }
 

@@ -66,6 +66,7 @@ class AttachedJob {
   void take_outage(const Error& error, bool refused);
   void check_limits();
   void ask(wire::Request request);
+  void send_signals();
   void send_stop_request();
   void escalate();
   void leave(v1::StopReason reason, int exit_code, const std::string& message);
@@ -89,8 +90,10 @@ class AttachedJob {
   std::string outage_;
   bool outage_told_ = false;
   Timer retry_timer_;
-  // Signals that wait for the controller, and the last order to stop, which is safe to repeat.
-  std::deque<wire::Request> unsent_;
+  // The signals that the controller has not confirmed, and how many of them have been sent since
+  // the last outage. Like the last order to stop, they are safe to repeat.
+  std::deque<v1::SignalJobRequest> signals_;
+  size_t signals_sent_ = 0;
   std::optional<wire::Request> stop_request_;
 
   int interrupts_ = 0;

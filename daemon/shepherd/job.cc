@@ -133,6 +133,8 @@ void ShepherdJob::start(Result<> prepared) {
   if (!prepared) fail_job(prepared.error());
   for (; next < map_.local_size(); ++next) ranks_.skip(next, v1::OUTCOME_STOPPED, {});
   inspector_.begin();
+  broadcasts_.forget();
+  deliver_signals();
 }
 
 Result<> ShepherdJob::start_ranks(uint32_t& next) {
@@ -241,15 +243,26 @@ void ShepherdJob::take_packet(const PacketView& packet) {
 }
 
 void ShepherdJob::take_order(const wire::Order& order) {
-  if (order.has_stop()) stop(order.stop());
-  if (const int signal = static_cast<int>(order.signal());
-      order.has_signal() && !broadcasts_.take(signal)) {
-    ranks_.signal(signal);
+  if (signals_.add(order)) {
+    if (!is_preparing_) deliver_signals();
+    return;
   }
+  if (order.has_stop()) stop(order.stop());
   wireup_.take_order(order);
   inspector_.take_order(order);
   released_ |= order.has_stop() || order.finish();
   advance_soon();
+}
+
+void ShepherdJob::deliver_signals() {
+  for (const wire::SentSignal& sent : signals_.drain()) {
+    const int signal = static_cast<int>(sent.signal());
+    if (!broadcasts_.take(signal, sent.time_ns())) ranks_.signal(signal);
+    wire::Order order;
+    order.set_signal(signal);
+    wireup_.take_order(order);
+    inspector_.take_order(order);
+  }
 }
 
 void ShepherdJob::stop(const wire::Stop& order) {
@@ -275,6 +288,7 @@ void ShepherdJob::fail_job(const Error& error) {
 void ShepherdJob::send_news() {
   wire::Report report;
   *report.mutable_progress() = ranks_.take_news();
+  inspector_.drop_handled_crashes(*report.mutable_progress());
   report.mutable_progress()->set_wireup_began(std::exchange(wireup_is_news_, false));
   if (report.progress().ByteSizeLong() > 0) parts_.link.report(std::move(report));
 }

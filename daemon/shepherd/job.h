@@ -7,6 +7,7 @@
 #include "daemon/shepherd/daemon_link.h"
 #include "daemon/shepherd/preparation.h"
 #include "lib/inspect/inspector.h"
+#include "lib/job/signal_inbox.h"
 #include "lib/pmi/pmi_server.h"
 #include "lib/pmix/pmix_server.h"
 #include "lib/ranks/broadcast_signals.h"
@@ -58,6 +59,7 @@ class ShepherdJob {
   void send_to_controller(const wire::RankRequest& request);
   void send_to_launcher(wire::Segment segment, std::string_view payload);
   void tick_launcher();
+  void deliver_signals();
   void stop(const wire::Stop& order);
   void fail_job(const Error& error);
   void send_news();
@@ -85,6 +87,7 @@ class ShepherdJob {
   std::vector<uint32_t> rank_ports_;
   SignalWatch child_watch_;
   BroadcastSignals broadcasts_;
+  SignalInbox signals_;
 
   bool is_preparing_ = true;
   // The first connection of a rank has yet to be reported.

@@ -8,6 +8,7 @@
 
 #include "lib/base/time.h"
 #include "lib/control/actions.h"
+#include "lib/control/signal_log.h"
 #include "lib/control/store.h"
 #include "lib/job/endpoint.h"
 #include "lib/job/job_record.h"
@@ -26,6 +27,7 @@ struct Job {
 
   void add_event(const v1::JobEvent& event) {
     record.apply(event);
+    if (event.has_signaled()) signals.add(event.signaled(), event.time_ns());
     events.emplace_back(event);
   }
 
@@ -51,6 +53,7 @@ struct Job {
   wire::JobHeader header;
   std::vector<PackedEvent> events;
   JobRecord record;
+  SignalLog signals;
 
   // The rest is not stored.
   std::set<ClientId> watchers;

@@ -45,12 +45,13 @@ void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted)
   }
   wire::JobOrder& order = *order_for(job, index);
   *order.mutable_routes() = routes_for(job, index, nodes_);
-  if (!node_has_it) {
-    *order.mutable_order()->mutable_launch() = launch_stub(job, index, nodes_);
-  } else if (record.first_stop()) {
-    *order.mutable_order() = stop_order(record.last_stop());
+  if (!node_has_it) *order.mutable_order()->mutable_launch() = launch_stub(job, index, nodes_);
+  // The signals come before the order to stop, so that a rank hears a warning before its end.
+  repeat_signals(job, index);
+  if (record.first_stop()) {
+    *order_for(job, index)->mutable_order() = stop_order(record.last_stop());
   } else if (record.ended_ranks() == record.size()) {
-    *order.mutable_order() = finish_order();
+    *order_for(job, index)->mutable_order() = finish_order();
   }
   if (!job.announced_deaths.empty() && !record.first_stop() && !record.all_ended_on(index)) {
     *order_for(job, index)->mutable_order() = deaths_order(job.announced_deaths);

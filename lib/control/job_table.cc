@@ -238,9 +238,13 @@ void JobTable::launch(Job& job, v1::Plan plan) {
     if (order == nullptr) continue;
     *order->mutable_order()->mutable_launch() = launch_stub(job, index, nodes_);
     *order->mutable_routes() = routes_for(job, index, nodes_);
+    repeat_signals(job, index);
   }
   // The launcher hears of the plan last, so that its input finds the shepherds already there.
   tell_watchers(job);
+  // A request to spawn can be on its way when the ranks that made it are suspended.
+  const std::optional<int> suspension = root_of(job).signals.suspended_by();
+  if (suspension && !job.signals.suspended_by()) signal(job, *suspension);
 }
 
 void JobTable::route_launcher(const Job& job) {
@@ -254,11 +258,19 @@ void JobTable::route_launcher(const Job& job) {
   for (const JobId child : job.children) route_launcher(jobs_.at(child));
 }
 
-void JobTable::signal(const Job& job, int number) {
-  wire::Order order;
-  order.set_signal(number);
-  order_all(job, order);
+void JobTable::signal(Job& job, int number, const std::string& key) {
+  v1::JobEvent event;
+  event.mutable_signaled()->set_signal(number);
+  event.mutable_signaled()->set_idempotency_key(key);
+  append(job, std::move(event));
+  order_all(job, job.signals.newest_order());
   for (const JobId child : job.children) signal(jobs_.at(child), number);
+}
+
+void JobTable::repeat_signals(const Job& job, uint32_t index) {
+  if (job.signals.count() == 0) return;
+  if (wire::JobOrder* order = order_for(job, index))
+    *order->mutable_order() = job.signals.catch_up_order();
 }
 
 void JobTable::stop(Job& job, const StopOrder& order) {

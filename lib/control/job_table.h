@@ -66,7 +66,9 @@ class JobTable {
   void warn(const Job& job, const std::string& warning);
   void note_stacks(Job& job, v1::Stacks stacks);
   void launch(Job& job, v1::Plan plan);
-  void signal(const Job& job, int number);
+  // Sends a signal to the ranks of the job and of its spawned jobs. A node that is out of contact,
+  // or has not been given the job yet, gets it later. `key` is the request's idempotency key.
+  void signal(Job& job, int number, const std::string& key = {});
   // Orders the job and its spawned jobs to stop. A job that has not been launched ends at once.
   void stop(Job& job, const StopOrder& order);
   // Sends a launcher the addresses of the job's nodes.
@@ -91,6 +93,7 @@ class JobTable {
   void enter(Job& job, v1::JobEvent& event);
   void tell_watchers(const Job& job);
   void order_all(const Job& job, const wire::Order& order);
+  void repeat_signals(const Job& job, uint32_t index);
   void resume(Job& job, uint32_t index, bool node_has_it, bool rebooted);
   void reroute(Job& job, const Node& moved);
   void advance(Job& job, uint32_t index, wire::Report& report, int64_t loss_ns);

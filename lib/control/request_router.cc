@@ -15,6 +15,18 @@ Result<int> check_signal(uint32_t number) {
   return static_cast<int>(number);
 }
 
+// Each signal is stored with its job. A suspended job can always be resumed.
+Result<> check_room_for_signal(const Job& job, const v1::SignalJobRequest& request) {
+  constexpr size_t kLongestSignalKey = 256;
+  constexpr uint64_t kMostSignals = 100'000;
+  if (request.idempotency_key().size() > kLongestSignalKey)
+    return fail("an idempotency key may have at most {} bytes", kLongestSignalKey);
+  const bool resumes = request.signal() == SIGCONT && job.signals.suspended_by();
+  if (job.signals.count() < kMostSignals || resumes) return {};
+  return fail_as(ErrorKind::kOverLimit, "job {} has been sent {} signals, and takes no more",
+                 request.job(), kMostSignals);
+}
+
 }  // namespace
 
 void RequestRouter::handle(ClientId client, const Caller& caller, const wire::Request& request) {
@@ -195,10 +207,12 @@ Result<> RequestRouter::revoke(const Caller& caller, std::string_view lists, wir
 }
 
 Result<> RequestRouter::signal(const Caller& caller, const v1::SignalJobRequest& request) {
-  const Job& job = *RANKD_TRY(open_job(caller, request.job()));
+  Job& job = *RANKD_TRY(open_job(caller, request.job()));
   const int number = RANKD_TRY(check_signal(request.signal()));
+  if (job.signals.has_key(request.idempotency_key())) return {};
   RANKD_TRY(job.check_running());
-  parts_.jobs.signal(job, number);
+  RANKD_TRY(check_room_for_signal(job, request));
+  parts_.jobs.signal(job, number, request.idempotency_key());
   parts_.actions.log.push_back(
       fmt::format("{} sent {} to job {}", name_caller(caller), signal_name(number), request.job()));
   return {};

@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/inspect/process_tree.h"
+#include "lib/job/exit_status.h"
 
 namespace rankd {
 namespace {
@@ -22,12 +23,47 @@ std::optional<uint32_t> find_rank_above(pid_t pid, const Ranks& ranks) {
   return std::nullopt;
 }
 
+// The processes from the parent of `pid` up to its rank. Empty unless all of them are shells.
+std::vector<pid_t> find_shells_above(pid_t pid, const Ranks& ranks) {
+  std::vector<pid_t> shells;
+  while (!ranks.is_rank(pid)) {
+    pid = read_process_state(pid).value_or(ProcessState()).parent;
+    if (!is_shell(pid)) return {};
+    shells.push_back(pid);
+  }
+  return shells;
+}
+
 }  // namespace
 
-void CrashWatch::take_crash(pid_t thread) {
+bool CrashWatch::Crash::explains(const v1::RankEnd& end) const {
+  if (is_own || std::cmp_equal(end.signal(), signal) || end.code() == kExitSignalBase + signal)
+    return true;
+  const bool has_failed = end.outcome() == v1::OUTCOME_UNFINALIZED ||
+                          (end.outcome() == v1::OUTCOME_EXITED && end.code() != 0);
+  return has_failed && !waiting_shells.empty();
+}
+
+void CrashWatch::take_new_program(pid_t thread) {
+  for (auto& [local, crash] : crashes_) {
+    if (std::ranges::count(crash.waiting_shells, thread) > 0) crash.waiting_shells.clear();
+  }
+}
+
+void CrashWatch::drop_handled(v1::JobEvent::NodeProgress& news, const JobMap& map) {
+  for (v1::RankEnd& end : *news.mutable_ended()) {
+    const auto entry = crashes_.extract(*map.local_rank(Rank(end.rank())));
+    if (entry && !(entry.mapped().is_noted && entry.mapped().explains(end))) end.clear_crash();
+  }
+}
+
+void CrashWatch::take_crash(pid_t thread, int signal) {
   const pid_t pid = parse_number<pid_t>(read_status_field(thread, "Tgid")).value_or(0);
   const std::optional<uint32_t> local = find_rank_above(pid, ranks_);
   if (!local) return;
+  // No child's crash replaces that of the rank itself.
+  if (Crash& crash = crashes_[*local]; !crash.is_own)
+    crash = {thread, signal, ranks_.is_rank(pid), find_shells_above(pid, ranks_)};
   waiting_.crashed.push_back({*local, pid, thread});
   // The one that has crashed is released first.
   std::vector<pid_t> threads = list_threads(pid);
@@ -49,12 +85,14 @@ void CrashWatch::review() {
 
 void CrashWatch::finish() {
   for (StackSampling::Thread& thread : sampling_->threads()) {
-    if (!thread.stack) continue;
+    const auto crash = crashes_.find(thread.local);
+    if (!thread.stack || crash == crashes_.end() || crash->second.thread != thread.id) continue;
     v1::Stack& stack = *thread.stack;
     while (stack.ByteSizeLong() > kLargestCrashBytes) stack.mutable_frames()->DeleteSubrange(0, 1);
     if (thread.id != thread.pid)
       stack.set_thread(to_valid_utf8(read_status_field(thread.id, "Name")));
     ranks_.note_crash(thread.local, std::move(stack));
+    crash->second.is_noted = true;
   }
   sampling_.reset();
   for (const pid_t thread : sampled_.held) tracer_.release(thread);

@@ -13,11 +13,13 @@ IdleWatch::IdleWatch(Loop& loop, std::chrono::milliseconds limit, Callbacks call
 }
 
 void IdleWatch::tick() {
-  const bool is_excused = callbacks_.is_excused();
+  constexpr int kDoubtfulSlowdown = 5;
+  const Excuse excuse = callbacks_.find_excuse();
+  const bool is_excused = excuse == Excuse::kFull;
   if (const uint64_t bytes = callbacks_.bytes_written(); std::exchange(bytes_, bytes) != bytes) {
     silence_ = {};
   } else if (!is_excused) {
-    silence_ += gap_;
+    silence_ += excuse == Excuse::kDoubtful ? gap_ / kDoubtfulSlowdown : gap_;
   }
   const bool idle = silence_ >= limit_ && !is_excused;
   if (std::exchange(told_, idle) != idle) callbacks_.tell_controller(idle);

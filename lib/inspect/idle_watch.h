@@ -14,10 +14,18 @@ namespace rankd {
 // suspended does not count.
 class IdleWatch {
  public:
+  enum class Excuse {
+    kNone,
+    // Every rank is stopped, but the job was not told to suspend them. That is either a pause made
+    // by hand or a hang, so the time counts more slowly.
+    kDoubtful,
+    // The ranks could not write if they wanted to, for a reason that their user knows.
+    kFull,
+  };
+
   struct Callbacks {
     std::function<uint64_t()> bytes_written;
-    // Whether the ranks could not write if they wanted to.
-    std::function<bool()> is_excused;
+    std::function<Excuse()> find_excuse;
     std::function<void(bool idle)> tell_controller;
   };
 

@@ -1,9 +1,12 @@
 #include "lib/inspect/inspector.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 
 #include "lib/base/text.h"
+#include "lib/job/signal_inbox.h"
 #include "lib/os/clock.h"
 
 namespace rankd {
@@ -12,6 +15,22 @@ namespace {
 constexpr std::chrono::milliseconds kUsageInterval(500);
 constexpr std::chrono::milliseconds kTreeTick(100);
 constexpr std::string_view kPidPlaceholder = "%{pid}";
+
+bool is_traced_by_another(pid_t pid) {
+  const pid_t tracer = parse_number<pid_t>(read_status_field(pid, "TracerPid")).value_or(0);
+  return tracer != 0 && tracer != getpid();
+}
+
+// Adds a process's first thread that still runs, and the others if the order asks for them.
+void add_threads(const wire::SampleOrder& order, uint32_t local, pid_t pid,
+                 std::vector<StackSampling::Thread>& threads) {
+  const pid_t first = first_live_thread(pid);
+  threads.push_back({local, first, first});
+  if (!order.stacks().all_threads()) return;
+  for (const pid_t id : list_threads(pid)) {
+    if (id != first && id != pid) threads.push_back({local, first, id});
+  }
+}
 
 }  // namespace
 
@@ -22,7 +41,8 @@ Inspector::Inspector(Loop& loop, const JobMap& map, Ranks& ranks, const OutputCo
       ranks_(ranks),
       output_(output),
       host_(std::move(host)),
-      tracer_([this](pid_t thread) { crashes_.take_crash(thread); }),
+      tracer_({.on_crash = std::bind_front(&CrashWatch::take_crash, &crashes_),
+               .on_new_program = std::bind_front(&CrashWatch::take_new_program, &crashes_)}),
       crashes_(loop, tracer_, ranks),
       tree_(map.launch.node(),
             {.clock = monotonic_ns,
@@ -64,16 +84,22 @@ void Inspector::begin() {
   };
   idle_watch_.emplace(loop_, std::chrono::milliseconds(spec.ending().idle_timeout_ms()),
                       IdleWatch::Callbacks{[this] { return output_.bytes_read(); },
-                                           [this] { return are_ranks_excused(); }, tell});
+                                           [this] { return find_excuse(); }, tell});
 }
 
-bool Inspector::are_ranks_excused() const {
-  if (is_held_ || output_.is_blocked()) return true;
+IdleWatch::Excuse Inspector::find_excuse() const {
+  using enum IdleWatch::Excuse;
+  if (is_held_ || output_.is_blocked()) return kFull;
   // A sample stops the ranks too, and one is taken before an idle job is stopped.
-  return samplings_.empty() && std::ranges::any_of(ranks_.running(), [](const auto& rank) {
-           const char state = read_process_state(rank.first).value_or(ProcessState()).state;
-           return state == 'T' || state == 't';
-         });
+  if (!samplings_.empty()) return kNone;
+  size_t stopped = 0;
+  for (const auto& [pid, local] : ranks_.running()) {
+    const char state = read_process_state(pid).value_or(ProcessState()).state;
+    if (state != 'T' && state != 't') continue;
+    if (is_suspended_ || is_traced_by_another(pid)) return kFull;
+    ++stopped;
+  }
+  return stopped > 0 && stopped == ranks_.running().size() ? kDoubtful : kNone;
 }
 
 void Inspector::take_order(const wire::Order& order) {
@@ -81,7 +107,8 @@ void Inspector::take_order(const wire::Order& order) {
   if (order.sample().has_usage()) sample_usage(order.sample());
   if (order.has_exec()) commands_.take(order.exec());
   if (order.requests_lost()) controller_lost();
-  if (order.signal() == SIGCONT) is_held_ = false;
+  if (order.signal() == SIGCONT) is_held_ = is_suspended_ = false;
+  is_suspended_ |= is_suspending_signal(order.signal());
 }
 
 bool Inspector::take_packet(const PacketView& packet) {
@@ -126,15 +153,36 @@ void Inspector::sample_stacks(const wire::SampleOrder& order) {
   tree_timer_.start_unless_running(kTreeTick);
   const ProcessTree processes;
   std::vector<StackSampling::Thread> threads;
-  for (const auto& [local, rank] : find_ranks(order.stacks().ranks())) {
-    const pid_t pid = processes.real_program_of(rank);
-    for (const pid_t id : order.stacks().all_threads() ? list_threads(pid) : std::vector{pid})
-      threads.push_back({local, pid, id});
-  }
+  for (const auto& [local, rank] : find_ranks(order.stacks().ranks()))
+    add_threads(order, local, processes.real_program_of(rank), threads);
+  take_stacks(order, std::move(threads), [this, order](std::span<StackSampling::Thread> taken) {
+    // A wrapper's child can end before it is stopped. The rank's own process then stands in.
+    std::vector<StackSampling::Thread> results(taken.begin(), taken.end());
+    std::vector<StackSampling::Thread> again;
+    for (const auto& [local, rank] : find_ranks(order.stacks().ranks())) {
+      const auto first = std::ranges::find(results, local, &StackSampling::Thread::local);
+      if (first == results.end() || !first->has_ended()) continue;
+      std::erase_if(results, [&](const auto& thread) { return thread.local == local; });
+      add_threads(order, local, rank, again);
+    }
+    if (again.empty()) {
+      finish_stacks(order, results);
+      return;
+    }
+    take_stacks(order, std::move(again), [this, order, results](auto retaken) mutable {
+      results.insert(results.end(), retaken.begin(), retaken.end());
+      finish_stacks(order, results);
+    });
+  });
+}
+
+void Inspector::take_stacks(const wire::SampleOrder& order,
+                            std::vector<StackSampling::Thread> threads,
+                            std::function<void(std::span<StackSampling::Thread>)> done) {
   const auto sampling = samplings_.emplace(samplings_.end());
   sampling->emplace(loop_, tracer_, std::move(threads), order.stacks().all_frames(),
-                    [this, order, sampling] {
-                      finish_stacks(order, (*sampling)->threads());
+                    [this, sampling, done = std::move(done)] {
+                      done((*sampling)->threads());
                       samplings_.erase(sampling);
                     });
 }

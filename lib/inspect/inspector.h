@@ -41,6 +41,8 @@ class Inspector {
   // Takes what waitpid() has said of a child or a traced thread. Call review() after the last.
   void take_status(pid_t pid, int status);
   void review();
+  // Removes from the ranks' ends the crashes of children that did not cause them.
+  void drop_handled_crashes(v1::JobEvent::NodeProgress& news) { crashes_.drop_handled(news, map_); }
   void controller_lost();
   bool runs_commands() const { return commands_.any_open(); }
   void end_commands() { commands_.hang_up_all(); }
@@ -48,10 +50,12 @@ class Inspector {
  private:
   std::vector<std::pair<uint32_t, pid_t>> find_ranks(const std::string& list) const;
   void sample_stacks(const wire::SampleOrder& order);
+  void take_stacks(const wire::SampleOrder& order, std::vector<StackSampling::Thread> threads,
+                   std::function<void(std::span<StackSampling::Thread>)> done);
   void finish_stacks(const wire::SampleOrder& order, std::span<StackSampling::Thread> threads);
   void sample_usage(const wire::SampleOrder& order);
   Result<SpawnRequest> prepare_command(const wire::ExecRequest& request);
-  bool are_ranks_excused() const;
+  IdleWatch::Excuse find_excuse() const;
   void tell_controller(wire::Sample sample) const;
 
   Loop& loop_;
@@ -70,6 +74,8 @@ class Inspector {
   std::optional<IdleWatch> idle_watch_;
   std::optional<BusyThreadWatch> thread_watch_;
   bool is_held_;
+  // The job has been sent a signal that suspends it, and no SIGCONT since.
+  bool is_suspended_ = false;
 };
 
 }  // namespace rankd

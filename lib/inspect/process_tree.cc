@@ -19,15 +19,13 @@ std::string read_proc_file(pid_t pid, std::string_view name) {
 
 bool only_waits_for_children(pid_t pid) {
   // A shell may also be reading a child's output.
-  constexpr auto kShells = std::to_array<std::string_view>(
-      {"sh", "bash", "dash", "zsh", "ksh", "ksh93", "csh", "tcsh", "busybox"});
-  std::error_code unreadable;
-  const std::string program =
-      std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), unreadable).filename();
-  if (std::ranges::count(kShells, program) > 0) return true;
+  if (is_shell(pid)) return true;
   const long call = parse_number<long>(split(read_proc_file(pid, "syscall"), ' ')[0]).value_or(-1);
   return call == SYS_wait4 || call == SYS_waitid || call == SYS_rt_sigsuspend;
 }
+
+// A process whose main thread has ended shows as a zombie too, but has other threads.
+bool is_zombie(const ProcessState& process) { return process.state == 'Z' && process.threads <= 1; }
 
 }  // namespace
 
@@ -57,15 +55,16 @@ std::vector<pid_t> ProcessTree::family_of(pid_t rank) const {
 pid_t ProcessTree::real_program_of(pid_t rank) const {
   const std::vector<pid_t> family = family_of(rank);
   if (family.size() <= 1) return rank;
-  const auto with_mpi = std::ranges::find_if(
-      family, [](pid_t pid) { return read_proc_file(pid, "maps").contains("/libmpi"); });
+  const auto with_mpi = std::ranges::find_if(family, [](pid_t pid) {
+    return read_proc_file(first_live_thread(pid), "maps").contains("/libmpi");
+  });
   if (with_mpi != family.end()) return *with_mpi;
   for (pid_t program = rank;;) {
     // Of `solver | tee log`, the solver has worked more or was started first.
     std::optional<pid_t> busiest;
     for (auto [entry, end] = children_.equal_range(program); entry != end; ++entry) {
       const ProcessState& child = state_of(entry->second);
-      if (child.state == 'Z' || entry->second == rank) continue;
+      if (is_zombie(child) || entry->second == rank) continue;
       if (!busiest || child.cpu_ticks > state_of(*busiest).cpu_ticks) busiest = entry->second;
     }
     if (!busiest || !only_waits_for_children(program)) return program;
@@ -79,6 +78,26 @@ std::vector<pid_t> list_threads(pid_t pid) {
     if (const auto thread = parse_number<pid_t>(name)) threads.push_back(*thread);
   }
   return threads;
+}
+
+pid_t first_live_thread(pid_t pid) {
+  const auto is_live = [](pid_t id) {
+    const std::optional<ProcessState> thread = read_process_state(id);
+    return thread && thread->state != 'Z';
+  };
+  if (is_live(pid)) return pid;
+  const std::vector<pid_t> threads = list_threads(pid);
+  const auto found = std::ranges::find_if(threads, is_live);
+  return found == threads.end() ? pid : *found;
+}
+
+bool is_shell(pid_t pid) {
+  constexpr auto kShells = std::to_array<std::string_view>(
+      {"sh", "bash", "dash", "zsh", "ksh", "ksh93", "csh", "tcsh", "busybox"});
+  std::error_code unreadable;
+  const std::string program =
+      std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), unreadable).filename();
+  return std::ranges::count(kShells, program) > 0;
 }
 
 std::string read_status_field(pid_t id, std::string_view name) {

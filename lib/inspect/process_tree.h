@@ -30,6 +30,10 @@ class ProcessTree {
 };
 
 std::vector<pid_t> list_threads(pid_t pid);
+// The pid, unless the process's main thread has ended and others go on.
+pid_t first_live_thread(pid_t pid);
+
+bool is_shell(pid_t pid);
 
 // One field of /proc/ID/status, for a process or a thread. Empty if that is gone.
 std::string read_status_field(pid_t id, std::string_view name);

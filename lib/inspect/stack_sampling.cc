@@ -83,7 +83,7 @@ Result<> StackSampling::start_helper() {
   wire::UnwindRequest::Process* process = nullptr;
   pid_t pid = 0;
   for (Thread* thread : held_) {
-    thread->stack = fail("it has ended");
+    thread->stack = fail_as(ErrorKind::kNotFound, "it has ended");
     const std::optional<std::string> registers = Tracer::read_registers(thread->id);
     if (!registers) continue;
     if (thread->pid != pid) {
@@ -103,7 +103,11 @@ Result<> StackSampling::start_helper() {
     entry.set_registers(*registers);
     asked_.push_back(thread);
   }
-  if (asked_.empty()) return fail("it has ended");
+  if (asked_.empty()) {
+    // Each thread already has its reason.
+    release_all();
+    return fail("no thread is left to sample");
+  }
   helper_ = RANKD_TRY(spawn(std::move(helper)));
   link_.emplace(loop_, std::move(sockets.read),
                 Connection::Callbacks{[this](std::string_view frame) { take_reply(frame); },

@@ -18,10 +18,13 @@ class StackSampling {
   struct Thread {
     // The local rank that it belongs to.
     uint32_t local = 0;
+    // The process, by the id of its first thread that still runs.
     pid_t pid = 0;
     pid_t id = 0;
     // The result, or why there is none.
     Result<v1::Stack> stack;
+
+    bool has_ended() const { return !stack && stack.error().kind == ErrorKind::kNotFound; }
   };
 
   // `on_done` is called from the loop, and may destroy the object.

@@ -33,7 +33,7 @@ bool is_fatal_crash(pid_t thread, int signal) {
 
 Failure explain_refusal(pid_t thread) {
   const std::string state = read_status_field(thread, "State");
-  if (state.empty() || state.starts_with('Z')) return fail("it has ended");
+  if (state.empty() || state.starts_with('Z')) return fail_as(ErrorKind::kNotFound, "it has ended");
   const pid_t tracer = parse_number<pid_t>(read_status_field(thread, "TracerPid")).value_or(0);
   if (tracer == 0) return fail("the kernel does not allow it to be traced");
   return fail("it is already traced by {}", to_valid_utf8(read_status_field(tracer, "Name")));
@@ -42,7 +42,8 @@ Failure explain_refusal(pid_t thread) {
 }  // namespace
 
 void Tracer::watch(pid_t pid) {
-  if (trace(PTRACE_SEIZE, pid, PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK))
+  if (trace(PTRACE_SEIZE, pid,
+            PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC))
     tracees_[pid] = {};
 }
 
@@ -96,7 +97,10 @@ void Tracer::take(pid_t thread, int status) {
   tracee.is_stopped = true;
   tracee.is_suspended = event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP;
   tracee.signal = event == 0 ? WSTOPSIG(status) : 0;
-  if (tracee.is_watched && is_fatal_crash(thread, tracee.signal)) on_crash_(thread);
+  if (tracee.is_watched && is_fatal_crash(thread, tracee.signal))
+    callbacks_.on_crash(thread, tracee.signal);
+  if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_EXEC)
+    callbacks_.on_new_program(thread);
   resume_unless_held(thread);
 }
 

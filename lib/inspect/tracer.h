@@ -19,9 +19,15 @@ namespace rankd {
 // call.
 class Tracer {
  public:
-  // `on_crash` gets a watched thread that has stopped with a signal of which it will die, such as
-  // SIGSEGV. It may hold the thread.
-  explicit Tracer(std::function<void(pid_t thread)> on_crash) : on_crash_(std::move(on_crash)) {}
+  struct Callbacks {
+    // A watched thread has stopped with a signal of which it will die, such as SIGSEGV. The callee
+    // may hold the thread.
+    std::function<void(pid_t thread, int signal)> on_crash;
+    // A watched thread has forked, or has replaced its process's program.
+    std::function<void(pid_t thread)> on_new_program;
+  };
+
+  explicit Tracer(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
 
   // Watches a process, and every thread and process that it starts, for a crash.
   void watch(pid_t pid);
@@ -52,7 +58,7 @@ class Tracer {
 
   void resume_unless_held(pid_t thread);
 
-  std::function<void(pid_t)> on_crash_;
+  Callbacks callbacks_;
   std::map<pid_t, Tracee> tracees_;
 };
 

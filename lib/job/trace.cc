@@ -42,7 +42,7 @@ std::string describe_order(const wire::JobOrder& message) {
     case wire::Order::kExec:
       return "a step of a command beside a rank";
     default:
-      return "new routes";
+      return order.signals().empty() ? "new routes" : "order to send any signals that were missed";
   }
 }
 
@@ -107,6 +107,7 @@ std::optional<std::string> trace_line(const v1::JobEvent& event) {
   if (event.has_waiting()) what = "waiting: " + event.waiting().reason();
   if (event.has_planned()) what = describe_plan(event.planned());
   if (event.has_warning()) what = event.warning();
+  if (event.has_signaled()) what = fmt::format("sent signal {}", event.signaled().signal());
   if (event.has_stopping())
     what = fmt::format("stopping for {} {}", v1::StopReason_Name(event.stopping().reason()),
                        event.stopping().message());

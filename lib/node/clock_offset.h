@@ -11,6 +11,7 @@ class ClockOffset {
  public:
   void add_sample(int64_t sent_ns, int64_t controller_ns, int64_t received_ns);
   int64_t to_controller(int64_t node_ns) const { return node_ns + offset_ns_; }
+  int64_t to_node(int64_t controller_ns) const { return controller_ns - offset_ns_; }
 
  private:
   int64_t offset_ns_ = 0;

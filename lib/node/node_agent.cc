@@ -173,7 +173,10 @@ void NodeAgent::take_order(wire::JobOrder message) {
     job.kill_ns = std::min(job.kill_ns, machine_.now_ns() + grace_ns + kShepherdGrace);
     job.discard_output |= order.stop().discard_output();
   }
-  if (message.has_order()) machine_.pass_order(id, order);
+  if (!message.has_order()) return;
+  for (wire::SentSignal& sent : *message.mutable_order()->mutable_signals())
+    sent.set_time_ns(offset_.to_node(sent.time_ns()));
+  machine_.pass_order(id, order);
 }
 
 void NodeAgent::release_unlaunched(JobId job) {

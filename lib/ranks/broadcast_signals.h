@@ -1,11 +1,13 @@
 #pragma once
 
-#include <chrono>
+#include <algorithm>
 #include <csignal>
 #include <deque>
 #include <map>
 
+#include "lib/base/time.h"
 #include "lib/loop/loop.h"
+#include "lib/os/clock.h"
 
 namespace rankd {
 
@@ -15,23 +17,25 @@ class BroadcastSignals {
  public:
   explicit BroadcastSignals(Loop& loop) {
     for (const int signal : {SIGTERM, SIGUSR1, SIGUSR2}) {
-      watches_.emplace_back(loop, signal, [this, signal] { seen_[signal] = Clock::now(); });
+      watches_.emplace_back(loop, signal, [this, signal] { seen_[signal] = monotonic_ns(); });
     }
   }
 
-  // Whether the ranks have just had this signal from outside. It says so once for each time.
-  bool take(int signal) {
+  // Whether the ranks have had this signal from outside, at about the time that rankrun's copy was
+  // sent or since. It says so once for each time.
+  bool take(int signal, int64_t sent_ns = kNever) {
     const auto seen = seen_.extract(signal);
-    return seen && Clock::now() - seen.mapped() < kSameEvent;
+    return seen && std::min(sent_ns, monotonic_ns()) - seen.mapped() < kSameEvent;
   }
+  // Call it when the ranks start, since they have had none of the signals so far.
+  void forget() { seen_.clear(); }
 
  private:
-  using Clock = std::chrono::steady_clock;
   // Long enough for daemons that the same signal has ended to start again.
-  static constexpr std::chrono::seconds kSameEvent{3};
+  static constexpr int64_t kSameEvent = 3 * kSecond;
 
   std::deque<SignalWatch> watches_;
-  std::map<int, Clock::time_point> seen_;
+  std::map<int, int64_t> seen_;
 };
 
 }  // namespace rankd

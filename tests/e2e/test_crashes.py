@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,6 +71,20 @@ def test_every_fatal_signal_keeps_its_outcome(standalone: Launcher) -> None:
     assert "main (faults.c:15)" in job.stderr
 
 
+@pytest.mark.parametrize("rest, code", [("exit 0", 0), ("sleep 0; exit 3", 3), ("kill $$", 143)])
+def test_a_childs_crash_that_was_handled_is_not_the_ranks(standalone: Launcher, rest: str,
+                                                          code: int) -> None:
+    job = standalone.run(TRACES, "-n", 1, "sh", "-c", f"sh -c 'kill -ABRT $$'; {rest}").expect(code)
+    assert job.column("crash") == [None] and "crashed" not in job.stderr
+
+
+def test_a_childs_crash_counts_if_its_status_is_passed_on(standalone: Launcher) -> None:
+    parent = "import subprocess; subprocess.run(['sh', '-c', 'kill -ABRT $$']); exit({})"
+    for code, is_shown in (1, False), (134, True):
+        job = standalone.run(TRACES, "-n", 1, sys.executable, "-c", parent.format(code))
+        assert (job.expect(code).column("crash") != [None]) == is_shown
+
+
 def test_the_core_file_is_as_it_was(standalone: Launcher) -> None:
     if Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core":
         pytest.skip("this machine keeps core files elsewhere")
@@ -132,6 +147,24 @@ def test_a_slow_reader_and_a_suspension_do_not_count(cluster: Cluster, gate: Gat
     assert blocked.process.communicate()[0].endswith(b"\n3000000\n")
     blocked.finish().expect()
     suspended.finish().expect()
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_stopped_rank_does_not_excuse_silence_for_good(standalone: Launcher, size: int) -> None:
+    job = standalone.run("--timeout-idle", 0.3, "-n", size, "sh", "-c",
+                         "[ $RANKD_RANK != 0 ] || kill -STOP $$; exec sleep 600").expect(124)
+    assert "no rank has written anything" in job.stderr
+
+
+def test_a_job_that_was_told_to_suspend_is_never_idle(cluster: Cluster, gate: Gate) -> None:
+    job = cluster.detach("--timeout-idle", 0.5, "-n", 1, "sh", "-c",
+                         "until [ -e go ]; do echo; sleep 0.05; done")
+    cluster.ctl("signal", job, "STOP").expect()
+    # This one shows that six times the limit has passed.
+    cluster.run("--timeout-idle", 3, "-n", 1, gate).expect(124)
+    Path("go").touch()
+    cluster.ctl("signal", job, "CONT").expect()
+    cluster.ctl("wait", job).expect()
 
 
 def test_silence_is_noticed_across_a_restart_of_the_controller(site: Site, gate: Gate) -> None:

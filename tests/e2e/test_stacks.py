@@ -30,6 +30,12 @@ int main() { pthread_t thread; pthread_create(&thread, 0, write_log, 0);
   grid::Solver<double>().sweep(1); }
 """
 
+HEADLESS = """#include <pthread.h>
+#include <unistd.h>
+static void* work(void* unused) { for (;;) pause(); }
+int main() { pthread_t thread; pthread_create(&thread, 0, work, 0); pthread_exit(0); }
+"""
+
 FORTRAN = """module ocean
 contains
   subroutine exchange
@@ -124,6 +130,26 @@ def test_cpp_names_threads_and_a_rebuilt_program(standalone: Launcher) -> None:
         ("grid::Solver<double>::rest(double)", 5), ("pause", None)]
     wanted = 'thread "log\\x1b"\n  write_log(void*) (solver.cc:9)\n    pause    ranks 0-1\n'
     wait_until(lambda: wanted in ctl(standalone, "stacks", job, "--threads").stdout, wanted)
+    end(run)
+
+
+@pytest.mark.parametrize("wrapper", [(), ("sh", "-c", '"$0"; true')], ids=["bare", "wrapped"])
+def test_a_rank_whose_main_thread_has_ended_is_sampled(standalone: Launcher,
+                                                       wrapper: tuple[str, ...]) -> None:
+    run = standalone.start("-n", 1, *wrapper, compile_program("headless.c", HEADLESS, "-pthread"))
+    job = running_job(standalone, run)
+    await_stacks(standalone, job, {"0": "pause"})
+    assert innermost(sample(standalone, job, "--threads")) == {"0": "pause"}
+    end(run)
+
+
+def test_a_rank_whose_children_keep_ending_has_not_ended(standalone: Launcher, gate: Gate) -> None:
+    gate.open()
+    run = standalone.start("-n", 2, gate, "sh", "-c", "for n in $(seq 99999); do /bin/true; done")
+    gate.wait_for(2)
+    job = running_job(standalone, run)
+    for _ in range(15):
+        assert "it has ended" not in ctl(standalone, "stacks", job).expect().stdout
     end(run)
 
 

@@ -38,6 +38,8 @@ using JobRank = std::pair<JobId, Rank>;
 struct Truth {
   std::map<JobRank, v1::RankEnd> ends;
   std::map<JobRank, int> messages_written;
+  // By job and node: the signals that the ranks have had, in order.
+  std::map<std::pair<JobId, uint32_t>, std::vector<uint32_t>> signals;
   int failed_collectives = 0;
   int passed_collectives = 0;
   int spawns = 0;

@@ -2,6 +2,7 @@
 // are the real ones.
 #pragma once
 
+#include "lib/job/signal_inbox.h"
 #include "lib/job/tree.h"
 #include "tests/simulation/simulated_ranks.h"
 
@@ -59,6 +60,7 @@ class SimulatedShepherd {
   void take_order(const wire::Order& order) {
     if (!runs()) return;
     time_.after(0, life_.guard([this, order] {
+      if (signals_.add(order)) deliver_signals();
       engine_.take_order(order);
       released_ |= order.has_stop() || order.finish();
       if (order.has_stop()) stop(order.stop());
@@ -134,8 +136,17 @@ class SimulatedShepherd {
     launcher_.send(numbered_message(rank, truth_.messages_written[{job(), rank}]++));
   }
 
+  // Suspended ranks do not end by themselves, so a lost SIGCONT holds the job for ever.
+  void deliver_signals() {
+    for (const wire::SentSignal& sent : signals_.drain()) {
+      truth_.signals[{job(), launch().node()}].push_back(sent.signal());
+      if (sent.signal() != SIGUSR1) suspended_ = sent.signal() == SIGTSTP;
+    }
+    end_ready_ranks();
+  }
+
   void end_ready_ranks() {
-    if (in_wireup_) return;
+    if (in_wireup_ || suspended_) return;
     for (const Rank rank : ready_) {
       if (rank != Rank(0) || messages_read_ == program_.input_messages) end_rank(rank);
     }
@@ -204,6 +215,7 @@ class SimulatedShepherd {
   ChannelTicker ticker_{time_, life_};
   WireupEngine engine_;
   WireupSteps steps_;
+  SignalInbox signals_;
 
   std::vector<wire::Report> journal_;
   RankSet running_;
@@ -213,6 +225,7 @@ class SimulatedShepherd {
   bool in_wireup_;
   // No other node needs its wire-up data.
   bool released_;
+  bool suspended_ = false;
   bool stopping_ = false;
   bool discarding_ = false;
   bool output_reported_ = false;

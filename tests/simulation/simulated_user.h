@@ -23,6 +23,7 @@ class SimulatedUser {
   const std::optional<JobId>& job() const { return job_; }
   const std::vector<v1::JobEvent>& seen() const { return seen_; }
   const std::string& refusal() const { return refusal_; }
+  const std::vector<uint32_t>& signals() const { return signals_; }
   bool present() const { return present_; }
   bool has_cancelled() const { return cancel_.has_value(); }
   bool has_result() const { return !seen_.empty() && seen_.back().has_ended(); }
@@ -41,6 +42,12 @@ class SimulatedUser {
   void cancel(bool force) {
     const bool forced = cancel_ && cancel_->force();
     cancel_.emplace().set_force(force || forced);
+    rank_request();
+  }
+
+  // As rankrun does, it keeps each signal until the controller has it, and asks again meanwhile.
+  void signal(uint32_t number) {
+    signals_.push_back(number);
     rank_request();
   }
 
@@ -71,6 +78,7 @@ class SimulatedUser {
       request.mutable_watch_job()->set_offset(seen_.size());
     }
     send(request);
+    send_signals();
     if (!cancel_ || !job_) return;
     *request.mutable_cancel_job() = *cancel_;
     request.mutable_cancel_job()->set_job(job_->value);
@@ -111,11 +119,23 @@ class SimulatedUser {
     node_.send(message);
   }
 
+  void send_signals() {
+    for (size_t next = signals_stored_; is_planned_ && next < signals_.size(); ++next) {
+      wire::Request request;
+      request.mutable_signal_job()->set_job(job_->value);
+      request.mutable_signal_job()->set_signal(signals_[next]);
+      request.mutable_signal_job()->set_idempotency_key(std::to_string(next));
+      send(request);
+    }
+  }
+
   void take_event(const v1::JobEvent& event) {
     seen_.push_back(event);
+    if (event.has_signaled()) ++signals_stored_;
     if (event.has_ended()) life_.end();
     if (!event.has_planned() || !present_) return;
     is_planned_ = true;
+    send_signals();
     Channel& to_first_rank = channel(JobId(event.job()), 0);
     for (int number = 0; number < program_.input_messages; ++number) {
       to_first_rank.send(numbered_message(Rank(0), number));
@@ -140,6 +160,8 @@ class SimulatedUser {
   bool present_ = false;
   std::optional<JobId> job_;
   std::optional<v1::CancelJobRequest> cancel_;
+  std::vector<uint32_t> signals_;
+  size_t signals_stored_ = 0;
   std::vector<v1::JobEvent> seen_;
   std::string refusal_;
 

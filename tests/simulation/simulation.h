@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <deque>
+#include <ranges>
 
 #include "lib/job/exit_status.h"
 #include "tests/simulation/simulated_user.h"
@@ -74,6 +75,7 @@ class Simulation {
     for (const auto& [id, job] : head_.store().jobs()) check_ranks(job);
     for (const SimulatedUser& user : users_) {
       check_events(user);
+      if (user.job()) check_signals(user);
       if (user.present() && user.has_result()) check_output(user);
     }
   }
@@ -174,6 +176,32 @@ class Simulation {
       const Job& job = head_.store().jobs().at(JobId(event.job()));
       ASSERT_EQ(event.SerializeAsString(), job.events.at(event.offset()).bytes)
           << "a user saw an event that the store does not have";
+    }
+  }
+
+  // The controller stores each signal once and in order, and no rank gets one twice. A rank that
+  // was still there to be stopped has had every SIGUSR1 that was sent before the order to stop.
+  void check_signals(const SimulatedUser& user) const {
+    const Job& job = head_.store().jobs().at(*user.job());
+    std::vector<uint32_t> stored;
+    int64_t owed = 0;
+    for (const PackedEvent& packed : job.events) {
+      const v1::JobEvent event = packed.unpack();
+      if (!event.has_signaled()) continue;
+      stored.push_back(event.signaled().signal());
+      const auto& stop = job.record.first_stop();
+      if (stored.back() == SIGUSR1 && stop && event.offset() < stop->offset()) ++owed;
+    }
+    EXPECT_TRUE(std::ranges::equal(stored, user.signals() | std::views::take(stored.size())));
+    for (Rank rank; rank.value < job.record.size(); ++rank.value) {
+      const auto had = truth_.signals.find({job.id(), job.record.place(rank).node});
+      const int64_t count =
+          had == truth_.signals.end() ? 0 : std::ranges::count(had->second, SIGUSR1);
+      EXPECT_LE(count, std::ranges::count(stored, SIGUSR1)) << "a signal came twice\n"
+                                                            << describe();
+      if (job.record.outcome(rank) != v1::OUTCOME_STOPPED || !job.record.has_started(rank))
+        continue;
+      EXPECT_GE(count, owed) << "rank " << rank.value << " missed a signal\n" << describe();
     }
   }
 

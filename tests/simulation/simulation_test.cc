@@ -26,6 +26,19 @@ Program random_program(Timeline& time, bool detached) {
   return program;
 }
 
+// Warnings, and perhaps a suspension that ends.
+void add_random_signals(Timeline& time, SimulatedUser& user, int64_t start_ns) {
+  const auto send_at = [&](int64_t after_ns, uint32_t number) {
+    time.after(after_ns, [&user, number] { user.signal(number); });
+  };
+  for (int64_t count = time.below(3); count > 0; --count)
+    send_at(start_ns + time.below(3 * kSecond), SIGUSR1);
+  if (!time.one_in(3)) return;
+  const int64_t suspension_ns = start_ns + time.below(kSecond);
+  send_at(suspension_ns, SIGTSTP);
+  send_at(suspension_ns + time.below(5 * kSecond), SIGCONT);
+}
+
 // Returns when it is submitted.
 int64_t add_random_job(Simulation& world) {
   Timeline& time = world.time();
@@ -38,6 +51,8 @@ int64_t add_random_job(Simulation& world) {
   if (time.one_in(3)) spec.mutable_ending()->set_keep_going(true);
   const int64_t start_ns = time.below(kBusyTime);
   SimulatedUser& user = world.submit(start_ns, program, spec);
+  // Nobody would resume a detached job whose user has been lost with a node.
+  if (!spec.detached()) add_random_signals(time, user, start_ns);
   if (time.one_in(3)) user.stall_reader(start_ns + time.below(10 * kSecond));
   time.after(start_ns + 1 + time.below(time.one_in(2) ? 10 * kMillisecond : 3 * kSecond),
              [&time, &user, ending] {
@@ -138,6 +153,22 @@ TEST(Simulation, TheCauseIsTheFirstFailureWhateverTheClocksAndTheOrderOfReports)
     EXPECT_EQ(world.record(user).result()->cause().rank(), 5) << "seed " << seed;
     EXPECT_EQ(world.record(user).result()->exit_code(), kExitSignalBase + SIGSEGV);
   }
+}
+
+TEST(Simulation, ANodeThatReturnsGetsEachSignalOnceAndNoSuspensionThatIsOver) {
+  Simulation world(0);
+  SimulatedUser& user = world.submit(0, on_every_core(60 * kSecond), {}, 0);
+  world.time().run_for(2 * kSecond);
+  user.signal(SIGUSR1);
+  world.time().run_for(kSecond);
+  world.node(1).crash(10 * kSecond);
+  for (const int number : {SIGTSTP, SIGUSR1, SIGCONT}) user.signal(number);
+  world.time().after(2 * kSecond, [&] { world.head().crash(kSecond); });
+  world.time().after(20 * kSecond, [&] { world.node(1).crash(kSecond); });
+  world.finish(kSecond);
+  EXPECT_EQ(world.truth().signals.at({*user.job(), 0}), user.signals());
+  EXPECT_EQ(world.truth().signals.at({*user.job(), 1}),
+            std::vector<uint32_t>({SIGUSR1, SIGUSR1, SIGCONT}));
 }
 
 TEST(Simulation, ASilentNodeIsGivenUpAtTheLimitAndNamed) {
