@@ -8,7 +8,6 @@
 
 #include "lib/os/files.h"
 #include "lib/os/process.h"
-#include "lib/os/surroundings.h"
 
 namespace rankd {
 namespace {
@@ -22,9 +21,9 @@ constexpr std::string_view kServerVersion = "4.2.0";
 Result<ToolRendezvous> ToolRendezvous::publish(uint16_t port, const std::string& server_name_space,
                                                const std::string& job_name_space) {
   ToolRendezvous files;
-  files.folder_ = RANKD_TRY(make_temporary_folder());
+  files.folder_ = RANKD_TRY(TemporaryFolder::make());
   if (const Result<> started = files.start_janitor(); !started) {
-    remove_tree(files.folder_);
+    remove_tree(files.folder());
     return Failure(started.error());
   }
   const std::string text =
@@ -35,7 +34,7 @@ Result<ToolRendezvous> ToolRendezvous::publish(uint16_t port, const std::string&
   for (const std::string& name : std::set{host, host.substr(0, host.find('.'))}) {
     for (const std::string& key : {server_name_space, job_name_space, std::to_string(getpid())})
       RANKD_TRY(
-          write_file(fmt::format("{}/pmix.{}.tool.{}", files.folder_, name, key), text, 0600));
+          write_file(fmt::format("{}/pmix.{}.tool.{}", files.folder(), name, key), text, 0600));
   }
   return files;
 }
@@ -45,7 +44,7 @@ Result<> ToolRendezvous::start_janitor() {
   // A scheduler may send these signals to every process of a job.
   const char* script = R"(trap '' TERM USR1 USR2; read -r line; exec rm -rf -- "$0")";
   janitor_ = RANKD_TRY(spawn({.paths = {"/bin/sh"},
-                              .argv = {"sh", "-c", script, folder_},
+                              .argv = {"sh", "-c", script, folder()},
                               .environment = {"PATH=/usr/bin:/bin"},
                               .fds = {pipe.read.get()},
                               .group = SpawnRequest::Group::kOwnSession}));
@@ -54,7 +53,7 @@ Result<> ToolRendezvous::start_janitor() {
 }
 
 void ToolRendezvous::withdraw() const {
-  remove_tree(folder_);
+  remove_tree(folder());
   if (signal_pidfd(janitor_.pidfd, SIGKILL)) waitpid(janitor_.pid, nullptr, 0);
 }
 

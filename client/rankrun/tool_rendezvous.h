@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/base/result.h"
+#include "lib/os/run_folders.h"
 #include "lib/os/spawn.h"
 
 namespace rankd {
@@ -17,14 +18,14 @@ class ToolRendezvous {
   static Result<ToolRendezvous> publish(uint16_t port, const std::string& server_name_space,
                                         const std::string& job_name_space);
 
-  const std::string& folder() const { return folder_; }
+  const std::string& folder() const { return folder_.path; }
   // Without this call the files go too, a moment after this process.
   void withdraw() const;
 
  private:
   Result<> start_janitor();
 
-  std::string folder_;
+  TemporaryFolder folder_;
   // A shell that removes the folder when the pipe closes, which covers our death by SIGKILL.
   Child janitor_;
   Fd janitor_pipe_;

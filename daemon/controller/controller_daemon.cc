@@ -52,7 +52,13 @@ ControllerDaemon::ControllerDaemon(const Parts& parts, std::unique_ptr<Store> re
       deadline_(parts.loop, [this] {
         controller_->tick();
         flush();
-      }) {}
+      }) {
+  if (!parts.config.personal) return;
+  starters_.emplace(parts.loop, parts.config.state_dir + "/..", [this](const std::string& node) {
+    controller_->lose_node(node, "its starter has exited");
+    flush_soon();
+  });
+}
 
 ControllerSettings ControllerDaemon::make_settings(const SiteLimits& limits) const {
   const ControllerConfig& config = parts_.config;
@@ -108,13 +114,16 @@ void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStrea
                         if (parts_.leadership != nullptr) heard_hosts_.hear(host);
                         take_from_node(link, bytes);
                       },
-                  .on_close =
-                      [this, link](const std::string& /*why*/) {
-                        links_.erase(link);
-                        controller_->link_closed(link);
-                        flush_soon();
-                      }});
+                  .on_close = [this, link](const std::string& /*why*/) { close_link(link); }});
   links_.emplace(link, NodeStream(std::move(stream)));
+}
+
+void ControllerDaemon::close_link(LinkId link) {
+  const std::string node(controller_->node_name(link));
+  links_.erase(link);
+  controller_->link_closed(link);
+  if (starters_ && !node.empty()) starters_->node_left(node);
+  flush_soon();
 }
 
 void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
@@ -129,6 +138,7 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
   }
   log_trace([&] { return trace_line(controller_->node_name(link), message); });
   if (message.hello().takes_batches()) links_.at(link).stream.allow_batches();
+  if (starters_ && message.has_hello()) starters_->node_returned(message.hello().node().name());
   const bool is_ping = message.has_ping();
   const int64_t batching_delay_ns = controller_->batching_delay_ns(message);
   controller_->receive(link, message);

@@ -11,6 +11,7 @@
 #include "daemon/controller/heard_hosts.h"
 #include "daemon/controller/leadership.h"
 #include "daemon/controller/metrics.h"
+#include "daemon/controller/starter_watch.h"
 #include "lib/calls/node_stream.h"
 #include "lib/control/controller.h"
 #include "lib/service/mark_file.h"
@@ -60,6 +61,7 @@ class ControllerDaemon {
 
   ControllerSettings make_settings(const SiteLimits& limits) const;
   void take_from_node(LinkId link, std::string_view bytes);
+  void close_link(LinkId link);
   void note_commit(int64_t duration_ns, bool succeeded);
   void note_accounted(std::vector<JobId> jobs);
   void flush_soon();
@@ -82,6 +84,8 @@ class ControllerDaemon {
   LinkId last_link_;
   std::map<LinkId, Link> links_;
   HeardHosts heard_hosts_;
+  // Only for a personal cluster.
+  std::optional<StarterWatch> starters_;
   bool flush_posted_ = false;
   Timer flush_timer_;
   Timer deadline_;

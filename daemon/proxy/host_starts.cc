@@ -74,6 +74,7 @@ Result<> HostStarts::begin(const HostSurvey& survey, const Argv& rsh, const Invi
       loop_, StarterProcesses::Settings{std::move(environment), invitation.to_line(), folder},
       [this](const std::vector<std::string>& hosts, const std::string& how) {
         finish(cannot_start_on(hosts, how));
+        for (const std::string& host : hosts) callbacks_.on_starter_exit(host, how);
       });
   for (Start& start : std::span(starts_).first(fanout_)) RANKD_TRY(run_here(start));
   notice_timer_.start(kStartNoticeDelay);
@@ -133,8 +134,15 @@ void HostStarts::take_joined(const std::string& host) {
   await_next();
 }
 
-void HostStarts::take_delegated_exit(const std::string& host) {
-  if (const auto found = hosts_.find(host); found != hosts_.end()) take_back(found->second.start);
+void HostStarts::take_delegated_exit(const wire::FromMember::StarterExit& exit) {
+  const auto found = hosts_.find(exit.host());
+  // The lead may have taken this start back, and had the starter killed.
+  if (found == hosts_.end() || starts_[found->second.start].state != State::kDelegated) return;
+  if (found->second.has_called) {
+    callbacks_.on_starter_exit(exit.host(), exit.how());
+  } else {
+    take_back(found->second.start);
+  }
 }
 
 // Those whose starter has yet to be run are not to blame.

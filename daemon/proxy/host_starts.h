@@ -21,7 +21,7 @@ namespace rankd {
 // A starter that takes a connection for each host runs as a tree: the lead runs the first few, and
 // delegates as many again to each member that joins. Hosts may be unable to log in to each other,
 // so the lead itself runs a delegated starter that fails, and all that are left if the tree stalls.
-// Only its own starters can fail the start.
+// Until a host's member has called, only the lead's own starters can fail the start.
 class HostStarts {
  public:
   struct Callbacks {
@@ -29,6 +29,8 @@ class HostStarts {
     Notice notice;
     // Called once, when every host has joined or one cannot.
     std::function<void(const Result<>&)> on_done;
+    // The starter of a member that has called has ended, whichever host ran it.
+    std::function<void(const std::string& host, const std::string& how)> on_starter_exit;
   };
 
   HostStarts(Loop& loop, bool verbose, Callbacks callbacks);
@@ -42,7 +44,7 @@ class HostStarts {
   // Fails unless this is the member that is wanted on its host.
   Result<> admit(const wire::FromMember::Join& member);
   void take_joined(const std::string& host);
-  void take_delegated_exit(const std::string& host);
+  void take_delegated_exit(const wire::FromMember::StarterExit& exit);
   // Ends the start with this result, unless it is over.
   void finish(const Result<>& result);
   // For after finish(). Calls back once every starter has ended.

@@ -6,11 +6,12 @@
 #include <csignal>
 
 #include "daemon/proxy/host_starts.h"
+#include "daemon/proxy/loss_watch.h"
 #include "daemon/proxy/proxy_node.h"
 #include "lib/base/text.h"
 #include "lib/embedded/embedded_controller.h"
 #include "lib/os/files.h"
-#include "lib/os/surroundings.h"
+#include "lib/os/run_folders.h"
 #include "lib/os/tcp.h"
 #include "lib/os/unix_socket.h"
 #include "lib/routing/local_server.h"
@@ -45,14 +46,19 @@ class Lead {
                 {.send = [this](const std::string& host,
                                 const wire::ToMember& message) { to_host(host, message); },
                  .notice = std::bind_front(tell, kNoticeLine),
-                 .on_done = [this](const Result<>& result) { take_start(result); }}),
+                 .on_done = [this](const Result<>& result) { take_start(result); },
+                 .on_starter_exit =
+                     [this](const std::string& host, const std::string& how) {
+                       losses_.starter_exited(host, how);
+                     }}),
+        losses_(loop_, std::bind_front(&Lead::lose_host, this)),
         rankrun_(loop_, STDIN_FILENO, [this] {
           starts_.finish(fail("the launch was interrupted"));
           end();
         }) {}
   Lead(const Lead&) = delete;
   ~Lead() {
-    if (!folder_.empty()) remove_tree(folder_);
+    if (folder_.lock) remove_tree(folder_.path);
   }
 
   bool run() {
@@ -70,19 +76,19 @@ class Lead {
     std::string host;
   };
 
-  std::string socket_path() const { return folder_ + "/rankd.sock"; }
+  std::string socket_path() const { return folder_.path + "/rankd.sock"; }
 
   Result<> begin() {
     const HostSurvey survey = RANKD_TRY(survey_hosts(RANKD_TRY(expand_host_list(options_.hosts))));
     name_ = survey.local;
-    folder_ = RANKD_TRY(make_temporary_folder());
+    folder_ = RANKD_TRY(TemporaryFolder::make());
     Fd listener = RANKD_TRY(listen_tcp());
     const Invitation invitation{.key = random_hex(kKeyBytes),
                                 .addresses = survey.addresses,
                                 .port = local_port(listener),
                                 .needs_gpus = options_.needs_gpus};
     // The starters are the slowest, so they go first.
-    RANKD_TRY(starts_.begin(survey, options_.rsh, invitation, folder_));
+    RANKD_TRY(starts_.begin(survey, options_.rsh, invitation, folder_.path));
 
     RANKD_TRY(controller_.start(getppid(), ControllerSettings().silence_limit_ns));
     Fd socket = RANKD_TRY(listen_unix(socket_path(), 0600));
@@ -148,7 +154,19 @@ class Lead {
 
   void forget(LinkId id) {
     if (own_link_ == id) loop_.post([this] { link_own_node(); });
-    links_.erase(id);
+    const auto entry = links_.extract(id);
+    if (!entry) return;
+    const std::string& host = entry.mapped().host;
+    if (!host.empty() && link_of_host_[host] == id) losses_.link_closed(host);
+  }
+
+  void lose_host(const std::string& host, const std::string& why) {
+    if (is_ending_) return;
+    starts_.finish(cannot_start_on({&host, 1}, why));
+    wire::ToMember message;
+    message.set_release(why);
+    to_host(host, message);
+    controller_.lose_node(host, why);
   }
 
   void from_member(LinkId id, std::string_view bytes) {
@@ -159,15 +177,21 @@ class Lead {
       greet(id, link, message.join());
     } else if (link.host.empty()) {
       return;
-    } else if (message.has_starter_ended()) {
-      starts_.take_delegated_exit(message.starter_ended());
+    } else if (message.has_starter_exit()) {
+      starts_.take_delegated_exit(message.starter_exit());
+    } else if (message.has_stopping()) {
+      losses_.member_stops(link.host);
+    } else if (message.has_leaving()) {
+      losses_.member_leaves(link.host, message.leaving());
     } else if (wire::FromNode control; decode_message(control, message.control())) {
       controller_.receive(id, std::move(control));
     }
   }
 
   void greet(LinkId id, Link& link, const wire::FromMember::Join& member) {
-    if (const Result<> wanted = starts_.admit(member); is_ending_ || !wanted) {
+    const Result<> wanted = losses_.is_lost(member.host()) ? fail("this host has been given up")
+                                                           : starts_.admit(member);
+    if (is_ending_ || !wanted) {
       release(link, is_ending_ ? "" : wanted.error().message);
       return;
     }
@@ -204,7 +228,9 @@ class Lead {
     wire::ToMember message;
     message.set_control(control.SerializeAsString());
     link.stream->send(message);
-    if (control.has_welcome()) starts_.take_joined(link.host);
+    if (!control.has_welcome()) return;
+    losses_.link_opened(link.host, control.welcome().address());
+    starts_.take_joined(link.host);
   }
 
   void take_start(const Result<>& result) {
@@ -236,7 +262,7 @@ class Lead {
 
   const LeadOptions& options_;
   std::string name_;
-  std::string folder_;
+  TemporaryFolder folder_;
   Loop loop_;
   EmbeddedController controller_;
   ProxyNode node_;
@@ -246,6 +272,7 @@ class Lead {
   std::map<LinkId, Link> links_;
   std::map<std::string, LinkId> link_of_host_;
   HostStarts starts_;
+  LossWatch losses_;
   // It becomes readable when rankrun has closed its end, or died.
   FdWatch rankrun_;
   bool have_all_joined_ = false;

@@ -71,6 +71,7 @@ class Member {
     message.mutable_join()->set_host(name_);
     message.mutable_join()->set_delegated(invitation_.delegated);
     link_->send(message);
+    if (is_stopping_) report_stopping();
     node_.runtime().link_opened();
   }
 
@@ -110,19 +111,26 @@ class Member {
       list_forwarded_variables(environment);
       starters_.emplace(loop_,
                         StarterProcesses::Settings{std::move(environment), passed_on.to_line()},
-                        [this](const std::vector<std::string>& hosts, const std::string& /*how*/) {
-                          report_exit(hosts.front());
+                        [this](const std::vector<std::string>& hosts, const std::string& how) {
+                          report_exit(hosts.front(), how);
                         });
     }
     if (is_leaving_ ||
         !starters_->start({{order.host()}, {order.argv().begin(), order.argv().end()}})) {
-      report_exit(order.host());
+      report_exit(order.host(), "its starter could not be run");
     }
   }
 
-  void report_exit(const std::string& host) {
+  void report_exit(const std::string& host, const std::string& how) {
     wire::FromMember message;
-    message.set_starter_ended(host);
+    message.mutable_starter_exit()->set_host(host);
+    message.mutable_starter_exit()->set_how(how);
+    if (link_) link_->send(message);
+  }
+
+  void report_stopping() {
+    wire::FromMember message;
+    message.set_stopping(true);
     if (link_) link_->send(message);
   }
 
@@ -146,6 +154,7 @@ class Member {
     if (is_leaving_ || std::exchange(is_stopping_, true)) return;
     input_.reset();
     input_ended_.stop();
+    report_stopping();
     cancel_timer_.start(kCancelDelay);
   }
 
@@ -170,13 +179,17 @@ class Member {
     result_ = result;
     input_.reset();
     reconnect_timer_.stop();
+    // The lead must hear this before it hears of free cores, or it would place more work here.
+    wire::FromMember farewell;
+    farewell.set_leaving(is_stopping_ ? "it was told to stop" : "its starter's connection ended");
+    if (link_) link_->send(farewell);
     const auto on_part_done = [this] {
       if (--parts_left_ == 0) loop_.stop();
     };
     parts_left_ = starters_ ? 2 : 1;
     // The lead has had the starters that got nowhere killed.
     if (starters_) starters_->end([](const std::string& /*host*/) { return true; }, on_part_done);
-    node_.leave("the starter's connection to its host ended", on_part_done);
+    node_.leave(farewell.leaving(), on_part_done);
   }
 
   std::string name_;

@@ -13,6 +13,8 @@
 #include "lib/base/text.h"
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
+#include "lib/os/pidfd.h"
+#include "lib/os/run_folders.h"
 #include "lib/pmix/pmix_tool_server.h"
 #include "lib/ranks/leftovers.h"
 #include "lib/supervise/shepherd_contract.h"
@@ -98,7 +100,9 @@ class Shepherd {
         idle_timer_(loop_, [this] { std::ignore = pmix_.start(); }) {
     // Without these, the end of a job's own watches would make the signals fatal again.
     for (const int signal : kJobSignals) ignored_.emplace_back(loop_, signal, [] {});
-    if (is_child_of(ShepherdParent::kDaemon)) idle_timer_.start(kIdleDelay);
+    if (!is_child_of(ShepherdParent::kDaemon)) return;
+    idle_timer_.start(kIdleDelay);
+    watch_tether();
   }
 
   void run() { loop_.run(); }
@@ -117,6 +121,20 @@ class Shepherd {
     return saved ? std::move(saved) : discover_full_machine(Topology::Devices::kFind);
   }
 
+  void watch_tether() {
+    const char* text = getenv(kTetherVariable);
+    const pid_t pid = parse_number<pid_t>(text == nullptr ? "" : text).value_or(0);
+    if (pid == 0) return;
+    Result<Pidfd> tether =
+        Pidfd::open(pid, read_process_state(pid).value_or(ProcessState()).start_ticks);
+    if (!tether) return;
+    tether_exit_.emplace(loop_, tether->take_fd(), [this] {
+      orphaned_ = true;
+      lose_daemon();
+      tether_exit_.reset();
+    });
+  }
+
   void take_order(wire::Order order) {
     if (job_) {
       job_->take_order(order);
@@ -132,7 +150,7 @@ class Shepherd {
   }
 
   void lose_daemon() {
-    orphaned_ = !is_child_of(ShepherdParent::kDaemon);
+    orphaned_ |= !is_child_of(ShepherdParent::kDaemon);
     if (!job_) finish();
     job_->controller_lost();
     if (!orphaned_) return;
@@ -184,6 +202,7 @@ class Shepherd {
   Fd spool_{kShepherdSpoolFd};
   Timer idle_timer_;
   std::list<SignalWatch> ignored_;
+  std::optional<FdWatch> tether_exit_;
   bool is_task_ = false;
   std::optional<ShepherdJob> job_;
   bool orphaned_ = false;
@@ -212,6 +231,7 @@ Result<> run(std::span<char*> words) {
   for (const int signal : kJobSignals) std::signal(signal, SIG_IGN);
   if (arguments.mode == "serve-tool")
     serve_pmix_tool(Fd(kToolConnectionFd), Fd(kToolLauncherFd), arguments.folder);
+  remove_abandoned_folders();
   Shepherd(std::move(arguments), ready).run();
   return {};
 }

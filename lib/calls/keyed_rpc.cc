@@ -1,5 +1,8 @@
 #include "lib/calls/keyed_rpc.h"
 
+#include <sys/resource.h>
+
+#include <algorithm>
 #include <map>
 
 #include "lib/base/text.h"
@@ -55,6 +58,8 @@ class CallMultiplexer : public std::enable_shared_from_this<CallMultiplexer> {
   }
 
   size_t unsent_bytes() const { return connection_ ? connection_->unsent_bytes() : 0; }
+
+  bool is_shaking_hands() const { return connection_ && !connection_->is_open(); }
 
   void close(const std::string& why) {
     const auto self = shared_from_this();
@@ -137,6 +142,24 @@ void KeyedRpc::accept(Fd socket) {
   calls->serve({on_open, [this, raw = calls.get()] { accepted_.erase(raw->shared_from_this()); }});
   calls->connect(loop_, *key_, std::move(socket), TlsConnection::Side::kServer);
   accepted_.insert(calls);
+  strangers_.push_back(calls);
+  expel_strangers();
+}
+
+// Anyone who can reach the port can leave connections idle. A proxy that is expelled with them,
+// because it was slow, connects again.
+void KeyedRpc::expel_strangers() {
+  constexpr rlim_t kMostStrangers = 1024;
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const size_t most = std::min(files.rlim_cur / 4, kMostStrangers);
+  if (strangers_.size() <= most) return;
+  std::erase_if(strangers_, [](const std::weak_ptr<CallMultiplexer>& stranger) {
+    const auto calls = stranger.lock();
+    return !calls || !calls->is_shaking_hands();
+  });
+  for (; strangers_.size() > most; strangers_.pop_front())
+    strangers_.front().lock()->close("too many callers have not shown the key");
 }
 
 std::unique_ptr<RpcStream> KeyedRpc::call_node(const std::string& address,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -25,7 +26,8 @@ class KeyedRpc : public Dialer {
 
   KeyedRpc(Loop& loop, std::unique_ptr<TlsKey> key) : loop_(loop), key_(std::move(key)) {}
 
-  // kHealthMethod is answered without `on_call`.
+  // kHealthMethod is answered without `on_call`. Callers that have not shown the key may take only
+  // a part of the process's descriptors, and the oldest of them makes room for a new one.
   void serve(Fd listener, OnCall on_call);
 
   // `address` is numeric.
@@ -36,11 +38,14 @@ class KeyedRpc : public Dialer {
 
  private:
   void accept(Fd socket);
+  void expel_strangers();
 
   Loop& loop_;
   std::unique_ptr<TlsKey> key_;
   OnCall on_call_;
   std::set<std::shared_ptr<CallMultiplexer>> accepted_;
+  // The connections that had not finished their handshake when last looked at, oldest first.
+  std::deque<std::weak_ptr<CallMultiplexer>> strangers_;
   std::optional<Acceptor> acceptor_;
 };
 

@@ -54,6 +54,8 @@ class TlsConnection {
   // `frame` has its header. It waits for the handshake.
   void send_frame(std::string frame);
   size_t unsent_bytes() const { return unsent_bytes_; }
+  // Whether the other end has proved that it has the key.
+  bool is_open() const { return is_open_; }
 
  private:
   void take_event();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "lib/control/accounts.h"
 #include "lib/control/audit.h"
@@ -279,6 +280,26 @@ void Controller::link_closed(LinkId link) {
   settle();
 }
 
+void Controller::lose_node(const std::string& name, const std::string& why) {
+  now_ns_ = settings_.clock();
+  Node* node = nodes_.find(name);
+  if (node == nullptr || node->state == v1::NODE_STATE_DOWN) return;
+  mark_down(*node, to_valid_utf8(fmt::format("the daemon on {} has gone: {}", name, why)));
+  settle();
+}
+
+void Controller::mark_down(Node& node, const std::string& why) {
+  if (node.link) {
+    actions_.dropped.push_back(*node.link);
+    disconnect(*node.link);
+  }
+  node.state = v1::NODE_STATE_DOWN;
+  actions_.changed_nodes.insert(node.name());
+  queue_.retry_soon();
+  actions_.log.push_back(why);
+  jobs_.write_off(node, why);
+}
+
 void Controller::disconnect(LinkId id) {
   const auto entry = links_.extract(id);
   if (!entry || entry.mapped().node == nullptr) return;
@@ -369,17 +390,8 @@ void Controller::tick() {
         !is_due(node.last_heard_ns + settings_.silence_limit_ns)) {
       continue;
     }
-    if (node.link) {
-      actions_.dropped.push_back(*node.link);
-      disconnect(*node.link);
-    }
-    node.state = v1::NODE_STATE_DOWN;
-    actions_.changed_nodes.insert(name);
-    queue_.retry_soon();
-    const std::string why = fmt::format("{} was silent for {:g} s and is marked down", name,
-                                        static_cast<double>(settings_.silence_limit_ns) / kSecond);
-    actions_.log.push_back(why);
-    jobs_.write_off(node, why);
+    mark_down(node, fmt::format("{} was silent for {:g} s and is marked down", name,
+                                static_cast<double>(settings_.silence_limit_ns) / kSecond));
   }
   for (const JobId id : jobs_.timed())
     next_deadline_ns_ = std::min(next_deadline_ns_, time_limits_.check(*jobs_.find(id)));

@@ -39,6 +39,9 @@ class Controller {
   // Handles a node's message. Parts of it are moved out, and it may be on a protobuf arena.
   void receive(LinkId link, wire::FromNode& message);
   void link_closed(LinkId link);
+  // For a host that knows that a node's daemon has gone for good. The node is marked down and its
+  // ranks are lost, as they would be after the silence limit.
+  void lose_node(const std::string& name, const std::string& why);
 
   // For clients of the public API, whose link is kApiLink.
   void request(uint64_t client, const Caller& caller, const wire::Request& request);
@@ -94,6 +97,7 @@ class Controller {
   void take_from_shepherd(const Node& node, wire::JobRankRequest message);
   void forget_client(ClientId client);
   void disconnect(LinkId id);
+  void mark_down(Node& node, const std::string& why);
   void skip_numbers(const wire::NumberMark& mark);
   void resume_from_backup(const wire::NumberMark& made);
   void add_records();

@@ -48,6 +48,13 @@ void EmbeddedController::link_closed(LinkId link) {
   });
 }
 
+void EmbeddedController::lose_node(std::string name, std::string why) {
+  loop_.post([this, name = std::move(name), why = std::move(why)] {
+    controller_->lose_node(name, why);
+    flush();
+  });
+}
+
 void EmbeddedController::flush() {
   Actions actions = controller_->take_actions();
   for (auto& [link, message] : actions.urgent) callbacks_.send(link, std::move(message));

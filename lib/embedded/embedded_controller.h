@@ -31,6 +31,7 @@ class EmbeddedController {
   void link_opened(LinkId link, Controller::Peer peer);
   void receive(LinkId link, wire::FromNode message);
   void link_closed(LinkId link);
+  void lose_node(std::string name, std::string why);
 
  private:
   void flush();

@@ -1,26 +1,36 @@
 #include "lib/formats/flux.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <memory>
 
 #include "lib/base/text.h"
 #include "lib/formats/words.h"
 #include "lib/os/files.h"
+#include "lib/os/spawn.h"
 #include "lib/sets/host_list.h"
 
 namespace rankd {
 namespace {
 
 // What the command complains of goes to our stderr.
-Result<std::string> flux_output(const char* command) {
-  const std::unique_ptr<FILE, decltype([](FILE* file) { pclose(file); })> pipe(
-      popen(command, "re"));  // NOLINT(bugprone-command-processor): the commands are constants.
-  if (!pipe) return fail_errno("cannot run `{}`", command);
-  std::string text = RANKD_TRY(read_file(fmt::format("/proc/self/fd/{}", fileno(pipe.get()))));
+Result<std::string> flux_output(std::string_view command) {
+  const Environment environment = Environment::of_this_process();
+  const std::vector<std::string_view> words = split_words(command);
+  const Fd null = RANKD_TRY(open_file("/dev/null", O_RDONLY));
+  FdPair output = RANKD_TRY(make_pipe());
+  const Result<Child> flux = spawn({.paths = helper_paths("flux", environment),
+                                    .argv = {words.begin(), words.end()},
+                                    .environment = environment.entries(),
+                                    .fds = {null.get(), output.write.get(), STDERR_FILENO},
+                                    .group = SpawnRequest::Group::kOwnSession});
+  output.write = Fd();
+  std::string text = RANKD_TRY(read_to_end(output.read.get(), "the output of flux"));
+  if (flux) waitpid(flux->pid, nullptr, 0);
   if (trim(text).empty())
     return fail("FLUX_URI is set, but `{}` gave no answer; unset it to run outside Flux", command);
   return text;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -268,6 +269,21 @@ std::vector<std::string> program_paths(const std::string& program, std::string_v
     if (!folder.empty()) paths.push_back(fmt::format("{}/{}", folder, program));
   }
   paths.push_back("./" + program);
+  return paths;
+}
+
+std::string helper_search_path(const Environment& environment) {
+  std::vector<std::string_view> folders = split(environment.get("PATH").value_or(""), ':');
+  std::erase_if(folders, [](std::string_view folder) { return !folder.starts_with('/'); });
+  return folders.empty() ? "/usr/bin:/bin" : fmt::to_string(fmt::join(folders, ":"));
+}
+
+std::vector<std::string> helper_paths(const std::string& program, const Environment& environment) {
+  if (program.empty() || program.contains('/')) return {program};
+  const std::string search_path = helper_search_path(environment);
+  std::vector<std::string> paths;
+  for (const std::string_view folder : split(search_path, ':'))
+    paths.push_back(fmt::format("{}/{}", folder, program));
   return paths;
 }
 

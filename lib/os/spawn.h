@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "lib/base/result.h"
+#include "lib/os/environment.h"
 #include "lib/os/fd.h"
 #include "lib/os/pidfd.h"
 #include "lib/sets/id_set.h"
@@ -63,8 +64,16 @@ struct Child {
 // have their default action in the child, and none is blocked.
 Result<Child> spawn(SpawnRequest request);
 
-// Where to look for `program`: the folders of `search_path`, and then the working directory.
+// Where to look for a rank's program: the folders of `search_path`, and then the working directory.
 std::vector<std::string> program_paths(const std::string& program, std::string_view search_path);
+
+// The PATH for starters and other helpers: the absolute folders of the one in `environment`, or the
+// system's if it has none. Anyone may have put a file in the working directory, to which an empty
+// or relative entry leads.
+std::string helper_search_path(const Environment& environment);
+
+// Where to look for a helper. A name with a slash is the user's own choice, and stands as it is.
+std::vector<std::string> helper_paths(const std::string& program, const Environment& environment);
 
 // The limits that ranks inherit from rankrun, by the names in ResourceLimit.
 const std::vector<std::pair<std::string_view, int>>& inherited_limits();

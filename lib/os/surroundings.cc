@@ -6,7 +6,6 @@
 #include <cstdlib>
 
 #include "lib/base/text.h"
-#include "lib/os/process.h"
 
 namespace rankd {
 
@@ -23,12 +22,6 @@ std::string temporary_root() {
   const bool usable = chosen.starts_with('/') && to_valid_utf8(chosen) == chosen &&
                       access(chosen.c_str(), W_OK | X_OK) == 0;
   return usable ? chosen : "/tmp";
-}
-
-Result<std::string> make_temporary_folder() {
-  std::string folder = fmt::format("{}/rankd-{}", temporary_root(), random_hex(6));
-  if (mkdir(folder.c_str(), 0700) != 0) return fail_errno("cannot make {}", folder);
-  return folder;
 }
 
 }  // namespace rankd

@@ -3,8 +3,6 @@
 
 #include <string>
 
-#include "lib/base/result.h"
-
 namespace rankd {
 
 // Whether stdout and stderr lead to one file, pipe or terminal.
@@ -12,7 +10,5 @@ bool output_streams_are_one_file();
 
 // $TMPDIR if that is an absolute path in UTF-8 that this user can write to, and otherwise /tmp.
 std::string temporary_root();
-// Makes a folder there that only this user can enter.
-Result<std::string> make_temporary_folder();
 
 }  // namespace rankd

@@ -72,7 +72,7 @@ class PersonalCluster {
   std::vector<DaemonFiles> daemons(uint32_t nodes) const;
   std::string controller_state() const { return folder_ + "/controller"; }
   std::string node_state(uint32_t number) const { return node(number).folder + "/state"; }
-  std::string tethers() const { return TetheredNodes::folder_in(folder_); }
+  std::string tethers() const { return tethers_folder(folder_); }
   Result<std::vector<std::string>> hosts() const {
     return expand_host_list(trim(RANKD_TRY(read_file(tethers() + "/hosts"))));
   }

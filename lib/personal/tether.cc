@@ -23,11 +23,12 @@
 #include "lib/os/environment.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
+#include "lib/os/run_folders.h"
 #include "lib/os/spawn.h"
-#include "lib/os/surroundings.h"
 #include "lib/starter/host_survey.h"
 #include "lib/starter/starter_variables.h"
 #include "lib/supervise/job_folder.h"
+#include "lib/supervise/shepherd_contract.h"
 
 namespace rankd {
 namespace {
@@ -103,7 +104,8 @@ class Tether {
             ? RANKD_TRY(find_working_address(settings->addresses, settings->port))
             : fmt::format("127.0.0.1:{}", settings->port);
     RANKD_TRY(take_signals());
-    folder_ = RANKD_TRY(make_temporary_folder());
+    const TemporaryFolder made = RANKD_TRY(TemporaryFolder::make());
+    folder_ = made.path;
     Result<> result = configure(*settings, controller);
     if (result) result = hold();
     leave();
@@ -182,6 +184,7 @@ class Tether {
     });
     if (options_.socket.empty())
       environment.set(kStarterVariables, starter_variable_names(environment));
+    environment.set(kTetherVariable, std::to_string(getpid()));
     const std::string program = sibling_program("rankd");
     daemon_ = RANKD_TRY(spawn({.paths = {program},
                                .argv = {program, "--config", config_path()},
@@ -212,7 +215,8 @@ class Tether {
         if (access(options_.settings_file.c_str(), F_OK) != 0 && errno == ENOENT) return {};
       } else if (watched[0].revents != 0) {
         const std::string input = read_input();
-        if (input.empty() || input.contains(kRelease.front())) return {};
+        starter_is_gone_ = input.empty();
+        if (starter_is_gone_ || input.contains(kRelease.front())) return {};
       }
     }
   }
@@ -261,8 +265,8 @@ class Tether {
     return {};
   }
 
-  void leave() const {
-    // While rankd lives, the controller hears of the ranks' loss without waiting for a silence.
+  // While rankd lives, the controller hears of the ranks' loss without waiting for a silence.
+  void report_loss() const {
     for (const wire::JobFile& job : jobs()) {
       const std::optional<ProcessState> shepherd = read_process_state(job.pid());
       if (shepherd && shepherd->start_ticks == job.start_ticks()) kill(job.pid(), SIGKILL);
@@ -270,6 +274,12 @@ class Tether {
     for (Deadline deadline(kReportLimitMs);
          daemon_ != 0 && !jobs().empty() && deadline.back_off();) {
     }
+  }
+
+  void leave() const {
+    // The controller sees for itself that a starter has gone. If the ranks were reported first, it
+    // would give their cores to new jobs.
+    if (!starter_is_gone_) report_loss();
     kill_descendants();
     for (const wire::JobFile& job : jobs()) remove_tree(job.launch().scratch());
     unlink(config_.socket.c_str());
@@ -278,6 +288,7 @@ class Tether {
 
   TetherOptions options_;
   bool watches_file_ = false;
+  bool starter_is_gone_ = false;
   Fd signals_;
   std::string folder_;
   NodeConfig config_;

@@ -46,7 +46,7 @@ bool await_event(int fd, short events, const Deadline& deadline) {
 }  // namespace
 
 TetheredNodes::TetheredNodes(std::string cluster)
-    : cluster_(std::move(cluster)), folder_(folder_in(cluster_)) {
+    : cluster_(std::move(cluster)), folder_(tethers_folder(cluster_)) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   raise_open_file_limit();

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "lib/cluster/job_daemons.h"
+#include "lib/cluster/tether_files.h"
 #include "lib/os/spawn.h"
 #include "lib/personal/tether.h"
 #include "lib/starter/host_survey.h"
@@ -23,8 +24,6 @@ class TetheredNodes {
  public:
   // The tethers last until they are released.
   explicit TetheredNodes(std::string cluster);
-
-  static std::string folder_in(const std::string& cluster) { return cluster + "/tethers"; }
 
   // Runs the starters of the hosts that have none, and gives the number of those hosts. The
   // controller need not be up yet.
@@ -49,7 +48,7 @@ class TetheredNodes {
     bool joined = false;
   };
 
-  std::string input_of(const std::string& host) const { return folder_ + "/" + host + ".in"; }
+  std::string input_of(const std::string& host) const { return tether_input(cluster_, host); }
   std::string log_of(const std::string& host) const { return folder_ + "/" + host + ".log"; }
   std::string settings_link() const { return folder_ + "/settings"; }
 

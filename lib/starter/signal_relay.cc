@@ -10,6 +10,7 @@
 #include "lib/cluster/job_daemons.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
+#include "lib/os/spawn.h"
 #include "lib/starter/slurm_step.h"
 
 namespace rankd {
@@ -19,7 +20,8 @@ Result<> start_relay_step() {
   std::vector<std::string> argv = RANKD_TRY(steps.for_relay()).argv;
   argv.insert(argv.end(), {sibling_program("rankctl"), kRelayCommand, "--in-step"});
   std::vector<std::string> environment = steps.environment().entries();
-  execvpe("srun", c_strings(argv).data(), c_strings(environment).data());
+  for (const std::string& path : helper_paths("srun", steps.environment()))
+    execve(path.c_str(), c_strings(argv).data(), c_strings(environment).data());
   return fail_errno("cannot run srun");
 }
 

@@ -51,12 +51,11 @@ Environment without_step_variables(Environment environment) {
 // Slurm has the option since 23.11. This asks no server.
 bool takes_external_launcher(const std::string& srun, const Environment& environment) {
   const Fd null = open_file("/dev/null", O_RDWR).value_or(Fd());
-  const Result<Child> child =
-      spawn({.paths = program_paths(srun, environment.get("PATH").value_or("")),
-             .argv = {srun, "--external-launcher", "--version"},
-             .environment = environment.entries(),
-             .directory = ".",
-             .fds = {null.get(), null.get(), null.get()}});
+  const Result<Child> child = spawn({.paths = helper_paths(srun, environment),
+                                     .argv = {srun, "--external-launcher", "--version"},
+                                     .environment = environment.entries(),
+                                     .directory = ".",
+                                     .fds = {null.get(), null.get(), null.get()}});
   int status = 0;
   return child && waitpid(child->pid, &status, 0) == child->pid && status == 0;
 }

@@ -72,16 +72,17 @@ std::vector<StarterCommand> Starter::once_for_each_host(
   return commands;
 }
 
-Result<Child> run_starter(const StarterCommand& command, const Environment& environment, int input,
+Result<Child> run_starter(const StarterCommand& command, Environment environment, int input,
                           int output) {
+  // A starter is often a script, and ssh too runs other programs.
+  environment.set("PATH", helper_search_path(environment));
   // Its own session keeps the terminal's signals away, which are for the ranks.
-  Result<Child> child =
-      spawn({.paths = program_paths(command.argv.front(), environment.get("PATH").value_or("")),
-             .argv = command.argv,
-             .environment = environment.entries(),
-             .directory = ".",
-             .fds = {input, output, output},
-             .group = SpawnRequest::Group::kOwnSession});
+  Result<Child> child = spawn({.paths = helper_paths(command.argv.front(), environment),
+                               .argv = command.argv,
+                               .environment = environment.entries(),
+                               .directory = ".",
+                               .fds = {input, output, output},
+                               .group = SpawnRequest::Group::kOwnSession});
   if (child) return child;
   return cannot_start_on(command.hosts,
                          child.error().message + "; name another starter with --rsh");

@@ -77,7 +77,7 @@ class Starter {
 };
 
 // Runs a starter with these descriptors as its stdin, and as its stdout and stderr.
-Result<Child> run_starter(const StarterCommand& command, const Environment& environment, int input,
+Result<Child> run_starter(const StarterCommand& command, Environment environment, int input,
                           int output);
 
 // What the file kinds/NAME.cc defines, as starter_kinds::NAME.

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "lib/os/files.h"
+#include "lib/os/run_folders.h"
 #include "lib/os/unix_socket.h"
 #include "lib/supervise/shepherd_contract.h"
 
@@ -13,13 +14,14 @@ namespace rankd {
 Result<JobFolder::Files> JobFolder::create(const Credentials& user) const {
   const std::string theirs = path_ + kUserSubfolder;
   const bool for_another = user.uid != geteuid();
-  if (mkdir(path_.c_str(), 0700) != 0 || mkdir(theirs.c_str(), 0700) != 0 ||
+  Files files;
+  files.lock = RANKD_TRY(make_run_folder(path_));
+  if (mkdir(theirs.c_str(), 0700) != 0 ||
       (for_another &&
        (chmod(path_.c_str(), 0711) != 0 || chown(theirs.c_str(), user.uid, user.gid) != 0))) {
     return fail_errno("cannot make the job folder {}", path_);
   }
   constexpr int kFlags = O_WRONLY | O_CREAT | O_EXCL | O_APPEND;
-  Files files;
   files.listener = RANKD_TRY(listen_unix(socket_path(), 0600));
   files.journal = RANKD_TRY(open_file(path_ + "/journal", kFlags));
   files.spool = RANKD_TRY(open_file(spool_path(), kFlags));

@@ -27,6 +27,8 @@ inline constexpr uint32_t kJobFolderFormat = 1;
 class JobFolder {
  public:
   struct Files {
+    // While it is open, no other run takes the folder for an abandoned one.
+    Fd lock;
     Fd listener;
     Fd journal;
     Fd spool;

@@ -54,6 +54,10 @@ inline Environment shepherd_environment() {
   return environment;
 }
 
+// The pid of the tether that runs the shepherd's daemon, on a host of a personal cluster. No daemon
+// comes back for the shepherd once that process has ended.
+inline constexpr const char* kTetherVariable = "RANKD_TETHER_PID";
+
 // The part of FOLDER that belongs to the job's user.
 inline constexpr const char* kUserSubfolder = "/tmp";
 

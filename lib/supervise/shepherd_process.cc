@@ -13,6 +13,7 @@
 #include "lib/os/clock.h"
 #include "lib/os/environment.h"
 #include "lib/os/files.h"
+#include "lib/os/run_folders.h"
 #include "lib/os/signals.h"
 #include "lib/os/spawn.h"
 #include "lib/os/unix_socket.h"
@@ -99,12 +100,13 @@ std::vector<std::string> ShepherdProcess::command(const char* mode) const {
 
 Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, const Options& options,
                                                                 const Credentials& user) {
-  const std::string name = "/rankd-" + random_hex(8);
+  const std::string name = choose_run_folder("");
   std::unique_ptr<ShepherdProcess> self(
       new ShepherdProcess(loop, JobFolder(options.folder_root + name), user));
   self->serves_daemon_ = options.parent == ShepherdParent::kDaemon;
   const auto bring_up = [&]() -> Result<> {
-    const JobFolder::Files files = RANKD_TRY(self->folder_.create(user));
+    JobFolder::Files files = RANKD_TRY(self->folder_.create(user));
+    if (!self->serves_daemon_) self->folder_lock_ = std::move(files.lock);
     std::vector<std::string> argv = self->command(serve_mode(options.parent));
     argv.insert(argv.end(), {"--host", options.host});
     if (!options.cgroup_root.empty()) {

@@ -95,6 +95,8 @@ class ShepherdProcess {
 
   Loop& loop_;
   JobFolder folder_;
+  // Empty for a daemon, whose folders are in no temporary place and must outlive it.
+  Fd folder_lock_;
   Credentials user_;
   wire::JobFile job_;
   Callbacks callbacks_;

@@ -25,7 +25,7 @@ class FluxStarter : public Starter {
       Argv argv = joined(program(), {fmt::format("--rank={}", broker->rank)});
       // `flux exec` copies this host's variables, and knows nothing of that host's GPUs.
       if (!broker->gpus.empty())
-        argv = joined(argv, {"env", "CUDA_VISIBLE_DEVICES=" + broker->gpus});
+        argv = joined(argv, {"/usr/bin/env", "CUDA_VISIBLE_DEVICES=" + broker->gpus});
       commands.push_back({{host}, joined(argv, request.command_for(host))});
     }
     return commands;

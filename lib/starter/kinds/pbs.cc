@@ -12,7 +12,7 @@ namespace rankd {
 namespace {
 
 bool is_on_path(const std::string& program, const Environment& environment) {
-  return std::ranges::any_of(program_paths(program, environment.get("PATH").value_or("")),
+  return std::ranges::any_of(helper_paths(program, environment),
                              [](const auto& path) { return access(path.c_str(), X_OK) == 0; });
 }
 
