@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/rankrun/environment_options.h"
+#include "client/rankrun/grant.h"
 #include "client/rankrun/habits.h"
 #include "client/rankrun/option_rows.h"
 #include "client/rankrun/option_table.h"
@@ -13,6 +14,7 @@
 #include "client/rankrun/sweep_options.h"
 #include "lib/base/text.h"
 #include "lib/formats/words.h"
+#include "lib/os/process.h"
 #include "lib/sets/id_set.h"
 
 namespace rankd {
@@ -169,8 +171,13 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
     variables = RANKD_TRY(read_parameter_files(environment, segments));
   OptionEffects effects{run, environment, std::vector<ProgramScope>(segments.size())};
   RANKD_TRY(apply_options(segments, effects));
+  Environment inherited = environment;
+  SchedulerAllocation allocation = RANKD_TRY(read_grant(effects.job.settings, inherited, run));
   variables.environment = variables_heard_by(
-      stand_in, RANKD_TRY(apply_scopes(effects.job, effects.programs, environment, run.spec)));
+      stand_in, RANKD_TRY(apply_scopes(effects.job, effects.programs, inherited, run.spec)));
+  // Each attempt is another job, so only we can give them all one id.
+  if (run.spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
+    run.spec.add_environment("TORCHELASTIC_RUN_ID=" + random_hex(8));
   RANKD_TRY(apply_variables(variables, segments, effects));
   run.rsh = RANKD_TRY(choose_starter(segments, variables, stand_in));
 
@@ -179,9 +186,10 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
   std::vector<std::vector<GivenOption>> per_app;
   per_app.reserve(segments.size());
   for (const Segment& segment : segments) per_app.push_back(segment.options);
-  run.logins = RANKD_TRY(apply_placement_options(per_app, variables, stand_in, run.spec));
+  run.logins = RANKD_TRY(
+      apply_placement_options(per_app, variables, std::move(allocation), stand_in, run.spec));
   size_multi_prog(run.spec);
-  complete_habits(segments, run);
+  complete_habits(segments, environment, run);
   RANKD_TRY(complete_sweep_options(find_given(segments, OptionKey::kStdin) != nullptr, run));
   return run;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/rankrun/parameter_files.h"
 #include "lib/base/text.h"
 
 namespace rankd {
@@ -34,6 +35,7 @@ bool names_hosts(const v1::JobSpec& spec) {
 void adopt_habits(Invocation& run) {
   v1::Ending& ending = *run.spec.mutable_ending();
   if (run.stand_in == StandIn::kNone) return;
+  run.spec.mutable_placement()->set_stands_in(true);
   if (run.stand_in == StandIn::kOpenMpi) {
     ending.set_kill_on_bad_exit(true);
     ending.set_failure_codes(v1::FAILURE_CODES_OPENMPI);
@@ -77,8 +79,15 @@ Result<> add_options_from_variables(StandIn stand_in, const Environment& caller,
   return {};
 }
 
-void complete_habits(std::span<const Segment> segments, Invocation& run) {
+void complete_habits(std::span<const Segment> segments, const Environment& caller,
+                     Invocation& run) {
   v1::JobSpec& spec = run.spec;
+  // Open MPI 4 binds each of more than two ranks to a whole package, and programs count on that for
+  // their threads.
+  if (run.stand_in == StandIn::kOpenMpi && spec.placement().shares_hosts_from() == 0 &&
+      !has_open_mpi_5(caller)) {
+    spec.mutable_placement()->set_shares_hosts_from(3);
+  }
   if (run.stand_in == StandIn::kMpich || run.stand_in == StandIn::kIntel) {
     // Hydra has Fortran programs write at once, unless the user has said otherwise.
     constexpr std::string_view kUnbuffered = "GFORTRAN_UNBUFFERED_PRECONNECTED=";

@@ -17,6 +17,6 @@ Result<> add_options_from_variables(StandIn stand_in, const Environment& caller,
                                     std::vector<Segment>& segments);
 
 // The habits that depend on the finished request.
-void complete_habits(std::span<const Segment> segments, Invocation& run);
+void complete_habits(std::span<const Segment> segments, const Environment& caller, Invocation& run);
 
 }  // namespace rankd

@@ -9,14 +9,13 @@
 
 #include "client/rankrun/dry_run.h"
 #include "client/rankrun/job_session.h"
+#include "client/rankrun/run_mode.h"
 #include "client/rankrun/run_server.h"
 #include "client/rankrun/sweep_session.h"
 #include "lib/base/text.h"
-#include "lib/cluster/cluster_socket.h"
 #include "lib/cluster/local_runs.h"
 #include "lib/cluster/own_daemons.h"
 #include "lib/cluster/topologies.h"
-#include "lib/formats/scheduler.h"
 #include "lib/job/window.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
@@ -93,31 +92,6 @@ Result<> detach(Loop& loop, JobLink& link, const Invocation& run) {
   return run.reports.file.empty() ? Result<>() : write_report_file(run.reports.file, job);
 }
 
-// Inside an allocation, the system's cluster would take the ranks out of the scheduler's cgroup.
-std::optional<std::string> choose_cluster(const Invocation& run, const Environment& environment) {
-  const bool is_named =
-      !environment.get(kSocketVariable).value_or("").empty() || run.allocation != 0;
-  if (run.standalone || (!is_named && find_scheduler(environment))) return std::nullopt;
-  return find_cluster_socket(environment);
-}
-
-// For --verbose. It follows choose_cluster().
-std::string explain_mode(const Invocation& run, const Environment& environment,
-                         const std::optional<std::string>& socket) {
-  if (socket) {
-    return fmt::format("using the cluster at {}, because {}", *socket,
-                       environment.get(kSocketVariable) == *socket
-                           ? "RANKD_SOCKET names it"
-                           : "this host is one of its nodes");
-  }
-  std::string why = "no cluster is configured";
-  if (find_scheduler(environment)) why = "this is a scheduler's allocation";
-  if (run.standalone) why = "--standalone was given";
-  return OwnDaemons::are_needed(run.spec)
-             ? "starting daemons for this job, because it names other hosts and " + why
-             : "running without daemons, because the job names no other host and " + why;
-}
-
 // As Open MPI's --report-pid has it, "-" is stdout and "+" is stderr.
 Result<> report_pid(const std::string& file) {
   if (file.empty()) return {};
@@ -165,8 +139,9 @@ Result<std::unique_ptr<Sweep>> prepare(Invocation& run, bool dry_run) {
 
 // Such tasks never wait for cores, so the controller's queue does not hold them back.
 bool tasks_share_cores(const Invocation& run, uint64_t parent) {
+  const v1::Placement& placement = run.spec.placement();
   return run.spec.has_task() &&
-         (parent != 0 || run.spec.placement().if_busy() == v1::IF_BUSY_SHARE);
+         ((parent != 0 && !placement.within_parent()) || placement.if_busy() == v1::IF_BUSY_SHARE);
 }
 
 bool needs_topologies(const Invocation& run, uint64_t parent) {
@@ -186,9 +161,9 @@ int run_session(Session* session, Loop& loop, OwnDaemons* daemons) {
 // Returns only what ends without a session.
 Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   const bool dry_run = run.action == Invocation::Action::kDryRun;
-  const std::optional<std::string> socket = choose_cluster(run, environment);
+  const auto [socket, parent, explanation] = choose_run_mode(run, environment);
   VerboseLog verbose(run.verbose, say_now);
-  if (run.verbose) verbose.note(explain_mode(run, environment, socket));
+  if (run.verbose) verbose.note(explanation);
   if (!socket && run.spec.detached() && !dry_run) {
     return fail("--detach needs a cluster; start one with `rankctl up`, and set RANKD_SOCKET");
   }
@@ -213,8 +188,6 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
       RANKD_TRY(socket || daemons ? link_to_cluster(loop, socket ? *socket : daemons->socket())
                                   : link_to_this_host(loop, run.spec, dry_run));
   verbose.end_stage(socket || daemons ? "connecting" : "discovering this host");
-  const uint64_t parent =
-      socket ? parse_number<uint64_t>(environment.get("RANKD_JOB").value_or("")).value_or(0) : 0;
   Topologies topologies;
   if (needs_topologies(run, parent))
     topologies =

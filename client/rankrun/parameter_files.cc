@@ -1,11 +1,14 @@
 #include "client/rankrun/parameter_files.h"
 
+#include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <ranges>
 
 #include "lib/formats/parameter_file.h"
+#include "lib/os/files.h"
 #include "lib/os/spawn.h"
 
 namespace rankd {
@@ -30,17 +33,40 @@ void add_as_option(const Parameter& parameter, const Environment& caller, Segmen
                         {parameter.name, std::string(*value)}});
 }
 
+// The real path of the ompi_info on PATH. Empty if there is none.
+std::filesystem::path find_ompi_info(const Environment& caller) {
+  for (const std::string_view folder : split(caller.get("PATH").value_or(""), ':')) {
+    const std::string path = fmt::format("{}/ompi_info", folder);
+    std::error_code error;
+    if (access(path.c_str(), X_OK) == 0) return std::filesystem::canonical(path, error);
+  }
+  return {};
+}
+
+// `ompi_info --version` begins with a line such as "Open MPI v5.0.8".
+Result<uint32_t> ask_for_release(const std::string& ompi_info, const Environment& caller) {
+  const Fd null = RANKD_TRY(open_file("/dev/null", O_RDWR));
+  FdPair output = RANKD_TRY(make_pipe());
+  const Child child = RANKD_TRY(spawn({.paths = {ompi_info},
+                                       .argv = {ompi_info, "--version"},
+                                       .environment = caller.entries(),
+                                       .fds = {null.get(), output.write.get(), null.get()}}));
+  output.write = Fd();
+  std::string text(256, '\0');
+  text.resize(std::max<ssize_t>(read(output.read.get(), text.data(), text.size()), 0));
+  output.read = Fd();
+  waitpid(child.pid, nullptr, 0);
+  const size_t start = std::min(text.find_first_of("0123456789"), text.size());
+  return parse_number<uint32_t>(split(std::string_view(text).substr(start), '.')[0]).value_or(0);
+}
+
 // Where the Open MPI that the user has loaded keeps its files. Empty if there is none.
 std::string find_system_folder(const Environment& caller, std::span<const Segment> segments) {
   if (const auto folder = caller.get("OPAL_SYSCONFDIR")) return std::string(*folder);
   std::string prefix(caller.get("OPAL_PREFIX").value_or(""));
   if (const GivenOption* option = find_given(segments, OptionKey::kPrefix))
     prefix = option->values[0];
-  for (const std::string& path : program_paths("ompi_info", caller.get("PATH").value_or(""))) {
-    if (!prefix.empty() || access(path.c_str(), X_OK) != 0) continue;
-    std::error_code error;
-    prefix = std::filesystem::canonical(path, error).parent_path().parent_path();
-  }
+  if (prefix.empty()) prefix = find_ompi_info(caller).parent_path().parent_path();
   if (prefix.empty()) return {};
   // Debian's packages, and then Red Hat's.
   if (prefix == "/usr") return "/etc/openmpi";
@@ -117,6 +143,16 @@ Result<LaunchVariables> read_parameter_files(const Environment& caller,
     }
   }
   return variables;
+}
+
+// Asking takes longer than a launch, so it is left for an installation that has neither daemon.
+bool has_open_mpi_5(const Environment& caller) {
+  const std::filesystem::path ompi_info = find_ompi_info(caller);
+  const auto has = [&](const char* daemon) {
+    return access((ompi_info.parent_path() / daemon).c_str(), X_OK) == 0;
+  };
+  if (ompi_info.empty() || has("orted")) return false;
+  return has("prted") || ask_for_release(ompi_info, caller).value_or(0) >= 5;
 }
 
 }  // namespace rankd

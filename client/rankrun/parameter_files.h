@@ -1,4 +1,4 @@
-// Finds and reads Open MPI's parameter files, for what they say to its mpirun.
+// Finds the user's Open MPI, and reads its parameter files for what they say to its mpirun.
 #pragma once
 
 #include <vector>
@@ -15,5 +15,8 @@ Result<> expand_tune_files(const Environment& caller, std::vector<Segment>& segm
 // those itself, so only the variables that they export become options.
 Result<LaunchVariables> read_parameter_files(const Environment& caller,
                                              std::vector<Segment>& segments);
+
+// Whether the Open MPI on the caller's PATH is of release 5 or later.
+bool has_open_mpi_5(const Environment& caller);
 
 }  // namespace rankd

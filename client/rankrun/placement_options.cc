@@ -36,19 +36,19 @@ void ignore_counts(std::vector<v1::Host>& hosts) {
 class RequestReader {
  public:
   RequestReader(std::span<const std::vector<GivenOption>> per_app, const LaunchVariables& variables,
-                StandIn stand_in, v1::JobSpec& spec)
+                SchedulerAllocation allocation, StandIn stand_in, v1::JobSpec& spec)
       : variables_(variables),
         environment_(variables.environment),
         stand_in_(stand_in),
         spec_(spec),
         placement_(*spec.mutable_placement()),
         apps_(per_app.begin(), per_app.end()),
-        job_(apps_.front()) {}
+        job_(apps_.front()),
+        allocation_(std::move(allocation)) {}
 
   Result<> read() {
     RANKD_TRY(job_.add_variables(variables_));
     RANKD_TRY(read_job_choices());
-    allocation_ = RANKD_TRY(read_allocation(environment_));
     placement_.mutable_grant()->Add(allocation_.hosts.begin(), allocation_.hosts.end());
     const LayoutRequest job = RANKD_TRY(read_layout(job_, environment_, placement_.dialect()));
     *placement_.mutable_layout() = job.layout;
@@ -145,6 +145,8 @@ class RequestReader {
       file = job_.has(OptionKey::kDefaultHostFile) ? job_.find(OptionKey::kDefaultHostFile)
                                                    : job_.find(OptionKey::kHydraHostFile);
     if (file == nullptr) return {};
+    // A variable's host file was meant for the job that this one runs inside.
+    if (file->from_variable && placement_.within_parent()) return {};
     // To Open MPI, a default is only for where no scheduler has named the hosts.
     const bool is_unused_default = file == job_.find(OptionKey::kDefaultHostFile) &&
                                    (file->value == "none" || !allocation_.hosts.empty());
@@ -305,11 +307,12 @@ class RequestReader {
 }  // namespace
 
 Result<Logins> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
-                                       const LaunchVariables& variables, StandIn stand_in,
+                                       const LaunchVariables& variables,
+                                       SchedulerAllocation allocation, StandIn stand_in,
                                        v1::JobSpec& spec) {
   if (per_app.empty() || std::cmp_not_equal(per_app.size(), spec.apps_size()))
     return fail("the job has no program");
-  RequestReader reader(per_app, variables, stand_in, spec);
+  RequestReader reader(per_app, variables, std::move(allocation), stand_in, spec);
   RANKD_TRY(reader.read());
   return reader.logins();
 }

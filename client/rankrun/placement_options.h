@@ -10,7 +10,7 @@
 #include "client/rankrun/stand_in.h"
 #include "lib/base/result.h"
 #include "lib/formats/login.h"
-#include "lib/formats/scheduler.h"  // find_scheduler()
+#include "lib/formats/scheduler.h"
 #include "lib/placement/planner.h"  // named_hosts(), needs_gpus()
 #include "rankd/v1/job.pb.h"
 
@@ -18,10 +18,11 @@ namespace rankd {
 
 // `per_app` has the options of each of spec.apps, and those that are not about placement are
 // ignored. The first program's apply to the whole job, except for its size and its --host.
-// `variables` are the caller's, plus the job-wide settings and --mca as OMPI_MCA_name. Gives the
-// users and ports that the host lists name.
+// `variables` are the caller's, plus the job-wide settings and --mca as OMPI_MCA_name. `allocation`
+// is empty if there is none. Gives the users and ports that the host lists name.
 Result<Logins> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
-                                       const LaunchVariables& variables, StandIn stand_in,
+                                       const LaunchVariables& variables,
+                                       SchedulerAllocation allocation, StandIn stand_in,
                                        v1::JobSpec& spec);
 
 }  // namespace rankd

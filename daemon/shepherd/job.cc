@@ -159,10 +159,14 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
     const bool has_pty = rank == Rank(0) && spec.streams().has_pty();
     std::vector<Fd> streams = RANKD_TRY(
         has_pty ? open_pty(next) : open_streams(next, readers.contains(rank) && !spec.detached()));
-    streams.resize(kPmiFd);
-    streams.push_back(RANKD_TRY(pmi_.open(rank)));
-    SpawnRequest request =
-        RANKD_TRY(setup.request(next, std::move(command), pmix_environments[next]));
+    std::vector<std::string> wireup_variables = pmix_environments[next];
+    if (is_lone_task(map_)) {
+      wireup_variables.push_back(RANKD_TRY(pmi_.open_port(rank)));
+    } else {
+      streams.resize(kPmiFd);
+      streams.push_back(RANKD_TRY(pmi_.open(rank)));
+    }
+    SpawnRequest request = RANKD_TRY(setup.request(next, std::move(command), wireup_variables));
     if (has_pty) request.group = SpawnRequest::Group::kOwnSession;
     request.takes_terminal = has_pty;
     if (inspector_.watches_crashes()) request.stop_on_exec = SpawnRequest::Stop::kIfAllowed;

@@ -10,6 +10,7 @@
 
 #include "lib/base/text.h"
 #include "lib/cluster/job_daemons.h"
+#include "lib/formats/parent_rank.h"
 #include "lib/formats/scheduler.h"
 #include "lib/os/files.h"
 
@@ -24,6 +25,8 @@ constexpr uint32_t kFirstSpecialStep = 0xfffffff0;
 }  // namespace
 
 bool SlurmSignals::are_missed(const Environment& environment) {
+  // The rankrun of the enclosing job passes them on.
+  if (find_parent_rank(environment)) return false;
   const auto step = parse_number<uint32_t>(environment.get("SLURM_STEP_ID").value_or(""));
   // Without a job's id, srun would ask for a new allocation.
   return find_scheduler(environment) == Scheduler::kSlurm && environment.get("SLURM_JOB_ID") &&

@@ -1,2 +1,2 @@
-rankd_library(command SOURCES expansion.cc inheritance.cc rank_command.cc
+rankd_library(command SOURCES expansion.cc inheritance.cc rank_command.cc slurm_variables.cc
               DEPENDS rankd::api rankd::formats rankd::sets)

@@ -20,13 +20,11 @@ constexpr auto kDeviceVariables = std::to_array<std::string_view>(
 constexpr auto kHostVariables = std::to_array<std::string_view>(
     {"HOSTNAME",
      // Slurm.
-     "SLURMD_NODENAME", "SLURM_NODEID", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS",
-     "SLURM_TASK_PID", "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE",
+     "SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE",
      "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_TOPOLOGY_ADDR*", "SLURM_CPU_BIND_LIST",
      "SLURM_MEM_BIND_LIST",
      // The other schedulers.
-     "LSB_BIND_*", "PBS_NODENUM", "PBS_VNODENUM", "PBS_TASKNUM", "PBS_MOMPORT", "SGE_BINDING",
-     "SGE_HGR_*", "FLUX_URI",
+     "LSB_BIND_*", "PBS_NODENUM", "PBS_MOMPORT", "SGE_BINDING", "SGE_HGR_*", "FLUX_URI",
      // A login.
      "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "XDG_SESSION_*",
      "DBUS_SESSION_BUS_ADDRESS"});
@@ -48,7 +46,20 @@ constexpr auto kOtherJobVariables = std::to_array<std::string_view>(
      "HYDI_CONTROL_FD", "HYDRA_BSTRAP_*", "I_MPI_HYDRA_UUID", "I_MPI_INFO_*", "I_MPI_PIN_INFO",
      "I_MPI_PIN_MAPPING", "PALS_RANKID", "PALS_LOCAL_*", "PALS_NODEID", "PALS_APID"});
 
-// They look like the above, but are settings that a user makes.
+// These name a task of a scheduler, or a rank of a launcher that has no PMI of its own.
+constexpr auto kTaskVariables = std::to_array<std::string_view>(
+    {"SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS", "SLURM_TASK_PID",
+     "PBS_VNODENUM", "PBS_TASKNUM", "FLUX_TASK_*", "FLUX_JOB_SIZE", "LSF_PM_TASKID",
+     "JSM_NAMESPACE_*", "ALPS_APP_PE", "MV2_COMM_WORLD_*", "MPIRUN_RANK", "MP_CHILD"});
+
+// These are common words, so they count as torchrun's only beside one of its own variables.
+constexpr auto kTorchVariables = std::to_array<std::string_view>(
+    {"RANK", "LOCAL_RANK", "GROUP_RANK", "ROLE_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE",
+     "GROUP_WORLD_SIZE", "ROLE_WORLD_SIZE", "ROLE_NAME", "TORCHELASTIC_RUN_ID",
+     "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS", "TORCHELASTIC_USE_AGENT_STORE",
+     "TORCHELASTIC_ERROR_FILE"});
+
+// They look like kOtherJobVariables, but are settings that a user makes.
 constexpr auto kSettings = std::to_array<std::string_view>({"PMIX_MCA_*", "PMI_DEBUG"});
 
 // Sites set these so that srun can start Intel MPI, whose own launcher ignores them.
@@ -77,7 +88,8 @@ bool describes_a_host(std::string_view name) {
 
 bool may_give_way(std::string_view name) {
   return describes_a_host(name) || describes_another_job(name) || name == kOversubscribed ||
-         is_among(kAccountVariables, name) || is_among(kIntelPmiVariables, name);
+         is_among(kAccountVariables, name) || is_among(kIntelPmiVariables, name) ||
+         is_among(kTaskVariables, name) || is_among(kTorchVariables, name);
 }
 
 void drop_other_jobs_variables(Environment& variables) {
@@ -87,6 +99,14 @@ void drop_other_jobs_variables(Environment& variables) {
   variables.erase_if([&](std::string_view name) {
     return describes_another_job(name) || (is_of_a_rank && name == kOversubscribed) ||
            (!intel_uses_pmix && is_among(kIntelPmiVariables, name));
+  });
+}
+
+void drop_other_ranks_variables(Environment& variables) {
+  const bool is_of_a_worker =
+      variables.get("TORCHELASTIC_RUN_ID") || variables.get("TORCHELASTIC_RESTART_COUNT");
+  variables.erase_if([&](std::string_view name) {
+    return is_among(kTaskVariables, name) || (is_of_a_worker && is_among(kTorchVariables, name));
   });
 }
 

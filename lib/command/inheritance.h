@@ -19,6 +19,10 @@ bool may_give_way(std::string_view name);
 // Removes what another launcher, or the caller's own MPI_Init, has left for a different job.
 void drop_other_jobs_variables(Environment& variables);
 
+// Removes what gives the caller's or a daemon's place among a scheduler's tasks or torchrun's
+// workers, which a rank would take for its own.
+void drop_other_ranks_variables(Environment& variables);
+
 // A rank's variables on a host where ssh or a scheduler started the daemon and gave it `starter`.
 // With `other_account`, the starter has logged in as another user than the caller.
 Environment lay_over_starter(const Environment& caller, Environment starter, bool other_account);

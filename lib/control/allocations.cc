@@ -55,7 +55,7 @@ Result<Reservation> Allocations::check_and_complete(uint64_t id, v1::Allocation:
   if (cpus.empty() && gpus.empty()) return wanted;
   Node others = *node;
   std::erase_if(others.jobs, [&](const auto& entry) { return own_jobs.contains(entry.first); });
-  const NodeOffer offer = NodeTable::offer(others, JobId(), id);
+  const NodeOffer offer = NodeTable::offer(others, {}, id);
   if (!offer.unavailable.empty())
     return fail_as(ErrorKind::kConflict, "it is {}", offer.unavailable);
   if (node->state != v1::NODE_STATE_UP) {

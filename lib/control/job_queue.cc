@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lib/command/rank_command.h"
+#include "lib/control/nesting.h"
 #include "lib/job/layout.h"
 #include "lib/job/revision.h"
 #include "lib/sets/host_list.h"
@@ -36,12 +37,13 @@ Result<v1::Plan> plan_and_check(const v1::JobSpec& spec, const ClusterOffer& off
 
 }  // namespace
 
-Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header, JobId shared_job) {
+Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header,
+                                     const std::set<JobId>& shared_jobs) {
   ClusterOffer offer{.origin = header.origin(), .standalone = standalone_};
   if (header.allocation() == 0) {
     offer.nodes.reserve(nodes_.all().size());
     for (const auto& [name, node] : nodes_.all()) {
-      offer.nodes.push_back(NodeTable::offer(node, shared_job));
+      offer.nodes.push_back(NodeTable::offer(node, shared_jobs));
     }
     return offer;
   }
@@ -50,7 +52,7 @@ Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header, JobId shared
     const Node& whole = nodes_.at(host.name());
     const Reservation& reserved = whole.allocations.at(header.allocation());
     NodeOffer& node =
-        offer.nodes.emplace_back(NodeTable::offer(whole, shared_job, header.allocation()));
+        offer.nodes.emplace_back(NodeTable::offer(whole, shared_jobs, header.allocation()));
     node.cpus &= reserved.cpus;
     node.gpus &= reserved.gpus;
     node.mems = reserved.mems;
@@ -72,11 +74,13 @@ Result<v1::Plan> JobQueue::plan(const wire::JobHeader& header, const v1::JobSpec
 
 Result<v1::Plan> JobQueue::plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec,
                                         const v1::User* owner) {
+  if (runs_within_parent(header, spec))
+    return within_limits(plan_within_parent(header, spec), header, spec, owner);
   Result<v1::Plan> plan = within_limits(plan_behind(header, spec), header, spec, owner);
   if (!plan && header.has_spawner()) return plan_spawn(header, spec);
   if (!is_busy(plan) || header.parent() == 0) return plan;
   // A rank that waited for its own job's cores would wait for ever.
-  plan = plan_and_check(spec, RANKD_TRY(offer(header, JobId(header.parent()))));
+  plan = plan_and_check(spec, RANKD_TRY(offer(header, enclosing_jobs(header))));
   if (plan) {
     for (v1::NodePlan& share : *plan->mutable_nodes()) share.set_crowded(true);
   }
@@ -89,11 +93,47 @@ Result<v1::Plan> JobQueue::within_limits(Result<v1::Plan> plan, const wire::JobH
                                          const v1::JobSpec& spec, const v1::User* owner) {
   if (owner == nullptr || !quotas_.apply_to(*owner)) return plan;
   if (plan) {
-    RANKD_TRY(quotas_.check_start(*owner, header, *plan));
+    RANKD_TRY(quotas_.check_start(*owner, header, spec, *plan));
   } else if (const Result<v1::Plan> idle = is_busy(plan) ? plan_idle(header, spec) : plan) {
-    RANKD_TRY(quotas_.check_start(*owner, header, *idle));
+    RANKD_TRY(quotas_.check_start(*owner, header, spec, *idle));
   }
   return plan;
+}
+
+std::set<JobId> JobQueue::enclosing_jobs(const wire::JobHeader& header) {
+  std::set<JobId> enclosing;
+  for (const Job* job = jobs_.find(JobId(header.parent())); job != nullptr;
+       job = jobs_.find(JobId(job->header.parent()))) {
+    enclosing.insert(job->id());
+  }
+  return enclosing;
+}
+
+// The grant is the submitter's word, so the offer is limited to what the parent has on that host.
+// A parent without GPUs leaves its ranks the choice of any that are free.
+Result<v1::Plan> JobQueue::plan_within_parent(const wire::JobHeader& header,
+                                              const v1::JobSpec& spec) {
+  const Job* parent = jobs_.find(JobId(header.parent()));
+  if (parent == nullptr) return fail_as(ErrorKind::kConflict, "job {} has ended", header.parent());
+  RANKD_TRY(parent->check_running());
+  const auto& grant = spec.placement().grant();
+  const std::string host = grant.empty() ? header.origin() : grant[0].name();
+  const v1::Plan& outer = parent->record.plan();
+  const auto share = std::ranges::find(outer.nodes(), host, &v1::NodePlan::host);
+  if (share == outer.nodes().end())
+    return fail("job {} has no rank on {:.255}", header.parent(), host);
+
+  const Node& whole = nodes_.at(host);
+  NodeOffer node = NodeTable::offer(whole, enclosing_jobs(header), header.allocation());
+  const Resources parents = footprint_of(outer, *share);
+  node.cpus &= parents.cpus;
+  if (!parents.gpus.empty()) node.gpus &= parents.gpus;
+  if (const auto reserved = whole.allocations.find(header.allocation());
+      reserved != whole.allocations.end()) {
+    node.gpus &= reserved->second.gpus;
+    node.mems = reserved->second.mems;
+  }
+  return plan_and_check(spec, {.nodes = {std::move(node)}, .origin = host, .is_parents = true});
 }
 
 // With too few free cores, spawned ranks run unbound on the CPUs of the job that was submitted.
@@ -136,7 +176,7 @@ Result<v1::Plan> JobQueue::plan_spawn(const wire::JobHeader& header, v1::JobSpec
 }
 
 Result<v1::Plan> JobQueue::plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec) {
-  ClusterOffer cluster = RANKD_TRY(offer(header, JobId()));
+  ClusterOffer cluster = RANKD_TRY(offer(header));
   // What a resource manager has set aside is not there to be shared.
   if (spec.placement().if_busy() == v1::IF_BUSY_SHARE) {
     for (NodeOffer& node : cluster.nodes) {
@@ -159,13 +199,14 @@ Result<v1::Plan> JobQueue::plan_behind(const wire::JobHeader& header, const v1::
 }
 
 Result<v1::Plan> JobQueue::plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec) {
-  ClusterOffer cluster = RANKD_TRY(offer(header, JobId()));
+  ClusterOffer cluster = RANKD_TRY(offer(header));
   for (NodeOffer& node : cluster.nodes) node.holdings.clear();
   return plan_and_check(spec, cluster);
 }
 
 bool JobQueue::may_wait(const wire::JobHeader& header, const v1::JobSpec& spec) {
-  return header.parent() == 0 && spec.placement().if_busy() != v1::IF_BUSY_FAIL;
+  return (header.parent() == 0 || runs_within_parent(header, spec)) &&
+         spec.placement().if_busy() != v1::IF_BUSY_FAIL;
 }
 
 Result<> JobQueue::check_room(const v1::User& user) {
@@ -202,6 +243,7 @@ void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
     return;
   }
   note_wait(job, planned.error().message, WaitsFor::kCores);
+  if (runs_within_parent(job.header, job.record.spec())) return;
   if (!entry.wanted) {
     entry.wanted.emplace();
     const v1::Plan idle = plan_idle(job.header, job.record.spec()).value_or(v1::Plan());
@@ -239,8 +281,8 @@ void JobQueue::reconsider(uint64_t allocation) {
 void JobQueue::enqueue(const Job& job) {
   if (waiting_.contains(job.id())) return;
   const v1::JobSpec& spec = job.record.spec();
-  const bool needs_free_core =
-      may_wait(job.header, spec) && spec.placement().if_busy() != v1::IF_BUSY_SHARE;
+  const bool needs_free_core = job.header.parent() == 0 && may_wait(job.header, spec) &&
+                               spec.placement().if_busy() != v1::IF_BUSY_SHARE;
   quotas_.count_waiting(job);
   waiting_.add(job.id(), job.header.uid(), {needs_free_core, job.header.allocation()},
                fmt::format("{} {} {} {}", job.header.origin(), job.header.parent(),
@@ -269,7 +311,7 @@ void JobQueue::note_wait(Job& job, const std::string& reason, WaitsFor cause) {
 
 // Whether a job that comes after the waiters so far could get any core.
 bool JobQueue::has_free_core(const wire::JobHeader& header) {
-  const ClusterOffer cluster = offer(header, JobId()).value_or(ClusterOffer());
+  const ClusterOffer cluster = offer(header).value_or(ClusterOffer());
   return std::ranges::any_of(cluster.nodes, [&](const NodeOffer& node) {
     if (!node.unavailable.empty() || waiters_.contains({header.allocation(), node.name}))
       return false;
@@ -302,7 +344,8 @@ void JobQueue::retry() {
 void JobQueue::try_again(Job& job, Entry& entry) {
   Result<v1::Plan> planned = plan_in_turn(job.header, job.record.spec(), &job.record.owner());
   // Nobody brings back a node of a cluster that was started for one job.
-  if (!planned && !is_busy(planned) && !standalone_ && may_wait(job.header, job.record.spec())) {
+  if (!planned && !is_busy(planned) && !standalone_ && job.header.parent() == 0 &&
+      may_wait(job.header, job.record.spec())) {
     if (const std::string missing = missing_nodes(job); !missing.empty()) {
       entry.wanted.reset();
       note_wait(job, missing, WaitsFor::kNodes);
@@ -314,7 +357,7 @@ void JobQueue::try_again(Job& job, Entry& entry) {
 
 // Such as "n[1-2] is drained". Empty if the job could not run with every node in service either.
 std::string JobQueue::missing_nodes(const Job& job) {
-  ClusterOffer cluster = offer(job.header, JobId()).value_or(ClusterOffer());
+  ClusterOffer cluster = offer(job.header).value_or(ClusterOffer());
   std::map<std::string, std::string> absences;
   for (NodeOffer& node : cluster.nodes) {
     node.holdings.clear();

@@ -80,7 +80,10 @@ class JobQueue {
                                 const v1::User* owner);
   Result<v1::Plan> within_limits(Result<v1::Plan> plan, const wire::JobHeader& header,
                                  const v1::JobSpec& spec, const v1::User* owner);
-  Result<ClusterOffer> offer(const wire::JobHeader& header, JobId shared_job);
+  Result<ClusterOffer> offer(const wire::JobHeader& header,
+                             const std::set<JobId>& shared_jobs = {});
+  std::set<JobId> enclosing_jobs(const wire::JobHeader& header);
+  Result<v1::Plan> plan_within_parent(const wire::JobHeader& header, const v1::JobSpec& spec);
   Result<v1::Plan> plan_spawn(const wire::JobHeader& header, v1::JobSpec spec);
   Result<v1::Plan> plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec);
   std::string missing_nodes(const Job& job);

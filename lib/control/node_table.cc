@@ -85,7 +85,8 @@ Node* NodeTable::find(const std::string& name) {
   return found == nodes_.end() ? nullptr : &found->second;
 }
 
-NodeOffer NodeTable::offer(const Node& node, JobId skipped_job, uint64_t skipped_allocation) {
+NodeOffer NodeTable::offer(const Node& node, const std::set<JobId>& skipped_jobs,
+                           uint64_t skipped_allocation) {
   NodeOffer offer{
       .name = node.name(), .topology = node.topology, .cpus = node.cpus, .gpus = node.gpus};
   if (const auto& description = node.stored.description(); description.has_gpu_grant()) {
@@ -97,7 +98,9 @@ NodeOffer NodeTable::offer(const Node& node, JobId skipped_job, uint64_t skipped
     offer.unavailable = "out of service, because its certificate has expired";
   } else if (node.state == v1::NODE_STATE_DOWN) {
     offer.unavailable = "down";
-  } else if (node.stored.drained()) {
+  } else if (node.stored.drained() && std::ranges::none_of(skipped_jobs, [&](JobId job) {
+               return node.jobs.contains(job);
+             })) {
     offer.unavailable = "drained";
   }
   // These two pass by themselves, so a job waits for them as it would for another job.
@@ -108,7 +111,7 @@ NodeOffer NodeTable::offer(const Node& node, JobId skipped_job, uint64_t skipped
     offer.holdings.push_back({"what is left of " + job_holder(job), node.cpus, node.gpus});
   }
   for (const auto& [job, held] : node.jobs) {
-    if (job == skipped_job || held.empty()) continue;
+    if (skipped_jobs.contains(job) || held.empty()) continue;
     offer.holdings.push_back({job_holder(job), held.cpus, held.gpus});
   }
   for (const auto& [id, held] : node.allocations) {

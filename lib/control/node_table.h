@@ -74,9 +74,9 @@ class NodeTable {
   void forget(const std::string& name) { nodes_.erase(name); }
   Nodes& all() { return nodes_; }
 
-  // The node as placement sees it, with everything that is held on it except by `skipped_job` and
-  // `skipped_allocation`.
-  static NodeOffer offer(const Node& node, JobId skipped_job = JobId(),
+  // The node as placement sees it, with everything that is held on it except by `skipped_jobs` and
+  // `skipped_allocation`. A node that is drained still serves those jobs.
+  static NodeOffer offer(const Node& node, const std::set<JobId>& skipped_jobs = {},
                          uint64_t skipped_allocation = 0);
   static v1::Node to_message(const Node& node);
 

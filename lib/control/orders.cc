@@ -32,6 +32,7 @@ wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   spec.clear_labels();
   spec.clear_placement();
   spec.mutable_placement()->set_dialect(job.record.spec().placement().dialect());
+  spec.mutable_placement()->set_stands_in(job.record.spec().placement().stands_in());
   *spec.mutable_placement()->mutable_layout() = policies_of(job.record.spec());
   for (v1::App& app : *spec.mutable_apps()) app.clear_placement();
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/control/nesting.h"
 #include "lib/job/layout.h"
 #include "lib/report/wording.h"
 
@@ -17,6 +18,10 @@ Result<> check_limit(std::string_view holder, std::string_view noun, std::option
     return fail_as(ErrorKind::kDenied, "the job needs {}, which is over {}", counted(own, noun),
                    name);
   return fail_as(ErrorKind::kOverLimit, "{} leaves no room", name);
+}
+
+bool is_part_of_another_job(const wire::JobHeader& header, const v1::JobSpec& spec) {
+  return header.has_spawner() || runs_within_parent(header, spec);
 }
 
 }  // namespace
@@ -81,9 +86,9 @@ Quotas::Amount Quotas::beyond(const Tally& tally, const v1::Plan& plan) {
 }
 
 Result<> Quotas::check_start(const v1::User& user, const wire::JobHeader& header,
-                             const v1::Plan& plan) {
+                             const v1::JobSpec& spec, const v1::Plan& plan) {
   const Amount own = beyond(Tally(), plan);
-  const int64_t jobs = header.has_spawner() ? 0 : 1;
+  const int64_t jobs = is_part_of_another_job(header, spec) ? 0 : 1;
   Result<> verdict;
   for (const auto& [id, name, limits] : holders_of(user)) {
     const Tally& tally = tallies_[id];
@@ -116,13 +121,14 @@ void Quotas::count_running(const Job& job, const v1::Plan& plan) {
   forget(job.id());
   const std::vector<Holder> holders = holders_of(job.record.owner());
   if (holders.empty()) return;
-  Counted& entry = jobs_[job.id()] = {.is_spawned = job.is_spawned()};
+  Counted& entry = jobs_[job.id()] = {.is_part_of_another =
+                                          is_part_of_another_job(job.header, job.record.spec())};
   for (const v1::NodePlan& share : plan.nodes()) entry.hosts.push_back(share.host());
   for (const Holder& holder : holders) {
     Tally& tally = *entry.tallies.emplace_back(&tallies_[holder.id]);
     const Amount added = beyond(tally, plan);
     tally.taken = {tally.taken.cores + added.cores, tally.taken.gpus + added.gpus};
-    if (!entry.is_spawned) ++tally.running_jobs;
+    if (!entry.is_part_of_another) ++tally.running_jobs;
     for (const v1::NodePlan& share : plan.nodes()) {
       Resources& taken = tally.by_host[share.host()][job.id()] = footprint_of(plan, share);
       taken.cpus = nodes_.at(share.host()).topology->whole_cores(taken.cpus);
@@ -133,10 +139,10 @@ void Quotas::count_running(const Job& job, const v1::Plan& plan) {
 void Quotas::forget(JobId job) {
   const auto entry = jobs_.extract(job);
   if (!entry) return;
-  const auto& [tallies, is_spawned, hosts] = entry.mapped();
+  const auto& [tallies, is_part_of_another, hosts] = entry.mapped();
   for (Tally* tally : tallies) {
     if (hosts.empty()) --tally->waiting_jobs;
-    if (!hosts.empty() && !is_spawned) --tally->running_jobs;
+    if (!hosts.empty() && !is_part_of_another) --tally->running_jobs;
     for (const std::string& host : hosts) {
       std::map<JobId, Resources>& jobs = tally->by_host.at(host);
       const Amount freed = beyond(*tally, host, std::move(jobs.extract(job).mapped()));

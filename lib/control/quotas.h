@@ -25,7 +25,8 @@ class Quotas {
   Result<> limit_time(const v1::User& user, const v1::Ending& ending,
                       wire::JobHeader& header) const;
   // Fails with kOverLimit while other jobs leave no room, and with kDenied if there never is any.
-  Result<> check_start(const v1::User& user, const wire::JobHeader& header, const v1::Plan& plan);
+  Result<> check_start(const v1::User& user, const wire::JobHeader& header, const v1::JobSpec& spec,
+                       const v1::Plan& plan);
   Result<> check_wait(const v1::User& user);
 
   // Each replaces what was counted for the job before.
@@ -53,7 +54,7 @@ class Quotas {
   };
   struct Counted {
     std::vector<Tally*> tallies;
-    bool is_spawned = false;
+    bool is_part_of_another = false;
     // Empty while the job waits.
     std::vector<std::string> hosts;
   };

@@ -36,6 +36,7 @@ v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& 
   v1::Placement& placement = *spec.mutable_placement();
   placement.clear_layout();
   placement.clear_ranks();
+  placement.clear_shares_hosts_from();
   placement.set_if_busy(v1::IF_BUSY_FAIL);
   // The programs' arguments are not the user's to expand, so the output directory cannot be either.
   if (spec.expand()) spec.mutable_streams()->clear_output_directory();
@@ -161,7 +162,9 @@ Result<v1::PlanJobResponse> Submissions::plan(const Caller& caller,
   header.set_allocation(request.allocation());
   const v1::User* owner = caller.resource_manager ? nullptr : &caller.user;
   if (owner != nullptr) RANKD_TRY(quotas_.limit_time(*owner, spec.ending(), header));
-  Result<v1::Plan> planned = queue_.plan(header, spec, owner);
+  // A dry run does not name its parent, which holds the cores that it is to run on.
+  Result<v1::Plan> planned = spec.placement().within_parent() ? queue_.plan_idle(header, spec)
+                                                              : queue_.plan(header, spec, owner);
   if (JobQueue::is_busy(planned) && JobQueue::may_wait(header, spec)) {
     const std::string reason = planned.error().message;
     planned = queue_.plan_idle(header, spec);

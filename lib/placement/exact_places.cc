@@ -185,6 +185,7 @@ class ExactPlacer {
         memory.policy = v1::MEMORY_POLICY_BIND;
     }
     if (layout.has_unpinned()) assignment.cpus = node.free - rules.excluded_cpus;
+    assignment.threads = rules.threads_on(*node.topology, assignment.cpus, 1);
     const auto binding =
         RANKD_TRY(builder_.add_binding(node, assignment, !layout.has_unpinned(), memory, visible));
     return Placed{assignment, binding};

@@ -189,9 +189,11 @@ class HostSelector {
     for (const Turn& turn : regroup(turns)) {
       if (turn.slots != 0) chosen_.hosts[turn.host].slots = turn.slots;
     }
-    enclosing_ =
-        Enclosing(source == Source::kGrant ? "the scheduler's allocation" : "the job's host list",
-                  turns, chosen_.hosts.size());
+    const std::string_view grant = placement_.within_parent()
+                                       ? "the allocation of the rank that this runs inside"
+                                       : "the scheduler's allocation";
+    enclosing_ = Enclosing(source == Source::kGrant ? grant : "the job's host list", turns,
+                           chosen_.hosts.size());
     chosen_.job_turns = std::move(turns);
     chosen_.source = source;
   }

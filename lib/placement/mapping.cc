@@ -60,7 +60,10 @@ class Stage {
     return {};
   }
 
-  Result<> finish() {
+  // `is_last` says that no stage follows.
+  Result<> finish(bool is_last) {
+    const std::optional<uint32_t> job_size =
+        is_last && builder_.size() == 0 ? std::optional(stage_size_) : std::nullopt;
     std::map<std::pair<const NodeMapper*, uint32_t>, Assigned> known;
     std::vector<const Assigned*> assigned(hosts_.size());
     for (const std::vector<HostIndex>& order : dealt_) {
@@ -70,7 +73,7 @@ class Stage {
         HostWork& host = hosts_[index];
         if (assigned[index] == nullptr) {
           const auto [entry, fresh] = known.try_emplace({host.mapper, host.ranks});
-          if (fresh) entry->second = RANKD_TRY(within(name_of(index), assign(host)));
+          if (fresh) entry->second = RANKD_TRY(within(name_of(index), assign(host, job_size)));
           assigned[index] = &entry->second;
           builder_.set_state(index, entry->second.state);
         }
@@ -320,9 +323,10 @@ class Stage {
     return {};
   }
 
-  Result<Assigned> assign(const HostWork& host) {
-    const std::vector<Assignment> assignments = host.mapper->assign(host.ranks);
-    Assigned assigned{.state = builder_.state_after(*host.state, assignments)};
+  Result<Assigned> assign(const HostWork& host, std::optional<uint32_t> job_size) {
+    const std::vector<Assignment> assignments = host.mapper->assign(host.ranks, job_size);
+    Assigned assigned{.state =
+                          builder_.state_after(*host.state, assignments, host.mapper->open_cpus())};
     for (const Assignment& assignment : assignments) {
       const uint32_t binding = RANKD_TRY(builder_.add_binding(*host.state, assignment, rules_.bound,
                                                               {rules_.layout->mem_policy()},
@@ -455,7 +459,7 @@ Result<bool> map_job(const v1::JobSpec& spec, Fallback fallback, PlanBuilder& bu
     do {
       RANKD_TRY(stage.deal(app++));
     } while (app < apps && continues(rules, RANKD_TRY(Rules::make(spec, app, fallback))));
-    RANKD_TRY(stage.finish());
+    RANKD_TRY(stage.finish(app == apps));
   }
   return gave_way;
 }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 
+#include "lib/placement/gpu_shares.h"
 #include "lib/placement/pinning.h"
 #include "lib/sets/size_limits.h"
 
@@ -171,14 +173,14 @@ Result<NodeMapper> NodeMapper::make(const Rules& rules, const NodeState& node) {
   NodeMapper mapper(rules, node);
   RANKD_TRY(mapper.check_levels());
   RANKD_TRY(mapper.find_gpus());
-  const CpuSet allowed = RANKD_TRY(mapper.allowed_cpus());
+  const CpuSet& allowed = mapper.allowed_ = RANKD_TRY(mapper.allowed_cpus());
   mapper.usable_ = allowed & node.free;
   mapper.has_neighbours_ = mapper.usable_ != allowed;
   mapper.default_slots_ = static_cast<uint32_t>(
       rules.layout->hardware_threads() ? allowed.size() : node.topology->count_cores(allowed));
   mapper.width_ = rules.width_is_open ? std::max(node.slot_width, 1U) : rules.width;
-  mapper.make_groups(allowed);
-  if (!mapper.usable_.empty()) mapper.room_ = RANKD_TRY(mapper.find_room(allowed));
+  mapper.make_groups();
+  if (!mapper.usable_.empty()) mapper.room_ = RANKD_TRY(mapper.find_room());
   if (const uint32_t each = rules.layout->gpus_per_rank(); each != 0) {
     mapper.room_ = std::min(mapper.room_, static_cast<uint32_t>(mapper.gpus_.size() / each));
   }
@@ -226,7 +228,7 @@ Result<CpuSet> NodeMapper::allowed_cpus() const {
   return cpus;
 }
 
-void NodeMapper::make_groups(const CpuSet& allowed) {
+void NodeMapper::make_groups() {
   if (rules_->layout->core_list_ordered()) {
     // A rank's core is fixed by its turn, so the list ends at the first core that is not to be had.
     std::vector<uint32_t>& group = groups_.emplace_back();
@@ -240,7 +242,7 @@ void NodeMapper::make_groups(const CpuSet& allowed) {
     return;
   }
   units_ = objects_within(topology(), rules_->unit, usable_);
-  const std::vector<CpuSet> objects = objects_within(topology(), rules_->map_level, allowed);
+  const std::vector<CpuSet> objects = objects_within(topology(), rules_->map_level, allowed_);
   groups_.resize(objects.size());
   for (uint32_t unit = 0; unit < units_.size(); ++unit) {
     const uint32_t object = object_of(objects, units_[unit].front());
@@ -248,7 +250,7 @@ void NodeMapper::make_groups(const CpuSet& allowed) {
   }
 }
 
-Result<uint32_t> NodeMapper::find_room(const CpuSet& allowed) const {
+Result<uint32_t> NodeMapper::find_room() const {
   const v1::Layout& layout = *rules_->layout;
   const CpuSet untaken = usable_ - node_->taken;
   size_t apart = 0;
@@ -264,9 +266,9 @@ Result<uint32_t> NodeMapper::find_room(const CpuSet& allowed) const {
       return static_cast<uint32_t>(apart);
     }
     case Rules::Scheme::kDomains:
-      if (layout.domains().size() > allowed.size()) {
+      if (layout.domains().size() > allowed_.size()) {
         return fail("a domain of {} CPUs does not fit in the {} that the job has there",
-                    layout.domains().size(), allowed.size());
+                    layout.domains().size(), allowed_.size());
       }
       apart = count_domains(topology(), untaken, layout.domains());
       break;
@@ -316,6 +318,53 @@ std::vector<Assignment> NodeMapper::fill_objects(uint32_t count) const {
   return packed;
 }
 
+std::optional<CpuSet> NodeMapper::open_cpus() const {
+  // A rank that is told to run one thread has no use for a second core.
+  if (!may_grow() || !rules_->width_is_open || rules_->sets_threads_from == 1) return std::nullopt;
+  return allowed_;
+}
+
+std::vector<Assignment> NodeMapper::fill_shares(uint32_t count, uint32_t job_size) const {
+  if (rules_->layout->gpus_per_rank() != 0) {
+    std::vector<Assignment> assignments = fill_objects(count);
+    grow_to_gpu_shares(assignments);
+    return assignments;
+  }
+  if (rules_->shares_hosts_from == 0 || job_size < rules_->shares_hosts_from)
+    return fill_objects(count);
+  NodeMapper wider = *this;
+  wider.width_ = std::max(width_, static_cast<uint32_t>(units_.size() / count));
+  return wider.fill_objects(count);
+}
+
+// A rank whose share is too small, as when another job holds it, keeps the units that it has.
+void NodeMapper::grow_to_gpu_shares(std::vector<Assignment>& assignments) const {
+  const GpuUnits& visible = visible_gpus_.units();
+  std::map<GpuUnit, CpuSet> shares = share_cores_among_gpus(
+      topology(), objects_within(topology(), rules_->unit, allowed_),
+      rules_->has_grant ? node_->granted_gpus & cards_of(visible) : node_->granted_gpus, visible);
+  const auto count_units = [&](const CpuSet& cpus) {
+    return objects_within(topology(), rules_->unit, cpus).size();
+  };
+  std::vector<CpuSet> grown(assignments.size());
+  CpuSet kept;
+  for (size_t at = 0; at < grown.size(); ++at) {
+    for (const GpuUnit& gpu : assignments[at].gpus) grown[at] |= shares[gpu] & usable_;
+    if (count_units(grown[at]) >= width_) continue;
+    grown[at] = {};
+    kept |= assignments[at].own;
+  }
+  bool any_gains = false;
+  for (size_t at = 0; at < grown.size(); ++at) {
+    grown[at] = grown[at].empty() ? assignments[at].own : grown[at] - kept;
+    const size_t units = count_units(grown[at]);
+    if (units < width_) return;
+    any_gains = any_gains || units > width_;
+  }
+  for (size_t at = 0; any_gains && at < grown.size(); ++at)
+    assignments[at].cpus = assignments[at].own = grown[at];
+}
+
 std::vector<CpuSet> NodeMapper::pin(uint32_t count) const {
   const v1::Layout& layout = *rules_->layout;
   const CpuSet untaken = usable_ - node_->taken;
@@ -332,10 +381,10 @@ std::vector<CpuSet> NodeMapper::pin(uint32_t count) const {
   return pinned;
 }
 
-std::vector<Assignment> NodeMapper::assign(uint32_t count) const {
+std::vector<Assignment> NodeMapper::assign(uint32_t count, std::optional<uint32_t> job_size) const {
   std::vector<Assignment> assignments;
   if (rules_->scheme == Rules::Scheme::kObjects) {
-    assignments = fill_objects(count);
+    assignments = job_size && may_grow() ? fill_shares(count, *job_size) : fill_objects(count);
     if (rules_->pools_units) {
       CpuSet pool;
       for (const Assignment& assignment : assignments) pool |= assignment.own;
@@ -354,6 +403,10 @@ std::vector<Assignment> NodeMapper::assign(uint32_t count) const {
     for (Assignment& assignment : assignments)
       assignment.object = object_of(topology().objects(*level), assignment.own.front());
   }
+  std::map<CpuSet, size_t> sharers;
+  for (const Assignment& assignment : assignments) ++sharers[assignment.cpus];
+  for (Assignment& assignment : assignments)
+    assignment.threads = rules_->threads_on(topology(), assignment.cpus, sharers[assignment.cpus]);
   return assignments;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -34,6 +35,8 @@ struct NodeState {
   GpuUnits taken_gpus;
   uint32_t ranks = 0;
   bool oversubscribed = false;
+  // The CPUs that the ranks could use, if nothing has said how many cores any of them is to have.
+  std::optional<CpuSet> open_cpus;
 };
 
 // The CPUs and GPUs of one rank.
@@ -44,6 +47,8 @@ struct Assignment {
   uint32_t object = 0;
   // The part of `cpus` that no later rank should get.
   CpuSet own;
+  // As Binding.threads.
+  uint32_t threads = 0;
 };
 
 // Maps the ranks of one set of rules on one kind of node.
@@ -60,10 +65,13 @@ class NodeMapper {
   // The objects that ranks are dealt round.
   uint32_t object_count() const { return static_cast<uint32_t>(groups_.size()); }
   const VisibleGpus& visible_gpus() const { return visible_gpus_; }
+  // As NodeState::open_cpus, for these rules' ranks.
+  std::optional<CpuSet> open_cpus() const;
 
   // Gives `count` ranks their CPUs and GPUs, in the order of mapping. `count` must not exceed
-  // room().
-  std::vector<Assignment> assign(uint32_t count) const;
+  // room(). `job_size` is set if these rules place all of the job's ranks, for only then may they
+  // take more cores than they need.
+  std::vector<Assignment> assign(uint32_t count, std::optional<uint32_t> job_size) const;
 
  private:
   class Filling;
@@ -73,15 +81,21 @@ class NodeMapper {
   Result<CpuSet> allowed_cpus() const;
   Result<> check_levels() const;
   Result<> find_gpus();
-  void make_groups(const CpuSet& allowed);
-  Result<uint32_t> find_room(const CpuSet& allowed) const;
+  void make_groups();
+  Result<uint32_t> find_room() const;
   // Gives fewer than `count` if the ranks do not all fit inside the regions.
   std::vector<Assignment> fill_regions(uint32_t count, std::span<const CpuSet> regions) const;
   std::vector<Assignment> fill_objects(uint32_t count) const;
+  // Whether the ranks are bound by default, and the scheduler has not said to how many cores.
+  bool may_grow() const { return rules_->units_are_open && node_->slot_width <= 1; }
+  std::vector<Assignment> fill_shares(uint32_t count, uint32_t job_size) const;
+  void grow_to_gpu_shares(std::vector<Assignment>& assignments) const;
   std::vector<CpuSet> pin(uint32_t count) const;
 
   const Rules* rules_;
   const NodeState* node_;
+  // The CPUs that the rules could use on an idle node, and those of them that are free.
+  CpuSet allowed_;
   CpuSet usable_;
   bool has_neighbours_ = false;
   uint32_t width_ = 1;

@@ -27,6 +27,19 @@ Result<NumaSet> choose_memory(const NodeState& node, const CpuSet& cpus,
   return nodes;
 }
 
+// What a NodePlan says of all its ranks together.
+v1::NodePlan describe_node(const NodeState& state, bool may_widen) {
+  v1::NodePlan node;
+  const CpuSet held = held_cpus(state);
+  node.set_held_cpus(held.to_string());
+  node.set_held_gpus(cards_of(state.taken_gpus).to_string());
+  node.set_crowded(state.oversubscribed);
+  node.set_default_binding(state.open_cpus.has_value());
+  if (may_widen && state.open_cpus && state.topology->count_cores(held) == state.ranks)
+    node.set_spare_cpus((*state.open_cpus - held).to_string());
+  return node;
+}
+
 }  // namespace
 
 PlanBuilder::PlanBuilder(const HostSelection& selection, const PlanBuilder* idle_plan)
@@ -39,7 +52,12 @@ Result<NodeState> PlanBuilder::first_state(const SelectedHost& host) const {
   const NodeOffer& node = *host.node;
   NodeState state{node.topology.get(), RANKD_TRY(granted_cpus(host))};
   state.free = state.granted;
-  state.free_gpus = state.granted_gpus = node.gpus & node.topology->gpus();
+  state.granted_gpus = node.gpus & node.topology->gpus();
+  GpuSet listed_gpus;
+  for (const v1::HostGrant* grant : host.grants)
+    listed_gpus |= RANKD_TRY(parse_hardware_set<GpuSet>(grant->gpus(), "the granted GPUs"));
+  if (!listed_gpus.empty()) state.granted_gpus &= listed_gpus;
+  state.free_gpus = state.granted_gpus;
   if (node.gpu_variables) state.gpu_grant = {*node.gpu_variables, selection_->origin_gpu_variables};
   state.mems = node.mems;
   if (!host.grants.empty() && host.grants.front()->cpus_per_slot() > 1) {
@@ -69,8 +87,14 @@ Result<const NodeState*> PlanBuilder::state_of(HostIndex host) {
 }
 
 const NodeState* PlanBuilder::state_after(const NodeState& before,
-                                          std::span<const Assignment> assignments) {
+                                          std::span<const Assignment> assignments,
+                                          std::optional<CpuSet> open_cpus) {
   NodeState state = before;
+  if (before.ranks == 0 || !open_cpus) {
+    state.open_cpus = std::move(open_cpus);
+  } else if (state.open_cpus) {
+    *state.open_cpus &= *open_cpus;
+  }
   std::map<CpuSet, size_t> ranks_on;
   for (const Assignment& assignment : assignments) {
     state.taken |= assignment.own;
@@ -89,6 +113,7 @@ Result<uint32_t> PlanBuilder::add_binding(const NodeState& node, const Assignmen
   v1::Binding binding;
   binding.set_cpus(assignment.cpus.to_string());
   binding.set_bound(bound);
+  if (bound) binding.set_threads(assignment.threads);
   if (memory.policy != v1::MEMORY_POLICY_NONE) {
     binding.set_mems(RANKD_TRY(choose_memory(node, assignment.cpus, memory)).to_string());
     binding.set_mem_policy(memory.policy);
@@ -123,19 +148,17 @@ uint32_t PlanBuilder::ranks_on(HostIndex host) const {
   return number == kUnused ? 0 : static_cast<uint32_t>(nodes_[number].ranks_size());
 }
 
-v1::Plan PlanBuilder::to_plan() const {
+v1::Plan PlanBuilder::to_plan(bool may_widen) const {
   v1::Plan plan;
   plan.mutable_bindings()->Add(bindings_.begin(), bindings_.end());
   plan.mutable_app_sizes()->Add(app_sizes_.begin(), app_sizes_.end());
-  std::unordered_map<const NodeState*, std::string> held_texts;
+  std::unordered_map<const NodeState*, v1::NodePlan> described;
   for (size_t at = 0; at < nodes_.size(); ++at) {
     const NodeState& state = used_state(used_hosts_[at]);
-    const auto [held, fresh] = held_texts.try_emplace(&state);
-    if (fresh) held->second = held_cpus(state).to_string();
+    const auto [entry, fresh] = described.try_emplace(&state);
+    if (fresh) entry->second = describe_node(state, may_widen);
     v1::NodePlan& node = *plan.add_nodes() = nodes_[at];
-    node.set_held_cpus(held->second);
-    node.set_held_gpus(cards_of(state.taken_gpus).to_string());
-    node.set_crowded(state.oversubscribed);
+    node.MergeFrom(entry->second);
   }
   return plan;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -33,8 +34,10 @@ class PlanBuilder {
 
   // The host's present state. Hosts in equal states share one object, so pointers can be compared.
   Result<const NodeState*> state_of(HostIndex host);
-  // The state that a node in the state `before` has once these ranks are added.
-  const NodeState* state_after(const NodeState& before, std::span<const Assignment> assignments);
+  // The state that a node in the state `before` has once these ranks are added. `open_cpus`
+  // is NodeState::open_cpus for these ranks alone.
+  const NodeState* state_after(const NodeState& before, std::span<const Assignment> assignments,
+                               std::optional<CpuSet> open_cpus = std::nullopt);
   void set_state(HostIndex host, const NodeState* state) { states_[host] = state; }
 
   Result<uint32_t> add_binding(const NodeState& node, const Assignment& assignment, bool bound,
@@ -49,8 +52,9 @@ class PlanBuilder {
   const std::vector<HostIndex>& used_hosts() const { return used_hosts_; }
   const NodeState& used_state(HostIndex host) const { return *states_[host]; }
 
-  // The finished plan, which holds every core that a rank may run on.
-  v1::Plan to_plan() const;
+  // The finished plan, which holds every core that a rank may run on. Only with `may_widen` does it
+  // list spare CPUs.
+  v1::Plan to_plan(bool may_widen) const;
 
  private:
   static constexpr uint32_t kUnused = UINT32_MAX;

@@ -60,7 +60,10 @@ Result<Attempt> attempt(const v1::JobSpec& spec, const HostSelection& hosts, Fal
 
 Result<Attempt> plan_idle(const v1::JobSpec& spec, const HostSelection& hosts,
                           const ClusterOffer& offer) {
-  const bool is_alone = offer.standalone && hosts.source == HostSelection::Source::kCluster;
+  // Nobody has counted slots for such a job: it has only what it finds where it was started.
+  const bool is_alone = spec.placement().within_parent()
+                            ? hosts.source == HostSelection::Source::kGrant
+                            : offer.standalone && hosts.source == HostSelection::Source::kCluster;
   const Fallback last =
       spec.placement().oversubscribe() || is_alone ? Fallback::kOversubscribed : Fallback::kUnbound;
   for (int step = 0;; ++step) {
@@ -159,6 +162,7 @@ void hold_nothing(v1::Plan& plan) {
   for (v1::NodePlan& node : *plan.mutable_nodes()) {
     node.clear_held_cpus();
     node.clear_held_gpus();
+    node.clear_spare_cpus();
   }
 }
 
@@ -170,10 +174,12 @@ void unbind(const CpuSet& excluded, const PlanBuilder& builder, v1::Plan& plan) 
   for (int at = 0; at < plan.nodes_size(); ++at) {
     const NodeState& state = builder.used_state(builder.used_hosts()[static_cast<size_t>(at)]);
     const std::string cpus = ((state.granted - excluded) | state.reach).to_string();
+    plan.mutable_nodes(at)->clear_default_binding();
     for (uint32_t& number : *plan.mutable_nodes(at)->mutable_bindings()) {
       v1::Binding binding = bound[static_cast<int>(number)];
       binding.set_cpus(cpus);
       binding.set_bound(false);
+      binding.clear_threads();
       if (binding.mem_policy() != v1::MEMORY_POLICY_INTERLEAVE) {
         binding.clear_mems();
         binding.clear_mem_policy();
@@ -186,8 +192,13 @@ void unbind(const CpuSet& excluded, const PlanBuilder& builder, v1::Plan& plan) 
   }
 }
 
+// The first program's rules have been made before, so they can be made again.
+std::string_view widest_thread_variable(const v1::JobSpec& spec) {
+  return Rules::make(spec, 0, Fallback::kNone)->thread_request.variable;
+}
+
 v1::Plan finish(const v1::JobSpec& spec, const ClusterOffer& offer, const Attempt& made) {
-  v1::Plan plan = made.builder.to_plan();
+  v1::Plan plan = made.builder.to_plan(offer.standalone && !spec.has_task());
   plan.set_slots(count_slots(spec, made.builder.selection()));
   const bool asked = spec.placement().oversubscribe();
   if (made.fallback == Fallback::kOversubscribed && !asked) {
@@ -198,7 +209,8 @@ v1::Plan finish(const v1::JobSpec& spec, const ClusterOffer& offer, const Attemp
   } else if (made.gave_way && !asked) {
     plan.add_notices(
         made.builder.size() == 1
-            ? "there are fewer cores than OMP_NUM_THREADS, so the rank runs unbound"
+            ? fmt::format("there are fewer cores than {}, so the rank runs unbound",
+                          widest_thread_variable(spec))
             : fmt::format(
                   "there are too few cores to give each of {} ranks its own, so they run unbound",
                   made.builder.size()));
@@ -222,7 +234,8 @@ Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
     return finish(spec, offer, *around);
 
   const v1::IfBusy if_busy = spec.placement().if_busy();
-  const bool runs_unbound = offer.standalone && if_busy == v1::IF_BUSY_DEFAULT;
+  const bool runs_unbound =
+      (offer.standalone || offer.is_parents) && if_busy == v1::IF_BUSY_DEFAULT;
   if (!runs_unbound && if_busy != v1::IF_BUSY_SHARE)
     return fail_as(ErrorKind::kBusy, "{}", describe(idle.builder, collisions));
   v1::Plan plan = finish(spec, offer, idle);
@@ -292,6 +305,7 @@ std::string placement_key(const v1::JobSpec& spec) {
   *key.mutable_placement() = spec.placement();
   copy_variables(spec.environment(), *key.mutable_environment());
   if (spec.has_task()) key.mutable_task();
+  key.set_environment_preset(spec.environment_preset());
   for (const v1::App& app : spec.apps()) {
     v1::App& kept = *key.add_apps();
     *kept.mutable_placement() = app.placement();

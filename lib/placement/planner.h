@@ -44,6 +44,9 @@ struct ClusterOffer {
   // The name of the node that the request came from, which is what "localhost" means.
   std::string origin;
   bool standalone = false;
+  // The nodes are a part of what a running job has. As in a standalone run, only a request that
+  // asks to wait does so.
+  bool is_parents = false;
 };
 
 // Fails with kBusy, naming the holders, when only the holdings stand in the way and the request's

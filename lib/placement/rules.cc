@@ -101,15 +101,27 @@ void read_environment(const google::protobuf::RepeatedPtrField<std::string>& ent
   }
 }
 
-// "4,2" nests teams, which makes 8 threads. OpenMP ignores a value that is no number, and so does
-// this: the variable belongs to the program. 0 is unset.
-uint32_t openmp_threads(const Environment& environment) {
-  uint64_t threads = 1;
-  for (const std::string_view team : split(environment.get("OMP_NUM_THREADS").value_or(""), ',')) {
-    threads = std::min<uint64_t>(threads * parse_number<uint32_t>(trim(team)).value_or(0),
-                                 kMaxHardwareNumber);
+// Reads the job's variables and then the program's, and what they say of threads.
+void read_variables(const v1::JobSpec& spec, size_t app, Rules& rules) {
+  const v1::Placement& placement = spec.placement();
+  read_environment(spec.environment(), rules.environment);
+  const bool is_set = rules.environment.get(kOpenMpThreads).has_value();
+  if (placement.threads_follow_binding()) {
+    rules.environment.erase_if([](std::string_view name) { return name == kOpenMpThreads; });
+    rules.sets_threads_from = is_set ? 1 : 2;
+  } else if (!is_set && !placement.stands_in()) {
+    rules.sets_threads_from = 2;
   }
-  return static_cast<uint32_t>(threads);
+  read_environment(spec.apps(static_cast<int>(app)).environment(), rules.environment);
+  rules.thread_request = find_thread_request(rules.environment);
+}
+
+// A sweep's tasks are to run side by side. The torch preset's ranks have data loaders beside their
+// threads, so they get their share whatever the variables say.
+uint32_t least_size_that_shares(const v1::JobSpec& spec, const Rules& rules) {
+  if (spec.has_task()) return 0;
+  if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH) return 1;
+  return rules.width_is_open ? spec.placement().shares_hosts_from() : 0;
 }
 
 void unbind(Rules& rules) {
@@ -151,9 +163,9 @@ void bind_to_objects(Rules& rules, Fallback fallback) {
   } else if (!rules.core_list.empty()) {
     rules.bind_level = Level::kMachine;
   } else {
-    const uint32_t threads = openmp_threads(rules.environment);
-    rules.width = std::max(threads, 1U);
-    rules.width_is_open = threads == 0;
+    rules.width = std::max(rules.thread_request.count, 1U);
+    // A library's own variable is often 1 in a program that has other threads.
+    rules.width_is_open = rules.thread_request.variable != kOpenMpThreads && rules.width == 1;
     rules.units_are_open = true;
   }
 }
@@ -173,8 +185,8 @@ Result<Rules> Rules::make(const v1::JobSpec& spec, size_t app, Fallback fallback
   RANKD_TRY(check_combination(layout));
   Rules rules{&layout};
   RANKD_TRY(read_lists(rules));
-  read_environment(spec.environment(), rules.environment);
-  read_environment(spec.apps(static_cast<int>(app)).environment(), rules.environment);
+  read_variables(spec, app, rules);
+  rules.has_grant = !spec.placement().grant().empty();
   rules.unit = layout.hardware_threads() ? Level::kThread : Level::kCore;
   rules.map_level = to_level(layout.mapping().level()).value_or(Level::kMachine);
   rules.sized_by_room = layout.gpus_per_rank() != 0 || !rules.core_list.empty();
@@ -184,7 +196,7 @@ Result<Rules> Rules::make(const v1::JobSpec& spec, size_t app, Fallback fallback
     unbind(rules);
     rules.pools_units = spec.has_task() && spec.placement().if_busy() != v1::IF_BUSY_SHARE;
     if (rules.pools_units && fallback < Fallback::kUnbound)
-      rules.width = std::max(openmp_threads(rules.environment), 1U);
+      rules.width = std::max(rules.thread_request.count, 1U);
   } else if (layout.has_domains() ||
              (dialect == v1::DIALECT_INTEL && fallback != Fallback::kOversubscribed)) {
     rules.scheme = Scheme::kDomains;
@@ -194,15 +206,21 @@ Result<Rules> Rules::make(const v1::JobSpec& spec, size_t app, Fallback fallback
     rules.scheme = Scheme::kLists;
   } else {
     bind_to_objects(rules, fallback);
+    rules.shares_hosts_from = least_size_that_shares(spec, rules);
     // A scheduler counts hardware threads as CPUs, and so does a user who fills them with OpenMP.
     const bool is_default =
         !rules.bind_level && layout.cpus_per_rank() == 0 && layout.core_list().empty();
-    if (fallback == Fallback::kThreads && is_default &&
-        (rules.width > 1 || !spec.placement().grant().empty())) {
+    if (fallback == Fallback::kThreads && is_default && (rules.width > 1 || rules.has_grant)) {
       rules.unit = Level::kThread;
     }
   }
   return rules;
+}
+
+uint32_t Rules::threads_on(const Topology& topology, const CpuSet& cpus, size_t sharers) const {
+  const size_t units = unit == Level::kThread ? cpus.size() : topology.count_cores(cpus);
+  if (sets_threads_from == 0 || units < sets_threads_from) return 0;
+  return static_cast<uint32_t>(std::max<size_t>(units / sharers, 1));
 }
 
 std::optional<Level> to_level(v1::Level level) {
@@ -225,7 +243,7 @@ Result<std::vector<IdRange>> parse_hardware_ranges(std::string_view text, std::s
 
 bool affects_placement(std::string_view entry) {
   const std::string_view name = entry.substr(0, entry.find('='));
-  return name == "OMP_NUM_THREADS" || lists_gpus(name) || name == kIntelHierarchyVariable;
+  return is_thread_variable(name) || lists_gpus(name) || name == kIntelHierarchyVariable;
 }
 
 }  // namespace rankd

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lib/os/environment.h"
+#include "lib/placement/thread_variables.h"
 #include "lib/topology/topology.h"
 #include "rankd/v1/job.pb.h"
 
@@ -29,6 +30,8 @@ struct Rules {
   static Result<Rules> make(const v1::JobSpec& spec, size_t app, Fallback fallback);
 
   const v1::Mapping& mapping() const { return layout->mapping(); }
+  // Binding.threads for a rank that is bound to `cpus`, together with `sharers` - 1 other ranks.
+  uint32_t threads_on(const Topology& topology, const CpuSet& cpus, size_t sharers) const;
 
   const v1::Layout* layout = nullptr;
   Scheme scheme = Scheme::kObjects;
@@ -52,6 +55,14 @@ struct Rules {
   bool units_are_open = false;
   // Without a size, the program starts as many ranks as can be bound, not as there are slots.
   bool sized_by_room = false;
+  // In a job of at least this many ranks, open units grow to an even share of the host. 0 is never.
+  uint32_t shares_hosts_from = 0;
+  // A scheduler or a parent rank has chosen the job's GPUs, so its cores are for those GPUs alone.
+  bool has_grant = false;
+
+  ThreadRequest thread_request;
+  // A rank on at least this many cores has OMP_NUM_THREADS set to match. 0 is never.
+  uint32_t sets_threads_from = 0;
 
   std::vector<uint32_t> core_list;
   CpuSet excluded_cpus;

@@ -57,6 +57,11 @@ std::string Pmi1Session::answer(const PmiFields& request, int64_t now_ns) {
     engine_.when_released(std::bind_front(send_reply, reply_, start(request) + '\n'));
     return {};
   }
+  // A client that has connected to a port first asks for what variables tell the others.
+  if (command == "initack") {
+    return fmt::format("cmd=initack\ncmd=set size={}\ncmd=set rank={}\ncmd=set debug=0", map.size(),
+                       rank_.value);
+  }
   if (command == "get_maxes") {
     return fmt::format("cmd=maxes kvsname_max=256 keylen_max=64 vallen_max={}", kLongestValue);
   }

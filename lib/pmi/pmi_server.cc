@@ -5,6 +5,7 @@
 #include <array>
 
 #include "lib/os/clock.h"
+#include "lib/os/loopback.h"
 #include "lib/pmi/leftover_memory.h"
 
 namespace rankd {
@@ -15,34 +16,52 @@ PmiServer::PmiServer(Loop& loop, WireupEngine& engine) : loop_(loop), engine_(en
 
 Result<Fd> PmiServer::open(Rank rank) {
   FdPair ends = RANKD_TRY(make_socket_pair());
-  // A client waits for each reply before it asks again, so the socket has room.
-  const auto reply = [socket = ends.read.get()](const std::string& line) {
-    send(socket, line.data(), line.size(), MSG_NOSIGNAL);
-  };
-  clients_.emplace(rank, Client{FdWatch(loop_, std::move(ends.read), [this, rank] { read(rank); }),
-                                PmiStream(engine_, node_attributes_, rank, reply)});
+  add_client(rank, std::move(ends.read));
   return std::move(ends.write);
 }
 
+Result<std::string> PmiServer::open_port(Rank rank) {
+  LoopbackListener listener = RANKD_TRY(listen_on_loopback());
+  acceptor_.emplace(loop_, std::move(listener.socket), [this, rank](Fd socket) {
+    if (is_from_our_user(socket.get())) add_client(rank, std::move(socket));
+  });
+  return fmt::format("PMI_PORT=127.0.0.1:{}", listener.port);
+}
+
+void PmiServer::add_client(Rank rank, Fd socket) {
+  // A client waits for each reply before it asks again, so the socket has room.
+  const auto reply = [fd = socket.get()](const std::string& line) {
+    send(fd, line.data(), line.size(), MSG_NOSIGNAL);
+  };
+  const ClientKey key(rank, ++last_client_);
+  clients_.emplace(key, Client{FdWatch(loop_, std::move(socket), [this, key] { read(key); }),
+                               PmiStream(engine_, node_attributes_, rank, reply)});
+}
+
 void PmiServer::close(Rank rank) {
-  while (clients_.contains(rank) && read(rank)) {
+  acceptor_.reset();
+  for (auto next = clients_.lower_bound({rank, 0});
+       next != clients_.end() && next->first.first == rank;) {
+    const ClientKey key = next++->first;
+    while (read(key)) {
+    }
+    clients_.erase(key);
   }
-  clients_.erase(rank);
   if (clients_.empty()) remove_leftover_memory(engine_);
 }
 
-bool PmiServer::read(Rank rank) {
-  Client& client = clients_.at(rank);
+bool PmiServer::read(ClientKey key) {
+  Client& client = clients_.at(key);
   std::array<char, 4096> block;
-  const ssize_t count = recv(client.watch.fd().get(), block.data(), block.size(), 0);
+  const ssize_t count = recv(client.watch.fd().get(), block.data(), block.size(), MSG_DONTWAIT);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return false;
   if (count > 0) {
     const Result<> fed =
         client.stream.feed({block.data(), static_cast<size_t>(count)}, monotonic_ns());
     if (fed) return true;
-    engine_.reject(rank, fed.error());
+    engine_.reject(key.first, fed.error());
   }
-  clients_.erase(rank);
+  clients_.erase(key);
   return false;
 }
 

@@ -151,9 +151,10 @@ Result<> PmixServer::start_library() {
   add_query_upcall(upcalls);
 
   reserved_fds_.clear();
+  const std::set<uint16_t> own_ports = find_listening_ports();
   RANKD_TRY(start_pmix_server(upcalls, settings));
   RANKD_TRY(repair_failed_fences());
-  socket_ = RANKD_TRY(ServerSocket::find(port_));
+  socket_ = RANKD_TRY(ServerSocket::find(own_ports));
   return check_guard(*socket_);
 }
 

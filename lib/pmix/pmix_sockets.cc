@@ -107,9 +107,16 @@ size_t count_open_clients() {
   return client_sockets.size();
 }
 
-Result<ServerSocket> ServerSocket::find(uint16_t other_port) {
+std::set<uint16_t> find_listening_ports() {
+  std::set<uint16_t> ports;
+  for (const sockaddr_storage& address : find_listeners()) ports.insert(port_of(address));
+  return ports;
+}
+
+Result<ServerSocket> ServerSocket::find(const std::set<uint16_t>& other_ports) {
   std::vector<sockaddr_storage> listeners = find_listeners();
-  std::erase_if(listeners, [&](const auto& address) { return port_of(address) == other_port; });
+  std::erase_if(listeners,
+                [&](const auto& address) { return other_ports.contains(port_of(address)); });
   if (listeners.size() != 1) return unguarded("it does not listen on exactly one TCP port");
   ServerSocket found;
   found.address_ = listeners.front();

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include <cstdint>
+#include <set>
 
 #include "lib/base/result.h"
 #include "lib/os/fd.h"
@@ -20,11 +21,14 @@ void acknowledge_clients_at_once();
 // The number of clients whose connections the server has not closed.
 size_t count_open_clients();
 
+// The TCP ports on which this process listens.
+std::set<uint16_t> find_listening_ports();
+
 // The socket on which the PMIx server in this process listens.
 class ServerSocket {
  public:
-  // Call it once the server listens. `other_port` is that of a listener of our own.
-  static Result<ServerSocket> find(uint16_t other_port = 0);
+  // Call it once the server listens. `other_ports` are those of our own listeners.
+  static Result<ServerSocket> find(const std::set<uint16_t>& other_ports = {});
 
   Result<Fd> connect() const;
   // Has the server take a connection that we have accepted, as if it had accepted it itself.

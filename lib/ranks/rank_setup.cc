@@ -6,6 +6,7 @@
 #include <net/if.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <memory>
 #include <numeric>
 #include <span>
@@ -13,7 +14,11 @@
 #include "lib/base/text.h"
 #include "lib/cluster/job_daemons.h"
 #include "lib/command/inheritance.h"
+#include "lib/command/slurm_variables.h"
+#include "lib/formats/parent_rank.h"
+#include "lib/formats/scheduler.h"
 #include "lib/os/process.h"
+#include "lib/placement/thread_variables.h"
 #include "lib/pmi/pmi_server.h"
 
 namespace rankd {
@@ -57,7 +62,8 @@ void describe_as_mpirun(const JobMap& map, const RankContext& rank, const RankCo
   set("OMPI_COMM_WORLD_NODE_RANK", rank.local_rank);
   set("OMPI_WORLD_SIZE", rank.size);
   set("OMPI_WORLD_LOCAL_SIZE", rank.local_size);
-  set("OMPI_UNIVERSE_SIZE", map.universe_size());
+  // Open MPI 4's mpirun refuses to run where it finds this.
+  if (!is_lone_task(map)) set("OMPI_UNIVERSE_SIZE", map.universe_size());
 
   const auto& sizes = map.launch.layout().app_sizes();
   std::vector<uint32_t> first_ranks(sizes.size());
@@ -73,6 +79,17 @@ void describe_as_mpirun(const JobMap& map, const RankContext& rank, const RankCo
   set("OMPI_MCA_initial_wdir", command.directory);
   set("OMPI_MCA_orte_ess_num_procs", rank.size);
   set("OMPI_MCA_num_procs", rank.size);
+}
+
+// The planner has seen the job's variables, but not those of a program or of some ranks.
+void match_threads(const v1::Binding& binding, const RankCommand& command,
+                   Environment& environment) {
+  const bool is_chosen = std::ranges::any_of(command.environment, [](std::string_view entry) {
+    return entry.substr(0, entry.find('=')) == kOpenMpThreads;
+  });
+  if (binding.threads() == 0 || is_chosen) return;
+  for (const std::string_view name : {kOpenMpThreads, kMatchedThreadsVariable})
+    environment.set(name, std::to_string(binding.threads()));
 }
 
 bool has_only_loopback() {
@@ -128,6 +145,10 @@ RankSetup::RankSetup(const JobMap& map, bool standalone, TorchMaster master)
   inherited_.put_all(spec.environment());
   inherited_ = localize(map.launch, std::move(inherited_), standalone);
   drop_other_jobs_variables(inherited_);
+  is_in_slurm_job_ = find_scheduler(inherited_) == Scheduler::kSlurm;
+  replace_other_ranks_variables(inherited_);
+  if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
+    inherited_.set("TORCHELASTIC_RUN_ID", torch_run_id(map.launch));
   // Open MPI leaves loopback out unless told, and complains if a parameter file also excludes some.
   // A sweep's shepherd serves many tasks.
   static const bool kIsAlone = standalone && has_only_loopback();
@@ -161,6 +182,32 @@ void RankSetup::enter_preload_folder(RankCommand& command) const {
     command.directory = launch.preload_folder();
 }
 
+// Another launcher's ranks have their daemon's SLURM_NODEID, and none of srun's other variables.
+void RankSetup::replace_other_ranks_variables(Environment& environment) const {
+  const wire::Launch& launch = map_.launch;
+  drop_other_ranks_variables(environment);
+  if (!is_in_slurm_job_) return;
+  environment.set("SLURM_NODEID", std::to_string(launch.node()));
+  if (launch.spec().placement().stands_in()) return;
+  describe_slurm_step(launch.layout().hosts(), map_.hosts.size(), map_.node_of,
+                      {launch.share().ranks().data(), map_.local_size()}, environment);
+}
+
+void RankSetup::describe_for_nesting(const v1::Binding& binding, Environment& environment) const {
+  const wire::Launch& launch = map_.launch;
+  // A cluster that a starter has spread over hosts has its socket only on the first.
+  if (getenv(kStarterVariables) != nullptr) environment.set(kStandaloneVariable, "1");
+  ParentRank rank;
+  rank.grant.set_name(map_.hosts[launch.node()]);
+  rank.grant.set_cpus(binding.cpus());
+  rank.grant.set_gpus(binding.gpus());
+  // Jobs' numbers repeat between clusters, and a shepherd may serve several tasks.
+  const std::string scope = fmt::format("{}.{}", getpid(), launch.job());
+  if (!launch.share().held_cpus().empty()) rank.cpu_scope = scope;
+  if (!launch.share().held_gpus().empty()) rank.gpu_scope = scope;
+  describe_as_parent(rank, environment);
+}
+
 Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) const {
   const wire::Launch& launch = map_.launch;
   const v1::Binding& binding = map_.binding(local);
@@ -168,9 +215,16 @@ Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) 
 
   Environment environment = inherited_;
   if (command.directory != launch.spec().directory()) environment.set("PWD", command.directory);
+  const bool sets_slurm_task = is_in_slurm_job_ && !launch.spec().placement().stands_in();
+  if (sets_slurm_task) describe_slurm_task(rank, environment);
   environment.put_all(command.environment);
   // A spawned program's variables are those of its parent, which may be on another host.
-  if (launch.has_spawner()) environment = localize(launch, std::move(environment), standalone_);
+  if (launch.has_spawner()) {
+    environment = localize(launch, std::move(environment), standalone_);
+    replace_other_ranks_variables(environment);
+    if (sets_slurm_task) describe_slurm_task(rank, environment);
+  }
+  match_threads(binding, command, environment);
   environment.put_all(binding.environment());
   const auto set = [&](std::string_view name, uint64_t number) {
     environment.set(name, std::to_string(number));
@@ -181,8 +235,7 @@ Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) 
   set("RANKD_LOCAL_RANK", local);
   set("RANKD_LOCAL_SIZE", rank.local_size);
   set("RANKD_APP", rank.app);
-  environment.set("RANKD_HOST", rank.host);
-  environment.set("RANKD_CPUS", binding.cpus());
+  describe_for_nesting(binding, environment);
   const v1::JobSpec& spec = launch.spec();
   if (spec.has_attempt()) set("RANKD_ATTEMPT", spec.attempt());
   if (spec.has_task()) {
@@ -207,13 +260,21 @@ Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) 
 }
 
 Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
-                                        const std::vector<std::string>& pmix_environment) const {
+                                        const std::vector<std::string>& wireup_variables) const {
   const wire::Launch& launch = map_.launch;
   enter_preload_folder(command);
   Environment environment = variables_of(local, command);
   instruct_libraries(launch, needs_loopback_, environment);
-  environment.put_all(pmix_environment);
-  environment.set("PMI_FD", std::to_string(kPmiFd));
+  // A spawned program's variables may have its parent's.
+  if (launch.has_spawner())
+    environment.erase_if(
+        [](std::string_view name) { return name == "PMI_PORT" || name == "PMI_ID"; });
+  environment.put_all(wireup_variables);
+  if (environment.get("PMI_PORT")) {
+    environment.set("PMI_ID", std::to_string(map_.rank(local).value));
+  } else {
+    environment.set("PMI_FD", std::to_string(kPmiFd));
+  }
   environment.set("PMI_RANK", std::to_string(map_.rank(local).value));
   environment.set("PMI_SIZE", std::to_string(map_.size()));
   if (launch.has_spawner()) environment.set("PMI_SPAWNED", "1");

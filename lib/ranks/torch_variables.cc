@@ -45,6 +45,15 @@ size_t show_all_gpus(const JobMap& map, uint32_t local, Environment& environment
 
 }  // namespace
 
+std::string torch_run_id(const wire::Launch& launch) {
+  Environment variables;
+  variables.put_all(launch.spec().environment());
+  const std::optional<std::string_view> given = variables.get("TORCHELASTIC_RUN_ID");
+  if (!given) return std::to_string(launch.job());
+  const v1::JobSpec& spec = launch.spec();
+  return spec.has_task() ? fmt::format("{}-{}", *given, spec.task().index()) : std::string(*given);
+}
+
 void set_torch_variables(const JobMap& map, uint32_t local, const TorchMaster& master,
                          Environment& environment) {
   const auto set = [&](std::string_view name, uint64_t number) {
@@ -58,6 +67,8 @@ void set_torch_variables(const JobMap& map, uint32_t local, const TorchMaster& m
   set("GROUP_RANK", map.launch.node());
   set("GROUP_WORLD_SIZE", map.hosts.size());
   set("TORCHELASTIC_RESTART_COUNT", map.launch.spec().attempt());
+  // Rank 0 hosts the store, which under torchrun its agent may do.
+  environment.set("TORCHELASTIC_USE_AGENT_STORE", "False");
   environment.set("MASTER_ADDR", master.address);
   environment.set("MASTER_PORT", master.port);
 }

@@ -14,6 +14,10 @@ struct TorchMaster {
   std::string port;
 };
 
+// TORCHELASTIC_RUN_ID, by which frameworks know torchrun. It is the same for every attempt if the
+// submitter has put one among the job's variables, as rankrun does.
+std::string torch_run_id(const wire::Launch& launch);
+
 // Sets what torchrun would for this rank.
 //
 // A script selects its GPU by LOCAL_RANK, and so cannot be shown its own alone. Each rank sees all

@@ -2,34 +2,50 @@
 
 #include <algorithm>
 
+#include "lib/formats/parent_rank.h"
 #include "lib/os/files.h"
+#include "lib/os/process.h"
 #include "lib/os/unix_socket.h"
 
 namespace rankd {
 namespace {
 
-std::string name_of(OsCpu cpu) { return fmt::format("rankd/cpu/{}", cpu.value); }
-
-// Release 0.1 claims a GPU by its number alone, and may run beside this one during an upgrade. So
-// the number is claimed too, together with a mark that tells later releases to go by the address.
-std::string number_name(Gpu gpu) { return fmt::format("rankd/gpu/{}", gpu.value); }
-std::string mark_name(Gpu gpu) { return number_name(gpu) + "/by-address"; }
-
 std::string describe_holder(pid_t pid) {
   if (pid == 0) return "another launcher on this host";
+  const std::string program = read_file(fmt::format("/proc/{}/comm", pid)).value_or("");
+  if (program == "rankd\n") return fmt::format("a job of the cluster whose rankd is pid {}", pid);
+  // A shepherd claims the cores onto which it widens its ranks.
+  if (program == "rankd-shepherd\n")
+    pid = read_process_state(pid).value_or(ProcessState{.parent = pid}).parent;
   // A standalone run's job number is its pid.
-  if (read_file(fmt::format("/proc/{}/comm", pid)).value_or("") == "rankd\n") {
-    return fmt::format("a job of the cluster whose rankd is pid {}", pid);
-  }
   return fmt::format("job {0} (the rankrun with pid {0})", pid);
 }
 
 }  // namespace
 
+HostClaims::HostClaims(Loop& loop) : loop_(loop) {
+  const std::optional<ParentRank> parent = find_parent_rank(Environment::of_this_process());
+  if (!parent) return;
+  if (!parent->cpu_scope.empty()) cpu_prefix_ += fmt::format("in/{}/", parent->cpu_scope);
+  if (!parent->gpu_scope.empty()) gpu_prefix_ += fmt::format("in/{}/", parent->gpu_scope);
+}
+
+std::string HostClaims::name_of(OsCpu cpu) const {
+  return fmt::format("{}cpu/{}", cpu_prefix_, cpu.value);
+}
+
+// Release 0.1 claims a GPU by its number alone, and may run beside this one during an upgrade. So
+// the number is claimed too, together with a mark that tells later releases to go by the address.
+std::string HostClaims::number_name(Gpu gpu) const {
+  return fmt::format("{}gpu/{}", gpu_prefix_, gpu.value);
+}
+
+std::string HostClaims::mark_name(Gpu gpu) const { return number_name(gpu) + "/by-address"; }
+
 void HostClaims::set_gpus(std::span<const GpuDevice> gpus) {
   gpu_names_.clear();
   for (const GpuDevice& gpu : gpus) {
-    if (!gpu.identity.empty()) gpu_names_[gpu.number] = "rankd/gpu-at/" + gpu.identity;
+    if (!gpu.identity.empty()) gpu_names_[gpu.number] = gpu_prefix_ + "gpu-at/" + gpu.identity;
   }
 }
 

@@ -19,9 +19,12 @@ namespace rankd {
 // no rights, it ends when its holder does, and connecting to it tells who the holder is.
 //
 // A GPU's claim is named for its PCI address, because each device cgroup numbers its GPUs from 0.
+//
+// Inside a rank, whose job has claimed its CPUs and GPUs already, the names are in that job's
+// scope.
 class HostClaims {
  public:
-  explicit HostClaims(Loop& loop) : loop_(loop) {}
+  explicit HostClaims(Loop& loop);
 
   // Says which GPU each number stands for from now on. Claims stay with their GPUs.
   void set_gpus(std::span<const GpuDevice> gpus);
@@ -41,6 +44,9 @@ class HostClaims {
     Gpu number;
   };
 
+  std::string name_of(OsCpu cpu) const;
+  std::string number_name(Gpu gpu) const;
+  std::string mark_name(Gpu gpu) const;
   bool claim_name(JobId job, const std::string& name);
   bool claim_gpu(JobId job, Gpu gpu);
   const Claim* renumbered_claim(Gpu gpu) const;
@@ -48,6 +54,9 @@ class HostClaims {
   std::optional<pid_t> find_holder(Gpu gpu) const;
 
   Loop& loop_;
+  // What the names of claims begin with.
+  std::string cpu_prefix_ = "rankd/";
+  std::string gpu_prefix_ = "rankd/";
   std::map<Gpu, std::string> gpu_names_;
   std::map<std::string, Claim> claims_;
 };

@@ -133,6 +133,24 @@ def test_settings_for_srun_do_not_mislead_it(library: Library, standalone: Launc
     assert job.expect().lines == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
 
 
+def test_a_task_may_run_it_twice_and_under_its_own_launcher(library: Library,
+                                                            standalone: Launcher) -> None:
+    program = f"{library.steps} {' '.join(WORLD)}"
+    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    job = standalone.run("--array", 1, "--cpus-per-rank", 2, "sh", "-ec",
+                         f"{program}; {library.prefix}/bin/mpiexec -n 2 {program}; {program}",
+                         env=library.settings | as_root | {"TMPDIR": os.getcwd()})
+    assert job.expect().lines == 2 * ["rank=0 size=1 sum=0 shared=1 app=0"] + [
+        f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
+
+
+def test_sruns_variables_do_not_mislead_it(library: Library, standalone: Launcher) -> None:
+    step = {"SLURM_JOB_ID": "7", "SLURM_JOBID": "7", "SLURM_STEP_ID": "0", "SLURM_STEPID": "0",
+            "SLURM_JOB_NODELIST": "localhost", "SLURM_NODELIST": "localhost"}
+    job = standalone.run("-n", 2, library.steps, *WORLD, env=library.settings | step)
+    assert job.expect().lines == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
+
+
 def test_it_can_launch_after_its_own_mpi_init(library: Library, standalone: Launcher) -> None:
     inner = f"run=rankrun -n 2 {library.steps} {' '.join(WORLD)}"
     # With no launcher to remove them, Open MPI leaves its own files behind.

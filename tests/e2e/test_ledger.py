@@ -120,9 +120,10 @@ def test_dry_run_avoids_held_cores_and_holds_none(cluster: Cluster, gate: Gate) 
 
 
 @pytest.mark.parametrize("outer_size", [1, 16], ids=["free-cores", "no-free-cores"])
-def test_rankrun_called_by_a_rank(cluster: Cluster, outer_size: int) -> None:
+def test_rankrun_that_leaves_its_rank(cluster: Cluster, outer_size: int) -> None:
     job = cluster.run("-n", outer_size, "sh", "-c", f"""[ $RANKD_RANK != 0 ] ||
-        exec rankrun --report inner.json -n 2 -ppn 1 {mpi_program()} init world finalize""")
+        exec env -u RANKD_PARENT rankrun --report inner.json -n 2 -ppn 1 {mpi_program()} \\
+          init world finalize""")
     assert job.expect().lines == [f"rank={rank} size=2 sum=1 shared=1 app=0" for rank in range(2)]
     inner = json.loads(Path("inner.json").read_text())["ranks"][0]
     assert outer_size == 16 or inner["cpus"] != job.column("cpus")[0]

@@ -135,7 +135,7 @@ def test_with_allocations_only_nobody_bypasses_the_manager(cluster: PersonalClus
     assert set(cluster.run("--array", "1-4", *where, env=inside).expect().lines) == {"n2 2", "n2 3"}
     assert "n2" in cluster.run("--dry-run", "true", env=inside).expect().stdout
     nested = cluster.run("--allocation", own, "-n", 1, "rankrun", "-n", 1, *where).expect()
-    assert nested.lines == ["n2 3"]
+    assert nested.lines == ["n2 2"]
     other = api.allocate({"name": "n1", "cpus": "1"})
     moved = cluster.run("-n", 1, "rankrun", "--allocation", other, *where, env=inside).expect()
     assert moved.lines == ["n1 1"]

@@ -348,6 +348,38 @@ TEST(Planner, KeepsARankInOneNumaNodeOnlyIfItStaysBesideItsGpu) {
             "n1: 0-4/gpu:0 5-9/gpu:1 10-14/gpu:2");
 }
 
+TEST(Planner, SharesWhatOtherJobsHaveLeft) {
+  ClusterOffer offer = cluster_of(machine("nvidia"), 1);
+  offer.nodes[0].holdings.push_back({"job 17", cpu_set("4-5"), GpuSet::parse("0").value()});
+  EXPECT_EQ(summary(plan_line("-n 1 --gpus-per-rank 1", offer)), "n1: 6-7/gpu:1");
+  EXPECT_EQ(summary(plan_line("-n 3 --env-preset torch", offer)), "n1: 0-1 2-3 6-7");
+}
+
+TEST(Planner, SharesAGrantAmongGpusThatHaveNoCoreOfItNearThem) {
+  ClusterOffer offer = cluster_of(machine("nvidia"), 1);
+  offer.nodes[0].cpus = cpu_set("0-3");
+  offer.nodes[0].gpus = GpuSet::parse("0,2").value();
+  EXPECT_EQ(summary(plan_line("-n 2 --gpus-per-rank 1", offer)), "n1: 0-1/gpu:2 2-3/gpu:0");
+}
+
+TEST(Planner, ListsSpareCpusOnlyWhereNothingChoseOrRationsTheCores) {
+  ClusterOffer offer = cluster_of(machine("flat"), 1);
+  const auto node = [&](std::string_view line) { return plan_line(line, offer).value().nodes(0); };
+  EXPECT_TRUE(node("-n 2").default_binding());
+  EXPECT_EQ(node("-n 2").spare_cpus(), "");
+  offer.standalone = true;
+  EXPECT_EQ(node("-n 2").spare_cpus(), "2-7");
+  EXPECT_TRUE(node("--array 1-2 -n 2").default_binding());
+  for (const char* line : {"--array 1-2 -n 2", "-n 3 --env-preset torch", "-n 2 --if-busy share"})
+    EXPECT_EQ(node(line).spare_cpus(), "") << line;
+  for (const char* line : {"-n 2 --bind-to core", "-n 2 --cpus-per-rank 1", "-n 2 --map-by core",
+                           "OMP_NUM_THREADS=1 -n 2", "MKL_NUM_THREADS=2 -n 2", "-n 9",
+                           "-n 1 app : -n 1 --cpus-per-rank 1"}) {
+    EXPECT_FALSE(node(line).default_binding()) << line;
+    EXPECT_EQ(node(line).spare_cpus(), "") << line;
+  }
+}
+
 TEST(Planner, KeepsThePlanOfManyLikeNodesSmall) {
   const v1::Plan plan = plan_line("--map-by node", cluster_of(machine("smt"), 4096)).value();
   EXPECT_THAT(plan.app_sizes(), ElementsAre(65536));

@@ -1,0 +1,64 @@
+#include "client/rankrun/run_mode.h"
+
+#include "lib/base/text.h"
+#include "lib/cluster/cluster_socket.h"
+#include "lib/cluster/own_daemons.h"
+#include "lib/formats/parent_rank.h"
+#include "lib/formats/scheduler.h"
+#include "lib/job/repeated_fields.h"
+#include "lib/os/process.h"
+
+namespace rankd {
+namespace {
+
+// Empty if a cluster is to be used, should there be one.
+std::string_view reason_against_cluster(const Invocation& run, const Environment& environment) {
+  if (run.standalone) return "--standalone was given";
+  if (run.spec.placement().within_parent())
+    return environment.get(kStandaloneVariable) ? "it runs inside a rank of another" : "";
+  // The system's cluster would take the ranks out of the scheduler's cgroup.
+  const bool is_named =
+      !environment.get(kSocketVariable).value_or("").empty() || run.allocation != 0;
+  return !is_named && find_scheduler(environment) ? "this is a scheduler's allocation" : "";
+}
+
+RunMode use_cluster(std::string socket, const Environment& environment, v1::JobSpec& spec) {
+  keep_if(*spec.mutable_environment(), [](std::string_view entry) {
+    return entry.substr(0, entry.find('=')) != kStandaloneVariable;
+  });
+  std::string explanation =
+      fmt::format("using the cluster at {}, because {}", socket,
+                  environment.get(kSocketVariable) == socket ? "RANKD_SOCKET names it"
+                                                             : "this host is one of its nodes");
+  const auto parent = parse_number<uint64_t>(environment.get("RANKD_JOB").value_or(""));
+  return {std::move(socket), parent.value_or(0), std::move(explanation)};
+}
+
+RunMode use_own_controller(std::string_view reason, v1::JobSpec& spec) {
+  spec.add_environment(fmt::format("{}=1", kStandaloneVariable));
+  if (spec.placement().within_parent()) {
+    // The parent may know this host by another name. Its CPUs are our own mask, which may have
+    // been widened since it started.
+    v1::HostGrant& grant = *spec.mutable_placement()->mutable_grant(0);
+    grant.set_name(host_name());
+    grant.clear_cpus();
+  }
+  return {.explanation =
+              fmt::format("{} and {}",
+                          OwnDaemons::are_needed(spec)
+                              ? "starting daemons for this job, because it names other hosts"
+                              : "running without daemons, because the job names no other host",
+                          reason.empty() ? "no cluster is configured" : reason)};
+}
+
+}  // namespace
+
+RunMode choose_run_mode(Invocation& run, const Environment& environment) {
+  const std::string_view reason = reason_against_cluster(run, environment);
+  std::optional<std::string> socket =
+      reason.empty() ? find_cluster_socket(environment) : std::nullopt;
+  return socket ? use_cluster(*std::move(socket), environment, run.spec)
+                : use_own_controller(reason, run.spec);
+}
+
+}  // namespace rankd
