@@ -47,7 +47,7 @@ void AttachedJob::submit(v1::JobSpec spec, uint64_t parent, uint64_t allocation)
   *request_.mutable_submit()->mutable_spec() = std::move(spec);
   request_.mutable_submit()->set_idempotency_key(random_hex(16));
   request_.set_parent(parent);
-  limits_ = WaitLimits(ending(), monotonic_ns());
+  limits_ = WaitLimits(ending(), monotonic_ns(), request_.submit().spec().has_task());
   link_->listen({.on_reply = [this](const wire::Reply& reply) { take_reply(reply); },
                  .on_packet =
                      [this](const PacketView& packet) {
@@ -75,7 +75,7 @@ void AttachedJob::take_reply(const wire::Reply& reply) {
   if (!is_outage && (attached_ || reply.has_attached())) {
     limits_.note_answer(monotonic_ns());
     outage_ = kNoAnswer;
-    if (std::exchange(outage_told_, false)) callbacks_.say("the cluster is back");
+    if (std::exchange(outage_told_, false)) callbacks_.on_contact("");
   }
   if (reply.has_attached()) {
     take_attachment(reply.attached());
@@ -150,19 +150,24 @@ void AttachedJob::check_limits() {
           fmt::format("the job reached its time limit of {:g} s, and {}",
                       static_cast<double>(ending().timeout_ms()) / 1000,
                       attached_ && job_.first_stop() ? describe_unfinished_nodes(job_) : outage_));
-  } else if (limits_.is_cluster_lost(job_.event_count() > 0)) {
+  } else if (limits_.is_cluster_lost(job_.event_count() > 0 || continues_run_)) {
     // The request may have arrived, and only its answer not.
     const char* fate = job_.event_count() > 0 ? "" : ". If the job has started, it will be killed";
     give_up(
         fmt::format("{}; gave up after {} s{}", outage_, limits_.unanswered_ns() / kSecond, fate));
   } else if (limits_.unanswered_ns() > kQuietOutage && !std::exchange(outage_told_, true)) {
-    callbacks_.say(outage_ + "; still trying");
+    callbacks_.on_contact(outage_);
   } else if (limits_.wants_probe() && job_.event_count() > 0) {
     wire::Request probe;
     probe.mutable_get_job()->set_job(job_.id().value);
     link_->send(std::move(probe));
     limits_.await_answer(now_ns);
   }
+}
+
+void AttachedJob::note_transfer() {
+  last_transfer_ns_ = monotonic_ns();
+  limits_.allow(WaitLimits::kMargin, last_transfer_ns_);
 }
 
 void AttachedJob::signal(int number) {
@@ -202,6 +207,8 @@ void AttachedJob::interrupt(int signal) {
 void AttachedJob::escalate() {
   if (over_) {
     callbacks_.on_overdue(interrupt_signal_);
+  } else if (monotonic_ns() - last_transfer_ns_ < WaitLimits::kMargin) {
+    escalation_timer_.start(kReaderTime);
   } else if (attached_ && limits_.unanswered_ns() < WaitLimits::kMargin) {
     cancel(interrupt_signal_, true);
     limits_.await_answer(monotonic_ns());

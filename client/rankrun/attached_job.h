@@ -29,13 +29,17 @@ class AttachedJob {
     std::function<void()> on_signal_sent;
     // Whether some output waits for its reader.
     std::function<bool()> is_writing;
-    std::function<void(const std::string& message)> say;
+    // An outage has lasted, and the text says which. Empty when the cluster is back.
+    std::function<void(const std::string& outage)> on_contact;
   };
 
   AttachedJob(Loop& loop, std::unique_ptr<JobLink> link, Callbacks callbacks);
 
   // `parent` is the job that rankrun is a rank of, or 0.
   void submit(v1::JobSpec spec, uint64_t parent, uint64_t allocation);
+  // Before submit(): the cluster has taken an earlier job of this run, so if it does not answer
+  // now, that is an outage to ride out.
+  void continue_run() { submitted_ = continues_run_ = true; }
   // Before submit(): this job is the next attempt at that one.
   void follow(const JobRecord& failed) { job_.follow(failed); }
 
@@ -49,6 +53,8 @@ class AttachedJob {
   // We have asked for it to be stopped.
   bool is_being_stopped() const { return stop_request_.has_value() || interrupts_ > 0; }
 
+  // Files are still arriving from the job, which holds off the limits on its end.
+  void note_transfer();
   void signal(int number);
   // Stops the job because of a signal to rankrun. Each further SIGINT is less patient.
   void interrupt(int signal);
@@ -83,6 +89,7 @@ class AttachedJob {
   bool attached_ = false;
   // The controller may have the job.
   bool submitted_ = false;
+  bool continues_run_ = false;
   bool over_ = false;
   WaitLimits limits_;
   Timer limit_timer_;
@@ -99,6 +106,7 @@ class AttachedJob {
   int interrupts_ = 0;
   int interrupt_signal_ = 0;
   Timer escalation_timer_;
+  int64_t last_transfer_ns_ = 0;
 };
 
 }  // namespace rankd

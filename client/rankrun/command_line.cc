@@ -1,6 +1,7 @@
 #include "client/rankrun/command_line.h"
 
 #include <algorithm>
+#include <map>
 
 #include "client/rankrun/environment_options.h"
 #include "client/rankrun/grant.h"
@@ -73,6 +74,23 @@ Result<> find_programs(std::vector<Segment>& segments, StandIn stand_in, v1::Job
   return {};
 }
 
+// The other launchers take the last. srun's `-n 4 -c 2` would then start two ranks without a word.
+Result<> check_one_size(std::span<const Segment> segments) {
+  for (const Segment& segment : segments) {
+    std::map<OptionKey, const GivenOption*> firsts;
+    for (const GivenOption& option : segment.options) {
+      if (option.key() != OptionKey::kSize && option.key() != OptionKey::kRanksPerHost) continue;
+      const GivenOption& first = *firsts.try_emplace(option.key(), &option).first->second;
+      if (first.values == option.values) continue;
+      return fail("{} and {} give one program two {}", first.spelling, option.spelling,
+                  option.key() == OptionKey::kSize
+                      ? "sizes; for the cores of each rank, use --cpus-per-rank"
+                      : "counts of ranks for each host");
+    }
+  }
+  return {};
+}
+
 // Without -n or a line for "*", a multi-prog job has the ranks that its lines name.
 void size_multi_prog(v1::JobSpec& spec) {
   if (!spec.apps(0).argv().empty() || spec.apps(0).placement().size() != 0) return;
@@ -119,10 +137,8 @@ Result<> apply_options(std::span<const Segment> segments, OptionEffects& effects
       RANKD_TRY(effects.apply(option, program));
   }
   Invocation& run = effects.run;
-  if (const GivenOption* prefix = find_given(segments, OptionKey::kPrefix);
-      prefix != nullptr && run.stand_in == StandIn::kOpenMpi) {
+  if (const GivenOption* prefix = find_given(segments, OptionKey::kPrefix))
     add_open_mpi_prefix(prefix->values[0], effects.job);
-  }
   if (!run.files.empty() &&
       (run.spec.detached() || !run.spec.streams().output_directory().empty())) {
     return fail(
@@ -169,12 +185,14 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
   LaunchVariables variables;
   if (stand_in == StandIn::kOpenMpi)
     variables = RANKD_TRY(read_parameter_files(environment, segments));
+  if (stand_in == StandIn::kNone) RANKD_TRY(check_one_size(segments));
   OptionEffects effects{run, environment, std::vector<ProgramScope>(segments.size())};
   RANKD_TRY(apply_options(segments, effects));
   Environment inherited = environment;
   SchedulerAllocation allocation = RANKD_TRY(read_grant(effects.job.settings, inherited, run));
-  variables.environment = variables_heard_by(
-      stand_in, RANKD_TRY(apply_scopes(effects.job, effects.programs, inherited, run.spec)));
+  variables.environment =
+      variables_heard_by(stand_in, RANKD_TRY(apply_scopes(effects.job, effects.programs, inherited,
+                                                          run.spec, run.chosen_variables)));
   // Each attempt is another job, so only we can give them all one id.
   if (run.spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
     run.spec.add_environment("TORCHELASTIC_RUN_ID=" + random_hex(8));
@@ -188,6 +206,7 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
   for (const Segment& segment : segments) per_app.push_back(segment.options);
   run.logins = RANKD_TRY(
       apply_placement_options(per_app, variables, std::move(allocation), stand_in, run.spec));
+  RANKD_TRY(check_hydra_choices(segments, environment, run.spec));
   size_multi_prog(run.spec);
   complete_habits(segments, environment, run);
   RANKD_TRY(complete_sweep_options(find_given(segments, OptionKey::kStdin) != nullptr, run));

@@ -55,6 +55,8 @@ struct Invocation {
   // 0 for none. One from the environment counts only where there is a cluster.
   uint64_t allocation = 0;
   bool insists_on_allocation = false;
+  // An option, as it was spelled, that only a cluster can honour.
+  std::string needs_cluster;
   bool verbose = false;
   // The command that reaches another host, as choose_starter() gives it.
   std::vector<std::string> rsh;
@@ -74,7 +76,7 @@ struct Invocation {
   uint32_t retries = 0;
   PreloadRequest preload;
   // launch() finds these.
-  std::vector<PreloadFile> preload_files;
+  FileList preload_files;
 };
 
 // `args` starts with the program's name, by which mpiexec.hydra has the intel dialect.

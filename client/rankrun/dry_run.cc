@@ -92,22 +92,26 @@ Result<> dry_run_on_topology(const Invocation& run) {
   const v1::Plan plan = RANKD_TRY(plan_job(run.spec, offer));
   const TopologyLookup topology_of = [&](const std::string& /*host*/) { return topology.get(); };
   if (!run.spec.has_task()) return show_dry_run(run, plan, topology_of);
-  return show_sweep_dry_run(run, RANKD_TRY(read_items(run.sweep)), plan, offer, topology_of);
+  return show_sweep_dry_run(run, RANKD_TRY(read_items(run)), plan, offer, topology_of);
 }
 
-int refuse(const ReportRequest& reports, const Error& error) {
-  say(error.message);
+int end_without_job(const ReportRequest& reports, const v1::JobResult& result) {
+  say(result.message());
   const JobRecord no_job;
   if (!reports.file.empty()) {
-    const Result<> written = write_report_file(reports.file, no_job, error.message);
-    if (!written && written.error().message != error.message) say(written.error().message);
+    const Result<> written = write_report_file(reports.file, no_job, result);
+    if (!written && written.error().message != result.message()) say(written.error().message);
   }
   if (reports.document) {
     DocumentWriter(*reports.document, [](std::string_view piece) {
       write_all(STDOUT_FILENO, piece);
-    }).finish(no_job, error.message);
+    }).finish(no_job, result);
   }
-  return kExitRuntime;
+  return result.exit_code();
+}
+
+int refuse(const ReportRequest& reports, const Error& error) {
+  return end_without_job(reports, *result_with_failure(JobRecord(), error.message));
 }
 
 }  // namespace rankd

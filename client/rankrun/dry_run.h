@@ -19,7 +19,9 @@ Result<> show_sweep_dry_run(Invocation run, const Items& items, const v1::Plan& 
 // contacts none.
 Result<> dry_run_on_topology(const Invocation& run);
 
-// Writes the message to stderr, and a document for each report. Gives the exit code.
+// Writes the result's message to stderr, and a document for each report. Gives the exit code.
+int end_without_job(const ReportRequest& reports, const v1::JobResult& result);
+// The same for a launch that is refused.
 int refuse(const ReportRequest& reports, const Error& error);
 
 }  // namespace rankd

@@ -118,14 +118,16 @@ Environment shared_inheritance(const Environment& caller, const ProgramScope& jo
 
 void add_open_mpi_prefix(const std::string& prefix, ProgramScope& job) {
   job.path += prefix + "/bin:";
-  job.library_path = prefix + "/lib:";
+  job.library_path += prefix + "/lib:";
   if (access((prefix + "/lib64").c_str(), F_OK) == 0) job.library_path += prefix + "/lib64:";
 }
 
 Result<Environment> apply_scopes(ProgramScope job, std::vector<ProgramScope> programs,
-                                 const Environment& caller, v1::JobSpec& spec) {
+                                 const Environment& caller, v1::JobSpec& spec,
+                                 std::vector<std::string>& chosen) {
   RANKD_TRY(apply_env_list(caller, job));
   const std::vector<std::string> job_settings = job.settings.entries();
+  chosen = job_settings;
 
   // Programs that inherit different variables each carry their own.
   const bool inherit_alike = std::ranges::none_of(
@@ -154,6 +156,7 @@ Result<Environment> apply_scopes(ProgramScope job, std::vector<ProgramScope> pro
       }
     }
     own.put_all(program.settings.entries());
+    std::ranges::copy(program.settings.entries(), std::back_inserter(chosen));
     v1::App& app = *spec.mutable_apps(index++);
     for (std::string& entry : own.entries()) app.add_environment(std::move(entry));
     app.set_directory(program.directory.empty() ? job.directory : program.directory);
@@ -253,6 +256,10 @@ std::span<const OptionSpec> environment_options() {
        "Put DIRS at the front of this program's PATH",
        [](OptionUse& use) { use.program.path += use.value() + ":"; },
        {.per_program = true}},
+      {"--prefix", "DIR", "Put that Open MPI's folders at the front of PATH and LD_LIBRARY_PATH",
+       kPrefix},
+      {"--app-pmix-prefix", "DIR", "Put DIR/lib at the front of LD_LIBRARY_PATH",
+       [](OptionUse& use) { use.job.library_path += use.value() + "/lib:"; }},
       {"-gpath",
        "DIRS",
        "Put DIRS at the front of every program's PATH",

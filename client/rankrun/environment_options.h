@@ -31,8 +31,10 @@ struct ProgramScope {
 // Turns what the options have said into the variables and folders of `spec`. There is a scope in
 // `programs` for each of spec.apps, and spec.expand must be final. Gives the variables that decide
 // things for the whole job: the caller's, under the settings that all programs share.
+// `chosen` gets NAME=VALUE for each variable that an option has set or named.
 Result<Environment> apply_scopes(ProgramScope job, std::vector<ProgramScope> programs,
-                                 const Environment& caller, v1::JobSpec& spec);
+                                 const Environment& caller, v1::JobSpec& spec,
+                                 std::vector<std::string>& chosen);
 
 // Open MPI's --prefix puts that installation's programs and libraries first.
 void add_open_mpi_prefix(const std::string& prefix, ProgramScope& job);

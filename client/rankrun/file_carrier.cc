@@ -11,8 +11,10 @@ v1::JobSpec spec_of_carrier(const v1::JobSpec& sweep) {
   spec.mutable_preload();
   spec.mutable_ending()->set_keep_going(true);
   v1::App& app = *spec.add_apps();
-  app.add_argv("sleep");
-  app.add_argv(std::to_string(INT32_MAX));
+  // A scheduler's signals are for the tasks.
+  for (const char* word :
+       {"/bin/sh", "-c", "trap '' HUP INT QUIT TERM USR1 USR2; exec sleep 2147483647"})
+    app.add_argv(word);
   v1::Placement& placement = *spec.mutable_placement();
   placement.set_if_busy(v1::IF_BUSY_SHARE);
   *placement.mutable_excluded_hosts() = sweep.placement().excluded_hosts();
@@ -21,6 +23,14 @@ v1::JobSpec spec_of_carrier(const v1::JobSpec& sweep) {
   placement.mutable_layout()->mutable_mapping()->set_ranks_per_node(1);
   for (const std::string& host : named_hosts(sweep)) placement.add_hosts()->set_name(host);
   return spec;
+}
+
+// Whether each host has the files, or has been lost.
+bool has_settled(const JobRecord& carrier) {
+  for (Rank rank; rank.value < carrier.size(); ++rank.value) {
+    if (!carrier.has_started(rank) && carrier.outcome(rank) != v1::OUTCOME_LOST) return false;
+  }
+  return carrier.planned() && !carrier.first_stop();
 }
 
 }  // namespace
@@ -33,22 +43,26 @@ FileCarrier::FileCarrier(const RunContext& context, Callbacks callbacks)
           {.on_event = std::bind_front(&FileCarrier::take_event, this),
            .on_packet =
                [this](const PacketView& packet) {
-                 if (sender_ && packet.segment().preload()) sender_->take_packet(packet);
+                 if (packet.segment().preload()) sender_.take_packet(packet);
                },
            .on_left = [this](const v1::JobResult& result) { callbacks_.on_over(result.message()); },
            .on_overdue = [](int /*signal*/) {},
            .on_signal_sent = [] {},
            .is_writing = [] { return false; },
-           .say = callbacks_.say}) {
+           .on_contact =
+               [this](const std::string& outage) {
+                 if (!is_ready_ && !outage.empty()) callbacks_.say(outage + "; still trying");
+               }}),
+      sender_(context.loop, job_, context.run.preload_files) {
   job_.submit(spec_of_carrier(context.run.spec), context.parent, context.run.allocation);
 }
 
 void FileCarrier::take_event(const v1::JobEvent& event) {
-  if (event.has_planned()) sender_.emplace(context_.loop, job_, context_.run.preload_files);
+  sender_.take_event(event);
   if (event.has_warning()) callbacks_.say(event.warning());
   if (event.has_ended()) {
     callbacks_.on_over(describe_result(job_.record(), event.ended()));
-  } else if (job_.record().all_started() && !std::exchange(is_ready_, true)) {
+  } else if (has_settled(job_.record()) && !std::exchange(is_ready_, true)) {
     callbacks_.on_ready();
   }
 }

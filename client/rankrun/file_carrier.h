@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "client/rankrun/preload_sender.h"
 #include "client/rankrun/run_context.h"
@@ -33,7 +32,7 @@ class FileCarrier {
   const RunContext& context_;
   Callbacks callbacks_;
   AttachedJob job_;
-  std::optional<PreloadSender> sender_;
+  PreloadSender sender_;
   bool is_ready_ = false;
 };
 

@@ -1,7 +1,40 @@
 // The other launchers' options that rankrun ignores or refuses.
+#include <algorithm>
+#include <array>
+#include <csignal>
+
 #include "client/rankrun/option_rows.h"
+#include "lib/base/text.h"
+#include "lib/formats/words.h"
+#include "lib/os/signals.h"
 
 namespace rankd {
+namespace {
+
+// Anything but the daemon itself may put the ranks in a container, or change their variables.
+Result<> check_launch_agent(OptionUse& use) {
+  const std::vector<std::string_view> words = split_words(use.value());
+  const std::string_view name = words.size() == 1 ? split(words[0], '/').back() : "";
+  if (name == "orted" || name == "prted") return {};
+  return fail(
+      "rankrun has daemons of its own, and cannot start them through \"{:.80}\"; "
+      "put a command before each rank with --wrap all:COMMAND",
+      use.value());
+}
+
+Result<> check_forwarded_signals(OptionUse& use) {
+  constexpr std::array kForwarded{SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
+  for (const std::string_view name : split(use.value(), ',')) {
+    if (std::ranges::count(kForwarded, parse_signal(trim(name)).value_or(0)) > 0) continue;
+    return fail(
+        "rankrun always passes on SIGUSR1, SIGUSR2, SIGTSTP and SIGCONT, and cannot do \"{:.40}\"; "
+        "send any other with `rankctl signal`",
+        name);
+  }
+  return {};
+}
+
+}  // namespace
 
 std::span<const OptionSpec> ignored_options() {
   using enum OptionKey;
@@ -20,23 +53,38 @@ std::span<const OptionSpec> ignored_options() {
        "A timeout always lists what the ranks were doing",
        kIgnore,
        {.runtime_items = "report-state-on-timeout"}},
-      {"--prefix", "DIR",
-       "Where Open MPI is. In its drop-in folder, it extends PATH and LD_LIBRARY_PATH", kPrefix},
-      {"--launch-agent --pmix-prefix --app-pmix-prefix --tmpdir", "PATH",
-       "Where another launcher's daemon and its files are", kIgnore},
+      {"--pmix-prefix --tmpdir", "PATH", "Where another launcher's own files are", kIgnore},
+      {"--launch-agent",
+       "PATH",
+       "Where Open MPI's daemon is. A command around the daemon is refused",
+       check_launch_agent,
+       {.variables =
+            "OMPI_MCA_orte_launch_agent PRTE_MCA_prte_launch_agent OMPI_MCA_prte_launch_agent"}},
       {"--noprefix --no-app-prefix --novm --use-regexp --fwd-mpirun-port --do-not-resolve "
        "--hetero-nodes --hetero-apps --enable-instant-on-support --fwd-environment",
        "",
        "How Open MPI's daemons start",
        kIgnore,
        {.runtime_items = "fwd-environment"}},
-      {"--max-vm-size --personality --spawn-timeout --forward-signals --gpu-support", "VALUE",
-       "How Open MPI's daemons work", kIgnore},
+      {"--personality --spawn-timeout", "VALUE", "How Open MPI's daemons work", kIgnore},
+      {"--forward-signals",
+       "LIST",
+       "Signals that rankrun passes on anyway. Any other is refused",
+       check_forwarded_signals,
+       {.variables = "OMPI_MCA_ess_base_forward_signals PRTE_MCA_ess_base_forward_signals"}},
+      {"--gpu-support", "true", "Libraries keep their GPU support. False is refused",
+       [](OptionUse& use) -> Result<> {
+         if (RANKD_TRY(parse_switch(use.value()))) return {};
+         return fail(
+             "rankd cannot switch a library's GPU support off; set the library's own variable");
+       }},
       {"--ompi-server -nameserver", "ADDRESS",
-       "A server for published names; the jobs of one cluster share theirs anyway", kIgnore},
-      {"-launcher -bootstrap -r", "NAME",
-       "Hydra's kind of starter. In its drop-in folders, ssh and rsh are obeyed", kLauncher},
-      {"-rmk", "NAME", "Hydra's scheduler; rankrun finds it", kIgnore},
+       "A server for published names. The jobs of a cluster share theirs anyway, and without one "
+       "it is refused",
+       [](OptionUse& use) { use.run.needs_cluster = use.option.spelling; }},
+      {"-rmk", "NAME",
+       "Hydra's scheduler, which rankrun finds. A choice that would give other hosts is refused",
+       kResourceManager},
       {"-demux -topolib -branch-count -tree-width -pmi-connect -hostos", "VALUE",
        "Hydra's internals", kIgnore},
       {"-iface -localhost", "NAME", "How Hydra's daemons reach each other", kIgnore},
@@ -47,9 +95,8 @@ std::span<const OptionSpec> ignored_options() {
        "A failed job's processes are always removed", kIgnore},
       {"-ordered-output --line-buffer --no-line-buffer", "", "Lines from different ranks never mix",
        kIgnore},
-      {"--transfer --no-transfer --sstartup --no-sstartup --no-vni --single-node-vni --shared "
-       "--exclusive",
-       "", "How PALS prepares a host. --preload-binary carries the program", kIgnore},
+      {"--no-transfer --sstartup --no-sstartup --no-vni --single-node-vni --shared", "",
+       "How PALS prepares a host", kIgnore},
       {"--pmi --include-tasks --exclude-tasks",
        "VALUE",
        "How PALS prepares a host. Ranks are always offered PMIx, PMI-1 and PMI-2",
@@ -65,6 +112,8 @@ std::span<const OptionSpec> refused_options() {
       {"--add-host --add-hostfile -order-nodes -rankmap -soft -arch -file --cartofile -cf "
        "-use-app-topology -ranks-per-proc",
        "", "Choose the hosts and the ranks with -n, --host, --hostfile or --rankfile", kRefuse},
+      {"--max-vm-size", "", "Choose the hosts with --host or --hostfile", kRefuse},
+      {"--exclusive", "", "Ask the scheduler for whole hosts", kRefuse},
       {"-gpu-subdevs-per-proc", "", "Use --gpus-per-rank", kRefuse},
       {"--debugger -tv -tva -gdb -gdba -gdb-args -idb --xterm --stop-in-app",
        "",

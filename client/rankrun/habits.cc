@@ -82,6 +82,8 @@ Result<> add_options_from_variables(StandIn stand_in, const Environment& caller,
 void complete_habits(std::span<const Segment> segments, const Environment& caller,
                      Invocation& run) {
   v1::JobSpec& spec = run.spec;
+  // Open MPI leaves the ranks in the caller's directory, unless it carries the program too.
+  run.preload.prefers_own_directory = run.stand_in == StandIn::kOpenMpi && !run.preload.programs;
   // Open MPI 4 binds each of more than two ranks to a whole package, and programs count on that for
   // their threads.
   if (run.stand_in == StandIn::kOpenMpi && spec.placement().shares_hosts_from() == 0 &&

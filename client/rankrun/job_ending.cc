@@ -21,11 +21,7 @@ void JobEnding::begin(const JobRecord& job, v1::JobResult result) {
     std::string text = settle_result(std::nullopt);
     text += write_report();
     if (!text.empty()) display_.write_text(std::move(text));
-    if (has_nothing_to_report()) {
-      loop_.stop();
-    } else {
-      display_.finish(*job_, *result_, [this] { loop_.stop(); });
-    }
+    display_.finish(*job_, *result_, [this] { loop_.stop(); });
   });
 }
 
@@ -58,11 +54,6 @@ void JobEnding::fail(const std::string& message) {
   result_->set_exit_code(kExitRuntime);
   result_->set_stop_reason(v1::STOP_REASON_RUNTIME_ERROR);
   result_->set_message(message);
-}
-
-// A signal has come before we heard that the job was taken, so it was neither run nor refused.
-bool JobEnding::has_nothing_to_report() const {
-  return job_->event_count() == 0 && result_->stop_reason() == v1::STOP_REASON_CANCELLED;
 }
 
 std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
@@ -116,7 +107,7 @@ std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
 }
 
 std::string JobEnding::write_report() {
-  if (run_.reports.file.empty() || has_nothing_to_report()) return {};
+  if (run_.reports.file.empty()) return {};
   const Result<> written = write_report_file(run_.reports.file, *job_, result_, topology_of_);
   if (written) return {};
   fail(written.error().message);

@@ -36,7 +36,6 @@ class JobEnding {
 
  private:
   void fail(const std::string& message);
-  bool has_nothing_to_report() const;
   // Each gives the text for stderr.
   std::string settle_result(std::optional<int> cut_by_signal);
   std::string write_report();

@@ -119,6 +119,7 @@ Result<wire::Reply> JobLink::call(Loop& loop, wire::Request request) {
   send(request);
   loop.run();
   listen({});
+  if (!answer) return fail("the wait for the cluster was interrupted");
   if (*answer && (*answer)->has_refusal()) return Failure(error_of((*answer)->refusal()));
   return *std::move(answer);
 }

@@ -34,7 +34,8 @@ class JobLink {
   // One more client of the same controller. This link must outlive it.
   virtual std::unique_ptr<JobLink> open_another() = 0;
 
-  // Runs the loop until the answer comes. The request must be safe to repeat.
+  // Runs the loop until the answer comes, and fails if something else stops it. The request must be
+  // safe to repeat.
   Result<wire::Reply> call(Loop& loop, wire::Request request);
 
  protected:

@@ -5,13 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "client/rankrun/attached_job.h"
 #include "client/rankrun/debuggers.h"
+#include "client/rankrun/job_attempt.h"
 #include "client/rankrun/job_ending.h"
-#include "client/rankrun/job_streams.h"
-#include "client/rankrun/launcher_signals.h"
-#include "client/rankrun/preload_sender.h"
-#include "client/rankrun/run_context.h"
 #include "lib/os/terminal.h"
 
 namespace rankd {
@@ -34,25 +30,23 @@ class JobSession {
   struct Attempt {
     Attempt(JobSession& session, v1::JobSpec& spec);
 
-    AttachedJob job;
+    JobAttempt::Shared shared;
+    JobAttempt run;
     Debuggers debuggers;
-    JobStreams streams;
-    std::optional<PreloadSender> preload;
-    uint32_t ranks_shown = 0;
   };
 
   void start_attempt(v1::JobSpec spec);
-  void take_packet(const PacketView& packet);
-  const JobRecord& job() const { return attempt_->job.record(); }
+  AttachedJob& attached() { return attempt_->run.job(); }
+  const JobRecord& job() const { return attempt_->run.record(); }
   void take_event(const v1::JobEvent& event);
   void take_plan();
   void take_progress(const v1::JobEvent::NodeProgress& progress);
   void finish(v1::JobResult result);
   void retry();
   void call_off_retry();
+  void forward(int signal);
+  void interrupt(int signal);
   void log_stage(const v1::JobEvent& event);
-  void show_bindings();
-  void check_progress();
   void take_write_failure(int error_number, const Error& error);
   void lend_terminal();
   void take_terminal_back();
@@ -62,19 +56,12 @@ class JobSession {
   Display display_;
   StandardInput input_;
   JobEnding ending_;
-  LauncherSignals signals_;
   std::unique_ptr<Attempt> attempt_;
-  // The attempt has failed, and the next starts once its output is written.
-  bool awaits_retry_ = false;
+  // The result of an attempt that has failed, until its output is written and the next one starts.
+  std::optional<v1::JobResult> before_retry_;
   // While rank 0 has our terminal.
   std::optional<RawTerminal> raw_terminal_;
   std::optional<SignalWatch> window_watch_;
-
-  std::string wait_;
-  int64_t wait_since_ns_ = 0;
-  Timer progress_timer_;
-  std::string queue_notice_;
-  Timer queue_timer_;
 };
 
 }  // namespace rankd

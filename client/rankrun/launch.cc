@@ -21,6 +21,7 @@
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
 #include "lib/os/process.h"
+#include "lib/os/signals.h"
 #include "lib/os/spawn.h"
 #include "lib/placement/planner.h"
 #include "lib/report/report_file.h"
@@ -122,14 +123,12 @@ Result<std::unique_ptr<Sweep>> prepare(Invocation& run, bool dry_run) {
   RANKD_TRY(add_process_state(run));
   raise_open_file_limit();
   keep_freed_memory();
-  // Better now than after the job has run.
-  if (!run.reports.file.empty()) RANKD_TRY(check_report_file(run.reports.file));
   run.preload_files = RANKD_TRY(find_preload_files(run.preload, run.spec));
   std::unique_ptr<Sweep> sweep;
-  if (run.spec.has_task()) sweep = std::make_unique<Sweep>(RANKD_TRY(read_items(run.sweep)));
+  if (run.spec.has_task()) sweep = std::make_unique<Sweep>(RANKD_TRY(read_items(run)));
   if (dry_run) return sweep;
   if (const std::string& path = run.sweep.journal; !path.empty()) {
-    sweep->journal = RANKD_TRY(SweepJournal::open(path, run.spec, sweep->items, sweep->tasks));
+    sweep->journal = RANKD_TRY(open_journal(run, sweep->items, sweep->tasks));
     if (const size_t damaged = sweep->journal->damaged_records(); damaged > 0)
       say_now(fmt::format("passing over {} of {}", counted(damaged, "damaged record"), path));
   }
@@ -158,8 +157,18 @@ int run_session(Session* session, Loop& loop, OwnDaemons* daemons) {
   return session->run();
 }
 
+// What hears the signals for a run. It outlives a start that fails, so that such a start can say
+// so.
+struct SignalSources {
+  int early_signal() const { return all ? all->early_signal() : 0; }
+
+  std::optional<SlurmSignals> slurm;
+  std::optional<LauncherSignals> all;
+};
+
 // Returns only what ends without a session.
-Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
+Result<> run_job(Loop& loop, Invocation& run, const Environment& environment,
+                 SignalSources& signals) {
   const bool dry_run = run.action == Invocation::Action::kDryRun;
   const auto [socket, parent, explanation] = choose_run_mode(run, environment);
   VerboseLog verbose(run.verbose, say_now);
@@ -169,17 +178,25 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   }
   if (!socket && run.insists_on_allocation)
     return fail("--allocation needs a cluster, and this run has none");
+  if (!socket && !run.needs_cluster.empty() && !dry_run) {
+    return fail(
+        "{} needs a cluster, whose jobs share their published names; start one with `rankctl up`",
+        run.needs_cluster);
+  }
   if (!socket) run.allocation = 0;
   const std::unique_ptr<Sweep> sweep = RANKD_TRY(prepare(run, dry_run));
-  std::optional<SlurmSignals> slurm_signals;
-  if (!dry_run && !run.spec.detached() && SlurmSignals::are_missed(environment))
-    slurm_signals.emplace(loop, environment);
+  std::optional<SlurmSignals>& slurm_signals = signals.slurm;
+  if (!dry_run && !run.spec.detached()) {
+    if (SlurmSignals::are_missed(environment)) slurm_signals.emplace(loop, environment);
+    signals.all.emplace(loop, !run.spec.placement().grant().empty(),
+                        slurm_signals ? &*slurm_signals : nullptr);
+  }
   std::unique_ptr<OwnDaemons> daemons;
-  if (!socket && OwnDaemons::are_needed(run.spec)) {
+  if (!socket && OwnDaemons::are_needed(run.spec, environment)) {
     // Beside the daemons' own step, it costs no time.
     if (slurm_signals) slurm_signals->start_now();
-    daemons = RANKD_TRY(
-        OwnDaemons::start({run.spec, run.logins, run.rsh, environment, say_now, run.verbose}));
+    daemons = RANKD_TRY(OwnDaemons::start(
+        loop, {run.spec, run.logins, run.rsh, environment, say_now, run.verbose}));
     verbose.end_stage("starting the daemons");
   } else {
     RANKD_TRY(check_logins(run, socket ? "a cluster runs a job as its caller" : "it is this host"));
@@ -204,13 +221,13 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
                  : show_dry_run(run, plan, topology_of);
   }
   if (run.spec.detached()) return detach(loop, *link, run);
+  if (signals.early_signal() != 0) return {};
 
   std::optional<RunServer> server;
   // Where a sandbox allows no such socket, the job runs out of rankctl's reach.
   if (Result<Fd> listener = socket ? Result<Fd>() : listen_as_local_run(); listener && *listener)
     server.emplace(loop, *link, *std::move(listener));
-  const RunContext context{
-      loop, *link, run, parent, topology_of, verbose, slurm_signals ? &*slurm_signals : nullptr};
+  const RunContext context{loop, *link, run, parent, topology_of, verbose, *signals.all};
   uint32_t most_at_once = std::min(run.sweep.max_parallel, kMostParallelTasks);
   if (most_at_once == 0)
     most_at_once =
@@ -232,15 +249,36 @@ Result<> run_job(Loop& loop, Invocation& run, const Environment& environment) {
   _exit(code);
 }
 
+v1::JobResult stopped_before_start(int signal) {
+  v1::JobResult result;
+  result.set_stop_reason(v1::STOP_REASON_CANCELLED);
+  result.set_exit_code(kExitSignalBase + signal);
+  result.set_message(fmt::format("stopped by {} before any rank had started", signal_name(signal)));
+  return result;
+}
+
 }  // namespace
 
 void launch(Invocation run, const Environment& environment) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
+  if (const Result<> room = check_open_file_limit(); !room)
+    _exit(refuse(run.reports, room.error()));
   Loop loop;
-  const Result<> done = run_job(loop, run, environment);
-  _exit(done ? 0 : refuse(run.reports, done.error()));
+  // Better now than after the job has run.
+  const Result<Fd> report = run.reports.file.empty() ? Fd() : check_report_file(run.reports.file);
+  if (!report) _exit(refuse({.document = run.reports.document}, report.error()));
+  SignalSources signals;
+  const Result<> done = run_job(loop, run, environment, signals);
+  int code = 0;
+  if (const int signal = signals.early_signal(); signal != 0) {
+    code = end_without_job(run.reports, stopped_before_start(signal));
+  } else if (!done) {
+    code = refuse(run.reports, done.error());
+  }
+  signals.slurm.reset();
+  _exit(code);
 }
 
 }  // namespace rankd

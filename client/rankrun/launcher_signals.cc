@@ -18,10 +18,15 @@ bool is_ignored(int signal) {
 
 }  // namespace
 
-LauncherSignals::LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* slurm,
-                                 Callbacks callbacks)
+LauncherSignals::LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* slurm)
     : in_allocation_(in_allocation),
-      callbacks_(std::move(callbacks)),
+      callbacks_{.forward = [this](int /*signal*/) { note_forwarded(); },
+                 .interrupt = [](int /*signal*/) {},
+                 .on_warning =
+                     [this, &loop](int signal) {
+                       if (early_signal_ == 0) early_signal_ = signal;
+                       loop.stop();
+                     }},
       held_timer_(loop,
                   [this] {
                     for (const int signal : std::exchange(held_, {})) act_on(signal);
@@ -45,6 +50,7 @@ LauncherSignals::LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* s
 }
 
 void LauncherSignals::take(int signal) {
+  if (signal != SIGCONT && callbacks_.on_warning) callbacks_.on_warning(signal);
   if (in_allocation_ && (signal == SIGTERM || signal == SIGUSR1 || signal == SIGUSR2)) {
     held_.insert(signal);
     held_timer_.start_unless_running(kSignalHold);

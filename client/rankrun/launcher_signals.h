@@ -16,11 +16,18 @@ class LauncherSignals {
   struct Callbacks {
     std::function<void(int signal)> forward;
     std::function<void(int signal)> interrupt;
+    // Optional. It hears at once of a signal that ends the run or warns of its end. One of the two
+    // above follows, perhaps a moment later.
+    std::function<void(int signal)> on_warning;
   };
 
-  // `slurm` may be null.
-  LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* slurm, Callbacks callbacks);
+  // `slurm` may be null. Until listen(), a signal that ends or warns stops the loop.
+  LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* slurm);
 
+  void listen(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
+  // The first signal that has stopped the loop, or 0.
+  int early_signal() const { return early_signal_; }
+  bool in_allocation() const { return in_allocation_; }
   // A forwarded signal has reached the controller. After SIGTSTP, rankrun then stops too.
   void note_forwarded();
 
@@ -34,6 +41,7 @@ class LauncherSignals {
   // Inside an allocation, the signals that schedulers send wait here for a moment.
   std::set<int> held_;
   Timer held_timer_;
+  int early_signal_ = 0;
   bool is_interrupted_ = false;
   bool is_suspending_ = false;
   Timer suspend_timer_;

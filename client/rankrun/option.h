@@ -32,6 +32,7 @@ enum class OptionKey {
   kRsh,
   kLauncher,
   kLauncherArguments,
+  kResourceManager,
   kParameterFiles,
   kMca,
   kJobVariable,

@@ -103,6 +103,14 @@ class RequestReader {
   }
 
   Result<> add_hosts(HostEntries entries, Hosts& hosts) {
+    // The first list has its own limit. Thousands of programs could each repeat a long one.
+    constexpr size_t kMostFurtherEntries = 1 << 18;
+    if (std::exchange(has_host_list_, true)) further_entries_ += entries.hosts.size();
+    if (further_entries_ > kMostFurtherEntries) {
+      return fail(
+          "the programs' host lists have more than {} entries; give one list for the whole job",
+          kMostFurtherEntries);
+    }
     for (v1::Host& host : entries.hosts) hosts.Add(std::move(host));
     for (std::string& name : entries.excluded) placement_.add_excluded_hosts(std::move(name));
     return logins_.add_all(entries.logins);
@@ -300,6 +308,8 @@ class RequestReader {
   PlacementSettings job_;
   SchedulerAllocation allocation_;
   Logins logins_;
+  bool has_host_list_ = false;
+  size_t further_entries_ = 0;
   bool has_rankfile_ = false;
   bool files_are_per_app_ = false;
 };

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "lib/os/environment.h"
 #include "lib/os/files.h"
@@ -29,38 +30,61 @@ class PreloadList {
     return fail("--preload-binary: there is no program {} on this host", program);
   }
 
+  // Symbolic links are followed.
   Result<> add(const fs::path& source, const fs::path& name) {
-    std::error_code error;
-    const fs::file_status status = fs::status(source, error);
-    if (fs::is_directory(status)) {
-      for (fs::directory_iterator entry(source, error); entry != fs::directory_iterator();
-           entry.increment(error))
-        RANKD_TRY(add(entry->path(), name / entry->path().filename()));
-    }
-    if (error) return fail("cannot preload {}: {}", source.native(), error.message());
-    if (fs::is_directory(status)) return {};
-    if (!fs::is_regular_file(status))
+    if (++entries_seen_ > kMostPreloadFiles)
+      return fail("at most {} files and folders can be preloaded; pack them in one",
+                  kMostPreloadFiles);
+    struct stat status{};
+    if (stat(source.c_str(), &status) != 0) return fail_errno("cannot preload {}", source.native());
+    if (S_ISREG(status.st_mode)) {
+      RANKD_TRY(open_file(source, O_RDONLY));
+    } else if (!S_ISDIR(status.st_mode)) {
       return fail("cannot preload {}: it is not a regular file", source.native());
-    RANKD_TRY(open_file(source, O_RDONLY));
-    const std::string plain = name.lexically_normal();
-    const PreloadFile& known =
-        files_.try_emplace(plain, source, plain, access(source.c_str(), X_OK) == 0).first->second;
-    if (!fs::equivalent(known.source, source, error))
-      return fail("{} and {} would both be preloaded as {}", known.source, source.native(), plain);
-    if (files_.size() > kMostPreloadFiles)
-      return fail("at most {} files can be preloaded; pack them in one", kMostPreloadFiles);
-    return {};
+    }
+    RANKD_TRY(enter(source, name, status));
+    return S_ISDIR(status.st_mode) ? add_contents(source, name, status) : Result<>();
   }
 
-  std::vector<PreloadFile> take() {
-    std::vector<PreloadFile> list;
-    list.reserve(files_.size());
-    for (auto& [name, file] : files_) list.push_back(std::move(file));
+  FileList take() {
+    FileList list;
+    list.files.reserve(files_.size());
+    for (auto& [name, file] : files_) list.files.push_back(std::move(file));
     return list;
   }
 
  private:
-  std::map<std::string, PreloadFile> files_;
+  Result<> enter(const fs::path& source, const fs::path& name, const struct stat& status) {
+    const std::string plain = (name / "").lexically_normal().parent_path();
+    if (plain.empty() || plain == ".") return {};
+    const ListedFile& known = files_.try_emplace(plain, source, plain, status).first->second;
+    std::error_code error;
+    // Two folders of one name are merged.
+    if ((!known.is_regular() && S_ISDIR(status.st_mode)) ||
+        fs::equivalent(known.source, source, error))
+      return {};
+    return fail("{} and {} would both be preloaded as {}", known.source, source.native(), plain);
+  }
+
+  Result<> add_contents(const fs::path& source, const fs::path& name, const struct stat& status) {
+    if (!open_folders_.emplace(status.st_dev, status.st_ino).second)
+      return fail("cannot preload {}: it is a link to a folder that it is in", source.native());
+    std::error_code error;
+    for (fs::directory_iterator entry(source, error); entry != fs::directory_iterator();
+         entry.increment(error)) {
+      const fs::path own_name = entry->path().filename();
+      if (!own_name.native().starts_with(kResultFolderName))
+        RANKD_TRY(add(entry->path(), name / own_name));
+    }
+    if (error) return fail("cannot preload {}: {}", source.native(), error.message());
+    open_folders_.erase({status.st_dev, status.st_ino});
+    return {};
+  }
+
+  std::map<std::string, ListedFile> files_;
+  size_t entries_seen_ = 0;
+  // The folders that the walk is inside.
+  std::set<std::pair<dev_t, ino_t>> open_folders_;
 };
 
 fs::path name_on_hosts(const std::string& path) {
@@ -72,10 +96,11 @@ fs::path name_on_hosts(const std::string& path) {
 
 }  // namespace
 
-Result<std::vector<PreloadFile>> find_preload_files(const PreloadRequest& request,
-                                                    v1::JobSpec& spec) {
+Result<FileList> find_preload_files(const PreloadRequest& request, v1::JobSpec& spec) {
   PreloadList list;
   if (!request.programs && request.paths.empty()) return list.take();
+  spec.mutable_preload()->set_returns_results(true);
+  spec.mutable_preload()->set_prefers_own_directory(request.prefers_own_directory);
   spec.mutable_preload()->set_programs(request.programs);
   spec.mutable_preload()->set_as_directory(!request.paths.empty());
   for (const std::string& path : request.paths) RANKD_TRY(list.add(path, name_on_hosts(path)));

@@ -1,29 +1,28 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lib/base/result.h"
+#include "lib/transfer/file_list.h"
 #include "rankd/v1/job.pb.h"
 
 namespace rankd {
+
+// The folders to which results come back have this name, and a number.
+inline constexpr std::string_view kResultFolderName = "rankrun-results.";
 
 // What --preload-binary and --preload-files ask for.
 struct PreloadRequest {
   bool programs = false;
   std::vector<std::string> paths;
-};
-
-struct PreloadFile {
-  // Here, and within the folder on each host.
-  std::string source;
-  std::string name;
-  bool executable = false;
+  // As in v1::Preload.
+  bool prefers_own_directory = false;
 };
 
 // Finds the files, with all that is in a folder, and changes the spec to use them. A relative path
 // that stays below the working directory is kept; of any other, only the last part is.
-Result<std::vector<PreloadFile>> find_preload_files(const PreloadRequest& request,
-                                                    v1::JobSpec& spec);
+Result<FileList> find_preload_files(const PreloadRequest& request, v1::JobSpec& spec);
 
 }  // namespace rankd

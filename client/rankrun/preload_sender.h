@@ -1,37 +1,35 @@
 #pragma once
 
-#include <functional>
-#include <span>
+#include <optional>
 
 #include "client/rankrun/attached_job.h"
-#include "client/rankrun/preload_files.h"
-#include "lib/base/checksum.h"
-#include "lib/channel/channel.h"
+#include "lib/transfer/file_sender.h"
 
 namespace rankd {
 
-// Sends a planned job's preloaded files to the root of its tree, as fast as that takes them. If one
-// cannot be read, it fails the job.
+// Sends a job's preloaded files to the root of its tree. If one cannot be read whole, it fails the
+// job.
 class PreloadSender {
  public:
   // The files must outlive it.
-  PreloadSender(Loop& loop, AttachedJob& job, std::span<const PreloadFile> files);
+  PreloadSender(Loop& loop, AttachedJob& job, const FileList& files)
+      : loop_(loop), job_(job), files_(files) {}
   PreloadSender(const PreloadSender&) = delete;
 
+  // Call it after each of the job's events. It sends nothing for a job that brings no files.
+  void take_event(const v1::JobEvent& event);
   // Takes a packet of the preload channel.
-  void take_packet(const PacketView& packet);
+  void take_packet(const PacketView& packet) {
+    if (sender_) sender_->take_acknowledgement(packet.segment());
+  }
 
  private:
-  void send_more();
-  Result<wire::FilePiece> next_piece();
+  void transmit(wire::Segment segment, std::string_view payload);
 
+  Loop& loop_;
   AttachedJob& job_;
-  std::span<const PreloadFile> unsent_;
-  Fd file_;
-  Checksum sum_;
-  bool is_done_ = false;
-  Channel channel_;
-  Timer tick_timer_;
+  const FileList& files_;
+  std::optional<FileSender> sender_;
 };
 
 }  // namespace rankd

@@ -9,12 +9,20 @@
 namespace rankd {
 namespace {
 
-void apply_defaults(const std::vector<GivenOption>& defaults, bool first, Segment& program) {
+bool has_host_file(const Segment& segment) {
+  return segment.has(OptionKey::kHostFile) || segment.has(OptionKey::kMachineFile);
+}
+
+// With `shares_hosts`, only the first program gets a --host, which makes it the whole job's.
+void apply_defaults(const std::vector<GivenOption>& defaults, bool first, bool shares_hosts,
+                    Segment& program) {
   std::vector<GivenOption> options;
   for (const GivenOption& option : defaults) {
     // Variables add up; a line's own size or hosts replace the default.
     const bool replaced = option.spec->topic == OptionTopic::kSize && program.has(*option.spec);
-    if (!replaced && (first || option.spec->traits.per_program)) options.push_back(option);
+    const bool is_for_each =
+        option.spec->traits.per_program && !(shares_hosts && option.key() == OptionKey::kHosts);
+    if (!replaced && (first || is_for_each)) options.push_back(option);
   }
   program.options.insert(program.options.begin(), options.begin(), options.end());
 }
@@ -79,7 +87,12 @@ Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command
   };
   RANKD_TRY(file.for_each_line(read_line, TextFile::Syntax::kShell));
   if (programs.empty()) return fail("{}: no line names a program", file.name());
-  for (Segment& program : programs) apply_defaults(defaults, &program == programs.data(), program);
+  const bool shares_hosts =
+      !has_host_file(command_line) && std::ranges::none_of(programs, [](const Segment& program) {
+        return program.has(OptionKey::kHosts) || has_host_file(program);
+      });
+  for (Segment& program : programs)
+    apply_defaults(defaults, &program == programs.data(), shares_hosts, program);
   return programs;
 }
 

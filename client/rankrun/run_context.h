@@ -4,8 +4,8 @@
 
 #include "client/rankrun/command_line.h"
 #include "client/rankrun/job_link.h"
+#include "client/rankrun/launcher_signals.h"
 #include "client/rankrun/verbose_log.h"
-#include "lib/cluster/slurm_signals.h"
 #include "lib/report/placement_text.h"
 
 namespace rankd {
@@ -21,8 +21,7 @@ struct RunContext {
   uint64_t parent = 0;
   TopologyLookup topology_of;
   VerboseLog& verbose;
-  // Null unless Slurm's signals would otherwise miss us.
-  SlurmSignals* slurm_signals = nullptr;
+  LauncherSignals& signals;
 };
 
 }  // namespace rankd

@@ -34,7 +34,8 @@ RunMode use_cluster(std::string socket, const Environment& environment, v1::JobS
   return {std::move(socket), parent.value_or(0), std::move(explanation)};
 }
 
-RunMode use_own_controller(std::string_view reason, v1::JobSpec& spec) {
+RunMode use_own_controller(std::string_view reason, const Environment& environment,
+                           v1::JobSpec& spec) {
   spec.add_environment(fmt::format("{}=1", kStandaloneVariable));
   if (spec.placement().within_parent()) {
     // The parent may know this host by another name. Its CPUs are our own mask, which may have
@@ -45,7 +46,7 @@ RunMode use_own_controller(std::string_view reason, v1::JobSpec& spec) {
   }
   return {.explanation =
               fmt::format("{} and {}",
-                          OwnDaemons::are_needed(spec)
+                          OwnDaemons::are_needed(spec, environment)
                               ? "starting daemons for this job, because it names other hosts"
                               : "running without daemons, because the job names no other host",
                           reason.empty() ? "no cluster is configured" : reason)};
@@ -58,7 +59,7 @@ RunMode choose_run_mode(Invocation& run, const Environment& environment) {
   std::optional<std::string> socket =
       reason.empty() ? find_cluster_socket(environment) : std::nullopt;
   return socket ? use_cluster(*std::move(socket), environment, run.spec)
-                : use_own_controller(reason, run.spec);
+                : use_own_controller(reason, environment, run.spec);
 }
 
 }  // namespace rankd

@@ -35,7 +35,11 @@ std::string read_input_message() {
 
 }  // namespace
 
-StandardInput::StandardInput(Loop& loop) : loop_(loop), start_(lseek(STDIN_FILENO, 0, SEEK_CUR)) {}
+StandardInput::StandardInput(Loop& loop, bool may_start_over,
+                             std::function<void(const Error&)> on_failure)
+    : loop_(loop), on_failure_(std::move(on_failure)), start_(lseek(STDIN_FILENO, 0, SEEK_CUR)) {
+  if (may_start_over && start_ < 0 && isatty(STDIN_FILENO) == 0) copy_.emplace();
+}
 
 void StandardInput::read(Taker taker) {
   taker_ = std::move(taker);
@@ -45,15 +49,25 @@ void StandardInput::read(Taker taker) {
 void StandardInput::start_over() {
   taker_ = nullptr;
   must_rewind_ = start_ >= 0;
+  if (copy_) copy_->rewind();
 }
 
 void StandardInput::deliver() {
+  if (taker_ && copy_ && copy_->has_unread()) {
+    if (const Result<std::string> data = copy_->read(kInputBytes)) {
+      std::exchange(taker_, nullptr)(kInputData + *data);
+    } else {
+      on_failure_(data.error());
+    }
+    return;
+  }
   if (!taker_ || is_reading_) return;
   if (std::exchange(must_rewind_, false)) {
     unclaimed_.reset();
     lseek(STDIN_FILENO, start_, SEEK_SET);
   }
   if (unclaimed_) {
+    if (copy_) copy_->append(std::string_view(*unclaimed_).substr(1));
     std::exchange(taker_, nullptr)(*std::exchange(unclaimed_, std::nullopt));
     return;
   }

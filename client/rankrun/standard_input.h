@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "client/rankrun/input_copy.h"
 #include "lib/loop/worker.h"
 
 namespace rankd {
@@ -16,11 +17,15 @@ class StandardInput {
  public:
   using Taker = std::function<void(const std::string& message)>;
 
-  explicit StandardInput(Loop& loop);
+  // With `may_start_over`, it keeps a copy of what it passes on from a pipe. `on_failure` is
+  // called if that copy cannot be read.
+  StandardInput(Loop& loop, bool may_start_over, std::function<void(const Error&)> on_failure);
 
   // Calls back once, from the loop.
   void read(Taker taker);
-  // The job has ended and will run again. A file is then read from where it first was. Of a pipe or
+  // Fails if some of a pipe's input has been passed on and not kept.
+  Result<> check_start_over() const { return copy_ ? copy_->check() : Result<>(); }
+  // The job has ended and will run again. A file or a pipe is then read from where it first was. Of
   // a terminal, what has not been passed on is kept for the next read().
   void start_over();
 
@@ -28,12 +33,14 @@ class StandardInput {
   void deliver();
 
   Loop& loop_;
+  std::function<void(const Error&)> on_failure_;
   Taker taker_;
   bool is_reading_ = false;
   std::optional<std::string> unclaimed_;
   // Negative unless stdin is a file.
   off_t start_;
   bool must_rewind_ = false;
+  std::optional<InputCopy> copy_;
   Worker worker_;
 };
 

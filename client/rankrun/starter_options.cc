@@ -1,6 +1,6 @@
 #include "client/rankrun/starter_options.h"
 
-#include "lib/cluster/job_daemons.h"
+#include "lib/cluster/own_daemons.h"
 #include "lib/formats/scheduler.h"
 #include "lib/formats/shell_words.h"
 
@@ -81,12 +81,11 @@ Result<std::vector<std::string>> choose_starter(std::span<const Segment> segment
     command = RANKD_TRY(words_of(
         variables.find("I_MPI_HYDRA_BOOTSTRAP_EXEC HYDRA_LAUNCHER_EXEC HYDRA_BOOTSTRAP_EXEC")));
   }
-  if (stand_in == StandIn::kMpich || stand_in == StandIn::kIntel) {
-    RANKD_TRY(apply_hydra_launcher(
-        option_or_variable(segments, OptionKey::kLauncher, variables,
-                           "I_MPI_HYDRA_BOOTSTRAP HYDRA_LAUNCHER HYDRA_BOOTSTRAP"),
-        command));
-  }
+  const bool is_hydra = stand_in == StandIn::kMpich || stand_in == StandIn::kIntel;
+  RANKD_TRY(apply_hydra_launcher(
+      option_or_variable(segments, OptionKey::kLauncher, variables,
+                         is_hydra ? "I_MPI_HYDRA_BOOTSTRAP HYDRA_LAUNCHER HYDRA_BOOTSTRAP" : ""),
+      command));
   for (const char* names : {"I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", "HYDRA_LAUNCHER_EXTRA_ARGS",
                             "HYDRA_LAUNCH_EXTRA_ARGS"}) {
     Command more = RANKD_TRY(
@@ -99,6 +98,31 @@ Result<std::vector<std::string>> choose_starter(std::span<const Segment> segment
     break;
   }
   return command;
+}
+
+Result<> check_hydra_choices(std::span<const Segment> segments, const Environment& caller,
+                             const v1::JobSpec& spec) {
+  const GivenOption* launcher = find_given(segments, OptionKey::kLauncher);
+  const GivenOption* manager = find_given(segments, OptionKey::kResourceManager);
+  if ((launcher == nullptr && manager == nullptr) || !OwnDaemons::are_needed(spec, caller))
+    return {};
+  const std::string kind = launcher == nullptr ? "ssh" : launcher->values[0];
+  // A batch script runs on the host of an allocation that has only one.
+  if (kind == "fork" && spec.placement().grant_size() != 1) {
+    return fail("{} fork would run the ranks of other hosts on this one; name no other host",
+                launcher->spelling);
+  }
+  if (kind != "ssh" && kind != "rsh" && kind != "pdsh" && !find_scheduler(caller)) {
+    return fail("{} {:.40} needs that scheduler's allocation, and this run is in none",
+                launcher->spelling, kind);
+  }
+  const auto names_hosts = [](const v1::App& app) { return !app.placement().hosts().empty(); };
+  if (manager != nullptr && manager->values[0] == "user" && spec.placement().hosts().empty() &&
+      std::ranges::none_of(spec.apps(), names_hosts)) {
+    return fail("{} user would pass over the allocation; name the hosts with -hosts",
+                manager->spelling);
+  }
+  return {};
 }
 
 }  // namespace rankd

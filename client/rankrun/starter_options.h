@@ -14,4 +14,8 @@ namespace rankd {
 Result<std::vector<std::string>> choose_starter(std::span<const Segment> segments,
                                                 const LaunchVariables& variables, StandIn stand_in);
 
+// Refuses a -launcher or an -rmk with which Hydra would run the ranks elsewhere than we would.
+Result<> check_hydra_choices(std::span<const Segment> segments, const Environment& caller,
+                             const v1::JobSpec& spec);
+
 }  // namespace rankd

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/formats/words.h"
 #include "lib/job/labels.h"
+#include "lib/sweep/task_placeholders.h"
 
 namespace rankd {
 namespace {
@@ -79,6 +80,9 @@ std::span<const OptionSpec> sweep_options() {
        [](OptionUse& use) { use.run.sweep.fail_fast = true; }},
       {"--journal", "FILE", "Record finished tasks in FILE, and skip those that have succeeded",
        set_journal},
+      {"--accept-changes", "",
+       "Keep the journal's successes although the program or its options have changed",
+       [](OptionUse& use) { use.run.sweep.accepts_changes = true; }},
       {"--retries", "N", "Run a task or a job that fails again, up to N times", set_retries},
       {"--name", "NAME", "Name the job, for rankctl",
        [](OptionUse& use) { use.spec().set_name(to_valid_utf8(use.value())); }},
@@ -86,7 +90,7 @@ std::span<const OptionSpec> sweep_options() {
        [](OptionUse& use) { return add_label(use.value(), *use.spec().mutable_labels()); }},
       {"--env-preset", "torch", "Set the variables that torchrun does, and stop when a rank fails",
        set_preset},
-      {"--preload-binary",
+      {"--preload-binary --transfer",
        "",
        "Carry the program to each host",
        [](OptionUse& use) { use.run.preload.programs = true; },
@@ -102,6 +106,8 @@ Result<> complete_sweep_options(bool has_stdin_option, Invocation& run) {
   if (spec.detached() &&
       (spec.has_task() || run.retries > 0 || run.preload.programs || !run.preload.paths.empty()))
     return fail("a sweep, --retries and preloading need rankrun to stay; leave out --detach");
+  if (run.sweep.accepts_changes && run.sweep.journal.empty())
+    return fail("--accept-changes is for a sweep's --journal");
   if (!spec.has_task()) {
     if (run.sweep.max_parallel == 0 && !run.sweep.fail_fast && run.sweep.journal.empty()) return {};
     return fail("--max-parallel, --fail-fast and --journal are for a sweep; add --each or --array");
@@ -113,10 +119,8 @@ Result<> complete_sweep_options(bool has_stdin_option, Invocation& run) {
   spec.mutable_streams()->clear_stdin_ranks();
   spec.set_attempt(0);
   default_to_one_rank(spec);
-  const std::string& logs = spec.streams().output_directory();
-  if (!logs.empty() && !logs.contains("%{task}") && !logs.contains("%{item}"))
-    spec.mutable_streams()->set_output_directory(logs + "/%{task}");
-  return {};
+  give_each_task_an_output_folder(spec);
+  return check_task_placeholders(run.chosen_variables, spec);
 }
 
 }  // namespace rankd

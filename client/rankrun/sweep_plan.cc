@@ -5,18 +5,36 @@
 #include "lib/job/claims.h"
 #include "lib/report/table.h"
 #include "lib/report/wording.h"
+#include "lib/sweep/task_placeholders.h"
 
 namespace rankd {
 namespace {
 
 constexpr uint32_t kTasksShown = 5;
 
-}  // namespace
-
-Result<Items> read_items(const SweepRequest& sweep) {
+Result<Items> read_listed_items(const SweepRequest& sweep) {
   if (!sweep.array.empty()) return within("--array", Items::of_array(sweep.array));
   return Items::of_lines(RANKD_TRY(sweep.item_file == "-" ? TextFile::read_standard_input()
                                                           : TextFile::read(sweep.item_file)));
+}
+
+}  // namespace
+
+Result<Items> read_items(const Invocation& run) {
+  Items items = RANKD_TRY(read_listed_items(run.sweep));
+  RANKD_TRY(check_output_folders(run.spec, items));
+  return items;
+}
+
+Result<std::unique_ptr<SweepJournal>> open_journal(const Invocation& run, const Items& items,
+                                                   TaskTable& tasks) {
+  WorkSums work = sum_work({.spec = run.spec,
+                            .variables = run.chosen_variables,
+                            .preloaded = run.preload_files,
+                            .own_paths = {run.sweep.journal, run.sweep.item_file, run.reports.file,
+                                          run.pid_file, common_output_folder(run.spec)}});
+  return SweepJournal::open(run.sweep.journal,
+                            {run.spec, items, std::move(work), run.sweep.accepts_changes}, tasks);
 }
 
 v1::JobSpec spec_of_task(v1::JobSpec spec, const Items& items, uint32_t task) {

@@ -5,15 +5,19 @@
 
 #include "client/rankrun/command_line.h"
 #include "lib/placement/planner.h"
-#include "lib/sweep/items.h"
+#include "lib/sweep/sweep_journal.h"
 
 namespace rankd {
 
 // Each running task has a connection to rankd, which allows a user 1,024.
 inline constexpr uint32_t kMostParallelTasks = 1000;
 
-// Reads the file of --each, or the list of --array.
-Result<Items> read_items(const SweepRequest& sweep);
+// Reads the file of --each or the list of --array, and checks where the items lead.
+Result<Items> read_items(const Invocation& run);
+
+// Opens the file of --journal. `run` and the items must outlive the journal.
+Result<std::unique_ptr<SweepJournal>> open_journal(const Invocation& run, const Items& items,
+                                                   TaskTable& tasks);
 
 // The first attempt at a task.
 v1::JobSpec spec_of_task(v1::JobSpec spec, const Items& items, uint32_t task);

@@ -7,8 +7,7 @@
 #include <string>
 
 #include "client/rankrun/file_carrier.h"
-#include "client/rankrun/job_streams.h"
-#include "client/rankrun/launcher_signals.h"
+#include "client/rankrun/job_attempt.h"
 #include "client/rankrun/sweep_display.h"
 #include "lib/sweep/sweep_journal.h"
 #include "lib/sweep/sweep_report.h"
@@ -37,28 +36,42 @@ class SweepSession {
   void give_up(const std::string& reason);
 
  private:
-  // One attempt at a task, from its submission until its output is written.
-  struct Attempt {
-    Attempt(SweepSession& session, uint32_t task, v1::JobSpec its_spec);
-
+  // An attempt that a task is to have.
+  struct Turn {
     v1::JobSpec spec;
-    AttachedJob job;
-    JobStreams streams;
-    size_t unwritten_batches = 0;
+    // The earlier ones that failed through no fault of the task, and so use up none of --retries.
+    uint32_t mishaps = 0;
   };
 
+  // One attempt at a task, from its submission until its output is written.
+  struct Attempt {
+    Attempt(SweepSession& session, Turn its_turn);
+
+    Turn turn;
+    uint32_t task;
+    JobAttempt run;
+    size_t unwritten_batches = 0;
+    // For the journal.
+    std::string program_sum;
+  };
+
+  bool is_stopping() const { return outcome_.result.stop_reason() != v1::STOP_REASON_NONE; }
   void advance();
-  std::optional<v1::JobSpec> take_next();
-  void take_event(uint32_t task, const v1::JobEvent& event);
+  std::optional<Turn> take_next();
+  void start(Turn turn);
+  void take_plan(const Attempt& attempt);
   void close(uint32_t task, v1::JobResult result);
-  void conclude(uint32_t task, const v1::JobResult& result);
-  void record(uint32_t task, const Attempt& attempt, const v1::JobResult& result, bool is_stopped);
-  void tell_of_end(uint32_t task, const JobRecord& job, const std::string& what_next);
+  void conclude(Attempt& attempt, const v1::JobResult& result);
+  bool retry(const Attempt& attempt, const v1::JobResult& result);
+  void settle_task(const Attempt& attempt, const v1::JobResult& result);
+  void record(const Attempt& attempt, const v1::JobResult& result, bool is_stopped);
+  void tell_of_end(const Attempt& attempt, const v1::JobResult& result, std::string_view what_next);
   void show_progress();
 
   // The first of these decides the exit code. No task starts after it.
   void stop_starting(v1::StopReason reason, int exit_code, const std::string& message);
   void cancel_all(int signal);
+  void take_warning(int signal);
   void interrupt(int signal);
   void take_write_failure(int error_number, const Error& error);
   void finish();
@@ -70,12 +83,12 @@ class SweepSession {
   Work work_;
   SweepOutcome outcome_;
   SweepDisplay display_;
-  LauncherSignals signals_;
+  JobAttempt::Shared shared_;
   std::optional<FileCarrier> carrier_;
 
   std::map<uint32_t, std::unique_ptr<Attempt>> attempts_;
   // By task. They go ahead of the tasks that have not run.
-  std::map<uint32_t, v1::JobSpec> retries_;
+  std::map<uint32_t, Turn> retries_;
   uint32_t next_task_ = 0;
   // The one attempt that has no plan yet.
   std::optional<uint32_t> waiting_;
@@ -83,9 +96,9 @@ class SweepSession {
   size_t closing_ = 0;
   bool has_any_started_ = false;
   uint32_t ended_here_ = 0;
-  std::string wait_told_;
   Timer progress_timer_;
 
+  bool is_warned_ = false;
   bool has_lost_output_ = false;
   bool is_finishing_ = false;
   bool is_settled_ = false;

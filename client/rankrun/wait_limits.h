@@ -19,8 +19,12 @@ class WaitLimits {
   static constexpr int64_t kMargin = 5 * kSecond;
   static constexpr int64_t kLookGap = 500 * kMillisecond;
 
-  WaitLimits(const v1::Ending& ending, int64_t now_ns)
-      : job_limit_ns_(job_limit_of(ending)), asked_ns_(now_ns), looked_ns_(now_ns) {}
+  // A sweep's task is patient: its own time limit is no reason to give up on the cluster.
+  WaitLimits(const v1::Ending& ending, int64_t now_ns, bool is_patient = false)
+      : job_limit_ns_(job_limit_of(ending)),
+        asked_ns_(now_ns),
+        looked_ns_(now_ns),
+        is_patient_(is_patient) {}
 
   // We have asked something, or have lost the cluster.
   void await_answer(int64_t now_ns) { asked_ns_ = std::min(asked_ns_, now_ns); }
@@ -45,6 +49,7 @@ class WaitLimits {
   // Call it every kLookGap, before the questions below. After a longer gap we were suspended,
   // and have yet to read what the cluster said meanwhile.
   void look(int64_t now_ns) {
+    if (is_patient_ && asked_ns_ != kNever) allow(kMargin, now_ns);
     if (now_ns - std::exchange(looked_ns_, now_ns) < 2 * kSecond) return;
     if (asked_ns_ != kNever) asked_ns_ = now_ns;
     allow(kMargin, now_ns);
@@ -56,6 +61,7 @@ class WaitLimits {
   }
   int64_t unanswered_ns() const { return asked_ns_ == kNever ? 0 : looked_ns_ - asked_ns_; }
   bool is_cluster_lost(bool has_job) const {
+    if (is_patient_ && has_job) return unanswered_ns() > kOutageLimit;
     const int64_t limit_ns = std::min(has_job ? kOutageLimit : kSubmitLimit, quarter_ns() * 3);
     return unanswered_ns() > limit_ns;
   }
@@ -87,6 +93,7 @@ class WaitLimits {
   int64_t looked_ns_;
   int64_t deadline_ns_ = kNever;
   int64_t least_lag_ns_ = kNever;
+  bool is_patient_;
   bool launched_ = false;
 };
 

@@ -79,7 +79,8 @@ class Lead {
   std::string socket_path() const { return folder_.path + "/rankd.sock"; }
 
   Result<> begin() {
-    const HostSurvey survey = RANKD_TRY(survey_hosts(RANKD_TRY(expand_host_list(options_.hosts))));
+    HostSurvey survey = RANKD_TRY(survey_hosts(RANKD_TRY(expand_host_list(options_.hosts))));
+    include_this_host_in_step(options_.rsh, survey);
     name_ = survey.local;
     folder_ = RANKD_TRY(TemporaryFolder::make());
     Fd listener = RANKD_TRY(listen_tcp());

@@ -1,2 +1,3 @@
-rankd_program(rankd-shepherd SOURCES daemon_link.cc job.cc main.cc preparation.cc
-              DEPENDS rankd::inspect rankd::pmix_server)
+rankd_program(rankd-shepherd
+  SOURCES daemon_link.cc job.cc main.cc output_filters.cc preparation.cc starvation_watch.cc
+  DEPENDS rankd::inspect rankd::pmix_server)

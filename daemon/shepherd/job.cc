@@ -7,11 +7,13 @@
 
 #include "lib/base/text.h"
 #include "lib/channel/launcher_protocol.h"
+#include "lib/job/exit_status.h"
 #include "lib/job/preparation.h"
 #include "lib/job/tree.h"
 #include "lib/job/window.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
+#include "lib/os/run_folders.h"
 #include "lib/ranks/leftovers.h"
 
 namespace rankd {
@@ -21,7 +23,7 @@ using std::chrono::milliseconds;
 
 // Phases are reported only once they have lasted, so a healthy start-up reports none.
 constexpr milliseconds kPhaseDelay(1000);
-// What a rank's helper, such as a `tee` behind it, gets to pass on the last output.
+// What a process that a rank has left behind gets to write the last output, unless it is a filter.
 constexpr milliseconds kLeftoverWait(250);
 // A rank that waits for its start holds twice the descriptors.
 constexpr uint32_t kRanksPerBatch = 64;
@@ -41,6 +43,7 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
               .on_start =
                   [this](pid_t pid) {
                     if (inspector_.watches_crashes()) inspector_.watch(pid);
+                    if (map_.launch.spec().streams().has_pty()) filters_.add_session(pid);
                   },
               .on_exit =
                   [this](uint32_t local) {
@@ -67,15 +70,20 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
                    {.transmit = [this](const PacketView& packet) { parts_.link.send(packet); },
                     .on_done = std::bind_front(&ShepherdJob::start, this)}),
       child_watch_(parts_.loop, SIGCHLD, [this] { advance_soon(); }),
-      broadcasts_(parts_.loop),
+      broadcasts_(parts_.loop, std::bind_front(&Ranks::note_broadcast, &ranks_)),
       grace_timer_(parts_.loop,
                    [this] {
                      ranks_.stop(SIGKILL);
-                     leftovers_overdue_ = true;
+                     leftovers_overdue_ = is_grace_over_ = true;
                      advance_soon();
                    }),
-      leftover_timer_(parts_.loop, [this] {
-        leftovers_overdue_ = true;
+      leftover_timer_(parts_.loop,
+                      [this] {
+                        leftovers_overdue_ = true;
+                        advance_soon();
+                      }),
+      filter_timer_(parts_.loop, [this] {
+        is_grace_over_ = true;
         advance_soon();
       }) {}
 
@@ -109,7 +117,10 @@ WireupEngine::Host ShepherdJob::wireup_host() {
 
 std::unique_ptr<OutputSink> ShepherdJob::make_sink() {
   const v1::JobSpec& spec = map_.launch.spec();
-  if (!spec.streams().output_directory().empty()) return make_directory_sink(spec.attempt() > 0);
+  if (!spec.streams().output_directory().empty()) {
+    if (spec.attempt() > 0) return make_directory_sink(OldOutput::kAppend);
+    return make_directory_sink(spec.has_task() ? OldOutput::kSetAside : OldOutput::kReplace);
+  }
   if (!spec.detached()) return make_launcher_sink(launcher_);
   return make_spool_sink(std::move(parts_.spool), map_.launch.spool_limit_bytes());
 }
@@ -127,19 +138,26 @@ void ShepherdJob::launch(const Result<>& ready) {
 // A job that is stopped while it is being prepared starts no rank.
 void ShepherdJob::start(Result<> prepared) {
   if (!std::exchange(is_preparing_, false)) return;
+  if (preparation_.files().is_in_place())
+    map_.launch.set_preload_folder(map_.launch.spec().directory());
   uint32_t next = 0;
   if (prepared && !stop_signal_) prepared = start_ranks(next);
   ranks_.finish_starts();
   if (!prepared) fail_job(prepared.error());
   for (; next < map_.local_size(); ++next) ranks_.skip(next, v1::OUTCOME_STOPPED, {});
   inspector_.begin();
+  starvation_watch_.emplace(parts_.loop, map_, ranks_, [this](v1::Starvation finding) {
+    wire::Report report;
+    *report.mutable_progress()->mutable_starvation() = std::move(finding);
+    parts_.link.report(std::move(report));
+  });
   broadcasts_.forget();
   deliver_signals();
 }
 
 Result<> ShepherdJob::start_ranks(uint32_t& next) {
   const v1::JobSpec& spec = map_.launch.spec();
-  if (mkdir(scratch().c_str(), 0700) != 0) return fail_errno("cannot make {}", scratch());
+  scratch_lock_ = RANKD_TRY(make_run_folder(scratch()));
   const auto pmix_environments =
       RANKD_TRY(parts_.pmix.serve(wireup_, [this](const Error& error) { fail_job(error); }));
   const CommandTable commands = RANKD_TRY(CommandTable::make(spec));
@@ -160,7 +178,7 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
     std::vector<Fd> streams = RANKD_TRY(
         has_pty ? open_pty(next) : open_streams(next, readers.contains(rank) && !spec.detached()));
     std::vector<std::string> wireup_variables = pmix_environments[next];
-    if (is_lone_task(map_)) {
+    if (uses_pmi_port(map_)) {
       wireup_variables.push_back(RANKD_TRY(pmi_.open_port(rank)));
     } else {
       streams.resize(kPmiFd);
@@ -181,11 +199,14 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
 
 Result<std::vector<Fd>> ShepherdJob::open_streams(uint32_t local, bool reads_input) {
   const v1::JobSpec& spec = map_.launch.spec();
-  const bool terminal = spec.streams().terminal() && spec.streams().output_directory().empty();
+  // Libraries buffer a pipe, and a rank whose lines wait in a buffer would seem idle.
+  const bool terminal = spec.ending().idle_timeout_ms() != 0 ||
+                        (spec.streams().terminal() && spec.streams().output_directory().empty());
   const Rank writer = map_.output_rank(map_.rank(local));
   std::vector<Fd> fds(3);
   fds[STDIN_FILENO] =
       RANKD_TRY(reads_input ? input_.open(local) : open_file("/dev/null", O_RDONLY));
+  if (reads_input) filters_.ignore_pipe(fds[STDIN_FILENO]);
   fds[STDOUT_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDOUT, terminal));
   fds[STDERR_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDERR, false));
   return fds;
@@ -229,8 +250,9 @@ void ShepherdJob::tick_launcher() {
 }
 
 void ShepherdJob::take_packet(const PacketView& packet) {
-  if (packet.segment().preload()) {
-    preparation_.take_packet(packet);
+  if (packet.segment().preload() || packet.segment().results()) {
+    preparation_.files().take_packet(packet);
+    if (swept_) advance_soon();
     return;
   }
   if (!packet.from().is_launcher()) {
@@ -270,7 +292,10 @@ void ShepherdJob::deliver_signals() {
 }
 
 void ShepherdJob::stop(const wire::Stop& order) {
-  if (order.discard_output()) output_.discard();
+  if (order.discard_output()) {
+    output_.discard();
+    preparation_.files().discard();
+  }
   if (order.grace_ms() == 0) {
     grace_timer_.start({});
   } else if (!stop_signal_) {
@@ -314,6 +339,24 @@ bool ShepherdJob::waits_for_leftovers() {
   return output_.any_open() || inspector_.runs_commands();
 }
 
+// Kills what the ranks have left, and returns whether any of it has yet to end. The filters come
+// last, since another leftover may keep their input open.
+bool ShepherdJob::end_leftovers() {
+  const std::map<pid_t, std::string>& filters = filters_.running();
+  if (!filters.empty() && !is_grace_over_) {
+    const milliseconds grace(grace_ms(map_.launch.spec().ending()));
+    filter_timer_.start_unless_running(std::max(grace, kLeftoverWait));
+    kill_children([&](pid_t pid) { return filters.contains(pid); });
+    return true;
+  }
+  if (!filters.empty() && output_loss_.empty()) {
+    output_loss_ =
+        fmt::format("its filter {} was still running after the grace period, and was killed",
+                    filters.begin()->second);
+  }
+  return kill_children([](pid_t /*pid*/) { return false; });
+}
+
 void ShepherdJob::advance() {
   send_news();
   const bool has_children = reap_children([this](pid_t pid) { return ranks_.is_rank(pid); },
@@ -322,16 +365,18 @@ void ShepherdJob::advance() {
   if (is_preparing_ || !ranks_.all_ended()) return;
   if (!swept_) {
     // Each death brings us back here.
+    if (has_children) filters_.review();
     if ((has_children || inspector_.runs_commands()) && waits_for_leftovers()) return;
     inspector_.end_commands();
-    if (has_children && kill_children()) return;
+    if (has_children && end_leftovers()) return;
     swept_ = true;
     output_.finish();
+    preparation_.files().send_results();
   }
   const bool is_needed =
       map_.hosts.size() > 1 && !released_ &&
       (wireup_.phases().any_connected() || needs_preparation(map_.launch.spec()));
-  if (!output_.is_done()) return;
+  if (!output_.is_done() || !preparation_.files().is_done()) return;
   if (!std::exchange(output_reported_, true)) report_output();
   if (!is_needed) parts_.on_finished();
 }
@@ -341,6 +386,8 @@ void ShepherdJob::report_output() {
   wire::Report report;
   if (output_.has_dropped()) {
     report.set_output_dropped(true);
+  } else if (!output_loss_.empty()) {
+    report.set_output_loss(to_valid_utf8(output_loss_));
   } else {
     report.mutable_progress()->set_output_end(output_.sink().spool_bytes());
   }

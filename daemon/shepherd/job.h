@@ -5,7 +5,9 @@
 #include <string>
 
 #include "daemon/shepherd/daemon_link.h"
+#include "daemon/shepherd/output_filters.h"
 #include "daemon/shepherd/preparation.h"
+#include "daemon/shepherd/starvation_watch.h"
 #include "lib/inspect/inspector.h"
 #include "lib/job/signal_inbox.h"
 #include "lib/pmi/pmi_server.h"
@@ -21,8 +23,9 @@
 namespace rankd {
 
 // One job on one node, from its launch to its end. The end has three steps: the ranks end; what
-// they left running is killed; the last output is delivered. A node whose ranks took part in
-// wire-up then stays until the whole job is over, because other nodes may still need its data.
+// they left running is killed; the last output and the result files are delivered. A node whose
+// ranks took part in wire-up then stays until the whole job is over, because other nodes may still
+// need its data.
 class ShepherdJob {
  public:
   struct Parts {
@@ -67,9 +70,10 @@ class ShepherdJob {
   void advance_soon();
   void advance();
   bool waits_for_leftovers();
+  bool end_leftovers();
 
   Parts parts_;
-  const JobMap map_;
+  JobMap map_;
   Channel launcher_;
   Timer launcher_timer_;
   WireupEngine wireup_;
@@ -85,8 +89,11 @@ class ShepherdJob {
   // These two are set as the ranks start. The ports are by local rank.
   std::optional<RankSetup> setup_;
   std::vector<uint32_t> rank_ports_;
+  Fd scratch_lock_;
   SignalWatch child_watch_;
   BroadcastSignals broadcasts_;
+  std::optional<StarvationWatch> starvation_watch_;
+  OutputFilters filters_;
   SignalInbox signals_;
 
   bool is_preparing_ = true;
@@ -98,6 +105,11 @@ class ShepherdJob {
   Timer leftover_timer_;
   // No more waiting for leftover processes to end by themselves.
   bool leftovers_overdue_ = false;
+  // Nor for the filters among them.
+  bool is_grace_over_ = false;
+  Timer filter_timer_;
+  // Why some of the ranks' output may be missing, although we have read all of it.
+  std::string output_loss_;
   bool swept_ = false;
   bool output_reported_ = false;
   bool released_ = false;

@@ -29,7 +29,7 @@ constexpr std::chrono::milliseconds kIdleDelay(20);
 constexpr std::chrono::milliseconds kExitDelay(20);
 
 // A scheduler may send these to every process of a job. The ranks would die with us, unheard.
-constexpr std::array kJobSignals{SIGTERM, SIGUSR1, SIGUSR2};
+constexpr std::array kJobSignals{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 struct Arguments {
   std::string mode;

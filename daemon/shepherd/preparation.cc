@@ -1,6 +1,5 @@
 #include "daemon/shepherd/preparation.h"
 
-#include "lib/job/preparation.h"
 #include "lib/os/process.h"
 
 namespace rankd {
@@ -11,16 +10,16 @@ constexpr uint32_t kMasterLimitSeconds = 120;
 
 }  // namespace
 
-void Preparation::begin() {
-  const auto go_on = [this](Result<> so_far) {
-    if (so_far) so_far = agree_on_master();
-    if (!so_far) callbacks_.on_done(so_far);
-  };
-  if (brings_files(wireup_.map().launch.spec())) {
-    files_.emplace(loop_, wireup_.map(), PreloadReceiver::Callbacks{callbacks_.transmit, go_on});
-  } else {
-    go_on({});
-  }
+Preparation::Preparation(Loop& loop, WireupEngine& wireup, Ports& ports, Callbacks callbacks)
+    : wireup_(wireup),
+      ports_(ports),
+      callbacks_(std::move(callbacks)),
+      files_(loop, wireup.map(),
+             {callbacks_.transmit, std::bind_front(&Preparation::take_files, this)}) {}
+
+void Preparation::take_files(Result<> filled) {
+  if (filled) filled = agree_on_master();
+  if (!filled) callbacks_.on_done(filled);
 }
 
 // Unless it fails, `on_done` follows.

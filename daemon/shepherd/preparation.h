@@ -1,10 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "lib/ranks/ports.h"
-#include "lib/ranks/preload_receiver.h"
+#include "lib/ranks/preload_folder.h"
 #include "lib/ranks/torch_variables.h"
 #include "lib/wireup/engine.h"
 
@@ -20,24 +19,20 @@ class Preparation {
     std::function<void(Result<>)> on_done;
   };
 
-  Preparation(Loop& loop, WireupEngine& wireup, Ports& ports, Callbacks callbacks)
-      : loop_(loop), wireup_(wireup), ports_(ports), callbacks_(std::move(callbacks)) {}
+  Preparation(Loop& loop, WireupEngine& wireup, Ports& ports, Callbacks callbacks);
 
-  void begin();
-  // Takes a packet of the preload channel.
-  void take_packet(const PacketView& packet) {
-    if (files_) files_->take_packet(packet);
-  }
+  void begin() { files_.fill(); }
+  PreloadFolder& files() { return files_; }
   const TorchMaster& torch_master() const { return master_; }
 
  private:
+  void take_files(Result<> filled);
   Result<> agree_on_master();
 
-  Loop& loop_;
   WireupEngine& wireup_;
   Ports& ports_;
   Callbacks callbacks_;
-  std::optional<PreloadReceiver> files_;
+  PreloadFolder files_;
   TorchMaster master_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "lib/base/text.h"
 #include "lib/cluster/job_daemons.h"
+#include "lib/formats/scheduler.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
 #include "lib/placement/planner.h"
@@ -15,13 +16,14 @@
 
 namespace rankd {
 
-bool OwnDaemons::are_needed(const v1::JobSpec& spec) {
+bool OwnDaemons::are_needed(const v1::JobSpec& spec, const Environment& environment) {
+  if (!spec.placement().within_parent() && is_beside_slurm_job(environment)) return true;
   return !std::ranges::all_of(named_hosts(spec), [here = host_name()](const std::string& host) {
     return is_loopback_name(host) || is_same_host(host, here);
   });
 }
 
-Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start(Request request) {
+Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start(Loop& loop, Request request) {
   std::vector<std::string> hosts = named_hosts(request.spec);
   for (std::string& host : hosts) host = with_login(host, request.logins.find(host));
   // A job with a short time limit should not wait longer than that for a silent host.
@@ -44,7 +46,7 @@ Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start(Request request) {
                                   .group = SpawnRequest::Group::kOwnSession}));
   line.write = Fd();
   auto daemons = std::make_unique<OwnDaemons>(std::move(keeper), std::move(line.read));
-  RANKD_TRY(daemons->await_ready(request.notice));
+  RANKD_TRY(daemons->await_ready(loop, request.notice));
   return daemons;
 }
 
@@ -64,24 +66,31 @@ void OwnDaemons::watch(Loop& loop, Task on_gone) {
                        });
 }
 
-Result<> OwnDaemons::await_ready(const Notice& notice) {
+Result<> OwnDaemons::await_ready(Loop& loop, const Notice& notice) {
+  std::optional<Result<>> outcome;
   std::string line;
-  for (char letter = 0; read(line_.get(), &letter, 1) == 1;) {
-    if (letter != '\n') {
-      line += letter;
-      continue;
-    }
+  const FdWatch watch(loop, line_.get(), [&] {
+    char letter = 0;
+    ssize_t count = 0;
+    while ((count = read(line_.get(), &letter, 1)) == 1 && letter != '\n') line += letter;
+    if (outcome || (count < 0 && errno == EAGAIN)) return;
     const std::string text = line.substr(line.find(' ') + 1);
-    if (line.starts_with(kFailedLine)) return fail_as(ErrorKind::kUnavailable, "{}", text);
-    if (line.starts_with(kReadyLine)) {
+    if (count != 1) {
+      outcome = fail_as(ErrorKind::kSystem, "{} ended before it had started the job's daemons",
+                        kProxyProgram);
+    } else if (line.starts_with(kFailedLine)) {
+      outcome = fail_as(ErrorKind::kUnavailable, "{}", text);
+    } else if (line.starts_with(kReadyLine)) {
       socket_ = text;
-      return {};
+      outcome.emplace();
+    } else {
+      notice(text);
     }
-    notice(text);
     line.clear();
-  }
-  return fail_as(ErrorKind::kSystem, "{} ended before it had started the job's daemons",
-                 kProxyProgram);
+    if (outcome) loop.stop();
+  });
+  loop.run();
+  return outcome.value_or(fail("the start of the job's daemons was interrupted"));
 }
 
 }  // namespace rankd

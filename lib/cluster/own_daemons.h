@@ -28,10 +28,10 @@ class OwnDaemons {
     bool verbose = false;
   };
 
-  // Whether the job names any host but this one.
-  static bool are_needed(const v1::JobSpec& spec);
-  // Returns when every host is up.
-  static Result<std::unique_ptr<OwnDaemons>> start(Request request);
+  // Whether the job names any host but this one, or only a scheduler's step has its grant here.
+  static bool are_needed(const v1::JobSpec& spec, const Environment& environment);
+  // Runs the loop until every host is up. It fails if something else stops the loop.
+  static Result<std::unique_ptr<OwnDaemons>> start(Loop& loop, Request request);
 
   OwnDaemons(Child keeper, Fd line) : keeper_(std::move(keeper)), line_(std::move(line)) {}
   OwnDaemons(const OwnDaemons&) = delete;
@@ -43,7 +43,7 @@ class OwnDaemons {
   void watch(Loop& loop, Task on_gone);
 
  private:
-  Result<> await_ready(const Notice& notice);
+  Result<> await_ready(Loop& loop, const Notice& notice);
 
   Child keeper_;
   Fd line_;

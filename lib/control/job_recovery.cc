@@ -38,6 +38,7 @@ void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted)
   if (!node_has_it && (may_have_run || record.first_stop())) {
     wire::Report report;
     report.mutable_progress()->set_done(true);
+    report.mutable_progress()->set_node_lost(may_have_run);
     if (may_have_run) report.set_loss("its node came back with no record of the job");
     report.mutable_progress()->set_output_loss(report.loss());
     advance(job, index, report, now_ns_);
@@ -88,6 +89,7 @@ void JobTable::write_off(Node& node, const std::string& why) {
     if (found == indexes_.end()) continue;
     wire::Report report;
     report.mutable_progress()->set_done(true);
+    report.mutable_progress()->set_node_lost(true);
     report.set_loss(why);
     report.mutable_progress()->set_output_loss(why);
     // Its ranks failed when it fell silent, before the others could notice.

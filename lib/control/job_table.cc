@@ -39,6 +39,7 @@ void filter_news(const JobRecord& record, uint32_t index, Progress& told) {
     const Result<std::vector<RankSet>> phases = read_phases(told);
     if (!phases || *phases == record.node(index).phases) told.clear_phases();
   }
+  if (told.starvation().serial() <= record.node(index).starvations) told.clear_starvation();
   if (record.node(index).output_end) {
     told.clear_output_end();
     told.clear_output_loss();
@@ -47,7 +48,7 @@ void filter_news(const JobRecord& record, uint32_t index, Progress& told) {
 
 bool has_news(const Progress& news) {
   return !news.started().empty() || !news.ended().empty() || !news.phases().empty() ||
-         news.wireup_began() || news.has_output_end() || news.done();
+         news.wireup_began() || news.has_starvation() || news.has_output_end() || news.done();
 }
 
 // Gives an end to each rank that a finished node has not accounted for.

@@ -1,11 +1,15 @@
 #include "lib/formats/scheduler.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 
 #include "lib/base/text.h"
 #include "lib/formats/flux.h"
 #include "lib/formats/words.h"
+#include "lib/os/files.h"
+#include "lib/os/process.h"
 #include "lib/sets/host_list.h"
 #include "lib/sets/id_set.h"
 #include "lib/sets/size_limits.h"
@@ -172,6 +176,20 @@ Result<> read_pe_binding(std::string_view text, v1::HostGrant& host) {
 }
 
 }  // namespace
+
+bool is_beside_slurm_job(const Environment& environment) {
+  // salloc sets this one, and a list of hosts that was written by hand lacks it.
+  if (find_scheduler(environment) != Scheduler::kSlurm || !environment.get("SLURM_SUBMIT_HOST"))
+    return false;
+  if (!environment.get("SLURMD_NODENAME")) return true;
+  // A salloc inside another job's step passes that step's variables on.
+  for (pid_t pid = getppid(); pid > 1;
+       pid = read_process_state(pid).value_or(ProcessState()).parent) {
+    const std::string program = read_file(fmt::format("/proc/{}/comm", pid)).value_or("");
+    if (program == "salloc\n" || program == "slurmstepd\n") return program == "salloc\n";
+  }
+  return false;
+}
 
 std::optional<Scheduler> find_scheduler(const Environment& environment) {
   // Flux is often started inside another scheduler's allocation. A task of `flux run` has a job

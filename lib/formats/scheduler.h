@@ -18,6 +18,11 @@ enum class Scheduler { kLsf, kSlurm, kPbs, kGridEngine, kFlux };
 // The scheduler whose allocation this environment is inside. It reads no file.
 std::optional<Scheduler> find_scheduler(const Environment& environment);
 
+// Whether this process has a Slurm job's variables, but Slurm has not started it. That is so for
+// the command of salloc, which nothing keeps to the job's CPUs and GPUs even on one of the job's
+// hosts.
+bool is_beside_slurm_job(const Environment& environment);
+
 struct SchedulerAllocation {
   std::vector<v1::HostGrant> hosts;
   // The place of each task in rank order, if the scheduler chose them.

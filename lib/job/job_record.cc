@@ -61,8 +61,10 @@ void JobRecord::apply(const v1::JobEvent& event) {
     case v1::JobEvent::kStacks:
       stacks_ = event.stacks();
       break;
-    case v1::JobEvent::kWarning:
     case v1::JobEvent::kSignaled:
+      was_signaled_ = true;
+      break;
+    case v1::JobEvent::kWarning:
     case v1::JobEvent::KIND_NOT_SET:  // From a newer release.
       break;
   }

@@ -12,6 +12,9 @@
 
 namespace rankd {
 
+// A node reports no more of v1::Starvation for one job.
+inline constexpr uint32_t kMostStarvations = 8;
+
 // What a job's events add up to. The controller, rankrun and rankctl each fold the same events
 // into one of these, so they cannot disagree.
 class JobRecord {
@@ -70,6 +73,8 @@ class JobRecord {
   }
   bool all_nodes_done() const { return planned() && done_nodes_ == nodes_.size(); }
   bool wireup_began() const { return wireup_began_; }
+  // Whether the controller has been asked to send the ranks a signal.
+  bool was_signaled() const { return was_signaled_; }
 
   // The rank's end as its node reported it. Only outcome() knows whether an exit was a missed
   // wire-up.
@@ -126,6 +131,7 @@ class JobRecord {
   uint32_t ended_ranks_ = 0;
   size_t done_nodes_ = 0;
   bool wireup_began_ = false;
+  bool was_signaled_ = false;
   bool any_failed_ = false;
   bool any_unconnected_exit_ = false;
   std::optional<v1::JobEvent> first_stop_;

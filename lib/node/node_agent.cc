@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "lib/job/exit_status.h"
+#include "lib/job/job_record.h"
 #include "lib/job/pings.h"
 #include "lib/job/repeated_fields.h"
 
@@ -32,6 +33,7 @@ bool is_fit_to_store(google::protobuf::Message& entry) {
 
 void merge_report(const wire::Report& news, wire::Report& report) {
   if (!news.progress().phases().empty()) report.mutable_progress()->clear_phases();
+  if (news.progress().has_starvation()) report.mutable_progress()->clear_starvation();
   report.MergeFrom(news);
 }
 
@@ -241,6 +243,13 @@ wire::Report NodeAgent::filter_news(Job& job, wire::Report told) {
   if (theirs.has_output_end() && !job.history.progress().has_output_end()) {
     progress.set_output_end(theirs.output_end());
   }
+  if (const uint32_t serial = theirs.starvation().serial();
+      serial > job.history.progress().starvation().serial() && serial <= kMostStarvations &&
+      is_fit_to_store(*theirs.mutable_starvation())) {
+    progress.mutable_starvation()->Swap(theirs.mutable_starvation());
+  }
+  if (!told.output_loss().empty())
+    job.output_loss = to_valid_utf8(told.output_loss().substr(0, kLongestText));
   job.dropped_output |= told.output_dropped();
   job.ended_in_order |= told.cleaned();
   const auto is_short = [](const std::string& ranks) { return ranks.size() < 4 * kLongestText; };
@@ -302,6 +311,8 @@ void NodeAgent::job_gone(JobId id, std::string loss) {
   // A shepherd of the first release says nothing of its output, but delivers it before it ends.
   if (job.dropped_output) {
     news.mutable_progress()->set_output_loss("the rest was dropped when the job was stopped");
+  } else if (!job.output_loss.empty()) {
+    news.mutable_progress()->set_output_loss(job.output_loss);
   } else if (!job.history.progress().has_output_end() && !job.ended_in_order) {
     news.mutable_progress()->set_output_loss(news.loss());
   }

@@ -98,6 +98,7 @@ class NodeAgent {
     bool discard_output = false;
     // What the shepherd has said of its output, beside `output_end` in the history.
     bool dropped_output = false;
+    std::string output_loss;
     bool ended_in_order = false;
     // When a shepherd that has not obeyed an order to stop is killed.
     int64_t kill_ns = kNever;

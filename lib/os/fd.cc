@@ -61,6 +61,14 @@ void occupy_standard_fds() {
   }
 }
 
+Result<> check_open_file_limit() {
+  constexpr rlim_t kFewestFiles = 64;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_max >= kFewestFiles) return {};
+  return fail("the limit on open files (ulimit -n) is {}, and a job needs at least {}",
+              limit.rlim_max, kFewestFiles);
+}
+
 void raise_open_file_limit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

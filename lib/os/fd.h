@@ -48,5 +48,7 @@ void occupy_standard_fds();
 
 // Lifts the soft limit on open files to the hard one. Call it before starting threads.
 void raise_open_file_limit();
+// Fails if the hard limit is too low for a launcher or a shepherd to do anything.
+Result<> check_open_file_limit();
 
 }  // namespace rankd

@@ -240,7 +240,7 @@ Result<size_t> PersonalCluster::start_tethers(const HostSurvey& survey,
 Result<std::string> PersonalCluster::start_hosts(const ClusterShape& shape) const {
   const std::vector<std::string> names =
       RANKD_TRY(shape.hosts ? expand_host_list(*shape.hosts) : hosts());
-  const HostSurvey survey = RANKD_TRY(survey_hosts(names));
+  HostSurvey survey = RANKD_TRY(survey_hosts(names));
   if (survey.local_is_listed && path_exists(personal_socket(folder_)) &&
       !RANKD_TRY(survey_hosts(RANKD_TRY(hosts()))).local_is_listed) {
     return fail_as(ErrorKind::kConflict, "to add this host, first run: rankctl down --dir {}",
@@ -250,6 +250,7 @@ Result<std::string> PersonalCluster::start_hosts(const ClusterShape& shape) cons
   if (const auto kept = read_file(tethers() + "/rsh"); rsh.empty() && kept && !kept->empty()) {
     for (const std::string_view word : split(*kept, '\n')) rsh.emplace_back(word);
   }
+  include_this_host_in_step(rsh, survey);
   const size_t started = RANKD_TRY(start_tethers(survey, rsh));
   RANKD_TRY(replace_file(tethers() + "/hosts", compress_host_list(names)));
   RANKD_TRY(replace_file(tethers() + "/rsh", fmt::format("{}", fmt::join(rsh, "\n"))));

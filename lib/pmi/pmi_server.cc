@@ -1,7 +1,9 @@
 #include "lib/pmi/pmi_server.h"
 
+#include <netdb.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 
 #include "lib/os/clock.h"
@@ -12,6 +14,21 @@ namespace rankd {
 
 PmiServer::PmiServer(Loop& loop, WireupEngine& engine) : loop_(loop), engine_(engine) {
   put_pmi_job_pairs(engine);
+}
+
+// Intel MPI cannot look up 127.0.0.1 on a host that has no other IPv4 address.
+bool uses_pmi_port(const JobMap& map) {
+  if (!is_lone_task(map)) return false;
+  const v1::JobSpec& spec = map.launch.spec();
+  const auto is_intels = [](std::string_view entry) { return entry.starts_with("I_MPI_"); };
+  if (spec.placement().dialect() != v1::DIALECT_INTEL &&
+      std::ranges::none_of(spec.environment(), is_intels))
+    return true;
+  const addrinfo hints{.ai_flags = AI_ADDRCONFIG | AI_NUMERICHOST, .ai_family = AF_INET};
+  addrinfo* found = nullptr;
+  if (getaddrinfo("127.0.0.1", nullptr, &hints, &found) != 0) return false;
+  freeaddrinfo(found);
+  return true;
 }
 
 Result<Fd> PmiServer::open(Rank rank) {

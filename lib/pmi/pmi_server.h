@@ -20,6 +20,9 @@ inline bool is_lone_task(const JobMap& map) {
   return map.launch.spec().has_task() && map.size() == 1 && !map.launch.has_spawner();
 }
 
+// Whether the job's only rank is to have a port, and not an inherited socket.
+bool uses_pmi_port(const JobMap& map);
+
 // Owns the sockets to the local ranks, and runs a PMI session on each.
 class PmiServer {
  public:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <deque>
+#include <functional>
 #include <map>
 
 #include "lib/base/time.h"
@@ -15,9 +16,12 @@ namespace rankd {
 // alike. rankrun hears of the same signal and passes it on, and the ranks must not get it twice.
 class BroadcastSignals {
  public:
-  explicit BroadcastSignals(Loop& loop) {
-    for (const int signal : {SIGTERM, SIGUSR1, SIGUSR2}) {
-      watches_.emplace_back(loop, signal, [this, signal] { seen_[signal] = monotonic_ns(); });
+  BroadcastSignals(Loop& loop, const std::function<void(int signal)>& on_signal) {
+    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+      watches_.emplace_back(loop, signal, [this, signal, on_signal] {
+        seen_[signal] = monotonic_ns();
+        on_signal(signal);
+      });
     }
   }
 

@@ -31,12 +31,17 @@ bool reap_children(const std::function<bool(pid_t)>& is_rank,
   }
 }
 
-bool kill_children() {
+std::vector<pid_t> list_children() {
+  std::vector<pid_t> pids = list_processes();
+  std::erase_if(pids, [self = getpid()](pid_t pid) {
+    return read_process_state(pid).value_or(ProcessState()).parent != self;
+  });
+  return pids;
+}
+
+bool kill_children(const std::function<bool(pid_t)>& spared) {
   bool any = false;
-  for (const pid_t pid : list_processes()) {
-    const std::optional<ProcessState> state = read_process_state(pid);
-    if (state && state->parent == getpid()) any |= kill(pid, SIGKILL) == 0;
-  }
+  for (const pid_t pid : list_children()) any |= !spared(pid) && kill(pid, SIGKILL) == 0;
   return any;
 }
 

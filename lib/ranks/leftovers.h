@@ -7,6 +7,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rankd {
 
@@ -15,9 +16,11 @@ namespace rankd {
 bool reap_children(const std::function<bool(pid_t)>& is_rank,
                    const std::function<void(pid_t, int status)>& on_status);
 
-// Kills this process's children, whose own children then become ours. Returns false if there was
-// none that could be killed.
-bool kill_children();
+std::vector<pid_t> list_children();
+
+// Kills those of this process's children that are not `spared`, whose own children then become
+// ours. Returns false if there was none that could be killed.
+bool kill_children(const std::function<bool(pid_t)>& spared);
 
 // Cleans up after a shepherd that was killed. It kills this user's processes that have the job's
 // namespace and this folder in their environment, and waits for them.

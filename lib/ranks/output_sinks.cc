@@ -1,6 +1,7 @@
 #include "lib/ranks/output_sinks.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <map>
 
@@ -48,10 +49,20 @@ class SpoolSink : public OutputSink {
   uint64_t written_ = 0;
 };
 
+Result<> set_aside(const std::string& path) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+    return {};
+  std::string free_name;
+  for (int number = 1; free_name.empty() || lstat(free_name.c_str(), &status) == 0; ++number)
+    free_name = fmt::format("{}.{}", path, number);
+  if (rename(path.c_str(), free_name.c_str()) == 0) return {};
+  return fail_errno("cannot keep the earlier {}", path);
+}
+
 class DirectorySink : public OutputSink {
  public:
-  explicit DirectorySink(bool appends)
-      : open_flags_(O_WRONLY | O_CREAT | (appends ? O_APPEND : O_TRUNC)) {}
+  explicit DirectorySink(OldOutput old) : old_(old) {}
 
   Result<> open(Rank rank, const std::string& directory) override {
     RANKD_TRY(make_directories(directory));
@@ -59,7 +70,9 @@ class DirectorySink : public OutputSink {
       File& file = files_[{rank.value, stream}];
       file.path = fmt::format("{}/rank.{}.{}", directory, rank.value,
                               stream == v1::STREAM_STDOUT ? "out" : "err");
-      file.fd = RANKD_TRY(open_file(file.path, open_flags_, 0666));
+      if (old_ == OldOutput::kSetAside) RANKD_TRY(set_aside(file.path));
+      const int flags = O_WRONLY | O_CREAT | (old_ == OldOutput::kReplace ? O_TRUNC : O_APPEND);
+      file.fd = RANKD_TRY(open_file(file.path, flags, 0666));
     }
     return {};
   }
@@ -81,7 +94,7 @@ class DirectorySink : public OutputSink {
     Fd fd;
   };
 
-  int open_flags_;
+  OldOutput old_;
   std::map<std::pair<uint32_t, v1::Stream>, File> files_;
 };
 
@@ -95,8 +108,8 @@ std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes) {
   return std::make_unique<SpoolSink>(std::move(spool), limit_bytes);
 }
 
-std::unique_ptr<OutputSink> make_directory_sink(bool appends) {
-  return std::make_unique<DirectorySink>(appends);
+std::unique_ptr<OutputSink> make_directory_sink(OldOutput old) {
+  return std::make_unique<DirectorySink>(old);
 }
 
 }  // namespace rankd

@@ -29,7 +29,9 @@ class OutputSink {
 
 std::unique_ptr<OutputSink> make_launcher_sink(Channel& channel);
 std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes);
-// With `appends`, what is in the files stays.
-std::unique_ptr<OutputSink> make_directory_sink(bool appends);
+// What becomes of an output file that is there already. kSetAside renames it to NAME.1, or to the
+// next number that is free.
+enum class OldOutput { kReplace, kAppend, kSetAside };
+std::unique_ptr<OutputSink> make_directory_sink(OldOutput old);
 
 }  // namespace rankd

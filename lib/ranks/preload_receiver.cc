@@ -1,10 +1,6 @@
 #include "lib/ranks/preload_receiver.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
 
 #include "lib/channel/launcher_protocol.h"
 #include "lib/job/tree.h"
@@ -26,6 +22,7 @@ PreloadReceiver::PreloadReceiver(Loop& loop, const JobMap& map, Callbacks callba
       source_(map.launch.node() == 0 ? Endpoint::launcher()
                                      : Endpoint::of_node(tree_parent(map.launch.node()))),
       from_source_(make_channel(source_)),
+      writer_(folder_, FileWriter::Readers::kOwner, "the preloaded file"),
       tick_timer_(loop, [this] { tick(); }),
       stall_timer_(loop, [this] {
         finish(fail("no more of the preloaded files has come for {} s", kStallLimit.count()));
@@ -54,7 +51,7 @@ void PreloadReceiver::take_packet(const PacketView& packet) {
     stall_timer_.start(kStallLimit);
     wire::FilePiece piece;
     const Result<> written = !is_done_ && decode_message(piece, packet.payload())
-                                 ? write(piece)
+                                 ? writer_.write(piece)
                                  : fail("the preloaded files have arrived damaged");
     if (!written || piece.last()) finish(written);
   }
@@ -62,31 +59,10 @@ void PreloadReceiver::take_packet(const PacketView& packet) {
     from_source_.consume(std::exchange(unconsumed_, 0));
 }
 
-Result<> PreloadReceiver::write(const wire::FilePiece& piece) {
-  if (!piece.path().empty()) {
-    path_ = piece.path();
-    const std::filesystem::path whole = folder_ + "/" + path_;
-    RANKD_TRY(make_directories(whole.parent_path(), 0700));
-    file_ =
-        RANKD_TRY(open_file(whole, O_WRONLY | O_CREAT | O_EXCL, piece.executable() ? 0700 : 0600));
-    sum_ = {};
-  }
-  sum_.add(piece.data());
-  // A file system may report a lack of space only when the file is closed.
-  if (!write_all(file_.get(), piece.data()) ||
-      (!piece.checksum().empty() && close(file_.release()) != 0))
-    return fail_errno("cannot store the preloaded file {}", path_);
-  if (!piece.checksum().empty() && piece.checksum() != sum_.bytes())
-    return fail("the preloaded file {} has arrived damaged", path_);
-  return piece.last() ? make_directories(folder_, 0700) : Result<>();
-}
-
 void PreloadReceiver::finish(Result<> result) {
   stall_timer_.stop();
   if (std::exchange(is_done_, true)) return;
-  file_ = Fd();
-  // On a full disk, the job's own records need the room.
-  if (!result) remove_tree(folder_);
+  if (result) result = make_directories(folder_, 0700);
   callbacks_.on_done(std::move(result));
 }
 

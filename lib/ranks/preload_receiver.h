@@ -6,10 +6,10 @@
 #include <optional>
 #include <string>
 
-#include "lib/base/checksum.h"
 #include "lib/channel/channel.h"
 #include "lib/channel/packet_view.h"
 #include "lib/loop/loop.h"
+#include "lib/transfer/file_writer.h"
 #include "lib/wireup/job_map.h"
 
 namespace rankd {
@@ -31,7 +31,6 @@ class PreloadReceiver {
 
  private:
   Channel make_channel(Endpoint peer);
-  Result<> write(const wire::FilePiece& piece);
   void finish(Result<> result);
   void tick();
 
@@ -42,9 +41,7 @@ class PreloadReceiver {
   std::map<Endpoint, Channel> children_;
   // What the source has not been told that we have made room for.
   size_t unconsumed_ = 0;
-  std::string path_;
-  Fd file_;
-  Checksum sum_;
+  FileWriter writer_;
   bool is_done_ = false;
   Timer tick_timer_;
   Timer stall_timer_;

@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/base/time.h"
+#include "lib/formats/scheduler.h"
 #include "lib/job/exit_status.h"
 #include "lib/os/clock.h"
 #include "lib/os/process.h"
@@ -24,6 +25,14 @@ void signal_group(pid_t pid, int number) {
   kill(-pid, number);
 }
 
+// Whether a program may take the signal as an order to save its state, or to end.
+bool is_warning(int number) {
+  return number != 0 && number != SIGCONT && number != SIGSTOP && number != SIGTSTP &&
+         number != SIGWINCH;
+}
+
+bool is_exiting(const ProcessState& state) { return state.dying || state.state == 'Z'; }
+
 }  // namespace
 
 Ranks::Ranks(Loop& loop, const JobMap& map, const RankPhases& phases, std::string cgroup,
@@ -33,6 +42,8 @@ Ranks::Ranks(Loop& loop, const JobMap& map, const RankPhases& phases, std::strin
       phases_(phases),
       cgroup_(std::move(cgroup)),
       callbacks_(std::move(callbacks)),
+      is_scheduled_task_(map.launch.spec().has_task() &&
+                         find_scheduler(Environment::of_this_process())),
       spawner_(map.local_size()),
       processes_(map.local_size()),
       abort_timer_(loop, [this] { kill_aborted(); }) {}
@@ -63,14 +74,31 @@ void Ranks::finish_starts() {
 void Ranks::watch(uint32_t local, Child child) {
   Process& process = processes_[local];
   process.pid = child.pid;
+  process.start_ns = monotonic_ns();
   running_[child.pid] = local;
   callbacks_.on_start(child.pid);
   // epoll lists descriptors in the order that they became ready, which is the order of the exits.
-  process.pidfd.emplace(loop_, child.pidfd.take_fd(), [this, local] {
-    processes_[local].pidfd.reset();
+  process.pidfd.emplace(loop_, child.pidfd.take_fd(), [this, local] { take_exit(local); });
+}
+
+// A scheduler signals a job's processes one by one, so a rank may exit before the same signal has
+// reached us. Waiting for that costs a task at most a fiftieth of its time.
+void Ranks::take_exit(uint32_t local) {
+  constexpr int64_t kLongestLinger = 50 * kMillisecond;
+  Process& process = processes_[local];
+  process.pidfd.reset();
+  const int64_t ended_ns = monotonic_ns();
+  const auto reap_soon = [this, local, ended_ns] {
     // Behind whatever PMIx's thread has posted of this rank.
-    loop_.post([this, local, ended_ns = monotonic_ns()] { reap(local, ended_ns); });
-  });
+    loop_.post([this, local, ended_ns] { reap(local, ended_ns); });
+  };
+  const int64_t linger_ns = std::min((ended_ns - process.start_ns) / 50, kLongestLinger);
+  if (is_scheduled_task_ && process.warned_by == 0 && linger_ns >= kMillisecond) {
+    process.linger_timer.emplace(loop_, reap_soon);
+    process.linger_timer->start(std::chrono::milliseconds(linger_ns / kMillisecond));
+  } else {
+    reap_soon();
+  }
 }
 
 void Ranks::skip(uint32_t local, v1::Outcome outcome, const Error& why) {
@@ -109,7 +137,15 @@ void Ranks::kill_aborted() {
 }
 
 void Ranks::signal(int number) {
-  for (const auto& [pid, local] : running_) signal_group(pid, number);
+  for (const auto& [pid, local] : running_) {
+    if (is_warning(number) && !is_exiting(read_process_state(pid).value_or(ProcessState())))
+      processes_[local].warned_by = number;
+    signal_group(pid, number);
+  }
+}
+
+void Ranks::note_broadcast(int number) {
+  for (const auto& [pid, local] : running_) processes_[local].warned_by = number;
 }
 
 void Ranks::signal_one(uint32_t local, int number) {
@@ -120,7 +156,7 @@ void Ranks::stop(int signal_number) {
   for (const auto& [pid, local] : running_) {
     Process& process = processes_[local];
     const ProcessState state = read_process_state(pid).value_or(ProcessState());
-    if (process.verdict || state.dying || state.state == 'Z') continue;
+    if (process.verdict || is_exiting(state)) continue;
     v1::RankEnd& end = process.verdict.emplace();
     end.set_outcome(v1::OUTCOME_STOPPED);
     end.set_time_ns(monotonic_ns());
@@ -151,6 +187,7 @@ void Ranks::reap(uint32_t local, int64_t time_ns) {
   end.set_cpu_ns((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * kSecond +
                  (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000);
   end.set_busy_threads(process.busy_threads);
+  end.set_warned_by(process.warned_by);
   if (process.crash) *end.mutable_crash() = *process.crash;
   if (end.outcome() != v1::OUTCOME_ABORTED) {
     end.set_time_ns(time_ns);

@@ -43,6 +43,8 @@ class Ranks {
 
   // Sends the signal to each rank's process group.
   void signal(int number);
+  // A scheduler has sent this signal to every process of the job.
+  void note_broadcast(int number);
   void signal_one(uint32_t local, int number);
   // Signals every rank. Those that end from now on count as stopped, unless they were already
   // exiting.
@@ -65,6 +67,10 @@ class Ranks {
     std::optional<v1::RankEnd> verdict;
     std::optional<v1::Stack> crash;
     uint32_t busy_threads = 0;
+    int64_t start_ns = 0;
+    int warned_by = 0;
+    // Runs between the exit and the reaping, in case a scheduler's signal explains that exit.
+    std::optional<Timer> linger_timer;
   };
 
   struct Start {
@@ -75,6 +81,7 @@ class Ranks {
 
   void watch(uint32_t local, Child child);
   v1::Phase phase(uint32_t local) const { return phases_.of(map_.rank(local)); }
+  void take_exit(uint32_t local);
   void reap(uint32_t local, int64_t time_ns);
   void kill_aborted();
 
@@ -83,6 +90,7 @@ class Ranks {
   const RankPhases& phases_;
   std::string cgroup_;
   Callbacks callbacks_;
+  const bool is_scheduled_task_;
   Spawner spawner_;
   std::vector<Start> starts_;
   std::deque<Process> processes_;

@@ -39,6 +39,7 @@ void add_end(Markup& out, const v1::RankEnd& end) {
   }
   if (end.has_cpu_ns()) out.decimal("cpu_seconds", static_cast<double>(end.cpu_ns()) / 1e9);
   if (end.busy_threads() != 0) out.number("busy_threads", end.busy_threads());
+  if (end.warned_by() != 0) out.text("warned_by", signal_name(static_cast<int>(end.warned_by())));
   if (end.out_of_memory()) out.flag("out_of_memory", true);
   add_text(out, "detail", end.detail());
   if (end.outcome() == v1::OUTCOME_STOPPED) {
@@ -148,7 +149,7 @@ void add_cause(Markup& out, const JobRecord& job, const v1::JobResult& result) {
 
 void add_result(Markup& out, const JobRecord& job, const v1::JobResult& result) {
   out.number("exit_code", result.exit_code());
-  if (job.event_count() == 0) {
+  if (job.event_count() == 0 && result.stop_reason() != v1::STOP_REASON_CANCELLED) {
     out.text("stop_reason", "refused");
   } else if (result.stop_reason() != v1::STOP_REASON_NONE) {
     out.text("stop_reason", enum_word(v1::StopReason_Name(result.stop_reason()), "STOP_REASON_"));

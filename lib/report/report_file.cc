@@ -6,10 +6,11 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include "lib/base/text.h"
-#include "lib/os/files.h"
+#include "lib/os/deadline.h"
 #include "lib/os/process.h"
 #include "lib/report/html_report.h"
 
@@ -34,6 +35,35 @@ std::optional<std::filesystem::path> find_regular_file(std::filesystem::path pat
     path = path.parent_path() / std::filesystem::read_symlink(path, error);
   }
   return std::nullopt;
+}
+
+// A pipe's reader may have been started together with us.
+constexpr int64_t kReaderWaitMs = 1000;
+
+// The descriptor does not block.
+Result<Fd> open_in_place(const std::string& path, int flags) {
+  for (Deadline deadline(kReaderWaitMs);;) {
+    Fd file(open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC | flags, 0666));
+    if (file) return file;
+    if (errno != ENXIO) return fail_errno("cannot open {}", path);
+    if (!deadline.back_off()) return fail("cannot open {}: no process reads it", path);
+  }
+}
+
+// A signal that ends a program also ends the wait for a reader that has stalled.
+bool write_unless_interrupted(const Fd& file, std::string_view data) {
+  sigset_t held;
+  sigfillset(&held);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) sigdelset(&held, signal);
+  while (!data.empty()) {
+    pollfd writable{.fd = file.get(), .events = POLLOUT};
+    if (const ssize_t count = write(file.get(), data.data(), data.size()); count >= 0) {
+      data.remove_prefix(count);
+    } else if (errno != EAGAIN || ppoll(&writable, 1, nullptr, &held) < 0) {
+      return false;
+    }
+  }
+  return true;
 }
 
 // A new file beside `target`, to take its place.
@@ -70,13 +100,13 @@ class Replacement {
 
 bool is_html_report(std::string_view path) { return to_lower(path).ends_with(".html"); }
 
-Result<> check_report_file(const std::string& path) {
-  const Result<Fd> old = open_file(path, O_WRONLY | O_NONBLOCK);
-  if (old) return {};
+Result<Fd> check_report_file(const std::string& path) {
+  Result<Fd> old = open_in_place(path, 0);
+  if (old) return old;
   const std::optional<std::filesystem::path> target = find_regular_file(path);
-  if (old.error().kind != ErrorKind::kNotFound || !target) return Failure(old.error());
+  if (old.error().kind != ErrorKind::kNotFound || !target) return old;
   if (!Replacement(*target).file()) return fail_errno("cannot open {}", path);
-  return {};
+  return Fd();
 }
 
 Result<> write_report_file(const std::string& path, const JobRecord& job,
@@ -96,7 +126,7 @@ Result<> write_report_file(const std::string& path, const ReportContent& content
   const auto write_to = [&](const Fd& file) {
     Result<> written;
     const TextSink sink = [&](std::string_view piece) {
-      if (written && !write_all(file.get(), piece)) {
+      if (written && !write_unless_interrupted(file, piece)) {
         written = fail_errno("cannot write the report {}", path);
       }
     };
@@ -119,7 +149,7 @@ Result<> write_report_file(const std::string& path, const ReportContent& content
       return fail_errno("cannot write the report {}", path);
     }
   }
-  return write_to(RANKD_TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, 0666)));
+  return write_to(RANKD_TRY(open_in_place(path, O_CREAT | O_TRUNC)));
 }
 
 }  // namespace rankd

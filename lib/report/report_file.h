@@ -10,13 +10,15 @@
 #include <string_view>
 
 #include "lib/base/result.h"
+#include "lib/os/fd.h"
 #include "lib/report/document.h"
 #include "lib/report/placement_text.h"
 
 namespace rankd {
 
-// Whether the report could be written. It leaves nothing, and changes no file.
-Result<> check_report_file(const std::string& path);
+// Whether the report could be written. It leaves nothing, and changes no file. Keep the
+// descriptor until the report is written, or a pipe's reader sees the end of its input.
+Result<Fd> check_report_file(const std::string& path);
 
 bool is_html_report(std::string_view path);
 

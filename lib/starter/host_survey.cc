@@ -16,6 +16,9 @@
 #include <set>
 #include <thread>
 
+#include "lib/base/text.h"
+#include "lib/cluster/job_daemons.h"
+#include "lib/formats/scheduler.h"
 #include "lib/os/deadline.h"
 #include "lib/os/environment.h"
 #include "lib/os/fd.h"
@@ -146,6 +149,19 @@ Result<HostSurvey> survey_hosts(std::span<const std::string> entries) {
   std::ranges::sort(survey.addresses, std::greater(),
                     [&](const std::string& address) { return hosts_by_source[address]; });
   return survey;
+}
+
+void include_this_host_in_step(std::span<const std::string> rsh, HostSurvey& survey) {
+  const bool uses_srun =
+      rsh.empty() || rsh.front() == kDefaultStarter || split(rsh.front(), '/').back() == "srun";
+  if (!survey.local_is_listed || !uses_srun || !is_beside_slurm_job(Environment::of_this_process()))
+    return;
+  survey.remote.insert(survey.remote.begin(), survey.local);
+  survey.local_is_listed = false;
+  // Two nodes cannot have one name. A name with a domain and one without still mean the same host,
+  // so "localhost" and --nolocal keep their sense.
+  const std::string label(first_label(survey.local));
+  survey.local = label == survey.local ? label + ".launcher" : label;
 }
 
 Result<std::string> find_working_address(std::span<const std::string> addresses, uint16_t port) {

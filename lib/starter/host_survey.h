@@ -25,6 +25,10 @@ struct HostSurvey {
 // taken for another machine's: it may mean something to ssh or to a scheduler.
 Result<HostSurvey> survey_hosts(std::span<const std::string> entries);
 
+// Makes this machine one of the remote hosts, if it is listed and only srun can give it the job's
+// CPUs and GPUs. `rsh` is as for Starter::choose().
+void include_this_host_in_step(std::span<const std::string> rsh, HostSurvey& survey);
+
 // Tries the addresses together, and gives "HOST:PORT" for the first in the list that answers soon.
 Result<std::string> find_working_address(std::span<const std::string> addresses, uint16_t port);
 

@@ -16,6 +16,7 @@
 #include "lib/loop/worker.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
+#include "lib/os/run_folders.h"
 #include "lib/supervise/job_cgroup.h"
 #include "lib/supervise/shepherd_contract.h"
 
@@ -30,11 +31,6 @@ constexpr milliseconds kSpareDelay(500);
 // A job is over once its last node has ended and its user has heard, so a wider one takes longer.
 constexpr milliseconds kEndingPerNode(3);
 constexpr milliseconds kLongestEnding(100);
-
-std::string choose_scratch() {
-  const bool has_memory = access("/dev/shm", W_OK) == 0;
-  return fmt::format("{}/rankd-{}", has_memory ? "/dev/shm" : "/tmp", random_hex(8));
-}
 
 std::string preload_folder(const ShepherdProcess& shepherd) {
   return shepherd.folder().path() + kUserSubfolder + "/files";
@@ -227,6 +223,20 @@ void NodeRuntime::take_prolog(JobId job, Result<> result) {
   take_gone(job, "");
 }
 
+// A task copies the files that its sweep has brought. A spawned job shares its family's folder.
+Result<> NodeRuntime::find_preloaded_files(wire::Launch& launch) const {
+  const JobId carrier(launch.spec().preload().carrier());
+  if (carrier == JobId()) return {};
+  if (const JobId root(launch.root_job()); owner_of(root) == launch.owner().uid()) {
+    launch.set_preload_folder(preload_folder(*shepherds_.at(root)));
+  } else if (owner_of(carrier) == launch.owner().uid()) {
+    launch.set_preload_source(preload_folder(*shepherds_.at(carrier)));
+  } else if (!launch.has_spawner()) {
+    return fail_as(ErrorKind::kConflict, "the preloaded files are not on this host");
+  }
+  return {};
+}
+
 Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
   Credentials user = credentials_of(launch.owner());
   if (settings_.personal || geteuid() != 0) {
@@ -235,13 +245,7 @@ Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
     }
     user = Credentials::of_this_process();
   }
-  if (const JobId carrier(launch.spec().preload().carrier()); carrier != JobId()) {
-    if (owner_of(carrier) == launch.owner().uid()) {
-      launch.set_preload_folder(preload_folder(*shepherds_.at(carrier)));
-    } else if (!launch.has_spawner()) {
-      return fail_as(ErrorKind::kConflict, "the preloaded files are not on this host");
-    }
-  }
+  RANKD_TRY(find_preloaded_files(launch));
   std::unique_ptr<ShepherdProcess> shepherd;
   if (!spares_.empty()) {
     shepherd = std::move(spares_.back());
@@ -257,8 +261,9 @@ Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
     spare_timer_.start_unless_running(kSpareDelay);
   }
 
-  if (brings_files(launch.spec())) launch.set_preload_folder(preload_folder(*shepherd));
-  launch.set_scratch(choose_scratch());
+  if (brings_files(launch.spec()) || !launch.preload_source().empty())
+    launch.set_preload_folder(preload_folder(*shepherd));
+  launch.set_scratch(choose_run_folder(shared_memory_root()));
   launch.set_synthetic_topology(settings_.synthetic_topology);
   launch.set_loopback(settings_.loopback);
   launch.set_spool_limit_bytes(settings_.spool_limit_bytes);

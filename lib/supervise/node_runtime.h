@@ -110,6 +110,7 @@ class NodeRuntime : private Machine {
   }
 
   bool is_daemon() const { return settings_.shepherds.parent == ShepherdParent::kDaemon; }
+  Result<> find_preloaded_files(wire::Launch& launch) const;
   Result<> launch(wire::Launch launch, const wire::Routes& routes);
   void take_prolog(JobId job, Result<> result);
   void take_gone(JobId job, std::string how);

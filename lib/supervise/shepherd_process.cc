@@ -100,6 +100,7 @@ std::vector<std::string> ShepherdProcess::command(const char* mode) const {
 
 Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, const Options& options,
                                                                 const Credentials& user) {
+  RANKD_TRY(check_open_file_limit());
   const std::string name = choose_run_folder("");
   std::unique_ptr<ShepherdProcess> self(
       new ShepherdProcess(loop, JobFolder(options.folder_root + name), user));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "lib/base/checksum.h"
 #include "lib/base/text.h"
 
 namespace rankd {
@@ -38,25 +37,32 @@ Result<Items> Items::of_array(std::string_view text) {
     if (*first > *last) return fail("{} counts down; write the lower number first", trim(entry));
     const uint64_t steps = (*last - *first) / *step;
     if (steps >= kMostItems - items.size_) return too_many_items();
-    items.runs_.push_back({items.size_, *first, *step});
+    size_t width = 0;
+    for (const std::string_view end : ends) {
+      if (trim(end).starts_with('0')) width = std::max(width, trim(end).size());
+    }
+    items.runs_.push_back({items.size_, *first, *step, width});
     items.size_ += steps + 1;
   }
   return items;
 }
 
+const Items::Run& Items::run_of(uint32_t task) const {
+  return *(std::ranges::upper_bound(runs_, task, {}, &Run::first_task) - 1);
+}
+
 std::string Items::operator[](uint32_t task) const {
+  if (runs_.empty()) return unpadded(task);
+  return fmt::format("{:0>{}}", unpadded(task), run_of(task).width);
+}
+
+std::string Items::unpadded(uint32_t task) const {
   if (runs_.empty()) {
     const uint32_t start = task == 0 ? 0 : ends_[task - 1];
     return text_.substr(start, ends_[task] - start);
   }
-  const Run& run = *(std::ranges::upper_bound(runs_, task, {}, &Run::first_task) - 1);
+  const Run& run = run_of(task);
   return std::to_string(run.first + (task - run.first_task) * run.step);
-}
-
-std::string Items::fingerprint() const {
-  Checksum sum;
-  for (uint32_t task = 0; task < size_; ++task) sum.add((*this)[task] + '\n');
-  return sum.bytes();
 }
 
 }  // namespace rankd

@@ -17,20 +17,23 @@ class Items {
 
   // Each line that is not blank, without the white space around it. "#" is not special.
   static Result<Items> of_lines(const TextFile& file);
-  // Such as "1-100,200-300:10,7".
+  // Such as "1-100,200-300:10,7". A range with leading zeros, such as "008-010", keeps its width.
   static Result<Items> of_array(std::string_view text);
 
   uint32_t size() const { return size_; }
   std::string operator[](uint32_t task) const;
-  // Equal for equal items, in whichever way they were written.
-  std::string fingerprint() const;
+  // The same, with no leading zeros before a number of an array.
+  std::string unpadded(uint32_t task) const;
 
  private:
   struct Run {
     uint32_t first_task = 0;
     uint64_t first = 0;
     uint64_t step = 1;
+    size_t width = 0;
   };
+
+  const Run& run_of(uint32_t task) const;
 
   uint32_t size_ = 0;
   std::vector<Run> runs_;

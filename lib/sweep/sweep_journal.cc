@@ -9,94 +9,44 @@
 #include <filesystem>
 #include <fstream>
 
-#include "lib/base/checksum.h"
 #include "lib/base/text.h"
 #include "lib/os/files.h"
-#include "lib/report/wording.h"
+#include "lib/os/process.h"
+#include "lib/sweep/journal_format_1.h"
+#include "lib/sweep/sweep_report.h"
 
 namespace rankd {
 namespace {
 
-constexpr std::string_view kJournalMark = "rankd-journal";
-constexpr std::string_view kJournalVersion = "1";
-constexpr size_t kLongestCommandKept = 200;
+constexpr std::string_view kJournalHeader = "rankd-journal 2\n";
 constexpr size_t kLongestHeader = 4096;
+constexpr size_t kMostChangesNamed = 8;
 
-std::string in_hex(const std::string& bytes) {
-  return fmt::format("{:02x}", fmt::join(std::vector<uint8_t>(bytes.begin(), bytes.end()), ""));
+// Gives the format's number.
+Result<int> read_header(std::string_view header) {
+  const std::vector<std::string_view> fields = split_words(header);
+  if (fields.size() < 2 || fields[0] != "rankd-journal")
+    return fail("it is not a journal of rankrun");
+  if (header.contains('\r')) return fail("its lines end in CR alone; change them to LF");
+  if (fields[1] == "1" || fields[1] == "2") return fields[1].front() - '0';
+  return fail("it has format {:.20}, and this rankrun reads formats 1 and 2", fields[1]);
 }
 
-// The programs, their arguments and their sizes. Hosts and variables are left out, since they are
-// others in the next allocation. Stored journals hold this sum, so it must never change.
-std::string fingerprint_of_command(const v1::JobSpec& spec) {
-  Checksum sum;
-  const auto add_list = [&](const auto& words) {
-    sum.add(fmt::format("{}:", words.size()));
-    for (const std::string& word : words) sum.add(word + '\0');
-  };
-  for (const v1::App& app : spec.apps()) {
-    add_list(app.argv());
-    add_list(std::array{std::to_string(app.placement().size()), app.directory()});
-  }
-  for (const v1::RankOverride& change : spec.overrides()) {
-    if (change.argv().empty()) continue;
-    add_list(std::array{change.ranks()});
-    add_list(change.argv());
-  }
-  return in_hex(sum.bytes());
-}
-
-std::string make_header(const v1::JobSpec& spec, const Items& items) {
-  const auto& argv = spec.apps(0).argv();
-  std::error_code error;
-  return fmt::format(
-      "{} {} {} {} {} {}", kJournalMark, kJournalVersion, fingerprint_of_command(spec),
-      in_hex(checksum(std::filesystem::canonical(spec.directory(), error).native())),
-      in_hex(items.fingerprint()),
-      printable(quote_words({argv.begin(), argv.end()}).substr(0, kLongestCommandKept)));
-}
-
-Result<> check_header(std::string_view found, std::string_view wanted) {
-  const std::vector<std::string_view> theirs = split(found, ' ');
-  const std::vector<std::string_view> ours = split(wanted, ' ');
-  if (theirs[0] != kJournalMark || theirs.size() < 2) return fail("it is not a journal of rankrun");
-  if (theirs[1] != kJournalVersion)
-    return fail("it has format {:.20}, and this rankrun reads format {}", theirs[1],
-                kJournalVersion);
-  if (found.contains('\r')) return fail("its lines end in CR alone; change them to LF");
-  if (theirs.size() < 6) return fail("its first line is damaged");
-  const char* advice = "remove it, or name another file";
-  if (theirs[2] != ours[2]) {
-    return fail("it belongs to another command or number of ranks ({}); {}",
-                found.substr(theirs[5].data() - found.data()), advice);
-  }
-  if (theirs[3] != ours[3]) return fail("it belongs to a run in another directory; {}", advice);
-  if (theirs[4] != ours[4]) return fail("it belongs to a sweep of other items; {}", advice);
-  return {};
-}
-
-// Returns false for a line that is damaged.
-bool enter_record(std::string_view line, TaskTable& tasks) {
-  const std::vector<std::string_view> fields = split(line, ' ');
-  if (fields.size() != 7 || fields[6] != in_hex(checksum(line.substr(0, line.rfind(' ')))))
-    return false;
-  const uint32_t task = parse_number<uint32_t>(fields[0]).value_or(UINT32_MAX);
-  if (task >= tasks.size()) return false;
-  if (fields[2] == "0") {
-    tasks.set(task,
-              {.start_ns = parse_number<int64_t>(fields[3]).value_or(0),
-               .end_ns = parse_number<int64_t>(fields[4]).value_or(0),
-               .attempts = parse_number<uint16_t>(fields[1]).value_or(1)},
-              std::string(fields[5]));
-  }
-  return true;
+void sync_folder_of(const std::filesystem::path& path) {
+  if (const auto folder = open_file(path.parent_path() / ".", O_RDONLY)) fsync(folder->get());
 }
 
 }  // namespace
 
-Result<std::unique_ptr<SweepJournal>> SweepJournal::open(const std::string& path,
-                                                         const v1::JobSpec& spec,
-                                                         const Items& items, TaskTable& tasks) {
+SweepJournal::SweepJournal(std::string path, Fd file, Sweep sweep)
+    : path_(std::move(path)),
+      file_(std::move(file)),
+      sweep_(std::move(sweep)),
+      index_(sweep_.items),
+      programs_(sweep_.spec) {}
+
+Result<std::unique_ptr<SweepJournal>> SweepJournal::open(const std::string& path, Sweep sweep,
+                                                         TaskTable& tasks) {
   Fd file = RANKD_TRY(open_file(path, O_RDWR | O_CREAT | O_APPEND, 0666));
   if (struct stat status{}; fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))
     return fail("the journal {} is not a regular file", path);
@@ -104,40 +54,162 @@ Result<std::unique_ptr<SweepJournal>> SweepJournal::open(const std::string& path
     if (errno != EWOULDBLOCK) return fail_errno("cannot lock the journal {}", path);
     return fail_as(ErrorKind::kBusy, "the journal {} is in use by another rankrun", path);
   }
-  auto journal = std::make_unique<SweepJournal>(path, std::move(file));
-  RANKD_TRY(within("the journal " + path, journal->load(make_header(spec, items), tasks)));
+  auto journal = std::make_unique<SweepJournal>(path, std::move(file), std::move(sweep));
+  RANKD_TRY(within("the journal " + path, journal->load(tasks)));
   return journal;
 }
 
-Result<> SweepJournal::load(const std::string& header, TaskTable& tasks) {
+Result<> SweepJournal::load(TaskTable& tasks) {
   std::ifstream lines(path_, std::ios::binary);
-  std::string line(kLongestHeader, '\0');
-  lines.getline(line.data(), kLongestHeader);
-  line.resize(line.find('\0'));
+  std::string header(kLongestHeader, '\0');
+  lines.getline(header.data(), kLongestHeader);
+  header.resize(header.find('\0'));
   // It is new, or the run that made it was killed while it wrote this line.
-  if (lines.eof() && header.starts_with(line) && std::cmp_equal(lines.gcount(), line.size())) {
-    if (!write_all(file_.get(), header.substr(line.size()) + '\n'))
+  if (lines.eof() && kJournalHeader.starts_with(header) &&
+      std::cmp_equal(lines.gcount(), header.size())) {
+    if (!write_all(file_.get(), std::string(kJournalHeader.substr(header.size())) + work_line()))
       return fail_errno("cannot write");
-    if (const auto folder = open_file(std::filesystem::path(path_).parent_path() / ".", O_RDONLY))
-      fsync(folder->get());
+    sync_folder_of(path_);
     return sync();
   }
-  RANKD_TRY(check_header(trim(line), header));
+  const int format = RANKD_TRY(read_header(trim(header)));
+  Findings findings;
   bool is_torn = lines.eof();
-  while (std::getline(lines, line)) {
+  for (std::string line; std::getline(lines, line);) {
     is_torn = lines.eof();
-    if (!trim(line).empty() && !enter_record(trim(line), tasks)) ++damaged_;
+    if (trim(line).empty()) continue;
+    if (!(format == 1 ? enter_format_1_record(trim(line), tasks)
+                      : enter_line(trim(line), tasks, findings)))
+      ++damaged_;
   }
   if (lines.bad()) return fail_errno("cannot read");
-  if (is_torn && !write_all(file_.get(), "\n")) return fail_errno("cannot write");
+  if (format == 1) {
+    RANKD_TRY(
+        check_changes(RANKD_TRY(check_format_1_header(trim(header), sweep_.spec, sweep_.items))));
+    return migrate(tasks);
+  }
+  if (findings.has_success) RANKD_TRY(check_changes(describe(findings)));
+
+  // What has been accepted is written down, so that it needs accepting only once.
+  std::string more = is_torn ? "\n" : "";
+  findings.rebuilt.merge(findings.moved);
+  for (const uint32_t task : findings.rebuilt)
+    more += task_line(task, tasks[task], program_of(task).sum);
+  if (findings.work != sweep_.work || !findings.displacing.empty()) more += work_line();
+  if (!write_all(file_.get(), more)) return fail_errno("cannot write");
   return {};
 }
 
-Result<> SweepJournal::record(uint32_t task, const TaskRecord& record) {
-  const std::string fields =
-      fmt::format("{} {} {} {} {} {}", task, record.attempts, record.exit_code, record.start_ns,
-                  record.end_ns, *record.hosts);
-  if (!write_all(file_.get(), fmt::format("{} {}\n", fields, in_hex(checksum(fields)))))
+// Returns false for a line that is damaged.
+bool SweepJournal::enter_line(std::string_view line, TaskTable& tasks, Findings& findings) {
+  const std::vector<std::string_view> fields = open_line(line);
+  if (!fields.empty() && fields[0] == "work") {
+    findings.displacing.clear();
+    findings.work.clear();
+    for (const std::string_view part : std::span(fields).subspan(1))
+      findings.work.emplace(part.substr(0, part.rfind('=')), part.substr(part.rfind('=') + 1));
+    return true;
+  }
+  if (fields.size() != 10 || fields[0] != "task") return false;
+  if (fields[3] != "0") return true;
+  findings.has_success = true;
+  const uint32_t position = parse_number<uint32_t>(fields[1]).value_or(UINT32_MAX);
+  const std::optional<uint32_t> task =
+      index_.find(fields[9], parse_number<uint32_t>(fields[8]).value_or(0));
+  if (!task) {
+    if (position < tasks.size() && program_of(position).names_position)
+      findings.displacing.insert(position);
+    return true;
+  }
+  enter_success(*task, std::span(fields).subspan(2), tasks);
+  const ProgramSums::Program program = program_of(*task);
+  findings.rebuilt.erase(*task);
+  findings.moved.erase(*task);
+  if (program.sum != fields[7]) findings.rebuilt.insert(*task);
+  if (program.names_position && position != *task) findings.moved.insert(*task);
+  return true;
+}
+
+std::vector<std::string> SweepJournal::describe(const Findings& findings) {
+  std::vector<std::string> changes = find_changes(findings.work, sweep_.work);
+  if (findings.work.empty()) changes = {"its own line that describes the work"};
+  // Another command has another program as a matter of course.
+  if (!findings.rebuilt.empty() && std::ranges::count(changes, "the command") == 0) {
+    std::vector<std::string> files = program_of(*findings.rebuilt.begin()).files;
+    for (std::string& file : files) file = std::filesystem::path(file).lexically_normal();
+    changes.push_back(files.empty() ? "the program, which is gone"
+                                    : fmt::format("the program {}", fmt::join(files, " or ")));
+  }
+  const std::set<uint32_t>& shifted = findings.moved.empty() ? findings.displacing : findings.moved;
+  if (!shifted.empty()) {
+    changes.push_back(fmt::format("the item at the position of {}, on which the tasks depend",
+                                  name_task(*shifted.begin(), sweep_.items)));
+  }
+  return changes;
+}
+
+Result<> SweepJournal::check_changes(std::vector<std::string> changes) const {
+  if (changes.empty() || sweep_.accepts_changes) return {};
+  if (changes.size() > kMostChangesNamed) {
+    changes.resize(kMostChangesNamed);
+    changes.back() = "more";
+  }
+  return fail(
+      "since its tasks succeeded, there has been a change to {}. Remove the journal to run them "
+      "again, or add --accept-changes to keep them",
+      fmt::join(changes, " and to "));
+}
+
+// The new file takes the old one's place only when it is whole.
+Result<> SweepJournal::migrate(const TaskTable& tasks) {
+  std::string text = std::string(kJournalHeader) + work_line();
+  for (uint32_t task = 0; task < tasks.size(); ++task) {
+    if (tasks[task].has_succeeded()) text += task_line(task, tasks[task], program_of(task).sum);
+  }
+  std::error_code error;
+  const std::string target = std::filesystem::canonical(path_, error);
+  const std::string temporary = fmt::format("{}.{}", target, random_hex(4));
+  Fd file = RANKD_TRY(open_file(temporary, O_RDWR | O_CREAT | O_EXCL | O_APPEND));
+  struct stat old{};
+  if (fstat(file_.get(), &old) == 0) fchmod(file.get(), old.st_mode & ACCESSPERMS);
+  if (flock(file.get(), LOCK_EX) != 0 || !write_all(file.get(), text) ||
+      fdatasync(file.get()) != 0 || rename(temporary.c_str(), target.c_str()) != 0) {
+    Failure failure = fail_errno("cannot write it in format 2");
+    unlink(temporary.c_str());
+    return failure;
+  }
+  sync_folder_of(target);
+  replaced_file_ = std::exchange(file_, std::move(file));
+  return {};
+}
+
+ProgramSums::Program SweepJournal::program_of(uint32_t task) {
+  v1::Task described;
+  described.set_index(task);
+  described.set_item(sweep_.items[task]);
+  return programs_.of(described);
+}
+
+std::string SweepJournal::sum_program(uint32_t task) {
+  programs_.look_again();
+  return program_of(task).sum;
+}
+
+std::string SweepJournal::work_line() const {
+  std::string fields = "work";
+  for (const auto& [part, sum] : sweep_.work) fields += fmt::format(" {}={}", part, sum);
+  return seal_line(fields);
+}
+
+std::string SweepJournal::task_line(uint32_t task, const TaskRecord& record,
+                                    const std::string& program_sum) const {
+  return seal_line(fmt::format("task {} {} {} {} {}", task, fields_of(record), program_sum,
+                               index_.copy_of(task), as_field(sweep_.items[task])));
+}
+
+Result<> SweepJournal::record(uint32_t task, const TaskRecord& record,
+                              const std::string& program_sum) {
+  if (!write_all(file_.get(), task_line(task, record, program_sum)))
     return fail_errno("cannot write the journal {}", path_);
   if (!is_sync_queued_.exchange(true)) {
     syncer_.post([this] {

@@ -133,13 +133,18 @@ def test_settings_for_srun_do_not_mislead_it(library: Library, standalone: Launc
     assert job.expect().lines == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
 
 
+def test_a_task_runs_it_on_a_host_without_a_network(library: Library, standalone: Launcher) -> None:
+    job = standalone.run("--array", 1, library.steps, *WORLD, env=library.settings)
+    assert job.expect().lines == ["rank=0 size=1 sum=0 shared=1 app=0"]
+
+
 def test_a_task_may_run_it_twice_and_under_its_own_launcher(library: Library,
-                                                            standalone: Launcher) -> None:
+                                                            hosts: BareHosts) -> None:
     program = f"{library.steps} {' '.join(WORLD)}"
     as_root = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    job = standalone.run("--array", 1, "--cpus-per-rank", 2, "sh", "-ec",
-                         f"{program}; {library.prefix}/bin/mpiexec -n 2 {program}; {program}",
-                         env=library.settings | as_root | {"TMPDIR": os.getcwd()})
+    job = hosts.run("--array", 1, "--cpus-per-rank", 2, "sh", "-ec",
+                    f"{program}; {library.prefix}/bin/mpiexec -n 2 {program}; {program}",
+                    env=library.settings | as_root | {"TMPDIR": os.getcwd()})
     assert job.expect().lines == 2 * ["rank=0 size=1 sum=0 shared=1 app=0"] + [
         f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
 
@@ -202,7 +207,8 @@ def test_open_mpi_5_yields_only_where_ranks_share_cpus(standalone: Launcher) -> 
         assert f"world oversubscribed={yields}" in found
 
 
-@pytest.mark.parametrize("wrapper", [(), ("sh", "-c", '"$@"; exit $?', "sh")], ids=["bare", "wrapped"])
+@pytest.mark.parametrize("wrapper", [(), ("sh", "-c", '"$@"; exit $?', "sh")],
+                         ids=["bare", "wrapped"])
 def test_a_death_is_the_cause_when_open_mpi_5_aborts_for_it(standalone: Launcher,
                                                             wrapper: tuple[str, ...]) -> None:
     program = for_open_mpi_5("open_mpi_5/slow_death.c")

@@ -149,6 +149,16 @@ def test_a_slow_reader_and_a_suspension_do_not_count(cluster: Cluster, gate: Gat
     suspended.finish().expect()
 
 
+@pytest.mark.parametrize("options", [[], ["--output-dir", "logs"]])
+def test_lines_that_a_library_would_buffer_count_as_output(launcher: Launcher,
+                                                           options: list[str]) -> None:
+    steps = "import time\nfor step in range(12): print(step); time.sleep(0.2)"
+    job = launcher.run("--timeout-idle", 1.5, "-n", 1, *options, sys.executable, "-Ec",
+                       steps).expect()
+    written = Path("logs/rank.0.out").read_bytes() if options else job.out
+    assert written == "".join(f"{step}\n" for step in range(12)).encode()
+
+
 @pytest.mark.parametrize("size", [1, 2])
 def test_a_stopped_rank_does_not_excuse_silence_for_good(standalone: Launcher, size: int) -> None:
     job = standalone.run("--timeout-idle", 0.3, "-n", size, "sh", "-c",

@@ -120,7 +120,8 @@ def test_a_gpu_is_offered_once_its_device_file_appears(site: Site, gate: Gate, v
         wait_until(lambda: cluster.nodes()["n1"]["gpus"] == offered, f"GPUs {offered} on offer")
 
     appear(2, "0")
-    holder = cluster.start("-n", 1, "--gpus-per-rank", 1, gate)
+    # By default, the only GPU would have all of the cores.
+    holder = cluster.start("-n", 1, "--gpus-per-rank", 1, "--cpus-per-rank", 1, gate)
     gate.wait_for(1)
     # The GPU that is held becomes number 1, and must not go to another job under that number.
     appear(1, "0-1")

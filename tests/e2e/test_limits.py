@@ -4,7 +4,9 @@ import shlex
 import signal
 from pathlib import Path
 
-from harness import Launcher, Site
+import pytest
+
+from harness import Launcher, Site, mpi_program
 from harness.bare_hosts import RIGS, BareHosts
 
 SHOW = ("bash", "-c", "echo $(ulimit -Sl) $(ulimit -Ss)")
@@ -58,3 +60,15 @@ def test_slurm_does_not_bring_the_submitters_memlock_either(site: Site) -> None:
 
 def test_standalone_ranks_have_the_callers_limits(standalone: Launcher) -> None:
     assert standalone.run("-n", 1, *SHOW, prefix=limited(16, 4000)).expect().lines == ["16 4000"]
+
+
+@pytest.mark.parametrize("files", [8, 20, 63, 64, 80])
+def test_a_low_limit_on_open_files_hangs_nothing(standalone: Launcher, files: int) -> None:
+    limit = ("prlimit", f"--nofile={files}")
+    job = standalone.run("-n", 1, mpi_program(), "init", "world", "finalize", prefix=limit)
+    if files < 64:
+        assert f"the limit on open files (ulimit -n) is {files}" in job.expect(125).stderr
+    else:
+        assert "size=1" in job.expect().stdout
+        crowd = standalone.run("-n", 40, "--oversubscribe", "sleep", 600, prefix=limit)
+        assert crowd.code in (125, 126) and "Too many open files" in crowd.stderr

@@ -1,5 +1,6 @@
 """Complete or loud: the exit code is 0 only if every byte that the ranks wrote was delivered."""
 
+import gzip
 import json
 import os
 import signal
@@ -114,3 +115,24 @@ def test_a_programs_name_cannot_drive_a_terminal_or_forge_a_line(site: Site) -> 
     assert not [text for text in texts if "\x1b" in text or "\nExit code: 0" in text]
     cluster.ctl("resume", "n1").expect()
     assert cluster.run("-n", 1, "printf", name).expect().stdout == name
+
+
+@pytest.mark.parametrize("rank", [
+    "exec > >(sleep 0.6; gzip >log.gz); seq 5",
+    "exec 2> >(sleep 0.6; cat | gzip >log.gz); seq 5 >&2",
+    "mkfifo pipe; (exec <pipe; sleep 0.6; gzip >log.gz) & seq 5 >pipe",
+    "exec > >(gzip >log.gz); seq 5; sleep 600 &"])
+def test_a_filter_of_the_output_may_finish(launcher: Launcher, rank: str) -> None:
+    launcher.run("-n", 1, "bash", "-c", rank).expect()
+    assert gzip.decompress(Path("log.gz").read_bytes()) == b"1\n2\n3\n4\n5\n"
+
+
+def test_a_filter_that_outlasts_the_grace_period_loses_output(launcher: Launcher) -> None:
+    job = launcher.run("-n", 1, "--grace", 0.3, "bash", "-c", "exec > >(exec sleep 600); echo lost")
+    [loss] = job.expect(125).report["lost_output"]
+    assert "its filter sleep (pid " in loss["reason"] and loss["reason"] in job.stderr
+
+
+def test_other_leftovers_get_no_grace_period(launcher: Launcher) -> None:
+    launcher.run("-n", 1, "--grace", "1h", "bash", "-c", "sleep 600 | cat & sleep 600 <&0 &",
+                 input=b"input").expect()

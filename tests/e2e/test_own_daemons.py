@@ -1,14 +1,18 @@
 """With a host list or an allocation and no cluster, rankrun brings its own daemons."""
 
+import contextlib
 import json
 import os
 import signal
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from harness import MPICH, Gate, Launcher, Site, is_alive, mpi_program, product, script, wait_until
+from harness import (MPICH, SOURCE, Gate, Launcher, Site, is_alive, mpi_program, product, script,
+                     wait_until)
 from harness.bare_hosts import RIGS, BareHosts
 
 WORLD = ("init", "world", "finalize")
@@ -119,7 +123,72 @@ def test_a_killed_proxy_takes_its_ranks_and_folder_along(hosts: BareHosts, gate:
     job = hosts.start(*TWO_HOSTS, "sh", "-c", f"setsid sleep 600 & {gate}")
     gate.wait_for(2)
     os.kill(hosts.find("n2", "rankd-proxy").pid, signal.SIGKILL)
-    assert job.finish().expect(125).column("outcome")[1] == "lost"
+    # The silence limit would name the silence.
+    ended = job.finish().expect(125)
+    assert ended.column("outcome")[1] == "lost" and "the daemon on n2 has gone" in ended.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM, signal.SIGINT])
+def test_a_signal_during_the_start_leaves_a_report(hosts: BareHosts, folder: Path,
+                                                   number: int) -> None:
+    rsh = script(folder / "slow", "touch called; exec sleep 600")
+    job = hosts.start("--rsh", rsh, "-H", "n1,n2", "true")
+    wait_until(Path("called").exists, "the starter")
+    job.signal(number)
+    ended = job.finish().expect(128 + number)
+    assert "before any rank had started" in ended.stderr
+    assert (ended.report["stop_reason"], ended.report["exit_code"]) == ("cancelled", 128 + number)
+    hosts.spawn(SOURCE / "tests/check_report.py", ended.report_file).finish().expect()
+
+
+@pytest.mark.parametrize("path", ["", ":", ":.", ":bin"])
+def test_no_starter_comes_from_the_working_directory(hosts: BareHosts, path: str) -> None:
+    Path("bin").mkdir()
+    for name in "ssh", "bin/ssh", "flux", "srun":
+        script(Path(name), ": >ran")
+    for variables in {}, {"FLUX_URI": "local://none"}, {"SLURM_JOB_NODELIST": "n1"}:
+        hosts.run("-H", "n1", "/bin/true", env=variables,
+                  prefix=("env", f"PATH={hosts.programs}{path}")).expect(125)
+    assert not Path("ran").exists()
+
+
+def test_idle_connections_keep_no_host_from_joining(hosts: BareHosts, folder: Path) -> None:
+    crowd = """import resource, socket, subprocess, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, 2 * [resource.getrlimit(resource.RLIMIT_NOFILE)[1]])
+port = int(subprocess.check_output(["ss", "-Hltn"]).split()[3].rsplit(b":")[-1])
+idle = [socket.create_connection(("127.0.0.1", port)) for _ in range(1500)]
+print("connected", flush=True)
+sys.stdin.read()"""
+    rsh = script(folder / "late",
+                 'touch called; until [ -e go ]; do sleep 0.02; done; exec rsh "$@"')
+    job = hosts.start("--rsh", rsh, "-H", "n1,n2", "hostname", prefix=("prlimit", "--nofile=1024"))
+    wait_until(Path("called").exists, "the starter")
+    idlers = hosts.spawn(sys.executable, "-c", crowd, stdin=subprocess.PIPE)
+    idlers.wait_for_stdout("connected")
+    Path("go").touch()
+    assert job.finish().expect().lines == ["n1", "n2"]
+    idlers.process.communicate()
+
+
+def test_the_next_run_removes_the_folders_of_one_that_was_killed(hosts: BareHosts,
+                                                                 gate: Gate) -> None:
+    everywhere = ("--rsh", "rsh", "-H", "head,n1", "--bind-to", "none")
+    living = hosts.start(*everywhere, gate, "sh", "-c", "ls $PMIX_SERVER_TMPDIR")
+    gate.wait_for(2)
+    others = {process.pid for process in hosts.processes()}
+    hosts.start(*everywhere, gate)
+    gate.wait_for(4)
+    # As a scheduler does, so that none can clean up after another.
+    doomed = [process.pid for process in hosts.processes() if process.pid not in others]
+    for number in signal.SIGSTOP, signal.SIGKILL:
+        for pid in doomed:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+    wait_until(lambda: not any(map(is_alive, doomed)), "the job to die")
+    assert len([what for what in hosts.leftovers() if what.startswith("n1:/dev/shm")]) == 2
+    hosts.run(*everywhere, "true").expect()
+    gate.open()
+    living.finish().expect()
 
 
 def test_rankrun_does_not_wait_for_daemons_that_are_gone(hosts: BareHosts, gate: Gate) -> None:
@@ -241,6 +310,19 @@ def test_a_kept_cluster_on_real_hosts(hosts: BareHosts, folder: Path, gate: Gate
     jobs = json.loads(hosts.shell("rankctl jobs --active --json").expect().out)["jobs"]
     assert [job["hosts"] for job in jobs] == ["n[1-3]"]
     rankctl("down")
+
+
+def test_a_kept_cluster_loses_a_host_with_its_starter(hosts: BareHosts, folder: Path,
+                                                      gate: Gate) -> None:
+    hosts.shell("rankctl up --dir kept --rsh rsh --host n1,n2").expect()
+    hosts.env["RANKD_SOCKET"] = str(folder / "kept/rankd.sock")
+    job = hosts.start("-H", "n2", gate)
+    gate.wait_for(1)
+    for program in ("rankctl", "tether"), ("rankd",):
+        with contextlib.suppress(ValueError, OSError):
+            os.kill(hosts.find("n2", *program).pid, signal.SIGKILL)
+    assert "its starter has exited" in job.finish().expect(125).stderr
+    hosts.shell("rankctl up --dir kept && rankctl down --dir kept").expect()
 
 
 def test_a_kept_cluster_that_cannot_start_leaves_nothing(hosts: BareHosts) -> None:

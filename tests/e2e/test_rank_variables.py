@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Launcher, Site, script
+from harness import BUILD, MPICH, Launcher, Site, mpi_program, script
 from harness.bare_hosts import RIGS, BareHosts
 
 SRUNS = ("PROCID", "LOCALID", "NODEID", "GTIDS", "NTASKS", "NPROCS", "STEP_NUM_TASKS",
@@ -16,7 +16,7 @@ def show(*names: str) -> tuple[str, ...]:
     return "sh", "-c", " ".join(["echo", *(f"${{{name}-absent}}" for name in names)])
 
 
-def test_ranks_in_a_batch_job_have_what_srun_gives_its_tasks(site: Site, steps: Path) -> None:
+def test_ranks_in_a_batch_job_have_what_srun_gives_its_tasks(site: Site) -> None:
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two CPUs")
     script(Path("show"), show(*(f"SLURM_{name}" for name in SRUNS))[2])
@@ -24,18 +24,21 @@ def test_ranks_in_a_batch_job_have_what_srun_gives_its_tasks(site: Site, steps: 
         srun -n 3 ./show >srun
         rankrun -n 3 ./show >rankrun
         {BUILD}/drop-in/openmpi/mpirun ./show >mpirun
-        rankrun {steps} init world finalize >world""")
+        rankrun {mpi_program()} init world finalize >world
+        rankrun -n 2 {mpi_program("steps", MPICH)} init world finalize >mpich""")
     with BareHosts(site.folder(), 2) as hosts:
         hosts.env["SLURM_CONF"] = "/run/rig/slurm/slurm.conf"
         hosts.start_service(RIGS / "slurm", 2)
         done = hosts.shell("sbatch --wait --output out -N 2 -n 4 job", limit=180)
         assert done.code == 0, Path("out").read_text()
     seen = {name: sorted(Path(name).read_text().splitlines())
-            for name in ("srun", "rankrun", "mpirun", "world")}
+            for name in ("srun", "rankrun", "mpirun", "world", "mpich")}
     assert seen["rankrun"] == seen["srun"] and len(seen["srun"]) == 3
     assert [line.split()[:4] for line in seen["mpirun"]] == [
         ["absent", "absent", node, "absent"] for node in "0011"]
     assert seen["world"] == [f"rank={rank} size=4 sum=6 shared=2 app=0" for rank in range(4)]
+    # Across hosts its MPI_Finalize often hangs, under any launcher.
+    assert seen["mpich"] == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
 
 
 def test_another_launchers_rank_is_not_inherited(launcher: Launcher) -> None:

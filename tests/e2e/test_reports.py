@@ -1,12 +1,14 @@
 """Real jobs' reports fit the published schemas, and keep every byte."""
 
 import json
+import os
+import signal
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from harness import SOURCE, Cluster, Gate, Launcher, mpi_program
+from harness import SOURCE, Cluster, Gate, Launcher, mpi_program, wait_until
 
 EVERY_BYTE = bytes(range(256)) * 64 + b"]]></chunk>\r\n"
 
@@ -81,3 +83,23 @@ def test_running_job(cluster: Cluster, gate: Gate) -> None:
     gate.open()
     job.finish().expect()
     assert cluster.jobs("--active") == []
+
+
+def test_a_report_goes_into_a_named_pipe(standalone: Launcher) -> None:
+    os.mkfifo("pipe")
+    options = ("-n", 1, "--report", "pipe")
+    assert "no process reads it" in standalone.run(*options, "true",
+                                                   report=False).expect(125).stderr
+    reader = standalone.spawn("cat", "pipe")
+    standalone.run(*options, "sleep", 0.2, report=False).expect()
+    assert json.loads(reader.finish().expect().out)["exit_code"] == 0
+
+
+def test_a_signal_ends_the_wait_for_a_reports_reader(standalone: Launcher) -> None:
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDWR), "rb", buffering=0) as pipe:
+        job = standalone.start("-n", 1, "--report", "pipe", "true", 100_000 * "x", report=False)
+        assert pipe.read(1) == b"{"
+        wait_until(lambda: "poll" in Path(f"/proc/{job.pid}/wchan").read_text(), "the pipe to fill")
+        job.signal(signal.SIGTERM)
+        assert "cannot write the report" in job.finish().expect(125).stderr

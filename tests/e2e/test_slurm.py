@@ -1,5 +1,6 @@
 """Under a real Slurm, with srun and Open MPI's mpirun as the measure."""
 
+import json
 import os
 import shlex
 import signal
@@ -192,6 +193,51 @@ def test_ranks_see_all_of_the_jobs_gpus_on_their_host(slurm: BareHosts, size: st
         assert seen == gpus
     else:
         assert sum(len(line.split(",")) for line in set(seen)) == 4
+
+
+@pytest.mark.parametrize("rankrun", [
+    "rankrun", "rankrun --host localhost",
+    "eval $(rankctl up --dir kept --host n1); trap 'rankctl down --dir kept' EXIT; rankrun"])
+def test_salloc_on_one_of_its_hosts_gives_ranks_only_the_grant(slurm: BareHosts,
+                                                               rankrun: str) -> None:
+    slurm.shell("salloc --no-shell --job-name other -w n1 -n 1 --gres=gpu:3").expect()
+    show = script(Path("show"),
+                  "echo $CUDA_VISIBLE_DEVICES $(grep Cpus_allowed_list /proc/self/status)")
+    inside = script(Path("inside"), f"set -e; srun --cpu-bind=none ./{show}; {rankrun} ./{show}")
+    job = slurm.shell(f"rsh n1 salloc -Q -w n1 -n 1 --gres=gpu:1 ./{inside}")
+    theirs, ours = job.expect().lines
+    assert ours == theirs and ours.startswith("3 ")
+
+
+def test_a_host_of_the_step_is_lost_as_its_daemon_dies(slurm: BareHosts, gate: Gate) -> None:
+    job = slurm.spawn("salloc", *ONE_EACH.split(), "rankrun", "--timeout", 20, gate)
+    gate.wait_for(2)
+    os.kill(slurm.find("n2", "rankd-proxy").pid, signal.SIGKILL)
+    assert "the daemon on n2 has gone" in job.finish().expect(125).stderr
+
+
+@pytest.mark.parametrize("cancel", ["scancel --me", "scancel --me --signal USR1"])
+def test_a_cancelled_sweep_resumes_and_each_task_finishes_once(slurm: BareHosts, gate: Gate,
+                                                               cancel: str) -> None:
+    # The first three finish. The next two are waiting at the gate when the signal comes.
+    solver = script(Path("solver"), f"""trap 'exit 0' TERM USR1
+        [ $RANKD_ITEM -le 3 ] || {{ {gate} & wait $! || exit 0; }}
+        {mpi_program()} {shlex.join(WORLD)} >>finished.$RANKD_ITEM""")
+    sweep = f"exec rankrun --array 1-8 -n 2 --journal done --report report.json ./{solver}"
+    size = "-N 2 --ntasks-per-node 2"
+    job = slurm.spawn("sbatch", "--wait", "--output", "first", *size.split(), "--wrap", sweep)
+    gate.wait_for(4)
+    slurm.shell(cancel).expect()
+    assert job.finish().code != 0
+    assert "to resume, run the same command again" in Path("first").read_text()
+    assert [task["state"] for task in json.loads(Path("report.json").read_text())["tasks"]] == (
+        3 * ["succeeded"] + 2 * ["stopped"] + 3 * ["not-run"])
+    gate.open()
+    assert batch(slurm, size,
+                 sweep) == ["rankrun: skipping 3 of 8 tasks, which have succeeded by done"]
+    for item in range(1, 9):
+        assert sorted(Path(f"finished.{item}").read_text().splitlines()) == [
+            f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
 
 
 def test_variables_for_the_users_own_steps_do_not_reach_ours(slurm: BareHosts) -> None:

@@ -1,12 +1,14 @@
 """A job's proxies start each other as a tree, so that no host holds many connections."""
 
 import collections
+import os
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from harness import Site, mpi_program, script
+from harness import Gate, Site, mpi_program, script
 from harness.bare_hosts import BareHosts
 
 SEVEN = ("-H", "n[1-7]")
@@ -72,3 +74,12 @@ def test_200_hosts_start_with_1024_descriptors(site: Site, folder: Path) -> None
                           "hostname")
         assert job.expect().lines == sorted(hosts.names)
         assert max(map(len, logins(folder).values())) == 32
+
+
+@pytest.mark.parametrize("victim", ["n7", "n3"], ids=["leaf", "inner"])
+def test_a_host_deep_in_the_tree_is_lost_as_its_daemon_dies(hosts: BareHosts, gate: Gate,
+                                                            victim: str) -> None:
+    job = hosts.start("--rsh", "rsh", *SEVEN, "--timeout", 20, gate, env=BY_TWOS)
+    gate.wait_for(7)
+    os.kill(hosts.find(victim, "rankd-proxy").pid, signal.SIGKILL)
+    assert "has gone" in job.finish().expect(125).report["cause"]["detail"]

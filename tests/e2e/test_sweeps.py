@@ -113,6 +113,48 @@ def test_retries_and_their_logs(launcher: Launcher) -> None:
     assert Path("logs/1/rank.0.out").read_text() == "0\n1\n2\n"
 
 
+def test_an_array_keeps_its_zeros(standalone: Launcher) -> None:
+    job = standalone.run("--array", "008-010,0,7-10:3,01", "true").expect()
+    assert tasks(job, "item") == ["008", "009", "010", "0", "7", "10", "01"]
+
+
+def test_only_two_placeholders_are_known_without_expand(standalone: Launcher) -> None:
+    for words in ("echo", "%{itme}"), ("-x", "A=%{rank}", "true"), ("-wdir", "%{ item }", "true"):
+        assert "is neither %{item} nor %{task}" in standalone.run("--array", 1,
+                                                                  *words).expect(125).stderr
+    job = standalone.run("--array", 1, "echo", "%%{http_code}", "${x%{*}", env={"PS1": "%{a}"})
+    assert job.expect().stdout == "%{http_code} ${x%{*}\n"
+
+
+@pytest.mark.parametrize("items, logs, message", [
+    ("a\nb\na", "logs/%{item}", "task 0 (a) and task 2 (a) would share the output folder logs/a"),
+    ("a/b\na//b/", "logs/%{item}", "would share"),
+    ("x\n11\n" + 9 * "y\n" + "1", "%{task}%{item}", "would share"),
+    ("../a", "logs/%{item}", "task 0 (../a) would lead out"),
+    ("/a", "%{item}/logs", "would lead out"),
+    ("../0", "logs/%{task}/%{item}", "would lead out")])
+def test_no_item_takes_anothers_output_folder(standalone: Launcher, items: str, logs: str,
+                                              message: str) -> None:
+    job = standalone.run("--each", "-", "--output-dir", logs, "true", input=items.encode())
+    assert message in job.expect(125).stderr and os.listdir() == []
+
+
+def test_an_earlier_runs_logs_are_kept(launcher: Launcher) -> None:
+    for word in "first", "second", "third":
+        launcher.run("--array", 7, "--output-dir", "%%{task}", "echo", word).expect()
+    logs = {path.name: path.read_text() for path in Path("%{task}/0").iterdir()}
+    assert logs == {"rank.0.out.1": "first\n", "rank.0.out.2": "second\n", "rank.0.out": "third\n",
+                    "rank.0.err": ""}
+
+
+def test_a_task_is_told_of_like_a_job_when_it_starts_slowly(cluster: Cluster, gate: Gate) -> None:
+    job = cluster.start("--array", 1, "-n", 1, mpi_program(), "init", "finalize", ":",
+                        "-n", 1, gate, mpi_program(), "init", "finalize")
+    job.wait_for_stderr("rankrun: task 0: waiting for rank 1 on n1 to reach MPI_Init")
+    gate.open()
+    job.finish().expect()
+
+
 def test_fail_fast_stops_the_others(cluster: Cluster) -> None:
     job = cluster.run("--array", "1-100", "--max-parallel", 3, "--fail-fast", "sh", "-c",
                       "[ $RANKD_TASK = 2 ] && exit 9; exec sleep 600").expect(9)
@@ -125,51 +167,6 @@ def test_lines_of_two_tasks_never_mix(cluster: Cluster) -> None:
     assert job.lines == [f"{item}{item}" for item in range(1, 9)] + 8 * ["end"]
 
 
-def test_a_journal_survives_sigkill_and_a_torn_record(launcher: Launcher, gate: Gate) -> None:
-    work = f"echo $RANKD_ITEM; [ $RANKD_ITEM != 3 ] || {gate}; [ $RANKD_ITEM != 1 -o -e mended ]"
-    command = ("--array", "0-5", "--max-parallel", 1, "--journal", "done", "sh", "-c", work)
-    first = launcher.start(*command)
-    gate.wait_for(1)
-    assert "is in use by another rankrun" in launcher.run(*command).expect(125).stderr
-    first.signal(signal.SIGKILL)
-    first.finish()
-    gate.open()
-    Path("mended").touch()
-    with Path("done").open("a") as journal:
-        journal.write("4 1 0 17")
-    second = launcher.run(*command).expect()
-    assert second.lines == ["1", "3", "4", "5"] and "skipping 2 of 6 tasks" in second.stderr
-    assert tasks(second, "state") == 6 * ["succeeded"] and all(tasks(second, "hosts"))
-    assert launcher.run(*command).expect().stdout == ""
-
-
-def test_a_journal_of_something_else_is_refused_and_kept(standalone: Launcher) -> None:
-    standalone.run("--array", "1-2", "--journal", "done", "echo", "a").expect()
-    Path("notes").write_text("precious")
-    Path("later").write_text("rankd-journal 2 x\n")
-    Path("other").mkdir()
-    before = Path("done").read_bytes()
-    Path("converted").write_bytes(before.replace(b"\n", b"\r"))
-    for reason, journal, rest, folder in [
-            ("another command or number of ranks (echo a)", "done", ("1-2", "echo", "b"), "."),
-            ("another command", "done", ("1-2", "-n", "2", "echo", "a"), "."),
-            ("other items", "done", ("1-3", "echo", "a"), "."),
-            ("another directory", "../done", ("1-2", "echo", "a"), "other"),
-            ("not a journal", "notes", ("1-2", "echo", "a"), "."),
-            ("its lines end in CR alone", "converted", ("1-2", "echo", "a"), "."),
-            ("it has format 2", "later", ("1-2", "echo", "a"), ".")]:
-        job = standalone.run("--journal", journal, "--array", *rest, cwd=folder).expect(125)
-        assert reason in job.stderr and job.stdout == ""
-    assert Path("done").read_bytes() == before and Path("notes").read_text() == "precious"
-
-
-def test_a_journal_of_format_1_is_read(standalone: Launcher) -> None:
-    Path("done").write_bytes((SOURCE / "tests/fixtures/sweep-journal-1.txt").read_bytes())
-    job = standalone.run("--array", "0-2", "--journal", Path("done").resolve(), "sh", "-c",
-                         "exit $RANKD_ITEM", cwd="/").expect(1)
-    assert "skipping 1 of 3" in job.stderr and tasks(job, "hosts")[0] == "n1"
-
-
 def test_ctrl_c_stops_it_and_says_how_to_resume(cluster: Cluster, gate: Gate) -> None:
     terminal = Terminal(cluster, "rankrun --array 1-6 --max-parallel 2 --journal done sh -c "
                         f"'[ $RANKD_ITEM -gt 2 ] && exec {gate}; [ $RANKD_ITEM = 1 ]'")
@@ -178,12 +175,12 @@ def test_ctrl_c_stops_it_and_says_how_to_resume(cluster: Cluster, gate: Gate) ->
     terminal.wait_for("1 of 6 tasks succeeded, 1 failed, 4 did not finish")
     terminal.wait_for("to resume, run the same command again")
     terminal.finish().expect(130)
-    assert len(Path("done").read_text().splitlines()) == 3
+    assert len(Path("done").read_text().split("\ntask ")) == 3
 
 
 def test_a_reader_that_goes_or_stalls(standalone: Launcher) -> None:
     gone = standalone.shell("set -o pipefail; rankrun --array 1-1000 --journal done yes | head -1")
-    assert gone.expect(141).stdout == "y\n" and len(Path("done").read_text().splitlines()) == 1
+    assert gone.expect(141).stdout == "y\n" and "task" not in Path("done").read_text()
     stalled = standalone.start("--array", "1-1000", "--grace", 0.1, "yes", stdout=subprocess.PIPE)
     assert stalled.process.stdout and stalled.process.stdout.read(1)
     stalled.signal(signal.SIGTERM)
@@ -207,7 +204,7 @@ def test_a_retry_keeps_away_from_a_lost_node(site: Site, gate: Gate) -> None:
 
 def test_a_sweep_goes_on_without_a_node_that_is_down(site: Site, gate: Gate) -> None:
     cluster = site.cluster(2, "--silence-limit", 2, topology="core:1 pu:1")
-    job = cluster.start("--array", "0-5", "--retries", 1, "--host", "n1,n2", gate)
+    job = cluster.start("--array", "0-5", "--host", "n1,n2", gate)
     gate.wait_for(2)
     [shepherd] = cluster.shepherds("n2")
     cluster.kill("n2")
@@ -216,6 +213,46 @@ def test_a_sweep_goes_on_without_a_node_that_is_down(site: Site, gate: Gate) -> 
     gate.open()
     assert tasks(job.finish().expect(), "hosts") == 6 * ["n1"]
     cluster.up()
+
+
+@pytest.mark.parametrize("end", ["abort=3", "signal=11", "exit=3"])
+def test_a_tasks_own_failure_gets_no_retry_unasked(launcher: Launcher, steps: Path,
+                                                   end: str) -> None:
+    job = launcher.run("--array", 1, "-n", 2, "--oversubscribe", "sh", "-c",
+                       f"{steps} init 0@{end} pause; [ {end} != abort=3 ] || sleep 600")
+    assert job.code != 0 and tasks(job, "attempts") == [1]
+
+
+def test_a_task_that_its_host_signals_runs_again(launcher: Launcher) -> None:
+    # As at a shutdown, the shepherd and the rank both get it.
+    job = launcher.run("--array", 1, "sh", "-c",
+                       "[ $RANKD_ATTEMPT = 0 ] || exit 0; kill -TERM $PPID; sleep 0.5").expect()
+    assert tasks(job, "attempts") == [2]
+    assert "it was sent SIGTERM, so it may not have finished; running it again" in job.stderr
+
+
+def test_a_short_time_limit_does_not_make_an_outage_final(site: Site) -> None:
+    cluster = site.cluster(1, topology="core:2 pu:1")
+    job = cluster.start("--array", "1-40", "--timeout", 0.5, "--grace", 0, "sh", "-c",
+                        "echo $RANKD_ITEM >>ran; echo started; sleep 0.02")
+    job.wait_for_stdout("started", 3)
+    cluster.kill("controller")
+    # This one shows that the task's limits have all passed.
+    site.standalone.run("-n", 1, "--timeout", 7, "sleep", 600).expect(124)
+    cluster.up()
+    ended = job.finish().expect()
+    assert sorted(map(int, Path("ran").read_text().split())) == list(range(1, 41))
+    assert ended.stderr.count("still trying") == ended.stderr.count("the cluster is back") == 1
+
+
+def test_a_host_that_is_cut_off_costs_only_its_tasks(site: Site) -> None:
+    with BareHosts(site.folder(), 2) as hosts:
+        job = hosts.start("--rsh", "rsh", "--host", "n1:1,n2:1", "--array", "1-30", "--timeout", 1,
+                          "--grace", 0, "sh", "-c", "echo $RANKD_HOST; sleep 0.1")
+        job.wait_for_stdout("n2", 2)
+        hosts.shell("ip link set v2 nomaster").expect()
+        ended = job.finish(90).expect()
+        assert tasks(ended, "state") == 30 * ["succeeded"] and tasks(ended, "hosts")[-1] == "n1"
 
 
 def test_daemons_start_once_for_the_whole_sweep(site: Site) -> None:

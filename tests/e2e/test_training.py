@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -56,6 +57,33 @@ def test_a_retry_restarts_every_rank(launcher: Launcher, form: str) -> None:
         "0 0 data", "1 0 data", "1 1", "2 0 data", "2 1"]
     assert "killed by SIGKILL" in job.stderr and "this is retry 2 of 3" in job.stderr
     launcher.spawn(SOURCE / "tests/check_report.py", f"report.{form}").finish().expect()
+
+
+@pytest.mark.parametrize("first_reads", ["true", "head -n 5", "cat"])
+def test_a_retry_reads_all_of_a_pipe_again(launcher: Launcher, first_reads: str) -> None:
+    job = launcher.shell(f"""seq 500000 | rankrun -n 1 --retries 2 sh -c '
+        [ $RANKD_ATTEMPT = 2 ] || {{ {first_reads} >/dev/null; exit 1; }}; md5sum'
+        seq 500000 | md5sum""")
+    ours, wanted = job.expect().lines
+    assert ours == wanted
+
+
+def test_a_retry_does_not_wait_for_more_input_to_read_the_old(standalone: Launcher) -> None:
+    job = standalone.start("-n", 1, "--retries", 1, "sh", "-c",
+                           "read -r line; echo $line; [ $RANKD_ATTEMPT = 1 ]",
+                           stdin=subprocess.PIPE)
+    assert job.process.stdin
+    with job.process.stdin as pipe:
+        os.write(pipe.fileno(), b"question\n")
+        assert job.finish().expect().lines == 2 * ["question"]
+
+
+def test_input_that_could_not_be_kept_ends_the_retries(standalone: Launcher) -> None:
+    for before, size, reason in [("", "1025M", "more than 1 GiB"),
+                                 ("ulimit -f 1000;", "2M", "could not be kept")]:
+        job = standalone.shell(f"{before} head -c {size} /dev/zero | rankrun -n 1 --retries 1 "
+                               "sh -c 'wc -c; exit 3'").expect(3)
+        assert len(job.lines) == 1 and "is not run again" in job.stderr and reason in job.stderr
 
 
 def test_the_report_keeps_each_attempts_cause(launcher: Launcher) -> None:

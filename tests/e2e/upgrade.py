@@ -226,6 +226,24 @@ def test_versions_mix(old: MixedCluster, newer: tuple[str, ...]) -> None:
     check_new_jobs(old)
 
 
+def test_a_sweep_goes_on_and_its_journal_resumes(site: Site, old: MixedCluster) -> None:
+    if "--journal" not in old.run("--help", report=False).stdout:
+        pytest.skip("the older build has no sweeps")
+    gate = site.gate()
+    Path("data").write_text("carried\n")
+    sweep = ("--array", "1-6", "--max-parallel", 2, "--journal", "done", "--preload-files", "data",
+             gate, "sh", "-c", f"cat data; [ $RANKD_ITEM != 5 -o -e {Path.cwd()}/mended ]")
+    job = old.start(*sweep)
+    gate.wait_for(2)
+    old.upgrade(*DAEMONS)
+    gate.open()
+    assert job.finish().expect(1).lines == 6 * ["carried"]
+    Path("mended").touch()
+    old.programs = VERSIONS["new"]
+    resumed = old.run(*sweep).expect()
+    assert resumed.lines == ["carried"] and "skipping 5 of 6" in resumed.stderr
+
+
 def test_an_old_rankd_starts_new_shepherds(old: MixedCluster) -> None:
     """It does so between the unpacking of a package and the restart."""
     old.install("n2", "new")

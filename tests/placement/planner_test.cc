@@ -146,7 +146,7 @@ TEST(Planner, PassesOverLoginAndUnavailableNodesUnlessTheyAreNamed) {
   offer.nodes[1].unavailable = "drained";
   offer.nodes[3] = cluster_of(machine("nvidia"), 4).nodes[3];
   EXPECT_EQ(summary(plan_line("-n 1", offer)), "n3: 0");
-  EXPECT_EQ(summary(plan_line("-n 1 --gpus-per-rank 1", offer)), "n4: 4/gpu:0");
+  EXPECT_EQ(summary(plan_line("-n 1 --gpus-per-rank 1", offer)), "n4: 4-5/gpu:0");
   EXPECT_EQ(summary(plan_line("-H localhost", offer)), "error: host n1 offers no CPUs to jobs");
   EXPECT_EQ(plan_line("-H n2", offer).error().kind, ErrorKind::kConflict);
 }
@@ -249,7 +249,7 @@ TEST_F(IntelTiles, EachTileOfAMaskIsAGpu) {
 
 TEST_F(IntelTiles, PlainNumbersCountTilesUnlessTheHierarchyIsComposite) {
   EXPECT_EQ(summary(plan_line("ZE_AFFINITY_MASK=2,3,7 --gpus-per-rank 1", offer)),
-            "n1: 4/gpu:1 5/gpu:1 0/gpu:3");
+            "n1: 6/gpu:1 7/gpu:1 2-3/gpu:3");
   EXPECT_EQ(masks("ZE_AFFINITY_MASK=2,3,7"), "n1=2 n1=3 n1=7");
   EXPECT_EQ(hierarchy("ZE_AFFINITY_MASK=2,3,7"), "n1=FLAT");
   EXPECT_EQ(masks("ZE_AFFINITY_MASK=2,3,7 ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE"), "n1=2 n1=3");

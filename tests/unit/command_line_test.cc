@@ -17,6 +17,43 @@ TEST_F(CommandLine, TakesOneDashOrTwoAndAnEqualsSign) {
   }
 }
 
+TEST_F(CommandLine, RefusesTwoSizesForOneProgram) {
+  EXPECT_THAT(refusal("-n 4 -c 2 a"), HasSubstr("-n and -c give one program two sizes"));
+  EXPECT_THAT(refusal("-N 2 -ppn 4 a"), HasSubstr("two counts of ranks for each host"));
+  EXPECT_EQ(refusal("-n 4 -np 4 a : -n 2 b"), "accepted");
+  stand_in = StandIn::kOpenMpi;
+  EXPECT_EQ(parse("-n 4 -c 2 a").spec.apps(0).placement().size(), 2U);
+}
+
+TEST_F(CommandLine, ObeysOrRefusesWhatChangesWhereOrHowRanksRun) {
+  for (const char* options :
+       {"--launch-agent 'enter orted'", "--mca orte_launch_agent enter", "--max-vm-size 1",
+        "--prtemca prte_launch_agent 'enter prted'", "--gpu-support false", "--exclusive",
+        "--forward-signals none", "--forward-signals SIGUSR1,SIGALRM",
+        "-launcher fork -hosts elsewhere", "-bootstrap slurm -hosts elsewhere"}) {
+    EXPECT_NE(refusal(fmt::format("{} a", options)), "accepted") << options;
+  }
+  EXPECT_EQ(refusal("--launch-agent /opt/bin/orted --forward-signals USR1 -launcher fork a"),
+            "accepted");
+  EXPECT_THAT(parse("-launcher ssh a").rsh, ElementsAre("ssh", "-x"));
+  EXPECT_TRUE(parse("--transfer a").preload.programs);
+  EXPECT_THAT(command_of(parse("--mca orte_fork_agent 'enter box' a"), 0).argv,
+              ElementsAre("enter", "box", "a"));
+  EXPECT_THAT(variables_of(parse("--prefix /o --app-pmix-prefix /p a"), 0),
+              ElementsAre("LD_LIBRARY_PATH=/p/lib:/o/lib", "PATH=/o/bin"));
+  caller.put_all(Words{"SLURM_JOB_NODELIST=a,b", "SLURM_TASKS_PER_NODE=1(x2)"});
+  EXPECT_THAT(refusal("-rmk user a"), HasSubstr("pass over the allocation"));
+  EXPECT_EQ(refusal("-rmk user -hosts b -launcher slurm a"), "accepted");
+}
+
+TEST_F(CommandLine, KeepsOneHostListForAllLinesOfAnAppfile) {
+  const Invocation run = parse("--host n[1-9] --app FILE", "-n 1 a\n-n 1 b\n");
+  EXPECT_EQ(run.spec.placement().hosts_size(), 9);
+  EXPECT_THAT(run.spec.apps(1).placement().hosts(), IsEmpty());
+  EXPECT_THAT(refusal("--app FILE", "--host n1 a\n--host n[1-270000] b\n"),
+              HasSubstr("give one list"));
+}
+
 TEST_F(CommandLine, LeavesTheProgramsWordsAlone) {
   const Invocation run = parse("-- -odd --help -n 2 -- '' a:b '\377 %{rank}'");
   EXPECT_EQ(run.action, Invocation::Action::kRun);
@@ -126,8 +163,11 @@ TEST_F(CommandLine, ChangesNothingForOptionsWithNoEffect) {
   for (const OptionSpec& option : option_table()) {
     if (option.topic != OptionTopic::kNoEffect) continue;
     for (const std::string_view spelling : split(option.spellings, ' ')) {
+      // These two refuse the values that would have an effect.
+      std::string value = spelling == "--launch-agent" ? "orted" : "1";
+      if (spelling == "--forward-signals") value = "USR1";
       const std::string line =
-          fmt::format("{} {} app", spelling, option.value_count() == 1 ? "1" : "");
+          fmt::format("{} {} app", spelling, option.value_count() == 1 ? value : "");
       EXPECT_EQ(parse(line).spec.DebugString(), plain) << line;
     }
   }

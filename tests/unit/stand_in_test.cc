@@ -162,9 +162,11 @@ TEST_F(OtherLaunchers, HydrasStarterSettingsAreObeyed) {
   EXPECT_THAT(parse("-bootstrap-exec x -bootstrap-exec-args '-p 2' a").rsh,
               ElementsAre("x", "-p", "2"));
   caller = {};
-  EXPECT_THAT(parse("-launcher ssh a").rsh, IsEmpty());
-  stand_in = StandIn::kMpich;
+  caller.set("HYDRA_BOOTSTRAP", "rsh");
+  EXPECT_THAT(parse("a").rsh, IsEmpty());
   EXPECT_THAT(parse("-launcher ssh a").rsh, ElementsAre("ssh", "-x"));
+  stand_in = StandIn::kMpich;
+  EXPECT_THAT(parse("a").rsh, ElementsAre("rsh"));
 }
 
 TEST_F(OtherLaunchers, HostListsKeepUsersAndPorts) {

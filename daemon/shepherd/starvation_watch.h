@@ -1,0 +1,52 @@
+#pragma once
+
+#include <bitset>
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "lib/inspect/process_tree.h"
+#include "lib/ranks/ranks.h"
+#include "lib/supervise/host_claims.h"
+#include "lib/topology/topology.h"
+
+namespace rankd {
+
+// Notices a bound rank that keeps more threads ready to run than it has CPUs. Where the plan has
+// spare CPUs, it claims free ones and widens all of this node's ranks onto them, and keeps them
+// until the job ends. It looks rarely unless a rank is under suspicion.
+class StarvationWatch {
+ public:
+  // `report` gets the first finding, and each widening.
+  StarvationWatch(Loop& loop, const JobMap& map, const Ranks& ranks,
+                  std::function<void(v1::Starvation)> report);
+  StarvationWatch(const StarvationWatch&) = delete;
+
+ private:
+  // A rank's last few looks, with a bit for each in which it lacked CPUs.
+  struct Looks {
+    std::bitset<7> starved;
+    uint32_t most_threads = 0;
+  };
+
+  void look();
+  void take_finding(const ProcessTree& tree, uint32_t local, uint32_t threads);
+  bool widen(const ProcessTree& tree, uint32_t threads);
+  CpuSet find_free_cpus() const;
+
+  const JobMap& map_;
+  const Ranks& ranks_;
+  std::function<void(v1::Starvation)> report_;
+  // By local rank.
+  std::vector<CpuSet> masks_;
+  std::map<uint32_t, Looks> looks_;
+  CpuSet spare_;
+  // Discovered at the first finding.
+  std::shared_ptr<const Topology> topology_;
+  HostClaims claims_;
+  uint32_t reports_ = 0;
+  std::chrono::milliseconds calm_gap_;
+  Timer timer_;
+};
+
+}  // namespace rankd
