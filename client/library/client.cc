@@ -126,12 +126,15 @@ class Attempt {
   bool finished_ = false;
 };
 
-// Pauses if there is to be another attempt.
-bool should_retry(const grpc::Status& status, Clock::time_point deadline) {
+// Pauses if there is to be another attempt on `channel`. gRPC goes on with a handshake only while
+// someone waits on the channel, and an attempt that fails at once does not.
+bool should_retry(const grpc::Status& status, Clock::time_point deadline, grpc::Channel& channel) {
   if (status.error_code() != grpc::UNAVAILABLE || Clock::now() + 2 * kRetryPause >= deadline) {
     return false;
   }
-  std::this_thread::sleep_for(kRetryPause);
+  const auto end = std::chrono::system_clock::now() + kRetryPause;
+  channel.WaitForConnected(end);
+  std::this_thread::sleep_until(end);
   return true;
 }
 
@@ -160,7 +163,7 @@ class Client::Connection {
       attempt.read(response);
       status = attempt.finish();
       if (status.error_code() == grpc::UNAVAILABLE) current_ = (index + 1) % channels_.size();
-    } while (tries == Tries::kMany && should_retry(status, deadline));
+    } while (tries == Tries::kMany && should_retry(status, deadline, *channels_[current_]));
     throw_if_failed(status);
     return response;
   }
@@ -178,7 +181,7 @@ class Client::Connection {
         if (!on_message(message)) return;
       }
       status = attempt.finish();
-    } while (should_retry(status, Clock::time_point::max()));
+    } while (should_retry(status, Clock::time_point::max(), *channels_[current_]));
     throw_if_failed(status);
   }
 
