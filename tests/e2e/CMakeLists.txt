@@ -46,7 +46,12 @@ endforeach()
 # Each kind of fault comes once.
 add_test(NAME chaos COMMAND ${PROJECT_SOURCE_DIR}/scripts/chaos --jobs 130 --faults 18)
 add_test(NAME chaos.standby COMMAND ${PROJECT_SOURCE_DIR}/scripts/chaos --standby --jobs 60 --faults 6)
-set_tests_properties(chaos chaos.standby PROPERTIES LABELS chaos TIMEOUT 600 RESOURCE_LOCK host_cores
+foreach(mode standalone own-daemons)
+  add_test(NAME chaos.${mode}
+           COMMAND ${PROJECT_SOURCE_DIR}/scripts/chaos --mode ${mode} --nodes 3 --jobs 20 --faults 18)
+endforeach()
+set_tests_properties(chaos chaos.standby chaos.standalone chaos.own-daemons
+                     PROPERTIES LABELS chaos TIMEOUT 600 RESOURCE_LOCK host_cores
                      SKIP_RETURN_CODE 77 ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
 
 add_test(NAME soak COMMAND ${SYSTEM_PYTHON} -B -m pytest --capture=no

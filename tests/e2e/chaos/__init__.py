@@ -1,1 +1,1 @@
-"""What scripts/chaos runs: seeded jobs and faults on a real cluster, and a judge of each result."""
+"""What scripts/chaos runs: seeded jobs and faults on real hosts, and a judge of each result."""

@@ -3,15 +3,18 @@
 import argparse
 import contextlib
 import os
+import random
 import signal
 import sys
 import tempfile
 from pathlib import Path
 
 from harness import Site, product
+from harness.bare_hosts import BareHosts
 from harness.machine import has_root, isolate
 
 from .campaign import Campaign
+from .run_campaign import make_runs, run_campaign
 from .testbed import StandbyTestbed, Testbed
 
 # What CTest takes for a skip.
@@ -28,6 +31,10 @@ def parse_arguments() -> argparse.Namespace:
             ("--nodes", 6, "how many compute nodes there are"),
             ("--silence-limit", 6, "the controller's, in seconds")]:
         parser.add_argument(name, type=int, default=default, metavar="N", help=text)
+    parser.add_argument("--mode", choices=["cluster", "standalone", "own-daemons"],
+                        default="cluster",
+                        help="without a cluster, each job is a sweep, a retried job or a job that "
+                             "is sent signals, and has at most one fault")
     parser.add_argument("--standby", action="store_true",
                         help="have two controllers and PostgreSQL, and cause only their faults")
     parser.add_argument("--evidence", type=Path, default=tempfile.gettempdir(), metavar="DIR",
@@ -35,6 +42,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if min(arguments.jobs, arguments.rate, arguments.silence_limit) < 1 or arguments.faults < 0:
         parser.error("--jobs, --rate and --silence-limit must be at least 1, and --faults 0")
+    if arguments.standby and arguments.mode != "cluster":
+        parser.error("--standby is for --mode cluster")
     if not 3 <= arguments.nodes <= 248:
         parser.error("--nodes must be from 3 to 248")
     if not product("rankrun").exists():
@@ -54,6 +63,11 @@ def main() -> int:
         site = Site()
         stack.callback(site.close)
         os.chdir(site.folder())
+        if arguments.mode != "cluster":
+            hosts = stack.enter_context(BareHosts(site.folder(), arguments.nodes))
+            runs = make_runs(site, hosts, arguments.mode == "own-daemons", arguments.jobs,
+                             arguments.faults, random.Random(arguments.seed))
+            return 0 if run_campaign(hosts, runs, evidence) else 1
         # The store and the spools grow with every job.
         kind = StandbyTestbed if arguments.standby else Testbed
         bed = kind(site.folder(), arguments.nodes, arguments.silence_limit,
