@@ -23,11 +23,12 @@ Result<> check_launch_agent(OptionUse& use) {
 }
 
 Result<> check_forwarded_signals(OptionUse& use) {
-  constexpr std::array kForwarded{SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
+  constexpr std::array kForwarded{SIGUSR1, SIGUSR2, SIGURG, SIGTSTP, SIGCONT};
   for (const std::string_view name : split(use.value(), ',')) {
     if (std::ranges::count(kForwarded, parse_signal(trim(name)).value_or(0)) > 0) continue;
     return fail(
-        "rankrun always passes on SIGUSR1, SIGUSR2, SIGTSTP and SIGCONT, and cannot do \"{:.40}\"; "
+        "rankrun always passes on SIGUSR1, SIGUSR2, SIGURG, SIGTSTP and SIGCONT, and cannot do "
+        "\"{:.40}\"; "
         "send any other with `rankctl signal`",
         name);
   }

@@ -57,8 +57,7 @@ void JobSession::give_up(const std::string& reason) {
 // A scheduler warns only once, so ranks that started after its warning would never save their
 // state.
 void JobSession::forward(int signal) {
-  const bool is_warning =
-      context_.signals.in_allocation() && (signal == SIGUSR1 || signal == SIGUSR2);
+  const bool is_warning = context_.signals.in_allocation() && is_warning_signal(signal);
   if (is_warning && (!job().planned() || before_retry_)) {
     interrupt(signal);
   } else {

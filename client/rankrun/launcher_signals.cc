@@ -32,7 +32,7 @@ LauncherSignals::LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* s
                     for (const int signal : std::exchange(held_, {})) act_on(signal);
                   }),
       suspend_timer_(loop, [this] { note_forwarded(); }) {
-  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGCONT}) {
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGURG, SIGCONT}) {
     // As under nohup.
     if (signal == SIGHUP && is_ignored(signal)) continue;
     watches_.emplace_back(loop, signal, [this, signal] { take(signal); });
@@ -51,7 +51,7 @@ LauncherSignals::LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* s
 
 void LauncherSignals::take(int signal) {
   if (signal != SIGCONT && callbacks_.on_warning) callbacks_.on_warning(signal);
-  if (in_allocation_ && (signal == SIGTERM || signal == SIGUSR1 || signal == SIGUSR2)) {
+  if (in_allocation_ && (signal == SIGTERM || is_warning_signal(signal))) {
     held_.insert(signal);
     held_timer_.start_unless_running(kSignalHold);
   } else {
@@ -61,7 +61,7 @@ void LauncherSignals::take(int signal) {
 
 void LauncherSignals::act_on(int signal) {
   if (signal == SIGCONT) is_suspending_ = false;
-  if (signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGCONT) {
+  if (is_warning_signal(signal) || signal == SIGCONT) {
     callbacks_.forward(signal);
   } else {
     is_interrupted_ = true;

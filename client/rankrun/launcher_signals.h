@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <deque>
 #include <functional>
 #include <set>
@@ -8,6 +9,11 @@
 #include "lib/loop/loop.h"
 
 namespace rankd {
+
+// Whether it is one by which schedulers warn of a job's end. Ranks get it, and the job goes on.
+inline bool is_warning_signal(int signal) {
+  return signal == SIGUSR1 || signal == SIGUSR2 || signal == SIGURG;
+}
 
 // The signals that rankrun gets, from its user or a scheduler, sorted into those that the ranks get
 // too and those that stop the run.

@@ -30,7 +30,8 @@ inline constexpr std::string_view kDefaultStarter = "-";
 // `rankctl relay-signals` keeps a small step in the Slurm job, for as long as its stdin is open. It
 // writes a line with the number of each signal that Slurm sends to the job's steps.
 inline constexpr const char* kRelayCommand = "relay-signals";
-inline constexpr std::array kRelayedSignals{SIGUSR1, SIGUSR2, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+inline constexpr std::array kRelayedSignals{SIGUSR1, SIGUSR2, SIGURG, SIGHUP,
+                                            SIGINT,  SIGQUIT, SIGTERM};
 
 // Something to tell the user while they wait.
 inline constexpr std::string_view kNoticeLine = "notice ";

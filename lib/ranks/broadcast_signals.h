@@ -17,7 +17,7 @@ namespace rankd {
 class BroadcastSignals {
  public:
   BroadcastSignals(Loop& loop, const std::function<void(int signal)>& on_signal) {
-    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGURG}) {
       watches_.emplace_back(loop, signal, [this, signal, on_signal] {
         seen_[signal] = monotonic_ns();
         on_signal(signal);

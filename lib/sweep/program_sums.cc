@@ -18,9 +18,10 @@ namespace rankd {
 namespace {
 
 constexpr std::string_view kPositionVariable = "RANKD_TASK";
-constexpr std::string_view kShellNames = "sh bash dash zsh ksh csh tcsh";
+constexpr std::string_view kShellNames = "sh bash dash zsh ksh csh tcsh fish";
 constexpr std::string_view kInterpreterNames =
-    "python pypy perl ruby node julia R Rscript lua php tclsh octave java gnuplot";
+    "python pypy perl ruby node julia R Rscript lua php tclsh octave java gnuplot "
+    "ipython nodejs deno bun awk gawk mawk guile racket groovy scala pwsh";
 // These run the command that follows their own arguments.
 constexpr std::string_view kRunnerNames =
     "env exec nice ionice nohup time timeout stdbuf setsid taskset numactl chrt flock xargs "

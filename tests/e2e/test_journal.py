@@ -39,10 +39,10 @@ def test_a_journal_survives_sigkill_and_a_torn_record(launcher: Launcher, gate: 
     assert launcher.run(*command).expect().stdout == ""
 
 
-@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGUSR2, signal.SIGURG, signal.SIGTERM])
 def test_a_task_that_saves_its_state_on_a_signal_runs_again(launcher: Launcher, gate: Gate,
                                                             number: int) -> None:
-    solver = script(Path("solver"), f"""trap 'exit 0' USR1 USR2 TERM
+    solver = script(Path("solver"), f"""trap 'exit 0' USR1 USR2 URG TERM
         [ $RANKD_ITEM = 1 ] || {{ {gate} & wait; }}
         echo $RANKD_ITEM""")
     command = ("--array", "1-5", "--max-parallel", 2, "--if-busy", "share", "--retries", 1,

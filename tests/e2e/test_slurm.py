@@ -216,18 +216,18 @@ def test_a_host_of_the_step_is_lost_as_its_daemon_dies(slurm: BareHosts, gate: G
     assert "the daemon on n2 has gone" in job.finish().expect(125).stderr
 
 
-@pytest.mark.parametrize("cancel", ["scancel --me", "scancel --me --signal USR1"])
+@pytest.mark.parametrize("cancel", ["", "--signal USR1", "--signal URG"])
 def test_a_cancelled_sweep_resumes_and_each_task_finishes_once(slurm: BareHosts, gate: Gate,
                                                                cancel: str) -> None:
     # The first three finish. The next two are waiting at the gate when the signal comes.
-    solver = script(Path("solver"), f"""trap 'exit 0' TERM USR1
+    solver = script(Path("solver"), f"""trap 'exit 0' TERM USR1 URG
         [ $RANKD_ITEM -le 3 ] || {{ {gate} & wait $! || exit 0; }}
         {mpi_program()} {shlex.join(WORLD)} >>finished.$RANKD_ITEM""")
     sweep = f"exec rankrun --array 1-8 -n 2 --journal done --report report.json ./{solver}"
     size = "-N 2 --ntasks-per-node 2"
     job = slurm.spawn("sbatch", "--wait", "--output", "first", *size.split(), "--wrap", sweep)
     gate.wait_for(4)
-    slurm.shell(cancel).expect()
+    slurm.shell(f"scancel --me {cancel}").expect()
     assert job.finish().code != 0
     assert "to resume, run the same command again" in Path("first").read_text()
     assert [task["state"] for task in json.loads(Path("report.json").read_text())["tasks"]] == (
