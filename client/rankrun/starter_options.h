@@ -7,6 +7,7 @@
 
 #include "client/rankrun/launch_variables.h"
 #include "client/rankrun/option_table.h"
+#include "rankd/v1/job.pb.h"
 
 namespace rankd {
 
