@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "lib/inspect/usage.h"
 #include "lib/job/job_record.h"
 #include "lib/ranks/widening.h"
 
@@ -15,7 +14,7 @@ constexpr std::chrono::milliseconds kQuickLookGap(500);
 // A look reads all of /proc. Where only a hint can come of it, many short jobs may share the host.
 constexpr std::chrono::milliseconds kRationedLookGap(2000);
 constexpr std::chrono::milliseconds kLongestLookGap(10'000);
-// Of the last seven quick looks. Threads that meet at a barrier are not all ready in every one.
+// Of the last seven looks.
 constexpr size_t kStarvedLooks = 5;
 
 // A thread that has chosen its own CPUs keeps them.
@@ -49,11 +48,24 @@ StarvationWatch::StarvationWatch(Loop& loop, const JobMap& map, const Ranks& ran
   if (is_any_bound && !map.launch.synthetic_topology()) timer_.start(calm_gap_);
 }
 
+// Threads that meet at barriers are often not all ready at one moment. The time that they have run
+// and waited for a CPU since the last look shows them all the same.
+uint32_t StarvationWatch::count_ready_threads(const ProcessTree& tree, pid_t pid, uint32_t local) {
+  // An average of 1.25 threads counts as two.
+  constexpr double kRoundingUp = 0.75;
+  const UsageReading now = read_usage(tree, pid);
+  const auto [earlier, is_first] = readings_.try_emplace(local, now);
+  if (is_first) return now.ready_threads;
+  const v1::RankUsage usage = usage_between(std::exchange(earlier->second, now), now);
+  const auto average = static_cast<uint32_t>(usage.cpu_share() + usage.wait_share() + kRoundingUp);
+  return std::max(now.ready_threads, std::min(average, usage.threads()));
+}
+
 void StarvationWatch::look() {
   const ProcessTree tree;
   bool has_suspect = false;
   for (const auto& [pid, local] : ranks_.running()) {
-    const uint32_t threads = read_usage(tree, pid).ready_threads;
+    const uint32_t threads = count_ready_threads(tree, pid, local);
     // A rank may have widened itself.
     const bool is_starved =
         threads > masks_[local].size() && map_.binding(local).bound() &&

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "lib/inspect/process_tree.h"
+#include "lib/inspect/usage.h"
 #include "lib/ranks/ranks.h"
 #include "lib/supervise/host_claims.h"
 #include "lib/topology/topology.h"
@@ -29,6 +30,7 @@ class StarvationWatch {
     uint32_t most_threads = 0;
   };
 
+  uint32_t count_ready_threads(const ProcessTree& tree, pid_t pid, uint32_t local);
   void look();
   void take_finding(const ProcessTree& tree, uint32_t local, uint32_t threads);
   bool widen(const ProcessTree& tree, uint32_t threads);
@@ -40,6 +42,7 @@ class StarvationWatch {
   // By local rank.
   std::vector<CpuSet> masks_;
   std::map<uint32_t, Looks> looks_;
+  std::map<uint32_t, UsageReading> readings_;
   CpuSet spare_;
   // Discovered at the first finding.
   std::shared_ptr<const Topology> topology_;

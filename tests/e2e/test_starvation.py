@@ -13,15 +13,24 @@ BUSY = """#define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
-static void* spin(void* unused) {
+static void* spin(void* is_second) {
   cpu_set_t mask;
-  while (access("stop", F_OK) != 0) {}
+  while (access("stop", F_OK) != 0) {
+    for (const clock_t end = clock() + 20000; clock() < end;) {}
+    if (is_second && PAUSE_US > 0) usleep(PAUSE_US);
+  }
   sched_getaffinity(0, sizeof(mask), &mask);
   printf("%d\\n", CPU_COUNT(&mask));
-  return unused;
+  return 0;
 }
-int main() { pthread_t other; pthread_create(&other, 0, spin, 0); spin(0); pthread_join(other, 0); }
+int main() {
+  pthread_t other;
+  pthread_create(&other, 0, spin, &other);
+  spin(0);
+  pthread_join(other, 0);
+}
 """
 HINT = "--cpus-per-rank 2 would give each of them a core"
 
@@ -37,7 +46,7 @@ def two_cores(standalone: Launcher) -> tuple[str, ...]:
 
 @pytest.fixture
 def busy() -> Path:
-    return compile_program("busy.c", BUSY, "-pthread")
+    return compile_program("busy.c", BUSY, "-pthread", "-DPAUSE_US=0")
 
 
 def stop_after(job: Running, words: str) -> list[str]:
@@ -56,6 +65,14 @@ def test_a_default_binding_widens_onto_a_free_core_and_holds_it(
     assert f"rankrun with pid {job.pid}" in other.expect(125).stderr
     assert stop_after(job, "keeps 2 threads busy on 1 CPU, so") == ["2", "2"]
     assert ids(job.finish().column("cpus")[0]) == ids(two_cores[-1])
+
+
+def test_threads_that_are_ready_only_part_of_the_time_count(standalone: Launcher,
+                                                            two_cores: tuple[str, ...]) -> None:
+    # As at a barrier, the second thread sleeps about half of the time.
+    fitful = compile_program("fitful.c", BUSY, "-pthread", "-DPAUSE_US=20000")
+    job = standalone.start("-n", 1, fitful, prefix=two_cores)
+    assert stop_after(job, "so the ranks there get free cores") == ["2", "2"]
 
 
 def test_it_takes_a_core_only_once_another_job_has_left_it(
