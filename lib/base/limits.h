@@ -9,6 +9,7 @@ namespace rankd {
 struct Limits {
   std::optional<int64_t> cores;
   std::optional<int64_t> gpus;
+  std::optional<int64_t> memory_bytes;
   std::optional<int64_t> running_jobs;
   std::optional<int64_t> waiting_jobs;
   // For each job.

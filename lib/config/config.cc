@@ -55,6 +55,7 @@ struct Addresses {
 struct Limit {
   std::optional<int64_t>* value;
   int64_t least = 0;
+  int64_t most = INT32_MAX;
 };
 struct LimitTables {
   LimitsConfig* value;
@@ -70,6 +71,8 @@ using Settings = std::vector<Setting>;
 
 // Small enough that nobody's conversion to nanoseconds overflows.
 constexpr int64_t kMostDays = 36'500;
+// Small enough that sums over all nodes do not overflow.
+constexpr int64_t kMostBytes = int64_t{1} << 56;
 
 bool is_listen_address(std::string_view text) { return parse_address(text).has_value(); }
 
@@ -122,6 +125,7 @@ Settings settings_of(ControllerConfig& config) {
 Settings settings_of(Limits& limits) {
   return {{"cores", Limit{&limits.cores}},
           {"gpus", Limit{&limits.gpus}},
+          {"memory_bytes", Limit{&limits.memory_bytes, 0, kMostBytes}},
           {"running_jobs", Limit{&limits.running_jobs}},
           {"waiting_jobs", Limit{&limits.waiting_jobs}},
           {"time_seconds", Limit{&limits.time_seconds, 1}}};
@@ -139,7 +143,12 @@ Settings settings_of(NodeConfig& config) {
        {"simulated", Flag{&config.simulated}},
        {"topology", Path{&config.topology, true}},
        {"cgroup", Path{&config.cgroup, true}},
+       {"memory_bytes", Limit{&config.memory_bytes, 1, kMostBytes}, true},
+       {"memory_per_core_bytes", Limit{&config.memory_per_core_bytes, 1, kMostBytes}, true},
+       {"processes_per_core", Limit{&config.processes_per_core, 1}, true},
        {"spool_limit_bytes", Count{&config.spool_limit_bytes, INT64_MAX}},
+       {"spool_user_limit_bytes", Limit{&config.spool_user_limit_bytes, 1, kMostBytes}, true},
+       {"spool_total_limit_bytes", Limit{&config.spool_total_limit_bytes, 1, kMostBytes}, true},
        {"spool_days", Count{&config.spool_days, kMostDays}},
        {"propagate_limits", LimitNames{&config.propagate_limits}},
        {"prolog", Path{&config.prolog.path, true}, true},
@@ -220,8 +229,8 @@ struct ValueReader {
   }
   Result<> operator()(const Limit& limit) const {
     *limit.value = node.value_exact<int64_t>();
-    if (limit.value->value_or(-1) >= limit.least && **limit.value <= INT32_MAX) return {};
-    return fail("a whole number from {} to {}", limit.least, INT32_MAX);
+    if (limit.value->value_or(-1) >= limit.least && **limit.value <= limit.most) return {};
+    return fail("a whole number from {} to {}", limit.least, limit.most);
   }
   Result<> operator()(const LimitTables& /*tables*/) const { return fail("a table"); }
 };

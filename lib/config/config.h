@@ -86,11 +86,22 @@ struct NodeConfig {
   bool simulated = false;
   // An hwloc XML file to offer in place of this machine's topology. Ranks are then not bound.
   std::string topology;
-  // The delegated cgroup v2 folder for jobs, or empty for none.
+  // The delegated cgroup for jobs, or empty for none.
   std::string cgroup;
+  // The memory that jobs may have in all. Unset is the machine's, less a reserve for the system.
+  std::optional<int64_t> memory_bytes;
+  // What a job without a memory limit gets for each core. Unset is an even share of the above.
+  std::optional<int64_t> memory_per_core_bytes;
+  // The most processes and threads that a job may have for each core. Unset is an even share of
+  // half of what the kernel allows.
+  std::optional<int64_t> processes_per_core;
   // The most output that is kept for one detached job, and for how long after its end.
   int64_t spool_limit_bytes = int64_t{1} << 30;
   int64_t spool_days = 7;
+  // The most output that is kept for one user's jobs, and for all jobs. Unset, each is a share of
+  // the disk.
+  std::optional<int64_t> spool_user_limit_bytes;
+  std::optional<int64_t> spool_total_limit_bytes;
   // The resource limits that ranks take from their submitter. The others are the daemon's own.
   // "memlock" is left out because RDMA fails under the small limit that login nodes have.
   std::vector<std::string> propagate_limits = {"as",     "core",  "cpu", "data", "fsize",

@@ -156,6 +156,8 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
     case wire::Request::kWatchCluster:
     case wire::Request::kWatchOutput:
       return fail_as(ErrorKind::kUnsupported, "only the API serves this request");
+    case wire::Request::kRemoveOutput:
+    case wire::Request::kEraseEnvironments:
     case wire::Request::KIND_NOT_SET:
       return fail("the controller does not know this request; it may be older than the client");
   }
