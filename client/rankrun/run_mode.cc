@@ -43,6 +43,8 @@ RunMode use_own_controller(std::string_view reason, const Environment& environme
     v1::HostGrant& grant = *spec.mutable_placement()->mutable_grant(0);
     grant.set_name(host_name());
     grant.clear_cpus();
+    // A cluster's node may hide the other GPUs, and then ours have other numbers here.
+    if (!environment.get(kStandaloneVariable)) grant.clear_gpus();
   }
   return {.explanation =
               fmt::format("{} and {}",

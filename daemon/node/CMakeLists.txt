@@ -1,3 +1,4 @@
-rankd_program(rankd GRPC SOURCES controller_choice.cc main.cc node_daemon.cc node_memory.cc
-              DEPENDS rankd::cluster rankd::hooks rankd::routing rankd::service)
+rankd_program(rankd GRPC SOURCES controller_choice.cc job_confinement.cc main.cc node_daemon.cc
+                                 node_memory.cc
+              DEPENDS rankd::cluster rankd::hooks rankd::placement rankd::routing rankd::service)
 target_compile_definitions(rankd PRIVATE RANKD_HAS_PAM=${RANKD_HAS_PAM})

@@ -5,15 +5,16 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
+#include "lib/base/version.h"
 #include "lib/cluster/job_daemons.h"
 #include "lib/job/trace.h"
 #include "lib/job/tree.h"
+#include "lib/os/cgroup.h"
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
 #include "lib/os/unix_socket.h"
 #include "lib/service/daemon_log.h"
 #include "lib/service/daemon_main.h"
-#include "lib/supervise/job_cgroup.h"
 #include "lib/supervise/shepherd_contract.h"
 #include "lib/topology/full_machine.h"
 
@@ -56,20 +57,6 @@ NodeDaemon::NodeDaemon(Loop& loop, NodeConfig config)
       renewal_timer_(loop, [this] { announce_renewal(); }),
       trim_timer_(loop, return_freed_memory) {}
 
-std::string NodeDaemon::prepare_cgroup() const {
-  if (!config_.offer_cores) return {};
-  const Result<std::string> controllers =
-      config_.cgroup.empty() ? fail("none is configured") : prepare_cgroup_root(config_.cgroup);
-  if (!controllers) {
-    spdlog::log(config_.personal ? spdlog::level::info : spdlog::level::warn,
-                "jobs get no cgroup ({}); ranks are bound, but can change their own binding",
-                controllers.error().message);
-    return {};
-  }
-  spdlog::info("jobs get cgroups under {}, with controllers \"{}\"", config_.cgroup, *controllers);
-  return config_.cgroup;
-}
-
 Result<std::shared_ptr<const Topology>> NodeDaemon::find_topology() const {
   if (config_.topology.empty()) return Topology::discover(Topology::Devices::kFind);
   return within(config_.topology, Topology::from_xml(RANKD_TRY(read_file(config_.topology))));
@@ -82,8 +69,9 @@ Result<Resources> NodeDaemon::find_offer(const Topology& topology,
   if (!config_.topology.empty()) return offer;
   // A system daemon may be confined to housekeeping CPUs; its jobs' cgroup says what they may have.
   if (config_.personal) offer.cpus &= RANKD_TRY(read_affinity(0));
-  if (const auto allowed = read_file(cgroup + "/cpuset.cpus.effective")) {
-    offer.cpus &= RANKD_TRY(CpuSet::parse(*allowed));
+  for (const char* name : {"cpuset.cpus.effective", "cpuset.effective_cpus"}) {
+    if (const auto file = find_cgroup_file(cgroup, name))
+      offer.cpus &= RANKD_TRY(CpuSet::parse(RANKD_TRY(read_file(*file))));
   }
   return offer;
 }
@@ -95,6 +83,8 @@ wire::NodeDescription NodeDaemon::describe(const Topology& topology) const {
   // A personal daemon on a host of its own came from a starter, such as srun or ssh.
   if (config_.personal && !config_.simulated) *description.mutable_gpu_grant() = read_gpu_grant();
   description.set_boot_id(boot_id());
+  description.set_version(std::string(version()));
+  confinement_->describe(description);
   description.set_takes_claims(!config_.simulated && config_.topology.empty());
   return description;
 }
@@ -106,6 +96,7 @@ void NodeDaemon::offer_new_gpus() {
     return;
   }
   spdlog::info("the GPUs have changed, and there are now {}", (*topology)->gpus().size());
+  confinement_->set_gpus(*topology);
   runtime_->change_gpus(**topology);
 }
 
@@ -125,12 +116,16 @@ Result<> NodeDaemon::start() {
     return fail_as(ErrorKind::kBusy, "another daemon is already serving {}", config_.socket);
   }
 
-  const std::string cgroup = prepare_cgroup();
+  confinement_ = RANKD_TRY(JobConfinement::create(config_));
+  const std::string& cgroup = confinement_->root();
+  // A job that exhausts the node's memory must not cost every job its daemon.
+  if (!config_.personal) std::ignore = write_file("/proc/self/oom_score_adj", "-1000");
   if (config_.offer_cores && config_.topology.empty()) {
     gpu_watch_.emplace(loop_, [this] { offer_new_gpus(); });
   }
   const auto topology = RANKD_TRY(find_topology());
   Resources offer = RANKD_TRY(find_offer(*topology, cgroup));
+  confinement_->set_machine(topology, offer.cpus);
   wire::NodeDescription description = describe(*topology);
   if (config_.offer_cores) share_machine(machine_file(jobs_folder));
   rpc_ = RANKD_TRY(Rpc::create(loop_, config_.tls));
@@ -178,7 +173,8 @@ Result<> NodeDaemon::start() {
           .spool_folder = spool_folder_,
           .spool_limit_bytes = static_cast<uint64_t>(config_.spool_limit_bytes),
           .propagated_limits = config_.propagate_limits,
-          .hooks = hooks_->runs_for_jobs() ? &*hooks_ : nullptr},
+          .hooks = hooks_->runs_for_jobs() ? &*hooks_ : nullptr,
+          .confinement = confinement_.get()},
       NodeRuntime::Callbacks{std::bind_front(&NodeDaemon::send, this),
                              [this] { lose_controller("it does not answer"); }, from_shepherd,
                              may_take_jobs});
@@ -188,7 +184,10 @@ Result<> NodeDaemon::start() {
   spools_.emplace(loop_, spool_folder_, config_.spool_days,
                   std::bind_front(&NodeDaemon::send_for, this, FairSender::kNobody));
   std::set<JobId> adopted;
-  for (const wire::Launch* launch : runtime_->launches()) adopted.emplace(launch->job());
+  for (const wire::Launch* launch : runtime_->launches()) {
+    adopted.emplace(launch->job());
+    confinement_->adopt(*launch);
+  }
   RANKD_TRY(hooks_->start(adopted));
   if (config_.controllers.size() > 1) {
     choice_.emplace(loop_, *rpc_, config_.controllers, [this] { reconsider_controller(); });

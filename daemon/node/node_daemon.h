@@ -7,6 +7,7 @@
 #include <string>
 
 #include "daemon/node/controller_choice.h"
+#include "daemon/node/job_confinement.h"
 #include "daemon/node/node_memory.h"
 #include "lib/hooks/site_hooks.h"
 #include "lib/routing/fair_sender.h"
@@ -36,7 +37,6 @@ class NodeDaemon {
   Result<Resources> find_offer(const Topology& topology, const std::string& cgroup) const;
   wire::NodeDescription describe(const Topology& topology) const;
   void offer_new_gpus();
-  std::string prepare_cgroup() const;
   void accept_peer(const std::string& method, const RpcPeer& peer,
                    std::unique_ptr<RpcStream> stream);
   void connect();
@@ -57,6 +57,7 @@ class NodeDaemon {
   std::string spool_folder_;
   Fd lock_;
   std::optional<NodeMemory> memory_;
+  std::unique_ptr<JobConfinement> confinement_;
   std::optional<SiteHooks> hooks_;
   std::unique_ptr<Rpc> rpc_;
   std::optional<CertificateWatch> certificate_watch_;

@@ -11,6 +11,7 @@
 
 #include "daemon/shepherd/job.h"
 #include "lib/base/text.h"
+#include "lib/os/cgroup.h"
 #include "lib/os/files.h"
 #include "lib/os/memory.h"
 #include "lib/os/pidfd.h"
@@ -208,12 +209,20 @@ class Shepherd {
   bool orphaned_ = false;
 };
 
+// rankd is exempt from the kernel's killing for lack of memory, and a job must not inherit that.
+void drop_oom_protection() {
+  const std::string file = "/proc/self/oom_score_adj";
+  if (geteuid() == 0 && read_file(file).value_or("").starts_with('-'))
+    std::ignore = write_file(file, "0");
+}
+
 Result<> run(std::span<char*> words) {
   Arguments arguments = RANKD_TRY(parse_arguments(words));
   raise_open_file_limit();
   keep_freed_memory();
   Result<> ready;
-  if (!arguments.cgroup.empty()) ready = write_file(arguments.cgroup + "/cgroup.procs", "0");
+  if (!arguments.cgroup.empty()) ready = join_cgroup(arguments.cgroup);
+  if (arguments.mode == serve_mode(ShepherdParent::kDaemon)) drop_oom_protection();
   if (!arguments.refusal.empty()) ready = fail_as(ErrorKind::kDenied, "{}", arguments.refusal);
   RANKD_TRY(become_user(arguments.user));
 

@@ -34,16 +34,6 @@ bool lies_within(const Topology& topology, const GpuUnit& unit, const GpuUnits& 
   return tiles > 1 && std::ranges::count(limit, unit.card, &GpuUnit::card) == tiles;
 }
 
-// Level Zero's flat hierarchy numbers the tiles of all cards in one run, where its composite one
-// writes "1.0" for the first tile of card 1. Today's drivers are flat unless they are told
-// otherwise. With neither a mask nor a hierarchy, ranks get whole cards.
-bool counts_tiles(const Environment& inherited) {
-  const std::string_view mask = inherited.get("ZE_AFFINITY_MASK").value_or("");
-  const std::string_view hierarchy = inherited.get(kIntelHierarchyVariable).value_or("");
-  if (mask.contains('.') || hierarchy == "COMPOSITE") return false;
-  return !mask.empty() || hierarchy == "FLAT" || hierarchy == "COMBINED";
-}
-
 // Every device of the machine, spelled as the number that its runtime gives it.
 std::vector<Entry> numbered_devices(const Topology& topology, bool by_tiles) {
   std::vector<Entry> devices;
@@ -138,6 +128,16 @@ CpuSet objects_around(const Topology& topology, Topology::Level level, const Cpu
 }
 
 }  // namespace
+
+// Level Zero's flat hierarchy numbers the tiles of all cards in one run, where its composite one
+// writes "1.0" for the first tile of card 1. Today's drivers are flat unless they are told
+// otherwise. With neither a mask nor a hierarchy, ranks get whole cards.
+bool counts_tiles(const Environment& inherited) {
+  const std::string_view mask = inherited.get("ZE_AFFINITY_MASK").value_or("");
+  const std::string_view hierarchy = inherited.get(kIntelHierarchyVariable).value_or("");
+  if (mask.contains('.') || hierarchy == "COMPOSITE") return false;
+  return !mask.empty() || hierarchy == "FLAT" || hierarchy == "COMBINED";
+}
 
 GpuSet cards_of(const GpuUnits& units) {
   GpuSet cards;

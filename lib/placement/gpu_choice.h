@@ -22,6 +22,9 @@ struct GpuUnit {
 };
 using GpuUnits = std::set<GpuUnit>;
 
+// Whether the numbers in Intel's list of devices count tiles, and not cards.
+bool counts_tiles(const Environment& inherited);
+
 GpuSet cards_of(const GpuUnits& units);
 GpuUnits units_on(const GpuUnits& units, const GpuSet& cards);
 // Those of `units` that share no hardware with any of `taken`.

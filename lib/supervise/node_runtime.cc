@@ -138,12 +138,7 @@ std::vector<std::string> NodeRuntime::recover() {
     }
     add(*std::move(shepherd));
   }
-  if (!options.cgroup_root.empty()) {
-    for (const std::string& name : list_directory(options.cgroup_root)) {
-      if (!name.starts_with("rankd-") || kept.contains(name)) continue;
-      remove_cgroup(options.cgroup_root + "/" + name);
-    }
-  }
+  remove_other_cgroups(options.cgroup_root, kept);
   if (settings_.personal && !offered_.cpus.empty()) spare_user_ = Credentials::of_this_process();
   start_spare();
   return problems;
@@ -237,6 +232,13 @@ Result<> NodeRuntime::find_preloaded_files(wire::Launch& launch) const {
   return {};
 }
 
+Result<> NodeRuntime::confine(const ShepherdProcess& shepherd, const wire::Launch& launch) const {
+  if (settings_.confinement != nullptr)
+    return settings_.confinement->confine(shepherd.job().cgroup(), launch);
+  if (launch.spec().memory_limit_bytes() != 0) return cannot_limit_memory();
+  return {};
+}
+
 Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
   Credentials user = credentials_of(launch.owner());
   if (settings_.personal || geteuid() != 0) {
@@ -268,8 +270,10 @@ Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
   launch.set_loopback(settings_.loopback);
   launch.set_spool_limit_bytes(settings_.spool_limit_bytes);
   choose_limits(settings_.propagated_limits, *launch.mutable_spec());
-  Result<> launched;
-  if (launch.spec().detached()) {
+  if (settings_.confinement != nullptr) settings_.confinement->set_gpu_variables(launch);
+  const JobId job(launch.job());
+  Result<> launched = confine(*shepherd, launch);
+  if (launched && launch.spec().detached()) {
     const std::string kept = settings_.spool_folder + "/" + launch.name_space();
     unlink(kept.c_str());
     if (link(shepherd->folder().spool_path().c_str(), kept.c_str()) != 0) {
@@ -280,6 +284,7 @@ Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
   if (launched) {
     add(std::move(shepherd));
   } else {
+    if (settings_.confinement != nullptr) settings_.confinement->release(job);
     clean_up(shepherd->discard());
   }
   return launched;
@@ -311,6 +316,7 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
 
 void NodeRuntime::take_gone(JobId job, std::string how) {
   live_jobs_.erase(job);
+  if (settings_.confinement != nullptr) settings_.confinement->release(job);
   if (settings_.hooks == nullptr) {
     agent_.job_gone(job, std::move(how));
     return;

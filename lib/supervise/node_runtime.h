@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "lib/node/node_agent.h"
+#include "lib/supervise/confinement.h"
 #include "lib/supervise/host_claims.h"
 #include "lib/supervise/job_hooks.h"
 #include "lib/supervise/shepherd_process.h"
@@ -40,6 +41,8 @@ class NodeRuntime : private Machine {
     std::optional<std::vector<std::string>> propagated_limits;
     // Optional. It must outlive the runtime.
     JobHooks* hooks = nullptr;
+    // The same.
+    Confinement* confinement = nullptr;
   };
 
   // None may call back into the runtime, except to owner_of() and refuse_rank_request().
@@ -111,6 +114,7 @@ class NodeRuntime : private Machine {
 
   bool is_daemon() const { return settings_.shepherds.parent == ShepherdParent::kDaemon; }
   Result<> find_preloaded_files(wire::Launch& launch) const;
+  Result<> confine(const ShepherdProcess& shepherd, const wire::Launch& launch) const;
   Result<> launch(wire::Launch launch, const wire::Routes& routes);
   void take_prolog(JobId job, Result<> result);
   void take_gone(JobId job, std::string how);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -111,8 +110,7 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
     std::vector<std::string> argv = self->command(serve_mode(options.parent));
     argv.insert(argv.end(), {"--host", options.host});
     if (!options.cgroup_root.empty()) {
-      const std::string cgroup = options.cgroup_root + name;
-      if (mkdir(cgroup.c_str(), 0755) != 0) return fail_errno("cannot make the cgroup {}", cgroup);
+      const std::string cgroup = RANKD_TRY(make_job_cgroup(options.cgroup_root, user.uid, name));
       self->job_.set_cgroup(cgroup);
       argv.insert(argv.end(), {"--cgroup", cgroup});
     }
@@ -224,7 +222,6 @@ bool ShepherdProcess::prepare_for_next_job() {
 }
 
 Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes) {
-  RANKD_TRY(limit_cgroup(job_.cgroup(), launch));
   wire::JobFile job = job_;
   // What a later daemon needs, which leaves the user's environment off the disk.
   wire::Launch& kept = *job.mutable_launch();

@@ -42,14 +42,18 @@ std::string pci_address(const std::string& pci_folder) {
   return std::string(field(contents(pci_folder + "/uevent"), "PCI_SLOT_NAME="));
 }
 
-GpuDevice& add(std::vector<GpuDevice>& gpus, GpuVendor vendor, const std::string& pci_folder,
-               std::string_view identity) {
+GpuDevice& add(std::vector<GpuDevice>& gpus, GpuVendor vendor, const std::string& root,
+               const std::string& pci_folder, std::string_view identity) {
   GpuDevice gpu{.vendor = vendor,
                 .number = Gpu(static_cast<uint32_t>(gpus.size())),
                 .identity = to_lower(identity)};
   // A GPU whose place is unknown is still worth offering.
   if (auto near = CpuSet::parse(contents(pci_folder + "/local_cpulist")))
     gpu.near_cpus = *std::move(near);
+  for (const std::string& name : sorted_directory(pci_folder + "/drm")) {
+    if (name.starts_with("card") || name.starts_with("renderD"))
+      gpu.files.push_back(fmt::format("{}/dev/dri/{}", root, name));
+  }
   return gpus.emplace_back(std::move(gpu));
 }
 
@@ -67,19 +71,23 @@ std::vector<GpuDevice> find_nvidia(const std::string& root) {
   for (const std::string& address : sorted_directory(folder)) {
     const std::string facts = contents(folder + address + "/information");
     if (field(facts, "GPU Excluded:") == "Yes") continue;
-    if (!may_open(fmt::format("{}/dev/nvidia{}", root, field(facts, "Device Minor:")))) continue;
-    add(gpus, GpuVendor::kNvidia, fmt::format("{}/sys/bus/pci/devices/{}", root, address), address)
-        .uuid = field(facts, "GPU UUID:");
+    const std::string file = fmt::format("{}/dev/nvidia{}", root, field(facts, "Device Minor:"));
+    if (!may_open(file)) continue;
+    GpuDevice& gpu = add(gpus, GpuVendor::kNvidia, root,
+                         fmt::format("{}/sys/bus/pci/devices/{}", root, address), address);
+    gpu.uuid = field(facts, "GPU UUID:");
+    gpu.files.push_back(file);
   }
   if (!gpus.empty()) return gpus;
   // Sandboxes pass the device files through, but not the driver's folder. A file keeps the name
   // that it has on the host.
   for (const std::string& name : sorted_directory(root + "/dev")) {
-    if (name.starts_with("nvidia") && parse_number<uint32_t>(name.substr(6)) &&
-        may_open(fmt::format("{}/dev/{}", root, name))) {
+    const std::string file = fmt::format("{}/dev/{}", root, name);
+    if (name.starts_with("nvidia") && parse_number<uint32_t>(name.substr(6)) && may_open(file)) {
       gpus.push_back({.vendor = GpuVendor::kNvidia,
                       .number = Gpu(static_cast<uint32_t>(gpus.size())),
-                      .identity = name});
+                      .identity = name,
+                      .files = {file}});
     }
   }
   return gpus;
@@ -93,11 +101,13 @@ std::vector<GpuDevice> find_amd(const std::string& root) {
     const std::string facts = contents(folder + node + "/properties");
     const std::string render = fmt::format("renderD{}", field(facts, "drm_render_minor "));
     if (number_field(facts, "simd_count ") == 0) continue;
-    if (!may_open(fmt::format("{}/dev/dri/{}", root, render))) continue;
+    const std::string file = fmt::format("{}/dev/dri/{}", root, render);
+    if (!may_open(file)) continue;
     // A card's later partitions are not PCI devices, but each has a render node of its own.
     const std::string device = fmt::format("{}/sys/class/drm/{}/device", root, render);
     const std::string address = pci_address(device);
-    GpuDevice& gpu = add(gpus, GpuVendor::kAmd, device, address.empty() ? render : address);
+    GpuDevice& gpu = add(gpus, GpuVendor::kAmd, root, device, address.empty() ? render : address);
+    if (std::ranges::count(gpu.files, file) == 0) gpu.files.push_back(file);
     if (const uint64_t id = number_field(facts, "unique_id "); id != 0) {
       gpu.uuid = fmt::format("GPU-{:016x}", id);
     }
@@ -116,20 +126,24 @@ uint32_t count_tiles(const std::string& pci_folder) {
 
 // Level Zero puts the integrated GPU, which is on bus 0, after the cards.
 std::vector<GpuDevice> find_intel(const std::string& root) {
-  std::map<std::pair<bool, std::string>, std::string> folders;
+  std::map<std::pair<bool, std::string>, std::string> renders;
   for (const std::string& name : list_directory(root + "/sys/class/drm")) {
     if (!name.starts_with("renderD")) continue;
     const std::string folder = fmt::format("{}/sys/class/drm/{}/device", root, name);
     if (contents(folder + "/vendor") != "0x8086") continue;
     if (!may_open(fmt::format("{}/dev/dri/{}", root, name))) continue;
     const std::string address = pci_address(folder);
-    folders[{address.starts_with("0000:00:"), address}] = folder;
+    renders[{address.starts_with("0000:00:"), address}] = name;
   }
   std::vector<GpuDevice> gpus;
-  for (const auto& [order, folder] : folders) {
+  for (const auto& [order, render] : renders) {
     const auto& [is_integrated, address] = order;
+    const std::string folder = fmt::format("{}/sys/class/drm/{}/device", root, render);
+    const std::string file = fmt::format("{}/dev/dri/{}", root, render);
+    GpuDevice& gpu = add(gpus, GpuVendor::kIntel, root, folder, address);
+    if (std::ranges::count(gpu.files, file) == 0) gpu.files.push_back(file);
     // An integrated GPU may have a second set of engines, which is for video and is not a tile.
-    add(gpus, GpuVendor::kIntel, folder, address).tiles = is_integrated ? 1 : count_tiles(folder);
+    gpu.tiles = is_integrated ? 1 : count_tiles(folder);
   }
   return gpus;
 }

@@ -28,6 +28,8 @@ struct GpuDevice {
   std::string identity;
   // Intel's larger cards are made of several tiles, each of which can serve as a GPU.
   uint32_t tiles = 1;
+  // The device files through which a process reaches it. Known only on its own machine.
+  std::vector<std::string> files;
 };
 
 // The compute GPUs that this process may open, from the kernel drivers' own files. hwloc finds them
