@@ -1,5 +1,7 @@
 #include "client/rankctl/listings.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
 #include <vector>
@@ -17,6 +19,9 @@ namespace rankd {
 namespace {
 
 constexpr int64_t kNsPerSecond = 1'000'000'000;
+constexpr double kGibibyte = 1 << 30;
+// CPUs, memory, processes and GPUs.
+constexpr int kEnforcedKinds = 4;
 
 std::string node_state(const v1::Node& node) {
   return enum_word(v1::NodeState_Name(node.state()), "NODE_STATE_");
@@ -34,6 +39,10 @@ std::string free_cpus(const v1::Node& node) {
   return cpus ? cpus->to_string() : cpus.error().message;
 }
 
+uint64_t free_memory(const v1::Node& node) {
+  return node.memory_bytes() - std::min(node.memory_bytes(), node.held_memory_bytes());
+}
+
 void add_expiry(Markup& json, std::string_view name, int64_t expiry_ns) {
   if (expiry_ns != 0) json.text(name, utc_time(expiry_ns, 6));
 }
@@ -47,6 +56,13 @@ void describe_node(Markup& json, const v1::Node& node) {
   json.text("cpus", node.cpus());
   json.text("free_cpus", free_cpus(node));
   json.text("gpus", node.gpus());
+  json.number("memory_bytes", static_cast<int64_t>(node.memory_bytes()));
+  json.number("free_memory_bytes", static_cast<int64_t>(free_memory(node)));
+  json.text("version", node.version());
+  json.flag("checking", node.checking());
+  json.begin_list("unenforced");
+  for (const std::string& kind : node.unenforced()) json.text("", kind);
+  json.end();
   add_expiry(json, "certificate_expires", node.certificate_expiry_ns());
   json.begin_list("held");
   for (const v1::Holding& holding : node.holdings()) {
@@ -56,6 +72,9 @@ void describe_node(Markup& json, const v1::Node& node) {
     if (holding.allocation() != 0) json.text("allocation", std::to_string(holding.allocation()));
     json.text("cpus", holding.cpus());
     json.text("gpus", holding.gpus());
+    if (holding.memory_bytes() != 0)
+      json.number("memory_bytes", static_cast<int64_t>(holding.memory_bytes()));
+    if (holding.shared()) json.flag("shared", true);
     json.end();
   }
   json.end();
@@ -65,20 +84,31 @@ TableRow node_row(const v1::Node& node) {
   std::string notes;
   const auto note = [&](const std::string& text) { notes += (notes.empty() ? "" : "; ") + text; };
   for (const v1::Holding& holding : node.holdings()) {
-    note(fmt::format("{}: cpus {}{}{}", holding.holder(), holding.cpus(),
-                     holding.gpus().empty() ? "" : " gpus ", holding.gpus()));
+    note(fmt::format("{}: {}cpus {}{}{}", holding.holder(), holding.shared() ? "shares " : "",
+                     holding.cpus(), holding.gpus().empty() ? "" : " gpus ", holding.gpus()));
   }
   if (node.drained() && !node.drain_reason().empty()) note("drained: " + node.drain_reason());
+  if (node.unenforced_size() == kEnforcedKinds) {
+    note("no cgroup confines its jobs");
+  } else if (!node.unenforced().empty()) {
+    note(fmt::format("no cgroup limits its jobs' {}", fmt::join(node.unenforced(), ", ")));
+  }
   if (is_due_for_renewal(node.certificate_expiry_ns())) {
     note("its certificate " + describe_expiry(node.certificate_expiry_ns()));
   }
-  return {node.name(),
-          node_state(node) + (node.drained() ? ",drained" : ""),
-          std::to_string(node.cores()),
-          node.cpus(),
-          free_cpus(node),
-          node.gpus(),
-          notes};
+  return {
+      node.name(),
+      node_state(node) + (node.drained() ? ",drained" : "") + (node.checking() ? ",checking" : ""),
+      std::to_string(node.cores()),
+      node.cpus(),
+      free_cpus(node),
+      node.gpus(),
+      node.memory_bytes() == 0
+          ? ""
+          : fmt::format("{:.1f}/{:.1f}G", static_cast<double>(free_memory(node)) / kGibibyte,
+                        static_cast<double>(node.memory_bytes()) / kGibibyte),
+      node.version(),
+      notes};
 }
 
 // The keys are users' text, so they are values here and not the names of fields.
@@ -106,6 +136,8 @@ void describe_allocation(Markup& json, const v1::Allocation& allocation) {
     json.text("cpus", host.cpus());
     json.text("mems", host.mems());
     json.text("gpus", host.gpus());
+    if (host.memory_bytes() != 0)
+      json.number("memory_bytes", static_cast<int64_t>(host.memory_bytes()));
     json.end();
   }
   json.end();
@@ -197,7 +229,8 @@ std::string list_nodes(const v1::ListNodesResponse& cluster, ListingFormat forma
       add_expiry(json, "controller_certificate_expires", expiry_ns);
     });
   }
-  std::vector<TableRow> rows{{"NODE", "STATE", "CORES", "CPUS", "FREE", "GPUS", "HELD"}};
+  std::vector<TableRow> rows{
+      {"NODE", "STATE", "CORES", "CPUS", "FREE", "GPUS", "MEMORY", "VERSION", "HELD"}};
   for (const v1::Node& node : cluster.nodes()) rows.push_back(node_row(node));
   // Scripts take every line after the headings for a node.
   if (is_due_for_renewal(expiry_ns)) {

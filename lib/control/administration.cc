@@ -5,29 +5,34 @@
 
 #include "lib/base/text.h"
 #include "lib/control/audit.h"
-#include "lib/job/layout.h"
 #include "lib/report/wording.h"
 #include "lib/sets/host_list.h"
 
 namespace rankd {
 namespace {
 
-// The first host on which the job runs on something that its allocation is to lose.
+// The first host on which the job runs on something that its allocation is to lose. Memory goes
+// to the jobs in the order of the calls, and `memory` has what the earlier ones use.
 std::optional<std::string> find_loss(const Job& job, const Allocations::Reservations& kept,
-                                     NodeTable& nodes) {
-  const v1::Plan& plan = job.record.plan();
-  for (const v1::NodePlan& share : plan.nodes()) {
+                                     NodeTable& nodes, std::map<const Node*, MemoryUse>& memory) {
+  for (const v1::NodePlan& share : job.record.plan().nodes()) {
     const Node& node = nodes.at(share.host());
     const auto before = node.allocations.find(job.header.allocation());
     if (!node.jobs.contains(job.id()) || before == node.allocations.end()) continue;
     const auto after = kept.find(share.host());
-    Resources lost = footprint_of(plan, share);
+    const Tenancy& tenancy = node.jobs.at(job.id());
+    Resources lost = tenancy.used();
     lost.cpus &= before->second.cpus;
     if (after != kept.end()) {
       lost.cpus -= after->second.cpus;
       lost.gpus -= after->second.gpus;
     }
     if (!lost.empty()) return share.host();
+    if (after == kept.end() || node.memory_of(after->second) >= node.memory_of(before->second))
+      continue;
+    MemoryUse& use = memory.try_emplace(&node, *node.topology).first->second;
+    use.add(tenancy.uid, tenancy.memory);
+    if (use.bytes() > node.memory_of(after->second)) return share.host();
   }
   return std::nullopt;
 }
@@ -108,7 +113,7 @@ Result<uint64_t> Administration::allocate(const Caller& caller,
                                           const v1::CreateAllocationRequest& request) {
   const std::string& key = request.idempotency_key();
   if (const auto known = RANKD_TRY(history_.find_allocation_key(key))) return *known;
-  const uint64_t id = RANKD_TRY(allocations_.create(request.allocation(), caller.user.uid(), key));
+  const uint64_t id = RANKD_TRY(allocations_.create(request.allocation(), caller.user, key));
   actions_.log.push_back(fmt::format("{} made allocation {} for {}: {}", name_caller(caller), id,
                                      caller.user.name(), describe_hosts(**allocations_.find(id))));
   return id;
@@ -126,8 +131,10 @@ Result<> Administration::resize(const Caller& caller, const v1::ResizeAllocation
   Allocations::Hosts hosts = request.hosts();
   Allocations::Reservations reservations = RANKD_TRY(allocations_.check(id, hosts, own_jobs));
   std::vector<JobId> evicted;
+  std::map<const Node*, MemoryUse> memory;
   for (const JobId job : own_jobs) {
-    const std::optional<std::string> host = find_loss(*jobs_.find(job), reservations, nodes_);
+    const std::optional<std::string> host =
+        find_loss(*jobs_.find(job), reservations, nodes_, memory);
     if (host && !request.cancel_jobs()) {
       return fail_as(ErrorKind::kConflict, "job {} runs on the part of {} that would be given up",
                      job.value, *host);

@@ -1,6 +1,9 @@
 #include "lib/control/allocations.h"
 
+#include <algorithm>
+
 #include "lib/job/labels.h"
+#include "lib/report/usage_text.h"
 
 namespace rankd {
 namespace {
@@ -10,6 +13,7 @@ Result<Reservation> read_reservation(const v1::Allocation::Host& host) {
   reservation.cpus = RANKD_TRY(CpuSet::parse(host.cpus()));
   reservation.gpus = RANKD_TRY(GpuSet::parse(host.gpus()));
   reservation.mems = RANKD_TRY(NumaSet::parse(host.mems()));
+  reservation.memory_bytes = host.memory_bytes();
   return reservation;
 }
 
@@ -39,7 +43,8 @@ Result<Reservation> Allocations::check_and_complete(uint64_t id, v1::Allocation:
   // What the allocation keeps is not checked again, so its node may be out of service.
   CpuSet cpus = wanted.cpus;
   GpuSet gpus = wanted.gpus;
-  if (const auto kept = node->allocations.find(id); kept != node->allocations.end()) {
+  const auto kept = node->allocations.find(id);
+  if (kept != node->allocations.end()) {
     cpus -= kept->second.cpus;
     gpus -= kept->second.gpus;
   }
@@ -52,10 +57,17 @@ Result<Reservation> Allocations::check_and_complete(uint64_t id, v1::Allocation:
   if (const NumaSet& present = node->topology->numa_nodes(); !present.includes(wanted.mems)) {
     return fail("it has memory nodes \"{}\", not \"{}\"", present.to_string(), host.mems());
   }
-  if (cpus.empty() && gpus.empty()) return wanted;
+  if (wanted.memory_bytes > node->memory_bytes()) {
+    return fail("it has {} of memory for jobs, not {}", name_bytes(node->memory_bytes()),
+                name_bytes(wanted.memory_bytes));
+  }
+  const uint64_t had = kept == node->allocations.end() ? 0 : node->memory_of(kept->second);
+  if (cpus.empty() && gpus.empty() && node->memory_of(wanted) <= had) return wanted;
   Node others = *node;
   std::erase_if(others.jobs, [&](const auto& entry) { return own_jobs.contains(entry.first); });
-  const NodeOffer offer = NodeTable::offer(others, {}, id);
+  others.allocations.erase(id);
+  // No job has this uid, so what jobs only share stands in the way too.
+  const NodeOffer offer = NodeTable::offer(others, {.uid = UINT32_MAX});
   if (!offer.unavailable.empty())
     return fail_as(ErrorKind::kConflict, "it is {}", offer.unavailable);
   if (node->state != v1::NODE_STATE_UP) {
@@ -69,6 +81,12 @@ Result<Reservation> Allocations::check_and_complete(uint64_t id, v1::Allocation:
     return fail_as(
         ErrorKind::kConflict, "{} holds {} {}", holding.holder, on_cpus ? "CPUs" : "GPUs",
         on_cpus ? (holding.cpus & cores).to_string() : (holding.gpus & gpus).to_string());
+  }
+  const uint64_t free =
+      node->memory_bytes() - std::min(node->memory_bytes(), others.held_memory_bytes());
+  if (const uint64_t needed = node->memory_of(wanted); needed > std::max(free, had)) {
+    return fail_as(ErrorKind::kConflict, "{} of its memory is free, not {}", name_bytes(free),
+                   name_bytes(needed));
   }
   return wanted;
 }
@@ -85,7 +103,7 @@ Result<Allocations::Reservations> Allocations::check(uint64_t id, Hosts& hosts,
   return by_host;
 }
 
-Result<uint64_t> Allocations::create(v1::Allocation allocation, uint32_t uid,
+Result<uint64_t> Allocations::create(v1::Allocation allocation, const v1::User& owner,
                                      const std::string& key) {
   constexpr uint64_t kLongestLeaseMs = uint64_t{100} * 365 * kDay / kMillisecond;
   if (allocation.user().empty()) return fail("an allocation needs a user");
@@ -99,7 +117,8 @@ Result<uint64_t> Allocations::create(v1::Allocation allocation, uint32_t uid,
   wire::StoredAllocation& stored = allocations_[last_id_];
   *stored.mutable_allocation() = std::move(allocation);
   stored.set_key(key);
-  stored.set_uid(uid);
+  stored.set_uid(owner.uid());
+  *stored.mutable_owner() = owner;
   resize(last_id_, std::move(hosts), std::move(reservations));
   RANKD_TRY(renew(last_id_));
   return last_id_;

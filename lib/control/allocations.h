@@ -22,7 +22,7 @@ class Allocations {
   Result<> restore(const StoredState& state);
 
   // Gives the new allocation's number. Fails with kConflict if it overlaps anything that is held.
-  Result<uint64_t> create(v1::Allocation allocation, uint32_t uid, const std::string& key);
+  Result<uint64_t> create(v1::Allocation allocation, const v1::User& owner, const std::string& key);
   Result<> release(uint64_t id);
 
   using Hosts = google::protobuf::RepeatedPtrField<v1::Allocation::Host>;

@@ -24,10 +24,10 @@ Controller::Controller(ControllerSettings settings, uint64_t last_job, Store* st
       now_ns_(settings_.clock()),
       next_deadline_ns_(now_ns_),
       last_tick_ns_(now_ns_),
-      queue_(nodes_, allocations_, jobs_, quotas_, actions_, now_ns_, settings_.standalone),
+      queue_(nodes_, allocations_, jobs_, quotas_, actions_, now_ns_, settings_),
       history_(jobs_, allocations_, store),
-      submissions_(settings_, actions_, jobs_, queue_, quotas_, rights_, history_, watchers_,
-                   last_job) {}
+      submissions_(settings_, actions_, nodes_, jobs_, queue_, quotas_, rights_, history_,
+                   watchers_, last_job) {}
 
 Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settings,
                                                        StoredState state, Store* store) {
@@ -127,6 +127,10 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
     take_gpus(*node, message.gpus_changed());
   } else if (message.has_fault()) {
     administration_.drain_for_fault(*node, message.fault());
+  } else if (message.has_checked()) {
+    node->checking = false;
+    actions_.changed_nodes.insert(node->name());
+    queue_.retry_soon();
   } else if (message.has_unreachable()) {
     take_unreachable(*node, message.unreachable());
   } else if (message.has_client_request()) {
@@ -173,6 +177,7 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   node.state = v1::NODE_STATE_UP;
   node.last_heard_ns = now_ns_;
   node.foreign_claims.clear();
+  node.checking = hello.checking();
   if (std::exchange(node.awaited, false)) ++returns_since_tick_;
 
   if (is_news) {

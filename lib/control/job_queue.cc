@@ -1,10 +1,15 @@
 #include "lib/control/job_queue.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "lib/base/text.h"
 #include "lib/command/rank_command.h"
+#include "lib/control/entitlements.h"
 #include "lib/control/nesting.h"
+#include "lib/control/orders.h"
 #include "lib/job/layout.h"
 #include "lib/job/revision.h"
 #include "lib/sets/host_list.h"
@@ -37,27 +42,56 @@ Result<v1::Plan> plan_and_check(const v1::JobSpec& spec, const ClusterOffer& off
 
 }  // namespace
 
+Applicant JobQueue::applicant(const wire::JobHeader& header, std::set<JobId> enclosing_jobs) const {
+  return {.uid = has_many_users_ ? std::optional(header.uid()) : std::nullopt,
+          .enclosing_jobs = std::move(enclosing_jobs),
+          .allocation = header.allocation()};
+}
+
 Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header,
-                                     const std::set<JobId>& shared_jobs) {
+                                     std::set<JobId> enclosing_jobs) {
+  const Applicant asker = applicant(header, std::move(enclosing_jobs));
   ClusterOffer offer{.origin = header.origin(), .standalone = standalone_};
   if (header.allocation() == 0) {
     offer.nodes.reserve(nodes_.all().size());
-    for (const auto& [name, node] : nodes_.all()) {
-      offer.nodes.push_back(NodeTable::offer(node, shared_jobs));
-    }
+    for (const auto& [name, node] : nodes_.all())
+      offer.nodes.push_back(NodeTable::offer(node, asker));
     return offer;
   }
   const v1::Allocation* allocation = RANKD_TRY(allocations_.find(header.allocation()));
   for (const v1::Allocation::Host& host : allocation->hosts()) {
     const Node& whole = nodes_.at(host.name());
     const Reservation& reserved = whole.allocations.at(header.allocation());
-    NodeOffer& node =
-        offer.nodes.emplace_back(NodeTable::offer(whole, shared_jobs, header.allocation()));
+    NodeOffer& node = offer.nodes.emplace_back(NodeTable::offer(whole, asker));
     node.cpus &= reserved.cpus;
     node.gpus &= reserved.gpus;
     node.mems = reserved.mems;
   }
   return offer;
+}
+
+// The planner knows nothing of memory. Where its choice lacks some, it is asked again, with the
+// cores that have none shown as held.
+Result<v1::Plan> JobQueue::plan_on(const wire::JobHeader& header, const v1::JobSpec& spec,
+                                   ClusterOffer offer, Memory memory) {
+  if (!has_many_users_) return plan_and_check(spec, offer);
+  if (const auto entry = queue_.find(JobId(header.job())); entry != queue_.end()) {
+    for (NodeOffer& node : offer.nodes) {
+      if (entry->second.failed_on.contains(node.name)) node.unavailable = "unable to start the job";
+    }
+  }
+  const Entitlements entitlements(nodes_, jobs_, header, spec);
+  RANKD_TRY(entitlements.rule_out_nodes(offer));
+  v1::Plan plan = RANKD_TRY(plan_and_check(spec, offer));
+  entitlements.add_to(plan);
+  const Result<> fits = memory == Memory::kAllFree ? Result<>() : entitlements.check_memory(plan);
+  if (fits) return plan;
+  entitlements.hold_cores_without_memory(offer);
+  Result<v1::Plan> other = plan_and_check(spec, offer);
+  if (!other) return Failure(fits.error());
+  entitlements.add_to(*other);
+  RANKD_TRY(entitlements.check_memory(*other));
+  return other;
 }
 
 bool JobQueue::is_busy(const Result<v1::Plan>& plan) {
@@ -80,7 +114,7 @@ Result<v1::Plan> JobQueue::plan_in_turn(const wire::JobHeader& header, const v1:
   if (!plan && header.has_spawner()) return plan_spawn(header, spec);
   if (!is_busy(plan) || header.parent() == 0) return plan;
   // A rank that waited for its own job's cores would wait for ever.
-  plan = plan_and_check(spec, RANKD_TRY(offer(header, enclosing_jobs(header))));
+  plan = plan_on(header, spec, RANKD_TRY(offer(header, enclosing_jobs(header))));
   if (plan) {
     for (v1::NodePlan& share : *plan->mutable_nodes()) share.set_crowded(true);
   }
@@ -110,7 +144,8 @@ std::set<JobId> JobQueue::enclosing_jobs(const wire::JobHeader& header) {
 }
 
 // The grant is the submitter's word, so the offer is limited to what the parent has on that host.
-// A parent without GPUs leaves its ranks the choice of any that are free.
+// A parent without GPUs leaves its ranks the choice of any that are free, unless it cannot see
+// them.
 Result<v1::Plan> JobQueue::plan_within_parent(const wire::JobHeader& header,
                                               const v1::JobSpec& spec) {
   const Job* parent = jobs_.find(JobId(header.parent()));
@@ -124,16 +159,17 @@ Result<v1::Plan> JobQueue::plan_within_parent(const wire::JobHeader& header,
     return fail("job {} has no rank on {:.255}", header.parent(), host);
 
   const Node& whole = nodes_.at(host);
-  NodeOffer node = NodeTable::offer(whole, enclosing_jobs(header), header.allocation());
+  NodeOffer node = NodeTable::offer(whole, applicant(header, enclosing_jobs(header)));
   const Resources parents = footprint_of(outer, *share);
   node.cpus &= parents.cpus;
-  if (!parents.gpus.empty()) node.gpus &= parents.gpus;
+  if (!parents.gpus.empty() || share->has_visible_gpus())
+    node.gpus &= visible_gpus_of(outer, *share);
   if (const auto reserved = whole.allocations.find(header.allocation());
       reserved != whole.allocations.end()) {
     node.gpus &= reserved->second.gpus;
     node.mems = reserved->second.mems;
   }
-  return plan_and_check(spec, {.nodes = {std::move(node)}, .origin = host, .is_parents = true});
+  return plan_on(header, spec, {.nodes = {std::move(node)}, .origin = host, .is_parents = true});
 }
 
 // With too few free cores, spawned ranks run unbound on the CPUs of the job that was submitted.
@@ -165,7 +201,8 @@ Result<v1::Plan> JobQueue::plan_spawn(const wire::JobHeader& header, v1::JobSpec
   spec.mutable_placement()->set_oversubscribe(true);
   spec.mutable_placement()->set_if_busy(v1::IF_BUSY_SHARE);
   spec.mutable_placement()->mutable_layout()->mutable_unpinned();
-  v1::Plan plan = RANKD_TRY(plan_and_check(spec, cluster));
+  // The family's memory has been counted.
+  v1::Plan plan = RANKD_TRY(plan_on(header, spec, std::move(cluster), Memory::kAllFree));
   for (v1::NodePlan& share : *plan.mutable_nodes()) {
     share.set_crowded(true);
     // The parent's ranks may end first.
@@ -191,17 +228,18 @@ Result<v1::Plan> JobQueue::plan_behind(const wire::JobHeader& header, const v1::
     for (NodeOffer& node : cluster.nodes) {
       const auto waiter = waiters_.find({header.allocation(), node.name});
       if (waiter == waiters_.end()) continue;
-      node.holdings.push_back(
-          {fmt::format("job {} (waiting)", waiter->second.value), node.cpus, node.gpus});
+      const Job* first = jobs_.find(waiter->second);
+      node.holdings.push_back({fmt::format("job {} (waiting)", waiter->second.value), node.cpus,
+                               node.gpus, first != nullptr && first->header.uid() != header.uid()});
     }
   }
-  return plan_and_check(spec, cluster);
+  return plan_on(header, spec, std::move(cluster));
 }
 
 Result<v1::Plan> JobQueue::plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec) {
   ClusterOffer cluster = RANKD_TRY(offer(header));
   for (NodeOffer& node : cluster.nodes) node.holdings.clear();
-  return plan_and_check(spec, cluster);
+  return plan_on(header, spec, std::move(cluster), Memory::kAllFree);
 }
 
 bool JobQueue::may_wait(const wire::JobHeader& header, const v1::JobSpec& spec) {
@@ -220,7 +258,7 @@ Result<> JobQueue::hold(const Job& job, const v1::Plan& plan) {
     for (const v1::NodePlan& share : plan.nodes())
       RANKD_TRY(nodes_.at(share.host()).check_revision(needed));
   }
-  return jobs_.hold(job.id(), plan);
+  return nodes_.hold(job.header, plan);
 }
 
 void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
@@ -261,6 +299,11 @@ void JobQueue::add_waiter(const Job& job, const Entry& entry) {
 void JobQueue::restore(const Job& job) {
   if (job.record.planned()) {
     quotas_.count_running(job, job.record.plan());
+    for (const v1::NodePlan& share : job.record.plan().nodes()) {  // TEMP
+      auto& jobs = nodes_.at(share.host()).jobs;                   // TEMP
+      if (jobs.contains(job.id()))
+        jobs[job.id()] = *Tenancy::of(job.header, job.record.plan(), share);  // TEMP
+    }  // TEMP
     return;
   }
   queue_[job.id()];
@@ -285,7 +328,9 @@ void JobQueue::enqueue(const Job& job) {
                                spec.placement().if_busy() != v1::IF_BUSY_SHARE;
   quotas_.count_waiting(job);
   waiting_.add(job.id(), job.header.uid(), {needs_free_core, job.header.allocation()},
-               fmt::format("{} {} {} {}", job.header.origin(), job.header.parent(),
+               fmt::format("{} {} {} {} {} {} {}", job.header.origin(), job.header.parent(),
+                           job.header.uid(), job.header.allowed_hosts(),
+                           fmt::join(queue_.at(job.id()).failed_on, ","),
                            quotas_.key_of(job.record.owner()), placement_key(spec)));
 }
 
@@ -343,6 +388,10 @@ void JobQueue::retry() {
 
 void JobQueue::try_again(Job& job, Entry& entry) {
   Result<v1::Plan> planned = plan_in_turn(job.header, job.record.spec(), &job.record.owner());
+  if (!planned && !is_busy(planned) && !entry.failure.empty()) {
+    admit(job, fail("{}", entry.failure));
+    return;
+  }
   // Nobody brings back a node of a cluster that was started for one job.
   if (!planned && !is_busy(planned) && !standalone_ && job.header.parent() == 0 &&
       may_wait(job.header, job.record.spec())) {
@@ -364,7 +413,8 @@ std::string JobQueue::missing_nodes(const Job& job) {
     if (!node.unavailable.empty()) absences[node.name] = std::exchange(node.unavailable, {});
   }
   if (absences.empty()) return {};
-  const v1::Plan plan = plan_and_check(job.record.spec(), cluster).value_or(v1::Plan());
+  const v1::Plan plan = plan_on(job.header, job.record.spec(), std::move(cluster), Memory::kAllFree)
+                            .value_or(v1::Plan());
   std::map<std::string, std::vector<std::string>> hosts_by_absence;
   for (const v1::NodePlan& share : plan.nodes()) {
     const auto absence = absences.find(share.host());
@@ -382,13 +432,15 @@ void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {
   waiting_.remove(job.id());
   quotas_.count_running(job, plan);
   entry.attempt = ++last_attempt_;
-  for (const v1::NodePlan& share : plan.nodes()) {
-    const Node& node = nodes_.at(share.host());
-    const Resources& held = node.jobs.at(job.id());
-    if (held.empty() || !node.link || !node.stored.description().takes_claims()) continue;
+  for (int index = 0; index < plan.nodes_size(); ++index) {
+    const Node& node = nodes_.at(plan.nodes(index).host());
+    const wire::NodeDescription& description = node.stored.description();
+    ClaimRequest request{job.id(), entry.attempt};
+    if (description.takes_claims()) request.resources = Resources(node.jobs.at(job.id()));
+    if (description.prepares_jobs()) request.preview = launch_preview(job, plan, index);
+    if (!node.link || (request.resources.empty() && !request.preview)) continue;
     entry.unanswered.insert(node.name());
-    *actions_.send_now(*node.link).mutable_claim() =
-        to_wire(ClaimRequest{job.id(), entry.attempt, held});
+    *actions_.send_now(*node.link).mutable_claim() = to_wire(request);
   }
   if (entry.unanswered.empty()) {
     queue_.erase(job.id());
@@ -404,7 +456,9 @@ void JobQueue::take_answer(const Node& node, const wire::Claimed& answer) {
   if (found == queue_.end()) return;
   Entry& entry = found->second;
   if (entry.attempt != answer.attempt() || entry.unanswered.erase(node.name()) == 0) return;
-  if (!answer.granted()) {
+  if (!answer.failure().empty()) {
+    plan_elsewhere(*jobs_.find(id), entry, node, answer.failure());
+  } else if (!answer.granted()) {
     give_up_claims(id, entry);
     enqueue(*jobs_.find(id));
     retry();
@@ -413,6 +467,31 @@ void JobQueue::take_answer(const Node& node, const wire::Claimed& answer) {
     queue_.erase(found);
     jobs_.launch(*jobs_.find(id), std::move(plan));
   }
+}
+
+// A node whose own fault it is has drained itself by now. Any other failure is likely to be the
+// job's, as with a locked account, so only a few more nodes are tried.
+void JobQueue::plan_elsewhere(Job& job, Entry& entry, const Node& node,
+                              const std::string& failure) {
+  constexpr ptrdiff_t kMostHealthyNodesTried = 8;
+  constexpr size_t kLongestFailure = 4096;
+  give_up_claims(job.id(), entry);
+  entry.failed_on.insert(node.name());
+  entry.failure =
+      to_valid_utf8(fmt::format("{}: {}", node.name(), failure.substr(0, kLongestFailure)));
+  actions_.log.push_back(
+      fmt::format("job {} could not start on {}", job.id().value, printable(entry.failure)));
+  const auto is_healthy = [&](const std::string& name) {
+    const Node* tried = nodes_.find(name);
+    return tried != nullptr && !tried->stored.drained();
+  };
+  if (std::ranges::count_if(entry.failed_on, is_healthy) >= kMostHealthyNodesTried) {
+    admit(job, fail("{}", entry.failure));
+    return;
+  }
+  enqueue(job);
+  entry.wanted.reset();
+  retry();
 }
 
 void JobQueue::node_gone(const Node& node) {

@@ -14,21 +14,22 @@
 namespace rankd {
 
 // Takes jobs from submission to launch: plans each against the ledger, keeps those that must wait
-// in arrival order, and has nodes claim the cores host-wide first. It is no scheduler: a job waits
-// only because its cores are held, and never overtakes an earlier one on the nodes that one wants.
-// Once it waits, it also waits for nodes that are drained or down. It lets others pass meanwhile,
-// and also while its user or group is at a limit.
+// in arrival order, and first has nodes claim the cores host-wide and prepare the job. It is no
+// scheduler: a job waits only because its cores, GPUs or memory are held, and never overtakes an
+// earlier one on the nodes that one wants. Once it waits, it also waits for nodes that are drained
+// or down. It lets others pass meanwhile, and also while its user or group is at a limit.
 class JobQueue {
  public:
   JobQueue(NodeTable& nodes, Allocations& allocations, JobTable& jobs, Quotas& quotas,
-           Actions& actions, const int64_t& now_ns, bool standalone)
+           Actions& actions, const int64_t& now_ns, const ControllerSettings& settings)
       : nodes_(nodes),
         allocations_(allocations),
         jobs_(jobs),
         quotas_(quotas),
         actions_(actions),
         now_ns_(now_ns),
-        standalone_(standalone) {}
+        standalone_(settings.standalone),
+        has_many_users_(!settings.owner) {}
 
   // Plans a job that would come last in the queue. A resource manager's dry run has no `owner`.
   Result<v1::Plan> plan(const wire::JobHeader& header, const v1::JobSpec& spec,
@@ -64,6 +65,7 @@ class JobQueue {
 
  private:
   enum class WaitsFor { kCores, kNodes, kLimit };
+  enum class Memory { kAsHeld, kAllFree };
   struct Entry {
     // While it waits: the nodes that it keeps later jobs from.
     std::optional<std::set<std::string>> wanted;
@@ -72,6 +74,9 @@ class JobQueue {
     std::optional<v1::Plan> plan;
     std::set<std::string> unanswered;
     uint64_t attempt = 0;
+    // The nodes that could not prepare it, and what the last of them said.
+    std::set<std::string> failed_on;
+    std::string failure;
   };
   // For each wanted node and allocation, the first job that waits for it.
   using Waiters = std::map<std::pair<uint64_t, std::string>, JobId>;
@@ -80,8 +85,10 @@ class JobQueue {
                                 const v1::User* owner);
   Result<v1::Plan> within_limits(Result<v1::Plan> plan, const wire::JobHeader& header,
                                  const v1::JobSpec& spec, const v1::User* owner);
-  Result<ClusterOffer> offer(const wire::JobHeader& header,
-                             const std::set<JobId>& shared_jobs = {});
+  Applicant applicant(const wire::JobHeader& header, std::set<JobId> enclosing_jobs) const;
+  Result<ClusterOffer> offer(const wire::JobHeader& header, std::set<JobId> enclosing_jobs = {});
+  Result<v1::Plan> plan_on(const wire::JobHeader& header, const v1::JobSpec& spec,
+                           ClusterOffer offer, Memory memory = Memory::kAsHeld);
   std::set<JobId> enclosing_jobs(const wire::JobHeader& header);
   Result<v1::Plan> plan_within_parent(const wire::JobHeader& header, const v1::JobSpec& spec);
   Result<v1::Plan> plan_spawn(const wire::JobHeader& header, v1::JobSpec spec);
@@ -95,6 +102,7 @@ class JobQueue {
   void try_again(Job& job, Entry& entry);
   void add_waiter(const Job& job, const Entry& entry);
   void claim(Job& job, Entry& entry, v1::Plan plan);
+  void plan_elsewhere(Job& job, Entry& entry, const Node& node, const std::string& failure);
   void give_up_claims(JobId id, Entry& entry);
 
   NodeTable& nodes_;
@@ -104,6 +112,7 @@ class JobQueue {
   Actions& actions_;
   const int64_t& now_ns_;
   bool standalone_;
+  bool has_many_users_;
   // The jobs that wait or claim, and those of them that wait.
   std::map<JobId, Entry> queue_;
   WaitingJobs waiting_;

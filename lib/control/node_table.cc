@@ -36,6 +36,32 @@ v1::Holding& add_holding(v1::Node& node, std::string holder, const Resources& he
 
 }  // namespace
 
+uint64_t Node::memory_for_cores(size_t cores) const {
+  const uint64_t each = stored.description().memory_per_core_bytes();
+  return cores == 0 ? 0 : std::min(each, memory_bytes() / cores) * cores;
+}
+
+uint64_t Node::memory_of(const Reservation& reservation) const {
+  if (reservation.memory_bytes != 0) return reservation.memory_bytes;
+  return memory_for_cores(topology->count_cores(reservation.cpus));
+}
+
+// The jobs of an allocation that has been released count by themselves until they have ended.
+MemoryUse Node::memory_of_jobs(uint64_t allocation) const {
+  MemoryUse use(*topology);
+  for (const auto& [id, job] : jobs) {
+    if ((allocations.contains(job.allocation) ? job.allocation : 0) == allocation)
+      use.add(job.uid, job.memory);
+  }
+  return use;
+}
+
+uint64_t Node::held_memory_bytes() const {
+  uint64_t bytes = memory_of_jobs(0).bytes();
+  for (const auto& [id, reservation] : allocations) bytes += memory_of(reservation);
+  return bytes;
+}
+
 bool NaturalOrder::operator()(const std::string& left, const std::string& right) const {
   return strverscmp(left.c_str(), right.c_str()) < 0;
 }
@@ -55,6 +81,11 @@ Result<Node*> NodeTable::describe(const wire::NodeDescription& description,
   }
   const CpuSet cpus = RANKD_TRY(CpuSet::parse(description.cpus()));
   const GpuSet gpus = RANKD_TRY(GpuSet::parse(description.gpus()));
+
+  // Sums of these over a whole cluster must not overflow.
+  constexpr uint64_t kMostMemory = uint64_t{1} << 56;
+  if (std::max(description.memory_bytes(), description.memory_per_core_bytes()) > kMostMemory)
+    return fail("{} says that it has more memory than a node can", description.name());
 
   Node& node = nodes_[description.name()];
   *node.stored.mutable_description() = description;
@@ -85,8 +116,17 @@ Node* NodeTable::find(const std::string& name) {
   return found == nodes_.end() ? nullptr : &found->second;
 }
 
-NodeOffer NodeTable::offer(const Node& node, const std::set<JobId>& skipped_jobs,
-                           uint64_t skipped_allocation) {
+Result<> NodeTable::hold(const wire::JobHeader& header, const v1::Plan& plan) {
+  std::vector<Tenancy> tenancies;
+  for (const v1::NodePlan& share : plan.nodes())
+    tenancies.push_back(RANKD_TRY(Tenancy::of(header, plan, share)));
+  for (size_t index = 0; const v1::NodePlan& share : plan.nodes())
+    at(share.host()).jobs[JobId(header.job())] = std::move(tenancies[index++]);
+  return {};
+}
+
+NodeOffer NodeTable::offer(const Node& node, const Applicant& applicant) {
+  const std::set<JobId>& skipped_jobs = applicant.enclosing_jobs;
   NodeOffer offer{
       .name = node.name(), .topology = node.topology, .cpus = node.cpus, .gpus = node.gpus};
   if (const auto& description = node.stored.description(); description.has_gpu_grant()) {
@@ -103,22 +143,28 @@ NodeOffer NodeTable::offer(const Node& node, const std::set<JobId>& skipped_jobs
              })) {
     offer.unavailable = "drained";
   }
-  // These two pass by themselves, so a job waits for them as it would for another job.
-  if (node.state == v1::NODE_STATE_SILENT) {
-    offer.holdings.push_back({"a daemon that is out of contact", node.cpus, node.gpus});
-  }
-  for (const JobId job : node.leftovers) {
-    offer.holdings.push_back({"what is left of " + job_holder(job), node.cpus, node.gpus});
-  }
+  const auto add = [&](std::string holder, const CpuSet& cpus, const GpuSet& gpus) {
+    offer.holdings.push_back({std::move(holder), cpus, gpus, applicant.uid.has_value()});
+  };
+  // These three pass by themselves, so a job waits for them as it would for another job.
+  if (node.state == v1::NODE_STATE_SILENT)
+    add("a daemon that is out of contact", node.cpus, node.gpus);
+  if (node.checking) add("a health check", node.cpus, node.gpus);
+  for (const JobId job : node.leftovers)
+    add("what is left of " + job_holder(job), node.cpus, node.gpus);
   for (const auto& [job, held] : node.jobs) {
-    if (skipped_jobs.contains(job) || held.empty()) continue;
-    offer.holdings.push_back({job_holder(job), held.cpus, held.gpus});
+    if (skipped_jobs.contains(job)) continue;
+    if (applicant.uid && *applicant.uid != held.uid) {
+      const Resources used = held.used();
+      add(job_holder(job), used.cpus, used.gpus);
+    } else if (!held.empty()) {
+      offer.holdings.push_back({job_holder(job), held.cpus, held.gpus});
+    }
   }
   for (const auto& [id, held] : node.allocations) {
-    if (id == skipped_allocation) continue;
-    offer.holdings.push_back({allocation_holder(id), held.cpus, held.gpus});
+    if (id != applicant.allocation) add(allocation_holder(id), held.cpus, held.gpus);
   }
-  std::ranges::copy(node.foreign_claims, std::back_inserter(offer.holdings));
+  for (const Holding& claim : node.foreign_claims) add(claim.holder, claim.cpus, claim.gpus);
   return offer;
 }
 
@@ -132,12 +178,23 @@ v1::Node NodeTable::to_message(const Node& node) {
   message.set_cores(node.topology->count_cores(node.cpus));
   message.set_gpus(node.gpus.to_string());
   message.set_certificate_expiry_ns(node.certificate_expiry_ns());
+  message.set_version(node.stored.description().version());
+  message.set_memory_bytes(node.memory_bytes());
+  message.set_held_memory_bytes(node.held_memory_bytes());
+  *message.mutable_unenforced() = node.stored.description().unenforced();
+  message.set_checking(node.checking);
+  MemoryUse memory(*node.topology);
   for (const auto& [job, held] : node.jobs) {
-    if (held.empty()) continue;
-    add_holding(message, job_holder(job), held).set_job(job.value);
+    v1::Holding& holding =
+        add_holding(message, job_holder(job), held.empty() ? held.shared : Resources(held));
+    holding.set_job(job.value);
+    holding.set_shared(held.empty());
+    holding.set_memory_bytes(memory.add(held.uid, held.memory));
   }
   for (const auto& [id, held] : node.allocations) {
-    add_holding(message, allocation_holder(id), held).set_allocation(id);
+    v1::Holding& holding = add_holding(message, allocation_holder(id), held);
+    holding.set_allocation(id);
+    holding.set_memory_bytes(node.memory_of(held));
   }
   for (const Holding& claim : node.foreign_claims)
     add_holding(message, claim.holder, {claim.cpus, claim.gpus});

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "lib/control/actions.h"
+#include "lib/control/tenancy.h"
 #include "lib/placement/planner.h"
-#include "lib/sets/resources.h"
 
 namespace rankd {
 
@@ -24,6 +24,17 @@ struct NaturalOrder {
 struct Reservation : Resources {
   // Empty allows memory on any NUMA node.
   NumaSet mems;
+  // 0 is the CPUs' share of the node's memory.
+  uint64_t memory_bytes = 0;
+};
+
+// What a job is offered a node for.
+struct Applicant {
+  // Set where the cluster has several users. Only this one's jobs may then be shared with.
+  std::optional<uint32_t> uid;
+  // What these hold does not stand in its way. A node that is drained still serves those jobs.
+  std::set<JobId> enclosing_jobs;
+  uint64_t allocation = 0;
 };
 
 struct Node {
@@ -36,6 +47,16 @@ struct Node {
                    name());
   }
 
+  // The memory that jobs may have. 0 where it is not counted.
+  uint64_t memory_bytes() const { return stored.description().memory_bytes(); }
+  // What so many cores bring with them, unless more or less is asked for.
+  uint64_t memory_for_cores(size_t cores) const;
+  uint64_t memory_of(const Reservation& reservation) const;
+  // The memory of an allocation's jobs. Allocation 0 stands for all jobs that are in none.
+  MemoryUse memory_of_jobs(uint64_t allocation) const;
+  // That of all allocations, and of the jobs outside them.
+  uint64_t held_memory_bytes() const;
+
   wire::StoredNode stored;
   std::shared_ptr<const Topology> topology;
   CpuSet cpus;
@@ -46,9 +67,11 @@ struct Node {
   int64_t last_heard_ns = 0;
   // The node is in the store, and has not connected since the controller started.
   bool awaited = false;
+  // Its first health check has not ended.
+  bool checking = false;
 
   // The ledger. Every job that may have a process here is listed, also if it holds nothing.
-  std::map<JobId, Resources> jobs;
+  std::map<JobId, Tenancy> jobs;
   std::map<uint64_t, Reservation> allocations;
   std::vector<Holding> foreign_claims;
   // Jobs that the node still has and the controller has written off. Nothing new is placed on the
@@ -74,10 +97,11 @@ class NodeTable {
   void forget(const std::string& name) { nodes_.erase(name); }
   Nodes& all() { return nodes_; }
 
-  // The node as placement sees it, with everything that is held on it except by `skipped_jobs` and
-  // `skipped_allocation`. A node that is drained still serves those jobs.
-  static NodeOffer offer(const Node& node, const std::set<JobId>& skipped_jobs = {},
-                         uint64_t skipped_allocation = 0);
+  // Enters a job's plan in the ledger. It enters nothing if the plan cannot be read.
+  Result<> hold(const wire::JobHeader& header, const v1::Plan& plan);
+
+  // The node as placement sees it, with everything on it that stands in the applicant's way.
+  static NodeOffer offer(const Node& node, const Applicant& applicant);
   static v1::Node to_message(const Node& node);
 
  private:

@@ -44,6 +44,19 @@ wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   return launch;
 }
 
+// A launch with only one node's share, and the bindings that it uses.
+wire::Launch share_of_plan(const v1::Plan& plan, uint32_t node) {
+  wire::Launch launch;
+  v1::NodePlan& share = *launch.mutable_share() = plan.nodes(static_cast<int>(node));
+  std::unordered_map<uint32_t, uint32_t> renumbered;
+  for (uint32_t& binding : *share.mutable_bindings()) {
+    const auto [found, is_new] = renumbered.try_emplace(binding, renumbered.size());
+    if (is_new) *launch.add_bindings() = plan.bindings(static_cast<int>(binding));
+    binding = found->second;
+  }
+  return launch;
+}
+
 void add_route(const Job& job, Endpoint end, NodeTable& nodes, wire::Routes& routes) {
   (*routes.mutable_addresses())[end.to_wire()] =
       nodes.at(job.host_of(end)).stored.description().address();
@@ -73,25 +86,25 @@ wire::Launch launch_stub(Job& job, uint32_t node, NodeTable& nodes) {
 }
 
 void append_rest_of_launch(const Job& job, uint32_t node, std::string& stub) {
-  std::string launch = job.common_launch;
-  const auto add_field = [&](int number, const google::protobuf::MessageLite& value) {
-    Envelope(value.SerializeAsString()).as_field(number).append_to(launch);
-  };
-  const v1::Plan& plan = job.record.plan();
-  v1::NodePlan share = plan.nodes(static_cast<int>(node));
-  std::unordered_map<uint32_t, uint32_t> renumbered;
-  for (uint32_t& binding : *share.mutable_bindings()) {
-    const auto [found, is_new] = renumbered.try_emplace(binding, renumbered.size());
-    if (is_new)
-      add_field(wire::Launch::kBindingsFieldNumber, plan.bindings(static_cast<int>(binding)));
-    binding = found->second;
-  }
-  add_field(wire::Launch::kShareFieldNumber, share);
+  std::string launch =
+      job.common_launch + share_of_plan(job.record.plan(), node).SerializeAsString();
   Envelope(launch)
       .as_field(wire::Order::kLaunchFieldNumber)
       .as_field(wire::JobOrder::kOrderFieldNumber)
       .as_field(wire::ToNode::kOrderFieldNumber)
       .append_to(stub);
+}
+
+wire::Launch launch_preview(const Job& job, const v1::Plan& plan, uint32_t node) {
+  wire::Launch preview = share_of_plan(plan, node);
+  preview.set_job(job.id().value);
+  *preview.mutable_owner() = job.record.owner();
+  preview.set_node(node);
+  preview.set_root_job(job.header.parent());
+  preview.mutable_layout()->set_node_count(plan.nodes_size());
+  preview.mutable_spec()->set_memory_limit_bytes(job.record.spec().memory_limit_bytes());
+  preview.mutable_spec()->set_detached(job.record.spec().detached());
+  return preview;
 }
 
 wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes) {

@@ -18,6 +18,9 @@ wire::Launch launch_stub(Job& job, uint32_t node, NodeTable& nodes);
 // merges the two, so the part that all nodes share is serialized once.
 void append_rest_of_launch(const Job& job, uint32_t node, std::string& stub);
 
+// What a node prepares a job from, while `plan` is not yet the job's.
+wire::Launch launch_preview(const Job& job, const v1::Plan& plan, uint32_t node);
+
 // A node sends packets only to its neighbours in the job's tree and to the launcher.
 wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes);
 // The launcher sends packets to every node.

@@ -45,12 +45,15 @@ class Quotas {
   struct Amount {
     int64_t cores = 0;
     int64_t gpus = 0;
+    int64_t memory_bytes = 0;
+
+    Amount& operator+=(const Amount& more);
   };
   struct Tally {
     Amount taken;
     int64_t running_jobs = 0;
     int64_t waiting_jobs = 0;
-    std::map<std::string, std::map<JobId, Resources>> by_host;
+    std::map<std::string, std::map<JobId, Tenancy>> by_host;
   };
   struct Counted {
     std::vector<Tally*> tallies;
@@ -60,8 +63,8 @@ class Quotas {
   };
 
   std::vector<Holder> holders_of(const v1::User& user) const;
-  Amount beyond(const Tally& tally, const std::string& host, Resources wanted);
-  Amount beyond(const Tally& tally, const v1::Plan& plan);
+  Amount beyond(const Tally& tally, const std::string& host, const Tenancy& tenancy);
+  Amount beyond(const Tally& tally, wire::JobHeader header, const v1::Plan& plan);
 
   const SiteLimits& limits_;
   NodeTable& nodes_;

@@ -1,6 +1,9 @@
 #include "lib/control/rights.h"
 
 #include <algorithm>
+#include <set>
+
+#include "lib/sets/host_list.h"
 
 namespace rankd {
 
@@ -16,20 +19,84 @@ Result<> Rights::check_served(const Caller& caller, const wire::Request& request
                  *settings_.owner);
 }
 
-// A login node may vouch for any user, and a compute node only for those who have a job or an
-// allocation on it. So whoever breaks into a compute node gains only the users who already run
-// there.
-bool Rights::is_vouched_for(const Caller& caller) const {
-  if (settings_.owner || caller.resource_manager || caller.login) return true;
-  const Node& node = nodes_.at(caller.node);
-  const auto owns_job = [&](const auto& entry) {
-    return jobs_.find(entry.first)->header.uid() == caller.user.uid();
+bool Rights::is_on_compute_node(const Caller& caller) const {
+  return !settings_.owner && !caller.resource_manager && !caller.login;
+}
+
+// The caller's jobs on the caller's node that have been launched.
+std::vector<const Job*> Rights::jobs_beside(const Caller& caller) const {
+  std::vector<const Job*> found;
+  for (const auto& [id, tenancy] : nodes_.at(caller.node).jobs) {
+    if (const Job* job = jobs_.find(id); tenancy.uid == caller.user.uid() && job->record.planned())
+      found.push_back(job);
+  }
+  return found;
+}
+
+bool Rights::is_allocated_beside(const Caller& caller, uint64_t allocation) const {
+  return nodes_.at(caller.node).allocations.contains(allocation) &&
+         allocations_.all().at(allocation).uid() == caller.user.uid();
+}
+
+Result<v1::User> Rights::admit_from_node(const Caller& caller, wire::JobHeader& header) const {
+  if (!is_on_compute_node(caller)) return caller.user;
+  const v1::User* known = nullptr;
+  std::set<std::string, NaturalOrder> hosts;
+  const std::vector<const Job*> jobs = jobs_beside(caller);
+  for (const Job* job : jobs) {
+    if (job->header.allocation() != header.allocation() ||
+        (header.parent() != 0 && header.parent() != job->id().value)) {
+      continue;
+    }
+    known = &job->record.owner();
+    for (const v1::NodePlan& share : job->record.plan().nodes()) hosts.insert(share.host());
+  }
+  if (known == nullptr && is_allocated_beside(caller, header.allocation())) {
+    const wire::StoredAllocation& stored = allocations_.all().at(header.allocation());
+    if (stored.has_owner()) known = &stored.owner();
+  }
+  if (known == nullptr) {
+    const bool has_other =
+        !jobs.empty() || std::ranges::any_of(nodes_.at(caller.node).allocations, [&](auto& entry) {
+          return is_allocated_beside(caller, entry.first);
+        });
+    return fail_as(ErrorKind::kDenied, "{} is a compute node, and {}; submit from a login node",
+                   caller.node,
+                   has_other ? "takes jobs only for the job or allocation that you have on it"
+                             : "you have no job or allocation on it");
+  }
+  if (header.allocation() == 0)
+    header.set_allowed_hosts(compress_host_list(std::vector(hosts.begin(), hosts.end())));
+  // The caller may have given up some of those groups, or have made another one the primary.
+  v1::User user = *known;
+  const auto is_known = [&](uint32_t gid) {
+    return gid == known->gid() || std::ranges::count(known->groups(), gid) > 0;
   };
-  const auto owns_allocation = [&](const auto& entry) {
-    return allocations_.all().at(entry.first).uid() == caller.user.uid();
+  if (is_known(caller.user.gid())) user.set_gid(caller.user.gid());
+  // A resource manager's job has the groups of the user database.
+  if (user.member_of().empty()) *user.mutable_member_of() = known->groups();
+  user.clear_groups();
+  for (const uint32_t gid : caller.user.groups()) {
+    if (is_known(gid)) user.add_groups(gid);
+  }
+  return user;
+}
+
+// A compute node reaches the jobs that run on it, those in its allocations, those that it has
+// submitted and that have not ended, and those that it has submitted since one of its jobs began.
+bool Rights::is_within_reach(const Caller& caller, const Job& job) const {
+  const bool came_from_here = job.header.origin() == caller.node;
+  if (!is_on_compute_node(caller) || (came_from_here && !job.ended()) ||
+      is_allocated_beside(caller, job.header.allocation())) {
+    return true;
+  }
+  const auto root_of = [](const Job& member) {
+    return member.is_spawned() ? JobId(member.header.parent()) : member.id();
   };
-  return std::ranges::any_of(node.jobs, owns_job) ||
-         std::ranges::any_of(node.allocations, owns_allocation);
+  return std::ranges::any_of(jobs_beside(caller), [&](const Job* beside) {
+    return root_of(*beside) == root_of(job) ||
+           (came_from_here && beside->record.planned_ns() <= job.summary().submitted_ns());
+  });
 }
 
 Result<> Rights::check_administrator(const Caller& caller) const {
@@ -57,12 +124,6 @@ Result<> Rights::check_may_submit(const Caller& caller, const v1::SubmitJobReque
     return fail_as(ErrorKind::kDenied,
                    "this cluster does not run jobs as root; see allow_root in rankctld.toml");
   }
-  if (!is_vouched_for(caller)) {
-    return fail_as(ErrorKind::kDenied,
-                   "{} is a compute node, and you have no job or allocation on it; submit from a "
-                   "login node",
-                   caller.node);
-  }
   return {};
 }
 
@@ -89,7 +150,7 @@ Result<> Rights::check_may_plan_in(const Caller& caller, uint64_t allocation) co
 
 Result<> Rights::check_may_reach(const Caller& caller, const Job& job) const {
   const bool is_owner = job.header.uid() == caller.user.uid();
-  if (is_owner && (job.header.origin() == caller.node || is_vouched_for(caller))) return {};
+  if (is_owner && is_within_reach(caller, job)) return {};
   if (check_administrator(caller)) return {};
   return fail_as(ErrorKind::kDenied, "job {} belongs to {}{}", job.id().value,
                  job.record.owner().name(), is_owner ? "; reach it from a login node" : "");

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "lib/control/allocations.h"
 #include "lib/control/job_table.h"
@@ -29,6 +30,10 @@ class Rights {
   // Also to resize and renew an allocation.
   static Result<> check_may_allocate(const Caller& caller);
   Result<> check_may_submit(const Caller& caller, const v1::SubmitJobRequest& request) const;
+  // Gives the user that a new job runs as. A login node may speak for anyone. A compute node's word
+  // gives no more than a job or an allocation on it has: its groups, and the hosts that this notes
+  // in the header.
+  Result<v1::User> admit_from_node(const Caller& caller, wire::JobHeader& header) const;
   // Allocation 0 is none, and is open to all.
   Result<> check_may_run_in(const Caller& caller, uint64_t allocation) const;
   // Refuses allocation 0 where the site wants no job there.
@@ -47,7 +52,10 @@ class Rights {
   Result<> check_node_name(const std::string& certified, const std::string& name) const;
 
  private:
-  bool is_vouched_for(const Caller& caller) const;
+  bool is_on_compute_node(const Caller& caller) const;
+  std::vector<const Job*> jobs_beside(const Caller& caller) const;
+  bool is_allocated_beside(const Caller& caller, uint64_t allocation) const;
+  bool is_within_reach(const Caller& caller, const Job& job) const;
 
   const ControllerSettings& settings_;
   NodeTable& nodes_;

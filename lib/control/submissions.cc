@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/control/audit.h"
+#include "lib/control/entitlements.h"
 #include "lib/job/labels.h"
 #include "lib/job/preparation.h"
 
@@ -63,7 +64,6 @@ Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobReque
   RANKD_TRY(check_times(request.spec().ending()));
   RANKD_TRY(check_labels(request.spec().labels()));
   wire::JobHeader header;
-  RANKD_TRY(quotas_.limit_time(caller.user, request.spec().ending(), header));
   header.set_uid(caller.user.uid());
   header.set_key(request.idempotency_key());
   header.set_origin(caller.node);
@@ -76,14 +76,19 @@ Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobReque
   } else {
     RANKD_TRY(rights_.check_may_run_in(caller, header.allocation()));
   }
+  const v1::User owner = RANKD_TRY(rights_.admit_from_node(caller, header));
   RANKD_TRY(rights_.check_is_allocated(header.allocation()));
+  RANKD_TRY(quotas_.limit_time(owner, request.spec().ending(), header));
 
-  Result<v1::Plan> planned = queue_.plan(header, request.spec(), &caller.user);
-  if (!planned && (!JobQueue::is_busy(planned) || !JobQueue::may_wait(header, request.spec()))) {
+  const std::optional<v1::JobSpec> renumbered =
+      with_host_gpu_numbers(nodes_.find(caller.node), JobId(parent), request.spec());
+  const v1::JobSpec& spec = renumbered ? *renumbered : request.spec();
+  Result<v1::Plan> planned = queue_.plan(header, spec, &owner);
+  if (!planned && (!JobQueue::is_busy(planned) || !JobQueue::may_wait(header, spec))) {
     return Failure(planned.error());
   }
-  if (!planned) RANKD_TRY(queue_.check_room(caller.user));
-  Job& job = create(std::move(header), request.spec(), caller.user);
+  if (!planned) RANKD_TRY(queue_.check_room(owner));
+  Job& job = create(std::move(header), spec, owner);
   if (!settings_.standalone) actions_.log.push_back(audit_submission(caller, job));
   if (on_created) on_created(job);
   queue_.admit(job, std::move(planned));
@@ -117,7 +122,7 @@ Result<> Submissions::run(ClientId client, const Caller& caller, const wire::Run
   const JobId id = RANKD_TRY(submit(caller, request.submit(), request.parent(), attach));
   if (attached) return {};
   Job& job = *RANKD_TRY(history_.find(id));
-  RANKD_TRY(rights_.check_may_reach(caller, job));
+  // Only the job's own rankrun knows the key.
   if (job.header.origin() != caller.node || job.record.spec().detached()) {
     return fail_as(ErrorKind::kConflict, "the key belongs to job {}", id.value);
   }
@@ -136,6 +141,7 @@ Result<JobId> Submissions::spawn(const Job& spawner, const wire::RankRequest& re
   header.set_uid(root.header.uid());
   header.set_origin(root.header.origin());
   header.set_allocation(root.header.allocation());
+  header.set_allowed_hosts(root.header.allowed_hosts());
   header.set_parent(root.id().value);
   header.mutable_spawner()->set_name_space(spawner.header.name_space());
   header.mutable_spawner()->set_rank(request.rank());
@@ -158,6 +164,7 @@ Result<v1::PlanJobResponse> Submissions::plan(const Caller& caller,
   RANKD_TRY(rights_.check_may_plan_in(caller, request.allocation()));
   const v1::JobSpec& spec = request.spec();
   wire::JobHeader header;
+  header.set_uid(caller.user.uid());
   header.set_origin(caller.node);
   header.set_allocation(request.allocation());
   const v1::User* owner = caller.resource_manager ? nullptr : &caller.user;

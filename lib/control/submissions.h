@@ -14,11 +14,12 @@ namespace rankd {
 // queue. A request whose idempotency key is known gets the job that the key made before.
 class Submissions {
  public:
-  Submissions(const ControllerSettings& settings, Actions& actions, JobTable& jobs, JobQueue& queue,
-              const Quotas& quotas, const Rights& rights, JobHistory& history, Watchers& watchers,
-              uint64_t last_job)
+  Submissions(const ControllerSettings& settings, Actions& actions, NodeTable& nodes,
+              JobTable& jobs, JobQueue& queue, const Quotas& quotas, const Rights& rights,
+              JobHistory& history, Watchers& watchers, uint64_t last_job)
       : settings_(settings),
         actions_(actions),
+        nodes_(nodes),
         jobs_(jobs),
         queue_(queue),
         quotas_(quotas),
@@ -48,6 +49,7 @@ class Submissions {
 
   const ControllerSettings& settings_;
   Actions& actions_;
+  NodeTable& nodes_;
   JobTable& jobs_;
   JobQueue& queue_;
   const Quotas& quotas_;

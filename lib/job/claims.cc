@@ -8,6 +8,7 @@ wire::Claim to_wire(const ClaimRequest& request) {
   message.set_attempt(request.attempt);
   message.set_cpus(request.resources.cpus.to_string());
   message.set_gpus(request.resources.gpus.to_string());
+  if (request.preview) *message.mutable_preview() = *request.preview;
   return message;
 }
 
@@ -19,8 +20,9 @@ wire::Claim to_wire(ClaimRelease release) {
 
 Result<ClaimOrder> read_claim_order(const wire::Claim& message) {
   Resources resources = RANKD_TRY(Resources::parse(message.cpus(), message.gpus()));
-  if (resources.empty()) return ClaimRelease{JobId(message.job())};
-  return ClaimRequest{JobId(message.job()), message.attempt(), std::move(resources)};
+  if (resources.empty() && !message.has_preview()) return ClaimRelease{JobId(message.job())};
+  return ClaimRequest{JobId(message.job()), message.attempt(), std::move(resources),
+                      message.has_preview() ? std::optional(message.preview()) : std::nullopt};
 }
 
 }  // namespace rankd

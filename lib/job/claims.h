@@ -1,8 +1,9 @@
 // What the controller tells a node about host-wide claims. Both orders travel as a wire::Claim, in
-// which a release is one without CPUs or GPUs. Only this file knows that.
+// which a release is one without CPUs, GPUs or a preview. Only this file knows that.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 
 #include "lib/sets/resources.h"
@@ -14,8 +15,10 @@ namespace rankd {
 struct ClaimRequest {
   JobId job;
   uint64_t attempt = 0;
-  // Never empty.
+  // Empty only with a preview.
   Resources resources;
+  // For a node that prepares jobs: what it needs to know of the launch that is to follow.
+  std::optional<wire::Launch> preview;
 };
 
 // The node is to release what it has claimed for a job that will not be launched. It has no answer.

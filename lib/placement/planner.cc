@@ -224,6 +224,19 @@ v1::Plan finish(const v1::JobSpec& spec, const ClusterOffer& offer, const Attemp
   return plan;
 }
 
+Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer);
+
+// For a job that is ready to share, and whose first choice is not to be shared.
+Result<v1::Plan> plan_round_exclusive(v1::JobSpec spec, ClusterOffer offer) {
+  for (NodeOffer& node : offer.nodes)
+    std::erase_if(node.holdings, [](const Holding& holding) { return !holding.is_exclusive; });
+  spec.mutable_placement()->set_if_busy(v1::IF_BUSY_WAIT);
+  v1::Plan plan = RANKD_TRY(make_plan(spec, offer));
+  hold_nothing(plan);
+  for (v1::NodePlan& node : *plan.mutable_nodes()) node.set_crowded(true);
+  return plan;
+}
+
 Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
   RANKD_TRY(check_request(spec));
   const HostSelection hosts = RANKD_TRY(select_hosts(spec, &offer));
@@ -238,6 +251,11 @@ Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
       (offer.standalone || offer.is_parents) && if_busy == v1::IF_BUSY_DEFAULT;
   if (!runs_unbound && if_busy != v1::IF_BUSY_SHARE)
     return fail_as(ErrorKind::kBusy, "{}", describe(idle.builder, collisions));
+  if (std::ranges::any_of(collisions, [](const Collision& collision) {
+        return std::ranges::any_of(collision.holdings, &Holding::is_exclusive);
+      })) {
+    return plan_round_exclusive(spec, offer);
+  }
   v1::Plan plan = finish(spec, offer, idle);
   hold_nothing(plan);
   std::vector<bool> is_shared(hosts.hosts.size());
@@ -305,6 +323,7 @@ std::string placement_key(const v1::JobSpec& spec) {
   *key.mutable_placement() = spec.placement();
   copy_variables(spec.environment(), *key.mutable_environment());
   if (spec.has_task()) key.mutable_task();
+  key.set_memory_limit_bytes(spec.memory_limit_bytes());
   key.set_environment_preset(spec.environment_preset());
   for (const v1::App& app : spec.apps()) {
     v1::App& kept = *key.add_apps();

@@ -19,6 +19,8 @@ struct Holding {
   std::string holder;
   CpuSet cpus;
   GpuSet gpus;
+  // Not even a job that is ready to share may use them, as when they are another user's.
+  bool is_exclusive = false;
 };
 
 struct NodeOffer {
@@ -50,7 +52,8 @@ struct ClusterOffer {
 };
 
 // Fails with kBusy, naming the holders, when only the holdings stand in the way and the request's
-// IfBusy is to wait or to fail. The spec may come from anyone: everything in it is checked.
+// IfBusy is to wait or to fail, or the holdings are exclusive. The spec may come from anyone:
+// everything in it is checked.
 Result<v1::Plan> plan_job(const v1::JobSpec& spec, const ClusterOffer& offer);
 
 // The hosts that the request may use, each once and in order. Empty if it names none, and so would

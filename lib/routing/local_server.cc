@@ -72,10 +72,12 @@ LocalServer::LocalServer(Loop& loop, Fd listener, bool personal, Callbacks callb
 void LocalServer::accept(Fd socket) {
   const Result<Credentials> caller = peer_credentials(socket);
   if (!caller) return;
-  names_.find(caller->uid,
-              [this, socket = std::move(socket), user = *caller](const std::string& name) mutable {
-                admit(std::move(socket), make_user(user, name));
-              });
+  names_.find(caller->uid, [this, socket = std::move(socket),
+                            user = *caller](const UserNames::Entry& entry) mutable {
+    v1::User known = make_user(user, entry.name);
+    known.mutable_member_of()->Add(entry.groups.begin(), entry.groups.end());
+    admit(std::move(socket), std::move(known));
+  });
 }
 
 void LocalServer::admit(Fd socket, v1::User user) {

@@ -13,13 +13,18 @@
 
 namespace rankd {
 
-// Users' names, for a loop that must not wait for a directory server. Each user is looked up on a
-// thread of their own, so that a slow one delays nobody else. A name is only for people to read, so
-// the number stands in while it is late. Only its loop may call it, and it must last until the
-// process exits.
+// Users' names and groups, for a loop that must not wait for a directory server. Each user is
+// looked up on a thread of their own, so that a slow one delays nobody else. A name is only for
+// people to read, so the number stands in while it is late. Only its loop may call it, and it must
+// last until the process exits.
 class UserNames {
  public:
-  using OnName = std::move_only_function<void(const std::string& name)>;
+  struct Entry {
+    std::string name;
+    // Empty for a user who is not in the database, or whose first look-up is late.
+    std::vector<gid_t> groups;
+  };
+  using OnName = std::move_only_function<void(const Entry& entry)>;
 
   explicit UserNames(Loop& loop) : loop_(loop) {}
   UserNames(const UserNames&) = delete;
@@ -29,8 +34,8 @@ class UserNames {
 
  private:
   struct User {
-    // Empty until the first look-up is over or late.
-    std::string name;
+    // It has no name until the first look-up is over or late.
+    Entry entry;
     // When to look again. Never while a look-up is under way.
     int64_t stale_ns = 0;
     std::vector<OnName> waiting;
@@ -38,7 +43,7 @@ class UserNames {
   };
 
   void look_up(uid_t uid);
-  void settle(uid_t uid, std::string name);
+  void settle(uid_t uid, Entry entry);
 
   Loop& loop_;
   std::map<uid_t, User> users_;

@@ -1,0 +1,19 @@
+#include "lib/control/tenancy.h"
+
+#include "lib/job/claims.h"
+#include "lib/job/layout.h"
+
+namespace rankd {
+
+Result<Tenancy> Tenancy::of(const wire::JobHeader& header, const v1::Plan& plan,
+                            const v1::NodePlan& share) {
+  Tenancy tenancy(RANKD_TRY(read_held_resources(share)));
+  if (tenancy.empty()) tenancy.shared = footprint_of(plan, share);
+  tenancy.shared.gpus |= RANKD_TRY(GpuSet::parse(share.visible_gpus())) - tenancy.gpus;
+  tenancy.uid = header.uid();
+  tenancy.allocation = header.allocation();
+  tenancy.memory = MemoryCharge::of(JobId(header.job()), share);
+  return tenancy;
+}
+
+}  // namespace rankd
