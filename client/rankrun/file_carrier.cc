@@ -1,5 +1,6 @@
 #include "client/rankrun/file_carrier.h"
 
+#include "lib/job/preparation.h"
 #include "lib/placement/planner.h"
 
 namespace rankd {
@@ -11,10 +12,7 @@ v1::JobSpec spec_of_carrier(const v1::JobSpec& sweep) {
   spec.mutable_preload();
   spec.mutable_ending()->set_keep_going(true);
   v1::App& app = *spec.add_apps();
-  // A scheduler's signals are for the tasks.
-  for (const char* word :
-       {"/bin/sh", "-c", "trap '' HUP INT QUIT TERM USR1 USR2; exec sleep 2147483647"})
-    app.add_argv(word);
+  for (const std::string_view word : kCarrierCommand) app.add_argv(std::string(word));
   v1::Placement& placement = *spec.mutable_placement();
   placement.set_if_busy(v1::IF_BUSY_SHARE);
   *placement.mutable_excluded_hosts() = sweep.placement().excluded_hosts();

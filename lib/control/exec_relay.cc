@@ -1,5 +1,6 @@
 #include "lib/control/exec_relay.h"
 
+#include "lib/job/preparation.h"
 #include "lib/job/refusal.h"
 #include "lib/job/revision.h"
 
@@ -16,6 +17,11 @@ Result<> ExecRelay::pass(ClientId client, const Job& job, const wire::ExecReques
     return fail("a command may have at most {} MiB", kLargestExecRequest >> 20);
   if (request.has_start()) {
     if (request.start().argv().empty()) return fail("there is no command to run");
+    if (only_carries_files(job.record.spec())) {
+      return fail_as(ErrorKind::kConflict,
+                     "job {} only keeps files, and has no core to run a command on",
+                     job.id().value);
+    }
     const Rank rank(request.rank());
     if (rank.value >= job.record.size())
       return fail("there is no rank {} in a job of {}", rank.value, job.record.size());
@@ -24,7 +30,7 @@ Result<> ExecRelay::pass(ClientId client, const Job& job, const wire::ExecReques
     const uint32_t index = job.record.place(rank).node;
     const Node& node = nodes_.at(job.host_of(Endpoint::of_node(index)));
     if (!node.link) return fail_as(ErrorKind::kUnavailable, "{} is out of contact", node.name());
-    RANKD_TRY(node.check_revision(kProtocolRevision));
+    RANKD_TRY(node.check_revision(kRevisionOfExec));
     client_gone(client);
     sessions_[++last_id_] = {client, job.id(), index, *node.link};
     id_of_client_[client] = last_id_;

@@ -11,6 +11,7 @@
 #include "lib/control/nesting.h"
 #include "lib/control/orders.h"
 #include "lib/job/layout.h"
+#include "lib/job/preparation.h"
 #include "lib/job/revision.h"
 #include "lib/sets/host_list.h"
 
@@ -82,6 +83,13 @@ Result<v1::Plan> JobQueue::plan_on(const wire::JobHeader& header, const v1::JobS
   }
   const Entitlements entitlements(nodes_, jobs_, header, spec);
   RANKD_TRY(entitlements.rule_out_nodes(offer));
+  if (only_carries_files(spec)) {
+    for (NodeOffer& node : offer.nodes) {
+      node.holdings.clear();
+      node.gpus = {};
+    }
+    return plan_and_check(spec, offer);
+  }
   v1::Plan plan = RANKD_TRY(plan_and_check(spec, offer));
   entitlements.add_to(plan);
   const Result<> fits = memory == Memory::kAllFree ? Result<>() : entitlements.check_memory(plan);
@@ -258,7 +266,7 @@ Result<> JobQueue::hold(const Job& job, const v1::Plan& plan) {
     for (const v1::NodePlan& share : plan.nodes())
       RANKD_TRY(nodes_.at(share.host()).check_revision(needed));
   }
-  return nodes_.hold(job.header, plan);
+  return nodes_.hold(job.header, job.record.spec(), plan);
 }
 
 void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
@@ -302,7 +310,8 @@ void JobQueue::restore(const Job& job) {
     for (const v1::NodePlan& share : job.record.plan().nodes()) {  // TEMP
       auto& jobs = nodes_.at(share.host()).jobs;                   // TEMP
       if (jobs.contains(job.id()))
-        jobs[job.id()] = *Tenancy::of(job.header, job.record.plan(), share);  // TEMP
+        jobs[job.id()] =
+            *Tenancy::of(job.header, job.record.spec(), job.record.plan(), share);  // TEMP
     }  // TEMP
     return;
   }

@@ -116,10 +116,11 @@ Node* NodeTable::find(const std::string& name) {
   return found == nodes_.end() ? nullptr : &found->second;
 }
 
-Result<> NodeTable::hold(const wire::JobHeader& header, const v1::Plan& plan) {
+Result<> NodeTable::hold(const wire::JobHeader& header, const v1::JobSpec& spec,
+                         const v1::Plan& plan) {
   std::vector<Tenancy> tenancies;
   for (const v1::NodePlan& share : plan.nodes())
-    tenancies.push_back(RANKD_TRY(Tenancy::of(header, plan, share)));
+    tenancies.push_back(RANKD_TRY(Tenancy::of(header, spec, plan, share)));
   for (size_t index = 0; const v1::NodePlan& share : plan.nodes())
     at(share.host()).jobs[JobId(header.job())] = std::move(tenancies[index++]);
   return {};
@@ -156,7 +157,7 @@ NodeOffer NodeTable::offer(const Node& node, const Applicant& applicant) {
     if (skipped_jobs.contains(job)) continue;
     if (applicant.uid && *applicant.uid != held.uid) {
       const Resources used = held.used();
-      add(job_holder(job), used.cpus, used.gpus);
+      if (!used.empty()) add(job_holder(job), used.cpus, used.gpus);
     } else if (!held.empty()) {
       offer.holdings.push_back({job_holder(job), held.cpus, held.gpus});
     }
@@ -185,6 +186,7 @@ v1::Node NodeTable::to_message(const Node& node) {
   message.set_checking(node.checking);
   MemoryUse memory(*node.topology);
   for (const auto& [job, held] : node.jobs) {
+    if (held.used().empty()) continue;
     v1::Holding& holding =
         add_holding(message, job_holder(job), held.empty() ? held.shared : Resources(held));
     holding.set_job(job.value);

@@ -98,7 +98,7 @@ class NodeTable {
   Nodes& all() { return nodes_; }
 
   // Enters a job's plan in the ledger. It enters nothing if the plan cannot be read.
-  Result<> hold(const wire::JobHeader& header, const v1::Plan& plan);
+  Result<> hold(const wire::JobHeader& header, const v1::JobSpec& spec, const v1::Plan& plan);
 
   // The node as placement sees it, with everything on it that stands in the applicant's way.
   static NodeOffer offer(const Node& node, const Applicant& applicant);

@@ -80,8 +80,11 @@ Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobReque
   RANKD_TRY(rights_.check_is_allocated(header.allocation()));
   RANKD_TRY(quotas_.limit_time(owner, request.spec().ending(), header));
 
+  const v1::Placement& placement = request.spec().placement();
+  const bool names_its_host = placement.within_parent() && !placement.grant().empty();
   const std::optional<v1::JobSpec> renumbered =
-      with_host_gpu_numbers(nodes_.find(caller.node), JobId(parent), request.spec());
+      with_host_gpu_numbers(nodes_.find(names_its_host ? placement.grant(0).name() : caller.node),
+                            JobId(parent), request.spec());
   const v1::JobSpec& spec = renumbered ? *renumbered : request.spec();
   Result<v1::Plan> planned = queue_.plan(header, spec, &owner);
   if (!planned && (!JobQueue::is_busy(planned) || !JobQueue::may_wait(header, spec))) {

@@ -13,8 +13,8 @@ namespace rankd {
 struct Tenancy : Resources {
   Tenancy() = default;
   Tenancy(Resources held) : Resources(std::move(held)) {}
-  static Result<Tenancy> of(const wire::JobHeader& header, const v1::Plan& plan,
-                            const v1::NodePlan& share);
+  static Result<Tenancy> of(const wire::JobHeader& header, const v1::JobSpec& spec,
+                            const v1::Plan& plan, const v1::NodePlan& share);
 
   // What it holds, together with what it shares.
   Resources used() const { return {cpus | shared.cpus, gpus | shared.gpus}; }

@@ -9,6 +9,7 @@ namespace rankd {
 // It grows when jobs can ask for something that an older daemon would pass over without a word,
 // and so run wrongly. Such a job is refused there. The first release has revision 0.
 inline constexpr uint32_t kProtocolRevision = 2;
+inline constexpr uint32_t kRevisionOfExec = 1;
 
 inline uint32_t revision_needed(const v1::JobSpec& spec) {
   if (spec.preload().returns_results()) return 2;

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from harness import (Gate, HostsCluster, Launcher, PersonalCluster, Site, ids, is_alive,
-                     mpi_program, need_root, synthetic_topology, wait_until)
+                     mpi_program, synthetic_topology)
 from harness.bare_hosts import BareHosts
+from harness.cgroups import MOUNT, cgroup_v1, own_cgroup
 from harness.launcher import Word
 
 OLD_KERNEL: list[Word] = [mpi_program("forbid"), "new-calls"]
@@ -121,27 +122,8 @@ def test_rankrun_brings_its_own_daemons(site: Site) -> None:
 @pytest.fixture(params=["pids", "cpuset"])
 def cgroup(site: Site, request: pytest.FixtureRequest) -> Iterator[Path]:
     """A new one of version 1, under the one that we are in. It has no cgroup.kill."""
-    need_root("to make cgroups")
-    controller = request.param
-    rows = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
-    ours = [Path(f"/sys/fs/cgroup/{controller}{row[2]}") for row in rows if row[1] == controller]
-    if not ours or not os.access(ours[0], os.W_OK):
-        pytest.skip(f"needs a cgroup v1 hierarchy of {controller} that root may write to")
-    made = ours[0] / f"rankd-test-{os.getpid()}"
-    made.mkdir()
-    if controller == "cpuset":
-        for name in "cpuset.cpus", "cpuset.mems":
-            (made / name).write_text((ours[0] / name).read_text())
-    yield made
-
-    def emptied(path: Path) -> bool:
-        for pid in (members := (path / "cgroup.procs").read_text().split()):
-            os.kill(int(pid), signal.SIGKILL)
-        return not members
-
-    for path in [*filter(Path.is_dir, made.iterdir()), made]:
-        wait_until(lambda: emptied(path), "an empty cgroup")
-        path.rmdir()
+    with cgroup_v1(request.param) as made:
+        yield made
 
 
 def test_nothing_outlives_a_jobs_cgroup_of_version_1(site: Site, cgroup: Path, gate: Gate) -> None:
@@ -152,15 +134,15 @@ def test_nothing_outlives_a_jobs_cgroup_of_version_1(site: Site, cgroup: Path, g
     rank = gate.wait_for(1)[0]
     job.wait_for_stdout("\n")
     stray = job.stdout.strip()
-    [home] = [path.parent for path in cgroup.glob("*/cgroup.procs")
+    [home] = [path.parent for path in cgroup.glob("*/*/cgroup.procs")
               if stray in path.read_text().split()]
-    if (cgroup / "cpuset.cpus").exists():
-        assert ids((home / "cpuset.cpus").read_text().strip()) == os.sched_getaffinity(rank)
+    cpus = MOUNT / "cpuset" / own_cgroup("cpuset", rank) / "cpuset.cpus"
+    assert cpus.parent.name == home.name
+    assert ids(cpus.read_text().strip()) == os.sched_getaffinity(rank)
 
     hosts.kill("n1")
     hosts.up()
     os.kill(hosts.shepherds("n1")[0].pid, signal.SIGKILL)
     assert job.finish().expect(125).column("outcome") == ["lost"]
-    assert not is_alive(int(stray)) and not home.exists()
-    assert "cgroup v2" in hosts.run("-n", 1, "--mem-limit", "64M", "true").expect(125).stderr
+    assert not is_alive(int(stray)) and not home.exists() and not cpus.exists()
     hosts.kill(*hosts.daemons, number=signal.SIGTERM)

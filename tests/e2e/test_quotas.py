@@ -94,8 +94,10 @@ def test_a_group_shares_its_limit_and_holds_nobody_else_up(site: Site, programs:
     second = alice.start("rankrun", "-n", 2, "true")
     second.wait_for_stderr("3 cores for group team")
     bob.run("rankrun", "-n", 2, "true").expect()
-    # Root joins the group for one job.
-    member = hosts.start("-n", 2, "true", prefix=["setpriv", "--groups", "team"])
+    # The user database says who is in the group, whatever groups a session has.
+    hosts.run("-n", 2, "true", prefix=["setpriv", "--groups", "team"]).expect()
+    member = hosts.spawn(programs / "rankrun", "-n", 2, "true",
+                         prefix=["setpriv", "--reuid=alice", "--regid=alice", "--clear-groups"])
     member.wait_for_stderr("3 cores for group team")
     gate.open()
     for job in first, second, member:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import Gate, HostsCluster, Site, is_alive, mpi_program, need_root, wait_until
+from harness import Gate, HostsCluster, Site, is_alive, mpi_program, wait_until
+from harness.cgroups import cgroup_v2
 from harness.launcher import Word
 from harness.users import TEAM, UIDS, User
 
@@ -70,7 +71,7 @@ def test_a_compute_node_speaks_only_for_users_who_run_on_it(hosts: HostsCluster,
                                                             bob: User, gate: Gate) -> None:
     job = alice.start("rankrun", "-H", "n1", "-n", 1, gate)
     gate.wait_for(1)
-    submit = ("rankrun", "-H", "n2", "-n", 1, "id", "-un")
+    submit = ("rankrun", "-H", "n1", "-n", 1, "id", "-un")
     assert alice.run(*submit, on="n1").expect().lines == ["alice"]
     for user, node in (bob, "n1"), (alice, "n2"):
         assert "submit from a login node" in user.run(*submit, on=node).expect(125).stderr
@@ -146,20 +147,8 @@ def test_a_personal_cluster_serves_only_its_owner(site: Site, programs: Path) ->
 
 @pytest.fixture
 def cgroup(site: Site) -> Iterator[Path]:
-    """A new one, under the one that we are in."""
-    need_root("to make cgroups")
-    mounts = map(str.split, Path("/proc/mounts").read_text().splitlines())
-    roots = [row[1] for row in mounts if row[2] == "cgroup2" and os.access(row[1], os.W_OK)]
-    if not roots:
-        pytest.skip("needs a cgroup v2 file system that root may write to")
-    ours = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
-    made = Path(f"{roots[-1]}/{ours}/rankd-test-{os.getpid()}")
-    made.mkdir()
-    yield made
-    (made / "cgroup.kill").write_text("1")
-    wait_until(lambda: "populated 0" in (made / "cgroup.events").read_text(), "an empty cgroup")
-    for path in [*filter(Path.is_dir, made.iterdir()), made]:
-        path.rmdir()
+    with cgroup_v2() as made:
+        yield made
 
 
 def test_each_job_has_a_cgroup_that_nothing_of_it_outlives(site: Site, programs: Path, cgroup: Path,
@@ -173,7 +162,7 @@ def test_each_job_has_a_cgroup_that_nothing_of_it_outlives(site: Site, programs:
     for job in jobs:
         job.wait_for_stdout("\n")
     strays = [int(job.stdout) for job in jobs]
-    homes = {path.parent for path in cgroup.glob("*/cgroup.procs")
+    homes = {path.parent for path in cgroup.glob("*/*/cgroup.procs")
              if {*map(int, path.read_text().split())} & {*strays}}
     assert len(homes) == 2
     assert alice.run("test", "-w", cgroup / "cgroup.procs").code == 1
@@ -186,9 +175,20 @@ def test_each_job_has_a_cgroup_that_nothing_of_it_outlives(site: Site, programs:
 
 
 def test_without_a_cgroup_rankd_says_so_once_and_refuses_a_memory_limit(site: Site) -> None:
-    hosts = site.hosts(1, node_settings=f'cgroup = "{site.folder()}"')
+    hosts = site.hosts(1)
+    assert hosts.nodes()["n1"]["unenforced"] == ["cpus", "memory", "processes", "gpus"]
+    assert "no cgroup confines its jobs" in hosts.ctl("nodes").expect().stdout
     for _ in range(2):
         assert hosts.run("-n", 1, "true").expect().stderr == ""
     assert hosts.file("n1", "log").read_text().count("jobs get no cgroup") == 1
     refused = hosts.run("-n", 1, "--mem-limit", "64M", "touch", "ran").expect(125)
     assert "a memory limit needs a cgroup" in refused.stderr and not Path("ran").exists()
+
+
+def test_a_configured_cgroup_that_cannot_be_used_is_refused(site: Site) -> None:
+    hosts = site.hosts(1)
+    hosts.kill("n1", number=signal.SIGTERM)
+    for path, why in (site.folder(), "is not a cgroup"), ("/sys/fs/cgroup/nosuch", "No such file"):
+        hosts.configure("n1", cgroup=path)
+        refused = hosts.spawn("rankd", "--config", hosts.file("n1", "toml")).finish().expect(1)
+        assert why in refused.stderr and "correct the key cgroup" in refused.stderr

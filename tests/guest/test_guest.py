@@ -113,15 +113,29 @@ def test_a_job_may_use_memory_below_its_limit(guest: Guest) -> None:
     assert len(guest.ranks("under-limit")) == 1
 
 
-@pytest.mark.parametrize("job", ["over-limit", "late-over-limit"])
+@pytest.mark.parametrize("job", ["over-limit", "late-over-limit", "over-share"])
 def test_a_kill_at_the_memory_limit_is_reported_as_such(guest: Guest, job: str) -> None:
     assert guest.text(f"{job}.code") == "137\n"
     assert "memory" in guest.text(f"{job}.err")
     assert guest.report(job)["ranks"][0]["out_of_memory"]
 
 
+def test_a_job_has_its_cores_share_of_memory_and_processes(guest: Guest) -> None:
+    assert len(guest.ranks("bystander")) == len(guest.ranks("two-shares")) == 1
+    assert "Cannot fork" in guest.text("many-processes.err")
+    assert guest.text("inner-jobs.code") == "137\n" and "memory" in guest.text("inner-jobs.err")
+
+
+def test_a_job_cannot_open_a_gpu_that_appears_later(guest: Guest) -> None:
+    assert guest.text("late-gpu.code") == "1\n"
+
+
+def test_rankd_is_exempt_from_oom_kills_and_its_jobs_are_not(guest: Guest) -> None:
+    assert guest.text("oom-scores.out") == "0\n-1000\n"
+
+
 def test_jobs_keep_their_cpusets_while_the_daemons_restart(guest: Guest) -> None:
-    assert guest.text("rankd.log").count('with controllers "cpuset memory"') == 2
+    assert guest.text("rankd.log").count("jobs get cgroups under /sys/fs/cgroup/jobs\n") == 2
     old, new = guest.ranks("survivor"), guest.ranks("newcomer")
     assert [len(rank.cores) for rank in old + new] == [2] * 2 + [5] * 5
     assert not old[0].cores & new[0].cores

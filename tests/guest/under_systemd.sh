@@ -16,7 +16,7 @@ has_registered() { rankctl nodes 2>/dev/null | grep -qE '^head +up'; }
 eventually has_registered
 
 jobs=/sys/fs/cgroup/system.slice/rankd-jobs.service
-exits 0 'cpuset memory' cat $jobs/cgroup.subtree_control
+exits 0 'cpuset memory pids' cat $jobs/cgroup.subtree_control
 install -d -o nobody /tmp/job
 cd /tmp/job
 user_job=(setpriv --reuid nobody --regid nogroup --clear-groups rankrun)
@@ -71,12 +71,20 @@ eventually test -s writer0.pid -a -s writer1.pid
 held greedy 64M probe 200
 held modest 64M probe 16
 
+# Two cores bring a quarter of the memory for jobs.
+writers_limits=$(limits_of writer1)
+exits 0 '^0-1 2[0-9]{8}$' echo "$writers_limits"
+for daemon in rankd rankctld; do
+  same -1000 "$(<"/proc/$(systemctl show --value -p MainPID $daemon)/oom_score_adj")"
+done
+same 0 "$(<"/proc/$(<modest.pid)/oom_score_adj")"
+
 # The unit's process stands for the unit: it changes if systemd stops or restarts that.
 keeper=$(systemctl show --value -p MainPID rankd-jobs)
 all_is_well() {
   echo "after $1"
   same "$keeper" "$(systemctl show --value -p MainPID rankd-jobs)"
-  same '0-1 max' "$(limits_of writer1)"
+  same "$writers_limits" "$(limits_of writer1)"
   same "3 $((64 << 20))" "$(limits_of modest)"
   eventually has_registered
   exits 0 "^0 $((0x10)) " \
@@ -104,13 +112,11 @@ was_out_of_memory greedy
 all_is_well "a kill at a job's memory limit"
 
 # The limits for all jobs together that docs/reference/administration.md suggests.
-systemctl set-property --runtime rankd-jobs MemoryMax=300M AllowedCPUs=0-5
+systemctl set-property --runtime rankd-jobs MemoryMax=400M AllowedCPUs=0-5
 systemctl restart rankd
 exits 0 '"cpus": ?"0-5"' rankctl nodes --json
-held boundless 1G probe 400
-release boundless 137
-was_out_of_memory boundless
-all_is_well "a kill at the unit's memory limit"
+exits 125 'none has more than 400 MiB' "${user_job[@]}" -n 1 --mem-limit 1G true
+all_is_well 'a limit on the unit'
 
 release modest 0
 touch go
@@ -121,6 +127,6 @@ for rank in 0 1; do
 done
 same '0 0' "$(systemctl show --value -p NRestarts rankd rankctld | xargs)"
 
-# Only the unit's own process and the spare shepherd keep a cgroup.
-is_tidy() { (($(find $jobs -mindepth 1 -type d | wc -l) <= 2)); }
+# Only the spare shepherd keeps a job's cgroup.
+is_tidy() { (($(find $jobs -mindepth 2 -type d | wc -l) <= 1)); }
 eventually is_tidy

@@ -57,8 +57,8 @@ def _driver_files(vendor: str, number: int) -> dict[str, str]:
 
 def _make_device_file(vendor: str, number: int) -> str:
     if vendor == "nvidia":
-        return f"mknod -m 666 /dev/nvidia{number} c 1 3"
-    return f"mkdir -p /dev/dri; mknod -m 666 /dev/dri/renderD{128 + number} c 1 3"
+        return f"mknod -m 666 /dev/nvidia{number} c 195 {number}"
+    return f"mkdir -p /dev/dri; mknod -m 666 /dev/dri/renderD{128 + number} c 226 {128 + number}"
 
 
 def _imitation(vendor: str, count: int, usable: Iterable[int] | None) -> str:
