@@ -80,11 +80,11 @@ Result<std::string> make_job_cgroup(const std::string& root, uid_t user, const s
     if (is_users_first) enable_controllers(folder + below);
     if (const Result<> made = make_cgroup_folder(fmt::format("{}{}{}", folder, below, name));
         !made) {
-      remove_cgroup(root + below + name);
+      remove_cgroup(user_cgroup(root, user) + name);
       return Failure(made.error());
     }
   }
-  return root + below + name;
+  return user_cgroup(root, user) + name;
 }
 
 bool remove_cgroup(const std::string& path) {
