@@ -1,1 +1,1 @@
-rankd_library(config SOURCES config.cc DEPENDS rankd::os tomlplusplus::tomlplusplus)
+rankd_library(config SOURCES config.cc toml_nesting.cc DEPENDS rankd::os tomlplusplus::tomlplusplus)

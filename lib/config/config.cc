@@ -5,6 +5,7 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
 #include <filesystem>
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include "lib/base/text.h"
+#include "lib/config/toml_nesting.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
 #include "lib/os/spawn.h"
@@ -68,6 +70,17 @@ struct Setting {
   bool is_new = false;
 };
 using Settings = std::vector<Setting>;
+
+// The keys that a running daemon can take a new value for. Any other needs a restart.
+constexpr auto kReloadedKeys = std::to_array<std::string_view>(
+    {"log_level", "tls.authority", "tls.certificate", "tls.key",
+     // rankctld's.
+     "allow_root", "allocations_only", "limits", "history_days", "history_jobs", "history_events",
+     "accounting_file",
+     // rankd's.
+     "spool_limit_bytes", "spool_user_limit_bytes", "spool_total_limit_bytes", "spool_days",
+     "propagate_limits", "prolog", "prolog_timeout_seconds", "epilog", "epilog_timeout_seconds",
+     "health_check", "health_check_timeout_seconds", "health_check_interval_seconds"});
 
 // Small enough that nobody's conversion to nanoseconds overflows.
 constexpr int64_t kMostDays = 36'500;
@@ -235,6 +248,11 @@ struct ValueReader {
   Result<> operator()(const LimitTables& /*tables*/) const { return fail("a table"); }
 };
 
+bool takes_no_quotes(const decltype(Setting::slot)& slot) {
+  return std::holds_alternative<Flag>(slot) || std::holds_alternative<Count>(slot) ||
+         std::holds_alternative<Seconds>(slot) || std::holds_alternative<Limit>(slot);
+}
+
 std::string place_of(const std::filesystem::path& file, const toml::key& name) {
   return fmt::format("{}:{}", file.string(), name.source().begin.line);
 }
@@ -269,7 +287,9 @@ Result<> read_table(const std::filesystem::path& file, const toml::table& table,
         tables != nullptr && node.is_table()) {
       RANKD_TRY(read_limits(file, *node.as_table(), *tables->value));
     } else if (const Result<> read = std::visit(ValueReader{node, folder}, setting->slot); !read) {
-      return fail("{}: {} must be {}", place, key, read.error().message);
+      const bool is_quoted = node.is_string() && takes_no_quotes(setting->slot);
+      return fail("{}: {} must be {}{}", place, key, read.error().message,
+                  is_quoted ? ", without quotes" : "");
     }
   }
   return {};
@@ -303,6 +323,10 @@ Result<> read_limits(const std::filesystem::path& file, const toml::table& table
 
 Result<> read_settings(const std::string& path, const Settings& settings) {
   const std::string text = RANKD_TRY(read_file(path, kMaxConfigBytes));
+  if (const std::optional<size_t> line = find_deep_nesting(text)) {
+    return fail("{0}:{1}: a key may have at most {2} parts, and values may nest at most {2} deep",
+                path, *line, kMostTomlNesting);
+  }
   try {
     return read_table(std::filesystem::absolute(path), toml::parse(text), "", settings);
   } catch (const toml::parse_error& error) {
@@ -364,11 +388,32 @@ std::string write_settings(Config config) {
   return text;
 }
 
+void copy_value(const Seconds& from, const Seconds& to) { *to.milliseconds = *from.milliseconds; }
+void copy_value(const auto& from, const auto& to) { *to.value = *from.value; }
+
+ConfigChanges adopt_settings(const Settings& running, const Settings& fresh) {
+  ConfigChanges changes;
+  for (size_t at = 0; at < running.size(); ++at) {
+    if (write_line(running[at]) == write_line(fresh[at])) continue;
+    const std::string_view key = running[at].key;
+    if (std::ranges::count(kReloadedKeys, key) == 0) {
+      changes.need_restart.push_back(key);
+      continue;
+    }
+    std::visit(
+        [&]<typename Slot>(const Slot& to) { copy_value(std::get<Slot>(fresh[at].slot), to); },
+        running[at].slot);
+    changes.adopted.push_back(key);
+  }
+  return changes;
+}
+
 }  // namespace
 
 Result<ControllerConfig> load_controller_config(const std::string& path) {
   ControllerConfig config;
   RANKD_TRY(read_settings(path, settings_of(config)));
+  config.file = std::filesystem::absolute(path);
   return config;
 }
 
@@ -377,10 +422,19 @@ Result<NodeConfig> load_node_config(const std::string& path) {
   config.name = host_name();
   config.name.resize(std::min(config.name.find('.'), config.name.size()));
   RANKD_TRY(read_settings(path, settings_of(config)));
+  config.file = std::filesystem::absolute(path);
   if (config.controllers.empty()) {
     return fail("{}: no controller is set; add a line such as controller = \"head:7460\"", path);
   }
   return config;
+}
+
+ConfigChanges adopt_changes(ControllerConfig& running, ControllerConfig fresh) {
+  return adopt_settings(settings_of(running), settings_of(fresh));
+}
+
+ConfigChanges adopt_changes(NodeConfig& running, NodeConfig fresh) {
+  return adopt_settings(settings_of(running), settings_of(fresh));
 }
 
 std::string to_toml(const ControllerConfig& config) { return write_settings(config); }

@@ -63,6 +63,8 @@ struct ControllerConfig {
   std::string accounting_file;
   LimitsConfig limits;
   std::string log_level = "info";
+  // The file that these settings were loaded from.
+  std::string file;
 };
 
 struct NodeConfig {
@@ -99,7 +101,7 @@ struct NodeConfig {
   int64_t spool_limit_bytes = int64_t{1} << 30;
   int64_t spool_days = 7;
   // The most output that is kept for one user's jobs, and for all jobs. Unset, each is a share of
-  // the disk.
+  // the room that is left on the disk.
   std::optional<int64_t> spool_user_limit_bytes;
   std::optional<int64_t> spool_total_limit_bytes;
   // The resource limits that ranks take from their submitter. The others are the daemon's own.
@@ -113,12 +115,25 @@ struct NodeConfig {
   // The name of a file in /etc/pam.d, or empty for none.
   std::string pam_service;
   std::string log_level = "info";
+  // The file that these settings were loaded from.
+  std::string file;
 };
 
 // Every path in the result is absolute: a relative one starts at the file's folder. An unknown key
 // or a bad value is an error that names the line.
 Result<ControllerConfig> load_controller_config(const std::string& path);
 Result<NodeConfig> load_node_config(const std::string& path);
+
+// The keys in which two configurations differ.
+struct ConfigChanges {
+  std::vector<std::string_view> adopted;
+  std::vector<std::string_view> need_restart;
+};
+
+// Gives `running` the values of `fresh` for the keys that can change without a restart. It writes
+// to no other member, so other threads may go on reading those.
+ConfigChanges adopt_changes(ControllerConfig& running, ControllerConfig fresh);
+ConfigChanges adopt_changes(NodeConfig& running, NodeConfig fresh);
 
 // The text of a file that loads as `config`.
 std::string to_toml(const ControllerConfig& config);

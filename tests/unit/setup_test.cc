@@ -73,6 +73,7 @@ TEST_F(Config, MistakesNameTheirLine) {
       {"tls = 'x'", "c.toml:1: tls must be a table"},
       {"\nallow_root = 1", "c.toml:2: allow_root must be true or false"},
       {"history_days = 1.5", "c.toml:1: history_days must be a whole number above 0"},
+      {"history_days = '7'", "history_days must be a whole number above 0, without quotes"},
       {"history_days = 99999", "c.toml:1: history_days must be at most 36500"},
       {"history_jobs = -1", "c.toml:1: history_jobs must be a whole number above 0"},
       {"silence_limit_seconds = nan", "c.toml:1: silence_limit_seconds must be a number"},
@@ -90,6 +91,58 @@ TEST_F(Config, MistakesNameTheirLine) {
   }
   EXPECT_THAT(error_of(load_node_config(file("controller = 'h:0'"))), HasSubstr(":1: controller"));
   EXPECT_THAT(error_of(load_node_config(file("name = 'a/b'"))), HasSubstr(":1: name"));
+}
+
+std::string repeated(std::string_view part, int count) {
+  std::string text;
+  for (int made = 0; made < count; ++made) text += part;
+  return text;
+}
+
+TEST_F(Config, DeepNestingOfAnyFormIsRefused) {
+  const std::string key = repeated("a.", 100'000) + "a";
+  const std::string cases[] = {
+      key + " = 1",
+      "[" + key + "]",
+      "[[" + key + "]]",
+      "a = {" + key + " = 1}",
+      repeated("'=' . ", 100'000) + "a = 1",
+      repeated(R"("\"#".)", 100'000) + "a = 1",
+      R"(a = {b = '\', c = """\""""", d = ''''''', )" + key + " = 1}",
+      "a = " + repeated("[", 100'000),
+      "a = " + repeated("{a = ", 100'000),
+      "a = " + repeated("[']', ", 17),
+      repeated("a.", 16) + "a = 1",
+  };
+  for (const std::string& text : cases) {
+    const std::string path = file("# It's a comment.\n" + text);
+    const auto refusal = HasSubstr("c.toml:2: a key may have at most 16 parts");
+    EXPECT_THAT(error_of(load_controller_config(path)), refusal) << text.substr(0, 40);
+    EXPECT_THAT(error_of(load_node_config(path)), refusal) << text.substr(0, 40);
+  }
+}
+
+TEST_F(Config, OnlyRealNestingCountsTowardsTheLimit) {
+  const std::string noise = repeated(".[{", 20);
+  for (const std::string quote : {"'", "\"", "'''", R"(""")"}) {
+    const std::string text = fmt::format("# {1}\nstate_dir = {0}/{1}{0} # {1}", quote, noise);
+    EXPECT_EQ(load_controller_config(file(text)).value().state_dir, "/" + noise);
+  }
+  const std::string key = repeated("a.", 15) + "a";
+  const std::string deepest = fmt::format("[[{0}]]\n{0} = {1}1.5{2}", key,
+                                          repeated("{" + key + " = ", 16), repeated("}", 16));
+  EXPECT_THAT(error_of(load_controller_config(file(deepest))), HasSubstr("unknown key \"a\""));
+}
+
+TEST_F(Config, AReloadTakesOnlyTheKeysThatCanChange) {
+  NodeConfig running{.name = "n1", .spool_user_limit_bytes = 5};
+  const ConfigChanges changes =
+      adopt_changes(running, {.name = "n2", .prolog = {.timeout_ms = 100}, .log_level = "debug"});
+  EXPECT_THAT(changes.need_restart, ElementsAre("name"));
+  EXPECT_THAT(changes.adopted,
+              ElementsAre("spool_user_limit_bytes", "prolog_timeout_seconds", "log_level"));
+  EXPECT_EQ(to_toml(running),
+            to_toml(NodeConfig{.name = "n1", .prolog = {.timeout_ms = 100}, .log_level = "debug"}));
 }
 
 TEST_F(Config, NodeMayBeNamedByAnIpv6Address) {
