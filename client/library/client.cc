@@ -263,6 +263,10 @@ v1::ReadOutputResponse Client::read_output(const v1::ReadOutputRequest& request)
   return connection_->ask<v1::ReadOutputResponse>("ReadOutput", request);
 }
 
+v1::RemoveOutputResponse Client::remove_output(const v1::RemoveOutputRequest& request) const {
+  return connection_->ask<v1::RemoveOutputResponse>("RemoveOutput", request);
+}
+
 v1::SampleStacksResponse Client::sample_stacks(const v1::SampleStacksRequest& request) const {
   return connection_->ask<v1::SampleStacksResponse>("SampleStacks", request);
 }

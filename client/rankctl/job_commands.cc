@@ -3,6 +3,7 @@
 
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
+#include "lib/base/text.h"
 #include "lib/cluster/job_follower.h"
 #include "lib/cluster/local_runs.h"
 #include "lib/cluster/topologies.h"
@@ -159,6 +160,30 @@ Result<int> run_cancel(const Arguments& arguments) {
     request.mutable_cancel_job()->set_job(job);
     if (const Result<int> sent = send_to_job(arguments, job, request); !sent) {
       say(sent.error().message);
+      code = kExitRuntime;
+    }
+  }
+  return code;
+}
+
+Result<int> run_remove_output(const Arguments& arguments) {
+  Arguments choice = arguments;
+  // A name or a filter stands only for the jobs that have ended, and a number for any job.
+  const auto is_number = [](const std::string& word) {
+    return parse_number<uint64_t>(word).has_value();
+  };
+  if (choice.filter.states.empty() && (choice.filter.is_set() || !choice.jobs.empty()) &&
+      std::ranges::none_of(choice.jobs, is_number))
+    choice.filter.states = {"ended"};
+  const std::vector<uint64_t> jobs = RANKD_TRY(select_jobs(choice, false));
+  ClusterClient client = RANKD_TRY(connect_to_cluster(arguments));
+  int code = 0;
+  for (const uint64_t job : jobs) {
+    wire::Request request;
+    request.mutable_remove_output()->set_job(job);
+    if (const Result<wire::Reply> reply = client.call(std::move(request)); !reply) {
+      const std::string& why = reply.error().message;
+      say(why.contains(fmt::format("job {}", job)) ? why : fmt::format("job {}: {}", job, why));
       code = kExitRuntime;
     }
   }

@@ -213,6 +213,8 @@ class Grammar {
     cancel->add_option("--signal", arguments_.signal, "What the ranks get first (default TERM)")
         ->type_name("SIGNAL")
         ->excludes(cancel->add_flag("--force", arguments_.force, "Kill the ranks at once"));
+    add_for_jobs("remove-output", run_remove_output,
+                 "Delete the output that the nodes keep for jobs that have ended");
   }
 
   void add_inspection_commands() {

@@ -12,8 +12,9 @@ _rankctl() {
     --dir:* | --topology:* | --send:* | backup:backup:*) compopt -o default; return ;;
     --signal:* | [0-9]*:signal:*) choices=$(compgen -A signal | sed -n 's/^SIG//p') ;;
     *:*:-*) choices=$("$program" ${command:+"$command"} --help 2>/dev/null | grep -oE -- '--[a-z-]+' | sort -u) ;;
-    *::*) choices=$("$program" --help | sed -nE 's/^  ([a-z]+) .*/\1/p') ;;
-    *:show:* | *:wait:* | *:attach:*) choices=$(_rankctl_names "$program" jobs "${cluster[@]}") ;;
+    *::*) choices=$("$program" --help | sed -nE 's/^  ([a-z][a-z-]*) .*/\1/p') ;;
+    *:show:* | *:wait:* | *:attach:* | *:remove-output:*)
+      choices=$(_rankctl_names "$program" jobs "${cluster[@]}") ;;
     *:signal:* | *:cancel:* | *:stacks:* | *:top:* | *:exec:*)
       choices=$(_rankctl_names "$program" jobs --active "${cluster[@]}") ;;
     *:drain:* | *:resume:* | *:forget:*) choices=$(_rankctl_names "$program" nodes "${cluster[@]}") ;;

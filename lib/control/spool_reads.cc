@@ -3,6 +3,17 @@
 #include "lib/job/refusal.h"
 
 namespace rankd {
+namespace {
+
+Result<LinkId> link_to_spool(const Node& node) {
+  if (node.link) return *node.link;
+  const bool down = node.state == v1::NODE_STATE_DOWN;
+  return fail_as(down ? ErrorKind::kConflict : ErrorKind::kUnavailable,
+                 "{}, which holds this output, is {}", node.name(),
+                 down ? "down" : "out of contact");
+}
+
+}  // namespace
 
 Result<> SpoolReads::read(ClientId client, const Job& job, const v1::ReadOutputRequest& request,
                           Mode mode) {
@@ -24,41 +35,83 @@ Result<> SpoolReads::read(ClientId client, const Job& job, const v1::ReadOutputR
   if (nodes_.find(host) == nullptr) {
     return fail_as(ErrorKind::kNotFound, "{}, which held this output, has been forgotten", host);
   }
-  const Node& node = nodes_.at(host);
-  if (!node.link) {
-    const bool down = node.state == v1::NODE_STATE_DOWN;
-    return fail_as(down ? ErrorKind::kConflict : ErrorKind::kUnavailable,
-                   "{}, which holds this output, is {}", node.name(),
-                   down ? "down" : "out of contact");
-  }
-  reads_[++last_ticket_] = {client, *node.link, job.record.node(request.node()).done};
-  wire::ReadSpool& read = *actions_.send(*node.link).mutable_read_spool();
-  read.set_ticket(last_ticket_);
-  read.set_name_space(job.header.name_space());
+  const bool node_done = job.record.node(request.node()).done;
+  const LinkId link = RANKD_TRY(link_to_spool(nodes_.at(host)));
+  wire::ReadSpool& read = ask({client, link, node_done}, job);
   read.set_offset(request.offset());
   read.set_expected(job.record.node(request.node()).started > 0);
-  read.set_await(mode == Mode::kAwait && !job.record.node(request.node()).done);
+  read.set_await(mode == Mode::kAwait && !node_done);
   return {};
 }
 
-void SpoolReads::take_answer(LinkId link, wire::ClientReply answer) {
-  const auto found = reads_.find(answer.client());
-  if (found == reads_.end() || found->second.link != link) return;
-  wire::Reply& reply = *answer.mutable_reply();
-  if (!reply.has_refusal()) {
-    v1::ReadOutputResponse& response = *reply.mutable_read_output();
-    // The node knows only that the file has no more yet.
-    response.set_end(response.end() && found->second.node_done);
+Result<> SpoolReads::remove(ClientId client, const Job& job) {
+  if (!job.ended()) {
+    return fail_as(ErrorKind::kConflict, "job {} has not ended; wait for it or cancel it first",
+                   job.id().value);
   }
-  actions_.reply(found->second.client, std::move(reply));
+  const auto removal = std::make_shared<Removal>();
+  for (const v1::NodePlan& share : job.record.plan().nodes()) {
+    const Node* node = nodes_.find(share.host());
+    if (node == nullptr || !job.record.spec().detached()) continue;
+    if (const Result<LinkId> link = link_to_spool(*node)) {
+      ask({client, *link, true, removal, share.host()}, job).set_remove(true);
+      ++removal->unanswered;
+    } else if (removal->outcome) {
+      removal->outcome = Failure(link.error());
+    }
+  }
+  settle(client, *removal);
+  return {};
+}
+
+wire::ReadSpool& SpoolReads::ask(Read read, const Job& job) {
+  wire::ReadSpool& request = *actions_.send(read.link).mutable_read_spool();
+  reads_[++last_ticket_] = std::move(read);
+  request.set_ticket(last_ticket_);
+  request.set_name_space(job.header.name_space());
+  return request;
+}
+
+void SpoolReads::answer(const Read& read, wire::Reply reply) {
+  if (!read.removal) {
+    if (!reply.has_refusal()) {
+      v1::ReadOutputResponse& response = *reply.mutable_read_output();
+      // The node knows only that the file has no more yet.
+      response.set_end(response.end() && read.node_done);
+    }
+    actions_.reply(read.client, std::move(reply));
+    return;
+  }
+  Result<>& outcome = read.removal->outcome;
+  if (outcome && reply.has_refusal()) {
+    outcome = within(read.host, Result<>(Failure(error_of(reply.refusal()))));
+  } else if (outcome && !reply.has_remove_output()) {
+    // An older rankd takes the request for a read.
+    outcome = fail_as(ErrorKind::kUnsupported, "the rankd of {} is too old for this; upgrade it",
+                      read.host);
+  }
+  --read.removal->unanswered;
+  settle(read.client, *read.removal);
+}
+
+void SpoolReads::settle(ClientId client, const Removal& removal) {
+  if (removal.unanswered > 0) return;
+  wire::Reply reply;
+  reply.mutable_remove_output();
+  actions_.reply(client, removal.outcome ? reply : make_refusal(removal.outcome.error()));
+}
+
+void SpoolReads::take_answer(LinkId link, wire::ClientReply message) {
+  const auto found = reads_.find(message.client());
+  if (found == reads_.end() || found->second.link != link) return;
+  answer(found->second, std::move(*message.mutable_reply()));
   reads_.erase(found);
 }
 
 void SpoolReads::link_gone(LinkId link) {
   std::erase_if(reads_, [&](const auto& read) {
     if (read.second.link != link) return false;
-    actions_.reply(read.second.client,
-                   make_refusal({ErrorKind::kUnavailable, "the node went out of contact"}));
+    answer(read.second, make_refusal({ErrorKind::kUnavailable, "the node went out of contact"}));
     return true;
   });
 }

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <ctime>
+#include <filesystem>
 
+#include "lib/base/text.h"
 #include "lib/loop/frame.h"
 #include "lib/os/files.h"
 
@@ -15,7 +17,41 @@ namespace {
 // More than the largest batch, and less than gRPC's default limit on a message.
 constexpr size_t kReadBytes = 2 << 20;
 
+std::string owners_folder(const std::string& folder) { return folder + "-owners"; }
+
+SpoolEntry describe_spool(const std::string& folder, const std::string& name) {
+  std::error_code failure;
+  const std::filesystem::path owner =
+      std::filesystem::read_symlink(owners_folder(folder) + "/" + name, failure);
+  const uintmax_t bytes = std::filesystem::file_size(folder + "/" + name, failure);
+  return {name, parse_number<uid_t>(owner.native()), failure ? 0 : bytes};
+}
+
 }  // namespace
+
+// After a failure, as on a full disk, a later daemon counts the spool only towards the total.
+void note_spool_owner(const std::string& folder, const std::string& name, uid_t owner) {
+  const std::string owners = owners_folder(folder);
+  mkdir(owners.c_str(), 0700);
+  std::ignore = symlink(std::to_string(owner).c_str(), (owners + "/" + name).c_str());
+}
+
+std::vector<SpoolEntry> list_spools(const std::string& folder) {
+  const std::vector<std::string> names = list_directory(folder);
+  std::vector<SpoolEntry> spools;
+  spools.reserve(names.size());
+  for (const std::string& name : names) spools.push_back(describe_spool(folder, name));
+  return spools;
+}
+
+Result<SpoolEntry> remove_spool(const std::string& folder, const std::string& name) {
+  if (name.empty() || name.contains('/')) return fail("\"{}\" is not the name of a spool", name);
+  SpoolEntry spool = describe_spool(folder, name);
+  if (unlink((folder + "/" + name).c_str()) != 0 && errno != ENOENT)
+    return fail_errno("cannot remove the job's output");
+  unlink((owners_folder(folder) + "/" + name).c_str());
+  return spool;
+}
 
 Result<v1::ReadOutputResponse> read_spool(const std::string& folder,
                                           const wire::ReadSpool& request) {
@@ -69,6 +105,10 @@ void remove_old_spools(const std::string& folder, int64_t days) {
         status.st_ctime + days * 24 * 3600 < std::time(nullptr)) {
       unlink(path.c_str());
     }
+  }
+  for (const std::string& name : list_directory(owners_folder(folder))) {
+    if (access(fmt::format("{}/{}", folder, name).c_str(), F_OK) != 0 && errno == ENOENT)
+      unlink(fmt::format("{}/{}", owners_folder(folder), name).c_str());
   }
 }
 

@@ -27,19 +27,47 @@ wire::FromNode spool_answer(uint64_t ticket, Result<v1::ReadOutputResponse> outp
 
 }  // namespace
 
-SpoolService::SpoolService(Loop& loop, std::string folder, int64_t days_kept, Send send)
+SpoolService::SpoolService(Loop& loop, std::string folder, Send send,
+                           SpoolQuota::Callbacks enforcement)
     : loop_(loop),
       folder_(std::move(folder)),
-      days_kept_(days_kept),
       send_(std::move(send)),
+      quota_(loop, worker_, folder_, std::move(enforcement)),
       removal_timer_(loop, [this] { remove_old(); }),
       await_timer_(loop, [this] { check_awaited(); }) {
-  remove_old();
   removal_timer_.repeat(std::chrono::hours(1));
 }
 
+void SpoolService::configure(int64_t days_kept, const SpoolQuota::Limits& limits) {
+  days_kept_ = days_kept;
+  quota_.set_limits(limits);
+  remove_old();
+}
+
 void SpoolService::remove_old() {
-  worker_.post([this] { remove_old_spools(folder_, days_kept_); });
+  worker_.post([this, days = days_kept_] { remove_old_spools(folder_, days); });
+  quota_.recount();
+}
+
+void SpoolService::remove(const wire::ReadSpool& request) {
+  // The controller ends a job without its node when that has been down.
+  if (quota_.is_watched(request.name_space())) {
+    const Failure busy = fail_as(ErrorKind::kUnavailable, "the job's processes have not all ended");
+    send_(spool_answer(request.ticket(), busy), nullptr);
+    return;
+  }
+  worker_.post([this, link = links_closed_, request] {
+    loop_.post([this, link, ticket = request.ticket(),
+                removed = remove_spool(folder_, request.name_space())] {
+      if (removed) quota_.note_removed(*removed);
+      if (link != links_closed_) return;
+      wire::FromNode answer = spool_answer(ticket, {});
+      wire::Reply& reply = *answer.mutable_spool()->mutable_reply();
+      reply.mutable_remove_output();
+      if (!removed) reply = make_refusal(removed.error());
+      send_(answer, nullptr);
+    });
+  });
 }
 
 void SpoolService::check_awaited() {
@@ -56,6 +84,10 @@ void SpoolService::check_awaited() {
 }
 
 void SpoolService::take(const wire::ReadSpool& request) {
+  if (request.remove()) {
+    remove(request);
+    return;
+  }
   if (request.await()) {
     awaited_.emplace_back(request, monotonic_ns() + kLongestAwait);
     await_timer_.start_unless_running(kAwaitGap);

@@ -7,21 +7,26 @@
 #include <string>
 
 #include "lib/loop/worker.h"
+#include "lib/routing/spool_quota.h"
 #include "rankd/wire/node.pb.h"
 
 namespace rankd {
 
-// Answers the controller's requests for spooled output, and removes old spools, on a thread that
-// may wait for the disk. It reads for one request at a time and takes the jobs in turn, so that
-// many requests neither fill the memory nor keep another job's reader waiting. Only its loop may
-// call it, and it must last until the process exits.
+// Answers the controller's requests to read and remove spooled output, and removes old spools, on a
+// thread that may wait for the disk. It reads for one request at a time and takes the jobs in turn,
+// so that many requests neither fill the memory nor keep another job's reader waiting. Only its
+// loop may call it, and it must last until the process exits.
 class SpoolService {
  public:
   // Sends an answer, and calls `on_sent` when there is room for the next.
   using Send = std::function<void(const wire::FromNode& answer, Task on_sent)>;
 
-  SpoolService(Loop& loop, std::string folder, int64_t days_kept, Send send);
+  SpoolService(Loop& loop, std::string folder, Send send, SpoolQuota::Callbacks enforcement);
   SpoolService(const SpoolService&) = delete;
+
+  // Call this before the loop runs, and again when the settings may have changed.
+  void configure(int64_t days_kept, const SpoolQuota::Limits& limits);
+  SpoolQuota& quota() { return quota_; }
 
   void take(const wire::ReadSpool& request);
   // Forgets the open requests, whose tickets mean nothing on the next link.
@@ -30,11 +35,12 @@ class SpoolService {
  private:
   void read_next();
   void check_awaited();
+  void remove(const wire::ReadSpool& request);
   void remove_old();
 
   Loop& loop_;
   std::string folder_;
-  int64_t days_kept_;
+  int64_t days_kept_ = 0;
   Send send_;
   // The requests that wait their turn, by their job's namespace.
   std::map<std::string, std::deque<wire::ReadSpool>> waiting_;
@@ -44,6 +50,7 @@ class SpoolService {
   bool busy_ = false;
   uint64_t links_closed_ = 0;
   Worker worker_;
+  SpoolQuota quota_;
   Timer removal_timer_;
   Timer await_timer_;
 };

@@ -1,5 +1,6 @@
 // library_user ADDRESSES KEYS: calls those methods of the C++ library that its example does not. It
-// prints the cluster's events until an allocation that it has made and resized is released.
+// removes the output of job 1, and prints the cluster's events until an allocation that it has made
+// and resized is released.
 #include <iostream>
 
 #include "rankd/client.h"
@@ -10,6 +11,9 @@ int main(int argc, char** argv) {
   const std::string keys = argv[2];
   const rankd::Client client({argv[1], keys + "/authority.pem", keys + "/resource-manager.pem",
                               keys + "/resource-manager.key"});
+  v1::RemoveOutputRequest remove;
+  remove.set_job(1);
+  client.remove_output(remove);
   const auto allocate = [&] {
     v1::CreateAllocationRequest create;
     create.mutable_allocation()->set_lease_ms(600'000);

@@ -75,6 +75,11 @@ def test_it_runs_an_mpi_job_and_reports_it(cluster: PersonalCluster, example: Co
     assert not Api(cluster).ListAllocations().allocations
 
 
+def test_its_job_inherits_no_variable(cluster: PersonalCluster, example: Command) -> None:
+    run = start(["env", "TOKEN=secret", *example], cluster, "n1:0", "--", "env").finish().expect()
+    assert "HOME=/" in run.lines and "TOKEN" not in run.stdout
+
+
 def test_it_reports_a_refusal(cluster: PersonalCluster, example: Command) -> None:
     run = start(example, cluster, "n9", "--", "true").finish().expect(125)
     assert run.stderr.endswith("error 5: host n9: the cluster has no such node\n")
@@ -103,7 +108,7 @@ def test_the_library_rides_out_restarts(site: Site, cpp: Command, gate: Gate) ->
 
 def test_the_library_tries_each_address_and_resumes_the_clusters_events(site: Site) -> None:
     cluster = site.cluster(2, topology="core:1 pu:1")
-    cluster.run("-n", 1, "true").expect()
+    cluster.ctl("wait", cluster.detach("-n", 1, "echo")).expect()
     # Nothing listens on the first.
     user = cluster.spawn(BUILD / "tests/e2e/library_user",
                          f"127.0.0.1:1, {controller_address(cluster)}", owner_keys(cluster))
@@ -111,3 +116,4 @@ def test_the_library_tries_each_address_and_resumes_the_clusters_events(site: Si
     cluster.restart("controller")
     Api(cluster).ReleaseAllocation(allocation=1)
     assert user.finish().expect().stdout.splitlines() == ["leased 1", "has n1", "has n2", "jobs 1"]
+    assert "no longer keeps" in cluster.ctl("attach", 1).expect(125).stderr

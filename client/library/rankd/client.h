@@ -81,6 +81,7 @@ class Client {
   v1::SignalJobResponse signal_job(const v1::SignalJobRequest& request) const;
   v1::CancelJobResponse cancel_job(const v1::CancelJobRequest& request) const;
   v1::ReadOutputResponse read_output(const v1::ReadOutputRequest& request) const;
+  v1::RemoveOutputResponse remove_output(const v1::RemoveOutputRequest& request) const;
   v1::SampleStacksResponse sample_stacks(const v1::SampleStacksRequest& request) const;
   v1::SampleUsageResponse sample_usage(const v1::SampleUsageRequest& request) const;
   // Gives each event once, in order, until the last or until `on_event` returns false.
