@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <unordered_set>
 
@@ -16,14 +17,15 @@
 
 namespace rankd {
 
-ControllerServer::ControllerServer(Loop& loop, const ControllerConfig& config, char** argv)
+ControllerServer::ControllerServer(Loop& loop, ControllerConfig config, char** argv)
     : loop_(loop),
-      config_(config),
+      config_(std::move(config)),
       program_(sibling_program("rankctld")),
       argv_(argv),
       reach_timer_(loop, [this] { count_reach(); }) {}
 
-Result<> ControllerServer::start(Loop& loop, const ControllerConfig& config, char** argv) {
+Result<> ControllerServer::start(Loop& loop, const ControllerConfig& config,
+                                 ConfigCheck<ControllerConfig> check, char** argv) {
   // It is never destroyed, even if it fails to start: see Rpc.
   auto* self = new ControllerServer(loop, config, argv);
   self->lock_ = RANKD_TRY(lock_state_folder(config.state_dir, 0700));
@@ -44,6 +46,8 @@ Result<> ControllerServer::start(Loop& loop, const ControllerConfig& config, cha
   };
   publish_expiry();
   self->certificate_watch_.emplace(loop, *self->rpc_, config.tls, publish_expiry);
+  self->reload_.emplace(loop, self->config_, check,
+                        std::bind_front(&ControllerServer::prepare_reload, self));
 
   self->rpc_->set_health(std::string(ApiService::descriptor().full_name()), false);
   if (config.database.empty()) RANKD_TRY(self->begin_serving(0));
@@ -56,6 +60,15 @@ Result<> ControllerServer::start(Loop& loop, const ControllerConfig& config, cha
                             [self](const Error& why) { self->step_down(why); }});
   self->reach_timer_.repeat(std::chrono::milliseconds(250));
   return {};
+}
+
+Result<Task> ControllerServer::prepare_reload(const ControllerConfig& fresh) {
+  SiteLimits limits = RANKD_TRY(resolve_limits(fresh.limits));
+  return [this, limits = std::move(limits)] {
+    limits_ = limits;
+    certificate_watch_->read_now(config_.tls);
+    if (serving_ != nullptr) serving_->reconfigure(limits_);
+  };
 }
 
 Result<> ControllerServer::listen() {
@@ -122,6 +135,8 @@ void ControllerServer::stand_by(const std::string& why) {
 
 void ControllerServer::step_down(const Error& why) const {
   spdlog::warn("this controller stops serving, and starts again: {}", why.message);
+  // A handler would not outlast the exec, and the new process reads the file in any case.
+  std::signal(SIGHUP, SIG_IGN);
   replace_process(program_, argv_);
   std::quick_exit(1);
 }

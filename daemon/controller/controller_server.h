@@ -8,6 +8,7 @@
 #include "daemon/controller/controller_daemon.h"
 #include "daemon/controller/leadership.h"
 #include "daemon/controller/reflection_service.h"
+#include "lib/service/config_reload.h"
 #include "lib/service/daemon_certificates.h"
 
 namespace rankd {
@@ -19,7 +20,8 @@ namespace rankd {
 class ControllerServer {
  public:
   // Returns once it listens, which it does until the process exits.
-  static Result<> start(Loop& loop, const ControllerConfig& config, char** argv);
+  static Result<> start(Loop& loop, const ControllerConfig& config,
+                        ConfigCheck<ControllerConfig> check, char** argv);
 
  private:
   // A node that wants to hear when this controller begins to serve.
@@ -28,8 +30,9 @@ class ControllerServer {
     std::string host;
   };
 
-  ControllerServer(Loop& loop, const ControllerConfig& config, char** argv);
+  ControllerServer(Loop& loop, ControllerConfig config, char** argv);
 
+  Result<Task> prepare_reload(const ControllerConfig& fresh);
   Result<> listen();
   Result<> begin_serving(uint64_t epoch);
   void count_reach();
@@ -40,13 +43,14 @@ class ControllerServer {
   void tell_role(RpcStream& node) const;
 
   Loop& loop_;
-  const ControllerConfig& config_;
+  ControllerConfig config_;
   std::string program_;
   char** argv_;
   Fd lock_;
   SiteLimits limits_;
   std::unique_ptr<Rpc> rpc_;
   std::optional<CertificateWatch> certificate_watch_;
+  std::optional<ConfigReload<ControllerConfig>> reload_;
   ReflectionService reflection_{ApiService::descriptor()};
   // Null unless they are wanted.
   std::unique_ptr<Metrics> metrics_;

@@ -47,7 +47,9 @@ void start_logging(const std::string& name, const std::string& level) {
   const auto sink = std::make_shared<PrintableSink>();
   sink->add_sink(open_log());
   spdlog::set_default_logger(std::make_shared<spdlog::logger>(name, sink));
-  spdlog::set_level(spdlog::level::from_str(level));
+  set_log_level(level);
 }
+
+void set_log_level(const std::string& level) { spdlog::set_level(spdlog::level::from_str(level)); }
 
 }  // namespace rankd

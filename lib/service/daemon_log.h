@@ -10,6 +10,7 @@ namespace rankd {
 // Sends spdlog's messages of `level` and above to the journal if stderr leads there, and else to
 // stderr. Each message stays one printable line, whatever a user has put into it.
 void start_logging(const std::string& name, const std::string& level);
+void set_log_level(const std::string& level);
 
 // Logs the line that `describe` gives, if any, at the debug level. At other levels it is not
 // called.

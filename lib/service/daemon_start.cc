@@ -3,7 +3,10 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include <csignal>
 
 #include "lib/base/text.h"
 #include "lib/base/version.h"
@@ -92,11 +95,37 @@ DaemonStart<Config> start(const DaemonStart<Daemon>& daemon,
   return *config;
 }
 
+// A pipe has been emptied by the first reading, and an empty file would mean every default.
+Result<> check_rereadable(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return fail_errno("cannot read {}", path);
+  if (!S_ISREG(status.st_mode)) return fail("{} is not a regular file", path);
+  return {};
+}
+
 }  // namespace
+
+Result<ControllerConfig> load_again(const std::string& path, ConfigCheck<ControllerConfig> check) {
+  RANKD_TRY(check_rereadable(path));
+  return checked(load_controller_config(path), true, check);
+}
+
+Result<NodeConfig> load_again(const std::string& path, ConfigCheck<NodeConfig> check) {
+  RANKD_TRY(check_rereadable(path));
+  return checked(load_node_config(path), true, check);
+}
+
+void hold_hangups(bool hold) {
+  sigset_t hangup;
+  sigemptyset(&hangup);
+  sigaddset(&hangup, SIGHUP);
+  pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &hangup, nullptr);
+}
 
 DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv,
                                                       ConfigCheck<ControllerConfig> check,
                                                       StoreCopy& copy) {
+  hold_hangups(true);
   const Daemon daemon{"rankctld", "The controller of a rankd cluster.", kSystemControllerConfig,
                       false, &copy};
   return start(read_command_line(daemon, argc, argv), load_controller_config, check);
@@ -104,6 +133,7 @@ DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* cons
 
 DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv,
                                           ConfigCheck<NodeConfig> check) {
+  hold_hangups(true);
   const Daemon daemon{"rankd", "The daemon on each node of a rankd cluster.", kSystemNodeConfig};
   return start(read_command_line(daemon, argc, argv), load_node_config, check);
 }

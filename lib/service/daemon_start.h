@@ -25,10 +25,18 @@ template <typename Config>
 using ConfigCheck = Result<> (*)(const Config&, bool thorough);
 
 // Each reads the command line and the configuration file, and sets up spdlog's default logger.
+// SIGHUP is held from then on, until a ConfigReload takes it.
 DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv,
                                                       ConfigCheck<ControllerConfig> check,
                                                       StoreCopy& copy);
 DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv,
                                           ConfigCheck<NodeConfig> check);
+
+// Each loads the file of a daemon that runs, with the checks of --check-config.
+Result<ControllerConfig> load_again(const std::string& path, ConfigCheck<ControllerConfig> check);
+Result<NodeConfig> load_again(const std::string& path, ConfigCheck<NodeConfig> check);
+
+// Blocks or unblocks SIGHUP in the calling thread, and in those that it starts later.
+void hold_hangups(bool hold);
 
 }  // namespace rankd
