@@ -7,6 +7,7 @@
 #include <prometheus/registry.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <future>
@@ -35,6 +36,26 @@ MetricFamily gauges(const char* name, const char* help,
   return family;
 }
 
+MetricFamily share_gauges(const char* name, const char* help, const ClusterStats::Shares& shares) {
+  return gauges(name, help,
+                {{"held", shares.held},
+                 {"reserved", shares.reserved},
+                 {"unavailable", shares.unavailable},
+                 {"free", shares.free}});
+}
+
+// A series for each node and each state would be five times as many, on up to 10,000 nodes.
+MetricFamily node_gauges(const ClusterStats::Nodes& nodes) {
+  MetricFamily family{"rankd_node_state", "1 for each node, with its present state.",
+                      prometheus::MetricType::Gauge};
+  for (const auto& [name, state] : nodes.states) {
+    prometheus::ClientMetric& metric = family.metric.emplace_back();
+    metric.label = {{"node", name}, {"state", state}};
+    metric.gauge.value = 1;
+  }
+  return family;
+}
+
 class StatsGauges : public prometheus::Collectable {
  public:
   StatsGauges(Loop& loop, Metrics::Count count) : loop_(loop), count_(std::move(count)) {}
@@ -47,7 +68,7 @@ class StatsGauges : public prometheus::Collectable {
     const MetricFamily serving =
         gauges("rankd_controller_serving", "1, or 0 on a standby.", {{"", stats ? 1 : 0}});
     if (!stats) return {serving};
-    const auto& [nodes, jobs, cores] = *stats;
+    const auto& [nodes, jobs, cores, gpus, memory] = *stats;
     std::vector families{
         serving,
         gauges("rankd_nodes", "Nodes, by state.",
@@ -55,12 +76,14 @@ class StatsGauges : public prometheus::Collectable {
         gauges("rankd_nodes_drained", "Nodes that take no new jobs.", {{"", nodes.drained}}),
         gauges("rankd_jobs", "Jobs that have not ended, by state.",
                {{"waiting", jobs.waiting}, {"running", jobs.running}, {"stopping", jobs.stopping}}),
-        gauges("rankd_cores", "Cores on offer, by state.",
-               {{"held", cores.held},
-                {"reserved", cores.reserved},
-                {"unavailable", cores.unavailable},
-                {"free", cores.free}}),
+        gauges("rankd_longest_wait_seconds", "For how long the oldest waiting job has waited.",
+               {{"", std::max<int64_t>(jobs.longest_wait_ns, 0) / kSecond}}),
+        share_gauges("rankd_cores", "Cores on offer, by state.", cores),
+        share_gauges("rankd_gpus", "GPUs on offer, by state.", gpus),
+        gauges("rankd_memory_bytes", "Memory on offer, by state.",
+               {{"held", memory.held}, {"unavailable", memory.unavailable}, {"free", memory.free}}),
     };
+    if (!nodes.states.empty()) families.push_back(node_gauges(nodes));
     if (nodes.certificate_expiry_ns) {
       families.push_back(gauges("rankd_node_certificate_expiry_timestamp_seconds",
                                 "When the first of the nodes' certificates expires.",
@@ -101,6 +124,10 @@ class PrometheusMetrics : public Metrics {
     }
   }
 
+  void count_waits(const std::vector<int64_t>& waits_ns) override {
+    for (const int64_t wait_ns : waits_ns) waits_.Observe(static_cast<double>(wait_ns) / kSecond);
+  }
+
   void count_commit(int64_t duration_ns, bool succeeded) override {
     commit_times_.Observe(static_cast<double>(duration_ns) / kSecond);
     if (!succeeded) commit_failures_.Increment();
@@ -128,6 +155,12 @@ class PrometheusMetrics : public Metrics {
           .Help("The time that a write to the store takes to reach the disk.")
           .Register(*registry_)
           .Add({}, std::vector{0.00025, 0.001, 0.004, 0.016, 0.064, 0.25, 1.0, 4.0});
+  prometheus::Histogram& waits_ =
+      prometheus::BuildHistogram()
+          .Name("rankd_job_wait_seconds")
+          .Help("The time from a job's submission to its launch.")
+          .Register(*registry_)
+          .Add({}, std::vector{0.1, 1.0, 10.0, 60.0, 600.0, 3600.0, 6 * 3600.0, 24 * 3600.0});
   prometheus::Gauge& certificate_expiry_ =
       prometheus::BuildGauge()
           .Name("rankd_controller_certificate_expiry_timestamp_seconds")

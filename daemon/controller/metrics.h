@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lib/control/actions.h"
 #include "lib/control/cluster_stats.h"
@@ -13,7 +14,7 @@
 namespace rankd {
 
 // Serves Prometheus metrics over HTTP, from threads of its own. The cluster's state is counted only
-// when a scrape asks for it, so jobs pay for nothing but two counters.
+// when a scrape asks for it, so jobs pay for nothing but a few counters.
 class Metrics {
  public:
   // Gives nothing on a standby.
@@ -25,6 +26,7 @@ class Metrics {
   virtual ~Metrics() = default;
 
   virtual void count_ends(const Changes& committed) = 0;
+  virtual void count_waits(const std::vector<int64_t>& waits_ns) = 0;
   virtual void count_commit(int64_t duration_ns, bool succeeded) = 0;
   virtual void set_certificate_expiry(int64_t expiry_ns) = 0;
 };

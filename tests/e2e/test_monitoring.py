@@ -1,21 +1,24 @@
 """Health, reflection, metrics and the limits on job history."""
 
 import contextlib
-import http.client
 import re
 import resource
 import socket
 import sqlite3
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool
 
-from harness import BUILD, LIMIT, Cluster, Gate, PersonalCluster, Site, product, wait_until
+from harness import (BUILD, LIMIT, SOURCE, Cluster, Gate, PersonalCluster, Site, product,
+                     wait_until)
 from harness.api import Api, messages, needs_grpc_protos, refusal, restart, spec, word
+from harness.gpus import imitate_gpus
 
 SERVICE = "rankd.v1.Controller"
+RULES = SOURCE / "systemd/rankd-alerts.yml"
 LEFT_OUT = (BUILD / "left-out.txt").read_text()
 HAS_METRICS, HAS_REFLECTION = "RANKD_METRICS" not in LEFT_OUT, "RANKD_REFLECTION" not in LEFT_OUT
 needs_metrics = pytest.mark.skipif(not HAS_METRICS, reason="this build has no metrics")
@@ -34,11 +37,17 @@ def metrics_address(cluster: Cluster) -> str:
     return str(re.findall(r"metrics are at http://(\S+)/metrics", log)[-1])
 
 
+def metrics_page(cluster: Cluster) -> str:
+    """The cluster's shell fetches it, because that may be in a network of its own."""
+    answer = cluster.shell(f"exec 3<>/dev/tcp/{metrics_address(cluster).replace(':', '/')}; "
+                           r"printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3").expect()
+    head, _, page = answer.stdout.partition("\r\n\r\n")
+    assert head.startswith("HTTP/1.1 200")
+    return page
+
+
 def scrape(cluster: Cluster) -> dict[str, float]:
-    connection = http.client.HTTPConnection(metrics_address(cluster), timeout=LIMIT)
-    with contextlib.closing(connection):
-        connection.request("GET", "/metrics")
-        text = connection.getresponse().read().decode()
+    text = metrics_page(cluster)
     return {name: float(value) for name, value in re.findall(r"^(rankd_\S+) (\S+)$", text, re.M)}
 
 
@@ -121,6 +130,9 @@ def test_metrics_count_nodes_jobs_cores_and_commits(site: Site, gate: Gate) -> N
     metrics = scrape(cluster)
     assert by_label(metrics, "rankd_nodes") == {"up": 2, "silent": 1}
     assert metrics["rankd_nodes_drained"] == 1
+    assert [name for name in metrics if name.startswith("rankd_node_state")] == [
+        f'rankd_node_state{{node="n{number}",state="{state}"}}'
+        for number, state in enumerate(["up", "drained", "silent"], 1)]
     assert by_label(metrics, "rankd_jobs") == {"running": 1, "waiting": 1}
     assert by_label(metrics, "rankd_cores") == {
         "held": 2, "reserved": 1, "free": 1, "unavailable": 8}
@@ -134,6 +146,59 @@ def test_metrics_count_nodes_jobs_cores_and_commits(site: Site, gate: Gate) -> N
     assert by_label(metrics, "rankd_jobs") == {}
     assert by_label(metrics, "rankd_jobs_ended_total") == {
         "succeeded": 2, "failed": 2, "timeout": 1, "cancelled": 1}
+
+
+@needs_metrics
+def test_metrics_time_the_queue(site: Site, gate: Gate) -> None:
+    api = with_metrics(site.cluster(1, topology="core:1 pu:1"))
+    jobs = [api.submit(spec(gate)) for _ in range(2)]
+    wait_until(lambda: scrape(api.cluster)["rankd_longest_wait_seconds"] >= 1, "a second's wait")
+    assert scrape(api.cluster)["rankd_job_wait_seconds_count"] == 1
+    gate.open()
+    api.wait(jobs[-1])
+    metrics = scrape(api.cluster)
+    waits = [(job.started_ns - job.submitted_ns) / 1e9 for job in api.ListJobs().jobs]
+    assert metrics["rankd_job_wait_seconds_sum"] == pytest.approx(sum(waits)) and max(waits) >= 1
+    assert metrics["rankd_job_wait_seconds_count"] == 2
+    assert metrics["rankd_longest_wait_seconds"] == 0
+
+
+@needs_metrics
+def test_metrics_count_gpus_and_memory(site: Site, gate: Gate) -> None:
+    hosts = site.hosts(1, 'metrics_listen = "10.77.0.254:0"')
+    imitate_gpus(hosts, "n1")
+    hosts.restart("n1", memory_bytes=1 << 30, memory_per_core_bytes=256 << 20)
+    job = hosts.start("-n", 1, "--gpus-per-rank", 1, gate)
+    gate.wait_for(1)
+    metrics = scrape(hosts)
+    assert by_label(metrics, "rankd_gpus") == {"held": 1, "free": 3}
+    assert by_label(metrics, "rankd_memory_bytes") == {"held": 256 << 20, "free": 768 << 20}
+    gate.open()
+    job.finish().expect()
+    hosts.ctl("drain", "n1").expect()
+    metrics = scrape(hosts)
+    assert by_label(metrics, "rankd_gpus") == {"unavailable": 4}
+    assert by_label(metrics, "rankd_memory_bytes") == {"unavailable": 1 << 30}
+
+
+def test_the_alert_rules_fire_when_they_should() -> None:
+    cases = Path(__file__).with_name("alert_cases.yml")
+    subprocess.run(["promtool", "check", "rules", RULES], check=True, timeout=LIMIT)
+    subprocess.run(["promtool", "test", "rules", cases], check=True, timeout=LIMIT)
+    for alert in re.findall(r"- alert: (\w+)", RULES.read_text()):
+        assert f'alertname="{alert}"' in cases.read_text()
+
+
+@needs_metrics
+def test_the_alert_rules_name_only_metrics_that_are_served(site: Site) -> None:
+    cluster = with_metrics(site.cluster(1, topology="core:1 pu:1")).cluster
+    served = {*scrape(cluster), *(name.partition("{")[0] for name in scrape(cluster))}
+    # A node's series has only its present state, so only that metric's name is compared.
+    rules = re.sub(r"(rankd_node_state){.*?}", r"\1", RULES.read_text())
+    named = set(re.findall(r"rankd_\w+(?:{.*?})?", rules))
+    assert len(named) >= 10 and named <= served
+    lint = cluster.spawn("promtool", "check", "metrics", input=metrics_page(cluster).encode())
+    assert "rankd_" not in lint.finish().stderr
 
 
 @needs_metrics
