@@ -1,17 +1,20 @@
 """The Python package, built and installed as its users would, and run outside the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
 
 from harness import (SOURCE, Cluster, Gate, PersonalCluster, Running, Site, mpi_program, need_root,
                      wait_until)
-from harness.api import owner_keys
+from harness.api import controller_address, owner_keys
 from harness.cluster import CONTROLLER
 from harness.standby import StandbyCluster, needs_postgresql
+from harness.users import UIDS
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", "--no-cache-dir"]
 OFFLINE = ["--no-index", "--no-deps", "--no-build-isolation"]
@@ -28,14 +31,29 @@ def checkout(site: Site) -> Path:
     """pip builds in place, so this is a copy."""
     root = site.folder()
     for part in "client/python", "proto/rankd":
-        shutil.copytree(SOURCE / part, root / part, ignore=shutil.ignore_patterns("build"))
+        shutil.copytree(SOURCE / part, root / part, symlinks=True,
+                        ignore=shutil.ignore_patterns("build", "*.egg-info"))
+    for part in "CMakeLists.txt", "LICENSE":
+        shutil.copy(SOURCE / part, root)
     return root
 
 
 @pytest.fixture(scope="module")
-def installed(site: Site, checkout: Path) -> Path:
+def sdist(site: Site, checkout: Path) -> Path:
+    folder = site.folder()
+    build = "import sys, setuptools.build_meta as backend; backend.build_sdist(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", build, folder], cwd=checkout / "client/python",
+                   check=True)
+    [made] = folder.iterdir()
+    return made
+
+
+@pytest.fixture(scope="module")
+def installed(site: Site, sdist: Path) -> Path:
+    """From the sdist, away from the checkout and with no protoc."""
     wheels, target = site.folder(), site.folder()
-    subprocess.run([*PIP, "wheel", *OFFLINE, "-w", wheels, checkout / "client/python"], check=True)
+    subprocess.run([*PIP, "wheel", *OFFLINE, "-w", wheels, sdist], check=True,
+                   env={**os.environ, "PATH": str(wheels)})
     [wheel] = wheels.glob("rankd-*-py3-none-any.whl")
     subprocess.run([*PIP, "install", *OFFLINE, "--target", target, wheel], check=True)
     return target
@@ -47,12 +65,27 @@ def python(cluster: Cluster, installed: Path, text: str, client: str = "") -> Ru
     return cluster.spawn(sys.executable, "-Bu", "program.py", env={"PYTHONPATH": str(installed)})
 
 
+def licence_in(folder: Path) -> str:
+    [licence] = folder.glob("**/LICENSE")
+    return licence.read_text()
+
+
+def test_the_sdist_has_the_version_the_licence_and_the_types(site: Site, sdist: Path,
+                                                             installed: Path) -> None:
+    version = site.standalone.run("--version", report=False).stdout.split()[-1]
+    assert sdist.name == f"rankd-{version}.tar.gz"
+    with tarfile.open(sdist) as archive:
+        assert archive.getmember(f"rankd-{version}/LICENSE").isfile()
+    assert licence_in(installed / f"rankd-{version}.dist-info") == (SOURCE / "LICENSE").read_text()
+    assert (installed / "rankd/py.typed").exists() and (installed / "rankd/v1/job_pb2.pyi").exists()
+
+
 def test_it_installs_from_the_checkout_with_its_types(site: Site, checkout: Path) -> None:
     target = site.folder()
     subprocess.run([*PIP, "install", *OFFLINE, "--target", target, checkout / "client/python"],
                    check=True)
     version = site.standalone.run("--version", report=False).stdout.split()[-1]
-    assert (target / f"rankd-{version}.dist-info").is_dir()
+    assert licence_in(target / f"rankd-{version}.dist-info") == (SOURCE / "LICENSE").read_text()
     Path("typed.py").write_text("""import rankd
 def use(client: rankd.Client) -> None:
     reveal_type(client.wait_for_job(1).exit_code)
@@ -91,6 +124,41 @@ except KeyboardInterrupt:
         "JobFailed ended with exit code 3: 'no input'", "124", "INVALID_ARGUMENT", "143 True"]
 
 
+SHOW_ENVIRONMENT = """
+os.environ["TOKEN"] = "secret"
+def show(user="", **options):
+    with rankd.Executor(client, user=user, **options) as pool:
+        words = "echo ${TOKEN-none} ${USER-none} ${HOME-none} $ADDED"
+        print(pool.submit("/bin/sh", "-c", words, env={"ADDED": "added"}).result().stdout.decode(),
+              end="")
+os.environ.update(USER="manager", HOME="/manager")
+"""
+
+
+def test_only_the_callers_own_jobs_inherit_its_environment(site: Site, installed: Path,
+                                                           programs: Path) -> None:
+    hosts = site.hosts(1)
+    files = [str(owner_keys(hosts) / name)
+             for name in ("authority.pem", "resource-manager.pem", "resource-manager.key")]
+    done = python(hosts, installed, SHOW_ENVIRONMENT + """
+show("root")
+show("alice")
+show("alice", spec=JobSpec(environment=[b"TOKEN=given"]))
+""", f"rankd.Client({controller_address(hosts)!r}, *{files})").finish().expect()
+    assert done.stdout.splitlines() == [
+        "secret manager /manager added", "none alice / added", "given none none added"]
+
+
+def test_a_personal_cluster_gets_only_its_owners_environment(site: Site, installed: Path,
+                                                             programs: Path) -> None:
+    cluster = site.cluster(1, topology="core:1 pu:1")
+    text = SHOW_ENVIRONMENT + "show()"
+    assert python(cluster, installed, text).finish().lines == ["secret manager /manager added"]
+    # This is what root finds in the folder of another user's cluster.
+    os.chown(owner_keys(cluster) / "resource-manager.key", UIDS["bob"], -1)
+    assert python(cluster, installed, text).finish().lines == ["none bob / added"]
+
+
 def test_every_method_reaches_the_controller(site: Site, installed: Path) -> None:
     cluster = site.cluster(1, topology="core:2 pu:1")
     python(cluster, installed, """
@@ -113,6 +181,11 @@ assert len(client.sample_usage(job).ranks) == 2
 assert client.sample_stacks(SampleStacksRequest(job=job)).ByteSize()
 client.signal_job(job, 9)
 assert client.wait_for_job(job).exit_code == client.get_job(job).result.exit_code == 137
+client.remove_output(job)
+try:
+    sys.exit(f"it is still there: {client.read_output(job, 0)}")
+except rankd.ApiError as error:
+    assert error.code == grpc.StatusCode.NOT_FOUND
 assert [rank.host for rank in client.list_ranks(job)] == ["n1", "n1"]
 client.wait_for_job(client.submit_job(JobSpec(apps=[App(argv=[b"/bin/true"])], directory=b"/"),
                                       allocation=own))

@@ -17,9 +17,9 @@ from rankd.v1.requests_pb2 import (
     DrainNodesRequest, ForgetNodesRequest, GetJobRequest, GetJobResponse, ListAllocationsRequest,
     ListJobsRequest, ListNodesRequest, ListNodesResponse, ListRanksRequest, ListUsageRequest, Node,
     NodeOutput, PlanJobRequest, ReadOutputRequest, ReadOutputResponse, ReleaseAllocationRequest,
-    RenewAllocationRequest, ResizeAllocationRequest, SampleStacksRequest, SampleUsageRequest,
-    SampleUsageResponse, SignalJobRequest, SubmitJobRequest, WatchClusterRequest, WatchJobRequest,
-    WatchOutputRequest)
+    RemoveOutputRequest, RenewAllocationRequest, ResizeAllocationRequest, SampleStacksRequest,
+    SampleUsageRequest, SampleUsageResponse, SignalJobRequest, SubmitJobRequest,
+    WatchClusterRequest, WatchJobRequest, WatchOutputRequest)
 from rankd.v1.status_pb2 import JobEvent, JobResult, JobSummary, RankStatus, Stacks
 
 from .connection import ApiError, Connection
@@ -42,6 +42,8 @@ class Client:
             raise ValueError("the controller's address is empty")
         pem = [Path(path).read_bytes() for path in (authority, key, certificate)]
         self._connection = Connection(addresses, grpc.ssl_channel_credentials(*pem), patience)
+        # A personal cluster's key belongs to the cluster's owner, whom all of its jobs run as.
+        self.key_owner = os.stat(key).st_uid
 
     @classmethod
     def personal(cls, folder: str | os.PathLike[str], *, patience: float = 60) -> Client:
@@ -88,6 +90,10 @@ class Client:
         request = ReadOutputRequest(job=job, node=node, offset=offset)
         response: ReadOutputResponse = self._connection.ask("ReadOutput", request)
         return response
+
+    def remove_output(self, job: int) -> None:
+        """Deletes the output that the nodes keep for a job that has ended."""
+        self._connection.ask("RemoveOutput", RemoveOutputRequest(job=job))
 
     def sample_stacks(self, request: SampleStacksRequest) -> Stacks:
         stacks: Stacks = self._connection.ask("SampleStacks", request).stacks

@@ -5,6 +5,7 @@ from __future__ import annotations
 import concurrent.futures
 import copy
 import os
+import pwd
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -47,13 +48,29 @@ class JobFailed(Exception):
         return f"job {done.job} ended with exit code {done.exit_code}" + (why and f": {why}")
 
 
+def _default_environment(client: Client, user: str) -> dict[bytes, bytes]:
+    """This process's variables may hold its secrets, so only its own user's jobs get them."""
+    try:
+        account = pwd.getpwnam(user) if user else pwd.getpwuid(client.key_owner)
+        uid, name, home = account.pw_uid, account.pw_name, account.pw_dir
+    except (KeyError, ValueError):
+        # The controller may know a user whom this host does not. Open MPI 5 needs some HOME.
+        uid, name, home = -1 if user else client.key_owner, user, "/"
+    if uid == os.geteuid():
+        return dict(os.environb)
+    plain = {b"PATH": "/usr/local/bin:/usr/bin:/bin", b"HOME": home, b"USER": name,
+             b"LOGNAME": name}
+    return {variable: os.fsencode(value) for variable, value in plain.items() if value}
+
+
 class Executor(concurrent.futures.Executor):
     """An executor whose tasks are commands: submit("./solver", "input.dat", size=8).
 
     At most `max_jobs` are on the cluster at a time, running or waiting for cores, and the futures
     of the others can still be cancelled. Every job starts from `spec`, which may say anything that
-    the API can. Where that has no directory or no environment, this process's are taken. If a
-    `with` block is left by an exception, its jobs are cancelled.
+    the API can. Where that has no directory, this process's is taken. Where it has no environment,
+    a job of this process's own user gets this process's, and another user's gets only PATH, HOME,
+    USER and LOGNAME. If a `with` block is left by an exception, its jobs are cancelled.
     """
 
     def __init__(self, client: Client, *, max_jobs: int = 32, size: int = 1, user: str = "",
@@ -82,7 +99,8 @@ class Executor(concurrent.futures.Executor):
         spec.apps.append(app)
         spec.directory = spec.directory or os.getcwdb()
         if not spec.environment:
-            spec.environment.extend(name + b"=" + value for name, value in os.environb.items())
+            environment = _default_environment(self._client, self._user)
+            spec.environment.extend(name + b"=" + value for name, value in environment.items())
         if timeout is not None:
             spec.ending.timeout_ms = max(1, round(timeout * 1000))
         return self._threads.submit(self._run, spec, check)
