@@ -163,5 +163,7 @@ def test_certificates_may_move(cluster: PersonalCluster) -> None:
     before = cluster.nodes()["n1"]["certificate_expires"]
     reload(cluster, "n1", "", **{"tls.certificate": certs / "node/n1/node.pem",
                                  "tls.key": certs / "node/n1/node.key"})
-    wait_until(lambda: cluster.nodes()["n1"]["certificate_expires"] < before, "the new date")
+    # The node makes a new link to announce the date.
+    cluster.wait_for_log("registered with", "n1", count=2)
+    assert cluster.nodes()["n1"]["certificate_expires"] < before
     cluster.run("-n", 1, "true").expect()
