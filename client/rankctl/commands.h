@@ -80,6 +80,7 @@ Result<int> run_wait(const Arguments& arguments);
 Result<int> run_attach(const Arguments& arguments);
 Result<int> run_signal(const Arguments& arguments);
 Result<int> run_cancel(const Arguments& arguments);
+Result<int> run_remove_output(const Arguments& arguments);
 Result<int> run_stacks(const Arguments& arguments);
 Result<int> run_top(const Arguments& arguments);
 Result<int> run_exec(const Arguments& arguments);

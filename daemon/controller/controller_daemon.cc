@@ -105,6 +105,21 @@ Result<ControllerDaemon*> ControllerDaemon::start(const Parts& parts, const Site
   return self;
 }
 
+void ControllerDaemon::reconfigure(const SiteLimits& limits) {
+  const ControllerConfig& config = parts_.config;
+  committer_.set_retention(
+      {config.history_days * kDay, config.history_jobs, config.history_events});
+  // Without a file, the lines that are on their way still go to the last one.
+  if (!config.accounting_file.empty() && accounting_) {
+    accounting_->reopen(config.accounting_file);
+  } else if (!config.accounting_file.empty()) {
+    accounting_.emplace(parts_.loop, config.accounting_file, std::vector<wire::Account>(),
+                        std::bind_front(&ControllerDaemon::note_accounted, this));
+  }
+  controller_->reconfigure(make_settings(limits));
+  flush_soon();
+}
+
 void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {
   const LinkId link(++last_link_.value);
   controller_->link_opened(
@@ -206,7 +221,10 @@ void ControllerDaemon::release(const Actions& committed) {
   for (const JobAccount& account : changes.accounts) {
     if (account.line) accounting_->add(*account.line);
   }
-  if (parts_.metrics != nullptr) parts_.metrics->count_ends(changes);
+  if (parts_.metrics != nullptr) {
+    parts_.metrics->count_ends(changes);
+    parts_.metrics->count_waits(controller_->waits_ns(changes));
+  }
   controller_->archived(changes.ended_jobs);
 }
 

@@ -41,6 +41,9 @@ class ControllerDaemon {
                                          std::unique_ptr<Store> reader,
                                          std::unique_ptr<Store> writer);
 
+  // Call this once `Parts::config` has been reloaded.
+  void reconfigure(const SiteLimits& limits);
+
   void accept_node(const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
   void accept_caller(const std::string& method, const RpcPeer& peer,
                      std::unique_ptr<RpcStream> stream) {

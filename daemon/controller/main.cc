@@ -33,7 +33,7 @@ int main(int argc, char** argv) {
   if (!copy.import_file.empty() || !copy.export_file.empty())
     return rankd::copy_store(*config, copy);
   rankd::run_daemon([&](rankd::Loop& loop) -> rankd::Result<> {
-    RANKD_TRY(rankd::ControllerServer::start(loop, *config, argv));
+    RANKD_TRY(rankd::ControllerServer::start(loop, *config, rankd::check_config, argv));
     rankd::notify_ready();
     return {};
   });

@@ -26,6 +26,7 @@ int main(int argc, char** argv) {
   const auto config = rankd::start_node_daemon(argc, argv, rankd::check_config);
   if (!config) return config.error();
   std::optional<rankd::NodeDaemon> daemon;
-  rankd::run_daemon([&](rankd::Loop& loop) { return daemon.emplace(loop, *config).start(); },
-                    [&] { daemon->stop(); });
+  rankd::run_daemon(
+      [&](rankd::Loop& loop) { return daemon.emplace(loop, *config).start(rankd::check_config); },
+      [&] { daemon->stop(); });
 }

@@ -100,7 +100,20 @@ void NodeDaemon::offer_new_gpus() {
   runtime_->change_gpus(**topology);
 }
 
-Result<> NodeDaemon::start() {
+void NodeDaemon::configure_spools() {
+  spools_->configure(config_.spool_days, {config_.spool_user_limit_bytes,
+                                          config_.spool_total_limit_bytes, config_.personal});
+}
+
+void NodeDaemon::reconfigure() {
+  certificate_watch_->read_now(config_.tls);
+  configure_spools();
+  hooks_->reconfigure();
+  runtime_->reconfigure(config_.spool_limit_bytes, config_.propagate_limits,
+                        hooks_->runs_for_jobs() ? &*hooks_ : nullptr);
+}
+
+Result<> NodeDaemon::start(ConfigCheck<NodeConfig> check) {
   keep_freed_memory();
   // Users' shepherds must be able to pass through to their own folders.
   const mode_t passable = config_.personal ? 0700 : 0711;
@@ -159,6 +172,11 @@ Result<> NodeDaemon::start() {
   clients_.emplace(
       loop_, std::move(listener), config_.personal,
       LocalServer::Callbacks{for_user, std::bind_front(&NodeDaemon::route, this), may_take_jobs});
+  spools_.emplace(
+      loop_, spool_folder_, std::bind_front(&NodeDaemon::send_for, this, FairSender::kNobody),
+      SpoolQuota::Callbacks{[this](JobId job, const Error& why) { runtime_->cut_output(job, why); },
+                            [this](JobId job) { runtime_->kill_shepherd(job); }});
+  configure_spools();
   runtime_.emplace(
       loop_, std::move(description), std::move(offer), *topology,
       NodeRuntime::Settings{
@@ -174,15 +192,17 @@ Result<> NodeDaemon::start() {
           .spool_limit_bytes = static_cast<uint64_t>(config_.spool_limit_bytes),
           .propagated_limits = config_.propagate_limits,
           .hooks = hooks_->runs_for_jobs() ? &*hooks_ : nullptr,
-          .confinement = confinement_.get()},
+          .confinement = confinement_.get(),
+          .spools = &spools_->quota()},
       NodeRuntime::Callbacks{std::bind_front(&NodeDaemon::send, this),
                              [this] { lose_controller("it does not answer"); }, from_shepherd,
                              may_take_jobs});
   for (const std::string& problem : runtime_->recover()) {
     spdlog::error("cannot take over a job, whose ranks will be reported as lost: {}", problem);
   }
-  spools_.emplace(loop_, spool_folder_, config_.spool_days,
-                  std::bind_front(&NodeDaemon::send_for, this, FairSender::kNobody));
+  reload_.emplace(loop_, config_, check, [this](const NodeConfig& /*fresh*/) -> Task {
+    return [this] { reconfigure(); };
+  });
   std::set<JobId> adopted;
   for (const wire::Launch* launch : runtime_->launches()) {
     adopted.emplace(launch->job());

@@ -14,6 +14,7 @@
 #include "lib/routing/local_server.h"
 #include "lib/routing/peer_links.h"
 #include "lib/routing/spool_service.h"
+#include "lib/service/config_reload.h"
 #include "lib/service/daemon_certificates.h"
 #include "lib/supervise/gpu_watch.h"
 #include "lib/supervise/node_runtime.h"
@@ -28,7 +29,7 @@ class NodeDaemon {
   NodeDaemon(const NodeDaemon&) = delete;
 
   // Tells the service manager that it is ready once the controller has welcomed it.
-  Result<> start();
+  Result<> start(ConfigCheck<NodeConfig> check);
   // Leaves its jobs running.
   void stop();
 
@@ -37,6 +38,8 @@ class NodeDaemon {
   Result<Resources> find_offer(const Topology& topology, const std::string& cgroup) const;
   wire::NodeDescription describe(const Topology& topology) const;
   void offer_new_gpus();
+  void configure_spools();
+  void reconfigure();
   void accept_peer(const std::string& method, const RpcPeer& peer,
                    std::unique_ptr<RpcStream> stream);
   void connect();
@@ -61,6 +64,7 @@ class NodeDaemon {
   std::optional<SiteHooks> hooks_;
   std::unique_ptr<Rpc> rpc_;
   std::optional<CertificateWatch> certificate_watch_;
+  std::optional<ConfigReload<NodeConfig>> reload_;
   std::optional<PeerLinks> peers_;
   std::optional<SpoolService> spools_;
   std::optional<NodeRuntime> runtime_;

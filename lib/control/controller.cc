@@ -328,6 +328,16 @@ void Controller::request(uint64_t client, const Caller& caller, const wire::Requ
   settle();
 }
 
+void Controller::reconfigure(const ControllerSettings& settings) {
+  now_ns_ = settings_.clock();
+  settings_.allow_root = settings.allow_root;
+  settings_.allocations_only = settings.allocations_only;
+  settings_.has_accounting_file = settings.has_accounting_file;
+  settings_.limits = settings.limits;
+  queue_.apply_new_limits();
+  settle();
+}
+
 void Controller::client_gone(uint64_t client) { forget_client({kApiLink, client}); }
 
 void Controller::forget_client(ClientId client) {

@@ -43,6 +43,10 @@ class Controller {
   // ranks are lost, as they would be after the silence limit.
   void lose_node(const std::string& name, const std::string& why);
 
+  // Takes those of the settings that a site can change while the controller runs. Running jobs go
+  // on, and waiting ones are held to the new limits.
+  void reconfigure(const ControllerSettings& settings);
+
   // For clients of the public API, whose link is kApiLink.
   void request(uint64_t client, const Caller& caller, const wire::Request& request);
   void client_gone(uint64_t client);
@@ -78,7 +82,8 @@ class Controller {
   // For the log. Empty before the link's node has said who it is.
   std::string_view node_name(LinkId link) const;
 
-  ClusterStats stats() { return collect_stats(nodes_, jobs_); }
+  ClusterStats stats() { return collect_stats(nodes_, jobs_, settings_.clock()); }
+  std::vector<int64_t> waits_ns(const Changes& changes) { return collect_waits(jobs_, changes); }
 
  private:
   struct Link {

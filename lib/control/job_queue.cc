@@ -330,6 +330,21 @@ void JobQueue::reconsider(uint64_t allocation) {
   retry();
 }
 
+void JobQueue::apply_new_limits() {
+  for (const auto& [id, job] : jobs_.all()) {
+    if (job.ended()) continue;
+    if (waiting_.contains(id)) {
+      waiting_.remove(id);
+      enqueue(job);
+    } else if (job.record.planned()) {
+      quotas_.count_running(job, job.record.plan());
+    } else if (is_claiming(id)) {
+      quotas_.count_running(job, *queue_.at(id).plan);
+    }
+  }
+  retry();
+}
+
 void JobQueue::enqueue(const Job& job) {
   if (waiting_.contains(job.id())) return;
   const v1::JobSpec& spec = job.record.spec();

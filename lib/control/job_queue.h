@@ -52,6 +52,8 @@ class JobQueue {
   // Call it when an allocation has other hosts, so that its jobs that have not started are planned
   // anew.
   void reconsider(uint64_t allocation);
+  // Call it when the site's limits have changed, since only the jobs that had limits were counted.
+  void apply_new_limits();
   // Tries the waiting jobs again. Its time depends on how many start, and not on how many wait.
   void retry();
   // Asks for a retry at retry_due_ns(). Use it for a change to one node, which thousands of others

@@ -78,6 +78,13 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
       return parts_.spool_reads.read(client,
                                      *RANKD_TRY(open_job(caller, request.await_output().job())),
                                      request.await_output(), SpoolReads::Mode::kAwait);
+    case wire::Request::kRemoveOutput: {
+      const Job& job = *RANKD_TRY(open_job(caller, request.remove_output().job()));
+      RANKD_TRY(parts_.spool_reads.remove(client, job));
+      parts_.actions.log.push_back(fmt::format("{} asked to remove the output of job {}",
+                                               name_caller(caller), job.id().value));
+      break;
+    }
     case wire::Request::kSampleStacks:
     case wire::Request::kSampleUsage:
       return sample(client, caller, request);
@@ -156,7 +163,6 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
     case wire::Request::kWatchCluster:
     case wire::Request::kWatchOutput:
       return fail_as(ErrorKind::kUnsupported, "only the API serves this request");
-    case wire::Request::kRemoveOutput:
     case wire::Request::kEraseEnvironments:
     case wire::Request::KIND_NOT_SET:
       return fail("the controller does not know this request; it may be older than the client");

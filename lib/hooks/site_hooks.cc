@@ -77,6 +77,12 @@ Result<> SiteHooks::start(const std::set<JobId>& adopted) {
   return {};
 }
 
+void SiteHooks::reconfigure() {
+  // After a failure, the next job says that its file cannot be written.
+  if (runs_for_jobs()) std::ignore = make_directories(folder_, 0700);
+  if (!is_checking_) health_timer_.start({});
+}
+
 void SiteHooks::before(const wire::Launch& launch, std::function<void(Result<>)> on_done) {
   held_[JobId(launch.job())] = {describe_for_hooks(launch), std::move(on_done)};
   start_timer_.start({});
@@ -144,8 +150,11 @@ void SiteHooks::run(JobId id, const char* name, const HookConfig& hook,
 }
 
 void SiteHooks::check_health() {
+  if (config_.health_check.path.empty()) return;
+  is_checking_ = true;
   health_check_.emplace(
       loop_, config_.health_check, variables_for("health_check"), [this](const Result<>& result) {
+        is_checking_ = false;
         if (!result) on_fault_("the health check " + result.error().message);
         health_timer_.start(std::chrono::milliseconds(config_.health_check_interval_ms));
       });

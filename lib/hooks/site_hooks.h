@@ -27,6 +27,8 @@ class SiteHooks : public JobHooks {
   // Kills the hooks of an earlier daemon, and starts the first health check. The epilogs of jobs
   // that are not among the `adopted` run now, and no prolog starts until they have ended.
   Result<> start(const std::set<JobId>& adopted);
+  // Call this once the configuration has been reloaded. A hook that is running keeps its limit.
+  void reconfigure();
 
   void before(const wire::Launch& launch, std::function<void(Result<>)> on_done) override;
   void after(JobId job, Task on_done) override;
@@ -57,6 +59,7 @@ class SiteHooks : public JobHooks {
   std::map<JobId, Job> jobs_;
   std::map<JobId, Held> held_;
   size_t orphans_ = 0;
+  bool is_checking_ = false;
   std::optional<HookProcess> health_check_;
   Timer start_timer_;
   Timer health_timer_;

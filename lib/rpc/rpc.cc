@@ -348,6 +348,8 @@ class GrpcRpc : public Rpc {
     return {};
   }
 
+  void set_files(TlsFiles files) override { files_ = std::move(files); }
+
   void revoke(const std::vector<std::string>& certificates) override {
     bool is_news = false;
     for (const std::string& id : certificates) is_news |= revoked_.add(id);

@@ -52,6 +52,8 @@ class Rpc : public Dialer {
   // Sets the certificate for new connections in either direction. Those that exist go on, even once
   // their certificate has expired.
   virtual Result<> set_identity(TlsIdentity identity) = 0;
+  // Sets the files that messages about the certificate name.
+  virtual void set_files(TlsFiles files) = 0;
   // Ends every call whose other end has one of these certificate_id()s, now and from now on. A call
   // that ends for this gets its `on_close`.
   virtual void revoke(const std::vector<std::string>& certificates) = 0;

@@ -26,12 +26,18 @@ CertificateWatch::CertificateWatch(Loop& loop, Rpc& rpc, TlsFiles files,
   timer_.start(kReadingGap);
 }
 
+void CertificateWatch::read_now(const TlsFiles& files) {
+  files_ = files;
+  rpc_.set_files(files);
+  poll();
+}
+
 void CertificateWatch::poll() {
   timer_.start(kReadingGap);
   warn_if_due();
   if (std::exchange(reading_, true)) return;
-  reader_.post([this] {
-    loop_.post([this, found = TlsIdentity::read(files_)]() mutable { take(std::move(found)); });
+  reader_.post([this, files = files_] {
+    loop_.post([this, found = TlsIdentity::read(files)]() mutable { take(std::move(found)); });
   });
 }
 

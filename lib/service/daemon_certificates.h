@@ -18,6 +18,9 @@ class CertificateWatch {
   CertificateWatch(Loop& loop, Rpc& rpc, TlsFiles files, std::function<void()> on_renewed = [] {});
   CertificateWatch(const CertificateWatch&) = delete;
 
+  // Looks at these files, which may be others than before, now and from now on.
+  void read_now(const TlsFiles& files);
+
  private:
   void poll();
   void warn_if_due();

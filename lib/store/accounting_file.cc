@@ -95,29 +95,36 @@ void AccountingFile::add(const wire::Account& line) {
   if (!busy_) timer_.start_unless_running(kGatherGap);
 }
 
+void AccountingFile::reopen(std::string path) {
+  path_ = std::move(path);
+  in_doubt_ = true;
+  if (!busy_) timer_.start({});
+}
+
 void AccountingFile::write() {
   busy_ = true;
-  worker_.post([this, lines = std::exchange(waiting_, {}), in_doubt = in_doubt_]() mutable {
-    Result<> written = append_lines(path_, lines, in_doubt);
-    loop_.post([this, lines = std::move(lines), written = std::move(written)] {
-      busy_ = false;
-      in_doubt_ = !written;
-      if (!written) {
-        if (!std::exchange(has_complained_, true))
-          spdlog::error("the store keeps the accounting lines for now: {}",
-                        written.error().message);
-        waiting_.insert(waiting_.begin(), lines.begin(), lines.end());
-        timer_.start(kWriteRetryGap);
-        return;
-      }
-      if (std::exchange(has_complained_, false)) spdlog::info("{} can be written again", path_);
-      if (!waiting_.empty()) timer_.start(kGatherGap);
-      std::vector<JobId> jobs;
-      jobs.reserve(lines.size());
-      for (const wire::Account& line : lines) jobs.emplace_back(line.job());
-      on_written_(std::move(jobs));
-    });
-  });
+  worker_.post(
+      [this, path = path_, lines = std::exchange(waiting_, {}), in_doubt = in_doubt_]() mutable {
+        Result<> written = append_lines(path, lines, in_doubt);
+        loop_.post([this, lines = std::move(lines), written = std::move(written)] {
+          busy_ = false;
+          in_doubt_ = !written;
+          if (!written) {
+            if (!std::exchange(has_complained_, true))
+              spdlog::error("the store keeps the accounting lines for now: {}",
+                            written.error().message);
+            waiting_.insert(waiting_.begin(), lines.begin(), lines.end());
+            timer_.start(kWriteRetryGap);
+            return;
+          }
+          if (std::exchange(has_complained_, false)) spdlog::info("{} can be written again", path_);
+          if (!waiting_.empty()) timer_.start(kGatherGap);
+          std::vector<JobId> jobs;
+          jobs.reserve(lines.size());
+          for (const wire::Account& line : lines) jobs.emplace_back(line.job());
+          on_written_(std::move(jobs));
+        });
+      });
 }
 
 }  // namespace rankd

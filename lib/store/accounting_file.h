@@ -21,6 +21,8 @@ class AccountingFile {
                  std::function<void(std::vector<JobId>)> on_written);
 
   void add(const wire::Account& line);
+  // Writes to this file from now on, and makes it if it is missing.
+  void reopen(std::string path);
 
  private:
   void write();

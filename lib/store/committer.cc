@@ -29,6 +29,11 @@ void Committer::add(Actions actions) {
   start();
 }
 
+void Committer::set_retention(Retention retention) {
+  worker_.post([this, retention] { retention_ = retention; });
+  prune();
+}
+
 void Committer::start() {
   while (!busy_ && !failure_ && !held_.empty() && held_.front().changes.empty()) {
     Actions actions = std::move(held_.front());

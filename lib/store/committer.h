@@ -28,6 +28,7 @@ class Committer {
   Committer(Loop& loop, std::unique_ptr<Store> store, Retention retention, Callbacks callbacks);
 
   void add(Actions actions);
+  void set_retention(Retention retention);
   // Why the last commit failed, until one succeeds.
   const std::optional<Error>& failure() const { return failure_; }
 
@@ -37,7 +38,7 @@ class Committer {
   void prune();
 
   Loop& loop_;
-  // Only the worker's thread uses the store.
+  // Only the worker's thread uses these two.
   std::unique_ptr<Store> store_;
   Retention retention_;
   Callbacks callbacks_;

@@ -136,12 +136,19 @@ std::vector<std::string> NodeRuntime::recover() {
     if (const Result<> adopted = agent_.adopt((*shepherd)->job().launch()); !adopted) {
       problems.push_back(adopted.error().message);
     }
-    add(*std::move(shepherd));
+    add(*std::move(shepherd), false);
   }
   remove_other_cgroups(options.cgroup_root, kept);
   if (settings_.personal && !offered_.cpus.empty()) spare_user_ = Credentials::of_this_process();
   start_spare();
   return problems;
+}
+
+void NodeRuntime::reconfigure(uint64_t spool_limit_bytes,
+                              std::vector<std::string> propagated_limits, JobHooks* hooks) {
+  settings_.spool_limit_bytes = spool_limit_bytes;
+  settings_.propagated_limits = std::move(propagated_limits);
+  if (hooks != nullptr) settings_.hooks = hooks;
 }
 
 void NodeRuntime::link_opened() {
@@ -282,7 +289,7 @@ Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
   }
   if (launched) launched = shepherd->launch(std::move(launch), routes);
   if (launched) {
-    add(std::move(shepherd));
+    add(std::move(shepherd), true);
   } else {
     if (settings_.confinement != nullptr) settings_.confinement->release(job);
     clean_up(shepherd->discard());
@@ -290,12 +297,18 @@ Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
   return launched;
 }
 
-void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
+void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd, bool is_new) {
   const wire::JobFile& file = shepherd->job();
   const JobId job(file.launch().job());
+  if (settings_.spools != nullptr)
+    settings_.spools->watch(job, file.launch().name_space(), file.launch().owner().uid(), is_new);
   shepherd->listen({
       .on_report =
           [this, job](wire::Report report) {
+            // Once the controller has a spool's end, it takes no word of a loss.
+            if (report.progress().has_output_end() && settings_.spools != nullptr &&
+                !settings_.spools->is_whole(job))
+              report.mutable_progress()->clear_output_end();
             agent_.take_report(job, std::move(report));
             schedule();
           },
@@ -317,6 +330,7 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
 void NodeRuntime::take_gone(JobId job, std::string how) {
   live_jobs_.erase(job);
   if (settings_.confinement != nullptr) settings_.confinement->release(job);
+  if (settings_.spools != nullptr) settings_.spools->finish(job);
   if (settings_.hooks == nullptr) {
     agent_.job_gone(job, std::move(how));
     return;
@@ -373,6 +387,19 @@ void NodeRuntime::refuse_rank_request(JobId job, uint64_t serial, const Error& w
   wire::Order order;
   order.mutable_answer()->set_serial(serial);
   *order.mutable_answer()->mutable_refusal() = make_refusal(why).refusal();
+  pass_order(job, order);
+}
+
+void NodeRuntime::cut_output(JobId job, const Error& why) {
+  wire::Report report;
+  report.set_failure(why.message);
+  report.set_output_dropped(true);
+  agent_.take_report(job, std::move(report));
+  schedule();
+  wire::Order order;
+  order.mutable_stop()->set_signal(SIGTERM);
+  order.mutable_stop()->set_grace_ms(grace_ms(shepherds_.at(job)->job().launch().spec().ending()));
+  order.mutable_stop()->set_discard_output(true);
   pass_order(job, order);
 }
 

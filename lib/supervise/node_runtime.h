@@ -15,6 +15,7 @@
 #include "lib/supervise/host_claims.h"
 #include "lib/supervise/job_hooks.h"
 #include "lib/supervise/shepherd_process.h"
+#include "lib/supervise/spool_watch.h"
 #include "lib/topology/topology.h"
 
 namespace rankd {
@@ -39,10 +40,10 @@ class NodeRuntime : private Machine {
     // The names of the limits that ranks take from their job; the others are this process's. Unset
     // is all but "memlock".
     std::optional<std::vector<std::string>> propagated_limits;
-    // Optional. It must outlive the runtime.
+    // Optional. They must outlive the runtime.
     JobHooks* hooks = nullptr;
-    // The same.
     Confinement* confinement = nullptr;
+    SpoolWatch* spools = nullptr;
   };
 
   // None may call back into the runtime, except to owner_of() and refuse_rank_request().
@@ -67,6 +68,11 @@ class NodeRuntime : private Machine {
   // folder that could not be read.
   std::vector<std::string> recover();
 
+  // For the jobs that start from now on. Null `hooks` leaves those that there are, since the jobs
+  // that they have begun with must also end with them.
+  void reconfigure(uint64_t spool_limit_bytes, std::vector<std::string> propagated_limits,
+                   JobHooks* hooks);
+
   void link_opened();
   void link_closed();
   void receive(wire::ToNode message);
@@ -80,6 +86,9 @@ class NodeRuntime : private Machine {
   std::optional<uid_t> owner_of(JobId job) const;
   // Refuses a rank's request here, without passing it to the controller.
   void refuse_rank_request(JobId job, uint64_t serial, const Error& why);
+  // Fails the job for this reason, records its output as lost, and has its shepherd write no more.
+  void cut_output(JobId job, const Error& why);
+  void kill_shepherd(JobId job) override;
 
   // The jobs whose end the controller has yet to acknowledge, and whether any still has a process.
   std::vector<const wire::Launch*> launches() const;
@@ -104,7 +113,6 @@ class NodeRuntime : private Machine {
   Result<> start_job(wire::Launch launch, const wire::Routes& routes) override;
   void set_routes(JobId job, const wire::Routes& routes) override;
   void pass_order(JobId job, const wire::Order& order) override;
-  void kill_shepherd(JobId job) override;
   void forget_job(JobId job) override;
   bool claim(JobId job, const Resources& resources) override;
   void release_claims(JobId job) override { claims_.release(job); }
@@ -118,7 +126,7 @@ class NodeRuntime : private Machine {
   Result<> launch(wire::Launch launch, const wire::Routes& routes);
   void take_prolog(JobId job, Result<> result);
   void take_gone(JobId job, std::string how);
-  void add(std::unique_ptr<ShepherdProcess> shepherd);
+  void add(std::unique_ptr<ShepherdProcess> shepherd, bool is_new);
   void keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd);
   void start_spare();
   void clean_up(Task blocking) const;

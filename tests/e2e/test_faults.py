@@ -244,6 +244,8 @@ def test_a_node_with_a_full_disk_refuses_new_jobs_and_reports_the_others(
     assert not Path("ran").exists()
     disk.free()
 
+    # The default limit on spools would stop it before the disk is full.
+    lone.restart("n1", spool_total_limit_bytes=1 << 30)
     flood = lone.detach("-n", 1, "head", "-c", "20M", "/dev/zero")
     assert lone.ctl("wait", flood).code == 125
     assert "No space left on device" in lone.show(flood)["message"]

@@ -169,6 +169,7 @@ case_completion_offers_commands_options_and_nodes() {
   }
   up --local 2
   same 'down drain' "$(offers d)"
+  same 'resume remove-output' "$(offers re)"
   same '--force' "$(offers cancel --f)"
   same 'USR1 USR2' "$(offers signal 7 US)"
   same 'n1 n2' "$(offers --dir "$cluster" drain '')"

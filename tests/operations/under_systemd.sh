@@ -22,6 +22,11 @@ same "$(readlink /proc/1/ns/mnt)" "$(readlink "/proc/$rank/ns/mnt")"
 same "$(grep -E '^(NoNewPrivs|Seccomp|CapBnd):' /proc/1/status)" \
   "$(grep -E '^(NoNewPrivs|Seccomp|CapBnd):' "/proc/$rank/status")"
 
+has_reloaded() { journalctl --quiet --identifier "$1" --grep reloaded >/dev/null; }
+for unit in rankd rankctld; do
+  systemctl reload "$unit"
+  eventually has_reloaded "$unit"
+done
 systemctl restart rankd
 systemctl restart rankctld
 systemctl daemon-reload
@@ -89,5 +94,7 @@ test "$code" -ne 0
 
 # A bad configuration is not retried.
 echo 'colour = "red"' >>/etc/rankd/rankd.toml
+exits 1 '' systemctl reload rankd
+systemctl --quiet is-active rankd
 exits 1 '' systemctl restart rankd
 same 'failed 78' "$(systemctl show --value -p ActiveState rankd) $(systemctl show --value -p ExecMainStatus rankd)"
