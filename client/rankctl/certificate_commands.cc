@@ -2,9 +2,9 @@
 #include "client/rankctl/commands.h"
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
-#include "lib/os/files.h"
+#include "lib/base/os/files.h"
+#include "lib/base/sets/host_list.h"
 #include "lib/report/wording.h"
-#include "lib/sets/host_list.h"
 
 namespace rankd {
 namespace {

@@ -2,12 +2,12 @@
 #include "client/rankctl/commands.h"
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
-#include "lib/formats/shell_words.h"
-#include "lib/job/exit_status.h"
-#include "lib/job/labels.h"
-#include "lib/os/clock.h"
+#include "lib/base/os/clock.h"
+#include "lib/launch/starter/signal_relay.h"
+#include "lib/model/formats/shell_words.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/model/job/labels.h"
 #include "lib/report/wording.h"
-#include "lib/starter/signal_relay.h"
 
 namespace rankd {
 namespace {

@@ -8,9 +8,9 @@
 
 #include "client/rankctl/job_filter.h"
 #include "client/rankctl/listings.h"
-#include "lib/base/result.h"
-#include "lib/personal/personal_cluster.h"
-#include "lib/personal/tether.h"
+#include "lib/base/core/result.h"
+#include "lib/launch/personal/personal_cluster.h"
+#include "lib/launch/personal/tether.h"
 
 namespace rankd {
 

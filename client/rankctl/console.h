@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "lib/base/text.h"
-#include "lib/os/fd.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/fd.h"
 #include "lib/report/text_sink.h"
 
 namespace rankd {

@@ -6,13 +6,13 @@
 
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
-#include "lib/base/version.h"
-#include "lib/job/exit_status.h"
-#include "lib/job/refusal.h"
-#include "lib/job/window.h"
-#include "lib/loop/connection.h"
-#include "lib/loop/worker.h"
-#include "lib/os/environment.h"
+#include "lib/base/core/version.h"
+#include "lib/base/loop/connection.h"
+#include "lib/base/loop/worker.h"
+#include "lib/base/os/environment.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/model/job/refusal.h"
+#include "lib/model/job/window.h"
 
 namespace rankd {
 namespace {

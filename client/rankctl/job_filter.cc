@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <ctime>
 
-#include "lib/base/time.h"
-#include "lib/formats/duration.h"
-#include "lib/job/labels.h"
+#include "lib/base/core/time.h"
+#include "lib/model/formats/duration.h"
+#include "lib/model/job/labels.h"
 #include "lib/report/wording.h"
 
 namespace rankd {

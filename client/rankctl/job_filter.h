@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/base/result.h"
+#include "lib/base/core/result.h"
 #include "rankd/v1/status.pb.h"
 
 namespace rankd {

@@ -8,10 +8,10 @@
 #include <set>
 
 #include "client/rankctl/console.h"
-#include "lib/cluster/cluster_socket.h"
-#include "lib/cluster/local_runs.h"
-#include "lib/os/clock.h"
-#include "lib/os/users.h"
+#include "lib/base/os/clock.h"
+#include "lib/base/os/users.h"
+#include "lib/client/cluster_socket.h"
+#include "lib/client/local_runs.h"
 
 namespace rankd {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "client/rankctl/commands.h"
-#include "lib/cluster/cluster_client.h"
+#include "lib/client/cluster_client.h"
 
 namespace rankd {
 

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "client/rankctl/json_listing.h"
-#include "lib/base/text.h"
-#include "lib/certs/tls_identity.h"
-#include "lib/job/labels.h"
+#include "lib/base/core/text.h"
+#include "lib/base/sets/host_list.h"
+#include "lib/base/sets/id_set.h"
+#include "lib/model/job/labels.h"
+#include "lib/net/certs/tls_identity.h"
 #include "lib/report/table.h"
 #include "lib/report/wording.h"
-#include "lib/sets/host_list.h"
-#include "lib/sets/id_set.h"
 
 namespace rankd {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "lib/certs/certificate_folder.h"
+#include "lib/net/certs/certificate_folder.h"
 #include "rankd/v1/requests.pb.h"
 
 namespace rankd {

@@ -2,12 +2,12 @@
 #include <CLI/CLI.hpp>
 
 #include "client/rankctl/commands.h"
-#include "lib/base/text.h"
-#include "lib/base/version.h"
-#include "lib/cluster/job_daemons.h"
-#include "lib/formats/duration.h"
-#include "lib/job/exit_status.h"
-#include "lib/os/fd.h"
+#include "lib/base/core/text.h"
+#include "lib/base/core/version.h"
+#include "lib/base/os/fd.h"
+#include "lib/client/job_daemons.h"
+#include "lib/model/formats/duration.h"
+#include "lib/model/job/exit_status.h"
 
 namespace rankd {
 namespace {

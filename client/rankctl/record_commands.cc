@@ -8,9 +8,9 @@
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
 #include "client/rankctl/usage_sums.h"
-#include "lib/os/clock.h"
-#include "lib/os/files.h"
-#include "lib/os/process.h"
+#include "lib/base/os/clock.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/process.h"
 
 namespace rankd {
 namespace {

@@ -4,7 +4,7 @@
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
 #include "client/rankctl/usage_view.h"
-#include "lib/os/terminal.h"
+#include "lib/base/os/terminal.h"
 #include "lib/report/document.h"
 #include "lib/report/markup.h"
 #include "lib/report/stack_text.h"

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "client/rankctl/json_listing.h"
-#include "lib/base/text.h"
-#include "lib/job/daily_usage.h"
+#include "lib/base/core/text.h"
+#include "lib/model/job/daily_usage.h"
 #include "lib/report/table.h"
 #include "lib/report/wording.h"
 

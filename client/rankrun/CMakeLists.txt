@@ -5,7 +5,7 @@ rankd_library(command_line
           parameter_files.cc placement_options.cc placement_settings.cc program_list.cc
           program_options.cc stand_in.cc starter_options.cc stream_options.cc sweep_options.cc
           sweep_plan.cc
-  DEPENDS rankd::cluster rankd::formats rankd::report rankd::sweep)
+  DEPENDS rankd::cluster_client rankd::formats rankd::report rankd::sweep)
 
 rankd_program(rankrun
   SOURCES attached_job.cc debuggers.cc display.cc embedded_cluster.cc file_carrier.cc input_copy.cc
@@ -14,7 +14,7 @@ rankd_program(rankrun
           preload_sender.cc process_table.cc result_folder.cc result_receiver.cc run_mode.cc
           run_server.cc standard_input.cc sweep_display.cc sweep_session.cc tool_connections.cc
           tool_rendezvous.cc
-  DEPENDS rankd::channel rankd::cluster rankd::command_line rankd::embedded rankd::supervise)
+  DEPENDS rankd::channel rankd::cluster_client rankd::command_line rankd::embedded rankd::supervise)
 # Debuggers want the types of the MPIR symbols, and must find the symbols in a stripped program too.
 set_source_files_properties(mpir_symbols.cc PROPERTIES COMPILE_OPTIONS -g)
 target_link_options(rankrun PRIVATE LINKER:--export-dynamic-symbol=MPIR_*)

@@ -2,12 +2,12 @@
 
 #include <csignal>
 
-#include "lib/base/text.h"
-#include "lib/job/events.h"
-#include "lib/job/refusal.h"
-#include "lib/job/revision.h"
-#include "lib/os/clock.h"
-#include "lib/os/process.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/clock.h"
+#include "lib/base/os/process.h"
+#include "lib/model/job/events.h"
+#include "lib/model/job/refusal.h"
+#include "lib/model/job/revision.h"
 #include "lib/report/wording.h"
 
 namespace rankd {

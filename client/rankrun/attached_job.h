@@ -8,7 +8,7 @@
 
 #include "client/rankrun/job_link.h"
 #include "client/rankrun/wait_limits.h"
-#include "lib/job/job_record.h"
+#include "lib/model/job/job_record.h"
 
 namespace rankd {
 

@@ -13,10 +13,10 @@
 #include "client/rankrun/program_list.h"
 #include "client/rankrun/starter_options.h"
 #include "client/rankrun/sweep_options.h"
-#include "lib/base/text.h"
-#include "lib/formats/words.h"
-#include "lib/os/process.h"
-#include "lib/sets/id_set.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/process.h"
+#include "lib/base/sets/id_set.h"
+#include "lib/model/formats/words.h"
 
 namespace rankd {
 namespace {

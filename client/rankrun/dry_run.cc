@@ -5,11 +5,11 @@
 #include <array>
 #include <climits>
 
-#include "lib/base/text.h"
-#include "lib/command/rank_command.h"
-#include "lib/job/exit_status.h"
-#include "lib/os/files.h"
-#include "lib/placement/planner.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/files.h"
+#include "lib/model/command/rank_command.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/model/placement/planner.h"
 #include "lib/report/report_file.h"
 #include "lib/report/wording.h"
 

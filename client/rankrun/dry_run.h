@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/rankrun/sweep_plan.h"
-#include "lib/base/result.h"
+#include "lib/base/core/result.h"
 #include "lib/report/placement_text.h"
 
 namespace rankd {

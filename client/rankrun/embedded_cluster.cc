@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "client/rankrun/job_link.h"
-#include "lib/embedded/embedded_controller.h"
-#include "lib/job/tree.h"
-#include "lib/os/surroundings.h"
-#include "lib/supervise/node_runtime.h"
+#include "lib/base/os/surroundings.h"
+#include "lib/controller/embedded/embedded_controller.h"
+#include "lib/model/job/tree.h"
+#include "lib/node/supervise/node_runtime.h"
 
 namespace rankd {
 namespace {

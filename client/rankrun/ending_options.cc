@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "client/rankrun/option_rows.h"
-#include "lib/base/text.h"
-#include "lib/formats/duration.h"
+#include "lib/base/core/text.h"
+#include "lib/model/formats/duration.h"
 
 namespace rankd {
 namespace {

@@ -8,9 +8,9 @@
 #include <optional>
 
 #include "client/rankrun/option_rows.h"
-#include "lib/base/text.h"
-#include "lib/command/expansion.h"
-#include "lib/command/inheritance.h"
+#include "lib/base/core/text.h"
+#include "lib/model/command/expansion.h"
+#include "lib/model/command/inheritance.h"
 
 namespace rankd {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "lib/base/result.h"
-#include "lib/os/environment.h"
+#include "lib/base/core/result.h"
+#include "lib/base/os/environment.h"
 #include "rankd/v1/job.pb.h"
 
 namespace rankd {

@@ -1,7 +1,7 @@
 #include "client/rankrun/file_carrier.h"
 
-#include "lib/job/preparation.h"
-#include "lib/placement/planner.h"
+#include "lib/model/job/preparation.h"
+#include "lib/model/placement/planner.h"
 
 namespace rankd {
 namespace {

@@ -4,9 +4,9 @@
 #include <csignal>
 
 #include "client/rankrun/option_rows.h"
-#include "lib/base/text.h"
-#include "lib/formats/words.h"
-#include "lib/os/signals.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/signals.h"
+#include "lib/model/formats/words.h"
 
 namespace rankd {
 namespace {

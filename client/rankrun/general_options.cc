@@ -1,6 +1,6 @@
 // The options for what rankrun shows and reports, and for how it reaches the hosts.
 #include "client/rankrun/option_rows.h"
-#include "lib/base/text.h"
+#include "lib/base/core/text.h"
 
 namespace rankd {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "lib/base/text.h"
-#include "lib/formats/parent_rank.h"
-#include "lib/placement/thread_variables.h"
+#include "lib/base/core/text.h"
+#include "lib/model/formats/parent_rank.h"
+#include "lib/model/placement/thread_variables.h"
 
 namespace rankd {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/rankrun/command_line.h"
-#include "lib/formats/scheduler.h"
+#include "lib/model/formats/scheduler.h"
 
 namespace rankd {
 

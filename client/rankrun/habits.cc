@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "client/rankrun/parameter_files.h"
-#include "lib/base/text.h"
+#include "lib/base/core/text.h"
 
 namespace rankd {
 namespace {

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "client/rankrun/option_table.h"
-#include "lib/base/text.h"
-#include "lib/base/version.h"
+#include "lib/base/core/text.h"
+#include "lib/base/core/version.h"
 
 namespace rankd {
 namespace {

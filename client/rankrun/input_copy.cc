@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 
-#include "lib/os/surroundings.h"
+#include "lib/base/os/surroundings.h"
 
 namespace rankd {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "lib/base/result.h"
-#include "lib/os/fd.h"
+#include "lib/base/core/result.h"
+#include "lib/base/os/fd.h"
 
 namespace rankd {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "lib/base/text.h"
-#include "lib/job/attempts.h"
+#include "lib/base/core/text.h"
+#include "lib/model/job/attempts.h"
 #include "lib/report/job_text.h"
 
 namespace rankd {

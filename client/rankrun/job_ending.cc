@@ -3,10 +3,10 @@
 #include <csignal>
 #include <utility>
 
-#include "lib/base/text.h"
-#include "lib/job/exit_status.h"
-#include "lib/job/output_loss.h"
-#include "lib/os/signals.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/signals.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/model/job/output_loss.h"
 #include "lib/report/job_text.h"
 #include "lib/report/report_file.h"
 #include "lib/report/usage_text.h"

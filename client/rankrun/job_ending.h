@@ -5,8 +5,8 @@
 
 #include "client/rankrun/display.h"
 #include "client/rankrun/run_context.h"
-#include "lib/job/job_record.h"
-#include "lib/loop/loop.h"
+#include "lib/base/loop/loop.h"
+#include "lib/model/job/job_record.h"
 
 namespace rankd {
 

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "lib/base/version.h"
-#include "lib/job/refusal.h"
-#include "lib/loop/connection.h"
-#include "lib/os/unix_socket.h"
+#include "lib/base/core/version.h"
+#include "lib/base/loop/connection.h"
+#include "lib/base/os/unix_socket.h"
+#include "lib/model/job/refusal.h"
 
 namespace rankd {
 namespace {

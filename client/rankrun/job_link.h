@@ -4,9 +4,9 @@
 #include <memory>
 #include <string>
 
-#include "lib/base/result.h"
-#include "lib/channel/packet_view.h"
-#include "lib/loop/loop.h"
+#include "lib/base/core/result.h"
+#include "lib/base/loop/loop.h"
+#include "lib/net/channel/packet_view.h"
 #include "rankd/v1/job.pb.h"
 #include "rankd/wire/client.pb.h"
 

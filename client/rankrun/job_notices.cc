@@ -1,7 +1,7 @@
 #include "client/rankrun/job_notices.h"
 
-#include "lib/base/text.h"
-#include "lib/os/clock.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/clock.h"
 #include "lib/report/stack_text.h"
 #include "lib/report/wording.h"
 

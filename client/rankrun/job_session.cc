@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "lib/job/window.h"
+#include "lib/model/job/window.h"
 #include "lib/report/wording.h"
 
 namespace rankd {

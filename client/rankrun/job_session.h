@@ -8,7 +8,7 @@
 #include "client/rankrun/debuggers.h"
 #include "client/rankrun/job_attempt.h"
 #include "client/rankrun/job_ending.h"
-#include "lib/os/terminal.h"
+#include "lib/base/os/terminal.h"
 
 namespace rankd {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "lib/channel/launcher_protocol.h"
-#include "lib/command/rank_command.h"
+#include "lib/model/command/rank_command.h"
+#include "lib/net/channel/launcher_protocol.h"
 
 namespace rankd {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "client/rankrun/job_link.h"
 #include "client/rankrun/standard_input.h"
-#include "lib/channel/channel.h"
-#include "lib/job/job_record.h"
+#include "lib/model/job/job_record.h"
+#include "lib/net/channel/channel.h"
 
 namespace rankd {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/base/text.h"
-#include "lib/os/environment.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/environment.h"
 
 namespace rankd {
 

@@ -5,8 +5,8 @@
 #include <functional>
 #include <set>
 
-#include "lib/cluster/slurm_signals.h"
-#include "lib/loop/loop.h"
+#include "lib/base/loop/loop.h"
+#include "lib/client/slurm_signals.h"
 
 namespace rankd {
 

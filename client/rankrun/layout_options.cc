@@ -1,10 +1,10 @@
 #include "client/rankrun/layout_options.h"
 
-#include "lib/formats/cpu_bind.h"
-#include "lib/formats/host_file.h"
-#include "lib/formats/intel_pinning.h"
-#include "lib/formats/words.h"
-#include "lib/sets/size_limits.h"
+#include "lib/base/sets/size_limits.h"
+#include "lib/model/formats/cpu_bind.h"
+#include "lib/model/formats/host_file.h"
+#include "lib/model/formats/intel_pinning.h"
+#include "lib/model/formats/words.h"
 
 namespace rankd {
 namespace {

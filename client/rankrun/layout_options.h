@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/rankrun/placement_settings.h"
-#include "lib/formats/layout_words.h"
+#include "lib/model/formats/layout_words.h"
 
 namespace rankd {
 

@@ -6,8 +6,8 @@
 #include "client/rankrun/dry_run.h"
 #include "client/rankrun/help.h"
 #include "client/rankrun/launch.h"
-#include "lib/base/text.h"
-#include "lib/os/fd.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/fd.h"
 
 namespace rankd {
 namespace {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "client/rankrun/stand_in.h"
-#include "lib/base/result.h"
+#include "lib/base/core/result.h"
 
 namespace rankd {
 

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "client/rankrun/option_rows.h"
-#include "lib/base/text.h"
-#include "lib/formats/words.h"
+#include "lib/base/core/text.h"
+#include "lib/model/formats/words.h"
 
 namespace rankd {
 namespace {

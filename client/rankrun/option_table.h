@@ -9,8 +9,8 @@
 
 #include "client/rankrun/option.h"
 #include "client/rankrun/stand_in.h"
-#include "lib/base/result.h"
-#include "lib/formats/shell_words.h"
+#include "lib/base/core/result.h"
+#include "lib/model/formats/shell_words.h"
 
 namespace rankd {
 

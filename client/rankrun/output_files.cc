@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "lib/os/files.h"
+#include "lib/base/os/files.h"
 
 namespace rankd {
 namespace {

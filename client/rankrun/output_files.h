@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "lib/os/fd.h"
+#include "lib/base/os/fd.h"
 #include "lib/report/line_merger.h"
 
 namespace rankd {

@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <ranges>
 
-#include "lib/formats/parameter_file.h"
-#include "lib/os/files.h"
-#include "lib/os/spawn.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/spawn.h"
+#include "lib/model/formats/parameter_file.h"
 
 namespace rankd {
 namespace {

@@ -7,11 +7,11 @@
 #include <set>
 
 #include "client/rankrun/layout_options.h"
-#include "lib/base/text.h"
-#include "lib/formats/host_file.h"
-#include "lib/formats/rankfile.h"
-#include "lib/formats/words.h"
-#include "lib/sets/size_limits.h"
+#include "lib/base/core/text.h"
+#include "lib/base/sets/size_limits.h"
+#include "lib/model/formats/host_file.h"
+#include "lib/model/formats/rankfile.h"
+#include "lib/model/formats/words.h"
 
 namespace rankd {
 namespace {

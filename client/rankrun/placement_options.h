@@ -8,10 +8,10 @@
 #include "client/rankrun/launch_variables.h"
 #include "client/rankrun/option.h"
 #include "client/rankrun/stand_in.h"
-#include "lib/base/result.h"
-#include "lib/formats/login.h"
-#include "lib/formats/scheduler.h"
-#include "lib/placement/planner.h"  // named_hosts(), needs_gpus()
+#include "lib/base/core/result.h"
+#include "lib/model/formats/login.h"
+#include "lib/model/formats/scheduler.h"
+#include "lib/model/placement/planner.h"  // named_hosts(), needs_gpus()
 #include "rankd/v1/job.pb.h"
 
 namespace rankd {

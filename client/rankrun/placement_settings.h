@@ -9,7 +9,7 @@
 
 #include "client/rankrun/launch_variables.h"
 #include "client/rankrun/option.h"
-#include "lib/base/result.h"
+#include "lib/base/core/result.h"
 
 namespace rankd {
 

@@ -7,9 +7,9 @@
 #include <map>
 #include <set>
 
-#include "lib/os/environment.h"
-#include "lib/os/files.h"
-#include "lib/os/spawn.h"
+#include "lib/base/os/environment.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/spawn.h"
 
 namespace rankd {
 namespace {

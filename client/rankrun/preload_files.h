@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/base/result.h"
-#include "lib/transfer/file_list.h"
+#include "lib/base/core/result.h"
+#include "lib/net/transfer/file_list.h"
 #include "rankd/v1/job.pb.h"
 
 namespace rankd {

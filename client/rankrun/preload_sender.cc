@@ -1,7 +1,7 @@
 #include "client/rankrun/preload_sender.h"
 
-#include "lib/channel/launcher_protocol.h"
-#include "lib/job/preparation.h"
+#include "lib/model/job/preparation.h"
+#include "lib/net/channel/launcher_protocol.h"
 
 namespace rankd {
 

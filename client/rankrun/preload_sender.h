@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "client/rankrun/attached_job.h"
-#include "lib/transfer/file_sender.h"
+#include "lib/net/transfer/file_sender.h"
 
 namespace rankd {
 

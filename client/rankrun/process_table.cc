@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "lib/os/environment.h"
-#include "lib/os/spawn.h"
+#include "lib/base/os/environment.h"
+#include "lib/base/os/spawn.h"
 #include "lib/report/wording.h"
 
 namespace rankd {

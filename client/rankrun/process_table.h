@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/job/job_record.h"
+#include "lib/model/job/job_record.h"
 
 namespace rankd {
 

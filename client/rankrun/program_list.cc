@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "lib/base/text.h"
-#include "lib/sets/id_set.h"
+#include "lib/base/core/text.h"
+#include "lib/base/sets/id_set.h"
 
 namespace rankd {
 namespace {

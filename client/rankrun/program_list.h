@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "client/rankrun/option_table.h"
-#include "lib/base/result.h"
-#include "lib/formats/text_file.h"
+#include "lib/base/core/result.h"
+#include "lib/model/formats/text_file.h"
 #include "rankd/v1/job.pb.h"
 
 namespace rankd {

@@ -1,9 +1,9 @@
 // The options for what each rank runs, and with which limits.
 #include "client/rankrun/option_rows.h"
 #include "client/rankrun/program_list.h"
-#include "lib/base/text.h"
-#include "lib/formats/words.h"
-#include "lib/sets/size_limits.h"
+#include "lib/base/core/text.h"
+#include "lib/base/sets/size_limits.h"
+#include "lib/model/formats/words.h"
 
 namespace rankd {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "lib/base/result.h"
+#include "lib/base/core/result.h"
 
 namespace rankd {
 

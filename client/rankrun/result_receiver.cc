@@ -2,9 +2,9 @@
 
 #include <cstdio>
 
-#include "lib/channel/launcher_protocol.h"
-#include "lib/job/output_loss.h"
-#include "lib/loop/frame.h"
+#include "lib/base/loop/frame.h"
+#include "lib/model/job/output_loss.h"
+#include "lib/net/channel/launcher_protocol.h"
 
 namespace rankd {
 

@@ -7,8 +7,8 @@
 
 #include "client/rankrun/attached_job.h"
 #include "client/rankrun/result_folder.h"
-#include "lib/channel/channel.h"
-#include "lib/transfer/file_writer.h"
+#include "lib/net/channel/channel.h"
+#include "lib/net/transfer/file_writer.h"
 
 namespace rankd {
 

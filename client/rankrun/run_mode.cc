@@ -1,12 +1,12 @@
 #include "client/rankrun/run_mode.h"
 
-#include "lib/base/text.h"
-#include "lib/cluster/cluster_socket.h"
-#include "lib/cluster/own_daemons.h"
-#include "lib/formats/parent_rank.h"
-#include "lib/formats/scheduler.h"
-#include "lib/job/repeated_fields.h"
-#include "lib/os/process.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/process.h"
+#include "lib/client/cluster_socket.h"
+#include "lib/client/own_daemons.h"
+#include "lib/model/formats/parent_rank.h"
+#include "lib/model/formats/scheduler.h"
+#include "lib/model/job/repeated_fields.h"
 
 namespace rankd {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "lib/base/version.h"
-#include "lib/job/refusal.h"
-#include "lib/os/unix_socket.h"
+#include "lib/base/core/version.h"
+#include "lib/base/os/unix_socket.h"
+#include "lib/model/job/refusal.h"
 
 namespace rankd {
 namespace {

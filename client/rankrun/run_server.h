@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "client/rankrun/job_link.h"
-#include "lib/loop/connection.h"
+#include "lib/base/loop/connection.h"
 
 namespace rankd {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "lib/os/environment.h"
+#include "lib/base/os/environment.h"
 
 namespace rankd {
 

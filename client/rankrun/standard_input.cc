@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/channel/launcher_protocol.h"
+#include "lib/net/channel/launcher_protocol.h"
 
 namespace rankd {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "client/rankrun/input_copy.h"
-#include "lib/loop/worker.h"
+#include "lib/base/loop/worker.h"
 
 namespace rankd {
 

@@ -1,8 +1,8 @@
 #include "client/rankrun/starter_options.h"
 
-#include "lib/cluster/own_daemons.h"
-#include "lib/formats/scheduler.h"
-#include "lib/formats/shell_words.h"
+#include "lib/client/own_daemons.h"
+#include "lib/model/formats/scheduler.h"
+#include "lib/model/formats/shell_words.h"
 
 namespace rankd {
 namespace {

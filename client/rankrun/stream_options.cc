@@ -1,7 +1,7 @@
 // Every launcher's options for the ranks' input and output.
 #include "client/rankrun/option_rows.h"
 #include "client/rankrun/program_list.h"
-#include "lib/base/text.h"
+#include "lib/base/core/text.h"
 #include "lib/report/output_pattern.h"
 
 namespace rankd {

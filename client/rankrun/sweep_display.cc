@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include "lib/base/text.h"
-#include "lib/channel/output_batch.h"
-#include "lib/os/clock.h"
-#include "lib/os/surroundings.h"
-#include "lib/os/terminal.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/clock.h"
+#include "lib/base/os/surroundings.h"
+#include "lib/base/os/terminal.h"
+#include "lib/net/channel/output_batch.h"
 
 namespace rankd {
 

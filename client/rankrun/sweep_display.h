@@ -7,7 +7,7 @@
 #include <string>
 
 #include "client/rankrun/command_line.h"
-#include "lib/loop/worker.h"
+#include "lib/base/loop/worker.h"
 
 namespace rankd {
 

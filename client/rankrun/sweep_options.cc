@@ -2,10 +2,10 @@
 #include "client/rankrun/sweep_options.h"
 
 #include "client/rankrun/option_rows.h"
-#include "lib/base/text.h"
-#include "lib/formats/words.h"
-#include "lib/job/labels.h"
-#include "lib/sweep/task_placeholders.h"
+#include "lib/base/core/text.h"
+#include "lib/model/formats/words.h"
+#include "lib/model/job/labels.h"
+#include "lib/session/sweep/task_placeholders.h"
 
 namespace rankd {
 namespace {

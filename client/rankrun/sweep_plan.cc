@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "lib/job/claims.h"
+#include "lib/model/job/claims.h"
 #include "lib/report/table.h"
 #include "lib/report/wording.h"
-#include "lib/sweep/task_placeholders.h"
+#include "lib/session/sweep/task_placeholders.h"
 
 namespace rankd {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "client/rankrun/command_line.h"
-#include "lib/placement/planner.h"
-#include "lib/sweep/sweep_journal.h"
+#include "lib/model/placement/planner.h"
+#include "lib/session/sweep/sweep_journal.h"
 
 namespace rankd {
 

@@ -5,14 +5,14 @@
 
 #include "client/rankrun/display.h"
 #include "client/rankrun/sweep_plan.h"
-#include "lib/base/text.h"
-#include "lib/job/attempts.h"
-#include "lib/os/clock.h"
-#include "lib/os/signals.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/clock.h"
+#include "lib/base/os/signals.h"
+#include "lib/model/job/attempts.h"
 #include "lib/report/report_file.h"
 #include "lib/report/stack_text.h"
 #include "lib/report/usage_text.h"
-#include "lib/sweep/task_verdict.h"
+#include "lib/session/sweep/task_verdict.h"
 
 namespace rankd {
 namespace {

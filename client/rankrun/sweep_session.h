@@ -9,8 +9,8 @@
 #include "client/rankrun/file_carrier.h"
 #include "client/rankrun/job_attempt.h"
 #include "client/rankrun/sweep_display.h"
-#include "lib/sweep/sweep_journal.h"
-#include "lib/sweep/sweep_report.h"
+#include "lib/session/sweep/sweep_journal.h"
+#include "lib/session/sweep/sweep_report.h"
 
 namespace rankd {
 

@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <csignal>
 
-#include "lib/job/events.h"
-#include "lib/os/files.h"
-#include "lib/os/loopback.h"
-#include "lib/supervise/shepherd_contract.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/loopback.h"
+#include "lib/model/job/events.h"
+#include "lib/node/supervise/shepherd_contract.h"
 
 namespace rankd {
 namespace {

@@ -9,7 +9,7 @@
 #include "client/rankrun/job_link.h"
 #include "client/rankrun/process_table.h"
 #include "client/rankrun/tool_rendezvous.h"
-#include "lib/loop/connection.h"
+#include "lib/base/loop/connection.h"
 #include "rankd/wire/tool.pb.h"
 
 namespace rankd {

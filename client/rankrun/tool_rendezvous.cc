@@ -6,8 +6,8 @@
 #include <csignal>
 #include <set>
 
-#include "lib/os/files.h"
-#include "lib/os/process.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/process.h"
 
 namespace rankd {
 namespace {

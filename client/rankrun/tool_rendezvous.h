@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "lib/base/result.h"
-#include "lib/os/run_folders.h"
-#include "lib/os/spawn.h"
+#include "lib/base/core/result.h"
+#include "lib/base/os/run_folders.h"
+#include "lib/base/os/spawn.h"
 
 namespace rankd {
 

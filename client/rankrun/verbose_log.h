@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
-#include "lib/base/time.h"
-#include "lib/os/clock.h"
+#include "lib/base/core/time.h"
+#include "lib/base/os/clock.h"
 
 namespace rankd {
 

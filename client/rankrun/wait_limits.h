@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "lib/base/time.h"
-#include "lib/job/exit_status.h"
-#include "lib/job/sample.h"
+#include "lib/base/core/time.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/model/job/sample.h"
 
 namespace rankd {
 

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "client/rankrun/help.h"
-#include "lib/os/files.h"
+#include "lib/base/os/files.h"
 
 namespace rankd {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "lib/os/spawn.h"
+#include "lib/base/os/spawn.h"
 
 namespace rankd {
 namespace {

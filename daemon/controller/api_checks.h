@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/base/result.h"
+#include "lib/base/core/result.h"
 #include "rankd/wire/client.pb.h"
 
 namespace rankd {

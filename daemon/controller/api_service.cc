@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include "daemon/controller/api_checks.h"
-#include "lib/job/events.h"
-#include "lib/job/refusal.h"
-#include "lib/job/user.h"
-#include "lib/loop/frame.h"
-#include "lib/loop/worker.h"
-#include "lib/os/users.h"
+#include "lib/base/loop/frame.h"
+#include "lib/base/loop/worker.h"
+#include "lib/base/os/users.h"
+#include "lib/model/job/events.h"
+#include "lib/model/job/refusal.h"
+#include "lib/model/job/user.h"
 #include "rankd/v1/controller.pb.h"
 
 namespace rankd {

@@ -10,8 +10,8 @@
 
 #include "daemon/controller/event_feed.h"
 #include "daemon/controller/output_feed.h"
-#include "lib/control/settings.h"
-#include "lib/rpc/rpc.h"
+#include "lib/controller/logic/settings.h"
+#include "lib/net/grpc/rpc.h"
 #include "rankd/wire/client.pb.h"
 
 namespace rankd {

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "daemon/controller/store_access.h"
-#include "lib/os/clock.h"
-#include "lib/os/files.h"
+#include "lib/base/os/clock.h"
+#include "lib/base/os/files.h"
 
 namespace rankd {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "lib/config/config.h"
-#include "lib/loop/worker.h"
+#include "lib/base/loop/worker.h"
+#include "lib/service/config/config.h"
 #include "rankd/wire/client.pb.h"
 
 namespace rankd {

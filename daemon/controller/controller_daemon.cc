@@ -5,12 +5,12 @@
 
 #include <array>
 
-#include "lib/certs/revocation.h"
-#include "lib/job/trace.h"
-#include "lib/loop/frame.h"
-#include "lib/os/clock.h"
-#include "lib/os/process.h"
-#include "lib/service/daemon_log.h"
+#include "lib/base/loop/frame.h"
+#include "lib/base/os/clock.h"
+#include "lib/base/os/process.h"
+#include "lib/model/job/trace.h"
+#include "lib/net/certs/revocation.h"
+#include "lib/service/daemon/daemon_log.h"
 
 namespace rankd {
 namespace {

@@ -12,11 +12,11 @@
 #include "daemon/controller/leadership.h"
 #include "daemon/controller/metrics.h"
 #include "daemon/controller/starter_watch.h"
-#include "lib/calls/node_stream.h"
-#include "lib/control/controller.h"
-#include "lib/service/mark_file.h"
-#include "lib/store/accounting_file.h"
-#include "lib/store/committer.h"
+#include "lib/controller/logic/controller.h"
+#include "lib/controller/store/accounting_file.h"
+#include "lib/controller/store/committer.h"
+#include "lib/net/psk/node_stream.h"
+#include "lib/service/daemon/mark_file.h"
 
 namespace rankd {
 

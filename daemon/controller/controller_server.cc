@@ -9,11 +9,11 @@
 
 #include "daemon/controller/site_limits.h"
 #include "daemon/controller/store_access.h"
-#include "lib/job/refusal.h"
-#include "lib/os/files.h"
-#include "lib/os/process.h"
-#include "lib/service/daemon_main.h"
-#include "lib/store/sql_store.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/process.h"
+#include "lib/controller/store/sql_store.h"
+#include "lib/model/job/refusal.h"
+#include "lib/service/daemon/daemon_main.h"
 
 namespace rankd {
 

@@ -8,8 +8,8 @@
 #include "daemon/controller/controller_daemon.h"
 #include "daemon/controller/leadership.h"
 #include "daemon/controller/reflection_service.h"
-#include "lib/service/config_reload.h"
-#include "lib/service/daemon_certificates.h"
+#include "lib/service/daemon/config_reload.h"
+#include "lib/service/daemon/daemon_certificates.h"
 
 namespace rankd {
 

@@ -1,6 +1,6 @@
 #include "daemon/controller/event_feed.h"
 
-#include "lib/os/clock.h"
+#include "lib/base/os/clock.h"
 
 namespace rankd {
 namespace {

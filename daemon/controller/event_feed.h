@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <functional>
 
-#include "lib/control/store.h"
-#include "lib/rpc/rpc.h"
+#include "lib/controller/logic/store.h"
+#include "lib/net/grpc/rpc.h"
 
 namespace rankd {
 

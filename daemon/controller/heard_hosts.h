@@ -5,9 +5,9 @@
 #include <string>
 #include <unordered_map>
 
-#include "lib/base/time.h"
-#include "lib/job/pings.h"
-#include "lib/os/clock.h"
+#include "lib/base/core/time.h"
+#include "lib/base/os/clock.h"
+#include "lib/model/job/pings.h"
 
 namespace rankd {
 

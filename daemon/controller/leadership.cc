@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <thread>
 
-#include "lib/base/time.h"
-#include "lib/loop/worker.h"
-#include "lib/os/clock.h"
+#include "lib/base/core/time.h"
+#include "lib/base/loop/worker.h"
+#include "lib/base/os/clock.h"
 
 namespace rankd {
 namespace {

@@ -5,8 +5,8 @@
 #include <functional>
 #include <string>
 
-#include "lib/loop/loop.h"
-#include "lib/store/postgres.h"
+#include "lib/base/loop/loop.h"
+#include "lib/controller/store/postgres.h"
 
 namespace rankd {
 

@@ -2,8 +2,8 @@
 #include "daemon/controller/controller_server.h"
 #include "daemon/controller/site_limits.h"
 #include "daemon/controller/store_access.h"
-#include "lib/base/text.h"
-#include "lib/service/daemon_main.h"
+#include "lib/base/core/text.h"
+#include "lib/service/daemon/daemon_main.h"
 
 namespace rankd {
 namespace {

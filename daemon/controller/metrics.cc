@@ -12,9 +12,9 @@
 #include <cmath>
 #include <future>
 
-#include "lib/base/time.h"
-#include "lib/config/config.h"
-#include "lib/control/accounts.h"
+#include "lib/base/core/time.h"
+#include "lib/controller/logic/accounts.h"
+#include "lib/service/config/config.h"
 
 namespace rankd {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "lib/control/actions.h"
-#include "lib/control/cluster_stats.h"
-#include "lib/loop/loop.h"
+#include "lib/base/loop/loop.h"
+#include "lib/controller/logic/actions.h"
+#include "lib/controller/logic/cluster_stats.h"
 
 namespace rankd {
 

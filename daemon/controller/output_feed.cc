@@ -1,7 +1,7 @@
 #include "daemon/controller/output_feed.h"
 
-#include "lib/job/events.h"
-#include "lib/job/refusal.h"
+#include "lib/model/job/events.h"
+#include "lib/model/job/refusal.h"
 
 namespace rankd {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "lib/rpc/rpc.h"
+#include "lib/net/grpc/rpc.h"
 #include "rankd/wire/client.pb.h"
 
 namespace rankd {

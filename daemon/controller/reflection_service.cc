@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "grpc/reflection/v1/reflection.pb.h"
-#include "lib/loop/frame.h"
+#include "lib/base/loop/frame.h"
 
 namespace rankd {
 namespace {

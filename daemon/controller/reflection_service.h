@@ -6,7 +6,7 @@
 #include <memory>
 #include <string_view>
 
-#include "lib/rpc/rpc.h"
+#include "lib/net/grpc/rpc.h"
 
 namespace rankd {
 

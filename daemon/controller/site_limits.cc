@@ -1,7 +1,7 @@
 #include "daemon/controller/site_limits.h"
 
-#include "lib/base/text.h"
-#include "lib/os/users.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/users.h"
 
 namespace rankd {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lib/config/config.h"
-#include "lib/control/settings.h"
+#include "lib/controller/logic/settings.h"
+#include "lib/service/config/config.h"
 
 namespace rankd {
 

@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "lib/cluster/tether_files.h"
+#include "lib/client/tether_files.h"
 
 namespace rankd {
 

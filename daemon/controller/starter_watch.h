@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "lib/loop/loop.h"
+#include "lib/base/loop/loop.h"
 
 namespace rankd {
 

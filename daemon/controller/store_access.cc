@@ -4,13 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/os/clock.h"
-#include "lib/os/files.h"
-#include "lib/os/users.h"
-#include "lib/service/daemon_main.h"
-#include "lib/store/schema.h"
-#include "lib/store/sql_store.h"
-#include "lib/store/sqlite_database.h"
+#include "lib/base/os/clock.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/users.h"
+#include "lib/controller/store/schema.h"
+#include "lib/controller/store/sql_store.h"
+#include "lib/controller/store/sqlite_database.h"
+#include "lib/service/daemon/daemon_main.h"
 
 namespace rankd {
 namespace {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "lib/config/config.h"
-#include "lib/store/postgres.h"
+#include "lib/controller/store/postgres.h"
+#include "lib/service/config/config.h"
 
 namespace rankd {
 

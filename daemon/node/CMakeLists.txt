@@ -1,4 +1,4 @@
 rankd_program(rankd GRPC SOURCES controller_choice.cc job_confinement.cc main.cc node_daemon.cc
                                  node_memory.cc
-              DEPENDS rankd::cluster rankd::hooks rankd::placement rankd::routing rankd::service)
+              DEPENDS rankd::cluster_client rankd::hooks rankd::placement rankd::routing rankd::daemon)
 target_compile_definitions(rankd PRIVATE RANKD_HAS_PAM=${RANKD_HAS_PAM})

@@ -1,6 +1,6 @@
 #include "daemon/node/controller_choice.h"
 
-#include "lib/loop/frame.h"
+#include "lib/base/loop/frame.h"
 #include "rankd/wire/node.pb.h"
 
 namespace rankd {

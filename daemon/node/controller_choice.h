@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/rpc/rpc.h"
+#include "lib/net/grpc/rpc.h"
 
 namespace rankd {
 

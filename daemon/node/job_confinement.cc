@@ -7,14 +7,14 @@
 #include <algorithm>
 #include <array>
 
-#include "lib/base/text.h"
-#include "lib/loop/worker.h"
-#include "lib/os/cgroup.h"
-#include "lib/os/device_filter.h"
-#include "lib/os/files.h"
-#include "lib/os/run_folders.h"
-#include "lib/placement/gpu_visibility.h"
-#include "lib/supervise/job_cgroup.h"
+#include "lib/base/core/text.h"
+#include "lib/base/loop/worker.h"
+#include "lib/base/os/cgroup.h"
+#include "lib/base/os/device_filter.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/run_folders.h"
+#include "lib/model/placement/gpu_visibility.h"
+#include "lib/node/supervise/job_cgroup.h"
 
 namespace rankd {
 namespace {

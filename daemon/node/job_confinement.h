@@ -9,10 +9,10 @@
 #include <mutex>
 #include <string>
 
-#include "lib/config/config.h"
-#include "lib/placement/memory_use.h"
-#include "lib/supervise/confinement.h"
-#include "lib/topology/topology.h"
+#include "lib/model/placement/memory_use.h"
+#include "lib/model/topology/topology.h"
+#include "lib/node/supervise/confinement.h"
+#include "lib/service/config/config.h"
 #include "rankd/wire/node.pb.h"
 
 namespace rankd {

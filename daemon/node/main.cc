@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "daemon/node/node_daemon.h"
-#include "lib/service/daemon_main.h"
+#include "lib/service/daemon/daemon_main.h"
 
 namespace rankd {
 namespace {

@@ -4,19 +4,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/base/text.h"
-#include "lib/base/version.h"
-#include "lib/cluster/job_daemons.h"
-#include "lib/job/trace.h"
-#include "lib/job/tree.h"
-#include "lib/os/cgroup.h"
-#include "lib/os/files.h"
-#include "lib/os/memory.h"
-#include "lib/os/unix_socket.h"
-#include "lib/service/daemon_log.h"
-#include "lib/service/daemon_main.h"
-#include "lib/supervise/shepherd_contract.h"
-#include "lib/topology/full_machine.h"
+#include "lib/base/core/text.h"
+#include "lib/base/core/version.h"
+#include "lib/base/os/cgroup.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/memory.h"
+#include "lib/base/os/unix_socket.h"
+#include "lib/client/job_daemons.h"
+#include "lib/model/job/trace.h"
+#include "lib/model/job/tree.h"
+#include "lib/model/topology/full_machine.h"
+#include "lib/node/supervise/shepherd_contract.h"
+#include "lib/service/daemon/daemon_log.h"
+#include "lib/service/daemon/daemon_main.h"
 
 namespace rankd {
 namespace {

@@ -3,8 +3,8 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
-#include "lib/base/text.h"
-#include "lib/os/files.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/files.h"
 
 namespace rankd {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/service/mark_file.h"
+#include "lib/service/daemon/mark_file.h"
 
 namespace rankd {
 

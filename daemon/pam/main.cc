@@ -1,6 +1,6 @@
 // Passes a job's user through PAM, and then becomes the job's shepherd, which so inherits whatever
-// the modules have set. lib/supervise/shepherd_contract.h says how it is started. It is a program
-// of its own because modules may block, crash or change the process.
+// the modules have set. lib/node/supervise/shepherd_contract.h says how it is started. It is a
+// program of its own because modules may block, crash or change the process.
 #include <poll.h>
 #include <security/pam_appl.h>
 #include <sys/wait.h>
@@ -9,10 +9,10 @@
 #include <cstdlib>
 #include <span>
 
-#include "lib/base/text.h"
-#include "lib/os/pidfd.h"
-#include "lib/os/users.h"
-#include "lib/supervise/shepherd_contract.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/pidfd.h"
+#include "lib/base/os/users.h"
+#include "lib/node/supervise/shepherd_contract.h"
 
 namespace rankd {
 namespace {

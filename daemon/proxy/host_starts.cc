@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "daemon/proxy/member.h"
-#include "lib/base/text.h"
-#include "lib/os/files.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/files.h"
+#include "lib/launch/starter/start_report.h"
+#include "lib/launch/starter/starter_variables.h"
 #include "lib/report/wording.h"
-#include "lib/starter/start_report.h"
-#include "lib/starter/starter_variables.h"
 
 namespace rankd {
 namespace {

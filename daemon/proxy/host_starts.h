@@ -10,8 +10,8 @@
 
 #include "daemon/proxy/invitation.h"
 #include "daemon/proxy/starter_processes.h"
-#include "lib/cluster/job_daemons.h"
-#include "lib/starter/host_survey.h"
+#include "lib/client/job_daemons.h"
+#include "lib/launch/starter/host_survey.h"
 #include "rankd/wire/proxy.pb.h"
 
 namespace rankd {

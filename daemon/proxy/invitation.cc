@@ -6,9 +6,9 @@
 
 #include <array>
 
-#include "lib/base/text.h"
-#include "lib/base/version.h"
-#include "lib/os/files.h"
+#include "lib/base/core/text.h"
+#include "lib/base/core/version.h"
+#include "lib/base/os/files.h"
 
 namespace rankd {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/base/result.h"
+#include "lib/base/core/result.h"
 
 namespace rankd {
 

@@ -1,5 +1,5 @@
 // The proxy on rankrun's host. It is the job's controller, that host's node, and the socket on
-// which rankrun is a client. lib/cluster/job_daemons.h says how rankrun talks to it.
+// which rankrun is a client. lib/client/job_daemons.h says how rankrun talks to it.
 #pragma once
 
 #include <string>

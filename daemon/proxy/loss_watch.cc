@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 
-#include "lib/base/text.h"
-#include "lib/os/tcp.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/tcp.h"
 
 namespace rankd {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "lib/loop/loop.h"
+#include "lib/base/loop/loop.h"
 
 namespace rankd {
 

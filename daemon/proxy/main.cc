@@ -5,12 +5,12 @@
 
 #include "daemon/proxy/lead.h"
 #include "daemon/proxy/member.h"
-#include "lib/base/text.h"
-#include "lib/cluster/job_daemons.h"
-#include "lib/os/environment.h"
-#include "lib/os/fd.h"
-#include "lib/os/memory.h"
-#include "lib/os/process.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/environment.h"
+#include "lib/base/os/fd.h"
+#include "lib/base/os/memory.h"
+#include "lib/base/os/process.h"
+#include "lib/client/job_daemons.h"
 
 namespace rankd {
 namespace {

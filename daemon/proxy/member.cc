@@ -11,11 +11,11 @@
 #include "daemon/proxy/invitation.h"
 #include "daemon/proxy/proxy_node.h"
 #include "daemon/proxy/starter_processes.h"
-#include "lib/cluster/job_daemons.h"
-#include "lib/job/exit_status.h"
-#include "lib/os/tcp.h"
-#include "lib/starter/host_survey.h"
-#include "lib/starter/starter_variables.h"
+#include "lib/base/os/tcp.h"
+#include "lib/client/job_daemons.h"
+#include "lib/launch/starter/host_survey.h"
+#include "lib/launch/starter/starter_variables.h"
+#include "lib/model/job/exit_status.h"
 #include "rankd/wire/proxy.pb.h"
 
 namespace rankd {

@@ -7,7 +7,7 @@
 
 #include <string>
 
-#include "lib/base/result.h"
+#include "lib/base/core/result.h"
 
 namespace rankd {
 

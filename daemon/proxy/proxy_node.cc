@@ -1,9 +1,9 @@
 #include "daemon/proxy/proxy_node.h"
 
-#include "lib/base/text.h"
-#include "lib/job/tree.h"
-#include "lib/os/surroundings.h"
-#include "lib/os/tcp.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/surroundings.h"
+#include "lib/base/os/tcp.h"
+#include "lib/model/job/tree.h"
 
 namespace rankd {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "lib/calls/keyed_rpc.h"
-#include "lib/routing/peer_links.h"
-#include "lib/supervise/node_runtime.h"
+#include "lib/net/psk/keyed_rpc.h"
+#include "lib/node/routing/peer_links.h"
+#include "lib/node/supervise/node_runtime.h"
 
 namespace rankd {
 

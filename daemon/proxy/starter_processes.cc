@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "lib/base/text.h"
-#include "lib/os/files.h"
-#include "lib/starter/start_report.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/files.h"
+#include "lib/launch/starter/start_report.h"
 
 namespace rankd {
 namespace {

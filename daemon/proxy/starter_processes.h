@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "lib/loop/loop.h"
-#include "lib/starter/starter.h"
+#include "lib/base/loop/loop.h"
+#include "lib/launch/starter/starter.h"
 
 namespace rankd {
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "lib/supervise/journal.h"
+#include "lib/node/supervise/journal.h"
 
 namespace rankd {
 namespace {

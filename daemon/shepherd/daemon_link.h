@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "lib/channel/packet_view.h"
-#include "lib/loop/connection.h"
+#include "lib/base/loop/connection.h"
+#include "lib/net/channel/packet_view.h"
 #include "rankd/wire/shepherd.pb.h"
 
 namespace rankd {

@@ -5,16 +5,16 @@
 
 #include <csignal>
 
-#include "lib/base/text.h"
-#include "lib/channel/launcher_protocol.h"
-#include "lib/job/exit_status.h"
-#include "lib/job/preparation.h"
-#include "lib/job/tree.h"
-#include "lib/job/window.h"
-#include "lib/os/clock.h"
-#include "lib/os/files.h"
-#include "lib/os/run_folders.h"
-#include "lib/ranks/leftovers.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/clock.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/run_folders.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/model/job/preparation.h"
+#include "lib/model/job/tree.h"
+#include "lib/model/job/window.h"
+#include "lib/net/channel/launcher_protocol.h"
+#include "lib/shepherd/ranks/leftovers.h"
 
 namespace rankd {
 namespace {

@@ -1,4 +1,5 @@
-// rankd's worker for one job on one node. lib/supervise/shepherd_contract.h says how it is started.
+// rankd's worker for one job on one node. lib/node/supervise/shepherd_contract.h says how it is
+// started.
 #include <grp.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -10,16 +11,16 @@
 #include <thread>
 
 #include "daemon/shepherd/job.h"
-#include "lib/base/text.h"
-#include "lib/os/cgroup.h"
-#include "lib/os/files.h"
-#include "lib/os/memory.h"
-#include "lib/os/pidfd.h"
-#include "lib/os/run_folders.h"
-#include "lib/pmix/pmix_tool_server.h"
-#include "lib/ranks/leftovers.h"
-#include "lib/supervise/shepherd_contract.h"
-#include "lib/topology/full_machine.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/cgroup.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/memory.h"
+#include "lib/base/os/pidfd.h"
+#include "lib/base/os/run_folders.h"
+#include "lib/model/topology/full_machine.h"
+#include "lib/node/supervise/shepherd_contract.h"
+#include "lib/shepherd/pmix/pmix_tool_server.h"
+#include "lib/shepherd/ranks/leftovers.h"
 
 namespace rankd {
 namespace {

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "lib/inspect/process_tree.h"
-#include "lib/os/files.h"
-#include "lib/ranks/leftovers.h"
+#include "lib/base/os/files.h"
+#include "lib/shepherd/inspect/process_tree.h"
+#include "lib/shepherd/ranks/leftovers.h"
 
 namespace rankd {
 namespace {

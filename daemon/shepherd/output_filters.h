@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "lib/os/fd.h"
+#include "lib/base/os/fd.h"
 
 namespace rankd {
 

@@ -1,6 +1,6 @@
 #include "daemon/shepherd/preparation.h"
 
-#include "lib/os/process.h"
+#include "lib/base/os/process.h"
 
 namespace rankd {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <functional>
 
-#include "lib/ranks/ports.h"
-#include "lib/ranks/preload_folder.h"
-#include "lib/ranks/torch_variables.h"
-#include "lib/wireup/engine.h"
+#include "lib/shepherd/ranks/ports.h"
+#include "lib/shepherd/ranks/preload_folder.h"
+#include "lib/shepherd/ranks/torch_variables.h"
+#include "lib/shepherd/wireup/engine.h"
 
 namespace rankd {
 

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "lib/job/job_record.h"
-#include "lib/ranks/widening.h"
+#include "lib/model/job/job_record.h"
+#include "lib/shepherd/ranks/widening.h"
 
 namespace rankd {
 namespace {

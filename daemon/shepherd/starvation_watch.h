@@ -5,11 +5,11 @@
 #include <map>
 #include <memory>
 
-#include "lib/inspect/process_tree.h"
-#include "lib/inspect/usage.h"
-#include "lib/ranks/ranks.h"
-#include "lib/supervise/host_claims.h"
-#include "lib/topology/topology.h"
+#include "lib/model/topology/topology.h"
+#include "lib/node/supervise/host_claims.h"
+#include "lib/shepherd/inspect/process_tree.h"
+#include "lib/shepherd/inspect/usage.h"
+#include "lib/shepherd/ranks/ranks.h"
 
 namespace rankd {
 

@@ -7,8 +7,8 @@
 #include <ranges>
 
 #include "daemon/unwind/folding.h"
-#include "lib/loop/frame.h"
-#include "lib/os/fd.h"
+#include "lib/base/loop/frame.h"
+#include "lib/base/os/fd.h"
 
 namespace rankd {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <span>
 
-#include "lib/base/text.h"
+#include "lib/base/core/text.h"
 
 namespace rankd {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "lib/base/text.h"
-#include "lib/job/exit_status.h"
-#include "lib/os/signals.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/signals.h"
+#include "lib/model/job/exit_status.h"
 #include "lib/report/job_text.h"
 #include "lib/report/markup.h"
 #include "lib/report/wording.h"

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "lib/base/result.h"
-#include "lib/job/job_record.h"
+#include "lib/base/core/result.h"
+#include "lib/model/job/job_record.h"
 #include "lib/report/text_sink.h"
 
 namespace rankd {

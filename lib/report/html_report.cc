@@ -2,14 +2,14 @@
 
 #include <ranges>
 
-#include "lib/base/text.h"
+#include "lib/base/core/text.h"
+#include "lib/model/topology/topology.h"
 #include "lib/report/html_charts.h"
 #include "lib/report/job_text.h"
 #include "lib/report/node_kinds.h"
 #include "lib/report/stack_text.h"
 #include "lib/report/usage_text.h"
 #include "lib/report/wording.h"
-#include "lib/topology/topology.h"
 
 namespace rankd {
 namespace {

@@ -4,9 +4,9 @@
 #include <map>
 #include <ranges>
 
-#include "lib/base/text.h"
-#include "lib/job/exit_status.h"
-#include "lib/os/signals.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/signals.h"
+#include "lib/model/job/exit_status.h"
 #include "lib/report/rank_table.h"
 #include "lib/report/stack_text.h"
 #include "lib/report/wording.h"

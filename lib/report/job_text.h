@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "lib/job/job_record.h"
+#include "lib/model/job/job_record.h"
 #include "lib/report/text_sink.h"
 
 namespace rankd {

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "lib/base/sets/id_set.h"
 #include "lib/report/output_pattern.h"
-#include "lib/sets/id_set.h"
 #include "rankd/v1/status.pb.h"
 
 namespace rankd {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "lib/base/text.h"
+#include "lib/base/core/text.h"
 #include "lib/report/wording.h"
 
 namespace rankd {

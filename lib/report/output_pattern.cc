@@ -6,8 +6,8 @@
 #include <array>
 #include <ctime>
 
-#include "lib/base/text.h"
-#include "lib/base/time.h"
+#include "lib/base/core/text.h"
+#include "lib/base/core/time.h"
 
 namespace rankd {
 namespace {

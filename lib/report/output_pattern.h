@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/base/result.h"
+#include "lib/base/core/result.h"
 #include "rankd/v1/status.pb.h"
 
 namespace rankd {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "lib/base/text.h"
-#include "lib/job/layout.h"
-#include "lib/placement/planner.h"
+#include "lib/base/core/text.h"
+#include "lib/model/job/layout.h"
+#include "lib/model/placement/planner.h"
+#include "lib/model/topology/topology.h"
 #include "lib/report/node_kinds.h"
 #include "lib/report/rank_table.h"
 #include "lib/report/wording.h"
-#include "lib/topology/topology.h"
 
 namespace rankd {
 namespace {

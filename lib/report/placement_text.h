@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "lib/job/job_record.h"
+#include "lib/model/job/job_record.h"
 #include "lib/report/text_sink.h"
 
 namespace rankd {

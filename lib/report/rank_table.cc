@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "lib/base/text.h"
+#include "lib/base/core/text.h"
 
 namespace rankd {
 namespace {

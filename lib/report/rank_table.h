@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/job/job_record.h"
+#include "lib/model/job/job_record.h"
 #include "lib/report/wording.h"
 
 namespace rankd {

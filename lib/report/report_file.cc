@@ -9,9 +9,9 @@
 #include <csignal>
 #include <filesystem>
 
-#include "lib/base/text.h"
-#include "lib/os/deadline.h"
-#include "lib/os/process.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/deadline.h"
+#include "lib/base/os/process.h"
 #include "lib/report/html_report.h"
 
 namespace rankd {

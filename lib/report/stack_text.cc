@@ -4,8 +4,8 @@
 #include <map>
 #include <vector>
 
-#include "lib/base/text.h"
-#include "lib/job/sample.h"
+#include "lib/base/core/text.h"
+#include "lib/model/job/sample.h"
 #include "lib/report/wording.h"
 
 namespace rankd {

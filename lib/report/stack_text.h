@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "lib/job/job_record.h"
+#include "lib/model/job/job_record.h"
 
 namespace rankd {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "lib/base/text.h"
+#include "lib/base/core/text.h"
 
 namespace rankd {
 

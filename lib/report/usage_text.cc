@@ -4,9 +4,9 @@
 #include <array>
 #include <map>
 
-#include "lib/base/time.h"
+#include "lib/base/core/time.h"
+#include "lib/model/topology/topology.h"
 #include "lib/report/wording.h"
-#include "lib/topology/topology.h"
 
 namespace rankd {
 namespace {

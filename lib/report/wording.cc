@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ctime>
 
-#include "lib/base/text.h"
-#include "lib/base/time.h"
-#include "lib/os/signals.h"
-#include "lib/sets/host_list.h"
+#include "lib/base/core/text.h"
+#include "lib/base/core/time.h"
+#include "lib/base/os/signals.h"
+#include "lib/base/sets/host_list.h"
 
 namespace rankd {
 namespace {

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/command/rank_command.h"
-#include "lib/job/job_record.h"
+#include "lib/base/sets/id_set.h"
+#include "lib/model/command/rank_command.h"
+#include "lib/model/job/job_record.h"
 #include "lib/report/text_sink.h"
-#include "lib/sets/id_set.h"
 
 namespace rankd {
 

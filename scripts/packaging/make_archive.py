@@ -65,7 +65,7 @@ class Tree:
         self.borrowed.append(source.resolve())
 
     def add_pmix_files(self) -> None:
-        """lib/pmix/pmix_library.cc tells OpenPMIx of these two folders."""
+        """lib/shepherd/pmix/pmix_library.cc tells OpenPMIx of these two folders."""
         for pattern, folder in ("lib/pmix/*.so", "plugins"), ("share/pmix/help-*", "messages"):
             for path in self.env.glob(pattern):
                 self.borrow(path, self.libraries / "pmix" / folder / path.name)

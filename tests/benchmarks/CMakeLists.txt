@@ -1,5 +1,5 @@
 add_executable(cluster_load cluster_load.cc)
-target_link_libraries(cluster_load PRIVATE rankd::config rankd::job rankd::node rankd::rpc
+target_link_libraries(cluster_load PRIVATE rankd::config rankd::job rankd::agent rankd::grpc
                       rankd::topology protobuf::libprotobuf)
 add_executable(queue_load queue_load.cc)
 target_link_libraries(queue_load PRIVATE rankd::client)

@@ -14,12 +14,12 @@
 #include <cstdlib>
 #include <deque>
 
-#include "lib/base/text.h"
-#include "lib/certs/certificate_folder.h"
-#include "lib/job/user.h"
-#include "lib/loop/frame.h"
-#include "lib/os/clock.h"
-#include "lib/rpc/rpc.h"
+#include "lib/base/core/text.h"
+#include "lib/base/loop/frame.h"
+#include "lib/base/os/clock.h"
+#include "lib/model/job/user.h"
+#include "lib/net/certs/certificate_folder.h"
+#include "lib/net/grpc/rpc.h"
 #include "tests/benchmarks/simulated_node.h"
 #include "tests/benchmarks/simulated_user.h"
 

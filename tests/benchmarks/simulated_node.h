@@ -5,7 +5,7 @@
 #include <functional>
 #include <map>
 
-#include "lib/topology/topology.h"
+#include "lib/model/topology/topology.h"
 #include "tests/benchmarks/simulated_ranks.h"
 
 namespace rankd {

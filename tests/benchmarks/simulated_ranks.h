@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "lib/node/node_agent.h"
+#include "lib/node/agent/node_agent.h"
 
 namespace rankd {
 

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <string>
 
-#include "lib/job/events.h"
-#include "lib/job/job_record.h"
-#include "lib/job/refusal.h"
+#include "lib/model/job/events.h"
+#include "lib/model/job/job_record.h"
+#include "lib/model/job/refusal.h"
 #include "tests/benchmarks/simulated_ranks.h"
 
 namespace rankd {

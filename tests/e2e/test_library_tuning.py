@@ -1,4 +1,4 @@
-"""What lib/rpc/library_tuning.cc does acts on the releases that it is meant for, and no others."""
+"""What lib/net/grpc/library_tuning.cc does acts on the releases that it is meant for, and no others."""
 
 import re
 import socket

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
 #include "client/rankrun/program_list.h"
-#include "lib/command/rank_command.h"
+#include "lib/model/command/rank_command.h"
 #include "tests/fuzz/targets.h"
 
 namespace rankd {

@@ -5,8 +5,8 @@
 #include <random>
 #include <span>
 
-#include "lib/base/text.h"
-#include "lib/os/files.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/files.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 

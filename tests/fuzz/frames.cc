@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "lib/loop/frame.h"
+#include "lib/base/loop/frame.h"
 #include "tests/fuzz/targets.h"
 
 namespace rankd {

@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "lib/pmi/pmi_stream.h"
+#include "lib/shepherd/pmi/pmi_stream.h"
 #include "tests/fuzz/targets.h"
 #include "tests/unit/wireup_fixture.h"
 

@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "lib/base/text.h"
-#include "lib/formats/host_file.h"
-#include "lib/formats/intel_pinning.h"
-#include "lib/formats/layout_words.h"
-#include "lib/formats/rankfile.h"
-#include "lib/formats/scheduler.h"
-#include "lib/placement/planner.h"
+#include "lib/base/core/text.h"
+#include "lib/model/formats/host_file.h"
+#include "lib/model/formats/intel_pinning.h"
+#include "lib/model/formats/layout_words.h"
+#include "lib/model/formats/rankfile.h"
+#include "lib/model/formats/scheduler.h"
+#include "lib/model/placement/planner.h"
 
 namespace rankd {
 namespace {

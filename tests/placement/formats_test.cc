@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "lib/formats/host_file.h"
-#include "lib/formats/rankfile.h"
-#include "lib/formats/scheduler.h"
+#include "lib/model/formats/host_file.h"
+#include "lib/model/formats/rankfile.h"
+#include "lib/model/formats/scheduler.h"
 #include "tests/placement/synthetic_cluster.h"
 
 namespace rankd {

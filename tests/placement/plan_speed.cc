@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <ctime>
 
-#include "lib/placement/planner.h"
+#include "lib/model/placement/planner.h"
 
 namespace rankd {
 namespace {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "lib/formats/text_file.h"
+#include "lib/model/formats/text_file.h"
 #include "tests/placement/synthetic_cluster.h"
 
 namespace rankd {

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "client/rankrun/command_line.h"
-#include "lib/base/text.h"
-#include "lib/os/files.h"
-#include "lib/placement/planner.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/files.h"
+#include "lib/model/placement/planner.h"
 
 namespace rankd {
 

@@ -1,4 +1,4 @@
-#include "lib/ranks/widening.h"
+#include "lib/shepherd/ranks/widening.h"
 
 #include <gmock/gmock.h>
 

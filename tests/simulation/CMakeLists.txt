@@ -1,3 +1,3 @@
 rankd_test(simulation_test LABEL unit SOURCES node_table_test.cc simulation_test.cc
-           DEPENDS rankd::control rankd::node rankd::wireup)
-rankd_test(scale_test LABEL unit SOURCES scale_test.cc DEPENDS rankd::control rankd::node)
+           DEPENDS rankd::controller_logic rankd::agent rankd::wireup)
+rankd_test(scale_test LABEL unit SOURCES scale_test.cc DEPENDS rankd::controller_logic rankd::agent)

@@ -1,5 +1,5 @@
 // What the controller makes of a node's description of itself.
-#include "lib/control/node_table.h"
+#include "lib/controller/logic/node_table.h"
 
 #include <gtest/gtest.h>
 

@@ -3,8 +3,8 @@
 
 #include <cstdlib>
 
-#include "lib/job/exit_status.h"
-#include "lib/job/tree.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/model/job/tree.h"
 #include "tests/simulation/wide_cluster.h"
 
 namespace {

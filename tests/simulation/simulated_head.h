@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "lib/control/controller.h"
+#include "lib/controller/logic/controller.h"
 #include "tests/simulation/timeline.h"
 
 namespace rankd {

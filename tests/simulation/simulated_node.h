@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-#include "lib/node/node_agent.h"
+#include "lib/node/agent/node_agent.h"
 #include "tests/simulation/simulated_head.h"
 #include "tests/simulation/simulated_shepherd.h"
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "lib/wireup/engine.h"
+#include "lib/shepherd/wireup/engine.h"
 #include "tests/simulation/timeline.h"
 
 namespace rankd {

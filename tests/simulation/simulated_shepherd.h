@@ -2,8 +2,8 @@
 // are the real ones.
 #pragma once
 
-#include "lib/job/signal_inbox.h"
-#include "lib/job/tree.h"
+#include "lib/model/job/signal_inbox.h"
+#include "lib/model/job/tree.h"
 #include "tests/simulation/simulated_ranks.h"
 
 namespace rankd {

@@ -2,7 +2,7 @@
 // trades input and output with its shepherds over real channels.
 #pragma once
 
-#include "lib/job/events.h"
+#include "lib/model/job/events.h"
 #include "tests/simulation/simulated_node.h"
 
 namespace rankd {

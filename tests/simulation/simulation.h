@@ -8,7 +8,7 @@
 #include <deque>
 #include <ranges>
 
-#include "lib/job/exit_status.h"
+#include "lib/model/job/exit_status.h"
 #include "tests/simulation/simulated_user.h"
 
 namespace rankd {

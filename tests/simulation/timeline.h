@@ -8,8 +8,8 @@
 #include <memory>
 #include <random>
 
-#include "lib/base/time.h"
-#include "lib/channel/channel.h"
+#include "lib/base/core/time.h"
+#include "lib/net/channel/channel.h"
 
 namespace rankd {
 

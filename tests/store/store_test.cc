@@ -7,12 +7,12 @@
 #include <cstdlib>
 #include <random>
 
-#include "lib/os/files.h"
-#include "lib/os/process.h"
-#include "lib/store/postgres.h"
-#include "lib/store/schema.h"
-#include "lib/store/sql_store.h"
-#include "lib/store/sqlite_database.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/process.h"
+#include "lib/controller/store/postgres.h"
+#include "lib/controller/store/schema.h"
+#include "lib/controller/store/sql_store.h"
+#include "lib/controller/store/sqlite_database.h"
 
 namespace rankd {
 namespace {

@@ -11,7 +11,7 @@ rankd_test(command_line_test LABEL unit
 set_property(TARGET report_test command_line_test APPEND PROPERTY
              COMPILE_DEFINITIONS SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 rankd_test(channel_test LABEL unit SOURCES channel_test.cc packet_view_test.cc DEPENDS rankd::channel)
-rankd_test(calls_test LABEL unit SOURCES calls_test.cc node_stream_test.cc DEPENDS rankd::calls)
+rankd_test(calls_test LABEL unit SOURCES calls_test.cc node_stream_test.cc DEPENDS rankd::psk)
 rankd_test(wireup_test LABEL unit SOURCES pmi_test.cc wireup_test.cc DEPENDS rankd::pmi)
-rankd_test(job_test LABEL unit SOURCES job_test.cc DEPENDS rankd::job rankd::node rankd::os)
+rankd_test(job_test LABEL unit SOURCES job_test.cc DEPENDS rankd::job rankd::agent rankd::os)
 target_compile_definitions(job_test PRIVATE RANKD_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")

@@ -4,8 +4,8 @@
 #include <csignal>
 #include <list>
 
-#include "lib/calls/keyed_rpc.h"
-#include "lib/os/tcp.h"
+#include "lib/base/os/tcp.h"
+#include "lib/net/psk/keyed_rpc.h"
 
 namespace rankd {
 namespace {

@@ -1,5 +1,5 @@
 // Channels and the exchange of wire-up data, over paths that lose and repeat packets.
-#include "lib/channel/channel.h"
+#include "lib/net/channel/channel.h"
 
 #include <gtest/gtest.h>
 
@@ -8,8 +8,8 @@
 #include <deque>
 #include <random>
 
-#include "lib/channel/exchange.h"
-#include "lib/job/tree.h"
+#include "lib/model/job/tree.h"
+#include "lib/net/channel/exchange.h"
 
 namespace rankd {
 namespace {

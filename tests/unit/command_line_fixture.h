@@ -7,8 +7,8 @@
 
 #include "client/rankrun/command_line.h"
 #include "client/rankrun/program_list.h"
-#include "lib/command/rank_command.h"
-#include "lib/os/files.h"
+#include "lib/base/os/files.h"
+#include "lib/model/command/rank_command.h"
 
 namespace rankd {
 

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
 #include "client/rankrun/help.h"
-#include "lib/base/text.h"
+#include "lib/base/core/text.h"
 #include "tests/unit/command_line_fixture.h"
 
 namespace rankd {

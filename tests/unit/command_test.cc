@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "lib/command/rank_command.h"
+#include "lib/model/command/rank_command.h"
 
 namespace rankd {
 namespace {

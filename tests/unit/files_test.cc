@@ -1,4 +1,4 @@
-#include "lib/os/files.h"
+#include "lib/base/os/files.h"
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>
@@ -6,7 +6,7 @@
 
 #include <thread>
 
-#include "lib/os/process.h"
+#include "lib/base/os/process.h"
 
 namespace rankd {
 namespace {

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "lib/job/sample.h"
+#include "lib/model/job/sample.h"
+#include "lib/model/topology/topology.h"
 #include "lib/report/html_report.h"
-#include "lib/topology/topology.h"
 #include "tests/unit/report_fixture.h"
 
 namespace rankd {

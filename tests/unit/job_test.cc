@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <random>
 
-#include "lib/base/text.h"
-#include "lib/base/time.h"
-#include "lib/job/exit_status.h"
-#include "lib/job/job_record.h"
-#include "lib/job/layout.h"
-#include "lib/node/clock_offset.h"
-#include "lib/os/files.h"
+#include "lib/base/core/text.h"
+#include "lib/base/core/time.h"
+#include "lib/base/os/files.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/model/job/job_record.h"
+#include "lib/model/job/layout.h"
+#include "lib/node/agent/clock_offset.h"
 #include "rankd/wire/node.pb.h"
 
 namespace rankd {

@@ -1,4 +1,4 @@
-#include "lib/loop/loop.h"
+#include "lib/base/loop/loop.h"
 
 #include <gtest/gtest.h>
 

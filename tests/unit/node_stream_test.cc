@@ -1,4 +1,4 @@
-#include "lib/calls/node_stream.h"
+#include "lib/net/psk/node_stream.h"
 
 #include <gtest/gtest.h>
 

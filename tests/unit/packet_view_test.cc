@@ -1,12 +1,12 @@
 // Parcels and output batches must be what protobuf itself would read and write: a peer may be an
 // older program, which does just that.
-#include "lib/channel/packet_view.h"
+#include "lib/net/channel/packet_view.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "lib/channel/output_batch.h"
+#include "lib/net/channel/output_batch.h"
 #include "rankd/wire/shepherd.pb.h"
 
 namespace rankd {

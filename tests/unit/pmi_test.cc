@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "lib/pmi/pmi_stream.h"
+#include "lib/shepherd/pmi/pmi_stream.h"
 #include "tests/unit/wireup_fixture.h"
 
 namespace rankd {

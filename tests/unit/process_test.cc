@@ -1,4 +1,4 @@
-#include "lib/os/process.h"
+#include "lib/base/os/process.h"
 
 #include <gtest/gtest.h>
 

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <google/protobuf/text_format.h>
 
-#include "lib/job/exit_status.h"
+#include "lib/model/job/exit_status.h"
 #include "lib/report/job_text.h"
 
 namespace rankd {

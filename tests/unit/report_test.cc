@@ -6,15 +6,15 @@
 #include <cstdio>
 #include <random>
 
-#include "lib/base/text.h"
-#include "lib/job/exit_status.h"
-#include "lib/os/files.h"
+#include "lib/base/core/text.h"
+#include "lib/base/os/files.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/model/topology/topology.h"
 #include "lib/report/document.h"
 #include "lib/report/job_text.h"
 #include "lib/report/line_merger.h"
 #include "lib/report/placement_text.h"
 #include "lib/report/report_file.h"
-#include "lib/topology/topology.h"
 #include "tests/unit/report_fixture.h"
 
 namespace rankd {

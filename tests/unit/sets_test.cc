@@ -3,9 +3,9 @@
 #include <random>
 #include <set>
 
-#include "lib/base/text.h"
-#include "lib/sets/host_list.h"
-#include "lib/sets/id_set.h"
+#include "lib/base/core/text.h"
+#include "lib/base/sets/host_list.h"
+#include "lib/base/sets/id_set.h"
 
 namespace rankd {
 namespace {

@@ -8,11 +8,11 @@
 #include <ctime>
 #include <memory>
 
-#include "lib/certs/certificate_folder.h"
-#include "lib/config/config.h"
-#include "lib/os/files.h"
-#include "lib/os/process.h"
-#include "lib/os/spawn.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/process.h"
+#include "lib/base/os/spawn.h"
+#include "lib/net/certs/certificate_folder.h"
+#include "lib/service/config/config.h"
 
 namespace rankd {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "lib/wireup/engine.h"
+#include "lib/shepherd/wireup/engine.h"
 
 namespace rankd {
 

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "lib/job/refusal.h"
-#include "lib/wireup/spawn_request.h"
+#include "lib/model/job/refusal.h"
+#include "lib/shepherd/wireup/spawn_request.h"
 #include "tests/unit/wireup_fixture.h"
 
 namespace rankd {

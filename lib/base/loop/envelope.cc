@@ -1,0 +1,74 @@
+#include "lib/base/loop/envelope.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include <array>
+#include <cstdint>
+
+namespace rankd {
+namespace {
+
+using google::protobuf::internal::WireFormatLite;
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
+
+uint32_t tag_of(int number) {
+  return WireFormatLite::MakeTag(number, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
+}
+
+std::optional<FieldCut> cut(std::string_view message, int number, bool at_first) {
+  CodedInputStream input(reinterpret_cast<const uint8_t*>(message.data()),
+                         static_cast<int>(message.size()));
+  const auto position = [&] { return static_cast<size_t>(input.CurrentPosition()); };
+  std::optional<FieldCut> found;
+  while (position() < message.size() && !(found && at_first)) {
+    const size_t start = position();
+    const uint32_t tag = input.ReadTag();
+    if (tag != tag_of(number)) {
+      if (!WireFormatLite::SkipField(&input, tag)) return std::nullopt;
+      continue;
+    }
+    int length = 0;
+    if (!input.ReadVarintSizeAsInt(&length) || !input.Skip(length)) return std::nullopt;
+    found = {message.substr(0, start), message.substr(position() - length, length),
+             message.substr(position())};
+  }
+  return found;
+}
+
+}  // namespace
+
+Envelope& Envelope::as_field(int number) {
+  // A tag takes at most 5 bytes, and a length 10.
+  std::array<uint8_t, 15> head{};
+  uint8_t* end = CodedOutputStream::WriteTagToArray(tag_of(number), head.data());
+  end = CodedOutputStream::WriteVarint64ToArray(size(), end);
+  return after(std::string(head.data(), end));
+}
+
+Envelope& Envelope::after(std::string_view bytes) {
+  head_.insert(0, bytes);
+  return *this;
+}
+
+void Envelope::append_to(std::string& bytes) const {
+  bytes.reserve(bytes.size() + size());
+  bytes.append(head_).append(content_);
+}
+
+std::string Envelope::joined() const {
+  std::string bytes;
+  append_to(bytes);
+  return bytes;
+}
+
+std::optional<FieldCut> cut_at_first(std::string_view message, int number) {
+  return cut(message, number, true);
+}
+
+std::optional<FieldCut> cut_at_last(std::string_view message, int number) {
+  return cut(message, number, false);
+}
+
+}  // namespace rankd

@@ -1,0 +1,149 @@
+#include "lib/base/os/pidfd.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <functional>
+#include <memory>
+
+#include "lib/base/os/files.h"
+#include "lib/base/os/new_system_calls.h"
+#include "lib/base/os/process.h"
+#include "lib/base/os/signals_blocked.h"
+
+namespace rankd {
+namespace {
+
+constexpr int kLongestPauseMs = 100;
+// The default of several MiB for each rank would count against a job's limit on address space.
+constexpr size_t kWatcherStackBytes = 256 << 10;
+
+Fd open_kernel_pidfd(pid_t pid) { return Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }
+
+bool signal_kernel_pidfd(int pidfd, int signal) {
+  return syscall(SYS_pidfd_send_signal, pidfd, signal, nullptr, 0) == 0;
+}
+
+bool started_at(pid_t pid, uint64_t start_ticks) {
+  const std::optional<ProcessState> state = read_process_state(pid);
+  return state && state->start_ticks == start_ticks;
+}
+
+// Leaves the child for its owner to reap.
+void await_child(pid_t pid) {
+  for (siginfo_t info{};;) {
+    if (waitid(P_PID, pid, &info, WEXITED | WNOWAIT) != 0) {
+      if (errno != EINTR) return;
+    } else if (info.si_code == CLD_TRAPPED) {
+      // Its owner is tracing it, and is about to take this stop.
+      poll(nullptr, 0, 1);
+    } else {
+      return;
+    }
+  }
+}
+
+// An open /proc/PID/stat stays with its process, and cannot be read once that has been reaped.
+bool has_ended(const Fd& stat_file) {
+  std::array<char, 2048> text;
+  const ssize_t size = pread(stat_file.get(), text.data(), text.size(), 0);
+  if (size < 0) return errno == ESRCH;
+  const std::optional<ProcessState> state = parse_process_state({text.data(), size_t(size)});
+  // The first thread may be a zombie while the others still run.
+  return state && (state->state == 'Z' || state->state == 'X') && state->threads <= 1;
+}
+
+// Nothing announces the end of a process that is not our child. This gives up when the other end
+// of `socket` is closed, since then nobody is interested any more.
+void await_stranger(const Fd& stat_file, const Fd& socket) {
+  pollfd abandoned{.fd = socket.get(), .events = POLLIN};
+  for (int pause_ms = 1; !has_ended(stat_file) && poll(&abandoned, 1, pause_ms) <= 0;) {
+    pause_ms = std::min(2 * pause_ms, kLongestPauseMs);
+  }
+}
+
+struct Watcher {
+  std::move_only_function<void(const Fd& socket)> await_end;
+  Fd socket;
+};
+
+void* run_watcher(void* argument) {
+  const std::unique_ptr<Watcher> watcher(static_cast<Watcher*>(argument));
+  watcher->await_end(watcher->socket);
+  // Closing would not do while a child that is about to exec holds a copy of the descriptor.
+  shutdown(watcher->socket.get(), SHUT_WR);
+  return nullptr;
+}
+
+// Returns a socket that becomes readable when `await_end` has returned, on a thread of its own.
+Result<Fd> start_watcher(pid_t pid, std::move_only_function<void(const Fd&)> await_end) {
+  FdPair sockets = RANKD_TRY(make_socket_pair());
+  auto* watcher = new Watcher{std::move(await_end), std::move(sockets.write)};
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_attr_setstacksize(&attributes, kWatcherStackBytes);
+  const SignalsBlocked blocked;
+  pthread_t thread;
+  const int error_number = pthread_create(&thread, &attributes, run_watcher, watcher);
+  pthread_attr_destroy(&attributes);
+  if (error_number == 0) return std::move(sockets.read);
+  delete watcher;
+  return system_failure(error_number,
+                        fmt::format("cannot start a thread to watch process {}", pid));
+}
+
+Result<Fd> watch_any_process(pid_t pid) {
+  if (has_pidfds()) {
+    Fd pidfd = open_kernel_pidfd(pid);
+    if (!pidfd) return fail_errno("cannot watch process {}", pid);
+    return pidfd;
+  }
+  Fd stat_file = RANKD_TRY(open_file(fmt::format("/proc/{}/stat", pid), O_RDONLY));
+  return start_watcher(
+      pid, [file = std::move(stat_file)](const Fd& socket) { await_stranger(file, socket); });
+}
+
+}  // namespace
+
+bool has_pidfds() {
+  // A pidfd can be polled since the release that added pidfd_open.
+  static const bool has_them = [] {
+    const Fd own = open_kernel_pidfd(getpid());
+    return own && signal_kernel_pidfd(own.get(), 0);
+  }();
+  return has_them;
+}
+
+Result<Pidfd> Pidfd::of_child(pid_t pid, Fd from_clone) {
+  if (has_pidfds()) return Pidfd(std::move(from_clone), pid, 0);
+  const std::optional<ProcessState> state = read_process_state(pid);
+  if (!state) return fail_errno("cannot watch process {}", pid);
+  Fd socket = RANKD_TRY(start_watcher(pid, [pid](const Fd& /*socket*/) { await_child(pid); }));
+  return Pidfd(std::move(socket), pid, state->start_ticks);
+}
+
+Result<Pidfd> Pidfd::open(pid_t pid, uint64_t start_ticks) {
+  Fd fd = RANKD_TRY(watch_any_process(pid));
+  // Checked afterwards, so that the descriptor is known to be for this very process.
+  if (!started_at(pid, start_ticks)) {
+    return fail_as(ErrorKind::kNotFound, "process {} is gone", pid);
+  }
+  return Pidfd(std::move(fd), pid, start_ticks);
+}
+
+bool signal_pidfd(const Pidfd& pidfd, int signal) {
+  if (!pidfd) return false;
+  if (has_pidfds()) return signal_kernel_pidfd(pidfd.get(), signal);
+  // The pid could pass to another process only if all others were used between these two calls.
+  return started_at(pidfd.pid_, pidfd.start_ticks_) && kill(pidfd.pid_, signal) == 0;
+}
+
+}  // namespace rankd

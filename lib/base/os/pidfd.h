@@ -1,0 +1,53 @@
+// Watching and signalling a process, also on kernels before 5.3, which have no pidfds.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <utility>
+
+#include "lib/base/core/result.h"
+#include "lib/base/os/fd.h"
+
+namespace rankd {
+
+// Whether the kernel's pidfds can be used. It is false on an old kernel, and in a sandbox that
+// refuses the calls.
+bool has_pidfds();
+
+// Owns a descriptor that becomes readable when a process ends, and that never stands for a later
+// process with the same pid.
+//
+// Without the kernel's pidfds it is a socket, which a thread shuts down when the process has ended.
+// The thread learns of a child's end at once, and of another process's within 0.1 s.
+class Pidfd {
+ public:
+  Pidfd() = default;
+
+  // For a child that has not been reaped. `from_clone` is what CLONE_PIDFD gave, if the kernel
+  // has pidfds.
+  static Result<Pidfd> of_child(pid_t pid, Fd from_clone);
+  // For any process, with the start time that read_process_state() gave for it. Fails if that
+  // process is gone.
+  static Result<Pidfd> open(pid_t pid, uint64_t start_ticks);
+
+  int get() const { return fd_.get(); }
+  explicit operator bool() const { return static_cast<bool>(fd_); }
+  // Gives the descriptor away, for an event loop to watch. No signal can be sent after this.
+  Fd take_fd() { return std::move(fd_); }
+
+ private:
+  friend bool signal_pidfd(const Pidfd& pidfd, int signal);
+
+  Pidfd(Fd fd, pid_t pid, uint64_t start_ticks)
+      : fd_(std::move(fd)), pid_(pid), start_ticks_(start_ticks) {}
+
+  Fd fd_;
+  pid_t pid_ = 0;
+  uint64_t start_ticks_ = 0;
+};
+
+// Returns false once the process has been reaped, or if it is not ours to signal.
+bool signal_pidfd(const Pidfd& pidfd, int signal);
+
+}  // namespace rankd

@@ -1,7 +1,0 @@
-#include "lib/base/version.h"
-
-namespace rankd {
-
-std::string_view version() { return RANKD_VERSION; }
-
-}  // namespace rankd

@@ -1,2 +1,0 @@
-rankd_library(calls SOURCES keyed_rpc.cc tls_connection.cc
-              DEPENDS rankd::loop rankd::proxy_wire rankd::wire OpenSSL::SSL)

@@ -1,0 +1,1 @@
+rankd_library(embedded SOURCES embedded_controller.cc DEPENDS rankd::controller_logic rankd::loop)

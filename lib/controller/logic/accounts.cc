@@ -1,0 +1,131 @@
+#include "lib/controller/logic/accounts.h"
+
+#include <algorithm>
+#include <map>
+
+#include "lib/base/core/text.h"
+#include "lib/model/job/layout.h"
+#include "lib/report/wording.h"
+
+namespace rankd {
+namespace {
+
+// A user can forge what their ranks have used. These bounds keep the sums from overflowing.
+constexpr uint64_t kMostBusyThreads = 8192;
+constexpr uint64_t kMostMemoryBytes = uint64_t{1} << 49;
+
+// What a job shares with the one that it runs inside is charged to that one.
+void count_resources(const Job& job, const Job* parent, NodeTable& nodes, wire::Account& line) {
+  std::map<std::string_view, Resources> of_parent;
+  if (parent != nullptr) {
+    for (const v1::NodePlan& share : parent->record.plan().nodes())
+      of_parent[share.host()] = footprint_of(parent->record.plan(), share);
+  }
+  size_t cores = 0;
+  size_t gpus = 0;
+  for (const v1::NodePlan& share : job.record.plan().nodes()) {
+    Resources taken = footprint_of(job.record.plan(), share);
+    if (const auto shared = of_parent.find(share.host()); shared != of_parent.end()) {
+      taken.cpus -= shared->second.cpus;
+      taken.gpus -= shared->second.gpus;
+    }
+    cores += nodes.at(share.host()).topology->count_cores(taken.cpus);
+    gpus += taken.gpus.size();
+  }
+  line.set_cores(cores);
+  line.set_gpus(gpus);
+}
+
+void sum_ranks(const JobRecord& job, uint64_t elapsed_ms, v1::DailyUsage& usage) {
+  const uint64_t most_us = (elapsed_ms + 1000) * 1000 * kMostBusyThreads;
+  uint64_t cpu_us = 0;
+  uint64_t peak_bytes = 0;
+  for (Rank rank; rank.value < job.size(); ++rank.value) {
+    cpu_us += std::min(job.end(rank).cpu_ns() / 1000, most_us);
+    peak_bytes = std::max(peak_bytes, job.end(rank).peak_memory_bytes());
+  }
+  usage.set_cpu_ms(cpu_us / 1000);
+  usage.set_peak_memory_bytes(std::min(peak_bytes, kMostMemoryBytes));
+}
+
+}  // namespace
+
+const char* result_word(const v1::JobResult& result) {
+  switch (result.stop_reason()) {
+    case v1::STOP_REASON_NONE:
+      return result.exit_code() == 0 ? "succeeded" : "failed";
+    case v1::STOP_REASON_RANK_FAILED:
+      return "failed";
+    case v1::STOP_REASON_TIMEOUT:
+      return "timeout";
+    case v1::STOP_REASON_CANCELLED:
+      return "cancelled";
+    case v1::STOP_REASON_ABANDONED:
+      return "abandoned";
+    default:
+      return "runtime_error";
+  }
+}
+
+std::string describe_cause(const v1::JobResult& result) {
+  if (result.has_cause()) {
+    const v1::RankStatus& rank = result.cause();
+    return fmt::format("rank {} on {} {}", rank.rank(), rank.host(), name_outcome(rank.end()));
+  }
+  if (!result.message().empty() || result.exit_code() == 0) return result.message();
+  for (const v1::HistogramRow& row : result.histogram()) {
+    if (row.outcome() == v1::OUTCOME_EXITED && row.code() == 0) continue;
+    v1::RankEnd end;
+    end.set_outcome(row.outcome());
+    end.set_signal(row.signal());
+    if (row.has_code()) end.set_code(row.code());
+    return name_ranks(RankSet::parse(row.ranks()).value_or(RankSet())) + " " + name_outcome(end);
+  }
+  return result.lost_output().empty() ? "a job that it spawned failed" : "some output was lost";
+}
+
+JobAccount make_account(const Job& job, const v1::JobSummary& summary, JobTable& jobs,
+                        NodeTable& nodes) {
+  constexpr size_t kLongestProgram = 4096;
+  const v1::JobResult& result = *job.record.result();
+  const uint64_t elapsed_ms =
+      job.record.planned()
+          ? std::max<int64_t>(summary.ended_ns() - summary.started_ns(), 0) / kMillisecond
+          : 0;
+  JobAccount account{.job = job.id()};
+  wire::Account& line = account.line.emplace();
+  count_resources(job, jobs.find(JobId(job.header.parent())), nodes, line);
+
+  v1::DailyUsage& usage = account.usage;
+  usage.set_day_ns(summary.ended_ns() / kDay * kDay);
+  usage.set_uid(summary.uid());
+  usage.set_user(summary.user());
+  usage.set_jobs(1);
+  usage.set_failed_jobs(result.exit_code() == 0 ? 0 : 1);
+  usage.set_core_ms(line.cores() * elapsed_ms);
+  usage.set_gpu_ms(line.gpus() * elapsed_ms);
+  sum_ranks(job.record, elapsed_ms, usage);
+
+  line.set_job(summary.job());
+  line.set_user(summary.user());
+  line.set_uid(summary.uid());
+  line.set_name(summary.name());
+  line.set_program(to_valid_utf8(summary.program().substr(0, kLongestProgram)));
+  line.set_allocation(summary.allocation());
+  line.set_parent(job.header.parent());
+  *line.mutable_labels() = summary.labels();
+  line.set_submitted(utc_time(summary.submitted_ns(), 3));
+  if (job.record.planned()) line.set_started(utc_time(summary.started_ns(), 3));
+  line.set_ended(utc_time(summary.ended_ns(), 3));
+  line.set_seconds(static_cast<double>(elapsed_ms) / 1000);
+  line.set_hosts(summary.hosts());
+  line.set_ranks(summary.size());
+  line.set_cpu_seconds(static_cast<double>(usage.cpu_ms()) / 1000);
+  line.set_peak_memory_bytes(static_cast<double>(usage.peak_memory_bytes()));
+  line.set_exit_code(result.exit_code());
+  line.set_result(result_word(result));
+  line.set_cause(describe_cause(result));
+  return account;
+}
+
+}  // namespace rankd

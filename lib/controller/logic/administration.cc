@@ -1,0 +1,207 @@
+#include "lib/controller/logic/administration.h"
+
+#include <map>
+#include <set>
+
+#include "lib/base/core/text.h"
+#include "lib/base/sets/host_list.h"
+#include "lib/controller/logic/audit.h"
+#include "lib/report/wording.h"
+
+namespace rankd {
+namespace {
+
+// The first host on which the job runs on something that its allocation is to lose. Memory goes
+// to the jobs in the order of the calls, and `memory` has what the earlier ones use.
+std::optional<std::string> find_loss(const Job& job, const Allocations::Reservations& kept,
+                                     NodeTable& nodes, std::map<const Node*, MemoryUse>& memory) {
+  for (const v1::NodePlan& share : job.record.plan().nodes()) {
+    const Node& node = nodes.at(share.host());
+    const auto before = node.allocations.find(job.header.allocation());
+    if (!node.jobs.contains(job.id()) || before == node.allocations.end()) continue;
+    const auto after = kept.find(share.host());
+    const Tenancy& tenancy = node.jobs.at(job.id());
+    Resources lost = tenancy.used();
+    lost.cpus &= before->second.cpus;
+    if (after != kept.end()) {
+      lost.cpus -= after->second.cpus;
+      lost.gpus -= after->second.gpus;
+    }
+    if (!lost.empty()) return share.host();
+    if (after == kept.end() || node.memory_of(after->second) >= node.memory_of(before->second))
+      continue;
+    MemoryUse& use = memory.try_emplace(&node, *node.topology).first->second;
+    use.add(tenancy.uid, tenancy.memory);
+    if (use.bytes() > node.memory_of(after->second)) return share.host();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+// Gives each node once, however often the list names it.
+Result<std::vector<Node*>> Administration::find_nodes(const std::string& hosts) {
+  std::vector<Node*> nodes;
+  std::set<const Node*> seen;
+  for (const std::string& name : RANKD_TRY(expand_host_list(hosts))) {
+    Node* node = nodes_.find(name);
+    if (node == nullptr) return fail_as(ErrorKind::kNotFound, "the cluster has no node {}", name);
+    if (seen.insert(node).second) nodes.push_back(node);
+  }
+  return nodes;
+}
+
+Result<> Administration::drain(const Caller& caller, const v1::DrainNodesRequest& request) {
+  for (Node* node : RANKD_TRY(find_nodes(request.hosts()))) {
+    node->stored.set_drained(!request.resume());
+    node->stored.set_drain_reason(request.resume() ? "" : request.reason());
+    actions_.changes.nodes.push_back(node->stored);
+  }
+  const bool has_reason = !request.resume() && !request.reason().empty();
+  actions_.log.push_back(
+      fmt::format("{} {} {}{}", name_caller(caller), request.resume() ? "resumed" : "drained",
+                  for_log(request.hosts()), has_reason ? ": " + for_log(request.reason()) : ""));
+  queue_.retry();
+  return {};
+}
+
+void Administration::drain_for_fault(Node& node, const std::string& fault) {
+  if (!node.stored.drained()) {
+    node.stored.set_drained(true);
+    node.stored.set_drain_reason(to_valid_utf8(for_log(fault)));
+    actions_.changes.nodes.push_back(node.stored);
+    actions_.log.push_back(fmt::format("{} drained itself: {}", node.name(), for_log(fault)));
+    queue_.retry_soon();
+  }
+  actions_.send(*node.link).set_fault_stored(fault);
+}
+
+Result<> Administration::forget(const Caller& caller, const v1::ForgetNodesRequest& request) {
+  const std::vector<Node*> nodes = RANKD_TRY(find_nodes(request.hosts()));
+  // A job in memory looks its nodes up by name, also those on which it is done.
+  std::map<std::string_view, JobId> users;
+  for (const auto& [id, job] : jobs_.all()) {
+    users.emplace(job.header.origin(), id);
+    for (const v1::NodePlan& share : job.record.plan().nodes()) users.emplace(share.host(), id);
+  }
+  for (const Node* node : nodes) {
+    if (node->link) {
+      return fail_as(ErrorKind::kConflict, "{} is up; stop its rankd first", node->name());
+    }
+    if (!node->allocations.empty()) {
+      return fail_as(ErrorKind::kConflict, "{} is in allocation {}; release that first",
+                     node->name(), node->allocations.begin()->first);
+    }
+    // A job that is claiming its cores has no plan on record yet.
+    if (!node->jobs.empty()) users.emplace(node->name(), node->jobs.begin()->first);
+    if (const auto user = users.find(node->name()); user != users.end()) {
+      return fail_as(ErrorKind::kConflict, "job {} still involves {}; wait for it, or cancel it",
+                     user->second.value, node->name());
+    }
+  }
+  for (const Node* node : nodes) {
+    const std::string name = node->name();
+    actions_.changes.forget_node(name);
+    actions_.log.push_back(name + " is forgotten, at the request of " + name_caller(caller));
+    nodes_.forget(name);
+  }
+  queue_.retry();
+  return {};
+}
+
+Result<uint64_t> Administration::allocate(const Caller& caller,
+                                          const v1::CreateAllocationRequest& request) {
+  const std::string& key = request.idempotency_key();
+  if (const auto known = RANKD_TRY(history_.find_allocation_key(key))) return *known;
+  const uint64_t id = RANKD_TRY(allocations_.create(request.allocation(), caller.user, key));
+  actions_.log.push_back(fmt::format("{} made allocation {} for {}: {}", name_caller(caller), id,
+                                     caller.user.name(), describe_hosts(**allocations_.find(id))));
+  return id;
+}
+
+Result<> Administration::resize(const Caller& caller, const v1::ResizeAllocationRequest& request) {
+  const uint64_t id = request.allocation();
+  const v1::Allocation& allocation = *RANKD_TRY(allocations_.find(id));
+  std::set<JobId> own_jobs;
+  for (const v1::Allocation::Host& host : allocation.hosts()) {
+    for (const auto& [job, held] : nodes_.at(host.name()).jobs) {
+      if (jobs_.find(job)->header.allocation() == id) own_jobs.insert(job);
+    }
+  }
+  Allocations::Hosts hosts = request.hosts();
+  Allocations::Reservations reservations = RANKD_TRY(allocations_.check(id, hosts, own_jobs));
+  std::vector<JobId> evicted;
+  std::map<const Node*, MemoryUse> memory;
+  for (const JobId job : own_jobs) {
+    const std::optional<std::string> host =
+        find_loss(*jobs_.find(job), reservations, nodes_, memory);
+    if (host && !request.cancel_jobs()) {
+      return fail_as(ErrorKind::kConflict, "job {} runs on the part of {} that would be given up",
+                     job.value, *host);
+    }
+    if (host) evicted.push_back(job);
+  }
+  allocations_.resize(id, std::move(hosts), std::move(reservations));
+  actions_.log.push_back(fmt::format("{} resized allocation {}: {}", name_caller(caller), id,
+                                     describe_hosts(allocation)));
+  for (const JobId job : evicted) {
+    jobs_.stop(*jobs_.find(job), {.reason = v1::STOP_REASON_CANCELLED,
+                                  .message = fmt::format("allocation {} was shrunk", id)});
+  }
+  queue_.reconsider(id);
+  return {};
+}
+
+Result<> Administration::release(const Caller& caller, uint64_t allocation) {
+  if (allocations_.find(allocation))
+    actions_.log.push_back(
+        fmt::format("{} released allocation {}", name_caller(caller), allocation));
+  return end_allocation(allocation, fmt::format("allocation {} was released", allocation));
+}
+
+int64_t Administration::end_leases(int64_t now_ns) {
+  int64_t next_ns = kNever;
+  for (const auto& [id, end_ns] : std::map(allocations_.leases())) {
+    if (end_ns > now_ns) {
+      next_ns = std::min(next_ns, end_ns);
+      continue;
+    }
+    const std::string why = fmt::format("the lease of allocation {} ran out", id);
+    actions_.log.push_back(why);
+    std::ignore = end_allocation(id, why);
+  }
+  return next_ns;
+}
+
+Result<> Administration::end_allocation(uint64_t allocation, const std::string& why) {
+  RANKD_TRY(allocations_.release(allocation));
+  for (auto& [id, job] : jobs_.all()) {
+    if (job.header.allocation() != allocation) continue;
+    jobs_.stop(job, {.reason = v1::STOP_REASON_CANCELLED, .message = why});
+  }
+  queue_.retry();
+  return {};
+}
+
+void Administration::restore_revoked(const std::vector<std::string>& certificates) {
+  revoked_.mutable_certificates()->Add(certificates.begin(), certificates.end());
+}
+
+void Administration::revoke(const Caller& caller, const std::vector<std::string>& certificates) {
+  std::set<std::string> known(revoked_.certificates().begin(), revoked_.certificates().end());
+  wire::Revocations news;
+  for (const std::string& certificate : certificates) {
+    if (!known.insert(certificate).second) continue;
+    news.add_certificates(certificate);
+    actions_.changes.revoked_certificates.push_back(certificate);
+  }
+  if (news.certificates().empty()) return;
+  revoked_.MergeFrom(news);
+  actions_.log.push_back(fmt::format("{} revoked {}", name_caller(caller),
+                                     counted(news.certificates_size(), "certificate")));
+  for (const auto& [name, node] : nodes_.all()) {
+    if (node.link) *actions_.send(*node.link).mutable_revocations() = news;
+  }
+}
+
+}  // namespace rankd

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+
+#include "lib/controller/logic/job_table.h"
+
+namespace rankd {
+
+// Adds an event for each node, allocation and job that the actions change, with its present state.
+void add_cluster_events(NodeTable& nodes, JobTable& jobs, int64_t now_ns, Actions& actions);
+
+}  // namespace rankd

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "lib/base/core/time.h"
+#include "lib/base/sets/id_set.h"
+#include "lib/controller/logic/actions.h"
+#include "lib/controller/logic/signal_log.h"
+#include "lib/controller/logic/store.h"
+#include "lib/model/job/endpoint.h"
+#include "lib/model/job/job_record.h"
+#include "lib/model/job/rate_limit.h"
+#include "lib/model/job/tree.h"
+
+namespace rankd {
+
+// A job in the controller's memory.
+struct Job {
+  Job() = default;
+  explicit Job(StoredJob stored) : header(std::move(stored.header)) {
+    for (v1::JobEvent& event : stored.events) add_event(std::exchange(event, {}));
+  }
+
+  void add_event(const v1::JobEvent& event) {
+    record.apply(event);
+    if (event.has_signaled()) signals.add(event.signaled(), event.time_ns());
+    events.emplace_back(event);
+  }
+
+  JobId id() const { return JobId(header.job()); }
+  bool is_spawned() const { return header.has_spawner(); }
+  bool ended() const { return record.result().has_value(); }
+  v1::JobSummary summary() const {
+    v1::JobSummary summary = record.summary();
+    summary.set_allocation(header.allocation());
+    return summary;
+  }
+  Result<> check_running() const {
+    if (!ended() && record.planned()) return {};
+    return fail_as(ErrorKind::kConflict, "job {} has {}", id().value,
+                   ended() ? "ended" : "not started");
+  }
+
+  // The node where that end of the job's packets is. The plan must have it.
+  const std::string& host_of(Endpoint end) const {
+    return end.node() ? record.plan().nodes(static_cast<int>(*end.node())).host() : header.origin();
+  }
+
+  wire::JobHeader header;
+  std::vector<PackedEvent> events;
+  JobRecord record;
+  SignalLog signals;
+
+  // The rest is not stored.
+  std::set<ClientId> watchers;
+  // The spawned jobs that have not ended. A job, and those that it spawns, stop and end together.
+  std::set<JobId> children;
+  // The rankrun of an attached job, while it is connected.
+  std::optional<ClientId> launcher;
+  // When the job is stopped because its launcher has not come back.
+  int64_t abandon_ns = kNever;
+  // Under a limit on silence: the nodes that have reached it or are done. A submitted job also has
+  // the last time that a node of its family was done without having reached it.
+  NodeSet idle_nodes;
+  int64_t last_active_ns = 0;
+  // It has reached a time limit, and will be stopped once its stacks are in.
+  bool awaits_stacks = false;
+  // What every node's Launch has in common, serialized, once one has been made.
+  std::string common_launch;
+
+  // Limits how often deaths, lost nodes and new routes are announced. Any node can cause such news,
+  // and it must go to all of them.
+  RateLimit announcements;
+  std::vector<Rank> unannounced_deaths;
+  RankSet announced_deaths;
+  // The nodes that are done while ranks still run elsewhere, and those that the others have heard
+  // of.
+  NodeSet lost_nodes;
+  NodeSet announced_lost_nodes;
+  // The pairs of hosts that its user has been warned of.
+  std::set<std::pair<std::string, std::string>> unreachable;
+  bool launcher_needs_routes = false;
+};
+
+}  // namespace rankd

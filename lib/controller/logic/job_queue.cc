@@ -1,0 +1,541 @@
+#include "lib/controller/logic/job_queue.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/core/text.h"
+#include "lib/base/sets/host_list.h"
+#include "lib/controller/logic/entitlements.h"
+#include "lib/controller/logic/nesting.h"
+#include "lib/controller/logic/orders.h"
+#include "lib/model/command/rank_command.h"
+#include "lib/model/job/layout.h"
+#include "lib/model/job/preparation.h"
+#include "lib/model/job/revision.h"
+
+namespace rankd {
+namespace {
+
+constexpr size_t kMostWaitingJobsPerUser = 100'000;
+constexpr size_t kAlwaysTried = 8;
+
+Result<v1::Plan> plan_avoiding(const v1::JobSpec& spec, const ClusterOffer& offer) {
+  const auto& avoided = spec.placement().avoided_hosts();
+  if (avoided.empty()) return plan_job(spec, offer);
+  const std::set<std::string_view> names(avoided.begin(), avoided.end());
+  ClusterOffer others = offer;
+  for (NodeOffer& node : others.nodes) {
+    if (names.contains(node.name)) node.unavailable = "avoided";
+  }
+  const Result<v1::Plan> plan = plan_job(spec, others);
+  return plan || JobQueue::is_busy(plan) ? plan : plan_job(spec, offer);
+}
+
+Result<v1::Plan> plan_and_check(const v1::JobSpec& spec, const ClusterOffer& offer) {
+  v1::Plan plan = RANKD_TRY(plan_avoiding(spec, offer));
+  uint32_t size = 0;
+  for (const uint32_t app_size : plan.app_sizes()) size += app_size;
+  RANKD_TRY(check_commands(spec, size));
+  return plan;
+}
+
+}  // namespace
+
+Applicant JobQueue::applicant(const wire::JobHeader& header, std::set<JobId> enclosing_jobs) const {
+  return {.uid = has_many_users_ ? std::optional(header.uid()) : std::nullopt,
+          .enclosing_jobs = std::move(enclosing_jobs),
+          .allocation = header.allocation()};
+}
+
+Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header,
+                                     std::set<JobId> enclosing_jobs) {
+  const Applicant asker = applicant(header, std::move(enclosing_jobs));
+  ClusterOffer offer{.origin = header.origin(), .standalone = standalone_};
+  if (header.allocation() == 0) {
+    offer.nodes.reserve(nodes_.all().size());
+    for (const auto& [name, node] : nodes_.all())
+      offer.nodes.push_back(NodeTable::offer(node, asker));
+    return offer;
+  }
+  const v1::Allocation* allocation = RANKD_TRY(allocations_.find(header.allocation()));
+  for (const v1::Allocation::Host& host : allocation->hosts()) {
+    const Node& whole = nodes_.at(host.name());
+    const Reservation& reserved = whole.allocations.at(header.allocation());
+    NodeOffer& node = offer.nodes.emplace_back(NodeTable::offer(whole, asker));
+    node.cpus &= reserved.cpus;
+    node.gpus &= reserved.gpus;
+    node.mems = reserved.mems;
+  }
+  return offer;
+}
+
+// The planner knows nothing of memory. Where its choice lacks some, it is asked again, with the
+// cores that have none shown as held.
+Result<v1::Plan> JobQueue::plan_on(const wire::JobHeader& header, const v1::JobSpec& spec,
+                                   ClusterOffer offer, Memory memory) {
+  if (!has_many_users_) return plan_and_check(spec, offer);
+  if (const auto entry = queue_.find(JobId(header.job())); entry != queue_.end()) {
+    for (NodeOffer& node : offer.nodes) {
+      if (entry->second.failed_on.contains(node.name)) node.unavailable = "unable to start the job";
+    }
+  }
+  const Entitlements entitlements(nodes_, jobs_, header, spec);
+  RANKD_TRY(entitlements.rule_out_nodes(offer));
+  if (only_carries_files(spec)) {
+    for (NodeOffer& node : offer.nodes) {
+      node.holdings.clear();
+      node.gpus = {};
+    }
+    return plan_and_check(spec, offer);
+  }
+  v1::Plan plan = RANKD_TRY(plan_and_check(spec, offer));
+  entitlements.add_to(plan);
+  const Result<> fits = memory == Memory::kAllFree ? Result<>() : entitlements.check_memory(plan);
+  if (fits) return plan;
+  entitlements.hold_cores_without_memory(offer);
+  Result<v1::Plan> other = plan_and_check(spec, offer);
+  if (!other) return Failure(fits.error());
+  entitlements.add_to(*other);
+  RANKD_TRY(entitlements.check_memory(*other));
+  return other;
+}
+
+bool JobQueue::is_busy(const Result<v1::Plan>& plan) {
+  return !plan &&
+         (plan.error().kind == ErrorKind::kBusy || plan.error().kind == ErrorKind::kOverLimit);
+}
+
+Result<v1::Plan> JobQueue::plan(const wire::JobHeader& header, const v1::JobSpec& spec,
+                                const v1::User* owner) {
+  // What has come free is offered to the waiting jobs first.
+  if (retries_.is_wanted()) retry();
+  return plan_in_turn(header, spec, owner);
+}
+
+Result<v1::Plan> JobQueue::plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec,
+                                        const v1::User* owner) {
+  if (runs_within_parent(header, spec))
+    return within_limits(plan_within_parent(header, spec), header, spec, owner);
+  Result<v1::Plan> plan = within_limits(plan_behind(header, spec), header, spec, owner);
+  if (!plan && header.has_spawner()) return plan_spawn(header, spec);
+  if (!is_busy(plan) || header.parent() == 0) return plan;
+  // A rank that waited for its own job's cores would wait for ever.
+  plan = plan_on(header, spec, RANKD_TRY(offer(header, enclosing_jobs(header))));
+  if (plan) {
+    for (v1::NodePlan& share : *plan->mutable_nodes()) share.set_crowded(true);
+  }
+  return within_limits(std::move(plan), header, spec, owner);
+}
+
+// A limit counts before busy cores do, so that a job never keeps others from cores that it may not
+// have.
+Result<v1::Plan> JobQueue::within_limits(Result<v1::Plan> plan, const wire::JobHeader& header,
+                                         const v1::JobSpec& spec, const v1::User* owner) {
+  if (owner == nullptr || !quotas_.apply_to(*owner)) return plan;
+  if (plan) {
+    RANKD_TRY(quotas_.check_start(*owner, header, spec, *plan));
+  } else if (const Result<v1::Plan> idle = is_busy(plan) ? plan_idle(header, spec) : plan) {
+    RANKD_TRY(quotas_.check_start(*owner, header, spec, *idle));
+  }
+  return plan;
+}
+
+std::set<JobId> JobQueue::enclosing_jobs(const wire::JobHeader& header) {
+  std::set<JobId> enclosing;
+  for (const Job* job = jobs_.find(JobId(header.parent())); job != nullptr;
+       job = jobs_.find(JobId(job->header.parent()))) {
+    enclosing.insert(job->id());
+  }
+  return enclosing;
+}
+
+// The grant is the submitter's word, so the offer is limited to what the parent has on that host.
+// A parent without GPUs leaves its ranks the choice of any that are free, unless it cannot see
+// them.
+Result<v1::Plan> JobQueue::plan_within_parent(const wire::JobHeader& header,
+                                              const v1::JobSpec& spec) {
+  const Job* parent = jobs_.find(JobId(header.parent()));
+  if (parent == nullptr) return fail_as(ErrorKind::kConflict, "job {} has ended", header.parent());
+  RANKD_TRY(parent->check_running());
+  const auto& grant = spec.placement().grant();
+  const std::string host = grant.empty() ? header.origin() : grant[0].name();
+  const v1::Plan& outer = parent->record.plan();
+  const auto share = std::ranges::find(outer.nodes(), host, &v1::NodePlan::host);
+  if (share == outer.nodes().end())
+    return fail("job {} has no rank on {:.255}", header.parent(), host);
+
+  const Node& whole = nodes_.at(host);
+  NodeOffer node = NodeTable::offer(whole, applicant(header, enclosing_jobs(header)));
+  const Resources parents = footprint_of(outer, *share);
+  node.cpus &= parents.cpus;
+  if (!parents.gpus.empty() || share->has_visible_gpus())
+    node.gpus &= visible_gpus_of(outer, *share);
+  if (const auto reserved = whole.allocations.find(header.allocation());
+      reserved != whole.allocations.end()) {
+    node.gpus &= reserved->second.gpus;
+    node.mems = reserved->second.mems;
+  }
+  return plan_on(header, spec, {.nodes = {std::move(node)}, .origin = host, .is_parents = true});
+}
+
+// With too few free cores, spawned ranks run unbound on the CPUs of the job that was submitted.
+Result<v1::Plan> JobQueue::plan_spawn(const wire::JobHeader& header, v1::JobSpec spec) {
+  const Job& root = *jobs_.find(JobId(header.parent()));
+  const v1::Plan& parent = root.record.plan();
+  ClusterOffer cluster{.origin = header.origin()};
+  const auto is_in_family = [&](const auto& held) {
+    const Job* job = jobs_.find(held.first);
+    return job != nullptr && job->record.planned() &&
+           (job == &root || root.children.contains(held.first));
+  };
+  // The family has no cores left on a node that was lost, even if that is back.
+  const auto state_of = [&](const v1::NodePlan& share) {
+    const Node& node = nodes_.at(share.host());
+    return std::ranges::any_of(node.jobs, is_in_family) ? node.state : v1::NODE_STATE_DOWN;
+  };
+  const bool any_up = std::ranges::count(parent.nodes(), v1::NODE_STATE_UP, state_of) > 0;
+  for (const v1::NodePlan& share : parent.nodes()) {
+    NodeOffer& node = cluster.nodes.emplace_back(share.host(), nodes_.at(share.host()).topology);
+    if (state_of(share) == v1::NODE_STATE_DOWN) {
+      node.unavailable = "no longer part of the job";
+    } else if (state_of(share) == v1::NODE_STATE_SILENT && any_up) {
+      node.unavailable = "out of contact";
+    }
+    node.cpus = RANKD_TRY(read_bound_cpus(parent, share));
+  }
+  spec.clear_placement();
+  spec.mutable_placement()->set_oversubscribe(true);
+  spec.mutable_placement()->set_if_busy(v1::IF_BUSY_SHARE);
+  spec.mutable_placement()->mutable_layout()->mutable_unpinned();
+  // The family's memory has been counted.
+  v1::Plan plan = RANKD_TRY(plan_on(header, spec, std::move(cluster), Memory::kAllFree));
+  for (v1::NodePlan& share : *plan.mutable_nodes()) {
+    share.set_crowded(true);
+    // The parent's ranks may end first.
+    const auto held = std::ranges::find(parent.nodes(), share.host(), &v1::NodePlan::host);
+    share.set_held_cpus(held->held_cpus());
+  }
+  return plan;
+}
+
+Result<v1::Plan> JobQueue::plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec) {
+  ClusterOffer cluster = RANKD_TRY(offer(header));
+  // What a resource manager has set aside is not there to be shared.
+  if (spec.placement().if_busy() == v1::IF_BUSY_SHARE) {
+    for (NodeOffer& node : cluster.nodes) {
+      for (const auto& [id, held] : nodes_.at(node.name).allocations) {
+        if (id == header.allocation()) continue;
+        node.cpus -= held.cpus;
+        node.gpus -= held.gpus;
+      }
+    }
+  }
+  if (!waiters_.empty()) {
+    for (NodeOffer& node : cluster.nodes) {
+      const auto waiter = waiters_.find({header.allocation(), node.name});
+      if (waiter == waiters_.end()) continue;
+      const Job* first = jobs_.find(waiter->second);
+      node.holdings.push_back({fmt::format("job {} (waiting)", waiter->second.value), node.cpus,
+                               node.gpus, first != nullptr && first->header.uid() != header.uid()});
+    }
+  }
+  return plan_on(header, spec, std::move(cluster));
+}
+
+Result<v1::Plan> JobQueue::plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec) {
+  ClusterOffer cluster = RANKD_TRY(offer(header));
+  for (NodeOffer& node : cluster.nodes) node.holdings.clear();
+  return plan_on(header, spec, std::move(cluster), Memory::kAllFree);
+}
+
+bool JobQueue::may_wait(const wire::JobHeader& header, const v1::JobSpec& spec) {
+  return (header.parent() == 0 || runs_within_parent(header, spec)) &&
+         spec.placement().if_busy() != v1::IF_BUSY_FAIL;
+}
+
+Result<> JobQueue::check_room(const v1::User& user) {
+  RANKD_TRY(quotas_.check_wait(user));
+  if (waiting_.count_of(user.uid()) < kMostWaitingJobsPerUser) return {};
+  return fail_as(ErrorKind::kBusy, "you already have {} jobs waiting", kMostWaitingJobsPerUser);
+}
+
+Result<> JobQueue::hold(const Job& job, const v1::Plan& plan) {
+  if (const uint32_t needed = revision_needed(job.record.spec()); needed > 0) {
+    for (const v1::NodePlan& share : plan.nodes())
+      RANKD_TRY(nodes_.at(share.host()).check_revision(needed));
+  }
+  return nodes_.hold(job.header, job.record.spec(), plan);
+}
+
+void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
+  Entry& entry = queue_[job.id()];
+  if (const Result<> held = planned ? hold(job, *planned) : Result<>(); !held) {
+    planned = Failure(held.error());
+  }
+  if (planned) {
+    claim(job, entry, *std::move(planned));
+    return;
+  }
+  if (!is_busy(planned) || !may_wait(job.header, job.record.spec())) {
+    remove(job.id());
+    jobs_.stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR, .message = planned.error().message});
+    return;
+  }
+  enqueue(job);
+  if (planned.error().kind == ErrorKind::kOverLimit) {
+    note_wait(job, planned.error().message, WaitsFor::kLimit);
+    return;
+  }
+  note_wait(job, planned.error().message, WaitsFor::kCores);
+  if (runs_within_parent(job.header, job.record.spec())) return;
+  if (!entry.wanted) {
+    entry.wanted.emplace();
+    const v1::Plan idle = plan_idle(job.header, job.record.spec()).value_or(v1::Plan());
+    for (const v1::NodePlan& share : idle.nodes()) entry.wanted->insert(share.host());
+  }
+  add_waiter(job, entry);
+}
+
+void JobQueue::add_waiter(const Job& job, const Entry& entry) {
+  for (const std::string& host : *entry.wanted) {
+    waiters_.try_emplace({job.header.allocation(), host}, job.id());
+  }
+}
+
+void JobQueue::restore(const Job& job) {
+  if (job.record.planned()) {
+    quotas_.count_running(job, job.record.plan());
+    for (const v1::NodePlan& share : job.record.plan().nodes()) {  // TEMP
+      auto& jobs = nodes_.at(share.host()).jobs;                   // TEMP
+      if (jobs.contains(job.id()))
+        jobs[job.id()] =
+            *Tenancy::of(job.header, job.record.spec(), job.record.plan(), share);  // TEMP
+    }  // TEMP
+    return;
+  }
+  queue_[job.id()];
+  enqueue(job);
+}
+
+void JobQueue::reconsider(uint64_t allocation) {
+  for (auto& [id, entry] : queue_) {
+    const Job* job = jobs_.find(id);
+    if (job == nullptr || job->ended() || job->header.allocation() != allocation) continue;
+    entry.wanted.reset();
+    give_up_claims(id, entry);
+    enqueue(*job);
+  }
+  retry();
+}
+
+void JobQueue::apply_new_limits() {
+  for (const auto& [id, job] : jobs_.all()) {
+    if (job.ended()) continue;
+    if (waiting_.contains(id)) {
+      waiting_.remove(id);
+      enqueue(job);
+    } else if (job.record.planned()) {
+      quotas_.count_running(job, job.record.plan());
+    } else if (is_claiming(id)) {
+      quotas_.count_running(job, *queue_.at(id).plan);
+    }
+  }
+  retry();
+}
+
+void JobQueue::enqueue(const Job& job) {
+  if (waiting_.contains(job.id())) return;
+  const v1::JobSpec& spec = job.record.spec();
+  const bool needs_free_core = job.header.parent() == 0 && may_wait(job.header, spec) &&
+                               spec.placement().if_busy() != v1::IF_BUSY_SHARE;
+  quotas_.count_waiting(job);
+  waiting_.add(job.id(), job.header.uid(), {needs_free_core, job.header.allocation()},
+               fmt::format("{} {} {} {} {} {} {}", job.header.origin(), job.header.parent(),
+                           job.header.uid(), job.header.allowed_hosts(),
+                           fmt::join(queue_.at(job.id()).failed_on, ","),
+                           quotas_.key_of(job.record.owner()), placement_key(spec)));
+}
+
+void JobQueue::remove(JobId id) {
+  queue_.erase(id);
+  waiting_.remove(id);
+  quotas_.forget(id);
+}
+
+// Jobs of one kind wait for the same thing, and only the first is tried.
+void JobQueue::note_wait(Job& job, const std::string& reason, WaitsFor cause) {
+  const std::optional<WaitsFor> before = std::exchange(queue_.at(job.id()).waits_for, cause);
+  const bool is_new_kind = before.value_or(WaitsFor::kCores) != cause;
+  jobs_.note_waiting(job, reason, is_new_kind);
+  if (!is_new_kind || (!before && job.id() != *waiting_.alike(job.id()).begin())) return;
+  for (const JobId id : waiting_.alike(job.id())) {
+    Job* other = jobs_.find(id);
+    if (other == nullptr || other->ended()) continue;
+    if (std::exchange(queue_.at(id).waits_for, cause) != cause)
+      jobs_.note_waiting(*other, reason, true);
+  }
+}
+
+// Whether a job that comes after the waiters so far could get any core.
+bool JobQueue::has_free_core(const wire::JobHeader& header) {
+  const ClusterOffer cluster = offer(header).value_or(ClusterOffer());
+  return std::ranges::any_of(cluster.nodes, [&](const NodeOffer& node) {
+    if (!node.unavailable.empty() || waiters_.contains({header.allocation(), node.name}))
+      return false;
+    CpuSet free = node.cpus;
+    for (const Holding& holding : node.holdings) free -= holding.cpus;
+    return !free.empty();
+  });
+}
+
+void JobQueue::retry() {
+  retries_.done(now_ns_, nodes_.all().size());
+  for (const JobId id : jobs_.take_ends()) {
+    if (const auto entry = queue_.find(id); entry != queue_.end())
+      give_up_claims(id, entry->second);
+    remove(id);
+  }
+  waiters_.clear();
+  for (const WaitingJobs::Line line : waiting_.lines()) {
+    size_t passed = 0;
+    for (JobId id; (id = waiting_.next_first_of_a_kind(line, id)) != JobId();) {
+      Job& job = *jobs_.find(id);
+      // A few are tried in any case, so that their users hear what they wait for.
+      if (line.needs_free_core && passed >= kAlwaysTried && !has_free_core(job.header)) break;
+      try_again(job, queue_.at(id));
+      if (waiting_.contains(id)) ++passed;
+    }
+  }
+}
+
+void JobQueue::try_again(Job& job, Entry& entry) {
+  Result<v1::Plan> planned = plan_in_turn(job.header, job.record.spec(), &job.record.owner());
+  if (!planned && !is_busy(planned) && !entry.failure.empty()) {
+    admit(job, fail("{}", entry.failure));
+    return;
+  }
+  // Nobody brings back a node of a cluster that was started for one job.
+  if (!planned && !is_busy(planned) && !standalone_ && job.header.parent() == 0 &&
+      may_wait(job.header, job.record.spec())) {
+    if (const std::string missing = missing_nodes(job); !missing.empty()) {
+      entry.wanted.reset();
+      note_wait(job, missing, WaitsFor::kNodes);
+      return;
+    }
+  }
+  admit(job, std::move(planned));
+}
+
+// Such as "n[1-2] is drained". Empty if the job could not run with every node in service either.
+std::string JobQueue::missing_nodes(const Job& job) {
+  ClusterOffer cluster = offer(job.header).value_or(ClusterOffer());
+  std::map<std::string, std::string> absences;
+  for (NodeOffer& node : cluster.nodes) {
+    node.holdings.clear();
+    if (!node.unavailable.empty()) absences[node.name] = std::exchange(node.unavailable, {});
+  }
+  if (absences.empty()) return {};
+  const v1::Plan plan = plan_on(job.header, job.record.spec(), std::move(cluster), Memory::kAllFree)
+                            .value_or(v1::Plan());
+  std::map<std::string, std::vector<std::string>> hosts_by_absence;
+  for (const v1::NodePlan& share : plan.nodes()) {
+    const auto absence = absences.find(share.host());
+    if (absence != absences.end()) hosts_by_absence[absence->second].push_back(share.host());
+  }
+  std::string text;
+  for (const auto& [absence, hosts] : hosts_by_absence) {
+    text += fmt::format("{}{} {} {}", text.empty() ? "" : ", and ", compress_host_list(hosts),
+                        hosts.size() == 1 ? "is" : "are", absence);
+  }
+  return text;
+}
+
+void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {
+  waiting_.remove(job.id());
+  quotas_.count_running(job, plan);
+  entry.attempt = ++last_attempt_;
+  for (int index = 0; index < plan.nodes_size(); ++index) {
+    const Node& node = nodes_.at(plan.nodes(index).host());
+    const wire::NodeDescription& description = node.stored.description();
+    ClaimRequest request{job.id(), entry.attempt};
+    if (description.takes_claims()) request.resources = Resources(node.jobs.at(job.id()));
+    if (description.prepares_jobs()) request.preview = launch_preview(job, plan, index);
+    if (!node.link || (request.resources.empty() && !request.preview)) continue;
+    entry.unanswered.insert(node.name());
+    *actions_.send_now(*node.link).mutable_claim() = to_wire(request);
+  }
+  if (entry.unanswered.empty()) {
+    queue_.erase(job.id());
+    jobs_.launch(job, std::move(plan));
+  } else {
+    entry.plan = std::move(plan);
+  }
+}
+
+void JobQueue::take_answer(const Node& node, const wire::Claimed& answer) {
+  const JobId id(answer.job());
+  const auto found = queue_.find(id);
+  if (found == queue_.end()) return;
+  Entry& entry = found->second;
+  if (entry.attempt != answer.attempt() || entry.unanswered.erase(node.name()) == 0) return;
+  if (!answer.failure().empty()) {
+    plan_elsewhere(*jobs_.find(id), entry, node, answer.failure());
+  } else if (!answer.granted()) {
+    give_up_claims(id, entry);
+    enqueue(*jobs_.find(id));
+    retry();
+  } else if (entry.unanswered.empty()) {
+    v1::Plan plan = *std::move(entry.plan);
+    queue_.erase(found);
+    jobs_.launch(*jobs_.find(id), std::move(plan));
+  }
+}
+
+// A node whose own fault it is has drained itself by now. Any other failure is likely to be the
+// job's, as with a locked account, so only a few more nodes are tried.
+void JobQueue::plan_elsewhere(Job& job, Entry& entry, const Node& node,
+                              const std::string& failure) {
+  constexpr ptrdiff_t kMostHealthyNodesTried = 8;
+  constexpr size_t kLongestFailure = 4096;
+  give_up_claims(job.id(), entry);
+  entry.failed_on.insert(node.name());
+  entry.failure =
+      to_valid_utf8(fmt::format("{}: {}", node.name(), failure.substr(0, kLongestFailure)));
+  actions_.log.push_back(
+      fmt::format("job {} could not start on {}", job.id().value, printable(entry.failure)));
+  const auto is_healthy = [&](const std::string& name) {
+    const Node* tried = nodes_.find(name);
+    return tried != nullptr && !tried->stored.drained();
+  };
+  if (std::ranges::count_if(entry.failed_on, is_healthy) >= kMostHealthyNodesTried) {
+    admit(job, fail("{}", entry.failure));
+    return;
+  }
+  enqueue(job);
+  entry.wanted.reset();
+  retry();
+}
+
+void JobQueue::node_gone(const Node& node) {
+  for (const auto& [id, held] : std::map(node.jobs)) {
+    const auto entry = queue_.find(id);
+    if (entry == queue_.end()) continue;
+    give_up_claims(id, entry->second);
+    enqueue(*jobs_.find(id));
+  }
+}
+
+void JobQueue::give_up_claims(JobId id, Entry& entry) {
+  if (!entry.plan) return;
+  for (const v1::NodePlan& share : entry.plan->nodes()) {
+    Node& node = nodes_.at(share.host());
+    node.jobs.erase(id);
+    if (node.link) actions_.give_up_claim(*node.link, id);
+  }
+  entry.plan.reset();
+  entry.unanswered.clear();
+}
+
+}  // namespace rankd

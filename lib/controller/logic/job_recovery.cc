@@ -1,0 +1,101 @@
+// What becomes of jobs when a node comes back, moves or is given up.
+#include <algorithm>
+
+#include "lib/controller/logic/job_table.h"
+#include "lib/controller/logic/orders.h"
+#include "lib/model/job/tree.h"
+
+namespace rankd {
+
+void JobTable::reconcile(Node& node, const wire::Hello& hello, Changed changed) {
+  std::set<JobId> kept;
+  node.leftovers.clear();
+  for (const wire::Hello::Job& theirs : hello.jobs()) {
+    const JobId id(theirs.job());
+    if (indexes_.contains({&node, id}) && jobs_.at(id).header.name_space() == theirs.name_space()) {
+      kept.insert(id);
+      continue;
+    }
+    node.leftovers.insert(id);
+    wire::JobOrder& order = *actions_.send(*node.link).mutable_order();
+    order.set_job(id.value);
+    order.mutable_order()->mutable_stop()->set_signal(SIGKILL);
+    order.mutable_order()->mutable_stop()->set_discard_output(true);
+  }
+  for (const auto& [id, held] : std::map(node.jobs)) {
+    const auto found = indexes_.find({&node, id});
+    if (found == indexes_.end()) continue;
+    resume(jobs_.at(id), found->second, kept.contains(id), changed.boot);
+  }
+  if (!changed.address) return;
+  for (auto& [id, job] : jobs_) reroute(job, node);
+}
+
+void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted) {
+  const JobRecord& record = job.record;
+  // Job folders are not synced, so a reboot may have taken every trace of ranks that had begun.
+  const bool may_have_run = rebooted || record.node(index).started + record.node(index).ended > 0;
+  if (!node_has_it && (may_have_run || record.first_stop())) {
+    wire::Report report;
+    report.mutable_progress()->set_done(true);
+    report.mutable_progress()->set_node_lost(may_have_run);
+    if (may_have_run) report.set_loss("its node came back with no record of the job");
+    report.mutable_progress()->set_output_loss(report.loss());
+    advance(job, index, report, now_ns_);
+    return;
+  }
+  wire::JobOrder& order = *order_for(job, index);
+  *order.mutable_routes() = routes_for(job, index, nodes_);
+  if (!node_has_it) *order.mutable_order()->mutable_launch() = launch_stub(job, index, nodes_);
+  // The signals come before the order to stop, so that a rank hears a warning before its end.
+  repeat_signals(job, index);
+  if (record.first_stop()) {
+    *order_for(job, index)->mutable_order() = stop_order(record.last_stop());
+  } else if (record.ended_ranks() == record.size()) {
+    *order_for(job, index)->mutable_order() = finish_order();
+  }
+  if (!job.announced_deaths.empty() && !record.first_stop() && !record.all_ended_on(index)) {
+    *order_for(job, index)->mutable_order() = deaths_order(job.announced_deaths);
+  }
+  if (!job.announced_lost_nodes.empty() && !record.first_stop()) {
+    *order_for(job, index)->mutable_order() = lost_nodes_order(job.announced_lost_nodes);
+  }
+}
+
+// Gives a node's new address to those who send to it.
+void JobTable::reroute(Job& job, const Node& moved) {
+  if (job.ended()) return;
+  const uint32_t node_count = job.record.plan().nodes_size();
+  const auto send_routes = [&](uint32_t index) {
+    if (wire::JobOrder* order = order_for(job, index)) {
+      *order->mutable_routes() = routes_for(job, index, nodes_);
+    }
+  };
+  const std::optional<uint32_t> its_index = index_of(moved, job.id());
+  if (job.header.origin() == moved.name()) {
+    for (uint32_t index = 0; index < node_count; ++index) send_routes(index);
+  } else if (its_index) {
+    std::ranges::for_each(tree_neighbours(*its_index, node_count, job.announced_lost_nodes),
+                          send_routes);
+  }
+  if (!its_index) return;
+  job.launcher_needs_routes = true;
+  want_announcement(job);
+}
+
+void JobTable::write_off(Node& node, const std::string& why) {
+  for (const auto& [id, held] : std::map(node.jobs)) {
+    const auto found = indexes_.find({&node, id});
+    if (found == indexes_.end()) continue;
+    wire::Report report;
+    report.mutable_progress()->set_done(true);
+    report.mutable_progress()->set_node_lost(true);
+    report.set_loss(why);
+    report.mutable_progress()->set_output_loss(why);
+    // Its ranks failed when it fell silent, before the others could notice.
+    advance(jobs_.at(id), found->second, report,
+            std::max(node.last_heard_ns, jobs_.at(id).record.planned_ns()));
+  }
+}
+
+}  // namespace rankd

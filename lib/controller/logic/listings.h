@@ -1,0 +1,22 @@
+// The answers to the requests that list things, a page at a time.
+#pragma once
+
+#include "lib/controller/logic/job_history.h"
+
+namespace rankd {
+
+// Each fails on a page token that it did not give out.
+Result<v1::ListRanksResponse> list_ranks(const JobRecord& record,
+                                         const v1::ListRanksRequest& request);
+Result<v1::ListJobsResponse> list_jobs(JobHistory& history, const v1::ListJobsRequest& request);
+Result<v1::ListUsageResponse> list_usage(JobHistory& history, const v1::ListUsageRequest& request);
+Result<v1::ListAllocationsResponse> list_allocations(const Allocations& allocations,
+                                                     const v1::ListAllocationsRequest& request);
+
+// The running jobs that this one has spawned. It has no pages.
+wire::Family list_family(JobTable& jobs, const Job& root);
+
+// Its page token is a node's name.
+Result<v1::ListNodesResponse> list_nodes(NodeTable& table, const v1::ListNodesRequest& request);
+
+}  // namespace rankd

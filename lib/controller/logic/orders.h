@@ -1,0 +1,34 @@
+// Turns a planned job into the messages for its nodes.
+#pragma once
+
+#include <cstdint>
+
+#include "lib/controller/logic/job.h"
+#include "lib/controller/logic/node_table.h"
+
+namespace rankd {
+
+// What another job's PMIx server needs to know of this one: a Launch without a share.
+wire::Launch describe_for_others(const Job& job);
+
+// The launches of a wide job take more memory than the job, so each waits for its commit as a stub
+// that has only the node's index.
+wire::Launch launch_stub(Job& job, uint32_t node, NodeTable& nodes);
+// Completes a launch stub, given as a serialized ToNode, by appending the other fields. A parser
+// merges the two, so the part that all nodes share is serialized once.
+void append_rest_of_launch(const Job& job, uint32_t node, std::string& stub);
+
+// What a node prepares a job from, while `plan` is not yet the job's.
+wire::Launch launch_preview(const Job& job, const v1::Plan& plan, uint32_t node);
+
+// A node sends packets only to its neighbours in the job's tree and to the launcher.
+wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes);
+// The launcher sends packets to every node.
+wire::Routes routes_for_launcher(const Job& job, NodeTable& nodes);
+
+wire::Order stop_order(const v1::JobEvent::Stopping& stopping);
+wire::Order finish_order();
+wire::Order deaths_order(const RankSet& dead);
+wire::Order lost_nodes_order(const NodeSet& lost);
+
+}  // namespace rankd

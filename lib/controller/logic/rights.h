@@ -1,0 +1,66 @@
+// Who may do what. Every decision of the controller about a caller's rights is made here, and
+// docs/reference/security.md describes the same rules. The controller's host has already
+// established who the caller is, from the kernel or from a certificate.
+//
+// Anyone whom the cluster serves may list its nodes, jobs and allocations.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "lib/controller/logic/allocations.h"
+#include "lib/controller/logic/job_table.h"
+#include "lib/controller/logic/settings.h"
+
+namespace rankd {
+
+// Each check fails with kDenied, and with a message for the caller.
+class Rights {
+ public:
+  Rights(const ControllerSettings& settings, NodeTable& nodes, Allocations& allocations,
+         JobTable& jobs)
+      : settings_(settings), nodes_(nodes), allocations_(allocations), jobs_(jobs) {}
+
+  // Comes before every request: a personal cluster serves only its owner, and a read-only caller
+  // gets only what holds nobody's arguments, environment or output.
+  Result<> check_served(const Caller& caller, const wire::Request& request) const;
+  // To drain, resume and forget nodes, release allocations, revoke certificates and make backups.
+  Result<> check_administrator(const Caller& caller) const;
+  // Also to resize and renew an allocation.
+  static Result<> check_may_allocate(const Caller& caller);
+  Result<> check_may_submit(const Caller& caller, const v1::SubmitJobRequest& request) const;
+  // Gives the user that a new job runs as. A login node may speak for anyone. A compute node's word
+  // gives no more than a job or an allocation on it has: its groups, and the hosts that this notes
+  // in the header.
+  Result<v1::User> admit_from_node(const Caller& caller, wire::JobHeader& header) const;
+  // Allocation 0 is none, and is open to all.
+  Result<> check_may_run_in(const Caller& caller, uint64_t allocation) const;
+  // Refuses allocation 0 where the site wants no job there.
+  Result<> check_is_allocated(uint64_t allocation) const;
+  Result<> check_may_plan_in(const Caller& caller, uint64_t allocation) const;
+  // To watch, signal or cancel the job, to read its ranks and its output, to sample it, and to run
+  // a command beside a rank.
+  Result<> check_may_reach(const Caller& caller, const Job& job) const;
+
+  // Whether the caller may start a job inside `outer`, on its cores and in its allocation.
+  static bool may_nest_in(const Caller& caller, const Job& outer);
+  // Whether the ranks of `job` may see, signal and connect to those of `other`.
+  static bool may_reach(const Job& job, const Job& other);
+
+  // Whether a daemon whose certificate has the name `certified` may join as the node `name`.
+  Result<> check_node_name(const std::string& certified, const std::string& name) const;
+
+ private:
+  bool is_on_compute_node(const Caller& caller) const;
+  std::vector<const Job*> jobs_beside(const Caller& caller) const;
+  bool is_allocated_beside(const Caller& caller, uint64_t allocation) const;
+  bool is_within_reach(const Caller& caller, const Job& job) const;
+
+  const ControllerSettings& settings_;
+  NodeTable& nodes_;
+  Allocations& allocations_;
+  JobTable& jobs_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,83 @@
+// The controller's durable state, whatever database holds it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/base/core/time.h"
+#include "lib/controller/logic/actions.h"
+
+namespace rankd {
+
+struct StoredJob {
+  wire::JobHeader header;
+  std::vector<v1::JobEvent> events;
+  // Filled in only by Store::load().
+  std::vector<wire::RankRequestRecord> rank_requests;
+};
+
+// What a controller starts from.
+struct StoredState {
+  uint64_t last_job = 0;
+  uint64_t last_allocation = 0;
+  // The jobs that have not ended.
+  std::vector<StoredJob> jobs;
+  // A node with an empty topology has the same one as the node before it.
+  std::vector<wire::StoredNode> nodes;
+  // The allocations that have not been released.
+  std::vector<wire::StoredAllocation> allocations;
+  std::vector<std::string> revoked_certificates;
+  // The lines that may not have reached the accounting file.
+  std::vector<wire::Account> unwritten_accounts;
+  // Set until a controller has started from this backup: how far things were when it was made.
+  std::optional<wire::NumberMark> backup;
+};
+
+// Where a listing of usage is: a day since 1970 in the upper half, and a uid in the lower.
+inline constexpr int64_t kDay = 24 * 3600 * kSecond;
+inline int64_t usage_position(int64_t time_ns, uint32_t uid) {
+  return (time_ns / kDay) << 32 | uid;
+}
+
+struct Retention {
+  // An ended job goes once it is past either of the first two.
+  int64_t age_ns = 0;
+  int64_t jobs = 0;
+  int64_t cluster_events = 0;
+};
+
+// One connection to the database, for one thread at a time. rankctld opens two: the controller's
+// logic reads through one, and a thread of its own commits through the other. A reader must see
+// every commit that has returned, and must not wait for one that is under way.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  virtual Result<StoredState> load() = 0;
+  // Fails with kNotFound if there is no such job.
+  virtual Result<StoredJob> load_job(JobId job) = 0;
+  // These two look up an idempotency key, also among the ended jobs and released allocations.
+  virtual Result<std::optional<JobId>> find_job(uint32_t uid, const std::string& key) = 0;
+  virtual Result<std::optional<uint64_t>> find_allocation(const std::string& key) = 0;
+  // Up to `count` ended jobs with numbers below `before`, newest first.
+  virtual Result<std::vector<v1::JobSummary>> list_ended_jobs(JobId before, size_t count) = 0;
+  // Up to `count` sums, from the usage_position() `first` to just before `end`.
+  virtual Result<std::vector<v1::DailyUsage>> list_usage(int64_t first, int64_t end,
+                                                         size_t count) = 0;
+  // The offset of the newest cluster event, or 0.
+  virtual Result<uint64_t> last_cluster_event() = 0;
+  // Up to `count` of those that are kept, from `offset` on.
+  virtual Result<std::vector<v1::ClusterEvent>> list_cluster_events(uint64_t offset,
+                                                                    size_t count) = 0;
+
+  // Writes all of the changes or none, in order. They are durable when this returns. Without any
+  // change it still writes something, to find out whether it can.
+  virtual Result<> commit(std::span<const Changes* const> changes) = 0;
+  // Deletes some of what is no longer to be kept. Returns whether more of that may remain.
+  virtual Result<bool> prune(int64_t now_ns, const Retention& retention) = 0;
+};
+
+}  // namespace rankd

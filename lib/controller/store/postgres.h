@@ -1,0 +1,51 @@
+// The store in PostgreSQL, which several controllers may share. The one that holds the database's
+// lock serves. An epoch, and not the lock, is what keeps two from writing: each controller raises
+// it before it reads the store, and every transaction that writes checks it.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "lib/controller/store/database.h"
+
+namespace rankd {
+
+struct PostgresOptions {
+  // In libpq's notation. It may hold a password, so no message shows it.
+  std::string connection;
+  // The server gives the lock away once its holder has been silent for this long.
+  std::chrono::milliseconds takeover_time{5000};
+};
+
+using OnDatabaseLost = std::function<void(const Error&)>;
+
+Result<> check_postgres_notation(const std::string& connection);
+
+// A session that can hold the lock. No call takes much longer than the takeover time, and after a
+// failure the object is of no more use.
+class PostgresLock {
+ public:
+  static Result<std::unique_ptr<PostgresLock>> connect(const PostgresOptions& options);
+  virtual ~PostgresLock() = default;
+
+  // Gives false if another session has it. That one can see `reach`, which is the number of hosts
+  // whose nodes reach this controller.
+  virtual Result<bool> try_take(size_t reach = 0) = 0;
+  // The greatest reach of the other sessions. It is 0 where the server does not show them.
+  virtual size_t reach_of_standbys() = 0;
+  // Once this succeeds, the lock is ours for the takeover time from when it was called.
+  virtual Result<> keep() = 0;
+};
+
+// Shuts every earlier controller out, makes the tables that are missing, and gives the new epoch.
+Result<uint64_t> begin_epoch(const PostgresOptions& options);
+
+// `on_lost` is optional. It is called, on the thread that finds out, when the connection is gone or
+// a later epoch has begun. Whether a commit took place may then be unknown.
+Result<std::unique_ptr<Database>> open_postgres(const PostgresOptions& options, uint64_t epoch,
+                                                const OnDatabaseLost& on_lost = nullptr);
+
+}  // namespace rankd

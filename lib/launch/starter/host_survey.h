@@ -1,0 +1,35 @@
+// Which of a list's hosts is this machine, and by which address the others can reach it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/base/core/result.h"
+#include "lib/model/formats/login.h"
+
+namespace rankd {
+
+struct HostSurvey {
+  // This machine's name as a node: the list's own for it, if it has one.
+  std::string local;
+  bool local_is_listed = false;
+  std::vector<std::string> remote;
+  Logins logins;
+  // This machine's IP addresses. Those on the way to most of the hosts come first.
+  std::vector<std::string> addresses;
+};
+
+// An entry is a host, with or without a login. A name that does not resolve within a second is
+// taken for another machine's: it may mean something to ssh or to a scheduler.
+Result<HostSurvey> survey_hosts(std::span<const std::string> entries);
+
+// Makes this machine one of the remote hosts, if it is listed and only srun can give it the job's
+// CPUs and GPUs. `rsh` is as for Starter::choose().
+void include_this_host_in_step(std::span<const std::string> rsh, HostSurvey& survey);
+
+// Tries the addresses together, and gives "HOST:PORT" for the first in the list that answers soon.
+Result<std::string> find_working_address(std::span<const std::string> addresses, uint16_t port);
+
+}  // namespace rankd

@@ -1,0 +1,36 @@
+// How long a start of daemons may take, and what its user is told when it is slow or fails.
+#pragma once
+
+#include <chrono>
+#include <csignal>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "lib/base/core/result.h"
+
+namespace rankd {
+
+// Hosts that have not joined by then are named.
+inline constexpr std::chrono::milliseconds kStartNoticeDelay(3000);
+
+// How much time may pass with no new host joining.
+Result<std::chrono::seconds> start_timeout();
+
+// The end of what a starter has written, to follow a message. Empty if it has written nothing.
+std::string last_words(std::string_view output);
+
+// Such as "ssh exited with code 255".
+std::string describe_starter_exit(std::string_view program, const siginfo_t& status);
+
+// `words` is from last_words(), and `why` may end with those.
+std::string still_waiting_for(std::span<const std::string> hosts, std::string_view words);
+Failure no_answer_from(std::span<const std::string> hosts, std::chrono::seconds limit,
+                       std::string_view words);
+Failure cannot_start_on(std::span<const std::string> hosts, std::string_view why);
+
+// For a starter that passes no stdin on: a new path in the home folder, which is the one place that
+// a batch job's hosts can be expected to share.
+Result<std::string> choose_shared_file();
+
+}  // namespace rankd

@@ -1,3 +1,0 @@
-rankd_library(frame SOURCES envelope.cc frame.cc DEPENDS rankd::api rankd::base)
-rankd_library(loop SOURCES connection.cc loop.cc worker.cc
-              DEPENDS rankd::frame rankd::os PkgConfig::libuv Threads::Threads)

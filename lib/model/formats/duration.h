@@ -1,0 +1,15 @@
+// Time limits, as people write them for launchers and schedulers.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "lib/base/core/result.h"
+
+namespace rankd {
+
+// Takes seconds ("1.5"), numbers with the units ms, s, m, h and d ("10m", "1h30m"), or a clock's
+// [[DAYS-]HOURS:]MINUTES:SECONDS. Gives milliseconds, and 0 only for no time at all.
+Result<uint64_t> parse_duration_ms(std::string_view text);
+
+}  // namespace rankd

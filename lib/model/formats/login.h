@@ -1,0 +1,46 @@
+// How ssh is to log in to a host, where a host list says so: "user@host", "user=NAME", "port=N".
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "lib/base/core/result.h"
+
+namespace rankd {
+
+// An empty user and port 0 leave the choice to ssh.
+struct Login {
+  std::string user;
+  uint16_t port = 0;
+
+  bool operator==(const Login&) const = default;
+};
+
+class Logins {
+ public:
+  // Fails if the host already has another user or port: it gets only one daemon.
+  Result<> add(std::string_view host, const Login& login);
+  Result<> add_all(const Logins& others);
+  // Takes what with_login() gives, keeps the login, and gives the host's name, checked.
+  Result<std::string> take_from(std::string_view written);
+
+  bool empty() const { return by_host_.empty(); }
+  // The host's login, which is empty if none was given. A short name and a full one are the same
+  // host.
+  Login find(std::string_view host) const;
+
+ private:
+  std::map<std::string, Login> by_host_;
+};
+
+Result<std::string> parse_user_name(std::string_view text);
+
+// For a host that is reached without a login. Fails, and says `why`, unless the user is ours.
+Result<> check_own_login(std::string_view host, const Login& login, std::string_view why);
+
+// "USER@HOST/PORT", less what the login leaves open.
+std::string with_login(std::string_view host, const Login& login);
+
+}  // namespace rankd

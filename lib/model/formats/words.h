@@ -1,0 +1,42 @@
+// The small pieces that several formats share.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/base/core/result.h"
+#include "lib/base/sets/id_set.h"
+#include "rankd/v1/placement.pb.h"
+
+namespace rankd {
+
+// A whole number from `least` to `most`. A failure quotes `written`, or else the text itself.
+Result<uint32_t> parse_count(std::string_view text, uint32_t least, uint32_t most,
+                             std::string_view written = {});
+
+// Takes yes, on, true, enable or 1, and their opposites.
+Result<bool> parse_switch(std::string_view text);
+
+// Drops the white space on both sides of each of `marks`, so "slots = 4" becomes one word.
+std::string close_up(std::string_view text, std::string_view marks);
+
+// A list of CPU, core or NUMA node numbers such as "7, 0-3", checked and without spaces.
+Result<std::string> parse_number_list(std::string_view text);
+
+// The numbers of such a list, in the order written.
+Result<std::vector<uint32_t>> expand_number_list(std::string_view text);
+
+// A mask in hexadecimal, of any width, with or without "0x". Bit i is the CPU with OS number i.
+Result<CpuSet> parse_cpu_mask(std::string_view written);
+
+// Checks a host's name or address, or "+n2".
+Result<std::string> parse_host_name(std::string_view name);
+
+// Any launcher's word for a level of the hardware, in lower case. Unspecified if it is none.
+v1::Level level_named(std::string_view word);
+// Open MPI's word for a level, and "default" for the unspecified one.
+std::string_view name_of_level(v1::Level wanted);
+
+}  // namespace rankd

@@ -1,0 +1,74 @@
+// Which GPUs a job may see, which of them a rank gets, and the variables that say so.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "lib/base/os/environment.h"
+#include "lib/model/topology/topology.h"
+
+namespace rankd {
+
+// What a rank gets as one GPU: a whole card, or one tile of an Intel card. Jobs hold whole cards.
+struct GpuUnit {
+  auto operator<=>(const GpuUnit&) const = default;
+
+  Gpu card;
+  std::optional<uint32_t> tile;
+};
+using GpuUnits = std::set<GpuUnit>;
+
+// Whether the numbers in Intel's list of devices count tiles, and not cards.
+bool counts_tiles(const Environment& inherited);
+
+GpuSet cards_of(const GpuUnits& units);
+GpuUnits units_on(const GpuUnits& units, const GpuSet& cards);
+// Those of `units` that share no hardware with any of `taken`.
+GpuUnits units_apart_from(const GpuUnits& units, const GpuUnits& taken);
+
+// What a scheduler or ssh told the daemon of one host about its GPUs. No rank may leave it.
+struct GpuGrant {
+  auto operator<=>(const GpuGrant&) const = default;
+
+  // NAME=VALUE entries, such as "CUDA_VISIBLE_DEVICES=3". With none, every GPU is granted.
+  std::vector<std::string> variables;
+  // The same for the host that the job came from. A list of devices that the job has only inherited
+  // from there says nothing about this host.
+  std::vector<std::string> origin_variables;
+};
+
+// The GPUs of one machine that the host's grant and the job's variables leave visible.
+class VisibleGpus {
+ public:
+  static Result<VisibleGpus> find(const Topology& topology, const GpuGrant& grant,
+                                  const Environment& job);
+
+  const GpuUnits& units() const { return units_; }
+  // NAME=VALUE entries that show a rank only `chosen`.
+  std::vector<std::string> variables(const GpuUnits& chosen) const;
+
+ private:
+  static Result<VisibleGpus> read(const Topology& topology, const Environment& inherited);
+
+  GpuVendor vendor_ = GpuVendor::kNvidia;
+  GpuUnits units_;
+  // As the inherited variable spelled them, which may be a UUID.
+  std::map<GpuUnit, std::string> spellings_;
+  // NAME=VALUE entries that make the vendor's runtime read those spellings as they were read here.
+  std::vector<std::string> counting_variables_;
+  // Inherited variables that count within the vendor's, and so must be counted anew.
+  std::vector<std::string> inner_variables_;
+};
+
+// The `count` GPUs of `free` that are nearest to `cpus`, or fewer if there are no more.
+GpuUnits nearest_gpus(const Topology& topology, const GpuUnits& free, const CpuSet& cpus,
+                      uint32_t count);
+
+// The CPUs that are near any of `gpus`, widened to whole objects of `level`.
+CpuSet cpus_near(const Topology& topology, const GpuUnits& gpus, Topology::Level level);
+
+}  // namespace rankd

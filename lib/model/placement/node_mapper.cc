@@ -1,0 +1,446 @@
+#include "lib/model/placement/node_mapper.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+
+#include "lib/base/sets/size_limits.h"
+#include "lib/model/placement/gpu_shares.h"
+#include "lib/model/placement/pinning.h"
+
+namespace rankd {
+namespace {
+
+// The position of the object that has `cpu`, or the number of objects if none has.
+uint32_t object_of(const std::vector<CpuSet>& objects, OsCpu cpu) {
+  const auto found =
+      std::ranges::find_if(objects, [&](const CpuSet& object) { return object.contains(cpu); });
+  return static_cast<uint32_t>(found - objects.begin());
+}
+
+Level counting_level(const Rules& rules) {
+  return rules.layout->hardware_threads() ? Level::kThread : Level::kCore;
+}
+
+// The parts into which the objects of two levels cut each other.
+std::vector<CpuSet> overlaps(const Topology& topology, Level outer, Level inner) {
+  std::vector<CpuSet> parts;
+  for (const CpuSet& object : topology.objects(outer)) {
+    std::ranges::move(objects_within(topology, inner, object), std::back_inserter(parts));
+  }
+  return parts;
+}
+
+size_t count_beside_gpus(const Topology& topology, const std::vector<Assignment>& assignments) {
+  return static_cast<size_t>(std::ranges::count_if(assignments, [&](const Assignment& assignment) {
+    return cpus_near(topology, assignment.gpus, Level::kThread).includes(assignment.own);
+  }));
+}
+
+}  // namespace
+
+// Hands out a node's units one rank at a time, by Open MPI's rules.
+class NodeMapper::Filling {
+ public:
+  // If there are `regions`, each rank's units lie inside one of them.
+  explicit Filling(const NodeMapper& mapper, std::span<const CpuSet> regions = {})
+      : mapper_(mapper),
+        regions_(regions),
+        rules_(*mapper.rules_),
+        free_gpus_(mapper.gpus_),
+        reuse_cursors_(mapper.groups_.size()) {
+    for (const CpuSet& unit : mapper.units_) taken_.push_back(unit.intersects(mapper.node_->taken));
+  }
+
+  std::optional<Assignment> next(bool may_overload) {
+    const uint32_t gpu_count = rules_.layout->gpus_per_rank();
+    if (free_gpus_.size() < gpu_count || mapper_.groups_.empty()) return std::nullopt;
+    const bool gpus_lead =
+        gpu_count != 0 && mapper_.groups_.size() == 1 && !rules_.layout->core_list_ordered();
+    std::optional<Assignment> assignment = gpus_lead ? assign_beside_gpus(gpu_count) : std::nullopt;
+    if (!assignment) assignment = assign_in_groups();
+    if (!assignment && may_overload) assignment = double_up();
+    if (!assignment) return std::nullopt;
+    if (gpu_count != 0 && assignment->gpus.empty())
+      assignment->gpus = nearest_gpus(topology(), free_gpus_, assignment->own, gpu_count);
+    free_gpus_ = units_apart_from(free_gpus_, assignment->gpus);
+    assignment->cpus = widen(assignment->own);
+    ++assigned_;
+    return assignment;
+  }
+
+ private:
+  const Topology& topology() const { return mapper_.topology(); }
+
+  // As take_first(), in the first of the regions that has enough.
+  std::optional<Assignment> take(uint32_t group, const CpuSet* near = nullptr) {
+    if (regions_.empty()) return take_first(group, near);
+    for (const CpuSet& region : regions_) {
+      const CpuSet inside = near == nullptr ? region : region & *near;
+      if (std::optional<Assignment> assignment = take_first(group, &inside)) return assignment;
+    }
+    return std::nullopt;
+  }
+
+  // Takes the first free units of a group that lie in `near`, if there are enough for a rank.
+  std::optional<Assignment> take_first(uint32_t group, const CpuSet* near) {
+    std::vector<uint32_t> found;
+    for (const uint32_t unit : mapper_.groups_[group]) {
+      if (taken_[unit] || (near != nullptr && !near->contains(mapper_.units_[unit].front())))
+        continue;
+      found.push_back(unit);
+      if (found.size() == mapper_.width_) break;
+    }
+    if (found.size() < mapper_.width_) return std::nullopt;
+    Assignment assignment{.object = group};
+    for (const uint32_t unit : found) {
+      taken_[unit] = true;
+      assignment.own |= mapper_.units_[unit];
+    }
+    return assignment;
+  }
+
+  // The first GPUs that lie together with enough free cores, looking ever farther from them.
+  std::optional<Assignment> assign_beside_gpus(uint32_t count) {
+    for (const Level level : {Level::kThread, Level::kNuma, Level::kPackage, Level::kMachine}) {
+      for (const GpuUnit& first : free_gpus_) {
+        GpuUnits gpus = {first};
+        const CpuSet around = cpus_near(topology(), gpus, level);
+        gpus.merge(nearest_gpus(topology(), units_apart_from(free_gpus_, gpus),
+                                cpus_near(topology(), gpus, Level::kThread), count - 1));
+        const CpuSet beside = cpus_near(topology(), gpus, Level::kThread);
+        if (!around.includes(beside)) continue;
+        std::optional<Assignment> assignment = take(0, &beside);
+        if (!assignment) assignment = take(0, &around);
+        if (!assignment) continue;
+        assignment->gpus = gpus;
+        return assignment;
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<uint32_t> fixed_group() const {
+    const uint32_t each = rules_.mapping().ranks_per_object();
+    if (each == 0) return std::nullopt;
+    return assigned_ / each % mapper_.object_count();
+  }
+
+  uint32_t next_group() { return std::exchange(cursor_, (cursor_ + 1) % mapper_.object_count()); }
+
+  std::optional<Assignment> assign_in_groups() {
+    if (const auto group = fixed_group()) return take(*group);
+    for (uint32_t tried = 0; tried < mapper_.object_count() && !exhausted_; ++tried) {
+      if (std::optional<Assignment> assignment = take(next_group())) return assignment;
+    }
+    exhausted_ = true;
+    return std::nullopt;
+  }
+
+  std::optional<Assignment> double_up() {
+    for (uint32_t tried = 0; tried < mapper_.object_count(); ++tried) {
+      const uint32_t group = fixed_group().value_or(next_group());
+      const std::vector<uint32_t>& units = mapper_.groups_[group];
+      if (units.size() < mapper_.width_) continue;
+      Assignment assignment{.object = group};
+      for (uint32_t step = 0; step < mapper_.width_; ++step) {
+        assignment.own |= mapper_.units_[units[reuse_cursors_[group]++ % units.size()]];
+      }
+      return assignment;
+    }
+    return std::nullopt;
+  }
+
+  CpuSet widen(const CpuSet& own) const {
+    if (!rules_.bind_level) return own;
+    const std::vector<CpuSet>& objects = topology().objects(*rules_.bind_level);
+    const uint32_t object = object_of(objects, own.front());
+    return object == objects.size() ? own : objects[object] & mapper_.usable_;
+  }
+
+  const NodeMapper& mapper_;
+  std::span<const CpuSet> regions_;
+  const Rules& rules_;
+  std::vector<bool> taken_;
+  GpuUnits free_gpus_;
+  std::vector<size_t> reuse_cursors_;
+  uint32_t cursor_ = 0;
+  uint32_t assigned_ = 0;
+  bool exhausted_ = false;
+};
+
+Result<NodeMapper> NodeMapper::make(const Rules& rules, const NodeState& node) {
+  NodeMapper mapper(rules, node);
+  RANKD_TRY(mapper.check_levels());
+  RANKD_TRY(mapper.find_gpus());
+  const CpuSet& allowed = mapper.allowed_ = RANKD_TRY(mapper.allowed_cpus());
+  mapper.usable_ = allowed & node.free;
+  mapper.has_neighbours_ = mapper.usable_ != allowed;
+  mapper.default_slots_ = static_cast<uint32_t>(
+      rules.layout->hardware_threads() ? allowed.size() : node.topology->count_cores(allowed));
+  mapper.width_ = rules.width_is_open ? std::max(node.slot_width, 1U) : rules.width;
+  mapper.make_groups();
+  if (!mapper.usable_.empty()) mapper.room_ = RANKD_TRY(mapper.find_room());
+  if (const uint32_t each = rules.layout->gpus_per_rank(); each != 0) {
+    mapper.room_ = std::min(mapper.room_, static_cast<uint32_t>(mapper.gpus_.size() / each));
+  }
+  return mapper;
+}
+
+Result<> NodeMapper::check_levels() const {
+  const v1::Layout& layout = *rules_->layout;
+  for (const std::optional<Level> level :
+       {std::optional(rules_->map_level), rules_->bind_level, to_level(layout.numbering_level()),
+        to_level(layout.domains().level()), to_level(layout.runs().level()),
+        to_level(layout.runs().stride_level())}) {
+    if (level && objects_within(topology(), *level, node_->granted).empty())
+      return fail("it has no {}", level_name(*level));
+  }
+  return {};
+}
+
+Result<> NodeMapper::find_gpus() {
+  if (rules_->layout->gpus_per_rank() == 0) return {};
+  visible_gpus_ = RANKD_TRY(VisibleGpus::find(topology(), node_->gpu_grant, rules_->environment));
+  gpus_ = units_apart_from(units_on(visible_gpus_.units(), node_->free_gpus), node_->taken_gpus);
+  return {};
+}
+
+Result<CpuSet> NodeMapper::allowed_cpus() const {
+  const v1::Layout& layout = *rules_->layout;
+  CpuSet cpus = node_->granted - rules_->excluded_cpus;
+  if (layout.core_kind() == v1::CORE_KIND_PERFORMANCE) cpus -= topology().efficiency_cpus();
+  if (layout.core_kind() == v1::CORE_KIND_EFFICIENCY) cpus &= topology().efficiency_cpus();
+  if (cpus.empty() && layout.core_kind() != v1::CORE_KIND_ANY) {
+    return fail("the job has no {} cores there",
+                layout.core_kind() == v1::CORE_KIND_EFFICIENCY ? "efficiency" : "performance");
+  }
+  if (!rules_->core_list.empty()) {
+    v1::LogicalCores listed;
+    listed.set_cores(layout.core_list());
+    const CpuSet wanted = RANKD_TRY(logical_cpus(topology(), listed, counting_level(*rules_)));
+    for (const CpuSet& unit : objects_within(topology(), counting_level(*rules_), wanted)) {
+      if (!unit.intersects(node_->granted)) RANKD_TRY(check_granted(*node_, unit));
+    }
+    cpus &= wanted;
+  }
+  if (cpus.empty()) return fail("every CPU that the job has there is excluded");
+  return cpus;
+}
+
+void NodeMapper::make_groups() {
+  if (rules_->layout->core_list_ordered()) {
+    // A rank's core is fixed by its turn, so the list ends at the first core that is not to be had.
+    std::vector<uint32_t>& group = groups_.emplace_back();
+    for (const uint32_t number : rules_->core_list) {
+      CpuSet unit = topology().objects(counting_level(*rules_))[number] & usable_;
+      if (unit.empty()) break;
+      if (std::ranges::find(units_, unit) != units_.end()) continue;
+      group.push_back(static_cast<uint32_t>(units_.size()));
+      units_.push_back(std::move(unit));
+    }
+    return;
+  }
+  units_ = objects_within(topology(), rules_->unit, usable_);
+  const std::vector<CpuSet> objects = objects_within(topology(), rules_->map_level, allowed_);
+  groups_.resize(objects.size());
+  for (uint32_t unit = 0; unit < units_.size(); ++unit) {
+    const uint32_t object = object_of(objects, units_[unit].front());
+    if (object < groups_.size()) groups_[object].push_back(unit);
+  }
+}
+
+Result<uint32_t> NodeMapper::find_room() const {
+  const v1::Layout& layout = *rules_->layout;
+  const CpuSet untaken = usable_ - node_->taken;
+  size_t apart = 0;
+  switch (rules_->scheme) {
+    case Rules::Scheme::kObjects: {
+      const bool any_fits =
+          std::ranges::any_of(groups_, [&](const auto& group) { return group.size() >= width_; });
+      const bool all_fit =
+          std::ranges::all_of(groups_, [&](const auto& group) { return group.size() >= width_; });
+      const bool fits = rules_->mapping().ranks_per_object() == 0 ? any_fits : all_fit && any_fits;
+      if (rules_->overload && !has_neighbours_ && fits) return kMaxRanksPerHost;
+      for (Filling filling(*this); filling.next(false);) ++apart;
+      return static_cast<uint32_t>(apart);
+    }
+    case Rules::Scheme::kDomains:
+      if (layout.domains().size() > allowed_.size()) {
+        return fail("a domain of {} CPUs does not fit in the {} that the job has there",
+                    layout.domains().size(), allowed_.size());
+      }
+      apart = count_domains(topology(), untaken, layout.domains());
+      break;
+    case Rules::Scheme::kRuns:
+      apart = objects_within(topology(), *to_level(layout.runs().level()), untaken).size() /
+              std::max(layout.runs().length(), 1U);
+      break;
+    case Rules::Scheme::kLists:
+      for (const CpuSet& cpus : rules_->cpu_lists) {
+        // Like Intel MPI, it minds only the entries that ranks reach.
+        if (apart == 0) RANKD_TRY(check_granted(*node_, cpus));
+        if (!usable_.includes(cpus)) return static_cast<uint32_t>(apart);
+        ++apart;
+      }
+      return kMaxRanksPerHost;
+  }
+  return has_neighbours_ ? static_cast<uint32_t>(apart) : kMaxRanksPerHost;
+}
+
+std::vector<Assignment> NodeMapper::fill_regions(uint32_t count,
+                                                 std::span<const CpuSet> regions) const {
+  std::vector<Assignment> assignments;
+  for (Filling filling(*this, regions); assignments.size() < count;) {
+    std::optional<Assignment> assignment = filling.next(rules_->overload);
+    if (!assignment) break;
+    assignments.push_back(*std::move(assignment));
+  }
+  return assignments;
+}
+
+// Threads that are split over NUMA nodes or packages reach half of their memory slowly. So a
+// default binding leaves gaps to keep each rank whole, if that assignments every rank and takes
+// none away from its GPUs.
+std::vector<Assignment> NodeMapper::fill_objects(uint32_t count) const {
+  std::vector<Assignment> packed = fill_regions(count, {});
+  if (!rules_->units_are_open || width_ == 1) return packed;
+  // A NUMA node is usually part of a package, but it may also span several.
+  for (const std::vector<CpuSet>& regions :
+       {overlaps(topology(), Level::kPackage, Level::kNuma), topology().objects(Level::kPackage),
+        topology().objects(Level::kNuma)}) {
+    std::vector<Assignment> whole = fill_regions(count, regions);
+    if (whole.size() == count &&
+        count_beside_gpus(topology(), whole) >= count_beside_gpus(topology(), packed)) {
+      return whole;
+    }
+  }
+  return packed;
+}
+
+std::optional<CpuSet> NodeMapper::open_cpus() const {
+  // A rank that is told to run one thread has no use for a second core.
+  if (!may_grow() || !rules_->width_is_open || rules_->sets_threads_from == 1) return std::nullopt;
+  return allowed_;
+}
+
+std::vector<Assignment> NodeMapper::fill_shares(uint32_t count, uint32_t job_size) const {
+  if (rules_->layout->gpus_per_rank() != 0) {
+    std::vector<Assignment> assignments = fill_objects(count);
+    grow_to_gpu_shares(assignments);
+    return assignments;
+  }
+  if (rules_->shares_hosts_from == 0 || job_size < rules_->shares_hosts_from)
+    return fill_objects(count);
+  NodeMapper wider = *this;
+  wider.width_ = std::max(width_, static_cast<uint32_t>(units_.size() / count));
+  return wider.fill_objects(count);
+}
+
+// A rank whose share is too small, as when another job holds it, keeps the units that it has.
+void NodeMapper::grow_to_gpu_shares(std::vector<Assignment>& assignments) const {
+  const GpuUnits& visible = visible_gpus_.units();
+  std::map<GpuUnit, CpuSet> shares = share_cores_among_gpus(
+      topology(), objects_within(topology(), rules_->unit, allowed_),
+      rules_->has_grant ? node_->granted_gpus & cards_of(visible) : node_->granted_gpus, visible);
+  const auto count_units = [&](const CpuSet& cpus) {
+    return objects_within(topology(), rules_->unit, cpus).size();
+  };
+  std::vector<CpuSet> grown(assignments.size());
+  CpuSet kept;
+  for (size_t at = 0; at < grown.size(); ++at) {
+    for (const GpuUnit& gpu : assignments[at].gpus) grown[at] |= shares[gpu] & usable_;
+    if (count_units(grown[at]) >= width_) continue;
+    grown[at] = {};
+    kept |= assignments[at].own;
+  }
+  bool any_gains = false;
+  for (size_t at = 0; at < grown.size(); ++at) {
+    grown[at] = grown[at].empty() ? assignments[at].own : grown[at] - kept;
+    const size_t units = count_units(grown[at]);
+    if (units < width_) return;
+    any_gains = any_gains || units > width_;
+  }
+  for (size_t at = 0; any_gains && at < grown.size(); ++at)
+    assignments[at].cpus = assignments[at].own = grown[at];
+}
+
+std::vector<CpuSet> NodeMapper::pin(uint32_t count) const {
+  const v1::Layout& layout = *rules_->layout;
+  const CpuSet untaken = usable_ - node_->taken;
+  const CpuSet& cpus =
+      untaken.size() < count * std::max(layout.domains().size(), 1U) ? usable_ : untaken;
+  if (rules_->scheme == Rules::Scheme::kDomains)
+    return pin_to_domains(topology(), cpus, layout.domains(), count);
+  if (rules_->scheme == Rules::Scheme::kRuns)
+    return pin_to_runs(topology(), cpus, layout.runs(), count);
+  std::vector<CpuSet> pinned;
+  pinned.reserve(count);
+  for (size_t rank = 0; rank < count; ++rank)
+    pinned.push_back(rules_->cpu_lists[rank % rules_->cpu_lists.size()]);
+  return pinned;
+}
+
+std::vector<Assignment> NodeMapper::assign(uint32_t count, std::optional<uint32_t> job_size) const {
+  std::vector<Assignment> assignments;
+  if (rules_->scheme == Rules::Scheme::kObjects) {
+    assignments = job_size && may_grow() ? fill_shares(count, *job_size) : fill_objects(count);
+    if (rules_->pools_units) {
+      CpuSet pool;
+      for (const Assignment& assignment : assignments) pool |= assignment.own;
+      for (Assignment& assignment : assignments) assignment.cpus = pool;
+    }
+  } else {
+    GpuUnits free_gpus = gpus_;
+    for (const CpuSet& cpus : pin(count)) {
+      const GpuUnits gpus =
+          nearest_gpus(topology(), free_gpus, cpus, rules_->layout->gpus_per_rank());
+      free_gpus = units_apart_from(free_gpus, gpus);
+      assignments.push_back({.cpus = cpus, .gpus = gpus, .own = cpus});
+    }
+  }
+  if (const std::optional<Level> level = to_level(rules_->layout->numbering_level())) {
+    for (Assignment& assignment : assignments)
+      assignment.object = object_of(topology().objects(*level), assignment.own.front());
+  }
+  std::map<CpuSet, size_t> sharers;
+  for (const Assignment& assignment : assignments) ++sharers[assignment.cpus];
+  for (Assignment& assignment : assignments)
+    assignment.threads = rules_->threads_on(topology(), assignment.cpus, sharers[assignment.cpus]);
+  return assignments;
+}
+
+Result<CpuSet> logical_cpus(const Topology& topology, const v1::LogicalCores& cores, Level unit) {
+  std::vector<CpuSet> in_package;
+  if (cores.has_package()) {
+    const std::vector<CpuSet>& packages = topology.objects(Level::kPackage);
+    if (cores.package() >= packages.size()) {
+      return fail("it has no package {}, only 0-{}", cores.package(), packages.size() - 1);
+    }
+    in_package = objects_within(topology, unit, packages[cores.package()]);
+  }
+  const std::vector<CpuSet>& units = cores.has_package() ? in_package : topology.objects(unit);
+  std::vector<IdRange> ranges =
+      RANKD_TRY(parse_hardware_ranges(cores.cores(), "the list of cores"));
+  if (ranges.empty()) ranges.push_back({0, static_cast<uint32_t>(units.size() - 1)});
+  CpuSet cpus;
+  for (const IdRange range : ranges) {
+    if (range.last >= units.size()) {
+      return fail("{} has no {} {}, only 0-{}",
+                  cores.has_package() ? fmt::format("package {}", cores.package()) : "it",
+                  level_name(unit), range.last, units.size() - 1);
+    }
+    for (uint32_t number = range.first; number <= range.last; ++number) cpus |= units[number];
+  }
+  return cpus;
+}
+
+Result<> check_granted(const NodeState& node, const CpuSet& cpus) {
+  if (const CpuSet outside = cpus - node.granted; !outside.empty()) {
+    return fail("CPU {} is outside the CPUs that the job has there ({})", outside.to_string(),
+                node.granted.to_string());
+  }
+  return {};
+}
+
+}  // namespace rankd

@@ -1,0 +1,33 @@
+// The parts of Topology that speak hwloc: loading a machine, reading its GPUs, writing its XML.
+#pragma once
+
+#include <hwloc.h>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/base/core/result.h"
+#include "lib/base/sets/id_set.h"
+#include "lib/model/topology/gpu_device.h"
+
+namespace rankd {
+
+using HwlocMachine = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
+
+// A machine that is ready to be given a source and loaded.
+Result<HwlocMachine> new_hwloc_machine();
+
+CpuSet to_cpu_set(hwloc_const_bitmap_t bitmap);
+
+// The GPUs that hwloc knows of. One that several of its back ends list counts once.
+std::vector<GpuDevice> listed_gpus(hwloc_topology_t machine);
+
+CpuSet listed_efficiency_cpus(hwloc_topology_t machine);
+
+// hwloc's XML with only what placement reads, so that like machines give the same text.
+std::string shape_xml(hwloc_topology_t machine, std::span<const GpuDevice> gpus,
+                      const CpuSet& efficiency_cpus);
+
+}  // namespace rankd

@@ -1,0 +1,121 @@
+// One node's part in a job's wire-up: fences, and fetches of one rank's data, over channels to its
+// neighbours in the job's tree. PMIx and PMI both use it. It does no I/O.
+//
+// A fence's data is concatenated on the way up to the root and sent whole on the way down, so a
+// node sends it at most once to each neighbour.
+//
+// A lost node takes with it whatever it was passing on. So when a loss changes the tree, every node
+// sends its open fetches and its part of each open fence again. It does the same for the last fence
+// that it finished in each group, in which other members may still be waiting.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "lib/base/loop/frame.h"
+#include "lib/base/sets/id_set.h"
+#include "lib/model/job/tree.h"
+#include "lib/net/channel/channel.h"
+#include "lib/net/channel/packet_view.h"
+#include "rankd/wire/shepherd.pb.h"
+
+namespace rankd {
+
+// A fetch's status is 0 or the error of the server that has the data. These are rankd's own, for a
+// rank that is not there, one that is gone, an answer too large to carry, and a key that came too
+// late. They have the numbers of PMIx's errors.
+inline constexpr int kFetchNotFound = -46;
+inline constexpr int kFetchUnreachable = -25;
+inline constexpr int kFetchTooLarge = -29;
+inline constexpr int kFetchTimedOut = -24;
+
+class Exchange {
+ public:
+  // Called with every member's data, or nothing if a member's node is lost.
+  using FenceDone = std::function<void(std::optional<std::string> data)>;
+  using FetchDone = std::function<void(int status, std::string data)>;
+
+  struct Callbacks {
+    std::function<void(PacketView)> transmit;
+    // Called when another node wants a local rank's data.
+    std::function<void(Rank, const wire::AwaitedKey&, FetchDone)> on_fetch;
+  };
+
+  Exchange(uint32_t node, uint32_t node_count, Callbacks callbacks)
+      : node_(node), node_count_(node_count), callbacks_(std::move(callbacks)) {}
+
+  // `group` names the members, alike on each of `nodes`. A group's fences match up in order.
+  void fence(const std::string& group, const NodeSet& nodes, std::string_view data, FenceDone done);
+  void fetch(uint32_t node, Rank rank, FetchDone done, wire::AwaitedKey awaited = {});
+
+  void receive(const PacketView& packet);
+  // `lost` is every node lost so far. Older news, which names fewer, is ignored.
+  void lose_nodes(const NodeSet& lost);
+  // Call tick() every Channel::kTickMs until settled() is true.
+  bool settled() const;
+  void tick();
+
+ private:
+  struct Neighbour {
+    Channel channel;
+    FrameDecoder decoder{UINT32_MAX};
+  };
+
+  // A fence as it passes through this node, which need not be a member.
+  struct Fence {
+    // The children that have members under them.
+    std::set<uint32_t> children;
+    size_t missing = 0;
+    std::string data;
+    // Set if local ranks wait for it.
+    std::optional<std::string> group;
+  };
+  // This node's part in the fences of one group. It enters each once the one before has finished.
+  struct Group {
+    struct Part {
+      std::string data;
+      FenceDone done;
+    };
+    NodeSet nodes;
+    std::deque<Part> open;
+    uint64_t finished = 0;
+    std::string last_data;
+  };
+  struct Fetch {
+    uint32_t node = 0;
+    Rank rank;
+    FetchDone done;
+    wire::AwaitedKey awaited;
+  };
+
+  Neighbour& neighbour(uint32_t node);
+  std::string frame_of(wire::Exchange& message) const;
+  void send(uint32_t node, std::string_view frame);
+  Result<> take_message(uint32_t sender, wire::Exchange message);
+  void take_fetch(wire::Exchange message);
+  void route(wire::Exchange message, uint32_t to);
+  void send_question(uint64_t serial);
+  void enter(const std::string& name, const Group& group);
+  Fence& open_fence(const std::string& key, const NodeSet& nodes);
+  void contribute(const std::string& key, const NodeSet& nodes, std::string_view data);
+  void release(wire::Exchange message);
+  void start_over();
+  void fail_what_needs_lost_nodes();
+
+  uint32_t node_;
+  uint32_t node_count_;
+  Callbacks callbacks_;
+  NodeSet lost_;
+  std::map<uint32_t, Neighbour> neighbours_;
+  std::map<std::string, Group> groups_;
+  std::map<std::string, Fence> fences_;
+  uint64_t last_serial_ = 0;
+  std::map<uint64_t, Fetch> fetches_;
+};
+
+}  // namespace rankd

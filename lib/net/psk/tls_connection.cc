@@ -1,0 +1,171 @@
+#include "lib/net/psk/tls_connection.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include <cstring>
+
+#include "lib/base/core/text.h"
+#include "lib/net/psk/rpc_stream.h"
+
+namespace rankd {
+namespace {
+
+// Ranks that spin can starve their host's proxy just as its children in a job's tree connect.
+constexpr std::chrono::seconds kHandshakeLimit(120);
+// Bulk output is then read in few system calls.
+constexpr size_t kReadBufferBytes = 128 << 10;
+
+}  // namespace
+
+Result<std::unique_ptr<TlsKey>> TlsKey::create(std::string secret) {
+  // The tables that are left out serve only old interfaces, and take longer than the rest.
+  OPENSSL_init_ssl(OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS |
+                       OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_LOAD_SSL_STRINGS,
+                   nullptr);
+  std::unique_ptr<TlsKey> key(new TlsKey(std::move(secret)));
+  SSL_CTX* context = key->context_ = SSL_CTX_new(TLS_method());
+  if (context == nullptr || SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) != 1 ||
+      SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") != 1) {
+    return fail_as(ErrorKind::kSystem, "OpenSSL does not offer TLS 1.3 with AES-128-GCM");
+  }
+  SSL_CTX_set_app_data(context, key.get());
+  SSL_CTX_set_psk_client_callback(
+      context, [](SSL* session, const char* /*hint*/, char* identity, unsigned identity_size,
+                  unsigned char* room, unsigned size) {
+        std::strncpy(identity, "rankd", identity_size);
+        return copy_secret(session, room, size);
+      });
+  SSL_CTX_set_psk_server_callback(
+      context, [](SSL* session, const char* /*identity*/, unsigned char* room, unsigned size) {
+        return copy_secret(session, room, size);
+      });
+  SSL_CTX_set_num_tickets(context, 0);
+  SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+  SSL_CTX_set_read_ahead(context, 1);
+  SSL_CTX_set_default_read_buffer_len(context, kReadBufferBytes);
+  return key;
+}
+
+TlsKey::~TlsKey() { SSL_CTX_free(context_); }
+
+unsigned TlsKey::copy_secret(SSL* session, unsigned char* room, unsigned size) {
+  const auto* key = static_cast<const TlsKey*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(session)));
+  if (key->secret_.size() > size) return 0;
+  std::ranges::copy(key->secret_, room);
+  return key->secret_.size();
+}
+
+TlsConnection::TlsConnection(Loop& loop, const TlsKey& key, Fd socket, Side side,
+                             Callbacks callbacks)
+    : callbacks_(std::make_shared<Callbacks>(std::move(callbacks))),
+      session_(SSL_new(key.context_)),
+      watch_(loop, std::move(socket), [this] { take_event(); }),
+      handshake_limit_(loop, [this] { close(std::string(kNoAnswer)); }) {
+  const int on = 1;
+  setsockopt(watch_.fd().get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+  SSL_set_fd(session_, watch_.fd().get());
+  if (side == Side::kClient) {
+    // No authority is trusted, so a server that shows a certificate in place of the key is refused.
+    SSL_set_verify(session_, SSL_VERIFY_PEER, nullptr);
+    SSL_set_connect_state(session_);
+    watch_.wait_for(false, true);
+  } else {
+    SSL_set_accept_state(session_);
+  }
+  handshake_limit_.start(kHandshakeLimit);
+}
+
+TlsConnection::~TlsConnection() { SSL_free(session_); }
+
+void TlsConnection::send_frame(std::string frame) {
+  unsent_bytes_ += frame.size();
+  queue_.push_back(std::move(frame));
+  if (is_open_ && queue_.size() == 1) write_queued();
+}
+
+void TlsConnection::take_event() {
+  if (!is_open_ && !shake_hands()) return;
+  write_queued();
+  read_frames();
+}
+
+// After false, the connection may have been destroyed.
+bool TlsConnection::shake_hands() {
+  ERR_clear_error();
+  const int result = SSL_do_handshake(session_);
+  if (result == 1) {
+    handshake_limit_.stop();
+    return is_open_ = true;
+  }
+  if (const std::optional<std::string> why = failure_of(result)) {
+    close(*why);
+  } else {
+    watch_.wait_for(SSL_want_read(session_), SSL_want_write(session_));
+  }
+  return false;
+}
+
+// OpenSSL remembers how far it has got with a frame that it could not write whole.
+void TlsConnection::write_queued() {
+  while (!queue_.empty()) {
+    ERR_clear_error();
+    const std::string& frame = queue_.front();
+    const int result = SSL_write(session_, frame.data(), static_cast<int>(frame.size()));
+    // On an error the peer is gone. Reading finds that out, after what it had sent.
+    if (result <= 0 && !failure_of(result)) break;
+    unsent_bytes_ -= frame.size();
+    queue_.pop_front();
+  }
+  watch_.wait_for(true, !queue_.empty());
+}
+
+// OpenSSL reads ahead, and the loop cannot see what it holds. So this goes on until that is empty.
+void TlsConnection::read_frames() {
+  const std::shared_ptr<Callbacks> callbacks = callbacks_;
+  do {
+    ERR_clear_error();
+    const std::span<char> room = decoder_.space();
+    const int count = SSL_read(session_, room.data(), static_cast<int>(room.size()));
+    if (count <= 0) {
+      if (const std::optional<std::string> why = failure_of(count)) close(*why);
+      return;
+    }
+    decoder_.filled(count);
+    for (auto frame = decoder_.next(); !frame || *frame; frame = decoder_.next()) {
+      if (!frame) {
+        close(frame.error().message);
+        return;
+      }
+      callbacks->on_frame(**frame);
+      if (callbacks.use_count() == 1) return;
+    }
+  } while (SSL_has_pending(session_) == 1);
+}
+
+std::optional<std::string> TlsConnection::failure_of(int result) const {
+  const int error_number = errno;
+  switch (SSL_get_error(session_, result)) {
+    case SSL_ERROR_WANT_READ:
+    case SSL_ERROR_WANT_WRITE:
+      return std::nullopt;
+    case SSL_ERROR_ZERO_RETURN:
+      return "it closed the connection";
+    case SSL_ERROR_SYSCALL:
+      return to_lower(std::generic_category().message(error_number));
+    default:
+      return std::string(is_open_ ? "it sent a damaged record" : kHandshakeFailed);
+  }
+}
+
+void TlsConnection::close(const std::string& why) {
+  is_open_ = false;
+  handshake_limit_.stop();
+  watch_.wait_for(false, false);
+  const std::shared_ptr<Callbacks> callbacks = callbacks_;
+  callbacks->on_close(why);
+}
+
+}  // namespace rankd

@@ -1,0 +1,143 @@
+// A node's side of the control protocol. It does no I/O: rankd and a standalone rankrun give it a
+// real Machine, and the simulations a simulated one.
+//
+// It keeps each job's reports until the controller says that they are stored, and sends them all
+// again on each new link. It does not trust a shepherd, whose user can forge its words: only the
+// Machine can say that a job's processes are gone.
+//
+// A shepherd may report each rank by itself, so a node gathers its news into few reports, the
+// fewer the wider the job. What the job's fate hangs on is never held back.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "lib/base/core/time.h"
+#include "lib/base/sets/id_set.h"
+#include "lib/model/job/claims.h"
+#include "lib/model/job/rate_limit.h"
+#include "lib/node/agent/clock_offset.h"
+#include "rankd/wire/node.pb.h"
+
+namespace rankd {
+
+// What the agent needs from its host: a clock, the link, shepherds and claims. No method may call
+// back into the agent.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  // The time on a clock that never steps.
+  virtual int64_t now_ns() = 0;
+  virtual void send(wire::FromNode message) = 0;
+  // Drops the link to the controller and makes another.
+  virtual void reset_link() = 0;
+
+  virtual Result<> start_job(wire::Launch launch, const wire::Routes& routes) = 0;
+  virtual void set_routes(JobId job, const wire::Routes& routes) = 0;
+  virtual void pass_order(JobId job, const wire::Order& order) = 0;
+  virtual void kill_shepherd(JobId job) = 0;
+  virtual void forget_job(JobId job) = 0;
+
+  // Claims all of the resources host-wide and returns true, or claims none of them.
+  virtual bool claim(JobId job, const Resources& resources) = 0;
+  virtual void release_claims(JobId job) = 0;
+  virtual wire::ForeignClaims foreign_claims() = 0;
+};
+
+class NodeAgent {
+ public:
+  NodeAgent(wire::NodeDescription description, Machine& machine)
+      : description_(std::move(description)), machine_(machine) {}
+
+  // Takes over a job that an earlier run of the daemon started. Call it before link_opened().
+  Result<> adopt(const wire::Launch& launch);
+
+  void link_opened();
+  void link_closed();
+  // Takes a message from the controller. Those for clients and for spools are the host's to handle.
+  void receive(wire::ToNode message);
+  bool registered() const { return link_ == Link::kRegistered; }
+
+  void take_report(JobId id, wire::Report report);
+  void take_rank_request(JobId id, wire::RankRequest request);
+  // Optional, for a job that has no process but still holds its cores, so nothing is left to kill.
+  void job_emptied(JobId id);
+  // No process of the job is left. `loss` says why, in case some rank or some output has not been
+  // accounted for. It is empty if no rank was started.
+  void job_gone(JobId id, std::string loss);
+  // Tells the controller what others have claimed, and keeps doing so until that is nothing.
+  void report_foreign_claims();
+  // Tells the controller that the node's GPUs have changed. Without a link, the next Hello does.
+  void change_gpus(wire::GpusChanged change);
+
+  void tick();
+  // When tick() is next due. Ask again after any other call, which may have made it earlier.
+  int64_t next_deadline_ns() const;
+
+ private:
+  enum class Link { kClosed, kMeasuring, kGreeting, kRegistered };
+
+  struct Job {
+    std::string name_space;
+    uint32_t node_count = 1;
+    v1::Ending ending;
+    RankSet unstarted;
+    RankSet unended;
+    // Everything that has been reported of the job, to send again on a new link.
+    wire::Report history;
+    // The part of the history that waits for the next report.
+    wire::Report unsent;
+    RateLimit reports;
+    bool has_failed = false;
+    int64_t next_phases_ns = 0;
+    bool discard_output = false;
+    // What the shepherd has said of its output, beside `output_end` in the history.
+    bool dropped_output = false;
+    std::string output_loss;
+    bool ended_in_order = false;
+    // When a shepherd that has not obeyed an order to stop is killed.
+    int64_t kill_ns = kNever;
+    bool killed = false;
+    bool is_empty = false;
+    bool has_asked = false;
+  };
+
+  Job& add_job(const wire::Launch& launch);
+  void take_ping(const wire::Ping& ping);
+  void take_order(wire::JobOrder message);
+  Result<> claim_unless_granted(const wire::Launch& launch);
+  void take_claim_order(const wire::Claim& order);
+  void release_unlaunched(JobId job);
+  wire::Report filter_news(Job& job, wire::Report told);
+  void publish(JobId id, Job& job, const wire::Report& news);
+  void send_report(JobId id, Job& job);
+  void fail_rank_requests(JobId id);
+  void send(wire::FromNode message);
+  void ping_if_quiet();
+  void ping();
+
+  wire::NodeDescription description_;
+  Machine& machine_;
+  std::map<JobId, Job> jobs_;
+  // The jobs that have been granted a claim, and whose launch has not come yet.
+  std::set<JobId> unlaunched_;
+  std::string foreign_claims_;
+  int64_t next_probe_ns_ = kNever;
+
+  Link link_ = Link::kClosed;
+  ClockOffset offset_;
+  int pings_answered_ = 0;
+  int64_t silence_limit_ns_ = 30 * kSecond;
+  int64_t last_sent_ns_ = 0;
+  int64_t last_heard_ns_ = 0;
+  int64_t last_ping_ns_ = 0;
+  int64_t next_ping_ns_ = kNever;
+  int64_t give_up_ns_ = kNever;
+};
+
+}  // namespace rankd

@@ -1,0 +1,108 @@
+#include "lib/node/hooks/hook_process.h"
+
+#include <fcntl.h>
+#include <fmt/ranges.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <span>
+
+#include "lib/base/core/text.h"
+#include "lib/base/loop/worker.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/signals.h"
+
+namespace rankd {
+namespace {
+
+constexpr size_t kTailBytes = 400;
+constexpr size_t kLastLines = 3;
+
+std::string last_words(std::string_view tail) {
+  std::vector<std::string_view> lines;
+  for (const std::string_view line : split(tail, '\n')) {
+    if (!trim(line).empty()) lines.push_back(trim(line));
+  }
+  return fmt::to_string(fmt::join(std::span(lines).last(std::min(lines.size(), kLastLines)), "; "));
+}
+
+}  // namespace
+
+HookProcess::HookProcess(Loop& loop, const HookConfig& hook, std::vector<std::string> variables,
+                         std::function<void(Result<>)> on_end)
+    : hook_(hook),
+      on_end_(std::move(on_end)),
+      overdue_(
+          fmt::format("did not end within {:g} s", static_cast<double>(hook.timeout_ms) / 1000)),
+      limit_(loop, [this] {
+        kill();
+        finish(overdue_);
+      }) {
+  const Result<> started = start(loop, std::move(variables));
+  if (!started) overdue_ = "could not be started: " + started.error().message;
+  limit_.start(std::chrono::milliseconds(started ? hook.timeout_ms : 0));
+}
+
+HookProcess::~HookProcess() { kill(); }
+
+Result<> HookProcess::start(Loop& loop, std::vector<std::string> variables) {
+  const Fd null = RANKD_TRY(open_file("/dev/null", O_RDONLY));
+  FdPair pipe = RANKD_TRY(make_pipe());
+  // A spawn waits for its exec. So it is the shell that waits, if the program's file system hangs.
+  child_ = RANKD_TRY(spawn({.paths = {"/bin/sh"},
+                            .argv = {"sh", "-c", R"(exec "$0")", hook_.path},
+                            .environment = std::move(variables),
+                            .fds = {null.get(), pipe.write.get(), pipe.write.get()},
+                            .group = SpawnRequest::Group::kOwnSession,
+                            .umask = 022}));
+  output_.emplace(loop, std::move(pipe.read), [this] { read_some(); });
+  exit_.emplace(loop, child_.pidfd.get(), [this] { take_exit(); });
+  return {};
+}
+
+bool HookProcess::read_some() {
+  std::array<char, 64 << 10> block;
+  const ssize_t count = read(output_->fd().get(), block.data(), block.size());
+  if (count == 0) output_.reset();
+  if (count <= 0) return false;
+  tail_.append(block.data(), count);
+  tail_.erase(0, tail_.size() - std::min(tail_.size(), kTailBytes));
+  return true;
+}
+
+void HookProcess::take_exit() {
+  exit_.reset();
+  int status = 0;
+  waitpid(child_.pid, &status, 0);
+  if (WIFSIGNALED(status)) {
+    finish("was killed by " + signal_name(WTERMSIG(status)));
+  } else {
+    finish(status == 0 ? "" : fmt::format("exited with code {}", WEXITSTATUS(status)));
+  }
+}
+
+// One that waits for a device may not die, and nothing here waits for that.
+void HookProcess::kill() {
+  if (!exit_) return;
+  exit_.reset();
+  ::kill(-child_.pid, SIGKILL);
+  run_on_own_thread([pid = child_.pid] { waitpid(pid, nullptr, 0); });
+}
+
+void HookProcess::finish(const std::string& failure) {
+  limit_.stop();
+  // What it has left running may write for ever.
+  for (int reads = 0; reads < 16 && output_ && read_some();) ++reads;
+  output_.reset();
+  Result<> result;
+  if (!failure.empty()) {
+    const std::string words = last_words(tail_);
+    result = fail_as(ErrorKind::kSystem, "{}{}{}", failure, words.empty() ? "" : ": ",
+                     to_valid_utf8(words));
+  }
+  std::exchange(on_end_, nullptr)(std::move(result));
+}
+
+}  // namespace rankd

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "lib/node/hooks/hook_process.h"
+#include "lib/node/supervise/job_hooks.h"
+#include "rankd/wire/records.pb.h"
+
+namespace rankd {
+
+// Runs a node's prolog, epilog and health check. A job has a file here from before its prolog until
+// after its epilog, so a daemon that restarts in between still runs that.
+class SiteHooks : public JobHooks {
+ public:
+  // `on_fault` gets the reason for which the node must be drained.
+  SiteHooks(Loop& loop, const NodeConfig& config, std::function<void(const std::string&)> on_fault);
+
+  bool runs_for_jobs() const {
+    return !config_.prolog.path.empty() || !config_.epilog.path.empty();
+  }
+
+  // Kills the hooks of an earlier daemon, and starts the first health check. The epilogs of jobs
+  // that are not among the `adopted` run now, and no prolog starts until they have ended.
+  Result<> start(const std::set<JobId>& adopted);
+  // Call this once the configuration has been reloaded. A hook that is running keeps its limit.
+  void reconfigure();
+
+  void before(const wire::Launch& launch, std::function<void(Result<>)> on_done) override;
+  void after(JobId job, Task on_done) override;
+
+ private:
+  struct Job {
+    wire::HookRecord record;
+    std::unique_ptr<HookProcess> process;
+  };
+  struct Held {
+    wire::HookRecord record;
+    std::function<void(Result<>)> on_done;
+  };
+
+  std::string path_of(JobId job) const;
+  std::vector<std::string> variables_for(std::string_view hook) const;
+  void start_prologs();
+  void run(JobId id, const char* name, const HookConfig& hook,
+           std::function<void(Result<>)> on_end);
+  void run_epilog(JobId job, Task on_done);
+  void check_health();
+
+  Loop& loop_;
+  const NodeConfig& config_;
+  std::string folder_;
+  std::function<void(const std::string&)> on_fault_;
+  // The jobs that have a file, and those that wait to begin.
+  std::map<JobId, Job> jobs_;
+  std::map<JobId, Held> held_;
+  size_t orphans_ = 0;
+  bool is_checking_ = false;
+  std::optional<HookProcess> health_check_;
+  Timer start_timer_;
+  Timer health_timer_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "lib/model/topology/topology.h"
+#include "lib/node/agent/node_agent.h"
+#include "lib/node/supervise/confinement.h"
+#include "lib/node/supervise/host_claims.h"
+#include "lib/node/supervise/job_hooks.h"
+#include "lib/node/supervise/shepherd_process.h"
+#include "lib/node/supervise/spool_watch.h"
+
+namespace rankd {
+
+// A NodeAgent on this machine, with its real shepherds and claims. rankd and a proxy connect it to
+// the network, and a standalone rankrun to a controller in the same process. Only its loop may call
+// it.
+class NodeRuntime : private Machine {
+ public:
+  struct Settings {
+    ShepherdProcess::Options shepherds;
+    // Jobs run as the daemon's own user, and no other.
+    bool personal = true;
+    // The cluster's owner has logged in to start the daemon, so its user is theirs on this host,
+    // whatever their uid is on the others.
+    bool logged_in_by_owner = false;
+    bool synthetic_topology = false;
+    bool loopback = false;
+    // Where detached jobs' output is kept after their folders are gone.
+    std::string spool_folder;
+    uint64_t spool_limit_bytes = 0;
+    // The names of the limits that ranks take from their job; the others are this process's. Unset
+    // is all but "memlock".
+    std::optional<std::vector<std::string>> propagated_limits;
+    // Optional. They must outlive the runtime.
+    JobHooks* hooks = nullptr;
+    Confinement* confinement = nullptr;
+    SpoolWatch* spools = nullptr;
+  };
+
+  // None may call back into the runtime, except to owner_of() and refuse_rank_request().
+  struct Callbacks {
+    std::function<void(wire::FromNode)> send;
+    std::function<void()> reset_link;
+    // Called for each packet that a shepherd sends.
+    std::function<void(JobId, const wire::Routes&, PacketView)> route;
+    // Optional. It is asked before each launch, and fails while no job may start here.
+    std::function<Result<>()> may_take_jobs;
+  };
+
+  // `offered` is the part of `topology` that jobs may have, and is added to the description.
+  // `spare` is a shepherd that was started early, or null.
+  NodeRuntime(Loop& loop, wire::NodeDescription description, Resources offered,
+              const Topology& topology, Settings settings, Callbacks callbacks,
+              std::unique_ptr<ShepherdProcess> spare = nullptr);
+  NodeRuntime(const NodeRuntime&) = delete;
+  ~NodeRuntime() override;
+
+  // Takes over the jobs of an earlier daemon, and starts a spare shepherd. Returns a line for each
+  // folder that could not be read.
+  std::vector<std::string> recover();
+
+  // For the jobs that start from now on. Null `hooks` leaves those that there are, since the jobs
+  // that they have begun with must also end with them.
+  void reconfigure(uint64_t spool_limit_bytes, std::vector<std::string> propagated_limits,
+                   JobHooks* hooks);
+
+  void link_opened();
+  void link_closed();
+  void receive(wire::ToNode message);
+  void report_foreign_claims();
+  // Offers the GPUs of `topology` in place of those that were described.
+  void change_gpus(const Topology& topology);
+
+  // Drops the packet unless the job is here and the secret is its own.
+  void deliver(JobId job, std::string_view secret, const PacketView& packet);
+  // The job's user, or nothing if the job has no shepherd here.
+  std::optional<uid_t> owner_of(JobId job) const;
+  // Refuses a rank's request here, without passing it to the controller.
+  void refuse_rank_request(JobId job, uint64_t serial, const Error& why);
+  // Fails the job for this reason, records its output as lost, and has its shepherd write no more.
+  void cut_output(JobId job, const Error& why);
+  void kill_shepherd(JobId job) override;
+
+  // The jobs whose end the controller has yet to acknowledge, and whether any still has a process.
+  std::vector<const wire::Launch*> launches() const;
+  bool has_live_jobs() const { return !live_jobs_.empty(); }
+  // Three ways for a proxy to end every job, from the gentlest. The first gives ranks their grace
+  // period. The second has them killed, and reported as lost for this reason.
+  void terminate_jobs();
+  void abandon_jobs(const std::string& why);
+  void kill_shepherds();
+
+ private:
+  // A job that waits for its prolog, with the orders that have come meanwhile.
+  struct Pending {
+    wire::Launch launch;
+    wire::Routes routes;
+    std::vector<wire::Order> orders;
+  };
+
+  int64_t now_ns() override;
+  void send(wire::FromNode message) override { callbacks_.send(std::move(message)); }
+  void reset_link() override { callbacks_.reset_link(); }
+  Result<> start_job(wire::Launch launch, const wire::Routes& routes) override;
+  void set_routes(JobId job, const wire::Routes& routes) override;
+  void pass_order(JobId job, const wire::Order& order) override;
+  void forget_job(JobId job) override;
+  bool claim(JobId job, const Resources& resources) override;
+  void release_claims(JobId job) override { claims_.release(job); }
+  wire::ForeignClaims foreign_claims() override {
+    return claims_.probe(offered_.cpus, offered_.gpus);
+  }
+
+  bool is_daemon() const { return settings_.shepherds.parent == ShepherdParent::kDaemon; }
+  Result<> find_preloaded_files(wire::Launch& launch) const;
+  Result<> confine(const ShepherdProcess& shepherd, const wire::Launch& launch) const;
+  Result<> launch(wire::Launch launch, const wire::Routes& routes);
+  void take_prolog(JobId job, Result<> result);
+  void take_gone(JobId job, std::string how);
+  void add(std::unique_ptr<ShepherdProcess> shepherd, bool is_new);
+  void keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd);
+  void start_spare();
+  void clean_up(Task blocking) const;
+  void schedule();
+
+  Loop& loop_;
+  Settings settings_;
+  Callbacks callbacks_;
+  Resources offered_;
+  HostClaims claims_;
+  NodeAgent agent_;
+  Timer deadline_;
+  std::map<JobId, std::unique_ptr<ShepherdProcess>> shepherds_;
+  std::set<JobId> live_jobs_;
+  std::map<JobId, Pending> pending_;
+  // A shepherd that is kept ready for the next job. Its user is the last job's, as the best guess
+  // at the next.
+  // A daemon has at most one. Others are left from the tasks of a sweep.
+  std::list<std::unique_ptr<ShepherdProcess>> spares_;
+  std::optional<Credentials> spare_user_;
+  // How long the last job is likely to take to end everywhere.
+  std::chrono::milliseconds ending_{};
+  Timer spare_timer_;
+  // A daemon removes what is left of a job only after `ending_`, so that its user hears first.
+  std::vector<std::unique_ptr<ShepherdProcess>> forgotten_;
+  Timer discard_timer_;
+};
+
+// What this process's variables say of the GPUs, for a daemon that a starter has brought up.
+wire::GpuGrant read_gpu_grant();
+
+// Whether two secrets are equal, in a time that does not tell where they differ.
+bool is_same_secret(std::string_view left, std::string_view right);
+
+}  // namespace rankd

@@ -1,5 +1,0 @@
-rankd_library(ranks
-  SOURCES input.cc leftovers.cc output.cc output_sinks.cc ports.cc preload_folder.cc
-          preload_receiver.cc rank_setup.cc
-          ranks.cc spawner.cc torch_variables.cc widening.cc
-  DEPENDS rankd::cluster rankd::pmi rankd::supervise rankd::transfer)

@@ -1,8 +1,0 @@
-rankd_library(service
-  SOURCES config_reload.cc daemon_certificates.cc daemon_log.cc daemon_main.cc daemon_notify.cc
-          daemon_start.cc mark_file.cc
-  DEPENDS rankd::rpc rankd::wire spdlog::spdlog CLI11::CLI11)
-target_compile_definitions(rankd_service PRIVATE RANKD_HAS_JOURNAL=${RANKD_HAS_JOURNAL})
-if(RANKD_HAS_JOURNAL)
-  target_link_libraries(rankd_service PRIVATE PkgConfig::systemd)
-endif()

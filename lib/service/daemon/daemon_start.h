@@ -1,0 +1,42 @@
+// How rankd and rankctld start.
+#pragma once
+
+#include <expected>
+
+#include "lib/service/config/config.h"
+
+namespace rankd {
+
+// The exit code for a bad command line or configuration, which no restart will mend (EX_CONFIG).
+inline constexpr int kExitBadConfig = 78;
+
+// The settings to run with, or the code to exit with now, the reason having been printed.
+template <typename Config>
+using DaemonStart = std::expected<Config, int>;
+
+// What rankctld is to do with its store in place of serving. At most one is set.
+struct StoreCopy {
+  std::string import_file;
+  std::string export_file;
+};
+
+// What a daemon can check of its settings and this library cannot. `thorough` is --check-config.
+template <typename Config>
+using ConfigCheck = Result<> (*)(const Config&, bool thorough);
+
+// Each reads the command line and the configuration file, and sets up spdlog's default logger.
+// SIGHUP is held from then on, until a ConfigReload takes it.
+DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv,
+                                                      ConfigCheck<ControllerConfig> check,
+                                                      StoreCopy& copy);
+DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv,
+                                          ConfigCheck<NodeConfig> check);
+
+// Each loads the file of a daemon that runs, with the checks of --check-config.
+Result<ControllerConfig> load_again(const std::string& path, ConfigCheck<ControllerConfig> check);
+Result<NodeConfig> load_again(const std::string& path, ConfigCheck<NodeConfig> check);
+
+// Blocks or unblocks SIGHUP in the calling thread, and in those that it starts later.
+void hold_hangups(bool hold);
+
+}  // namespace rankd

@@ -1,0 +1,68 @@
+#include "lib/session/sweep/items.h"
+
+#include <algorithm>
+
+#include "lib/base/core/text.h"
+
+namespace rankd {
+namespace {
+
+Failure too_many_items() { return fail("a sweep has at most {} tasks", Items::kMostItems); }
+
+}  // namespace
+
+Result<Items> Items::of_lines(const TextFile& file) {
+  Items items;
+  const auto add = [&](std::string_view line, size_t /*number*/) -> Result<> {
+    if (line.size() > kLongestItem) return fail("an item has at most {} KiB", kLongestItem >> 10);
+    if (items.size_++ == kMostItems) return too_many_items();
+    items.text_ += line;
+    items.ends_.push_back(items.text_.size());
+    return {};
+  };
+  RANKD_TRY(file.for_each_line(add, TextFile::Syntax::kNoComments));
+  return items;
+}
+
+Result<Items> Items::of_array(std::string_view text) {
+  Items items;
+  for (const std::string_view entry : split(text, ',')) {
+    const std::vector<std::string_view> parts = split(entry, ':');
+    const std::vector<std::string_view> ends = split(parts[0], '-');
+    const auto first = parse_number<uint64_t>(trim(ends.front()));
+    const auto last = parse_number<uint64_t>(trim(ends.back()));
+    const auto step = parse_number<uint64_t>(parts.size() > 1 ? trim(parts[1]) : "1");
+    if (!first || !last || step.value_or(0) == 0 || ends.size() > 2 || parts.size() > ends.size())
+      return fail("\"{:.40}\" is not N, FIRST-LAST or FIRST-LAST:STEP", entry);
+    if (*first > *last) return fail("{} counts down; write the lower number first", trim(entry));
+    const uint64_t steps = (*last - *first) / *step;
+    if (steps >= kMostItems - items.size_) return too_many_items();
+    size_t width = 0;
+    for (const std::string_view end : ends) {
+      if (trim(end).starts_with('0')) width = std::max(width, trim(end).size());
+    }
+    items.runs_.push_back({items.size_, *first, *step, width});
+    items.size_ += steps + 1;
+  }
+  return items;
+}
+
+const Items::Run& Items::run_of(uint32_t task) const {
+  return *(std::ranges::upper_bound(runs_, task, {}, &Run::first_task) - 1);
+}
+
+std::string Items::operator[](uint32_t task) const {
+  if (runs_.empty()) return unpadded(task);
+  return fmt::format("{:0>{}}", unpadded(task), run_of(task).width);
+}
+
+std::string Items::unpadded(uint32_t task) const {
+  if (runs_.empty()) {
+    const uint32_t start = task == 0 ? 0 : ends_[task - 1];
+    return text_.substr(start, ends_[task] - start);
+  }
+  const Run& run = run_of(task);
+  return std::to_string(run.first + (task - run.first_task) * run.step);
+}
+
+}  // namespace rankd

@@ -1,0 +1,30 @@
+// What the lines of a sweep's journal are made of, in every format.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/session/sweep/task_table.h"
+
+namespace rankd {
+
+// The checksum of the bytes, in hexadecimal.
+std::string sum_in_hex(std::string_view bytes);
+std::string in_hex(const std::string& bytes);
+
+// Makes any text one field. Spaces, control characters and "%" are written as %XX.
+std::string as_field(std::string_view text);
+
+// Adds the sum of the fields and a newline.
+std::string seal_line(const std::string& fields);
+// The fields before the sum. Empty for a line that is damaged.
+std::vector<std::string_view> open_line(std::string_view line);
+
+// The five fields "ATTEMPTS EXIT_CODE START_NS END_NS HOSTS".
+std::string fields_of(const TaskRecord& record);
+// Enters the success that those five fields tell of.
+void enter_success(uint32_t task, std::span<const std::string_view> fields, TaskTable& tasks);
+
+}  // namespace rankd

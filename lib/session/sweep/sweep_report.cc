@@ -1,0 +1,122 @@
+#include "lib/session/sweep/sweep_report.h"
+
+#include "lib/base/core/text.h"
+#include "lib/report/html_report.h"
+#include "lib/report/table.h"
+#include "lib/report/usage_text.h"
+#include "lib/report/wording.h"
+
+namespace rankd {
+namespace {
+
+constexpr size_t kLongestItemShown = 200;
+constexpr uint32_t kMostTasksOnPage = 1000;
+
+const char* state_of(const TaskRecord& record) {
+  if (record.attempts == 0) return "not-run";
+  if (record.is_stopped) return "stopped";
+  return record.has_failed() ? "failed" : "succeeded";
+}
+
+std::string count_tasks(const TaskTable& tasks) {
+  std::string text =
+      fmt::format("{} of {} succeeded", tasks.succeeded(), counted(tasks.size(), "task"));
+  if (tasks.failed() > 0) text += fmt::format(", {} failed", tasks.failed());
+  if (const uint32_t left = tasks.size() - tasks.succeeded() - tasks.failed(); left > 0)
+    text += fmt::format(", {} did not finish", left);
+  return text;
+}
+
+}  // namespace
+
+std::string name_task(uint32_t task, const Items& items) {
+  return fmt::format("task {} ({})", task, items[task].substr(0, kLongestItemShown));
+}
+
+std::string describe_progress(const TaskTable& tasks, size_t running, uint32_t ended,
+                              int64_t elapsed_ns) {
+  const uint32_t done = tasks.succeeded() + tasks.failed();
+  std::string text = fmt::format("{} of {} done, {} running, {} failed", done, tasks.size(),
+                                 running, tasks.failed());
+  if (ended == 0) return text;
+  const double left_ns = static_cast<double>(elapsed_ns) / ended * (tasks.size() - done);
+  return text + fmt::format(", about {} left",
+                            name_duration(static_cast<int64_t>(std::min(left_ns, 1e18))));
+}
+
+std::vector<std::string> summarize_sweep(const Items& items, const TaskTable& tasks, size_t most) {
+  if (tasks.succeeded() == tasks.size()) return {};
+  std::vector<std::string> sentences{count_tasks(tasks)};
+  const size_t shown = std::min<size_t>(most, tasks.failed());
+  for (uint32_t task = 0; sentences.size() <= shown; ++task) {
+    const TaskRecord record = tasks[task];
+    if (!record.has_failed()) continue;
+    sentences.push_back(
+        fmt::format("failed: {}, with code {}{}", name_task(task, items), record.exit_code,
+                    record.attempts > 1 ? " after " + counted(record.attempts, "attempt") : ""));
+  }
+  if (shown < tasks.failed())
+    sentences.push_back(
+        fmt::format("and {} more; --exit-report all lists them", tasks.failed() - shown));
+  return sentences;
+}
+
+void describe_sweep(Markup& out, const SweepOutcome& sweep) {
+  out.null("job");
+  out.text("state", "ended");
+  out.text("start_time", utc_time(sweep.start_ns, 6));
+  out.text("end_time", utc_time(sweep.end_ns, 6));
+  out.text("exit_policy", enum_word(v1::ExitPolicy_Name(sweep.policy), "EXIT_POLICY_"));
+  out.number("exit_code", sweep.result.exit_code());
+  if (const v1::StopReason reason = sweep.result.stop_reason(); reason != v1::STOP_REASON_NONE) {
+    out.text("stop_reason", enum_word(v1::StopReason_Name(reason), "STOP_REASON_"));
+    out.text("message", sweep.result.message());
+  }
+  // A job's report has these, and its readers may count on them.
+  out.null("cause");
+  for (const char* list : {"histogram", "ranks"}) {
+    out.begin_list(list);
+    out.end();
+  }
+  out.begin_list("tasks");
+  for (uint32_t task = 0; task < sweep.tasks.size(); ++task) {
+    const TaskRecord record = sweep.tasks[task];
+    out.begin_object("task");
+    out.number("task", task);
+    out.text("item", sweep.items[task]);
+    out.text("state", state_of(record));
+    out.number("attempts", record.attempts);
+    if (record.attempts == 0) {
+      out.null("exit_code");
+    } else {
+      out.number("exit_code", record.exit_code);
+      out.text("hosts", *record.hosts);
+      out.text("start_time", utc_time(record.start_ns, 6));
+      out.text("end_time", utc_time(record.end_ns, 6));
+    }
+    out.end();
+  }
+  out.end();
+}
+
+// Of a long sweep, it lists only the tasks that failed.
+std::string html_of_sweep(const SweepOutcome& sweep) {
+  std::vector<TableRow> rows{{"TASK", "STATE", "EXIT", "ATTEMPTS", "TIME", "HOSTS", "ITEM"}};
+  for (uint32_t task = 0; task < sweep.tasks.size() && rows.size() <= kMostTasksOnPage; ++task) {
+    const TaskRecord record = sweep.tasks[task];
+    if (sweep.tasks.size() > kMostTasksOnPage && !record.has_failed()) continue;
+    const bool has_run = record.attempts > 0;
+    rows.push_back({std::to_string(task), state_of(record),
+                    has_run ? std::to_string(record.exit_code) : "",
+                    std::to_string(record.attempts),
+                    has_run ? name_duration(record.end_ns - record.start_ns) : "",
+                    has_run ? *record.hosts : "", sweep.items[task].substr(0, kLongestItemShown)});
+  }
+  return html_page(
+      "Sweep", fmt::format("<p>{}, in {}. The exit code is {}.</p>\n<p>{}</p>\n<pre>{}</pre>\n",
+                           count_tasks(sweep.tasks), name_duration(sweep.end_ns - sweep.start_ns),
+                           sweep.result.exit_code(), html_text(sweep.result.message()),
+                           html_text(tabulate(std::move(rows)))));
+}
+
+}  // namespace rankd

@@ -1,0 +1,46 @@
+#include "lib/session/sweep/task_verdict.h"
+
+#include "lib/base/os/signals.h"
+#include "lib/model/job/attempts.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/report/job_text.h"
+
+namespace rankd {
+namespace {
+
+// A host that shuts down signals every process.
+bool was_signaled_by_host(const JobRecord& job, const v1::JobResult& verdict) {
+  if (job.was_signaled()) return false;
+  if (!verdict.has_cause()) return !job.first_stop() && find_warning(job) != 0;
+  // A rank that has called MPI_Abort may live to get the signal that stops its job.
+  const v1::RankEnd& cause = verdict.cause().end();
+  return cause.warned_by() != 0 && cause.outcome() != v1::OUTCOME_ABORTED;
+}
+
+}  // namespace
+
+v1::JobResult judge_task(const JobRecord& job, v1::JobResult result) {
+  if (has_done_its_work(job, result)) return {};
+  if (const int signal = find_warning(job); signal != 0 && result.exit_code() == 0)
+    result.set_exit_code(kExitSignalBase + signal);
+  return result;
+}
+
+bool is_mishap(const JobRecord& job, const v1::JobResult& verdict) {
+  if (verdict.exit_code() == 0) return false;
+  // rankrun has left it, either with a host that does not obey the time limit or with the cluster.
+  if (!job.result()) return verdict.stop_reason() == v1::STOP_REASON_TIMEOUT;
+  if (verdict.stop_reason() == v1::STOP_REASON_CANCELLED) return false;
+  return verdict.stop_reason() == v1::STOP_REASON_ABANDONED || was_signaled_by_host(job, verdict) ||
+         !find_lost_hosts(job).empty();
+}
+
+std::string explain_verdict(const JobRecord& job, const v1::JobResult& verdict) {
+  if (verdict.exit_code() == 0) return {};
+  if (!job.result()) return verdict.message();
+  if (job.result()->exit_code() != 0 || find_warning(job) == 0)
+    return describe_result(job, *job.result());
+  return fmt::format("it was sent {}, so it may not have finished", signal_name(find_warning(job)));
+}
+
+}  // namespace rankd

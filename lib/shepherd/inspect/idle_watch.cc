@@ -1,0 +1,28 @@
+#include "lib/shepherd/inspect/idle_watch.h"
+
+#include <algorithm>
+
+namespace rankd {
+
+IdleWatch::IdleWatch(Loop& loop, std::chrono::milliseconds limit, Callbacks callbacks)
+    : limit_(limit),
+      gap_(std::clamp<int64_t>(limit.count() / 20, 10, 1000)),
+      callbacks_(std::move(callbacks)),
+      timer_(loop, [this] { tick(); }) {
+  timer_.repeat(gap_);
+}
+
+void IdleWatch::tick() {
+  constexpr int kDoubtfulSlowdown = 5;
+  const Excuse excuse = callbacks_.find_excuse();
+  const bool is_excused = excuse == Excuse::kFull;
+  if (const uint64_t bytes = callbacks_.bytes_written(); std::exchange(bytes_, bytes) != bytes) {
+    silence_ = {};
+  } else if (!is_excused) {
+    silence_ += excuse == Excuse::kDoubtful ? gap_ / kDoubtfulSlowdown : gap_;
+  }
+  const bool idle = silence_ >= limit_ && !is_excused;
+  if (std::exchange(told_, idle) != idle) callbacks_.tell_controller(idle);
+}
+
+}  // namespace rankd

@@ -1,0 +1,266 @@
+#include "lib/shepherd/inspect/inspector.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "lib/base/core/text.h"
+#include "lib/base/os/clock.h"
+#include "lib/model/job/signal_inbox.h"
+
+namespace rankd {
+namespace {
+
+constexpr std::chrono::milliseconds kUsageInterval(500);
+constexpr std::chrono::milliseconds kTreeTick(100);
+constexpr std::string_view kPidPlaceholder = "%{pid}";
+
+bool is_traced_by_another(pid_t pid) {
+  const pid_t tracer = parse_number<pid_t>(read_status_field(pid, "TracerPid")).value_or(0);
+  return tracer != 0 && tracer != getpid();
+}
+
+// Adds a process's first thread that still runs, and the others if the order asks for them.
+void add_threads(const wire::SampleOrder& order, uint32_t local, pid_t pid,
+                 std::vector<StackSampling::Thread>& threads) {
+  const pid_t first = first_live_thread(pid);
+  threads.push_back({local, first, first});
+  if (!order.stacks().all_threads()) return;
+  for (const pid_t id : list_threads(pid)) {
+    if (id != first && id != pid) threads.push_back({local, first, id});
+  }
+}
+
+}  // namespace
+
+Inspector::Inspector(Loop& loop, const JobMap& map, Ranks& ranks, const OutputCollector& output,
+                     Host host)
+    : loop_(loop),
+      map_(map),
+      ranks_(ranks),
+      output_(output),
+      host_(std::move(host)),
+      tracer_({.on_crash = std::bind_front(&CrashWatch::take_crash, &crashes_),
+               .on_new_program = std::bind_front(&CrashWatch::take_new_program, &crashes_)}),
+      crashes_(loop, tracer_, ranks),
+      tree_(map.launch.node(),
+            {.clock = monotonic_ns,
+             .transmit = host_.transmit,
+             .tell_controller = std::bind_front(&Inspector::tell_controller, this)}),
+      tree_timer_(loop,
+                  [this] {
+                    tree_.tick();
+                    if (!tree_.is_idle()) tree_timer_.start(kTreeTick);
+                  }),
+      commands_(loop, {.prepare = std::bind_front(&Inspector::prepare_command, this),
+                       .answer =
+                           [this](wire::ExecAnswer answer) {
+                             wire::RankRequest news;
+                             *news.mutable_exec() = std::move(answer);
+                             host_.send(news);
+                           }}),
+      is_held_(map.launch.spec().hold() != v1::HOLD_NONE) {}
+
+// A held job is waiting for a debugger, and a process can have only one tracer.
+bool Inspector::watches_crashes() const {
+  const v1::JobSpec& spec = map_.launch.spec();
+  return spec.ending().stack_traces() && spec.hold() == v1::HOLD_NONE;
+}
+
+void Inspector::watch(pid_t rank) {
+  tracer_.watch(rank);
+  kill(rank, SIGCONT);
+}
+
+void Inspector::begin() {
+  const v1::JobSpec& spec = map_.launch.spec();
+  if (spec.count_threads()) thread_watch_.emplace(loop_, ranks_);
+  if (spec.ending().idle_timeout_ms() == 0) return;
+  const auto tell = [this](bool idle) {
+    wire::RankRequest news;
+    news.set_idle(idle);
+    host_.send(news);
+  };
+  idle_watch_.emplace(loop_, std::chrono::milliseconds(spec.ending().idle_timeout_ms()),
+                      IdleWatch::Callbacks{[this] { return output_.bytes_read(); },
+                                           [this] { return find_excuse(); }, tell});
+}
+
+IdleWatch::Excuse Inspector::find_excuse() const {
+  using enum IdleWatch::Excuse;
+  if (is_held_ || output_.is_blocked()) return kFull;
+  // A sample stops the ranks too, and one is taken before an idle job is stopped.
+  if (!samplings_.empty()) return kNone;
+  size_t stopped = 0;
+  for (const auto& [pid, local] : ranks_.running()) {
+    const char state = read_process_state(pid).value_or(ProcessState()).state;
+    if (state != 'T' && state != 't') continue;
+    if (is_suspended_ || is_traced_by_another(pid)) return kFull;
+    ++stopped;
+  }
+  return stopped > 0 && stopped == ranks_.running().size() ? kDoubtful : kNone;
+}
+
+void Inspector::take_order(const wire::Order& order) {
+  if (order.sample().has_stacks()) sample_stacks(order.sample());
+  if (order.sample().has_usage()) sample_usage(order.sample());
+  if (order.has_exec()) commands_.take(order.exec());
+  if (order.requests_lost()) controller_lost();
+  if (order.signal() == SIGCONT) is_held_ = is_suspended_ = false;
+  is_suspended_ |= is_suspending_signal(order.signal());
+}
+
+bool Inspector::take_packet(const PacketView& packet) {
+  if (!tree_.take_packet(packet)) return false;
+  tree_timer_.start_unless_running(kTreeTick);
+  return true;
+}
+
+void Inspector::take_status(pid_t pid, int status) {
+  tracer_.take(pid, status);
+  commands_.take_exit(pid, status);
+}
+
+void Inspector::review() {
+  crashes_.review();
+  for (std::optional<StackSampling>& sampling : samplings_) sampling->review();
+}
+
+void Inspector::controller_lost() {
+  commands_.hang_up_all();
+  if (idle_watch_) idle_watch_->controller_lost();
+}
+
+void Inspector::tell_controller(wire::Sample sample) const {
+  wire::RankRequest news;
+  *news.mutable_sample() = std::move(sample);
+  host_.send(news);
+}
+
+// The local rank and the pid of each listed rank that runs here. An empty list is all.
+std::vector<std::pair<uint32_t, pid_t>> Inspector::find_ranks(const std::string& list) const {
+  const RankSet wanted = list.empty() ? map_.all_ranks() : RankSet::parse(list).value_or(RankSet());
+  std::vector<std::pair<uint32_t, pid_t>> found;
+  for (const auto& [pid, local] : ranks_.running()) {
+    if (wanted.contains(map_.rank(local))) found.emplace_back(local, pid);
+  }
+  return found;
+}
+
+void Inspector::sample_stacks(const wire::SampleOrder& order) {
+  tree_.open(order.ticket(), NodeSet::parse(order.nodes()).value_or(NodeSet()));
+  tree_timer_.start_unless_running(kTreeTick);
+  const ProcessTree processes;
+  std::vector<StackSampling::Thread> threads;
+  for (const auto& [local, rank] : find_ranks(order.stacks().ranks()))
+    add_threads(order, local, processes.real_program_of(rank), threads);
+  take_stacks(order, std::move(threads), [this, order](std::span<StackSampling::Thread> taken) {
+    // A wrapper's child can end before it is stopped. The rank's own process then stands in.
+    std::vector<StackSampling::Thread> results(taken.begin(), taken.end());
+    std::vector<StackSampling::Thread> again;
+    for (const auto& [local, rank] : find_ranks(order.stacks().ranks())) {
+      const auto first = std::ranges::find(results, local, &StackSampling::Thread::local);
+      if (first == results.end() || !first->has_ended()) continue;
+      std::erase_if(results, [&](const auto& thread) { return thread.local == local; });
+      add_threads(order, local, rank, again);
+    }
+    if (again.empty()) {
+      finish_stacks(order, results);
+      return;
+    }
+    take_stacks(order, std::move(again), [this, order, results](auto retaken) mutable {
+      results.insert(results.end(), retaken.begin(), retaken.end());
+      finish_stacks(order, results);
+    });
+  });
+}
+
+void Inspector::take_stacks(const wire::SampleOrder& order,
+                            std::vector<StackSampling::Thread> threads,
+                            std::function<void(std::span<StackSampling::Thread>)> done) {
+  const auto sampling = samplings_.emplace(samplings_.end());
+  sampling->emplace(loop_, tracer_, std::move(threads), order.stacks().all_frames(),
+                    [this, sampling, done = std::move(done)] {
+                      done((*sampling)->threads());
+                      samplings_.erase(sampling);
+                    });
+}
+
+void Inspector::finish_stacks(const wire::SampleOrder& order,
+                              std::span<StackSampling::Thread> threads) {
+  SampleSum sum;
+  for (StackSampling::Thread& thread : threads) {
+    RankSet rank;
+    rank.insert(map_.rank(thread.local));
+    const bool is_first = thread.id == thread.pid;
+    if (!thread.stack) {
+      if (is_first) sum.add_unsampled(thread.stack.error().message, rank);
+      continue;
+    }
+    if (!is_first) thread.stack->set_thread(to_valid_utf8(read_status_field(thread.id, "Name")));
+    // Ranks in one loop of a stripped program would each have an address of their own.
+    if (!order.stacks().all_frames()) thread.stack->mutable_frames()->rbegin()->clear_offset();
+    sum.add(*std::move(thread.stack), rank);
+  }
+  wire::Sample sample = sum.to_message();
+  sample.set_nodes(std::to_string(map_.launch.node()));
+  tree_.add_own(order.ticket(), sample);
+}
+
+// Figures cannot be merged, so they go straight to the controller.
+void Inspector::sample_usage(const wire::SampleOrder& order) {
+  std::map<pid_t, UsageReading> first;
+  const ProcessTree before;
+  for (const auto& [local, pid] : find_ranks(order.usage().ranks()))
+    first[pid] = read_usage(before, pid);
+  const auto timer = usage_timers_.emplace(usage_timers_.end());
+  timer->emplace(loop_, [this, order, timer, first = std::move(first)] {
+    wire::Sample sample;
+    sample.set_ticket(order.ticket());
+    sample.set_nodes(std::to_string(map_.launch.node()));
+    const ProcessTree after;
+    for (const auto& [local, pid] : find_ranks(order.usage().ranks())) {
+      if (!first.contains(pid)) continue;
+      v1::RankUsage& usage = *sample.add_usage();
+      usage = usage_between(first.at(pid), read_usage(after, pid));
+      usage.set_rank(map_.rank(local).value);
+      // A rank may have changed its own binding.
+      const Result<CpuSet> cpus = read_affinity(after.real_program_of(pid));
+      usage.set_cpus(cpus && !map_.launch.synthetic_topology() ? cpus->to_string()
+                                                               : map_.binding(local).cpus());
+    }
+    tell_controller(std::move(sample));
+    usage_timers_.erase(timer);
+  });
+  (*timer)->start(kUsageInterval);
+}
+
+Result<SpawnRequest> Inspector::prepare_command(const wire::ExecRequest& request) {
+  const auto ranks = find_ranks(std::to_string(request.rank()));
+  if (ranks.empty()) return fail_as(ErrorKind::kBusy, "rank {} is not running", request.rank());
+  const auto [local, pid] = ranks.front();
+  std::vector<std::string> argv(request.start().argv().begin(), request.start().argv().end());
+  bool names_pid = false;
+  for (std::string& word : argv) {
+    for (size_t at = 0; (at = word.find(kPidPlaceholder, at)) != std::string::npos;) {
+      word.replace(at, kPidPlaceholder.size(), std::to_string(pid));
+      names_pid = true;
+    }
+  }
+  // The command may be a debugger.
+  if (names_pid && watches_crashes()) {
+    for (const pid_t process : ProcessTree().family_of(pid)) {
+      for (const pid_t thread : list_threads(process)) tracer_.stop_watching(thread);
+    }
+  }
+  SpawnRequest command = RANKD_TRY(host_.beside_rank(local, std::move(argv)));
+  if (const std::string& type = request.start().terminal_type(); !type.empty()) {
+    std::erase_if(command.environment,
+                  [](const auto& entry) { return entry.starts_with("TERM="); });
+    command.environment.push_back("TERM=" + type);
+  }
+  return command;
+}
+
+}  // namespace rankd

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <optional>
+
+#include "lib/net/channel/sample_tree.h"
+#include "lib/shepherd/inspect/crash_watch.h"
+#include "lib/shepherd/inspect/exec_sessions.h"
+#include "lib/shepherd/inspect/idle_watch.h"
+#include "lib/shepherd/inspect/usage.h"
+#include "lib/shepherd/ranks/output.h"
+
+namespace rankd {
+
+// Everything by which a shepherd lets its user see into the job: samples of stacks and of usage,
+// crashes, the limit on silence, and commands beside a rank. It does nothing until it is asked, by
+// an order or by the job's spec.
+class Inspector {
+ public:
+  struct Host {
+    // To another node of the job, and to the controller. Either may be lost.
+    std::function<void(const PacketView&)> transmit;
+    std::function<void(const wire::RankRequest&)> send;
+    // A process that runs `argv` with a local rank's directory, variables and binding.
+    std::function<Result<SpawnRequest>(uint32_t local, std::vector<std::string> argv)> beside_rank;
+  };
+
+  Inspector(Loop& loop, const JobMap& map, Ranks& ranks, const OutputCollector& output, Host host);
+  Inspector(const Inspector&) = delete;
+
+  // Whether each rank must start stopped, and be passed to watch() for its crash.
+  bool watches_crashes() const;
+  void watch(pid_t rank);
+  // The ranks have been started.
+  void begin();
+
+  void take_order(const wire::Order& order);
+  // Returns false for a packet that is not about a sample.
+  bool take_packet(const PacketView& packet);
+  // Takes what waitpid() has said of a child or a traced thread. Call review() after the last.
+  void take_status(pid_t pid, int status);
+  void review();
+  // Removes from the ranks' ends the crashes of children that did not cause them.
+  void drop_handled_crashes(v1::JobEvent::NodeProgress& news) { crashes_.drop_handled(news, map_); }
+  void controller_lost();
+  bool runs_commands() const { return commands_.any_open(); }
+  void end_commands() { commands_.hang_up_all(); }
+
+ private:
+  std::vector<std::pair<uint32_t, pid_t>> find_ranks(const std::string& list) const;
+  void sample_stacks(const wire::SampleOrder& order);
+  void take_stacks(const wire::SampleOrder& order, std::vector<StackSampling::Thread> threads,
+                   std::function<void(std::span<StackSampling::Thread>)> done);
+  void finish_stacks(const wire::SampleOrder& order, std::span<StackSampling::Thread> threads);
+  void sample_usage(const wire::SampleOrder& order);
+  Result<SpawnRequest> prepare_command(const wire::ExecRequest& request);
+  IdleWatch::Excuse find_excuse() const;
+  void tell_controller(wire::Sample sample) const;
+
+  Loop& loop_;
+  const JobMap& map_;
+  Ranks& ranks_;
+  const OutputCollector& output_;
+  Host host_;
+  Tracer tracer_;
+  CrashWatch crashes_;
+  std::list<std::optional<StackSampling>> samplings_;
+  SampleTree tree_;
+  Timer tree_timer_;
+  // Each waits to take the second reading of a sample of usage.
+  std::list<std::optional<Timer>> usage_timers_;
+  ExecSessions commands_;
+  std::optional<IdleWatch> idle_watch_;
+  std::optional<BusyThreadWatch> thread_watch_;
+  bool is_held_;
+  // The job has been sent a signal that suspends it, and no SIGCONT since.
+  bool is_suspended_ = false;
+};
+
+}  // namespace rankd

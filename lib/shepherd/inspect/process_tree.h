@@ -1,0 +1,41 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/base/os/process.h"
+
+namespace rankd {
+
+// This host's processes at one moment, as the shepherd needs them to tell which are a rank's.
+class ProcessTree {
+ public:
+  ProcessTree();
+
+  // The rank's process first, then its descendants, and those that it has left to the shepherd.
+  // Empty if the rank is gone.
+  std::vector<pid_t> family_of(pid_t rank) const;
+  // The one of them that does the rank's work, below any wrapper scripts. That is the first that
+  // has loaded an MPI library, or else the first that does more than wait for a child.
+  pid_t real_program_of(pid_t rank) const;
+  const ProcessState& state_of(pid_t pid) const { return states_.at(pid); }
+
+ private:
+  std::map<pid_t, ProcessState> states_;
+  std::multimap<pid_t, pid_t> children_;
+};
+
+std::vector<pid_t> list_threads(pid_t pid);
+// The pid, unless the process's main thread has ended and others go on.
+pid_t first_live_thread(pid_t pid);
+
+bool is_shell(pid_t pid);
+
+// One field of /proc/ID/status, for a process or a thread. Empty if that is gone.
+std::string read_status_field(pid_t id, std::string_view name);
+
+}  // namespace rankd

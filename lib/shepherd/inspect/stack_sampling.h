@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "lib/base/loop/connection.h"
+#include "lib/base/os/spawn.h"
+#include "lib/shepherd/inspect/tracer.h"
+#include "rankd/v1/status.pb.h"
+
+namespace rankd {
+
+// Takes the stacks of some threads, once. It stops them, has rankd-unwind read them, and lets them
+// go on while that looks for files and lines. Whatever fails, it releases every thread and is done
+// within kNodeStacksLimit.
+class StackSampling {
+ public:
+  struct Thread {
+    // The local rank that it belongs to.
+    uint32_t local = 0;
+    // The process, by the id of its first thread that still runs.
+    pid_t pid = 0;
+    pid_t id = 0;
+    // The result, or why there is none.
+    Result<v1::Stack> stack;
+
+    bool has_ended() const { return !stack && stack.error().kind == ErrorKind::kNotFound; }
+  };
+
+  // `on_done` is called from the loop, and may destroy the object.
+  StackSampling(Loop& loop, Tracer& tracer, std::vector<Thread> threads, bool all_frames,
+                Task on_done);
+  StackSampling(const StackSampling&) = delete;
+  ~StackSampling();
+
+  // Call it after the tracer has had news.
+  void review();
+  std::vector<Thread>& threads() { return threads_; }
+
+ private:
+  void give_up_on_awaited();
+  Result<> start_helper();
+  void take_reply(std::string_view frame);
+  void release_all();
+  void finish(const std::string& why);
+
+  Loop& loop_;
+  Tracer& tracer_;
+  std::vector<Thread> threads_;
+  bool all_frames_;
+  // The threads that the tracer holds, and then those that the helper was asked about.
+  std::vector<Thread*> held_;
+  std::vector<Thread*> asked_;
+  bool is_stopping_ = true;
+  int looks_ = 0;
+  int replies_ = 0;
+  Child helper_;
+  std::optional<Connection> link_;
+  Timer look_timer_;
+  Timer limit_timer_;
+  Timer done_timer_;
+};
+
+}  // namespace rankd

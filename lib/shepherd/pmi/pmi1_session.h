@@ -1,0 +1,57 @@
+// The PMI-1 wire protocol, which MPICH and Intel MPI speak: lines of "cmd=NAME key=value...". Ranks
+// put pairs, meet in a barrier, and get each other's pairs. Version 1.2 adds barriers of some
+// ranks, on which MPICH builds its sessions.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/shepherd/pmi/pmi_job.h"
+
+namespace rankd {
+
+// Sends bytes to a rank. A session shares it with its open requests, which may outlast the session
+// and then send nothing.
+using PmiReply = std::function<void(const std::string& bytes)>;
+
+// One rank's conversation. It turns requests into calls of the engine, and knows no socket.
+class Pmi1Session {
+ public:
+  Pmi1Session(WireupEngine& engine, Rank rank, std::weak_ptr<PmiReply> reply)
+      : engine_(engine), rank_(rank), reply_(std::move(reply)) {}
+
+  // Takes one line, without its newline. The reply may come later. Fails if the line is malformed.
+  Result<> take_line(std::string_view line, int64_t now_ns);
+  // Whether the rank has asked for PMI-2, which it speaks from then on.
+  bool has_switched() const { return has_switched_; }
+
+ private:
+  // These return the reply, which is empty if there is none yet.
+  std::string answer(const PmiFields& request, int64_t now_ns);
+  std::string start(const PmiFields& request);
+  void take_name_request(const PmiFields& request);
+  Result<> enter_barrier(std::string_view group);
+  Result<> take_spawn_line(std::string_view line);
+  // What sends "cmd=<command> rc=...", and `more` after a success, once a result is known.
+  std::function<void(const Result<>&)> reply_later(std::string command,
+                                                   std::string more = "") const;
+
+  WireupEngine& engine_;
+  Rank rank_;
+  std::weak_ptr<PmiReply> reply_;
+  bool has_switched_ = false;
+  // A spawn comes as a block of lines for each program, from "mcmd=spawn" to "endcmd".
+  std::vector<PmiFields> spawned_;
+  size_t spawn_bytes_ = 0;
+  bool in_spawn_block_ = false;
+};
+
+// Does nothing if the session has gone.
+inline void send_reply(const std::weak_ptr<PmiReply>& reply, const std::string& bytes) {
+  if (const std::shared_ptr<PmiReply> send = reply.lock()) (*send)(bytes);
+}
+
+}  // namespace rankd

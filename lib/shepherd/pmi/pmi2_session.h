@@ -1,0 +1,40 @@
+// The PMI-2 wire protocol, which MVAPICH and Slurm's libpmi2 speak. A message is its length in six
+// characters, and then "cmd=NAME;key=value;...". A semicolon in a value is doubled.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/shepherd/pmi/node_attributes.h"
+#include "lib/shepherd/pmi/pmi1_session.h"
+
+namespace rankd {
+
+inline constexpr size_t kPmi2HeaderBytes = 6;
+
+// One rank's conversation, after the first line in PMI-1 by which it has chosen this version.
+class Pmi2Session {
+ public:
+  Pmi2Session(WireupEngine& engine, NodeAttributes& node, Rank rank, std::weak_ptr<PmiReply> reply)
+      : engine_(engine), node_(node), rank_(rank), reply_(std::move(reply)) {}
+
+  // Takes one message, without its length. The reply may come later. Fails if it is malformed.
+  Result<> take_message(std::string_view message, int64_t now_ns);
+
+ private:
+  class Response;
+
+  // Each returns whether the command is one of its own.
+  bool take_job_command(const PmiFields& request, const Response& response, int64_t now_ns);
+  bool take_pair_command(const PmiFields& request, const Response& response);
+  bool take_name_command(const PmiFields& request, const Response& response);
+
+  WireupEngine& engine_;
+  NodeAttributes& node_;
+  Rank rank_;
+  std::weak_ptr<PmiReply> reply_;
+};
+
+}  // namespace rankd

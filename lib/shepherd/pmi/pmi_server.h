@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "lib/base/loop/connection.h"
+#include "lib/base/loop/loop.h"
+#include "lib/shepherd/pmi/pmi_stream.h"
+
+namespace rankd {
+
+// The descriptor on which a rank inherits its socket. Shell scripts keep to those below 10.
+inline constexpr int kPmiFd = 10;
+
+// Whether the job is a sweep's task of one rank. That is often a script which runs several MPI
+// programs or another launcher, as it would under xargs.
+inline bool is_lone_task(const JobMap& map) {
+  return map.launch.spec().has_task() && map.size() == 1 && !map.launch.has_spawner();
+}
+
+// Whether the job's only rank is to have a port, and not an inherited socket.
+bool uses_pmi_port(const JobMap& map);
+
+// Owns the sockets to the local ranks, and runs a PMI session on each.
+class PmiServer {
+ public:
+  PmiServer(Loop& loop, WireupEngine& engine);
+
+  // Returns the rank's end of a socket. It serves one program, since MPI_Finalize shuts it down.
+  Result<Fd> open(Rank rank);
+  // In place of open(), for the host's only rank: each of its programs connects to a port for
+  // itself. Returns the PMI_PORT=HOST:PORT entry that says where.
+  Result<std::string> open_port(Rank rank);
+  // Takes the rank's last words, such as an abort, and closes its sockets.
+  void close(Rank rank);
+
+ private:
+  // A rank, and a number that tells its connections apart.
+  using ClientKey = std::pair<Rank, uint64_t>;
+  struct Client {
+    FdWatch watch;
+    PmiStream stream;
+  };
+
+  void add_client(Rank rank, Fd socket);
+  // Returns whether there may be more to read.
+  bool read(ClientKey key);
+
+  Loop& loop_;
+  WireupEngine& engine_;
+  NodeAttributes node_attributes_;
+  std::map<ClientKey, Client> clients_;
+  uint64_t last_client_ = 0;
+  std::optional<Acceptor> acceptor_;
+};
+
+}  // namespace rankd

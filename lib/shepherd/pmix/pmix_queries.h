@@ -1,0 +1,29 @@
+// What the answers to ranks' queries and to tools' have in common.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "lib/shepherd/pmix/pmix_info.h"
+
+namespace rankd {
+
+struct ProcessRow {
+  uint32_t rank = 0;
+  const std::string& host;
+  const std::string& executable;
+  // 0 until the rank has started.
+  uint32_t pid = 0;
+  std::optional<int> exit_code;
+};
+
+// Adds a process table under `key`.
+void add_process_rows(const std::string& key, const std::string& name_space,
+                      std::span<const ProcessRow> rows, PmixInfo& results);
+
+// How a query for that many keys has gone, given that each known key adds one result.
+pmix_status_t status_of_query(const PmixInfo& results, size_t key_count);
+
+}  // namespace rankd

@@ -1,0 +1,24 @@
+// What is said of the ranks on other nodes. The server expands a job's map into entries for every
+// rank, and copies them to every client. So a very wide job has no map, and we answer on demand.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/shepherd/pmix/pmix_info.h"
+#include "lib/shepherd/wireup/job_map.h"
+
+namespace rankd {
+
+// A job's environment may move the size above which it has no map.
+inline constexpr std::string_view kMapLimitVariable = "RANKD_PMIX_MAP_LIMIT";
+
+bool has_pmix_map(const JobMap& map);
+
+// A rank's host, node, program and local rank, in the form of the answer to a direct modex.
+std::string pack_place_of(const JobMap& map, Rank rank);
+
+std::vector<pmix_proc_t> procs_on_host(const JobMap& map, std::string_view host);
+
+}  // namespace rankd

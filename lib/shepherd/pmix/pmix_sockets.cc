@@ -1,0 +1,188 @@
+#include "lib/shepherd/pmix/pmix_sockets.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "lib/base/core/text.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/loopback.h"
+#include "lib/base/os/tcp.h"
+
+namespace rankd {
+namespace {
+
+// A busy machine may take long to run the server's thread.
+constexpr int kGuardLimitMs = 30'000;
+
+// accept and writev have no argument that could carry these.
+std::atomic<bool> acknowledges_at_once = false;
+std::atomic<bool> guard_has_acted = false;
+
+// We wake the server with a connection of our own, the knock, for each client that we hand over.
+struct HandedOver {
+  Fd knock;
+  Fd client;
+};
+std::mutex handing_over;
+// By the knock's port.
+std::map<uint16_t, HandedOver> handed_over;
+
+std::mutex counting_clients;
+// The inode of each client's socket, by its descriptor. The inode shows when that is used again.
+std::map<int, ino_t> client_sockets;
+
+// 0 if the descriptor is closed.
+ino_t inode_of(int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
+void note_client(int fd) {
+  const std::scoped_lock lock(counting_clients);
+  client_sockets[fd] = inode_of(fd);
+}
+
+// The port is in the same place for IPv4 and IPv6.
+uint16_t port_of(const sockaddr_storage& address) {
+  return ntohs(reinterpret_cast<const sockaddr_in&>(address).sin_port);
+}
+
+// Empty unless `accepted` is a knock.
+Fd take_handed_over(const Fd& accepted) {
+  sockaddr_storage peer{};
+  socklen_t size = sizeof(peer);
+  getpeername(accepted.get(), reinterpret_cast<sockaddr*>(&peer), &size);
+  const std::scoped_lock lock(handing_over);
+  auto entry = handed_over.extract(port_of(peer));
+  return entry ? std::move(entry.mapped().client) : Fd();
+}
+
+void switch_on(int socket, int option) {
+  const int on = 1;
+  setsockopt(socket, IPPROTO_TCP, option, &on, sizeof(on));
+}
+
+// The addresses on which this process accepts TCP connections.
+std::vector<sockaddr_storage> find_listeners() {
+  std::vector<sockaddr_storage> addresses;
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    const int fd = parse_number<int>(name).value_or(-1);
+    int listens = 0;
+    socklen_t size = sizeof(listens);
+    if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) != 0 || listens == 0) continue;
+    sockaddr_storage address{};
+    size = sizeof(address);
+    getsockname(fd, reinterpret_cast<sockaddr*>(&address), &size);
+    if (address.ss_family != AF_UNIX) addresses.push_back(address);
+  }
+  return addresses;
+}
+
+Failure unguarded(std::string_view why) {
+  return fail_as(ErrorKind::kSystem,
+                 "cannot keep other users from the PMIx server, because {}; use a shared OpenPMIx "
+                 "of release 4.2, 5 or 6",
+                 why);
+}
+
+}  // namespace
+
+void acknowledge_clients_at_once() { acknowledges_at_once = true; }
+
+size_t count_open_clients() {
+  const std::scoped_lock lock(counting_clients);
+  std::erase_if(client_sockets,
+                [](const auto& client) { return inode_of(client.first) != client.second; });
+  return client_sockets.size();
+}
+
+std::set<uint16_t> find_listening_ports() {
+  std::set<uint16_t> ports;
+  for (const sockaddr_storage& address : find_listeners()) ports.insert(port_of(address));
+  return ports;
+}
+
+Result<ServerSocket> ServerSocket::find(const std::set<uint16_t>& other_ports) {
+  std::vector<sockaddr_storage> listeners = find_listeners();
+  std::erase_if(listeners,
+                [&](const auto& address) { return other_ports.contains(port_of(address)); });
+  if (listeners.size() != 1) return unguarded("it does not listen on exactly one TCP port");
+  ServerSocket found;
+  found.address_ = listeners.front();
+  return found;
+}
+
+Result<Fd> ServerSocket::connect() const {
+  Fd connection(socket(address_.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  // With this, closing the connection does not hold its port for a minute.
+  const linger reset{.l_onoff = 1, .l_linger = 0};
+  if (!connection ||
+      setsockopt(connection.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) != 0 ||
+      ::connect(connection.get(), reinterpret_cast<const sockaddr*>(&address_), sizeof(address_)) !=
+          0) {
+    return fail_errno("cannot connect to the PMIx server");
+  }
+  return connection;
+}
+
+Result<> ServerSocket::hand_over(Fd client) const {
+  const std::scoped_lock lock(handing_over);
+  Fd knock = RANKD_TRY(connect());
+  const uint16_t port = local_port(knock);
+  handed_over[port] = {std::move(knock), std::move(client)};
+  return {};
+}
+
+Result<> check_guard(const ServerSocket& server) {
+  const Fd connection = RANKD_TRY(server.connect());
+  // Our accept closes the connection. A server that took it in another way would wait for a
+  // greeting, and closes it only because of this.
+  shutdown(connection.get(), SHUT_WR);
+  pollfd closed{.fd = connection.get(), .events = POLLIN};
+  while (poll(&closed, 1, kGuardLimitMs) < 0 && errno == EINTR) {
+  }
+  if (!guard_has_acted) return unguarded("its connections do not pass through our accept()");
+  return {};
+}
+
+}  // namespace rankd
+
+// The server listens on loopback, believes the uid that a client states, and can be hung by any
+// client that it refuses. So another user's connection is closed before the server sees it.
+extern "C" int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
+  rankd::Fd connection(accept4(fd, addr, addr_len, SOCK_CLOEXEC));
+  if (!connection) return -1;
+  // No rank knows this port before the check has finished, so the first connection is no rank's.
+  const bool is_first = !rankd::guard_has_acted.exchange(true);
+  if (rankd::Fd client = rankd::take_handed_over(connection)) {
+    connection = std::move(client);
+  } else if (is_first || !rankd::is_from_our_user(connection.get())) {
+    // There is no error after which every release goes on listening. So the server gets a socket
+    // that is connected to nothing, and drops it at the first read.
+    connection = rankd::Fd();
+    return socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  }
+  rankd::switch_on(connection.get(), TCP_NODELAY);
+  rankd::note_client(connection.get());
+  return connection.release();
+}
+
+// Clients leave Nagle's algorithm on, so of two requests in a row the second waits for our
+// acknowledgement of the first. Each reply makes the kernel delay acknowledgements again, which
+// would cost MPI_Finalize 40 ms.
+extern "C" ssize_t writev(int fd, const iovec* iovec, int count) {
+  const ssize_t written = syscall(SYS_writev, fd, iovec, count);
+  if (written > 0 && rankd::acknowledges_at_once) rankd::switch_on(fd, TCP_QUICKACK);
+  return written;
+}

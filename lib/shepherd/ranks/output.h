@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lib/base/loop/loop.h"
+#include "lib/shepherd/ranks/output_sinks.h"
+
+namespace rankd {
+
+// Reads the ranks' output and passes it to a sink in whole lines. An open line is held until it
+// reaches 1 MiB, or until its rank has been quiet for 100 ms. In that case it is marked as
+// unfinished, and its reader decides whether to show it yet. While the sink has no room nothing is
+// read, so the ranks block in their own writes.
+class OutputCollector {
+ public:
+  struct Callbacks {
+    // Called if the sink fails. From then on output is dropped.
+    std::function<void(const Error&)> on_failure;
+    // Called each time that one of the ranks' streams has closed.
+    std::function<void()> on_close;
+  };
+
+  OutputCollector(Loop& loop, std::unique_ptr<OutputSink> sink, Callbacks callbacks);
+
+  OutputSink& sink() { return *sink_; }
+  // Makes a pipe, or with `terminal` a pseudo-terminal, and returns the end that the rank writes
+  // to.
+  Result<Fd> open(Rank rank, v1::Stream stream, bool terminal);
+  // Reads the master of a terminal at which a person types. Nothing of it is held back.
+  void attach_terminal(Rank rank, Fd master);
+
+  // Adds lines that a rank has asked the runtime to write for it.
+  void add_lines(Rank rank, v1::Stream stream, std::string_view text);
+
+  // Call this when the sink may have room again, to go on reading.
+  void resume();
+  // Drops what has been read and what will be.
+  void discard();
+  // Call this when no process of the job is left. From then on, a stream with nothing to read is at
+  // its end.
+  void finish();
+
+  uint64_t bytes_read() const { return bytes_read_; }
+  // Some rank has written what the sink has no room for.
+  bool is_blocked() const { return !paused_.empty(); }
+  bool any_open() const { return open_count_ > 0; }
+  bool is_done() const { return discarding_ || (!any_open() && sink_->is_flushed()); }
+  // Once is_done(): some of what the ranks wrote has not reached the sink's reader.
+  bool has_dropped() const { return dropped_ || !sink_->is_flushed(); }
+
+ private:
+  struct Source {
+    Rank rank;
+    v1::Stream stream = v1::STREAM_STDOUT;
+    std::optional<FdWatch> watch;
+    bool paused = false;
+    bool widened = false;
+    bool is_interactive = false;
+    std::string open_line;
+    // The last chunk was marked as unfinished.
+    bool left_open = false;
+    int64_t opened_ns = 0;
+    int64_t last_read_ns = 0;
+  };
+
+  Source& add_source(Rank rank, v1::Stream stream, Fd fd);
+  // Returns false if it found the stream empty.
+  bool read(Source& source);
+  void take(Source& source, std::string_view data);
+  void emit(Source& source, std::string_view tail, bool unfinished = false);
+  void close(Source& source);
+  void release_open_lines();
+  void flush();
+
+  Loop& loop_;
+  std::unique_ptr<OutputSink> sink_;
+  Callbacks callbacks_;
+  std::deque<Source> sources_;
+  std::deque<Source*> paused_;
+  size_t open_count_ = 0;
+  size_t held_bytes_ = 0;
+  uint64_t bytes_read_ = 0;
+  std::unique_ptr<char[]> buffer_;
+  std::string batch_;
+  bool discarding_ = false;
+  bool dropped_ = false;
+  bool finishing_ = false;
+  Timer quiet_timer_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,37 @@
+// The three places that ranks' output can go.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "lib/base/core/ids.h"
+#include "lib/base/core/result.h"
+#include "lib/base/os/fd.h"
+#include "lib/net/channel/channel.h"
+
+namespace rankd {
+
+class OutputSink {
+ public:
+  virtual ~OutputSink() = default;
+
+  // Called before each rank starts. `directory` is its output directory, if the job has one.
+  virtual Result<> open(Rank /*rank*/, const std::string& /*directory*/) { return {}; }
+  // Takes a serialized OutputBatch.
+  virtual Result<> write(std::string batch) = 0;
+  virtual bool has_room() const { return true; }
+  // Whether nothing would be lost if the shepherd exited now.
+  virtual bool is_flushed() const { return true; }
+  // The size of the spool, for NodeProgress.output_end. Other sinks give 0.
+  virtual uint64_t spool_bytes() const { return 0; }
+};
+
+std::unique_ptr<OutputSink> make_launcher_sink(Channel& channel);
+std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes);
+// What becomes of an output file that is there already. kSetAside renames it to NAME.1, or to the
+// next number that is free.
+enum class OldOutput { kReplace, kAppend, kSetAside };
+std::unique_ptr<OutputSink> make_directory_sink(OldOutput old);
+
+}  // namespace rankd

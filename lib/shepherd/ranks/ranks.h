@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/base/loop/loop.h"
+#include "lib/shepherd/ranks/spawner.h"
+#include "lib/shepherd/wireup/rank_phases.h"
+
+namespace rankd {
+
+// This node's rank processes, by local rank: starts, signals and reaps them, and decides their
+// outcomes. It never calls PMIx, so a hung server cannot keep a job alive.
+class Ranks {
+ public:
+  struct Callbacks {
+    // Called when take_news() has something to give.
+    std::function<void()> on_news;
+    std::function<void(pid_t)> on_start;
+    // A rank's process has ended, or could not start. This is the last moment to tell what it had
+    // said.
+    std::function<void(uint32_t local)> on_exit;
+  };
+
+  Ranks(Loop& loop, const JobMap& map, const RankPhases& phases, std::string cgroup,
+        Callbacks callbacks);
+
+  // Each local rank must be passed to exactly one of these two.
+  void start(uint32_t local, SpawnRequest request, std::vector<Fd> streams, uint32_t port);
+  void skip(uint32_t local, v1::Outcome outcome, const Error& why);
+  // Waits for the starts that are under way. The loop must not run before this.
+  void finish_starts();
+
+  void aborted(uint32_t local, int code, std::string_view message, int64_t time_ns);
+  // These two go into the rank's end. Of the counts, the highest does.
+  void note_crash(uint32_t local, v1::Stack stack) { processes_[local].crash = std::move(stack); }
+  void note_busy_threads(uint32_t local, uint32_t count);
+
+  // Sends the signal to each rank's process group.
+  void signal(int number);
+  // A scheduler has sent this signal to every process of the job.
+  void note_broadcast(int number);
+  void signal_one(uint32_t local, int number);
+  // Signals every rank. Those that end from now on count as stopped, unless they were already
+  // exiting.
+  void stop(int signal_number);
+
+  bool all_ended() const { return running_.empty(); }
+  // The local rank of each pid.
+  const std::map<pid_t, uint32_t>& running() const { return running_; }
+  bool is_rank(pid_t pid) const { return running_.contains(pid); }
+  // Whether any process is left in the group of a rank, such as a wrapper's child.
+  bool any_group_alive() const;
+
+  v1::JobEvent::NodeProgress take_news() { return std::exchange(news_, {}); }
+
+ private:
+  struct Process {
+    pid_t pid = 0;
+    std::optional<FdWatch> pidfd;
+    // Set by an abort or a stop, ahead of the exit.
+    std::optional<v1::RankEnd> verdict;
+    std::optional<v1::Stack> crash;
+    uint32_t busy_threads = 0;
+    int64_t start_ns = 0;
+    int warned_by = 0;
+    // Runs between the exit and the reaping, in case a scheduler's signal explains that exit.
+    std::optional<Timer> linger_timer;
+  };
+
+  struct Start {
+    uint32_t local = 0;
+    uint32_t port = 0;
+    std::future<Spawner::Attempt> attempt;
+  };
+
+  void watch(uint32_t local, Child child);
+  v1::Phase phase(uint32_t local) const { return phases_.of(map_.rank(local)); }
+  void take_exit(uint32_t local);
+  void reap(uint32_t local, int64_t time_ns);
+  void kill_aborted();
+
+  Loop& loop_;
+  const JobMap& map_;
+  const RankPhases& phases_;
+  std::string cgroup_;
+  Callbacks callbacks_;
+  const bool is_scheduled_task_;
+  Spawner spawner_;
+  std::vector<Start> starts_;
+  std::deque<Process> processes_;
+  std::map<pid_t, uint32_t> running_;
+  uint64_t oom_kills_ = 0;
+  v1::JobEvent::NodeProgress news_;
+  Timer abort_timer_;
+};
+
+}  // namespace rankd

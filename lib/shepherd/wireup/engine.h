@@ -1,0 +1,198 @@
+// The wire-up of one job on one node: its ranks' phases, their key-value data, collectives, names
+// and spawns. It knows no socket and no type of PMIx, so each protocol that ranks speak is a thin
+// adapter that calls it, and the simulation runs it as it is.
+//
+// What stays within the job travels over the job's tree, in an Exchange. What involves another job
+// is a request to the controller. Either way, each call's `done` is called exactly once, perhaps
+// before the call returns. All of it runs on one thread.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/net/channel/exchange.h"
+#include "lib/net/channel/pending_requests.h"
+#include "lib/shepherd/wireup/collective_timeouts.h"
+#include "lib/shepherd/wireup/job_map.h"
+#include "lib/shepherd/wireup/key_value_store.h"
+#include "lib/shepherd/wireup/rank_phases.h"
+#include "lib/shepherd/wireup/served_fetches.h"
+
+namespace rankd {
+
+// Some ranks of one or more jobs, by namespace. No value stands for all of that job's ranks.
+using ProcessSet = std::map<std::string, std::optional<RankSet>>;
+
+class WireupEngine {
+ public:
+  // What the engine needs of the process that it runs in.
+  struct Host {
+    // Monotonic.
+    std::function<int64_t()> clock;
+    // Call tick() after this delay, in place of any earlier order to.
+    std::function<void(int64_t delay_ns)> set_timer;
+    // To another node of the job. The packet may be lost.
+    std::function<void(const PacketView&)> transmit;
+    // To the controller. If it may be lost, controller_lost() must follow, but not from inside.
+    std::function<void(const wire::RankRequest&)> send;
+
+    std::function<void()> on_first_connection;
+    std::function<void()> on_phase_change;
+    std::function<void(Rank, int code, std::string_view message, int64_t time_ns)> on_abort;
+    // Adds to a local rank's output.
+    std::function<void(Rank, v1::Stream, std::string_view text)> write_output;
+    std::function<void(Rank, int signal)> signal_rank;
+    // The job cannot go on.
+    std::function<void(const Error&)> fail_job;
+  };
+
+  // What the engine needs of a protocol whose server keeps the ranks' data itself, as PMIx's does.
+  struct DataServer {
+    // Answers once that local rank has committed its data.
+    std::function<void(Rank, Exchange::FetchDone)> read_data;
+    // These ranks have died, in a job that goes on without them. Each is named once.
+    std::function<void(const RankSet&)> on_deaths;
+    // A rank on another node, of this job or of its family, has raised an event.
+    std::function<void(const wire::RankRequest::Event&)> on_event;
+    // Describes another job, once, before the `done` of the first call that involves it.
+    std::function<void(const JobMap&)> on_other_job;
+  };
+
+  struct Gathered {
+    // Every node's contribution, in no set order.
+    std::string data;
+    // Only from group(): the same for all members, and different for every group of the cluster.
+    uint64_t context_id = 0;
+  };
+
+  template <typename T = void>
+  using Done = std::function<void(Result<T>)>;
+
+  WireupEngine(const JobMap& map, Host host);
+  WireupEngine(const WireupEngine&) = delete;
+
+  // Call it before any rank starts.
+  void attach(DataServer server) { server_ = std::move(server); }
+
+  const JobMap& map() const { return map_; }
+  const RankPhases& phases() const { return phases_; }
+  KeyValueStore& store() { return store_; }
+
+  // ---- From the protocols' adapters. A Rank that calls must be on this node. ----
+
+  void connected(Rank rank);
+  // Calls `go_on` when ranks may leave their library's start. For a job that is held there, that is
+  // once it has been sent SIGCONT, and for any other it is now.
+  void when_released(std::function<void()> go_on);
+  void finalized(Rank rank);
+  void aborted(Rank rank, int code, std::string_view message, int64_t time_ns) const;
+  // Stops the job, because the rank has sent something that its protocol does not allow.
+  void reject(Rank rank, const Error& why) const;
+  void log(Rank rank, v1::Stream stream, std::string_view text) const;
+
+  // One rank enters a barrier of the whole job, after which store() has every node's pairs.
+  void barrier(Done<> done) { barrier(map_.all_ranks(), 0, std::move(done)); }
+  // The same for some of the job's ranks, of which the caller must be one. Barriers with different
+  // tags may be open at once.
+  void barrier(const RankSet& members, uint32_t tag, Done<> done);
+  // Every local rank among `members` has entered a collective. Collectives of one `purpose` and the
+  // same members match up in order. It fails with kRankDied if a member of this job has died,
+  // and with kTimedOut after `timeout_s`, unless that is 0.
+  void collective(std::string_view purpose, const ProcessSet& members, std::string data,
+                  Done<Gathered> done, uint32_t timeout_s = 0);
+  // For a collective that a local member will never enter, since it is dying. This node gives no
+  // part, so the collective passes nowhere. It fails once the death is announced, and not before,
+  // so that no other rank can fail ahead of the one that died.
+  void hold_collective(std::string_view purpose, const ProcessSet& members, Done<Gathered> done,
+                       uint32_t timeout_s);
+  // A collective that also gets a context id, which only the controller can give.
+  void group(std::string_view purpose, const ProcessSet& members, std::string data,
+             Done<Gathered> done, uint32_t timeout_s = 0);
+
+  struct Fetched {
+    // As the server that holds the data gave it, or one of the statuses in exchange.h.
+    int status = 0;
+    std::string data;
+  };
+  // Gets the data that a rank on another node, or of another job, has committed.
+  void fetch(const wire::Process& process, Done<Fetched> done,
+             const wire::AwaitedKey& awaited = {});
+
+  void publish(Rank rank, wire::RankRequest::Publish names, Done<> done);
+  void look_up(Rank rank, wire::RankRequest::Lookup keys, Done<std::vector<wire::Name>> done);
+  void unpublish(Rank rank, wire::RankRequest::Unpublish keys, Done<> done);
+
+  // Gives the new job's namespace. A failure, such as one that `apps` holds, is also explained on
+  // the rank's stderr, since an MPI library would show only a number.
+  void spawn(Rank rank, Result<wire::RankRequest::Spawn> apps, Done<std::string> done);
+  // Passes an event on to the other nodes of the job and of its family.
+  void notify(Rank rank, wire::RankRequest::Event event);
+  void signal(Rank rank, const ProcessSet& targets, int number, Done<> done);
+  // Lists the user's namespaces, and the ranks of `name_space` unless that is empty.
+  void survey(Rank rank, const std::string& name_space, Done<wire::Answer> done);
+
+  // ---- From the host. ----
+
+  void rank_ended(Rank rank);
+  // Takes the orders that concern wire-up, and ignores the others.
+  void take_order(const wire::Order& order);
+  void take_packet(const PacketView& packet) { exchange_.receive(packet); }
+  // The way to the controller has broken, and whatever was on it is lost.
+  void controller_lost();
+  void tick();
+
+ private:
+  // A collective within this job. A member's death fails it, whatever the Exchange does later.
+  struct OpenCollective {
+    RankSet members;
+    Done<Gathered> done;
+  };
+
+  std::optional<RankSet> ranks_of_this_job(const ProcessSet& processes) const;
+  std::optional<Done<Gathered>> limit_time(std::string_view purpose, const ProcessSet& members,
+                                           uint32_t timeout_s, Done<Gathered> done);
+  void fence(std::string_view purpose, RankSet members, std::string_view data, Done<Gathered> done);
+  void close(const std::shared_ptr<OpenCollective>& open, Result<Gathered> result);
+  Result<> take_losses(const wire::Order& order);
+  void take_deaths(const RankSet& dead);
+  void take_relayed(const wire::RankRequest& request);
+  void fetch_from_other_job(const wire::Process& process, const wire::AwaitedKey& awaited,
+                            Done<Fetched> done);
+  void serve_fetch(Rank rank, const wire::AwaitedKey& awaited, Exchange::FetchDone done);
+  void send_request(Rank rank, wire::RankRequest request, Done<wire::Answer> done);
+  void request_without_result(Rank rank, wire::RankRequest request, Done<> done);
+  void introduce_jobs(const wire::Answer& answer);
+  void give_up_controller() const;
+  void wake_by(int64_t time_ns);
+
+  const JobMap& map_;
+  Host host_;
+  DataServer server_;
+  RankPhases phases_;
+  KeyValueStore store_;
+  Exchange exchange_;
+  PendingRequests requests_;
+  ServedFetches served_fetches_;
+  CollectiveTimeouts<Gathered> timeouts_;
+
+  // The local ranks that wait for others on this node to enter a barrier, by its members and tag.
+  std::map<std::pair<RankSet, uint32_t>, std::vector<Done<>>> in_barrier_;
+  std::list<std::shared_ptr<OpenCollective>> collectives_;
+  RankSet dead_;
+  std::set<std::string> known_jobs_;
+  // This job has spawned another or was spawned, so ranks of others may wait for its requests.
+  bool has_family_;
+  bool is_held_;
+  std::vector<std::function<void()>> awaiting_release_;
+  int64_t timer_ns_ = kNever;
+};
+
+}  // namespace rankd
