@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(rankd VERSION 0.1.0 DESCRIPTION "A runtime for MPI jobs" LANGUAGES C CXX)
+project(rankd VERSION 0.2.0 DESCRIPTION "A runtime for MPI jobs" LANGUAGES C CXX)
 
 option(RANKD_WERROR "Treat compiler warnings as errors" OFF)
 option(RANKD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

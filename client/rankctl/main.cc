@@ -42,7 +42,7 @@ CLI::Validator time_in_seconds() {
 class Grammar {
  public:
   Grammar() {
-    app_.set_version_flag("--version", fmt::format("rankctl {}", version()));
+    app_.set_version_flag("--version", fmt::format("rankctl {}", version_and_commit()));
     app_.require_subcommand(0, 1);
     app_.footer(
         "A command uses the cluster in --dir, behind $RANKD_SOCKET, or the system's.\n"

@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 
-#include "lib/base/core/text.h"
 #include "lib/base/os/tcp.h"
+#include "lib/base/sets/host_name.h"
 
 namespace rankd {
 namespace {
@@ -62,11 +62,8 @@ void LossWatch::probe(const std::string& host) {
   Member& member = member_of(host);
   member.probe_delay *= 2;
   if (member.probe_delay < kLongestProbeDelay) member.timer.start(member.probe_delay);
-  const std::string_view address = member.address;
-  const size_t colon = address.rfind(':');
-  Result<Fd> socket =
-      begin_connecting(std::string(address.substr(0, colon)),
-                       parse_number<uint16_t>(address.substr(colon + 1)).value_or(0));
+  const Address address = parse_address(member.address).value_or(Address());
+  Result<Fd> socket = begin_connecting(address.host, address.port);
   if (!socket) return;
   member.probe.emplace(loop_, *std::move(socket), [this, host, &member] {
     int error_number = 0;

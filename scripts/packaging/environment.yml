@@ -28,8 +28,10 @@ dependencies:
   - libxml2-devel
   - openssl
   - prometheus-cpp
+  - rapidjson
   - spdlog >=1.15
   - tomlplusplus
+  - utfcpp
   - zlib
 
   # For scripts/demo.

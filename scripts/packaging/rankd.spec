@@ -10,7 +10,8 @@
 %global _binary_payload w6.gzdio
 
 Name:        rankd
-Version:     0.1.0
+# The newest archive's name has the release.
+Version:     %(cd '%{_sourcedir}' && ls -v rankd-*-linux-*.tar.gz | tail -n 1 | cut -d- -f2)
 Release:     1
 Summary:     A runtime for MPI jobs
 # The licences of the bundled libraries are in /usr/share/doc/rankd/bundled.

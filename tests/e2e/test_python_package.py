@@ -72,7 +72,7 @@ def licence_in(folder: Path) -> str:
 
 def test_the_sdist_has_the_version_the_licence_and_the_types(site: Site, sdist: Path,
                                                              installed: Path) -> None:
-    version = site.standalone.run("--version", report=False).stdout.split()[-1]
+    version = site.standalone.run("--version", report=False).stdout.split()[2]
     assert sdist.name == f"rankd-{version}.tar.gz"
     with tarfile.open(sdist) as archive:
         assert archive.getmember(f"rankd-{version}/LICENSE").isfile()
@@ -84,7 +84,7 @@ def test_it_installs_from_the_checkout_with_its_types(site: Site, checkout: Path
     target = site.folder()
     subprocess.run([*PIP, "install", *OFFLINE, "--target", target, checkout / "client/python"],
                    check=True)
-    version = site.standalone.run("--version", report=False).stdout.split()[-1]
+    version = site.standalone.run("--version", report=False).stdout.split()[2]
     assert licence_in(target / f"rankd-{version}.dist-info") == (SOURCE / "LICENSE").read_text()
     Path("typed.py").write_text("""import rankd
 def use(client: rankd.Client) -> None:

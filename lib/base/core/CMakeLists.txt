@@ -9,5 +9,9 @@ endif()
 
 rankd_library(core SOURCES result.cc text.cc version.cc
               DEPENDS $<IF:$<CONFIG:Debug>,fmt::fmt,${fmt}>)
-set_source_files_properties(version.cc PROPERTIES
-                            COMPILE_DEFINITIONS RANKD_VERSION="${PROJECT_VERSION}")
+target_include_directories(rankd_core SYSTEM PRIVATE ${UTF8_INCLUDE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+
+add_custom_target(release_header BYPRODUCTS release.h
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION}
+          -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/release.h -P ${CMAKE_CURRENT_SOURCE_DIR}/write_release.cmake)
+add_dependencies(rankd_core release_header)

@@ -1,30 +1,24 @@
 #include "lib/base/core/text.h"
 
 #include <fmt/format.h>
+#include <utf8.h>
 
-#include <algorithm>
 #include <cstdint>
+#include <iterator>
+#include <utility>
 
 namespace rankd {
 namespace {
 
 constexpr std::string_view kSpace = " \t\r\n\v\f";
 
-// The length of the UTF-8 character that `bytes` starts with, or 0 if there is none.
-size_t character_length(std::string_view bytes) {
-  const auto lead = static_cast<uint8_t>(bytes[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = 2 + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
-  if (bytes.size() < length) return 0;
-  uint32_t point = lead & (0x7fU >> length);
-  for (const char byte : bytes.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return 0;
-    point = point << 6 | (byte & 0x3f);
+void append_escaped(std::string_view bytes, std::string& text) {
+  constexpr std::string_view kNamed = "\n\t\r";
+  for (const char byte : bytes) {
+    const size_t named = kNamed.find(byte);
+    text += named == std::string_view::npos ? fmt::format("\\x{:02x}", static_cast<uint8_t>(byte))
+                                            : fmt::format("\\{}", "ntr"[named]);
   }
-  const bool overlong = (length == 3 && point < 0x800) || (length == 4 && point < 0x10000);
-  const bool surrogate = point >= 0xd800 && point <= 0xdfff;
-  return overlong || surrogate || point > 0x10ffff ? 0 : length;
 }
 
 }  // namespace
@@ -62,24 +56,20 @@ std::string to_lower(std::string_view text) {
 }
 
 std::string printable(std::string_view bytes) {
-  constexpr std::string_view kNamed = "\n\t\r";
   std::string text;
   text.reserve(bytes.size());
-  while (!bytes.empty()) {
-    const size_t length = character_length(bytes);
-    const auto lead = static_cast<uint8_t>(bytes[0]);
-    // Terminals also obey U+0080 to U+009F.
-    const bool is_control = lead < 0x20 || lead == 0x7f ||
-                            (length == 2 && lead == 0xc2 && static_cast<uint8_t>(bytes[1]) < 0xa0);
-    if (length > 0 && !is_control) {
-      text += bytes.substr(0, length);
-      bytes.remove_prefix(length);
-      continue;
+  for (const auto* at = bytes.begin(); at != bytes.end();) {
+    for (const auto* valid_end = utf8::find_invalid(at, bytes.end()); at != valid_end;) {
+      const auto* start = at;
+      const uint32_t point = utf8::unchecked::next(at);
+      // Terminals also obey U+0080 to U+009F.
+      if (point < 0x20 || (point >= 0x7f && point < 0xa0)) {
+        append_escaped({start, at}, text);
+      } else {
+        text.append(start, at);
+      }
     }
-    const size_t named = kNamed.find(bytes[0]);
-    text += named == std::string_view::npos ? fmt::format("\\x{:02x}", lead)
-                                            : fmt::format("\\{}", "ntr"[named]);
-    bytes.remove_prefix(1);
+    if (at != bytes.end()) append_escaped({at++, 1}, text);
   }
   return text;
 }
@@ -88,15 +78,41 @@ std::string message_line(std::string_view program, std::string_view message) {
   return fmt::format("{}: {}\n", program, printable(message));
 }
 
+bool is_utf8(std::string_view bytes) { return utf8::is_valid(bytes.begin(), bytes.end()); }
+
+// utfcpp's own repair throws, in some releases, for text that ends inside a character.
 std::string to_valid_utf8(std::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());
-  while (!bytes.empty()) {
-    const size_t length = character_length(bytes);
-    text += length == 0 ? "\uFFFD" : bytes.substr(0, length);
-    bytes.remove_prefix(std::max<size_t>(length, 1));
+  for (const auto* at = bytes.begin();; ++at) {
+    const auto* valid_end = utf8::find_invalid(at, bytes.end());
+    text.append(std::exchange(at, valid_end), valid_end);
+    if (at == bytes.end()) return text;
+    text += "\uFFFD";
+  }
+}
+
+std::expected<std::string, size_t> utf16_to_utf8(std::u16string_view units) {
+  std::string text;
+  try {
+    utf8::utf16to8(units.begin(), units.end(), std::back_inserter(text));
+  } catch (const utf8::exception&) {
+    std::u16string converted;
+    utf8::utf8to16(text.begin(), text.end(), std::back_inserter(converted));
+    return std::unexpected(converted.size());
   }
   return text;
+}
+
+std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+bool is_same_secret(std::string_view left, std::string_view right) {
+  if (left.size() != right.size()) return false;
+  unsigned difference = 0;
+  for (size_t at = 0; at < left.size(); ++at) difference |= left[at] ^ right[at];
+  return difference == 0;
 }
 
 }  // namespace rankd

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <concepts>
+#include <expected>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,6 +31,16 @@ std::vector<std::string_view> split_words(std::string_view text);
 
 // Changes only ASCII letters.
 std::string to_lower(std::string_view text);
+
+// "1 rank", "2 ranks".
+std::string counted(size_t count, std::string_view noun);
+
+// Whether two secrets are equal, in a time that does not tell where they differ.
+bool is_same_secret(std::string_view left, std::string_view right);
+
+bool is_utf8(std::string_view bytes);
+// The error is the index of a surrogate that lacks its other half.
+std::expected<std::string, size_t> utf16_to_utf8(std::u16string_view units);
 
 // Replaces each byte that is not part of a UTF-8 character with U+FFFD. Protocol Buffers refuses
 // a string field that is not UTF-8, so a message that quotes a path or an argument needs this.

@@ -5,8 +5,10 @@
 
 namespace rankd {
 
-// The release, such as "0.1.0".
+// The release, as the top CMakeLists.txt has it. The hosts of one job must have the same.
 std::string_view version();
+// What --version prints: the release and, for a build from a git checkout, its commit in brackets.
+std::string_view version_and_commit();
 
 // The version of the internal protocols in proto/rankd/wire. New fields do not change it; only a
 // change that an older peer would misread does.

@@ -1,7 +1,6 @@
 #include "lib/base/loop/envelope.h"
 
 #include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/wire_format_lite.h>
 
 #include <array>
 #include <cstdint>
@@ -9,12 +8,31 @@
 namespace rankd {
 namespace {
 
-using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
 using google::protobuf::io::CodedOutputStream;
 
-uint32_t tag_of(int number) {
-  return WireFormatLite::MakeTag(number, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
+// A tag is a field's number, and in its lowest three bits one of these.
+enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
+
+uint32_t tag_of(int number) { return static_cast<uint32_t>(number) << 3U | kLengthDelimited; }
+
+// The other two types are groups, which proto3 does not have.
+bool skip_value(CodedInputStream& input, uint32_t tag) {
+  uint64_t number = 0;
+  int length = 0;
+  if (tag >> 3U == 0) return false;
+  switch (tag & 7U) {
+    case kVarint:
+      return input.ReadVarint64(&number);
+    case kFixed64:
+      return input.Skip(sizeof(uint64_t));
+    case kLengthDelimited:
+      return input.ReadVarintSizeAsInt(&length) && input.Skip(length);
+    case kFixed32:
+      return input.Skip(sizeof(uint32_t));
+    default:
+      return false;
+  }
 }
 
 std::optional<FieldCut> cut(std::string_view message, int number, bool at_first) {
@@ -26,7 +44,7 @@ std::optional<FieldCut> cut(std::string_view message, int number, bool at_first)
     const size_t start = position();
     const uint32_t tag = input.ReadTag();
     if (tag != tag_of(number)) {
-      if (!WireFormatLite::SkipField(&input, tag)) return std::nullopt;
+      if (!skip_value(input, tag)) return std::nullopt;
       continue;
     }
     int length = 0;

@@ -43,4 +43,18 @@ bool is_node_name(std::string_view name) {
   return !address.contains('\0') && inet_pton(AF_INET6, address.c_str(), &parsed) == 1;
 }
 
+bool is_address_host(std::string_view host) {
+  if (!host.starts_with('[') || !host.ends_with(']')) return is_valid_name(host);
+  return host.contains(':') && is_node_name(host.substr(1, host.size() - 2));
+}
+
+std::optional<Address> parse_address(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos) return std::nullopt;
+  const std::string_view host = text.substr(0, colon);
+  const auto port = parse_number<uint16_t>(text.substr(colon + 1));
+  if (!port || !is_address_host(host)) return std::nullopt;
+  return Address{std::string(host), *port};
+}
+
 }  // namespace rankd

@@ -1,22 +1,13 @@
 #include "lib/controller/logic/node_table.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cstring>
 
+#include "lib/base/sets/host_name.h"
 #include "lib/model/placement/gpu_choice.h"
 
 namespace rankd {
 namespace {
-
-// A name must survive a host list, and a log. An IPv6 address has colons, and '%' before its zone.
-bool is_host_name(std::string_view name) {
-  constexpr std::string_view kPunctuation = "-._:%";
-  return !name.empty() && name.size() <= 255 &&
-         std::ranges::all_of(name, [&](unsigned char letter) {
-           return std::isalnum(letter) != 0 || kPunctuation.contains(static_cast<char>(letter));
-         });
-}
 
 std::vector<std::string> gpu_variables_of(const wire::NodeDescription& description) {
   const auto& variables = description.gpu_grant().variables();
@@ -68,7 +59,7 @@ bool NaturalOrder::operator()(const std::string& left, const std::string& right)
 
 Result<Node*> NodeTable::describe(const wire::NodeDescription& description,
                                   std::shared_ptr<const Topology> topology) {
-  if (!is_host_name(description.name())) {
+  if (!is_node_name(description.name())) {
     return fail("\"{}\" is not a host name", description.name());
   }
   if (!topology) {

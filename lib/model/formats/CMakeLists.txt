@@ -3,4 +3,3 @@ rankd_library(formats
           parameter_file.cc parent_rank.cc rankfile.cc scheduler.cc shell_words.cc text_file.cc
           words.cc
   DEPENDS rankd::api rankd::os rankd::sets)
-target_link_libraries(rankd_formats PRIVATE Iconv::Iconv)

@@ -6,32 +6,38 @@
 
 namespace rankd {
 
+QuoteScanner::Role QuoteScanner::read(std::string_view rest) {
+  const char letter = rest.front();
+  if (std::exchange(is_escaped_, false)) return Role::kProtected;
+  is_between_words_ = quote_ == 0 && trim(rest.substr(0, 1)).empty();
+  if (is_between_words_) return Role::kSeparator;
+  if (quote_ == 0 ? letter == '"' || letter == '\'' : letter == quote_) {
+    quote_ = quote_ == 0 ? letter : '\0';
+    return Role::kSyntax;
+  }
+  if (quote_ == '\'') return Role::kProtected;
+  is_escaped_ = letter == '\\' && rest.size() > 1 &&
+                (quote_ == 0 || std::string_view("\"\\$`").contains(rest[1]));
+  return is_escaped_ ? Role::kSyntax : Role::kPlain;
+}
+
 Result<std::vector<Word>> split_quoted(std::string_view text, Percent percent) {
+  using enum QuoteScanner::Role;
   std::vector<Word> words;
-  bool in_word = false;
-  char quote = 0;
+  QuoteScanner quotes;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (quote == 0 && trim(text.substr(at, 1)).empty()) {
-      in_word = false;
-      continue;
-    }
-    if (!std::exchange(in_word, true)) words.emplace_back();
-    Word& word = words.back();
-    if (quote == 0 ? text[at] == '"' || text[at] == '\'' : text[at] == quote) {
-      quote = quote == 0 ? text[at] : '\0';
+    const bool was_between_words = quotes.is_between_words();
+    const QuoteScanner::Role role = quotes.read(text.substr(at));
+    if (role == kSeparator) continue;
+    Word& word = was_between_words ? words.emplace_back() : words.back();
+    if (role == kSyntax) {
       word.quoted = true;
       continue;
     }
-    const bool escaped = text[at] == '\\' && quote != '\'' && at + 1 < text.size() &&
-                         (quote == 0 || std::string_view("\"\\$`").contains(text[at + 1]));
-    if (escaped) ++at;
-    word.quoted |= escaped;
-    if (text[at] == '%' && percent == Percent::kProtect && (escaped || quote == '\'')) {
-      word.text += '%';
-    }
+    if (text[at] == '%' && percent == Percent::kProtect && role == kProtected) word.text += '%';
     word.text += text[at];
   }
-  if (quote != 0) return fail("a {} is never closed", quote);
+  if (quotes.open_quote() != 0) return fail("a {} is never closed", quotes.open_quote());
   return words;
 }
 

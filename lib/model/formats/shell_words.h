@@ -10,6 +10,34 @@
 
 namespace rankd {
 
+// Follows a shell's quotes and backslashes through a text, one character at a time.
+class QuoteScanner {
+ public:
+  enum class Role {
+    // White space between words.
+    kSeparator,
+    // A quote or a backslash that only says how to read other characters.
+    kSyntax,
+    // A part of a word that stands outside quotes, or in double ones.
+    kPlain,
+    // A part of a word that stands in single quotes, or after a backslash.
+    kProtected,
+  };
+
+  // Reads the first character of `rest`, which is the text from there on.
+  Role read(std::string_view rest);
+  // The quote that has been opened and not closed, or 0.
+  char open_quote() const { return quote_; }
+  bool is_between_words() const { return is_between_words_; }
+  // Whether a backslash would now have a meaning.
+  bool takes_escapes() const { return quote_ != '\'' && !is_escaped_; }
+
+ private:
+  char quote_ = 0;
+  bool is_escaped_ = false;
+  bool is_between_words_ = true;
+};
+
 struct Word {
   std::string text;
   // Whether any part of the word was quoted. A quoted ":" is an argument, and separates nothing.

@@ -1,6 +1,5 @@
 #include "lib/model/formats/text_file.h"
 
-#include <iconv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,26 +7,23 @@
 
 #include "lib/base/core/text.h"
 #include "lib/base/os/files.h"
+#include "lib/model/formats/shell_words.h"
 
 namespace rankd {
 namespace {
 
-// Windows PowerShell's ">" writes UTF-16. The byte-order mark tells iconv which kind.
-Result<std::string> from_utf16(std::string bytes) {
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  size_t unread = bytes.size();
-  size_t room = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1) return fail_errno("cannot read UTF-16 here");
-  iconv(converter, &from, &unread, &to, &room);
-  iconv_close(converter);
-  if (unread > 0) {
-    return fail("its UTF-16 is damaged at byte {}; save the file as UTF-8", bytes.size() - unread);
+// Windows PowerShell's ">" writes UTF-16. The byte-order mark says which byte comes first.
+Result<std::string> from_utf16(std::string_view bytes) {
+  const size_t high = bytes.starts_with("\xfe\xff") ? 0 : 1;
+  std::u16string units;
+  for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
+    units += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + high]) << 8U |
+                                   static_cast<uint8_t>(bytes[at + 1 - high]));
   }
-  text.resize(text.size() - room);
-  return text;
+  std::expected<std::string, size_t> text = utf16_to_utf8(units);
+  if (text && bytes.size() % 2 == 0) return *std::move(text);
+  return fail("its UTF-16 is damaged at byte {}; save the file as UTF-8",
+              text ? bytes.size() - 1 : 2 + 2 * text.error());
 }
 
 std::string_view take_line(std::string_view& text) {
@@ -51,24 +47,17 @@ std::string with_plain_spaces(std::string_view line) {
   return plain;
 }
 
-// Joins the physical lines of one command.
+// Joins the physical lines of one command, and leaves out its comment.
 class ShellLine {
  public:
   // Returns whether the next physical line belongs to this one.
   bool append(std::string_view line) {
     for (size_t at = 0; at < line.size(); ++at) {
-      const char c = line[at];
-      if (c == '#' && quote_ == 0 && between_words_) break;
-      if (c == '\\' && quote_ != '\'') {
-        if (trim(line.substr(at + 1)).empty()) return true;
-        text_ += line[at++];
-      } else if (c == quote_) {
-        quote_ = 0;
-      } else if (quote_ == 0 && (c == '"' || c == '\'')) {
-        quote_ = c;
-      }
+      if (line[at] == '#' && quotes_.is_between_words()) break;
+      if (line[at] == '\\' && quotes_.takes_escapes() && trim(line.substr(at + 1)).empty())
+        return true;
+      quotes_.read(line.substr(at));
       text_ += line[at];
-      between_words_ = c == ' ' || c == '\t';
     }
     return false;
   }
@@ -76,8 +65,7 @@ class ShellLine {
 
  private:
   std::string text_;
-  char quote_ = 0;
-  bool between_words_ = true;
+  QuoteScanner quotes_;
 };
 
 }  // namespace
@@ -92,7 +80,7 @@ Result<TextFile> TextFile::read_standard_input() {
 
 TextFile::TextFile(std::string name, std::string text) : name_(std::move(name)) {
   const bool is_utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
-  text_ = is_utf16 ? within(name_, from_utf16(std::move(text))) : std::move(text);
+  text_ = is_utf16 ? within(name_, from_utf16(text)) : std::move(text);
 }
 
 Result<> TextFile::for_each_line(

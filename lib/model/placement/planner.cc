@@ -100,10 +100,6 @@ std::vector<Collision> find_collisions(const PlanBuilder& builder) {
   return collisions;
 }
 
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 // "the job needs 4 cores, but job 17 holds CPUs 0-5 on n1"
 std::string describe(const PlanBuilder& builder, const std::vector<Collision>& collisions) {
   constexpr size_t kHoldingsShown = 6;

@@ -8,6 +8,7 @@
 #include "lib/base/core/text.h"
 #include "lib/base/loop/envelope.h"
 #include "lib/base/os/tcp.h"
+#include "lib/base/sets/host_name.h"
 #include "rankd/wire/proxy.pb.h"
 
 namespace rankd {
@@ -165,9 +166,8 @@ void KeyedRpc::expel_strangers() {
 std::unique_ptr<RpcStream> KeyedRpc::call_node(const std::string& address,
                                                const std::string& method) {
   const auto calls = std::make_shared<CallMultiplexer>();
-  const size_t colon = address.rfind(':');
-  const uint16_t port = parse_number<uint16_t>(address.substr(colon + 1)).value_or(0);
-  if (Result<Fd> socket = begin_connecting(address.substr(0, colon), port)) {
+  const Address node = parse_address(address).value_or(Address());
+  if (Result<Fd> socket = begin_connecting(node.host, node.port)) {
     calls->connect(loop_, *key_, *std::move(socket), TlsConnection::Side::kClient);
   } else {
     loop_.post([calls, why = socket.error().message] { calls->close(why); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/core/text.h"
+#include "lib/base/sets/host_name.h"
 
 namespace rankd {
 namespace {
@@ -96,8 +97,9 @@ void PeerLinks::close_unused() {
 }
 
 std::string reachable_address(const std::string& peer, const std::string& controller) {
-  if (!peer.starts_with("127.0.0.1:") && !peer.starts_with("[::1]:")) return peer;
-  return controller.substr(0, controller.rfind(':')) + peer.substr(peer.rfind(':'));
+  const Address node = parse_address(peer).value_or(Address());
+  if (node.host != "127.0.0.1" && node.host != "[::1]") return peer;
+  return fmt::format("{}:{}", parse_address(controller).value_or(node).host, node.port);
 }
 
 }  // namespace rankd

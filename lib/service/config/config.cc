@@ -93,10 +93,6 @@ bool is_peer_address(std::string_view text) {
   return parse_address(text).value_or(Address()).port != 0;
 }
 
-bool is_host(std::string_view text) {
-  return is_valid_name(text) || (text.starts_with('[') && text.ends_with(']') && text.size() > 2);
-}
-
 bool is_plain_text(std::string_view text) { return !text.contains('\0'); }
 
 bool is_log_level(std::string_view text) {
@@ -149,7 +145,7 @@ Settings settings_of(NodeConfig& config) {
       {{"name", Text{&config.name, is_node_name,
                      "a name of letters, digits, '.', '-' and '_', or an IPv6 address"}},
        {"controller", Addresses{&config.controllers}},
-       {"advertise", Text{&config.advertise, is_host,
+       {"advertise", Text{&config.advertise, is_address_host,
                           R"(a host with no port, such as "n1-ib" or "[fd00::1]")", true}},
        {"socket", Path{&config.socket}},
        {"offer_cores", Flag{&config.offer_cores}},
@@ -440,14 +436,5 @@ ConfigChanges adopt_changes(NodeConfig& running, NodeConfig fresh) {
 std::string to_toml(const ControllerConfig& config) { return write_settings(config); }
 
 std::string to_toml(const NodeConfig& config) { return write_settings(config); }
-
-std::optional<Address> parse_address(std::string_view text) {
-  const size_t colon = text.rfind(':');
-  if (colon == std::string_view::npos) return std::nullopt;
-  const std::string_view host = text.substr(0, colon);
-  const auto port = parse_number<uint16_t>(text.substr(colon + 1));
-  if (!port || !is_host(host)) return std::nullopt;
-  return Address{std::string(host), *port};
-}
 
 }  // namespace rankd

@@ -140,13 +140,4 @@ ConfigChanges adopt_changes(NodeConfig& running, NodeConfig fresh);
 std::string to_toml(const ControllerConfig& config);
 std::string to_toml(const NodeConfig& config);
 
-struct Address {
-  // An IPv6 address keeps its brackets.
-  std::string host;
-  uint16_t port = 0;
-};
-
-// Takes "HOST:PORT" or "[IPV6]:PORT".
-std::optional<Address> parse_address(std::string_view text);
-
 }  // namespace rankd

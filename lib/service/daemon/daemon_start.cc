@@ -42,7 +42,7 @@ DaemonStart<Daemon> read_command_line(Daemon daemon, int argc, const char* const
         ->type_name("FILE")
         ->excludes("--check-config", "--import");
   }
-  app.set_version_flag("--version", fmt::format("{} {}", daemon.name, version()));
+  app.set_version_flag("--version", fmt::format("{} {}", daemon.name, version_and_commit()));
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& shown) {

@@ -1,9 +1,14 @@
 """The recipe for Spack 1.0 and later. docs/guides/installing.md says how to use it."""
 
 import os
+import re
+from pathlib import Path
 
 from spack.package import conflicts, depends_on, license, requires, variant, version
 from spack_repo.builtin.build_systems.cmake import CMakePackage
+
+CHECKOUT = Path(__file__).resolve().parents[7]
+RELEASE = re.findall(r"project\(rankd VERSION (\S+)", (CHECKOUT / "CMakeLists.txt").read_text())[0]
 
 
 class Rankd(CMakePackage):  # type: ignore[misc]
@@ -11,12 +16,12 @@ class Rankd(CMakePackage):  # type: ignore[misc]
     controller."""
 
     # `spack dev-build` takes the source from a checkout instead.
-    url = f"file://{os.getcwd()}/rankd-0.1.0.tar.gz"
+    url = f"file://{os.getcwd()}/rankd-{RELEASE}.tar.gz"
     manual_download = True
 
     license("BSD-3-Clause")
 
-    version("0.1.0")
+    version(RELEASE)
 
     variant("metrics", default=True, description="Serve Prometheus metrics")
     variant("postgresql", default=False, description="Offer PostgreSQL as the store")
@@ -41,8 +46,10 @@ class Rankd(CMakePackage):  # type: ignore[misc]
     depends_on("prometheus-cpp@1:", when="+metrics")
     depends_on("protobuf@3.21:")
     depends_on("spdlog@1.10:")
+    depends_on("rapidjson@1.1:", type="build")
     depends_on("sqlite@3.40:")
     depends_on("tomlplusplus@3.3:")
+    depends_on("utf8cpp@3.2:", type="build")
 
     def cmake_args(self) -> list[str]:
         return [
