@@ -44,6 +44,7 @@ if [ "$1" = 0 ] && [ -d /run/systemd/system ]; then
 fi
 
 %postun
+if [ "$1" = 0 ]; then rm -f /etc/needrestart/conf.d/rankd.conf; fi
 if [ -d /run/systemd/system ]; then systemctl daemon-reload; fi
 
 %files

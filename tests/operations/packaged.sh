@@ -25,6 +25,12 @@ same 'n1 n2 n3 n4' "$(tail -n 4 output | sort | xargs)"
 same "$four_ranks" "$(as_alice "$mpi_job init world finalize" | sort)"
 exits 0 '^0::/system.slice/rankd-jobs.service/.' as_alice 'rankrun -n 1 cat /proc/self/cgroup'
 
+# needrestart reads its files as Perl, and restarts no unit that has a pattern with the value 0.
+# shellcheck disable=SC2016
+same rankd-jobs.service "$(perl -le 'do "/etc/needrestart/conf.d/rankd.conf"; $rc = $nrconf{override_rc};
+  for $unit (@ARGV) { print $unit if grep { $unit =~ $_ && !$rc->{$_} } keys %$rc }' \
+  rankd.service rankd-jobs.service rankctld.service)"
+
 # An upgrade restarts the daemons under a running job.
 everywhere 'mkfifo -m 666 /tmp/gate'
 as_alice "$mpi_job init run='echo waiting; cat /tmp/gate' world finalize 2@exit=7" >output ||
@@ -71,3 +77,4 @@ apt-get install -y $given/second/rankd_*.deb >/dev/null
 same head "$(as_alice 'rankrun -n 1 hostname')"
 apt-get purge -y rankd >/dev/null
 test ! -e /etc/rankd
+test ! -e /etc/needrestart/conf.d/rankd.conf
