@@ -86,6 +86,7 @@ wire::NodeDescription NodeDaemon::describe(const Topology& topology) const {
   description.set_version(std::string(version()));
   confinement_->describe(description);
   description.set_takes_claims(!config_.simulated && config_.topology.empty());
+  description.set_prepares_jobs(!config_.personal);
   return description;
 }
 
@@ -177,7 +178,8 @@ Result<> NodeDaemon::start() {
           .confinement = confinement_.get()},
       NodeRuntime::Callbacks{std::bind_front(&NodeDaemon::send, this),
                              [this] { lose_controller("it does not answer"); }, from_shepherd,
-                             may_take_jobs});
+                             [this] { return check_fitness(); },
+                             std::bind_front(&NodeDaemon::report_fault, this)});
   for (const std::string& problem : runtime_->recover()) {
     spdlog::error("cannot take over a job, whose ranks will be reported as lost: {}", problem);
   }
@@ -188,7 +190,8 @@ Result<> NodeDaemon::start() {
     adopted.emplace(launch->job());
     confinement_->adopt(*launch);
   }
-  RANKD_TRY(hooks_->start(adopted));
+  if (hooks_->checks_health()) runtime_->begin_check();
+  RANKD_TRY(hooks_->start(adopted, [this] { runtime_->end_check(); }));
   if (config_.controllers.size() > 1) {
     choice_.emplace(loop_, *rpc_, config_.controllers, [this] { reconsider_controller(); });
   } else {
@@ -335,6 +338,12 @@ void NodeDaemon::announce_renewal() {
 // Links that exist outlive the certificate, but a new job may need others.
 Result<> NodeDaemon::check_certificate() const {
   return within(config_.name + " takes no new jobs", rpc_->check_in_date());
+}
+
+// The controller may have chosen this node before it heard of the fault.
+Result<> NodeDaemon::check_fitness() const {
+  if (!memory_->fault().empty()) return fail("{}", memory_->fault());
+  return check_certificate();
 }
 
 void NodeDaemon::send(wire::FromNode message) {

@@ -47,6 +47,7 @@ class NodeDaemon {
   void take_from_controller(std::string_view bytes);
   void announce_renewal();
   Result<> check_certificate() const;
+  Result<> check_fitness() const;
   void send(wire::FromNode message);
   bool send_for(uid_t user, const wire::FromNode& message, Task on_sent = nullptr);
   void route(JobId job, uid_t owner, const wire::Routes& routes, PacketView packet);

@@ -6,23 +6,28 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <span>
 
 #include "lib/base/text.h"
+#include "lib/os/files.h"
 #include "lib/os/pidfd.h"
 #include "lib/os/users.h"
+#include "lib/supervise/handshake.h"
+#include "lib/supervise/pam_service.h"
 #include "lib/supervise/shepherd_contract.h"
 
 namespace rankd {
 namespace {
 
-// Nobody is there to answer a question. `last_words` gets the newest message.
-int converse(int count, const pam_message** messages, pam_response** answers, void* last_words) {
+// Nobody is there to answer a question. `said` collects the messages.
+int converse(int count, const pam_message** messages, pam_response** answers, void* said) {
   for (const pam_message* message : std::span(messages, count)) {
     if (message->msg_style != PAM_ERROR_MSG && message->msg_style != PAM_TEXT_INFO)
       return PAM_CONV_ERR;
-    *static_cast<std::string*>(last_words) = trim(message->msg);
+    static_cast<std::vector<std::string>*>(said)->emplace_back(trim(message->msg));
   }
   *answers = static_cast<pam_response*>(std::calloc(count, sizeof(pam_response)));
   return *answers == nullptr ? PAM_BUF_ERR : PAM_SUCCESS;
@@ -51,9 +56,32 @@ Result<> close_at_our_exit(pam_handle_t* session) {
   _exit(0);
 }
 
-Result<> open_session(const char* service, uid_t uid) {
-  static std::string last_words;
-  static const pam_conv kConversation{converse, &last_words};
+// These say that a module cannot be loaded or set up, whoever the user is.
+bool is_stack_broken(int status) {
+  constexpr std::array kBroken{PAM_ABORT, PAM_MODULE_UNKNOWN, PAM_OPEN_ERR, PAM_SYMBOL_ERR};
+  return std::ranges::count(kBroken, status) > 0;
+}
+
+// The file by which pam_nologin has refused the user, or null. The module recites its text.
+const char* find_nologin_file(int status, const std::vector<std::string>& said) {
+  if (status != PAM_AUTH_ERR) return nullptr;
+  for (const char* path : {"/etc/nologin", "/run/nologin"}) {
+    const Result<std::string> text = read_file(path);
+    if (!text) continue;
+    const std::string_view notice = trim(*text);
+    const auto recites = [&](const std::string& words) {
+      return !words.empty() && notice.starts_with(words);
+    };
+    if (notice.empty() || std::ranges::any_of(said, recites)) return path;
+  }
+  return nullptr;
+}
+
+Readiness open_session(const char* service, uid_t uid) {
+  if (const Result<> usable = check_pam_service(service); !usable)
+    return blame_node(usable.error().message);
+  static std::vector<std::string> said;
+  static const pam_conv kConversation{converse, &said};
   const std::string user = user_name(uid);
   pam_handle_t* session = nullptr;
   int status = pam_start(service, user.c_str(), &kConversation, &session);
@@ -63,12 +91,17 @@ Result<> open_session(const char* service, uid_t uid) {
   const char* stack = status == PAM_SUCCESS ? "session" : "account";
   if (status == PAM_SUCCESS) status = pam_open_session(session, 0);
   if (status != PAM_SUCCESS) {
-    return fail("the {} stack of the PAM service {} does not admit {}: {}{}{}", stack, service,
-                user, pam_strerror(session, status), last_words.empty() ? "" : "; ", last_words);
+    std::string why = fmt::format("the {} stack of the PAM service {} does not admit {}: {}", stack,
+                                  service, user, pam_strerror(session, status));
+    if (!said.empty() && !said.back().empty()) why += "; " + said.back();
+    if (const char* file = find_nologin_file(status, said))
+      return blame_node(fmt::format("{} exists, so {}", file, why));
+    return is_stack_broken(status) ? blame_node(std::move(why)) : refuse_job(std::move(why));
   }
   const Result<> kept = close_at_our_exit(session);
-  if (!kept) pam_close_session(session, PAM_SILENT);
-  return kept;
+  if (kept) return {};
+  pam_close_session(session, PAM_SILENT);
+  return refuse_job(kept.error().message);
 }
 
 }  // namespace
@@ -81,8 +114,10 @@ int main(int argc, char** argv) {
     return 1;
   }
   std::vector<std::string> shepherd(argv + 3, argv + argc);
-  if (const rankd::Result<> opened = rankd::open_session(argv[1], *uid); !opened)
-    shepherd.insert(shepherd.end(), {"--refuse", rankd::to_valid_utf8(opened.error().message)});
+  if (const rankd::Readiness opened = rankd::open_session(argv[1], *uid); !opened) {
+    shepherd.emplace_back(opened.error().is_nodes_fault ? "--fault" : "--refuse");
+    shepherd.push_back(rankd::to_valid_utf8(opened.error().why));
+  }
   execv(shepherd.front().c_str(), rankd::c_strings(shepherd).data());
   return 1;
 }

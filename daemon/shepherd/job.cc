@@ -13,7 +13,6 @@
 #include "lib/job/window.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
-#include "lib/os/run_folders.h"
 #include "lib/ranks/leftovers.h"
 
 namespace rankd {
@@ -27,6 +26,15 @@ constexpr milliseconds kPhaseDelay(1000);
 constexpr milliseconds kLeftoverWait(250);
 // A rank that waits for its start holds twice the descriptors.
 constexpr uint32_t kRanksPerBatch = 64;
+
+// The PMIx server makes these, and names them to the ranks.
+std::vector<std::string> session_folders(const wire::Launch& launch) {
+  std::vector<std::string> folders;
+  folders.reserve(launch.share().ranks_size());
+  for (const uint32_t rank : launch.share().ranks())
+    folders.push_back(fmt::format("{}/session/{}", launch.scratch(), rank));
+  return folders;
+}
 
 }  // namespace
 
@@ -69,6 +77,9 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
       preparation_(parts_.loop, wireup_, ports_,
                    {.transmit = [this](const PacketView& packet) { parts_.link.send(packet); },
                     .on_done = std::bind_front(&ShepherdJob::start, this)}),
+      scratch_folder_(parts_.loop, scratch(), std::move(parts_.scratch_lock),
+                      session_folders(map_.launch),
+                      [this](const Error& error) { fail_job(error); }),
       child_watch_(parts_.loop, SIGCHLD, [this] { advance_soon(); }),
       broadcasts_(parts_.loop, std::bind_front(&Ranks::note_broadcast, &ranks_)),
       grace_timer_(parts_.loop,
@@ -157,7 +168,7 @@ void ShepherdJob::start(Result<> prepared) {
 
 Result<> ShepherdJob::start_ranks(uint32_t& next) {
   const v1::JobSpec& spec = map_.launch.spec();
-  scratch_lock_ = RANKD_TRY(make_run_folder(scratch()));
+  RANKD_TRY(scratch_folder_.make());
   const auto pmix_environments =
       RANKD_TRY(parts_.pmix.serve(wireup_, [this](const Error& error) { fail_job(error); }));
   const CommandTable commands = RANKD_TRY(CommandTable::make(spec));

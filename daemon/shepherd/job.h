@@ -7,6 +7,7 @@
 #include "daemon/shepherd/daemon_link.h"
 #include "daemon/shepherd/output_filters.h"
 #include "daemon/shepherd/preparation.h"
+#include "daemon/shepherd/scratch_folder.h"
 #include "daemon/shepherd/starvation_watch.h"
 #include "lib/inspect/inspector.h"
 #include "lib/job/signal_inbox.h"
@@ -33,6 +34,8 @@ class ShepherdJob {
     DaemonLink& link;
     PmixServer& pmix;
     Fd spool;
+    // Set if the scratch folder has been made already.
+    Fd scratch_lock;
     std::string cgroup;
     bool standalone = false;
     // The process may exit.
@@ -89,7 +92,7 @@ class ShepherdJob {
   // These two are set as the ranks start. The ports are by local rank.
   std::optional<RankSetup> setup_;
   std::vector<uint32_t> rank_ports_;
-  Fd scratch_lock_;
+  ScratchFolder scratch_folder_;
   SignalWatch child_watch_;
   BroadcastSignals broadcasts_;
   std::optional<StarvationWatch> starvation_watch_;

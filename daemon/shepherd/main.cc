@@ -1,5 +1,6 @@
 // rankd's worker for one job on one node. lib/supervise/shepherd_contract.h says how it is started.
 #include <grp.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -18,14 +19,19 @@
 #include "lib/os/run_folders.h"
 #include "lib/pmix/pmix_tool_server.h"
 #include "lib/ranks/leftovers.h"
+#include "lib/supervise/handshake.h"
 #include "lib/supervise/shepherd_contract.h"
+#include "lib/supervise/start_faults.h"
 #include "lib/topology/full_machine.h"
 
 namespace rankd {
 namespace {
 
-// A spare that has had no job for so long starts its PMIx server ahead of one.
+// A spare that has had no job for so long starts its PMIx server ahead of one. One that is still
+// root only loads the machine, since the server would keep its uid.
 constexpr std::chrono::milliseconds kIdleDelay(20);
+// That spare starts the server while its ranks load their libraries, unless they end within this.
+constexpr std::chrono::milliseconds kLoadingDelay(2);
 // The kernel takes most of a millisecond to remove a process, which would hold up the job's result.
 constexpr std::chrono::milliseconds kExitDelay(20);
 
@@ -38,7 +44,15 @@ struct Arguments {
   std::string host;
   std::string user;
   std::string cgroup;
-  std::string refusal;
+  bool handshake = false;
+  Readiness admission;
+};
+
+// What a shepherd has done for its job before it became the job's user.
+struct HeadStart {
+  std::optional<HwlocMachine> machine;
+  std::string scratch;
+  Fd scratch_lock;
 };
 
 Result<Arguments> parse_arguments(std::span<char*> words) {
@@ -54,7 +68,11 @@ Result<Arguments> parse_arguments(std::span<char*> words) {
     } else if (option == "--cgroup") {
       arguments.cgroup = words[at + 1];
     } else if (option == "--refuse") {
-      arguments.refusal = words[at + 1];
+      arguments.admission = refuse_job(words[at + 1]);
+    } else if (option == "--fault") {
+      arguments.admission = blame_node(words[at + 1]);
+    } else if (option == "--handshake") {
+      arguments.handshake = true;
     } else {
       return usage;
     }
@@ -62,30 +80,64 @@ Result<Arguments> parse_arguments(std::span<char*> words) {
   return arguments;
 }
 
-Result<> become_user(std::string_view text) {
-  if (text.empty()) return {};
+// Gives nothing for an empty text.
+Result<std::optional<Credentials>> parse_user(std::string_view text) {
+  if (text.empty()) return std::nullopt;
   const std::vector<std::string_view> parts = split(text, ':');
   const auto uid = parse_number<uid_t>(parts[0]);
   const auto gid = parts.size() == 3 ? parse_number<gid_t>(parts[1]) : std::nullopt;
   if (!uid || !gid) return fail("\"{}\" is not UID:GID:GROUPS", text);
-  std::vector<gid_t> groups;
+  Credentials user{*uid, *gid, {}};
   for (const std::string_view group : split(parts[2], ',')) {
-    if (const auto number = parse_number<gid_t>(group)) groups.push_back(*number);
+    if (const auto number = parse_number<gid_t>(group)) user.groups.push_back(*number);
   }
+  return user;
+}
+
+Result<> become_user(const std::optional<Credentials>& user) {
+  if (!user) return {};
+  const auto& [uid, gid, groups] = *user;
   // To the kernel, -1 means to stay root.
   errno = EINVAL;
-  if (*uid == uid_t(-1) || *gid == gid_t(-1) || setgroups(groups.size(), groups.data()) != 0 ||
-      setresgid(*gid, *gid, *gid) != 0 || setresuid(*uid, *uid, *uid) != 0) {
-    return fail_errno("cannot become user {}", *uid);
+  if (uid == uid_t(-1) || gid == gid_t(-1) || setgroups(groups.size(), groups.data()) != 0 ||
+      setresgid(gid, gid, gid) != 0 || setresuid(uid, uid, uid) != 0) {
+    return fail_errno("cannot become user {}", uid);
   }
   return {};
+}
+
+Result<> take_up_job(const std::optional<Credentials>& user, HeadStart& head_start) {
+  head_start.scratch_lock = RANKD_TRY(user ? ScratchFolder::make_for(head_start.scratch, *user)
+                                           : make_run_folder(head_start.scratch));
+  Result<> became = become_user(user);
+  if (!became) remove_tree(head_start.scratch);
+  return became;
+}
+
+// The shepherd's side of lib/supervise/handshake.h. Returns whether it is ready for a launch.
+bool await_job(const Arguments& arguments, const std::optional<Credentials>& user,
+               HeadStart& head_start) {
+  const Fd socket(kShepherdHandshakeFd);
+  if (pollfd called{.fd = socket.get(), .events = POLLIN};
+      poll(&called, 1, kIdleDelay.count()) == 0) {
+    if (auto saved = load_full_machine(machine_file(arguments.folder + "/..")))
+      head_start.machine = *std::move(saved);
+  }
+  head_start.scratch = receive_scratch_path(socket).value_or("");
+  if (head_start.scratch.empty()) return false;
+  Readiness readiness = arguments.admission;
+  if (const Result<> taken = readiness ? take_up_job(user, head_start) : Result<>(); !taken)
+    readiness = refuse_job(taken.error().message);
+  send_readiness(socket, readiness);
+  return readiness.has_value();
 }
 
 class Shepherd {
  public:
   // `ready` is how the steps before went. A failure waits until there is a job to report it for.
-  Shepherd(Arguments arguments, const Result<>& ready)
+  Shepherd(Arguments arguments, const Result<>& ready, HeadStart head_start)
       : arguments_(std::move(arguments)),
+        head_start_(std::move(head_start)),
         link_(loop_, Fd(kShepherdListenerFd), Fd(kShepherdJournalFd),
               {.on_order = [this](wire::Order order) { take_order(std::move(order)); },
                .on_packet =
@@ -101,6 +153,7 @@ class Shepherd {
         idle_timer_(loop_, [this] { std::ignore = pmix_.start(); }) {
     // Without these, the end of a job's own watches would make the signals fatal again.
     for (const int signal : kJobSignals) ignored_.emplace_back(loop_, signal, [] {});
+    ignored_.emplace_back(loop_, SIGIO, [] {});
     if (!is_child_of(ShepherdParent::kDaemon)) return;
     idle_timer_.start(kIdleDelay);
     watch_tether();
@@ -114,7 +167,8 @@ class Shepherd {
   // Otherwise our word that we have cleaned up is enough to end the job.
   bool is_exit_awaited() const { return !arguments_.user.empty() || !arguments_.cgroup.empty(); }
 
-  Result<HwlocMachine> find_machine() const {
+  Result<HwlocMachine> find_machine() {
+    if (head_start_.machine) return *std::exchange(head_start_.machine, std::nullopt);
     // A job on one host needs no network card.
     if (is_standalone()) return discover_full_machine(Topology::Devices::kSkip);
     if (is_child_of(ShepherdParent::kProxy)) return discover_full_machine(Topology::Devices::kFind);
@@ -142,11 +196,12 @@ class Shepherd {
     } else if (order.has_launch()) {
       idle_timer_.stop();
       is_task_ = order.launch().spec().has_task();
-      job_.emplace(
-          ShepherdJob::Parts{loop_, link_, pmix_, duplicate(spool_).value_or(Fd()),
-                             arguments_.cgroup, is_standalone(), [this] { take_finished(); }},
-          std::move(*order.mutable_launch()));
+      job_.emplace(ShepherdJob::Parts{loop_, link_, pmix_, duplicate(spool_).value_or(Fd()),
+                                      std::move(head_start_.scratch_lock), arguments_.cgroup,
+                                      is_standalone(), [this] { take_finished(); }},
+                   std::move(*order.mutable_launch()));
       job_->launch(ready_);
+      if (head_start_.machine) idle_timer_.start(kLoadingDelay);
     }
   }
 
@@ -182,7 +237,7 @@ class Shepherd {
   }
 
   [[noreturn]] void finish() {
-    remove_job_files(arguments_.folder, job_ ? job_->scratch() : "");
+    remove_job_files(arguments_.folder, job_ ? job_->scratch() : head_start_.scratch);
     if (orphaned_) remove_tree(arguments_.folder);
     if (job_) {
       wire::Report report;
@@ -196,6 +251,7 @@ class Shepherd {
   }
 
   Arguments arguments_;
+  HeadStart head_start_;
   Loop loop_;
   DaemonLink link_;
   PmixServer pmix_;
@@ -220,11 +276,16 @@ Result<> run(std::span<char*> words) {
   Arguments arguments = RANKD_TRY(parse_arguments(words));
   raise_open_file_limit();
   keep_freed_memory();
-  Result<> ready;
-  if (!arguments.cgroup.empty()) ready = join_cgroup(arguments.cgroup);
+  const Result<> joined = arguments.cgroup.empty() ? Result<>() : join_cgroup(arguments.cgroup);
+  if (!joined && arguments.admission) arguments.admission = judge_failure(joined.error());
   if (arguments.mode == serve_mode(ShepherdParent::kDaemon)) drop_oom_protection();
-  if (!arguments.refusal.empty()) ready = fail_as(ErrorKind::kDenied, "{}", arguments.refusal);
-  RANKD_TRY(become_user(arguments.user));
+  const std::optional<Credentials> user = RANKD_TRY(parse_user(arguments.user));
+  HeadStart head_start;
+  if (!arguments.handshake) {
+    RANKD_TRY(become_user(user));
+  } else if (!await_job(arguments, user, head_start)) {
+    return {};
+  }
 
   if (arguments.mode == "clean") {
     const Environment environment = Environment::of_this_process();
@@ -241,7 +302,9 @@ Result<> run(std::span<char*> words) {
   if (arguments.mode == "serve-tool")
     serve_pmix_tool(Fd(kToolConnectionFd), Fd(kToolLauncherFd), arguments.folder);
   remove_abandoned_folders();
-  Shepherd(std::move(arguments), ready).run();
+  Result<> ready;
+  if (!arguments.admission) ready = fail("{}", arguments.admission.error().why);
+  Shepherd(std::move(arguments), ready, std::move(head_start)).run();
   return {};
 }
 

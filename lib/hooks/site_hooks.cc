@@ -51,7 +51,8 @@ std::vector<std::string> SiteHooks::variables_for(std::string_view hook) const {
           fmt::format("RANKD_HOOK={}", hook), "RANKD_HOST=" + config_.name};
 }
 
-Result<> SiteHooks::start(const std::set<JobId>& adopted) {
+Result<> SiteHooks::start(const std::set<JobId>& adopted, Task on_checked) {
+  on_checked_ = std::move(on_checked);
   if (runs_for_jobs()) RANKD_TRY(make_directories(folder_, 0700));
   for (const std::string& name : list_directory(folder_)) {
     const std::string path = folder_ + "/" + name;
@@ -73,7 +74,7 @@ Result<> SiteHooks::start(const std::set<JobId>& adopted) {
       });
     });
   }
-  if (!config_.health_check.path.empty()) check_health();
+  if (checks_health()) check_health();
   return {};
 }
 
@@ -147,6 +148,7 @@ void SiteHooks::check_health() {
   health_check_.emplace(
       loop_, config_.health_check, variables_for("health_check"), [this](const Result<>& result) {
         if (!result) on_fault_("the health check " + result.error().message);
+        if (on_checked_) std::exchange(on_checked_, nullptr)();
         health_timer_.start(std::chrono::milliseconds(config_.health_check_interval_ms));
       });
 }

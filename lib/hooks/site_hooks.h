@@ -24,9 +24,12 @@ class SiteHooks : public JobHooks {
     return !config_.prolog.path.empty() || !config_.epilog.path.empty();
   }
 
+  bool checks_health() const { return !config_.health_check.path.empty(); }
+
   // Kills the hooks of an earlier daemon, and starts the first health check. The epilogs of jobs
   // that are not among the `adopted` run now, and no prolog starts until they have ended.
-  Result<> start(const std::set<JobId>& adopted);
+  // `on_checked` is called when the first health check has ended, after `on_fault` if it failed.
+  Result<> start(const std::set<JobId>& adopted, Task on_checked);
 
   void before(const wire::Launch& launch, std::function<void(Result<>)> on_done) override;
   void after(JobId job, Task on_done) override;
@@ -58,6 +61,7 @@ class SiteHooks : public JobHooks {
   std::map<JobId, Held> held_;
   size_t orphans_ = 0;
   std::optional<HookProcess> health_check_;
+  Task on_checked_;
   Timer start_timer_;
   Timer health_timer_;
 };

@@ -52,7 +52,7 @@ NodeAgent::Job& NodeAgent::add_job(const wire::Launch& launch) {
 // The claim that came before the launch still stands, unless the daemon has restarted since.
 Result<> NodeAgent::claim_unless_granted(const wire::Launch& launch) {
   const JobId id(launch.job());
-  if (description_.takes_claims() && unlaunched_.erase(id) == 0) {
+  if (unlaunched_.erase(id) == 0 && description_.takes_claims()) {
     machine_.claim(id, RANKD_TRY(read_held_resources(launch.share())));
   }
   return {};
@@ -78,7 +78,14 @@ void NodeAgent::link_closed() {
   link_ = Link::kClosed;
   next_ping_ns_ = give_up_ns_ = kNever;
   foreign_claims_.clear();
-  for (const JobId job : std::exchange(unlaunched_, {})) machine_.release_claims(job);
+  while (!unlaunched_.empty()) release_unlaunched(unlaunched_.begin()->first);
+}
+
+void NodeAgent::end_check() {
+  if (!std::exchange(is_checking_, false) || link_ < Link::kGreeting) return;
+  wire::FromNode message;
+  message.set_checked(true);
+  send(std::move(message));
 }
 
 void NodeAgent::send(wire::FromNode message) {
@@ -140,6 +147,7 @@ void NodeAgent::take_ping(const wire::Ping& ping) {
   wire::Hello& hello = *message.mutable_hello();
   hello.set_version(kProtocolVersion);
   *hello.mutable_node() = description_;
+  hello.set_checking(is_checking_);
   for (const auto& [id, job] : jobs_) {
     wire::Hello::Job& entry = *hello.add_jobs();
     entry.set_job(id.value);
@@ -182,7 +190,10 @@ void NodeAgent::take_order(wire::JobOrder message) {
 }
 
 void NodeAgent::release_unlaunched(JobId job) {
-  if (unlaunched_.erase(job) > 0) machine_.release_claims(job);
+  const auto entry = unlaunched_.extract(job);
+  if (!entry) return;
+  if (entry.mapped().has_preview) machine_.undo_preparation(job);
+  machine_.release_claims(job);
 }
 
 void NodeAgent::take_claim_order(const wire::Claim& order) {
@@ -190,17 +201,37 @@ void NodeAgent::take_claim_order(const wire::Claim& order) {
   release_unlaunched(id);
   const Result<ClaimOrder> read = read_claim_order(order);
   if (read && std::holds_alternative<ClaimRelease>(*read)) return;
+  // A request that cannot be read is refused.
+  const ClaimRequest* request = read ? &std::get<ClaimRequest>(*read) : nullptr;
+  if (request == nullptr ||
+      (description_.takes_claims() && !machine_.claim(id, request->resources))) {
+    report_foreign_claims();
+    answer_claim(id, order.attempt(), false);
+    return;
+  }
+  const bool has_preview = request->preview && description_.prepares_jobs();
+  unlaunched_[id] = {order.attempt(), has_preview};
+  if (has_preview) {
+    machine_.prepare_job(*request->preview);
+  } else {
+    answer_claim(id, order.attempt(), true);
+  }
+}
+
+void NodeAgent::job_prepared(JobId id, const Result<>& result) {
+  const auto found = unlaunched_.find(id);
+  if (found == unlaunched_.end()) return;
+  answer_claim(id, found->second.attempt, result.has_value(), result ? "" : result.error().message);
+  if (!result) release_unlaunched(id);
+}
+
+void NodeAgent::answer_claim(JobId id, uint64_t attempt, bool granted, const std::string& failure) {
   wire::FromNode message;
   wire::Claimed& answer = *message.mutable_claimed();
-  answer.set_job(order.job());
-  answer.set_attempt(order.attempt());
-  // A request that cannot be read is refused.
-  answer.set_granted(read && machine_.claim(id, std::get<ClaimRequest>(*read).resources));
-  if (answer.granted()) {
-    unlaunched_.insert(id);
-  } else {
-    report_foreign_claims();
-  }
+  answer.set_job(id.value);
+  answer.set_attempt(attempt);
+  answer.set_granted(granted);
+  answer.set_failure(to_valid_utf8(failure));
   send(std::move(message));
 }
 

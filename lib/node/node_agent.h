@@ -12,7 +12,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -36,6 +35,12 @@ class Machine {
   virtual void send(wire::FromNode message) = 0;
   // Drops the link to the controller and makes another.
   virtual void reset_link() = 0;
+
+  // These two are only for a node whose description has `prepares_jobs`. The first does all that
+  // can fail before a rank starts, and is answered by NodeAgent::job_prepared(). start_job() or the
+  // second follows it, and after the second there is no answer.
+  virtual void prepare_job(const wire::Launch& /*preview*/) {}
+  virtual void undo_preparation(JobId /*job*/) {}
 
   virtual Result<> start_job(wire::Launch launch, const wire::Routes& routes) = 0;
   virtual void set_routes(JobId job, const wire::Routes& routes) = 0;
@@ -63,6 +68,12 @@ class NodeAgent {
   void receive(wire::ToNode message);
   bool registered() const { return link_ == Link::kRegistered; }
 
+  // Between these two, the controller is told that the node's first health check has not ended.
+  // Call the first before link_opened().
+  void begin_check() { is_checking_ = true; }
+  void end_check();
+
+  void job_prepared(JobId id, const Result<>& result);
   void take_report(JobId id, wire::Report report);
   void take_rank_request(JobId id, wire::RankRequest request);
   // Optional, for a job that has no process but still holds its cores, so nothing is left to kill.
@@ -107,11 +118,18 @@ class NodeAgent {
     bool has_asked = false;
   };
 
+  // A job whose claim stands, and whose launch has not come yet.
+  struct Unlaunched {
+    uint64_t attempt = 0;
+    bool has_preview = false;
+  };
+
   Job& add_job(const wire::Launch& launch);
   void take_ping(const wire::Ping& ping);
   void take_order(wire::JobOrder message);
   Result<> claim_unless_granted(const wire::Launch& launch);
   void take_claim_order(const wire::Claim& order);
+  void answer_claim(JobId id, uint64_t attempt, bool granted, const std::string& failure = "");
   void release_unlaunched(JobId job);
   wire::Report filter_news(Job& job, wire::Report told);
   void publish(JobId id, Job& job, const wire::Report& news);
@@ -124,8 +142,8 @@ class NodeAgent {
   wire::NodeDescription description_;
   Machine& machine_;
   std::map<JobId, Job> jobs_;
-  // The jobs that have been granted a claim, and whose launch has not come yet.
-  std::set<JobId> unlaunched_;
+  std::map<JobId, Unlaunched> unlaunched_;
+  bool is_checking_ = false;
   std::string foreign_claims_;
   int64_t next_probe_ns_ = kNever;
 

@@ -10,6 +10,8 @@
 namespace rankd {
 namespace {
 
+constexpr std::chrono::milliseconds kClaimRetryGap(250);
+
 std::string describe_holder(pid_t pid) {
   if (pid == 0) return "another launcher on this host";
   const std::string program = read_file(fmt::format("/proc/{}/comm", pid)).value_or("");
@@ -23,7 +25,8 @@ std::string describe_holder(pid_t pid) {
 
 }  // namespace
 
-HostClaims::HostClaims(Loop& loop) : loop_(loop) {
+HostClaims::HostClaims(Loop& loop, Manner manner)
+    : loop_(loop), manner_(manner), retry_timer_(loop, [this] { take_missing_names(); }) {
   const std::optional<ParentRank> parent = find_parent_rank(Environment::of_this_process());
   if (!parent) return;
   if (!parent->cpu_scope.empty()) cpu_prefix_ += fmt::format("in/{}/", parent->cpu_scope);
@@ -49,12 +52,27 @@ void HostClaims::set_gpus(std::span<const GpuDevice> gpus) {
   }
 }
 
+Result<std::unique_ptr<Acceptor>> HostClaims::take_name(const std::string& name) {
+  Result<Fd> listener = listen_abstract(name);
+  if (listener) return std::make_unique<Acceptor>(loop_, *std::move(listener), [](Fd) {});
+  if (manner_ == Manner::kYielding || listener.error().kind != ErrorKind::kBusy)
+    return Failure(listener.error());
+  retry_timer_.start_unless_running(kClaimRetryGap);
+  return nullptr;
+}
+
+void HostClaims::take_missing_names() {
+  for (auto& [name, claim] : claims_) {
+    if (!claim.listener) claim.listener = take_name(name).value_or(nullptr);
+  }
+}
+
 bool HostClaims::claim_name(JobId job, const std::string& name) {
   if (!claims_.contains(name)) {
-    Result<Fd> listener = listen_abstract(name);
+    auto listener = take_name(name);
     // Where claims cannot be made at all, jobs still run.
     if (!listener) return listener.error().kind != ErrorKind::kBusy;
-    claims_[name].listener = std::make_unique<Acceptor>(loop_, *std::move(listener), [](Fd) {});
+    claims_[name].listener = *std::move(listener);
   }
   claims_[name].jobs.insert(job);
   return true;
@@ -95,8 +113,15 @@ void HostClaims::release(JobId job) {
   std::erase_if(claims_, [](const auto& entry) { return entry.second.jobs.empty(); });
 }
 
+void HostClaims::transfer(JobId from, JobId to) {
+  for (auto& [name, claim] : claims_) {
+    if (claim.jobs.erase(from) > 0) claim.jobs.insert(to);
+  }
+}
+
 std::optional<pid_t> HostClaims::find_holder(const std::string& name) const {
-  return claims_.contains(name) ? std::nullopt : find_abstract_listener(name);
+  if (manner_ == Manner::kInsisting || claims_.contains(name)) return std::nullopt;
+  return find_abstract_listener(name);
 }
 
 std::optional<pid_t> HostClaims::find_holder(Gpu gpu) const {

@@ -22,9 +22,15 @@ namespace rankd {
 //
 // Inside a rank, whose job has claimed its CPUs and GPUs already, the names are in that job's
 // scope.
+//
+// Any local user can take a name, so a system daemon yields to nobody. It takes the names that are
+// free, and the others when they come free, only to keep those who do yield off its jobs.
 class HostClaims {
  public:
-  explicit HostClaims(Loop& loop);
+  enum class Manner { kYielding, kInsisting };
+
+  explicit HostClaims(Loop& loop, Manner manner = Manner::kYielding);
+  HostClaims(const HostClaims&) = delete;
 
   // Says which GPU each number stands for from now on. Claims stay with their GPUs.
   void set_gpus(std::span<const GpuDevice> gpus);
@@ -32,12 +38,14 @@ class HostClaims {
   // Claims all of them and returns true, or claims none. Jobs of this process may share a claim.
   bool claim(JobId job, const CpuSet& cpus, const GpuSet& gpus);
   void release(JobId job);
+  void transfer(JobId from, JobId to);
 
   // Which of these have been claimed by other processes, or by our jobs under another number.
   wire::ForeignClaims probe(const CpuSet& cpus, const GpuSet& gpus) const;
 
  private:
   struct Claim {
+    // Null while another process has the name.
     std::unique_ptr<Acceptor> listener;
     std::set<JobId> jobs;
     // For a GPU, the number under which the jobs hold it.
@@ -47,6 +55,8 @@ class HostClaims {
   std::string name_of(OsCpu cpu) const;
   std::string number_name(Gpu gpu) const;
   std::string mark_name(Gpu gpu) const;
+  Result<std::unique_ptr<Acceptor>> take_name(const std::string& name);
+  void take_missing_names();
   bool claim_name(JobId job, const std::string& name);
   bool claim_gpu(JobId job, Gpu gpu);
   const Claim* renumbered_claim(Gpu gpu) const;
@@ -54,6 +64,8 @@ class HostClaims {
   std::optional<pid_t> find_holder(Gpu gpu) const;
 
   Loop& loop_;
+  Manner manner_;
+  Timer retry_timer_;
   // What the names of claims begin with.
   std::string cpu_prefix_ = "rankd/";
   std::string gpu_prefix_ = "rankd/";

@@ -16,9 +16,9 @@
 #include "lib/loop/worker.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
-#include "lib/os/run_folders.h"
 #include "lib/supervise/job_cgroup.h"
 #include "lib/supervise/shepherd_contract.h"
+#include "lib/supervise/start_faults.h"
 
 namespace rankd {
 namespace {
@@ -84,7 +84,9 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
       settings_(std::move(settings)),
       callbacks_(std::move(callbacks)),
       offered_(std::move(offered)),
-      claims_(loop),
+      claims_(loop,
+              settings_.personal ? HostClaims::Manner::kYielding : HostClaims::Manner::kInsisting),
+      preparations_(parts_for_preparations()),
       agent_(with_offer(std::move(description), offered_), *this),
       deadline_(loop,
                 [this] {
@@ -95,6 +97,7 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
       discard_timer_(loop, [this] {
         for (const auto& shepherd : std::exchange(forgotten_, {})) clean_up(shepherd->discard());
       }) {
+  settings_.shepherds.handshake = !settings_.personal;
   claims_.set_gpus(topology.gpu_devices());
   if (spare) keep_as_spare(std::move(spare));
 }
@@ -142,6 +145,16 @@ std::vector<std::string> NodeRuntime::recover() {
   if (settings_.personal && !offered_.cpus.empty()) spare_user_ = Credentials::of_this_process();
   start_spare();
   return problems;
+}
+
+void NodeRuntime::begin_check() {
+  agent_.begin_check();
+  preparations_.hold();
+}
+
+void NodeRuntime::end_check() {
+  agent_.end_check();
+  preparations_.resume();
 }
 
 void NodeRuntime::link_opened() {
@@ -196,26 +209,89 @@ void NodeRuntime::start_spare() {
   if (shepherd) keep_as_spare(*std::move(shepherd));
 }
 
+JobPreparations::Parts NodeRuntime::parts_for_preparations() {
+  return {.loop = loop_,
+          .claims = claims_,
+          .hooks = settings_.hooks,
+          .confinement = settings_.confinement,
+          .may_take_jobs = std::bind_front(&NodeRuntime::may_take_jobs, this),
+          .check_disks = std::bind_front(&NodeRuntime::check_disks, this),
+          .obtain_shepherd = std::bind_front(&NodeRuntime::obtain_shepherd, this),
+          .on_fault = [this](const std::string& fault) {
+            if (!settings_.personal) callbacks_.on_fault("it cannot start jobs: " + fault);
+          }};
+}
+
+Result<> NodeRuntime::may_take_jobs() const {
+  return callbacks_.may_take_jobs ? callbacks_.may_take_jobs() : Result<>();
+}
+
+Readiness NodeRuntime::check_disks(const wire::Launch& launch) const {
+  if (settings_.personal) return {};
+  const bool has_jobs = has_live_jobs() || preparations_.has_shepherds();
+  Readiness room = check_state_disk(settings_.shepherds.folder_root, has_jobs);
+  if (room && launch.spec().detached()) room = check_state_disk(settings_.spool_folder, has_jobs);
+  return room ? check_scratch_root() : room;
+}
+
+void NodeRuntime::prepare_job(const wire::Launch& preview) {
+  preparations_.begin(preview, [this, job = JobId(preview.job())](const Result<>& result) {
+    agent_.job_prepared(job, result);
+  });
+}
+
 Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes) {
-  if (callbacks_.may_take_jobs) RANKD_TRY(callbacks_.may_take_jobs());
-  if (settings_.hooks == nullptr) return this->launch(std::move(launch), routes);
+  if (settings_.personal && settings_.hooks == nullptr && !preparations_.is_held())
+    return launch_at_once(std::move(launch), routes);
   const JobId job(launch.job());
-  settings_.hooks->before(launch, std::bind_front(&NodeRuntime::take_prolog, this, job));
-  pending_[job] = {std::move(launch), routes};
+  const Pending& pending = pending_[job] = {std::move(launch), routes};
+  if (preparations_.ready_shepherd(job) != nullptr) {
+    launch_prepared(job, {});
+  } else {
+    preparations_.begin(pending.launch, std::bind_front(&NodeRuntime::launch_prepared, this, job));
+  }
   return {};
 }
 
-void NodeRuntime::take_prolog(JobId job, Result<> result) {
+// For a node on which no step of a launch has to be waited for.
+Result<> NodeRuntime::launch_at_once(wire::Launch launch, const wire::Routes& routes) {
+  RANKD_TRY(may_take_jobs());
+  const JobId job(launch.job());
+  std::unique_ptr<ShepherdProcess> shepherd = RANKD_TRY(obtain_shepherd(launch));
+  Result<> launched = confine_job(settings_.confinement, *shepherd, launch);
+  if (launched) launched = hand_over(*shepherd, std::move(launch), routes);
+  if (launched) {
+    add(std::move(shepherd));
+  } else {
+    if (settings_.confinement != nullptr) settings_.confinement->release(job);
+    clean_up(shepherd->discard());
+  }
+  return launched;
+}
+
+void NodeRuntime::launch_prepared(JobId job, Result<> prepared) {
   Pending pending = std::move(pending_.extract(job).mapped());
-  if (result) result = launch(std::move(pending.launch), pending.routes);
-  if (result) {
-    for (const wire::Order& order : pending.orders) pass_order(job, order);
+  ShepherdProcess* shepherd = preparations_.ready_shepherd(job);
+  if (prepared && shepherd == nullptr) prepared = fail("its shepherd ended before the launch");
+  if (prepared) prepared = hand_over(*shepherd, std::move(pending.launch), pending.routes);
+  if (!prepared) {
+    abort_launch(job, to_valid_utf8(prepared.error().message));
     return;
   }
+  add(preparations_.take(job));
+  for (const wire::Order& order : pending.orders) pass_order(job, order);
+}
+
+// `failure` is empty for a job that has been stopped. The agent may be the caller, so it hears in
+// a later turn of the loop.
+void NodeRuntime::abort_launch(JobId job, std::string failure) {
   wire::Report report;
-  report.set_failure(result.error().message);
-  agent_.take_report(job, std::move(report));
-  take_gone(job, "");
+  report.set_failure(std::move(failure));
+  loop_.post([this, job, report = std::move(report)] {
+    agent_.take_report(job, report);
+    agent_.job_emptied(job);
+  });
+  preparations_.undo(job, [this, job] { agent_.job_gone(job, ""); });
 }
 
 // A task copies the files that its sweep has brought. A spawned job shares its family's folder.
@@ -232,14 +308,7 @@ Result<> NodeRuntime::find_preloaded_files(wire::Launch& launch) const {
   return {};
 }
 
-Result<> NodeRuntime::confine(const ShepherdProcess& shepherd, const wire::Launch& launch) const {
-  if (settings_.confinement != nullptr)
-    return settings_.confinement->confine(shepherd.job().cgroup(), launch);
-  if (launch.spec().memory_limit_bytes() != 0) return cannot_limit_memory();
-  return {};
-}
-
-Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
+Result<std::unique_ptr<ShepherdProcess>> NodeRuntime::obtain_shepherd(const wire::Launch& launch) {
   Credentials user = credentials_of(launch.owner());
   if (settings_.personal || geteuid() != 0) {
     if (user.uid != geteuid() && !settings_.logged_in_by_owner) {
@@ -247,7 +316,6 @@ Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
     }
     user = Credentials::of_this_process();
   }
-  RANKD_TRY(find_preloaded_files(launch));
   std::unique_ptr<ShepherdProcess> shepherd;
   if (!spares_.empty()) {
     shepherd = std::move(spares_.back());
@@ -262,32 +330,26 @@ Result<> NodeRuntime::launch(wire::Launch launch, const wire::Routes& routes) {
     ending_ = std::min(kEndingPerNode * launch.layout().node_count(), kLongestEnding);
     spare_timer_.start_unless_running(kSpareDelay);
   }
+  return shepherd;
+}
 
+Result<> NodeRuntime::hand_over(ShepherdProcess& shepherd, wire::Launch launch,
+                                const wire::Routes& routes) {
+  RANKD_TRY(find_preloaded_files(launch));
   if (brings_files(launch.spec()) || !launch.preload_source().empty())
-    launch.set_preload_folder(preload_folder(*shepherd));
-  launch.set_scratch(choose_run_folder(shared_memory_root()));
+    launch.set_preload_folder(preload_folder(shepherd));
   launch.set_synthetic_topology(settings_.synthetic_topology);
   launch.set_loopback(settings_.loopback);
   launch.set_spool_limit_bytes(settings_.spool_limit_bytes);
   choose_limits(settings_.propagated_limits, *launch.mutable_spec());
   if (settings_.confinement != nullptr) settings_.confinement->set_gpu_variables(launch);
-  const JobId job(launch.job());
-  Result<> launched = confine(*shepherd, launch);
-  if (launched && launch.spec().detached()) {
+  if (launch.spec().detached()) {
     const std::string kept = settings_.spool_folder + "/" + launch.name_space();
     unlink(kept.c_str());
-    if (link(shepherd->folder().spool_path().c_str(), kept.c_str()) != 0) {
-      launched = fail_errno("cannot make a spool in {}", settings_.spool_folder);
-    }
+    if (link(shepherd.folder().spool_path().c_str(), kept.c_str()) != 0)
+      return fail_errno("cannot make a spool in {}", settings_.spool_folder);
   }
-  if (launched) launched = shepherd->launch(std::move(launch), routes);
-  if (launched) {
-    add(std::move(shepherd));
-  } else {
-    if (settings_.confinement != nullptr) settings_.confinement->release(job);
-    clean_up(shepherd->discard());
-  }
-  return launched;
+  return shepherd.launch(std::move(launch), routes);
 }
 
 void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd) {
@@ -386,7 +448,7 @@ void NodeRuntime::pass_order(JobId job, const wire::Order& order) {
   if (shepherds_.contains(job)) {
     shepherds_.at(job)->send(order);
   } else if (order.has_stop() && pending_.erase(job) > 0) {
-    take_gone(job, "");
+    abort_launch(job, "");
   } else if (pending_.contains(job)) {
     pending_.at(job).orders.push_back(order);
   }

@@ -14,6 +14,7 @@
 #include "lib/supervise/confinement.h"
 #include "lib/supervise/host_claims.h"
 #include "lib/supervise/job_hooks.h"
+#include "lib/supervise/job_preparations.h"
 #include "lib/supervise/shepherd_process.h"
 #include "lib/topology/topology.h"
 
@@ -26,7 +27,8 @@ class NodeRuntime : private Machine {
  public:
   struct Settings {
     ShepherdProcess::Options shepherds;
-    // Jobs run as the daemon's own user, and no other.
+    // Jobs run as the daemon's own user, and no other. Otherwise this is a system daemon, which
+    // prepares each job during its claim, and yields to no other claims.
     bool personal = true;
     // The cluster's owner has logged in to start the daemon, so its user is theirs on this host,
     // whatever their uid is on the others.
@@ -53,6 +55,8 @@ class NodeRuntime : private Machine {
     std::function<void(JobId, const wire::Routes&, PacketView)> route;
     // Optional. It is asked before each launch, and fails while no job may start here.
     std::function<Result<>()> may_take_jobs;
+    // Only a system daemon needs it. It gets the reason for which the node must be drained.
+    std::function<void(const std::string&)> on_fault;
   };
 
   // `offered` is the part of `topology` that jobs may have, and is added to the description.
@@ -66,6 +70,11 @@ class NodeRuntime : private Machine {
   // Takes over the jobs of an earlier daemon, and starts a spare shepherd. Returns a line for each
   // folder that could not be read.
   std::vector<std::string> recover();
+
+  // No job starts between these two, which surround the node's first health check. Call the first
+  // before link_opened().
+  void begin_check();
+  void end_check();
 
   void link_opened();
   void link_closed();
@@ -91,7 +100,7 @@ class NodeRuntime : private Machine {
   void kill_shepherds();
 
  private:
-  // A job that waits for its prolog, with the orders that have come meanwhile.
+  // A launch that waits for its preparation, with the orders that have come meanwhile.
   struct Pending {
     wire::Launch launch;
     wire::Routes routes;
@@ -101,6 +110,8 @@ class NodeRuntime : private Machine {
   int64_t now_ns() override;
   void send(wire::FromNode message) override { callbacks_.send(std::move(message)); }
   void reset_link() override { callbacks_.reset_link(); }
+  void prepare_job(const wire::Launch& preview) override;
+  void undo_preparation(JobId job) override { preparations_.undo(job); }
   Result<> start_job(wire::Launch launch, const wire::Routes& routes) override;
   void set_routes(JobId job, const wire::Routes& routes) override;
   void pass_order(JobId job, const wire::Order& order) override;
@@ -114,9 +125,14 @@ class NodeRuntime : private Machine {
 
   bool is_daemon() const { return settings_.shepherds.parent == ShepherdParent::kDaemon; }
   Result<> find_preloaded_files(wire::Launch& launch) const;
-  Result<> confine(const ShepherdProcess& shepherd, const wire::Launch& launch) const;
-  Result<> launch(wire::Launch launch, const wire::Routes& routes);
-  void take_prolog(JobId job, Result<> result);
+  JobPreparations::Parts parts_for_preparations();
+  Result<> may_take_jobs() const;
+  Readiness check_disks(const wire::Launch& launch) const;
+  Result<std::unique_ptr<ShepherdProcess>> obtain_shepherd(const wire::Launch& launch);
+  Result<> launch_at_once(wire::Launch launch, const wire::Routes& routes);
+  void launch_prepared(JobId job, Result<> prepared);
+  Result<> hand_over(ShepherdProcess& shepherd, wire::Launch launch, const wire::Routes& routes);
+  void abort_launch(JobId job, std::string failure);
   void take_gone(JobId job, std::string how);
   void add(std::unique_ptr<ShepherdProcess> shepherd);
   void keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd);
@@ -129,13 +145,14 @@ class NodeRuntime : private Machine {
   Callbacks callbacks_;
   Resources offered_;
   HostClaims claims_;
+  JobPreparations preparations_;
   NodeAgent agent_;
   Timer deadline_;
   std::map<JobId, std::unique_ptr<ShepherdProcess>> shepherds_;
   std::set<JobId> live_jobs_;
   std::map<JobId, Pending> pending_;
   // A shepherd that is kept ready for the next job. Its user is the last job's, as the best guess
-  // at the next.
+  // at the next, but on a system node it stays root until it has a job.
   // A daemon has at most one. Others are left from the tasks of a sweep.
   std::list<std::unique_ptr<ShepherdProcess>> spares_;
   std::optional<Credentials> spare_user_;

@@ -1,18 +1,19 @@
 // How rankd-shepherd is started.
 //
 //   rankd-shepherd serve|serve-proxy|serve-standalone FOLDER --host NAME [--user USER]
-//                  [--cgroup PATH] [--refuse WHY]
+//                  [--cgroup PATH] [--handshake yes] [--refuse WHY | --fault WHY]
 //   rankd-shepherd clean FOLDER [--user USER]
 //   rankd-shepherd serve-tool FOLDER
 //
 // USER is UID:GID:GROUPS. It joins the cgroup and becomes the user before it does anything else.
+// With `--handshake`, it stays root in between until it has a job, as handshake.h describes.
 // `clean` removes what a shepherd that was killed has left, so that no user's path is ever touched
 // as root. `serve-tool` is the PMIx server for one tool that has connected to rankrun.
 //
 //   rankd-pam SERVICE UID SHEPHERD...
 //
 // This opens a PAM session and becomes the shepherd, with `--refuse` if PAM does not admit the
-// user.
+// user, or `--fault` if the node admits nobody.
 #pragma once
 
 #include <string>
@@ -40,6 +41,8 @@ inline constexpr int kShepherdListenerFd = 3;
 inline constexpr int kShepherdJournalFd = 4;
 // Where it appends a detached job's output, as frames of OutputBatch.
 inline constexpr int kShepherdSpoolFd = 5;
+// With `--handshake`, the socket for that.
+inline constexpr int kShepherdHandshakeFd = 6;
 
 // `serve-tool` has these two in place of those: the tool's connection, and frames to rankrun.
 inline constexpr int kToolConnectionFd = 3;

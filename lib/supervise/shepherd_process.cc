@@ -31,9 +31,10 @@ constexpr int kMostPollsForReports = 100;
 constexpr std::chrono::seconds kCleanerLimit(10);
 // A tracer can keep a process that has been killed from ending.
 constexpr std::chrono::seconds kKillLimit(5);
+constexpr std::chrono::seconds kRetireLimit(1);
 
 Result<Child> start_program(std::vector<std::string> argv, const Environment& environment,
-                            std::initializer_list<int> extra_fds) {
+                            const std::vector<int>& extra_fds) {
   const Fd null = RANKD_TRY(open_file("/dev/null", O_RDWR));
   // A job's user must not hold the daemon's log.
   const int errors = std::ranges::count(argv, "--user") > 0 ? null.get() : STDERR_FILENO;
@@ -42,7 +43,7 @@ Result<Child> start_program(std::vector<std::string> argv, const Environment& en
                        .environment = environment.entries(),
                        .fds = {null.get(), null.get(), errors},
                        .group = SpawnRequest::Group::kOwnSession};
-  request.fds.insert(request.fds.end(), extra_fds);
+  request.fds.insert(request.fds.end(), extra_fds.begin(), extra_fds.end());
   return spawn(std::move(request));
 }
 
@@ -79,12 +80,20 @@ std::string ShepherdProcess::Watched::reap() const {
   return child ? reap_child(*child) : "is gone";
 }
 
+bool ShepherdProcess::Watched::has_exited() const {
+  siginfo_t info{};
+  return child && waitid(P_PID, *child, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+         info.si_code == CLD_EXITED;
+}
+
 ShepherdProcess::ShepherdProcess(Loop& loop, JobFolder folder, Credentials user)
     : loop_(loop),
       folder_(std::move(folder)),
       user_(std::move(user)),
       exit_found_(loop, [this] { take_exit(); }),
-      cleaner_limit_(loop, [this] { end_cleaner(); }),
+      retire_limit_(loop, [this] { kill(); }),
+      cleaner_limit_(loop, [this] { kill_cleaner(); }),
+      cleaner_found_(loop, [this] { end_cleaner(); }),
       cgroup_poll_(loop, [this] { empty_cgroup(); }) {}
 
 std::vector<std::string> ShepherdProcess::command(const char* mode) const {
@@ -114,15 +123,26 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
       self->job_.set_cgroup(cgroup);
       argv.insert(argv.end(), {"--cgroup", cgroup});
     }
+    std::vector<int> fds{files.listener.get(), files.journal.get(), files.spool.get()};
+    FdPair handshake;
+    if (options.handshake) {
+      handshake = RANKD_TRY(make_socket_pair());
+      fds.push_back(handshake.read.get());
+      argv.insert(argv.end(), {"--handshake", "yes"});
+      self->handshake_.emplace(loop, std::move(handshake.write),
+                               [raw = self.get()] { raw->take_readiness(); });
+      self->handshake_->wait_for(false, false);
+      self->may_have_become_user_ = false;
+    }
     if (!options.pam_service.empty()) {
+      if (access(argv.front().c_str(), X_OK) != 0) return fail_errno("cannot run {}", argv.front());
+      self->passes_pam_ = true;
       argv.insert(argv.begin(),
                   {sibling_program(kPamProgram), options.pam_service, std::to_string(user.uid)});
     }
     // Connecting first means that it notices if we die at any moment.
     self->connect(RANKD_TRY(connect_unix(self->folder_.socket_path())));
-    Child child =
-        RANKD_TRY(start_program(std::move(argv), shepherd_environment(),
-                                {files.listener.get(), files.journal.get(), files.spool.get()}));
+    Child child = RANKD_TRY(start_program(std::move(argv), shepherd_environment(), fds));
     self->job_.set_pid(child.pid);
     self->job_.set_boot_id(boot_id());
     self->job_.set_start_ticks(read_process_state(child.pid).value_or(ProcessState()).start_ticks);
@@ -186,6 +206,30 @@ void ShepherdProcess::connect(Fd socket) {
                       kLongestShepherdFrame);
 }
 
+void ShepherdProcess::shake_hands(std::function<void(Readiness)> on_ready) {
+  on_ready_ = std::move(on_ready);
+  scratch_ = choose_run_folder(shared_memory_root());
+  may_have_become_user_ = true;
+  send_scratch_path(handshake_->fd(), scratch_);
+  handshake_->wait_for(true, false);
+}
+
+// A shepherd that closes the socket without an answer is ending, which take_exit() reports.
+void ShepherdProcess::take_readiness() {
+  std::optional<Readiness> readiness = receive_readiness(handshake_->fd());
+  handshake_.reset();
+  if (!readiness) return;
+  may_have_become_user_ = readiness->has_value();
+  std::exchange(on_ready_, nullptr)(*std::move(readiness));
+}
+
+void ShepherdProcess::retire() {
+  on_ready_ = nullptr;
+  handshake_.reset();
+  connection_.reset();
+  retire_limit_.start(kRetireLimit);
+}
+
 void ShepherdProcess::take_frame(std::string_view frame) {
   if (!job_.has_launch() || !callbacks_.on_report) return;
   if (auto packet = PacketView::find(frame, wire::FromShepherd::kPacketFieldNumber)) {
@@ -222,6 +266,7 @@ bool ShepherdProcess::prepare_for_next_job() {
 }
 
 Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes) {
+  launch.set_scratch(scratch_.empty() ? choose_run_folder(shared_memory_root()) : scratch_);
   wire::JobFile job = job_;
   // What a later daemon needs, which leaves the user's environment off the disk.
   wire::Launch& kept = *job.mutable_launch();
@@ -271,6 +316,7 @@ void ShepherdProcess::kill() {
 Task ShepherdProcess::discard() {
   // Closing the connection lets it remove its own files.
   connection_.reset();
+  handshake_.reset();
   folder_.forget_job();
   Pidfd pidfd = process_ ? std::move(process_->pidfd) : Pidfd();
   const std::optional<pid_t> child = process_ ? process_->child : std::nullopt;
@@ -290,11 +336,15 @@ Task ShepherdProcess::discard() {
 void ShepherdProcess::take_exit() {
   exited_ = true;
   exit_found_.stop();
+  if (handshake_ && on_ready_) take_readiness();
+  // A user can have it killed. Only a user's limits from PAM can keep a sound program from loading.
+  const bool is_broken = on_ready_ && !passes_pam_ && process_ && process_->has_exited();
   how_ = "its shepherd " + (process_ ? process_->reap() : "is gone");
   if (job_.boot_id() != boot_id()) how_ = "its node rebooted";
   if (count_oom_kills(job_.cgroup()) > 0) how_ += " when the job ran out of memory";
   process_.reset();
-  bool cleaned = false;
+  if (is_broken) std::exchange(on_ready_, nullptr)(blame_node(how_ + " before it was ready"));
+  bool cleaned = !may_have_become_user_;
   if (job_.has_launch()) {
     Journal journal = folder_.read_journal();
     if (journal.damaged) how_ += ", and its journal is damaged";
@@ -315,7 +365,7 @@ void ShepherdProcess::take_exit() {
 void ShepherdProcess::start_cleaner() {
   Environment environment = shepherd_environment();
   environment.set(kCleanNamespaceVariable, job_.launch().name_space());
-  environment.set(kCleanScratchVariable, job_.launch().scratch());
+  environment.set(kCleanScratchVariable, job_.has_launch() ? job_.launch().scratch() : scratch_);
   Result<Child> cleaner = start_program(command("clean"), environment, {});
   if (!cleaner) {
     empty_cgroup();
@@ -325,9 +375,15 @@ void ShepherdProcess::start_cleaner() {
   process_.emplace(loop_, std::move(cleaner->pidfd), cleaner->pid, [this] { end_cleaner(); });
 }
 
+// An epilog must not find the cleaner, so its end is waited for too.
+void ShepherdProcess::kill_cleaner() {
+  signal_pidfd(process_->pidfd, SIGKILL);
+  cleaner_found_.start(kKillLimit);
+}
+
 void ShepherdProcess::end_cleaner() {
   cleaner_limit_.stop();
-  signal_pidfd(process_->pidfd, SIGKILL);
+  cleaner_found_.stop();
   process_->reap();
   process_.reset();
   empty_cgroup();

@@ -9,6 +9,7 @@
 #include "lib/job/user.h"
 #include "lib/loop/connection.h"
 #include "lib/os/pidfd.h"
+#include "lib/supervise/handshake.h"
 #include "lib/supervise/job_folder.h"
 #include "lib/supervise/shepherd_contract.h"
 
@@ -26,6 +27,8 @@ class ShepherdProcess {
     ShepherdParent parent = ShepherdParent::kDaemon;
     // Empty for none.
     std::string pam_service;
+    // It stays the daemon's user until shake_hands(), so a spare is no process of another user's.
+    bool handshake = false;
   };
 
   struct Callbacks {
@@ -52,6 +55,13 @@ class ShepherdProcess {
   // Call this before the loop runs again, or a callback may be missed.
   void listen(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
 
+  bool awaits_handshake() const { return handshake_.has_value(); }
+  // Has it become its user. `on_ready` comes before `on_gone`, which may come in its place.
+  void shake_hands(std::function<void(Readiness)> on_ready);
+  // For a shepherd that will get no launch. It is told to end, and killed if it does not.
+  void retire();
+
+  // Fills in the launch's scratch folder.
   Result<> launch(wire::Launch launch, const wire::Routes& routes);
   void send(wire::Order order);
   void send(const PacketView& packet);
@@ -75,6 +85,8 @@ class ShepherdProcess {
     Watched(Loop& loop, Pidfd process, std::optional<pid_t> pid, Task on_exit);
     // Says how it ended, if it is our child and that is known. It never waits.
     std::string reap() const;
+    // Whether it is our child, and has ended with an exit code rather than by a signal.
+    bool has_exited() const;
 
     Pidfd pidfd;
     // Its pid, unless an earlier daemon started it.
@@ -86,10 +98,12 @@ class ShepherdProcess {
 
   std::vector<std::string> command(const char* mode) const;
   void connect(Fd socket);
+  void take_readiness();
   void take_frame(std::string_view frame);
   void take_cleaned();
   void take_exit();
   void start_cleaner();
+  void kill_cleaner();
   void end_cleaner();
   void empty_cgroup();
 
@@ -101,6 +115,13 @@ class ShepherdProcess {
   wire::JobFile job_;
   Callbacks callbacks_;
   std::optional<Connection> connection_;
+  // Until the shepherd has answered.
+  std::optional<FdWatch> handshake_;
+  std::function<void(Readiness)> on_ready_;
+  std::string scratch_;
+  bool passes_pam_ = false;
+  // Otherwise it has left nothing for a cleaner, which would be a process of the user's.
+  bool may_have_become_user_ = true;
   // The shepherd's process. Once that has died, the process that cleans up after it.
   std::optional<Watched> process_;
   bool serves_daemon_ = true;
@@ -111,7 +132,9 @@ class ShepherdProcess {
   std::string how_;
   // When it counts as gone, if the kernel has not said so by then.
   Timer exit_found_;
+  Timer retire_limit_;
   Timer cleaner_limit_;
+  Timer cleaner_found_;
   Timer cgroup_poll_;
 };
 

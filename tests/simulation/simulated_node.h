@@ -29,12 +29,15 @@ class SimulatedNode : private Machine {
         peer_{.name = name, .topology = std::move(topology)},
         callbacks_(std::move(callbacks)),
         takes_claims_(time.one_in(2)),
+        prepares_jobs_(time.one_in(2)),
         clock_offset_ns_(time.below(1800 * kSecond) - 900 * kSecond) {
     start();
   }
 
   bool registered() const { return agent_ && agent_->registered(); }
-  bool is_idle() const { return registered() && shepherds_.empty() && claims_.empty(); }
+  bool is_idle() const {
+    return registered() && shepherds_.empty() && claims_.empty() && preparations_.empty();
+  }
 
   void send(wire::FromNode message) override {
     up_->carry(
@@ -61,6 +64,7 @@ class SimulatedNode : private Machine {
     agent_.reset();
     daemon_.end();
     claims_.clear();
+    preparations_.clear();
     launchers_.clear();
     for (auto& [job, shepherd] : shepherds_) shepherd.controller_lost();
     time_.after(down_ns, [this] { start(); });
@@ -103,6 +107,12 @@ class SimulatedNode : private Machine {
     std::map<std::pair<JobId, Endpoint>, int64_t> next_report_ns;
   };
 
+  struct Preparation {
+    std::string cpus;
+    bool is_ready = false;
+    Lifetime work;
+  };
+
   void start() {
     wire::NodeDescription description;
     description.set_name(peer_.name);
@@ -111,6 +121,7 @@ class SimulatedNode : private Machine {
     description.set_address(peer_.name);
     description.set_boot_id(fmt::format("{} {}", peer_.name, boots_));
     description.set_takes_claims(takes_claims_);
+    description.set_prepares_jobs(prepares_jobs_);
     agent_.emplace(description, static_cast<Machine&>(*this));
     for (const auto& [job, shepherd] : shepherds_) {
       EXPECT_TRUE(agent_->adopt(shepherd.launch()));
@@ -179,8 +190,25 @@ class SimulatedNode : private Machine {
     return header.has_spawner() ? JobId(header.parent()) : job;
   }
 
+  void prepare_job(const wire::Launch& preview) override {
+    const JobId job(preview.job());
+    const auto [entry, is_new] = preparations_.try_emplace(job);
+    EXPECT_TRUE(is_new) << "job " << job.value << " was prepared twice on " << peer_.name;
+    entry->second.cpus = preview.share().held_cpus();
+    time_.after(time_.latency(), entry->second.work.guard([this, job] {
+      preparations_.at(job).is_ready = true;
+      agent_->job_prepared(job, {});
+    }));
+  }
+
+  void undo_preparation(JobId job) override { EXPECT_EQ(preparations_.erase(job), 1U); }
+
   Result<> start_job(wire::Launch launch, const wire::Routes& routes) override {
     const JobId job(launch.job());
+    if (const auto prepared = preparations_.extract(job)) {
+      EXPECT_TRUE(prepared.mapped().is_ready);
+      EXPECT_EQ(prepared.mapped().cpus, launch.share().held_cpus());
+    }
     const CpuSet cpus = CpuSet::parse(launch.share().held_cpus()).value();
     // A spawned rank shares its parent's cores if none is free.
     EXPECT_TRUE(launch.has_spawner() || std::cmp_equal(cpus.size(), launch.share().ranks_size()));
@@ -309,6 +337,7 @@ class SimulatedNode : private Machine {
   Controller::Peer peer_;
   Callbacks callbacks_;
   bool takes_claims_;
+  bool prepares_jobs_;
   int64_t clock_offset_ns_;
   int64_t cut_until_ns_ = 0;
   int boots_ = 0;
@@ -322,6 +351,7 @@ class SimulatedNode : private Machine {
   Lifetime timer_;
   std::optional<NodeAgent> agent_;
   std::map<JobId, CpuSet> claims_;
+  std::map<JobId, Preparation> preparations_;
   // The client and the routes of each job whose rankrun is here.
   std::map<JobId, wire::ClientReply> launchers_;
   LinkId link_;

@@ -122,6 +122,10 @@ class Cluster(Launcher, ABC):
         """Those that have a job."""
         return [process for process in self._shepherds(node) if not self._is_spare(process)]
 
+    def spares(self, node: str) -> list[Process]:
+        """The shepherds that have not been launched."""
+        return list(filter(self._is_spare, self._shepherds(node)))
+
     def _shepherds(self, node: str) -> list[Process]:
         return [process for process in descendants()
                 if process.name == "rankd-shepherd" and len(process.argv) > 2
@@ -239,6 +243,10 @@ key = "{keys}/{stem}.key"
         assert self._rig and self._rig.process.stdin
         self._rig.process.stdin.close()
         self._rig.finish().expect()
+
+    def run_on(self, node: str, command: str) -> Finished:
+        """Runs a shell command as root on that host. What it mounts stays on that host."""
+        return self.spawn(*self._entry_to(node), "sh", "-ec", command).finish()
 
     def cut(self, node: str) -> None:
         """Drops the node's packets, with no sign to either end."""
