@@ -2,7 +2,9 @@
 #include <unistd.h>
 
 #include "daemon/node/node_daemon.h"
+#include "lib/hooks/hook_rights.h"
 #include "lib/service/daemon_main.h"
+#include "lib/supervise/pam_service.h"
 
 namespace rankd {
 namespace {
@@ -11,9 +13,13 @@ namespace {
 Result<> check_config(const NodeConfig& config, bool thorough) {
   if (!RANKD_HAS_PAM && !config.pam_service.empty())
     return fail("this rankd was built without libpam; remove pam_service");
-  if (!thorough) return {};
+  if (!config.pam_service.empty()) RANKD_TRY(check_pam_service(config.pam_service));
   for (const HookConfig* hook : {&config.prolog, &config.epilog, &config.health_check}) {
-    if (!hook->path.empty() && access(hook->path.c_str(), X_OK) != 0)
+    if (hook->path.empty()) continue;
+    const Result<> rights = check_hook_rights(hook->path);
+    if (!rights && (thorough || rights.error().kind == ErrorKind::kDenied))
+      return within("refusing the hook " + hook->path, rights);
+    if (thorough && access(hook->path.c_str(), X_OK) != 0)
       return fail_errno("cannot run {}", hook->path);
   }
   return {};

@@ -1,6 +1,5 @@
 #include "lib/hooks/hook_process.h"
 
-#include <fcntl.h>
 #include <fmt/ranges.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,8 +9,8 @@
 #include <span>
 
 #include "lib/base/text.h"
+#include "lib/hooks/hook_rights.h"
 #include "lib/loop/worker.h"
-#include "lib/os/files.h"
 #include "lib/os/signals.h"
 
 namespace rankd {
@@ -48,17 +47,27 @@ HookProcess::HookProcess(Loop& loop, const HookConfig& hook, std::vector<std::st
 HookProcess::~HookProcess() { kill(); }
 
 Result<> HookProcess::start(Loop& loop, std::vector<std::string> variables) {
-  const Fd null = RANKD_TRY(open_file("/dev/null", O_RDONLY));
+  FdPair consent = RANKD_TRY(make_pipe());
   FdPair pipe = RANKD_TRY(make_pipe());
   // A spawn waits for its exec. So it is the shell that waits, if the program's file system hangs.
-  child_ = RANKD_TRY(spawn({.paths = {"/bin/sh"},
-                            .argv = {"sh", "-c", R"(exec "$0")", hook_.path},
-                            .environment = std::move(variables),
-                            .fds = {null.get(), pipe.write.get(), pipe.write.get()},
-                            .group = SpawnRequest::Group::kOwnSession,
-                            .umask = 022}));
+  child_ =
+      RANKD_TRY(spawn({.paths = {"/bin/sh"},
+                       .argv = {"sh", "-c", R"(read -r _ && exec "$0" </dev/null)", hook_.path},
+                       .environment = std::move(variables),
+                       .fds = {consent.read.get(), pipe.write.get(), pipe.write.get()},
+                       .group = SpawnRequest::Group::kOwnSession,
+                       .umask = 022}));
   output_.emplace(loop, std::move(pipe.read), [this] { read_some(); });
   exit_.emplace(loop, child_.pidfd.get(), [this] { take_exit(); });
+  // The check can hang there too, so it has a thread, for whose line the shell waits.
+  std::promise<Result<>> rights;
+  rights_ = rights.get_future();
+  run_on_own_thread(
+      [path = hook_.path, rights = std::move(rights), shell = std::move(consent.write)]() mutable {
+        const Result<> found = check_hook_rights(path);
+        rights.set_value(found);
+        if (found) write_all(shell.get(), "\n");
+      });
   return {};
 }
 
@@ -76,7 +85,10 @@ void HookProcess::take_exit() {
   exit_.reset();
   int status = 0;
   waitpid(child_.pid, &status, 0);
-  if (WIFSIGNALED(status)) {
+  const bool is_checked = rights_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  if (const Result<> rights = is_checked ? rights_.get() : Result<>(); !rights) {
+    finish("was not run: " + to_valid_utf8(rights.error().message));
+  } else if (WIFSIGNALED(status)) {
     finish("was killed by " + signal_name(WTERMSIG(status)));
   } else {
     finish(status == 0 ? "" : fmt::format("exited with code {}", WEXITSTATUS(status)));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,7 +13,8 @@
 namespace rankd {
 
 // One run of a site's program, in a session of its own. Destroying it while the program runs kills
-// that with its process group, and is safe in the callback.
+// that with its process group, and is safe in the callback. A program that other users can change
+// is not run, and fails.
 class HookProcess {
  public:
   // A failure says how the program ended, and quotes its last words.
@@ -34,6 +36,8 @@ class HookProcess {
   HookConfig hook_;
   std::function<void(Result<>)> on_end_;
   Child child_;
+  // What check_hook_rights() has found.
+  std::future<Result<>> rights_;
   std::string tail_;
   // What `limit_` reports.
   std::string overdue_;

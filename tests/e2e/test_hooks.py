@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Gate, PersonalCluster, Site, is_alive, script, wait_until
+from harness import Finished, Gate, PersonalCluster, Site, is_alive, need_root, script, wait_until
 from harness.cluster import CONTROLLER
 
 
@@ -77,6 +77,45 @@ def test_a_missing_hook_is_found_by_the_check_and_drains(cluster: PersonalCluste
     assert "cannot run /no/such/epilog" in check.finish().expect(78).stderr
     cluster.run("-n", 1, "true").expect()
     assert "the epilog of job 1 exited with code 127" in drain_reason(cluster)
+
+
+def test_a_hook_that_others_can_change_is_refused(cluster: PersonalCluster, folder: Path) -> None:
+    need_root("to give files away")
+    for name, mode in ("safe", 0o755), ("open", 0o775), ("sticky", 0o1777):
+        Path(name).mkdir()
+        Path(name).chmod(mode)
+        hook(f"{name}/hook")
+    hook("writable").chmod(0o757)
+    os.chown(hook("theirs"), 61001, 0)
+    for link, target in [("fine", "safe/../sticky/hook"), ("into", "open/hook"),
+                         ("open/back", "../safe"), ("through", f"{folder}/open/back/hook"),
+                         ("sticky/link", "../safe/hook"), ("loop", "loop")]:
+        Path(link).symlink_to(target)
+    os.lchown("sticky/link", 61001, 0)
+
+    def check(name: str, *options: str) -> Finished:
+        cluster.configure("n1", epilog=folder / name)
+        return cluster.spawn("rankd", *options, "--config", cluster.file("n1", "toml")).finish()
+
+    for name, why in {"writable": f"other users can write to {folder}/writable;",
+                      "theirs": f"{folder}/theirs belongs to uid 61001",
+                      "open/hook": f"other users can write to {folder}/open;",
+                      "into": f"other users can write to {folder}/open;",
+                      "through": f"other users can write to {folder}/open;",
+                      "sticky/link": f"{folder}/sticky/link belongs to uid 61001",
+                      "sticky/none": f"{folder}/sticky/none is missing, and other users"}.items():
+        for refused in check(name), check(name, "--check-config"):
+            assert f"refusing the hook {folder}/{name}: {why}" in refused.expect(78).stderr
+    assert "levels of symbolic links" in check("loop", "--check-config").expect(78).stderr
+    check("fine", "--check-config").expect()
+
+    cluster.restart("n1")
+    cluster.run("-n", 1, "true").expect()
+    Path("sticky/hook").chmod(0o775)
+    cluster.run("-n", 1, "true").expect()
+    assert drain_reason(cluster).startswith(
+        f"the epilog of job 2 was not run: other users can write to {folder}/sticky/hook;")
+    assert runs() == ["epilog 1"]
 
 
 def test_cores_are_free_only_after_the_epilog(cluster: PersonalCluster, gate: Gate) -> None:
