@@ -51,7 +51,7 @@ def test_if_busy(cluster: Cluster, site: Site, gate: Gate) -> None:
     sharing = site.gate()
     sharer = cluster.start("-n", 2, "--if-busy", "share", sharing)
     sharing.wait_for(2)
-    assert held(cluster) == {holder: "0-7"}
+    assert held(cluster) == {holder: "0-7", cluster.last_job(): "0-1"}
 
     waiter = cluster.start("-n", 16, "true")
     waiter.wait_for_stderr("is waiting")
