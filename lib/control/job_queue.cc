@@ -493,11 +493,11 @@ void JobQueue::take_answer(const Node& node, const wire::Claimed& answer) {
   }
 }
 
-// A node whose own fault it is has drained itself by now. Any other failure is likely to be the
-// job's, as with a locked account, so only a few more nodes are tried.
+// Only a few nodes are tried. The cause may be the job's own, as with a locked account, and a prolog
+// that fails for this job alone would drain every node in turn.
 void JobQueue::plan_elsewhere(Job& job, Entry& entry, const Node& node,
                               const std::string& failure) {
-  constexpr ptrdiff_t kMostHealthyNodesTried = 8;
+  constexpr size_t kMostNodesTried = 8;
   constexpr size_t kLongestFailure = 4096;
   give_up_claims(job.id(), entry);
   entry.failed_on.insert(node.name());
@@ -505,11 +505,7 @@ void JobQueue::plan_elsewhere(Job& job, Entry& entry, const Node& node,
       to_valid_utf8(fmt::format("{}: {}", node.name(), failure.substr(0, kLongestFailure)));
   actions_.log.push_back(
       fmt::format("job {} could not start on {}", job.id().value, printable(entry.failure)));
-  const auto is_healthy = [&](const std::string& name) {
-    const Node* tried = nodes_.find(name);
-    return tried != nullptr && !tried->stored.drained();
-  };
-  if (std::ranges::count_if(entry.failed_on, is_healthy) >= kMostHealthyNodesTried) {
+  if (entry.failed_on.size() >= kMostNodesTried) {
     admit(job, fail("{}", entry.failure));
     return;
   }
