@@ -1,9 +1,12 @@
 #include "lib/certs/certificate_folder.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "lib/certs/durable_files.h"
 #include "lib/certs/revocation.h"
 #include "lib/os/files.h"
 
@@ -25,11 +28,20 @@ Result<std::string> read_if_present(const std::string& path) {
   return is_missing(path) ? Result<std::string>() : read_file(path);
 }
 
+// Waits until no other process is changing the folder.
+Result<Fd> lock_folder(const std::string& folder) {
+  Fd lock = RANKD_TRY(open_file(folder + "/.lock", O_RDWR | O_CREAT));
+  while (flock(lock.get(), LOCK_EX) != 0) {
+    if (errno != EINTR) return fail_errno("cannot lock {}", folder);
+  }
+  return lock;
+}
+
 // The certificate goes last: where it exists, so does its key.
 Result<> store(const KeyedCertificate& pair, const std::string& certificate_path,
                const std::string& key_path) {
-  RANKD_TRY(replace_file(key_path, pair.key, 0600));
-  return replace_file(certificate_path, pair.certificate, 0644);
+  RANKD_TRY(replace_file_durably(key_path, pair.key, 0600));
+  return replace_file_durably(certificate_path, pair.certificate, 0644);
 }
 
 }  // namespace
@@ -37,7 +49,10 @@ Result<> store(const KeyedCertificate& pair, const std::string& certificate_path
 Result<CertificateFolder> CertificateFolder::open(const std::string& path) {
   const std::string certificate_path = path + "/authority.pem";
   const std::string key_path = path + "/authority.key";
-  RANKD_TRY(make_directories(path, 0700));
+  RANKD_TRY(make_directories_durably(path, 0700));
+  Fd lock;
+  if (is_missing(certificate_path)) lock = RANKD_TRY(lock_folder(path));
+  // Another process may have made the authority while this one waited.
   if (is_missing(certificate_path)) {
     if (!is_missing(key_path)) return fail("{} is missing; restore it", certificate_path);
     RANKD_TRY(store(RANKD_TRY(make_authority(kAuthorityDays)), certificate_path, key_path));
@@ -51,11 +66,16 @@ Result<CertificateFolder> CertificateFolder::open(const std::string& path) {
 Result<TlsFiles> CertificateFolder::issue(const CertificateSubject& subject, int days,
                                           IfPresent if_present) const {
   TlsFiles files = files_of(subject.role, subject.name);
-  if (if_present == IfPresent::kKeep && !is_missing(files.certificate)) return files;
+  const auto is_kept = [&] {
+    return if_present == IfPresent::kKeep && !is_missing(files.certificate);
+  };
+  if (is_kept()) return files;
+  const Fd lock = RANKD_TRY(lock_folder(path_));
+  if (is_kept()) return files;
   const KeyedCertificate issued = RANKD_TRY(issue_certificate(authority_, subject, days));
   RANKD_TRY(keep_as_former(subject.role, subject.name));
-  RANKD_TRY(make_directories(folder_of(subject.role, subject.name), 0700));
-  RANKD_TRY(replace_file(files.authority, authority_.certificate, 0644));
+  RANKD_TRY(make_directories_durably(folder_of(subject.role, subject.name), 0700));
+  RANKD_TRY(replace_file_durably(files.authority, authority_.certificate, 0644));
   RANKD_TRY(store(issued, files.certificate, files.key));
   return files;
 }
@@ -65,11 +85,12 @@ Result<> CertificateFolder::keep_as_former(CertificateRole role, std::string_vie
   const std::string present = RANKD_TRY(read_if_present(files_of(role, name).certificate));
   if (present.empty()) return {};
   const std::string path = former_file(role, name);
-  RANKD_TRY(make_directories(path.substr(0, path.rfind('/')), 0700));
-  return replace_file(path, RANKD_TRY(read_if_present(path)) + present, 0644);
+  RANKD_TRY(make_directories_durably(path.substr(0, path.rfind('/')), 0700));
+  return replace_file_durably(path, RANKD_TRY(read_if_present(path)) + present, 0644);
 }
 
 Result<> CertificateFolder::revoke(const std::string& holder) const {
+  const Fd lock = RANKD_TRY(lock_folder(path_));
   const std::string name = holder.substr(holder.find('/') + 1);
   std::vector<CertificateRole> roles;
   for (const CertificateRole role : kCertificateRoles) {
@@ -90,9 +111,9 @@ Result<> CertificateFolder::revoke(const std::string& holder) const {
   const std::string former = RANKD_TRY(read_file(former_file(roles[0], name)));
   const std::string list =
       RANKD_TRY(within(revocation_list(), make_revocation_list(authority_, earlier, former)));
-  RANKD_TRY(replace_file(revocation_list(), list, 0644));
+  RANKD_TRY(replace_file_durably(revocation_list(), list, 0644));
   remove_tree(folder_of(roles[0], name));
-  return {};
+  return sync_folder_of(folder_of(roles[0], name));
 }
 
 std::string CertificateFolder::former_file(CertificateRole role, std::string_view name) const {
@@ -100,6 +121,8 @@ std::string CertificateFolder::former_file(CertificateRole role, std::string_vie
 }
 
 Result<std::vector<CertificateFolder::Entry>> CertificateFolder::list() const {
+  // A folder that cannot be written to can still be listed.
+  const Result<Fd> lock = lock_folder(path_);
   const int64_t authority_expiry = RANKD_TRY(read_file_expiry(path_ + "/authority.pem"));
   std::vector<Entry> entries{{"authority", "", path_, authority_expiry}};
   for (const CertificateRole role : kCertificateRoles) {

@@ -4,6 +4,9 @@
 //   ROLE/NAME/      the three files that one holder needs, named as its daemon's defaults are
 //   former/ROLE/NAME.pem   the holder's certificates that have been renewed or revoked
 //   revoked.pem     the revocation list
+//   .lock           held by the one process that is changing the folder
+//
+// Every change is on the disk when its call returns.
 #pragma once
 
 #include <cstdint>

@@ -48,6 +48,14 @@ bool is_signed_by_one_of(X509_CRL* list, const Chain& signers) {
   return false;
 }
 
+void add_ids(X509_CRL* list, std::vector<std::string>& ids) {
+  const STACK_OF(X509_REVOKED)* entries = X509_CRL_get_REVOKED(list);
+  for (int at = 0; at < sk_X509_REVOKED_num(entries); ++at) {
+    ids.push_back(id_of(X509_CRL_get_issuer(list),
+                        X509_REVOKED_get0_serialNumber(sk_X509_REVOKED_value(entries, at))));
+  }
+}
+
 }  // namespace
 
 Result<std::string> certificate_id(std::string_view pem) {
@@ -83,6 +91,22 @@ Result<std::string> make_revocation_list(const KeyedCertificate& authority,
   return text_of(pem);
 }
 
+std::vector<SignedList> find_signed_lists(std::string_view pem, std::string_view signers) {
+  const Chain trusted = parse_chain(signers);
+  const Buffer buffer = buffer_over(pem);
+  std::vector<SignedList> found;
+  while (const RevocationList list = next_list(buffer)) {
+    const Buffer text(BIO_new(BIO_s_mem()));
+    if (!is_signed_by_one_of(list.get(), trusted) ||
+        PEM_write_bio_X509_CRL(text.get(), list.get()) != 1)
+      continue;
+    found.push_back({text_of(text)});
+    add_ids(list.get(), found.back().certificates);
+  }
+  ERR_clear_error();
+  return found;
+}
+
 Result<std::vector<std::string>> read_revocation_lists(std::string_view pem,
                                                        std::string_view signers) {
   const Chain trusted = parse_chain(signers);
@@ -94,11 +118,7 @@ Result<std::vector<std::string>> read_revocation_lists(std::string_view pem,
     if (!is_signed_by_one_of(list.get(), trusted))
       return fail_as(ErrorKind::kDenied,
                      "the cluster's authority has not signed this revocation list");
-    const STACK_OF(X509_REVOKED)* entries = X509_CRL_get_REVOKED(list.get());
-    for (int at = 0; at < sk_X509_REVOKED_num(entries); ++at) {
-      ids.push_back(id_of(X509_CRL_get_issuer(list.get()),
-                          X509_REVOKED_get0_serialNumber(sk_X509_REVOKED_value(entries, at))));
-    }
+    add_ids(list.get(), ids);
   }
   ERR_clear_error();
   return ids;

@@ -17,6 +17,15 @@ Result<std::string> certificate_id(std::string_view pem);
 Result<std::string> make_revocation_list(const KeyedCertificate& authority,
                                          std::string_view earlier, std::string_view certificates);
 
+struct SignedList {
+  std::string pem;
+  // The certificate_id() of each entry.
+  std::vector<std::string> certificates;
+};
+
+// Those of the lists in `pem` that one of `signers` has signed.
+std::vector<SignedList> find_signed_lists(std::string_view pem, std::string_view signers);
+
 // The certificate_id() of each entry in the lists. One of `signers` must have signed each list.
 Result<std::vector<std::string>> read_revocation_lists(std::string_view pem,
                                                        std::string_view signers);

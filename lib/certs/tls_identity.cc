@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include "lib/base/time.h"
+#include "lib/certs/private_files.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 
@@ -12,8 +13,13 @@ Result<TlsIdentity> TlsIdentity::read(const TlsFiles& files) {
   TlsIdentity identity;
   identity.authorities = RANKD_TRY(read_file(files.authority));
   identity.holder.key = RANKD_TRY(read_file(files.key));
+  RANKD_TRY(check_key_is_private(files));
   identity.holder.certificate = RANKD_TRY(read_file(files.certificate));
   return identity;
+}
+
+Result<> check_key_is_private(const TlsFiles& files) {
+  return check_private_file(files.key, "a private key");
 }
 
 bool is_due_for_renewal(int64_t expiry_ns) {

@@ -11,12 +11,15 @@ namespace rankd {
 
 // The contents of a daemon's three files.
 struct TlsIdentity {
+  // Refuses a key that other users can read.
   static Result<TlsIdentity> read(const TlsFiles& files);
   bool operator==(const TlsIdentity&) const = default;
 
   std::string authorities;
   KeyedCertificate holder;
 };
+
+Result<> check_key_is_private(const TlsFiles& files);
 
 // Whether it is time to warn: the date has passed, or is at most 30 days away. An expiry of 0 is
 // unknown, and gives false.

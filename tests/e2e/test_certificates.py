@@ -3,12 +3,13 @@
 import json
 import shutil
 import signal
+import ssl
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from harness import LIMIT, Cluster, Gate, PersonalCluster, Site, wait_until
+from harness import LIMIT, Cluster, Gate, Launcher, PersonalCluster, Site, need_root, wait_until
 from harness.api import Api
 
 # Long enough for a cluster to start on a busy machine.
@@ -163,3 +164,52 @@ def test_files_that_would_not_work_are_not_taken(site: Site) -> None:
     wait_for_log(cluster, "n3", "is not for rankd://node/n3")
     # The nodes have not connected to each other before.
     assert hosts_used(cluster) == ["n1", "n2", "n3"]
+
+
+def test_commands_that_run_at_once_share_one_authority(standalone: Launcher) -> None:
+    for folder in map(Path, "abcde"):
+        for command in [standalone.spawn("rankctl", "certs", "--dir", folder, "--renew", "--nodes",
+                                         f"n[1-3],own{number}") for number in range(4)]:
+            command.finish().expect()
+        issued = list(folder.glob("node/*/node.pem"))
+        assert len(issued) == 7
+        subprocess.run(["openssl", "verify", "-CAfile", folder / "authority.pem", *issued],
+                       check=True, capture_output=True)
+        # Each renewal has kept the certificate before it, so that all can be revoked.
+        assert (folder / "former/node/n1.pem").read_text().count("BEGIN CERTIFICATE") == 3
+        ssl.create_default_context().load_cert_chain(issued[0], issued[0].with_suffix(".key"))
+
+
+def test_keys_and_lists_are_synced_before_they_get_their_names(standalone: Launcher) -> None:
+    standalone.spawn("strace", "-o", "calls", "-y", "-e", "trace=fsync,/^rename", "sh", "-c",
+                     'exec "$@"', "sh", "rankctl", "certs", "--dir", "certs", "--nodes",
+                     "n1").finish().expect()
+    calls = Path("calls").read_text().splitlines()
+    renames = [at for at, call in enumerate(calls) if call.startswith("rename")]
+    assert len(renames) == 5
+    for at in renames:
+        draft = Path(calls[at].split('"')[1]).resolve()
+        assert f"<{draft}>" in calls[at - 1] and f"<{draft.parent}>" in calls[at + 1]
+
+
+def test_a_key_that_others_can_read_is_refused(site: Site) -> None:
+    need_root("to give a file to another group")
+    cluster = site.cluster(1, topology="core:1 pu:1")
+    keys = {"controller": cluster.dir / "certs/controller/localhost/controller.key",
+            "n1": cluster.dir / "certs/node/n1/node.key"}
+    for daemon, key in keys.items():
+        program = "rankd" if daemon == "n1" else "rankctld"
+        start = program, "--config", cluster.file(daemon, "toml")
+        for group, mode, is_private in ("root", 0o640, True), ("users", 0o640, False), (
+                "root", 0o604, False):
+            shutil.chown(key, group=group)
+            key.chmod(mode)
+            if is_private:
+                cluster.spawn(*start, "--check-config").finish().expect()
+            else:
+                assert f"{key} holds a private key" in cluster.spawn(*start).finish().expect(
+                    78).stderr
+    # The running daemons keep the keys that they have.
+    for daemon, key in keys.items():
+        wait_for_log(cluster, daemon, f"keeping the certificate that is in use: {key} holds")
+    cluster.run("-n", 1, "true").expect()
