@@ -48,9 +48,26 @@ void sum_ranks(const JobRecord& job, uint64_t elapsed_ms, v1::DailyUsage& usage)
   usage.set_peak_memory_bytes(std::min(peak_bytes, kMostMemoryBytes));
 }
 
+// When the job stopped using its cores. That is when the controller heard of its end, unless the
+// news had to wait for a node to come back into contact, as after an outage or a restore.
+int64_t time_of_last_use(const Job& job, const v1::JobSummary& summary) {
+  constexpr int64_t kCatchUpTime = 5 * kSecond;
+  if (summary.ended_ns() - job.resumed_ns > kCatchUpTime) return summary.ended_ns();
+  int64_t last_ns = summary.started_ns();
+  for (Rank rank; rank.value < job.record.size(); ++rank.value)
+    last_ns = std::max(last_ns, job.record.end(rank).time_ns());
+  for (const JobRecord& child : job.record.spawned()) {
+    for (Rank rank; rank.value < child.size(); ++rank.value)
+      last_ns = std::max(last_ns, child.end(rank).time_ns());
+  }
+  // A rank that was stopped before it had started has no time.
+  return last_ns > summary.started_ns() && last_ns < job.resumed_ns ? last_ns : summary.ended_ns();
+}
+
 }  // namespace
 
 const char* result_word(const v1::JobResult& result) {
+  if (result.unknown_end()) return "unknown";
   switch (result.stop_reason()) {
     case v1::STOP_REASON_NONE:
       return result.exit_code() == 0 ? "succeeded" : "failed";
@@ -88,23 +105,23 @@ JobAccount make_account(const Job& job, const v1::JobSummary& summary, JobTable&
                         NodeTable& nodes) {
   constexpr size_t kLongestProgram = 4096;
   const v1::JobResult& result = *job.record.result();
+  const bool is_billed = job.record.planned() && !result.unknown_end();
+  const int64_t ended_ns = is_billed ? time_of_last_use(job, summary) : summary.ended_ns();
   const uint64_t elapsed_ms =
-      job.record.planned()
-          ? std::max<int64_t>(summary.ended_ns() - summary.started_ns(), 0) / kMillisecond
-          : 0;
+      is_billed ? std::max<int64_t>(ended_ns - summary.started_ns(), 0) / kMillisecond : 0;
   JobAccount account{.job = job.id()};
   wire::Account& line = account.line.emplace();
   count_resources(job, jobs.find(JobId(job.header.parent())), nodes, line);
 
   v1::DailyUsage& usage = account.usage;
-  usage.set_day_ns(summary.ended_ns() / kDay * kDay);
+  usage.set_day_ns(ended_ns / kDay * kDay);
   usage.set_uid(summary.uid());
   usage.set_user(summary.user());
   usage.set_jobs(1);
-  usage.set_failed_jobs(result.exit_code() == 0 ? 0 : 1);
+  usage.set_failed_jobs(result.exit_code() == 0 || result.unknown_end() ? 0 : 1);
   usage.set_core_ms(line.cores() * elapsed_ms);
   usage.set_gpu_ms(line.gpus() * elapsed_ms);
-  sum_ranks(job.record, elapsed_ms, usage);
+  if (is_billed) sum_ranks(job.record, elapsed_ms, usage);
 
   line.set_job(summary.job());
   line.set_user(summary.user());
@@ -116,7 +133,7 @@ JobAccount make_account(const Job& job, const v1::JobSummary& summary, JobTable&
   *line.mutable_labels() = summary.labels();
   line.set_submitted(utc_time(summary.submitted_ns(), 3));
   if (job.record.planned()) line.set_started(utc_time(summary.started_ns(), 3));
-  line.set_ended(utc_time(summary.ended_ns(), 3));
+  line.set_ended(utc_time(ended_ns, 3));
   line.set_seconds(static_cast<double>(elapsed_ms) / 1000);
   line.set_hosts(summary.hosts());
   line.set_ranks(summary.size());

@@ -7,7 +7,7 @@
 
 namespace rankd {
 
-// "succeeded", "failed", "timeout", "cancelled", "abandoned" or "runtime_error".
+// "succeeded", "failed", "timeout", "cancelled", "abandoned", "runtime_error" or "unknown".
 const char* result_word(const v1::JobResult& result);
 
 // Why the job did not succeed, in a few words. Empty if it did.

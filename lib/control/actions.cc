@@ -16,6 +16,14 @@ JobId subject_of(const wire::ToNode& message) {
 
 }  // namespace
 
+bool confirms_an_effect(const wire::Reply& reply) {
+  return reply.has_signal_job() || reply.has_cancel_job() || reply.has_drain_nodes() ||
+         reply.has_forget_nodes() || reply.has_create_allocation() ||
+         reply.has_resize_allocation() || reply.has_renew_allocation() ||
+         reply.has_release_allocation() || reply.has_revoked() || reply.has_exec() ||
+         reply.has_remove_output();
+}
+
 void Changes::forget_node(const std::string& name) {
   std::erase_if(nodes, [&](const auto& node) { return node.description().name() == name; });
   forgotten_nodes.push_back(name);
@@ -44,6 +52,7 @@ void Actions::remove_jobs(const std::set<JobId>& jobs) {
   std::erase_if(changes.events, [&](const PackedEvent& event) { return jobs.contains(event.job); });
   std::erase_if(changes.cluster_events, [&](const auto& event) { return is_listed(event.job()); });
   std::erase_if(changes.accounts, [&](const auto& account) { return jobs.contains(account.job); });
+  std::erase_if(changes.doubted_jobs, [&](JobId job) { return jobs.contains(job); });
   std::erase_if(messages,
                 [&](const Message& message) { return jobs.contains(subject_of(message.second)); });
 }

@@ -61,6 +61,16 @@ struct JobAccount {
   std::optional<wire::Account> line;
 };
 
+// A controller's note that it is about to write a job's line to its accounting file.
+struct AccountClaim {
+  JobId job;
+  // Names the file. Controllers that share the file have the same name for it.
+  std::string file;
+  // The controller's epoch, and the time of the claim.
+  uint64_t epoch = 0;
+  int64_t time_ns = 0;
+};
+
 // What the host must commit to the store before it sends the messages.
 struct Changes {
   std::vector<wire::JobHeader> new_jobs;
@@ -75,21 +85,33 @@ struct Changes {
   // The store gives them their offsets.
   std::vector<v1::ClusterEvent> cluster_events;
   std::vector<JobAccount> accounts;
+  std::vector<AccountClaim> account_claims;
   // The jobs whose lines have reached the accounting file.
   std::vector<JobId> accounted_jobs;
   std::vector<std::string> revoked_certificates;
   // The store has lost some of its past, so its numbers go on from these, and its events from an
   // offset that no client can have.
   std::optional<wire::NumberMark> number_floor;
+  // The running jobs that may have ended in that lost past, and those of them that all their nodes
+  // have since been found to have.
+  std::vector<JobId> doubted_jobs;
+  std::vector<JobId> confirmed_jobs;
+  // The cluster's name in its NumberMarks, for a store that has none yet.
+  std::string cluster;
 
   bool empty() const {
     return events.empty() && rank_requests.empty() && ended_jobs.empty() &&
            forgotten_nodes.empty() && nodes.empty() && allocations.empty() &&
            cluster_events.empty() && accounted_jobs.empty() && revoked_certificates.empty() &&
-           !number_floor;
+           !number_floor && account_claims.empty() && doubted_jobs.empty() &&
+           confirmed_jobs.empty() && cluster.empty();
   }
   void forget_node(const std::string& name);
 };
+
+// Whether the reply is to a request whose effect the controller cannot take back. If the commit
+// fails, such a reply waits for the next one, because a refusal would be untrue.
+bool confirms_an_effect(const wire::Reply& reply);
 
 // The host commits the changes, and only then sends the messages, in order. So nobody ever hears of
 // something that a crash could undo.
@@ -120,6 +142,8 @@ struct Actions {
   std::vector<LinkId> dropped;
   // Requests for a backup that have the right to one, for the host to answer.
   std::vector<std::pair<ClientId, wire::BackupRequest>> backups;
+  // The administrators who wait for old environments to be erased, for the host to answer.
+  std::vector<ClientId> erasures;
   // The nodes whose state has changed, which is not stored.
   std::set<std::string> changed_nodes;
   // Lines for the operator's log.

@@ -21,7 +21,8 @@ namespace rankd {
 // A job in the controller's memory.
 struct Job {
   Job() = default;
-  explicit Job(StoredJob stored) : header(std::move(stored.header)) {
+  explicit Job(StoredJob stored)
+      : header(std::move(stored.header)), lacks_variables(stored.lacks_variables) {
     for (v1::JobEvent& event : stored.events) add_event(std::exchange(event, {}));
   }
 
@@ -45,6 +46,15 @@ struct Job {
                    ended() ? "ended" : "not started");
   }
 
+  // A spawned job inherits the variables of the job that was submitted.
+  Result<> check_has_variables() const {
+    if (!lacks_variables) return {};
+    return fail_as(ErrorKind::kConflict,
+                   "job {} cannot spawn: the controller's store was restored from a backup, and "
+                   "backups have no environments",
+                   id().value);
+  }
+
   // The node where that end of the job's packets is. The plan must have it.
   const std::string& host_of(Endpoint end) const {
     return end.node() ? record.plan().nodes(static_cast<int>(*end.node())).host() : header.origin();
@@ -54,6 +64,11 @@ struct Job {
   std::vector<PackedEvent> events;
   JobRecord record;
   SignalLog signals;
+  // As in StoredJob.
+  bool lacks_variables = false;
+  // After the store has lost some of its past: the job's nodes that have not yet said whether they
+  // still have it.
+  NodeSet doubted_nodes;
 
   // The rest is not stored.
   std::set<ClientId> watchers;
@@ -61,6 +76,8 @@ struct Job {
   std::set<JobId> children;
   // The rankrun of an attached job, while it is connected.
   std::optional<ClientId> launcher;
+  // When one of its nodes last came back into contact.
+  int64_t resumed_ns = 0;
   // When the job is stopped because its launcher has not come back.
   int64_t abandon_ns = kNever;
   // Under a limit on silence: the nodes that have reached it or are done. A submitted job also has

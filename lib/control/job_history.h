@@ -31,6 +31,9 @@ class JobHistory {
   Result<std::optional<JobId>> find_job_key(uint32_t uid, const std::string& key);
   Result<std::optional<uint64_t>> find_allocation_key(const std::string& key);
 
+  // Drops the job that was last read from the store, whose record there has changed.
+  void forget_loaded() { loaded_.reset(); }
+
  private:
   JobTable& jobs_;
   Allocations& allocations_;

@@ -1,8 +1,9 @@
-// What becomes of jobs when a node comes back, moves or is given up.
+// What becomes of jobs when a node comes back, moves or is given up, and after a restore.
 #include <algorithm>
 
 #include "lib/control/job_table.h"
 #include "lib/control/orders.h"
+#include "lib/job/exit_status.h"
 #include "lib/job/tree.h"
 
 namespace rankd {
@@ -33,6 +34,14 @@ void JobTable::reconcile(Node& node, const wire::Hello& hello, Changed changed) 
 
 void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted) {
   const JobRecord& record = job.record;
+  if (job.doubted_nodes.erase(NodeIndex(index))) {
+    if (!node_has_it) {
+      end_unknown(job, index, rebooted);
+      return;
+    }
+    if (job.doubted_nodes.empty()) actions_.changes.confirmed_jobs.push_back(job.id());
+  }
+  if (node_has_it) job.resumed_ns = now_ns_;
   // Job folders are not synced, so a reboot may have taken every trace of ranks that had begun.
   const bool may_have_run = rebooted || record.node(index).started + record.node(index).ended > 0;
   if (!node_has_it && (may_have_run || record.first_stop())) {
@@ -62,6 +71,48 @@ void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted)
   }
 }
 
+void JobTable::doubt(Job& job) {
+  for (uint32_t index = 0; const v1::NodePlan& share : job.record.plan().nodes()) {
+    if (!job.record.node(index).done && !nodes_.at(share.host()).link)
+      job.doubted_nodes.insert(NodeIndex(index));
+    ++index;
+  }
+}
+
+void JobTable::doubt_running_jobs() {
+  for (auto& [id, job] : jobs_) {
+    doubt(job);
+    if (!job.doubted_nodes.empty()) actions_.changes.doubted_jobs.push_back(id);
+  }
+}
+
+// What had not started by then may have run since, and must not run twice. A rankrun has seen
+// events that the backup lacks.
+void JobTable::stop_for_restore() {
+  for (auto& [id, job] : jobs_) {
+    if (job.record.all_started() && job.record.spec().detached()) continue;
+    stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR, .message = kStoppedByRestore});
+  }
+}
+
+// A node forgets a job once its ranks have ended, and the job's other ranks can then go on. They
+// cannot if the node's ranks may instead have died with it, or may never have started.
+void JobTable::end_unknown(Job& job, uint32_t index, bool node_lost) {
+  const JobRecord& record = job.record;
+  if (job.doubted_nodes.empty()) actions_.changes.confirmed_jobs.push_back(job.id());
+  job.resumed_ns = now_ns_;
+  if (((node_lost && !record.spec().ending().keep_going()) || !record.all_started()) &&
+      !record.all_ended_on(index))
+    stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR, .message = kStoppedByRestore});
+  wire::Report report;
+  report.mutable_progress()->set_done(true);
+  report.mutable_progress()->set_node_lost(node_lost);
+  // The backup may have caught the job between its last exit here and the node's last report.
+  report.mutable_progress()->set_unknown_end(!record.all_ended_on(index));
+  report.set_loss("the restored store lacks its end");
+  advance(job, index, report, now_ns_);
+}
+
 // Gives a node's new address to those who send to it.
 void JobTable::reroute(Job& job, const Node& moved) {
   if (job.ended()) return;
@@ -87,6 +138,10 @@ void JobTable::write_off(Node& node, const std::string& why) {
   for (const auto& [id, held] : std::map(node.jobs)) {
     const auto found = indexes_.find({&node, id});
     if (found == indexes_.end()) continue;
+    if (jobs_.at(id).doubted_nodes.erase(NodeIndex(found->second))) {
+      end_unknown(jobs_.at(id), found->second, true);
+      continue;
+    }
     wire::Report report;
     report.mutable_progress()->set_done(true);
     report.mutable_progress()->set_node_lost(true);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/text.h"
+#include "lib/control/job_variables.h"
 #include "lib/control/orders.h"
 #include "lib/job/exit_status.h"
 #include "lib/job/preparation.h"
@@ -74,16 +75,20 @@ void add_missing_ends(const JobRecord& record, uint32_t index, const std::string
 
 Result<Job*> JobTable::restore(StoredJob stored) {
   const JobId id(stored.header.job());
+  const bool is_doubted = stored.is_doubted;
   Job& job = jobs_[id] = Job(std::move(stored));
   if (!job.header.key().empty()) keys_[{job.header.uid(), job.header.key()}] = id;
   if (job.record.planned()) timed_.insert(id);
   if (job.is_spawned()) root_of(job).children.insert(id);
   RANKD_TRY(hold(id, job.record.plan()));
   index_nodes(job);
+  if (is_doubted) doubt(job);
   if (job.record.spec().ending().keep_going()) {
     // Each node hears of these when it connects.
     for (Rank rank; rank.value < job.record.size(); ++rank.value) {
-      if (is_death(job.record.outcome(rank))) job.announced_deaths.insert(rank);
+      if (is_death(job.record.outcome(rank)) &&
+          !job.record.node(job.record.place(rank).node).unknown_end)
+        job.announced_deaths.insert(rank);
     }
   }
   for (uint32_t node = 0; std::cmp_less(node, job.record.plan().nodes_size()); ++node) {
@@ -304,6 +309,8 @@ void JobTable::end(Job& job) {
   *event.mutable_ended() = aggregate(job.record);
   append(job, std::move(event));
   job.watchers.clear();
+  if (v1::JobEvent submitted = job.events.front().unpack(); erase_variables(submitted))
+    job.events.front() = PackedEvent(submitted);
   ends_.push_back(job.id());
   freed_ = Freed::kWholeJob;
   actions_.changes.ended_jobs.push_back(job.summary());
@@ -312,7 +319,6 @@ void JobTable::end(Job& job) {
   v1::JobEvent spawned;
   auto& events = *spawned.mutable_spawned()->mutable_events();
   for (const PackedEvent& packed : job.events) events.Add(packed.unpack());
-  events[0].mutable_submitted()->mutable_spec()->clear_environment();
   Job& root = root_of(job);
   append(root, std::move(spawned));
   root.children.erase(job.id());
@@ -328,6 +334,8 @@ void JobTable::take_report(Node& node, wire::JobReport& report) {
       freed_ = std::max(freed_, Freed::kOnOneNode);
     }
   } else if (const auto found = indexes_.find({&node, id}); found != indexes_.end()) {
+    // Only the controller knows what its store has lost.
+    report.mutable_report()->mutable_progress()->clear_unknown_end();
     advance(jobs_.at(id), found->second, *report.mutable_report(), now_ns_);
   }
   if (done) actions_.send(*node.link).set_forget(id.value);
@@ -357,7 +365,7 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
   }
   const bool all_had_ended = record.ended_ranks() == record.size();
   for (const v1::RankEnd& end : news.ended()) {
-    if (record.spec().ending().keep_going() && is_death(end.outcome())) {
+    if (record.spec().ending().keep_going() && is_death(end.outcome()) && !news.unknown_end()) {
       job.unannounced_deaths.emplace_back(end.rank());
     }
   }
@@ -369,7 +377,7 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
   tell_watchers(job);
   if (news.done() && record.ended_ranks() < record.size()) job.lost_nodes.insert(NodeIndex(index));
 
-  if (job.is_spawned() && !record.wireup_began() && !record.has_failed() &&
+  if (job.is_spawned() && !record.wireup_began() && !record.has_failed() && !news.unknown_end() &&
       std::ranges::count(news.ended(), v1::OUTCOME_LOST, &v1::RankEnd::outcome) > 0) {
     // Even under keep_going, since their parents would wait for them for ever.
     stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR,

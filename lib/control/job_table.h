@@ -87,6 +87,11 @@ class JobTable {
   void reconcile(Node& node, const wire::Hello& hello, Changed changed);
   // For a node that is given up: ends its part of every job, and marks its ranks as lost.
   void write_off(Node& node, const std::string& why);
+  // The store has lost some of its past, in which any running job may have ended. If a node that is
+  // now out of contact turns out not to have such a job, the job's end is unknown.
+  void doubt_running_jobs();
+  // Stops the jobs that cannot go on from a backup.
+  void stop_for_restore();
 
  private:
   void append(Job& job, v1::JobEvent event);
@@ -95,6 +100,8 @@ class JobTable {
   void order_all(const Job& job, const wire::Order& order);
   void repeat_signals(const Job& job, uint32_t index);
   void resume(Job& job, uint32_t index, bool node_has_it, bool rebooted);
+  void doubt(Job& job);
+  void end_unknown(Job& job, uint32_t index, bool node_lost);
   void reroute(Job& job, const Node& moved);
   void advance(Job& job, uint32_t index, wire::Report& report, int64_t loss_ns);
   void want_announcement(Job& job);

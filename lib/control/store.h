@@ -15,8 +15,32 @@ namespace rankd {
 struct StoredJob {
   wire::JobHeader header;
   std::vector<v1::JobEvent> events;
-  // Filled in only by Store::load().
+  // Only Store::load() fills in the rest, and puts the job's variables back into its first event.
   std::vector<wire::RankRequestRecord> rank_requests;
+  // The job had variables, which a backup has left out.
+  bool lacks_variables = false;
+  // As in Changes::doubted_jobs.
+  bool is_doubted = false;
+};
+
+// A line that may not have reached the accounting file.
+struct UnwrittenAccount {
+  wire::Account line;
+  std::optional<AccountClaim> claim;
+};
+
+// A place in the store's events, which are in order of their jobs and offsets.
+struct EventPlace {
+  JobId job;
+  uint64_t offset = 0;
+};
+
+// One step of erasing the variables that an earlier release has stored inside events.
+struct ErasureStep {
+  // The jobs that had any.
+  std::vector<JobId> jobs;
+  // Where the next step begins. Unset after the last one.
+  std::optional<EventPlace> next;
 };
 
 // What a controller starts from.
@@ -30,8 +54,9 @@ struct StoredState {
   // The allocations that have not been released.
   std::vector<wire::StoredAllocation> allocations;
   std::vector<std::string> revoked_certificates;
-  // The lines that may not have reached the accounting file.
-  std::vector<wire::Account> unwritten_accounts;
+  std::vector<UnwrittenAccount> unwritten_accounts;
+  // As in Changes. Empty until a controller has named it.
+  std::string cluster;
   // Set until a controller has started from this backup: how far things were when it was made.
   std::optional<wire::NumberMark> backup;
 };
@@ -78,6 +103,19 @@ class Store {
   virtual Result<> commit(std::span<const Changes* const> changes) = 0;
   // Deletes some of what is no longer to be kept. Returns whether more of that may remain.
   virtual Result<bool> prune(int64_t now_ns, const Retention& retention) = 0;
+
+  // The rest concern a database's files, so a store in memory has nothing to do for them.
+
+  // Fails unless the disk has room for a small commit, and sets that room aside if it can.
+  virtual Result<> reserve_room() { return {}; }
+  // Moves the variables of the unfinished jobs that an earlier release has stored to where they can
+  // be destroyed. Call it before load().
+  virtual Result<> upgrade() { return {}; }
+  // Clears the database's files of the keys to ended jobs' variables. It fails, rather than wait,
+  // while a backup is being made.
+  virtual Result<> scrub_keys() { return {}; }
+  // The last step also rewrites the database's files, so that no copy of what was erased remains.
+  virtual Result<ErasureStep> erase_old_variables(EventPlace /*from*/) { return {}; }
 };
 
 }  // namespace rankd

@@ -138,6 +138,19 @@ void add_lost_output(const JobRecord& job, v1::JobResult& result) {
   }
 }
 
+bool was_stopped_by_restore(const JobRecord& job) {
+  const auto& stop = job.first_stop();
+  return stop && stop->stopping().reason() == v1::STOP_REASON_RUNTIME_ERROR &&
+         stop->stopping().message() == kStoppedByRestore;
+}
+
+bool has_stopped_ranks(const JobRecord& job) {
+  for (Rank rank; rank.value < job.size(); ++rank.value) {
+    if (job.outcome(rank) == v1::OUTCOME_STOPPED) return true;
+  }
+  return std::ranges::any_of(job.spawned(), has_stopped_ranks);
+}
+
 }  // namespace
 
 bool stops_job(v1::Outcome outcome, int code, const v1::Ending& ending) {
@@ -193,11 +206,19 @@ v1::JobResult aggregate(const JobRecord& job) {
   v1::JobResult result;
   const v1::FailureCodes codes = job.spec().ending().failure_codes();
   add_histogram(job, result);
-  if (const std::optional<v1::RankStatus> cause = find_family_cause(job)) {
+  const bool was_restored = was_stopped_by_restore(job);
+  // A job that was waiting in the backup may have run since.
+  if (job.has_unknown_end() || (was_restored && !job.planned())) {
+    result.set_unknown_end(true);
+    result.set_stop_reason(v1::STOP_REASON_RUNTIME_ERROR);
+    result.set_message(std::string("its end is unknown: ") + kStoppedByRestore);
+    result.set_exit_code(kExitRuntime);
+  } else if (const std::optional<v1::RankStatus> cause = find_family_cause(job)) {
     *result.mutable_cause() = *cause;
     result.set_stop_reason(v1::STOP_REASON_RANK_FAILED);
     result.set_exit_code(code_for_job(cause->end(), cause->end().outcome(), codes));
-  } else if (job.first_stop()) {
+  } else if (job.first_stop() && (!was_restored || has_stopped_ranks(job))) {
+    // A restore does not fail a job whose ranks had all ended while the controller was away.
     const v1::JobEvent::Stopping& stop = job.first_stop()->stopping();
     result.set_stop_reason(stop.reason());
     result.set_message(stop.message());

@@ -17,6 +17,10 @@ inline constexpr int kExitCannotExecute = 126;
 inline constexpr int kExitNotFound = 127;
 inline constexpr int kExitSignalBase = 128;
 
+// The message of the order that stops the jobs which cannot go on after a restore.
+inline constexpr const char* kStoppedByRestore =
+    "the controller's store was restored from a backup";
+
 inline uint64_t grace_ms(const v1::Ending& ending) {
   return ending.has_grace_ms() ? ending.grace_ms() : 10'000;
 }

@@ -1,5 +1,7 @@
 #include "lib/job/job_record.h"
 
+#include <algorithm>
+
 #include "lib/job/exit_status.h"
 #include "lib/job/layout.h"
 #include "lib/sets/host_list.h"
@@ -100,7 +102,8 @@ void JobRecord::apply_progress(const v1::JobEvent::NodeProgress& progress) {
   }
   for (const v1::RankEnd& end : progress.ended()) {
     ends_.at(end.rank()) = end;
-    any_failed_ |= stops_job(end.outcome(), end.code(), spec().ending());
+    // A rank whose end is unknown may have succeeded, so it stops nobody.
+    any_failed_ |= !progress.unknown_end() && stops_job(end.outcome(), end.code(), spec().ending());
     any_unconnected_exit_ |= never_connected(end);
   }
   node.started += progress.started_size();
@@ -118,6 +121,7 @@ void JobRecord::apply_progress(const v1::JobEvent::NodeProgress& progress) {
     node.done = true;
     node.output_loss = progress.output_loss();
     node.is_lost = progress.node_lost();
+    node.unknown_end = progress.unknown_end();
     ++done_nodes_;
   }
 }
@@ -154,6 +158,7 @@ v1::JobSummary JobRecord::summary() const {
   if (result_) {
     summary.set_exit_code(result_->exit_code());
     summary.set_stop_reason(result_->stop_reason());
+    summary.set_unknown_end(result_->unknown_end());
   }
   *summary.mutable_labels() = spec().labels();
   if (state() == v1::JOB_STATE_WAITING) summary.set_waiting_for(waiting_for_);
@@ -197,6 +202,12 @@ v1::RankStatus JobRecord::status(Rank rank) const {
 
 bool JobRecord::has_failed() const {
   return any_failed_ || (wireup_began_ && any_unconnected_exit_);
+}
+
+bool JobRecord::has_unknown_end() const {
+  if (result_) return result_->unknown_end();
+  return std::ranges::any_of(nodes_, &NodeState::unknown_end) ||
+         std::ranges::any_of(spawned_, &JobRecord::has_unknown_end);
 }
 
 const JobRecord& JobRecord::job_of(const v1::RankStatus& cause) const {

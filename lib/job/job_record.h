@@ -29,10 +29,11 @@ class JobRecord {
     uint32_t started = 0;
     uint32_t ended = 0;
     bool done = false;
-    // These three are fields of v1::JobEvent::NodeProgress.
+    // These four are fields of v1::JobEvent::NodeProgress.
     std::optional<uint64_t> output_end;
     std::string output_loss;
     bool is_lost = false;
+    bool unknown_end = false;
     // The serial of its last v1::Starvation.
     uint32_t starvations = 0;
     // The ranks in each v1::Phase, as last reported. Empty before the first report.
@@ -83,6 +84,8 @@ class JobRecord {
   v1::RankStatus status(Rank rank) const;
   // Whether some rank has ended in a way that stops the others.
   bool has_failed() const;
+  // Whether a restored store lacks the end of some of its ranks, or of a job that they spawned.
+  bool has_unknown_end() const;
 
   // The jobs that its ranks spawned, as far as they have ended.
   const std::vector<JobRecord>& spawned() const { return spawned_; }

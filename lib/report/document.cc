@@ -154,6 +154,7 @@ void add_result(Markup& out, const JobRecord& job, const v1::JobResult& result) 
   } else if (result.stop_reason() != v1::STOP_REASON_NONE) {
     out.text("stop_reason", enum_word(v1::StopReason_Name(result.stop_reason()), "STOP_REASON_"));
   }
+  if (result.unknown_end()) out.flag("unknown_end", true);
   add_text(out, "message", result.message());
   add_cause(out, job, result);
   out.begin_list("histogram");

@@ -66,7 +66,7 @@ std::string describe_job(const JobRecord& job, const std::optional<v1::JobResult
     field("Size", counted(job.size(), "rank") + " on " + counted(job.plan().nodes_size(), "host"));
   }
   if (summary.started_ns() != 0) field("Started", utc_time(summary.started_ns(), 3));
-  if (summary.started_ns() != 0 && summary.ended_ns() != 0)
+  if (summary.started_ns() != 0 && summary.ended_ns() != 0 && !summary.unknown_end())
     field("Took", name_duration(summary.ended_ns() - summary.started_ns()));
   if (result) field("Exit code", std::to_string(result->exit_code()));
   if (!result) field("State", job.event_count() > 0 ? state_word(job.state()) : "dry run");

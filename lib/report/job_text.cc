@@ -324,7 +324,7 @@ void write_job_view(const JobRecord& job, const TextSink& sink) {
   field("Directory:", job.spec().directory().empty() ? "" : quote_words({job.spec().directory()}));
   field("Submitted:", time(summary.submitted_ns()));
   field("Started:", time(summary.started_ns()));
-  field("Ended:", time(summary.ended_ns()));
+  field("Ended:", summary.unknown_end() ? "unknown" : time(summary.ended_ns()));
   if (job.result()) {
     field("Exit code:", std::to_string(summary.exit_code()));
     field("Cause:", describe_result(job, *job.result()));
