@@ -1,6 +1,8 @@
 rankd_library(store
-  SOURCES accounting_file.cc committer.cc database.cc schema.cc sql_store.cc sqlite_database.cc
-  DEPENDS rankd::control rankd::loop spdlog::spdlog SQLite3::SQLite3)
+  SOURCES accounting_file.cc accounting_writer.cc committer.cc database.cc schema.cc sql_store.cc
+          sqlite_database.cc stored_accounts.cc stored_variables.cc variable_eraser.cc
+  DEPENDS rankd::control rankd::loop rankd::report OpenSSL::Crypto spdlog::spdlog SQLite3::SQLite3
+          ZLIB::ZLIB)
 if(RANKD_HAS_POSTGRESQL)
   target_sources(rankd_store PRIVATE postgres_connection.cc postgres_database.cc postgres_lock.cc)
   target_link_libraries(rankd_store PRIVATE PkgConfig::libpq)

@@ -1,39 +1,64 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "lib/base/ids.h"
+#include "lib/control/store.h"
 #include "lib/loop/worker.h"
-#include "rankd/wire/records.pb.h"
+#include "lib/store/accounting_writer.h"
 
 namespace rankd {
 
-// Appends a line of JSON for each ended job, on a thread of its own. The store keeps each line
+// Appends one line of JSON for each ended job, on a thread of its own. The store keeps each line
 // until it is on this disk, so a crash loses none. The file is opened anew for each write, and so
 // may be rotated at any time. It must last until the process exits.
+//
+// A standby may have a file of its own, and could not tell whether a line has reached this one. So
+// where there can be a standby, lines are claimed for this file in the store before they are
+// written. A line that is claimed for another file is left to that file's controller.
 class AccountingFile {
  public:
-  // `unwritten` is from the store, and some of it may have been written after all. `on_written` is
-  // called on the loop.
-  AccountingFile(Loop& loop, std::string path, std::vector<wire::Account> unwritten,
-                 std::function<void(std::vector<JobId>)> on_written);
+  // Both are called on the loop.
+  struct Callbacks {
+    // Adds claims, or the jobs that have been written, to the next commit.
+    std::function<void(Changes)> commit;
+    std::function<Result<std::vector<UnwrittenAccount>>()> load_unwritten;
+  };
+
+  // `epoch` is 0 where there can be no standby.
+  AccountingFile(Loop& loop, std::string path, uint64_t epoch, const StoredState& state,
+                 Callbacks callbacks);
 
   void add(const wire::Account& line);
+  // Call it once changes that have claims are committed.
+  void note_claims_committed() { append(); }
 
  private:
   void write();
+  void claim();
+  void append();
+  void retry_after(const Error& error);
+  void adopt_abandoned_lines();
 
   Loop& loop_;
   std::string path_;
-  std::function<void(std::vector<JobId>)> on_written_;
+  uint64_t epoch_;
+  Callbacks callbacks_;
+  // Only the worker's thread uses it.
+  AccountingWriter writer_;
+  // As in AccountClaim::file.
+  std::string name_;
+  // The stored lines that have a claim, until this file's name shows whose they are.
+  std::vector<UnwrittenAccount> inherited_;
+  // The lines that are yet to be claimed, and those that are being written.
   std::vector<wire::Account> waiting_;
-  // Whether the end of the file may have some of what is waiting.
-  bool in_doubt_ = true;
+  std::vector<wire::Account> claimed_;
   bool busy_ = false;
   bool has_complained_ = false;
   Timer timer_;
+  Timer adoption_timer_;
   Worker worker_;
 };
 

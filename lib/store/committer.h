@@ -28,12 +28,19 @@ class Committer {
   Committer(Loop& loop, std::unique_ptr<Store> store, Retention retention, Callbacks callbacks);
 
   void add(Actions actions);
+  // Finds out whether the store can be written and has room for a small commit, and calls back with
+  // the answer. Calls come back in order.
+  void check_writable(std::function<void(const Result<>&)> on_known);
+  // Runs `work` on the thread that commits.
+  void between_commits(std::function<void(Store&)> work);
   // Why the last commit failed, until one succeeds.
   const std::optional<Error>& failure() const { return failure_; }
 
  private:
   void start();
-  void finish(size_t count, Result<> result);
+  void hold(const Error& cause);
+  void release(size_t count);
+  void answer_checks(size_t count, const Result<>& outcome);
   void prune();
 
   Loop& loop_;
@@ -42,6 +49,7 @@ class Committer {
   Retention retention_;
   Callbacks callbacks_;
   std::deque<Actions> held_;
+  std::deque<std::function<void(const Result<>&)>> checks_;
   bool busy_ = false;
   std::optional<Error> failure_;
   Timer retry_timer_;

@@ -36,6 +36,9 @@ class Database {
   // A transaction that only reads sees one moment's state, and keeps no writer waiting.
   enum class Access { kRead, kWrite };
 
+  // The table whose deleted and replaced rows are to leave the database's files.
+  enum class Purge { kVariableKeys, kEvents };
+
   virtual ~Database() = default;
 
   // What messages call it.
@@ -46,6 +49,12 @@ class Database {
   // statement.
   virtual Result<> run_with(const char* sql, std::span<const Value> values,
                             const OnRow& on_row) = 0;
+
+  // As in Store. A server looks after its own disk.
+  virtual Result<> reserve_room() { return {}; }
+  // Rewrites the table, in no transaction. Fails with kBusy while another connection can still see
+  // its old rows.
+  virtual Result<> purge(Purge table) = 0;
 
   Result<> run(const char* sql, std::initializer_list<Value> values = {},
                const OnRow& on_row = nullptr) {

@@ -14,7 +14,8 @@
 namespace rankd {
 
 struct PostgresOptions {
-  // In libpq's notation. It may hold a password, so no message shows it.
+  // In libpq's notation. It may hold a password, so no message shows it. Unless it has an sslmode,
+  // a connection over TCP must be TLS to a server whose certificate is verified.
   std::string connection;
   // The server gives the lock away once its holder has been silent for this long.
   std::chrono::milliseconds takeover_time{5000};
@@ -22,7 +23,15 @@ struct PostgresOptions {
 
 using OnDatabaseLost = std::function<void(const Error&)>;
 
-Result<> check_postgres_notation(const std::string& connection);
+// The secrets that a connection string has, or names.
+struct PostgresSecrets {
+  bool has_password = false;
+  // Empty if it names none.
+  std::string password_file;
+};
+
+// Fails if the string is not in libpq's notation.
+Result<PostgresSecrets> find_postgres_secrets(const std::string& connection);
 
 // A session that can hold the lock. No call takes much longer than the takeover time, and after a
 // failure the object is of no more use.
@@ -36,6 +45,8 @@ class PostgresLock {
   virtual Result<bool> try_take(size_t reach = 0) = 0;
   // The greatest reach of the other sessions. It is 0 where the server does not show them.
   virtual size_t reach_of_standbys() = 0;
+  // Keeps the lock however long the session is silent, for work that cannot stop to call keep().
+  virtual Result<> keep_until_closed() = 0;
   // Once this succeeds, the lock is ours for the takeover time from when it was called.
   virtual Result<> keep() = 0;
 };

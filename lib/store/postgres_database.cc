@@ -16,6 +16,7 @@ namespace {
 constexpr Oid kBytesType = 17;
 constexpr Oid kNumberType = 20;
 constexpr int kBinary = 1;
+constexpr std::string_view kLockTimeoutState = "55P03";
 
 // A commit must have reached the disk, and a quiet cluster must keep its sessions.
 constexpr const char* kSessionSettings = R"(
@@ -113,6 +114,23 @@ class PostgresDatabase : public Database {
     return {};
   }
 
+  // VACUUM FULL copies the rows that some session can still see to a new file, and empties the old
+  // one. The statistics of a table have samples of its rows.
+  Result<> purge(Purge table) override {
+    const Result<int64_t> readers = number(
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
+        "AND backend_xmin IS NOT NULL AND backend_type = 'client backend' AND pid <> "
+        "pg_backend_pid()");
+    if (readers.value_or(0) > 0)
+      return fail_as(ErrorKind::kBusy, "another session is reading {}", name_);
+    RANKD_TRY(execute("SET lock_timeout = '100ms'"));
+    Result<> done = execute(table == Purge::kEvents ? "VACUUM (FULL, ANALYZE) events"
+                                                    : "VACUUM FULL variable_keys");
+    if (done && table == Purge::kEvents) done = execute("VACUUM FULL pg_statistic");
+    RANKD_TRY(execute("RESET lock_timeout"));
+    return done;
+  }
+
  private:
   // Until this transaction ends, the row's lock keeps a takeover from reading the store.
   Result<> begin(Access access) override {
@@ -129,6 +147,9 @@ class PostgresDatabase : public Database {
     const ExecStatusType status = PQresultStatus(answer);
     if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) return result;
     const Failure failure = postgres_failure(connection_.get());
+    if (const char* state = PQresultErrorField(answer, PG_DIAG_SQLSTATE);
+        state != nullptr && state == kLockTimeoutState)
+      return fail_as(ErrorKind::kBusy, "{}", failure.error().message);
     return failure.error().kind == ErrorKind::kUnavailable ? lose(failure) : failure;
   }
 

@@ -35,6 +35,11 @@ class AdvisoryLock : public PostgresLock {
     return parse_number<size_t>(answer.value_or("")).value_or(0);
   }
 
+  Result<> keep_until_closed() override {
+    RANKD_TRY(ask("SET idle_session_timeout = 0"));
+    return {};
+  }
+
   Result<> keep() override {
     RANKD_TRY(ask("SELECT 1"));
     return {};

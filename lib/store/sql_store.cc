@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
-#include "lib/base/checksum.h"
 #include "lib/job/daily_usage.h"
+#include "lib/store/sealed_rows.h"
+#include "lib/store/stored_accounts.h"
+#include "lib/store/stored_variables.h"
 
 namespace rankd {
 namespace {
@@ -14,16 +16,7 @@ using Row = Database::Row;
 constexpr std::string_view kFloorMark = "floor";
 constexpr std::string_view kBackupMark = "backup";
 constexpr std::string_view kProbeMark = "probe";
-
-// A database checks its own structure but not what a row holds, and one flipped bit there could be
-// a wrong exit code.
-std::string seal(const std::string& bytes) { return bytes + checksum(bytes); }
-
-std::string seal(const google::protobuf::MessageLite& message) {
-  return seal(message.SerializeAsString());
-}
-
-int64_t whole(uint64_t number) { return static_cast<int64_t>(number); }
+constexpr std::string_view kClusterMark = "cluster";
 
 // It writes even where the value is the same.
 Result<> write_mark(Database& database, std::string_view name, const wire::NumberMark& mark) {
@@ -46,15 +39,24 @@ class SqlStore : public Store {
   Result<std::vector<v1::ClusterEvent>> list_cluster_events(uint64_t offset, size_t count) override;
   Result<> commit(std::span<const Changes* const> changes) override;
   Result<bool> prune(int64_t now_ns, const Retention& retention) override;
+  Result<> reserve_room() override { return database_.reserve_room(); }
+  Result<> upgrade() override { return move_variables_out_of_events(database_); }
+  Result<> scrub_keys() override { return database_.purge(Database::Purge::kVariableKeys); }
+  Result<ErasureStep> erase_old_variables(EventPlace from) override {
+    return erase_variables_in_events(database_, from);
+  }
 
  private:
   Result<> load_numbers(StoredState& state);
   Result<> write_cluster(const Changes& changes);
   Result<> write_jobs(const Changes& changes);
+  Result<> write_event(const PackedEvent& event);
   Result<> write_records(const Changes& changes);
   Result<> write_node(wire::StoredNode node);
   Result<> write_usage(const v1::DailyUsage& more);
-  Result<> read(std::string_view sealed, google::protobuf::MessageLite& message) const;
+  Result<> read(std::string_view sealed, google::protobuf::MessageLite& message) const {
+    return unseal(database_, sealed, message);
+  }
 
   // The first column of each row.
   template <typename Message>
@@ -70,16 +72,6 @@ class SqlStore : public Store {
   Database& database_;
 };
 
-Result<> SqlStore::read(std::string_view sealed, google::protobuf::MessageLite& message) const {
-  const std::string_view bytes = sealed.substr(0, sealed.size() - kChecksumBytes);
-  if (sealed.size() < kChecksumBytes || checksum(bytes) != sealed.substr(bytes.size()) ||
-      !message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    return fail_as(ErrorKind::kSystem, "{} is damaged: a stored {} fails its checksum",
-                   database_.name(), message.GetTypeName());
-  }
-  return {};
-}
-
 Result<> SqlStore::load_numbers(StoredState& state) {
   state.last_job = RANKD_TRY(database_.number("SELECT max(id) FROM jobs"));
   state.last_allocation = RANKD_TRY(database_.number("SELECT max(id) FROM allocations"));
@@ -89,6 +81,7 @@ Result<> SqlStore::load_numbers(StoredState& state) {
     state.last_job = std::max(state.last_job, mark.job());
     state.last_allocation = std::max(state.last_allocation, mark.allocation());
     if (row.bytes(0) == kBackupMark) state.backup = mark;
+    if (row.bytes(0) == kClusterMark) state.cluster = mark.cluster();
     return {};
   });
 }
@@ -100,11 +93,14 @@ Result<StoredState> SqlStore::load() {
     state.backup->set_job(state.last_job);
     state.backup->set_allocation(state.last_allocation);
   }
-  RANKD_TRY(database_.run("SELECT id FROM jobs WHERE ended_ns IS NULL ORDER BY id", {},
-                          [&](const Row& row) -> Result<> {
-                            state.jobs.push_back(RANKD_TRY(load_job(JobId(row.number(0)))));
-                            return {};
-                          }));
+  RANKD_TRY(
+      database_.run("SELECT id, job FROM jobs LEFT JOIN doubted_jobs ON job = id "
+                    "WHERE ended_ns IS NULL ORDER BY id",
+                    {}, [&](const Row& row) -> Result<> {
+                      state.jobs.push_back(RANKD_TRY(load_job(JobId(row.number(0)))));
+                      state.jobs.back().is_doubted = row.number(1) != 0;
+                      return load_variables(database_, state.jobs.back());
+                    }));
   for (StoredJob& job : state.jobs) {
     job.rank_requests = RANKD_TRY(read_all<wire::RankRequestRecord>(
         "SELECT record FROM rank_requests WHERE job = $1", {whole(job.header.job())}));
@@ -124,12 +120,8 @@ Result<StoredState> SqlStore::load() {
       }));
   state.allocations = RANKD_TRY(read_all<wire::StoredAllocation>(
       "SELECT allocation FROM allocations WHERE released = 0 ORDER BY id"));
-  state.unwritten_accounts =
-      RANKD_TRY(read_all<wire::Account>("SELECT line FROM unwritten_accounts ORDER BY job"));
-  RANKD_TRY(database_.run("SELECT name FROM revoked", {}, [&](const Row& row) -> Result<> {
-    state.revoked_certificates.emplace_back(row.bytes(0));
-    return {};
-  }));
+  state.unwritten_accounts = RANKD_TRY(load_unwritten_accounts(database_));
+  state.revoked_certificates = RANKD_TRY(load_revoked_certificates(database_));
   return state;
 }
 
@@ -217,8 +209,13 @@ Result<> SqlStore::write_cluster(const Changes& changes) {
   }
   for (const std::string& name : changes.revoked_certificates)
     RANKD_TRY(database_.run("INSERT INTO revoked VALUES ($1) ON CONFLICT DO NOTHING", {name}));
+  if (!changes.cluster.empty()) {
+    wire::NumberMark mark;
+    mark.set_cluster(changes.cluster);
+    RANKD_TRY(write_mark(database_, kClusterMark, mark));
+  }
   if (!changes.number_floor) return {};
-  RANKD_TRY(database_.run("DELETE FROM marks"));
+  RANKD_TRY(database_.run("DELETE FROM marks WHERE name = $1", {kBackupMark}));
   return write_mark(database_, kFloorMark, *changes.number_floor);
 }
 
@@ -228,10 +225,13 @@ Result<> SqlStore::write_jobs(const Changes& changes) {
         database_.run("INSERT INTO jobs (id, uid, key, header) VALUES ($1, $2, $3, $4)",
                       {whole(header.job()), int64_t{header.uid()}, header.key(), seal(header)}));
   }
-  for (const PackedEvent& event : changes.events) {
-    RANKD_TRY(database_.run("INSERT INTO events VALUES ($1, $2, $3)",
-                            {whole(event.job.value), whole(event.offset), seal(event.bytes)}));
+  for (const PackedEvent& event : changes.events) RANKD_TRY(write_event(event));
+  for (const JobId job : changes.doubted_jobs) {
+    RANKD_TRY(database_.run("INSERT INTO doubted_jobs VALUES ($1) ON CONFLICT DO NOTHING",
+                            {whole(job.value)}));
   }
+  for (const JobId job : changes.confirmed_jobs)
+    RANKD_TRY(database_.run("DELETE FROM doubted_jobs WHERE job = $1", {whole(job.value)}));
   for (const auto& [job, key, record] : changes.rank_requests) {
     RANKD_TRY(database_.run("DELETE FROM rank_requests WHERE job = $1 AND key = $2",
                             {whole(job.value), key}));
@@ -241,21 +241,27 @@ Result<> SqlStore::write_jobs(const Changes& changes) {
   }
   for (const v1::JobSummary& summary : changes.ended_jobs) {
     RANKD_TRY(database_.run("DELETE FROM rank_requests WHERE job = $1", {whole(summary.job())}));
+    RANKD_TRY(delete_variables(database_, JobId(summary.job())));
     RANKD_TRY(database_.run("UPDATE jobs SET ended_ns = $1, summary = $2 WHERE id = $3",
                             {summary.ended_ns(), seal(summary), whole(summary.job())}));
   }
   return {};
 }
 
+Result<> SqlStore::write_event(const PackedEvent& event) {
+  const auto insert = [&](const std::string& sealed) {
+    return database_.run("INSERT INTO events VALUES ($1, $2, $3)",
+                         {whole(event.job.value), whole(event.offset), sealed});
+  };
+  if (event.kind != v1::JobEvent::kSubmitted) return insert(seal(event.bytes));
+  v1::JobEvent submitted = event.unpack();
+  RANKD_TRY(store_variables(database_, submitted));
+  return insert(seal(submitted));
+}
+
 Result<> SqlStore::write_records(const Changes& changes) {
-  for (const auto& [job, usage, line] : changes.accounts) {
-    RANKD_TRY(write_usage(usage));
-    if (!line) continue;
-    RANKD_TRY(database_.run("INSERT INTO unwritten_accounts VALUES ($1, $2)",
-                            {whole(job.value), seal(*line)}));
-  }
-  for (const JobId job : changes.accounted_jobs)
-    RANKD_TRY(database_.run("DELETE FROM unwritten_accounts WHERE job = $1", {whole(job.value)}));
+  for (const JobAccount& account : changes.accounts) RANKD_TRY(write_usage(account.usage));
+  RANKD_TRY(store_accounts(database_, changes));
 
   if (changes.cluster_events.empty() && !changes.number_floor) return {};
   uint64_t offset = RANKD_TRY(last_cluster_event());
@@ -334,6 +340,15 @@ Result<bool> SqlStore::prune(int64_t now_ns, const Retention& retention) {
 
 std::unique_ptr<Store> make_store(std::unique_ptr<Database> database) {
   return std::make_unique<SqlStore>(std::move(database));
+}
+
+Result<std::vector<std::string>> load_revoked_certificates(Database& database) {
+  std::vector<std::string> ids;
+  RANKD_TRY(database.run("SELECT name FROM revoked", {}, [&](const Row& row) -> Result<> {
+    ids.emplace_back(row.bytes(0));
+    return {};
+  }));
+  return ids;
 }
 
 Result<> mark_as_backup(Database& copy, int64_t made_ns) {

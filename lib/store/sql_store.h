@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "lib/control/store.h"
 #include "lib/store/database.h"
@@ -10,6 +12,9 @@ namespace rankd {
 
 // The store in the tables of schema.h.
 std::unique_ptr<Store> make_store(std::unique_ptr<Database> database);
+
+// As in StoredState, for a standby.
+Result<std::vector<std::string>> load_revoked_certificates(Database& database);
 
 // Notes in a copy that it is a backup, which the cluster will have moved on from. `made_ns` is a
 // time just before it was copied.

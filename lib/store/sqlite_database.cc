@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <map>
+#include <utility>
+#include <vector>
 
 #include "lib/os/files.h"
 #include "lib/store/schema.h"
@@ -14,6 +16,7 @@ namespace {
 
 // "rank", in the file's application_id.
 constexpr int64_t kApplicationId = 0x72616e6b;
+constexpr int kLockWaitMs = 5000;
 
 class SqliteRow : public Database::Row {
  public:
@@ -42,7 +45,7 @@ class SqliteDatabase : public Database {
                                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
     connection_.reset(connection);
     if (status != SQLITE_OK) return failure();
-    sqlite3_busy_timeout(connection, 5000);
+    sqlite3_busy_timeout(connection, kLockWaitMs);
     return {};
   }
 
@@ -78,6 +81,27 @@ class SqliteDatabase : public Database {
     return result;
   }
 
+  // Pages that are written to the log and then rolled back leave it longer, for the next commit.
+  Result<> reserve_room() override {
+    Result<> result = begin(Access::kWrite);
+    if (result) result = run("INSERT INTO marks VALUES ('room', zeroblob(128 * 1024))");
+    if (const int status = result ? sqlite3_db_cacheflush(connection_.get()) : SQLITE_OK;
+        status != SQLITE_OK)
+      result = fail_as(ErrorKind::kSystem, "{}: {}", path_, sqlite3_errstr(status));
+    std::ignore = run("ROLLBACK");
+    return result;
+  }
+
+  // secure_delete overwrites deleted rows, but not the copies that moving a row between pages
+  // leaves.
+  Result<> purge(Purge table) override {
+    // A purge that a reader would defeat is not begun.
+    if (table == Purge::kEvents) RANKD_TRY(empty_log());
+    RANKD_TRY(table == Purge::kEvents ? execute("VACUUM")
+                                      : transact([this] { return rewrite_keys(); }));
+    return empty_log();
+  }
+
  private:
   struct Close {
     void operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
@@ -93,6 +117,28 @@ class SqliteDatabase : public Database {
                                nullptr);
   }
 
+  Result<> rewrite_keys() {
+    std::vector<std::pair<int64_t, std::string>> keys;
+    RANKD_TRY(run("SELECT job, key FROM variable_keys", {}, [&](const Row& row) -> Result<> {
+      keys.emplace_back(row.number(0), row.bytes(1));
+      return {};
+    }));
+    RANKD_TRY(run("DELETE FROM variable_keys"));
+    for (const auto& [job, key] : keys)
+      RANKD_TRY(run("INSERT INTO variable_keys VALUES ($1, $2)", {job, key}));
+    return {};
+  }
+
+  // It waits for a look-up, and not for a backup.
+  Result<> empty_log() {
+    constexpr int kReaderWaitMs = 20;
+    sqlite3_busy_timeout(connection_.get(), kReaderWaitMs);
+    const Result<int64_t> is_blocked = number("PRAGMA wal_checkpoint(TRUNCATE)");
+    sqlite3_busy_timeout(connection_.get(), kLockWaitMs);
+    if (RANKD_TRY(is_blocked) == 0) return {};
+    return fail_as(ErrorKind::kBusy, "another connection is reading {}", path_);
+  }
+
   Result<> begin(Access access) override {
     return access == Access::kWrite ? run("BEGIN IMMEDIATE") : run("BEGIN");
   }
@@ -106,10 +152,8 @@ class SqliteDatabase : public Database {
   std::map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };
 
-// A store of the first release is about to be written to, and a damaged one must be left as it is.
+// A store of an earlier format is about to be written to, and a damaged one must be left as it is.
 Result<> check_before_adding_tables(Database& database) {
-  if (RANKD_TRY(database.number("SELECT count(*) FROM sqlite_schema WHERE name = 'marks'")) > 0)
-    return {};
   return database.run("PRAGMA quick_check(1)", {}, [&](const Database::Row& row) -> Result<> {
     if (row.bytes(0) == "ok") return {};
     return fail_as(ErrorKind::kSystem, "{} is malformed: {}", database.name(), row.bytes(0));
@@ -130,12 +174,15 @@ Result<std::unique_ptr<Database>> open_sqlite(const std::string& path, SqliteUse
   if (!is_new && RANKD_TRY(database->number("PRAGMA application_id")) != kApplicationId) {
     return fail_as(ErrorKind::kSystem, "{} is not a rankctld database", path);
   }
-  RANKD_TRY(check_format(*database, RANKD_TRY(database->number("PRAGMA user_version"))));
-  if (!is_new) RANKD_TRY(check_before_adding_tables(*database));
+  const int64_t format = RANKD_TRY(database->number("PRAGMA user_version"));
+  RANKD_TRY(check_format(*database, format));
+  const bool is_older = !is_new && format < kStoreFormat;
+  if (is_older) RANKD_TRY(check_before_adding_tables(*database));
   if (use == SqliteUse::kLive) RANKD_TRY(database->execute("PRAGMA journal_mode = WAL"));
-  RANKD_TRY(database->execute("PRAGMA synchronous = FULL"));
-  std::string script = schema_for(SqlDialect::kSqlite);
-  if (is_new) {
+  RANKD_TRY(database->execute("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"));
+  std::string script =
+      is_older && must_exist ? schema_for_reading_format_1() : schema_for(SqlDialect::kSqlite);
+  if (is_new || (is_older && !must_exist)) {
     script += fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {};", kApplicationId,
                           kStoreFormat);
   }

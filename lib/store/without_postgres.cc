@@ -11,7 +11,9 @@ Failure left_out() {
 
 }  // namespace
 
-Result<> check_postgres_notation(const std::string& /*connection*/) { return left_out(); }
+Result<PostgresSecrets> find_postgres_secrets(const std::string& /*connection*/) {
+  return left_out();
+}
 
 Result<std::unique_ptr<PostgresLock>> PostgresLock::connect(const PostgresOptions& /*options*/) {
   return left_out();

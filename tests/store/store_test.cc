@@ -3,14 +3,18 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <random>
+#include <set>
 
+#include "lib/control/job_variables.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
 #include "lib/store/postgres.h"
 #include "lib/store/schema.h"
+#include "lib/store/sealed_rows.h"
 #include "lib/store/sql_store.h"
 #include "lib/store/sqlite_database.h"
 
@@ -250,6 +254,7 @@ TEST_P(StoreContract, ACopyThereAndBackHasEveryRow) {
   for (const uint64_t job : {1, 2, 3}) write(new_job(job));
   write({.rank_requests = {{JobId(1), "name", wire::RankRequestRecord()}}});
   write(end_of_job(2, 1));
+  write({.account_claims = {{JobId(2), "file"}}, .doubted_jobs = {JobId(1)}});
   write({});
   const std::unique_ptr<Database> original = open();
   const auto count_rows = [&] {
@@ -259,7 +264,9 @@ TEST_P(StoreContract, ACopyThereAndBackHasEveryRow) {
           "SELECT count(*) FROM topologies", "SELECT count(*) FROM allocations",
           "SELECT count(*) FROM rank_requests", "SELECT count(*) FROM cluster_events",
           "SELECT count(*) FROM daily_usage", "SELECT count(*) FROM unwritten_accounts",
-          "SELECT count(*) FROM revoked", "SELECT count(*) FROM marks"}) {
+          "SELECT count(*) FROM revoked", "SELECT count(*) FROM marks",
+          "SELECT count(*) FROM variables", "SELECT count(*) FROM variable_keys",
+          "SELECT count(*) FROM doubted_jobs", "SELECT count(*) FROM account_claims"}) {
       counts.push_back(original->number(sql).value());
     }
     return counts;
@@ -277,16 +284,125 @@ TEST_P(StoreContract, ACopyThereAndBackHasEveryRow) {
           "DELETE FROM jobs; DELETE FROM events; DELETE FROM nodes; DELETE FROM topologies; "
           "DELETE FROM allocations; DELETE FROM rank_requests; DELETE FROM cluster_events; "
           "DELETE FROM daily_usage; DELETE FROM unwritten_accounts; DELETE FROM revoked; "
-          "DELETE FROM marks")
+          "DELETE FROM marks; DELETE FROM variables; DELETE FROM variable_keys; "
+          "DELETE FROM doubted_jobs; DELETE FROM account_claims")
       .value();
   copy_tables(*copy, *original).value();
   EXPECT_EQ(count_rows(), before);
-  EXPECT_THAT(reader().load().value().jobs, SizeIs(2));
+  const std::vector<StoredJob> jobs = reader().load().value().jobs;
+  ASSERT_THAT(jobs, SizeIs(2));
+  EXPECT_EQ(jobs[1].events.at(0).submitted().spec().environment(0), noise(100'000));
+  EXPECT_TRUE(jobs[0].is_doubted);
+  EXPECT_FALSE(jobs[1].is_doubted);
   EXPECT_EQ(reader().load_job(JobId(2)).value().events.at(1).ended().exit_code(), 3);
+}
+
+v1::JobEvent submission_with_every_variable(uint64_t job) {
+  v1::JobEvent event;
+  event.set_job(job);
+  v1::JobSpec& spec = *event.mutable_submitted()->mutable_spec();
+  spec.add_environment("A=secret");
+  spec.add_rank_environment("B=secret");
+  spec.add_apps()->add_argv("first");
+  spec.add_apps()->add_environment("C=secret");
+  spec.add_overrides()->add_environment("D=secret");
+  return event;
+}
+
+TEST_P(StoreContract, VariablesLastUntilTheEndAndStayOutOfABackup) {
+  Changes changes = new_job(1);
+  changes.events = {PackedEvent(submission_with_every_variable(1))};
+  write(changes);
+  const StoredJob live = reader().load().value().jobs.at(0);
+  EXPECT_EQ(live.events.at(0).SerializeAsString(), changes.events[0].bytes);
+  EXPECT_FALSE(live.lacks_variables);
+
+  auto backup = open_sqlite(folder() + "/copy", SqliteUse::kNewCopy).value();
+  copy_tables(*open(), *backup, CopyVariables::kNo).value();
+  EXPECT_EQ(backup->number("SELECT count(*) FROM variable_keys").value(), 0);
+  StoredJob restored = make_store(std::move(backup))->load().value().jobs.at(0);
+  EXPECT_TRUE(restored.lacks_variables);
+  EXPECT_FALSE(erase_variables(restored.events.at(0)));
+  EXPECT_EQ(restored.events[0].submitted().spec().apps(0).argv(0), "first");
+
+  write(end_of_job(1, 1));
+  EXPECT_EQ(
+      open()
+          ->number("SELECT (SELECT count(*) FROM variables) + (SELECT count(*) FROM variable_keys)")
+          .value(),
+      0);
+}
+
+TEST_P(StoreContract, AWrongKeyIsDamage) {
+  write(new_job(1));
+  open()->run("UPDATE variable_keys SET key = $1", {noise(32)}).value();
+  EXPECT_THAT(reader().load().error().message, HasSubstr("is damaged"));
+}
+
+TEST_P(StoreContract, AScrubKeepsLiveKeysAndGivesWayToABackup) {
+  write(new_job(1));
+  const std::unique_ptr<Database> backup = open();
+  const auto scrub_meanwhile = [&]() -> Result<> {
+    RANKD_TRY(backup->number("SELECT count(*) FROM jobs"));
+    return writer().scrub_keys();
+  };
+  EXPECT_EQ(backup->transact(scrub_meanwhile, Database::Access::kRead).error().kind,
+            ErrorKind::kBusy);
+  writer().scrub_keys().value();
+  writer().reserve_room().value();
+  EXPECT_EQ(reader().load().value().jobs.at(0).events.at(0).submitted().spec().environment(0),
+            noise(100'000));
+}
+
+TEST_P(StoreContract, VariablesInsideOlderEventsAreMovedOrErased) {
+  // More events than one step takes.
+  constexpr uint64_t kEnded = 300;
+  const std::unique_ptr<Database> database = open();
+  const auto store_as_format_1 = [&]() -> Result<> {
+    for (uint64_t job = 1; job <= kEnded + 1; ++job) {
+      wire::JobHeader header;
+      header.set_job(job);
+      RANKD_TRY(database->run("INSERT INTO jobs (id, uid, key, header) VALUES ($1, 0, $2, $3)",
+                              {whole(job), std::string_view(), seal(header)}));
+      std::array events{submission_with_every_variable(job), v1::JobEvent(), v1::JobEvent()};
+      *events[1].mutable_spawned()->add_events() = events[0];
+      events[2].mutable_ended();
+      for (int64_t offset = 0; offset < (job <= kEnded ? 3 : 2); ++offset) {
+        events.at(offset).set_job(job);
+        events.at(offset).set_offset(offset);
+        RANKD_TRY(database->run("INSERT INTO events VALUES ($1, $2, $3)",
+                                {whole(job), offset, seal(events.at(offset))}));
+      }
+    }
+    return database->run("UPDATE jobs SET ended_ns = 1 WHERE id <= $1", {whole(kEnded)});
+  };
+  database->transact(store_as_format_1).value();
+  const auto has_variables = [&](uint64_t job) {
+    return std::ranges::any_of(reader().load_job(JobId(job)).value().events,
+                               [](v1::JobEvent event) { return erase_variables(event); });
+  };
+
+  writer().upgrade().value();
+  EXPECT_TRUE(has_variables(kEnded));
+  EXPECT_FALSE(has_variables(kEnded + 1));
+  std::set<JobId> erased;
+  for (std::optional<EventPlace> place = EventPlace(); place;) {
+    const ErasureStep step = writer().erase_old_variables(*place).value();
+    erased.insert(step.jobs.begin(), step.jobs.end());
+    place = step.next;
+  }
+  EXPECT_THAT(erased, SizeIs(kEnded));
+  for (uint64_t job = 1; job <= kEnded; ++job) EXPECT_FALSE(has_variables(job)) << job;
+  EXPECT_EQ(reader().load().value().jobs.at(0).events.at(0).SerializeAsString(),
+            submission_with_every_variable(kEnded + 1).SerializeAsString());
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, StoreContract, testing::Values("sqlite", "postgresql"),
                          [](const auto& test) { return test.param; });
+
+TEST(Connection, AnyTakeoverTimeWorksOverTcp) {
+  EXPECT_TRUE(PostgresLock::connect({new_postgres_database().connection, std::chrono::hours(24)}));
+}
 
 TEST(Takeover, AnEarlierEpochCannotWriteEvenOnANewConnection) {
   const PostgresOptions options = new_postgres_database();

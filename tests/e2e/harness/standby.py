@@ -23,11 +23,14 @@ class Postgres:
         self._folder = folder
         self._address = address
         self._server: Running | None = None
+        self.data = folder / "data"
         self.connection = f"host={address or folder} user=rankd dbname=postgres"
+        if address:
+            self.connection += f" sslrootcert={folder}/server.pem"
 
-    def start(self) -> None:
+    def start(self, *options: str) -> None:
         self._server = self._shell.spawn(SOURCE / "tests/rigs/postgres", self._folder, "-c",
-                                         f"listen_addresses={self._address}")
+                                         f"listen_addresses={self._address}", *options)
         self._server.wait_for_stderr("ready to accept connections")
 
     def crash(self) -> None:

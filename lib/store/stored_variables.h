@@ -1,0 +1,21 @@
+// Jobs' variables in the store. They are not in the job's events, but encrypted in a row of their
+// own, under a key that only this job has. A database leaves copies of deleted rows in its files,
+// and it is cheap to clear those of a table that has only small keys.
+#pragma once
+
+#include "lib/control/store.h"
+#include "lib/store/database.h"
+
+namespace rankd {
+
+// Stores the variables of a job's first event, and takes them out of the event.
+Result<> store_variables(Database& database, v1::JobEvent& submitted);
+// Puts them back, or sets `lacks_variables`.
+Result<> load_variables(Database& database, StoredJob& job);
+Result<> delete_variables(Database& database, JobId job);
+
+// These two are Store::upgrade() and Store::erase_old_variables().
+Result<> move_variables_out_of_events(Database& database);
+Result<ErasureStep> erase_variables_in_events(Database& database, EventPlace from);
+
+}  // namespace rankd
