@@ -1,4 +1,4 @@
-// The commands that read what the controller has on record: usage, and the whole store.
+// The commands for what the controller has on record: usage, backups and old environments.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,9 +8,11 @@
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
 #include "client/rankctl/usage_sums.h"
+#include "lib/certs/durable_files.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 #include "lib/os/process.h"
+#include "lib/report/wording.h"
 
 namespace rankd {
 namespace {
@@ -68,9 +70,22 @@ Result<int> run_backup(const Arguments& arguments) {
   Result<> done = fetch_backup(client, file, path);
   if (done && rename(unfinished.c_str(), path.c_str()) != 0)
     done = fail_errno("cannot replace {}", path);
+  if (done) done = sync_folder_of(path);
   if (done) return 0;
   unlink(unfinished.c_str());
   return Failure(done.error());
+}
+
+Result<int> run_erase_environments(const Arguments& arguments) {
+  ClusterClient client = RANKD_TRY(connect_to_cluster(arguments));
+  wire::Request request;
+  request.set_erase_environments(true);
+  Result<wire::Reply> reply = client.call(request);
+  // The controller answers "busy" every few seconds until it has finished.
+  while (!reply && reply.error().kind == ErrorKind::kBusy) reply = client.call(request);
+  if (!reply) return Failure(reply.error());
+  return print(
+      fmt::format("erased the environments of {}\n", counted(reply->erased_environments(), "job")));
 }
 
 }  // namespace rankd

@@ -3,9 +3,11 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <set>
 
-#include "lib/certs/revocation.h"
+#include "lib/control/audit.h"
 #include "lib/job/trace.h"
 #include "lib/loop/frame.h"
 #include "lib/os/clock.h"
@@ -17,11 +19,19 @@ namespace {
 
 // How long a new job's commit waits for its nodes' claims, so that it can have the plan too.
 constexpr std::chrono::milliseconds kClaimTime(2);
+// A node that is running connects again within a second.
+constexpr int64_t kLongestRollCallMs = 3000;
+
+std::set<std::string> node_names(const StoredState& state) {
+  std::set<std::string> names;
+  for (const wire::StoredNode& node : state.nodes) names.insert(node.description().name());
+  return names;
+}
 
 }  // namespace
 
-ControllerDaemon::ControllerDaemon(const Parts& parts, std::unique_ptr<Store> reader,
-                                   std::unique_ptr<Store> writer)
+ControllerDaemon::ControllerDaemon(const Parts& parts, StoredState& state,
+                                   std::unique_ptr<Store> reader, std::unique_ptr<Store> writer)
     : parts_(parts),
       reader_(std::move(reader)),
       committer_(parts.loop, std::move(writer),
@@ -35,18 +45,12 @@ ControllerDaemon::ControllerDaemon(const Parts& parts, std::unique_ptr<Store> re
                       },
                   .on_attempt = std::bind_front(&ControllerDaemon::note_commit, this)}),
       api_(parts.loop, parts.config, *reader_,
-           {.on_request =
-                [this](uint64_t client, const Caller& caller, const wire::Request& request) {
-                  if (committer_.failure()) {
-                    answer({kApiLink, client}, make_refusal(*committer_.failure()));
-                    return;
-                  }
-                  controller_->request(client, caller, request);
-                  flush_soon();
-                },
+           {.on_request = std::bind_front(&ControllerDaemon::take_from_caller, this),
             .on_gone = [this](uint64_t client) { controller_->client_gone(client); }}),
       backups_(parts.loop, parts.config),
-      marks_(parts.config.state_dir),
+      revocations_(parts.rpc, parts.config.state_dir, state),
+      marks_(parts.config.state_dir, state, parts.rpc.identity()),
+      is_unnamed_(state.cluster.empty()),
       heard_hosts_(parts.config.silence_limit_ms * kMillisecond),
       flush_timer_(parts.loop, [this] { flush(); }),
       deadline_(parts.loop, [this] {
@@ -60,20 +64,16 @@ ControllerDaemon::ControllerDaemon(const Parts& parts, std::unique_ptr<Store> re
   });
 }
 
-ControllerSettings ControllerDaemon::make_settings(const SiteLimits& limits) const {
+ControllerSettings ControllerDaemon::make_settings(const SiteLimits& limits) {
   const ControllerConfig& config = parts_.config;
   const Rpc& rpc = parts_.rpc;
-  const auto read_revocations = [&rpc](std::string_view pem) {
-    return read_revocation_lists(
-        pem, rpc.identity().authorities + "\n" + rpc.identity().holder.certificate);
-  };
   return {.owner = config.personal ? std::optional(geteuid()) : std::nullopt,
           .allow_root = config.allow_root,
           .silence_limit_ns = config.silence_limit_ms * kMillisecond,
           .clock = SteadyDate(),
           .make_secret = [] { return random_hex(16); },
           .certificate_expiry_ns = [&rpc] { return rpc.expiry().time_ns; },
-          .read_revocations = read_revocations,
+          .read_revocations = std::bind_front(&RevocationKeeper::read, &revocations_),
           .allocations_only = config.allocations_only,
           .has_accounting_file = !config.accounting_file.empty(),
           .limits = limits};
@@ -82,27 +82,77 @@ ControllerSettings ControllerDaemon::make_settings(const SiteLimits& limits) con
 Result<ControllerDaemon*> ControllerDaemon::start(const Parts& parts, const SiteLimits& limits,
                                                   std::unique_ptr<Store> reader,
                                                   std::unique_ptr<Store> writer) {
+  const Result<> upgraded = writer->upgrade();
   StoredState state = RANKD_TRY(reader->load());
-  auto* self = new ControllerDaemon(parts, std::move(reader), std::move(writer));
+  if (!upgraded) {
+    spdlog::warn("older jobs keep their environments until `rankctl erase-environments`: {}",
+                 upgraded.error().message);
+  }
+  auto* self = new ControllerDaemon(parts, state, std::move(reader), std::move(writer));
   spdlog::info("{} nodes and {} unfinished jobs are on record", state.nodes.size(),
                state.jobs.size());
-  parts.rpc.revoke(state.revoked_certificates);
-  if (!parts.config.accounting_file.empty()) {
-    self->accounting_.emplace(parts.loop, parts.config.accounting_file,
-                              std::move(state.unwritten_accounts),
-                              std::bind_front(&ControllerDaemon::note_accounted, self));
+  if (state.backup) {
+    self->roll_call_.open(
+        node_names(state),
+        std::chrono::milliseconds(std::min(kLongestRollCallMs, parts.config.silence_limit_ms / 4)));
   }
-  wire::NumberMark stored;
-  stored.set_job(state.last_job);
-  stored.set_allocation(state.last_allocation);
-  stored.set_time_ns(wall_ns());
+  if (!parts.config.accounting_file.empty()) {
+    self->accounting_.emplace(
+        parts.loop, parts.config.accounting_file, parts.epoch, state,
+        AccountingFile::Callbacks{
+            [self](Changes changes) { self->committer_.add({.changes = std::move(changes)}); },
+            [self]() -> Result<std::vector<UnwrittenAccount>> {
+              return RANKD_TRY(self->reader_->load()).unwritten_accounts;
+            }});
+  }
   self->controller_ = RANKD_TRY(
       Controller::create(self->make_settings(limits), std::move(state), self->reader_.get()));
-  self->controller_->take_mark(self->marks_.mark());
-  self->marks_.raise(stored);
+  self->controller_->take_mark(self->marks_.remembered());
   parts.rpc.set_health(std::string(ApiService::descriptor().full_name()), true);
   self->flush();
   return self;
+}
+
+void ControllerDaemon::add_revocations(Actions& actions) {
+  const std::optional<std::vector<std::string>> unstored = revocations_.drain_changes();
+  if (!unstored) return;
+  std::ranges::copy(*unstored, std::back_inserter(actions.changes.revoked_certificates));
+  for (const auto& [id, link] : links_) {
+    if (controller_->node_name(id).empty()) continue;
+    actions.send(id).mutable_revocations()->mutable_certificates()->Add(unstored->begin(),
+                                                                        unstored->end());
+  }
+}
+
+void ControllerDaemon::accept_caller(const std::string& method, const RpcPeer& peer,
+                                     std::unique_ptr<RpcStream> stream) {
+  if (roll_call_.is_open()) {
+    stream->finish(
+        fail_as(ErrorKind::kUnavailable, "the controller waits for its nodes after a restore"));
+    return;
+  }
+  api_.accept(method, peer, std::move(stream));
+}
+
+void ControllerDaemon::take_from_caller(uint64_t client, const Caller& caller,
+                                        const wire::Request& request) {
+  const ClientId id{kApiLink, client};
+  const auto handle = [this, id](const Result<>& writable, const Caller& who,
+                                 const wire::Request& what) {
+    if (!writable) {
+      answer(id, make_refusal(writable.error()));
+      return;
+    }
+    controller_->request(id.serial, who, what);
+    flush_soon();
+  };
+  if (gate_.must_wait(id, request)) {
+    gate_.enqueue(id, [handle, caller, request](const Result<>& writable) {
+      handle(writable, caller, request);
+    });
+  } else {
+    handle(committer_.failure() ? Failure(*committer_.failure()) : Result<>(), caller, request);
+  }
 }
 
 void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStream> stream) {
@@ -115,7 +165,7 @@ void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStrea
                         take_from_node(link, bytes);
                       },
                   .on_close = [this, link](const std::string& /*why*/) { close_link(link); }});
-  links_.emplace(link, NodeStream(std::move(stream)));
+  links_.emplace(link, Link{NodeStream(std::move(stream)), peer.name});
 }
 
 void ControllerDaemon::close_link(LinkId link) {
@@ -132,6 +182,13 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
   google::protobuf::Arena arena(room.data(), room.size());
   auto& message = *wire::FromNode::default_instance().New(&arena);
   if (!decode_message(message, bytes)) return;
+  if (message.has_hello())
+    controller_->restore_revoked(revocations_.recover(message.hello().revocation_lists()));
+  if (roll_call_.is_open() && !message.has_ping()) {
+    await_roll_call(link, message.hello(), bytes);
+    return;
+  }
+  if (hold_at_gate(link, message)) return;
   if (message.has_client_request() && committer_.failure()) {
     answer({link, message.client_request().client()}, make_refusal(*committer_.failure()));
     return;
@@ -139,6 +196,7 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
   log_trace([&] { return trace_line(controller_->node_name(link), message); });
   if (message.hello().takes_batches()) links_.at(link).stream.allow_batches();
   if (starters_ && message.has_hello()) starters_->node_returned(message.hello().node().name());
+  if (message.has_hello()) take_mark_of(*message.mutable_hello());
   const bool is_ping = message.has_ping();
   const int64_t batching_delay_ns = controller_->batching_delay_ns(message);
   controller_->receive(link, message);
@@ -152,6 +210,45 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
   }
 }
 
+void ControllerDaemon::await_roll_call(LinkId link, const wire::Hello& hello,
+                                       std::string_view bytes) {
+  const std::string& holder = links_.at(link).holder;
+  // The nodes of a personal cluster may share a certificate.
+  roll_call_.note_answer(holder == "*" ? hello.node().name() : holder);
+  roll_call_.defer([this, link, copy = std::string(bytes)] {
+    if (links_.contains(link)) take_from_node(link, copy);
+  });
+}
+
+// The controller takes the mark before the Hello, while it still doubts the node's jobs.
+void ControllerDaemon::take_mark_of(wire::Hello& hello) {
+  const wire::NumberMark mark = std::exchange(*hello.mutable_mark(), {});
+  if (marks_.believes(mark)) {
+    controller_->take_mark(mark);
+  } else if (!mark.cluster().empty()) {
+    spdlog::info("{} has the numbers of another cluster, which are ignored",
+                 for_log(hello.node().name()));
+  }
+}
+
+// Returns whether the gate has taken the message. A client's exit stays behind its requests.
+bool ControllerDaemon::hold_at_gate(LinkId link, const wire::FromNode& message) {
+  if (!message.has_client_request() && !message.has_client_gone()) return false;
+  const ClientId client{
+      link, message.has_client_gone() ? message.client_gone() : message.client_request().client()};
+  if (!gate_.must_wait(client, message.client_request().request())) return false;
+  gate_.enqueue(client, [this, client, copy = message](const Result<>& writable) mutable {
+    if (!writable && copy.has_client_request()) {
+      answer(client, make_refusal(writable.error()));
+      return;
+    }
+    log_trace([&] { return trace_line(controller_->node_name(client.link), copy); });
+    controller_->receive(client.link, copy);
+    flush_soon();
+  });
+  return true;
+}
+
 void ControllerDaemon::note_commit(int64_t duration_ns, bool succeeded) {
   if (parts_.metrics != nullptr) parts_.metrics->count_commit(duration_ns, succeeded);
   if (std::exchange(healthy_, succeeded) != succeeded) {
@@ -159,8 +256,13 @@ void ControllerDaemon::note_commit(int64_t duration_ns, bool succeeded) {
   }
 }
 
-void ControllerDaemon::note_accounted(std::vector<JobId> jobs) {
-  committer_.add({.changes = {.accounted_jobs = std::move(jobs)}});
+void ControllerDaemon::erase_environments(ClientId client) {
+  eraser_.erase_old([this, client](const Result<uint64_t>& jobs) {
+    controller_->history_changed();
+    wire::Reply reply = jobs ? wire::Reply() : make_refusal(jobs.error());
+    if (jobs) reply.set_erased_environments(*jobs);
+    answer(client, std::move(reply));
+  });
 }
 
 // What arrives in one turn of the loop shares a commit.
@@ -180,6 +282,8 @@ void ControllerDaemon::flush_soon() {
 void ControllerDaemon::flush() {
   flush_timer_.stop();
   Actions actions = controller_->take_actions();
+  if (std::exchange(is_unnamed_, false)) actions.changes.cluster = marks_.cluster();
+  add_revocations(actions);
   for (const std::string& line : actions.log) spdlog::info("{}", line);
   for (const PackedEvent& event : actions.changes.events)
     log_trace([&] { return trace_line(event.unpack()); });
@@ -190,6 +294,7 @@ void ControllerDaemon::flush() {
     if (piece) *reply.mutable_backup() = *std::move(piece);
     answer(client, std::move(reply));
   }
+  for (const ClientId client : actions.erasures) erase_environments(client);
   for (const LinkId link : actions.dropped) links_.erase(link);
   committer_.add(std::move(actions));
   deadline_.start(std::chrono::milliseconds(controller_->time_to_deadline_ns() / kMillisecond + 1));
@@ -197,7 +302,7 @@ void ControllerDaemon::flush() {
 
 void ControllerDaemon::release(const Actions& committed) {
   const Changes& changes = committed.changes;
-  raise_mark(changes);
+  if (marks_.raise(changes)) ++mark_changes_;
   const std::vector<Actions::Message>& messages = committed.messages;
   for (size_t at = 0; at < messages.size(); ++at)
     send(messages[at], at + 1 < messages.size() && messages[at + 1].first == messages[at].first);
@@ -206,19 +311,10 @@ void ControllerDaemon::release(const Actions& committed) {
   for (const JobAccount& account : changes.accounts) {
     if (account.line) accounting_->add(*account.line);
   }
+  if (!changes.account_claims.empty()) accounting_->note_claims_committed();
+  if (!changes.ended_jobs.empty()) eraser_.note_ends();
   if (parts_.metrics != nullptr) parts_.metrics->count_ends(changes);
   controller_->archived(changes.ended_jobs);
-}
-
-// Only what is committed counts, or a crash would look like the loss of the store.
-void ControllerDaemon::raise_mark(const Changes& committed) {
-  wire::NumberMark mark = committed.number_floor.value_or(wire::NumberMark());
-  for (const wire::JobHeader& header : committed.new_jobs)
-    mark.set_job(std::max(mark.job(), header.job()));
-  for (const wire::StoredAllocation& stored : committed.allocations)
-    mark.set_allocation(std::max(mark.allocation(), stored.allocation().id()));
-  mark.set_time_ns(wall_ns());
-  if (marks_.raise(mark)) ++mark_changes_;
 }
 
 void ControllerDaemon::send(const Actions::Message& message, bool more_follow) {
@@ -240,8 +336,10 @@ void ControllerDaemon::send(const Actions::Message& message, bool more_follow) {
   // A parser merges what is appended.
   wire::ToNode stamp;
   stamp.set_epoch(parts_.epoch);
-  if (std::exchange(link.mark_told, mark_changes_) != mark_changes_)
+  link.is_welcomed |= content.has_welcome();
+  if (link.is_welcomed && std::exchange(link.mark_told, mark_changes_) != mark_changes_)
     *stamp.mutable_mark() = marks_.mark();
+  if (content.has_revocations()) stamp.mutable_revocations()->set_lists(revocations_.lists());
   std::string bytes = controller_->serialize(content);
   // This fails only for a message above 2 GiB.
   std::ignore = stamp.AppendToString(&bytes);

@@ -8,15 +8,19 @@
 
 #include "daemon/controller/api_service.h"
 #include "daemon/controller/backups.h"
+#include "daemon/controller/cluster_marks.h"
 #include "daemon/controller/heard_hosts.h"
 #include "daemon/controller/leadership.h"
 #include "daemon/controller/metrics.h"
+#include "daemon/controller/revocation_keeper.h"
+#include "daemon/controller/roll_call.h"
 #include "daemon/controller/starter_watch.h"
+#include "daemon/controller/write_gate.h"
 #include "lib/calls/node_stream.h"
 #include "lib/control/controller.h"
-#include "lib/service/mark_file.h"
 #include "lib/store/accounting_file.h"
 #include "lib/store/committer.h"
+#include "lib/store/variable_eraser.h"
 
 namespace rankd {
 
@@ -43,42 +47,54 @@ class ControllerDaemon {
 
   void accept_node(const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
   void accept_caller(const std::string& method, const RpcPeer& peer,
-                     std::unique_ptr<RpcStream> stream) {
-    api_.accept(method, peer, std::move(stream));
-  }
+                     std::unique_ptr<RpcStream> stream);
   ClusterStats stats() { return controller_->stats(); }
   std::optional<size_t> count_heard_hosts() { return heard_hosts_.count(); }
 
  private:
   struct Link {
     NodeStream stream;
+    // The name on its certificate.
+    std::string holder;
+    // Until then its node keeps its own mark, which its Hello is to show.
+    bool is_welcomed = false;
     // The value of `mark_changes_` when its node was last told the mark.
     uint64_t mark_told = 0;
   };
 
-  ControllerDaemon(const Parts& parts, std::unique_ptr<Store> reader,
+  ControllerDaemon(const Parts& parts, StoredState& state, std::unique_ptr<Store> reader,
                    std::unique_ptr<Store> writer);
 
-  ControllerSettings make_settings(const SiteLimits& limits) const;
+  ControllerSettings make_settings(const SiteLimits& limits);
+  void add_revocations(Actions& actions);
+  void take_from_caller(uint64_t client, const Caller& caller, const wire::Request& request);
   void take_from_node(LinkId link, std::string_view bytes);
+  void await_roll_call(LinkId link, const wire::Hello& hello, std::string_view bytes);
+  void take_mark_of(wire::Hello& hello);
+  bool hold_at_gate(LinkId link, const wire::FromNode& message);
   void close_link(LinkId link);
   void note_commit(int64_t duration_ns, bool succeeded);
-  void note_accounted(std::vector<JobId> jobs);
+  void erase_environments(ClientId client);
   void flush_soon();
   void flush();
   void release(const Actions& committed);
-  void raise_mark(const Changes& committed);
   void send(const Actions::Message& message, bool more_follow = false);
   void answer(ClientId client, wire::Reply reply);
 
   Parts parts_;
   std::unique_ptr<Store> reader_;
   Committer committer_;
+  WriteGate gate_{committer_};
+  VariableEraser eraser_{parts_.loop, committer_};
   std::unique_ptr<Controller> controller_;
   ApiService api_;
   Backups backups_;
   std::optional<AccountingFile> accounting_;
-  MarkFile marks_;
+  RevocationKeeper revocations_;
+  RollCall roll_call_{parts_.loop};
+  ClusterMarks marks_;
+  // Whether the store has yet to be given the cluster's name.
+  bool is_unnamed_;
   uint64_t mark_changes_ = 1;
   bool healthy_ = true;
   LinkId last_link_;

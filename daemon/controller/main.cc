@@ -10,7 +10,7 @@ namespace {
 
 // A name that is unknown at a start may only mean that the user database is not up yet.
 Result<> check_config(const ControllerConfig& config, bool thorough) {
-  if (!config.database.empty()) RANKD_TRY(check_postgres_notation(config.database));
+  RANKD_TRY(check_database_setting(config));
   if (config.takeover_ms < 1000) return fail("takeover_seconds must be at least 1");
   if (thorough) RANKD_TRY(resolve_limits(config.limits));
   return {};

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/certs/private_files.h"
 #include "lib/os/clock.h"
 #include "lib/os/files.h"
 #include "lib/os/users.h"
@@ -31,9 +32,9 @@ Result<StoreLock> lock_store(const ControllerConfig& config) {
     lock.folder = RANKD_TRY(lock_state_folder(config.state_dir, 0700));
     return lock;
   }
-  PostgresOptions options = postgres_options(config);
-  options.takeover_time = std::chrono::hours(24);
+  const PostgresOptions options = postgres_options(config);
   lock.database = RANKD_TRY(PostgresLock::connect(options));
+  RANKD_TRY(lock.database->keep_until_closed());
   if (!RANKD_TRY(lock.database->try_take()))
     return fail_as(ErrorKind::kBusy,
                    "a controller is using the database; stop every rankctld first");
@@ -47,7 +48,7 @@ Result<> copy_to_file(const ControllerConfig& config, const std::string& path, b
     const int64_t began_ns = wall_ns();
     const std::unique_ptr<Database> from = RANKD_TRY(open_database(config));
     const std::unique_ptr<Database> to = RANKD_TRY(open_sqlite(path, SqliteUse::kNewCopy));
-    RANKD_TRY(copy_tables(*from, *to));
+    RANKD_TRY(copy_tables(*from, *to, as_backup ? CopyVariables::kNo : CopyVariables::kYes));
     return as_backup ? mark_as_backup(*to, began_ns) : Result<>();
   };
   const Result<> copied = copy();
@@ -60,6 +61,22 @@ std::string sqlite_path(const ControllerConfig& config) {
 }
 
 }  // namespace
+
+Result<> check_database_setting(const ControllerConfig& config) {
+  if (config.database.empty()) return {};
+  const PostgresSecrets secrets = RANKD_TRY(find_postgres_secrets(config.database));
+  if (secrets.has_password) RANKD_TRY(check_private_file(config.file, "the database's password"));
+  // libpq would pass over such a file, and the server would then only miss the password.
+  if (struct stat status{}; stat(secrets.password_file.c_str(), &status) == 0 &&
+                            S_ISREG(status.st_mode) &&
+                            (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+    return fail_as(ErrorKind::kDenied,
+                   "{} holds the database's password, and has mode {:04o}; give it to the daemon's "
+                   "user with mode 0600",
+                   secrets.password_file, status.st_mode & 0777);
+  }
+  return {};
+}
 
 PostgresOptions postgres_options(const ControllerConfig& config) {
   return {config.database, std::chrono::milliseconds(config.takeover_ms)};

@@ -10,13 +10,17 @@
 
 namespace rankd {
 
+// Refuses a `database` that is not in libpq's notation, or whose password others can read.
+Result<> check_database_setting(const ControllerConfig& config);
+
 PostgresOptions postgres_options(const ControllerConfig& config);
 
 // The last two are as for open_postgres().
 Result<std::unique_ptr<Database>> open_database(const ControllerConfig& config, uint64_t epoch = 0,
                                                 const OnDatabaseLost& on_lost = nullptr);
 
-// Copies a store that is in use to a new SQLite file, which is marked as a backup.
+// Copies a store that is in use to a new SQLite file, which is marked as a backup, and has no
+// variables of jobs.
 Result<> back_up_store(const ControllerConfig& config, const std::string& path);
 
 // These two fail while a controller uses the store.

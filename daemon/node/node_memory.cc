@@ -1,6 +1,5 @@
 #include "daemon/node/node_memory.h"
 
-#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "lib/base/text.h"
@@ -11,10 +10,8 @@ namespace rankd {
 NodeMemory::NodeMemory(std::string state_folder)
     : folder_(std::move(state_folder)),
       numbers_(folder_),
-      fault_(to_valid_utf8(read_file(folder_ + "/fault").value_or(""))) {
-  const std::string text = read_file(folder_ + "/revoked").value_or("");
-  for (const std::string_view id : split_words(text)) revoked_.emplace(id);
-}
+      fault_(to_valid_utf8(read_file(folder_ + "/fault").value_or(""))),
+      revoked_(folder_) {}
 
 void NodeMemory::note_fault(const std::string& fault) {
   if (!fault_.empty()) return;
@@ -29,10 +26,9 @@ void NodeMemory::forget_fault(const std::string& stored) {
 }
 
 void NodeMemory::add_revoked(const wire::Revocations& news) {
-  const size_t before = revoked_.size();
-  revoked_.insert(news.certificates().begin(), news.certificates().end());
-  if (revoked_.size() == before) return;
-  std::ignore = replace_file(folder_ + "/revoked", fmt::format("{}\n", fmt::join(revoked_, "\n")));
+  revoked_.add_certificates({news.certificates().begin(), news.certificates().end()});
+  revoked_.replace_lists(news.lists());
+  std::ignore = revoked_.save();
 }
 
 }  // namespace rankd

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <vector>
 
+#include "lib/certs/known_revocations.h"
 #include "lib/service/mark_file.h"
 
 namespace rankd {
@@ -22,14 +22,16 @@ class NodeMemory {
   void forget_fault(const std::string& stored);
 
   // The controller tells these on each link, but one of them may be its own.
-  std::vector<std::string> revoked() const { return {revoked_.begin(), revoked_.end()}; }
+  std::vector<std::string> revoked() const { return revoked_.certificates(); }
   void add_revoked(const wire::Revocations& news);
+  // For its Hello, in case the controller has lost them.
+  const std::string& revocation_lists() const { return revoked_.lists(); }
 
  private:
   std::string folder_;
   MarkFile numbers_;
   std::string fault_;
-  std::set<std::string> revoked_;
+  KnownRevocations revoked_;
 };
 
 }  // namespace rankd

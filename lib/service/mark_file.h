@@ -14,7 +14,8 @@ class MarkFile {
   explicit MarkFile(const std::string& state_folder);
 
   const wire::NumberMark& mark() const { return mark_; }
-  // Returns whether either number is higher than before.
+  // Keeps the higher of each number, except that the mark of another cluster replaces the file's.
+  // Returns whether anything has changed.
   bool raise(const wire::NumberMark& mark);
 
  private:

@@ -2,10 +2,11 @@
 
 import contextlib
 import resource
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import LIMIT, Site, wait_until
+from harness import LIMIT, Gate, Json, Site, wait_until
 from harness.api import Api, needs_grpc_protos, refusal, spec, word
 
 # The health service's answer, as it is on the wire.
@@ -48,3 +49,35 @@ def test_a_watch_of_the_health_follows_the_store(site: Site) -> None:
         refusal(api.submit, spec("true"))
         assert word(next(watch), "status") == "NOT_SERVING"
     assert word(next(watch), "status") == "SERVING"
+
+
+def test_a_request_that_is_refused_has_no_effect(site: Site, gate: Gate) -> None:
+    api = Api(site.cluster(2, topology="core:2 pu:1"))
+    allocation = api.allocate({"name": "n1", "cpus": "0"})
+    job = api.submit(spec(gate), allocation=allocation)
+    wait_until(lambda: all(rank.get("pid") for rank in api.cluster.show(str(job))["ranks"]),
+               "its start")
+    before = api.ListNodes(), api.ListAllocations()
+    # Each is the first to find that the store cannot be written.
+    calls: Json = {"CancelJob": {"job": job}, "SignalJob": {"job": job, "signal": 9},
+                   "CreateAllocation": {"allocation": {"hosts": [{"name": "n2"}]}},
+                   "ReleaseAllocation": {"allocation": allocation}}
+    for method, fields in calls.items():
+        with unwritable_store(api):
+            assert "cannot write its store" in refusal(getattr(api, method), **fields)
+    with unwritable_store(api):
+        assert "cannot write its store" in api.cluster.ctl("drain", "n2").expect(125).stderr
+    assert (api.ListNodes(), api.ListAllocations()) == before
+    gate.open()
+    assert api.wait(job).exit_code == 0
+
+
+def test_a_request_whose_own_commit_fails_is_answered_when_that_succeeds(site: Site) -> None:
+    cluster = site.cluster(1, topology="core:1 pu:1")
+    with contextlib.closing(sqlite3.connect(cluster.state_dir("controller") / "rankctld.db")) as db:
+        db.execute("CREATE TRIGGER t BEFORE UPDATE ON nodes BEGIN SELECT RAISE(ABORT, 'no'); END")
+        drain = cluster.spawn("rankctl", "drain", "n1", "--reason", "a fan")
+        cluster.wait_for_log("cannot store jobs")
+        db.execute("DROP TRIGGER t")
+    drain.finish().expect()
+    assert cluster.nodes()["n1"]["drain_reason"] == "a fan"

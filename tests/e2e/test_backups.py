@@ -2,11 +2,12 @@
 
 import shutil
 import sqlite3
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import Finished, Gate, PersonalCluster, Site, wait_until
+from harness import Finished, Gate, PersonalCluster, Site, need_root, wait_until
 from harness.api import Api, refusal
 from harness.cluster import CONTROLLER
 from harness.standby import Postgres, needs_postgresql
@@ -109,10 +110,38 @@ def test_one_witness_shows_that_the_store_was_lost_or_replaced(
     assert "the store lacks a part of the cluster's past" in cluster.log()
 
 
+def test_the_numbers_of_another_cluster_change_nothing(cluster: PersonalCluster) -> None:
+    numbers = cluster.state_dir("n1") / "numbers"
+    events = Api(cluster).WatchCluster()
+    offset = next(events).offset
+    own = numbers.read_text().split()[3]
+    authority = own.split("/")[0]
+    # The last two are of a cluster with the same authority, and of the release that named none.
+    for job, name in enumerate(["0123456789abcdef/0123456789abcdef", f"{authority}/0123", ""], 1):
+        cluster.kill("n1")
+        numbers.write_text(f"5000 5000 1 {name}\n")
+        cluster.up()
+        assert number_of_a_job(cluster) == job
+        assert numbers.read_text().split()[::3] == [str(job), own]
+    assert next(Api(cluster).WatchCluster(offset=offset)).offset == offset
+
+
+@pytest.mark.parametrize("witness", ["n1", CONTROLLER])
+def test_numbers_that_name_no_cluster_still_show_a_lost_store(cluster: PersonalCluster,
+                                                              witness: str) -> None:
+    cluster.kill("n1")
+    lose_head_node(cluster)
+    cluster.state_dir(CONTROLLER).mkdir()
+    (cluster.state_dir(witness) / "numbers").write_text(f"{7:20} {0:20} {time.time_ns():20}\n")
+    cluster.up()
+    assert number_of_a_job(cluster) > 7
+
+
 @needs_postgresql
 def test_a_store_moves_to_postgresql_and_back_under_its_jobs(site: Site, cluster: PersonalCluster,
                                                              gate: Gate) -> None:
-    database = Postgres(cluster, site.folder() / "postgres")
+    need_root("to have a loopback of its own")
+    database = Postgres(cluster, site.folder() / "postgres", "127.0.0.1")
     database.start()
     number_of_a_job(cluster)
     running = cluster.start("-n", 2, gate, "echo", "went on")

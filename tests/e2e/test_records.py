@@ -1,15 +1,18 @@
 """The controller's log of who did what, the accounting file, and `rankctl usage`."""
 
+import contextlib
 import csv
 import json
 import re
 import shutil
+import sqlite3
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import SOURCE, Gate, Json, PersonalCluster, Site, need_root, wait_until
+from harness import SOURCE, Gate, Json, PersonalCluster, Site, is_alive, need_root, wait_until
 from harness.api import Api, spec
 from harness.cluster import CONTROLLER
 from harness.users import User
@@ -44,7 +47,8 @@ def test_the_log_says_who_did_what(site: Site, programs: Path, folder: Path, gat
     job = alice.run("rankrun", "--detach", "-n", 1, gate).expect().stdout.strip()
     gate.wait_for(1)
     bob.run("rankctl", "cancel", job).expect(125)
-    for command in ["drain", "n1"], ["backup", "/tmp/never"], ["certs", "--send", "/etc/passwd"]:
+    for command in (["drain", "n1"], ["backup", "/tmp/never"], ["certs", "--send", "/etc/passwd"],
+                    ["erase-environments"]):
         assert "only root" in bob.run("rankctl", *command).expect(125).stderr
     alice.run("rankctl", "signal", job, "CONT").expect()
     hosts.ctl("cancel", job).expect()
@@ -63,7 +67,7 @@ def test_the_log_says_who_did_what(site: Site, programs: Path, folder: Path, gat
             f"job 3 of alice ended with exit code 143 (cancelled: cancelled by root): {gate}",
             r"root (uid 0) on head drained n1: bad\nDIMM", "root (uid 0) on head resumed n1"]:
         assert line in said
-    assert sum(line.startswith("refused the request") for line in said) == 4
+    assert sum(line.startswith("refused the request") for line in said) == 5
     assert "password" not in hosts.log()
 
 
@@ -168,3 +172,106 @@ def test_logrotate_needs_no_signal(cluster: PersonalCluster, folder: Path) -> No
     cluster.spawn(str(logrotate), "--force", "--state", "state", "rules").finish().expect()
     cluster.run("-n", 1, "true").expect()
     assert [line["job"] for line in accounts(2, "accounting.jsonl*")] == ["2", "1"]
+
+
+def test_a_line_that_was_rotated_away_does_not_come_again(cluster: PersonalCluster) -> None:
+    def run_sql(script: str) -> None:
+        store = sqlite3.connect(cluster.state_dir(CONTROLLER) / "rankctld.db")
+        with contextlib.closing(store):
+            store.executescript(script)
+
+    # It is as if the controller had crashed before it could note that the line is written.
+    run_sql("CREATE TRIGGER keep BEFORE DELETE ON unwritten_accounts "
+            "BEGIN SELECT RAISE(IGNORE); END")
+    cluster.run("-n", 1, "true").expect()
+    accounts(1)
+    cluster.kill(CONTROLLER)
+    run_sql("DROP TRIGGER keep")
+    subprocess.run(["gzip", "--suffix", ".1.gz", "accounting.jsonl"], check=True)
+    cluster.up()
+    cluster.run("-n", 1, "true").expect()
+    assert [line["job"] for line in accounts(1)] == ["2"]
+
+
+def restore(cluster: PersonalCluster) -> None:
+    shutil.rmtree(cluster.state_dir(CONTROLLER))
+    cluster.spawn("rankctld", "--config", cluster.file(CONTROLLER, "toml"), "--import",
+                  "copy.db").finish().expect()
+
+
+def back_up_once_started(cluster: PersonalCluster, *jobs: str) -> None:
+    wait_until(lambda: all(rank.get("pid") for job in jobs for rank in cluster.show(job)["ranks"]),
+               "the starts")
+    cluster.ctl("backup", "copy.db").expect()
+
+
+@pytest.mark.parametrize("file_survives", [True, False])
+def test_an_end_that_a_restore_has_lost_is_unknown_and_free(cluster: PersonalCluster, gate: Gate,
+                                                            file_survives: bool) -> None:
+    running, queued = cluster.detach("-n", 4, gate), cluster.detach("-n", 1, "true")
+    back_up_once_started(cluster, running)
+    gate.open()
+    cluster.ctl("wait", running, queued).expect()
+    true_lines = accounts(2)
+    wait_until(lambda: not list(cluster.dir.glob("n*/state/jobs/*/launch")), "the nodes to forget")
+    cluster.kill(*cluster.daemons)
+    restore(cluster)
+    Path("accounting.jsonl").rename("accounting.jsonl-20300101" if file_survives else "lost")
+    # The doubt must outlast a controller that no node has reached.
+    cluster.start_daemon(CONTROLLER)
+    cluster.wait_for_log("listening on", count=3)
+    with contextlib.closing(sqlite3.connect(cluster.state_dir(CONTROLLER) / "rankctld.db")) as db:
+        wait_until(lambda: db.execute("SELECT * FROM doubted_jobs").fetchall(), "a commit")
+    cluster.restart(CONTROLLER)
+
+    for job in running, queued:
+        assert "its end is unknown" in cluster.ctl("wait", job).expect(125).stderr
+        report = cluster.show(job)
+        assert (report["unknown_end"], report["cause"]) == (True, None)
+    Path("report.json").write_text(cluster.ctl("show", running, "--json").stdout)
+    cluster.spawn(SOURCE / "tests/check_report.py", "report.json").finish().expect()
+    assert [job["unknown_end"] for job in cluster.jobs("--state", "unknown")] == [True, True]
+    assert not cluster.jobs("--state", "failed,succeeded")
+    assert cluster.ctl("jobs").stdout.count(" unknown ") == 2
+    [sums] = usage(cluster, "--by", "all")
+    assert (sums["jobs"], sums["failed_jobs"], sums["core_seconds"]) == (2, 0, 0)
+    cluster.run("-n", 1, "true").expect()
+    lines = accounts(3, "accounting.jsonl*")
+    if file_survives:
+        assert lines[1:] == true_lines
+    else:
+        assert [(line["result"], line["seconds"]) for line in lines[:-1]] == [("unknown", 0)] * 2
+
+
+def test_ranks_that_a_restore_has_lost_sight_of_stop_no_others(site: Site, cluster: PersonalCluster,
+                                                               gate: Gate) -> None:
+    late = site.gate()
+    job = cluster.detach("-H", "n1", "-n", 1, gate, ":", "-H", "n2", "-n", 1, late, "touch", "done")
+    back_up_once_started(cluster, job)
+    gate.open()
+    wait_until(lambda: not list(cluster.state_dir("n1").glob("jobs/*/launch")), "n1 to forget")
+    cluster.kill(CONTROLLER)
+    restore(cluster)
+    cluster.up()
+    assert cluster.show(job)["state"] == "running"
+    late.open()
+    cluster.ctl("wait", job).expect(125)
+    assert Path("done").exists() and cluster.show(job)["unknown_end"]
+
+
+def test_a_job_that_ends_during_an_outage_keeps_its_result_and_its_time(cluster: PersonalCluster,
+                                                                        gate: Gate) -> None:
+    began = time.time()
+    attached = cluster.start("-n", 1, gate)
+    (rank,) = gate.wait_for(1).values()
+    back_up_once_started(cluster, "1")
+    cluster.kill(CONTROLLER)
+    gate.open()
+    wait_until(lambda: not is_alive(rank) and not cluster.shepherds("n1"), "the job's end")
+    longest = time.time() - began
+    restore(cluster)
+    wait_until(lambda: time.time() > began + longest + 0.3, "the outage to last")
+    cluster.up()
+    attached.finish().expect()
+    [line] = accounts(1)
+    assert line["result"] == "succeeded" and 0 < line["seconds"] < longest

@@ -1,5 +1,6 @@
 """A revoked certificate is shut out at once, on the connections that it has too."""
 
+import base64
 import re
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ import grpc
 import pytest
 
 from harness import LIMIT, PersonalCluster, Site, wait_until
-from harness.api import Api, open_channel, refusal
+from harness.api import Api, controller_address, open_channel, refusal
 from harness.cluster import CONTROLLER
 
 HEALTH = "/grpc.health.v1.Health/"
@@ -113,3 +114,46 @@ def test_a_list_can_be_carried_to_the_cluster(cluster: PersonalCluster, site: Si
         b"\n", b"\r\n"))
     cluster.ctl("certs", "--send", "list").expect()
     assert refusal(api.ListNodes) == REVOKED
+
+
+@pytest.mark.parametrize("witness", ["n1", CONTROLLER])
+def test_a_restore_revives_no_certificate(cluster: PersonalCluster, witness: str) -> None:
+    cluster.ctl("backup", "copy.db").expect()
+    manager = stolen(cluster, "resource-manager/owner")
+    certs(cluster, "--revoke", "owner")
+    wait_until((cluster.state_dir("n1") / "revoked.pem").exists, "n1 to hear of it")
+    cluster.kill(*cluster.daemons)
+    for daemon in set(cluster.daemons) - {witness}:
+        for path in cluster.state_dir(daemon).glob("revoked*"):
+            path.unlink()
+    for path in cluster.state_dir(CONTROLLER).glob("rankctld.db*"):
+        path.unlink()
+    cluster.spawn("rankctld", "--config", cluster.file(CONTROLLER, "toml"), "--import",
+                  "copy.db").finish().expect()
+    cluster.start_daemon(CONTROLLER)
+    cluster.wait_for_log("listening on", count=2)
+    channel = open_channel(controller_address(cluster), manager.parent / "authority.pem", manager)
+    list_nodes = channel.unary_unary("/rankd.v1.Controller/ListNodes")
+    # It does not get in ahead of the node that knows.
+    assert refusal(list_nodes, b"", timeout=LIMIT) == (
+        REVOKED if witness == CONTROLLER else
+        "UNAVAILABLE: the controller waits for its nodes after a restore")
+    cluster.up()
+    assert refusal(list_nodes, b"", timeout=LIMIT) == REVOKED
+    for daemon in cluster.daemons:
+        wait_until((cluster.state_dir(daemon) / "revoked.pem").exists, f"{daemon} to know again")
+    assert "recovered 1 revocation" in cluster.log()
+
+
+def test_a_node_revokes_nobody_without_the_authority(cluster: PersonalCluster) -> None:
+    shutil.copytree(cluster.dir / "certs", "copy")
+    offline = cluster.ctl("certs", "--dir", "copy", "--revoke", "owner", env={"RANKD_SOCKET": "no"})
+    offline.expect(125)
+    # The list names the right authority and certificate, and its signature is one bit off.
+    begin, *body, end = Path("copy/revoked.pem").read_bytes().splitlines(keepends=True)
+    signed = base64.b64decode(b"".join(body))
+    forged = base64.encodebytes(signed[:-1] + bytes([signed[-1] ^ 1]))
+    cluster.kill("n1")
+    (cluster.state_dir("n1") / "revoked.pem").write_bytes(begin + forged + end)
+    cluster.up()
+    assert len(Api(cluster).ListNodes().nodes) == 3

@@ -1,14 +1,16 @@
 """Two controllers on PostgreSQL. scripts/chaos --standby does the like under load."""
 
+import fcntl
 import os
+import re
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness import Gate, Site, mpi_program, need_root, synthetic_topology, wait_until
-from harness.cluster import CONTROLLER
-from harness.standby import StandbyCluster, needs_postgresql
+from harness import Finished, Gate, Site, mpi_program, need_root, synthetic_topology, wait_until
+from harness.cluster import CONTROLLER, CONTROLLERS
+from harness.standby import Postgres, StandbyCluster, needs_postgresql
 
 pytestmark = needs_postgresql
 
@@ -93,3 +95,89 @@ def test_a_bad_database_is_named_without_its_password(site: Site) -> None:
     check = cluster.spawn("rankctld", "--check-config", "--config", config)
     complaint = check.finish().expect(78).stderr
     assert "database must be a connection string" in complaint and "secret" not in complaint
+
+
+def test_a_password_that_others_can_read_is_refused(site: Site, folder: Path) -> None:
+    cluster = site.cluster(1, topology="core:1 pu:1")
+    config, passwords = cluster.file(CONTROLLER, "toml"), folder / "pgpass"
+    passwords.write_text("*:*:*:*:secret\n")
+    for database, path in [("host=db password=secret", config), ("postgres://u:secret@db", config),
+                           (f"host=db passfile={passwords}", passwords)]:
+        cluster.configure(CONTROLLER, database=database)
+        path.chmod(0o644)
+        complaint = cluster.spawn("rankctld", "--config", config).finish().expect(78).stderr
+        assert f"{path} holds the database's password" in complaint and "secret" not in complaint
+        path.chmod(0o600)
+        cluster.spawn("rankctld", "--check-config", "--config", config).finish().expect()
+    config.chmod(0o644)
+    cluster.spawn("rankctld", "--check-config", "--config", config).finish().expect()
+
+
+def test_tcp_needs_a_verified_server_unless_the_string_says_otherwise(site: Site,
+                                                                      folder: Path) -> None:
+    need_root("to have a loopback of its own")
+    cluster = site.cluster(1, topology="core:1 pu:1")
+    database = Postgres(cluster, site.folder() / "postgres", "127.0.0.1")
+    Path("services").write_text("[lax]\nsslmode=disable\n")
+    lax = {"PGSSLMODE": "disable", "PGSERVICE": "lax", "PGSERVICEFILE": str(folder / "services")}
+
+    def export(connection: str) -> Finished:
+        Path("copy.db").unlink(missing_ok=True)
+        cluster.configure(CONTROLLER, database=connection)
+        return cluster.spawn("rankctld", "--config", cluster.file(CONTROLLER, "toml"), "--export",
+                             "copy.db", env=lax).finish()
+
+    bare = "host=127.0.0.1 user=rankd dbname=postgres"
+    database.start()
+    export(database.connection).expect()
+    for connection in (bare, f"{bare} service=lax",
+                       f"{bare} sslrootcert={cluster.dir}/certs/authority.pem",
+                       f"{database.connection} host=other hostaddr=127.0.0.1"):
+        assert "the server must prove its name" in export(connection).expect(1).stderr
+    database.crash()
+    database.start("-c", "ssl=off")
+    assert "does not support SSL" in export(database.connection).expect(1).stderr
+    export(f"{bare} sslmode=disable").expect()
+    database.crash()
+
+
+def test_a_standby_refuses_a_revoked_certificate(pair: StandbyCluster) -> None:
+    _, standby = pair.roles()
+    pair.ctl("certs", "--dir", pair.dir / "certs", "--revoke", "n2").expect()
+    address = f"{pair.hosts[standby]}:7460"
+    wait_until(lambda: re.search(f"{address}[^;\n]*revoked", pair.log("n2")), "its refusal")
+    pair.ctl("certs", "--dir", pair.dir / "certs", "--nodes", "n2").expect()
+    pair.up()
+
+
+def test_a_takeover_between_two_files_repeats_no_line(site: Site, folder: Path) -> None:
+    need_root("to make hosts in network namespaces")
+    machine = synthetic_topology(folder / "machine.xml", "core:1 pu:1")
+    pair = StandbyCluster(site.folder(), 1, "", f'topology = "{machine}"')
+    for controller in CONTROLLERS:
+        pair.configure(controller, accounting_file=folder / controller)
+    serving, standby = site.start(pair).roles()
+
+    def jobs_in(file: str) -> list[str]:
+        return re.findall(r'"job":"(\d+)"', Path(file).read_text())
+
+    # Job 1 is written and the store never hears of that. Job 2 is about to be written.
+    tables = "unwritten_accounts", "account_claims"
+    for table in tables:
+        pair.database.ask(f"CREATE RULE keep AS ON DELETE TO {table} DO INSTEAD NOTHING")
+    pair.run("-n", 1, "true").expect()
+    wait_until(lambda: jobs_in(serving) == ["1"], "the first line")
+    with open(serving) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        pair.run("-n", 1, "true").expect()
+        wait_until(lambda: pair.database.ask("SELECT count(*) FROM account_claims") == "2\n",
+                   "the second claim")
+        pair.kill(serving)
+    pair.wait_for_log("now serves", standby)
+    for table in tables:
+        pair.database.ask(f"DROP RULE keep ON {table}")
+    wait_until(lambda: pair.run("-n", 1, "true").code == 0, "the nodes to move")
+    pair.up()
+    wait_until(lambda: pair.database.ask("SELECT count(*) FROM unwritten_accounts") == "0\n",
+               "every line to be written")
+    assert (jobs_in(serving), jobs_in(standby)) == (["1", "2"], ["3"])

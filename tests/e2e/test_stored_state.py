@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import SOURCE, Gate, PersonalCluster, Site, is_alive, product, wait_until
+from harness.api import Api
+from harness.standby import Postgres, needs_postgresql
 
 FIXTURES = SOURCE / "tests/fixtures"
 
@@ -28,11 +30,11 @@ def run_sql(cluster: PersonalCluster, script: str) -> None:
         store.executescript(script)
 
 
-def install_store(cluster: PersonalCluster) -> None:
+def install_store(cluster: PersonalCluster, fixture: str = "store-1.sql") -> None:
     cluster.kill(*cluster.daemons, number=signal.SIGTERM)
     for path in cluster.state_dir("controller").glob("rankctld.db*"):
         path.unlink()
-    run_sql(cluster, (FIXTURES / "store-1.sql").read_text())
+    run_sql(cluster, (FIXTURES / fixture).read_text())
 
 
 def install_job_folder(cluster: PersonalCluster) -> Path:
@@ -63,6 +65,15 @@ def test_a_store_and_a_job_folder_of_format_1(cluster: PersonalCluster) -> None:
     assert cluster.run("-n", 2, "true").expect().report["job"] == "3"
 
 
+def test_the_encrypted_variables_of_format_2(cluster: PersonalCluster) -> None:
+    install_store(cluster, "store-2.sql")
+    cluster.start_daemon("controller")
+    cluster.wait_for_log("listening on", count=2)
+    assert b"TOKEN=fixture" in next(Api(cluster).WatchJob(job=1)).submitted.spec.environment
+    cluster.up()
+    assert "no record of the job" in cluster.ctl("wait", 1).expect(125).stderr
+
+
 def test_an_ended_job_of_format_1(cluster: PersonalCluster) -> None:
     install_store(cluster)
     # Otherwise its age would soon have it forgotten.
@@ -71,6 +82,48 @@ def test_an_ended_job_of_format_1(cluster: PersonalCluster) -> None:
     report = cluster.show("1")
     assert (report["exit_code"], [rank["code"] for rank in report["ranks"]]) == (3, [0, 3])
     assert "no record of the job" in cluster.ctl("wait", 2).expect(125).stderr
+
+
+@pytest.mark.parametrize("store", ["sqlite", pytest.param("postgresql", marks=needs_postgresql)])
+def test_environments_of_format_1_stay_until_they_are_erased(site: Site, cluster: PersonalCluster,
+                                                             store: str) -> None:
+    variable = b"RANKD_SOCKET=/run/rankd/rankd.sock"
+    install_store(cluster)
+    run_sql(cluster, f"UPDATE jobs SET ended_ns = {2 ** 62} WHERE id = 1")
+    database = Postgres(cluster, site.folder() / "postgres")
+    files = cluster.state_dir("controller")
+    if store == "postgresql":
+        database.start()
+        cluster.configure("controller", database=database.connection)
+        cluster.spawn("rankctld", "--config", cluster.file("controller", "toml"), "--import",
+                      store_of(cluster)).finish().expect()
+        with contextlib.closing(sqlite3.connect(store_of(cluster))) as source:
+            assert source.execute("PRAGMA user_version").fetchone() == (1,)
+        database.ask("ANALYZE; CHECKPOINT")
+        files = database.data / "base"
+    cluster.up()
+    api = Api(cluster)
+
+    def environment(job: int) -> list[bytes]:
+        return list(next(api.WatchJob(job=job)).submitted.spec.environment)
+
+    def is_in_a_file() -> bool:
+        for path in files.rglob("*"):
+            with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+                if variable in path.read_bytes():
+                    return True
+        return False
+
+    # Job 2 was running, and ends under this release.
+    cluster.ctl("wait", 2).expect(125)
+    before = cluster.show("1")
+    assert environment(2) == [] and variable in environment(1) and is_in_a_file()
+    assert cluster.ctl("erase-environments").expect().stdout == "erased the environments of 1 job\n"
+    assert environment(1) == [] and not is_in_a_file() and cluster.show("1") == before
+    assert "of 0 jobs" in cluster.ctl("erase-environments").expect().stdout
+    if store == "postgresql":
+        cluster.restart("controller", database="")
+        database.crash()
 
 
 def test_a_journal_that_was_cut_short_loses_only_its_last_rank(cluster: PersonalCluster) -> None:
@@ -118,7 +171,7 @@ def test_a_journal_of_format_1_with_checksums(cluster: PersonalCluster) -> None:
 
 
 @pytest.mark.parametrize(("script", "complaint"), [
-    ("PRAGMA user_version = 2", "has format 2, from a newer release"),
+    ("PRAGMA user_version = 3", "has format 3, from a newer release"),
     ("PRAGMA application_id = 7", "is not a rankctld database"),
     ("DELETE FROM events WHERE job = 2 AND position = 1", "job 2 lacks some of its events"),
     ("UPDATE events SET event = substr(event, 2) WHERE job = 2", "fails its checksum"),

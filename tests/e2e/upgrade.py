@@ -195,10 +195,12 @@ def test_the_controllers_records_stay(site: Site, old: MixedCluster) -> None:
     old.run("-n", 1, "--timeout", 0.1, gate).expect(124)
     keyed = api.submit(spec("true"), idempotency_key="once")
     api.wait(keyed)
+    old.ctl("backup", "old.db").expect()
     history = old.jobs(), [old.show(job["job"]) for job in old.jobs()]
     allocation = api.allocate({"name": "n1", "cpus": "5"})
     running = api.submit(spec(gate), allocation=allocation)
-    waiting = api.submit(spec("echo", "my turn"), allocation=allocation)
+    waiting = api.submit(spec("printenv", "WORDS", environment=[b"WORDS=my turn"]),
+                         allocation=allocation)
     wait_until(lambda: api.state(running) == "JOB_STATE_RUNNING", "the job's start")
     old.ctl("drain", "n2", "--reason", "bad DIMM").expect()
 
@@ -216,6 +218,17 @@ def test_the_controllers_records_stay(site: Site, old: MixedCluster) -> None:
     assert old.show(str(waiting))["ranks"][0]["cpus"] == "5"
     assert api.submit(spec("true")) == waiting + 1
     api.ReleaseAllocation(allocation=allocation)
+    assert next(api.WatchJob(job=int(spooled))).submitted.spec.environment
+    assert not next(api.WatchJob(job=waiting)).submitted.spec.environment
+    assert "of 3 jobs" in old.ctl("erase-environments").expect().stdout
+    assert not next(api.WatchJob(job=int(spooled))).submitted.spec.environment
+
+    old.kill("controller")
+    shutil.rmtree(old.state_dir("controller"))
+    old.spawn(old.programs / "rankctld", "--config", old.file("controller", "toml"), "--import",
+              "old.db").finish().expect()
+    old.up()
+    assert includes(old.jobs(), history[0])
 
 
 @pytest.mark.parametrize("newer", [daemons for size in range(4)

@@ -1,0 +1,50 @@
+#include "daemon/controller/cluster_marks.h"
+
+#include <algorithm>
+
+#include "lib/certs/revocation.h"
+#include "lib/os/clock.h"
+#include "lib/os/process.h"
+
+namespace rankd {
+
+ClusterMarks::ClusterMarks(const std::string& state_folder, const StoredState& state,
+                           const TlsIdentity& identity)
+    : file_(state_folder) {
+  // A certificate's id is ISSUER:SERIAL.
+  const std::string id = certificate_id(identity.holder.certificate).value_or("");
+  authority_ = id.substr(0, id.find(':')) + "/";
+  committed_.set_cluster(state.cluster.empty() ? authority_ + random_hex(8) : state.cluster);
+  committed_.set_job(state.last_job);
+  committed_.set_allocation(state.last_allocation);
+}
+
+// A mark of an earlier release names no cluster.
+bool ClusterMarks::may_be_ours(const wire::NumberMark& mark) const {
+  return mark.cluster().empty() || mark.cluster() == cluster() ||
+         mark.cluster().starts_with(authority_);
+}
+
+wire::NumberMark ClusterMarks::remembered() const {
+  return may_be_ours(file_.mark()) ? file_.mark() : wire::NumberMark();
+}
+
+bool ClusterMarks::believes(const wire::NumberMark& of_node) const {
+  const bool is_unused = committed_.job() == 0 && committed_.allocation() == 0;
+  return of_node.cluster() == cluster() || (is_unused && may_be_ours(of_node));
+}
+
+bool ClusterMarks::raise(const Changes& committed) {
+  const auto raise_to = [this](uint64_t job, uint64_t allocation) {
+    committed_.set_job(std::max(committed_.job(), job));
+    committed_.set_allocation(std::max(committed_.allocation(), allocation));
+  };
+  if (const auto& floor = committed.number_floor) raise_to(floor->job(), floor->allocation());
+  for (const wire::JobHeader& header : committed.new_jobs) raise_to(header.job(), 0);
+  for (const wire::StoredAllocation& stored : committed.allocations)
+    raise_to(0, stored.allocation().id());
+  committed_.set_time_ns(wall_ns());
+  return file_.raise(committed_);
+}
+
+}  // namespace rankd

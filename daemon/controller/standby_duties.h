@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "lib/certs/known_revocations.h"
+#include "lib/config/config.h"
+#include "lib/loop/worker.h"
+#include "lib/rpc/rpc.h"
+#include "lib/store/database.h"
+
+namespace rankd {
+
+// What a controller does with the database until it serves. It learns of revocations, and finishes
+// the accounting lines that it was writing when it last served. It must last until the process
+// exits.
+class StandbyDuties {
+ public:
+  StandbyDuties(Loop& loop, const ControllerConfig& config, Rpc& rpc,
+                std::function<bool()> is_serving);
+
+ private:
+  void poll();
+  Result<std::vector<std::string>> visit_database();
+
+  Loop& loop_;
+  const ControllerConfig& config_;
+  Rpc& rpc_;
+  std::function<bool()> is_serving_;
+  KnownRevocations revocations_;
+  // Only the worker's thread uses it. Null while there is no connection.
+  std::unique_ptr<Database> database_;
+  Timer timer_;
+  Worker worker_;
+};
+
+}  // namespace rankd
