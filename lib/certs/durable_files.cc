@@ -27,7 +27,7 @@ Result<> replace_file_durably(const std::string& path, std::string_view data, mo
       rename(draft.c_str(), path.c_str()) == 0) {
     return sync_folder_of(path);
   }
-  const Failure failure = fail_errno("cannot write {}", path);
+  Failure failure = fail_errno("cannot write {}", path);
   unlink(draft.c_str());
   return failure;
 }

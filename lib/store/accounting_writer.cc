@@ -67,8 +67,9 @@ Result<> read_whole_lines(const std::string& path,
                           const std::function<void(std::string_view)>& on_line) {
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) return fail_errno("cannot read {}", path);
-  std::array<char, 4096> piece;
-  for (std::string line; gzgets(file.get(), piece.data(), piece.size()) != nullptr;) {
+  constexpr int kPieceBytes = 4096;
+  std::array<char, kPieceBytes> piece;
+  for (std::string line; gzgets(file.get(), piece.data(), kPieceBytes) != nullptr;) {
     line += piece.data();
     if (!line.ends_with('\n')) continue;
     on_line(line);
