@@ -14,6 +14,7 @@ namespace rankd {
 namespace {
 
 bool is_in_state(const v1::JobSummary& job, const std::string& word) {
+  if (job.unknown_end()) return word == "ended" || word == "unknown";
   return word == state_word(job.state()) ||
          (job.has_exit_code() && word == (job.exit_code() == 0 ? "succeeded" : "failed"));
 }

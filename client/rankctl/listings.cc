@@ -182,12 +182,13 @@ void describe_job(Markup& json, const v1::JobSummary& job) {
   } else {
     json.null("exit_code");
   }
+  if (job.unknown_end()) json.flag("unknown_end", true);
   if (job.allocation() != 0) json.text("allocation", std::to_string(job.allocation()));
   if (!job.labels().empty()) add_labels(json, job.labels());
 }
 
 std::string run_time(const v1::JobSummary& job, int64_t now_ns) {
-  if (job.started_ns() == 0) return "";
+  if (job.started_ns() == 0 || job.unknown_end()) return "";
   const int64_t end_ns = job.ended_ns() != 0 ? job.ended_ns() : now_ns;
   const int64_t seconds = std::max<int64_t>(0, end_ns - job.started_ns()) / kNsPerSecond;
   return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
@@ -197,8 +198,8 @@ TableRow job_row(const v1::JobSummary& job, int64_t now_ns) {
   const bool waits = job.state() == v1::JOB_STATE_WAITING && !job.waiting_for().empty();
   return {std::to_string(job.job()),
           job.user().empty() ? std::to_string(job.uid()) : job.user(),
-          state_word(job.state()),
-          job.has_exit_code() ? std::to_string(job.exit_code()) : "",
+          job.unknown_end() ? "unknown" : state_word(job.state()),
+          job.has_exit_code() && !job.unknown_end() ? std::to_string(job.exit_code()) : "",
           job.size() != 0 ? std::to_string(job.size()) : "",
           run_time(job, now_ns),
           job.hosts(),

@@ -130,7 +130,8 @@ class Grammar {
         ->type_name("")
         ->delimiter(',')
         ->allow_extra_args(false)
-        ->check(CLI::IsMember({"waiting", "running", "stopping", "ended", "failed", "succeeded"}));
+        ->check(CLI::IsMember(
+            {"waiting", "running", "stopping", "ended", "failed", "succeeded", "unknown"}));
     app->add_option("--since", filter.since,
                     "Jobs submitted since a time ago, such as 2h, or a date")
         ->type_name("TIME");
@@ -253,6 +254,8 @@ class Grammar {
         ->add_option("FILE", arguments_.file, "Where to write the copy")
         ->required()
         ->type_name("");
+    add("erase-environments", run_erase_environments,
+        "Erase the environments that an earlier release has stored");
   }
 
   void add_certs() {

@@ -374,6 +374,7 @@ void NodeDaemon::send(wire::FromNode message) {
     message.mutable_hello()->mutable_node()->set_certificate_expiry_ns(announced_expiry_ns_);
     *message.mutable_hello()->mutable_mark() = memory_->numbers().mark();
     message.mutable_hello()->set_fault(memory_->fault());
+    message.mutable_hello()->set_revocation_lists(memory_->revocation_lists());
     message.mutable_hello()->set_takes_batches(true);
     has_greeted_ = true;
   }

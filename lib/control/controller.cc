@@ -60,15 +60,9 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
   return self;
 }
 
-// What had not started by then may have run since, and must not run twice. A rankrun has seen
-// events that the backup lacks.
 void Controller::resume_from_backup(const wire::NumberMark& made) {
   skip_numbers(made);
-  for (auto& [id, job] : jobs_.all()) {
-    if (job.record.all_started() && job.record.spec().detached()) continue;
-    jobs_.stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR,
-                     .message = "the controller's store was restored from a backup"});
-  }
+  jobs_.stop_for_restore();
 }
 
 void Controller::take_mark(const wire::NumberMark& mark) {
@@ -89,6 +83,7 @@ void Controller::skip_numbers(const wire::NumberMark& mark) {
   floor.set_job(submissions_.last_job());
   floor.set_allocation(allocations_.last_id());
   floor.set_time_ns(now_ns_);
+  jobs_.doubt_running_jobs();
   actions_.log.push_back(
       fmt::format("the store lacks a part of the cluster's past, so the next job has the number {}",
                   floor.job() + 1));
@@ -475,6 +470,7 @@ void Controller::commit_failed(std::deque<Actions>& held, const Error& error) {
     });
     for (const auto& [link, message] : actions->messages) {
       if (!message.client_reply().has_reply()) continue;
+      if (confirms_an_effect(message.client_reply().reply())) continue;
       wire::ClientReply& refusal = *actions_.send_now(link).mutable_client_reply();
       refusal.set_client(message.client_reply().client());
       *refusal.mutable_reply() = make_refusal(error);

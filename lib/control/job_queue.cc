@@ -307,12 +307,6 @@ void JobQueue::add_waiter(const Job& job, const Entry& entry) {
 void JobQueue::restore(const Job& job) {
   if (job.record.planned()) {
     quotas_.count_running(job, job.record.plan());
-    for (const v1::NodePlan& share : job.record.plan().nodes()) {  // TEMP
-      auto& jobs = nodes_.at(share.host()).jobs;                   // TEMP
-      if (jobs.contains(job.id()))
-        jobs[job.id()] =
-            *Tenancy::of(job.header, job.record.spec(), job.record.plan(), share);  // TEMP
-    }  // TEMP
     return;
   }
   queue_[job.id()];
@@ -493,8 +487,8 @@ void JobQueue::take_answer(const Node& node, const wire::Claimed& answer) {
   }
 }
 
-// Only a few nodes are tried. The cause may be the job's own, as with a locked account, and a prolog
-// that fails for this job alone would drain every node in turn.
+// Only a few nodes are tried. The cause may be the job's own, as with a locked account, and a
+// prolog that fails for this job alone would drain every node in turn.
 void JobQueue::plan_elsewhere(Job& job, Entry& entry, const Node& node,
                               const std::string& failure) {
   constexpr size_t kMostNodesTried = 8;
