@@ -90,6 +90,7 @@ Result<int> run_forget(const Arguments& arguments);
 Result<int> run_allocations(const Arguments& arguments);
 Result<int> run_usage(const Arguments& arguments);
 Result<int> run_backup(const Arguments& arguments);
+Result<int> run_erase_environments(const Arguments& arguments);
 Result<int> run_certs(const Arguments& arguments);
 
 }  // namespace rankd

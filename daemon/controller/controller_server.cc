@@ -53,6 +53,8 @@ Result<> ControllerServer::start(Loop& loop, const ControllerConfig& config,
   if (config.database.empty()) RANKD_TRY(self->begin_serving(0));
   RANKD_TRY(self->listen());
   if (config.database.empty()) return {};
+  self->standby_duties_.emplace(loop, config, *self->rpc_,
+                                [self] { return self->serving_ != nullptr; });
   self->leadership_.emplace(
       loop, postgres_options(config),
       Leadership::Callbacks{std::bind_front(&ControllerServer::stand_by, self),

@@ -21,8 +21,8 @@ namespace {
 
 using prometheus::MetricFamily;
 
-constexpr std::array kResults{"succeeded", "failed",    "timeout",
-                              "cancelled", "abandoned", "runtime_error"};
+constexpr std::array kResults{"succeeded", "failed",        "timeout", "cancelled",
+                              "abandoned", "runtime_error", "unknown"};
 
 // One gauge for each state. An empty state gives a gauge without a label.
 MetricFamily gauges(const char* name, const char* help,

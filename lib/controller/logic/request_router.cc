@@ -141,6 +141,13 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
       return request.has_backup() ? back_up(client, caller, request.backup())
                                   : revoke(caller, request.revoke(), reply);
 
+    case wire::Request::kEraseEnvironments:
+      RANKD_TRY(rights.check_administrator(caller));
+      if (!parts_.settings.read_revocations) return fail("only a cluster has a store");
+      parts_.actions.log.push_back(name_caller(caller) + " asked to erase old environments");
+      parts_.actions.erasures.push_back(client);
+      break;
+
     case wire::Request::kCreateAllocation:
       RANKD_TRY(Rights::check_may_allocate(caller));
       reply.mutable_create_allocation()->set_allocation(
@@ -163,7 +170,6 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
     case wire::Request::kWatchCluster:
     case wire::Request::kWatchOutput:
       return fail_as(ErrorKind::kUnsupported, "only the API serves this request");
-    case wire::Request::kEraseEnvironments:
     case wire::Request::KIND_NOT_SET:
       return fail("the controller does not know this request; it may be older than the client");
   }
