@@ -8,6 +8,7 @@
 #include "daemon/controller/controller_daemon.h"
 #include "daemon/controller/leadership.h"
 #include "daemon/controller/reflection_service.h"
+#include "daemon/controller/standby_duties.h"
 #include "lib/service/daemon/config_reload.h"
 #include "lib/service/daemon/daemon_certificates.h"
 
@@ -55,6 +56,7 @@ class ControllerServer {
   // Null unless they are wanted.
   std::unique_ptr<Metrics> metrics_;
   std::optional<Leadership> leadership_;
+  std::optional<StandbyDuties> standby_duties_;
   // Null while it stands by, for the reason that follows.
   ControllerDaemon* serving_ = nullptr;
   std::string excuse_ = "it is starting";

@@ -86,6 +86,7 @@ wire::NodeDescription NodeDaemon::describe(const Topology& topology) const {
   description.set_version(std::string(version()));
   confinement_->describe(description);
   description.set_takes_claims(!config_.simulated && config_.topology.empty());
+  description.set_prepares_jobs(!config_.personal);
   return description;
 }
 
@@ -196,7 +197,8 @@ Result<> NodeDaemon::start(ConfigCheck<NodeConfig> check) {
           .spools = &spools_->quota()},
       NodeRuntime::Callbacks{std::bind_front(&NodeDaemon::send, this),
                              [this] { lose_controller("it does not answer"); }, from_shepherd,
-                             may_take_jobs});
+                             [this] { return check_fitness(); },
+                             std::bind_front(&NodeDaemon::report_fault, this)});
   for (const std::string& problem : runtime_->recover()) {
     spdlog::error("cannot take over a job, whose ranks will be reported as lost: {}", problem);
   }
@@ -208,7 +210,8 @@ Result<> NodeDaemon::start(ConfigCheck<NodeConfig> check) {
     adopted.emplace(launch->job());
     confinement_->adopt(*launch);
   }
-  RANKD_TRY(hooks_->start(adopted));
+  if (hooks_->checks_health()) runtime_->begin_check();
+  RANKD_TRY(hooks_->start(adopted, [this] { runtime_->end_check(); }));
   if (config_.controllers.size() > 1) {
     choice_.emplace(loop_, *rpc_, config_.controllers, [this] { reconsider_controller(); });
   } else {
@@ -357,6 +360,12 @@ Result<> NodeDaemon::check_certificate() const {
   return within(config_.name + " takes no new jobs", rpc_->check_in_date());
 }
 
+// The controller may have chosen this node before it heard of the fault.
+Result<> NodeDaemon::check_fitness() const {
+  if (!memory_->fault().empty()) return fail("{}", memory_->fault());
+  return check_certificate();
+}
+
 void NodeDaemon::send(wire::FromNode message) {
   if (!controller_) return;
   log_trace([&] { return trace_line(config_.name, message); });
@@ -365,6 +374,7 @@ void NodeDaemon::send(wire::FromNode message) {
     message.mutable_hello()->mutable_node()->set_certificate_expiry_ns(announced_expiry_ns_);
     *message.mutable_hello()->mutable_mark() = memory_->numbers().mark();
     message.mutable_hello()->set_fault(memory_->fault());
+    message.mutable_hello()->set_revocation_lists(memory_->revocation_lists());
     message.mutable_hello()->set_takes_batches(true);
     has_greeted_ = true;
   }

@@ -79,6 +79,13 @@ class Controller {
   // or an old copy, and the numbers jump past any that can have been used.
   void take_mark(const wire::NumberMark& mark);
 
+  // Takes revoked certificates that the host has found outside the store, and has stored itself.
+  void restore_revoked(const std::vector<std::string>& ids) {
+    administration_.restore_revoked(ids);
+  }
+  // Call this once the host has changed the stored events of jobs that have ended.
+  void history_changed() { history_.forget_loaded(); }
+
   // For the log. Empty before the link's node has said who it is.
   std::string_view node_name(LinkId link) const;
 

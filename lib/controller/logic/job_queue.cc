@@ -307,12 +307,6 @@ void JobQueue::add_waiter(const Job& job, const Entry& entry) {
 void JobQueue::restore(const Job& job) {
   if (job.record.planned()) {
     quotas_.count_running(job, job.record.plan());
-    for (const v1::NodePlan& share : job.record.plan().nodes()) {  // TEMP
-      auto& jobs = nodes_.at(share.host()).jobs;                   // TEMP
-      if (jobs.contains(job.id()))
-        jobs[job.id()] =
-            *Tenancy::of(job.header, job.record.spec(), job.record.plan(), share);  // TEMP
-    }  // TEMP
     return;
   }
   queue_[job.id()];
@@ -493,11 +487,11 @@ void JobQueue::take_answer(const Node& node, const wire::Claimed& answer) {
   }
 }
 
-// A node whose own fault it is has drained itself by now. Any other failure is likely to be the
-// job's, as with a locked account, so only a few more nodes are tried.
+// Only a few nodes are tried. The cause may be the job's own, as with a locked account, and a
+// prolog that fails for this job alone would drain every node in turn.
 void JobQueue::plan_elsewhere(Job& job, Entry& entry, const Node& node,
                               const std::string& failure) {
-  constexpr ptrdiff_t kMostHealthyNodesTried = 8;
+  constexpr size_t kMostNodesTried = 8;
   constexpr size_t kLongestFailure = 4096;
   give_up_claims(job.id(), entry);
   entry.failed_on.insert(node.name());
@@ -505,11 +499,7 @@ void JobQueue::plan_elsewhere(Job& job, Entry& entry, const Node& node,
       to_valid_utf8(fmt::format("{}: {}", node.name(), failure.substr(0, kLongestFailure)));
   actions_.log.push_back(
       fmt::format("job {} could not start on {}", job.id().value, printable(entry.failure)));
-  const auto is_healthy = [&](const std::string& name) {
-    const Node* tried = nodes_.find(name);
-    return tried != nullptr && !tried->stored.drained();
-  };
-  if (std::ranges::count_if(entry.failed_on, is_healthy) >= kMostHealthyNodesTried) {
+  if (entry.failed_on.size() >= kMostNodesTried) {
     admit(job, fail("{}", entry.failure));
     return;
   }

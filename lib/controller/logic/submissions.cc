@@ -140,6 +140,7 @@ Result<> Submissions::run(ClientId client, const Caller& caller, const wire::Run
 Result<JobId> Submissions::spawn(const Job& spawner, const wire::RankRequest& request) {
   const Job& root = jobs_.root_of(spawner);
   if (root.record.first_stop()) return fail_as(ErrorKind::kConflict, "the job is being stopped");
+  RANKD_TRY(root.check_has_variables());
   wire::JobHeader header;
   header.set_uid(root.header.uid());
   header.set_origin(root.header.origin());

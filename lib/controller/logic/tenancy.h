@@ -12,7 +12,7 @@ namespace rankd {
 // which no other job is given.
 struct Tenancy : Resources {
   Tenancy() = default;
-  Tenancy(Resources held) : Resources(std::move(held)) {}
+  explicit Tenancy(Resources held) : Resources(std::move(held)) {}
   static Result<Tenancy> of(const wire::JobHeader& header, const v1::JobSpec& spec,
                             const v1::Plan& plan, const v1::NodePlan& share);
 

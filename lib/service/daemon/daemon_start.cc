@@ -59,7 +59,7 @@ Result<> check_readable(const TlsFiles& tls) {
   for (const std::string* path : {&tls.authority, &tls.certificate, &tls.key}) {
     if (access(path->c_str(), R_OK) != 0) return fail_errno("cannot read {}", *path);
   }
-  return {};
+  return check_key_is_private(tls);
 }
 
 // What would otherwise show only after the restart, when the node's jobs are already at risk.

@@ -47,6 +47,9 @@ class Testbed(HostsCluster):
                                        disk.f_bavail * disk.f_frsize)
                 time.sleep(0.02)
         filler.unlink()
+        if daemon in self.node_names:
+            # It has drained itself if it was offered a job while it had none.
+            wait_until(lambda: self.ctl("resume", daemon).code == 0, f"{daemon} to be resumed")
 
     def restart_daemon(self, daemon: str) -> None:
         """Waits until it serves, but not for it to find the other daemons."""

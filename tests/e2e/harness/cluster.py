@@ -122,6 +122,10 @@ class Cluster(Launcher, ABC):
         """Those that have a job."""
         return [process for process in self._shepherds(node) if not self._is_spare(process)]
 
+    def spares(self, node: str) -> list[Process]:
+        """The shepherds that have not been launched."""
+        return list(filter(self._is_spare, self._shepherds(node)))
+
     def _shepherds(self, node: str) -> list[Process]:
         return [process for process in descendants()
                 if process.name == "rankd-shepherd" and len(process.argv) > 2
@@ -143,8 +147,9 @@ class Cluster(Launcher, ABC):
         if all(map(self.is_running, self.daemons)):
             found += [f"{name} holds {node['held']}" for name, node in self.nodes().items()
                       if any("job" in holding for holding in node.get("held", []))]
-            found += [str(path.parent) for node in self.node_names
-                      for path in self.state_dir(node).glob("**/launch")]
+            # Unlike a glob, a walk passes over a folder that is removed meanwhile.
+            found += [folder for node in self.node_names
+                      for folder, _, files in os.walk(self.state_dir(node)) if "launch" in files]
         return found
 
 
@@ -239,6 +244,10 @@ key = "{keys}/{stem}.key"
         assert self._rig and self._rig.process.stdin
         self._rig.process.stdin.close()
         self._rig.finish().expect()
+
+    def run_on(self, node: str, command: str) -> Finished:
+        """Runs a shell command as root on that host. What it mounts stays on that host."""
+        return self.spawn(*self._entry_to(node), "sh", "-ec", command).finish()
 
     def cut(self, node: str) -> None:
         """Drops the node's packets, with no sign to either end."""

@@ -48,6 +48,7 @@ class Rankd(CMakePackage):  # type: ignore[misc]
     depends_on("spdlog@1.10:")
     depends_on("rapidjson@1.1:", type="build")
     depends_on("sqlite@3.40:")
+    depends_on("zlib-api")
     depends_on("tomlplusplus@3.3:")
     depends_on("utf8cpp@3.2:", type="build")
 
