@@ -167,7 +167,7 @@ class ExecClient {
 
 Result<int> run_exec(const Arguments& arguments) {
   if (arguments.command.empty()) return fail("exec needs a command, after \"--\"");
-  Fd socket = RANKD_TRY(RANKD_TRY(connect_for_job(arguments, arguments.job)).take_socket());
+  Fd socket = RANKD_TRY(RANKD_TRY(connect_for_job(arguments, arguments.job)).release_socket());
   static auto* const client = new ExecClient(arguments, std::move(socket));
   return client->run();
 }

@@ -48,12 +48,12 @@ void AttachedJob::submit(v1::JobSpec spec, uint64_t parent, uint64_t allocation)
   request_.mutable_submit()->set_idempotency_key(random_hex(16));
   request_.set_parent(parent);
   limits_ = WaitLimits(ending(), monotonic_ns(), request_.submit().spec().has_task());
-  link_->listen({.on_reply = [this](const wire::Reply& reply) { take_reply(reply); },
+  link_->listen({.on_reply = [this](const wire::Reply& reply) { handle_reply(reply); },
                  .on_packet =
                      [this](const PacketView& packet) {
                        if (!over_) callbacks_.on_packet(packet);
                      },
-                 .on_lost = [this](const Error& error) { take_outage(error, false); }});
+                 .on_lost = [this](const Error& error) { handle_outage(error, false); }});
   limit_timer_.repeat(milliseconds(WaitLimits::kLookGap / kMillisecond));
   attach();
 }
@@ -69,7 +69,7 @@ void AttachedJob::attach() {
   link_->send(std::move(request));
 }
 
-void AttachedJob::take_reply(const wire::Reply& reply) {
+void AttachedJob::handle_reply(const wire::Reply& reply) {
   if (over_) return;
   const bool is_outage = error_of(reply.refusal()).kind == ErrorKind::kUnavailable;
   if (!is_outage && (attached_ || reply.has_attached())) {
@@ -78,15 +78,15 @@ void AttachedJob::take_reply(const wire::Reply& reply) {
     if (std::exchange(outage_told_, false)) callbacks_.on_contact("");
   }
   if (reply.has_attached()) {
-    take_attachment(reply.attached());
+    handle_attachment(reply.attached());
   } else if (reply.has_events()) {
     for (const v1::JobEvent& event : events_of(reply)) {
-      if (event.offset() == job_.event_count()) take_event(event);
+      if (event.offset() == job_.event_count()) handle_event(event);
     }
   } else if (reply.has_refusal()) {
     const Error error = error_of(reply.refusal());
     if (is_outage) {
-      take_outage(error, true);
+      handle_outage(error, true);
     } else if (!attached_) {
       give_up(error.message);
     }
@@ -98,7 +98,7 @@ void AttachedJob::take_reply(const wire::Reply& reply) {
   if (reply.has_signal_job() || reply.has_refusal()) callbacks_.on_signal_sent();
 }
 
-void AttachedJob::take_attachment(const wire::Attached& attached) {
+void AttachedJob::handle_attachment(const wire::Attached& attached) {
   attached_ = submitted_ = true;
   id_ = attached.job();
   name_space_ = attached.name_space();
@@ -111,7 +111,7 @@ void AttachedJob::take_attachment(const wire::Attached& attached) {
   if (stop_request_) send_stop_request();
 }
 
-void AttachedJob::take_outage(const Error& error, bool refused) {
+void AttachedJob::handle_outage(const Error& error, bool refused) {
   if (over_) return;
   // A first refusal is final. If the job was taken after all, our exit ends it.
   if (refused && !submitted_) {
@@ -126,7 +126,7 @@ void AttachedJob::take_outage(const Error& error, bool refused) {
   retry_timer_.start_unless_running(kRetryGap);
 }
 
-void AttachedJob::take_event(const v1::JobEvent& event) {
+void AttachedJob::handle_event(const v1::JobEvent& event) {
   job_.apply(event);
   const int64_t now_ns = monotonic_ns();
   const int64_t lateness_ns = limits_.note_event(event.time_ns(), now_ns);

@@ -66,10 +66,10 @@ class AttachedJob {
 
  private:
   void attach();
-  void take_reply(const wire::Reply& reply);
-  void take_attachment(const wire::Attached& attached);
-  void take_event(const v1::JobEvent& event);
-  void take_outage(const Error& error, bool refused);
+  void handle_reply(const wire::Reply& reply);
+  void handle_attachment(const wire::Attached& attached);
+  void handle_event(const v1::JobEvent& event);
+  void handle_outage(const Error& error, bool refused);
   void check_limits();
   void ask(wire::Request request);
   void send_signals();

@@ -38,10 +38,10 @@ FileCarrier::FileCarrier(const RunContext& context, Callbacks callbacks)
       callbacks_(std::move(callbacks)),
       job_(
           context.loop, context.cluster.open_another(),
-          {.on_event = std::bind_front(&FileCarrier::take_event, this),
+          {.on_event = std::bind_front(&FileCarrier::handle_event, this),
            .on_packet =
                [this](const PacketView& packet) {
-                 if (packet.segment().preload()) sender_.take_packet(packet);
+                 if (packet.segment().preload()) sender_.handle_packet(packet);
                },
            .on_left = [this](const v1::JobResult& result) { callbacks_.on_over(result.message()); },
            .on_overdue = [](int /*signal*/) {},
@@ -55,8 +55,8 @@ FileCarrier::FileCarrier(const RunContext& context, Callbacks callbacks)
   job_.submit(spec_of_carrier(context.run.spec), context.parent, context.run.allocation);
 }
 
-void FileCarrier::take_event(const v1::JobEvent& event) {
-  sender_.take_event(event);
+void FileCarrier::handle_event(const v1::JobEvent& event) {
+  sender_.handle_event(event);
   if (event.has_warning()) callbacks_.say(event.warning());
   if (event.has_ended()) {
     callbacks_.on_over(describe_result(job_.record(), event.ended()));

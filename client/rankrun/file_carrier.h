@@ -27,7 +27,7 @@ class FileCarrier {
   void serve(v1::JobSpec& task) const;
 
  private:
-  void take_event(const v1::JobEvent& event);
+  void handle_event(const v1::JobEvent& event);
 
   const RunContext& context_;
   Callbacks callbacks_;

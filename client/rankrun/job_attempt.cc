@@ -18,13 +18,13 @@ JobAttempt::JobAttempt(const RunContext& context, Shared& shared, StandardInput*
     : context_(context),
       callbacks_(std::move(callbacks)),
       job_(context.loop, context.cluster.open_another(),
-           {.on_event = std::bind_front(&JobAttempt::take_event, this),
-            .on_packet = std::bind_front(&JobAttempt::take_packet, this),
+           {.on_event = std::bind_front(&JobAttempt::handle_event, this),
+            .on_packet = std::bind_front(&JobAttempt::handle_packet, this),
             .on_left = std::bind_front(&JobAttempt::finish, this),
             .on_overdue = callbacks_.on_overdue,
             .on_signal_sent = std::bind_front(&LauncherSignals::note_forwarded, &context.signals),
             .is_writing = callbacks_.is_writing,
-            .on_contact = std::bind_front(&JobNotices::take_contact, &notices_)}),
+            .on_contact = std::bind_front(&JobNotices::handle_contact, &notices_)}),
       streams_(context.loop, job_.link(), input, callbacks_.streams),
       notices_(context, job_, shared.told, callbacks_.notices),
       preload_(context.loop, job_, context.run.preload_files),
@@ -34,9 +34,9 @@ void JobAttempt::submit(v1::JobSpec spec) {
   job_.submit(std::move(spec), context_.parent, context_.run.allocation);
 }
 
-void JobAttempt::take_event(const v1::JobEvent& event) {
-  notices_.take_event(event);
-  preload_.take_event(event);
+void JobAttempt::handle_event(const v1::JobEvent& event) {
+  notices_.handle_event(event);
+  preload_.handle_event(event);
   if (event.has_planned()) streams_.open(record());
   if (event.progress().done()) streams_.close_node(event.progress().node());
   if (event.has_ended()) {
@@ -46,13 +46,13 @@ void JobAttempt::take_event(const v1::JobEvent& event) {
   }
 }
 
-void JobAttempt::take_packet(const PacketView& packet) {
+void JobAttempt::handle_packet(const PacketView& packet) {
   if (packet.segment().preload()) {
-    preload_.take_packet(packet);
+    preload_.handle_packet(packet);
   } else if (packet.segment().results()) {
-    results_.take_packet(packet);
+    results_.handle_packet(packet);
   } else {
-    streams_.take_packet(packet);
+    streams_.handle_packet(packet);
   }
 }
 

@@ -56,8 +56,8 @@ class JobAttempt {
   v1::JobSpec next_attempt(v1::JobSpec spec) const;
 
  private:
-  void take_event(const v1::JobEvent& event);
-  void take_packet(const PacketView& packet);
+  void handle_event(const v1::JobEvent& event);
+  void handle_packet(const PacketView& packet);
   void finish(v1::JobResult result);
 
   const RunContext& context_;

@@ -48,7 +48,7 @@ void JobNotices::say_of_run(const std::string& message) const {
   callbacks_.write_text(message_line("rankrun", message));
 }
 
-void JobNotices::take_event(const v1::JobEvent& event) {
+void JobNotices::handle_event(const v1::JobEvent& event) {
   if (event.has_waiting()) {
     queue_timer_.start_unless_running(kQueueNoticeDelay);
   } else if (event.has_warning()) {
@@ -65,7 +65,7 @@ void JobNotices::take_event(const v1::JobEvent& event) {
   }
 }
 
-void JobNotices::take_contact(const std::string& outage) {
+void JobNotices::handle_contact(const std::string& outage) {
   if (std::exchange(told_.of_outage, !outage.empty()) == outage.empty())
     say_of_run(outage.empty() ? "the cluster is back" : outage + "; still trying");
 }

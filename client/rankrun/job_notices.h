@@ -31,9 +31,9 @@ class JobNotices {
   JobNotices(const RunContext& context, const AttachedJob& job, Told& told, Callbacks callbacks);
 
   // After the job's record has taken the event.
-  void take_event(const v1::JobEvent& event);
+  void handle_event(const v1::JobEvent& event);
   // As AttachedJob::Callbacks::on_contact.
-  void take_contact(const std::string& outage);
+  void handle_contact(const std::string& outage);
   // Says a sentence about this job. For a task, it begins with the task's number.
   void say(const std::string& message) const;
   // What lines about this job begin with, without the colon.

@@ -12,7 +12,7 @@ namespace rankd {
 JobSession::Attempt::Attempt(JobSession& session, v1::JobSpec& spec)
     : shared(std::bind_front(&Display::write_text, &session.display_)),
       run(session.context_, shared, &session.input_,
-          {.on_event = std::bind_front(&JobSession::take_event, &session),
+          {.on_event = std::bind_front(&JobSession::handle_event, &session),
            .on_over = std::bind_front(&JobSession::finish, &session),
            .on_overdue = std::bind_front(&JobEnding::cut_short, &session.ending_),
            .is_writing = std::bind_front(&Display::is_writing, &session.display_),
@@ -34,7 +34,7 @@ JobSession::Attempt::Attempt(JobSession& session, v1::JobSpec& spec)
 JobSession::JobSession(const RunContext& context)
     : context_(context),
       run_(context.run),
-      display_(context.loop, run_, std::bind_front(&JobSession::take_write_failure, this)),
+      display_(context.loop, run_, std::bind_front(&JobSession::handle_write_failure, this)),
       input_(context.loop, run_.retries > 0,
              [this](const Error& error) { attached().fail(error.message); }),
       ending_(context, display_) {}
@@ -80,14 +80,14 @@ void JobSession::start_attempt(v1::JobSpec spec) {
   attempt_->run.submit(std::move(spec));
 }
 
-void JobSession::take_event(const v1::JobEvent& event) {
+void JobSession::handle_event(const v1::JobEvent& event) {
   if (context_.verbose.enabled()) log_stage(event);
-  if (event.has_planned()) take_plan();
-  if (event.has_progress()) take_progress(event.progress());
+  if (event.has_planned()) handle_plan();
+  if (event.has_progress()) handle_progress(event.progress());
   attempt_->debuggers.review();
 }
 
-void JobSession::take_plan() {
+void JobSession::handle_plan() {
   display_.set_layout(job());
   // A single rank has no others whose lines could tear its own, or be held up by them.
   const std::string& readers = run_.spec.streams().stdin_ranks();
@@ -98,18 +98,18 @@ void JobSession::take_plan() {
   if (run_.spec.streams().has_pty()) lend_terminal();
 }
 
-void JobSession::take_progress(const v1::JobEvent::NodeProgress& progress) {
+void JobSession::handle_progress(const v1::JobEvent::NodeProgress& progress) {
   if (progress.done() && !progress.output_loss().empty()) {
     RankSet ranks;
     for (const uint32_t rank : job().plan().nodes(static_cast<int>(progress.node())).ranks())
       ranks.insert(Rank(rank));
     display_.end_lines(std::move(ranks));
   }
-  if (job().has_ended(Rank(0))) take_terminal_back();
+  if (job().has_ended(Rank(0))) handle_terminal_back();
 }
 
 void JobSession::finish(v1::JobResult result) {
-  take_terminal_back();
+  handle_terminal_back();
   if (job().result()) context_.verbose.end_stage("cleaning up");
   bool retries = job().spec().attempt() < run_.retries && attempt_->run.may_be_retried(result);
   if (const Result<> input = input_.check_start_over(); retries && !input) {
@@ -150,7 +150,7 @@ void JobSession::lend_terminal() {
   display_.set_raw_terminal(isatty(STDIN_FILENO) != 0);
 }
 
-void JobSession::take_terminal_back() {
+void JobSession::handle_terminal_back() {
   if (!raw_terminal_) return;
   window_watch_.reset();
   raw_terminal_.reset();
@@ -169,7 +169,7 @@ void JobSession::log_stage(const v1::JobEvent& event) {
     context_.verbose.end_stage("running");
 }
 
-void JobSession::take_write_failure(int error_number, const Error& error) {
+void JobSession::handle_write_failure(int error_number, const Error& error) {
   if (error_number == EPIPE) {
     ending_.note_reader_gone();
     if (!attached().is_being_stopped()) attached().cancel(SIGPIPE, false);

@@ -38,18 +38,18 @@ class JobSession {
   void start_attempt(v1::JobSpec spec);
   AttachedJob& attached() { return attempt_->run.job(); }
   const JobRecord& job() const { return attempt_->run.record(); }
-  void take_event(const v1::JobEvent& event);
-  void take_plan();
-  void take_progress(const v1::JobEvent::NodeProgress& progress);
+  void handle_event(const v1::JobEvent& event);
+  void handle_plan();
+  void handle_progress(const v1::JobEvent::NodeProgress& progress);
   void finish(v1::JobResult result);
   void retry();
   void call_off_retry();
   void forward(int signal);
   void interrupt(int signal);
   void log_stage(const v1::JobEvent& event);
-  void take_write_failure(int error_number, const Error& error);
+  void handle_write_failure(int error_number, const Error& error);
   void lend_terminal();
-  void take_terminal_back();
+  void handle_terminal_back();
 
   const RunContext context_;
   const Invocation& run_;

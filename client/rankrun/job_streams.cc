@@ -35,7 +35,7 @@ Channel& JobStreams::channel(JobId job, uint32_t node) {
   return channels_.try_emplace({job, node}, launcher_window(node_count_), transmit).first->second;
 }
 
-void JobStreams::take_packet(const PacketView& packet) {
+void JobStreams::handle_packet(const PacketView& packet) {
   const std::optional<uint32_t> node = packet.from().node();
   if (node_count_ == 0 || !node) return;
   Channel& from = channel(packet.job(), *node);

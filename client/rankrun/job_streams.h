@@ -28,7 +28,7 @@ class JobStreams {
 
   // The job has its plan. Packets before that are dropped, and so sent again.
   void open(const JobRecord& job);
-  void take_packet(const PacketView& packet);
+  void handle_packet(const PacketView& packet);
   // The node has no shepherd for the job any more.
   void close_node(uint32_t node);
   // For a job whose rank 0 has a terminal.

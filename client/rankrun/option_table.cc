@@ -89,7 +89,7 @@ Result<> add_runtime_item(std::string_view item, const std::string& spelling,
 }
 
 // Consumes one option and its values from the front of `words`.
-Result<GivenOption> take_option(std::span<const Word>& words, StandIn stand_in) {
+Result<GivenOption> handle_option(std::span<const Word>& words, StandIn stand_in) {
   const std::string_view word = words.front().text;
   words = words.subspan(1);
   const size_t equals = word.find('=');
@@ -201,7 +201,7 @@ Result<> read_segments(std::span<const Word> words, StandIn stand_in,
     const Word& word = words.front();
     if (in_options && word.text.starts_with('-') && word.text != "--") {
       std::vector<GivenOption>& options = segments.back().options;
-      const GivenOption given = options.emplace_back(RANKD_TRY(take_option(words, stand_in)));
+      const GivenOption given = options.emplace_back(RANKD_TRY(handle_option(words, stand_in)));
       if (given.key() != OptionKey::kRuntimeOptions) continue;
       for (const std::string_view item : split(given.values[0], ',')) {
         RANKD_TRY(within(given.spelling, add_runtime_item(item, given.spelling, options)));

@@ -34,7 +34,7 @@ SweepSession::Attempt::Attempt(SweepSession& session, Turn its_turn)
       run(session.context_, session.shared_, nullptr,
           {.on_event =
                [this, &session](const v1::JobEvent& event) {
-                 if (event.has_planned()) session.take_plan(*this);
+                 if (event.has_planned()) session.handle_plan(*this);
                },
            .on_over = std::bind_front(&SweepSession::close, &session, task),
            .on_overdue =
@@ -63,7 +63,7 @@ SweepSession::SweepSession(const RunContext& context, Work work)
       run_(context.run),
       work_(work),
       outcome_{work.items, work.tasks, run_.spec.ending().exit_policy(), wall_ns()},
-      display_(context.loop, run_, std::bind_front(&SweepSession::take_write_failure, this)),
+      display_(context.loop, run_, std::bind_front(&SweepSession::handle_write_failure, this)),
       shared_(std::bind_front(&SweepDisplay::write_text, &display_)),
       progress_timer_(context.loop, [this] { show_progress(); }),
       last_chance_timer_(context.loop, [this] { cut_short(); }) {}
@@ -76,7 +76,7 @@ int SweepSession::run() {
                                    attempt->run.job().signal(signal);
                                },
                            .interrupt = std::bind_front(&SweepSession::interrupt, this),
-                           .on_warning = std::bind_front(&SweepSession::take_warning, this)});
+                           .on_warning = std::bind_front(&SweepSession::handle_warning, this)});
   if (work_.tasks.size() == 0) display_.say("the sweep has no items");
   if (const uint32_t done = work_.tasks.succeeded(); done > 0) {
     display_.say(fmt::format("skipping {} of {} tasks, which have succeeded by {}", done,
@@ -103,12 +103,12 @@ void SweepSession::advance() {
   if (!is_stopping() && carrier_ && !carrier_->is_ready()) return;
   if (!is_stopping() && !waiting_ && closing_ <= kMostClosing &&
       attempts_.size() < work_.most_at_once) {
-    if (std::optional<Turn> turn = take_next()) start(*std::move(turn));
+    if (std::optional<Turn> turn = handle_next()) start(*std::move(turn));
   }
   if (attempts_.empty()) finish();
 }
 
-std::optional<SweepSession::Turn> SweepSession::take_next() {
+std::optional<SweepSession::Turn> SweepSession::handle_next() {
   if (!retries_.empty()) return std::move(retries_.extract(retries_.begin()).mapped());
   while (next_task_ < work_.tasks.size() && work_.tasks[next_task_].has_succeeded()) ++next_task_;
   if (next_task_ == work_.tasks.size()) return std::nullopt;
@@ -132,7 +132,7 @@ void SweepSession::start(Turn turn) {
   attempt.run.submit(std::move(spec));
 }
 
-void SweepSession::take_plan(const Attempt& attempt) {
+void SweepSession::handle_plan(const Attempt& attempt) {
   const JobRecord& job = attempt.run.record();
   has_any_started_ = true;
   if (context_.verbose.enabled()) {
@@ -268,7 +268,7 @@ void SweepSession::cancel_all(int signal) {
 }
 
 // The tasks that run get the signal, and their time to act on it. One that waits must not start.
-void SweepSession::take_warning(int signal) {
+void SweepSession::handle_warning(int signal) {
   if (is_finishing_) return;
   is_warned_ = true;
   stop_starting(v1::STOP_REASON_CANCELLED, kExitSignalBase + signal,
@@ -290,7 +290,7 @@ void SweepSession::give_up(const std::string& reason) {
   advance();
 }
 
-void SweepSession::take_write_failure(int error_number, const Error& error) {
+void SweepSession::handle_write_failure(int error_number, const Error& error) {
   has_lost_output_ = true;
   const bool is_gone = error_number == EPIPE;
   const int code = is_gone ? kExitSignalBase + SIGPIPE : kExitRuntime;

@@ -57,9 +57,9 @@ class SweepSession {
 
   bool is_stopping() const { return outcome_.result.stop_reason() != v1::STOP_REASON_NONE; }
   void advance();
-  std::optional<Turn> take_next();
+  std::optional<Turn> handle_next();
   void start(Turn turn);
-  void take_plan(const Attempt& attempt);
+  void handle_plan(const Attempt& attempt);
   void close(uint32_t task, v1::JobResult result);
   void conclude(Attempt& attempt, const v1::JobResult& result);
   bool retry(const Attempt& attempt, const v1::JobResult& result);
@@ -71,9 +71,9 @@ class SweepSession {
   // The first of these decides the exit code. No task starts after it.
   void stop_starting(v1::StopReason reason, int exit_code, const std::string& message);
   void cancel_all(int signal);
-  void take_warning(int signal);
+  void handle_warning(int signal);
   void interrupt(int signal);
-  void take_write_failure(int error_number, const Error& error);
+  void handle_write_failure(int error_number, const Error& error);
   void finish();
   void cut_short();
   std::string settle();

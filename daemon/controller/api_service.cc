@@ -83,7 +83,7 @@ void ApiService::accept(const std::string& method, const RpcPeer& peer,
   }
   const uint64_t client = ++last_client_;
   stream->listen(
-      {.on_message = [this, client](std::string_view bytes) { take_request(client, bytes); },
+      {.on_message = [this, client](std::string_view bytes) { handle_request(client, bytes); },
        .on_close =
            [this, client](const std::string& /*why*/) {
              event_feeds_.erase(client);
@@ -100,7 +100,7 @@ void ApiService::accept(const std::string& method, const RpcPeer& peer,
       {.resource_manager = true, .name = to_valid_utf8(peer.name), .read_only = read_only}};
 }
 
-void ApiService::take_request(uint64_t client, std::string_view bytes) {
+void ApiService::handle_request(uint64_t client, std::string_view bytes) {
   Call& call = calls_.at(client);
   if (std::exchange(call.asked, true)) return;
   wire::Request request;
@@ -158,11 +158,12 @@ void ApiService::await_user(uint64_t client, const std::string& name) {
   lookup->second.push_back(client);
   if (!is_new) return;
   run_on_own_thread([this, name] {
-    loop_.post([this, name, user = look_up(name, config_.personal)] { take_user(name, user); });
+    loop_.post(
+        [this, name, user = look_up(name, config_.personal)] { handle_user_lookup(name, user); });
   });
 }
 
-void ApiService::take_user(const std::string& name, const Result<v1::User>& user) {
+void ApiService::handle_user_lookup(const std::string& name, const Result<v1::User>& user) {
   const auto lookup = lookups_.extract(name);
   for (const uint64_t client : lookup.mapped()) {
     if (!user) finish(client, Failure(user.error()));
@@ -185,7 +186,7 @@ void ApiService::deliver(uint64_t client, const wire::Reply& reply) {
   if (reply.has_refusal()) {
     finish(client, Failure(error_of(reply.refusal())));
   } else if (found->second.output) {
-    found->second.output->take_events(reply);
+    found->second.output->handle_events(reply);
   } else if (reply.has_events()) {
     for (const v1::JobEvent& event : events_of(reply)) {
       if (event.offset() >= found->second.first_event) stream.send(event);

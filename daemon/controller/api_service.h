@@ -49,11 +49,11 @@ class ApiService {
     std::shared_ptr<OutputFeed> output;
   };
 
-  void take_request(uint64_t client, std::string_view bytes);
+  void handle_request(uint64_t client, std::string_view bytes);
   void watch_cluster(uint64_t client, const v1::WatchClusterRequest& request);
   void watch_output(uint64_t client, const v1::WatchOutputRequest& request);
   void await_user(uint64_t client, const std::string& name);
-  void take_user(const std::string& name, const Result<v1::User>& user);
+  void handle_user_lookup(const std::string& name, const Result<v1::User>& user);
   void finish(uint64_t client, const Result<>& status);
 
   Loop& loop_;

@@ -57,7 +57,7 @@ ControllerDaemon::ControllerDaemon(const Parts& parts, StoredState& state,
                       },
                   .on_attempt = std::bind_front(&ControllerDaemon::note_commit, this)}),
       api_(parts.loop, parts.config, *reader_,
-           {.on_request = std::bind_front(&ControllerDaemon::take_from_caller, this),
+           {.on_request = std::bind_front(&ControllerDaemon::handle_api_request, this),
             .on_gone = [this](uint64_t client) { controller_->client_gone(client); }}),
       backups_(parts.loop, parts.config),
       revocations_(parts.rpc, parts.config.state_dir, state),
@@ -112,7 +112,7 @@ Result<ControllerDaemon*> ControllerDaemon::start(const Parts& parts, const Site
   add_missing_owners(state.allocations);
   self->controller_ = RANKD_TRY(
       Controller::create(self->make_settings(limits), std::move(state), self->reader_.get()));
-  self->controller_->take_mark(self->marks_.remembered());
+  self->controller_->handle_issued_ids(self->marks_.remembered());
   parts.rpc.set_health(std::string(ApiService::descriptor().full_name()), true);
   self->flush();
   return self;
@@ -163,8 +163,8 @@ void ControllerDaemon::accept_caller(const std::string& method, const RpcPeer& p
   api_.accept(method, peer, std::move(stream));
 }
 
-void ControllerDaemon::take_from_caller(uint64_t client, const Caller& caller,
-                                        const wire::Request& request) {
+void ControllerDaemon::handle_api_request(uint64_t client, const Caller& caller,
+                                          const wire::Request& request) {
   const ClientId id{kApiLink, client};
   const auto handle = [this, id](const Result<>& writable, const Caller& who,
                                  const wire::Request& what) {
@@ -191,7 +191,7 @@ void ControllerDaemon::accept_node(const RpcPeer& peer, std::unique_ptr<RpcStrea
   stream->listen({.on_message =
                       [this, link, host = peer.host](std::string_view bytes) {
                         if (parts_.leadership != nullptr) heard_hosts_.hear(host);
-                        take_from_node(link, bytes);
+                        handle_node_message(link, bytes);
                       },
                   .on_close = [this, link](const std::string& /*why*/) { close_link(link); }});
   links_.emplace(link, Link{NodeStream(std::move(stream)), peer.name});
@@ -205,7 +205,7 @@ void ControllerDaemon::close_link(LinkId link) {
   flush_soon();
 }
 
-void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
+void ControllerDaemon::handle_node_message(LinkId link, std::string_view bytes) {
   // A report has two small objects for each rank.
   alignas(std::max_align_t) std::array<char, 32 << 10> room;
   google::protobuf::Arena arena(room.data(), room.size());
@@ -225,13 +225,13 @@ void ControllerDaemon::take_from_node(LinkId link, std::string_view bytes) {
   log_trace([&] { return trace_line(controller_->node_name(link), message); });
   if (message.hello().takes_batches()) links_.at(link).stream.allow_batches();
   if (starters_ && message.has_hello()) starters_->node_returned(message.hello().node().name());
-  if (message.has_hello()) take_mark_of(*message.mutable_hello());
+  if (message.has_hello()) check_issued_ids_of(*message.mutable_hello());
   const bool is_ping = message.has_ping();
   const int64_t batching_delay_ns = controller_->batching_delay_ns(message);
   controller_->receive(link, message);
   if (is_ping) {
     // A delay would count as an error of the node's clock.
-    for (const Actions::Message& echo : controller_->take_urgent()) send(echo);
+    for (const Actions::Message& echo : controller_->drain_urgent()) send(echo);
   } else if (batching_delay_ns > 0) {
     flush_timer_.start_unless_running(std::chrono::milliseconds(batching_delay_ns / kMillisecond));
   } else {
@@ -245,15 +245,15 @@ void ControllerDaemon::await_roll_call(LinkId link, const wire::Hello& hello,
   // The nodes of a personal cluster may share a certificate.
   roll_call_.note_answer(holder == "*" ? hello.node().name() : holder);
   roll_call_.defer([this, link, copy = std::string(bytes)] {
-    if (links_.contains(link)) take_from_node(link, copy);
+    if (links_.contains(link)) handle_node_message(link, copy);
   });
 }
 
 // The controller takes the mark before the Hello, while it still doubts the node's jobs.
-void ControllerDaemon::take_mark_of(wire::Hello& hello) {
+void ControllerDaemon::check_issued_ids_of(wire::Hello& hello) {
   const wire::NumberMark mark = std::exchange(*hello.mutable_mark(), {});
   if (marks_.believes(mark)) {
-    controller_->take_mark(mark);
+    controller_->handle_issued_ids(mark);
   } else if (!mark.cluster().empty()) {
     spdlog::info("{} has the numbers of another cluster, which are ignored",
                  for_log(hello.node().name()));
@@ -303,14 +303,14 @@ void ControllerDaemon::flush_soon() {
       flush();
       return;
     }
-    for (const Actions::Message& message : controller_->take_urgent()) send(message);
+    for (const Actions::Message& message : controller_->drain_urgent()) send(message);
     flush_timer_.start_unless_running(kClaimTime);
   });
 }
 
 void ControllerDaemon::flush() {
   flush_timer_.stop();
-  Actions actions = controller_->take_actions();
+  Actions actions = controller_->drain_actions();
   if (std::exchange(is_unnamed_, false)) actions.changes.cluster = marks_.cluster();
   add_revocations(actions);
   for (const std::string& line : actions.log) spdlog::info("{}", line);

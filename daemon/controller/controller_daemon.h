@@ -71,10 +71,10 @@ class ControllerDaemon {
   void open_accounting_file(const StoredState& state);
   ControllerSettings make_settings(const SiteLimits& limits);
   void add_revocations(Actions& actions);
-  void take_from_caller(uint64_t client, const Caller& caller, const wire::Request& request);
-  void take_from_node(LinkId link, std::string_view bytes);
+  void handle_api_request(uint64_t client, const Caller& caller, const wire::Request& request);
+  void handle_node_message(LinkId link, std::string_view bytes);
   void await_roll_call(LinkId link, const wire::Hello& hello, std::string_view bytes);
-  void take_mark_of(wire::Hello& hello);
+  void check_issued_ids_of(wire::Hello& hello);
   bool hold_at_gate(LinkId link, const wire::FromNode& message);
   void close_link(LinkId link);
   void note_commit(int64_t duration_ns, bool succeeded);

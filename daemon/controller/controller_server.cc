@@ -58,7 +58,7 @@ Result<> ControllerServer::start(Loop& loop, const ControllerConfig& config,
   self->leadership_.emplace(
       loop, postgres_options(config),
       Leadership::Callbacks{std::bind_front(&ControllerServer::stand_by, self),
-                            [self] { self->take_over(); },
+                            [self] { self->begin_serving(); },
                             [self](const Error& why) { self->step_down(why); }});
   self->reach_timer_.repeat(std::chrono::milliseconds(250));
   return {};
@@ -110,7 +110,7 @@ void ControllerServer::count_reach() {
   leadership_->set_waiting_hosts(hosts.size());
 }
 
-void ControllerServer::take_over() {
+void ControllerServer::begin_serving() {
   leadership_->check();
   const Result<uint64_t> epoch = begin_epoch(postgres_options(config_));
   const Result<> begun = epoch ? begin_serving(*epoch) : Failure(epoch.error());

@@ -37,7 +37,7 @@ class ControllerServer {
   Result<> listen();
   Result<> begin_serving(uint64_t epoch);
   void count_reach();
-  void take_over();
+  void begin_serving();
   void stand_by(const std::string& why);
   [[noreturn]] void step_down(const Error& why) const;
   void accept(const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream);

@@ -24,7 +24,7 @@ OutputFeed::OutputFeed(Loop& loop, RpcStream& stream, v1::WatchOutputRequest req
         for (const uint32_t node : std::exchange(silent_, {})) wake(node);
       }) {}
 
-void OutputFeed::take_events(const wire::Reply& reply) {
+void OutputFeed::handle_events(const wire::Reply& reply) {
   for (const v1::JobEvent& event : events_of(reply)) {
     if (event.has_submitted() && !event.submitted().spec().detached()) {
       outcome_ = fail_as(ErrorKind::kConflict,
@@ -87,12 +87,12 @@ void OutputFeed::ask(uint32_t node, State state) {
   read.set_offset(nodes_[node].offset);
   callbacks_.ask(request, [weak = weak_from_this(), node, state](const wire::Reply& reply) {
     const std::shared_ptr<OutputFeed> self = weak.lock();
-    if (self && state == State::kReading) self->take_output(node, reply);
+    if (self && state == State::kReading) self->handle_output(node, reply);
     if (self && state == State::kAwaited) self->wake(node);
   });
 }
 
-void OutputFeed::take_output(uint32_t node, const wire::Reply& reply) {
+void OutputFeed::handle_output(uint32_t node, const wire::Reply& reply) {
   --reads_;
   pump_timer_.start({});
   if (reply.has_refusal()) {

@@ -28,7 +28,7 @@ class OutputFeed : public std::enable_shared_from_this<OutputFeed> {
   OutputFeed(Loop& loop, RpcStream& stream, v1::WatchOutputRequest request, Callbacks callbacks);
 
   // Takes the replies to a watch of the job.
-  void take_events(const wire::Reply& reply);
+  void handle_events(const wire::Reply& reply);
 
  private:
   enum class State { kReady, kReading, kAwaited, kOver };
@@ -41,7 +41,7 @@ class OutputFeed : public std::enable_shared_from_this<OutputFeed> {
   void wake(uint32_t node);
   void pump();
   void ask(uint32_t node, State state);
-  void take_output(uint32_t node, const wire::Reply& reply);
+  void handle_output(uint32_t node, const wire::Reply& reply);
   void end_node(uint32_t node);
 
   RpcStream& stream_;

@@ -261,7 +261,7 @@ void NodeDaemon::connect() {
   }
   fair_sender_.emplace(*controller_);
   controller_->listen(
-      {.on_message = [this](std::string_view bytes) { take_from_controller(bytes); },
+      {.on_message = [this](std::string_view bytes) { handle_controller_message(bytes); },
        .on_close =
            [this](const std::string& why) {
              runtime_->link_closed();
@@ -297,12 +297,12 @@ void NodeDaemon::report_fault(const std::string& fault) {
   if (has_greeted_) send(std::move(message));
 }
 
-void NodeDaemon::take_from_controller(std::string_view bytes) {
+void NodeDaemon::handle_controller_message(std::string_view bytes) {
   wire::ToNode message;
   if (!decode_message(message, bytes)) return;
   if (!message.batch().empty()) {
     for (const std::string& part : message.batch()) {
-      if (controller_) take_from_controller(part);
+      if (controller_) handle_controller_message(part);
     }
     return;
   }
@@ -313,10 +313,10 @@ void NodeDaemon::take_from_controller(std::string_view bytes) {
   }
   epoch_ = std::max(epoch_, message.epoch());
   memory_->numbers().raise(message.mark());
-  if (fair_sender_->take_receipt(message.ping())) return;
+  if (fair_sender_->handle_receipt(message.ping())) return;
   log_trace([&] { return trace_line(config_.name, message); });
   if (message.has_client_reply()) {
-    clients_->take_reply(std::move(*message.mutable_client_reply()));
+    clients_->handle_reply(std::move(*message.mutable_client_reply()));
   } else if (message.has_read_spool()) {
     spools_->take(message.read_spool());
   } else if (message.has_fault_stored()) {

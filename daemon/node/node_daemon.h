@@ -47,7 +47,7 @@ class NodeDaemon {
   void lose_controller(const std::string& why);
   void note_outage(const std::string& complaint);
   void report_fault(const std::string& fault);
-  void take_from_controller(std::string_view bytes);
+  void handle_controller_message(std::string_view bytes);
   void announce_renewal();
   Result<> check_certificate() const;
   Result<> check_fitness() const;

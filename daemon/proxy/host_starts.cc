@@ -40,7 +40,7 @@ HostStarts::HostStarts(Loop& loop, bool verbose, Callbacks callbacks)
           }),
       stall_timer_(loop,
                    [this] {
-                     for (size_t start = 0; start < starts_.size(); ++start) take_back(start);
+                     for (size_t start = 0; start < starts_.size(); ++start) reclaim(start);
                    }),
       limit_timer_(loop, [this] {
         const std::vector<std::string> absent = absent_hosts();
@@ -112,7 +112,7 @@ void HostStarts::withdraw(size_t start) {
   callbacks_.send(starts_[start / fanout_ - 1].command.hosts.front(), message);
 }
 
-void HostStarts::take_back(size_t start) {
+void HostStarts::reclaim(size_t start) {
   withdraw(start);
   if (is_over_ || starts_[start].state != State::kWaiting) return;
   if (const Result<> started = run_here(starts_[start]); !started) finish(started);
@@ -127,21 +127,21 @@ Result<> HostStarts::admit(const wire::FromMember::Join& member) {
   return {};
 }
 
-void HostStarts::take_joined(const std::string& host) {
+void HostStarts::handle_host_joined(const std::string& host) {
   if (is_over_ || std::exchange(hosts_.at(host).has_joined, true)) return;
   --absent_count_;
   delegate_to(host);
   await_next();
 }
 
-void HostStarts::take_delegated_exit(const wire::FromMember::StarterExit& exit) {
+void HostStarts::handle_delegated_exit(const wire::FromMember::StarterExit& exit) {
   const auto found = hosts_.find(exit.host());
   // The lead may have taken this start back, and had the starter killed.
   if (found == hosts_.end() || starts_[found->second.start].state != State::kDelegated) return;
   if (found->second.has_called) {
     callbacks_.on_starter_exit(exit.host(), exit.how());
   } else {
-    take_back(found->second.start);
+    reclaim(found->second.start);
   }
 }
 

@@ -43,8 +43,8 @@ class HostStarts {
 
   // Fails unless this is the member that is wanted on its host.
   Result<> admit(const wire::FromMember::Join& member);
-  void take_joined(const std::string& host);
-  void take_delegated_exit(const wire::FromMember::StarterExit& exit);
+  void handle_host_joined(const std::string& host);
+  void handle_delegated_exit(const wire::FromMember::StarterExit& exit);
   // Ends the start with this result, unless it is over.
   void finish(const Result<>& result);
   // For after finish(). Calls back once every starter has ended.
@@ -69,7 +69,7 @@ class HostStarts {
   Result<> run_here(Start& start);
   void delegate_to(const std::string& member);
   void withdraw(size_t start);
-  void take_back(size_t start);
+  void reclaim(size_t start);
   std::vector<std::string> absent_hosts() const;
   void await_next();
 

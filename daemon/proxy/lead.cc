@@ -46,7 +46,7 @@ class Lead {
                 {.send = [this](const std::string& host,
                                 const wire::ToMember& message) { to_host(host, message); },
                  .notice = std::bind_front(tell, kNoticeLine),
-                 .on_done = [this](const Result<>& result) { take_start(result); },
+                 .on_done = [this](const Result<>& result) { handle_start(result); },
                  .on_starter_exit =
                      [this](const std::string& host, const std::string& how) {
                        losses_.starter_exited(host, how);
@@ -131,9 +131,9 @@ class Lead {
 
   void to_own_node(wire::ToNode message) {
     if (message.has_client_reply()) {
-      clients_->take_reply(std::move(*message.mutable_client_reply()));
+      clients_->handle_reply(std::move(*message.mutable_client_reply()));
     } else if (message.has_refusal()) {
-      take_start(Failure(error_of(message.refusal())));
+      handle_start(Failure(error_of(message.refusal())));
     } else {
       const bool is_welcome = message.has_welcome();
       if (is_welcome) clients_->controller_found();
@@ -179,7 +179,7 @@ class Lead {
     } else if (link.host.empty()) {
       return;
     } else if (message.has_starter_exit()) {
-      starts_.take_delegated_exit(message.starter_exit());
+      starts_.handle_delegated_exit(message.starter_exit());
     } else if (message.has_stopping()) {
       losses_.member_stops(link.host);
     } else if (message.has_leaving()) {
@@ -231,10 +231,10 @@ class Lead {
     link.stream->send(message);
     if (!control.has_welcome()) return;
     losses_.link_opened(link.host, control.welcome().address());
-    starts_.take_joined(link.host);
+    starts_.handle_host_joined(link.host);
   }
 
-  void take_start(const Result<>& result) {
+  void handle_start(const Result<>& result) {
     have_all_joined_ = result.has_value();
     if (have_all_joined_) {
       announce_if_ready();

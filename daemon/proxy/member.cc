@@ -55,7 +55,7 @@ class Member {
                            .lead = lead_,
                            .needs_gpus = invitation_.needs_gpus},
                           std::move(listener)));
-    if (watches_input) input_.emplace(loop_, STDIN_FILENO, [this] { take_input(); });
+    if (watches_input) input_.emplace(loop_, STDIN_FILENO, [this] { handle_input(); });
     connect();
     ticker_.repeat(kMemberTick);
     loop_.run();
@@ -65,7 +65,7 @@ class Member {
  private:
   void connect() {
     link_ = node_.dialer().call_node(lead_, kJoinMethod);
-    link_->listen({.on_message = [this](std::string_view bytes) { take_message(bytes); },
+    link_->listen({.on_message = [this](std::string_view bytes) { handle_message(bytes); },
                    .on_close = [this](const std::string& /*why*/) { lose_lead(); }});
     wire::FromMember message;
     message.mutable_join()->set_host(name_);
@@ -88,7 +88,7 @@ class Member {
     if (link_) link_->send(message);
   }
 
-  void take_message(std::string_view bytes) {
+  void handle_message(std::string_view bytes) {
     silent_ticks_ = 0;
     wire::ToMember message;
     if (!decode_message(message, bytes)) return;
@@ -134,7 +134,7 @@ class Member {
     if (link_) link_->send(message);
   }
 
-  void take_input() {
+  void handle_input() {
     std::array<char, 256> block;
     const ssize_t count = read(STDIN_FILENO, block.data(), block.size());
     if (count > 0 || (count < 0 && errno == EAGAIN)) return;

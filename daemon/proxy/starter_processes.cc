@@ -47,7 +47,7 @@ Result<> StarterProcesses::start(const StarterCommand& command) {
   process.log = log;
   process.pid = child.pid;
   process.input = std::move(input.write);
-  process.exit.emplace(loop_, child.pidfd.take_fd(), [this, &process] { take_exit(process); });
+  process.exit.emplace(loop_, child.pidfd.release_fd(), [this, &process] { handle_exit(process); });
   return {};
 }
 
@@ -66,7 +66,7 @@ std::string StarterProcesses::words_from(const std::string& host) const {
   return process == nullptr ? "" : last_words(read_file(process->log).value_or(""));
 }
 
-void StarterProcesses::take_exit(Process& process) {
+void StarterProcesses::handle_exit(Process& process) {
   process.exit.reset();
   process.input = Fd();
   if (on_ended_) {

@@ -54,7 +54,7 @@ class StarterProcesses {
   };
 
   const Process* find(const std::string& host) const;
-  void take_exit(Process& process);
+  void handle_exit(Process& process);
   void press();
   void finish_if_all_ended();
 

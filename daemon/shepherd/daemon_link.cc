@@ -24,7 +24,7 @@ DaemonLink::DaemonLink(Loop& loop, Fd listener, Fd journal, Callbacks callbacks)
 void DaemonLink::accept(Fd socket) {
   // The next daemon waits until everything from this one has been read.
   acceptor_.pause(true);
-  const auto on_frame = [this](std::string_view frame) { take_frame(frame); };
+  const auto on_frame = [this](std::string_view frame) { handle_frame(frame); };
   const auto on_close = [this] {
     connection_.reset();
     acceptor_.pause(false);
@@ -73,7 +73,7 @@ bool DaemonLink::send(const wire::RankRequest& request) {
   return true;
 }
 
-void DaemonLink::take_frame(std::string_view frame) {
+void DaemonLink::handle_frame(std::string_view frame) {
   if (const auto packet = PacketView::find(frame, wire::ToShepherd::kPacketFieldNumber)) {
     callbacks_.on_packet(*packet);
   } else if (wire::ToShepherd message; decode_message(message, frame) && message.has_order()) {

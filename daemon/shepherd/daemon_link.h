@@ -37,7 +37,7 @@ class DaemonLink {
 
  private:
   void accept(Fd socket);
-  void take_frame(std::string_view frame);
+  void handle_frame(std::string_view frame);
 
   Loop& loop_;
   Fd journal_;

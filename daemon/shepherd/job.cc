@@ -260,14 +260,14 @@ void ShepherdJob::tick_launcher() {
   if (!launcher_.settled()) launcher_timer_.start(milliseconds(Channel::kTickMs));
 }
 
-void ShepherdJob::take_packet(const PacketView& packet) {
+void ShepherdJob::handle_packet(const PacketView& packet) {
   if (packet.segment().preload() || packet.segment().results()) {
-    preparation_.files().take_packet(packet);
+    preparation_.files().handle_packet(packet);
     if (swept_) advance_soon();
     return;
   }
   if (!packet.from().is_launcher()) {
-    if (!inspector_.take_packet(packet)) wireup_.take_packet(packet);
+    if (!inspector_.handle_packet(packet)) wireup_.handle_packet(packet);
     return;
   }
   // No rank could take input yet. The launcher sends it again.
@@ -279,14 +279,14 @@ void ShepherdJob::take_packet(const PacketView& packet) {
   if (swept_) advance_soon();
 }
 
-void ShepherdJob::take_order(const wire::Order& order) {
+void ShepherdJob::handle_order(const wire::Order& order) {
   if (signals_.add(order)) {
     if (!is_preparing_) deliver_signals();
     return;
   }
   if (order.has_stop()) stop(order.stop());
-  wireup_.take_order(order);
-  inspector_.take_order(order);
+  wireup_.handle_order(order);
+  inspector_.handle_order(order);
   released_ |= order.has_stop() || order.finish();
   advance_soon();
 }
@@ -297,8 +297,8 @@ void ShepherdJob::deliver_signals() {
     if (!broadcasts_.take(signal, sent.time_ns())) ranks_.signal(signal);
     wire::Order order;
     order.set_signal(signal);
-    wireup_.take_order(order);
-    inspector_.take_order(order);
+    wireup_.handle_order(order);
+    inspector_.handle_order(order);
   }
 }
 
@@ -327,7 +327,7 @@ void ShepherdJob::fail_job(const Error& error) {
 
 void ShepherdJob::send_news() {
   wire::Report report;
-  *report.mutable_progress() = ranks_.take_news();
+  *report.mutable_progress() = ranks_.handle_rank_changes();
   inspector_.drop_handled_crashes(*report.mutable_progress());
   report.mutable_progress()->set_wireup_began(std::exchange(wireup_is_news_, false));
   if (report.progress().ByteSizeLong() > 0) parts_.link.report(std::move(report));
@@ -371,7 +371,7 @@ bool ShepherdJob::end_leftovers() {
 void ShepherdJob::advance() {
   send_news();
   const bool has_children = reap_children([this](pid_t pid) { return ranks_.is_rank(pid); },
-                                          std::bind_front(&Inspector::take_status, &inspector_));
+                                          std::bind_front(&Inspector::handle_status, &inspector_));
   inspector_.review();
   if (is_preparing_ || !ranks_.all_ended()) return;
   if (!swept_) {

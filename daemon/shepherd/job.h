@@ -47,8 +47,8 @@ class ShepherdJob {
 
   // `ready` is how the shepherd's own start went.
   void launch(const Result<>& ready);
-  void take_order(const wire::Order& order);
-  void take_packet(const PacketView& packet);
+  void handle_order(const wire::Order& order);
+  void handle_packet(const PacketView& packet);
   // The way to the controller has broken.
   void controller_lost();
 

@@ -107,7 +107,7 @@ Result<> become_user(const std::optional<Credentials>& user) {
   return {};
 }
 
-Result<> take_up_job(const std::optional<Credentials>& user, HeadStart& head_start) {
+Result<> begin_job(const std::optional<Credentials>& user, HeadStart& head_start) {
   head_start.scratch_lock = RANKD_TRY(user ? ScratchFolder::make_for(head_start.scratch, *user)
                                            : make_run_folder(head_start.scratch));
   Result<> became = become_user(user);
@@ -127,7 +127,7 @@ bool await_job(const Arguments& arguments, const std::optional<Credentials>& use
   head_start.scratch = receive_scratch_path(socket).value_or("");
   if (head_start.scratch.empty()) return false;
   Readiness readiness = arguments.admission;
-  if (const Result<> taken = readiness ? take_up_job(user, head_start) : Result<>(); !taken)
+  if (const Result<> taken = readiness ? begin_job(user, head_start) : Result<>(); !taken)
     readiness = refuse_job(taken.error().message);
   send_readiness(socket, readiness);
   return readiness.has_value();
@@ -140,10 +140,10 @@ class Shepherd {
       : arguments_(std::move(arguments)),
         head_start_(std::move(head_start)),
         link_(loop_, Fd(kShepherdListenerFd), Fd(kShepherdJournalFd),
-              {.on_order = [this](wire::Order order) { take_order(std::move(order)); },
+              {.on_order = [this](wire::Order order) { handle_order(std::move(order)); },
                .on_packet =
                    [this](const PacketView& packet) {
-                     if (job_) job_->take_packet(packet);
+                     if (job_) job_->handle_packet(packet);
                    },
                .on_close = [this] { lose_daemon(); }}),
         pmix_(loop_, {.host = arguments_.host,
@@ -184,22 +184,22 @@ class Shepherd {
     Result<Pidfd> tether =
         Pidfd::open(pid, read_process_state(pid).value_or(ProcessState()).start_ticks);
     if (!tether) return;
-    tether_exit_.emplace(loop_, tether->take_fd(), [this] {
+    tether_exit_.emplace(loop_, tether->release_fd(), [this] {
       orphaned_ = true;
       lose_daemon();
       tether_exit_.reset();
     });
   }
 
-  void take_order(wire::Order order) {
+  void handle_order(wire::Order order) {
     if (job_) {
-      job_->take_order(order);
+      job_->handle_order(order);
     } else if (order.has_launch()) {
       idle_timer_.stop();
       is_task_ = order.launch().spec().has_task();
       job_.emplace(ShepherdJob::Parts{loop_, link_, pmix_, duplicate(spool_).value_or(Fd()),
                                       std::move(head_start_.scratch_lock), arguments_.cgroup,
-                                      is_standalone(), [this] { take_finished(); }},
+                                      is_standalone(), [this] { handle_job_finished(); }},
                    std::move(*order.mutable_launch()));
       job_->launch(ready_);
       if (head_start_.machine) idle_timer_.start(kLoadingDelay);
@@ -214,12 +214,12 @@ class Shepherd {
     wire::Order order;
     order.mutable_stop()->set_signal(SIGKILL);
     order.mutable_stop()->set_discard_output(true);
-    job_->take_order(order);
+    job_->handle_order(order);
   }
 
   // A new process would cost a sweep's short task more than all else. A daemon's shepherd has a
   // cgroup and a folder that outlive it, so it serves one job.
-  void take_finished() {
+  void handle_job_finished() {
     if (!is_task_ || is_child_of(ShepherdParent::kDaemon)) finish();
     // What has been posted may refer to the job.
     loop_.post_last([this] { retire_job(); });

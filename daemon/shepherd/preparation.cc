@@ -15,9 +15,9 @@ Preparation::Preparation(Loop& loop, WireupEngine& wireup, Ports& ports, Callbac
       ports_(ports),
       callbacks_(std::move(callbacks)),
       files_(loop, wireup.map(),
-             {callbacks_.transmit, std::bind_front(&Preparation::take_files, this)}) {}
+             {callbacks_.transmit, std::bind_front(&Preparation::handle_files, this)}) {}
 
-void Preparation::take_files(Result<> filled) {
+void Preparation::handle_files(Result<> filled) {
   if (filled) filled = agree_on_master();
   if (!filled) callbacks_.on_done(filled);
 }

@@ -26,7 +26,7 @@ class Preparation {
   const TorchMaster& torch_master() const { return master_; }
 
  private:
-  void take_files(Result<> filled);
+  void handle_files(Result<> filled);
   Result<> agree_on_master();
 
   WireupEngine& wireup_;

@@ -36,7 +36,7 @@ ScratchFolder::ScratchFolder(Loop& loop, std::string path, Fd lock,
     : path_(std::move(path)),
       subfolders_(std::move(subfolders)),
       on_loss_(std::move(on_loss)),
-      deletions_(loop, SIGIO, [this] { take_deletion(); }),
+      deletions_(loop, SIGIO, [this] { handle_deletion(); }),
       second_pass_(loop, [this] { make_subfolders(); }),
       lock_(std::move(lock)) {}
 
@@ -51,7 +51,7 @@ Result<> ScratchFolder::make() {
   }
 }
 
-void ScratchFolder::take_deletion() {
+void ScratchFolder::handle_deletion() {
   if (!lock_ || faccessat(lock_.get(), kUsersFile, F_OK, 0) == 0) return;
   // This fails if another user has taken the name, and ranks must not write in their folder.
   if (const Result<> made = within("the job's shared memory was deleted", make()); !made) {

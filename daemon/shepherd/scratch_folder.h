@@ -30,7 +30,7 @@ class ScratchFolder {
   Result<> make();
 
  private:
-  void take_deletion();
+  void handle_deletion();
   void make_subfolders() const;
 
   std::string path_;

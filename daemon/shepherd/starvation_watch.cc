@@ -75,7 +75,7 @@ void StarvationWatch::look() {
     looks.most_threads = looks.starved.any() ? std::max(looks.most_threads, threads) : 0;
     has_suspect |= looks.starved.any();
     if (looks.starved.count() < kStarvedLooks) continue;
-    take_finding(tree, local, looks.most_threads);
+    handle_finding(tree, local, looks.most_threads);
     looks_.clear();
     has_suspect = false;
     break;
@@ -85,7 +85,7 @@ void StarvationWatch::look() {
   timer_.start(has_suspect ? kQuickLookGap : calm_gap_);
 }
 
-void StarvationWatch::take_finding(const ProcessTree& tree, uint32_t local, uint32_t threads) {
+void StarvationWatch::handle_finding(const ProcessTree& tree, uint32_t local, uint32_t threads) {
   v1::Starvation finding;
   finding.set_rank(map_.rank(local).value);
   finding.set_threads(threads);

@@ -32,7 +32,7 @@ class StarvationWatch {
 
   uint32_t count_ready_threads(const ProcessTree& tree, pid_t pid, uint32_t local);
   void look();
-  void take_finding(const ProcessTree& tree, uint32_t local, uint32_t threads);
+  void handle_finding(const ProcessTree& tree, uint32_t local, uint32_t threads);
   bool widen(const ProcessTree& tree, uint32_t threads);
   CpuSet find_free_cpus() const;
 

@@ -85,7 +85,7 @@ Result<std::vector<v1::JobSummary>> ClusterClient::list_jobs(bool active_only, s
   return all;
 }
 
-Result<Fd> ClusterClient::take_socket() {
+Result<Fd> ClusterClient::release_socket() {
   RANKD_TRY(ensure_connected());
   return std::move(socket_);
 }

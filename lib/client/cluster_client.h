@@ -43,7 +43,7 @@ class ClusterClient {
   Result<std::vector<v1::JobSummary>> list_jobs(bool active_only, size_t limit = SIZE_MAX);
 
   // Gives the connection away, for a caller that has several requests open at once.
-  Result<Fd> take_socket();
+  Result<Fd> release_socket();
 
  private:
   bool is_local_run() const { return socket_path_.starts_with('\0'); }

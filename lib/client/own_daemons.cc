@@ -59,7 +59,7 @@ OwnDaemons::~OwnDaemons() {
 }
 
 void OwnDaemons::watch(Loop& loop, Task on_gone) {
-  keeper_exit_.emplace(loop, keeper_.pidfd.take_fd(),
+  keeper_exit_.emplace(loop, keeper_.pidfd.release_fd(),
                        [this, on_gone = std::move(on_gone)]() mutable {
                          on_gone();
                          keeper_exit_.reset();

@@ -39,7 +39,7 @@ bool LineMerger::write(const v1::Output& chunk, std::string_view data) {
       held_bytes_ <= kMostHeldBytes) {
     return false;
   }
-  const v1::Output line = take_unfinished(chunk.rank(), chunk.stream());
+  const v1::Output line = drain_unfinished(chunk.rank(), chunk.stream());
   const bool written = write_finished(line, line.data());
   if (is_prompt) file.prompted = file.open_line == chunk.rank();
   return written;
@@ -68,14 +68,14 @@ void LineMerger::end_prompt(File& file) {
     if (!prompting_.contains(Rank(held.rank())) || &file_of(destination(held.stream())) != &file) {
       continue;
     }
-    const v1::Output prompt = take_unfinished(held.rank(), held.stream());
+    const v1::Output prompt = drain_unfinished(held.rank(), held.stream());
     emit(prompt, prompt.data());
     file.prompted = file.open_line == prompt.rank();
     return;
   }
 }
 
-v1::Output LineMerger::take_unfinished(uint32_t rank, v1::Stream stream) {
+v1::Output LineMerger::drain_unfinished(uint32_t rank, v1::Stream stream) {
   v1::Output line = std::move(unfinished_.extract({rank, stream}).mapped());
   held_bytes_ -= line.data().size();
   return line;
@@ -88,7 +88,7 @@ void LineMerger::end_lines(const RankSet& ranks) {
   }
   std::vector<v1::Output> lines;
   lines.reserve(ended.size());
-  for (const auto& [rank, stream] : ended) lines.push_back(take_unfinished(rank, stream));
+  for (const auto& [rank, stream] : ended) lines.push_back(drain_unfinished(rank, stream));
   for (File& file : files_) {
     if (file.prompted && ranks.contains(Rank(*file.open_line))) end_prompt(file);
   }

@@ -87,7 +87,7 @@ class LineMerger {
   File& file_of(v1::Stream stream);
   bool write_finished(const v1::Output& chunk, std::string_view data);
   void end_prompt(File& file);
-  v1::Output take_unfinished(uint32_t rank, v1::Stream stream);
+  v1::Output drain_unfinished(uint32_t rank, v1::Stream stream);
   void emit(const v1::Output& chunk, std::string_view data);
   std::string prefix_for(const v1::Output& chunk) const;
   void write_prefixed(const std::string& prefix, std::string_view data, v1::Stream stream,

@@ -84,7 +84,7 @@ class Replacement {
 
   // Empty if the folder takes no new file.
   const Fd& file() const { return file_; }
-  bool take_its_place() {
+  bool replace_it() {
     if (rename(path_.c_str(), target_.c_str()) != 0) return false;
     file_ = Fd();
     return true;
@@ -144,7 +144,7 @@ Result<> write_report_file(const std::string& path, const ReportContent& content
   if (const auto target = find_regular_file(path); target && !is_protected) {
     if (Replacement replacement(*target); replacement.file()) {
       RANKD_TRY(write_to(replacement.file()));
-      if (replacement.take_its_place()) return {};
+      if (replacement.replace_it()) return {};
     } else if (errno == ENOSPC || errno == EDQUOT) {
       return fail_errno("cannot write the report {}", path);
     }

@@ -107,7 +107,7 @@ class ClusterLoad {
   void take(Member& member, std::string_view bytes) {
     wire::ToNode message;
     if (!decode_message(message, bytes)) return;
-    if (user_ && message.has_client_reply()) take_reply(message.client_reply().reply());
+    if (user_ && message.has_client_reply()) handle_reply(message.client_reply().reply());
     if (message.has_welcome()) {
       member.welcomed = true;
       --connecting_;
@@ -121,7 +121,7 @@ class ClusterLoad {
     if (std::chrono::steady_clock::now() - last_tick_ >= kTickGap) tick_nodes();
   }
 
-  void take_reply(const wire::Reply& reply) {
+  void handle_reply(const wire::Reply& reply) {
     user_->take(reply);
     if (user_->all_started() && std::exchange(awaits_start_, false)) say("running");
   }

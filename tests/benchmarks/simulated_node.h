@@ -54,7 +54,8 @@ class SimulatedNode : private Machine {
   }
   void pass_order(JobId job, const wire::Order& order) override {
     host_.post([this, job, order] {
-      if (const auto found = jobs_.find(job); found != jobs_.end()) found->second.take_order(order);
+      if (const auto found = jobs_.find(job); found != jobs_.end())
+        found->second.handle_order(order);
     });
   }
   void forget_job(JobId job) override { jobs_.erase(job); }

@@ -58,10 +58,10 @@ class SimulatedRanks {
   }
 
   void start() {
-    agent_.take_report(job_, std::move(starts_));
+    agent_.handle_report(job_, std::move(starts_));
     wire::Report wireup;
     wireup.mutable_progress()->set_wireup_began(script_.wires_up);
-    agent_.take_report(job_, std::move(wireup));
+    agent_.handle_report(job_, std::move(wireup));
     std::erase_if(running_, [&](uint32_t rank) {
       if (script_.crashes(rank)) end(rank, v1::OUTCOME_SIGNALED);
       return script_.crashes(rank);
@@ -75,7 +75,7 @@ class SimulatedRanks {
     if (is_alone_ || !script_.wires_up) leave();
   }
 
-  void take_order(const wire::Order& order) {
+  void handle_order(const wire::Order& order) {
     if (order.has_deaths()) {
       dead_ |= RankSet::parse(order.deaths()).value();
       if (dead_.size() == script_.crashes_among(size_)) release();
@@ -90,7 +90,7 @@ class SimulatedRanks {
     if (std::exchange(gone_, true)) return;
     wire::Report delivered;
     delivered.mutable_progress()->set_output_end(0);
-    agent_.take_report(job_, std::move(delivered));
+    agent_.handle_report(job_, std::move(delivered));
     agent_.job_gone(job_, "");
   }
 
@@ -99,7 +99,7 @@ class SimulatedRanks {
     report_ends();
   }
 
-  void report_ends() { agent_.take_report(job_, std::exchange(unreported_, {})); }
+  void report_ends() { agent_.handle_report(job_, std::exchange(unreported_, {})); }
 
   void end(uint32_t rank, v1::Outcome outcome) {
     v1::RankEnd& end = *unreported_.mutable_progress()->add_ended();

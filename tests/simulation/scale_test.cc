@@ -55,11 +55,11 @@ void expect_linear(const std::function<void(WideCluster&, uint32_t nodes)>& work
 TEST(Scale, WhatANodeSendsAndIsSentDoesNotGrowWithTheJob) {
   const auto traffic_on = [](uint32_t nodes) {
     WideCluster cluster(nodes, 16);
-    cluster.take_traffic();
+    cluster.drain_traffic();
     const SimulatedUser& user = cluster.submit("exit");
     cluster.run_for(kAmpleTime);
     expect_end(user, 0);
-    return cluster.take_traffic();
+    return cluster.drain_traffic();
   };
   const WideCluster::Traffic wide = traffic_on(500);
   // The claim's answer, the starts, the ends and the last word; the claim, launch, finish and
@@ -86,7 +86,7 @@ TEST(Scale, ANodeHoldsBackNewsOnlyForAMomentAndNeverTheFirstFailure) {
     wire::Report report;
     report.mutable_progress()->add_ended()->set_rank(rank);
     report.mutable_progress()->mutable_ended(0)->set_outcome(outcome);
-    node.agent().take_report(JobId(), report);
+    node.agent().handle_report(JobId(), report);
     return sent.size();
   };
 
@@ -135,12 +135,12 @@ TEST(Scale, ANodePingsOnlyWhenItsLinkIsQuietOrItsClockIsStale) {
 TEST(Scale, AShortJobMakesOneReportOnEachNodeUnlessItWiresUpAcrossThem) {
   for (const auto& [nodes, script] : {std::pair(1U, "exit"), std::pair(500U, "true")}) {
     WideCluster cluster(nodes, 16);
-    cluster.take_traffic();
+    cluster.drain_traffic();
     const SimulatedUser& user = cluster.submit(script);
     cluster.run_for(kAmpleTime);
     expect_end(user, 0);
     // The other is the claim's answer.
-    EXPECT_EQ(cluster.take_traffic().messages_up, 2 * nodes);
+    EXPECT_EQ(cluster.drain_traffic().messages_up, 2 * nodes);
   }
 }
 
@@ -170,11 +170,11 @@ TEST(Scale, AJobWhoseRanksCrashEverywhereCostsNoMoreForEachNode) {
 // The ranks exit only once they have heard of all 20 deaths, which are on 20 nodes.
 TEST(Scale, ManyDeathsAreAnnouncedInFewMessages) {
   WideCluster cluster(200, 100);
-  cluster.take_traffic();
+  cluster.drain_traffic();
   const SimulatedUser& user = cluster.submit("survive");
   cluster.run_for(kAmpleTime);
   expect_end(user, kCrashed);
-  EXPECT_LE(cluster.take_traffic().messages_down, (4 + 3) * 200);
+  EXPECT_LE(cluster.drain_traffic().messages_down, (4 + 3) * 200);
 }
 
 TEST(Scale, DeathsThatARestartKeptFromBeingAnnouncedAreAnnouncedAfterIt) {
@@ -243,11 +243,11 @@ TEST(Scale, ANewAddressGoesOnlyToThoseWhoUseIt) {
   WideCluster cluster(kCount, 1);
   cluster.submit("hold");
   cluster.run_for(kAmpleTime);
-  cluster.take_traffic();
+  cluster.drain_traffic();
   cluster.connect(kCount, kMillisecond, "new");
   cluster.run_for(kAmpleTime);
   // The welcome, and routes for its own return, each end of a link in the tree, and the launcher.
-  EXPECT_LE(cluster.take_traffic().messages_down, 5 * kCount);
+  EXPECT_LE(cluster.drain_traffic().messages_down, 5 * kCount);
   EXPECT_EQ(cluster.launcher_routes().addresses().size(), kCount);
   for (uint32_t index = 0; index < kCount; ++index) {
     EXPECT_EQ(cluster.launcher_routes().addresses().at(index), "new:1");

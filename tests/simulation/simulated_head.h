@@ -167,7 +167,7 @@ class SimulatedHead {
     wire::Request request;
     request.mutable_list_nodes();
     controller_->request(1, {.resource_manager = true}, request);
-    const Actions actions = controller_->take_actions();
+    const Actions actions = controller_->drain_actions();
     const auto& nodes = actions.messages.at(0).second.client_reply().reply().list_nodes().nodes();
     return std::ranges::all_of(nodes, [](const v1::Node& node) {
       return node.state() == v1::NODE_STATE_UP && node.holdings().empty();
@@ -202,7 +202,7 @@ class SimulatedHead {
   }
 
   void flush() {
-    Actions actions = controller_->take_actions();
+    Actions actions = controller_->drain_actions();
     send(actions.urgent);
     for (const LinkId link : actions.dropped) {
       if (const auto entry = streams_.extract(link)) entry.mapped().close();

@@ -229,19 +229,19 @@ class SimulatedNode : private Machine {
         .clock = [this] { return now_ns(); },
         .on_news = [this, job] { replay_soon(job); },
         .route = route_packet,
-        .request = std::bind_front(&SimulatedNode::take_rank_request, this, job)};
+        .request = std::bind_front(&SimulatedNode::handle_rank_request, this, job)};
     shepherds_.try_emplace(job, time_, truth_, launch, callbacks_.program_of(launch), daemon)
         .first->second.start();
     return {};
   }
 
   // A shepherd's earlier reports come first, as they do on its socket.
-  void take_rank_request(JobId job, const wire::RankRequest& request) {
+  void handle_rank_request(JobId job, const wire::RankRequest& request) {
     if (!agent_) return shepherds_.at(job).controller_lost();
     time_.after(0, daemon_.guard([=, this] {
       if (!shepherds_.contains(job) || !shepherds_.at(job).alive()) return;
       replay(job);
-      agent_->take_rank_request(job, request);
+      agent_->handle_rank_request(job, request);
     }));
   }
 
@@ -283,7 +283,7 @@ class SimulatedNode : private Machine {
   void deliver(JobId job, const PacketView& packet) {
     if (!agent_) return;
     if (!packet.to().is_launcher()) {
-      if (shepherds_.contains(job)) shepherds_.at(job).take_packet(packet);
+      if (shepherds_.contains(job)) shepherds_.at(job).handle_packet(packet);
     } else if (launchers_.contains(job)) {
       callbacks_.on_packet(launchers_[job].client(), job, packet);
     }
@@ -292,7 +292,7 @@ class SimulatedNode : private Machine {
   // The daemon hears the whole journal each time, so most of what it hears is a repeat.
   void replay(JobId job) {
     const SimulatedShepherd& shepherd = shepherds_.at(job);
-    for (const wire::Report& report : shepherd.journal()) agent_->take_report(job, report);
+    for (const wire::Report& report : shepherd.journal()) agent_->handle_report(job, report);
     if (!shepherd.alive()) agent_->job_gone(job, "its shepherd is gone");
     schedule();
   }
@@ -306,7 +306,7 @@ class SimulatedNode : private Machine {
   void set_routes(JobId job, const wire::Routes& routes) override { routes_[job] = routes; }
 
   void pass_order(JobId job, const wire::Order& order) override {
-    shepherds_.at(job).take_order(order);
+    shepherds_.at(job).handle_order(order);
   }
 
   // This is the acknowledgement: after it, only the store knows how the ranks ended.

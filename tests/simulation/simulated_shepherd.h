@@ -57,20 +57,20 @@ class SimulatedShepherd {
     });
   }
 
-  void take_order(const wire::Order& order) {
+  void handle_order(const wire::Order& order) {
     if (!runs()) return;
     time_.after(0, life_.guard([this, order] {
       if (signals_.add(order)) deliver_signals();
-      engine_.take_order(order);
+      engine_.handle_order(order);
       released_ |= order.has_stop() || order.finish();
       if (order.has_stop()) stop(order.stop());
       advance();
     }));
   }
 
-  void take_packet(const PacketView& packet) {
+  void handle_packet(const PacketView& packet) {
     if (!runs()) return;
-    if (!packet.from().is_launcher()) return engine_.take_packet(packet);
+    if (!packet.from().is_launcher()) return engine_.handle_packet(packet);
     if (launcher_.receive(packet.segment(), packet.payload())) {
       EXPECT_EQ(packet.payload(), numbered_message(Rank(0), messages_read_++));
       launcher_.consume(packet.payload().size());

@@ -85,7 +85,7 @@ class SimulatedUser {
     send(request);
   }
 
-  void take_reply(const wire::Reply& reply) {
+  void handle_reply(const wire::Reply& reply) {
     if (reply.has_refusal() && !job_) refusal_ = reply.refusal().message();
     if (reply.has_attached() || reply.has_submit_job()) {
       const JobId job(std::max(reply.attached().job(), reply.submit_job().job()));
@@ -96,11 +96,11 @@ class SimulatedUser {
     }
     for (const v1::JobEvent& event : events_of(reply)) {
       EXPECT_LE(event.offset(), seen_.size()) << "a user missed an event";
-      if (event.offset() == seen_.size()) take_event(event);
+      if (event.offset() == seen_.size()) handle_event(event);
     }
   }
 
-  void take_packet(JobId job, const PacketView& packet) {
+  void handle_packet(JobId job, const PacketView& packet) {
     if (!waits() || !is_planned_) return;
     Channel& from = channel(job, packet.from().node().value());
     if (!from.receive(packet.segment(), packet.payload())) return;
@@ -129,7 +129,7 @@ class SimulatedUser {
     }
   }
 
-  void take_event(const v1::JobEvent& event) {
+  void handle_event(const v1::JobEvent& event) {
     seen_.push_back(event);
     if (event.has_signaled()) ++signals_stored_;
     if (event.has_ended()) life_.end();

@@ -133,11 +133,11 @@ class Simulation {
                 },
             .on_reply =
                 [this](const wire::ClientReply& message) {
-                  users_.at(message.client()).take_reply(message.reply());
+                  users_.at(message.client()).handle_reply(message.reply());
                 },
             .on_packet =
                 [this](uint64_t client, JobId job, const PacketView& packet) {
-                  users_.at(client).take_packet(job, packet);
+                  users_.at(client).handle_packet(job, packet);
                 }};
   }
 

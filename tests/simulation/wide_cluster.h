@@ -32,7 +32,7 @@ class WideCluster {
 
   SimulatedHead& head() { return head_; }
   void run_for(int64_t duration_ns) { time_.run_for(duration_ns); }
-  Traffic take_traffic() { return std::exchange(traffic_, {}); }
+  Traffic drain_traffic() { return std::exchange(traffic_, {}); }
   // The last that the users' node and the others were given.
   const wire::Routes& launcher_routes() const { return launcher_routes_; }
   const wire::Routes& routes_of(size_t index) const { return members_.at(index).routes; }

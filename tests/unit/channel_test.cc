@@ -54,7 +54,7 @@ struct End {
         }) {}
 
   void send(const std::string& message) { channel.send(sent.emplace_back(message)); }
-  bool take_from(End& peer) {
+  bool receive_from(End& peer) {
     return peer.out.deliver_one([this](const wire::Segment& segment) {
       if (!channel.receive(segment, segment.payload())) return;
       unconsumed += received.emplace_back(segment.payload()).size();
@@ -71,7 +71,7 @@ struct End {
 };
 
 void deliver_all(End& left, End& right) {
-  while (left.take_from(right) || right.take_from(left)) {
+  while (left.receive_from(right) || right.receive_from(left)) {
   }
 }
 
@@ -95,7 +95,7 @@ TEST(Channel, DeliversEachMessageOnceAndInOrderBothWays) {
       } else if (choice == 35) {
         end.out.lose_everything();
       } else {
-        end.take_from(is_left ? right : left);
+        end.receive_from(is_left ? right : left);
       }
       ASSERT_LE(end.unconsumed, kWindow + kLongest + 3);
     }
@@ -143,11 +143,11 @@ TEST(Channel, AcknowledgesALongMessageOnceAndAlsoWhileItIsUnread) {
   End writer(0, 0);
   End reader(0, 0);
   writer.send(std::string(kWindow / 2, 'x'));
-  reader.take_from(writer);
+  reader.receive_from(writer);
   reader.consume();
-  EXPECT_TRUE(writer.take_from(reader));
+  EXPECT_TRUE(writer.receive_from(reader));
   EXPECT_TRUE(writer.channel.settled());
-  EXPECT_FALSE(writer.take_from(reader));
+  EXPECT_FALSE(writer.receive_from(reader));
 
   writer.send(std::string(kWindow / 2, 'x'));
   writer.channel.tick();

@@ -52,11 +52,11 @@ TEST(HeldPmi, InitIsAnsweredOnceTheJobIsSentSigcont) {
   ASSERT_TRUE(session.feed("cmd=init pmi_version=2\n", 0));
   wire::Order order;
   order.set_signal(SIGUSR1);
-  node.engine.take_order(order);
+  node.engine.handle_order(order);
   EXPECT_EQ(replies, "");
   order.set_signal(SIGCONT);
-  node.engine.take_order(order);
-  node.engine.take_order(order);
+  node.engine.handle_order(order);
+  node.engine.handle_order(order);
   EXPECT_EQ(replies, "cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0\n");
 }
 

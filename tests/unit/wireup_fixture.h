@@ -45,7 +45,7 @@ class WiredJob {
       wire::Order order;
       answer.set_serial(sent.back().serial());
       *order.mutable_answer() = std::move(answer);
-      engine.take_order(order);
+      engine.handle_order(order);
     }
 
     // What has gone to the controller, and what the host has been told.
@@ -88,7 +88,7 @@ class WiredJob {
   void deliver() {
     for (; !packets_.empty(); packets_.pop_front()) {
       const PacketView packet = PacketView::find(packets_.front(), 1).value();
-      nodes_[packet.to().node().value()].engine.take_packet(packet);
+      nodes_[packet.to().node().value()].engine.handle_packet(packet);
     }
   }
 
@@ -108,7 +108,7 @@ class WiredJob {
   void announce_deaths(const std::string& ranks) {
     wire::Order order;
     order.set_deaths(ranks);
-    for (Node& node : nodes_) node.engine.take_order(order);
+    for (Node& node : nodes_) node.engine.handle_order(order);
   }
 
  private:

@@ -230,7 +230,7 @@ TEST(WireupEngine, ARelayedSignalReachesOnlyItsLocalTargets) {
   wire::Order order;
   order.mutable_relayed()->mutable_signal()->set_signal(10);
   order.mutable_relayed()->mutable_signal()->add_targets()->set_ranks("1-2");
-  job[1].engine.take_order(order);
+  job[1].engine.handle_order(order);
   EXPECT_EQ(job[1].told, "signal 10 to 2;");
 }
 

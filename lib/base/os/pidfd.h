@@ -34,7 +34,7 @@ class Pidfd {
   int get() const { return fd_.get(); }
   explicit operator bool() const { return static_cast<bool>(fd_); }
   // Gives the descriptor away, for an event loop to watch. No signal can be sent after this.
-  Fd take_fd() { return std::move(fd_); }
+  Fd release_fd() { return std::move(fd_); }
 
  private:
   friend bool signal_pidfd(const Pidfd& pidfd, int signal);

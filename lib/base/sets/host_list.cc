@@ -42,7 +42,7 @@ Result<Span> parse_span(std::string_view text) {
 }
 
 // Takes one name's pattern off the front of `text`, up to its comma.
-Result<Pattern> take_pattern(std::string_view& text) {
+Result<Pattern> read_pattern(std::string_view& text) {
   Pattern pattern;
   size_t length = 0;
   while (!text.empty() && text.front() != ',') {
@@ -87,7 +87,7 @@ void expand(std::span<const Part> parts, std::string name, std::vector<std::stri
 Result<std::vector<std::string>> expand_all(std::string_view text) {
   std::vector<Pattern> patterns;
   for (size_t count = 0;; text.remove_prefix(1)) {
-    count += patterns.emplace_back(RANKD_TRY(take_pattern(text))).count;
+    count += patterns.emplace_back(RANKD_TRY(read_pattern(text))).count;
     if (count > kMaxHosts) return too_many();
     if (text.empty()) break;
   }

@@ -56,7 +56,7 @@ void EmbeddedController::lose_node(std::string name, std::string why) {
 }
 
 void EmbeddedController::flush() {
-  Actions actions = controller_->take_actions();
+  Actions actions = controller_->drain_actions();
   for (auto& [link, message] : actions.urgent) callbacks_.send(link, std::move(message));
   for (auto& [link, message] : actions.messages) {
     std::ignore = message.ParseFromString(controller_->serialize(message));

@@ -65,7 +65,7 @@ void Controller::resume_from_backup(const wire::NumberMark& made) {
   jobs_.stop_for_restore();
 }
 
-void Controller::take_mark(const wire::NumberMark& mark) {
+void Controller::handle_issued_ids(const wire::NumberMark& mark) {
   if (mark.job() > submissions_.last_job() || mark.allocation() > allocations_.last_id())
     skip_numbers(mark);
 }
@@ -112,14 +112,14 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
       links_.erase(found);
     }
   } else if (message.has_report()) {
-    jobs_.take_report(*node, *message.mutable_report());
+    jobs_.handle_report(*node, *message.mutable_report());
     exec_relay_.review(JobId(message.report().job()));
   } else if (message.has_claimed()) {
-    queue_.take_answer(*node, message.claimed());
+    queue_.handle_answer(*node, message.claimed());
   } else if (message.has_foreign_claims()) {
-    take_foreign_claims(*node, message.foreign_claims());
+    handle_foreign_claims(*node, message.foreign_claims());
   } else if (message.has_gpus_changed()) {
-    take_gpus(*node, message.gpus_changed());
+    handle_gpu_change(*node, message.gpus_changed());
   } else if (message.has_fault()) {
     administration_.drain_for_fault(*node, message.fault());
   } else if (message.has_checked()) {
@@ -127,7 +127,7 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
     actions_.changed_nodes.insert(node->name());
     queue_.retry_soon();
   } else if (message.has_unreachable()) {
-    take_unreachable(*node, message.unreachable());
+    handle_unreachable(*node, message.unreachable());
   } else if (message.has_client_request()) {
     const wire::ClientRequest& asked = message.client_request();
     requests_.handle(
@@ -137,9 +137,9 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
   } else if (message.has_client_gone()) {
     forget_client({link, message.client_gone()});
   } else if (message.has_rank_request()) {
-    take_from_shepherd(*node, std::move(*message.mutable_rank_request()));
+    handle_shepherd_request(*node, std::move(*message.mutable_rank_request()));
   } else if (message.has_spool()) {
-    spool_reads_.take_answer(link, std::move(*message.mutable_spool()));
+    spool_reads_.handle_answer(link, std::move(*message.mutable_spool()));
   }
   settle();
 }
@@ -181,7 +181,7 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   }
   actions_.log.push_back(fmt::format("{} is up, at {}", node.name(), description.address()));
   actions_.changed_nodes.insert(node.name());
-  take_mark(hello.mark());
+  handle_issued_ids(hello.mark());
   if (const wire::Revocations& revoked = administration_.revoked(); !revoked.certificates().empty())
     *actions_.send(id).mutable_revocations() = revoked;
   wire::Welcome& welcome = *actions_.send(id).mutable_welcome();
@@ -193,7 +193,7 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   return {};
 }
 
-void Controller::take_from_shepherd(const Node& node, wire::JobRankRequest message) {
+void Controller::handle_shepherd_request(const Node& node, wire::JobRankRequest message) {
   const JobId id(message.job());
   const std::optional<uint32_t> index = jobs_.index_of(node, id);
   if (!index) return;
@@ -201,15 +201,15 @@ void Controller::take_from_shepherd(const Node& node, wire::JobRankRequest messa
   if (request.has_sample()) {
     samplings_.take(id, request.sample());
   } else if (request.has_exec()) {
-    exec_relay_.take_answer(id, request.exec());
+    exec_relay_.handle_answer(id, request.exec());
   } else if (request.has_idle()) {
-    time_limits_.take_idleness(*jobs_.find(id), *index, request.idle());
+    time_limits_.handle_idleness(*jobs_.find(id), *index, request.idle());
   } else {
     rank_requests_.take(node, std::move(message));
   }
 }
 
-void Controller::take_foreign_claims(Node& node, const wire::ForeignClaims& claims) {
+void Controller::handle_foreign_claims(Node& node, const wire::ForeignClaims& claims) {
   node.foreign_claims.clear();
   for (const v1::Holding& claim : claims.holdings()) {
     Result<Resources> held = Resources::parse(claim.cpus(), claim.gpus());
@@ -223,7 +223,7 @@ void Controller::take_foreign_claims(Node& node, const wire::ForeignClaims& clai
   queue_.retry_soon();
 }
 
-void Controller::take_gpus(Node& node, const wire::GpusChanged& change) {
+void Controller::handle_gpu_change(Node& node, const wire::GpusChanged& change) {
   wire::StoredNode stored = node.stored;
   stored.mutable_description()->set_topology(change.topology());
   stored.mutable_description()->set_gpus(change.gpus());
@@ -240,7 +240,7 @@ void Controller::take_gpus(Node& node, const wire::GpusChanged& change) {
 
 // Two nodes that both reach the controller cannot reach each other, as across a firewall. The job's
 // user is told at once, and the job is given as long as it would give a silent node.
-void Controller::take_unreachable(const Node& from, const wire::Unreachable& news) {
+void Controller::handle_unreachable(const Node& from, const wire::Unreachable& news) {
   constexpr size_t kMostWarnings = 8;
   constexpr int64_t kRestartTime = 2 * kSecond;
   Job* job = jobs_.find(JobId(news.job()));
@@ -345,7 +345,7 @@ void Controller::settle() {
   next_deadline_ns_ =
       std::min({next_deadline_ns_, time_limits_.check_idle_jobs(), samplings_.review()});
   for (;;) {
-    const JobTable::Freed freed = jobs_.take_freed();
+    const JobTable::Freed freed = jobs_.drain_freed();
     if (freed != kNothing) queue_.retry_soon();
     if (freed != kWholeJob && !is_due(queue_.retry_due_ns())) break;
     queue_.retry();
@@ -409,7 +409,7 @@ void Controller::tick() {
   settle();
 }
 
-Actions Controller::take_actions() {
+Actions Controller::drain_actions() {
   // A launch starts the clock of a time limit, and an allocation that of its lease.
   for (const PackedEvent& event : actions_.changes.events) {
     if (event.kind != v1::JobEvent::kPlanned) continue;

@@ -57,12 +57,12 @@ class Controller {
 
   // Gives what the calls above have decided since it was last called. Call it after each, or after
   // several.
-  Actions take_actions();
+  Actions drain_actions();
   // Whether the newest job's plan only awaits its nodes' claims. If the actions are put off for
   // that moment, its launch waits for one commit and not for two.
   bool expects_plan() const;
   // Gives only Actions::urgent, which is all that a ping causes.
-  std::vector<Actions::Message> take_urgent() { return std::exchange(actions_.urgent, {}); }
+  std::vector<Actions::Message> drain_urgent() { return std::exchange(actions_.urgent, {}); }
   // How long the actions for this message may be put off, so that those for the many like it share
   // their commit and their messages.
   int64_t batching_delay_ns(const wire::FromNode& message);
@@ -77,7 +77,7 @@ class Controller {
 
   // Takes evidence of the numbers that were once given out. If the store knows of fewer, it is new
   // or an old copy, and the numbers jump past any that can have been used.
-  void take_mark(const wire::NumberMark& mark);
+  void handle_issued_ids(const wire::NumberMark& mark);
 
   // Takes revoked certificates that the host has found outside the store, and has stored itself.
   void restore_revoked(const std::vector<std::string>& ids) {
@@ -103,10 +103,10 @@ class Controller {
   Controller(ControllerSettings settings, uint64_t last_job, Store* store);
 
   Result<> greet(LinkId id, Link& link, wire::Hello hello);
-  void take_foreign_claims(Node& node, const wire::ForeignClaims& claims);
-  void take_gpus(Node& node, const wire::GpusChanged& change);
-  void take_unreachable(const Node& from, const wire::Unreachable& news);
-  void take_from_shepherd(const Node& node, wire::JobRankRequest message);
+  void handle_foreign_claims(Node& node, const wire::ForeignClaims& claims);
+  void handle_gpu_change(Node& node, const wire::GpusChanged& change);
+  void handle_unreachable(const Node& from, const wire::Unreachable& news);
+  void handle_shepherd_request(const Node& node, wire::JobRankRequest message);
   void forget_client(ClientId client);
   void disconnect(LinkId id);
   void mark_down(Node& node, const std::string& why);

@@ -46,7 +46,7 @@ Result<> ExecRelay::pass(ClientId client, const Job& job, const wire::ExecReques
   return {};
 }
 
-void ExecRelay::take_answer(JobId job, const wire::ExecAnswer& answer) {
+void ExecRelay::handle_answer(JobId job, const wire::ExecAnswer& answer) {
   const auto found = sessions_.find(answer.session());
   if (found == sessions_.end()) return;
   Session& session = found->second;

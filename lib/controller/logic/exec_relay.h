@@ -16,7 +16,7 @@ class ExecRelay {
 
   // Unless this fails, the client gets its reply when the shepherd answers.
   Result<> pass(ClientId client, const Job& job, const wire::ExecRequest& request);
-  void take_answer(JobId job, const wire::ExecAnswer& answer);
+  void handle_answer(JobId job, const wire::ExecAnswer& answer);
 
   void client_gone(ClientId client);
   void link_gone(LinkId link);

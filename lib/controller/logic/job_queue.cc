@@ -386,7 +386,7 @@ bool JobQueue::has_free_core(const wire::JobHeader& header) {
 
 void JobQueue::retry() {
   retries_.done(now_ns_, nodes_.all().size());
-  for (const JobId id : jobs_.take_ends()) {
+  for (const JobId id : jobs_.drain_ends()) {
     if (const auto entry = queue_.find(id); entry != queue_.end())
       give_up_claims(id, entry->second);
     remove(id);
@@ -468,7 +468,7 @@ void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {
   }
 }
 
-void JobQueue::take_answer(const Node& node, const wire::Claimed& answer) {
+void JobQueue::handle_answer(const Node& node, const wire::Claimed& answer) {
   const JobId id(answer.job());
   const auto found = queue_.find(id);
   if (found == queue_.end()) return;

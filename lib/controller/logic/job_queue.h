@@ -61,7 +61,7 @@ class JobQueue {
   void retry_soon() { retries_.want(); }
   int64_t retry_due_ns() const { return queue_.empty() ? kNever : retries_.due_ns(); }
 
-  void take_answer(const Node& node, const wire::Claimed& answer);
+  void handle_answer(const Node& node, const wire::Claimed& answer);
   // Gives up the claims that were asked of a node that has gone.
   void node_gone(const Node& node);
 

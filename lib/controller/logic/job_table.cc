@@ -315,7 +315,7 @@ void JobTable::end(Job& job) {
   end_if_done(root);
 }
 
-void JobTable::take_report(Node& node, wire::JobReport& report) {
+void JobTable::handle_report(Node& node, wire::JobReport& report) {
   const JobId id(report.job());
   const bool done = report.report().progress().done();
   if (node.leftovers.contains(id)) {

@@ -42,7 +42,7 @@ class JobTable {
   // Stops the job at that time, unless its launcher has come back.
   void abandon_at(Job& job, int64_t time_ns);
   // The jobs that have ended or been withdrawn since the last call.
-  std::vector<JobId> take_ends() { return std::exchange(ends_, {}); }
+  std::vector<JobId> drain_ends() { return std::exchange(ends_, {}); }
 
   // For a spawned job, the job that the user submitted. Any other job is its own root.
   Job& root_of(const Job& job) {
@@ -55,7 +55,7 @@ class JobTable {
 
   // The most that the ledger has freed since the last call.
   enum class Freed { kNothing, kOnOneNode, kWholeJob };
-  Freed take_freed() { return std::exchange(freed_, Freed::kNothing); }
+  Freed drain_freed() { return std::exchange(freed_, Freed::kNothing); }
 
   // Records why the job waits. Only its first reason makes an event, and any later one of a new
   // kind.
@@ -72,7 +72,7 @@ class JobTable {
   // Sends a launcher the addresses of the job's nodes.
   void route_launcher(const Job& job);
 
-  void take_report(Node& node, wire::JobReport& report);
+  void handle_report(Node& node, wire::JobReport& report);
   // Makes the announcements that are due. Gives the time of the next.
   int64_t announce();
 

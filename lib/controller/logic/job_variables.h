@@ -10,24 +10,24 @@ namespace rankd {
 
 // Moves every variable out of `spec`, into a JobSpec that has nothing else. The result is empty if
 // there was no variable.
-inline v1::JobSpec take_variables(v1::JobSpec& spec) {
+inline v1::JobSpec extract_variables(v1::JobSpec& spec) {
   v1::JobSpec variables;
   bool has_any = !spec.environment().empty() || !spec.rank_environment().empty();
   variables.mutable_environment()->Swap(spec.mutable_environment());
   variables.mutable_rank_environment()->Swap(spec.mutable_rank_environment());
-  const auto take_from_each = [&](auto& parts, auto& taken) {
+  const auto assign_from_each = [&](auto& parts, auto& taken) {
     for (auto& part : parts) {
       has_any |= !part.environment().empty();
       taken.Add()->mutable_environment()->Swap(part.mutable_environment());
     }
   };
-  take_from_each(*spec.mutable_apps(), *variables.mutable_apps());
-  take_from_each(*spec.mutable_overrides(), *variables.mutable_overrides());
+  assign_from_each(*spec.mutable_apps(), *variables.mutable_apps());
+  assign_from_each(*spec.mutable_overrides(), *variables.mutable_overrides());
   if (!has_any) variables.Clear();
   return variables;
 }
 
-// Undoes take_variables().
+// Undoes extract_variables().
 inline void put_variables(v1::JobSpec variables, v1::JobSpec& spec) {
   spec.mutable_environment()->Swap(variables.mutable_environment());
   spec.mutable_rank_environment()->Swap(variables.mutable_rank_environment());
@@ -43,7 +43,7 @@ inline void put_variables(v1::JobSpec variables, v1::JobSpec& spec) {
 // there were any.
 inline bool erase_variables(v1::JobEvent& event) {
   if (event.submitted().has_spec())
-    return take_variables(*event.mutable_submitted()->mutable_spec()).ByteSizeLong() > 0;
+    return extract_variables(*event.mutable_submitted()->mutable_spec()).ByteSizeLong() > 0;
   if (!event.has_spawned()) return false;
   bool had_any = false;
   for (v1::JobEvent& inner : *event.mutable_spawned()->mutable_events())

@@ -43,7 +43,7 @@ void RankRequestServer::take(const Node& node, wire::JobRankRequest message) {
   if (!index) return;
   wire::RankRequest& request = *message.mutable_rank_request();
   if (request.has_fetched()) {
-    take_fetched({id, *index}, request.fetched());
+    handle_fetched({id, *index}, request.fetched());
     return;
   }
   for (const uint64_t serial : request.answered()) kept_.drop(id, *index, serial);
@@ -70,7 +70,7 @@ void RankRequestServer::take(const Node& node, wire::JobRankRequest message) {
   }
 }
 
-void RankRequestServer::take_fetched(Shepherd from, const wire::RankRequest::Fetched& fetched) {
+void RankRequestServer::handle_fetched(Shepherd from, const wire::RankRequest::Fetched& fetched) {
   const auto found = fetches_.find(fetched.ticket());
   const auto relayed = found == fetches_.end() ? nullptr : found->second.lock();
   if (!relayed || relayed->target != from) return;

@@ -73,7 +73,7 @@ class RankRequestServer {
     size_t bytes = 0;
   };
 
-  void take_fetched(Shepherd from, const wire::RankRequest::Fetched& fetched);
+  void handle_fetched(Shepherd from, const wire::RankRequest::Fetched& fetched);
   Result<> check_room(const Open& open);
   void add_open(Open open);
   void close_if(const std::function<bool(const Open&)>& is_settled);

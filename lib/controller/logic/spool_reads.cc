@@ -101,7 +101,7 @@ void SpoolReads::settle(ClientId client, const Removal& removal) {
   actions_.reply(client, removal.outcome ? reply : make_refusal(removal.outcome.error()));
 }
 
-void SpoolReads::take_answer(LinkId link, wire::ClientReply message) {
+void SpoolReads::handle_answer(LinkId link, wire::ClientReply message) {
   const auto found = reads_.find(message.client());
   if (found == reads_.end() || found->second.link != link) return;
   answer(found->second, std::move(*message.mutable_reply()));

@@ -24,7 +24,7 @@ class SpoolReads {
   // The reply comes once every node that is in contact has answered. It is a refusal if any part of
   // the output may be left.
   Result<> remove(ClientId client, const Job& job);
-  void take_answer(LinkId link, wire::ClientReply message);
+  void handle_answer(LinkId link, wire::ClientReply message);
   // Refuses the requests that were waiting for that link's node.
   void link_gone(LinkId link);
 

@@ -88,7 +88,7 @@ int64_t TimeLimits::check_launcher(Job& job) {
   return job.abandon_ns;
 }
 
-void TimeLimits::take_idleness(Job& job, uint32_t node, bool idle) {
+void TimeLimits::handle_idleness(Job& job, uint32_t node, bool idle) {
   if (job.record.spec().ending().idle_timeout_ms() == 0) return;
   if (idle) {
     job.idle_nodes.insert(NodeIndex(node));
@@ -100,7 +100,8 @@ void TimeLimits::take_idleness(Job& job, uint32_t node, bool idle) {
 
 void TimeLimits::node_gone(const Node& node) {
   for (const auto& [id, held] : node.jobs) {
-    if (const auto index = jobs_.index_of(node, id)) take_idleness(*jobs_.find(id), *index, false);
+    if (const auto index = jobs_.index_of(node, id))
+      handle_idleness(*jobs_.find(id), *index, false);
   }
 }
 

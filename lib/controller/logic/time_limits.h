@@ -19,7 +19,7 @@ class TimeLimits {
   int64_t check_idle_jobs();
 
   // A shepherd says whether its ranks have been silent for the job's limit.
-  void take_idleness(Job& job, uint32_t node, bool idle);
+  void handle_idleness(Job& job, uint32_t node, bool idle);
   // What a node has said of that holds only while it is in contact.
   void node_gone(const Node& node);
 

@@ -56,7 +56,7 @@ Result<> move_variables_of(Database& database, int64_t job) {
 }  // namespace
 
 Result<> store_variables(Database& database, v1::JobEvent& submitted) {
-  const v1::JobSpec variables = take_variables(*submitted.mutable_submitted()->mutable_spec());
+  const v1::JobSpec variables = extract_variables(*submitted.mutable_submitted()->mutable_spec());
   if (variables.ByteSizeLong() == 0) return {};
   std::string key(kVariableKeyBytes, '\0');
   if (RAND_priv_bytes(octets(key), kVariableKeyBytes) != 1)

@@ -26,7 +26,7 @@ VariableEraser::VariableEraser(Loop& loop, Committer& committer)
     : loop_(loop),
       committer_(committer),
       scrub_timer_(loop, [this] { scrub(); }),
-      step_timer_(loop, [this] { take_step(); }),
+      step_timer_(loop, [this] { run_step(); }),
       patience_timer_(loop, [this] {
         answer(fail_as(ErrorKind::kBusy, "the controller is still erasing environments"));
       }) {
@@ -64,10 +64,10 @@ void VariableEraser::erase_old(OnErased on_erased) {
   if (place_) return;
   place_.emplace();
   waits_for_readers_ = 0;
-  take_step();
+  run_step();
 }
 
-void VariableEraser::take_step() {
+void VariableEraser::run_step() {
   committer_.between_commits([this, from = *place_](Store& store) {
     loop_.post([this, step = store.erase_old_variables(from)] { finish_step(step); });
   });
@@ -89,7 +89,7 @@ void VariableEraser::finish_step(const Result<ErasureStep>& step) {
   }
   place_ = step->next;
   if (place_) {
-    take_step();
+    run_step();
   } else if (!callers_.empty()) {
     answer(std::exchange(erased_, 0));
   }

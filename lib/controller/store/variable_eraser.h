@@ -25,7 +25,7 @@ class VariableEraser {
 
  private:
   void scrub();
-  void take_step();
+  void run_step();
   void finish_step(const Result<ErasureStep>& step);
   void answer(const Result<uint64_t>& result);
 

@@ -49,7 +49,7 @@ class NotifySocket {
   const std::string& address() const { return address_; }
 
   // The next process that has said READY=1, as the kernel names it.
-  std::optional<pid_t> take_ready() const {
+  std::optional<pid_t> handle_ready() const {
     while (true) {
       std::array<char, 1024> text{};
       alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(ucred))> control{};
@@ -117,7 +117,7 @@ Result<> await_ready(const NotifySocket& notify, std::vector<Starting>& starting
     for (size_t index = 0; index < starting.size(); ++index) {
       if (watched[index + 1].revents != 0) return start_failure(starting[index], "did not start");
     }
-    while (const std::optional<pid_t> pid = notify.take_ready()) {
+    while (const std::optional<pid_t> pid = notify.handle_ready()) {
       std::erase_if(starting, [&](const Starting& daemon) { return daemon.process.pid == *pid; });
       deadline = Deadline(kStartLimitMs);
     }

@@ -103,7 +103,7 @@ class Tether {
         options_.socket.empty()
             ? RANKD_TRY(find_working_address(settings->addresses, settings->port))
             : fmt::format("127.0.0.1:{}", settings->port);
-    RANKD_TRY(take_signals());
+    RANKD_TRY(handle_signals());
     const TemporaryFolder made = RANKD_TRY(TemporaryFolder::make());
     folder_ = made.path;
     Result<> result = configure(*settings, controller);
@@ -136,7 +136,7 @@ class Tether {
     return parse_settings(text);
   }
 
-  Result<> take_signals() {
+  Result<> handle_signals() {
     sigset_t wanted;
     sigemptyset(&wanted);
     for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGTERM}) sigaddset(&wanted, signal);

@@ -116,7 +116,7 @@ Result<HostSurvey> survey_hosts(std::span<const std::string> entries) {
   HostSurvey survey{.local = host_name(), .addresses = std::move(own)};
   std::vector<std::string> hosts;
   for (const std::string& entry : entries)
-    hosts.push_back(RANKD_TRY(survey.logins.take_from(entry)));
+    hosts.push_back(RANKD_TRY(survey.logins.parse_host(entry)));
   // Slurm may know this machine by another name.
   const std::string slurm_name(Environment::of_this_process().get("SLURMD_NODENAME").value_or(""));
   const std::vector<Route> routes = find_routes(hosts);

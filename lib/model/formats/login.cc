@@ -29,7 +29,7 @@ Result<> Logins::add_all(const Logins& others) {
   return {};
 }
 
-Result<std::string> Logins::take_from(std::string_view written) {
+Result<std::string> Logins::parse_host(std::string_view written) {
   Login login;
   if (const size_t at = written.rfind('@'); at != std::string_view::npos) {
     login.user = RANKD_TRY(parse_user_name(written.substr(0, at)));

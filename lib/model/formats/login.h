@@ -24,7 +24,7 @@ class Logins {
   Result<> add(std::string_view host, const Login& login);
   Result<> add_all(const Logins& others);
   // Takes what with_login() gives, keeps the login, and gives the host's name, checked.
-  Result<std::string> take_from(std::string_view written);
+  Result<std::string> parse_host(std::string_view written);
 
   bool empty() const { return by_host_.empty(); }
   // The host's login, which is empty if none was given. A short name and a full one are the same

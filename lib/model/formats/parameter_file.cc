@@ -13,7 +13,7 @@ std::string unquoted(std::string_view text) {
 }
 
 // Takes what stands before the next of `ends` off the front of `line`, or all of a quoted text.
-Result<std::string> take_parameter_word(std::string_view& line, std::string_view ends) {
+Result<std::string> read_parameter_word(std::string_view& line, std::string_view ends) {
   size_t length = line.find_first_of(ends);
   if (!line.empty() && is_quote(line.front())) {
     length = line.find(line.front(), 1);
@@ -25,18 +25,18 @@ Result<std::string> take_parameter_word(std::string_view& line, std::string_view
 }
 
 // Takes one "-x ..." or "--mca ..." off the front of `line`.
-Result<Parameter> take_parameter_option(std::string_view& line) {
-  const std::string option = RANKD_TRY(take_parameter_word(line, " \t"));
+Result<Parameter> read_parameter_option(std::string_view& line) {
+  const std::string option = RANKD_TRY(read_parameter_word(line, " \t"));
   const bool is_variable = option == "-x" || option == "--x";
   if (!is_variable && option != "-mca" && option != "--mca")
     return fail("\"{:.80}\" is not -x or --mca", option);
   Parameter parameter{.kind = is_variable ? Parameter::Kind::kVariable : Parameter::Kind::kMca};
-  parameter.name = RANKD_TRY(take_parameter_word(line, " \t="));
+  parameter.name = RANKD_TRY(read_parameter_word(line, " \t="));
   const bool has_equals = line.starts_with('=');
   if (has_equals) line = trim(line.substr(1));
   if (parameter.name.empty() || (!is_variable && line.empty()))
     return fail("{} must be followed by {}", option, is_variable ? "a name" : "NAME VALUE");
-  if (has_equals || !is_variable) parameter.value = RANKD_TRY(take_parameter_word(line, " \t"));
+  if (has_equals || !is_variable) parameter.value = RANKD_TRY(read_parameter_word(line, " \t"));
   return parameter;
 }
 
@@ -49,7 +49,7 @@ Result<std::vector<Parameter>> parse_parameter_file(const TextFile& file) {
     if (line.starts_with("//")) return {};
     if (line.starts_with('-')) {
       while (!line.empty()) {
-        parameters.push_back(RANKD_TRY(take_parameter_option(line)));
+        parameters.push_back(RANKD_TRY(read_parameter_option(line)));
         parameters.back().place = place;
       }
       return {};

@@ -64,7 +64,7 @@ Result<uint32_t> read_line(std::string_view line, SlotNumbers numbers, v1::RankP
   }
   const size_t equals = words[1].find('=');
   const uint32_t rank = RANKD_TRY(parse_count(words[1].substr(0, equals), 0, kMaxRanks - 1));
-  place.set_host(RANKD_TRY(logins.take_from(words[1].substr(equals + 1))));
+  place.set_host(RANKD_TRY(logins.parse_host(words[1].substr(equals + 1))));
 
   const std::string rest = to_lower(std::string_view(words[2].begin(), words.back().end()));
   if (!rest.starts_with("slot=") && !rest.starts_with("slots="))

@@ -26,7 +26,7 @@ Result<std::string> from_utf16(std::string_view bytes) {
               text ? bytes.size() - 1 : 2 + 2 * text.error());
 }
 
-std::string_view take_line(std::string_view& text) {
+std::string_view cut_line(std::string_view& text) {
   const auto end = std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; });
   const std::string_view line(text.begin(), end);
   text.remove_prefix(line.size());
@@ -91,13 +91,13 @@ Result<> TextFile::for_each_line(
   size_t lines_read = 0;
   for (std::string_view rest = *text_; !rest.empty();) {
     const size_t number = ++lines_read;
-    std::string_view line = take_line(rest);
+    std::string_view line = cut_line(rest);
     // Files that were joined with cat have a mark on later lines too.
     while (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
     ShellLine command;
     std::string plain;
     if (syntax == Syntax::kShell) {
-      for (; command.append(line) && !rest.empty(); ++lines_read) line = take_line(rest);
+      for (; command.append(line) && !rest.empty(); ++lines_read) line = cut_line(rest);
       line = trim(command.text());
     } else {
       if (syntax == Syntax::kPlain) line = line.substr(0, line.find('#'));

@@ -95,7 +95,7 @@ class HostSelector {
     RANKD_TRY(read_job_list());
     RANKD_TRY(read_app_lists());
     RANKD_TRY(read_sequences());
-    if (chosen_.job_turns.empty()) take_whole_cluster();
+    if (chosen_.job_turns.empty()) select_whole_cluster();
     RANKD_TRY(drop_excluded());
     if (placement_.dialect() == v1::DIALECT_OPENMPI && chosen_.source != Source::kCluster) {
       chosen_.job_turns = regroup(chosen_.job_turns);
@@ -275,7 +275,7 @@ class HostSelector {
     return {};
   }
 
-  void take_whole_cluster() {
+  void select_whole_cluster() {
     if (offer_ == nullptr) return;
     chosen_.is_whole_cluster = !offer_->standalone;
     chosen_.hosts.reserve(offer_->nodes.size());

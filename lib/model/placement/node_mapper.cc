@@ -72,18 +72,18 @@ class NodeMapper::Filling {
  private:
   const Topology& topology() const { return mapper_.topology(); }
 
-  // As take_first(), in the first of the regions that has enough.
+  // As assign_first(), in the first of the regions that has enough.
   std::optional<Assignment> take(uint32_t group, const CpuSet* near = nullptr) {
-    if (regions_.empty()) return take_first(group, near);
+    if (regions_.empty()) return assign_first(group, near);
     for (const CpuSet& region : regions_) {
       const CpuSet inside = near == nullptr ? region : region & *near;
-      if (std::optional<Assignment> assignment = take_first(group, &inside)) return assignment;
+      if (std::optional<Assignment> assignment = assign_first(group, &inside)) return assignment;
     }
     return std::nullopt;
   }
 
   // Takes the first free units of a group that lie in `near`, if there are enough for a rank.
-  std::optional<Assignment> take_first(uint32_t group, const CpuSet* near) {
+  std::optional<Assignment> assign_first(uint32_t group, const CpuSet* near) {
     std::vector<uint32_t> found;
     for (const uint32_t unit : mapper_.groups_[group]) {
       if (taken_[unit] || (near != nullptr && !near->contains(mapper_.units_[unit].front())))

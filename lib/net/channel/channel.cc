@@ -46,7 +46,7 @@ void Channel::tick() {
 }
 
 bool Channel::receive(const wire::Segment& segment, std::string_view payload) {
-  take_acknowledgement(segment);
+  handle_acknowledgement(segment);
   if (payload.empty() && !segment.probe()) return false;
   wire::Segment answer;
   answer.set_rewind(segment.position() > received_);
@@ -57,7 +57,7 @@ bool Channel::receive(const wire::Segment& segment, std::string_view payload) {
   return is_next;
 }
 
-void Channel::take_acknowledgement(const wire::Segment& segment) {
+void Channel::handle_acknowledgement(const wire::Segment& segment) {
   while (!outbox_.empty() && peer_received_ + outbox_.front().size() <= segment.received()) {
     peer_received_ += outbox_.front().size();
     outbox_.pop_front();

@@ -44,7 +44,7 @@ class Channel {
   void consume(size_t bytes);
 
  private:
-  void take_acknowledgement(const wire::Segment& segment);
+  void handle_acknowledgement(const wire::Segment& segment);
   void send_ready();
   void transmit(wire::Segment segment, std::string_view payload = {});
 

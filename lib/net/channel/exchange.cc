@@ -48,18 +48,18 @@ void Exchange::receive(const PacketView& packet) {
   while (const auto frame = from.decoder.next().value_or(std::nullopt)) {
     wire::Exchange message;
     // Only the job's own user can send a malformed message, so it is simply dropped.
-    if (decode_message(message, *frame)) std::ignore = take_message(*sender, std::move(message));
+    if (decode_message(message, *frame)) std::ignore = handle_message(*sender, std::move(message));
   }
 }
 
-Result<> Exchange::take_message(uint32_t sender, wire::Exchange message) {
+Result<> Exchange::handle_message(uint32_t sender, wire::Exchange message) {
   // The sender may hear of a loss before we do. Forgetting the sender itself would free its
   // channel.
   const NodeSet lost = RANKD_TRY(NodeSet::parse(message.lost_nodes()));
   if (!lost.contains(NodeIndex(sender))) lose_nodes(lost);
   const bool has_our_tree = tree_epoch(node_count_, lost) == tree_epoch(node_count_, lost_);
   if (message.has_question() || message.has_answer()) {
-    take_fetch(std::move(message));
+    handle_fetch(std::move(message));
   } else if (has_our_tree && message.has_gather()) {
     const wire::Exchange::Fence& part = message.gather();
     contribute(part.key(), RANKD_TRY(NodeSet::parse(part.nodes())), part.data());
@@ -78,7 +78,7 @@ void Exchange::tick() {
   for (auto& [node, other] : neighbours_) other.channel.tick();
 }
 
-void Exchange::take_fetch(wire::Exchange message) {
+void Exchange::handle_fetch(wire::Exchange message) {
   if (const uint32_t to = (message.has_answer() ? message.answer() : message.question()).to();
       to != node_) {
     route(std::move(message), to);
@@ -102,7 +102,7 @@ void Exchange::take_fetch(wire::Exchange message) {
 
 void Exchange::route(wire::Exchange message, uint32_t to) {
   if (to == node_) {
-    take_fetch(std::move(message));
+    handle_fetch(std::move(message));
   } else if (!lost_.contains(NodeIndex(to))) {
     send(tree_next_hop(node_, to, lost_), frame_of(message));
   }

@@ -96,8 +96,8 @@ class Exchange {
   Neighbour& neighbour(uint32_t node);
   std::string frame_of(wire::Exchange& message) const;
   void send(uint32_t node, std::string_view frame);
-  Result<> take_message(uint32_t sender, wire::Exchange message);
-  void take_fetch(wire::Exchange message);
+  Result<> handle_message(uint32_t sender, wire::Exchange message);
+  void handle_fetch(wire::Exchange message);
   void route(wire::Exchange message, uint32_t to);
   void send_question(uint64_t serial);
   void enter(const std::string& name, const Group& group);

@@ -44,7 +44,7 @@ void PendingRequests::ask(wire::RankRequest request, OnAnswer on_answer) {
   callbacks_.send(open.request);
 }
 
-void PendingRequests::take_answer(wire::Answer answer) {
+void PendingRequests::handle_answer(wire::Answer answer) {
   const auto open = open_.extract(answer.serial());
   if (!open) return;
   if (may_repeat_) answered_.push_back(answer.serial());

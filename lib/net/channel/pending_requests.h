@@ -39,7 +39,7 @@ class PendingRequests {
 
   // `on_answer` is null for a request that has no answer.
   void ask(wire::RankRequest request, OnAnswer on_answer);
-  void take_answer(wire::Answer answer);
+  void handle_answer(wire::Answer answer);
 
   // Call this when the way to the controller breaks. Requests that were sent may not have arrived,
   // and no answer to them will.

@@ -26,7 +26,7 @@ void SampleTree::add_own(uint64_t ticket, const wire::Sample& sample) {
   }
 }
 
-bool SampleTree::take_packet(const PacketView& packet) {
+bool SampleTree::handle_packet(const PacketView& packet) {
   const wire::Segment& segment = packet.segment();
   if (segment.sample_received() != 0) {
     rounds_.erase(segment.sample_received());

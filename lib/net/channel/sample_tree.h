@@ -33,7 +33,7 @@ class SampleTree {
   void open(uint64_t ticket, const NodeSet& nodes);
   void add_own(uint64_t ticket, const wire::Sample& sample);
   // Returns false for a packet that is not about a sample.
-  bool take_packet(const PacketView& packet);
+  bool handle_packet(const PacketView& packet);
   // Call it several times a second until is_idle().
   void tick();
   bool is_idle() const { return rounds_.empty(); }

@@ -61,7 +61,7 @@ void CompletionQueues::forward_completions(grpc::CompletionQueue& queue,
   std::thread([this, &queue, nap] {
     void* done = nullptr;
     bool ok = false;
-    const auto take_another = [&] {
+    const auto poll_once = [&] {
       return queue.AsyncNext(&done, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ==
              grpc::CompletionQueue::GOT_EVENT;
     };
@@ -70,7 +70,7 @@ void CompletionQueues::forward_completions(grpc::CompletionQueue& queue,
         loop_.post([completion = std::unique_ptr<Completion>(static_cast<Completion*>(done)), ok] {
           (*completion)(ok);
         });
-      } while (nap.count() > 0 && take_another());
+      } while (nap.count() > 0 && poll_once());
       std::this_thread::sleep_for(nap);
     }
   }).detach();

@@ -19,7 +19,7 @@ bool HealthService::serves(std::string_view method) {
 
 void HealthService::accept(std::string_view method, std::unique_ptr<RpcStream> stream) {
   const uint64_t id = ++last_id_;
-  stream->listen({.on_message = [this, id](std::string_view bytes) { take_request(id, bytes); },
+  stream->listen({.on_message = [this, id](std::string_view bytes) { handle_request(id, bytes); },
                   .on_close = [this, id](const std::string& /*why*/) { calls_.erase(id); },
                   .on_end_of_input =
                       [this, id] {
@@ -36,7 +36,7 @@ void HealthService::set(const std::string& service, bool serving) {
   }
 }
 
-void HealthService::take_request(uint64_t id, std::string_view bytes) {
+void HealthService::handle_request(uint64_t id, std::string_view bytes) {
   Call& call = calls_.at(id);
   if (call.service) return;
   HealthCheckRequest request;

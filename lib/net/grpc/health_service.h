@@ -28,7 +28,7 @@ class HealthService {
     std::optional<std::string> service;
   };
 
-  void take_request(uint64_t id, std::string_view bytes);
+  void handle_request(uint64_t id, std::string_view bytes);
   void send_status(RpcStream& stream, const std::string& service) const;
   void finish(uint64_t id, const Result<>& status);
 

@@ -123,10 +123,10 @@ struct Call : std::enable_shared_from_this<Call> {
   virtual void at_empty_queue() {}
 
   void read() {
-    start_read(completion_tag([self = shared_from_this()](bool ok) { self->take_read(ok); }));
+    start_read(completion_tag([self = shared_from_this()](bool ok) { self->handle_read(ok); }));
   }
 
-  void take_read(bool ok) {
+  void handle_read(bool ok) {
     grpc::Slice whole;
     if (!ok || !(incoming.TrySingleSlice(&whole).ok() || incoming.DumpToSingleSlice(&whole).ok())) {
       at_end_of_input();

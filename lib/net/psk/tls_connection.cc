@@ -62,7 +62,7 @@ TlsConnection::TlsConnection(Loop& loop, const TlsKey& key, Fd socket, Side side
                              Callbacks callbacks)
     : callbacks_(std::make_shared<Callbacks>(std::move(callbacks))),
       session_(SSL_new(key.context_)),
-      watch_(loop, std::move(socket), [this] { take_event(); }),
+      watch_(loop, std::move(socket), [this] { handle_event(); }),
       handshake_limit_(loop, [this] { close(std::string(kNoAnswer)); }) {
   const int on = 1;
   setsockopt(watch_.fd().get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
@@ -86,7 +86,7 @@ void TlsConnection::send_frame(std::string frame) {
   if (is_open_ && queue_.size() == 1) write_queued();
 }
 
-void TlsConnection::take_event() {
+void TlsConnection::handle_event() {
   if (!is_open_ && !shake_hands()) return;
   write_queued();
   read_frames();

@@ -58,7 +58,7 @@ class TlsConnection {
   bool is_open() const { return is_open_; }
 
  private:
-  void take_event();
+  void handle_event();
   bool shake_hands();
   void write_queued();
   void read_frames();

@@ -29,7 +29,7 @@ void FileSender::start() {
   send_more();
 }
 
-void FileSender::take_acknowledgement(const wire::Segment& segment) {
+void FileSender::handle_acknowledgement(const wire::Segment& segment) {
   channel_.receive(segment, {});
   send_more();
 }

@@ -27,7 +27,7 @@ class FileSender {
 
   // Fills the channel's window. Later pieces follow the receiver's acknowledgements.
   void start();
-  void take_acknowledgement(const wire::Segment& segment);
+  void handle_acknowledgement(const wire::Segment& segment);
   bool is_delivered() const { return is_done_ && channel_.delivered(); }
 
  private:

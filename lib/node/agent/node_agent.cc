@@ -112,7 +112,7 @@ void NodeAgent::ping() {
 
 void NodeAgent::receive(wire::ToNode message) {
   if (message.has_ping()) {
-    take_ping(message.ping());
+    handle_ping(message.ping());
   } else if (message.has_welcome()) {
     link_ = Link::kRegistered;
     silence_limit_ns_ = message.welcome().silence_limit_ns();
@@ -122,9 +122,9 @@ void NodeAgent::receive(wire::ToNode message) {
       send_report(id, job);
     }
   } else if (message.has_order()) {
-    take_order(std::move(*message.mutable_order()));
+    handle_order(std::move(*message.mutable_order()));
   } else if (message.has_claim()) {
-    take_claim_order(message.claim());
+    handle_claim_order(message.claim());
   } else if (const auto job = jobs_.find(JobId(message.forget()));
              job != jobs_.end() && job->second.history.progress().done()) {
     machine_.forget_job(job->first);
@@ -135,7 +135,7 @@ void NodeAgent::receive(wire::ToNode message) {
   give_up_ns_ = last_heard_ns_ + silence_limit_ns_ / 2;
 }
 
-void NodeAgent::take_ping(const wire::Ping& ping) {
+void NodeAgent::handle_ping(const wire::Ping& ping) {
   offset_.add_sample(ping.node_ns(), ping.controller_ns(), machine_.now_ns());
   if (link_ != Link::kMeasuring) return;
   if (++pings_answered_ < kPingsBeforeHello) {
@@ -156,7 +156,7 @@ void NodeAgent::take_ping(const wire::Ping& ping) {
   send(std::move(message));
 }
 
-void NodeAgent::take_order(wire::JobOrder message) {
+void NodeAgent::handle_order(wire::JobOrder message) {
   const JobId id(message.job());
   const wire::Order& order = message.order();
   const auto found = jobs_.find(id);
@@ -196,7 +196,7 @@ void NodeAgent::release_unlaunched(JobId job) {
   machine_.release_claims(job);
 }
 
-void NodeAgent::take_claim_order(const wire::Claim& order) {
+void NodeAgent::handle_claim_order(const wire::Claim& order) {
   const JobId id(order.job());
   release_unlaunched(id);
   const Result<ClaimOrder> read = read_claim_order(order);
@@ -297,13 +297,13 @@ wire::Report NodeAgent::filter_news(Job& job, wire::Report told) {
   return news;
 }
 
-void NodeAgent::take_report(JobId id, wire::Report report) {
+void NodeAgent::handle_report(JobId id, wire::Report report) {
   const auto found = jobs_.find(id);
   if (found == jobs_.end() || found->second.history.progress().done()) return;
   publish(id, found->second, filter_news(found->second, std::move(report)));
 }
 
-void NodeAgent::take_rank_request(JobId id, wire::RankRequest request) {
+void NodeAgent::handle_rank_request(JobId id, wire::RankRequest request) {
   jobs_.at(id).has_asked = true;
   if (!registered()) {
     fail_rank_requests(id);

@@ -74,8 +74,8 @@ class NodeAgent {
   void end_check();
 
   void job_prepared(JobId id, const Result<>& result);
-  void take_report(JobId id, wire::Report report);
-  void take_rank_request(JobId id, wire::RankRequest request);
+  void handle_report(JobId id, wire::Report report);
+  void handle_rank_request(JobId id, wire::RankRequest request);
   // Optional, for a job that has no process but still holds its cores, so nothing is left to kill.
   void job_emptied(JobId id);
   // No process of the job is left. `loss` says why, in case some rank or some output has not been
@@ -125,10 +125,10 @@ class NodeAgent {
   };
 
   Job& add_job(const wire::Launch& launch);
-  void take_ping(const wire::Ping& ping);
-  void take_order(wire::JobOrder message);
+  void handle_ping(const wire::Ping& ping);
+  void handle_order(wire::JobOrder message);
   Result<> claim_unless_granted(const wire::Launch& launch);
-  void take_claim_order(const wire::Claim& order);
+  void handle_claim_order(const wire::Claim& order);
   void answer_claim(JobId id, uint64_t attempt, bool granted, const std::string& failure = "");
   void release_unlaunched(JobId job);
   wire::Report filter_news(Job& job, wire::Report told);

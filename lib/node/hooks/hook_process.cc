@@ -58,7 +58,7 @@ Result<> HookProcess::start(Loop& loop, std::vector<std::string> variables) {
                        .group = SpawnRequest::Group::kOwnSession,
                        .umask = 022}));
   output_.emplace(loop, std::move(pipe.read), [this] { read_some(); });
-  exit_.emplace(loop, child_.pidfd.get(), [this] { take_exit(); });
+  exit_.emplace(loop, child_.pidfd.get(), [this] { handle_exit(); });
   // The check can hang there too, so it has a thread, for whose line the shell waits.
   std::promise<Result<>> rights;
   rights_ = rights.get_future();
@@ -81,7 +81,7 @@ bool HookProcess::read_some() {
   return true;
 }
 
-void HookProcess::take_exit() {
+void HookProcess::handle_exit() {
   exit_.reset();
   int status = 0;
   waitpid(child_.pid, &status, 0);

@@ -29,7 +29,7 @@ class HookProcess {
  private:
   Result<> start(Loop& loop, std::vector<std::string> variables);
   bool read_some();
-  void take_exit();
+  void handle_exit();
   void kill();
   void finish(const std::string& failure);
 

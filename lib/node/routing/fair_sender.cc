@@ -58,7 +58,7 @@ void FairSender::send_ready(uid_t user, Share& share) {
   }
 }
 
-bool FairSender::take_receipt(const wire::Ping& ping) {
+bool FairSender::handle_receipt(const wire::Ping& ping) {
   if (ping.node_ns() >= 0) return false;
   const auto user = static_cast<uid_t>(-1 - ping.node_ns());
   Share& share = shares_[user];

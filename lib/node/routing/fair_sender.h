@@ -32,7 +32,7 @@ class FairSender {
   // first. `on_sent` is called once the message no longer waits, and must not call back.
   bool send(uid_t user, const wire::FromNode& message, Task on_sent = nullptr);
   // Returns whether this answers a ping of ours.
-  bool take_receipt(const wire::Ping& ping);
+  bool handle_receipt(const wire::Ping& ping);
 
  private:
   struct Waiting {

@@ -88,7 +88,7 @@ void LocalServer::admit(Fd socket, v1::User user) {
   client.last_active_ns = monotonic_ns();
   client.connection.emplace(
       loop_, std::move(socket),
-      Connection::Callbacks{[this, id](std::string_view frame) { take_frame(id, frame); },
+      Connection::Callbacks{[this, id](std::string_view frame) { handle_frame(id, frame); },
                             [this, id] { close(id); }, [this, id] { check_memory(id); }},
       kLongestRequest);
   idle_timer_.start_unless_running(std::chrono::seconds(1));
@@ -104,7 +104,7 @@ void LocalServer::admit(Fd socket, v1::User user) {
   }
 }
 
-void LocalServer::take_frame(uint64_t id, std::string_view frame) {
+void LocalServer::handle_frame(uint64_t id, std::string_view frame) {
   Client& client = clients_.at(id);
   wire::FromClient message;
   if (auto packet = PacketView::find(frame, wire::FromClient::kPacketFieldNumber)) {
@@ -121,7 +121,7 @@ void LocalServer::take_frame(uint64_t id, std::string_view frame) {
              client.connection->unsent_bytes() > kMostUnsentBytes) {
     expel(id, {ErrorKind::kBusy, "too many requests are unanswered or unread"});
   } else {
-    take_request(id, client, std::move(*message.mutable_request()));
+    handle_request(id, client, std::move(*message.mutable_request()));
   }
 }
 
@@ -139,7 +139,7 @@ Result<> LocalServer::find_room(uint64_t id, const wire::Request& request) {
   return {};
 }
 
-void LocalServer::take_request(uint64_t id, Client& client, wire::Request request) {
+void LocalServer::handle_request(uint64_t id, Client& client, wire::Request request) {
   client.last_active_ns = monotonic_ns();
   if (request.has_run()) client.key = request.run().submit().idempotency_key();
   if (const Result<> room = find_room(id, request); !room) {
@@ -169,7 +169,7 @@ Result<> LocalServer::forward(uint64_t id, Client& client, wire::Request request
   return {};
 }
 
-void LocalServer::take_reply(wire::ClientReply reply) {
+void LocalServer::handle_reply(wire::ClientReply reply) {
   const auto found = clients_.find(reply.client());
   if (found == clients_.end()) return;
   Client& client = found->second;

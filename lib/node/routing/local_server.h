@@ -38,7 +38,7 @@ class LocalServer {
   void controller_lost(const std::string& why);
   // For an outage of a moment: callers wait to be accepted until the controller is found or lost.
   void hold_new_callers() { acceptor_.pause(true); }
-  void take_reply(wire::ClientReply reply);
+  void handle_reply(wire::ClientReply reply);
   // Drops the packet unless the job's launcher is here and the secret is the job's.
   void deliver(JobId job, std::string_view secret, PacketView packet);
 
@@ -69,8 +69,8 @@ class LocalServer {
   void accept(Fd socket);
   void admit(Fd socket, v1::User user);
   Result<> find_room(uint64_t id, const wire::Request& request);
-  void take_frame(uint64_t id, std::string_view frame);
-  void take_request(uint64_t id, Client& client, wire::Request request);
+  void handle_frame(uint64_t id, std::string_view frame);
+  void handle_request(uint64_t id, Client& client, wire::Request request);
   Result<> forward(uint64_t id, Client& client, wire::Request request);
   size_t count_bytes(uid_t user, size_t (Connection::*bytes_of)() const) const;
   void check_memory(uint64_t id);

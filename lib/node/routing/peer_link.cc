@@ -38,7 +38,7 @@ std::unique_ptr<PeerLink::Attempt> PeerLink::connect() {
   attempt->packets = dialer_.call_node(address_, kPeerMethod);
   attempt->packets->listen(
       {.on_message = [](std::string_view /*bytes*/) {},
-       .on_close = std::bind_front(&PeerLink::take_failure, this, std::ref(*attempt))});
+       .on_close = std::bind_front(&PeerLink::handle_failure, this, std::ref(*attempt))});
   // After a failure, the answer is what ends the doubt.
   if (in_doubt_) ask(*attempt);
   return attempt;
@@ -50,11 +50,11 @@ void PeerLink::ask(Attempt& attempt) {
   attempt.question = dialer_.call_beside(*attempt.packets, kHealthMethod);
   // If the connection fails, the packets' stream hears of it too.
   attempt.question->listen(
-      {.on_message = [this, &attempt](std::string_view /*bytes*/) { take_answer(attempt); }});
+      {.on_message = [this, &attempt](std::string_view /*bytes*/) { handle_answer(attempt); }});
   attempt.question->send_bytes("");
 }
 
-void PeerLink::take_answer(Attempt& attempt) {
+void PeerLink::handle_answer(Attempt& attempt) {
   attempt.question.reset();
   attempt.has_worked = true;
   attempt.ticks = 0;
@@ -65,7 +65,7 @@ void PeerLink::take_answer(Attempt& attempt) {
   cause_.clear();
 }
 
-void PeerLink::take_failure(Attempt& attempt, const std::string& why) {
+void PeerLink::handle_failure(Attempt& attempt, const std::string& why) {
   in_doubt_ = true;
   cause_ = why;
   if (&attempt == current_.get()) current_ = std::move(fresh_);

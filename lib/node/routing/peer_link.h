@@ -46,8 +46,8 @@ class PeerLink {
 
   std::unique_ptr<Attempt> connect();
   void ask(Attempt& attempt);
-  void take_answer(Attempt& attempt);
-  void take_failure(Attempt& attempt, const std::string& why);
+  void handle_answer(Attempt& attempt);
+  void handle_failure(Attempt& attempt, const std::string& why);
 
   Dialer& dialer_;
   std::string address_;

@@ -61,10 +61,12 @@ void SpoolQuota::recount() {
   wants_recount_ = finished_.has_value();
   if (wants_recount_) return;
   finished_.emplace();
-  worker_.post([this] { loop_.post([this, found = list_spools(folder_)] { take_count(found); }); });
+  worker_.post([this] {
+    loop_.post([this, found = list_spools(folder_)] { handle_spool_listing(found); });
+  });
 }
 
-void SpoolQuota::take_count(const std::vector<SpoolEntry>& found) {
+void SpoolQuota::handle_spool_listing(const std::vector<SpoolEntry>& found) {
   total_bytes_ = 0;
   bytes_by_user_.clear();
   std::set<std::string_view> counted;

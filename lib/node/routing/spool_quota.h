@@ -72,7 +72,7 @@ class SpoolQuota : public SpoolWatch {
   };
 
   void charge(const SpoolEntry& spool, int64_t sign);
-  void take_count(const std::vector<SpoolEntry>& found);
+  void handle_spool_listing(const std::vector<SpoolEntry>& found);
   void measure_disk();
   Room room_for(uid_t user, bool with_reserve) const;
   void check(JobId job, Watched& watched);

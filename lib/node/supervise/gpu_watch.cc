@@ -35,14 +35,14 @@ GpuWatch::GpuWatch(Loop& loop, std::function<void()> on_change)
     : on_change_(std::move(on_change)), recheck_(loop, [this] { check(); }) {
   Fd events(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
   if (events && watch_device_folders(events)) {
-    events_.emplace(loop, std::move(events), [this] { take_events(); });
+    events_.emplace(loop, std::move(events), [this] { handle_events(); });
   } else {
     recheck_.repeat(kGpuPollGap);
   }
   known_ = find_gpus();
 }
 
-void GpuWatch::take_events() {
+void GpuWatch::handle_events() {
   bool concerns_gpus = false;
   std::array<char, 4096> block;
   for (ssize_t size = 0; (size = read(events_->fd().get(), block.data(), block.size())) > 0;) {

@@ -18,7 +18,7 @@ class GpuWatch {
   GpuWatch(const GpuWatch&) = delete;
 
  private:
-  void take_events();
+  void handle_events();
   void check();
 
   std::function<void()> on_change_;

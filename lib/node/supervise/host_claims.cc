@@ -26,7 +26,7 @@ std::string describe_holder(pid_t pid) {
 }  // namespace
 
 HostClaims::HostClaims(Loop& loop, Manner manner)
-    : loop_(loop), manner_(manner), retry_timer_(loop, [this] { take_missing_names(); }) {
+    : loop_(loop), manner_(manner), retry_timer_(loop, [this] { bind_missing_names(); }) {
   const std::optional<ParentRank> parent = find_parent_rank(Environment::of_this_process());
   if (!parent) return;
   if (!parent->cpu_scope.empty()) cpu_prefix_ += fmt::format("in/{}/", parent->cpu_scope);
@@ -52,7 +52,7 @@ void HostClaims::set_gpus(std::span<const GpuDevice> gpus) {
   }
 }
 
-Result<std::unique_ptr<Acceptor>> HostClaims::take_name(const std::string& name) {
+Result<std::unique_ptr<Acceptor>> HostClaims::bind_name(const std::string& name) {
   Result<Fd> listener = listen_abstract(name);
   if (listener) return std::make_unique<Acceptor>(loop_, *std::move(listener), [](Fd) {});
   if (manner_ == Manner::kYielding || listener.error().kind != ErrorKind::kBusy)
@@ -61,15 +61,15 @@ Result<std::unique_ptr<Acceptor>> HostClaims::take_name(const std::string& name)
   return nullptr;
 }
 
-void HostClaims::take_missing_names() {
+void HostClaims::bind_missing_names() {
   for (auto& [name, claim] : claims_) {
-    if (!claim.listener) claim.listener = take_name(name).value_or(nullptr);
+    if (!claim.listener) claim.listener = bind_name(name).value_or(nullptr);
   }
 }
 
 bool HostClaims::claim_name(JobId job, const std::string& name) {
   if (!claims_.contains(name)) {
-    auto listener = take_name(name);
+    auto listener = bind_name(name);
     // Where claims cannot be made at all, jobs still run.
     if (!listener) return listener.error().kind != ErrorKind::kBusy;
     claims_[name].listener = *std::move(listener);
@@ -98,10 +98,10 @@ bool HostClaims::claim_gpu(JobId job, Gpu gpu) {
 }
 
 bool HostClaims::claim(JobId job, const CpuSet& cpus, const GpuSet& gpus) {
-  const auto take_cpu = [&](OsCpu cpu) { return claim_name(job, name_of(cpu)); };
-  const auto take_gpu = [&](Gpu gpu) { return claim_gpu(job, gpu); };
-  if (std::all_of(cpus.begin(), cpus.end(), take_cpu) &&
-      std::all_of(gpus.begin(), gpus.end(), take_gpu)) {
+  const auto claim_one_cpu = [&](OsCpu cpu) { return claim_name(job, name_of(cpu)); };
+  const auto claim_one_gpu = [&](Gpu gpu) { return claim_gpu(job, gpu); };
+  if (std::all_of(cpus.begin(), cpus.end(), claim_one_cpu) &&
+      std::all_of(gpus.begin(), gpus.end(), claim_one_gpu)) {
     return true;
   }
   release(job);

@@ -55,8 +55,8 @@ class HostClaims {
   std::string name_of(OsCpu cpu) const;
   std::string number_name(Gpu gpu) const;
   std::string mark_name(Gpu gpu) const;
-  Result<std::unique_ptr<Acceptor>> take_name(const std::string& name);
-  void take_missing_names();
+  Result<std::unique_ptr<Acceptor>> bind_name(const std::string& name);
+  void bind_missing_names();
   bool claim_name(JobId job, const std::string& name);
   bool claim_gpu(JobId job, Gpu gpu);
   const Claim* renumbered_claim(Gpu gpu) const;

@@ -65,16 +65,16 @@ void JobPreparations::start(JobId job) {
   if (const Result<> allowed = parts_.may_take_jobs(); !allowed) {
     conclude(job, refuse_job(allowed.error().message));
   } else if (parts_.hooks == nullptr) {
-    take_prolog(job, {});
+    handle_prolog(job, {});
   } else {
     entry.has_hooks = true;
-    parts_.hooks->before(entry.launch, std::bind_front(&JobPreparations::take_prolog, this, job));
+    parts_.hooks->before(entry.launch, std::bind_front(&JobPreparations::handle_prolog, this, job));
   }
 }
 
 // The disks are looked at after the prolog, which may have made room. A prolog that has failed has
 // drained the node itself, but a full disk also keeps it from being run.
-void JobPreparations::take_prolog(JobId job, const Result<>& result) {
+void JobPreparations::handle_prolog(JobId job, const Result<>& result) {
   Readiness readiness = parts_.check_disks(entries_.at(job).launch);
   if (!result && (readiness || !readiness.error().is_nodes_fault))
     readiness = refuse_job(result.error().message);
@@ -92,7 +92,7 @@ Readiness JobPreparations::start_shepherd(JobId job) {
     conclude(job, refuse_job(how));
   }});
   if (!entry.shepherd->awaits_handshake()) {
-    take_readiness(job, {});
+    handle_readiness(job, {});
     return {};
   }
   entry.limit.emplace(parts_.loop, [this, job] {
@@ -100,11 +100,11 @@ Readiness JobPreparations::start_shepherd(JobId job) {
                                          kReadinessLimit.count())));
   });
   entry.limit->start(kReadinessLimit);
-  entry.shepherd->shake_hands(std::bind_front(&JobPreparations::take_readiness, this, job));
+  entry.shepherd->shake_hands(std::bind_front(&JobPreparations::handle_readiness, this, job));
   return {};
 }
 
-void JobPreparations::take_readiness(JobId job, Readiness readiness) {
+void JobPreparations::handle_readiness(JobId job, Readiness readiness) {
   const Entry& entry = entries_.at(job);
   if (entry.stage != Stage::kWorking) return;
   const Result<> confined =

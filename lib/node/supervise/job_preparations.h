@@ -81,9 +81,9 @@ class JobPreparations {
   bool must_wait(JobId job, const Entry& entry) const;
   void start_waiting();
   void start(JobId job);
-  void take_prolog(JobId job, const Result<>& result);
+  void handle_prolog(JobId job, const Result<>& result);
   Readiness start_shepherd(JobId job);
-  void take_readiness(JobId job, Readiness readiness);
+  void handle_readiness(JobId job, Readiness readiness);
   void conclude(JobId job, Readiness readiness);
   void run_epilog(JobId job);
   void finish_undoing(JobId job);

@@ -296,7 +296,7 @@ void NodeRuntime::abort_launch(JobId job, std::string failure) {
   wire::Report report;
   report.set_failure(std::move(failure));
   loop_.post([this, job, report = std::move(report)] {
-    agent_.take_report(job, report);
+    agent_.handle_report(job, report);
     agent_.job_emptied(job);
   });
   preparations_.undo(job, [this, job] { agent_.job_gone(job, ""); });
@@ -372,7 +372,7 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd, bool is_new) {
             if (report.progress().has_output_end() && settings_.spools != nullptr &&
                 !settings_.spools->is_whole(job))
               report.mutable_progress()->clear_output_end();
-            agent_.take_report(job, std::move(report));
+            agent_.handle_report(job, std::move(report));
             schedule();
           },
       .on_packet =
@@ -382,15 +382,15 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd, bool is_new) {
           },
       .on_rank_request =
           [this, job](wire::RankRequest request) {
-            agent_.take_rank_request(job, std::move(request));
+            agent_.handle_rank_request(job, std::move(request));
           },
-      .on_gone = [this, job](std::string how) { take_gone(job, std::move(how)); },
+      .on_gone = [this, job](std::string how) { handle_job_gone(job, std::move(how)); },
   });
   shepherds_[job] = std::move(shepherd);
   live_jobs_.insert(job);
 }
 
-void NodeRuntime::take_gone(JobId job, std::string how) {
+void NodeRuntime::handle_job_gone(JobId job, std::string how) {
   live_jobs_.erase(job);
   if (settings_.confinement != nullptr) settings_.confinement->release(job);
   if (settings_.spools != nullptr) settings_.spools->finish(job);
@@ -422,9 +422,9 @@ void NodeRuntime::terminate_jobs() {
 
 void NodeRuntime::abandon_jobs(const std::string& why) {
   for (const auto& [job, shepherd] : shepherds_) {
-    shepherd->listen(
-        {.on_report = [](const wire::Report& /*report*/) {},
-         .on_gone = [this, id = job, why](const std::string& /*how*/) { take_gone(id, why); }});
+    shepherd->listen({.on_report = [](const wire::Report& /*report*/) {},
+                      .on_gone = [this, id = job,
+                                  why](const std::string& /*how*/) { handle_job_gone(id, why); }});
     shepherd->disconnect();
   }
 }
@@ -457,7 +457,7 @@ void NodeRuntime::cut_output(JobId job, const Error& why) {
   wire::Report report;
   report.set_failure(why.message);
   report.set_output_dropped(true);
-  agent_.take_report(job, std::move(report));
+  agent_.handle_report(job, std::move(report));
   schedule();
   wire::Order order;
   order.mutable_stop()->set_signal(SIGTERM);

@@ -141,7 +141,7 @@ class NodeRuntime : private Machine {
   void launch_prepared(JobId job, Result<> prepared);
   Result<> hand_over(ShepherdProcess& shepherd, wire::Launch launch, const wire::Routes& routes);
   void abort_launch(JobId job, std::string failure);
-  void take_gone(JobId job, std::string how);
+  void handle_job_gone(JobId job, std::string how);
   void add(std::unique_ptr<ShepherdProcess> shepherd, bool is_new);
   void keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd);
   void start_spare();

@@ -90,7 +90,7 @@ ShepherdProcess::ShepherdProcess(Loop& loop, JobFolder folder, Credentials user)
     : loop_(loop),
       folder_(std::move(folder)),
       user_(std::move(user)),
-      exit_found_(loop, [this] { take_exit(); }),
+      exit_found_(loop, [this] { handle_exit(); }),
       retire_limit_(loop, [this] { kill(); }),
       cleaner_limit_(loop, [this] { kill_cleaner(); }),
       cleaner_found_(loop, [this] { end_cleaner(); }),
@@ -130,7 +130,7 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
       fds.push_back(handshake.read.get());
       argv.insert(argv.end(), {"--handshake", "yes"});
       self->handshake_.emplace(loop, std::move(handshake.write),
-                               [raw = self.get()] { raw->take_readiness(); });
+                               [raw = self.get()] { raw->handle_readiness(); });
       self->handshake_->wait_for(false, false);
       self->may_have_become_user_ = false;
     }
@@ -147,7 +147,7 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
     self->job_.set_boot_id(boot_id());
     self->job_.set_start_ticks(read_process_state(child.pid).value_or(ProcessState()).start_ticks);
     self->process_.emplace(loop, std::move(child.pidfd), child.pid,
-                           [raw = self.get()] { raw->take_exit(); });
+                           [raw = self.get()] { raw->handle_exit(); });
     return {};
   };
   if (const Result<> started = bring_up(); !started) {
@@ -183,7 +183,7 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::adopt(Loop& loop, cons
     return self;
   }
   self->process_.emplace(loop, std::move(pidfd), std::nullopt,
-                         [raw = self.get()] { raw->take_exit(); });
+                         [raw = self.get()] { raw->handle_exit(); });
   if (Result<Fd> socket = connect_unix(folder.socket_path())) self->connect(*std::move(socket));
   return self;
 }
@@ -201,7 +201,7 @@ void ShepherdProcess::dismiss(const JobFolder& folder) {
 
 void ShepherdProcess::connect(Fd socket) {
   connection_.emplace(loop_, std::move(socket),
-                      Connection::Callbacks{[this](std::string_view frame) { take_frame(frame); },
+                      Connection::Callbacks{[this](std::string_view frame) { handle_frame(frame); },
                                             [this] { connection_.reset(); }},
                       kLongestShepherdFrame);
 }
@@ -214,8 +214,8 @@ void ShepherdProcess::shake_hands(std::function<void(Readiness)> on_ready) {
   handshake_->wait_for(true, false);
 }
 
-// A shepherd that closes the socket without an answer is ending, which take_exit() reports.
-void ShepherdProcess::take_readiness() {
+// A shepherd that closes the socket without an answer is ending, which handle_exit() reports.
+void ShepherdProcess::handle_readiness() {
   std::optional<Readiness> readiness = receive_readiness(handshake_->fd());
   handshake_.reset();
   if (!readiness) return;
@@ -230,7 +230,7 @@ void ShepherdProcess::retire() {
   retire_limit_.start(kRetireLimit);
 }
 
-void ShepherdProcess::take_frame(std::string_view frame) {
+void ShepherdProcess::handle_frame(std::string_view frame) {
   if (!job_.has_launch() || !callbacks_.on_report) return;
   if (auto packet = PacketView::find(frame, wire::FromShepherd::kPacketFieldNumber)) {
     callbacks_.on_packet(*std::move(packet));
@@ -244,12 +244,12 @@ void ShepherdProcess::take_frame(std::string_view frame) {
   const bool cleaned = message.report().cleaned();
   stays_ = message.report().stays() && !serves_daemon_;
   callbacks_.on_report(std::move(*message.mutable_report()));
-  if (cleaned) take_cleaned();
+  if (cleaned) handle_job_cleaned();
 }
 
 // The result need not wait for the exit of our own user's shepherd, unless there is a cgroup to
 // empty, or reports from before our time to read from the journal.
-void ShepherdProcess::take_cleaned() {
+void ShepherdProcess::handle_job_cleaned() {
   if (exited_ || user_.uid != geteuid() || !process_->child || !job_.cgroup().empty()) return;
   exited_ = true;
   exit_found_.stop();
@@ -333,10 +333,10 @@ Task ShepherdProcess::discard() {
   };
 }
 
-void ShepherdProcess::take_exit() {
+void ShepherdProcess::handle_exit() {
   exited_ = true;
   exit_found_.stop();
-  if (handshake_ && on_ready_) take_readiness();
+  if (handshake_ && on_ready_) handle_readiness();
   // A user can have it killed. Only a user's limits from PAM can keep a sound program from loading.
   const bool is_broken = on_ready_ && !passes_pam_ && process_ && process_->has_exited();
   how_ = "its shepherd " + (process_ ? process_->reap() : "is gone");

@@ -98,10 +98,10 @@ class ShepherdProcess {
 
   std::vector<std::string> command(const char* mode) const;
   void connect(Fd socket);
-  void take_readiness();
-  void take_frame(std::string_view frame);
-  void take_cleaned();
-  void take_exit();
+  void handle_readiness();
+  void handle_frame(std::string_view frame);
+  void handle_job_cleaned();
+  void handle_exit();
   void start_cleaner();
   void kill_cleaner();
   void end_cleaner();

@@ -44,7 +44,7 @@ bool CrashWatch::Crash::explains(const v1::RankEnd& end) const {
   return has_failed && !waiting_shells.empty();
 }
 
-void CrashWatch::take_new_program(pid_t thread) {
+void CrashWatch::handle_new_program(pid_t thread) {
   for (auto& [local, crash] : crashes_) {
     if (std::ranges::count(crash.waiting_shells, thread) > 0) crash.waiting_shells.clear();
   }
@@ -57,7 +57,7 @@ void CrashWatch::drop_handled(v1::JobEvent::NodeProgress& news, const JobMap& ma
   }
 }
 
-void CrashWatch::take_crash(pid_t thread, int signal) {
+void CrashWatch::handle_crash(pid_t thread, int signal) {
   const pid_t pid = parse_number<pid_t>(read_status_field(thread, "Tgid")).value_or(0);
   const std::optional<uint32_t> local = find_rank_above(pid, ranks_);
   if (!local) return;

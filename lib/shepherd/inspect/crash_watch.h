@@ -19,8 +19,8 @@ class CrashWatch {
   CrashWatch(Loop& loop, Tracer& tracer, Ranks& ranks)
       : loop_(loop), tracer_(tracer), ranks_(ranks) {}
 
-  void take_crash(pid_t thread, int signal);
-  void take_new_program(pid_t thread);
+  void handle_crash(pid_t thread, int signal);
+  void handle_new_program(pid_t thread);
   // Call it after the tracer has had news.
   void review();
   // Removes each crash that does not explain the end of its rank.

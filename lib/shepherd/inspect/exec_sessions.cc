@@ -136,7 +136,7 @@ void ExecSessions::read_output(uint64_t id) {
   answer(id, wire::ExecRequest::kRead, std::move(reply));
 }
 
-void ExecSessions::take_exit(pid_t pid, int status) {
+void ExecSessions::handle_exit(pid_t pid, int status) {
   const auto found = std::ranges::find_if(sessions_, [pid](const auto& entry) {
     return entry.second.pid == pid && !entry.second.exit_code;
   });

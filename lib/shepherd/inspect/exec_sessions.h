@@ -26,7 +26,7 @@ class ExecSessions {
 
   void take(const wire::ExecOrder& order);
   // Takes what waitpid() has said of any process.
-  void take_exit(pid_t pid, int status);
+  void handle_exit(pid_t pid, int status);
   void hang_up_all();
   bool any_open() const { return !sessions_.empty(); }
 

@@ -41,8 +41,8 @@ Inspector::Inspector(Loop& loop, const JobMap& map, Ranks& ranks, const OutputCo
       ranks_(ranks),
       output_(output),
       host_(std::move(host)),
-      tracer_({.on_crash = std::bind_front(&CrashWatch::take_crash, &crashes_),
-               .on_new_program = std::bind_front(&CrashWatch::take_new_program, &crashes_)}),
+      tracer_({.on_crash = std::bind_front(&CrashWatch::handle_crash, &crashes_),
+               .on_new_program = std::bind_front(&CrashWatch::handle_new_program, &crashes_)}),
       crashes_(loop, tracer_, ranks),
       tree_(map.launch.node(),
             {.clock = monotonic_ns,
@@ -102,7 +102,7 @@ IdleWatch::Excuse Inspector::find_excuse() const {
   return stopped > 0 && stopped == ranks_.running().size() ? kDoubtful : kNone;
 }
 
-void Inspector::take_order(const wire::Order& order) {
+void Inspector::handle_order(const wire::Order& order) {
   if (order.sample().has_stacks()) sample_stacks(order.sample());
   if (order.sample().has_usage()) sample_usage(order.sample());
   if (order.has_exec()) commands_.take(order.exec());
@@ -111,15 +111,15 @@ void Inspector::take_order(const wire::Order& order) {
   is_suspended_ |= is_suspending_signal(order.signal());
 }
 
-bool Inspector::take_packet(const PacketView& packet) {
-  if (!tree_.take_packet(packet)) return false;
+bool Inspector::handle_packet(const PacketView& packet) {
+  if (!tree_.handle_packet(packet)) return false;
   tree_timer_.start_unless_running(kTreeTick);
   return true;
 }
 
-void Inspector::take_status(pid_t pid, int status) {
+void Inspector::handle_status(pid_t pid, int status) {
   tracer_.take(pid, status);
-  commands_.take_exit(pid, status);
+  commands_.handle_exit(pid, status);
 }
 
 void Inspector::review() {
@@ -155,7 +155,7 @@ void Inspector::sample_stacks(const wire::SampleOrder& order) {
   std::vector<StackSampling::Thread> threads;
   for (const auto& [local, rank] : find_ranks(order.stacks().ranks()))
     add_threads(order, local, processes.real_program_of(rank), threads);
-  take_stacks(order, std::move(threads), [this, order](std::span<StackSampling::Thread> taken) {
+  handle_stacks(order, std::move(threads), [this, order](std::span<StackSampling::Thread> taken) {
     // A wrapper's child can end before it is stopped. The rank's own process then stands in.
     std::vector<StackSampling::Thread> results(taken.begin(), taken.end());
     std::vector<StackSampling::Thread> again;
@@ -169,16 +169,16 @@ void Inspector::sample_stacks(const wire::SampleOrder& order) {
       finish_stacks(order, results);
       return;
     }
-    take_stacks(order, std::move(again), [this, order, results](auto retaken) mutable {
+    handle_stacks(order, std::move(again), [this, order, results](auto retaken) mutable {
       results.insert(results.end(), retaken.begin(), retaken.end());
       finish_stacks(order, results);
     });
   });
 }
 
-void Inspector::take_stacks(const wire::SampleOrder& order,
-                            std::vector<StackSampling::Thread> threads,
-                            std::function<void(std::span<StackSampling::Thread>)> done) {
+void Inspector::handle_stacks(const wire::SampleOrder& order,
+                              std::vector<StackSampling::Thread> threads,
+                              std::function<void(std::span<StackSampling::Thread>)> done) {
   const auto sampling = samplings_.emplace(samplings_.end());
   sampling->emplace(loop_, tracer_, std::move(threads), order.stacks().all_frames(),
                     [this, sampling, done = std::move(done)] {

@@ -35,11 +35,11 @@ class Inspector {
   // The ranks have been started.
   void begin();
 
-  void take_order(const wire::Order& order);
+  void handle_order(const wire::Order& order);
   // Returns false for a packet that is not about a sample.
-  bool take_packet(const PacketView& packet);
+  bool handle_packet(const PacketView& packet);
   // Takes what waitpid() has said of a child or a traced thread. Call review() after the last.
-  void take_status(pid_t pid, int status);
+  void handle_status(pid_t pid, int status);
   void review();
   // Removes from the ranks' ends the crashes of children that did not cause them.
   void drop_handled_crashes(v1::JobEvent::NodeProgress& news) { crashes_.drop_handled(news, map_); }
@@ -50,8 +50,8 @@ class Inspector {
  private:
   std::vector<std::pair<uint32_t, pid_t>> find_ranks(const std::string& list) const;
   void sample_stacks(const wire::SampleOrder& order);
-  void take_stacks(const wire::SampleOrder& order, std::vector<StackSampling::Thread> threads,
-                   std::function<void(std::span<StackSampling::Thread>)> done);
+  void handle_stacks(const wire::SampleOrder& order, std::vector<StackSampling::Thread> threads,
+                     std::function<void(std::span<StackSampling::Thread>)> done);
   void finish_stacks(const wire::SampleOrder& order, std::span<StackSampling::Thread> threads);
   void sample_usage(const wire::SampleOrder& order);
   Result<SpawnRequest> prepare_command(const wire::ExecRequest& request);

@@ -110,13 +110,13 @@ Result<> StackSampling::start_helper() {
   }
   helper_ = RANKD_TRY(spawn(std::move(helper)));
   link_.emplace(loop_, std::move(sockets.read),
-                Connection::Callbacks{[this](std::string_view frame) { take_reply(frame); },
+                Connection::Callbacks{[this](std::string_view frame) { handle_reply(frame); },
                                       [this] { finish("rankd-unwind has failed"); }});
   link_->send(request);
   return {};
 }
 
-void StackSampling::take_reply(std::string_view frame) {
+void StackSampling::handle_reply(std::string_view frame) {
   wire::UnwindReply reply;
   if (!decode_message(reply, frame) || std::cmp_not_equal(reply.stacks_size(), asked_.size()))
     return;

@@ -40,7 +40,7 @@ class StackSampling {
  private:
   void give_up_on_awaited();
   Result<> start_helper();
-  void take_reply(std::string_view frame);
+  void handle_reply(std::string_view frame);
   void release_all();
   void finish(const std::string& why);
 

@@ -39,8 +39,8 @@ Result<RankSet> parse_group(std::string_view name, const JobMap& map) {
 
 }  // namespace
 
-Result<> Pmi1Session::take_line(std::string_view line, int64_t now_ns) {
-  if (in_spawn_block_ || line == "mcmd=spawn") return take_spawn_line(line);
+Result<> Pmi1Session::handle_line(std::string_view line, int64_t now_ns) {
+  if (in_spawn_block_ || line == "mcmd=spawn") return handle_spawn_line(line);
   if (trim(line).empty()) return {};
   if (!line.starts_with("cmd=")) return fail("\"{:.40}\" does not begin with cmd=", line);
   const PmiFields request = parse_line(line);
@@ -89,7 +89,7 @@ std::string Pmi1Session::answer(const PmiFields& request, int64_t now_ns) {
     return {};
   }
   if (command == "publish_name" || command == "unpublish_name" || command == "lookup_name") {
-    take_name_request(request);
+    handle_name_request(request);
     return {};
   }
   return fmt::format("cmd={:.64}_result rc=1 msg=not_supported", command);
@@ -116,7 +116,7 @@ std::function<void(const Result<>&)> Pmi1Session::reply_later(std::string comman
   };
 }
 
-void Pmi1Session::take_name_request(const PmiFields& request) {
+void Pmi1Session::handle_name_request(const PmiFields& request) {
   const std::string& service = request["service"];
   if (request["cmd"] == "publish_name") {
     publish_port(engine_, rank_, service, request["port"],
@@ -152,7 +152,7 @@ Result<> Pmi1Session::enter_barrier(std::string_view group) {
   return {};
 }
 
-Result<> Pmi1Session::take_spawn_line(std::string_view line) {
+Result<> Pmi1Session::handle_spawn_line(std::string_view line) {
   spawn_bytes_ += line.size() + 1;
   if (spawn_bytes_ > kLongestPmiRequest)
     return fail("a spawn has over {} bytes", kLongestPmiRequest);

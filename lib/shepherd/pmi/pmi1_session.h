@@ -24,7 +24,7 @@ class Pmi1Session {
       : engine_(engine), rank_(rank), reply_(std::move(reply)) {}
 
   // Takes one line, without its newline. The reply may come later. Fails if the line is malformed.
-  Result<> take_line(std::string_view line, int64_t now_ns);
+  Result<> handle_line(std::string_view line, int64_t now_ns);
   // Whether the rank has asked for PMI-2, which it speaks from then on.
   bool has_switched() const { return has_switched_; }
 
@@ -32,9 +32,9 @@ class Pmi1Session {
   // These return the reply, which is empty if there is none yet.
   std::string answer(const PmiFields& request, int64_t now_ns);
   std::string start(const PmiFields& request);
-  void take_name_request(const PmiFields& request);
+  void handle_name_request(const PmiFields& request);
   Result<> enter_barrier(std::string_view group);
-  Result<> take_spawn_line(std::string_view line);
+  Result<> handle_spawn_line(std::string_view line);
   // What sends "cmd=<command> rc=...", and `more` after a success, once a result is known.
   std::function<void(const Result<>&)> reply_later(std::string command,
                                                    std::string more = "") const;

@@ -69,7 +69,7 @@ class Pmi2Session::Response {
   std::weak_ptr<PmiReply> reply_;
 };
 
-Result<> Pmi2Session::take_message(std::string_view message, int64_t now_ns) {
+Result<> Pmi2Session::handle_message(std::string_view message, int64_t now_ns) {
   const std::vector<PmiFields> parts = RANKD_TRY(parse_message(message));
   const PmiFields& request = parts.front();
   const Response response(request, reply_);
@@ -78,15 +78,15 @@ Result<> Pmi2Session::take_message(std::string_view message, int64_t now_ns) {
                    [response](const Result<std::string>& job) {
                      job ? response.succeed(field("jobid", *job)) : response.refuse(job.error());
                    });
-  } else if (!take_job_command(request, response, now_ns) &&
-             !take_pair_command(request, response) && !take_name_command(request, response)) {
+  } else if (!handle_job_command(request, response, now_ns) &&
+             !handle_pair_command(request, response) && !handle_name_command(request, response)) {
     response.refuse({ErrorKind::kUnsupported, "not supported"});
   }
   return {};
 }
 
-bool Pmi2Session::take_job_command(const PmiFields& request, const Response& response,
-                                   int64_t now_ns) {
+bool Pmi2Session::handle_job_command(const PmiFields& request, const Response& response,
+                                     int64_t now_ns) {
   const JobMap& map = engine_.map();
   const std::string& command = request["cmd"];
   if (command == "fullinit") {
@@ -112,7 +112,7 @@ bool Pmi2Session::take_job_command(const PmiFields& request, const Response& res
   return true;
 }
 
-bool Pmi2Session::take_pair_command(const PmiFields& request, const Response& response) {
+bool Pmi2Session::handle_pair_command(const PmiFields& request, const Response& response) {
   const std::string& command = request["cmd"];
   const std::string& key = request["key"];
   const std::string& value = request["value"];
@@ -141,7 +141,7 @@ bool Pmi2Session::take_pair_command(const PmiFields& request, const Response& re
   return true;
 }
 
-bool Pmi2Session::take_name_command(const PmiFields& request, const Response& response) {
+bool Pmi2Session::handle_name_command(const PmiFields& request, const Response& response) {
   const std::string& command = request["cmd"];
   if (command == "name-publish") {
     publish_port(engine_, rank_, request["name"], request["port"], response);

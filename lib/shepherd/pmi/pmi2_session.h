@@ -21,15 +21,15 @@ class Pmi2Session {
       : engine_(engine), node_(node), rank_(rank), reply_(std::move(reply)) {}
 
   // Takes one message, without its length. The reply may come later. Fails if it is malformed.
-  Result<> take_message(std::string_view message, int64_t now_ns);
+  Result<> handle_message(std::string_view message, int64_t now_ns);
 
  private:
   class Response;
 
   // Each returns whether the command is one of its own.
-  bool take_job_command(const PmiFields& request, const Response& response, int64_t now_ns);
-  bool take_pair_command(const PmiFields& request, const Response& response);
-  bool take_name_command(const PmiFields& request, const Response& response);
+  bool handle_job_command(const PmiFields& request, const Response& response, int64_t now_ns);
+  bool handle_pair_command(const PmiFields& request, const Response& response);
+  bool handle_name_command(const PmiFields& request, const Response& response);
 
   WireupEngine& engine_;
   NodeAttributes& node_;

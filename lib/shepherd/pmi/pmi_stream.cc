@@ -28,7 +28,7 @@ Result<size_t> PmiStream::take_pmi1(std::string_view bytes, int64_t now_ns) {
   const size_t end = bytes.find('\n');
   if (std::min(end, bytes.size()) > kLongestPmiRequest) return too_long();
   if (end == std::string_view::npos) return 0;
-  RANKD_TRY(pmi1_.take_line(bytes.substr(0, end), now_ns));
+  RANKD_TRY(pmi1_.handle_line(bytes.substr(0, end), now_ns));
   return end + 1;
 }
 
@@ -39,7 +39,7 @@ Result<size_t> PmiStream::take_pmi2(std::string_view bytes, int64_t now_ns) {
   if (!length) return fail("\"{}\" is not a length", header);
   if (*length > kLongestPmiRequest) return too_long();
   if (bytes.size() < kPmi2HeaderBytes + *length) return 0;
-  RANKD_TRY(pmi2_.take_message(bytes.substr(kPmi2HeaderBytes, *length), now_ns));
+  RANKD_TRY(pmi2_.handle_message(bytes.substr(kPmi2HeaderBytes, *length), now_ns));
   return kPmi2HeaderBytes + *length;
 }
 

@@ -88,8 +88,8 @@ void complete_query(pmix_info_cbfunc_t done, void* context, const Query& query,
   complete_with_infos(done, context, status, results ? *std::move(results) : PmixInfo());
 }
 
-pmix_status_t take_query(pmix_proc_t* proc, pmix_query_t* queries, size_t count,
-                         pmix_info_cbfunc_t done, void* context) {
+pmix_status_t handle_query(pmix_proc_t* proc, pmix_query_t* queries, size_t count,
+                           pmix_info_cbfunc_t done, void* context) {
   Query query;
   for (const pmix_query_t& one : std::span(queries, count)) {
     add_words(one.keys, query.keys);
@@ -135,6 +135,6 @@ pmix_status_t status_of_query(const PmixInfo& results, size_t key_count) {
   return results.size() == 0 ? PMIX_ERR_NOT_SUPPORTED : PMIX_ERR_PARTIAL_SUCCESS;
 }
 
-void add_query_upcall(pmix_server_module_t& upcalls) { upcalls.query = take_query; }
+void add_query_upcall(pmix_server_module_t& upcalls) { upcalls.query = handle_query; }
 
 }  // namespace rankd

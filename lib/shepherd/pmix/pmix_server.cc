@@ -188,7 +188,7 @@ Result<PmixVariables> PmixServer::serve(WireupEngine& engine,
   LoopbackListener listener = RANKD_TRY(listen_on_loopback());
   port_ = listener.port;
   acceptor_.emplace(loop_, std::move(listener.socket),
-                    std::bind_front(&PmixServer::take_client, this));
+                    std::bind_front(&PmixServer::handle_client, this));
   return foresee_pmix_variables(engine.map(), settings_.folder, port_);
 }
 
@@ -198,7 +198,7 @@ void PmixServer::forget_job() {
   engine_ = nullptr;
 }
 
-void PmixServer::take_client(Fd client) {
+void PmixServer::handle_client(Fd client) {
   if (!is_from_our_user(client.get()) || !get_ready()) return;
   if (const Result<> taken = socket_->hand_over(std::move(client)); !taken)
     on_failure_(taken.error());

@@ -48,7 +48,7 @@ class PmixServer {
   // Starts the server and registers the job, unless that has been tried.
   bool get_ready();
   void when_ready(Task task);
-  void take_client(Fd client);
+  void handle_client(Fd client);
 
   Loop& loop_;
   Settings settings_;

@@ -59,7 +59,7 @@ uint16_t port_of(const sockaddr_storage& address) {
 }
 
 // Empty unless `accepted` is a knock.
-Fd take_handed_over(const Fd& accepted) {
+Fd receive_handed_over(const Fd& accepted) {
   sockaddr_storage peer{};
   socklen_t size = sizeof(peer);
   getpeername(accepted.get(), reinterpret_cast<sockaddr*>(&peer), &size);
@@ -165,7 +165,7 @@ extern "C" int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
   if (!connection) return -1;
   // No rank knows this port before the check has finished, so the first connection is no rank's.
   const bool is_first = !rankd::guard_has_acted.exchange(true);
-  if (rankd::Fd client = rankd::take_handed_over(connection)) {
+  if (rankd::Fd client = rankd::receive_handed_over(connection)) {
     connection = std::move(client);
   } else if (is_first || !rankd::is_from_our_user(connection.get())) {
     // There is no error after which every release goes on listening. So the server gets a socket

@@ -44,7 +44,7 @@ struct SpawnedProgram {
   std::string unmet;
 };
 
-void take_directive(const pmix_info_t& info, SpawnedProgram& program) {
+void handle_directive(const pmix_info_t& info, SpawnedProgram& program) {
   const std::string_view key = info.key;
   const pmix_value_t& value = info.value;
   const auto* known = std::ranges::find(kDirectives, key, &Directive::key);
@@ -74,7 +74,7 @@ SpawnedProgram copy_program(const pmix_app_t& from, InfoSpan job_infos) {
       app.add_environment(*entry);
   }
   for (const InfoSpan infos : {job_infos, InfoSpan(from.info, from.ninfo)}) {
-    for (const pmix_info_t& info : infos) take_directive(info, program);
+    for (const pmix_info_t& info : infos) handle_directive(info, program);
   }
   return program;
 }

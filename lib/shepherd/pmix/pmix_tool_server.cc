@@ -122,8 +122,8 @@ void admit_tool(pmix_info_t* /*infos*/, size_t /*count*/, pmix_tool_connection_c
   });
 }
 
-pmix_status_t take_tool_query(pmix_proc_t* /*proc*/, pmix_query_t* queries, size_t count,
-                              pmix_info_cbfunc_t done, void* context) {
+pmix_status_t handle_tool_query(pmix_proc_t* /*proc*/, pmix_query_t* queries, size_t count,
+                                pmix_info_cbfunc_t done, void* context) {
   ToolQuery query{.host = host_name(), .done = done, .context = context};
   for (const pmix_query_t& one : std::span(queries, count)) {
     add_words(one.keys, query.keys);
@@ -153,9 +153,9 @@ void signal_job(int64_t signal) {
   tool_server->tell_launcher(std::move(message));
 }
 
-pmix_status_t take_tool_event(pmix_status_t code, const pmix_proc_t* /*source*/,
-                              pmix_data_range_t /*range*/, pmix_info_t* /*infos*/, size_t /*count*/,
-                              pmix_op_cbfunc_t /*done*/, void* /*context*/) {
+pmix_status_t handle_tool_event(pmix_status_t code, const pmix_proc_t* /*source*/,
+                                pmix_data_range_t /*range*/, pmix_info_t* /*infos*/,
+                                size_t /*count*/, pmix_op_cbfunc_t /*done*/, void* /*context*/) {
   if (code == PMIX_DEBUGGER_RELEASE) signal_job(SIGCONT);
   return PMIX_OPERATION_SUCCEEDED;
 }
@@ -202,9 +202,9 @@ Result<> ToolServer::start() {
   settings.add_flag(PMIX_IOF_LOCAL_OUTPUT, false);
   pmix_server_module_t upcalls{};
   upcalls.tool_connected = admit_tool;
-  upcalls.query = take_tool_query;
+  upcalls.query = handle_tool_query;
   upcalls.iof_pull = pull_output;
-  upcalls.notify_event = take_tool_event;
+  upcalls.notify_event = handle_tool_event;
   upcalls.job_control = control_job;
   RANKD_TRY(start_pmix_server(upcalls, {settings.data(), settings.size()}));
   const ServerSocket server = RANKD_TRY(ServerSocket::find());

@@ -10,7 +10,7 @@ namespace rankd {
 
 void PreloadFolder::fill() {
   const wire::Launch& launch = map_.launch;
-  const auto on_done = std::bind_front(&PreloadFolder::take_filled, this);
+  const auto on_done = std::bind_front(&PreloadFolder::handle_folder_filled, this);
   if (brings_files(launch.spec())) {
     receiver_.emplace(loop_, map_, PreloadReceiver::Callbacks{callbacks_.transmit, on_done});
   } else if (launch.preload_source().empty()) {
@@ -19,7 +19,7 @@ void PreloadFolder::fill() {
     callbacks_.on_filled({});
   } else if (FileList files = list_folder(launch.preload_source()); finds_in_place(files)) {
     is_in_place_ = true;
-    take_filled({});
+    handle_folder_filled({});
   } else {
     copy_.emplace(loop_, std::move(files), launch.preload_folder(), [on_done](Result<> copied) {
       on_done(within("the preloaded files", std::move(copied)));
@@ -34,7 +34,7 @@ bool PreloadFolder::finds_in_place(const FileList& files) const {
          access(spec.directory().c_str(), X_OK) == 0 && has_same_files(spec.directory(), files);
 }
 
-void PreloadFolder::take_filled(Result<> result) {
+void PreloadFolder::handle_folder_filled(Result<> result) {
   const std::string& folder = map_.launch.preload_folder();
   if (result && !is_in_place_) {
     inputs_ = list_folder(folder);
@@ -45,11 +45,11 @@ void PreloadFolder::take_filled(Result<> result) {
   callbacks_.on_filled(std::move(result));
 }
 
-void PreloadFolder::take_packet(const PacketView& packet) {
+void PreloadFolder::handle_packet(const PacketView& packet) {
   if (packet.segment().results()) {
-    if (sender_) sender_->take_acknowledgement(packet.segment());
+    if (sender_) sender_->handle_acknowledgement(packet.segment());
   } else if (receiver_) {
-    receiver_->take_packet(packet);
+    receiver_->handle_packet(packet);
   }
 }
 

@@ -27,7 +27,7 @@ class PreloadFolder {
 
   void fill();
   // Takes a packet of the channel for preloaded files, or of that for results.
-  void take_packet(const PacketView& packet);
+  void handle_packet(const PacketView& packet);
   // Once it is filled: this host has the files in the job's own directory, so there is no folder.
   bool is_in_place() const { return is_in_place_; }
 
@@ -39,7 +39,7 @@ class PreloadFolder {
 
  private:
   bool finds_in_place(const FileList& files) const;
-  void take_filled(Result<> result);
+  void handle_folder_filled(Result<> result);
 
   Loop& loop_;
   const JobMap& map_;

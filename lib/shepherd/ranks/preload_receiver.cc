@@ -41,7 +41,7 @@ Channel PreloadReceiver::make_channel(Endpoint peer) {
           }};
 }
 
-void PreloadReceiver::take_packet(const PacketView& packet) {
+void PreloadReceiver::handle_packet(const PacketView& packet) {
   if (const auto child = children_.find(packet.from()); child != children_.end()) {
     child->second.receive(packet.segment(), {});
   } else if (packet.from() == source_ && from_source_.receive(packet.segment(), packet.payload())) {

@@ -27,7 +27,7 @@ class PreloadReceiver {
   PreloadReceiver(Loop& loop, const JobMap& map, Callbacks callbacks);
   PreloadReceiver(const PreloadReceiver&) = delete;
 
-  void take_packet(const PacketView& packet);
+  void handle_packet(const PacketView& packet);
 
  private:
   Channel make_channel(Endpoint peer);

@@ -78,12 +78,12 @@ void Ranks::watch(uint32_t local, Child child) {
   running_[child.pid] = local;
   callbacks_.on_start(child.pid);
   // epoll lists descriptors in the order that they became ready, which is the order of the exits.
-  process.pidfd.emplace(loop_, child.pidfd.take_fd(), [this, local] { take_exit(local); });
+  process.pidfd.emplace(loop_, child.pidfd.release_fd(), [this, local] { handle_exit(local); });
 }
 
 // A scheduler signals a job's processes one by one, so a rank may exit before the same signal has
 // reached us. Waiting for that costs a task at most a fiftieth of its time.
-void Ranks::take_exit(uint32_t local) {
+void Ranks::handle_exit(uint32_t local) {
   constexpr int64_t kLongestLinger = 50 * kMillisecond;
   Process& process = processes_[local];
   process.pidfd.reset();

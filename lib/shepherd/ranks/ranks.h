@@ -19,7 +19,7 @@ namespace rankd {
 class Ranks {
  public:
   struct Callbacks {
-    // Called when take_news() has something to give.
+    // Called when handle_rank_changes() has something to give.
     std::function<void()> on_news;
     std::function<void(pid_t)> on_start;
     // A rank's process has ended, or could not start. This is the last moment to tell what it had
@@ -57,7 +57,7 @@ class Ranks {
   // Whether any process is left in the group of a rank, such as a wrapper's child.
   bool any_group_alive() const;
 
-  v1::JobEvent::NodeProgress take_news() { return std::exchange(news_, {}); }
+  v1::JobEvent::NodeProgress handle_rank_changes() { return std::exchange(news_, {}); }
 
  private:
   struct Process {
@@ -81,7 +81,7 @@ class Ranks {
 
   void watch(uint32_t local, Child child);
   v1::Phase phase(uint32_t local) const { return phases_.of(map_.rank(local)); }
-  void take_exit(uint32_t local);
+  void handle_exit(uint32_t local);
   void reap(uint32_t local, int64_t time_ns);
   void kill_aborted();
 

@@ -97,7 +97,7 @@ void WireupEngine::barrier(const RankSet& members, uint32_t tag, Done<> done) {
                                    : std::ranges::count_if(map_.launch.share().ranks(), is_member);
   if (entry->second.size() < local_members) return;
   fence(tag == 0 ? "pmi" : fmt::format("pmi{}", tag), members,
-        is_whole_job && tag == 0 ? store_.take_new_pairs() : store_.new_pairs(),
+        is_whole_job && tag == 0 ? store_.drain_new_pairs() : store_.new_pairs(),
         [this,
          waiting = std::move(in_barrier_.extract(entry).mapped())](const Result<Gathered>& all) {
           if (all) store_.merge(all->data);
@@ -338,26 +338,26 @@ void WireupEngine::introduce_jobs(const wire::Answer& answer) {
 
 void WireupEngine::rank_ended(Rank rank) { served_fetches_.rank_finished(rank); }
 
-void WireupEngine::take_order(const wire::Order& order) {
-  if (order.has_answer()) requests_.take_answer(order.answer());
-  if (order.has_relayed()) take_relayed(order.relayed());
+void WireupEngine::handle_order(const wire::Order& order) {
+  if (order.has_answer()) requests_.handle_answer(order.answer());
+  if (order.has_relayed()) handle_relayed(order.relayed());
   if (order.requests_lost()) controller_lost();
   if (order.signal() == SIGCONT) {
     is_held_ = false;
     for (const auto& go_on : std::exchange(awaiting_release_, {})) go_on();
   }
-  if (const Result<> taken = take_losses(order); !taken) host_.fail_job(taken.error());
+  if (const Result<> taken = handle_losses(order); !taken) host_.fail_job(taken.error());
 }
 
-Result<> WireupEngine::take_losses(const wire::Order& order) {
+Result<> WireupEngine::handle_losses(const wire::Order& order) {
   if (order.has_deaths())
-    take_deaths(RANKD_TRY(within("the dead ranks", RankSet::parse(order.deaths()))));
+    handle_deaths(RANKD_TRY(within("the dead ranks", RankSet::parse(order.deaths()))));
   if (order.has_lost_nodes())
     exchange_.lose_nodes(RANKD_TRY(within("the lost nodes", NodeSet::parse(order.lost_nodes()))));
   return {};
 }
 
-void WireupEngine::take_deaths(const RankSet& dead) {
+void WireupEngine::handle_deaths(const RankSet& dead) {
   const RankSet news = dead - dead_;
   if (news.empty()) return;
   dead_ |= news;
@@ -372,7 +372,7 @@ void WireupEngine::take_deaths(const RankSet& dead) {
 }
 
 // The controller passes on what a rank on another node has asked for.
-void WireupEngine::take_relayed(const wire::RankRequest& request) {
+void WireupEngine::handle_relayed(const wire::RankRequest& request) {
   if (request.has_event() && server_.on_event) server_.on_event(request.event());
   for (const wire::Members& targets : request.signal().targets()) {
     for (const Rank rank : parse_rank_selection(targets.ranks(), map_.size()).value_or(RankSet())) {

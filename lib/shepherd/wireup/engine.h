@@ -143,8 +143,8 @@ class WireupEngine {
 
   void rank_ended(Rank rank);
   // Takes the orders that concern wire-up, and ignores the others.
-  void take_order(const wire::Order& order);
-  void take_packet(const PacketView& packet) { exchange_.receive(packet); }
+  void handle_order(const wire::Order& order);
+  void handle_packet(const PacketView& packet) { exchange_.receive(packet); }
   // The way to the controller has broken, and whatever was on it is lost.
   void controller_lost();
   void tick();
@@ -161,9 +161,9 @@ class WireupEngine {
                                            uint32_t timeout_s, Done<Gathered> done);
   void fence(std::string_view purpose, RankSet members, std::string_view data, Done<Gathered> done);
   void close(const std::shared_ptr<OpenCollective>& open, Result<Gathered> result);
-  Result<> take_losses(const wire::Order& order);
-  void take_deaths(const RankSet& dead);
-  void take_relayed(const wire::RankRequest& request);
+  Result<> handle_losses(const wire::Order& order);
+  void handle_deaths(const RankSet& dead);
+  void handle_relayed(const wire::RankRequest& request);
   void fetch_from_other_job(const wire::Process& process, const wire::AwaitedKey& awaited,
                             Done<Fetched> done);
   void serve_fetch(Rank rank, const wire::AwaitedKey& awaited, Exchange::FetchDone done);

@@ -23,7 +23,7 @@ class KeyValueStore {
   const Pairs& pairs() const { return pairs_; }
 
   // This node's contribution to a barrier: the pairs that were put since the last one.
-  std::string take_new_pairs() { return std::exchange(new_pairs_, {}); }
+  std::string drain_new_pairs() { return std::exchange(new_pairs_, {}); }
   // The same for a barrier of only some ranks, after which the other nodes still lack the pairs.
   const std::string& new_pairs() const { return new_pairs_; }
   // Takes the contributions of any number of nodes, one after the other.
