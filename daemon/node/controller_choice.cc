@@ -34,7 +34,7 @@ void ControllerChoice::drop(Candidate& candidate, const std::string& why) {
   candidate.call.reset();
   candidate.excuse = why.empty() ? "the call ended" : why;
   // Jitter spreads out the nodes that lost it together.
-  candidate.retry.start(std::chrono::milliseconds(250 + jitter_() % 750));
+  candidate.retry.start(backoff_.next_with_jitter());
 }
 
 void ControllerChoice::doubt(const std::string& address, const std::string& why) {

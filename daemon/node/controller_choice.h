@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <random>
 #include <string>
 #include <vector>
 
+#include "lib/base/core/backoff.h"
 #include "lib/net/grpc/rpc.h"
 
 namespace rankd {
@@ -46,7 +46,7 @@ class ControllerChoice {
   Rpc& rpc_;
   std::function<void()> on_news_;
   std::list<Candidate> candidates_;
-  std::minstd_rand jitter_{std::random_device()()};
+  Backoff backoff_{Backoff::Pause(600), Backoff::Pause(600)};
 };
 
 }  // namespace rankd

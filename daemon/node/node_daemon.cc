@@ -23,8 +23,6 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds kFirstBackoff(20);
-constexpr milliseconds kLongestBackoff(1000);
 // The buffers of a stream are kept while it flows, and given back this long after.
 constexpr milliseconds kTrimDelay(1000);
 constexpr milliseconds kRenewalRetryGap(5000);
@@ -52,7 +50,6 @@ NodeDaemon::NodeDaemon(Loop& loop, NodeConfig config)
       config_(std::move(config)),
       spool_folder_(config_.state_dir + "/spool"),
       controller_address_(config_.controllers.front()),
-      backoff_(kFirstBackoff),
       reconnect_timer_(loop, [this] { connect(); }),
       renewal_timer_(loop, [this] { announce_renewal(); }),
       trim_timer_(loop, return_freed_memory) {}
@@ -277,9 +274,7 @@ void NodeDaemon::lose_controller(const std::string& why) {
   spools_->link_closed();
   if (choice_) choice_->doubt(controller_address_, why);
   note_outage(fmt::format("{}: {}", controller_address_, why));
-  // Jitter spreads out the nodes that lost the controller together.
-  reconnect_timer_.start(backoff_ / 2 + milliseconds(jitter_() % backoff_.count()));
-  backoff_ = std::min(2 * backoff_, kLongestBackoff);
+  reconnect_timer_.start(backoff_.next_with_jitter());
 }
 
 void NodeDaemon::note_outage(const std::string& complaint) {
@@ -327,7 +322,7 @@ void NodeDaemon::handle_controller_message(std::string_view bytes) {
   } else if (message.has_welcome()) {
     is_registered_ = true;
     address_ = message.welcome().address();
-    backoff_ = kFirstBackoff;
+    backoff_.reset();
     last_complaint_.clear();
     spdlog::info("registered with {} as {}, at {}", controller_address_, config_.name, address_);
     notify_status("Registered with " + controller_address_);

@@ -3,12 +3,12 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <random>
 #include <string>
 
 #include "daemon/node/controller_choice.h"
 #include "daemon/node/job_confinement.h"
 #include "daemon/node/node_memory.h"
+#include "lib/base/core/backoff.h"
 #include "lib/node/hooks/site_hooks.h"
 #include "lib/node/routing/fair_sender.h"
 #include "lib/node/routing/local_server.h"
@@ -87,8 +87,7 @@ class NodeDaemon {
   // As the controller gives it to peers. Empty before the first welcome.
   std::string address_;
   std::string last_complaint_;
-  std::chrono::milliseconds backoff_;
-  std::minstd_rand jitter_{std::random_device()()};
+  Backoff backoff_{Backoff::Pause(20), Backoff::Pause(1000)};
   Timer reconnect_timer_;
   Timer renewal_timer_;
   Timer trim_timer_;

@@ -1,5 +1,7 @@
 #include "lib/report/markup.h"
 
+#include <rapidjson/writer.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -16,8 +18,6 @@ constexpr int kDocumentVersion = 1;
 bool is_ascii(std::string_view bytes) {
   return std::ranges::all_of(bytes, [](char byte) { return static_cast<uint8_t>(byte) < 0x80; });
 }
-
-bool is_utf8(std::string_view bytes) { return is_ascii(bytes) || to_valid_utf8(bytes) == bytes; }
 
 std::string to_decimal(double value) {
   return fmt::format("{:.6f}", std::isfinite(value) ? value : 0);
@@ -52,30 +52,56 @@ void write_escaped(TextBuffer& out, std::string_view text, const auto& escape) {
   out << text.substr(copied);
 }
 
-class Json final : public Markup {
+// Lets RapidJSON write into a TextBuffer.
+struct JsonStream {
+  using Ch = char;
+  // RapidJSON dictates these names.
+  void Put(char letter) { out << std::string_view(&letter, 1); }  // NOLINT(*-identifier-naming)
+  void Flush() {}                                                 // NOLINT(*-identifier-naming)
+
+  TextBuffer out;
+};
+
+// RapidJSON's own layouts are one line in all, or one for each value. Here the root's fields, and the
+// entries of its lists, get a line each, so that a job's ranks can be read and searched.
+class Json final : public Markup, private rapidjson::Writer<JsonStream> {
  public:
-  explicit Json(TextSink sink) : out_(std::move(sink)) {
-    out_ << fmt::format("{{\"version\": {}", kDocumentVersion);
+  explicit Json(TextSink sink) : stream_{TextBuffer(std::move(sink))} {
+    Reset(stream_);
+    StartObject();
+    Key("version");
+    begin_value(rapidjson::kNumberType, " ");
+    WriteInt(kDocumentVersion);
   }
 
-  void begin_object(std::string_view name) override { begin(name, "{", '}'); }
-  void begin_list(std::string_view name) override { begin(name, "[", ']'); }
+  void begin_object(std::string_view name) override { begin(name, false); }
+  void begin_list(std::string_view name) override { begin(name, true); }
   void end() override {
-    out_ << closers_.substr(closers_.size() - 1);
-    closers_.pop_back();
-    first_ = false;
-    if (closers_.empty()) out_ << "\n";
+    innermost().inArray ? EndArray() : EndObject();
+    if (IsComplete()) stream_.out << "\n";
   }
-  void flush() override { out_.flush(); }
+  void flush() override { stream_.out.flush(); }
 
-  void number(std::string_view name, int64_t value) override { key(name) << std::to_string(value); }
-  void decimal(std::string_view name, double value) override { key(name) << to_decimal(value); }
-  void flag(std::string_view name, bool value) override { key(name) << (value ? "true" : "false"); }
-  void text(std::string_view name, std::string_view value) override {
-    key(name);
-    quote(value);
+  void number(std::string_view name, int64_t value) override {
+    begin_field(name, rapidjson::kNumberType);
+    WriteInt64(value);
   }
-  void null(std::string_view name) override { key(name) << "null"; }
+  void decimal(std::string_view name, double value) override {
+    begin_field(name, rapidjson::kNumberType);
+    stream_.out << to_decimal(value);
+  }
+  void flag(std::string_view name, bool value) override {
+    begin_field(name, rapidjson::kTrueType);
+    WriteBool(value);
+  }
+  void text(std::string_view name, std::string_view value) override {
+    begin_field(name, rapidjson::kStringType);
+    write_text(is_utf8(value) ? value : std::string_view(to_valid_utf8(value)));
+  }
+  void null(std::string_view name) override {
+    begin_field(name, rapidjson::kNullType);
+    WriteNull();
+  }
 
   void content(std::string_view bytes) override {
     if (is_utf8(bytes)) {
@@ -96,41 +122,38 @@ class Json final : public Markup {
   }
 
  private:
-  void begin(std::string_view name, std::string_view opener, char closer) {
-    key(name) << opener;
-    closers_ += closer;
-    first_ = true;
+  const Level& innermost() { return *level_stack_.Top<Level>(); }
+
+  void begin(std::string_view name, bool is_list) {
+    begin_field(name, is_list ? rapidjson::kArrayType : rapidjson::kObjectType);
+    new (level_stack_.Push<Level>()) Level(is_list);
+    is_list ? WriteStartArray() : WriteStartObject();
   }
 
-  // The root's fields, and the entries of its lists, get a line each.
-  TextBuffer& key(std::string_view name) {
-    const bool first = std::exchange(first_, false);
-    if (!first) out_ << ",";
-    if (closers_ == "}" || closers_ == "}]") {
-      out_ << (closers_ == "}" ? "\n " : "\n  ");
-    } else if (!first) {
-      out_ << " ";
+  void begin_field(std::string_view name, rapidjson::Type type) {
+    const size_t depth = level_stack_.GetSize() / sizeof(Level);
+    const bool is_in_list = innermost().inArray;
+    std::string_view space = innermost().valueCount == 0 ? "" : " ";
+    if (depth == 1) space = "\n ";
+    if (depth == 2 && is_in_list) space = "\n  ";
+    if (!is_in_list) {
+      begin_value(rapidjson::kStringType, space);
+      write_text(name);
     }
-    if (closers_.back() == '}') out_ << "\"" << name << "\": ";
-    return out_;
+    begin_value(type, is_in_list ? space : " ");
   }
 
-  static std::optional<std::string> escape(char byte) {
-    if (byte == '"' || byte == '\\') return std::string{'\\', byte};
-    if (static_cast<uint8_t>(byte) >= 0x20) return std::nullopt;
-    return byte == '\n' ? "\\n" : fmt::format("\\u{:04x}", static_cast<int>(byte));
+  // Writes the comma or the colon that is due, and then `space`.
+  void begin_value(rapidjson::Type type, std::string_view space) {
+    Prefix(type);
+    stream_.out << space;
   }
 
-  void quote(std::string_view value) {
-    out_ << "\"";
-    write_escaped(out_, is_ascii(value) ? value : std::string_view(to_valid_utf8(value)), escape);
-    out_ << "\"";
+  void write_text(std::string_view text) {
+    WriteString(text.empty() ? "" : text.data(), static_cast<rapidjson::SizeType>(text.size()));
   }
 
-  TextBuffer out_;
-  // What closes each open object or list, outermost first.
-  std::string closers_ = "}";
-  bool first_ = false;
+  JsonStream stream_;
 };
 
 // XML 1.0 has no way to write most control characters, U+FFFE or U+FFFF.

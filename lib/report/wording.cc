@@ -1,5 +1,7 @@
 #include "lib/report/wording.h"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
 #include <ctime>
 
@@ -67,16 +69,8 @@ std::string name_outcome(const v1::RankEnd& end) {
 
 std::string utc_time(int64_t time_ns, int digits) {
   time_ns = std::max<int64_t>(time_ns, 0);
-  const time_t seconds = time_ns / kSecond;
-  tm date{};
-  gmtime_r(&seconds, &date);
-  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:.{}}Z", date.tm_year + 1900,
-                     date.tm_mon + 1, date.tm_mday, date.tm_hour, date.tm_min, date.tm_sec,
+  return fmt::format("{:%FT%T}.{:.{}}Z", fmt::gmtime(time_ns / kSecond),
                      fmt::format("{:09}", time_ns % kSecond), digits);
-}
-
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string short_list(const RangeSet& ids, size_t max_ranges) {

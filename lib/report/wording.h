@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/base/core/text.h"
 #include "lib/base/sets/id_set.h"
 #include "lib/model/command/rank_command.h"
 #include "lib/model/job/job_record.h"
@@ -26,9 +27,6 @@ std::string name_outcome(const v1::RankEnd& end);
 
 // "2030-01-31T12:00:00.000Z", with `digits` of the second, from 1 to 9.
 std::string utc_time(int64_t time_ns, int digits);
-
-// "1 rank", "2 ranks".
-std::string counted(size_t count, std::string_view noun);
 
 // "0-3,8", or "0,2,4,... (500 in all)" where there are more than `max_ranges`.
 std::string short_list(const RangeSet& ids, size_t max_ranges = 8);

@@ -13,7 +13,7 @@
 #include "lib/controller/logic/store.h"
 #include "lib/model/job/endpoint.h"
 #include "lib/model/job/job_record.h"
-#include "lib/model/job/rate_limit.h"
+#include "lib/base/core/rate_limit.h"
 #include "lib/model/job/tree.h"
 
 namespace rankd {

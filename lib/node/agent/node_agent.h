@@ -18,7 +18,7 @@
 #include "lib/base/core/time.h"
 #include "lib/base/sets/id_set.h"
 #include "lib/model/job/claims.h"
-#include "lib/model/job/rate_limit.h"
+#include "lib/base/core/rate_limit.h"
 #include "lib/node/agent/clock_offset.h"
 #include "rankd/wire/node.pb.h"
 

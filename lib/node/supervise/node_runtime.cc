@@ -70,13 +70,6 @@ wire::GpuGrant read_gpu_grant() {
   return grant;
 }
 
-bool is_same_secret(std::string_view left, std::string_view right) {
-  if (left.size() != right.size()) return false;
-  unsigned difference = 0;
-  for (size_t at = 0; at < left.size(); ++at) difference |= left[at] ^ right[at];
-  return difference == 0;
-}
-
 NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resources offered,
                          const Topology& topology, Settings settings, Callbacks callbacks,
                          std::unique_ptr<ShepherdProcess> spare)

@@ -175,7 +175,4 @@ class NodeRuntime : private Machine {
 // What this process's variables say of the GPUs, for a daemon that a starter has brought up.
 wire::GpuGrant read_gpu_grant();
 
-// Whether two secrets are equal, in a time that does not tell where they differ.
-bool is_same_secret(std::string_view left, std::string_view right);
-
 }  // namespace rankd
