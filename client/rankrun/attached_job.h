@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "client/rankrun/job_link.h"
 #include "client/rankrun/wait_limits.h"
+#include "lib/client/job_link.h"
 #include "lib/model/job/job_record.h"
 
 namespace rankd {

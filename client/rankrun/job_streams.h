@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
-#include "client/rankrun/job_link.h"
 #include "client/rankrun/standard_input.h"
+#include "lib/client/job_link.h"
 #include "lib/model/job/job_record.h"
 #include "lib/net/channel/channel.h"
 

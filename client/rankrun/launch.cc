@@ -22,6 +22,7 @@
 #include "lib/client/local_runs.h"
 #include "lib/client/own_daemons.h"
 #include "lib/client/topologies.h"
+#include "lib/launch/standalone/embedded_cluster.h"
 #include "lib/model/job/window.h"
 #include "lib/model/placement/planner.h"
 #include "lib/report/report_file.h"

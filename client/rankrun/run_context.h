@@ -3,9 +3,9 @@
 #include <cstdint>
 
 #include "client/rankrun/command_line.h"
-#include "client/rankrun/job_link.h"
 #include "client/rankrun/launcher_signals.h"
 #include "client/rankrun/verbose_log.h"
+#include "lib/client/job_link.h"
 #include "lib/report/placement_text.h"
 
 namespace rankd {

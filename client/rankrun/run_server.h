@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "client/rankrun/job_link.h"
 #include "lib/base/loop/connection.h"
+#include "lib/client/job_link.h"
 
 namespace rankd {
 

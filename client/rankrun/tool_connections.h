@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
-#include "client/rankrun/job_link.h"
 #include "client/rankrun/process_table.h"
 #include "client/rankrun/tool_rendezvous.h"
 #include "lib/base/loop/connection.h"
+#include "lib/client/job_link.h"
 #include "rankd/wire/tool.pb.h"
 
 namespace rankd {

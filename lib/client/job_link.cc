@@ -1,4 +1,4 @@
-#include "client/rankrun/job_link.h"
+#include "lib/client/job_link.h"
 
 #include <optional>
 

@@ -7,7 +7,6 @@
 #include "lib/base/core/result.h"
 #include "lib/base/loop/loop.h"
 #include "lib/net/channel/packet_view.h"
-#include "rankd/v1/job.pb.h"
 #include "rankd/wire/client.pb.h"
 
 namespace rankd {
@@ -44,9 +43,5 @@ class JobLink {
 
 // To the cluster behind a rankd's socket.
 Result<std::unique_ptr<JobLink>> link_to_cluster(Loop& loop, const std::string& socket_path);
-
-// To a controller and a node inside this process. `spec` says how much of the machine to look at.
-Result<std::unique_ptr<JobLink>> link_to_this_host(Loop& loop, const v1::JobSpec& spec,
-                                                   bool dry_run);
 
 }  // namespace rankd

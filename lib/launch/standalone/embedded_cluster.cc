@@ -1,8 +1,9 @@
 // Standalone mode: the same controller and node logic as in the daemons, joined by the loop in
 // place of gRPC, with no store.
+#include "lib/launch/standalone/embedded_cluster.h"
+
 #include <unistd.h>
 
-#include "client/rankrun/job_link.h"
 #include "lib/base/os/surroundings.h"
 #include "lib/controller/embedded/embedded_controller.h"
 #include "lib/model/job/tree.h"
