@@ -9,6 +9,7 @@
 
 #include "client/rankrun/dry_run.h"
 #include "client/rankrun/job_session.h"
+#include "client/rankrun/preload_files.h"
 #include "client/rankrun/run_mode.h"
 #include "client/rankrun/run_server.h"
 #include "client/rankrun/sweep_session.h"

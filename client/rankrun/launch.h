@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/rankrun/command_line.h"
+#include "lib/cli/options/command_line.h"
 
 namespace rankd {
 

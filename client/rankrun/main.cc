@@ -2,12 +2,12 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "client/rankrun/command_line.h"
 #include "client/rankrun/dry_run.h"
-#include "client/rankrun/help.h"
 #include "client/rankrun/launch.h"
 #include "lib/base/core/text.h"
 #include "lib/base/os/fd.h"
+#include "lib/cli/options/command_line.h"
+#include "lib/cli/options/help.h"
 
 namespace rankd {
 namespace {

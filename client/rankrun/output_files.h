@@ -6,22 +6,10 @@
 #include <string_view>
 
 #include "lib/base/os/fd.h"
+#include "lib/cli/options/invocation.h"
 #include "lib/report/line_merger.h"
 
 namespace rankd {
-
-// The files that rankrun itself writes the ranks' output to.
-struct OutputFileRequest {
-  // Patterns for their names. A stream without one has no files.
-  std::string stdout_pattern;
-  std::string stderr_pattern;
-  // As Open MPI does, a rank that writes nothing gets empty files.
-  bool made_in_advance = false;
-  // What goes to a file goes to our own stdout or stderr too.
-  bool also_forwarded = false;
-
-  bool empty() const { return stdout_pattern.empty() && stderr_pattern.empty(); }
-};
 
 // Writes those files, with lines in the same style as on stdout. Ranks may share a file. Only one
 // thread may use it, and `job` must outlive it.

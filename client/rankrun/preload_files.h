@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/base/core/result.h"
+#include "lib/cli/options/invocation.h"
 #include "lib/net/transfer/file_list.h"
 #include "rankd/v1/job.pb.h"
 
@@ -12,14 +13,6 @@ namespace rankd {
 
 // The folders to which results come back have this name, and a number.
 inline constexpr std::string_view kResultFolderName = "rankrun-results.";
-
-// What --preload-binary and --preload-files ask for.
-struct PreloadRequest {
-  bool programs = false;
-  std::vector<std::string> paths;
-  // As in v1::Preload.
-  bool prefers_own_directory = false;
-};
 
 // Finds the files, with all that is in a folder, and changes the spec to use them. A relative path
 // that stays below the working directory is kept; of any other, only the last part is.

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "client/rankrun/command_line.h"
 #include "client/rankrun/launcher_signals.h"
 #include "client/rankrun/verbose_log.h"
+#include "lib/cli/options/command_line.h"
 #include "lib/client/job_link.h"
 #include "lib/report/placement_text.h"
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "client/rankrun/command_line.h"
+#include "lib/cli/options/command_line.h"
 
 namespace rankd {
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "client/rankrun/command_line.h"
 #include "lib/base/loop/worker.h"
+#include "lib/cli/options/command_line.h"
 
 namespace rankd {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "client/rankrun/command_line.h"
+#include "lib/cli/options/command_line.h"
 #include "lib/model/placement/planner.h"
 #include "lib/session/sweep/sweep_journal.h"
 

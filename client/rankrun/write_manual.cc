@@ -2,8 +2,8 @@
 #include <cstdio>
 #include <string_view>
 
-#include "client/rankrun/help.h"
 #include "lib/base/os/files.h"
+#include "lib/cli/options/help.h"
 
 namespace rankd {
 namespace {

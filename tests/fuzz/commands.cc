@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "client/rankrun/program_list.h"
+#include "lib/cli/options/program_list.h"
 #include "lib/model/command/rank_command.h"
 #include "tests/fuzz/targets.h"
 

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
-#include "client/rankrun/help.h"
 #include "lib/base/core/text.h"
+#include "lib/cli/options/help.h"
 #include "tests/unit/command_line_fixture.h"
 
 namespace rankd {

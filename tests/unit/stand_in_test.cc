@@ -1,6 +1,6 @@
 // The other launchers' options, variables and files, with and without their drop-in folders.
-#include "client/rankrun/option_table.h"
 #include "lib/base/core/text.h"
+#include "lib/cli/options/option_table.h"
 #include "lib/model/command/inheritance.h"
 #include "lib/model/formats/flux.h"
 #include "tests/unit/command_line_fixture.h"

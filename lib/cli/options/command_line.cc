@@ -1,0 +1,230 @@
+#include "lib/cli/options/command_line.h"
+
+#include <algorithm>
+#include <map>
+
+#include "lib/base/core/text.h"
+#include "lib/base/os/process.h"
+#include "lib/base/sets/id_set.h"
+#include "lib/cli/options/environment_options.h"
+#include "lib/cli/options/grant.h"
+#include "lib/cli/options/habits.h"
+#include "lib/cli/options/option_rows.h"
+#include "lib/cli/options/option_table.h"
+#include "lib/cli/options/parameter_files.h"
+#include "lib/cli/options/placement_options.h"
+#include "lib/cli/options/program_list.h"
+#include "lib/cli/options/starter_options.h"
+#include "lib/cli/options/sweep_options.h"
+#include "lib/model/formats/words.h"
+
+namespace rankd {
+namespace {
+
+// Runs options' handlers, and holds what they gather beside the Invocation.
+struct OptionEffects {
+  Result<> apply(const GivenOption& option, size_t program) {
+    const OptionAction::Handler handler = option.spec->action.handler;
+    if (handler == nullptr) return {};
+    OptionUse use{option, run, caller, job, programs.at(program)};
+    return within(option.spelling, handler(use));
+  }
+
+  Invocation& run;
+  const Environment& caller;
+  std::vector<ProgramScope> programs;
+  ProgramScope job;
+};
+
+Result<> read_command_line(std::span<const std::string> args, StandIn stand_in,
+                           std::vector<Segment>& segments) {
+  std::vector<Word> words;
+  for (const std::string& arg : args.subspan(args.empty() ? 0 : 1)) words.push_back({arg});
+  return read_segments(words, stand_in, segments);
+}
+
+// Reads the appfile or multi-prog file, if there is one, and leaves a segment for each of
+// spec.apps.
+Result<> find_programs(std::vector<Segment>& segments, StandIn stand_in, v1::JobSpec& spec) {
+  const GivenOption* app = find_given(segments, OptionKey::kAppFile);
+  const GivenOption* multi_prog = find_given(segments, OptionKey::kMultiProg);
+  if (const GivenOption* list = app != nullptr ? app : multi_prog) {
+    const auto lists = std::ranges::count_if(segments[0].options, [](const GivenOption& option) {
+      return option.key() == OptionKey::kAppFile || option.key() == OptionKey::kMultiProg;
+    });
+    if (lists != 1 || segments.size() > 1 || !segments[0].argv.empty()) {
+      return fail("{} {} names all the programs; give no others beside it", list->spelling,
+                  list->values[0]);
+    }
+    const TextFile file = RANKD_TRY(TextFile::read(list->values[0]));
+    if (app != nullptr) {
+      segments = RANKD_TRY(read_app_file(file, segments[0], stand_in));
+    } else {
+      for (v1::RankOverride& line : RANKD_TRY(read_multi_prog(file)))
+        *spec.add_overrides() = std::move(line);
+    }
+  }
+  for (const Segment& segment : segments) {
+    if (segment.argv.empty() && multi_prog == nullptr) {
+      if (segments.size() > 1) return fail("a program is missing beside a \":\"");
+      return fail("no program was given; --help shows how to give one");
+    }
+    spec.add_apps()->mutable_argv()->Add(segment.argv.begin(), segment.argv.end());
+  }
+  return {};
+}
+
+// The other launchers take the last. srun's `-n 4 -c 2` would then start two ranks without a word.
+Result<> check_one_size(std::span<const Segment> segments) {
+  for (const Segment& segment : segments) {
+    std::map<OptionKey, const GivenOption*> firsts;
+    for (const GivenOption& option : segment.options) {
+      if (option.key() != OptionKey::kSize && option.key() != OptionKey::kRanksPerHost) continue;
+      const GivenOption& first = *firsts.try_emplace(option.key(), &option).first->second;
+      if (first.values == option.values) continue;
+      return fail("{} and {} give one program two {}", first.spelling, option.spelling,
+                  option.key() == OptionKey::kSize
+                      ? "sizes; for the cores of each rank, use --cpus-per-rank"
+                      : "counts of ranks for each host");
+    }
+  }
+  return {};
+}
+
+// Without -n or a line for "*", a multi-prog job has the ranks that its lines name.
+void size_multi_prog(v1::JobSpec& spec) {
+  if (!spec.apps(0).argv().empty() || spec.apps(0).placement().size() != 0) return;
+  uint32_t size = 0;
+  for (const v1::RankOverride& line : spec.overrides()) {
+    if (line.argv().empty()) continue;
+    if (line.ranks() == "all") return;
+    size = std::max(size, std::min(RankSet::parse(line.ranks())->back().value, UINT32_MAX - 1) + 1);
+  }
+  spec.mutable_apps(0)->mutable_placement()->set_size(size);
+}
+
+// Other launchers' variables, each of which gives way to its option.
+Result<> apply_variables(const LaunchVariables& variables, std::span<const Segment> segments,
+                         OptionEffects& effects) {
+  for (const OptionSpec& option : option_table()) {
+    if (option.action.handler == nullptr) continue;
+    const std::optional<Setting> setting = variables.find(option.traits.variables);
+    // Hydra takes -1 for no time limit.
+    if (!setting || setting->value == "-1") continue;
+    if (std::ranges::any_of(segments, [&](const Segment& each) { return each.has(option); }))
+      continue;
+    RANKD_TRY(effects.apply({&option, setting->source, {setting->value}}, 0));
+  }
+  Invocation& run = effects.run;
+  const std::optional<Setting> aborts = variables.find(
+      "OMPI_MCA_orte_abort_on_non_zero_status PRTE_MCA_prte_abort_on_non_zero_status");
+  if (aborts && run.stand_in == StandIn::kOpenMpi &&
+      !find_given(segments, OptionKey::kKillOnBadExit) &&
+      !RANKD_TRY(within(aborts->source, parse_switch(aborts->value)))) {
+    run.spec.mutable_ending()->set_kill_on_bad_exit(false);
+  }
+
+  // Such as "5", "+5" or "5,pid".
+  std::string_view debug = split(variables.environment.get("I_MPI_DEBUG").value_or(""), ',')[0];
+  if (debug.starts_with('+') || debug.starts_with('-')) debug.remove_prefix(1);
+  run.report_bindings |= parse_number<int>(debug).value_or(0) >= 4;
+  return {};
+}
+
+Result<> apply_options(std::span<const Segment> segments, OptionEffects& effects) {
+  for (size_t program = 0; program < segments.size(); ++program) {
+    for (const GivenOption& option : segments[program].options)
+      RANKD_TRY(effects.apply(option, program));
+  }
+  Invocation& run = effects.run;
+  if (const GivenOption* prefix = find_given(segments, OptionKey::kPrefix))
+    add_open_mpi_prefix(prefix->values[0], effects.job);
+  if (!run.files.empty() &&
+      (run.spec.detached() || !run.spec.streams().output_directory().empty())) {
+    return fail(
+        "rankrun writes those output files itself, so they go with neither --detach nor "
+        "--output-dir");
+  }
+  if (!run.topology_file.empty() && run.action != Invocation::Action::kDryRun) {
+    return fail("--topology describes a machine to plan for; add --dry-run");
+  }
+  if (run.spec.detached() && !run.spec.streams().stdin_ranks().empty()) {
+    return fail("a detached job has no standard input; leave out --stdin");
+  }
+  if (const v1::Streams& streams = run.spec.streams();
+      streams.has_pty() &&
+      (run.spec.detached() || find_given(segments, OptionKey::kStdin) != nullptr ||
+       run.reports.document || !streams.output_directory().empty() || !run.files.empty())) {
+    return fail(
+        "with --pty, rank 0's streams are your terminal; it goes with no option that "
+        "sends them elsewhere");
+  }
+  if (!run.spec.detached() && find_given(segments, OptionKey::kStdin) == nullptr) {
+    run.spec.mutable_streams()->set_stdin_ranks("0");
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Invocation> parse_command_line(std::span<const std::string> args,
+                                      const Environment& environment, StandIn stand_in) {
+  using enum Invocation::Action;
+  std::vector<Segment> segments;
+  RANKD_TRY(read_command_line(args, stand_in, segments));
+  if (const GivenOption* help = find_given(segments, OptionKey::kHelp)) {
+    return Invocation{.action = help->values == std::vector<std::string>{"all"} ? kHelpAll : kHelp};
+  }
+  if (find_given(segments, OptionKey::kVersion) != nullptr) return Invocation{kVersion, stand_in};
+
+  Invocation run{.stand_in = stand_in};
+  adopt_habits(run);
+  RANKD_TRY(find_programs(segments, stand_in, run.spec));
+  RANKD_TRY(add_options_from_variables(stand_in, environment, segments));
+  RANKD_TRY(expand_tune_files(environment, segments));
+  LaunchVariables variables;
+  if (stand_in == StandIn::kOpenMpi)
+    variables = RANKD_TRY(read_parameter_files(environment, segments));
+  if (stand_in == StandIn::kNone) RANKD_TRY(check_one_size(segments));
+  OptionEffects effects{run, environment, std::vector<ProgramScope>(segments.size())};
+  RANKD_TRY(apply_options(segments, effects));
+  Environment inherited = environment;
+  SchedulerAllocation allocation = RANKD_TRY(read_grant(effects.job.settings, inherited, run));
+  variables.environment =
+      variables_heard_by(stand_in, RANKD_TRY(apply_scopes(effects.job, effects.programs, inherited,
+                                                          run.spec, run.chosen_variables)));
+  // Each attempt is another job, so only we can give them all one id.
+  if (run.spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
+    run.spec.add_environment("TORCHELASTIC_RUN_ID=" + random_hex(8));
+  RANKD_TRY(apply_variables(variables, segments, effects));
+  run.rsh = RANKD_TRY(choose_starter(segments, variables, stand_in));
+
+  if (split(args[0], '/').back() == "mpiexec.hydra")
+    variables.environment.set_default("RANKRUN_DIALECT", "intel");
+  std::vector<std::vector<GivenOption>> per_app;
+  per_app.reserve(segments.size());
+  for (const Segment& segment : segments) per_app.push_back(segment.options);
+  run.logins = RANKD_TRY(
+      apply_placement_options(per_app, variables, std::move(allocation), stand_in, run.spec));
+  RANKD_TRY(check_hydra_choices(segments, environment, run.spec));
+  size_multi_prog(run.spec);
+  complete_habits(segments, environment, run);
+  RANKD_TRY(complete_sweep_options(find_given(segments, OptionKey::kStdin) != nullptr, run));
+  return run;
+}
+
+ReportRequest requested_reports(std::span<const std::string> args, StandIn stand_in) {
+  std::vector<Segment> segments;
+  std::ignore = read_command_line(args, stand_in, segments);
+  Invocation run;
+  const Environment no_variables;
+  OptionEffects effects{run, no_variables, {ProgramScope()}};
+  for (const Segment& segment : segments) {
+    for (const GivenOption& option : segment.options) {
+      if (option.spec->topic == OptionTopic::kReports) std::ignore = effects.apply(option, 0);
+    }
+  }
+  return run.reports;
+}
+
+}  // namespace rankd

@@ -1,0 +1,23 @@
+// Reads the command line of rankrun, or of a launcher that it replaces, and the files that it
+// names.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "lib/base/core/result.h"
+#include "lib/base/os/environment.h"
+#include "lib/cli/options/invocation.h"
+
+namespace rankd {
+
+// `args` starts with the program's name, by which mpiexec.hydra has the intel dialect.
+Result<Invocation> parse_command_line(std::span<const std::string> args,
+                                      const Environment& environment,
+                                      StandIn stand_in = StandIn::kNone);
+
+// The reports that a refused command line asks for, as far as it can be read.
+ReportRequest requested_reports(std::span<const std::string> args,
+                                StandIn stand_in = StandIn::kNone);
+
+}  // namespace rankd

@@ -1,0 +1,156 @@
+// Every launcher's options for when a job ends, and with which code.
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "lib/base/core/text.h"
+#include "lib/cli/options/option_rows.h"
+#include "lib/model/formats/duration.h"
+
+namespace rankd {
+namespace {
+
+v1::Ending& ending_of(OptionUse& use) { return *use.spec().mutable_ending(); }
+
+Result<v1::ExitPolicy> parse_exit_policy(std::string_view word) {
+  if (word == "lowest-rank") return v1::EXIT_POLICY_LOWEST_RANK;
+  if (word == "highest-rank") return v1::EXIT_POLICY_HIGHEST_RANK;
+  if (word == "max") return v1::EXIT_POLICY_MAX;
+  if (word == "or") return v1::EXIT_POLICY_OR;
+  if (word == "ignore") return v1::EXIT_POLICY_IGNORE;
+  return fail("\"{}\" is not lowest-rank, highest-rank, max or ignore, nor Hydra's \"or\"", word);
+}
+
+// The other launchers' ways to let a job survive all stop it for no exit code either.
+void survive_failures(v1::Ending& ending) {
+  ending.set_keep_going(true);
+  ending.set_kill_on_bad_exit(false);
+}
+
+// A number that is not negative, times `unit`, rounded up.
+std::optional<uint64_t> parse_scaled(std::string_view text, double unit) {
+  constexpr double kLargest = 0x1p62;
+  double number = 0;
+  const char* end = text.end();
+  const auto [stop, error] = std::from_chars(text.begin(), end, number, std::chars_format::fixed);
+  if (error != std::errc() || stop != end || !(number >= 0 && number * unit < kLargest)) return {};
+  // Never 0 for a small number, because 0 means no limit.
+  return std::max<uint64_t>(std::llround(number * unit), number > 0 ? 1 : 0);
+}
+
+Result<uint64_t> parse_size(std::string_view text) {
+  const std::string lower = to_lower(text);
+  const size_t digits = std::min(lower.find_first_not_of("0123456789."), lower.size());
+  const std::string_view unit = trim(std::string_view(lower).substr(digits));
+  const size_t power = unit.empty() ? std::string::npos : std::string_view("bkmgt").find(unit[0]);
+  if (power != std::string::npos &&
+      (unit.size() == 1 || (power > 0 && (unit.substr(1) == "b" || unit.substr(1) == "ib")))) {
+    const double bytes = std::pow(1024.0, static_cast<double>(power));
+    if (const auto size = parse_scaled(lower.substr(0, digits), bytes)) return *size;
+  }
+  // Slurm reads a bare number as MiB and systemd as bytes, so neither is assumed.
+  if (lower == "0") return 0;
+  return fail("\"{}\" is not a size with a unit, such as 512M or 4G", text);
+}
+
+Result<> set_exit_policy(OptionUse& use) {
+  ending_of(use).set_exit_policy(RANKD_TRY(parse_exit_policy(use.value())));
+  return {};
+}
+
+Result<> set_timeout(OptionUse& use) {
+  ending_of(use).set_timeout_ms(RANKD_TRY(parse_duration_ms(use.value())));
+  return {};
+}
+
+Result<> set_idle_timeout(OptionUse& use) {
+  ending_of(use).set_idle_timeout_ms(RANKD_TRY(parse_duration_ms(use.value())));
+  return {};
+}
+
+Result<> set_grace(OptionUse& use) {
+  ending_of(use).set_grace_ms(RANKD_TRY(parse_duration_ms(use.value())));
+  return {};
+}
+
+Result<> set_memory_limit(OptionUse& use) {
+  use.spec().set_memory_limit_bytes(RANKD_TRY(parse_size(use.value())));
+  return {};
+}
+
+Result<> set_exit_report(OptionUse& use) {
+  const std::optional<ExitReport> level = parse_exit_report(use.value());
+  if (!level) return fail("\"{}\" is not auto, none, histogram or all", use.value());
+  use.run.exit_report = *level;
+  return {};
+}
+
+Result<> set_fault_tolerance(OptionUse& use) {
+  const std::string kind = to_lower(use.value());
+  if (kind == "ulfm" || kind == "mpi" || kind == "yes" || kind == "true") {
+    survive_failures(ending_of(use));
+  } else if (kind != "no" && kind != "false") {
+    return fail("\"{}\" is not ulfm, mpi or no", use.value());
+  }
+  return {};
+}
+
+}  // namespace
+
+std::span<const OptionSpec> ending_options() {
+  using enum OptionKey;
+  static constexpr OptionSpec kRows[] = {
+      {"--exit-code", "POLICY",
+       "The code when all ranks end normally: lowest-rank (default), highest-rank, max, or (of "
+       "their bits) or ignore",
+       set_exit_policy},
+      {"--exit-report", "LEVEL", "What stderr gets: auto (default), none, histogram or all",
+       set_exit_report},
+      {"-print-all-exitcodes", "", "The same as --exit-report all",
+       [](OptionUse& use) { use.run.exit_report = ExitReport::kAll; }},
+      {"--kill-on-bad-exit --abort-on-failure",
+       "",
+       "Stop the job when a rank exits with a code other than 0",
+       {kKillOnBadExit, [](OptionUse& use) { ending_of(use).set_kill_on_bad_exit(true); }},
+       {.runtime_items = "error-nonzero-status abort-nonzero-status",
+        .dialects = {{{.launcher = StandIn::kPals, .variable = "PALS_ABORT_ON_FAILURE"}}}}},
+      {"--no-kill-on-bad-exit",
+       "",
+       "Do not, whatever the drop-in folder's habit",
+       [](OptionUse& use) { ending_of(use).set_kill_on_bad_exit(false); },
+       {.runtime_items = "!error-nonzero-status !abort-nonzero-status"}},
+      {"--keep-going", "", "When a rank dies, tell the others and let them run",
+       [](OptionUse& use) { ending_of(use).set_keep_going(true); }},
+      {"--no-abort-on-failure -disable-auto-cleanup -dac --enable-recovery --continuous",
+       "",
+       "Both of the last two",
+       [](OptionUse& use) { survive_failures(ending_of(use)); },
+       {.runtime_items = "recoverable continuous",
+        .dialects = {{{.launcher = StandIn::kPals, .variable = "!PALS_ABORT_ON_FAILURE"}}}}},
+      {"--with-ft", "ulfm|no", "With ulfm, the same as --no-abort-on-failure", set_fault_tolerance},
+      {"--timeout",
+       "TIME",
+       "Stop the job after this long, such as 90, 90s, 10m, 2h or 1:30:00, and exit with 124",
+       set_timeout,
+       {.variables = "I_MPI_JOB_TIMEOUT MPIEXEC_TIMEOUT", .runtime_items = "timeout"}},
+      {"--timeout-idle", "TIME",
+       "Once no rank has written for this long, show the stacks, stop the job and exit with 124",
+       set_idle_timeout},
+      {"--get-stack-traces",
+       "",
+       "Show the ranks' stacks at a --timeout, and that of a rank that crashes",
+       [](OptionUse& use) { ending_of(use).set_stack_traces(true); },
+       {.runtime_items = "get-stack-traces"}},
+      {"--grace", "TIME", "The time between SIGTERM and SIGKILL (default 10s)", set_grace},
+      {"--runtime-options --rtos", "LIST",
+       "Open MPI 5's form of some of those: error-nonzero-status=false, recoverable, timeout=TIME",
+       kRuntimeOptions},
+      {"--mem-limit", "SIZE", "The most memory for the job on each node, such as 512M or 4G",
+       set_memory_limit},
+      {"--detach", "", "Print the job's number and leave it running on the cluster",
+       [](OptionUse& use) { use.spec().set_detached(true); }},
+  };
+  return kRows;
+}
+
+}  // namespace rankd

@@ -1,0 +1,222 @@
+#include "lib/cli/options/placement_settings.h"
+
+#include <algorithm>
+#include <array>
+
+#include "lib/base/core/text.h"
+#include "lib/cli/options/option_rows.h"
+#include "lib/cli/options/option_table.h"
+#include "lib/model/formats/words.h"
+
+namespace rankd {
+namespace {
+
+// The settings that other launchers' variables can make, and no option.
+constexpr auto kVariableOnlySettings = std::to_array<std::pair<OptionKey, std::string_view>>({
+    {OptionKey::kHydraHostFile, "I_MPI_HYDRA_HOST_FILE HYDRA_HOST_FILE"},
+    {OptionKey::kPhysicalRankfile, "OMPI_MCA_rmaps_rank_file_physical"},
+    {OptionKey::kDefaultSlots, "OMPI_MCA_orte_set_default_slots PRTE_MCA_prte_set_default_slots"},
+});
+
+}  // namespace
+
+std::span<const OptionSpec> size_options() {
+  using enum OptionKey;
+  static constexpr OptionSpec kRows[] = {
+      {"-n -np -c",
+       "N",
+       "Start N ranks of this program (default: one for each slot)",
+       kSize,
+       {.dialects = {{{.launcher = StandIn::kPals, .variable = "PALS_NRANKS"}}},
+        .per_program = true}},
+      {"-ppn -N -perhost -npernode",
+       "N",
+       "Put N ranks on each host",
+       kRanksPerHost,
+       {.variables = "I_MPI_PERHOST",
+        .dialects = {{{.launcher = StandIn::kPals, .variable = "PALS_PPN"}}}}},
+      {"--pernode", "", "The same as -ppn 1", {kRanksPerHost, "1"}},
+      {"--npersocket", "N", "The same as --map-by ppr:N:package", {kPpr, "{}:package"}},
+      {"-rr", "", "Deal ranks to the hosts one at a time", {kRanksPerTurn, "1"}},
+      {"-grr", "N", "Deal ranks to the hosts N at a time", kRanksPerTurn},
+      {"--host -H -hosts -hostlist -hosts-group",
+       "HOST[:SLOTS],...",
+       "Use these hosts; ranges such as n[01-16] work",
+       kHosts,
+       {.dialects = {{{.launcher = StandIn::kIntel, .variable = "I_MPI_HYDRA_HOSTS_GROUP"},
+                      {.launcher = StandIn::kPals, .variable = "PALS_HOSTLIST"}}},
+        .per_program = true}},
+      {"--hostfile -f",
+       "FILE",
+       "Use the hosts in FILE",
+       kHostFile,
+       {.dialects = {{{.launcher = StandIn::kPals, .variable = "PALS_HOSTFILE"}}}}},
+      {"-machinefile -machine -machines -machinelist", "FILE",
+       "The same, but in the intel dialect its counts are obeyed", kMachineFile},
+      {"--default-hostfile",
+       "FILE",
+       "The host file to use when no other is given",
+       kDefaultHostFile,
+       {.variables = "OMPI_MCA_orte_default_hostfile PRTE_MCA_prte_default_hostfile "
+                     "OMPI_MCA_prte_default_hostfile"}},
+      {"--nolocal -skip-launch-node",
+       "",
+       "Start no rank on this host",
+       {kNoLocal, "yes"},
+       {.variables = "OMPI_MCA_rmaps_base_no_schedule_local"}},
+      {"--oversubscribe",
+       "",
+       "Allow more ranks than slots; they run unbound",
+       {kOversubscribe, "yes"},
+       {.variables = "OMPI_MCA_rmaps_base_oversubscribe"}},
+      {"--nooversubscribe", "", "Do not, whatever the variables say", {kOversubscribe, "no"}},
+  };
+  return kRows;
+}
+
+std::span<const OptionSpec> placement_options() {
+  using enum OptionKey;
+  static constexpr OptionSpec kRows[] = {
+      {"--map-by --mapby",
+       "POLICY[:MODIFIER]...",
+       "slot, node, seq, an object (hwthread, core, l1cache, l2cache, l3cache, numa, die, "
+       "package), ppr:N:OBJECT, rankfile:FILE=PATH or PE-LIST=CORES; modifiers include PE=N, SPAN, "
+       "HWTCPUS and OVERSUBSCRIBE",
+       kMapBy,
+       {.variables = "OMPI_MCA_rmaps_base_mapping_policy PRTE_MCA_rmaps_default_mapping_policy "
+                     "OMPI_MCA_rmaps_default_mapping_policy",
+        .dialects = {{{.launcher = StandIn::kMpich, .variable = "HYDRA_MAPPING"}}}}},
+      {"--rank-by --rankby",
+       "ORDER",
+       "Number the ranks by slot, node, fill, span or an object",
+       kRankBy,
+       {.variables = "OMPI_MCA_rmaps_base_ranking_policy PRTE_MCA_rmaps_default_ranking_policy "
+                     "OMPI_MCA_rmaps_default_ranking_policy"}},
+      {"--bind-to --bindto -binding",
+       "OBJECT",
+       "Bind each rank to an object, to none, to OBJECT:COUNT or to user:CPUS; or as Intel MPI's "
+       "\"pin=no\" or \"domain=socket;order=scatter\" says",
+       kBindTo,
+       {.variables = "OMPI_MCA_hwloc_base_binding_policy PRTE_MCA_hwloc_default_binding_policy "
+                     "OMPI_MCA_hwloc_default_binding_policy HYDRA_BINDING"}},
+      {"--cpu-bind",
+       "KEYWORD",
+       "Bind as PALS does: none, depth, numa, socket, core, thread, list:CPUS:... or mask:MASK,...",
+       kCpuBind,
+       {.dialects = {{{.launcher = StandIn::kPals, .variable = "PALS_CPU_BIND"}}}}},
+      {"--depth",
+       "N",
+       "The CPUs of each rank for --cpu-bind; in PALS's drop-in folder, also -d",
+       kDepth,
+       {.dialects = {{{.launcher = StandIn::kPals, .spellings = "d", .variable = "PALS_DEPTH"}}}}},
+      {"--cpus-per-rank --cpus-per-proc",
+       "N",
+       "Give each rank N cores (default: OMP_NUM_THREADS, or 1)",
+       kCpusPerRank,
+       {.variables = "OMPI_MCA_rmaps_base_cpus_per_proc OMPI_MCA_rmaps_base_cpus_per_rank"}},
+      {"--cpu-set --cpu-list --slot-list",
+       "CORES",
+       "Use only these logical cores, such as 0-3,8",
+       kCpuSet,
+       {.variables = "OMPI_MCA_hwloc_base_cpu_list OMPI_MCA_hwloc_base_cpu_set "
+                     "PRTE_MCA_hwloc_default_cpu_list"}},
+      {"--use-hwthread-cpus",
+       "",
+       "Count hardware threads as cores",
+       {kHardwareThreads, "yes"},
+       {.variables =
+            "OMPI_MCA_hwloc_base_use_hwthreads_as_cpus PRTE_MCA_hwloc_use_hwthreads_as_cpus"}},
+      {"--rankfile -rf",
+       "FILE",
+       "Place each rank as FILE's \"rank N=HOST slot=CORES\" lines say",
+       kRankfile,
+       {.variables = "OMPI_MCA_rmaps_rank_file_path OMPI_MCA_orte_rankfile"}},
+      {"--mem-bind -membind",
+       "POLICY",
+       "Bind memory: local, preferred, interleave or none",
+       kMemBind,
+       {.dialects = {{{.launcher = StandIn::kMpich, .variable = "HYDRA_MEMBIND"},
+                      {.launcher = StandIn::kPals, .variable = "PALS_MEM_BIND"}}}}},
+      {"--gpus-per-rank -gpus-per-proc -g", "N",
+       "Give each rank N GPUs of its own, and the cores nearest to them", kGpusPerRank},
+      {"--gpu-bind", "none", "PALS's way to leave every GPU visible, which is the default",
+       kGpuBind},
+      {"--core-kind", "KIND", "Use only performance or only efficiency cores", kCoreKind},
+      {"--if-busy", "wait|fail|share",
+       "What to do when other jobs hold the cores that this one needs", kIfBusy},
+      {"--ppr", "N:OBJECT", "Old: --map-by ppr:N:OBJECT", kPpr},
+      {"--bynode --loadbalance", "", "Old: --map-by node", {kMapBy, "node"}},
+      {"--byslot", "", "Old: --map-by slot", {kMapBy, "slot"}},
+      {"--bycore", "", "Old: --map-by core", {kMapBy, "core"}},
+      {"--bysocket", "", "Old: --map-by package", {kMapBy, "package"}},
+      {"--bind-to-core", "", "Old: --bind-to core", {kBindTo, "core"}},
+      {"--bind-to-socket", "", "Old: --bind-to package", {kBindTo, "package"}},
+      {"--bind-to-none", "", "Old: --bind-to none", {kBindTo, "none"}},
+  };
+  return kRows;
+}
+
+PlacementSettings::PlacementSettings(std::span<const GivenOption> options) {
+  for (const GivenOption& option : options) {
+    const OptionKey key = option.key();
+    if (!is_placement_key(key)) continue;
+    const std::string given = option.values.empty() ? "" : option.values.front();
+    Setting setting{option.spelling,
+                    fmt::format(fmt::runtime(option.spec->action.value_format), given)};
+    if (key == OptionKey::kHosts && has(key)) setting.value.insert(0, find(key)->value + ",");
+    settings_[key] = std::move(setting);
+  }
+}
+
+Result<> PlacementSettings::add_variables(const LaunchVariables& variables) {
+  const auto add = [&](OptionKey key, std::string_view names) {
+    if (std::optional<Setting> setting = variables.find(names))
+      settings_.try_emplace(key, *std::move(setting));
+  };
+  for (const OptionSpec& option : option_table()) {
+    if (is_placement_key(option.action.key)) add(option.action.key, option.traits.variables);
+  }
+  for (const auto& [key, names] : kVariableOnlySettings) add(key, names);
+  // A switch that is off is as good as absent, except that it may overrule a --map-by variable.
+  for (const OptionKey key :
+       {OptionKey::kHardwareThreads, OptionKey::kNoLocal, OptionKey::kPhysicalRankfile}) {
+    const Setting* setting = find(key);
+    if (setting != nullptr && !RANKD_TRY(within(setting->source, parse_switch(setting->value))))
+      settings_.erase(key);
+  }
+  // Intel MPI's "allcores" is the default here, and its "all" counts threads.
+  if (const Setting* per_host = find(OptionKey::kRanksPerHost);
+      per_host != nullptr && per_host->from_variable) {
+    const std::string value = to_lower(per_host->value);
+    if (value == "all") settings_.try_emplace(OptionKey::kHardwareThreads, *per_host);
+    if (value == "all" || value == "allcores" || has(OptionKey::kPpr) ||
+        has(OptionKey::kRanksPerTurn))
+      settings_.erase(OptionKey::kRanksPerHost);
+  }
+  return {};
+}
+
+void PlacementSettings::inherit(const PlacementSettings& job) {
+  settings_.insert(job.settings_.begin(), job.settings_.end());
+}
+
+const Setting* PlacementSettings::find(OptionKey key) const {
+  const auto found = settings_.find(key);
+  return found == settings_.end() ? nullptr : &found->second;
+}
+
+bool PlacementSettings::shapes_layout() const {
+  using enum OptionKey;
+  constexpr std::array kLayoutKeys{
+      kRanksPerHost, kRanksPerTurn,    kPpr,     kMapBy,       kRankBy,   kBindTo,  kCpusPerRank,
+      kCpuSet,       kHardwareThreads, kMemBind, kGpusPerRank, kCoreKind, kCpuBind, kDepth};
+  return std::ranges::any_of(kLayoutKeys, [&](OptionKey key) { return has(key); });
+}
+
+Result<uint32_t> count_of(const PlacementSettings& settings, OptionKey key, uint32_t most) {
+  const Setting* setting = settings.find(key);
+  if (setting == nullptr) return 0;
+  return within(setting->source, parse_count(setting->value, 1, most));
+}
+
+}  // namespace rankd

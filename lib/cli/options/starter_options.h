@@ -1,0 +1,22 @@
+// Finds what is to start daemons on other hosts, in every launcher's options and variables.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/cli/options/launch_variables.h"
+#include "lib/cli/options/option_table.h"
+#include "rankd/v1/job.pb.h"
+
+namespace rankd {
+
+// Gives a command, or kDefaultStarter and more arguments for it, or nothing for the default.
+Result<std::vector<std::string>> choose_starter(std::span<const Segment> segments,
+                                                const LaunchVariables& variables, StandIn stand_in);
+
+// Refuses a -launcher or an -rmk with which Hydra would run the ranks elsewhere than we would.
+Result<> check_hydra_choices(std::span<const Segment> segments, const Environment& caller,
+                             const v1::JobSpec& spec);
+
+}  // namespace rankd

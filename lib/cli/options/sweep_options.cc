@@ -1,0 +1,126 @@
+// The options for sweeps, retries, training jobs and preloaded files.
+#include "lib/cli/options/sweep_options.h"
+
+#include "lib/base/core/text.h"
+#include "lib/cli/options/option_rows.h"
+#include "lib/model/formats/words.h"
+#include "lib/model/job/labels.h"
+#include "lib/session/sweep/task_placeholders.h"
+
+namespace rankd {
+namespace {
+
+constexpr uint32_t kMostRetries = 10'000;
+
+Result<> choose_items(OptionUse& use, std::string& source) {
+  if (use.spec().has_task()) return fail("a sweep has one --each or one --array");
+  if (use.value().empty()) return fail("the value is empty");
+  source = use.value();
+  use.spec().mutable_task();
+  return {};
+}
+
+Result<> set_retries(OptionUse& use) {
+  use.run.retries = RANKD_TRY(parse_count(use.value(), 0, kMostRetries));
+  use.spec().set_attempt(0);
+  return {};
+}
+
+Result<> set_max_parallel(OptionUse& use) {
+  use.run.sweep.max_parallel = RANKD_TRY(parse_count(use.value(), 1, UINT32_MAX));
+  return {};
+}
+
+Result<> set_journal(OptionUse& use) {
+  if (use.value().empty()) return fail("the path is empty");
+  use.run.sweep.journal = use.value();
+  return {};
+}
+
+Result<> set_preset(OptionUse& use) {
+  if (use.value() != "torch") return fail("\"{}\" is not torch, the only preset", use.value());
+  use.spec().set_environment_preset(v1::ENVIRONMENT_PRESET_TORCH);
+  use.spec().mutable_ending()->set_kill_on_bad_exit(true);
+  return {};
+}
+
+Result<> add_preload_files(OptionUse& use) {
+  for (const std::string_view path : split(use.value(), ',')) {
+    if (path.empty()) return fail("a path is empty");
+    use.run.preload.paths.emplace_back(path);
+  }
+  return {};
+}
+
+// A task without a size would take every core, and leave none for the next.
+void default_to_one_rank(v1::JobSpec& spec) {
+  const auto sets_size = [](const v1::Layout& layout) {
+    const v1::Mapping& mapping = layout.mapping();
+    return mapping.ranks_per_node() != 0 || mapping.ranks_per_object() != 0 ||
+           mapping.order() == v1::Mapping::ORDER_SEQUENCE;
+  };
+  if (!spec.placement().ranks().empty() || sets_size(spec.placement().layout())) return;
+  for (v1::App& app : *spec.mutable_apps()) {
+    if (app.placement().size() == 0 && !sets_size(app.placement().layout()))
+      app.mutable_placement()->set_size(1);
+  }
+}
+
+}  // namespace
+
+std::span<const OptionSpec> sweep_options() {
+  static constexpr OptionSpec kRows[] = {
+      {"--each", "FILE|-", "Run a task for each line, which is %{item}; %{task} counts from 0",
+       [](OptionUse& use) { return choose_items(use, use.run.sweep.item_file); }},
+      {"--array", "LIST", "Run a task for each number of a list such as 1-100,200-300:10",
+       [](OptionUse& use) { return choose_items(use, use.run.sweep.array); }},
+      {"--max-parallel", "N", "Run at most N tasks at once (default: as many as fit)",
+       set_max_parallel},
+      {"--fail-fast", "", "Stop the sweep when a task has failed",
+       [](OptionUse& use) { use.run.sweep.fail_fast = true; }},
+      {"--journal", "FILE", "Record finished tasks in FILE, and skip those that have succeeded",
+       set_journal},
+      {"--accept-changes", "",
+       "Keep the journal's successes although the program or its options have changed",
+       [](OptionUse& use) { use.run.sweep.accepts_changes = true; }},
+      {"--retries", "N", "Run a task or a job that fails again, up to N times", set_retries},
+      {"--name", "NAME", "Name the job, for rankctl",
+       [](OptionUse& use) { use.spec().set_name(to_valid_utf8(use.value())); }},
+      {"--job-label", "KEY=VALUE", "Label the job, for rankctl and the accounting file",
+       [](OptionUse& use) { return add_label(use.value(), *use.spec().mutable_labels()); }},
+      {"--env-preset", "torch", "Set the variables that torchrun does, and stop when a rank fails",
+       set_preset},
+      {"--preload-binary --transfer",
+       "",
+       "Carry the program to each host",
+       [](OptionUse& use) { use.run.preload.programs = true; },
+       {.dialects = {{{.launcher = StandIn::kOpenMpi, .spellings = "s"}}}}},
+      {"--preload-files", "LIST",
+       "Carry these files and folders to each host, and start among them", add_preload_files},
+  };
+  return kRows;
+}
+
+Result<> complete_sweep_options(bool has_stdin_option, Invocation& run) {
+  v1::JobSpec& spec = run.spec;
+  if (spec.detached() &&
+      (spec.has_task() || run.retries > 0 || run.preload.programs || !run.preload.paths.empty()))
+    return fail("a sweep, --retries and preloading need rankrun to stay; leave out --detach");
+  if (run.sweep.accepts_changes && run.sweep.journal.empty())
+    return fail("--accept-changes is for a sweep's --journal");
+  if (!spec.has_task()) {
+    if (run.sweep.max_parallel == 0 && !run.sweep.fail_fast && run.sweep.journal.empty()) return {};
+    return fail("--max-parallel, --fail-fast and --journal are for a sweep; add --each or --array");
+  }
+  if (has_stdin_option || spec.streams().has_pty() || spec.hold() != v1::HOLD_NONE)
+    return fail("a sweep's tasks have no input and no debugger; run the one task by itself");
+  if (!run.files.empty())
+    return fail("a sweep's tasks would share those output files; use --output-dir");
+  spec.mutable_streams()->clear_stdin_ranks();
+  spec.set_attempt(0);
+  default_to_one_rank(spec);
+  give_each_task_an_output_folder(spec);
+  return check_task_placeholders(run.chosen_variables, spec);
+}
+
+}  // namespace rankd
