@@ -1,9 +1,9 @@
 // What rankrun shows when it starts no job: a plan, or a refusal.
 #pragma once
 
-#include "client/rankrun/sweep_plan.h"
 #include "lib/base/core/result.h"
 #include "lib/report/placement_text.h"
+#include "lib/session/run/sweep_plan.h"
 
 namespace rankd {
 

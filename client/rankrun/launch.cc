@@ -8,11 +8,7 @@
 #include <csignal>
 
 #include "client/rankrun/dry_run.h"
-#include "client/rankrun/job_session.h"
-#include "client/rankrun/preload_files.h"
 #include "client/rankrun/run_mode.h"
-#include "client/rankrun/run_server.h"
-#include "client/rankrun/sweep_session.h"
 #include "lib/base/core/text.h"
 #include "lib/base/os/clock.h"
 #include "lib/base/os/files.h"
@@ -28,6 +24,10 @@
 #include "lib/model/placement/planner.h"
 #include "lib/report/report_file.h"
 #include "lib/report/wording.h"
+#include "lib/session/attempt/preload_files.h"
+#include "lib/session/run/job_session.h"
+#include "lib/session/run/run_server.h"
+#include "lib/session/run/sweep_session.h"
 
 namespace rankd {
 namespace {

@@ -1,4 +1,4 @@
-#include "client/rankrun/wait_limits.h"
+#include "lib/session/attempt/wait_limits.h"
 
 #include <gtest/gtest.h>
 

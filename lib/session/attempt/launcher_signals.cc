@@ -1,0 +1,76 @@
+#include "lib/session/attempt/launcher_signals.h"
+
+#include <csignal>
+
+namespace rankd {
+namespace {
+
+// One signal from a scheduler may come to us in two ways, and go straight to some ranks as well.
+// In this time the copies meet here, and the shepherds see what their ranks have had.
+constexpr std::chrono::milliseconds kSignalHold(250);
+// We stop once the ranks have been told to, or when the cluster takes this long.
+constexpr std::chrono::milliseconds kSuspendLimit(1000);
+
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+}  // namespace
+
+LauncherSignals::LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* slurm)
+    : in_allocation_(in_allocation),
+      callbacks_{.forward = [this](int /*signal*/) { note_forwarded(); },
+                 .interrupt = [](int /*signal*/) {},
+                 .on_warning =
+                     [this, &loop](int signal) {
+                       if (early_signal_ == 0) early_signal_ = signal;
+                       loop.stop();
+                     }},
+      held_timer_(loop,
+                  [this] {
+                    for (const int signal : std::exchange(held_, {})) act_on(signal);
+                  }),
+      suspend_timer_(loop, [this] { note_forwarded(); }) {
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGURG, SIGCONT}) {
+    // As under nohup.
+    if (signal == SIGHUP && is_ignored(signal)) continue;
+    watches_.emplace_back(loop, signal, [this, signal] { take(signal); });
+  }
+  watches_.emplace_back(loop, SIGTSTP, [this] {
+    is_suspending_ = true;
+    suspend_timer_.start(kSuspendLimit);
+    callbacks_.forward(SIGTSTP);
+  });
+  if (slurm == nullptr) return;
+  slurm->listen([this](int signal) {
+    // A second SIGINT would mean that the user insists.
+    if (signal != SIGINT || !is_interrupted_) take(signal);
+  });
+}
+
+void LauncherSignals::take(int signal) {
+  if (signal != SIGCONT && callbacks_.on_warning) callbacks_.on_warning(signal);
+  if (in_allocation_ && (signal == SIGTERM || is_warning_signal(signal))) {
+    held_.insert(signal);
+    held_timer_.start_unless_running(kSignalHold);
+  } else {
+    act_on(signal);
+  }
+}
+
+void LauncherSignals::act_on(int signal) {
+  if (signal == SIGCONT) is_suspending_ = false;
+  if (is_warning_signal(signal) || signal == SIGCONT) {
+    callbacks_.forward(signal);
+  } else {
+    is_interrupted_ = true;
+    callbacks_.interrupt(signal);
+  }
+}
+
+void LauncherSignals::note_forwarded() {
+  if (std::exchange(is_suspending_, false)) raise(SIGSTOP);
+}
+
+}  // namespace rankd

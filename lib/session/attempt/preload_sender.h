@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "lib/net/transfer/file_sender.h"
+#include "lib/session/attempt/attached_job.h"
+
+namespace rankd {
+
+// Sends a job's preloaded files to the root of its tree. If one cannot be read whole, it fails the
+// job.
+class PreloadSender {
+ public:
+  // The files must outlive it.
+  PreloadSender(Loop& loop, AttachedJob& job, const FileList& files)
+      : loop_(loop), job_(job), files_(files) {}
+  PreloadSender(const PreloadSender&) = delete;
+
+  // Call it after each of the job's events. It sends nothing for a job that brings no files.
+  void take_event(const v1::JobEvent& event);
+  // Takes a packet of the preload channel.
+  void take_packet(const PacketView& packet) {
+    if (sender_) sender_->take_acknowledgement(packet.segment());
+  }
+
+ private:
+  void transmit(wire::Segment segment, std::string_view payload);
+
+  Loop& loop_;
+  AttachedJob& job_;
+  const FileList& files_;
+  std::optional<FileSender> sender_;
+};
+
+}  // namespace rankd

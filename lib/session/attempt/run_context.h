@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+#include "lib/cli/options/invocation.h"
+#include "lib/client/job_link.h"
+#include "lib/report/placement_text.h"
+#include "lib/session/attempt/launcher_signals.h"
+#include "lib/session/attempt/verbose_log.h"
+
+namespace rankd {
+
+// What launch() has set up for the session that runs the jobs. All of it outlives the session's
+// run.
+struct RunContext {
+  Loop& loop;
+  // The session opens a link of its own from this one for each job.
+  JobLink& cluster;
+  const Invocation& run;
+  // The job that rankrun is a rank of, or 0.
+  uint64_t parent = 0;
+  TopologyLookup topology_of;
+  VerboseLog& verbose;
+  LauncherSignals& signals;
+};
+
+}  // namespace rankd

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/session/attempt/attached_job.h"
+#include "lib/session/attempt/verbose_log.h"
+#include "lib/session/debuggers/mpir_symbols.h"
+#include "lib/session/debuggers/tool_connections.h"
+
+namespace rankd {
+
+// What rankrun offers to debuggers: a held launch, the MPIR table, and a way in for PMIx tools. A
+// job that is not held gets the last two only once it has run for a while, so a short one pays
+// nothing for them.
+class Debuggers {
+ public:
+  using Say = std::function<void(const std::string& message)>;
+
+  // `spec` is about to be submitted. It gets a hold if a debugger has started rankrun.
+  Debuggers(Loop& loop, v1::JobSpec& spec, AttachedJob& job, VerboseLog& verbose, Say say);
+  Debuggers(const Debuggers&) = delete;
+  ~Debuggers();
+
+  // Call it after each of the job's events.
+  void review();
+  // Whether ranks may be keeping each other waiting because a person has stopped one.
+  bool are_at_work() const { return job_.all_started() && is_debugged(); }
+
+  ToolConnections& tools() { return tools_; }
+
+ private:
+  bool is_debugged() const { return hold_ != v1::HOLD_NONE || MPIR_being_debugged != 0; }
+  const ProcessTable& table();
+  void open_to_tools();
+  void fill_mpir_table();
+
+  AttachedJob& attached_;
+  const JobRecord& job_;
+  VerboseLog& verbose_;
+  Say say_;
+  // The hold that the user asked for, and whether there is one for an MPIR debugger instead.
+  const v1::Hold hold_;
+  const bool is_held_for_mpir_;
+  ToolConnections tools_;
+  Timer age_timer_;
+  bool has_lasted_ = false;
+  bool is_open_ = false;
+  std::optional<ProcessTable> table_;
+  std::vector<MPIR_PROCDESC> mpir_rows_;
+};
+
+}  // namespace rankd

@@ -1,0 +1,78 @@
+#include "lib/session/run/file_carrier.h"
+
+#include "lib/model/job/preparation.h"
+#include "lib/model/placement/planner.h"
+
+namespace rankd {
+namespace {
+
+v1::JobSpec spec_of_carrier(const v1::JobSpec& sweep) {
+  v1::JobSpec spec;
+  spec.set_name("preload");
+  spec.mutable_preload();
+  spec.mutable_ending()->set_keep_going(true);
+  v1::App& app = *spec.add_apps();
+  for (const std::string_view word : kCarrierCommand) app.add_argv(std::string(word));
+  v1::Placement& placement = *spec.mutable_placement();
+  placement.set_if_busy(v1::IF_BUSY_SHARE);
+  *placement.mutable_excluded_hosts() = sweep.placement().excluded_hosts();
+  // It counts against a limit on cores with all that it may run on.
+  placement.mutable_layout()->set_cpus_per_rank(1);
+  placement.mutable_layout()->mutable_mapping()->set_ranks_per_node(1);
+  for (const std::string& host : named_hosts(sweep)) placement.add_hosts()->set_name(host);
+  return spec;
+}
+
+// Whether each host has the files, or has been lost.
+bool has_settled(const JobRecord& carrier) {
+  for (Rank rank; rank.value < carrier.size(); ++rank.value) {
+    if (!carrier.has_started(rank) && carrier.outcome(rank) != v1::OUTCOME_LOST) return false;
+  }
+  return carrier.planned() && !carrier.first_stop();
+}
+
+}  // namespace
+
+FileCarrier::FileCarrier(const RunContext& context, Callbacks callbacks)
+    : context_(context),
+      callbacks_(std::move(callbacks)),
+      job_(
+          context.loop, context.cluster.open_another(),
+          {.on_event = std::bind_front(&FileCarrier::take_event, this),
+           .on_packet =
+               [this](const PacketView& packet) {
+                 if (packet.segment().preload()) sender_.take_packet(packet);
+               },
+           .on_left = [this](const v1::JobResult& result) { callbacks_.on_over(result.message()); },
+           .on_overdue = [](int /*signal*/) {},
+           .on_signal_sent = [] {},
+           .is_writing = [] { return false; },
+           .on_contact =
+               [this](const std::string& outage) {
+                 if (!is_ready_ && !outage.empty()) callbacks_.say(outage + "; still trying");
+               }}),
+      sender_(context.loop, job_, context.run.preload_files) {
+  job_.submit(spec_of_carrier(context.run.spec), context.parent, context.run.allocation);
+}
+
+void FileCarrier::take_event(const v1::JobEvent& event) {
+  sender_.take_event(event);
+  if (event.has_warning()) callbacks_.say(event.warning());
+  if (event.has_ended()) {
+    callbacks_.on_over(describe_result(job_.record(), event.ended()));
+  } else if (has_settled(job_.record()) && !std::exchange(is_ready_, true)) {
+    callbacks_.on_ready();
+  }
+}
+
+void FileCarrier::serve(v1::JobSpec& task) const {
+  const JobRecord& carrier = job_.record();
+  task.mutable_preload()->set_carrier(carrier.id().value);
+  const bool names_hosts = !named_hosts(task).empty();
+  for (uint32_t index = 0; const v1::NodePlan& node : carrier.plan().nodes()) {
+    if (!names_hosts) task.mutable_placement()->add_hosts()->set_name(node.host());
+    if (carrier.all_ended_on(index++)) task.mutable_placement()->add_excluded_hosts(node.host());
+  }
+}
+
+}  // namespace rankd

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "lib/base/loop/loop.h"
+#include "lib/model/job/job_record.h"
+#include "lib/session/attempt/run_context.h"
+#include "lib/session/run/display.h"
+
+namespace rankd {
+
+// rankrun's last steps: it writes the rest of the output, and only then decides its exit code,
+// tells the user and writes the reports. So the code is 0 only if every byte was delivered. It
+// stops the loop when it is through.
+class JobEnding {
+ public:
+  JobEnding(const RunContext& context, Display& display)
+      : loop_(context.loop),
+        run_(context.run),
+        topology_of_(context.topology_of),
+        display_(display) {}
+
+  // The job has ended, or rankrun leaves it and `result` says why. The record must not change any
+  // more.
+  void begin(const JobRecord& job, v1::JobResult result);
+  // Waits no longer for the reader of the output, because of this signal.
+  void cut_short(int signal);
+
+  // Either may come before or after begin().
+  void note_reader_gone();
+  // Returns whether it is the first.
+  bool note_write_failure(const std::string& message);
+
+  int exit_code() const { return result_->exit_code(); }
+
+ private:
+  void fail(const std::string& message);
+  // Each gives the text for stderr.
+  std::string settle_result(std::optional<int> cut_by_signal);
+  std::string write_report();
+
+  Loop& loop_;
+  const Invocation& run_;
+  TopologyLookup topology_of_;
+  Display& display_;
+  const JobRecord* job_ = nullptr;
+  std::optional<v1::JobResult> result_;
+  bool settled_ = false;
+  bool reader_gone_ = false;
+  std::string write_failure_;
+};
+
+}  // namespace rankd

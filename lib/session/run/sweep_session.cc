@@ -1,0 +1,356 @@
+#include "lib/session/run/sweep_session.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "lib/base/core/text.h"
+#include "lib/base/os/clock.h"
+#include "lib/base/os/signals.h"
+#include "lib/model/job/attempts.h"
+#include "lib/report/report_file.h"
+#include "lib/report/stack_text.h"
+#include "lib/report/usage_text.h"
+#include "lib/session/run/display.h"
+#include "lib/session/run/sweep_plan.h"
+#include "lib/session/sweep/task_verdict.h"
+
+namespace rankd {
+namespace {
+
+constexpr std::chrono::milliseconds kSweepProgressGap(250);
+// What our reader gets to take the last words, after a signal.
+constexpr std::chrono::milliseconds kLastChance(1000);
+// With more, the reader of the output is behind, and new tasks would only fill our memory.
+constexpr size_t kMostClosing = 8;
+constexpr size_t kMostFailuresListed = 20;
+// A task may itself be what brings hosts down.
+constexpr uint32_t kMostMishaps = 3;
+
+}  // namespace
+
+SweepSession::Attempt::Attempt(SweepSession& session, Turn its_turn)
+    : turn(std::move(its_turn)),
+      task(turn.spec.task().index()),
+      run(session.context_, session.shared_, nullptr,
+          {.on_event =
+               [this, &session](const v1::JobEvent& event) {
+                 if (event.has_planned()) session.take_plan(*this);
+               },
+           .on_over = std::bind_front(&SweepSession::close, &session, task),
+           .on_overdue =
+               [&session](int /*signal*/) {
+                 session.last_chance_timer_.start_unless_running(kLastChance);
+               },
+           .is_writing = [this] { return unwritten_batches > 0; },
+           .streams = {.on_output =
+                           [this, &session](std::string_view batch, Task on_written) {
+                             ++unwritten_batches;
+                             session.display_.write_output(
+                                 task, std::string(batch),
+                                 [this, done = std::move(on_written)]() mutable {
+                                   --unwritten_batches;
+                                   done();
+                                 });
+                           }},
+           .notices = {.write_text = std::bind_front(&SweepDisplay::write_text, &session.display_),
+                       // A task that waits for our own is no news.
+                       .is_wait_expected = [this, &session] {
+                         return session.waiting_ == task && session.attempts_.size() > 1;
+                       }}}) {}
+
+SweepSession::SweepSession(const RunContext& context, Work work)
+    : context_(context),
+      run_(context.run),
+      work_(work),
+      outcome_{work.items, work.tasks, run_.spec.ending().exit_policy(), wall_ns()},
+      display_(context.loop, run_, std::bind_front(&SweepSession::take_write_failure, this)),
+      shared_(std::bind_front(&SweepDisplay::write_text, &display_)),
+      progress_timer_(context.loop, [this] { show_progress(); }),
+      last_chance_timer_(context.loop, [this] { cut_short(); }) {}
+
+int SweepSession::run() {
+  context_.verbose.say_through([this](const std::string& message) { display_.say(message); });
+  context_.signals.listen({.forward =
+                               [this](int signal) {
+                                 for (const auto& [task, attempt] : attempts_)
+                                   attempt->run.job().signal(signal);
+                               },
+                           .interrupt = std::bind_front(&SweepSession::interrupt, this),
+                           .on_warning = std::bind_front(&SweepSession::take_warning, this)});
+  if (work_.tasks.size() == 0) display_.say("the sweep has no items");
+  if (const uint32_t done = work_.tasks.succeeded(); done > 0) {
+    display_.say(fmt::format("skipping {} of {} tasks, which have succeeded by {}", done,
+                             work_.tasks.size(), run_.sweep.journal));
+  }
+  if (run_.spec.has_preload() && work_.tasks.succeeded() < work_.tasks.size()) {
+    const auto on_over = [this](const std::string& why) {
+      if (!is_finishing_)
+        stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime,
+                      "cannot preload the files: " + why);
+      context_.loop.post([this] { advance(); });
+    };
+    carrier_.emplace(context_,
+                     FileCarrier::Callbacks{[this] { advance(); }, on_over,
+                                            std::bind_front(&SweepDisplay::say, &display_)});
+  }
+  progress_timer_.repeat(kSweepProgressGap);
+  context_.loop.post([this] { advance(); });
+  context_.loop.run();
+  return outcome_.result.exit_code();
+}
+
+void SweepSession::advance() {
+  if (!is_stopping() && carrier_ && !carrier_->is_ready()) return;
+  if (!is_stopping() && !waiting_ && closing_ <= kMostClosing &&
+      attempts_.size() < work_.most_at_once) {
+    if (std::optional<Turn> turn = take_next()) start(*std::move(turn));
+  }
+  if (attempts_.empty()) finish();
+}
+
+std::optional<SweepSession::Turn> SweepSession::take_next() {
+  if (!retries_.empty()) return std::move(retries_.extract(retries_.begin()).mapped());
+  while (next_task_ < work_.tasks.size() && work_.tasks[next_task_].has_succeeded()) ++next_task_;
+  if (next_task_ == work_.tasks.size()) return std::nullopt;
+  return Turn{spec_of_task(run_.spec, work_.items, next_task_++)};
+}
+
+void SweepSession::start(Turn turn) {
+  v1::JobSpec spec = turn.spec;
+  waiting_ = spec.task().index();
+  Attempt& attempt = *(attempts_[*waiting_] = std::make_unique<Attempt>(*this, std::move(turn)));
+  // The first task has shown that the request is right. The others wait for it, and go on without a
+  // host that is lost.
+  if (has_any_started_) {
+    v1::Placement& placement = *spec.mutable_placement();
+    placement.set_skip_unavailable_hosts(true);
+    if (placement.if_busy() == v1::IF_BUSY_FAIL) placement.set_if_busy(v1::IF_BUSY_WAIT);
+    attempt.run.job().continue_run();
+  }
+  if (carrier_) carrier_->serve(spec);
+  if (work_.journal != nullptr) attempt.program_sum = work_.journal->sum_program(attempt.task);
+  attempt.run.submit(std::move(spec));
+}
+
+void SweepSession::take_plan(const Attempt& attempt) {
+  const JobRecord& job = attempt.run.record();
+  has_any_started_ = true;
+  if (context_.verbose.enabled()) {
+    context_.verbose.note(fmt::format("{} is job {} on {:.200}",
+                                      name_task(attempt.task, work_.items), job.id().value,
+                                      job.summary().hosts()));
+  }
+  display_.open_task(attempt.task, job.plan());
+  waiting_.reset();
+  advance();
+}
+
+// A task counts as finished only once its output is written, so a journal never covers lost lines.
+void SweepSession::close(uint32_t task, v1::JobResult result) {
+  ++closing_;
+  display_.close_task(task, [this, task, result = std::move(result)] {
+    --closing_;
+    if (waiting_ == task) waiting_.reset();
+    conclude(*attempts_.at(task), judge_task(attempts_.at(task)->run.record(), result));
+    attempts_.erase(task);
+    advance();
+  });
+}
+
+void SweepSession::conclude(Attempt& attempt, const v1::JobResult& result) {
+  const JobRecord& job = attempt.run.record();
+  const bool was_cut_short =
+      attempt.run.job().is_being_stopped() || (is_warned_ && find_warning(job) != 0);
+  if ((was_cut_short && result.exit_code() != 0) || has_lost_output_) {
+    if (job.planned()) record(attempt, result, true);
+    return;
+  }
+  // It was refused or the cluster is gone, and the next would fare no better.
+  if (job.planned() ? !job.result() && !is_mishap(job, result)
+                    : !job.result() || !was_called_off(job)) {
+    if (job.planned()) record(attempt, result, true);
+    stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime,
+                  has_any_started_ ? name_task(attempt.task, work_.items) + ": " + result.message()
+                                   : result.message());
+    return;
+  }
+  if (!retry(attempt, result)) settle_task(attempt, result);
+}
+
+// Returns whether the task is to run again.
+bool SweepSession::retry(const Attempt& attempt, const v1::JobResult& result) {
+  const Turn& turn = attempt.turn;
+  const bool is_free = is_mishap(attempt.run.record(), result) && turn.mishaps < kMostMishaps;
+  const bool is_granted =
+      turn.spec.attempt() - turn.mishaps < run_.retries && attempt.run.may_be_retried(result);
+  if (is_stopping() || (!is_free && !is_granted)) return false;
+  tell_of_end(attempt, result, "; running it again");
+  record(attempt, result, true);
+  attempt.run.results().set_aside();
+  retries_[attempt.task] = {attempt.run.next_attempt(turn.spec), turn.mishaps + (is_free ? 1 : 0)};
+  return true;
+}
+
+// The attempt was the task's last.
+void SweepSession::settle_task(const Attempt& attempt, const v1::JobResult& result) {
+  const uint32_t task = attempt.task;
+  tell_of_end(attempt, result, "");
+  record(attempt, result, false);
+  ++ended_here_;
+  if (work_.journal != nullptr) {
+    if (const Result<> kept = work_.journal->record(task, work_.tasks[task], attempt.program_sum);
+        !kept)
+      stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime, kept.error().message);
+  }
+  if (attempt.run.results().has_failed_to_store()) {
+    stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime,
+                  "stopped, because the tasks' files cannot be stored");
+  }
+  if (result.exit_code() != 0 && run_.sweep.fail_fast) {
+    stop_starting(v1::STOP_REASON_RANK_FAILED, 0,
+                  fmt::format("stopped by --fail-fast after task {}", task));
+    cancel_all(SIGTERM);
+  }
+}
+
+void SweepSession::record(const Attempt& attempt, const v1::JobResult& result, bool is_stopped) {
+  const v1::JobSummary job = attempt.run.record().summary();
+  const int64_t end_ns = job.ended_ns() != 0 ? job.ended_ns() : wall_ns();
+  work_.tasks.set(attempt.task,
+                  {.start_ns = job.started_ns() != 0 ? job.started_ns() : end_ns,
+                   .end_ns = end_ns,
+                   .attempts = static_cast<uint16_t>(attempt.turn.spec.attempt() + 1),
+                   .exit_code = static_cast<uint8_t>(result.exit_code()),
+                   .is_stopped = is_stopped},
+                  job.hosts());
+}
+
+void SweepSession::tell_of_end(const Attempt& attempt, const v1::JobResult& result,
+                               std::string_view what_next) {
+  const JobRecord& job = attempt.run.record();
+  const std::string prefix = attempt.run.notices().prefix();
+  std::string text = describe_crashes(job, prefix);
+  if (run_.shows_usage) {
+    for (const std::string& sentence : summarize_usage(job, context_.topology_of))
+      text += message_line(prefix, sentence);
+  }
+  const std::string why = explain_verdict(job, result);
+  if (!why.empty() && run_.exit_report != ExitReport::kNone)
+    text += message_line(
+        "rankrun", fmt::format("{}: {}{}", name_task(attempt.task, work_.items), why, what_next));
+  if (job.result())
+    write_output_losses(*job.result(), prefix, [&](std::string_view lines) { text += lines; });
+  display_.write_text(std::move(text));
+}
+
+void SweepSession::show_progress() {
+  if (!display_.shows_progress()) return;
+  const size_t running = std::ranges::count_if(attempts_, [](const auto& entry) {
+    return entry.second->run.record().planned() && !entry.second->run.job().is_over();
+  });
+  display_.set_progress(
+      describe_progress(work_.tasks, running, ended_here_, wall_ns() - outcome_.start_ns));
+}
+
+void SweepSession::stop_starting(v1::StopReason reason, int exit_code, const std::string& message) {
+  if (is_stopping()) return;
+  v1::JobResult& result = outcome_.result;
+  result.set_stop_reason(reason);
+  result.set_exit_code(exit_code);
+  result.set_message(to_valid_utf8(message));
+}
+
+void SweepSession::cancel_all(int signal) {
+  for (const auto& [task, attempt] : attempts_) {
+    AttachedJob& job = attempt->run.job();
+    if (!job.is_over() && !job.is_being_stopped()) job.cancel(signal, false);
+  }
+}
+
+// The tasks that run get the signal, and their time to act on it. One that waits must not start.
+void SweepSession::take_warning(int signal) {
+  if (is_finishing_) return;
+  is_warned_ = true;
+  stop_starting(v1::STOP_REASON_CANCELLED, kExitSignalBase + signal,
+                "stopped by " + signal_name(signal));
+  // SIGINT reaches interrupt() at once, and a second would mean that the user insists.
+  if (waiting_ && signal != SIGINT) attempts_.at(*waiting_)->run.job().interrupt(signal);
+  advance();
+}
+
+void SweepSession::interrupt(int signal) {
+  if (is_finishing_) last_chance_timer_.start_unless_running(kLastChance);
+  for (const auto& [task, attempt] : attempts_) attempt->run.job().interrupt(signal);
+}
+
+void SweepSession::give_up(const std::string& reason) {
+  stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime, reason);
+  for (const auto& [task, attempt] : attempts_) attempt->run.job().give_up(reason);
+  if (carrier_) carrier_->job().give_up(reason);
+  advance();
+}
+
+void SweepSession::take_write_failure(int error_number, const Error& error) {
+  has_lost_output_ = true;
+  const bool is_gone = error_number == EPIPE;
+  const int code = is_gone ? kExitSignalBase + SIGPIPE : kExitRuntime;
+  stop_starting(is_gone ? v1::STOP_REASON_CANCELLED : v1::STOP_REASON_RUNTIME_ERROR, code,
+                error.message);
+  if (outcome_.result.exit_code() == 0) outcome_.result.set_exit_code(code);
+  cancel_all(SIGTERM);
+}
+
+void SweepSession::finish() {
+  is_finishing_ = true;
+  progress_timer_.stop();
+  if (carrier_ && !carrier_->job().is_over()) {
+    if (!carrier_->job().is_being_stopped()) carrier_->job().cancel(SIGKILL, true);
+    return;
+  }
+  if (is_settled_) return;
+  display_.write_text(settle());
+  display_.finish([outcome = outcome_](Markup& out) { describe_sweep(out, outcome); },
+                  [this] { context_.loop.stop(); });
+}
+
+void SweepSession::cut_short() {
+  if (!is_settled_) write_unless_stalled(settle());
+  context_.loop.stop();
+}
+
+// Decides the exit code, writes the report, and gives the text for stderr.
+std::string SweepSession::settle() {
+  is_settled_ = true;
+  outcome_.end_ns = wall_ns();
+  v1::JobResult& result = outcome_.result;
+  if (result.exit_code() == 0) result.set_exit_code(work_.tasks.exit_code(outcome_.policy));
+  std::string text;
+  const auto say = [&](const std::string& sentence) { text += message_line("rankrun", sentence); };
+  const auto check = [&](const Result<>& done) {
+    if (done) return;
+    say(done.error().message);
+    result.set_exit_code(kExitRuntime);
+  };
+  if (!result.message().empty()) say(result.message());
+  if (run_.exit_report != ExitReport::kNone && (has_any_started_ || is_warned_)) {
+    const size_t most = run_.exit_report == ExitReport::kAll ? SIZE_MAX : kMostFailuresListed;
+    std::ranges::for_each(summarize_sweep(work_.items, work_.tasks, most), say);
+    if (work_.journal != nullptr && work_.tasks.succeeded() < work_.tasks.size()) {
+      say("to resume, run the same command again; it skips the tasks that have succeeded");
+    } else if (work_.tasks.succeeded() + work_.tasks.failed() < work_.tasks.size()) {
+      say("only a sweep with --journal FILE can resume where it stopped");
+    }
+  }
+  if (work_.journal != nullptr) check(work_.journal->sync());
+  if (run_.reports.file.empty()) return text;
+  check(write_report_file(run_.reports.file, {.page = [this] { return html_of_sweep(outcome_); },
+                                              .document =
+                                                  [this](DocumentWriter& writer) {
+                                                    writer.finish_with([this](Markup& out) {
+                                                      describe_sweep(out, outcome_);
+                                                    });
+                                                  }}));
+  return text;
+}
+
+}  // namespace rankd

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lib/session/attempt/job_attempt.h"
+#include "lib/session/run/file_carrier.h"
+#include "lib/session/run/sweep_display.h"
+#include "lib/session/sweep/sweep_journal.h"
+#include "lib/session/sweep/sweep_report.h"
+
+namespace rankd {
+
+// Runs a sweep's tasks, each as a job of its own, up to rankrun's exit code. It is no scheduler: it
+// keeps the next task waiting in the controller's queue, which starts it when its cores are free.
+//
+// Its thread may be blocked on our output, so the process must exit without destroying it.
+class SweepSession {
+ public:
+  struct Work {
+    const Items& items;
+    // It has the tasks that the journal says have succeeded.
+    TaskTable& tasks;
+    // Null without --journal.
+    SweepJournal* journal = nullptr;
+    uint32_t most_at_once = 1;
+  };
+
+  SweepSession(const RunContext& context, Work work);
+
+  int run();
+  // Ends the session, for a cluster that will never come back.
+  void give_up(const std::string& reason);
+
+ private:
+  // An attempt that a task is to have.
+  struct Turn {
+    v1::JobSpec spec;
+    // The earlier ones that failed through no fault of the task, and so use up none of --retries.
+    uint32_t mishaps = 0;
+  };
+
+  // One attempt at a task, from its submission until its output is written.
+  struct Attempt {
+    Attempt(SweepSession& session, Turn its_turn);
+
+    Turn turn;
+    uint32_t task;
+    JobAttempt run;
+    size_t unwritten_batches = 0;
+    // For the journal.
+    std::string program_sum;
+  };
+
+  bool is_stopping() const { return outcome_.result.stop_reason() != v1::STOP_REASON_NONE; }
+  void advance();
+  std::optional<Turn> take_next();
+  void start(Turn turn);
+  void take_plan(const Attempt& attempt);
+  void close(uint32_t task, v1::JobResult result);
+  void conclude(Attempt& attempt, const v1::JobResult& result);
+  bool retry(const Attempt& attempt, const v1::JobResult& result);
+  void settle_task(const Attempt& attempt, const v1::JobResult& result);
+  void record(const Attempt& attempt, const v1::JobResult& result, bool is_stopped);
+  void tell_of_end(const Attempt& attempt, const v1::JobResult& result, std::string_view what_next);
+  void show_progress();
+
+  // The first of these decides the exit code. No task starts after it.
+  void stop_starting(v1::StopReason reason, int exit_code, const std::string& message);
+  void cancel_all(int signal);
+  void take_warning(int signal);
+  void interrupt(int signal);
+  void take_write_failure(int error_number, const Error& error);
+  void finish();
+  void cut_short();
+  std::string settle();
+
+  const RunContext context_;
+  const Invocation& run_;
+  Work work_;
+  SweepOutcome outcome_;
+  SweepDisplay display_;
+  JobAttempt::Shared shared_;
+  std::optional<FileCarrier> carrier_;
+
+  std::map<uint32_t, std::unique_ptr<Attempt>> attempts_;
+  // By task. They go ahead of the tasks that have not run.
+  std::map<uint32_t, Turn> retries_;
+  uint32_t next_task_ = 0;
+  // The one attempt that has no plan yet.
+  std::optional<uint32_t> waiting_;
+  // Attempts that are over, and whose output is not written yet.
+  size_t closing_ = 0;
+  bool has_any_started_ = false;
+  uint32_t ended_here_ = 0;
+  Timer progress_timer_;
+
+  bool is_warned_ = false;
+  bool has_lost_output_ = false;
+  bool is_finishing_ = false;
+  bool is_settled_ = false;
+  Timer last_chance_timer_;
+};
+
+}  // namespace rankd
