@@ -1,7 +1,9 @@
-# The links by other launchers' names. They are on nobody's PATH until they put them there, so they
-# hide no launcher. rankrun knows each launcher's folder by its name: see stand_in.cc.
+# Installs a folder of links to rankrun for each profile in lib/cli/options/profiles. rankrun finds
+# its profile by the folder's name. No folder is on PATH by default, so the links hide no launcher.
 set(drop_in ${CMAKE_INSTALL_LIBEXECDIR}/rankd/drop-in)
 set(staged ${CMAKE_CURRENT_BINARY_DIR}/links)
+# Otherwise a link that is no longer listed below would stay in a reused build tree.
+file(REMOVE_RECURSE ${staged} ${PROJECT_BINARY_DIR}/drop-in)
 
 # drop_in_links(FOLDER NAME...) makes them for the build tree, and for the installed one.
 function(drop_in_links folder)
@@ -16,7 +18,6 @@ function(drop_in_links folder)
   endforeach()
 endfunction()
 
-drop_in_links("" mpirun mpiexec mpiexec.hydra)
 drop_in_links(openmpi mpirun mpiexec orterun oshrun shmemrun)
 drop_in_links(mpich mpirun mpiexec mpiexec.hydra)
 drop_in_links(intel mpirun mpiexec mpiexec.hydra)

@@ -21,7 +21,7 @@ Result<> perform(const Invocation& run, std::string_view program) {
   using enum Invocation::Action;
   if (run.action == kHelp || run.action == kHelpAll)
     return print(help_text(run.action == kHelpAll));
-  if (run.action == kVersion) return print(version_text(run.stand_in, program));
+  if (run.action == kVersion) return print(version_text(*run.profile, program));
   return dry_run_on_topology(run);
 }
 
@@ -30,9 +30,9 @@ int run_command_line(std::span<const std::string> args) {
   // Unlike args[0], this has the folder of PATH in which the program was found.
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const std::string path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
-  const StandIn stand_in = find_stand_in(path);
-  Result<Invocation> run = parse_command_line(args, environment, stand_in);
-  if (!run) return refuse(requested_reports(args, stand_in), run.error());
+  const LauncherProfile& profile = find_profile(path);
+  Result<Invocation> run = parse_command_line(args, environment, profile);
+  if (!run) return refuse(requested_reports(args, profile), run.error());
   using enum Invocation::Action;
   if (run->action == kRun || (run->action == kDryRun && run->topology_file.empty())) {
     launch(*std::move(run), environment);

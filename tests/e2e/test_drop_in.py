@@ -23,24 +23,22 @@ endforeach()
 """
 
 
-def with_links(launcher: Launcher) -> dict[str, str]:
-    return {"PATH": f"{BUILD / 'drop-in'}:{launcher.env['PATH']}"}
+def on_path(launcher: Launcher, profile: str) -> dict[str, str]:
+    return {"PATH": f"{BUILD / 'drop-in' / profile}:{launcher.env['PATH']}"}
 
 
-@pytest.mark.parametrize("name", ["mpirun", "mpiexec", "mpiexec.hydra"])
-def test_the_links_are_rankrun(standalone: Launcher, steps: Path, name: str) -> None:
-    job = standalone.spawn(name, "-np", 2, steps, "run=echo $RANKD_SIZE", *WORLD,
-                           env=with_links(standalone)).finish()
-    assert job.expect().lines == [
-        "2", "2", "rank=0 size=2 sum=1 shared=2 app=0", "rank=1 size=2 sum=1 shared=2 app=0"]
+def test_every_link_is_in_a_profiles_folder_and_leads_to_rankrun() -> None:
+    links = [path for path in (BUILD / "drop-in").rglob("*") if path.is_symlink()]
+    assert {path.parent.name for path in links} == {"openmpi", "mpich", "intel", "pals"}
+    assert {path.resolve() for path in links} == {product("rankrun").resolve()}
 
 
-@pytest.mark.parametrize(("name", "hosts"), [("mpirun", "n1 n1 n1 n1"),
-                                             ("mpiexec.hydra", "n1 n2 n1 n2")])
-def test_a_links_name_chooses_the_dialect(cluster: Launcher, name: str, hosts: str) -> None:
+@pytest.mark.parametrize(("profile", "hosts"), [("openmpi", "n1 n1 n1 n1"),
+                                                ("intel", "n1 n2 n1 n2")])
+def test_a_links_folder_chooses_the_dialect(cluster: Launcher, profile: str, hosts: str) -> None:
     Path("hosts").write_text("n1\nn2\n")
-    job = cluster.spawn(name, "-np", 4, "-machinefile", "hosts", "sh", "-c",
-                        "echo $RANKD_RANK $RANKD_HOST", env=with_links(cluster)).finish()
+    job = cluster.spawn("mpirun", "-np", 4, "-machinefile", "hosts", "sh", "-c",
+                        "echo $RANKD_RANK $RANKD_HOST", env=on_path(cluster, profile)).finish()
     assert [line.split()[1] for line in job.expect().lines] == hosts.split()
 
 
@@ -61,7 +59,8 @@ def test_horovods_command_line(cluster: Launcher) -> None:
         "-mca pml ob1 -mca btl ^openib -mca plm_rsh_args '-p 12345' -mca btl_tcp_if_include lo "
         "-x NCCL_SOCKET_IFNAME=lo -x PATH -x HOROVOD_FUSION_THRESHOLD "
         f"{mpi_program()} 'run=echo $NCCL_SOCKET_IFNAME $HOROVOD_FUSION_THRESHOLD' "
-        "init world finalize", env=with_links(cluster) | {"HOROVOD_FUSION_THRESHOLD": "64"})
+        "init world finalize",
+        env=on_path(cluster, "openmpi") | {"HOROVOD_FUSION_THRESHOLD": "64"})
     assert job.expect().lines == [
         f"[1,{rank}]<stdout>:{text}"
         for rank in range(4) for text in ("lo 64", f"rank={rank} size=4 sum=6 shared=2 app=0")]

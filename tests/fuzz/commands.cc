@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "lib/cli/options/launcher_profile.h"
 #include "lib/cli/options/program_list.h"
 #include "lib/model/command/rank_command.h"
 #include "tests/fuzz/targets.h"
@@ -29,7 +30,7 @@ void run_ranks(const std::vector<v1::RankOverride>& changes, bool has_program) {
 void fuzz_commands(std::string_view text) {
   const TextFile file("file", std::string(text));
   for (const Segment& program :
-       read_app_file(file, {}, StandIn::kNone).value_or(std::vector<Segment>())) {
+       read_app_file(file, {}, kRankrunProfile).value_or(std::vector<Segment>())) {
     if (program.argv.empty()) std::abort();
   }
   if (const auto lines = read_multi_prog(file)) run_ranks(*lines, false);

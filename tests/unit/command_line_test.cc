@@ -21,7 +21,7 @@ TEST_F(CommandLine, RefusesTwoSizesForOneProgram) {
   EXPECT_THAT(refusal("-n 4 -c 2 a"), HasSubstr("-n and -c give one program two sizes"));
   EXPECT_THAT(refusal("-N 2 -ppn 4 a"), HasSubstr("two counts of ranks for each host"));
   EXPECT_EQ(refusal("-n 4 -np 4 a : -n 2 b"), "accepted");
-  stand_in = StandIn::kOpenMpi;
+  profile = &kOpenMpiProfile;
   EXPECT_EQ(parse("-n 4 -c 2 a").spec.apps(0).placement().size(), 2U);
 }
 
@@ -142,11 +142,10 @@ TEST_F(CommandLine, LetsOptionsBeatOtherLaunchersVariables) {
               ElementsAre("ssh", "-p", "2"));
 }
 
-TEST_F(CommandLine, HasTheIntelDialectAsMpiexecHydra) {
+TEST_F(CommandLine, TakesTheDialectFromItsOptionOrItsVariable) {
   EXPECT_EQ(parse("a").spec.placement().dialect(), v1::DIALECT_OPENMPI);
-  program = "/opt/drop-in/mpiexec.hydra";
+  caller.set("RANKRUN_DIALECT", "intel");
   EXPECT_EQ(parse("a").spec.placement().dialect(), v1::DIALECT_INTEL);
-  EXPECT_THAT(variables_of(parse("a"), 0), IsEmpty());
   EXPECT_EQ(parse("--dialect mpich a").spec.placement().dialect(), v1::DIALECT_MPICH);
 }
 

@@ -8,7 +8,6 @@
 #include "lib/base/sets/id_set.h"
 #include "lib/cli/options/environment_options.h"
 #include "lib/cli/options/grant.h"
-#include "lib/cli/options/habits.h"
 #include "lib/cli/options/option_rows.h"
 #include "lib/cli/options/option_table.h"
 #include "lib/cli/options/parameter_files.h"
@@ -36,16 +35,17 @@ struct OptionEffects {
   ProgramScope job;
 };
 
-Result<> read_command_line(std::span<const std::string> args, StandIn stand_in,
+Result<> read_command_line(std::span<const std::string> args, const LauncherProfile& profile,
                            std::vector<Segment>& segments) {
   std::vector<Word> words;
   for (const std::string& arg : args.subspan(args.empty() ? 0 : 1)) words.push_back({arg});
-  return read_segments(words, stand_in, segments);
+  return read_segments(words, profile, segments);
 }
 
 // Reads the appfile or multi-prog file, if there is one, and leaves a segment for each of
 // spec.apps.
-Result<> find_programs(std::vector<Segment>& segments, StandIn stand_in, v1::JobSpec& spec) {
+Result<> find_programs(std::vector<Segment>& segments, const LauncherProfile& profile,
+                       v1::JobSpec& spec) {
   const GivenOption* app = find_given(segments, OptionKey::kAppFile);
   const GivenOption* multi_prog = find_given(segments, OptionKey::kMultiProg);
   if (const GivenOption* list = app != nullptr ? app : multi_prog) {
@@ -58,7 +58,7 @@ Result<> find_programs(std::vector<Segment>& segments, StandIn stand_in, v1::Job
     }
     const TextFile file = RANKD_TRY(TextFile::read(list->values[0]));
     if (app != nullptr) {
-      segments = RANKD_TRY(read_app_file(file, segments[0], stand_in));
+      segments = RANKD_TRY(read_app_file(file, segments[0], profile));
     } else {
       for (v1::RankOverride& line : RANKD_TRY(read_multi_prog(file)))
         *spec.add_overrides() = std::move(line);
@@ -74,7 +74,7 @@ Result<> find_programs(std::vector<Segment>& segments, StandIn stand_in, v1::Job
   return {};
 }
 
-// The other launchers take the last. srun's `-n 4 -c 2` would then start two ranks without a word.
+// Refuses a program that has two different sizes, or two different counts of ranks for each host.
 Result<> check_one_size(std::span<const Segment> segments) {
   for (const Segment& segment : segments) {
     std::map<OptionKey, const GivenOption*> firsts;
@@ -116,13 +116,8 @@ Result<> apply_variables(const LaunchVariables& variables, std::span<const Segme
     RANKD_TRY(effects.apply({&option, setting->source, {setting->value}}, 0));
   }
   Invocation& run = effects.run;
-  const std::optional<Setting> aborts = variables.find(
-      "OMPI_MCA_orte_abort_on_non_zero_status PRTE_MCA_prte_abort_on_non_zero_status");
-  if (aborts && run.stand_in == StandIn::kOpenMpi &&
-      !find_given(segments, OptionKey::kKillOnBadExit) &&
-      !RANKD_TRY(within(aborts->source, parse_switch(aborts->value)))) {
-    run.spec.mutable_ending()->set_kill_on_bad_exit(false);
-  }
+  if (run.profile->apply_settings != nullptr)
+    RANKD_TRY(run.profile->apply_settings(variables, segments, run));
 
   // Such as "5", "+5" or "5,pid".
   std::string_view debug = split(variables.environment.get("I_MPI_DEBUG").value_or(""), ',')[0];
@@ -168,55 +163,54 @@ Result<> apply_options(std::span<const Segment> segments, OptionEffects& effects
 }  // namespace
 
 Result<Invocation> parse_command_line(std::span<const std::string> args,
-                                      const Environment& environment, StandIn stand_in) {
+                                      const Environment& environment,
+                                      const LauncherProfile& profile) {
   using enum Invocation::Action;
   std::vector<Segment> segments;
-  RANKD_TRY(read_command_line(args, stand_in, segments));
+  RANKD_TRY(read_command_line(args, profile, segments));
   if (const GivenOption* help = find_given(segments, OptionKey::kHelp)) {
     return Invocation{.action = help->values == std::vector<std::string>{"all"} ? kHelpAll : kHelp};
   }
-  if (find_given(segments, OptionKey::kVersion) != nullptr) return Invocation{kVersion, stand_in};
+  if (find_given(segments, OptionKey::kVersion) != nullptr) return Invocation{kVersion, &profile};
 
-  Invocation run{.stand_in = stand_in};
-  adopt_habits(run);
-  RANKD_TRY(find_programs(segments, stand_in, run.spec));
-  RANKD_TRY(add_options_from_variables(stand_in, environment, segments));
+  Invocation run{.profile = &profile};
+  if (profile.set_defaults != nullptr) profile.set_defaults(run);
+  RANKD_TRY(find_programs(segments, profile, run.spec));
+  RANKD_TRY(add_options_from_variables(profile, environment, segments));
   RANKD_TRY(expand_tune_files(environment, segments));
   LaunchVariables variables;
-  if (stand_in == StandIn::kOpenMpi)
-    variables = RANKD_TRY(read_parameter_files(environment, segments));
-  if (stand_in == StandIn::kNone) RANKD_TRY(check_one_size(segments));
+  if (profile.read_files != nullptr)
+    variables = RANKD_TRY(profile.read_files(environment, segments));
+  if (profile.refuses_two_sizes) RANKD_TRY(check_one_size(segments));
   OptionEffects effects{run, environment, std::vector<ProgramScope>(segments.size())};
   RANKD_TRY(apply_options(segments, effects));
   Environment inherited = environment;
   SchedulerAllocation allocation = RANKD_TRY(read_grant(effects.job.settings, inherited, run));
   variables.environment =
-      variables_heard_by(stand_in, RANKD_TRY(apply_scopes(effects.job, effects.programs, inherited,
-                                                          run.spec, run.chosen_variables)));
+      steering_variables(profile, RANKD_TRY(apply_scopes(effects.job, effects.programs, inherited,
+                                                         run.spec, run.chosen_variables)));
   // Each attempt is another job, so only we can give them all one id.
   if (run.spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
     run.spec.add_environment("TORCHELASTIC_RUN_ID=" + random_hex(8));
   RANKD_TRY(apply_variables(variables, segments, effects));
-  run.rsh = RANKD_TRY(choose_starter(segments, variables, stand_in));
+  run.rsh = RANKD_TRY(choose_starter(segments, variables, profile));
 
-  if (split(args[0], '/').back() == "mpiexec.hydra")
-    variables.environment.set_default("RANKRUN_DIALECT", "intel");
   std::vector<std::vector<GivenOption>> per_app;
   per_app.reserve(segments.size());
   for (const Segment& segment : segments) per_app.push_back(segment.options);
   run.logins = RANKD_TRY(
-      apply_placement_options(per_app, variables, std::move(allocation), stand_in, run.spec));
+      apply_placement_options(per_app, variables, std::move(allocation), profile, run.spec));
   RANKD_TRY(check_hydra_choices(segments, environment, run.spec));
   size_multi_prog(run.spec);
-  complete_habits(segments, environment, run);
+  complete_for_profile(profile, segments, environment, run);
   RANKD_TRY(complete_sweep_options(find_given(segments, OptionKey::kStdin) != nullptr, run));
   return run;
 }
 
-ReportRequest requested_reports(std::span<const std::string> args, StandIn stand_in) {
+ReportRequest requested_reports(std::span<const std::string> args, const LauncherProfile& profile) {
   std::vector<Segment> segments;
-  std::ignore = read_command_line(args, stand_in, segments);
-  Invocation run;
+  std::ignore = read_command_line(args, profile, segments);
+  Invocation run{.profile = &profile};
   const Environment no_variables;
   OptionEffects effects{run, no_variables, {ProgramScope()}};
   for (const Segment& segment : segments) {

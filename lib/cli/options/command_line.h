@@ -7,17 +7,17 @@
 
 #include "lib/base/core/result.h"
 #include "lib/base/os/environment.h"
-#include "lib/cli/options/invocation.h"
+#include "lib/cli/options/launcher_profile.h"
 
 namespace rankd {
 
-// `args` starts with the program's name, by which mpiexec.hydra has the intel dialect.
+// `args` starts with the program's name. `environment` has the caller's variables.
 Result<Invocation> parse_command_line(std::span<const std::string> args,
                                       const Environment& environment,
-                                      StandIn stand_in = StandIn::kNone);
+                                      const LauncherProfile& profile = kRankrunProfile);
 
 // The reports that a refused command line asks for, as far as it can be read.
 ReportRequest requested_reports(std::span<const std::string> args,
-                                StandIn stand_in = StandIn::kNone);
+                                const LauncherProfile& profile = kRankrunProfile);
 
 }  // namespace rankd

@@ -98,11 +98,8 @@ std::span<const OptionSpec> ignored_options() {
        kIgnore},
       {"--no-transfer --sstartup --no-sstartup --no-vni --single-node-vni --shared", "",
        "How PALS prepares a host", kIgnore},
-      {"--pmi --include-tasks --exclude-tasks",
-       "VALUE",
-       "How PALS prepares a host. Ranks are always offered PMIx, PMI-1 and PMI-2",
-       kIgnore,
-       {.dialects = {{{.launcher = StandIn::kPals, .spellings = "arch file"}}}}},
+      {"--pmi --include-tasks --exclude-tasks", "VALUE",
+       "How PALS prepares a host. Ranks are always offered PMIx, PMI-1 and PMI-2", kIgnore},
   };
   return kRows;
 }
@@ -116,11 +113,9 @@ std::span<const OptionSpec> refused_options() {
       {"--max-vm-size", "", "Choose the hosts with --host or --hostfile", kRefuse},
       {"--exclusive", "", "Ask the scheduler for whole hosts", kRefuse},
       {"-gpu-subdevs-per-proc", "", "Use --gpus-per-rank", kRefuse},
-      {"--debugger -tv -tva -gdb -gdba -gdb-args -idb --xterm --stop-in-app",
-       "",
+      {"--debugger -tv -tva -gdb -gdba -gdb-args -idb --xterm --stop-in-app", "",
        "Start a debugger with --wrap, or attach one after --stop-on-exec or --stop-in-init",
-       kRefuse,
-       {.dialects = {{{.launcher = StandIn::kOpenMpi, .spellings = "debug"}}}}},
+       kRefuse},
       {"-aps -mps -trace-pt2pt -trace-collectives", "",
        "Start the tool with --wrap, or set its variables with -genv", kRefuse},
       {"--dvm --dvm-uri --hnp --report-uri --report-events --system-server-first "

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "lib/cli/options/stand_in.h"
 #include "lib/model/formats/login.h"
 #include "lib/net/transfer/file_list.h"
 #include "lib/report/document.h"
@@ -14,6 +13,8 @@
 #include "rankd/v1/job.pb.h"
 
 namespace rankd {
+
+struct LauncherProfile;
 
 // The files that rankrun itself writes the ranks' output to.
 struct OutputFileRequest {
@@ -59,7 +60,8 @@ struct Invocation {
   enum class Action { kRun, kDryRun, kHelp, kHelpAll, kVersion };
 
   Action action = Action::kRun;
-  StandIn stand_in = StandIn::kNone;
+  // The launcher that rankrun imitates, or its own profile. The parser always sets it.
+  const LauncherProfile* profile = nullptr;
   // All but what comes from this process's own state, such as the directory and the limits. Its
   // rank lists have yet to be checked against the job's size. Empty for help and version.
   v1::JobSpec spec;

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <concepts>
 #include <string>
 #include <string_view>
@@ -12,10 +11,10 @@
 #include <vector>
 
 #include "lib/base/core/result.h"
-#include "lib/cli/options/stand_in.h"
 
 namespace rankd {
 
+struct LauncherProfile;
 struct OptionUse;
 
 // Names an option that code outside its row must find among the given ones.
@@ -114,15 +113,6 @@ inline constexpr auto kIgnore = OptionAction::Inert::kIgnored;
 // The option would change the result, and cannot be honoured. Its help says what to do instead.
 inline constexpr auto kRefuse = OptionAction::Inert::kRefused;
 
-// What holds for an option only where rankrun stands in for one launcher.
-struct OptionDialect {
-  StandIn launcher = StandIn::kNone;
-  // Further spellings, without dashes. Elsewhere they may mean other options.
-  std::string_view spellings;
-  // A variable that stands for the option.
-  std::string_view variable;
-};
-
 // In these lists, names are separated by spaces. For an option without a value, a variable or an
 // item is a switch: NAME gives the option when it is on, and !NAME when it is off.
 struct OptionTraits {
@@ -130,7 +120,6 @@ struct OptionTraits {
   std::string_view variables;
   // The items of Open MPI 5's --runtime-options that stand for the option.
   std::string_view runtime_items;
-  std::array<OptionDialect, 2> dialects;
   // On the command line beside an appfile, it is a default for every program and not for the first.
   bool per_program = false;
   // Its two values may be written as one, NAME=VALUE.

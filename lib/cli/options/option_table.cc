@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "lib/base/core/text.h"
+#include "lib/cli/options/launcher_profile.h"
 #include "lib/cli/options/option_rows.h"
 #include "lib/model/formats/words.h"
 
@@ -54,18 +55,10 @@ Failure unknown_option(std::string_view spelling) {
 
 bool is_separator(const Word& word) { return word.text == ":" && !word.quoted; }
 
-bool lists(std::string_view names, std::string_view name) {
-  return !names.empty() && std::ranges::count(split_words(names), name) > 0;
-}
-
-const OptionSpec* find_option_of(StandIn stand_in, std::string_view spelling) {
-  for (const OptionSpec& option : option_table()) {
-    for (const OptionDialect& dialect : option.traits.dialects) {
-      if (dialect.launcher == stand_in && lists(dialect.spellings, without_dashes(spelling)))
-        return &option;
-    }
-  }
-  return find_option(spelling);
+const OptionSpec* find_option_of(const LauncherProfile& profile, std::string_view spelling) {
+  const auto alias =
+      std::ranges::find(profile.spellings, without_dashes(spelling), &OptionAlias::name);
+  return find_option(alias != profile.spellings.end() ? alias->option : spelling);
 }
 
 // Adds the option that one item of --runtime-options, NAME or NAME=VALUE, stands for.
@@ -89,16 +82,16 @@ Result<> add_runtime_item(std::string_view item, const std::string& spelling,
 }
 
 // Consumes one option and its values from the front of `words`.
-Result<GivenOption> take_option(std::span<const Word>& words, StandIn stand_in) {
+Result<GivenOption> take_option(std::span<const Word>& words, const LauncherProfile& profile) {
   const std::string_view word = words.front().text;
   words = words.subspan(1);
   const size_t equals = word.find('=');
   GivenOption given{.spelling = std::string(word.substr(0, equals))};
   if (equals != std::string_view::npos) given.values.emplace_back(word.substr(equals + 1));
-  const OptionSpec* option = find_option_of(stand_in, given.spelling);
+  const OptionSpec* option = find_option_of(profile, given.spelling);
   // getopt lets a number follow a letter directly, as in -n4.
   if (option == nullptr && word.size() > 2 && parse_number<uint32_t>(word.substr(2))) {
-    option = find_option_of(stand_in, word.substr(0, 2));
+    option = find_option_of(profile, word.substr(0, 2));
     given.values.emplace_back(word.substr(2));
   }
   if (option == nullptr) return unknown_option(given.spelling);
@@ -194,14 +187,14 @@ bool Segment::has(const OptionSpec& option) const {
   return std::ranges::count(options, &option, &GivenOption::spec) > 0;
 }
 
-Result<> read_segments(std::span<const Word> words, StandIn stand_in,
+Result<> read_segments(std::span<const Word> words, const LauncherProfile& profile,
                        std::vector<Segment>& segments) {
   segments.emplace_back();
   for (bool in_options = true; !words.empty();) {
     const Word& word = words.front();
     if (in_options && word.text.starts_with('-') && word.text != "--") {
       std::vector<GivenOption>& options = segments.back().options;
-      const GivenOption given = options.emplace_back(RANKD_TRY(take_option(words, stand_in)));
+      const GivenOption given = options.emplace_back(RANKD_TRY(take_option(words, profile)));
       if (given.key() != OptionKey::kRuntimeOptions) continue;
       for (const std::string_view item : split(given.values[0], ',')) {
         RANKD_TRY(within(given.spelling, add_runtime_item(item, given.spelling, options)));

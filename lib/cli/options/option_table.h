@@ -9,7 +9,6 @@
 
 #include "lib/base/core/result.h"
 #include "lib/cli/options/option.h"
-#include "lib/cli/options/stand_in.h"
 #include "lib/model/formats/shell_words.h"
 
 namespace rankd {
@@ -42,7 +41,7 @@ struct Segment {
 
 // Appends at least one segment. After a failure, `segments` holds what came before it. Nothing is
 // read after --help.
-Result<> read_segments(std::span<const Word> words, StandIn stand_in,
+Result<> read_segments(std::span<const Word> words, const LauncherProfile& profile,
                        std::vector<Segment>& segments);
 
 // The last use of an option with that key, or null.

@@ -8,6 +8,7 @@
 
 #include "lib/base/core/text.h"
 #include "lib/base/sets/size_limits.h"
+#include "lib/cli/options/launcher_profile.h"
 #include "lib/cli/options/layout_options.h"
 #include "lib/model/formats/host_file.h"
 #include "lib/model/formats/rankfile.h"
@@ -36,10 +37,10 @@ void ignore_counts(std::vector<v1::Host>& hosts) {
 class RequestReader {
  public:
   RequestReader(std::span<const std::vector<GivenOption>> per_app, const LaunchVariables& variables,
-                SchedulerAllocation allocation, StandIn stand_in, v1::JobSpec& spec)
+                SchedulerAllocation allocation, const LauncherProfile& profile, v1::JobSpec& spec)
       : variables_(variables),
         environment_(variables.environment),
-        stand_in_(stand_in),
+        profile_(profile),
         spec_(spec),
         placement_(*spec.mutable_placement()),
         apps_(per_app.begin(), per_app.end()),
@@ -128,7 +129,7 @@ class RequestReader {
       if (is_intel) layout.mutable_mapping()->clear_ranks_per_node();
       for (v1::Host& host : entries.hosts) host.set_slots(std::max(host.slots(), 1U));
     } else if (const Setting* slots = job_.find(OptionKey::kDefaultSlots);
-               slots != nullptr && stand_in_ == StandIn::kOpenMpi && slots->value != "cores") {
+               slots != nullptr && profile_.obeys_default_slots && slots->value != "cores") {
       const uint32_t count = RANKD_TRY(count_of(job_, OptionKey::kDefaultSlots, kMaxRanksPerHost));
       for (v1::Host& host : entries.hosts) host.set_slots(host.slots() == 0 ? count : host.slots());
     }
@@ -158,7 +159,7 @@ class RequestReader {
     // To Open MPI, a default is only for where no scheduler has named the hosts.
     const bool is_unused_default = file == job_.find(OptionKey::kDefaultHostFile) &&
                                    (file->value == "none" || !allocation_.hosts.empty());
-    if (stand_in_ == StandIn::kOpenMpi && is_unused_default) return {};
+    if (profile_.default_host_file_is_optional && is_unused_default) return {};
     return read_host_file(*file, job_.has(OptionKey::kMachineFile), *placement_.mutable_layout(),
                           *placement_.mutable_hosts());
   }
@@ -300,7 +301,7 @@ class RequestReader {
 
   const LaunchVariables& variables_;
   const Environment& environment_;
-  StandIn stand_in_;
+  const LauncherProfile& profile_;
   v1::JobSpec& spec_;
   v1::Placement& placement_;
   const std::vector<PlacementSettings> apps_;
@@ -318,11 +319,11 @@ class RequestReader {
 
 Result<Logins> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
                                        const LaunchVariables& variables,
-                                       SchedulerAllocation allocation, StandIn stand_in,
-                                       v1::JobSpec& spec) {
+                                       SchedulerAllocation allocation,
+                                       const LauncherProfile& profile, v1::JobSpec& spec) {
   if (per_app.empty() || std::cmp_not_equal(per_app.size(), spec.apps_size()))
     return fail("the job has no program");
-  RequestReader reader(per_app, variables, std::move(allocation), stand_in, spec);
+  RequestReader reader(per_app, variables, std::move(allocation), profile, spec);
   RANKD_TRY(reader.read());
   return reader.logins();
 }

@@ -8,7 +8,6 @@
 #include "lib/base/core/result.h"
 #include "lib/cli/options/launch_variables.h"
 #include "lib/cli/options/option.h"
-#include "lib/cli/options/stand_in.h"
 #include "lib/model/formats/login.h"
 #include "lib/model/formats/scheduler.h"
 #include "lib/model/placement/planner.h"  // named_hosts(), needs_gpus()
@@ -22,7 +21,7 @@ namespace rankd {
 // is empty if there is none. Gives the users and ports that the host lists name.
 Result<Logins> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
                                        const LaunchVariables& variables,
-                                       SchedulerAllocation allocation, StandIn stand_in,
-                                       v1::JobSpec& spec);
+                                       SchedulerAllocation allocation,
+                                       const LauncherProfile& profile, v1::JobSpec& spec);
 
 }  // namespace rankd

@@ -59,12 +59,12 @@ Result<v1::RankOverride> wrapper_for(std::string_view ranks, std::string_view co
 }  // namespace
 
 Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line,
-                                           StandIn stand_in) {
+                                           const LauncherProfile& profile) {
   std::vector<GivenOption>& defaults = command_line.options;
   std::vector<Segment> programs;
   const auto read_line = [&](std::string_view line, size_t number) -> Result<> {
     std::vector<Segment> segments;
-    RANKD_TRY(read_segments(RANKD_TRY(split_quoted(line, Percent::kKeep)), stand_in, segments));
+    RANKD_TRY(read_segments(RANKD_TRY(split_quoted(line, Percent::kKeep)), profile, segments));
     for (Segment& segment : segments) {
       using enum OptionKey;
       for (const OptionKey key : {kAppFile, kMultiProg, kHelp, kVersion}) {

@@ -16,7 +16,7 @@ namespace rankd {
 // A segment for each program. The options of `command_line`, and of lines without a program, become
 // defaults for all of them.
 Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line,
-                                           StandIn stand_in);
+                                           const LauncherProfile& profile);
 
 // An override for each line, with "*" first as "all".
 Result<std::vector<v1::RankOverride>> read_multi_prog(const TextFile& file);

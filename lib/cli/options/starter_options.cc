@@ -1,5 +1,6 @@
 #include "lib/cli/options/starter_options.h"
 
+#include "lib/cli/options/launcher_profile.h"
 #include "lib/client/own_daemons.h"
 #include "lib/model/formats/scheduler.h"
 #include "lib/model/formats/shell_words.h"
@@ -21,13 +22,16 @@ Result<Command> words_of(const std::optional<Setting>& setting) {
   return setting ? within(setting->source, split_command(setting->value)) : Command();
 }
 
-// Open MPI's mpirun prefers a scheduler's starter to its agent, unless the plm parameter says not.
-bool open_mpi_uses_agent(const LaunchVariables& variables) {
-  const std::optional<Scheduler> scheduler = find_scheduler(variables.environment);
-  if (!scheduler || scheduler == Scheduler::kGridEngine) return true;
-  const std::string plm = variables.find("OMPI_MCA_plm PRTE_MCA_plm").value_or(Setting()).value;
-  return plm.starts_with('^') != (plm.contains("rsh") || plm.contains("ssh"));
+// Hydra's -launcher names a kind of starter. We find a scheduler's own without being told.
+Result<> apply_hydra_launcher(const std::optional<Setting>& kind, Command& command) {
+  if (!kind || !command.empty()) return {};
+  if (kind->value == "ssh") command = {"ssh", "-x"};
+  if (kind->value == "rsh") command = {"rsh"};
+  if (kind->value != "manual") return {};
+  return fail("{} manual is not supported: rankrun starts its own daemons", kind->source);
 }
+
+}  // namespace
 
 Result<> apply_open_mpi_agent(const LaunchVariables& variables, Command& command) {
   if (command.empty()) {
@@ -47,32 +51,17 @@ Result<> apply_open_mpi_agent(const LaunchVariables& variables, Command& command
   return {};
 }
 
-// Hydra's -launcher names a kind of starter. We find a scheduler's own without being told.
-Result<> apply_hydra_launcher(const std::optional<Setting>& kind, Command& command) {
-  if (!kind || !command.empty()) return {};
-  if (kind->value == "ssh") command = {"ssh", "-x"};
-  if (kind->value == "rsh") command = {"rsh"};
-  if (kind->value != "manual") return {};
-  return fail("{} manual is not supported: rankrun starts its own daemons", kind->source);
-}
-
-}  // namespace
-
 Result<std::vector<std::string>> choose_starter(std::span<const Segment> segments,
                                                 const LaunchVariables& variables,
-                                                StandIn stand_in) {
+                                                const LauncherProfile& profile) {
   Command command =
       RANKD_TRY(words_of(option_or_variable(segments, OptionKey::kRsh, variables, "")));
   if (const GivenOption* rsh = find_given(segments, OptionKey::kRsh);
       rsh != nullptr && command.empty())
     return fail("{}: the command is empty", rsh->spelling);
   const bool is_from_option = !command.empty();
-  if (stand_in == StandIn::kNone ||
-      (stand_in == StandIn::kOpenMpi && open_mpi_uses_agent(variables))) {
-    RANKD_TRY(apply_open_mpi_agent(variables, command));
-    const bool avoids_scheduler = stand_in == StandIn::kOpenMpi && command.empty() &&
-                                  variables.find("OMPI_MCA_plm PRTE_MCA_plm");
-    if (avoids_scheduler) command = {"ssh", "-x"};
+  if (profile.adjust_starter != nullptr) {
+    RANKD_TRY(profile.adjust_starter(variables, command));
     // Hydra's arguments were not meant for Open MPI's agent.
     if (!command.empty() && !is_from_option) return command;
   }
@@ -81,10 +70,8 @@ Result<std::vector<std::string>> choose_starter(std::span<const Segment> segment
     command = RANKD_TRY(words_of(
         variables.find("I_MPI_HYDRA_BOOTSTRAP_EXEC HYDRA_LAUNCHER_EXEC HYDRA_BOOTSTRAP_EXEC")));
   }
-  const bool is_hydra = stand_in == StandIn::kMpich || stand_in == StandIn::kIntel;
   RANKD_TRY(apply_hydra_launcher(
-      option_or_variable(segments, OptionKey::kLauncher, variables,
-                         is_hydra ? "I_MPI_HYDRA_BOOTSTRAP HYDRA_LAUNCHER HYDRA_BOOTSTRAP" : ""),
+      option_or_variable(segments, OptionKey::kLauncher, variables, profile.starter_kind_variables),
       command));
   for (const char* names : {"I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", "HYDRA_LAUNCHER_EXTRA_ARGS",
                             "HYDRA_LAUNCH_EXTRA_ARGS"}) {

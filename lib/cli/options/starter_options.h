@@ -13,7 +13,12 @@ namespace rankd {
 
 // Gives a command, or kDefaultStarter and more arguments for it, or nothing for the default.
 Result<std::vector<std::string>> choose_starter(std::span<const Segment> segments,
-                                                const LaunchVariables& variables, StandIn stand_in);
+                                                const LaunchVariables& variables,
+                                                const LauncherProfile& profile);
+
+// Applies Open MPI's parameters for its ssh agent: the agent itself if `command` is empty, and the
+// agent's further arguments.
+Result<> apply_open_mpi_agent(const LaunchVariables& variables, std::vector<std::string>& command);
 
 // Refuses a -launcher or an -rmk with which Hydra would run the ranks elsewhere than we would.
 Result<> check_hydra_choices(std::span<const Segment> segments, const Environment& caller,

@@ -1,5 +1,6 @@
 // Every launcher's options for the ranks' input and output.
 #include "lib/base/core/text.h"
+#include "lib/cli/options/launcher_profile.h"
 #include "lib/cli/options/option_rows.h"
 #include "lib/cli/options/program_list.h"
 #include "lib/report/output_pattern.h"
@@ -35,7 +36,7 @@ Result<> write_as_open_mpi(std::string path, bool flat, Invocation& run) {
 }
 
 Result<> write_to_open_mpi_directory(std::string_view path, Invocation& run) {
-  if (run.stand_in != StandIn::kOpenMpi) return write_to_directory(path, run);
+  if (!run.profile->copies_output_to_rank_folders) return write_to_directory(path, run);
   return write_as_open_mpi(std::string(path), false, run);
 }
 
@@ -67,7 +68,7 @@ void tag_by_pattern(std::string pattern, LineStyle& lines) {
 }
 
 Result<std::string> read_pattern(const OptionUse& use) {
-  return parse_output_pattern(use.value(), use.run.stand_in == StandIn::kIntel);
+  return parse_output_pattern(use.value(), use.run.profile->pattern_time_is_date);
 }
 
 Result<> set_tag_pattern(OptionUse& use) {
@@ -96,16 +97,10 @@ std::span<const OptionSpec> stream_options() {
        [](OptionUse& use) { use.run.lines.tag = TagStyle::kOpenMpi; }},
       {"-l -prepend-rank", "", "Start each line with [RANK]",
        [](OptionUse& use) { use.run.lines.tag = TagStyle::kHydra; }},
-      {"--label",
-       "",
-       "Start each line with HOST RANK:",
-       [](OptionUse& use) { tag_by_pattern("%h %r: ", use.run.lines); },
-       {.dialects = {{{.launcher = StandIn::kPals, .spellings = "l", .variable = "PALS_LABEL"}}}}},
-      {"--no-label",
-       "",
-       "Start lines with no tag",
-       [](OptionUse& use) { use.run.lines.tag = TagStyle::kNone; },
-       {.dialects = {{{.launcher = StandIn::kPals, .variable = "!PALS_LABEL"}}}}},
+      {"--label", "", "Start each line with HOST RANK:",
+       [](OptionUse& use) { tag_by_pattern("%h %r: ", use.run.lines); }},
+      {"--no-label", "", "Start lines with no tag",
+       [](OptionUse& use) { use.run.lines.tag = TagStyle::kNone; }},
       {"-prepend-pattern", "PATTERN",
        "Start each line with PATTERN, in which %r is the rank and %h the host", set_tag_pattern},
       {"-prepend-timestamp", "", "Start each line with its local time",
@@ -118,7 +113,8 @@ std::span<const OptionSpec> stream_options() {
        "Write each rank's output to DIR/rank.N.out and DIR/rank.N.err, on its host",
        [](OptionUse& use) { return write_to_directory(use.value(), use.run); }},
       {"--output-filename --output-directory", "DIR",
-       "The same. In Open MPI's drop-in folder: copy it to DIR/1/rank.N/stdout and stderr",
+       "The same as --output-dir. The openmpi profile copies the output to DIR/1/rank.N/stdout and "
+       "stderr",
        [](OptionUse& use) { return write_to_open_mpi_directory(use.value(), use.run); }},
       {"--output", "LIST", "Open MPI 5's form of those: tag, timestamp, merge, dir=DIR, file=FILE",
        [](OptionUse& use) { return apply_output(use.value(), use.run); }},

@@ -90,11 +90,8 @@ std::span<const OptionSpec> sweep_options() {
        [](OptionUse& use) { return add_label(use.value(), *use.spec().mutable_labels()); }},
       {"--env-preset", "torch", "Set the variables that torchrun does, and stop when a rank fails",
        set_preset},
-      {"--preload-binary --transfer",
-       "",
-       "Carry the program to each host",
-       [](OptionUse& use) { use.run.preload.programs = true; },
-       {.dialects = {{{.launcher = StandIn::kOpenMpi, .spellings = "s"}}}}},
+      {"--preload-binary --transfer", "", "Carry the program to each host",
+       [](OptionUse& use) { use.run.preload.programs = true; }},
       {"--preload-files", "LIST",
        "Carry these files and folders to each host, and start among them", add_preload_files},
   };

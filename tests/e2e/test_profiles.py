@@ -1,4 +1,4 @@
-"""The drop-in folders, each beside the launcher that it stands in for where Debian has that one."""
+"""The profiles of the imitated launchers, each beside the real launcher where Debian has it."""
 
 import os
 import re
@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BUILD, MPICH, OPEN_MPI, SOURCE, Finished, Launcher, mpi_program, script,
-                     surroundings)
+from harness import (BUILD, MPICH, OPEN_MPI, SOURCE, Finished, Launcher, mpi_program, product,
+                     script, surroundings)
 from harness.launcher import Word
 from harness.processes import descendants, kill_all
 
@@ -66,7 +66,7 @@ def test_a_link_is_known_by_its_folder_however_it_is_reached(cluster: Launcher) 
         return " ".join(line.split()[1] for line in job.finish().expect().lines)
 
     assert hosts("mpiexec", "mpich") == hosts("./alias") == hosts("bin/mpirun") == "n1 n1 n2 n1"
-    assert hosts("mpiexec") == "n1 n1 n1 n2"
+    assert hosts(product("rankrun")) == "n1 n1 n1 n2"
 
 
 @pytest.mark.parametrize(("kind", "pattern"), [

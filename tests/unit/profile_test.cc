@@ -1,4 +1,6 @@
-// The other launchers' options, variables and files, with and without their drop-in folders.
+// The other launchers' options, variables and files, with and without their profiles.
+#include <filesystem>
+
 #include "lib/base/core/text.h"
 #include "lib/cli/options/option_table.h"
 #include "lib/model/command/inheritance.h"
@@ -9,6 +11,66 @@ namespace rankd {
 namespace {
 
 using OtherLaunchers = CommandLine;
+using Profiles = CommandLine;
+
+TEST_F(Profiles, NameOnlyOptionsThatExist) {
+  for (const LauncherProfile* each : imitated_launchers()) {
+    for (const OptionAlias& alias : each->spellings)
+      EXPECT_NE(find_option(alias.option), nullptr) << alias.name;
+    for (const OptionAlias& alias : each->variables)
+      EXPECT_NE(find_option(alias.option), nullptr) << alias.name;
+  }
+}
+
+TEST_F(Profiles, HaveTheirLaunchersDefaults) {
+  const auto defaults_of = [&](const LauncherProfile& chosen) {
+    profile = &chosen;
+    const v1::JobSpec spec = parse("a").spec;
+    return std::tuple(spec.placement().dialect(), spec.ending().exit_policy(),
+                      spec.ending().kill_on_bad_exit(), spec.placement().oversubscribe(),
+                      spec.apps(0).placement().size(), spec.placement().stands_in());
+  };
+  using namespace v1;
+  EXPECT_EQ(defaults_of(kRankrunProfile),
+            std::tuple(DIALECT_OPENMPI, EXIT_POLICY_LOWEST_RANK, false, false, 0U, false));
+  EXPECT_EQ(defaults_of(kOpenMpiProfile),
+            std::tuple(DIALECT_OPENMPI, EXIT_POLICY_LOWEST_RANK, true, false, 0U, true));
+  EXPECT_EQ(defaults_of(kMpichProfile),
+            std::tuple(DIALECT_MPICH, EXIT_POLICY_OR, false, true, 1U, true));
+  EXPECT_EQ(defaults_of(kIntelProfile),
+            std::tuple(DIALECT_INTEL, EXIT_POLICY_OR, false, true, 0U, true));
+  EXPECT_EQ(defaults_of(kPalsProfile),
+            std::tuple(DIALECT_MPICH, EXIT_POLICY_MAX, true, true, 1U, true));
+}
+
+TEST_F(Profiles, LetOptionsOverruleTheirVariables) {
+  profile = &kPalsProfile;
+  caller.put_all(Words{"PALS_NRANKS=6", "PALS_LABEL=1", "PALS_ABORT_ON_FAILURE=0",
+                       "PALS_HOSTFILE=/no/such/file"});
+  EXPECT_THAT(refusal("a"), HasSubstr("/no/such/file"));
+  const Invocation by_variables = parse("--hosts n1 a");
+  EXPECT_EQ(by_variables.spec.apps(0).placement().size(), 6U);
+  EXPECT_EQ(by_variables.lines.tag, TagStyle::kPattern);
+  EXPECT_TRUE(by_variables.spec.ending().keep_going());
+  const Invocation by_options = parse("--hosts n1 -n 2 --no-label --abort-on-failure a");
+  EXPECT_EQ(by_options.spec.apps(0).placement().size(), 2U);
+  EXPECT_EQ(by_options.lines.tag, TagStyle::kNone);
+  EXPECT_FALSE(by_options.spec.ending().keep_going());
+}
+
+TEST_F(Profiles, AreFoundByTheFolderOfAnyLinkOnTheWay) {
+  namespace fs = std::filesystem;
+  const fs::path root = file + ".links";
+  for (const char* folder : {"drop-in/intel", "other/intel"}) {
+    fs::create_directories(root / folder);
+    fs::create_symlink("/bin/true", root / folder / "mpirun");
+  }
+  fs::create_symlink("drop-in/intel/mpirun", root / "alias");
+  EXPECT_EQ(&find_profile(root / "drop-in/intel/mpirun"), &kIntelProfile);
+  EXPECT_EQ(&find_profile(root / "alias"), &kIntelProfile);
+  EXPECT_EQ(&find_profile(root / "other/intel/mpirun"), &kRankrunProfile);
+  fs::remove_all(root);
+}
 
 TEST_F(OtherLaunchers, TimesHaveUnitsOrAreClocks) {
   for (const auto& [text, milliseconds] :
@@ -34,11 +96,11 @@ TEST_F(OtherLaunchers, TimesHaveUnitsOrAreClocks) {
 TEST_F(OtherLaunchers, OneSpellingMeansWhatItsLauncherMeans) {
   EXPECT_THAT(command_of(parse("-d 4 a"), 0).argv, ElementsAre("4", "a"));
   EXPECT_EQ(parse("-s all a").spec.streams().stdin_ranks(), "all");
-  stand_in = StandIn::kPals;
+  profile = &kPalsProfile;
   EXPECT_EQ(parse("-n2 -d4 a").spec.placement().layout().domains().size(), 4U);
-  stand_in = StandIn::kOpenMpi;
+  profile = &kOpenMpiProfile;
   EXPECT_TRUE(parse("-s a").preload.programs);
-  stand_in = StandIn::kIntel;
+  profile = &kIntelProfile;
   EXPECT_THAT(variables_of(parse("-tune t.dat a"), 0), testing::Contains("I_MPI_TUNING_BIN=t.dat"));
 }
 
@@ -80,10 +142,10 @@ TEST_F(OtherLaunchers, AColonAtTheEndStartsNoProgram) {
   EXPECT_EQ(parse("-n 1 a : -n 1 b :").spec.apps_size(), 2);
 }
 
-TEST_F(OtherLaunchers, AFolderIsDeafToTheOthersVariables) {
+TEST_F(OtherLaunchers, AProfileIgnoresTheOtherLaunchersVariables) {
   caller.put_all(Words{"I_MPI_PIN_DOMAIN=socket", "RANKRUN_DIALECT=intel", "PALS_PPN=3"});
   EXPECT_TRUE(parse("a").spec.placement().layout().has_domains());
-  stand_in = StandIn::kOpenMpi;
+  profile = &kOpenMpiProfile;
   const v1::Placement placement = parse("a").spec.placement();
   EXPECT_FALSE(placement.layout().has_domains());
   EXPECT_EQ(placement.dialect(), v1::DIALECT_OPENMPI);
@@ -91,7 +153,7 @@ TEST_F(OtherLaunchers, AFolderIsDeafToTheOthersVariables) {
 }
 
 TEST_F(OtherLaunchers, IntelsBindingIsItsVariables) {
-  stand_in = StandIn::kIntel;
+  profile = &kIntelProfile;
   const std::string by_option =
       parse("-binding 'pin=yes; domain=numa;order=scatter' a").spec.placement().DebugString();
   caller.put_all(Words{"I_MPI_PIN_DOMAIN=numa", "I_MPI_PIN_ORDER=scatter"});
@@ -120,12 +182,12 @@ TEST_F(OtherLaunchers, TuneFilesYieldToVariablesAndOptions) {
   EXPECT_THAT(refusal("--tune FILE a", "a=1\nnonsense\n"), HasSubstr(":2: \"nonsense\" is not"));
 }
 
-TEST_F(OtherLaunchers, OnlyOpenMpisFolderReadsItsParameterFiles) {
+TEST_F(OtherLaunchers, OnlyOpenMpisProfileReadsItsParameterFiles) {
   ASSERT_TRUE(write_file(file, "rmaps_base_mapping_policy = node\nplm_rsh_agent = krsh -x\n"));
   caller.set("OMPI_MCA_mca_base_param_files", file);
   const auto order = [&] { return parse("a").spec.placement().layout().mapping().order(); };
   EXPECT_EQ(order(), v1::Mapping::ORDER_SLOT);
-  stand_in = StandIn::kOpenMpi;
+  profile = &kOpenMpiProfile;
   EXPECT_EQ(order(), v1::Mapping::ORDER_NODE);
   EXPECT_THAT(parse("a").rsh, ElementsAre("krsh", "-x"));
   caller.set("PRTE_MCA_rmaps_default_mapping_policy", "slot");
@@ -136,7 +198,7 @@ TEST_F(OtherLaunchers, OnlyOpenMpisFolderReadsItsParameterFiles) {
 }
 
 TEST_F(OtherLaunchers, OpenMpisAgentYieldsToASchedulerUnlessPlmSaysNot) {
-  stand_in = StandIn::kOpenMpi;
+  profile = &kOpenMpiProfile;
   caller.put_all(Words{"SLURM_JOB_NODELIST=n1", "OMPI_MCA_plm_rsh_args=-p 2"});
   EXPECT_THAT(parse("a").rsh, IsEmpty());
   EXPECT_THAT(parse("-mca plm rsh a").rsh, ElementsAre("ssh", "-p", "2"));
@@ -145,7 +207,7 @@ TEST_F(OtherLaunchers, OpenMpisAgentYieldsToASchedulerUnlessPlmSaysNot) {
 }
 
 TEST_F(OtherLaunchers, OpenMpisDefaultHostFileYieldsToAScheduler) {
-  stand_in = StandIn::kOpenMpi;
+  profile = &kOpenMpiProfile;
   EXPECT_THAT(parse("-mca orte_default_hostfile none a").spec.placement().hosts(), IsEmpty());
   EXPECT_EQ(parse("--default-hostfile FILE a", "n9").spec.placement().hosts_size(), 1);
   caller.set("SLURM_JOB_NODELIST", "n1");
@@ -165,7 +227,7 @@ TEST_F(OtherLaunchers, HydrasStarterSettingsAreObeyed) {
   caller.set("HYDRA_BOOTSTRAP", "rsh");
   EXPECT_THAT(parse("a").rsh, IsEmpty());
   EXPECT_THAT(parse("-launcher ssh a").rsh, ElementsAre("ssh", "-x"));
-  stand_in = StandIn::kMpich;
+  profile = &kMpichProfile;
   EXPECT_THAT(parse("a").rsh, ElementsAre("rsh"));
 }
 

@@ -1,0 +1,22 @@
+// What the profiles of MPICH and Intel MPI have in common, since both launchers are Hydra.
+#pragma once
+
+#include <algorithm>
+
+#include "lib/cli/options/launcher_profile.h"
+
+namespace rankd {
+
+inline constexpr std::string_view kHydraStarterKindVariables =
+    "I_MPI_HYDRA_BOOTSTRAP HYDRA_LAUNCHER HYDRA_BOOTSTRAP";
+
+// Hydra turns off the buffering of Fortran's output, unless the user has set that variable.
+inline void complete_hydra_request(std::span<const Segment> /*segments*/,
+                                   const Environment& /*caller*/, Invocation& run) {
+  constexpr std::string_view kUnbuffered = "GFORTRAN_UNBUFFERED_PRECONNECTED=";
+  const auto sets_it = [&](std::string_view entry) { return entry.starts_with(kUnbuffered); };
+  if (std::ranges::none_of(run.spec.environment(), sets_it))
+    run.spec.add_environment(std::string(kUnbuffered) + "y");
+}
+
+}  // namespace rankd
