@@ -1,21 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "lib/base/core/result.h"
-#include "lib/base/loop/frame.h"
-#include "lib/base/os/fd.h"
-#include "rankd/wire/client.pb.h"
+#include "lib/client/job_link.h"
+#include "lib/client/paged_lists.h"
 
 namespace rankd {
 
-// Blocking calls to a cluster through a node's local socket, for one thread. A refusal comes back
-// as an error of its kind, and a daemon that is gone or silent as kUnavailable. The call after a
-// broken one connects again.
+// Blocking calls to a cluster through a node's local socket, for one thread. It runs a JobLink on a
+// loop of its own. A refusal comes back as an error of the refusal's kind, and a daemon that is
+// gone or silent as kUnavailable. After such a failure, the next call connects again.
 class ClusterClient {
  public:
   static constexpr int64_t kDefaultDeadlineMs = 15'000;
@@ -24,39 +23,52 @@ class ClusterClient {
   explicit ClusterClient(std::string socket_path, int64_t deadline_ms = kDefaultDeadlineMs)
       : socket_path_(std::move(socket_path)), deadline_ms_(deadline_ms) {}
 
-  // Connects at once, so that a missing daemon is found out here.
+  // Connects at once, so that a missing daemon is reported here.
   static Result<ClusterClient> connect(std::string socket_path,
                                        int64_t deadline_ms = kDefaultDeadlineMs);
 
-  // Sends a request that has exactly one reply, and waits for that.
+  // Sends a request that has exactly one reply, and waits for the reply.
   Result<wire::Reply> call(wire::Request request);
+  // call() as a function, for paged_lists.h. The client must outlive the function.
+  ClusterCall caller() { return std::bind_front(&ClusterClient::call, this); }
 
   // Passes on each event until the watch is over, or until `on_event` returns false. A watch that
   // follows a job has no deadline between events.
   Result<> watch(const v1::WatchJobRequest& request,
                  const std::function<bool(const v1::JobEvent&)>& on_event);
 
-  // Fetches all pages and joins them. Each node's `topology` indexes the joined list.
-  Result<v1::ListNodesResponse> list_nodes(bool with_topologies = false);
+  Result<v1::ListNodesResponse> list_nodes(bool with_topologies = false) {
+    return fetch_nodes(caller(), with_topologies);
+  }
+  Result<std::vector<v1::JobSummary>> list_jobs(bool active_only, size_t limit = SIZE_MAX) {
+    return fetch_jobs(caller(), active_only, limit);
+  }
 
-  // Up to `limit` jobs, newest first.
-  Result<std::vector<v1::JobSummary>> list_jobs(bool active_only, size_t limit = SIZE_MAX);
-
-  // Gives the connection away, for a caller that has several requests open at once.
-  Result<Fd> take_socket();
+  // Opens another connection on the caller's loop, for several requests that are open at once.
+  Result<std::unique_ptr<JobLink>> open_link(Loop& loop) const;
 
  private:
+  // One connection and what has arrived on it. Its address is stable, for the link's callbacks.
+  struct Inbox {
+    Loop loop;
+    std::unique_ptr<JobLink> link;
+    std::deque<wire::Reply> replies;
+    bool is_closed = false;
+
+    // Reads what the socket holds now, without waiting.
+    void poll();
+  };
+
   bool is_local_run() const { return socket_path_.starts_with('\0'); }
   Result<> ensure_connected();
   Result<> send(wire::Request request);
   Result<wire::Reply> receive(bool with_deadline);
-  Result<> read_more(std::optional<int64_t> deadline_ns);
-  Failure broken(std::string_view reason);
+  // Drops the connection, and describes the failure.
+  Failure disconnect(std::string_view reason);
 
   std::string socket_path_;
   int64_t deadline_ms_;
-  Fd socket_;
-  FrameDecoder decoder_;
+  std::unique_ptr<Inbox> inbox_;
 };
 
 }  // namespace rankd

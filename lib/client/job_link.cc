@@ -14,16 +14,18 @@ constexpr std::chrono::seconds kAnswerLimit(30);
 
 class SocketLink : public JobLink {
  public:
-  SocketLink(Loop& loop, std::string path)
-      : loop_(loop), path_(std::move(path)), failure_timer_(loop, [this] {
+  // `socket` is connected to `path` already, or empty.
+  SocketLink(Loop& loop, std::string path, Fd socket)
+      : loop_(loop),
+        path_(std::move(path)),
+        socket_(std::move(socket)),
+        failure_timer_(loop, [this] {
           if (callbacks_.on_lost) callbacks_.on_lost(failure_);
         }) {}
 
   // It takes over this link's connection, so that a launch makes only one.
   std::unique_ptr<JobLink> open_another() override {
-    auto other = std::make_unique<SocketLink>(loop_, path_);
-    other->socket_ = std::move(socket_);
-    return other;
+    return std::make_unique<SocketLink>(loop_, path_, std::move(socket_));
   }
 
   Result<> connect() {
@@ -125,9 +127,13 @@ Result<wire::Reply> JobLink::call(Loop& loop, wire::Request request) {
 }
 
 Result<std::unique_ptr<JobLink>> link_to_cluster(Loop& loop, const std::string& socket_path) {
-  auto link = std::make_unique<SocketLink>(loop, socket_path);
+  auto link = std::make_unique<SocketLink>(loop, socket_path, Fd());
   RANKD_TRY(link->connect());
   return link;
+}
+
+std::unique_ptr<JobLink> link_over_socket(Loop& loop, std::string socket_path, Fd socket) {
+  return std::make_unique<SocketLink>(loop, std::move(socket_path), std::move(socket));
 }
 
 }  // namespace rankd

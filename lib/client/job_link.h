@@ -41,7 +41,9 @@ class JobLink {
   Callbacks callbacks_;
 };
 
-// To the cluster behind a rankd's socket.
+// Connects to the cluster behind a rankd's local socket.
 Result<std::unique_ptr<JobLink>> link_to_cluster(Loop& loop, const std::string& socket_path);
+// The same, for a caller that has connected `socket` to that path itself.
+std::unique_ptr<JobLink> link_over_socket(Loop& loop, std::string socket_path, Fd socket);
 
 }  // namespace rankd

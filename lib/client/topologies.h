@@ -1,39 +1,30 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 
+#include "lib/client/paged_lists.h"
 #include "lib/model/placement/planner.h"
-#include "rankd/wire/client.pb.h"
 
 namespace rankd {
 
 // The hardware of a cluster's nodes, for drawings and estimates.
 class Topologies {
  public:
-  using Call = std::function<Result<wire::Reply>(wire::Request)>;
-
-  static Result<Topologies> fetch(const Call& call) {
+  static Result<Topologies> fetch(const ClusterCall& call) {
+    const v1::ListNodesResponse list = RANKD_TRY(fetch_nodes(call, true));
     Topologies all;
-    wire::Request request;
-    v1::ListNodesRequest& listing = *request.mutable_list_nodes();
-    listing.set_with_topologies(true);
     std::map<std::string, std::shared_ptr<const Topology>> kinds;
-    do {
-      const v1::ListNodesResponse page = RANKD_TRY(call(request)).list_nodes();
-      for (const v1::Node& node : page.nodes()) {
-        const std::string& xml = page.topologies().at(static_cast<int>(node.topology()));
-        std::shared_ptr<const Topology>& kind = kinds[xml];
-        if (!kind) kind = RANKD_TRY(Topology::from_xml(xml));
-        all.by_host_[node.name()] = kind;
-        if (node.state() != v1::NODE_STATE_UP || node.drained()) continue;
-        all.in_service_.push_back({node.name(), kind, CpuSet::parse(node.cpus()).value_or(CpuSet()),
-                                   GpuSet::parse(node.gpus()).value_or(GpuSet())});
-      }
-      listing.set_page_token(page.next_page_token());
-    } while (!listing.page_token().empty());
+    for (const v1::Node& node : list.nodes()) {
+      const std::string& xml = list.topologies().at(static_cast<int>(node.topology()));
+      std::shared_ptr<const Topology>& kind = kinds[xml];
+      if (!kind) kind = RANKD_TRY(Topology::from_xml(xml));
+      all.by_host_[node.name()] = kind;
+      if (node.state() != v1::NODE_STATE_UP || node.drained()) continue;
+      all.in_service_.push_back({node.name(), kind, CpuSet::parse(node.cpus()).value_or(CpuSet()),
+                                 GpuSet::parse(node.gpus()).value_or(GpuSet())});
+    }
     return all;
   }
 
