@@ -19,8 +19,7 @@ Result<> print(std::string_view text) {
 
 Result<> perform(const Invocation& run, std::string_view program) {
   using enum Invocation::Action;
-  if (run.action == kHelp || run.action == kHelpAll)
-    return print(help_text(run.action == kHelpAll));
+  if (run.action == kHelp) return print(help_text(run.help_topic));
   if (run.action == kVersion) return print(version_text(*run.profile, program));
   return dry_run_on_topology(run);
 }

@@ -2,6 +2,7 @@
 
 #include "lib/base/core/text.h"
 #include "lib/cli/options/help.h"
+#include "lib/cli/options/suggestions.h"
 #include "tests/unit/command_line_fixture.h"
 
 namespace rankd {
@@ -178,7 +179,7 @@ TEST_F(CommandLine, SaysWhatIsWrong) {
            {"a : : b", "missing beside a \":\""},
            {"--hostfiel h a", "unknown option --hostfiel; did you mean --hostfile?"},
            {"--oversub a", "did you mean --oversubscribe?"},
-           {"--zzzzzz a", "--help lists the options"},
+           {"--zzzzzz a", "--help all lists the options"},
            {"- a", "unknown option -;"},
            {"--timeout", "--timeout must be followed by TIME"},
            {"--timeout 1y a", "--timeout: \"1y\" is not a number of seconds"},
@@ -251,12 +252,79 @@ TEST_F(CommandLine, NamesTheLineOfAFaultInAMultiProgFile) {
 
 TEST_F(CommandLine, ShowsHelpAsToolsAskForIt) {
   EXPECT_EQ(parse("-h").action, Invocation::Action::kHelp);
-  EXPECT_EQ(parse("-help all").action, Invocation::Action::kHelpAll);
+  EXPECT_EQ(parse("-help all").help_topic, "all");
+  EXPECT_EQ(parse("--help=sweeps").help_topic, "sweeps");
   EXPECT_EQ(parse("-V").action, Invocation::Action::kVersion);
-  EXPECT_THAT(help_text(true), testing::AllOf(HasSubstr("--oversubscribe"), HasSubstr("-demux")));
-  EXPECT_THAT(help_text(false), Not(HasSubstr("-demux")));
-  const std::string help = help_text(true);
-  for (const std::string_view line : split(help, '\n')) EXPECT_LE(line.size(), 80U) << line;
+}
+
+TEST_F(CommandLine, FirstScreenOfHelpIsShortAndItsExamplesParse) {
+  const std::string help = help_text("");
+  EXPECT_LE(std::ranges::count(help, '\n'), 36);
+  // Build tools look for this word.
+  EXPECT_THAT(help, HasSubstr("--oversubscribe"));
+  int examples = 0;
+  for (const std::string_view line : split(help, '\n')) {
+    EXPECT_LE(line.size(), 80U) << line;
+    if (!line.starts_with("  rankrun ")) continue;
+    std::string words(line.substr(10));
+    if (const size_t at = words.find(" hosts "); at != std::string::npos)
+      words.replace(at + 1, 5, "FILE");
+    EXPECT_EQ(refusal(words, "n1\n"), "accepted");
+    ++examples;
+  }
+  EXPECT_EQ(examples, 5);
+}
+
+TEST(Help, TheListedTopicsHoldEveryOption) {
+  const std::string first = help_text("");
+  std::string topics;
+  for (std::string_view topic :
+       split_words(std::string_view(first).substr(first.find("Topics:") + 7))) {
+    if (topic.ends_with(',')) topic.remove_suffix(1);
+    topics += help_text(topic);
+  }
+  EXPECT_THAT(topics, Not(HasSubstr("There is no help")));
+  const std::string all = help_text("all");
+  for (const OptionSpec& option : option_table()) {
+    const std::string entry = help_text(fmt::format(
+        "-{}", split(option.spellings, ' ')[0].substr(option.spellings.find_first_not_of('-'))));
+    EXPECT_THAT(topics, HasSubstr(entry));
+    EXPECT_THAT(all, HasSubstr(entry));
+  }
+  for (const std::string_view line : split(topics, '\n')) EXPECT_LE(line.size(), 80U) << line;
+  EXPECT_THAT(help_text("sweeps"), testing::AllOf(HasSubstr("--array"), Not(HasSubstr("-demux"))));
+  EXPECT_EQ(help_text("knitting"), "There is no help on \"knitting\".\n\n" + first);
+}
+
+TEST_F(CommandLine, SuggestsItsOwnOptionsForThoseOfSrunAndTorchrun) {
+  EXPECT_EQ(refusal("--ntasks=4 a"), "--ntasks is an option of srun. Use -n N");
+  for (const auto& [line, advice] : std::vector<std::pair<std::string, std::string>>{
+           {"--ntasks-per-node 2", "-ppn N"},
+           {"--cpus-per-task=2", "--cpus-per-rank N"},
+           {"--gpus-per-task=1", "--gpus-per-rank N"},
+           {"-w n1", "--host"},
+           {"--time=10", "--timeout TIME"},
+           {"--nproc_per_node=8", "torchrun. Use -ppn N"},
+           {"--nnodes 2", "--hostfile"},
+           {"--max-restarts 3", "--retries"},
+           {"--max_restarts=3", "--retries N"},
+           {"--rdzv-endpoint=n1:29400", "--env-preset torch"}}) {
+    EXPECT_THAT(refusal(line + " a"), HasSubstr(advice)) << line;
+  }
+}
+
+TEST(Suggestions, AreForOptionsThatRankrunLacksAndNameThoseThatItHas) {
+  for (const Suggestion& suggestion : suggestions()) {
+    for (const std::string_view spelling : split(suggestion.spellings, ' ')) {
+      const OptionSpec* own = find_option(spelling);
+      EXPECT_TRUE(own == nullptr || own->action.is_refused) << spelling;
+    }
+    for (std::string_view word : split_words(suggestion.advice)) {
+      word = word.substr(0, word.find_first_of(",."));
+      if (!word.starts_with('-') || find_suggestion(word) != nullptr) continue;
+      EXPECT_NE(find_option(word), nullptr) << word;
+    }
+  }
 }
 
 TEST_F(CommandLine, CompletesOptionsButNotTheirValuesOrAProgramsArguments) {

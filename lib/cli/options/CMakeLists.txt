@@ -10,5 +10,6 @@ rankd_library(command_line
           general_options.cc grant.cc help.cc launcher_profile.cc layout_options.cc option_table.cc
           parameter_files.cc placement_options.cc placement_settings.cc profiles/intel.cc
           profiles/mpich.cc profiles/open_mpi.cc profiles/pals.cc profiles/rankrun.cc
-          program_list.cc program_options.cc starter_options.cc stream_options.cc sweep_options.cc
+          program_list.cc program_options.cc starter_options.cc stream_options.cc
+          suggestions.cc sweep_options.cc
   DEPENDS rankd::cluster_client rankd::formats rankd::report rankd::sweep)

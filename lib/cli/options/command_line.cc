@@ -169,7 +169,7 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
   std::vector<Segment> segments;
   RANKD_TRY(read_command_line(args, profile, segments));
   if (const GivenOption* help = find_given(segments, OptionKey::kHelp)) {
-    return Invocation{.action = help->values == std::vector<std::string>{"all"} ? kHelpAll : kHelp};
+    return Invocation{kHelp, &profile, help->values.empty() ? "" : help->values[0]};
   }
   if (find_given(segments, OptionKey::kVersion) != nullptr) return Invocation{kVersion, &profile};
 

@@ -182,7 +182,7 @@ std::span<const OptionSpec> environment_options() {
        "NAME[=VALUE]",
        "Set or pass on a variable for this program; NAME may end in *",
        [](OptionUse& use) { return export_variable(use.value(), use.caller, use.program); },
-       {.per_program = true}},
+       {.per_program = true, .summary = "Set a variable for the ranks"}},
       {"-env",
        "NAME VALUE",
        "Set a variable for this program; NAME=VALUE works too",

@@ -59,7 +59,8 @@ std::span<const OptionSpec> seeing_options() {
        "",
        "Show the plan, and start and hold nothing",
        [](OptionUse& use) { use.run.action = Invocation::Action::kDryRun; },
-       {.runtime_items = "donotlaunch"}},
+       {.runtime_items = "donotlaunch",
+        .summary = "Show where each rank would run, and start nothing"}},
       {"--topology", "FILE.xml", "With --dry-run, take every host to be this hwloc machine, idle",
        [](OptionUse& use) { return store_path(use, use.run.topology_file); }},
       {"--report-bindings", "", "Show each rank's pid, host and CPUs as it starts",
@@ -97,9 +98,11 @@ std::span<const OptionSpec> report_options() {
        [](OptionUse& use) { return choose_document(DocumentFormat::kJson, use.run.reports); }},
       {"--xml", "", "Make stdout one XML document, with the ranks' output inside",
        [](OptionUse& use) { return choose_document(DocumentFormat::kXml, use.run.reports); }},
-      {"--report", "FILE",
+      {"--report",
+       "FILE",
        "Write the report to FILE: XML for .xml, a page for .html, otherwise JSON",
-       [](OptionUse& use) { return store_path(use, use.run.reports.file); }},
+       [](OptionUse& use) { return store_path(use, use.run.reports.file); },
+       {.summary = "Write a report as .json, .xml or .html"}},
   };
   return kRows;
 }
@@ -130,7 +133,8 @@ std::span<const OptionSpec> launcher_options() {
        [](OptionUse& use) { use.run.standalone = true; }},
       {"--allow-run-as-root", "", "Accepted, and not needed", kIgnore},
       {"--help -h", "",
-       "Show the options; \"--help all\" adds the other launchers' that do nothing here", kHelp},
+       "Show the usual options. Follow it with a topic or an option for more, or with \"all\"",
+       kHelp},
       {"--version -V -info", "", "Show the version", kVersion},
   };
   return kRows;

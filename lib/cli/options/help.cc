@@ -8,6 +8,7 @@
 #include "lib/base/core/text.h"
 #include "lib/base/core/version.h"
 #include "lib/cli/options/option_table.h"
+#include "lib/cli/options/suggestions.h"
 
 namespace rankd {
 namespace {
@@ -16,29 +17,53 @@ constexpr std::string_view kSynopsis = "[options] program [args] [: [options] pr
 constexpr std::string_view kGrammar =
     "Every option takes one dash or two, and its value after a space or \"=\".";
 
-// Indexed by OptionTopic.
-constexpr std::array<std::string_view, 11> kHeadings = {"Size and hosts",
-                                                        "Placement",
-                                                        "Seeing the placement",
-                                                        "Programs and variables",
-                                                        "Sweeps and training",
-                                                        "Ending",
-                                                        "Streams",
-                                                        "Reports",
-                                                        "Other",
-                                                        "Accepted with no effect",
-                                                        "Refused"};
-static_assert(kHeadings.size() == static_cast<size_t>(OptionTopic::kRefused) + 1);
+constexpr size_t kHelpWidth = 80;
+// Where the text beside an option starts.
+constexpr size_t kHelpColumn = 28;
 
-// Joins what `heading` makes of each topic and `entry` of each option under it.
-std::string list_options(bool all, const auto& heading, const auto& entry) {
+constexpr std::string_view kExamples[] = {
+    "rankrun -n 4 ./app",
+    "rankrun -n 64 --hostfile hosts --cpus-per-rank 2 ./solver input.dat",
+    "rankrun -n 1 ./server : -n 7 ./worker",
+    "rankrun --each cases.txt -n 4 --journal sweep.done ./solver %{item}",
+    "rankrun -ppn 8 --host n1,n2 --env-preset torch python train.py",
+};
+
+struct HelpTopic {
+  // What follows --help.
+  std::string_view word;
+  std::string_view heading;
+};
+
+// Indexed by OptionTopic.
+constexpr auto kHelpTopics = std::to_array<HelpTopic>({
+    {"hosts", "Size and hosts"},
+    {"placement", "Placement"},
+    {"display", "Seeing the placement"},
+    {"programs", "Programs and variables"},
+    {"sweeps", "Sweeps and training"},
+    {"ending", "Ending"},
+    {"streams", "Streams"},
+    {"reports", "Reports"},
+    {"other", "Other"},
+    {"ignored", "Accepted with no effect"},
+    {"refused", "Refused"},
+});
+static_assert(kHelpTopics.size() == static_cast<size_t>(OptionTopic::kRefused) + 1);
+
+const HelpTopic& topic_of(const OptionSpec& option) {
+  return kHelpTopics[static_cast<size_t>(option.topic)];
+}
+
+// Joins the text that `heading` gives for each topic and `entry` for each option under it. With a
+// topic's word in `only`, the other topics are left out.
+std::string list_options(const auto& heading, const auto& entry, std::string_view only = {}) {
   std::string text;
   std::optional<OptionTopic> topic;
   for (const OptionSpec& option : option_table()) {
-    if (option.topic == OptionTopic::kNoEffect && !all) break;
-    if (std::exchange(topic, option.topic) != option.topic) {
-      text += heading(kHeadings[static_cast<size_t>(option.topic)]);
-    }
+    if (!only.empty() && topic_of(option).word != only) continue;
+    if (std::exchange(topic, option.topic) != option.topic)
+      text += heading(topic_of(option).heading);
     text += entry(option);
   }
   return text;
@@ -50,11 +75,10 @@ std::string replace_all(std::string_view text, char letter, std::string_view rep
 
 // Continues a line that has `column` characters, and starts further ones at `indent`.
 std::string fill(std::string_view text, size_t column, size_t indent) {
-  constexpr size_t kWidth = 80;
   std::string lines;
   for (const std::string_view word : split_words(text)) {
     if (!lines.empty()) {
-      const bool fits = column + 1 + word.size() <= kWidth;
+      const bool fits = column + 1 + word.size() <= kHelpWidth;
       lines += fits ? " " : "\n" + std::string(indent, ' ');
       column = fits ? column + 1 : indent;
     }
@@ -64,13 +88,45 @@ std::string fill(std::string_view text, size_t column, size_t indent) {
   return lines;
 }
 
+std::string two_columns(std::string_view left, std::string_view right) {
+  std::string line = "  " + fill(left, 2, 4);
+  line += line.size() + 2 <= kHelpColumn ? std::string(kHelpColumn - line.size(), ' ')
+                                         : "\n" + std::string(kHelpColumn, ' ');
+  return line + fill(right, kHelpColumn, kHelpColumn) + "\n";
+}
+
 std::string help_entry(const OptionSpec& option) {
-  constexpr size_t kColumn = 28;
-  const std::string usage = replace_all(option.spellings, ' ', ", ") + " ";
-  std::string line = "  " + fill(usage + std::string(option.value_name), 2, 4);
-  line += line.size() + 2 <= kColumn ? std::string(kColumn - line.size(), ' ')
-                                     : "\n" + std::string(kColumn, ' ');
-  return line + fill(option.help, kColumn, kColumn) + "\n";
+  return two_columns(
+      fmt::format("{} {}", replace_all(option.spellings, ' ', ", "), option.value_name),
+      option.help);
+}
+
+std::string first_screen() {
+  std::string text = fmt::format(
+      "Usage: rankrun {}\n\nRuns an MPI job on this host, on other hosts, or on a cluster.\n\n",
+      kSynopsis);
+  for (const OptionSpec& option : option_table()) {
+    if (option.traits.summary.empty()) continue;
+    text += two_columns(fmt::format("{} {}", split(option.spellings, ' ')[0], option.value_name),
+                        option.traits.summary);
+  }
+  std::string topics = "Topics:";
+  for (const HelpTopic& topic : kHelpTopics) topics += fmt::format(" {},", topic.word);
+  topics += " srun, torchrun";
+  return fmt::format(
+      "{}\nExamples:\n  {}\n\nFor more, run rankrun --help TOPIC, --help OPTION or --help "
+      "all.\n{}\n",
+      text, fmt::join(kExamples, "\n  "), fill(topics, 0, 8));
+}
+
+// Empty unless `launcher` is one for which there are suggestions.
+std::string list_suggestions(std::string_view launcher) {
+  std::string text;
+  for (const Suggestion& suggestion : suggestions()) {
+    if (suggestion.launcher != launcher) continue;
+    text += two_columns(replace_all(suggestion.spellings, ' ', ", "), suggestion.advice);
+  }
+  return text.empty() ? text : fmt::format("In place of {}'s options:\n{}", launcher, text);
 }
 
 // The leading \& keeps a full stop or an apostrophe from starting a request.
@@ -106,14 +162,6 @@ The default of \fB\-\-dialect\fR.
 .TP
 .BR MPIEXEC_TIMEOUT ", " I_MPI_JOB_TIMEOUT
 The default of \fB\-\-timeout\fR.
-.SH EXAMPLES
-.EX
-rankrun \-n 64 \-\-hostfile hosts \-\-display\-map ./solver
-rankrun \-n 1 ./server : \-n 7 ./worker
-rankrun \-n 4 \-\-expand ./app \-\-port=%{5000+rank}
-.EE
-.SH SEE ALSO
-.BR rankctl (1)
 )";
 
 constexpr std::string_view kCompletion = R"(# bash completion for rankrun.
@@ -149,10 +197,19 @@ complete -o default -F _rankrun rankrun
 
 }  // namespace
 
-std::string help_text(bool all) {
+std::string help_text(std::string_view topic) {
+  if (topic.empty()) return first_screen();
   const auto heading = [](std::string_view title) { return fmt::format("\n{}:\n", title); };
-  return fmt::format("Usage: rankrun {}\n\nRuns an MPI job, on this host or on a cluster.\n{}\n{}",
-                     kSynopsis, kGrammar, list_options(all, heading, help_entry));
+  if (topic == "all") {
+    return fmt::format("Usage: rankrun {}\n\n{}\n{}", kSynopsis, kGrammar,
+                       list_options(heading, help_entry));
+  }
+  if (const std::string text = list_options(heading, help_entry, topic); !text.empty())
+    return text.substr(1);
+  if (std::string text = list_suggestions(topic); !text.empty()) return text;
+  if (const OptionSpec* option = find_option(topic)) return help_entry(*option);
+  // Tools ask for other launchers' topics, and take a failure to mean that the launcher is broken.
+  return fmt::format("There is no help on \"{:.40}\".\n\n{}", topic, first_screen());
 }
 
 std::string manual_page() {
@@ -162,6 +219,8 @@ std::string manual_page() {
                        replace_all(roff(option.spellings), ' ', "\\fR, \\fB"),
                        roff(option.value_name), roff(option.help));
   };
+  std::string examples;
+  for (const std::string_view example : kExamples) examples += roff(example) + "\n";
   return fmt::format(
       ".TH RANKRUN 1 \"\" \"rankd {}\" \"User Commands\"\n"
       ".SH NAME\nrankrun \\- run an MPI job\n"
@@ -170,8 +229,9 @@ std::string manual_page() {
       "cluster,\n"
       "binds each to its cores, and reports how they ended.\n"
       "It takes the command lines of Open MPI, Intel MPI and MPICH.\n"
-      ".SH OPTIONS\n{}\n{}{}",
-      version(), kSynopsis, kGrammar, list_options(true, heading, entry), kManualEnd);
+      ".SH OPTIONS\n{}\n{}{}"
+      ".SH EXAMPLES\n.EX\n{}.EE\n.SH SEE ALSO\n.BR rankctl (1)\n",
+      version(), kSynopsis, kGrammar, list_options(heading, entry), kManualEnd, examples);
 }
 
 std::string bash_completion() {
@@ -202,7 +262,7 @@ std::string options_page() {
       "<!-- Made from the option table by: cmake --build build --target options_page -->\n"
       "# rankrun's options\n\n{}\nAn option that is not here is refused, with the nearest one as a "
       "suggestion.\n[rankrun.md](rankrun.md) explains the grammar.\n{}",
-      kGrammar, list_options(true, heading, entry));
+      kGrammar, list_options(heading, entry));
 }
 
 }  // namespace rankd

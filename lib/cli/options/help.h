@@ -2,11 +2,13 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace rankd {
 
-// `all` adds the options that have no effect, and those that are refused.
-std::string help_text(bool all);
+// The answer to --help. Without a topic, it is one screen of the usual options and examples. A
+// topic is one of the words which that screen lists, an option, or "all".
+std::string help_text(std::string_view topic);
 
 // In roff.
 std::string manual_page();

@@ -57,11 +57,13 @@ struct SweepRequest {
 };
 
 struct Invocation {
-  enum class Action { kRun, kDryRun, kHelp, kHelpAll, kVersion };
+  enum class Action { kRun, kDryRun, kHelp, kVersion };
 
   Action action = Action::kRun;
   // The launcher that rankrun imitates, or its own profile. The parser always sets it.
   const LauncherProfile* profile = nullptr;
+  // The word after --help, if there is one.
+  std::string help_topic;
   // All but what comes from this process's own state, such as the directory and the limits. Its
   // rank lists have yet to be checked against the job's size. Empty for help and version.
   v1::JobSpec spec;

@@ -124,6 +124,8 @@ struct OptionTraits {
   bool per_program = false;
   // Its two values may be written as one, NAME=VALUE.
   bool takes_assignment = false;
+  // A few words for the first screen of --help, which lists only the options that have them.
+  std::string_view summary;
 };
 
 // The heading that an option is listed under, in order.

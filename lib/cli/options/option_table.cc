@@ -7,6 +7,7 @@
 #include "lib/base/core/text.h"
 #include "lib/cli/options/launcher_profile.h"
 #include "lib/cli/options/option_rows.h"
+#include "lib/cli/options/suggestions.h"
 #include "lib/model/formats/words.h"
 
 namespace rankd {
@@ -34,6 +35,8 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 Failure unknown_option(std::string_view spelling) {
+  if (const Suggestion* other = find_suggestion(spelling))
+    return fail("{} is an option of {}. {}", spelling, other->launcher, other->advice);
   constexpr size_t kLongest = 40;
   const std::string typed = to_lower(without_dashes(spelling).substr(0, kLongest));
   std::string_view best;
@@ -49,7 +52,7 @@ Failure unknown_option(std::string_view spelling) {
       best_distance = distance;
     }
   }
-  if (best.empty()) return fail("unknown option {}; --help lists the options", spelling);
+  if (best.empty()) return fail("unknown option {}; --help all lists the options", spelling);
   return fail("unknown option {}; did you mean {}?", spelling, best);
 }
 
