@@ -65,17 +65,11 @@ Result<int> run_nodes(const Arguments& arguments) {
 
 Result<int> run_allocations(const Arguments& arguments) {
   ClusterClient client = RANKD_TRY(connect_to_cluster(arguments));
-  wire::Request request;
-  v1::ListAllocationsRequest& listing = *request.mutable_list_allocations();
+  v1::ListAllocationsRequest listing;
   listing.set_user(to_valid_utf8(arguments.filter.user.value_or("")));
   for (const std::string& label : arguments.filter.labels)
     RANKD_TRY(within("--label", add_label(label, *listing.mutable_labels())));
-  std::vector<v1::Allocation> all;
-  do {
-    const v1::ListAllocationsResponse page = RANKD_TRY(client.call(request)).list_allocations();
-    all.insert(all.end(), page.allocations().begin(), page.allocations().end());
-    listing.set_page_token(page.next_page_token());
-  } while (!listing.page_token().empty());
+  const std::vector<v1::Allocation> all = RANKD_TRY(fetch_allocations(client.caller(), listing));
   return print(list_allocations(all, wall_ns(), arguments.format()));
 }
 

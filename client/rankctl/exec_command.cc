@@ -6,8 +6,6 @@
 
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
-#include "lib/base/core/version.h"
-#include "lib/base/loop/connection.h"
 #include "lib/base/loop/worker.h"
 #include "lib/base/os/environment.h"
 #include "lib/model/job/exit_status.h"
@@ -39,15 +37,18 @@ std::string read_some_input() {
 // Its thread may be blocked on stdin, so it is never destroyed.
 class ExecClient {
  public:
-  ExecClient(const Arguments& arguments, Fd socket)
+  explicit ExecClient(const Arguments& arguments)
       : arguments_(arguments),
-        connection_(
-            loop_, std::move(socket),
-            {[this](std::string_view frame) { take(frame); },
-             [this] { end(fail("the command has been cut off, with its job or a daemon")); }}),
         start_limit_(loop_, [this] { end(fail("the rank's node does not answer")); }) {}
 
   Result<int> run() {
+    link_ = RANKD_TRY(RANKD_TRY(connect_for_job(arguments_, arguments_.job)).open_link(loop_));
+    link_->listen({.on_reply = [this](const wire::Reply& answer) { handle_reply(answer); },
+                   .on_packet = [](const PacketView& /*packet*/) {},
+                   .on_lost =
+                       [this](const Error& /*error*/) {
+                         end(fail("the command has been cut off, with its job or a daemon"));
+                       }});
     wire::ExecRequest request;
     wire::ExecRequest::Start& start = *request.mutable_start();
     start.mutable_argv()->Add(arguments_.command.begin(), arguments_.command.end());
@@ -64,22 +65,20 @@ class ExecClient {
 
  private:
   void send(wire::ExecRequest request) {
-    wire::FromClient message;
-    message.set_version(kProtocolVersion);
+    wire::Request message;
     request.set_job(arguments_.job);
     request.set_rank(arguments_.rank);
-    *message.mutable_request()->mutable_exec() = std::move(request);
-    connection_.send(message);
+    *message.mutable_exec() = std::move(request);
+    if (!result_) link_->send(std::move(message));
   }
 
-  void take(std::string_view frame) {
-    wire::ToClient message;
-    if (result_ || !decode_message(message, frame)) return;
-    if (message.reply().has_refusal()) {
-      end(Failure(error_of(message.reply().refusal())));
+  void handle_reply(const wire::Reply& answer) {
+    if (result_) return;
+    if (answer.has_refusal()) {
+      end(Failure(error_of(answer.refusal())));
       return;
     }
-    const wire::ExecReply& reply = message.reply().exec();
+    const wire::ExecReply& reply = answer.exec();
     if (!write_all(STDOUT_FILENO, reply.out()) || !write_all(STDERR_FILENO, reply.err())) {
       end(fail_errno("cannot write the output"));
     } else if (reply.has_exit_code()) {
@@ -153,7 +152,7 @@ class ExecClient {
 
   const Arguments& arguments_;
   Loop loop_;
-  Connection connection_;
+  std::unique_ptr<JobLink> link_;
   Timer start_limit_;
   std::deque<SignalWatch> signals_;
   std::optional<RawTerminal> raw_terminal_;
@@ -167,8 +166,7 @@ class ExecClient {
 
 Result<int> run_exec(const Arguments& arguments) {
   if (arguments.command.empty()) return fail("exec needs a command, after \"--\"");
-  Fd socket = RANKD_TRY(RANKD_TRY(connect_for_job(arguments, arguments.job)).take_socket());
-  static auto* const client = new ExecClient(arguments, std::move(socket));
+  static auto* const client = new ExecClient(arguments);
   return client->run();
 }
 

@@ -34,8 +34,7 @@ Result<> fetch_backup(ClusterClient& client, const Fd& file, const std::string& 
 
 Result<int> run_usage(const Arguments& arguments) {
   const JobFilter& filter = arguments.filter;
-  wire::Request request;
-  v1::ListUsageRequest& listing = *request.mutable_list_usage();
+  v1::ListUsageRequest listing;
   if (filter.since)
     listing.set_since_ns(
         RANKD_TRY(within("--since", parse_time(*filter.since, wall_ns(), TimeZone::kUtc))));
@@ -45,14 +44,10 @@ Result<int> run_usage(const Arguments& arguments) {
   }
   ClusterClient client = RANKD_TRY(connect_to_cluster(arguments));
   std::vector<v1::DailyUsage> days;
-  do {
-    const v1::ListUsageResponse page = RANKD_TRY(client.call(request)).list_usage();
-    for (const v1::DailyUsage& day : page.usage()) {
-      if (!filter.user || *filter.user == day.user() || *filter.user == std::to_string(day.uid()))
-        days.push_back(day);
-    }
-    listing.set_page_token(page.next_page_token());
-  } while (!listing.page_token().empty());
+  for (const v1::DailyUsage& day : RANKD_TRY(fetch_daily_usage(client.caller(), listing))) {
+    if (!filter.user || *filter.user == day.user() || *filter.user == std::to_string(day.uid()))
+      days.push_back(day);
+  }
   return print(sum_usage(days, arguments.period, arguments.format()));
 }
 

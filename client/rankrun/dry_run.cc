@@ -5,18 +5,18 @@
 #include <array>
 #include <climits>
 
+#include "client/rankrun/early_exit.h"
 #include "lib/base/core/text.h"
 #include "lib/base/os/files.h"
 #include "lib/model/command/rank_command.h"
 #include "lib/model/job/exit_status.h"
 #include "lib/model/placement/planner.h"
+#include "lib/report/placement_text.h"
 #include "lib/report/report_file.h"
 #include "lib/report/wording.h"
 
 namespace rankd {
 namespace {
-
-void say(std::string_view message) { write_all(STDERR_FILENO, message_line("rankrun", message)); }
 
 // Arithmetic such as %{8/rank} can fail for some ranks alone.
 Result<> check_each_rank(const JobRecord& job) {
@@ -33,8 +33,6 @@ std::string this_host() {
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
 }
 
-}  // namespace
-
 Result<> show_dry_run(const Invocation& run, const v1::Plan& plan,
                       const TopologyLookup& topology_of) {
   const JobRecord job = JobRecord::dry_run(run.spec, plan);
@@ -42,7 +40,7 @@ Result<> show_dry_run(const Invocation& run, const v1::Plan& plan,
   RANKD_TRY(check_each_rank(job));
   if (!run.reports.file.empty())
     RANKD_TRY(write_report_file(run.reports.file, job, std::nullopt, topology_of));
-  for (const std::string& notice : plan.notices()) say(notice);
+  for (const std::string& notice : plan.notices()) say_now(notice);
 
   Result<> written;
   const TextSink to_stdout = [&](std::string_view piece) {
@@ -65,6 +63,7 @@ Result<> show_dry_run(const Invocation& run, const v1::Plan& plan,
   return written;
 }
 
+// `plan` is that of the first task, and `offer` has the idle nodes.
 Result<> show_sweep_dry_run(Invocation run, const Items& items, const v1::Plan& plan,
                             const ClusterOffer& offer, const TopologyLookup& topology_of) {
   const int for_people = run.reports.document ? STDERR_FILENO : STDOUT_FILENO;
@@ -73,6 +72,19 @@ Result<> show_sweep_dry_run(Invocation run, const Items& items, const v1::Plan& 
             describe_sweep_plan(run, items, plan, count_fitting_tasks(run.spec, offer)));
   if (!run.reports.document) write_all(STDOUT_FILENO, "\nThe first task has ");
   return show_dry_run(run, plan, topology_of);
+}
+
+}  // namespace
+
+Result<> dry_run_on_cluster(Loop& loop, const Invocation& run, const RunCluster& cluster,
+                            const PreparedSweep* sweep) {
+  wire::Request request;
+  *request.mutable_plan_job()->mutable_spec() = run.spec;
+  request.mutable_plan_job()->set_allocation(run.allocation);
+  const v1::Plan plan = RANKD_TRY(cluster.link->call(loop, request)).plan_job().plan();
+  const TopologyLookup topology_of = std::cref(cluster.topologies);
+  if (sweep == nullptr) return show_dry_run(run, plan, topology_of);
+  return show_sweep_dry_run(run, sweep->items, plan, cluster.idle, topology_of);
 }
 
 Result<> dry_run_on_topology(const Invocation& run) {
@@ -93,25 +105,6 @@ Result<> dry_run_on_topology(const Invocation& run) {
   const TopologyLookup topology_of = [&](const std::string& /*host*/) { return topology.get(); };
   if (!run.spec.has_task()) return show_dry_run(run, plan, topology_of);
   return show_sweep_dry_run(run, RANKD_TRY(read_items(run)), plan, offer, topology_of);
-}
-
-int end_without_job(const ReportRequest& reports, const v1::JobResult& result) {
-  say(result.message());
-  const JobRecord no_job;
-  if (!reports.file.empty()) {
-    const Result<> written = write_report_file(reports.file, no_job, result);
-    if (!written && written.error().message != result.message()) say(written.error().message);
-  }
-  if (reports.document) {
-    DocumentWriter(*reports.document, [](std::string_view piece) {
-      write_all(STDOUT_FILENO, piece);
-    }).finish(no_job, result);
-  }
-  return result.exit_code();
-}
-
-int refuse(const ReportRequest& reports, const Error& error) {
-  return end_without_job(reports, *result_with_failure(JobRecord(), error.message));
 }
 
 }  // namespace rankd

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "lib/cli/options/command_line.h"
+#include "lib/base/os/environment.h"
+#include "lib/cli/options/invocation.h"
 
 namespace rankd {
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "client/rankrun/dry_run.h"
+#include "client/rankrun/early_exit.h"
 #include "client/rankrun/launch.h"
 #include "lib/base/core/text.h"
 #include "lib/base/os/fd.h"

@@ -60,8 +60,28 @@ RunMode choose_run_mode(Invocation& run, const Environment& environment) {
   const std::string_view reason = reason_against_cluster(run, environment);
   std::optional<std::string> socket =
       reason.empty() ? find_cluster_socket(environment) : std::nullopt;
-  return socket ? use_cluster(*std::move(socket), environment, run.spec)
-                : use_own_controller(reason, environment, run.spec);
+  if (socket) return use_cluster(*std::move(socket), environment, run.spec);
+  run.allocation = 0;
+  return use_own_controller(reason, environment, run.spec);
+}
+
+Result<> check_run_mode(const Invocation& run, const RunMode& mode) {
+  if (mode.socket) return {};
+  if (run.spec.detached() && !run.is_dry_run())
+    return fail("--detach needs a cluster; start one with `rankctl up`, and set RANKD_SOCKET");
+  if (run.insists_on_allocation) return fail("--allocation needs a cluster, and this run has none");
+  if (!run.needs_cluster.empty() && !run.is_dry_run()) {
+    return fail(
+        "{} needs a cluster, whose jobs share their published names; start one with `rankctl up`",
+        run.needs_cluster);
+  }
+  return {};
+}
+
+bool tasks_share_cores(const Invocation& run, const RunMode& mode) {
+  const v1::Placement& placement = run.spec.placement();
+  return run.spec.has_task() && ((mode.parent != 0 && !placement.within_parent()) ||
+                                 placement.if_busy() == v1::IF_BUSY_SHARE);
 }
 
 }  // namespace rankd

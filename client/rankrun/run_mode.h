@@ -5,7 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "lib/cli/options/command_line.h"
+#include "lib/base/os/environment.h"
+#include "lib/cli/options/invocation.h"
 
 namespace rankd {
 
@@ -18,7 +19,14 @@ struct RunMode {
   std::string explanation;
 };
 
-// Also fits run.spec to the mode, so that a rankrun inside one of its ranks chooses alike.
+// Also fits `run` to the mode, so that a rankrun inside one of its ranks makes the same choice.
 RunMode choose_run_mode(Invocation& run, const Environment& environment);
+
+// Refuses the options that need a standing cluster, if the run has none.
+Result<> check_run_mode(const Invocation& run, const RunMode& mode);
+
+// Whether the run is a sweep whose tasks hold no cores. The controller's queue never makes such
+// tasks wait, so rankrun must limit their number itself.
+bool tasks_share_cores(const Invocation& run, const RunMode& mode);
 
 }  // namespace rankd

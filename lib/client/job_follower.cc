@@ -56,11 +56,11 @@ Result<v1::JobResult> JobFollower::copy_output(const OutputSink& sink) {
   for (uint32_t node = 0; node < spools.size(); ++node) spools[node].node = node;
   Deadline idle(kOutageLimitMs);
   while (!std::ranges::all_of(spools, &Spool::finished)) {
-    bool any_news = false;
+    bool has_read_any = false;
     for (Spool& spool : spools) {
-      if (!spool.finished) any_news |= RANKD_TRY(read_spool(spool, sink));
+      if (!spool.finished) has_read_any |= RANKD_TRY(read_spool(spool, sink));
     }
-    if (any_news || !idle.back_off()) idle = Deadline(kOutageLimitMs);
+    if (has_read_any || !idle.back_off()) idle = Deadline(kOutageLimitMs);
   }
   RANKD_TRY(await_end());
   const auto reason_of = [&](uint32_t node) -> std::string_view {

@@ -66,11 +66,11 @@ class SocketLink : public JobLink {
     };
     connection_.emplace(
         loop_, std::move(socket_),
-        Connection::Callbacks{[this](std::string_view frame) { take_frame(frame); }, on_close});
+        Connection::Callbacks{[this](std::string_view frame) { handle_frame(frame); }, on_close});
     return {};
   }
 
-  void take_frame(std::string_view frame) {
+  void handle_frame(std::string_view frame) {
     if (!callbacks_.on_reply) return;
     if (const auto packet = PacketView::find(frame, wire::ToClient::kPacketFieldNumber)) {
       callbacks_.on_packet(*packet);

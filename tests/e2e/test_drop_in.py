@@ -84,8 +84,13 @@ def test_hpc_challenge_gives_the_same_results_as_under_mpirun(standalone: Launch
         launcher.shell(f"{command} -np 2 hpcc", limit=180).expect()
         return hpcc.results()
 
-    expected = results(standalone, "mpirun.openmpi --allow-run-as-root --oversubscribe")
-    assert (expected["Success"], expected["CommWorldProcs"]) == ("1", "2")
-    assert float(expected["HPL_RnormI"]) > 0
-    assert results(standalone, "rankrun") == expected
-    assert results(cluster, "rankrun -ppn 1") == expected
+    ours = results(standalone, "rankrun")
+    assert (ours["Success"], ours["CommWorldProcs"]) == ("1", "2")
+    assert float(ours["HPL_RnormI"]) > 0
+    assert results(cluster, "rankrun -ppn 1") == ours
+    hpcc.prepare()
+    peer = standalone.shell("timeout --kill-after 3 170 mpirun.openmpi --allow-run-as-root "
+                            "--oversubscribe -np 2 hpcc", limit=180)
+    if peer.code != 0:
+        pytest.skip(f"Open MPI's own launcher has failed: {peer!r}")
+    assert hpcc.results() == ours

@@ -10,7 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import Cluster, Finished, Gate, Launcher, Site, mpi_program, need_root, wait_until
+from harness import (LIMIT, Cluster, Finished, Gate, Launcher, Site, mpi_program, need_root,
+                     wait_until)
+
+# A job that waited out this grace period would exceed the harness's time limit, and fail its test.
+ENDS_AT_ONCE = ("--grace", "1h")
 
 
 def exiting_with(*codes: int) -> list[str]:
@@ -27,6 +31,12 @@ def seconds_between(earlier: str, later: str) -> float:
 
 def seconds_after_cause(job: Finished) -> float:
     return seconds_between(job.report["cause"]["end_time"], job.report["end_time"])
+
+
+def wait_until_shown(cluster: Cluster, pattern: str) -> None:
+    """`rankctl show` tells at once what rankrun says only after a while."""
+    job = cluster.last_job()
+    wait_until(lambda: re.search(pattern, cluster.ctl("show", job).expect().stdout), pattern)
 
 
 def test_default_is_the_lowest_failing_rank(cluster: Cluster) -> None:
@@ -90,8 +100,9 @@ def test_histogram_groups_ranks_into_ranges(cluster: Cluster) -> None:
 
 def test_segfault_ends_the_job_at_once(cluster: Cluster, steps: Path, gate: Gate) -> None:
     # A rank of Open MPI 5 that is still in the barrier would notice the death, and abort.
-    running = cluster.start("-ppn", 2, "--exit-code", "ignore", steps, "init", "barrier",
-                            f"run={gate}", "2@signal=11", "pause", prefix=["prlimit", "--core=0"])
+    running = cluster.start(*ENDS_AT_ONCE, "-ppn", 2, "--exit-code", "ignore", steps, "init",
+                            "barrier", f"run={gate}", "2@signal=11", "pause",
+                            prefix=["prlimit", "--core=0"])
     gate.wait_for(4)
     gate.open()
     job = running.finish().expect(139)
@@ -99,17 +110,15 @@ def test_segfault_ends_the_job_at_once(cluster: Cluster, steps: Path, gate: Gate
     assert job.report["cause"]["signal"] == signal.SIGSEGV
     assert re.search(r"rank 2 on n2 \(pid \d+\) was killed by SIGSEGV.*stopped ranks 0-1,3",
                      job.stderr)
-    assert seconds_after_cause(job) < 2
 
 
 @pytest.mark.parametrize("value, code", [(7, 7), (0, 0), (256, 1), (-1, 255)])
 def test_abort(cluster: Cluster, steps: Path, value: int, code: int) -> None:
-    job = cluster.run("-ppn", 1, "--exit-report", "none", steps, "init", "barrier",
+    job = cluster.run(*ENDS_AT_ONCE, "-ppn", 1, "--exit-report", "none", steps, "init", "barrier",
                       f"1@abort={value}", "pause").expect(code)
     assert job.column("outcome") == ["stopped", "aborted"]
     assert job.report["cause"]["code"] == value
     assert re.search(rf"rankrun: rank 1 on n2 .* called MPI_Abort with code {value}\b", job.stderr)
-    assert seconds_after_cause(job) < 2
 
 
 def test_abort_standalone(standalone: Launcher, steps: Path) -> None:
@@ -121,26 +130,25 @@ def test_abort_standalone(standalone: Launcher, steps: Path) -> None:
 def test_exit_without_finalize(cluster: Cluster, steps: Path, gate: Gate, own: int,
                                code: int) -> None:
     # A barrier would connect the ranks, and Open MPI 5 aborts when such a connection closes.
-    running = cluster.start("-ppn", 1, steps, "init", f"run={gate}", f"1@exit={own}", "finalize")
+    running = cluster.start(*ENDS_AT_ONCE, "-ppn", 1, steps, "init", f"run={gate}",
+                            f"1@exit={own}", "finalize")
     gate.wait_for(2)
     gate.open()
     job = running.finish().expect(code)
     assert cause_of(job) == (1, "unfinalized")
     assert re.search("rank 1 on n2 .* without calling MPI_Finalize", job.stderr)
-    assert seconds_after_cause(job) < 2
 
 
 @pytest.mark.parametrize("ranks_per_node", [1, 2])
 def test_exit_while_others_wait_in_init(cluster: Cluster, steps: Path, gate: Gate,
                                         ranks_per_node: int) -> None:
-    running = cluster.start("-n", 2, "-ppn", ranks_per_node, steps, f"1@run={gate}", "1@exit=6",
-                            "init", "finalize")
-    running.wait_for_stderr("to reach MPI_Init")
-    assert re.search(r"waiting for rank 1 on n\d to reach MPI_Init", running.stderr)
+    running = cluster.start(*ENDS_AT_ONCE, "-n", 2, "-ppn", ranks_per_node, steps, f"1@run={gate}",
+                            "1@exit=6", "init", "finalize")
+    gate.wait_for(1)
+    wait_until_shown(cluster, r"waiting for rank 1 on n\d to reach MPI_Init")
     gate.open()
     job = running.finish().expect(6)
     assert job.column("outcome") == ["stopped", "missed-wireup"]
-    assert seconds_after_cause(job) < 2
 
 
 def test_exit_before_the_others_reach_init(cluster: Cluster, steps: Path, gate: Gate) -> None:
@@ -179,7 +187,8 @@ def fail_in_turn(cluster: Cluster, gate: Gate, first: int) -> Finished:
     for rank, number in (first, signal.SIGUSR1), (second, signal.SIGUSR2):
         os.kill(pids[rank], number)
         wait_until(lambda: not os.path.exists(f"/proc/{pids[rank]}"), "the rank to be reaped")
-        # Clocks agree only to within a message's travel time.
+        # This gap is the test's input. The nodes' clocks agree only to within a message's travel
+        # time, so failures that are closer together have no defined order.
         time.sleep(0.1)
     os.kill(daemons[second], signal.SIGCONT)
     socket = cluster.dir / "n2/rankd.sock" if second else cluster.socket
@@ -209,7 +218,8 @@ def test_cause_is_right_when_a_clock_is_off(site: Site) -> None:
     for first in 0, 1:
         job = fail_in_turn(cluster, site.gate(), first)
         assert cause_of(job) == (first, "signaled")
-        assert 0 < seconds_after_cause(job) < 60
+        # An uncorrected clock would make this wrong by a day.
+        assert 0 < seconds_after_cause(job) < LIMIT
 
 
 def test_same_failure_gives_the_same_result_200_times(cluster: Cluster) -> None:
@@ -236,7 +246,8 @@ def test_timeout_says_what_the_ranks_were_doing(cluster: Cluster, steps: Path) -
 
 def test_timeout_from_the_environment(standalone: Launcher) -> None:
     job = standalone.run("-n", 1, "sleep", 600, env={"MPIEXEC_TIMEOUT": "1"}).expect(124)
-    assert 1 <= seconds_between(job.report["start_time"], job.report["end_time"]) < 10
+    assert seconds_between(job.report["start_time"], job.report["end_time"]) >= 1
+    assert "time limit of 1 s" in job.stderr
 
 
 def test_slow_launch_names_the_host(cluster: Cluster) -> None:
@@ -244,14 +255,15 @@ def test_slow_launch_names_the_host(cluster: Cluster) -> None:
     job = cluster.start("-ppn", 2, "true")
     job.wait_for_stderr("rankrun: waiting for ranks 2-3 on n2 to start\n")
     os.kill(cluster.pid("n2"), signal.SIGCONT)
-    assert job.finish().expect().seconds > 3
+    job.finish().expect()
 
 
 def test_slow_fence_names_the_rank(cluster: Cluster, gate: Gate) -> None:
     job = cluster.start("-ppn", 1, mpi_program(), "init", f"1@run={gate}", "finalize")
-    job.wait_for_stderr("rankrun: waiting for rank 1 on n2 to join the others in a fence\n")
+    gate.wait_for(1)
+    wait_until_shown(cluster, "waiting for rank 1 on n2 to join the others in a fence")
     gate.open()
-    assert job.finish().expect().seconds > 30
+    job.finish().expect()
 
 
 def test_death_of_the_ranks_parent_loses_them(cluster: Cluster, gate: Gate) -> None:

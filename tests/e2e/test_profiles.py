@@ -1,17 +1,19 @@
 """The profiles of the imitated launchers, each beside the real launcher where Debian has it."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pytest
 
-from harness import (BUILD, MPICH, OPEN_MPI, SOURCE, Finished, Launcher, mpi_program, product,
-                     script, surroundings)
-from harness.launcher import Word
+from harness import (BUILD, MPICH, OPEN_MPI, SOURCE, Finished, Gate, Launcher, mpi_program,
+                     product, script, surroundings, wait_until)
+from harness.launcher import Json, Word
 from harness.processes import descendants, kill_all
 
 REAL = {"openmpi": ("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"),
@@ -27,19 +29,34 @@ def through(shell: Launcher, kind: str, *args: Word, **env: str) -> Finished:
     return shell.spawn("mpiexec", *args, env=on_path(shell, kind) | env).finish()
 
 
-def real(shell: Launcher, kind: str, *args: Word, **env: str) -> Finished:
-    """Runs again if it fails by its own fault: with very short ranks, Open MPI's launcher sometimes
-    hangs, and Hydra sometimes fails an assertion."""
-    for _ in range(3):
+def confirm_with_real_launcher(shell: Launcher, kind: str, args: Sequence[Word],
+                               observe: Callable[[Finished], object], ours: object,
+                               **env: str) -> None:
+    """Checks that the real launcher gives `ours` too. Call it after all checks of rankrun.
+
+    With very short ranks, Open MPI's launcher sometimes hangs, and Hydra sometimes crashes or loses
+    output. So one agreeing run is enough, and only the same clean disagreement in every run is a
+    failure. Otherwise the comparison is skipped.
+    """
+    seen = []
+    for _ in range(4):
+        before = {process.pid for process in descendants()}
         with tempfile.TemporaryDirectory() as own:
-            # Its input stays open: Hydra may die of SIGPIPE if it passes its end on too late.
-            job = shell.spawn("timeout", "--kill-after", 3, 15, *REAL[kind], *args,
+            # Its input stays open: Hydra may die of SIGPIPE if it passes the end on too late.
+            job = shell.spawn("timeout", "--kill-after", 1, 10, *REAL[kind], *args,
                               env=env | {"TMPDIR": own}, stdin=subprocess.PIPE)
             with job.process:
                 done = job.finish()
-        if done.seconds < 15 and "assert (" not in done.stderr:
-            break
-    return done
+            # Hydra sometimes leaves a rank that was just starting.
+            kill_all([process for process in descendants() if process.pid not in before])
+        theirs = observe(done)
+        if theirs == ours:
+            return
+        has_broken = not 0 <= done.code < 124 or "assert (" in done.stderr
+        seen.append(None if has_broken else theirs)
+    if None in seen or seen.count(seen[0]) != len(seen):
+        pytest.skip(f"{REAL[kind][0]} gives no steady answer to compare with: {done!r}")
+    assert seen[0] == ours
 
 
 def need_open_mpi_4(shell: Launcher, kind: str, why: str) -> None:
@@ -60,7 +77,7 @@ def test_a_link_is_known_by_its_folder_however_it_is_reached(cluster: Launcher) 
     os.symlink(BUILD / "drop-in/mpich/mpiexec", "alias")
     os.symlink(BUILD / "drop-in/mpich", "bin")
 
-    def hosts(launcher: Word, kind: str = "") -> str:
+    def hosts(launcher: Word, kind: str = "mpich") -> str:
         job = cluster.spawn(launcher, "-f", "hosts", "-n", 4, "-l", "printenv", "RANKD_HOST",
                             env=on_path(cluster, kind))
         return " ".join(line.split()[1] for line in job.finish().expect().lines)
@@ -110,11 +127,9 @@ def test_cmake_finds_the_folders_launcher_and_the_real_compiler(standalone: Laun
 ])
 def test_a_job_ends_as_under_the_real_launcher(standalone: Launcher, kind: str, commands: str,
                                                code: int) -> None:
-    before = {process.pid for process in descendants()}
-    real(standalone, kind, "-n", 4, "sh", "-c", commands).expect(code)
-    # Hydra sometimes misses a rank that is just starting. What rankrun leaves is still checked.
-    kill_all([process for process in descendants() if process.pid not in before])
-    through(standalone, kind, "-n", 4, "sh", "-c", commands).expect(code)
+    args = ("-n", 4, "sh", "-c", commands)
+    through(standalone, kind, *args).expect(code)
+    confirm_with_real_launcher(standalone, kind, args, lambda job: job.code, code)
 
 
 @pytest.mark.parametrize(("kind", "code"), [("openmpi", 110), ("mpich", 255), ("intel", 255),
@@ -131,20 +146,29 @@ def test_a_time_limit_gives_that_launchers_code(standalone: Launcher, kind: str,
     ("pals", (), False),
     ("pals", ("--no-abort-on-failure",), True),
 ])
-def test_whether_one_bad_exit_stops_the_others(standalone: Launcher, kind: str,
+def test_whether_one_bad_exit_stops_the_others(standalone: Launcher, gate: Gate, kind: str,
                                                options: tuple[Word, ...], waits: bool) -> None:
-    os.mkfifo("first")
-    commands = ("if [ $RANKD_RANK = 0 ]; then exec 3>first; exit 3; fi; cat first;"
-                f"sleep {0.3 if waits else 600}; echo survived")
-    job = through(standalone, kind, *options, "-n", 2, "sh", "-c", commands).expect(3)
-    assert job.lines == waits * ["survived"]
+    job = standalone.spawn("mpiexec", *options, "-n", 2, "sh", "-c",
+                           f"[ $RANKD_RANK = 0 ] && exit 3; {gate}; echo survived",
+                           env=on_path(standalone, kind))
+    if waits:
+        def shown() -> Json:
+            report: Json = json.loads(standalone.shell(f"rankctl show {job.pid} --json").out)
+            return report
+
+        gate.wait_for(1)
+        wait_until(lambda: "outcome" in shown()["ranks"][0], "rank 0's end")
+        assert shown()["state"] == "running"
+        gate.open()
+    assert job.finish().expect(3).lines == waits * ["survived"]
 
 
 def test_open_mpis_ranks_keep_the_line_before_a_crash(standalone: Launcher) -> None:
     crash = ("-n", 1, mpi_program(), "print=last words", "signal=11")
-    assert "last words" in real(standalone, "openmpi", *crash).expect(139).lines
     assert through(standalone, "openmpi", *crash).expect(139).out == b"last words\n"
     assert standalone.run(*crash).expect(139).out == b""
+    confirm_with_real_launcher(standalone, "openmpi", crash,
+                               lambda job: (job.code, "last words" in job.lines), (139, True))
 
 
 @pytest.mark.parametrize(("kind", "size", "options"), [
@@ -158,15 +182,19 @@ def test_open_mpis_ranks_keep_the_line_before_a_crash(standalone: Launcher) -> N
 def test_output_goes_where_the_real_launcher_puts_it(standalone: Launcher, kind: str, size: int,
                                                      options: tuple[str, ...]) -> None:
     need_open_mpi_4(standalone, kind, "5 names its files in another way")
-    seen = []
-    for launch in real, through:
-        os.mkdir("logs")
-        job = launch(standalone, kind, "-n", size, *options, "sh", "-c",
-                     f"echo out {RANK}; [ {RANK} = 0 ] || echo err {RANK} >&2").expect()
+
+    def observe(job: Finished) -> tuple[int, list[str], list[str], dict[str, list[str]]]:
         errors = sorted(line for line in job.stderr.splitlines() if "rankrun" not in line)
-        seen.append((job.lines, errors, files_in("logs")))
-    assert seen[0] == seen[1]
-    assert seen[1][2]
+        files = files_in("logs")
+        os.mkdir("logs")
+        return job.code, job.lines, errors, files
+
+    os.mkdir("logs")
+    args = ("-n", size, *options, "sh", "-c",
+            f"echo out {RANK}; [ {RANK} = 0 ] || echo err {RANK} >&2")
+    ours = observe(through(standalone, kind, *args).expect())
+    assert ours[-1]
+    confirm_with_real_launcher(standalone, kind, args, observe, ours)
 
 
 def test_files_for_more_ranks_than_may_be_open(standalone: Launcher) -> None:
@@ -187,12 +215,13 @@ def test_open_mpis_parameter_files_steer_the_launch(standalone: Launcher, folder
         "hwloc_base_binding_policy = none\nmca_base_env_list = FROM_FILE=1\n")
     Path("tune").write_text("-x TUNED=2\n--mca hwloc_base_binding_policy hwthread\n")
     show = ("-n", 1, "sh", "-c", "echo $FROM_FILE $(nproc)")
-    seen = [launch(standalone, "openmpi", *show, HOME=str(folder)).expect().lines
-            for launch in (real, through)]
-    assert seen == 2 * [[f"1 {len(os.sched_getaffinity(0))}"]]
+    unbound = [f"1 {len(os.sched_getaffinity(0))}"]
+    assert through(standalone, "openmpi", *show, HOME=str(folder)).expect().lines == unbound
     tuned = through(standalone, "openmpi", "--tune", "tune", "-n", 1, "sh", "-c",
                     "echo $TUNED $(nproc)", HOME=str(folder))
     assert tuned.expect().lines == ["2 1"]
+    confirm_with_real_launcher(standalone, "openmpi", show, lambda job: job.lines, unbound,
+                               HOME=str(folder))
 
 
 def test_open_mpis_prefix_leads_to_its_programs_and_libraries(standalone: Launcher,
@@ -213,9 +242,9 @@ def test_pals_tells_ranks_their_places(cluster: Launcher) -> None:
 
 
 def test_mpich_starts_one_rank_unless_told(standalone: Launcher) -> None:
-    for launch in real, through:
-        job = launch(standalone, "mpich", "printenv", "GFORTRAN_UNBUFFERED_PRECONNECTED")
-        assert job.expect().lines == ["y"]
+    args = ("printenv", "GFORTRAN_UNBUFFERED_PRECONNECTED")
+    assert through(standalone, "mpich", *args).expect().lines == ["y"]
+    confirm_with_real_launcher(standalone, "mpich", args, lambda job: job.lines, ["y"])
 
 
 @pytest.mark.parametrize("library", [OPEN_MPI, MPICH])

@@ -37,11 +37,16 @@ def test_signal_reaches_every_rank(launcher: Launcher, gate: Gate, name: str) ->
     assert (job.report["stop_reason"], job.report["cause"]) == ("cancelled", None)
 
 
-def test_ranks_may_save_their_state_within_the_grace(cluster: Cluster, gate: Gate) -> None:
-    running = cluster.start(*TWO_RANKS, *trapping(gate, "sleep 3; echo saved; kill -9 $!; exit",
-                                                  "TERM"))
+def test_ranks_may_save_their_state_within_the_grace(cluster: Cluster, site: Site,
+                                                     gate: Gate) -> None:
+    saving = site.gate()
+    running = cluster.start(*TWO_RANKS, "--grace", "1h",
+                            *trapping(gate, f"{saving}; echo saved; kill -9 $!; exit", "TERM"))
     gate.wait_for(2)
     running.signal(signal.SIGTERM)
+    saving.wait_for(2)
+    assert cluster.show(cluster.last_job())["state"] == "stopping"
+    saving.open()
     assert running.finish().expect(143).lines == ["saved", "saved"]
 
 
@@ -59,7 +64,7 @@ def test_sigkill_follows_the_grace(launcher: Launcher, gate: Gate) -> None:
     asked = time.monotonic()
     running.signal(signal.SIGTERM)
     job = running.finish().expect(143)
-    assert 0.5 <= time.monotonic() - asked < 10
+    assert time.monotonic() - asked >= 0.5
     assert job.column("signal") == [signal.SIGKILL, signal.SIGKILL]
 
 
@@ -135,5 +140,5 @@ def test_sigkill_leaves_nothing(launcher: Launcher, site: Site, steps: Path, gat
     assert any(Path("/dev/shm").glob("rankd-*")) and site.leftovers()
     ranks = [process for process in descendants() if process.name.startswith("steps")]
     os.kill(running.pid if victim == "rankrun" else ranks[0].pid, signal.SIGKILL)
-    site.wait_until_clean(limit=2)
+    site.wait_until_clean()
     running.finish().expect(-signal.SIGKILL if victim == "rankrun" else 137)

@@ -4,9 +4,9 @@ import hashlib
 import os
 import random
 import re
+import select
 import signal
 import subprocess
-import time
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -45,15 +45,17 @@ def test_long_lines_stay_whole(cluster: Cluster) -> None:
 
 def test_a_line_that_pauses_stays_whole_in_a_file(cluster: Cluster, site: Site) -> None:
     first, second = site.gate(), site.gate()
-    job = cluster.start("-H", "n1", "sh", "-c", f"printf 50%%; {second}; echo done", ":",
-                        "-H", "n2", first, "echo", "other")
-    second.wait_for(1)
-    # Longer than a rank may pause before a terminal is shown its line.
-    time.sleep(0.5)
+    screen, terminal = os.openpty()
+    job = cluster.start("-H", "n1", "sh", "-c", f"printf 50%%; printf ? >&2; {second}; echo done",
+                        ":", "-H", "n2", first, "echo", "other", stderr=terminal)
+    # A terminal is shown an unfinished line once the rank counts as having paused.
+    assert select.select([screen], [], [], LIMIT)[0] and os.read(screen, 1) == b"?"
     first.open()
     job.wait_for_stdout("other")
     second.open()
     assert job.finish().expect().stdout == "other\n50%done\n"
+    os.close(screen)
+    os.close(terminal)
 
 
 def test_a_program_that_is_driven_over_pipes_gets_its_prompt_through(launcher: Launcher) -> None:

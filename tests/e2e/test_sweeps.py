@@ -237,8 +237,8 @@ def test_a_short_time_limit_does_not_make_an_outage_final(site: Site) -> None:
                         "echo $RANKD_ITEM >>ran; echo started; sleep 0.02")
     job.wait_for_stdout("started", 3)
     cluster.kill("controller")
-    # This one shows that the task's limits have all passed.
-    site.standalone.run("-n", 1, "--timeout", 7, "sleep", 600).expect(124)
+    # By this message, the time limits of the running tasks have passed.
+    job.wait_for_stderr("still trying")
     cluster.up()
     ended = job.finish().expect()
     assert sorted(map(int, Path("ran").read_text().split())) == list(range(1, 41))

@@ -98,8 +98,8 @@ def test_hosts_that_cannot_connect_are_named_and_the_timeout_holds(site: Site) -
     hosts = site.hosts(1)
     hosts.shell("ip rule add ipproto tcp sport 7461 blackhole").expect()
     job = hosts.start("--timeout", 6, "--grace", 0.5, "-n", 1, "echo", "hello")
-    job.wait_for_stderr("n1 cannot connect to head at ", limit=10)
-    done = job.finish(20).expect(124)
+    job.wait_for_stderr("n1 cannot connect to head at ")
+    done = job.finish().expect(124)
     assert ":7461" in done.stderr and "is cut short" in done.stderr
 
 
@@ -110,7 +110,7 @@ def test_the_timeout_holds_while_a_daemon_is_suspended(site: Site, gate: Gate, d
     gate.wait_for(1)
     job.wait_for_stderr("n1")
     os.kill(cluster.pid(daemon), signal.SIGSTOP)
-    done = job.finish(20)
+    done = job.finish()
     os.kill(cluster.pid(daemon), signal.SIGCONT)
     assert "time limit of 3 s" in done.expect(124).stderr
 

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "client/rankrun/command_line.h"
 #include "lib/base/core/text.h"
 #include "lib/base/os/files.h"
+#include "lib/cli/options/command_line.h"
 #include "lib/model/placement/planner.h"
 
 namespace rankd {

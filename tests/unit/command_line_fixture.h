@@ -5,9 +5,9 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "client/rankrun/command_line.h"
-#include "client/rankrun/program_list.h"
 #include "lib/base/os/files.h"
+#include "lib/cli/options/command_line.h"
+#include "lib/cli/options/program_list.h"
 #include "lib/model/command/rank_command.h"
 
 namespace rankd {
@@ -28,8 +28,8 @@ class CommandLine : public testing::Test {
       EXPECT_TRUE(write_file(file, contents));
       std::ranges::replace(args, std::string("FILE"), file);
     }
-    args.insert(args.begin(), program);
-    return parse_command_line(args, caller, stand_in);
+    args.insert(args.begin(), "rankrun");
+    return parse_command_line(args, caller, *profile);
   }
 
   Invocation parse(const std::string& line, const std::string& contents = "") const {
@@ -55,9 +55,8 @@ class CommandLine : public testing::Test {
   }
 
   std::string file = fmt::format("{}command-line-{}", testing::TempDir(), getpid());
-  std::string program = "rankrun";
   Environment caller;
-  StandIn stand_in = StandIn::kNone;
+  const LauncherProfile* profile = &kRankrunProfile;
 };
 
 }  // namespace rankd

@@ -13,13 +13,13 @@ TEST(WaitLimits, RankrunLeavesWithinTheMarginHoweverLateTheClusterAnswers) {
   limits.note_launch(0);
   const int64_t bound_ns = 3 * kSecond + WaitLimits::kMargin;
   int64_t now_ns = 100 * kMillisecond;
-  for (; now_ns < 2 * bound_ns; now_ns += WaitLimits::kLookGap) {
+  for (; now_ns < 2 * bound_ns; now_ns += WaitLimits::kCheckPeriod) {
     limits.note_answer(now_ns);
-    limits.look(now_ns);
+    limits.advance_to(now_ns);
     if (limits.is_overdue()) break;
   }
   EXPECT_LE(now_ns, bound_ns);
-  EXPECT_GT(now_ns, bound_ns - WaitLimits::kLookGap);
+  EXPECT_GT(now_ns, bound_ns - WaitLimits::kCheckPeriod);
 }
 
 TEST(WaitLimits, AnEventIsLateByWhatItTookBeyondTheQuickest) {

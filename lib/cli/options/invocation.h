@@ -59,6 +59,8 @@ struct SweepRequest {
 struct Invocation {
   enum class Action { kRun, kDryRun, kHelp, kVersion };
 
+  bool is_dry_run() const { return action == Action::kDryRun; }
+
   Action action = Action::kRun;
   // The launcher that rankrun imitates, or its own profile. The parser always sets it.
   const LauncherProfile* profile = nullptr;

@@ -85,7 +85,7 @@ Result<> add_runtime_item(std::string_view item, const std::string& spelling,
 }
 
 // Consumes one option and its values from the front of `words`.
-Result<GivenOption> take_option(std::span<const Word>& words, const LauncherProfile& profile) {
+Result<GivenOption> read_option(std::span<const Word>& words, const LauncherProfile& profile) {
   const std::string_view word = words.front().text;
   words = words.subspan(1);
   const size_t equals = word.find('=');
@@ -197,7 +197,7 @@ Result<> read_segments(std::span<const Word> words, const LauncherProfile& profi
     const Word& word = words.front();
     if (in_options && word.text.starts_with('-') && word.text != "--") {
       std::vector<GivenOption>& options = segments.back().options;
-      const GivenOption given = options.emplace_back(RANKD_TRY(take_option(words, profile)));
+      const GivenOption given = options.emplace_back(RANKD_TRY(read_option(words, profile)));
       if (given.key() != OptionKey::kRuntimeOptions) continue;
       for (const std::string_view item : split(given.values[0], ',')) {
         RANKD_TRY(within(given.spelling, add_runtime_item(item, given.spelling, options)));

@@ -30,7 +30,7 @@ void apply_defaults(const std::vector<GivenOption>& defaults, bool first, bool s
 // The ranks that the lines of a multi-prog file have taken so far.
 class TakenRanks {
  public:
-  Result<> take(IdRange range, size_t line) {
+  Result<> claim(IdRange range, size_t line) {
     const auto next = owners_.lower_bound(range.first);
     if (next != owners_.end() && next->second.first <= range.last) {
       return fail("rank {} already has a program, on line {}",
@@ -118,7 +118,7 @@ Result<std::vector<v1::RankOverride>> read_multi_prog(const TextFile& file) {
       return {};
     }
     for (const IdRange& range : RANKD_TRY(parse_id_ranges(ranks))) {
-      RANKD_TRY(taken.take(range, number));
+      RANKD_TRY(taken.claim(range, number));
     }
     lines.push_back(std::move(change));
     return {};

@@ -9,7 +9,7 @@ namespace rankd {
 namespace {
 
 // Takes a qualifier such as ":nocopy" out of `text`, and says whether it was there.
-bool take_qualifier(std::string& text, std::string_view qualifier) {
+bool remove_qualifier(std::string& text, std::string_view qualifier) {
   const size_t at = to_lower(text).find(qualifier);
   if (at != std::string::npos) text.erase(at, qualifier.size());
   return at != std::string::npos;
@@ -25,9 +25,9 @@ Result<> write_to_directory(std::string_view path, Invocation& run) {
 Result<> write_as_open_mpi(std::string path, bool flat, Invocation& run) {
   OutputFileRequest& files = run.files;
   files.made_in_advance = true;
-  files.also_forwarded = !take_qualifier(path, ":nocopy");
-  const bool has_job = !take_qualifier(path, ":nojobid");
-  take_qualifier(path, ":raw");
+  files.also_forwarded = !remove_qualifier(path, ":nocopy");
+  const bool has_job = !remove_qualifier(path, ":nojobid");
+  remove_qualifier(path, ":raw");
   if (path.empty()) return fail("the path is empty");
   const std::string start = literal_pattern(path) + (has_job ? (flat ? ".1" : "/1") : "");
   files.stdout_pattern = start + (flat ? ".%R.out" : "/rank.%R/stdout");
@@ -43,7 +43,7 @@ Result<> write_to_open_mpi_directory(std::string_view path, Invocation& run) {
 Result<> apply_output(std::string_view list, Invocation& run) {
   for (const std::string_view item : split(list, ',')) {
     std::string word = to_lower(item);
-    take_qualifier(word, ":raw");
+    remove_qualifier(word, ":raw");
     const std::string_view value = item.substr(item.find('=') + 1);
     if (word == "tag" || word == "tag-detailed" || word == "tag-fullname" || word == "rank") {
       run.lines.tag = TagStyle::kOpenMpi;

@@ -3,11 +3,9 @@
 #include <csignal>
 
 #include "lib/base/core/text.h"
-#include "lib/base/os/clock.h"
 #include "lib/base/os/process.h"
 #include "lib/model/job/events.h"
 #include "lib/model/job/refusal.h"
-#include "lib/model/job/revision.h"
 #include "lib/report/wording.h"
 
 namespace rankd {
@@ -33,28 +31,29 @@ std::string describe_unfinished_nodes(const JobRecord& job) {
 
 }  // namespace
 
-AttachedJob::AttachedJob(Loop& loop, std::unique_ptr<JobLink> link, Callbacks callbacks)
-    : link_(std::move(link)),
+AttachedJob::AttachedJob(SessionClock& clock, std::unique_ptr<JobLink> link, Callbacks callbacks)
+    : clock_(clock),
+      link_(std::move(link)),
       callbacks_(std::move(callbacks)),
       limits_({}, 0),
-      limit_timer_(loop, [this] { check_limits(); }),
+      limit_timer_(clock.make_timer([this] { check_limits(); })),
       outage_(kNoAnswer),
-      retry_timer_(loop, [this] { attach(); }),
-      escalation_timer_(loop, [this] { escalate(); }) {}
+      retry_timer_(clock.make_timer([this] { attach(); })),
+      escalation_timer_(clock.make_timer([this] { escalate(); })) {}
 
 void AttachedJob::submit(v1::JobSpec spec, uint64_t parent, uint64_t allocation) {
   request_.mutable_submit()->set_allocation(allocation);
   *request_.mutable_submit()->mutable_spec() = std::move(spec);
   request_.mutable_submit()->set_idempotency_key(random_hex(16));
   request_.set_parent(parent);
-  limits_ = WaitLimits(ending(), monotonic_ns(), request_.submit().spec().has_task());
-  link_->listen({.on_reply = [this](const wire::Reply& reply) { take_reply(reply); },
+  limits_ = WaitLimits(ending(), clock_.now_ns(), request_.submit().spec().has_task());
+  link_->listen({.on_reply = [this](const wire::Reply& reply) { handle_reply(reply); },
                  .on_packet =
                      [this](const PacketView& packet) {
                        if (!over_) callbacks_.on_packet(packet);
                      },
-                 .on_lost = [this](const Error& error) { take_outage(error, false); }});
-  limit_timer_.repeat(milliseconds(WaitLimits::kLookGap / kMillisecond));
+                 .on_lost = [this](const Error& error) { handle_outage(error, false); }});
+  limit_timer_->repeat(milliseconds(WaitLimits::kCheckPeriod / kMillisecond));
   attach();
 }
 
@@ -69,24 +68,24 @@ void AttachedJob::attach() {
   link_->send(std::move(request));
 }
 
-void AttachedJob::take_reply(const wire::Reply& reply) {
+void AttachedJob::handle_reply(const wire::Reply& reply) {
   if (over_) return;
   const bool is_outage = error_of(reply.refusal()).kind == ErrorKind::kUnavailable;
   if (!is_outage && (attached_ || reply.has_attached())) {
-    limits_.note_answer(monotonic_ns());
+    limits_.note_answer(clock_.now_ns());
     outage_ = kNoAnswer;
     if (std::exchange(outage_told_, false)) callbacks_.on_contact("");
   }
   if (reply.has_attached()) {
-    take_attachment(reply.attached());
+    handle_attachment(reply.attached());
   } else if (reply.has_events()) {
     for (const v1::JobEvent& event : events_of(reply)) {
-      if (event.offset() == job_.event_count()) take_event(event);
+      if (event.offset() == job_.event_count()) handle_event(event);
     }
   } else if (reply.has_refusal()) {
     const Error error = error_of(reply.refusal());
     if (is_outage) {
-      take_outage(error, true);
+      handle_outage(error, true);
     } else if (!attached_) {
       give_up(error.message);
     }
@@ -98,20 +97,16 @@ void AttachedJob::take_reply(const wire::Reply& reply) {
   if (reply.has_signal_job() || reply.has_refusal()) callbacks_.on_signal_sent();
 }
 
-void AttachedJob::take_attachment(const wire::Attached& attached) {
+void AttachedJob::handle_attachment(const wire::Attached& attached) {
   attached_ = submitted_ = true;
   id_ = attached.job();
   name_space_ = attached.name_space();
-  retry_timer_.stop();
-  if (attached.revision() < revision_needed(request_.submit().spec())) {
-    give_up("the cluster's rankctld is too old for this; upgrade it");
-    return;
-  }
+  retry_timer_->stop();
   send_signals();
   if (stop_request_) send_stop_request();
 }
 
-void AttachedJob::take_outage(const Error& error, bool refused) {
+void AttachedJob::handle_outage(const Error& error, bool refused) {
   if (over_) return;
   // A first refusal is final. If the job was taken after all, our exit ends it.
   if (refused && !submitted_) {
@@ -121,27 +116,27 @@ void AttachedJob::take_outage(const Error& error, bool refused) {
   submitted_ = true;
   attached_ = false;
   signals_sent_ = 0;
-  limits_.await_answer(monotonic_ns());
+  limits_.await_answer(clock_.now_ns());
   outage_ = error.message;
-  retry_timer_.start_unless_running(kRetryGap);
+  retry_timer_->start_unless_running(kRetryGap);
 }
 
-void AttachedJob::take_event(const v1::JobEvent& event) {
+void AttachedJob::handle_event(const v1::JobEvent& event) {
   job_.apply(event);
-  const int64_t now_ns = monotonic_ns();
+  const int64_t now_ns = clock_.now_ns();
   const int64_t lateness_ns = limits_.note_event(event.time_ns(), now_ns);
   if (event.has_planned()) limits_.note_launch(now_ns - lateness_ns);
   if (event.has_ended()) {
     over_ = true;
-    retry_timer_.stop();
+    retry_timer_->stop();
   }
   callbacks_.on_event(event);
 }
 
 void AttachedJob::check_limits() {
   if (over_) return;
-  const int64_t now_ns = monotonic_ns();
-  limits_.look(now_ns);
+  const int64_t now_ns = clock_.now_ns();
+  limits_.advance_to(now_ns);
   if (callbacks_.is_writing() && job_.ended_ranks() == job_.size()) {
     limits_.allow(WaitLimits::kMargin, now_ns);
   }
@@ -166,7 +161,7 @@ void AttachedJob::check_limits() {
 }
 
 void AttachedJob::note_transfer() {
-  last_transfer_ns_ = monotonic_ns();
+  last_transfer_ns_ = clock_.now_ns();
   limits_.allow(WaitLimits::kMargin, last_transfer_ns_);
 }
 
@@ -195,7 +190,7 @@ void AttachedJob::interrupt(int signal) {
     callbacks_.on_overdue(interrupt_signal_);
   } else if (over_) {
     const milliseconds grace(grace_ms(ending()));
-    escalation_timer_.start_unless_running(std::max(grace, kReaderTime));
+    escalation_timer_->start_unless_running(std::max(grace, kReaderTime));
   } else if (job_.event_count() == 0 || (insists && (!attached_ || interrupts_ > 2))) {
     leave_on_signal();
   } else if (interrupts_ == 1 || insists) {
@@ -207,11 +202,11 @@ void AttachedJob::interrupt(int signal) {
 void AttachedJob::escalate() {
   if (over_) {
     callbacks_.on_overdue(interrupt_signal_);
-  } else if (monotonic_ns() - last_transfer_ns_ < WaitLimits::kMargin) {
-    escalation_timer_.start(kReaderTime);
+  } else if (clock_.now_ns() - last_transfer_ns_ < WaitLimits::kMargin) {
+    escalation_timer_->start(kReaderTime);
   } else if (attached_ && limits_.unanswered_ns() < WaitLimits::kMargin) {
     cancel(interrupt_signal_, true);
-    limits_.await_answer(monotonic_ns());
+    limits_.await_answer(clock_.now_ns());
   } else {
     leave_on_signal();
   }
@@ -225,7 +220,7 @@ void AttachedJob::cancel(int signal, bool force) {
   ask(std::move(request));
   if (interrupts_ == 0) return;
   const auto grace = milliseconds(force ? 0 : grace_ms(ending()));
-  escalation_timer_.start(grace + kReaderTime);
+  escalation_timer_->start(grace + kReaderTime);
 }
 
 void AttachedJob::ask(wire::Request request) {
@@ -249,7 +244,7 @@ void AttachedJob::fail(const std::string& message) {
 // Leaving kills the job, at the latest when the cluster is back.
 void AttachedJob::leave(v1::StopReason reason, int exit_code, const std::string& message) {
   if (std::exchange(over_, true)) return;
-  retry_timer_.stop();
+  retry_timer_->stop();
   v1::JobResult result;
   result.set_stop_reason(reason);
   result.set_exit_code(exit_code);
@@ -258,8 +253,8 @@ void AttachedJob::leave(v1::StopReason reason, int exit_code, const std::string&
 }
 
 void AttachedJob::leave_on_signal() {
-  constexpr milliseconds kLastWords(250);
-  escalation_timer_.start(kLastWords);
+  constexpr milliseconds kLastOutputTime(250);
+  escalation_timer_->start(kLastOutputTime);
   leave(v1::STOP_REASON_CANCELLED, kExitSignalBase + interrupt_signal_, "");
 }
 

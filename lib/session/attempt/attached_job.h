@@ -8,6 +8,7 @@
 
 #include "lib/client/job_link.h"
 #include "lib/model/job/job_record.h"
+#include "lib/session/attempt/session_clock.h"
 #include "lib/session/attempt/wait_limits.h"
 
 namespace rankd {
@@ -33,7 +34,7 @@ class AttachedJob {
     std::function<void(const std::string& outage)> on_contact;
   };
 
-  AttachedJob(Loop& loop, std::unique_ptr<JobLink> link, Callbacks callbacks);
+  AttachedJob(SessionClock& clock, std::unique_ptr<JobLink> link, Callbacks callbacks);
 
   // `parent` is the job that rankrun is a rank of, or 0.
   void submit(v1::JobSpec spec, uint64_t parent, uint64_t allocation);
@@ -45,7 +46,7 @@ class AttachedJob {
 
   JobLink& link() { return *link_; }
   const JobRecord& record() const { return job_; }
-  // Its PMIx namespace. An older controller does not tell it.
+  // The job's PMIx namespace. Empty until the controller has accepted the job.
   const std::string& name_space() const { return name_space_; }
   bool is_attached() const { return attached_; }
   // It has ended or been left, so the record will not change any more.
@@ -66,10 +67,10 @@ class AttachedJob {
 
  private:
   void attach();
-  void take_reply(const wire::Reply& reply);
-  void take_attachment(const wire::Attached& attached);
-  void take_event(const v1::JobEvent& event);
-  void take_outage(const Error& error, bool refused);
+  void handle_reply(const wire::Reply& reply);
+  void handle_attachment(const wire::Attached& attached);
+  void handle_event(const v1::JobEvent& event);
+  void handle_outage(const Error& error, bool refused);
   void check_limits();
   void ask(wire::Request request);
   void send_signals();
@@ -79,6 +80,7 @@ class AttachedJob {
   void leave_on_signal();
   const v1::Ending& ending() const { return request_.submit().spec().ending(); }
 
+  SessionClock& clock_;
   std::unique_ptr<JobLink> link_;
   Callbacks callbacks_;
   wire::RunRequest request_;
@@ -92,11 +94,11 @@ class AttachedJob {
   bool continues_run_ = false;
   bool over_ = false;
   WaitLimits limits_;
-  Timer limit_timer_;
+  std::unique_ptr<SessionTimer> limit_timer_;
   // Why we are without the controller, when we are.
   std::string outage_;
   bool outage_told_ = false;
-  Timer retry_timer_;
+  std::unique_ptr<SessionTimer> retry_timer_;
   // The signals that the controller has not confirmed, and how many of them have been sent since
   // the last outage. Like the last order to stop, they are safe to repeat.
   std::deque<v1::SignalJobRequest> signals_;
@@ -105,7 +107,7 @@ class AttachedJob {
 
   int interrupts_ = 0;
   int interrupt_signal_ = 0;
-  Timer escalation_timer_;
+  std::unique_ptr<SessionTimer> escalation_timer_;
   int64_t last_transfer_ns_ = 0;
 };
 

@@ -7,38 +7,54 @@
 #include "lib/report/job_text.h"
 
 namespace rankd {
+namespace {
 
-JobAttempt::Shared::Shared(const std::function<void(std::string)>& write_text)
-    : results([write_text](const std::string& name) {
-        write_text(message_line("rankrun", "the files that the ranks have made are in " + name));
+// There is a limit because the job may itself be what brings its hosts down.
+constexpr uint32_t kMostFreeRetries = 3;
+
+}  // namespace
+
+JobAttempt::Shared::Shared(AttemptDisplay& its_display)
+    : display(its_display), results([&its_display](const std::string& name) {
+        its_display.say("the files that the ranks have made are in " + name);
       }) {}
 
 JobAttempt::JobAttempt(const RunContext& context, Shared& shared, StandardInput* input,
-                       Callbacks callbacks)
+                       AttemptPlan plan, Callbacks callbacks)
     : context_(context),
+      display_(shared.display),
+      plan_(std::move(plan)),
       callbacks_(std::move(callbacks)),
-      job_(context.loop, context.cluster.open_another(),
-           {.on_event = std::bind_front(&JobAttempt::take_event, this),
-            .on_packet = std::bind_front(&JobAttempt::take_packet, this),
+      job_(context.clock, context.cluster.open_another(),
+           {.on_event = std::bind_front(&JobAttempt::handle_event, this),
+            .on_packet = std::bind_front(&JobAttempt::handle_packet, this),
             .on_left = std::bind_front(&JobAttempt::finish, this),
             .on_overdue = callbacks_.on_overdue,
             .on_signal_sent = std::bind_front(&LauncherSignals::note_forwarded, &context.signals),
-            .is_writing = callbacks_.is_writing,
-            .on_contact = std::bind_front(&JobNotices::take_contact, &notices_)}),
-      streams_(context.loop, job_.link(), input, callbacks_.streams),
-      notices_(context, job_, shared.told, callbacks_.notices),
+            .is_writing = [this] { return unwritten_batches_ > 0; },
+            .on_contact = std::bind_front(&JobNotices::handle_contact, &notices_)}),
+      streams_(context.clock, job_.link(), input,
+               {std::bind_front(&JobAttempt::show_output, this), callbacks_.on_input_end}),
+      notices_(context, job_, shared.told, display_, callbacks_.is_wait_expected),
       preload_(context.loop, job_, context.run.preload_files),
       results_(job_, shared.results) {}
 
 void JobAttempt::submit(v1::JobSpec spec) {
+  if (plan_.follows_a_launch) {
+    spec.mutable_placement()->set_skip_unavailable_hosts(true);
+    job_.continue_run();
+  }
   job_.submit(std::move(spec), context_.parent, context_.run.allocation);
 }
 
-void JobAttempt::take_event(const v1::JobEvent& event) {
-  notices_.take_event(event);
-  preload_.take_event(event);
-  if (event.has_planned()) streams_.open(record());
-  if (event.progress().done()) streams_.close_node(event.progress().node());
+void JobAttempt::handle_event(const v1::JobEvent& event) {
+  notices_.handle_event(event);
+  preload_.handle_event(event);
+  if (event.has_planned()) {
+    display_.open(record());
+    streams_.open(record());
+  }
+  if (event.progress().done()) handle_node_done(event.progress());
   if (event.has_ended()) {
     finish(event.ended());
   } else {
@@ -46,40 +62,62 @@ void JobAttempt::take_event(const v1::JobEvent& event) {
   }
 }
 
-void JobAttempt::take_packet(const PacketView& packet) {
+void JobAttempt::handle_node_done(const v1::JobEvent::NodeProgress& progress) {
+  streams_.close_node(progress.node());
+  if (progress.output_loss().empty()) return;
+  RankSet ranks;
+  for (const uint32_t rank : record().plan().nodes(static_cast<int>(progress.node())).ranks())
+    ranks.insert(Rank(rank));
+  display_.end_lines(record(), std::move(ranks));
+}
+
+void JobAttempt::show_output(std::string_view batch, Task on_written) {
+  if (callbacks_.on_output) callbacks_.on_output(batch);
+  ++unwritten_batches_;
+  display_.write_output(record(), std::string(batch),
+                        [this, done = std::move(on_written)]() mutable {
+                          --unwritten_batches_;
+                          done();
+                        });
+}
+
+void JobAttempt::handle_packet(const PacketView& packet) {
   if (packet.segment().preload()) {
-    preload_.take_packet(packet);
+    preload_.handle_packet(packet);
   } else if (packet.segment().results()) {
-    results_.take_packet(packet);
+    results_.handle_packet(packet);
   } else {
-    streams_.take_packet(packet);
+    streams_.handle_packet(packet);
   }
 }
 
 void JobAttempt::finish(v1::JobResult result) {
   v1::JobResult files;
   results_.add_losses(files);
-  write_output_losses(files, notices_.prefix(), [this](std::string_view lines) {
-    callbacks_.notices.write_text(std::string(lines));
-  });
+  write_output_losses(files, notices_.prefix(),
+                      [this](std::string_view lines) { display_.write_text(std::string(lines)); });
   result.mutable_lost_output()->MergeFrom(files.lost_output());
   if (result.exit_code() == 0) result.set_exit_code(files.exit_code());
   callbacks_.on_over(std::move(result));
 }
 
-bool JobAttempt::may_be_retried(const v1::JobResult& result) const {
-  return result.exit_code() != 0 && record().result() && record().planned() &&
-         !job_.is_being_stopped() && !was_called_off(record()) && !results_.has_failed_to_store();
-}
+std::optional<AttemptPlan> JobAttempt::plan_retry(const v1::JobResult& result,
+                                                  bool is_blameless) const {
+  // Another attempt would not mend a refusal, a stop that someone asked for, or a full disk here.
+  const bool has_run_and_failed = result.exit_code() != 0 && record().result() &&
+                                  record().planned() && !job_.is_being_stopped() &&
+                                  !was_called_off(record()) && !results_.has_failed_to_store();
+  const bool has_retries_left = plan_.spec.attempt() - plan_.free_retries < context_.run.retries;
+  const bool is_free = is_blameless && plan_.free_retries < kMostFreeRetries;
+  if (!is_free && !(has_run_and_failed && has_retries_left)) return std::nullopt;
 
-v1::JobSpec JobAttempt::next_attempt(v1::JobSpec spec) const {
-  spec.set_attempt(spec.attempt() + 1);
-  v1::Placement& placement = *spec.mutable_placement();
-  placement.set_skip_unavailable_hosts(true);
+  AttemptPlan next{plan_.spec, plan_.free_retries + (is_free ? 1 : 0), true};
+  next.spec.set_attempt(plan_.spec.attempt() + 1);
+  v1::Placement& placement = *next.spec.mutable_placement();
   for (const std::string& host : find_lost_hosts(record())) {
     if (std::ranges::count(placement.avoided_hosts(), host) == 0) placement.add_avoided_hosts(host);
   }
-  return spec;
+  return next;
 }
 
 }  // namespace rankd

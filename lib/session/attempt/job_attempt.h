@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "lib/session/attempt/attached_job.h"
@@ -12,36 +13,55 @@
 
 namespace rankd {
 
+// An attempt that is yet to be made.
+struct AttemptPlan {
+  // Its `attempt` field counts the earlier attempts at the same job or task.
+  v1::JobSpec spec;
+  // How many of those failed through no fault of their own, and so used up none of --retries.
+  uint32_t free_retries = 0;
+  // An earlier job of this run has been launched, which shows that the request and the cluster are
+  // sound. The attempt then waits out an outage, and goes on without a host that is unavailable.
+  bool follows_a_launch = false;
+};
+
 // One attempt at a job or at a sweep's task, from its submission to its result: its streams, the
-// files that go out and come back, and what its user is told meanwhile. JobSession and SweepSession
-// decide which attempts are made, and what their results mean for the run.
+// files that go out and come back, what its user is told meanwhile, and whether it may be retried.
+// JobSession and SweepSession decide when attempts are made, and what their results mean for the
+// run. It must last until the display has written its output.
 class JobAttempt {
  public:
-  // What the attempts of a sweep have in common. An attempt at a single job has its own.
+  // What all attempts of a sweep have in common. Each attempt at a single job has its own.
   struct Shared {
-    explicit Shared(const std::function<void(std::string text)>& write_text);
+    explicit Shared(AttemptDisplay& its_display);
 
+    AttemptDisplay& display;
     JobNotices::Told told;
     ResultFolder results;
   };
 
   struct Callbacks {
-    // Each event but the last, before any output that follows from it.
+    // Gets each event but the last, before any output that follows from the event.
     std::function<void(const v1::JobEvent&)> on_event;
-    // The job has ended, or rankrun has left it. Beside the job's own result, this one has the
-    // files that have not come back.
+    // The job has ended, or rankrun has stopped waiting for it. The result is the job's own, plus
+    // the result files that have not come back.
     std::function<void(v1::JobResult)> on_over;
     // As in AttachedJob.
     std::function<void(int signal)> on_overdue;
-    std::function<bool()> is_writing;
-    JobStreams::Callbacks streams;
-    JobNotices::Callbacks notices;
+    // Whether the job's waiting needs no explanation at the moment.
+    std::function<bool()> is_wait_expected;
+    // Optional. Gets each OutputBatch before the display does.
+    std::function<void(std::string_view batch)> on_output;
+    // Optional. The ranks have been sent the end of their input.
+    std::function<void()> on_input_end;
   };
 
   // `input` is null for a job that reads none.
-  JobAttempt(const RunContext& context, Shared& shared, StandardInput* input, Callbacks callbacks);
+  JobAttempt(const RunContext& context, Shared& shared, StandardInput* input, AttemptPlan plan,
+             Callbacks callbacks);
   JobAttempt(const JobAttempt&) = delete;
 
+  const AttemptPlan& plan() const { return plan_; }
+  // `spec` is the plan's, with any changes that are for this attempt alone.
   void submit(v1::JobSpec spec);
 
   AttachedJob& job() { return job_; }
@@ -50,18 +70,22 @@ class JobAttempt {
   const JobNotices& notices() const { return notices_; }
   const ResultReceiver& results() const { return results_; }
 
-  // Whether the attempt has run and failed, and nobody has asked for its end.
-  bool may_be_retried(const v1::JobResult& result) const;
-  // Turns this attempt's spec into the next one's, which keeps away from the hosts that were lost.
-  v1::JobSpec next_attempt(v1::JobSpec spec) const;
+  // The next attempt, if this one has failed and is owed another. The next one avoids the hosts
+  // that were lost. A failure that `is_blameless` is retried a few times even without --retries.
+  std::optional<AttemptPlan> plan_retry(const v1::JobResult& result, bool is_blameless) const;
 
  private:
-  void take_event(const v1::JobEvent& event);
-  void take_packet(const PacketView& packet);
+  void handle_event(const v1::JobEvent& event);
+  void handle_node_done(const v1::JobEvent::NodeProgress& progress);
+  void handle_packet(const PacketView& packet);
+  void show_output(std::string_view batch, Task on_written);
   void finish(v1::JobResult result);
 
   const RunContext& context_;
+  AttemptDisplay& display_;
+  const AttemptPlan plan_;
   Callbacks callbacks_;
+  size_t unwritten_batches_ = 0;
   AttachedJob job_;
   JobStreams streams_;
   JobNotices notices_;

@@ -1,8 +1,8 @@
 #include "lib/session/attempt/job_notices.h"
 
 #include "lib/base/core/text.h"
-#include "lib/base/os/clock.h"
 #include "lib/report/stack_text.h"
+#include "lib/report/usage_text.h"
 #include "lib/report/wording.h"
 
 namespace rankd {
@@ -27,13 +27,14 @@ bool is_starting(const JobRecord& job) {
 }  // namespace
 
 JobNotices::JobNotices(const RunContext& context, const AttachedJob& job, Told& told,
-                       Callbacks callbacks)
+                       AttemptDisplay& display, std::function<bool()> is_wait_expected)
     : context_(context),
       attached_(job),
       told_(told),
-      callbacks_(std::move(callbacks)),
-      queue_timer_(context.loop, [this] { tell_of_queue(); }),
-      progress_timer_(context.loop, [this] { check_progress(); }) {}
+      display_(display),
+      is_wait_expected_(std::move(is_wait_expected)),
+      queue_timer_(context.clock.make_timer([this] { tell_of_queue(); })),
+      progress_timer_(context.clock.make_timer([this] { check_progress(); })) {}
 
 std::string JobNotices::prefix() const {
   const v1::JobSpec& spec = job().spec();
@@ -41,63 +42,67 @@ std::string JobNotices::prefix() const {
 }
 
 void JobNotices::say(const std::string& message) const {
-  callbacks_.write_text(message_line(prefix(), message));
+  display_.write_text(message_line(prefix(), message));
 }
 
-void JobNotices::say_of_run(const std::string& message) const {
-  callbacks_.write_text(message_line("rankrun", message));
+std::string JobNotices::describe_usage() const {
+  std::string text;
+  if (!context_.run.shows_usage) return text;
+  for (const std::string& sentence : summarize_usage(job(), context_.topology_of))
+    text += message_line(prefix(), sentence);
+  return text;
 }
 
-void JobNotices::take_event(const v1::JobEvent& event) {
+void JobNotices::handle_event(const v1::JobEvent& event) {
   if (event.has_waiting()) {
-    queue_timer_.start_unless_running(kQueueNoticeDelay);
+    queue_timer_->start_unless_running(kQueueNoticeDelay);
   } else if (event.has_warning()) {
     say(event.warning());
   } else if (event.has_planned()) {
-    progress_timer_.repeat(kProgressGap);
+    progress_timer_->repeat(kProgressGap);
     if (!std::exchange(told_.of_plan, true)) tell_of_plan();
   } else if (event.has_progress()) {
     if (context_.run.report_bindings) show_new_bindings();
     if (event.progress().has_starvation())
       tell_of_starvation(event.progress().node(), event.progress().starvation());
   } else if (event.has_stacks()) {
-    callbacks_.write_text(describe_recorded_stacks(job(), prefix()));
+    display_.write_text(describe_recorded_stacks(job(), prefix()));
   }
 }
 
-void JobNotices::take_contact(const std::string& outage) {
+void JobNotices::handle_contact(const std::string& outage) {
   if (std::exchange(told_.of_outage, !outage.empty()) == outage.empty())
-    say_of_run(outage.empty() ? "the cluster is back" : outage + "; still trying");
+    display_.say(outage.empty() ? "the cluster is back" : outage + "; still trying");
 }
 
 void JobNotices::tell_of_queue() {
   if (job().planned() || attached_.is_over()) return;
-  if (callbacks_.is_wait_expected()) {
-    queue_timer_.start(kQueueNoticeDelay);
+  if (is_wait_expected_()) {
+    queue_timer_->start(kQueueNoticeDelay);
     return;
   }
   const std::string reason = job().summary().waiting_for();
   if (std::exchange(told_.of_queue, reason) == reason) return;
   const bool is_task = job().spec().has_task();
-  say_of_run(fmt::format("{} {} is waiting: {}", is_task ? "task" : "job",
-                         is_task ? job().spec().task().index() : job().id().value, reason));
+  display_.say(fmt::format("{} {} is waiting: {}", is_task ? "task" : "job",
+                           is_task ? job().spec().task().index() : job().id().value, reason));
 }
 
 void JobNotices::tell_of_plan() {
-  for (const std::string& notice : job().plan().notices()) say_of_run(notice);
+  for (const std::string& notice : job().plan().notices()) display_.say(notice);
   if (!context_.run.display_map) return;
   write_map(job(), context_.topology_of,
-            [this](std::string_view text) { callbacks_.write_text(std::string(text)); });
+            [this](std::string_view text) { display_.write_text(std::string(text)); });
 }
 
 void JobNotices::tell_of_starvation(uint32_t node, const v1::Starvation& starvation) {
   const Rank rank(starvation.rank());
   if (rank.value >= job().size()) return;
-  const v1::NodePlan& share = job().plan().nodes(static_cast<int>(node));
+  const v1::NodePlan& node_plan = job().plan().nodes(static_cast<int>(node));
   const bool is_widened = !starvation.widened_cpus().empty();
   if (!std::exchange(told_.of_starvation, true)) {
     const std::string finding =
-        fmt::format("rank {} on {} keeps {} threads busy on {}", rank.value, share.host(),
+        fmt::format("rank {} on {} keeps {} threads busy on {}", rank.value, node_plan.host(),
                     starvation.threads(), counted(starvation.cpus(), "CPU"));
     say(is_widened ? fmt::format("{}, so the ranks there get free cores too; it now has CPUs {}",
                                  finding, job().status(rank).binding().cpus())
@@ -106,8 +111,8 @@ void JobNotices::tell_of_starvation(uint32_t node, const v1::Starvation& starvat
   }
   if (!is_widened || !context_.run.report_bindings) return;
   std::string text;
-  for (const uint32_t widened : share.ranks()) show_binding(Rank(widened), text);
-  callbacks_.write_text(std::move(text));
+  for (const uint32_t widened : node_plan.ranks()) show_binding(Rank(widened), text);
+  display_.write_text(std::move(text));
 }
 
 void JobNotices::show_binding(Rank rank, std::string& text) const {
@@ -123,12 +128,12 @@ void JobNotices::show_new_bindings() {
     if (!job().has_started(rank) && !job().has_ended(rank)) break;
     show_binding(rank, text);
   }
-  if (!text.empty()) callbacks_.write_text(std::move(text));
+  if (!text.empty()) display_.write_text(std::move(text));
 }
 
 void JobNotices::check_progress() {
-  if (attached_.is_over() || !attached_.is_attached() || callbacks_.is_wait_expected()) return;
-  const int64_t now_ns = monotonic_ns();
+  if (attached_.is_over() || !attached_.is_attached() || is_wait_expected_()) return;
+  const int64_t now_ns = context_.clock.now_ns();
   const std::string wait = job().state() == v1::JOB_STATE_RUNNING ? describe_wait(job()) : "";
   if (std::exchange(wait_, wait) != wait) wait_since_ns_ = now_ns;
   if (wait.empty() || now_ns - wait_since_ns_ <= (is_starting(job()) ? kSlowStart : kSlowFence))

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "lib/session/attempt/attached_job.h"
+#include "lib/session/attempt/attempt_display.h"
 #include "lib/session/attempt/run_context.h"
 
 namespace rankd {
@@ -21,27 +22,23 @@ class JobNotices {
     uint32_t slow_starts = 0;
   };
 
-  struct Callbacks {
-    // Takes whole lines for stderr.
-    std::function<void(std::string text)> write_text;
-    // Whether the job's waiting needs no explanation just now.
-    std::function<bool()> is_wait_expected;
-  };
-
-  JobNotices(const RunContext& context, const AttachedJob& job, Told& told, Callbacks callbacks);
+  // `is_wait_expected` says whether the job's waiting needs no explanation at the moment.
+  JobNotices(const RunContext& context, const AttachedJob& job, Told& told, AttemptDisplay& display,
+             std::function<bool()> is_wait_expected);
 
   // After the job's record has taken the event.
-  void take_event(const v1::JobEvent& event);
+  void handle_event(const v1::JobEvent& event);
   // As AttachedJob::Callbacks::on_contact.
-  void take_contact(const std::string& outage);
+  void handle_contact(const std::string& outage);
   // Says a sentence about this job. For a task, it begins with the task's number.
   void say(const std::string& message) const;
   // What lines about this job begin with, without the colon.
   std::string prefix() const;
+  // The lines of --usage for a job that is over. Empty without that option.
+  std::string describe_usage() const;
 
  private:
   const JobRecord& job() const { return attached_.record(); }
-  void say_of_run(const std::string& message) const;
   void tell_of_queue();
   void tell_of_plan();
   void tell_of_starvation(uint32_t node, const v1::Starvation& starvation);
@@ -52,12 +49,13 @@ class JobNotices {
   const RunContext& context_;
   const AttachedJob& attached_;
   Told& told_;
-  Callbacks callbacks_;
+  AttemptDisplay& display_;
+  std::function<bool()> is_wait_expected_;
   uint32_t ranks_shown_ = 0;
-  Timer queue_timer_;
+  std::unique_ptr<SessionTimer> queue_timer_;
   std::string wait_;
   int64_t wait_since_ns_ = 0;
-  Timer progress_timer_;
+  std::unique_ptr<SessionTimer> progress_timer_;
 };
 
 }  // namespace rankd

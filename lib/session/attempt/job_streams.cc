@@ -12,11 +12,12 @@ constexpr std::chrono::milliseconds kTick(Channel::kTickMs);
 
 }  // namespace
 
-JobStreams::JobStreams(Loop& loop, JobLink& link, StandardInput* input, Callbacks callbacks)
+JobStreams::JobStreams(SessionClock& clock, JobLink& link, StandardInput* input,
+                       Callbacks callbacks)
     : link_(link),
       input_(input),
       callbacks_(std::move(callbacks)),
-      tick_timer_(loop, [this] { tick(); }) {}
+      tick_timer_(clock.make_timer([this] { tick(); })) {}
 
 void JobStreams::open(const JobRecord& job) {
   job_ = job.id();
@@ -35,7 +36,7 @@ Channel& JobStreams::channel(JobId job, uint32_t node) {
   return channels_.try_emplace({job, node}, launcher_window(node_count_), transmit).first->second;
 }
 
-void JobStreams::take_packet(const PacketView& packet) {
+void JobStreams::handle_packet(const PacketView& packet) {
   const std::optional<uint32_t> node = packet.from().node();
   if (node_count_ == 0 || !node) return;
   Channel& from = channel(packet.job(), *node);
@@ -53,7 +54,7 @@ void JobStreams::close_node(uint32_t node) {
 void JobStreams::tick() {
   for (const uint32_t node : readers_) {
     channel(node).tick();
-    if (!channel(node).settled()) tick_timer_.start_unless_running(kTick);
+    if (!channel(node).settled()) tick_timer_->start_unless_running(kTick);
   }
 }
 
@@ -77,7 +78,7 @@ void JobStreams::resize_terminal(const v1::WindowSize& size) {
 
 void JobStreams::send_to_readers(const std::string& message) {
   for (const uint32_t node : readers_) channel(node).send(message);
-  tick_timer_.start_unless_running(kTick);
+  tick_timer_->start_unless_running(kTick);
 }
 
 }  // namespace rankd

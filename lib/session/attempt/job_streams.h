@@ -8,6 +8,7 @@
 #include "lib/client/job_link.h"
 #include "lib/model/job/job_record.h"
 #include "lib/net/channel/channel.h"
+#include "lib/session/attempt/session_clock.h"
 #include "lib/session/attempt/standard_input.h"
 
 namespace rankd {
@@ -24,11 +25,11 @@ class JobStreams {
   };
 
   // `input` is null for a job that reads none.
-  JobStreams(Loop& loop, JobLink& link, StandardInput* input, Callbacks callbacks);
+  JobStreams(SessionClock& clock, JobLink& link, StandardInput* input, Callbacks callbacks);
 
   // The job has its plan. Packets before that are dropped, and so sent again.
   void open(const JobRecord& job);
-  void take_packet(const PacketView& packet);
+  void handle_packet(const PacketView& packet);
   // The node has no shepherd for the job any more.
   void close_node(uint32_t node);
   // For a job whose rank 0 has a terminal.
@@ -50,7 +51,7 @@ class JobStreams {
   std::map<std::pair<JobId, uint32_t>, Channel> channels_;
   std::set<uint32_t> readers_;
   bool reading_ = false;
-  Timer tick_timer_;
+  std::unique_ptr<SessionTimer> tick_timer_;
 };
 
 }  // namespace rankd

@@ -18,7 +18,8 @@ bool is_ignored(int signal) {
 
 }  // namespace
 
-LauncherSignals::LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* slurm)
+LauncherSignals::LauncherSignals(Loop& loop, SessionClock& clock, bool in_allocation,
+                                 SlurmSignals* slurm)
     : in_allocation_(in_allocation),
       callbacks_{.forward = [this](int /*signal*/) { note_forwarded(); },
                  .interrupt = [](int /*signal*/) {},
@@ -27,33 +28,32 @@ LauncherSignals::LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* s
                        if (early_signal_ == 0) early_signal_ = signal;
                        loop.stop();
                      }},
-      held_timer_(loop,
-                  [this] {
-                    for (const int signal : std::exchange(held_, {})) act_on(signal);
-                  }),
-      suspend_timer_(loop, [this] { note_forwarded(); }) {
+      held_timer_(clock.make_timer([this] {
+        for (const int signal : std::exchange(held_, {})) act_on(signal);
+      })),
+      suspend_timer_(clock.make_timer([this] { note_forwarded(); })) {
   for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGURG, SIGCONT}) {
     // As under nohup.
     if (signal == SIGHUP && is_ignored(signal)) continue;
-    watches_.emplace_back(loop, signal, [this, signal] { take(signal); });
+    watches_.emplace_back(loop, signal, [this, signal] { handle_signal(signal); });
   }
   watches_.emplace_back(loop, SIGTSTP, [this] {
     is_suspending_ = true;
-    suspend_timer_.start(kSuspendLimit);
+    suspend_timer_->start(kSuspendLimit);
     callbacks_.forward(SIGTSTP);
   });
   if (slurm == nullptr) return;
   slurm->listen([this](int signal) {
     // A second SIGINT would mean that the user insists.
-    if (signal != SIGINT || !is_interrupted_) take(signal);
+    if (signal != SIGINT || !is_interrupted_) handle_signal(signal);
   });
 }
 
-void LauncherSignals::take(int signal) {
+void LauncherSignals::handle_signal(int signal) {
   if (signal != SIGCONT && callbacks_.on_warning) callbacks_.on_warning(signal);
   if (in_allocation_ && (signal == SIGTERM || is_warning_signal(signal))) {
     held_.insert(signal);
-    held_timer_.start_unless_running(kSignalHold);
+    held_timer_->start_unless_running(kSignalHold);
   } else {
     act_on(signal);
   }

@@ -7,6 +7,7 @@
 
 #include "lib/base/loop/loop.h"
 #include "lib/client/slurm_signals.h"
+#include "lib/session/attempt/session_clock.h"
 
 namespace rankd {
 
@@ -28,7 +29,7 @@ class LauncherSignals {
   };
 
   // `slurm` may be null. Until listen(), a signal that ends or warns stops the loop.
-  LauncherSignals(Loop& loop, bool in_allocation, SlurmSignals* slurm);
+  LauncherSignals(Loop& loop, SessionClock& clock, bool in_allocation, SlurmSignals* slurm);
 
   void listen(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
   // The first signal that has stopped the loop, or 0.
@@ -38,7 +39,7 @@ class LauncherSignals {
   void note_forwarded();
 
  private:
-  void take(int signal);
+  void handle_signal(int signal);
   void act_on(int signal);
 
   bool in_allocation_;
@@ -46,11 +47,11 @@ class LauncherSignals {
   std::deque<SignalWatch> watches_;
   // Inside an allocation, the signals that schedulers send wait here for a moment.
   std::set<int> held_;
-  Timer held_timer_;
+  std::unique_ptr<SessionTimer> held_timer_;
   int early_signal_ = 0;
   bool is_interrupted_ = false;
   bool is_suspending_ = false;
-  Timer suspend_timer_;
+  std::unique_ptr<SessionTimer> suspend_timer_;
 };
 
 }  // namespace rankd

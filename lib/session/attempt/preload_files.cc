@@ -46,7 +46,7 @@ class PreloadList {
     return S_ISDIR(status.st_mode) ? add_contents(source, name, status) : Result<>();
   }
 
-  FileList take() {
+  FileList release() {
     FileList list;
     list.files.reserve(files_.size());
     for (auto& [name, file] : files_) list.files.push_back(std::move(file));
@@ -98,13 +98,13 @@ fs::path name_on_hosts(const std::string& path) {
 
 Result<FileList> find_preload_files(const PreloadRequest& request, v1::JobSpec& spec) {
   PreloadList list;
-  if (!request.programs && request.paths.empty()) return list.take();
+  if (!request.programs && request.paths.empty()) return list.release();
   spec.mutable_preload()->set_returns_results(true);
   spec.mutable_preload()->set_prefers_own_directory(request.prefers_own_directory);
   spec.mutable_preload()->set_programs(request.programs);
   spec.mutable_preload()->set_as_directory(!request.paths.empty());
   for (const std::string& path : request.paths) RANKD_TRY(list.add(path, name_on_hosts(path)));
-  if (!request.programs) return list.take();
+  if (!request.programs) return list.release();
   const auto add_program_of = [&](auto& command) -> Result<> {
     if (command.argv().empty()) return {};
     Environment variables;
@@ -114,7 +114,7 @@ Result<FileList> find_preload_files(const PreloadRequest& request, v1::JobSpec& 
   };
   for (v1::App& app : *spec.mutable_apps()) RANKD_TRY(add_program_of(app));
   for (v1::RankOverride& change : *spec.mutable_overrides()) RANKD_TRY(add_program_of(change));
-  return list.take();
+  return list.release();
 }
 
 }  // namespace rankd

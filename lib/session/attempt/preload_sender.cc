@@ -5,7 +5,7 @@
 
 namespace rankd {
 
-void PreloadSender::take_event(const v1::JobEvent& event) {
+void PreloadSender::handle_event(const v1::JobEvent& event) {
   const JobRecord& job = job_.record();
   if (event.has_planned() && brings_files(job.spec())) {
     sender_.emplace(

@@ -17,9 +17,9 @@ class PreloadSender {
   PreloadSender(const PreloadSender&) = delete;
 
   // Call it after each of the job's events. It sends nothing for a job that brings no files.
-  void take_event(const v1::JobEvent& event);
+  void handle_event(const v1::JobEvent& event);
   // Takes a packet of the preload channel.
-  void take_packet(const PacketView& packet) {
+  void handle_packet(const PacketView& packet) {
     if (sender_) sender_->take_acknowledgement(packet.segment());
   }
 

@@ -8,7 +8,7 @@
 
 namespace rankd {
 
-void ResultReceiver::take_packet(const PacketView& packet) {
+void ResultReceiver::handle_packet(const PacketView& packet) {
   const uint32_t node_count = job_.record().plan().nodes_size();
   if (node_count == 0 || !packet.from().node()) return;
   const Source source(packet.job(), *packet.from().node());

@@ -19,7 +19,7 @@ class ResultReceiver {
   ResultReceiver(AttachedJob& job, ResultFolder& folder) : job_(job), folder_(folder) {}
 
   // Takes a packet of a results channel.
-  void take_packet(const PacketView& packet);
+  void handle_packet(const PacketView& packet);
   // Once the job is over: adds the nodes whose files have not all come back, as lost output.
   void add_losses(v1::JobResult& result) const;
   // Whether a file has arrived and could not be stored.

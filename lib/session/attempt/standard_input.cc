@@ -41,34 +41,34 @@ StandardInput::StandardInput(Loop& loop, bool may_start_over,
   if (may_start_over && start_ < 0 && isatty(STDIN_FILENO) == 0) copy_.emplace();
 }
 
-void StandardInput::read(Taker taker) {
-  taker_ = std::move(taker);
+void StandardInput::read(Reader reader) {
+  reader_ = std::move(reader);
   loop_.post([this] { deliver(); });
 }
 
 void StandardInput::start_over() {
-  taker_ = nullptr;
+  reader_ = nullptr;
   must_rewind_ = start_ >= 0;
   if (copy_) copy_->rewind();
 }
 
 void StandardInput::deliver() {
-  if (taker_ && copy_ && copy_->has_unread()) {
+  if (reader_ && copy_ && copy_->has_unread()) {
     if (const Result<std::string> data = copy_->read(kInputBytes)) {
-      std::exchange(taker_, nullptr)(kInputData + *data);
+      std::exchange(reader_, nullptr)(kInputData + *data);
     } else {
       on_failure_(data.error());
     }
     return;
   }
-  if (!taker_ || is_reading_) return;
+  if (!reader_ || is_reading_) return;
   if (std::exchange(must_rewind_, false)) {
     unclaimed_.reset();
     lseek(STDIN_FILENO, start_, SEEK_SET);
   }
   if (unclaimed_) {
     if (copy_) copy_->append(std::string_view(*unclaimed_).substr(1));
-    std::exchange(taker_, nullptr)(*std::exchange(unclaimed_, std::nullopt));
+    std::exchange(reader_, nullptr)(*std::exchange(unclaimed_, std::nullopt));
     return;
   }
   is_reading_ = true;

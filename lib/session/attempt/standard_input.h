@@ -15,14 +15,14 @@ namespace rankd {
 // may be blocked for ever, so the process must exit without destroying this object.
 class StandardInput {
  public:
-  using Taker = std::function<void(const std::string& message)>;
+  using Reader = std::function<void(const std::string& message)>;
 
   // With `may_start_over`, it keeps a copy of what it passes on from a pipe. `on_failure` is
   // called if that copy cannot be read.
   StandardInput(Loop& loop, bool may_start_over, std::function<void(const Error&)> on_failure);
 
   // Calls back once, from the loop.
-  void read(Taker taker);
+  void read(Reader reader);
   // Fails if some of a pipe's input has been passed on and not kept.
   Result<> check_start_over() const { return copy_ ? copy_->check() : Result<>(); }
   // The job has ended and will run again. A file or a pipe is then read from where it first was. Of
@@ -34,7 +34,7 @@ class StandardInput {
 
   Loop& loop_;
   std::function<void(const Error&)> on_failure_;
-  Taker taker_;
+  Reader reader_;
   bool is_reading_ = false;
   std::optional<std::string> unclaimed_;
   // Negative unless stdin is a file.

@@ -17,13 +17,13 @@ class WaitLimits {
  public:
   // What the daemons get beyond the grace period, to kill a shepherd that hangs and say so.
   static constexpr int64_t kMargin = 5 * kSecond;
-  static constexpr int64_t kLookGap = 500 * kMillisecond;
+  static constexpr int64_t kCheckPeriod = 500 * kMillisecond;
 
   // A sweep's task is patient: its own time limit is no reason to give up on the cluster.
   WaitLimits(const v1::Ending& ending, int64_t now_ns, bool is_patient = false)
       : job_limit_ns_(job_limit_of(ending)),
         asked_ns_(now_ns),
-        looked_ns_(now_ns),
+        checked_ns_(now_ns),
         is_patient_(is_patient) {}
 
   // We have asked something, or have lost the cluster.
@@ -46,27 +46,27 @@ class WaitLimits {
   void allow(int64_t duration_ns, int64_t now_ns) {
     deadline_ns_ = std::max(deadline_ns_, now_ns + duration_ns);
   }
-  // Call it every kLookGap, before the questions below. After a longer gap we were suspended,
+  // Call it every kCheckPeriod, before the questions below. After a longer gap we were suspended,
   // and have yet to read what the cluster said meanwhile.
-  void look(int64_t now_ns) {
+  void advance_to(int64_t now_ns) {
     if (is_patient_ && asked_ns_ != kNever) allow(kMargin, now_ns);
-    if (now_ns - std::exchange(looked_ns_, now_ns) < 2 * kSecond) return;
+    if (now_ns - std::exchange(checked_ns_, now_ns) < 2 * kSecond) return;
     if (asked_ns_ != kNever) asked_ns_ = now_ns;
     allow(kMargin, now_ns);
   }
 
   // A rankd that hangs says nothing, so a long quiet is broken by a question.
   bool wants_probe() const {
-    return asked_ns_ == kNever && looked_ns_ - answered_ns_ > std::min(kProbeGap, quarter_ns());
+    return asked_ns_ == kNever && checked_ns_ - answered_ns_ > std::min(kProbeGap, quarter_ns());
   }
-  int64_t unanswered_ns() const { return asked_ns_ == kNever ? 0 : looked_ns_ - asked_ns_; }
+  int64_t unanswered_ns() const { return asked_ns_ == kNever ? 0 : checked_ns_ - asked_ns_; }
   bool is_cluster_lost(bool has_job) const {
     if (is_patient_ && has_job) return unanswered_ns() > kOutageLimit;
     const int64_t limit_ns = std::min(has_job ? kOutageLimit : kSubmitLimit, quarter_ns() * 3);
     return unanswered_ns() > limit_ns;
   }
   // The next look would come after the deadline.
-  bool is_overdue() const { return looked_ns_ + kLookGap > deadline_ns_; }
+  bool is_overdue() const { return checked_ns_ + kCheckPeriod > deadline_ns_; }
 
  private:
   static constexpr int64_t kProbeGap = 60 * kSecond;
@@ -90,7 +90,7 @@ class WaitLimits {
   int64_t job_limit_ns_;
   int64_t asked_ns_;
   int64_t answered_ns_ = 0;
-  int64_t looked_ns_;
+  int64_t checked_ns_;
   int64_t deadline_ns_ = kNever;
   int64_t least_lag_ns_ = kNever;
   bool is_patient_;

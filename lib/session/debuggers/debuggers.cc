@@ -11,21 +11,21 @@ constexpr std::chrono::milliseconds kShortJob(100);
 
 }  // namespace
 
-Debuggers::Debuggers(Loop& loop, v1::JobSpec& spec, AttachedJob& job, VerboseLog& verbose, Say say)
+Debuggers::Debuggers(const RunContext& context, v1::JobSpec& spec, AttachedJob& job, Say say)
     : attached_(job),
       job_(job.record()),
-      verbose_(verbose),
+      verbose_(context.verbose),
       say_(std::move(say)),
       hold_(spec.hold()),
       is_held_for_mpir_(hold_ == v1::HOLD_NONE && MPIR_being_debugged != 0),
-      tools_(loop, job.link(),
+      tools_(context.loop, job.link(),
              {.table = std::bind_front(&Debuggers::table, this),
               .on_signal = std::bind_front(&AttachedJob::signal, &job),
               .say = say_}),
-      age_timer_(loop, [this] {
+      age_timer_(context.clock.make_timer([this] {
         has_lasted_ = true;
         review();
-      }) {
+      })) {
   if (is_held_for_mpir_) spec.set_hold(v1::HOLD_ON_EXEC);
 }
 
@@ -37,7 +37,7 @@ Debuggers::~Debuggers() {
 void Debuggers::review() {
   if (!job_.planned() || job_.result() || !mpir_rows_.empty()) return;
   if (!has_lasted_ && !is_debugged()) {
-    age_timer_.start_unless_running(kShortJob);
+    age_timer_->start_unless_running(kShortJob);
     return;
   }
   if (!std::exchange(is_open_, true)) open_to_tools();
@@ -53,9 +53,7 @@ void Debuggers::review() {
 const ProcessTable& Debuggers::table() { return table_ ? *table_ : table_.emplace(job_); }
 
 void Debuggers::open_to_tools() {
-  std::string name_space = attached_.name_space();
-  if (name_space.empty()) name_space = fmt::format("rankd-job-{}", job_.id().value);
-  if (const Result<> open = tools_.listen(name_space); !open)
+  if (const Result<> open = tools_.listen(attached_.name_space()); !open)
     verbose_.note("PMIx tools cannot connect: " + open.error().message);
 }
 

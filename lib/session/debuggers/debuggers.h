@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "lib/session/attempt/attached_job.h"
-#include "lib/session/attempt/verbose_log.h"
+#include "lib/session/attempt/run_context.h"
 #include "lib/session/debuggers/mpir_symbols.h"
 #include "lib/session/debuggers/tool_connections.h"
 
@@ -20,7 +20,7 @@ class Debuggers {
   using Say = std::function<void(const std::string& message)>;
 
   // `spec` is about to be submitted. It gets a hold if a debugger has started rankrun.
-  Debuggers(Loop& loop, v1::JobSpec& spec, AttachedJob& job, VerboseLog& verbose, Say say);
+  Debuggers(const RunContext& context, v1::JobSpec& spec, AttachedJob& job, Say say);
   Debuggers(const Debuggers&) = delete;
   ~Debuggers();
 
@@ -45,7 +45,7 @@ class Debuggers {
   const v1::Hold hold_;
   const bool is_held_for_mpir_;
   ToolConnections tools_;
-  Timer age_timer_;
+  std::unique_ptr<SessionTimer> age_timer_;
   bool has_lasted_ = false;
   bool is_open_ = false;
   std::optional<ProcessTable> table_;

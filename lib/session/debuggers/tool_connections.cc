@@ -72,9 +72,10 @@ Result<> ToolConnections::admit(Fd socket) {
     waitpid(tool->server, nullptr, 0);
     tools_.erase(tool);
   };
-  tool->link.emplace(loop_, std::move(link.read),
-                     Connection::Callbacks{
-                         [this, tool](std::string_view frame) { take(*tool, frame); }, on_close});
+  tool->link.emplace(
+      loop_, std::move(link.read),
+      Connection::Callbacks{[this, tool](std::string_view frame) { handle_frame(*tool, frame); },
+                            on_close});
   // Without the controller's answer, the tool hears of the job itself alone.
   tool->questions = cluster_.open_another();
   tool->questions->listen(
@@ -87,7 +88,7 @@ Result<> ToolConnections::admit(Fd socket) {
   return {};
 }
 
-void ToolConnections::take(Tool& tool, std::string_view frame) {
+void ToolConnections::handle_frame(Tool& tool, std::string_view frame) {
   wire::FromToolServer message;
   if (!decode_message(message, frame)) return;
   if (message.wants_table()) {

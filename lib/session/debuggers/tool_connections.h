@@ -46,7 +46,7 @@ class ToolConnections {
   };
 
   Result<> admit(Fd socket);
-  void take(Tool& tool, std::string_view frame);
+  void handle_frame(Tool& tool, std::string_view frame);
   void send_tables(Tool& tool, const wire::Family& spawned);
 
   Loop& loop_;

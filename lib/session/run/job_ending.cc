@@ -9,19 +9,19 @@
 #include "lib/model/job/output_loss.h"
 #include "lib/report/job_text.h"
 #include "lib/report/report_file.h"
-#include "lib/report/usage_text.h"
 
 namespace rankd {
 
-void JobEnding::begin(const JobRecord& job, v1::JobResult result) {
-  job_ = &job;
+void JobEnding::begin(const JobAttempt& attempt, v1::JobResult result) {
+  job_ = &attempt.record();
+  notices_ = &attempt.notices();
   result_ = std::move(result);
   display_.drain([this] {
     if (settled_) return;
     std::string text = settle_result(std::nullopt);
     text += write_report();
     if (!text.empty()) display_.write_text(std::move(text));
-    display_.finish(*job_, *result_, [this] { loop_.stop(); });
+    display_.finish(*job_, *result_, context_.on_done);
   });
 }
 
@@ -33,7 +33,7 @@ void JobEnding::cut_short(int signal) {
   } else if (run_.reports.document && exit_code() == 0) {
     result_->set_exit_code(kExitSignalBase + signal);
   }
-  loop_.stop();
+  context_.on_done();
 }
 
 void JobEnding::note_reader_gone() {
@@ -63,10 +63,7 @@ std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
   // A reader that has seen enough, such as `head`, needs no explanation.
   const bool unremarkable = reader_gone_ && exit_code() == kExitSignalBase + SIGPIPE &&
                             run_.exit_report == ExitReport::kAuto;
-  if (run_.shows_usage) {
-    for (const std::string& sentence : summarize_usage(*job_, topology_of_))
-      add(message_line("rankrun", sentence));
-  }
+  add(notices_->describe_usage());
   if (!unremarkable) write_exit_report(*job_, run_.exit_report, "rankrun", add);
   if (!job_->result() && !result_->message().empty()) {
     add(message_line("rankrun", result_->message()));
@@ -108,7 +105,8 @@ std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
 
 std::string JobEnding::write_report() {
   if (run_.reports.file.empty()) return {};
-  const Result<> written = write_report_file(run_.reports.file, *job_, result_, topology_of_);
+  const Result<> written =
+      write_report_file(run_.reports.file, *job_, result_, context_.topology_of);
   if (written) return {};
   fail(written.error().message);
   return message_line("rankrun", written.error().message);

@@ -5,8 +5,8 @@
 
 #include "lib/base/loop/loop.h"
 #include "lib/model/job/job_record.h"
-#include "lib/session/attempt/run_context.h"
-#include "lib/session/run/display.h"
+#include "lib/session/attempt/job_attempt.h"
+#include "lib/session/run/job_display.h"
 
 namespace rankd {
 
@@ -15,15 +15,12 @@ namespace rankd {
 // stops the loop when it is through.
 class JobEnding {
  public:
-  JobEnding(const RunContext& context, Display& display)
-      : loop_(context.loop),
-        run_(context.run),
-        topology_of_(context.topology_of),
-        display_(display) {}
+  JobEnding(const RunContext& context, JobDisplay& display)
+      : context_(context), run_(context.run), display_(display) {}
 
   // The job has ended, or rankrun leaves it and `result` says why. The record must not change any
   // more.
-  void begin(const JobRecord& job, v1::JobResult result);
+  void begin(const JobAttempt& attempt, v1::JobResult result);
   // Waits no longer for the reader of the output, because of this signal.
   void cut_short(int signal);
 
@@ -40,11 +37,12 @@ class JobEnding {
   std::string settle_result(std::optional<int> cut_by_signal);
   std::string write_report();
 
-  Loop& loop_;
+  const RunContext& context_;
   const Invocation& run_;
-  TopologyLookup topology_of_;
-  Display& display_;
+  JobDisplay& display_;
+  // Both are those of the last attempt.
   const JobRecord* job_ = nullptr;
+  const JobNotices* notices_ = nullptr;
   std::optional<v1::JobResult> result_;
   bool settled_ = false;
   bool reader_gone_ = false;

@@ -9,42 +9,37 @@
 
 namespace rankd {
 
-JobSession::Attempt::Attempt(JobSession& session, v1::JobSpec& spec)
-    : shared(std::bind_front(&Display::write_text, &session.display_)),
-      run(session.context_, shared, &session.input_,
-          {.on_event = std::bind_front(&JobSession::take_event, &session),
+JobSession::Attempt::Attempt(JobSession& session, AttemptPlan plan, v1::JobSpec& spec)
+    : shared(session.display_),
+      run(session.context_, shared, &session.input_, std::move(plan),
+          {.on_event = std::bind_front(&JobSession::handle_event, &session),
            .on_over = std::bind_front(&JobSession::finish, &session),
            .on_overdue = std::bind_front(&JobEnding::cut_short, &session.ending_),
-           .is_writing = std::bind_front(&Display::is_writing, &session.display_),
-           .streams = {.on_output =
-                           [this, &session](std::string_view batch, Task on_written) {
-                             debuggers.tools().copy_output(batch);
-                             session.display_.write_output(std::string(batch),
-                                                           std::move(on_written));
-                           },
-                       .on_input_end =
-                           [this, &session] {
-                             if (run.record().size() > 1) session.display_.set_prompting_ranks({});
-                           }},
-           .notices = {.write_text = std::bind_front(&Display::write_text, &session.display_),
-                       .is_wait_expected = [this] { return debuggers.are_at_work(); }}}),
-      debuggers(session.context_.loop, spec, run.job(), session.context_.verbose,
-                std::bind_front(&Display::say, &session.display_)) {}
+           .is_wait_expected = [this] { return debuggers.are_at_work(); },
+           .on_output = [this](std::string_view batch) { debuggers.tools().copy_output(batch); },
+           .on_input_end =
+               [this, &session] {
+                 if (run.record().size() > 1) session.display_.set_prompting_ranks({});
+               }}),
+      debuggers(session.context_, spec, run.job(),
+                std::bind_front(&JobDisplay::say, &session.display_)) {}
 
 JobSession::JobSession(const RunContext& context)
     : context_(context),
       run_(context.run),
-      display_(context.loop, run_, std::bind_front(&JobSession::take_write_failure, this)),
+      display_(context.loop, run_, std::bind_front(&JobSession::handle_write_failure, this)),
       input_(context.loop, run_.retries > 0,
              [this](const Error& error) { attached().fail(error.message); }),
-      ending_(context, display_) {}
+      ending_(context_, display_) {}
 
-int JobSession::run() {
+void JobSession::start() {
   context_.verbose.say_through([this](const std::string& message) { display_.say(message); });
   context_.signals.listen({.forward = std::bind_front(&JobSession::forward, this),
                            .interrupt = std::bind_front(&JobSession::interrupt, this)});
-  start_attempt(run_.spec);
-  context_.loop.run();
+  start_attempt({run_.spec});
+}
+
+int JobSession::close() {
   attempt_->debuggers.tools().finish(ending_.exit_code());
   return ending_.exit_code();
 }
@@ -58,7 +53,7 @@ void JobSession::give_up(const std::string& reason) {
 // state.
 void JobSession::forward(int signal) {
   const bool is_warning = context_.signals.in_allocation() && is_warning_signal(signal);
-  if (is_warning && (!job().planned() || before_retry_)) {
+  if (is_warning && (!job().planned() || pending_retry_)) {
     interrupt(signal);
   } else {
     attached().signal(signal);
@@ -70,25 +65,22 @@ void JobSession::interrupt(int signal) {
   attached().interrupt(signal);
 }
 
-void JobSession::start_attempt(v1::JobSpec spec) {
-  auto next = std::make_unique<Attempt>(*this, spec);
-  if (attempt_) {
-    next->run.job().continue_run();
-    next->run.job().follow(job());
-  }
+void JobSession::start_attempt(AttemptPlan plan) {
+  v1::JobSpec spec = plan.spec;
+  auto next = std::make_unique<Attempt>(*this, std::move(plan), spec);
+  if (attempt_) next->run.job().follow(job());
   attempt_ = std::move(next);
   attempt_->run.submit(std::move(spec));
 }
 
-void JobSession::take_event(const v1::JobEvent& event) {
+void JobSession::handle_event(const v1::JobEvent& event) {
   if (context_.verbose.enabled()) log_stage(event);
-  if (event.has_planned()) take_plan();
-  if (event.has_progress()) take_progress(event.progress());
+  if (event.has_planned()) handle_plan();
+  if (event.has_progress() && job().has_ended(Rank(0))) restore_terminal();
   attempt_->debuggers.review();
 }
 
-void JobSession::take_plan() {
-  display_.set_layout(job());
+void JobSession::handle_plan() {
   // A single rank has no others whose lines could tear its own, or be held up by them.
   const std::string& readers = run_.spec.streams().stdin_ranks();
   if (job().size() == 1 || (!readers.empty() && input_may_answer())) {
@@ -98,45 +90,38 @@ void JobSession::take_plan() {
   if (run_.spec.streams().has_pty()) lend_terminal();
 }
 
-void JobSession::take_progress(const v1::JobEvent::NodeProgress& progress) {
-  if (progress.done() && !progress.output_loss().empty()) {
-    RankSet ranks;
-    for (const uint32_t rank : job().plan().nodes(static_cast<int>(progress.node())).ranks())
-      ranks.insert(Rank(rank));
-    display_.end_lines(std::move(ranks));
-  }
-  if (job().has_ended(Rank(0))) take_terminal_back();
-}
-
 void JobSession::finish(v1::JobResult result) {
-  take_terminal_back();
+  restore_terminal();
   if (job().result()) context_.verbose.end_stage("cleaning up");
-  bool retries = job().spec().attempt() < run_.retries && attempt_->run.may_be_retried(result);
-  if (const Result<> input = input_.check_start_over(); retries && !input) {
+  // Unlike a task, a single job is retried only by --retries, even if its host was to blame.
+  std::optional<AttemptPlan> next = attempt_->run.plan_retry(result, false);
+  if (const Result<> input = input_.check_start_over(); next && !input) {
     display_.say("the job is not run again, because " + input.error().message);
-    retries = false;
+    next.reset();
   }
-  if (retries) {
-    before_retry_ = std::move(result);
+  if (next) {
+    pending_retry_ = {std::move(result), *std::move(next)};
     input_.start_over();
     display_.drain([this] { context_.loop.post([this] { retry(); }); });
   } else {
-    ending_.begin(job(), std::move(result));
+    ending_.begin(attempt_->run, std::move(result));
   }
 }
 
 void JobSession::retry() {
-  if (!std::exchange(before_retry_, std::nullopt)) return;
+  if (!pending_retry_) return;
+  AttemptPlan next = std::exchange(pending_retry_, std::nullopt)->next;
   write_exit_report(job(), run_.exit_report, "rankrun",
                     [this](std::string_view text) { display_.write_text(std::string(text)); });
-  display_.say(fmt::format("running the job again; this is retry {} of {}",
-                           job().spec().attempt() + 1, run_.retries));
+  display_.say(fmt::format("running the job again; this is retry {} of {}", next.spec.attempt(),
+                           run_.retries));
   attempt_->debuggers.tools().withdraw(job().result()->exit_code());
-  start_attempt(attempt_->run.next_attempt(job().spec()));
+  start_attempt(std::move(next));
 }
 
 void JobSession::call_off_retry() {
-  if (before_retry_) ending_.begin(job(), *std::exchange(before_retry_, std::nullopt));
+  if (pending_retry_)
+    ending_.begin(attempt_->run, std::exchange(pending_retry_, std::nullopt)->failure);
 }
 
 void JobSession::lend_terminal() {
@@ -150,7 +135,7 @@ void JobSession::lend_terminal() {
   display_.set_raw_terminal(isatty(STDIN_FILENO) != 0);
 }
 
-void JobSession::take_terminal_back() {
+void JobSession::restore_terminal() {
   if (!raw_terminal_) return;
   window_watch_.reset();
   raw_terminal_.reset();
@@ -169,7 +154,7 @@ void JobSession::log_stage(const v1::JobEvent& event) {
     context_.verbose.end_stage("running");
 }
 
-void JobSession::take_write_failure(int error_number, const Error& error) {
+void JobSession::handle_write_failure(int error_number, const Error& error) {
   if (error_number == EPIPE) {
     ending_.note_reader_gone();
     if (!attached().is_being_stopped()) attached().cancel(SIGPIPE, false);

@@ -9,56 +9,59 @@
 #include "lib/session/attempt/job_attempt.h"
 #include "lib/session/debuggers/debuggers.h"
 #include "lib/session/run/job_ending.h"
+#include "lib/session/run/session.h"
 
 namespace rankd {
 
 // One attached job, from its submission to rankrun's exit code: what its user sees, types and
 // signals. With --retries, a job that fails is followed by another.
-//
-// Its threads may be blocked on our input or output, so the process must exit without destroying
-// it.
-class JobSession {
+class JobSession final : public Session {
  public:
   explicit JobSession(const RunContext& context);
 
-  int run();
-  // Ends the session, for a cluster that will never come back.
-  void give_up(const std::string& reason);
+  void start() override;
+  void give_up(const std::string& reason) override;
+  int close() override;
 
  private:
   // What lasts as long as one job does.
   struct Attempt {
-    Attempt(JobSession& session, v1::JobSpec& spec);
+    // `spec` is a copy of the plan's, to which the debuggers may add a hold.
+    Attempt(JobSession& session, AttemptPlan plan, v1::JobSpec& spec);
 
     JobAttempt::Shared shared;
     JobAttempt run;
     Debuggers debuggers;
   };
 
-  void start_attempt(v1::JobSpec spec);
+  // An attempt has failed, and the next one starts once its output is written.
+  struct PendingRetry {
+    v1::JobResult failure;
+    AttemptPlan next;
+  };
+
+  void start_attempt(AttemptPlan plan);
   AttachedJob& attached() { return attempt_->run.job(); }
   const JobRecord& job() const { return attempt_->run.record(); }
-  void take_event(const v1::JobEvent& event);
-  void take_plan();
-  void take_progress(const v1::JobEvent::NodeProgress& progress);
+  void handle_event(const v1::JobEvent& event);
+  void handle_plan();
   void finish(v1::JobResult result);
   void retry();
   void call_off_retry();
   void forward(int signal);
   void interrupt(int signal);
   void log_stage(const v1::JobEvent& event);
-  void take_write_failure(int error_number, const Error& error);
+  void handle_write_failure(int error_number, const Error& error);
   void lend_terminal();
-  void take_terminal_back();
+  void restore_terminal();
 
   const RunContext context_;
   const Invocation& run_;
-  Display display_;
+  JobDisplay display_;
   StandardInput input_;
   JobEnding ending_;
   std::unique_ptr<Attempt> attempt_;
-  // The result of an attempt that has failed, until its output is written and the next one starts.
-  std::optional<v1::JobResult> before_retry_;
+  std::optional<PendingRetry> pending_retry_;
   // While rank 0 has our terminal.
   std::optional<RawTerminal> raw_terminal_;
   std::optional<SignalWatch> window_watch_;

@@ -22,7 +22,7 @@ Result<> OutputFiles::prepare() {
   for (uint32_t rank = 0; request_.made_in_advance && rank < job_.node_of.size(); ++rank) {
     chunk.set_rank(rank);
     for (const v1::Stream stream : {v1::STREAM_STDOUT, v1::STREAM_STDERR}) {
-      if (takes(stream)) RANKD_TRY(open(fill_pattern(pattern_for(stream), job_, chunk)));
+      if (has_files_for(stream)) RANKD_TRY(open(fill_pattern(pattern_for(stream), job_, chunk)));
     }
   }
   return {};

@@ -20,8 +20,10 @@ class OutputFiles {
 
   // Once the job's ranks are known.
   Result<> prepare();
-  bool takes(v1::Stream stream) const { return !pattern_for(stream).empty(); }
-  bool forwards(v1::Stream stream) const { return request_.also_forwarded || !takes(stream); }
+  bool has_files_for(v1::Stream stream) const { return !pattern_for(stream).empty(); }
+  bool forwards(v1::Stream stream) const {
+    return request_.also_forwarded || !has_files_for(stream);
+  }
   // Gives false if the chunk is held back until its line is whole.
   Result<bool> write(const v1::Output& chunk, std::string_view data);
   // Writes what is held back.

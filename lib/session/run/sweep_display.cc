@@ -9,14 +9,18 @@
 #include "lib/net/channel/output_batch.h"
 
 namespace rankd {
+namespace {
 
-SweepDisplay::SweepDisplay(Loop& loop, const Invocation& run,
-                           std::function<void(int, const Error&)> on_failure)
+uint32_t task_of(const JobRecord& job) { return job.spec().task().index(); }
+
+}  // namespace
+
+SweepDisplay::SweepDisplay(Loop& loop, const Invocation& run, StandardOutput::OnFailure on_failure)
     : loop_(loop),
-      on_failure_(std::move(on_failure)),
       style_(run.lines),
       is_one_file_(output_streams_are_one_file()),
-      shows_progress_(isatty(STDERR_FILENO) != 0) {
+      shows_progress_(isatty(STDERR_FILENO) != 0),
+      output_(loop, std::move(on_failure)) {
   if (!run.reports.document) return;
   document_.emplace(*run.reports.document,
                     [this](std::string_view bytes) { write(STDOUT_FILENO, 0, bytes); });
@@ -30,31 +34,23 @@ void SweepDisplay::hide_progress() {
   if (std::exchange(is_progress_shown_, false)) write_all(STDERR_FILENO, "\r\x1b[K");
 }
 
-void SweepDisplay::write_or_fail(int fd, std::string_view bytes) {
-  if (write_all(fd, bytes) || std::exchange(has_failed_, true)) return;
-  loop_.post([this, fd, error_number = errno] {
-    const char* what = fd == STDOUT_FILENO ? "cannot write to stdout" : "cannot write to stderr";
-    on_failure_(error_number, system_failure(error_number, what).error());
-  });
-}
-
 // Without a task, the text is ours, and a sweep is not stopped for it.
 void SweepDisplay::write(int fd, std::optional<uint32_t> task, std::string_view bytes) {
   if (bytes.empty()) return;
   hide_progress();
-  std::optional<uint32_t>& open = open_line_of(fd);
-  if (open && open != task) write_all(fd, "\n");
-  open = bytes.ends_with('\n') ? std::nullopt : task;
+  std::optional<uint32_t>& owner = open_line_of(fd);
+  if (owner && owner != task) write_all(fd, "\n");
+  owner = bytes.ends_with('\n') ? std::nullopt : task;
   if (task) {
-    write_or_fail(fd, bytes);
+    output_.write(fd, bytes);
   } else {
     write_all(fd, bytes);
   }
 }
 
-void SweepDisplay::open_task(uint32_t task, const v1::Plan& plan) {
-  worker_.post([this, task,
-                facts = style_.tag == TagStyle::kPattern ? PatternFacts(plan, wall_ns())
+void SweepDisplay::open(const JobRecord& job) {
+  worker_.post([this, task = task_of(job),
+                facts = style_.tag == TagStyle::kPattern ? PatternFacts(job.plan(), wall_ns())
                                                          : PatternFacts()] {
     TaskLines& lines = tasks_[task];
     lines.facts = facts;
@@ -68,8 +64,9 @@ void SweepDisplay::open_task(uint32_t task, const v1::Plan& plan) {
   });
 }
 
-void SweepDisplay::write_output(uint32_t task, std::string batch, Task on_written) {
-  worker_.post([this, task, batch = std::move(batch), done = std::move(on_written)]() mutable {
+void SweepDisplay::write_output(const JobRecord& job, std::string batch, Task on_written) {
+  worker_.post([this, task = task_of(job), batch = std::move(batch),
+                done = std::move(on_written)]() mutable {
     for_each_output(batch, [&](const v1::Output& label, std::string_view data) {
       if (!document_) {
         tasks_.at(task).merger->write(label, data);
@@ -83,12 +80,18 @@ void SweepDisplay::write_output(uint32_t task, std::string batch, Task on_writte
   });
 }
 
+void SweepDisplay::end_lines(const JobRecord& job, RankSet ranks) {
+  worker_.post([this, task = task_of(job), ranks = std::move(ranks)] {
+    tasks_.at(task).merger->end_lines(ranks);
+  });
+}
+
 void SweepDisplay::close_task(uint32_t task, Task on_written) {
   worker_.post([this, task, done = std::move(on_written)]() mutable {
     if (const auto entry = tasks_.extract(task)) entry.mapped().merger->end_all_lines();
     // Its next attempt starts a line of its own.
-    for (std::optional<uint32_t>& open : open_lines_) {
-      if (open == task && !document_) open = UINT32_MAX;
+    for (std::optional<uint32_t>& owner : open_lines_) {
+      if (owner == task && !document_) owner = UINT32_MAX;
     }
     loop_.post(std::move(done));
   });
@@ -98,8 +101,6 @@ void SweepDisplay::write_text(std::string text) {
   if (text.empty()) return;
   worker_.post([this, text = std::move(text)] { write(STDERR_FILENO, std::nullopt, text); });
 }
-
-void SweepDisplay::say(std::string_view message) { write_text(message_line("rankrun", message)); }
 
 void SweepDisplay::set_progress(std::string line) {
   worker_.post([this, line = std::move(line)] {

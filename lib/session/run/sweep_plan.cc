@@ -55,9 +55,10 @@ uint32_t count_fitting_tasks(v1::JobSpec spec, ClusterOffer offer) {
   for (; count < kMostParallelTasks; ++count) {
     const Result<v1::Plan> plan = plan_job(spec, offer);
     if (!plan) break;
-    for (const v1::NodePlan& share : plan->nodes()) {
-      Holding& held = std::ranges::find(offer.nodes, share.host(), &NodeOffer::name)->holdings[0];
-      const Resources more = read_held_resources(share).value_or(Resources());
+    for (const v1::NodePlan& node_plan : plan->nodes()) {
+      Holding& held =
+          std::ranges::find(offer.nodes, node_plan.host(), &NodeOffer::name)->holdings[0];
+      const Resources more = read_held_resources(node_plan).value_or(Resources());
       held.cpus |= more.cpus;
       held.gpus |= more.gpus;
     }

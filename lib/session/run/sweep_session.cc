@@ -4,13 +4,10 @@
 #include <csignal>
 
 #include "lib/base/core/text.h"
-#include "lib/base/os/clock.h"
 #include "lib/base/os/signals.h"
 #include "lib/model/job/attempts.h"
 #include "lib/report/report_file.h"
 #include "lib/report/stack_text.h"
-#include "lib/report/usage_text.h"
-#include "lib/session/run/display.h"
 #include "lib/session/run/sweep_plan.h"
 #include "lib/session/sweep/task_verdict.h"
 
@@ -23,52 +20,38 @@ constexpr std::chrono::milliseconds kLastChance(1000);
 // With more, the reader of the output is behind, and new tasks would only fill our memory.
 constexpr size_t kMostClosing = 8;
 constexpr size_t kMostFailuresListed = 20;
-// A task may itself be what brings hosts down.
-constexpr uint32_t kMostMishaps = 3;
 
 }  // namespace
 
-SweepSession::Attempt::Attempt(SweepSession& session, Turn its_turn)
-    : turn(std::move(its_turn)),
-      task(turn.spec.task().index()),
-      run(session.context_, session.shared_, nullptr,
+SweepSession::Attempt::Attempt(SweepSession& session, AttemptPlan plan)
+    : task(plan.spec.task().index()),
+      run(session.context_, session.shared_, nullptr, std::move(plan),
           {.on_event =
                [this, &session](const v1::JobEvent& event) {
-                 if (event.has_planned()) session.take_plan(*this);
+                 if (event.has_planned()) session.handle_plan(*this);
                },
-           .on_over = std::bind_front(&SweepSession::close, &session, task),
+           .on_over = std::bind_front(&SweepSession::close_attempt, &session, task),
            .on_overdue =
                [&session](int /*signal*/) {
-                 session.last_chance_timer_.start_unless_running(kLastChance);
+                 session.last_chance_timer_->start_unless_running(kLastChance);
                },
-           .is_writing = [this] { return unwritten_batches > 0; },
-           .streams = {.on_output =
-                           [this, &session](std::string_view batch, Task on_written) {
-                             ++unwritten_batches;
-                             session.display_.write_output(
-                                 task, std::string(batch),
-                                 [this, done = std::move(on_written)]() mutable {
-                                   --unwritten_batches;
-                                   done();
-                                 });
-                           }},
-           .notices = {.write_text = std::bind_front(&SweepDisplay::write_text, &session.display_),
-                       // A task that waits for our own is no news.
-                       .is_wait_expected = [this, &session] {
-                         return session.waiting_ == task && session.attempts_.size() > 1;
-                       }}}) {}
+           // It is normal for a task to wait for the cores of the sweep's other tasks.
+           .is_wait_expected =
+               [this, &session] {
+                 return session.waiting_ == task && session.attempts_.size() > 1;
+               }}) {}
 
 SweepSession::SweepSession(const RunContext& context, Work work)
     : context_(context),
       run_(context.run),
       work_(work),
-      outcome_{work.items, work.tasks, run_.spec.ending().exit_policy(), wall_ns()},
-      display_(context.loop, run_, std::bind_front(&SweepSession::take_write_failure, this)),
-      shared_(std::bind_front(&SweepDisplay::write_text, &display_)),
-      progress_timer_(context.loop, [this] { show_progress(); }),
-      last_chance_timer_(context.loop, [this] { cut_short(); }) {}
+      outcome_{work.items, work.tasks, run_.spec.ending().exit_policy(), context.clock.date_ns()},
+      display_(context.loop, run_, std::bind_front(&SweepSession::handle_write_failure, this)),
+      shared_(display_),
+      progress_timer_(context.clock.make_timer([this] { show_progress(); })),
+      last_chance_timer_(context.clock.make_timer([this] { cut_short(); })) {}
 
-int SweepSession::run() {
+void SweepSession::start() {
   context_.verbose.say_through([this](const std::string& message) { display_.say(message); });
   context_.signals.listen({.forward =
                                [this](int signal) {
@@ -76,7 +59,7 @@ int SweepSession::run() {
                                    attempt->run.job().signal(signal);
                                },
                            .interrupt = std::bind_front(&SweepSession::interrupt, this),
-                           .on_warning = std::bind_front(&SweepSession::take_warning, this)});
+                           .on_warning = std::bind_front(&SweepSession::handle_warning, this)});
   if (work_.tasks.size() == 0) display_.say("the sweep has no items");
   if (const uint32_t done = work_.tasks.succeeded(); done > 0) {
     display_.say(fmt::format("skipping {} of {} tasks, which have succeeded by {}", done,
@@ -89,50 +72,46 @@ int SweepSession::run() {
                       "cannot preload the files: " + why);
       context_.loop.post([this] { advance(); });
     };
-    carrier_.emplace(context_,
-                     FileCarrier::Callbacks{[this] { advance(); }, on_over,
-                                            std::bind_front(&SweepDisplay::say, &display_)});
+    preload_job_.emplace(context_,
+                         PreloadJob::Callbacks{[this] { advance(); }, on_over,
+                                               std::bind_front(&SweepDisplay::say, &display_)});
   }
-  progress_timer_.repeat(kSweepProgressGap);
+  progress_timer_->repeat(kSweepProgressGap);
   context_.loop.post([this] { advance(); });
-  context_.loop.run();
-  return outcome_.result.exit_code();
 }
 
+int SweepSession::close() { return outcome_.result.exit_code(); }
+
 void SweepSession::advance() {
-  if (!is_stopping() && carrier_ && !carrier_->is_ready()) return;
+  if (!is_stopping() && preload_job_ && !preload_job_->is_ready()) return;
   if (!is_stopping() && !waiting_ && closing_ <= kMostClosing &&
       attempts_.size() < work_.most_at_once) {
-    if (std::optional<Turn> turn = take_next()) start(*std::move(turn));
+    if (std::optional<AttemptPlan> plan = pop_next_plan()) start_attempt(*std::move(plan));
   }
   if (attempts_.empty()) finish();
 }
 
-std::optional<SweepSession::Turn> SweepSession::take_next() {
+std::optional<AttemptPlan> SweepSession::pop_next_plan() {
   if (!retries_.empty()) return std::move(retries_.extract(retries_.begin()).mapped());
   while (next_task_ < work_.tasks.size() && work_.tasks[next_task_].has_succeeded()) ++next_task_;
   if (next_task_ == work_.tasks.size()) return std::nullopt;
-  return Turn{spec_of_task(run_.spec, work_.items, next_task_++)};
+  return AttemptPlan{spec_of_task(run_.spec, work_.items, next_task_++)};
 }
 
-void SweepSession::start(Turn turn) {
-  v1::JobSpec spec = turn.spec;
+void SweepSession::start_attempt(AttemptPlan plan) {
+  plan.follows_a_launch = has_any_started_;
+  v1::JobSpec spec = plan.spec;
   waiting_ = spec.task().index();
-  Attempt& attempt = *(attempts_[*waiting_] = std::make_unique<Attempt>(*this, std::move(turn)));
-  // The first task has shown that the request is right. The others wait for it, and go on without a
-  // host that is lost.
-  if (has_any_started_) {
-    v1::Placement& placement = *spec.mutable_placement();
-    placement.set_skip_unavailable_hosts(true);
-    if (placement.if_busy() == v1::IF_BUSY_FAIL) placement.set_if_busy(v1::IF_BUSY_WAIT);
-    attempt.run.job().continue_run();
-  }
-  if (carrier_) carrier_->serve(spec);
+  Attempt& attempt = *(attempts_[*waiting_] = std::make_unique<Attempt>(*this, std::move(plan)));
+  // --if-busy fail is about other users' jobs. Later tasks must wait for the sweep's own.
+  if (has_any_started_ && spec.placement().if_busy() == v1::IF_BUSY_FAIL)
+    spec.mutable_placement()->set_if_busy(v1::IF_BUSY_WAIT);
+  if (preload_job_) preload_job_->serve(spec);
   if (work_.journal != nullptr) attempt.program_sum = work_.journal->sum_program(attempt.task);
   attempt.run.submit(std::move(spec));
 }
 
-void SweepSession::take_plan(const Attempt& attempt) {
+void SweepSession::handle_plan(const Attempt& attempt) {
   const JobRecord& job = attempt.run.record();
   has_any_started_ = true;
   if (context_.verbose.enabled()) {
@@ -140,13 +119,12 @@ void SweepSession::take_plan(const Attempt& attempt) {
                                       name_task(attempt.task, work_.items), job.id().value,
                                       job.summary().hosts()));
   }
-  display_.open_task(attempt.task, job.plan());
   waiting_.reset();
   advance();
 }
 
 // A task counts as finished only once its output is written, so a journal never covers lost lines.
-void SweepSession::close(uint32_t task, v1::JobResult result) {
+void SweepSession::close_attempt(uint32_t task, v1::JobResult result) {
   ++closing_;
   display_.close_task(task, [this, task, result = std::move(result)] {
     --closing_;
@@ -166,7 +144,7 @@ void SweepSession::conclude(Attempt& attempt, const v1::JobResult& result) {
     return;
   }
   // It was refused or the cluster is gone, and the next would fare no better.
-  if (job.planned() ? !job.result() && !is_mishap(job, result)
+  if (job.planned() ? !job.result() && !is_blameless_failure(job, result)
                     : !job.result() || !was_called_off(job)) {
     if (job.planned()) record(attempt, result, true);
     stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime,
@@ -179,15 +157,13 @@ void SweepSession::conclude(Attempt& attempt, const v1::JobResult& result) {
 
 // Returns whether the task is to run again.
 bool SweepSession::retry(const Attempt& attempt, const v1::JobResult& result) {
-  const Turn& turn = attempt.turn;
-  const bool is_free = is_mishap(attempt.run.record(), result) && turn.mishaps < kMostMishaps;
-  const bool is_granted =
-      turn.spec.attempt() - turn.mishaps < run_.retries && attempt.run.may_be_retried(result);
-  if (is_stopping() || (!is_free && !is_granted)) return false;
+  std::optional<AttemptPlan> next =
+      attempt.run.plan_retry(result, is_blameless_failure(attempt.run.record(), result));
+  if (is_stopping() || !next) return false;
   tell_of_end(attempt, result, "; running it again");
   record(attempt, result, true);
   attempt.run.results().set_aside();
-  retries_[attempt.task] = {attempt.run.next_attempt(turn.spec), turn.mishaps + (is_free ? 1 : 0)};
+  retries_[attempt.task] = *std::move(next);
   return true;
 }
 
@@ -215,11 +191,11 @@ void SweepSession::settle_task(const Attempt& attempt, const v1::JobResult& resu
 
 void SweepSession::record(const Attempt& attempt, const v1::JobResult& result, bool is_stopped) {
   const v1::JobSummary job = attempt.run.record().summary();
-  const int64_t end_ns = job.ended_ns() != 0 ? job.ended_ns() : wall_ns();
+  const int64_t end_ns = job.ended_ns() != 0 ? job.ended_ns() : context_.clock.date_ns();
   work_.tasks.set(attempt.task,
                   {.start_ns = job.started_ns() != 0 ? job.started_ns() : end_ns,
                    .end_ns = end_ns,
-                   .attempts = static_cast<uint16_t>(attempt.turn.spec.attempt() + 1),
+                   .attempts = static_cast<uint16_t>(attempt.run.plan().spec.attempt() + 1),
                    .exit_code = static_cast<uint8_t>(result.exit_code()),
                    .is_stopped = is_stopped},
                   job.hosts());
@@ -229,11 +205,7 @@ void SweepSession::tell_of_end(const Attempt& attempt, const v1::JobResult& resu
                                std::string_view what_next) {
   const JobRecord& job = attempt.run.record();
   const std::string prefix = attempt.run.notices().prefix();
-  std::string text = describe_crashes(job, prefix);
-  if (run_.shows_usage) {
-    for (const std::string& sentence : summarize_usage(job, context_.topology_of))
-      text += message_line(prefix, sentence);
-  }
+  std::string text = describe_crashes(job, prefix) + attempt.run.notices().describe_usage();
   const std::string why = explain_verdict(job, result);
   if (!why.empty() && run_.exit_report != ExitReport::kNone)
     text += message_line(
@@ -248,8 +220,8 @@ void SweepSession::show_progress() {
   const size_t running = std::ranges::count_if(attempts_, [](const auto& entry) {
     return entry.second->run.record().planned() && !entry.second->run.job().is_over();
   });
-  display_.set_progress(
-      describe_progress(work_.tasks, running, ended_here_, wall_ns() - outcome_.start_ns));
+  display_.set_progress(describe_progress(work_.tasks, running, ended_here_,
+                                          context_.clock.date_ns() - outcome_.start_ns));
 }
 
 void SweepSession::stop_starting(v1::StopReason reason, int exit_code, const std::string& message) {
@@ -268,7 +240,7 @@ void SweepSession::cancel_all(int signal) {
 }
 
 // The tasks that run get the signal, and their time to act on it. One that waits must not start.
-void SweepSession::take_warning(int signal) {
+void SweepSession::handle_warning(int signal) {
   if (is_finishing_) return;
   is_warned_ = true;
   stop_starting(v1::STOP_REASON_CANCELLED, kExitSignalBase + signal,
@@ -279,18 +251,18 @@ void SweepSession::take_warning(int signal) {
 }
 
 void SweepSession::interrupt(int signal) {
-  if (is_finishing_) last_chance_timer_.start_unless_running(kLastChance);
+  if (is_finishing_) last_chance_timer_->start_unless_running(kLastChance);
   for (const auto& [task, attempt] : attempts_) attempt->run.job().interrupt(signal);
 }
 
 void SweepSession::give_up(const std::string& reason) {
   stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime, reason);
   for (const auto& [task, attempt] : attempts_) attempt->run.job().give_up(reason);
-  if (carrier_) carrier_->job().give_up(reason);
+  if (preload_job_) preload_job_->job().give_up(reason);
   advance();
 }
 
-void SweepSession::take_write_failure(int error_number, const Error& error) {
+void SweepSession::handle_write_failure(int error_number, const Error& error) {
   has_lost_output_ = true;
   const bool is_gone = error_number == EPIPE;
   const int code = is_gone ? kExitSignalBase + SIGPIPE : kExitRuntime;
@@ -302,26 +274,26 @@ void SweepSession::take_write_failure(int error_number, const Error& error) {
 
 void SweepSession::finish() {
   is_finishing_ = true;
-  progress_timer_.stop();
-  if (carrier_ && !carrier_->job().is_over()) {
-    if (!carrier_->job().is_being_stopped()) carrier_->job().cancel(SIGKILL, true);
+  progress_timer_->stop();
+  if (preload_job_ && !preload_job_->job().is_over()) {
+    if (!preload_job_->job().is_being_stopped()) preload_job_->job().cancel(SIGKILL, true);
     return;
   }
   if (is_settled_) return;
   display_.write_text(settle());
   display_.finish([outcome = outcome_](Markup& out) { describe_sweep(out, outcome); },
-                  [this] { context_.loop.stop(); });
+                  context_.on_done);
 }
 
 void SweepSession::cut_short() {
   if (!is_settled_) write_unless_stalled(settle());
-  context_.loop.stop();
+  context_.on_done();
 }
 
 // Decides the exit code, writes the report, and gives the text for stderr.
 std::string SweepSession::settle() {
   is_settled_ = true;
-  outcome_.end_ns = wall_ns();
+  outcome_.end_ns = context_.clock.date_ns();
   v1::JobResult& result = outcome_.result;
   if (result.exit_code() == 0) result.set_exit_code(work_.tasks.exit_code(outcome_.policy));
   std::string text;

@@ -7,7 +7,8 @@
 #include <string>
 
 #include "lib/session/attempt/job_attempt.h"
-#include "lib/session/run/file_carrier.h"
+#include "lib/session/run/preload_job.h"
+#include "lib/session/run/session.h"
 #include "lib/session/run/sweep_display.h"
 #include "lib/session/sweep/sweep_journal.h"
 #include "lib/session/sweep/sweep_report.h"
@@ -16,9 +17,7 @@ namespace rankd {
 
 // Runs a sweep's tasks, each as a job of its own, up to rankrun's exit code. It is no scheduler: it
 // keeps the next task waiting in the controller's queue, which starts it when its cores are free.
-//
-// Its thread may be blocked on our output, so the process must exit without destroying it.
-class SweepSession {
+class SweepSession final : public Session {
  public:
   struct Work {
     const Items& items;
@@ -31,36 +30,27 @@ class SweepSession {
 
   SweepSession(const RunContext& context, Work work);
 
-  int run();
-  // Ends the session, for a cluster that will never come back.
-  void give_up(const std::string& reason);
+  void start() override;
+  void give_up(const std::string& reason) override;
+  int close() override;
 
  private:
-  // An attempt that a task is to have.
-  struct Turn {
-    v1::JobSpec spec;
-    // The earlier ones that failed through no fault of the task, and so use up none of --retries.
-    uint32_t mishaps = 0;
-  };
-
   // One attempt at a task, from its submission until its output is written.
   struct Attempt {
-    Attempt(SweepSession& session, Turn its_turn);
+    Attempt(SweepSession& session, AttemptPlan plan);
 
-    Turn turn;
     uint32_t task;
     JobAttempt run;
-    size_t unwritten_batches = 0;
     // For the journal.
     std::string program_sum;
   };
 
   bool is_stopping() const { return outcome_.result.stop_reason() != v1::STOP_REASON_NONE; }
   void advance();
-  std::optional<Turn> take_next();
-  void start(Turn turn);
-  void take_plan(const Attempt& attempt);
-  void close(uint32_t task, v1::JobResult result);
+  std::optional<AttemptPlan> pop_next_plan();
+  void start_attempt(AttemptPlan plan);
+  void handle_plan(const Attempt& attempt);
+  void close_attempt(uint32_t task, v1::JobResult result);
   void conclude(Attempt& attempt, const v1::JobResult& result);
   bool retry(const Attempt& attempt, const v1::JobResult& result);
   void settle_task(const Attempt& attempt, const v1::JobResult& result);
@@ -71,9 +61,9 @@ class SweepSession {
   // The first of these decides the exit code. No task starts after it.
   void stop_starting(v1::StopReason reason, int exit_code, const std::string& message);
   void cancel_all(int signal);
-  void take_warning(int signal);
+  void handle_warning(int signal);
   void interrupt(int signal);
-  void take_write_failure(int error_number, const Error& error);
+  void handle_write_failure(int error_number, const Error& error);
   void finish();
   void cut_short();
   std::string settle();
@@ -84,11 +74,11 @@ class SweepSession {
   SweepOutcome outcome_;
   SweepDisplay display_;
   JobAttempt::Shared shared_;
-  std::optional<FileCarrier> carrier_;
+  std::optional<PreloadJob> preload_job_;
 
   std::map<uint32_t, std::unique_ptr<Attempt>> attempts_;
   // By task. They go ahead of the tasks that have not run.
-  std::map<uint32_t, Turn> retries_;
+  std::map<uint32_t, AttemptPlan> retries_;
   uint32_t next_task_ = 0;
   // The one attempt that has no plan yet.
   std::optional<uint32_t> waiting_;
@@ -96,13 +86,13 @@ class SweepSession {
   size_t closing_ = 0;
   bool has_any_started_ = false;
   uint32_t ended_here_ = 0;
-  Timer progress_timer_;
+  std::unique_ptr<SessionTimer> progress_timer_;
 
   bool is_warned_ = false;
   bool has_lost_output_ = false;
   bool is_finishing_ = false;
   bool is_settled_ = false;
-  Timer last_chance_timer_;
+  std::unique_ptr<SessionTimer> last_chance_timer_;
 };
 
 }  // namespace rankd

@@ -26,7 +26,7 @@ v1::JobResult judge_task(const JobRecord& job, v1::JobResult result) {
   return result;
 }
 
-bool is_mishap(const JobRecord& job, const v1::JobResult& verdict) {
+bool is_blameless_failure(const JobRecord& job, const v1::JobResult& verdict) {
   if (verdict.exit_code() == 0) return false;
   // rankrun has left it, either with a host that does not obey the time limit or with the cluster.
   if (!job.result()) return verdict.stop_reason() == v1::STOP_REASON_TIMEOUT;

@@ -13,7 +13,7 @@ v1::JobResult judge_task(const JobRecord& job, v1::JobResult result);
 
 // Whether the task has failed because of its hosts or the cluster: a host was lost or is going
 // down, or the controller lost touch with rankrun.
-bool is_mishap(const JobRecord& job, const v1::JobResult& verdict);
+bool is_blameless_failure(const JobRecord& job, const v1::JobResult& verdict);
 
 // Why the task has not succeeded, in one sentence. Empty if it has, or if only output is missing.
 std::string explain_verdict(const JobRecord& job, const v1::JobResult& verdict);

@@ -9,7 +9,7 @@ namespace rankd {
 
 // Carries a sweep's preloaded files to its hosts once. They come with a job of their own, which has
 // a sleeping rank on each host, holds no core, and lasts until the sweep is over.
-class FileCarrier {
+class PreloadJob {
  public:
   struct Callbacks {
     // Every host has the files.
@@ -19,7 +19,7 @@ class FileCarrier {
     std::function<void(const std::string& message)> say;
   };
 
-  FileCarrier(const RunContext& context, Callbacks callbacks);
+  PreloadJob(const RunContext& context, Callbacks callbacks);
 
   bool is_ready() const { return is_ready_; }
   AttachedJob& job() { return job_; }
@@ -27,7 +27,7 @@ class FileCarrier {
   void serve(v1::JobSpec& task) const;
 
  private:
-  void take_event(const v1::JobEvent& event);
+  void handle_event(const v1::JobEvent& event);
 
   const RunContext& context_;
   Callbacks callbacks_;

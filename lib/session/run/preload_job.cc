@@ -1,4 +1,4 @@
-#include "lib/session/run/file_carrier.h"
+#include "lib/session/run/preload_job.h"
 
 #include "lib/model/job/preparation.h"
 #include "lib/model/placement/planner.h"
@@ -6,7 +6,7 @@
 namespace rankd {
 namespace {
 
-v1::JobSpec spec_of_carrier(const v1::JobSpec& sweep) {
+v1::JobSpec spec_of_preload_job(const v1::JobSpec& sweep) {
   v1::JobSpec spec;
   spec.set_name("preload");
   spec.mutable_preload();
@@ -24,24 +24,24 @@ v1::JobSpec spec_of_carrier(const v1::JobSpec& sweep) {
 }
 
 // Whether each host has the files, or has been lost.
-bool has_settled(const JobRecord& carrier) {
-  for (Rank rank; rank.value < carrier.size(); ++rank.value) {
-    if (!carrier.has_started(rank) && carrier.outcome(rank) != v1::OUTCOME_LOST) return false;
+bool has_settled(const JobRecord& job) {
+  for (Rank rank; rank.value < job.size(); ++rank.value) {
+    if (!job.has_started(rank) && job.outcome(rank) != v1::OUTCOME_LOST) return false;
   }
-  return carrier.planned() && !carrier.first_stop();
+  return job.planned() && !job.first_stop();
 }
 
 }  // namespace
 
-FileCarrier::FileCarrier(const RunContext& context, Callbacks callbacks)
+PreloadJob::PreloadJob(const RunContext& context, Callbacks callbacks)
     : context_(context),
       callbacks_(std::move(callbacks)),
       job_(
-          context.loop, context.cluster.open_another(),
-          {.on_event = std::bind_front(&FileCarrier::take_event, this),
+          context.clock, context.cluster.open_another(),
+          {.on_event = std::bind_front(&PreloadJob::handle_event, this),
            .on_packet =
                [this](const PacketView& packet) {
-                 if (packet.segment().preload()) sender_.take_packet(packet);
+                 if (packet.segment().preload()) sender_.handle_packet(packet);
                },
            .on_left = [this](const v1::JobResult& result) { callbacks_.on_over(result.message()); },
            .on_overdue = [](int /*signal*/) {},
@@ -52,11 +52,11 @@ FileCarrier::FileCarrier(const RunContext& context, Callbacks callbacks)
                  if (!is_ready_ && !outage.empty()) callbacks_.say(outage + "; still trying");
                }}),
       sender_(context.loop, job_, context.run.preload_files) {
-  job_.submit(spec_of_carrier(context.run.spec), context.parent, context.run.allocation);
+  job_.submit(spec_of_preload_job(context.run.spec), context.parent, context.run.allocation);
 }
 
-void FileCarrier::take_event(const v1::JobEvent& event) {
-  sender_.take_event(event);
+void PreloadJob::handle_event(const v1::JobEvent& event) {
+  sender_.handle_event(event);
   if (event.has_warning()) callbacks_.say(event.warning());
   if (event.has_ended()) {
     callbacks_.on_over(describe_result(job_.record(), event.ended()));
@@ -65,13 +65,13 @@ void FileCarrier::take_event(const v1::JobEvent& event) {
   }
 }
 
-void FileCarrier::serve(v1::JobSpec& task) const {
-  const JobRecord& carrier = job_.record();
-  task.mutable_preload()->set_carrier(carrier.id().value);
+void PreloadJob::serve(v1::JobSpec& task) const {
+  const JobRecord& job = job_.record();
+  task.mutable_preload()->set_carrier(job.id().value);
   const bool names_hosts = !named_hosts(task).empty();
-  for (uint32_t index = 0; const v1::NodePlan& node : carrier.plan().nodes()) {
+  for (uint32_t index = 0; const v1::NodePlan& node : job.plan().nodes()) {
     if (!names_hosts) task.mutable_placement()->add_hosts()->set_name(node.host());
-    if (carrier.all_ended_on(index++)) task.mutable_placement()->add_excluded_hosts(node.host());
+    if (job.all_ended_on(index++)) task.mutable_placement()->add_excluded_hosts(node.host());
   }
 }
 

@@ -1,0 +1,83 @@
+#include "client/rankrun/preparation.h"
+
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "client/rankrun/early_exit.h"
+#include "lib/base/os/files.h"
+#include "lib/base/os/memory.h"
+#include "lib/base/os/process.h"
+#include "lib/base/os/spawn.h"
+#include "lib/model/job/window.h"
+#include "lib/report/wording.h"
+#include "lib/session/attempt/preload_files.h"
+
+namespace rankd {
+namespace {
+
+bool input_is_null() {
+  struct stat status{};
+  return fstat(STDIN_FILENO, &status) == 0 && S_ISCHR(status.st_mode) &&
+         status.st_rdev == makedev(1, 3);
+}
+
+// What ranks inherit from this process.
+Result<> add_process_state(Invocation& run) {
+  v1::JobSpec& spec = run.spec;
+  // This keeps symbolic links, which may lead elsewhere on another node.
+  const std::unique_ptr<char, decltype(&free)> directory(get_current_dir_name(), free);
+  if (!directory) return fail_errno("cannot find the working directory");
+  spec.set_directory(directory.get());
+  const mode_t own_umask = umask(0);
+  umask(own_umask);
+  if (!spec.has_umask()) spec.set_umask(own_umask);
+  for (const auto& [name, resource] : inherited_limits()) {
+    if (run.limits && std::ranges::count(*run.limits, name) == 0) continue;
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0) continue;
+    v1::ResourceLimit& entry = *spec.add_limits();
+    entry.set_name(std::string(name));
+    entry.set_soft(limit.rlim_cur);
+  }
+  v1::Streams& streams = *spec.mutable_streams();
+  if (!spec.detached() && !run.reports.document && isatty(STDOUT_FILENO) != 0)
+    streams.set_terminal(true);
+  if (streams.has_pty()) {
+    *streams.mutable_pty() = to_message(window_of(STDIN_FILENO));
+  } else if (streams.stdin_ranks() == "0" && input_is_null()) {
+    // Rank 0 can open /dev/null itself. Any other list must still be checked.
+    streams.clear_stdin_ranks();
+  }
+  return {};
+}
+
+// As Open MPI's --report-pid has it, "-" is stdout and "+" is stderr.
+Result<> report_pid(const std::string& file) {
+  if (file.empty()) return {};
+  const std::string line = fmt::format("{}\n", getpid());
+  if (file != "-" && file != "+") return write_file(file, line);
+  write_all(file == "-" ? STDOUT_FILENO : STDERR_FILENO, line);
+  return {};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<PreparedSweep>> prepare_run(Invocation& run) {
+  RANKD_TRY(add_process_state(run));
+  raise_open_file_limit();
+  keep_freed_memory();
+  run.preload_files = RANKD_TRY(find_preload_files(run.preload, run.spec));
+  std::unique_ptr<PreparedSweep> sweep;
+  if (run.spec.has_task()) sweep = std::make_unique<PreparedSweep>(RANKD_TRY(read_items(run)));
+  if (run.is_dry_run()) return sweep;
+  if (const std::string& path = run.sweep.journal; !path.empty()) {
+    sweep->journal = RANKD_TRY(open_journal(run, sweep->items, sweep->tasks));
+    if (const size_t damaged = sweep->journal->damaged_records(); damaged > 0)
+      say_now(fmt::format("passing over {} of {}", counted(damaged, "damaged record"), path));
+  }
+  RANKD_TRY(report_pid(run.pid_file));
+  return sweep;
+}
+
+}  // namespace rankd

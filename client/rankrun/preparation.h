@@ -1,0 +1,24 @@
+// The steps of a run that need no cluster. They come first, so that a mistake starts no daemon.
+#pragma once
+
+#include <memory>
+
+#include "lib/session/run/sweep_plan.h"
+
+namespace rankd {
+
+// A sweep's items, and what its journal says of them.
+struct PreparedSweep {
+  explicit PreparedSweep(Items all) : items(std::move(all)), tasks(items.size()) {}
+
+  Items items;
+  TaskTable tasks;
+  // Null without --journal, and in a dry run.
+  std::unique_ptr<SweepJournal> journal;
+};
+
+// Adds to `run` what the ranks inherit from this process, and the files to preload. For a sweep, it
+// also reads the items and opens the journal. For a single job it returns null.
+Result<std::unique_ptr<PreparedSweep>> prepare_run(Invocation& run);
+
+}  // namespace rankd

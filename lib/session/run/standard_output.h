@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "lib/base/core/result.h"
+#include "lib/base/loop/loop.h"
+
+namespace rankd {
+
+// Writes the ranks' output to rankrun's stdout and stderr. Its calls block, so only a display's
+// worker thread makes them.
+class StandardOutput {
+ public:
+  // Gets the errno and the description of a stream's first failed write, on the loop.
+  using OnFailure = std::function<void(int error_number, const Error&)>;
+
+  StandardOutput(Loop& loop, OnFailure on_failure)
+      : loop_(loop), on_failure_(std::move(on_failure)) {}
+
+  // Returns false if the bytes were dropped, as all are once a write to `fd` has failed.
+  bool write(int fd, std::string_view bytes);
+  // Passes on the failure of some other write, such as one to an output file.
+  void report_failure(int error_number, Error error);
+
+ private:
+  Loop& loop_;
+  OnFailure on_failure_;
+  // Both are indexed by the descriptor.
+  std::array<bool, 3> has_failed_{};
+  std::array<bool, 3> is_widened_{};
+};
+
+// Writes to stderr while a display's thread is blocked. If stderr blocks too, it gives up shortly.
+void write_unless_stalled(std::string text);
+
+}  // namespace rankd
