@@ -2,12 +2,13 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "client/rankrun/command_line.h"
 #include "client/rankrun/dry_run.h"
-#include "client/rankrun/help.h"
+#include "client/rankrun/early_exit.h"
 #include "client/rankrun/launch.h"
 #include "lib/base/core/text.h"
 #include "lib/base/os/fd.h"
+#include "lib/cli/options/command_line.h"
+#include "lib/cli/options/help.h"
 
 namespace rankd {
 namespace {
@@ -19,9 +20,8 @@ Result<> print(std::string_view text) {
 
 Result<> perform(const Invocation& run, std::string_view program) {
   using enum Invocation::Action;
-  if (run.action == kHelp || run.action == kHelpAll)
-    return print(help_text(run.action == kHelpAll));
-  if (run.action == kVersion) return print(version_text(run.stand_in, program));
+  if (run.action == kHelp) return print(help_text(run.help_topic));
+  if (run.action == kVersion) return print(version_text(*run.profile, program));
   return dry_run_on_topology(run);
 }
 
@@ -30,9 +30,9 @@ int run_command_line(std::span<const std::string> args) {
   // Unlike args[0], this has the folder of PATH in which the program was found.
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const std::string path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
-  const StandIn stand_in = find_stand_in(path);
-  Result<Invocation> run = parse_command_line(args, environment, stand_in);
-  if (!run) return refuse(requested_reports(args, stand_in), run.error());
+  const LauncherProfile& profile = find_profile(path);
+  Result<Invocation> run = parse_command_line(args, environment, profile);
+  if (!run) return refuse(requested_reports(args, profile), run.error());
   using enum Invocation::Action;
   if (run->action == kRun || (run->action == kDryRun && run->topology_file.empty())) {
     launch(*std::move(run), environment);

@@ -62,8 +62,8 @@ struct JsonStream {
   TextBuffer out;
 };
 
-// RapidJSON's own layouts are one line in all, or one for each value. Here the root's fields, and the
-// entries of its lists, get a line each, so that a job's ranks can be read and searched.
+// RapidJSON's own layouts are one line in all, or one for each value. Here the root's fields, and
+// the entries of its lists, get a line each, so that a job's ranks can be read and searched.
 class Json final : public Markup, private rapidjson::Writer<JsonStream> {
  public:
   explicit Json(TextSink sink) : stream_{TextBuffer(std::move(sink))} {

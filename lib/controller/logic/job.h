@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "lib/base/core/rate_limit.h"
 #include "lib/base/core/time.h"
 #include "lib/base/sets/id_set.h"
 #include "lib/controller/logic/actions.h"
@@ -13,7 +14,6 @@
 #include "lib/controller/logic/store.h"
 #include "lib/model/job/endpoint.h"
 #include "lib/model/job/job_record.h"
-#include "lib/base/core/rate_limit.h"
 #include "lib/model/job/tree.h"
 
 namespace rankd {

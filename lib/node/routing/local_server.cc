@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "lib/base/core/text.h"
 #include "lib/base/core/time.h"
 #include "lib/base/core/version.h"
 #include "lib/base/os/clock.h"

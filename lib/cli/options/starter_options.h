@@ -1,0 +1,27 @@
+// Finds what is to start daemons on other hosts, in every launcher's options and variables.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/cli/options/launch_variables.h"
+#include "lib/cli/options/option_table.h"
+#include "rankd/v1/job.pb.h"
+
+namespace rankd {
+
+// Gives a command, or kDefaultStarter and more arguments for it, or nothing for the default.
+Result<std::vector<std::string>> choose_starter(std::span<const Segment> segments,
+                                                const LaunchVariables& variables,
+                                                const LauncherProfile& profile);
+
+// Applies Open MPI's parameters for its ssh agent: the agent itself if `command` is empty, and the
+// agent's further arguments.
+Result<> apply_open_mpi_agent(const LaunchVariables& variables, std::vector<std::string>& command);
+
+// Refuses a -launcher or an -rmk with which Hydra would run the ranks elsewhere than we would.
+Result<> check_hydra_choices(std::span<const Segment> segments, const Environment& caller,
+                             const v1::JobSpec& spec);
+
+}  // namespace rankd

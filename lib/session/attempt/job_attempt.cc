@@ -1,0 +1,123 @@
+#include "lib/session/attempt/job_attempt.h"
+
+#include <algorithm>
+
+#include "lib/base/core/text.h"
+#include "lib/model/job/attempts.h"
+#include "lib/report/job_text.h"
+
+namespace rankd {
+namespace {
+
+// There is a limit because the job may itself be what brings its hosts down.
+constexpr uint32_t kMostFreeRetries = 3;
+
+}  // namespace
+
+JobAttempt::Shared::Shared(AttemptDisplay& its_display)
+    : display(its_display), results([&its_display](const std::string& name) {
+        its_display.say("the files that the ranks have made are in " + name);
+      }) {}
+
+JobAttempt::JobAttempt(const RunContext& context, Shared& shared, StandardInput* input,
+                       AttemptPlan plan, Callbacks callbacks)
+    : context_(context),
+      display_(shared.display),
+      plan_(std::move(plan)),
+      callbacks_(std::move(callbacks)),
+      job_(context.clock, context.cluster.open_another(),
+           {.on_event = std::bind_front(&JobAttempt::handle_event, this),
+            .on_packet = std::bind_front(&JobAttempt::handle_packet, this),
+            .on_left = std::bind_front(&JobAttempt::finish, this),
+            .on_overdue = callbacks_.on_overdue,
+            .on_signal_sent = std::bind_front(&LauncherSignals::note_forwarded, &context.signals),
+            .is_writing = [this] { return unwritten_batches_ > 0; },
+            .on_contact = std::bind_front(&JobNotices::handle_contact, &notices_)}),
+      streams_(context.clock, job_.link(), input,
+               {std::bind_front(&JobAttempt::show_output, this), callbacks_.on_input_end}),
+      notices_(context, job_, shared.told, display_, callbacks_.is_wait_expected),
+      preload_(context.loop, job_, context.run.preload_files),
+      results_(job_, shared.results) {}
+
+void JobAttempt::submit(v1::JobSpec spec) {
+  if (plan_.follows_a_launch) {
+    spec.mutable_placement()->set_skip_unavailable_hosts(true);
+    job_.continue_run();
+  }
+  job_.submit(std::move(spec), context_.parent, context_.run.allocation);
+}
+
+void JobAttempt::handle_event(const v1::JobEvent& event) {
+  notices_.handle_event(event);
+  preload_.handle_event(event);
+  if (event.has_planned()) {
+    display_.open(record());
+    streams_.open(record());
+  }
+  if (event.progress().done()) handle_node_done(event.progress());
+  if (event.has_ended()) {
+    finish(event.ended());
+  } else {
+    callbacks_.on_event(event);
+  }
+}
+
+void JobAttempt::handle_node_done(const v1::JobEvent::NodeProgress& progress) {
+  streams_.close_node(progress.node());
+  if (progress.output_loss().empty()) return;
+  RankSet ranks;
+  for (const uint32_t rank : record().plan().nodes(static_cast<int>(progress.node())).ranks())
+    ranks.insert(Rank(rank));
+  display_.end_lines(record(), std::move(ranks));
+}
+
+void JobAttempt::show_output(std::string_view batch, Task on_written) {
+  if (callbacks_.on_output) callbacks_.on_output(batch);
+  ++unwritten_batches_;
+  display_.write_output(record(), std::string(batch),
+                        [this, done = std::move(on_written)]() mutable {
+                          --unwritten_batches_;
+                          done();
+                        });
+}
+
+void JobAttempt::handle_packet(const PacketView& packet) {
+  if (packet.segment().preload()) {
+    preload_.handle_packet(packet);
+  } else if (packet.segment().results()) {
+    results_.handle_packet(packet);
+  } else {
+    streams_.handle_packet(packet);
+  }
+}
+
+void JobAttempt::finish(v1::JobResult result) {
+  v1::JobResult files;
+  results_.add_losses(files);
+  write_output_losses(files, notices_.prefix(),
+                      [this](std::string_view lines) { display_.write_text(std::string(lines)); });
+  result.mutable_lost_output()->MergeFrom(files.lost_output());
+  if (result.exit_code() == 0) result.set_exit_code(files.exit_code());
+  callbacks_.on_over(std::move(result));
+}
+
+std::optional<AttemptPlan> JobAttempt::plan_retry(const v1::JobResult& result,
+                                                  bool is_blameless) const {
+  // Another attempt would not mend a refusal, a stop that someone asked for, or a full disk here.
+  const bool has_run_and_failed = result.exit_code() != 0 && record().result() &&
+                                  record().planned() && !job_.is_being_stopped() &&
+                                  !was_called_off(record()) && !results_.has_failed_to_store();
+  const bool has_retries_left = plan_.spec.attempt() - plan_.free_retries < context_.run.retries;
+  const bool is_free = is_blameless && plan_.free_retries < kMostFreeRetries;
+  if (!is_free && !(has_run_and_failed && has_retries_left)) return std::nullopt;
+
+  AttemptPlan next{plan_.spec, plan_.free_retries + (is_free ? 1 : 0), true};
+  next.spec.set_attempt(plan_.spec.attempt() + 1);
+  v1::Placement& placement = *next.spec.mutable_placement();
+  for (const std::string& host : find_lost_hosts(record())) {
+    if (std::ranges::count(placement.avoided_hosts(), host) == 0) placement.add_avoided_hosts(host);
+  }
+  return next;
+}
+
+}  // namespace rankd
