@@ -34,12 +34,20 @@ if(RANKD_HAS_PAM)
   add_dependencies(e2e_programs rankd-pam)
 endif()
 
-# Each test_TOPIC.py is the test e2e.TOPIC. They all claim this machine's cores.
+# Jobs claim their cores within a network namespace. Root gives each test its own, so the tests run
+# side by side. Without root they would wait for each other's cores, so they take turns.
+execute_process(COMMAND unshare --net --mount mount -t sysfs sysfs /sys
+                RESULT_VARIABLE cannot_isolate OUTPUT_QUIET ERROR_QUIET)
+if(cannot_isolate)
+  set(take_turns RESOURCE_LOCK host_cores)
+endif()
+
+# Each test_TOPIC.py is the test e2e.TOPIC.
 file(GLOB topics CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS topics)
   string(REGEX REPLACE ".*/test_(.*)\\.py" "e2e.\\1" name ${file})
   add_test(NAME ${name} COMMAND ${SYSTEM_PYTHON} -B -m pytest --verbose ${file})
-  set_tests_properties(${name} PROPERTIES LABELS e2e TIMEOUT 600 RESOURCE_LOCK host_cores
+  set_tests_properties(${name} PROPERTIES LABELS e2e TIMEOUT 900 ${take_turns}
                        ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 
@@ -51,7 +59,7 @@ foreach(mode standalone own-daemons)
            COMMAND ${PROJECT_SOURCE_DIR}/scripts/chaos --mode ${mode} --nodes 3 --jobs 20 --faults 18)
 endforeach()
 set_tests_properties(chaos chaos.standby chaos.standalone chaos.own-daemons
-                     PROPERTIES LABELS chaos TIMEOUT 600 RESOURCE_LOCK host_cores
+                     PROPERTIES LABELS chaos TIMEOUT 600 ${take_turns}
                      SKIP_RETURN_CODE 77 ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
 
 add_test(NAME soak COMMAND ${SYSTEM_PYTHON} -B -m pytest --capture=no

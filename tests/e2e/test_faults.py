@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,14 +23,14 @@ def lone(site: Site) -> PersonalCluster:
     return site.cluster(1, topology="package:1 core:4 pu:1")
 
 
-def test_a_link_cut_for_ten_seconds_loses_nothing(site: Site, gate: Gate) -> None:
+def test_a_link_cut_until_the_job_stalls_loses_nothing(site: Site, gate: Gate) -> None:
     hosts = site.hosts(2)
     job = hosts.start("-n", 2, "-ppn", 1, "--tag-output", mpi_program(), f"run={gate}",
                       "run=stdbuf -oL seq 20000", "init", "world", "finalize", "1@exit=7")
     gate.wait_for(2)
     hosts.cut("n2")
     gate.open()
-    time.sleep(10)
+    job.wait_for_stderr("to reach MPI_Init")
     assert job.is_running()
     hosts.mend("n2")
     done = job.finish().expect(7)

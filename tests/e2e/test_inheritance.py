@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import Launcher, mpi_program, need_root
+from harness.peers import HYDRA, OPEN_MPIS_LAUNCHER, steady
 
 WORLD = ("init", "world", "finalize")
 WORLD_OF_TWO = [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
@@ -16,9 +17,10 @@ def files_here() -> dict[str, str]:
     return {"TMPDIR": os.getcwd(), "OMPI_MCA_btl_sm_backing_directory": os.getcwd()}
 
 
-@pytest.mark.parametrize("outer", ["", "rankrun -n 1", "mpirun.openmpi --allow-run-as-root -n 1",
-                                   "mpiexec.mpich -n 1"])
+@pytest.mark.parametrize("outer", ["", "rankrun", OPEN_MPIS_LAUNCHER, HYDRA])
 def test_a_process_that_has_called_mpi_init_can_launch(standalone: Launcher, outer: str) -> None:
+    if outer:
+        outer = f"{outer if outer == 'rankrun' else steady(outer)} -n 1"
     inner = f"rankrun -n 2 {mpi_program()} {' '.join(WORLD)}"
     job = standalone.shell(f"{outer} {mpi_program()} init 'run={inner}' finalize",
                            env=files_here())

@@ -10,6 +10,7 @@ from harness import (BUILD, MPICH, OPEN_MPI, Cluster, Gate, Launcher, Site, ids,
                      need_root, script)
 from harness.bare_hosts import RIGS, BareHosts
 from harness.gpus import seeing_gpus
+from harness.peers import HYDRA, OPEN_MPIS_LAUNCHER, steady
 
 WORLD = "init world finalize"
 WORLD_OF_ONE = "rank=0 size=1 sum=0 shared=1 app=0"
@@ -125,14 +126,13 @@ def test_a_new_allocation_inside_a_rank_is_obeyed(standalone: Launcher) -> None:
     assert "3 ranks" in job.stdout
 
 
-@pytest.mark.parametrize("library, mpirun", [
-    (OPEN_MPI, "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none"),
-    (MPICH, "mpiexec.mpich")])
+@pytest.mark.parametrize("library, mpirun", [(OPEN_MPI, OPEN_MPIS_LAUNCHER), (MPICH, HYDRA)])
 def test_a_task_may_run_mpi_programs_and_their_own_launcher(launcher: Launcher, library: str,
                                                             mpirun: str) -> None:
     program = f"{mpi_program('steps', library)} {WORLD}"
     job = launcher.run("--array", 1, "sh", "-ec",
-                       f"{program}; {mpirun} -n 2 {program}; {program} & {program}; wait $!",
+                       f"{program}; {steady(mpirun)} -n 2 {program}; "
+                       f"{program} & {program}; wait $!",
                        env={"TMPDIR": os.getcwd()})
     assert job.expect().lines == sorted(3 * [WORLD_OF_ONE] + WORLD_OF_TWO)
 

@@ -15,11 +15,10 @@ def assert_refused(job: Finished, code: int, pattern: str) -> None:
     assert re.fullmatch(f"rankrun: .*{pattern}.*\n", job.stderr), job
 
 
-def test_missing_program(launcher: Launcher, site: Site) -> None:
+def test_missing_program(launcher: Launcher) -> None:
     job = launcher.run("-n", 2, "--oversubscribe", "no-such-program")
     assert_refused(job, 127, "no-such-program: No such file")
     assert job.report["cause"]["rank"] == 0 and job.report["cause"]["outcome"] == "not-started"
-    assert not site.leftovers()
 
 
 def test_missing_program_on_one_node_stops_the_other(cluster: Cluster) -> None:

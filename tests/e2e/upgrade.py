@@ -180,6 +180,8 @@ def test_old_shepherds_are_still_under_control(site: Site, old: MixedCluster) ->
     old.up()
 
     exited_with_their_ranks(ended_meanwhile)
+    inside = old.ctl("exec", cancelled, "--rank", 3, "--", "printenv", "RANKD_RANK")
+    assert inside.expect().stdout == "3\n"
     os.kill(shepherd.pid, signal.SIGKILL)
     old.ctl("cancel", cancelled).expect()
     old.ctl("signal", signalled, "USR1").expect()
@@ -240,8 +242,6 @@ def test_versions_mix(old: MixedCluster, newer: tuple[str, ...]) -> None:
 
 
 def test_a_sweep_goes_on_and_its_journal_resumes(site: Site, old: MixedCluster) -> None:
-    if "--journal" not in old.run("--help", report=False).stdout:
-        pytest.skip("the older build has no sweeps")
     gate = site.gate()
     Path("data").write_text("carried\n")
     sweep = ("--array", "1-6", "--max-parallel", 2, "--journal", "done", "--preload-files", "data",
