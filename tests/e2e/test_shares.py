@@ -21,7 +21,7 @@ from harness.api import Api, spec
 SLOW_UID = 61009
 OTHER_UID = 61001
 # The fields of wire.Request.
-WATCH_JOB, LIST_NODES, DRAIN_NODES = 5, 12, 13
+SUBMIT_JOB, WATCH_JOB, LIST_JOBS, LIST_NODES = 3, 5, 8, 12
 # It never waits for the process, which therefore cannot be reaped.
 TRACER = """
 import ctypes, sys
@@ -138,15 +138,17 @@ def test_a_users_flood_does_not_keep_others_waiting(site: Site, clients: Clients
     hosts = site.hosts(1)
     receive(clients.connect(hosts, request(LIST_NODES), OTHER_UID))
     os.kill(hosts.pid("controller"), signal.SIGSTOP)
-    flood = [clients.connect(hosts, request(LIST_NODES) * 30, OTHER_UID) for _ in range(300)]
+    flood = [clients.connect(hosts, request(LIST_JOBS) * 30, OTHER_UID) for _ in range(300)]
     assert b"too many of your requests" in receive(flood[-1])
-    drain = clients.connect(hosts, request(DRAIN_NODES, field(1, b"n1") + field(2, b"overtaken")))
-    # rankd reads this after the drain, and answers it alone.
+    # Unlike a drain, a submission takes effect in its turn, and does not wait for the store first.
+    job = field(1, field(1, b"overtaken")) + field(4, b"/")
+    submission = clients.connect(hosts, request(SUBMIT_JOB, field(1, job)))
+    # rankd reads this after the submission, and answers it alone.
     assert b"cannot read" in receive(clients.connect(hosts, bytes(4)))
     os.kill(hosts.pid("controller"), signal.SIGCONT)
-    receive(drain)
+    receive(submission)
     answers = [receive(client) for client in flood[:200] for _ in range(30)]
-    assert all(b"n1" in answer for answer in answers)
+    assert not any(b"too many" in answer for answer in answers)
     assert sum(b"overtaken" not in answer for answer in answers) <= 16
 
 

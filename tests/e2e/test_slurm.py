@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 from collections.abc import Iterator
 from pathlib import Path
@@ -238,6 +239,26 @@ def test_a_cancelled_sweep_resumes_and_each_task_finishes_once(slurm: BareHosts,
     for item in range(1, 9):
         assert sorted(Path(f"finished.{item}").read_text().splitlines()) == [
             f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
+
+
+def test_a_task_that_hears_a_slow_scheduler_first_has_not_succeeded(slurm: BareHosts) -> None:
+    """A shell of the same name stands in for a slurmstepd that a busy host delays between two of
+    the step's processes: it signals the rank, and the shepherd only once the rank has exited."""
+    rank = script(Path("rank"), """trap 'exit 0' USR1
+        [ $RANKD_ATTEMPT = 0 ] || exit 0
+        echo $$ $PPID >pids; while :; do sleep 0.01; done""")
+    shutil.copy("/bin/bash", "slurmstepd")
+    Path("step").write_text(f"""mkfifo pids
+        rankrun --array 1 --report report.json ./{rank} &
+        read -r rank shepherd <pids
+        kill -USR1 $rank
+        while read -r _ _ state _ </proc/$rank/stat && [ $state != Z ]; do :; done
+        for ((turn = 0; turn < 100000; ++turn)); do :; done
+        kill -USR1 $shepherd
+        wait""")
+    assert "it was sent SIGUSR1, so it may not have finished" in batch(slurm, "-N 1",
+                                                                       "./slurmstepd step")[0]
+    assert json.loads(Path("report.json").read_text())["tasks"][0]["attempts"] == 2
 
 
 def test_variables_for_the_users_own_steps_do_not_reach_ours(slurm: BareHosts) -> None:

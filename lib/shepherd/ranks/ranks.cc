@@ -18,6 +18,8 @@ namespace {
 constexpr size_t kLongestDetail = 1024;
 // A rank that has called MPI_Abort gets this long to flush its output and exit by itself.
 constexpr std::chrono::milliseconds kAbortGrace(200);
+constexpr int64_t kLongestLinger = 50 * kMillisecond;
+constexpr int64_t kLongestWaitForStepDaemon = 5 * kSecond;
 
 // A rank may have left its process group.
 void signal_group(pid_t pid, int number) {
@@ -44,6 +46,7 @@ Ranks::Ranks(Loop& loop, const JobMap& map, const RankPhases& phases, std::strin
       callbacks_(std::move(callbacks)),
       is_scheduled_task_(map.launch.spec().has_task() &&
                          find_scheduler(Environment::of_this_process())),
+      step_daemon_(is_scheduled_task_ ? StepDaemon::find() : std::nullopt),
       spawner_(map.local_size()),
       processes_(map.local_size()),
       abort_timer_(loop, [this] { kill_aborted(); }) {}
@@ -81,24 +84,32 @@ void Ranks::watch(uint32_t local, Child child) {
   process.pidfd.emplace(loop_, child.pidfd.release_fd(), [this, local] { handle_exit(local); });
 }
 
-// A scheduler signals a job's processes one by one, so a rank may exit before the same signal has
-// reached us. Waiting for that costs a task at most a fiftieth of its time.
+// A scheduler signals a job's processes one by one, so a rank may save its state and exit with 0
+// before the same signal has reached the shepherd. A task must not count as done then. So its rank
+// is reaped only after a fiftieth of its running time, and once Slurm's step daemon is asleep.
 void Ranks::handle_exit(uint32_t local) {
-  constexpr int64_t kLongestLinger = 50 * kMillisecond;
   Process& process = processes_[local];
   process.pidfd.reset();
   const int64_t ended_ns = monotonic_ns();
-  const auto reap_soon = [this, local, ended_ns] {
-    // Behind whatever PMIx's thread has posted of this rank.
-    loop_.post([this, local, ended_ns] { reap(local, ended_ns); });
-  };
-  const int64_t linger_ns = std::min((ended_ns - process.start_ns) / 50, kLongestLinger);
-  if (is_scheduled_task_ && process.warned_by == 0 && linger_ns >= kMillisecond) {
-    process.linger_timer.emplace(loop_, reap_soon);
-    process.linger_timer->start(std::chrono::milliseconds(linger_ns / kMillisecond));
-  } else {
-    reap_soon();
+  if (!is_scheduled_task_) {
+    // The reaping goes behind whatever PMIx's thread has posted of this rank.
+    return loop_.post([this, local, ended_ns] { reap(local, ended_ns); });
   }
+  process.linger_timer.emplace(loop_, [this, local, ended_ns] { linger(local, ended_ns); });
+  const int64_t linger_ns = std::min((ended_ns - process.start_ns) / 50, kLongestLinger);
+  if (process.warned_by != 0 || linger_ns < kMillisecond) return linger(local, ended_ns);
+  process.linger_timer->start(std::chrono::milliseconds(linger_ns / kMillisecond));
+}
+
+void Ranks::linger(uint32_t local, int64_t ended_ns) {
+  Process& process = processes_[local];
+  if (process.warned_by == 0 && step_daemon_ && step_daemon_->is_awake() &&
+      monotonic_ns() - ended_ns < kLongestWaitForStepDaemon) {
+    return process.linger_timer->start(std::chrono::milliseconds(1));
+  }
+  // libuv reports a signal last in its turn, so the reaping waits for the turn after the next.
+  loop_.post(
+      [this, local, ended_ns] { loop_.post([this, local, ended_ns] { reap(local, ended_ns); }); });
 }
 
 void Ranks::skip(uint32_t local, v1::Outcome outcome, const Error& why) {

@@ -10,6 +10,7 @@
 
 #include "lib/base/loop/loop.h"
 #include "lib/shepherd/ranks/spawner.h"
+#include "lib/shepherd/ranks/step_daemon.h"
 #include "lib/shepherd/wireup/rank_phases.h"
 
 namespace rankd {
@@ -82,6 +83,7 @@ class Ranks {
   void watch(uint32_t local, Child child);
   v1::Phase phase(uint32_t local) const { return phases_.of(map_.rank(local)); }
   void handle_exit(uint32_t local);
+  void linger(uint32_t local, int64_t ended_ns);
   void reap(uint32_t local, int64_t time_ns);
   void kill_aborted();
 
@@ -91,6 +93,7 @@ class Ranks {
   std::string cgroup_;
   Callbacks callbacks_;
   const bool is_scheduled_task_;
+  const std::optional<StepDaemon> step_daemon_;
   Spawner spawner_;
   std::vector<Start> starts_;
   std::deque<Process> processes_;
