@@ -62,6 +62,10 @@ set_tests_properties(chaos chaos.standby chaos.standalone chaos.own-daemons
                      PROPERTIES LABELS chaos TIMEOUT 600 ${take_turns}
                      SKIP_RETURN_CODE 77 ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
 
+# The longest tests start first.
+set_tests_properties(e2e.slurm e2e.restarts e2e.standby e2e.waits chaos chaos.standby
+                     PROPERTIES COST 100)
+
 add_test(NAME soak COMMAND ${SYSTEM_PYTHON} -B -m pytest --capture=no
                            ${CMAKE_CURRENT_SOURCE_DIR}/test_soak.py)
 set_tests_properties(soak PROPERTIES LABELS soak TIMEOUT 3600 RESOURCE_LOCK host_cores
