@@ -1,5 +1,6 @@
 #include "client/rankctl/job_finder.h"
 
+#include <fmt/ranges.h>
 #include <grp.h>
 #include <unistd.h>
 
@@ -167,6 +168,19 @@ Result<std::vector<uint64_t>> select_jobs(const Arguments& arguments, bool activ
     RANKD_TRY(add_matches(std::move(named)));
   }
   return selected;
+}
+
+Result<uint64_t> find_only_job(const Arguments& arguments) {
+  constexpr size_t kMostListed = 8;
+  std::vector<uint64_t> own;
+  for (const v1::JobSummary& job : RANKD_TRY(gather_jobs(arguments, true))) {
+    if (job.uid() == geteuid()) own.push_back(job.job());
+  }
+  if (own.size() == 1) return own.front();
+  if (own.empty()) return fail_as(ErrorKind::kNotFound, "you have no active job");
+  return fail("you have {} active jobs; give the number of one: {}{}", own.size(),
+              fmt::join(own | std::views::take(kMostListed), ", "),
+              own.size() > kMostListed ? ", ..." : "");
 }
 
 }  // namespace rankd

@@ -31,4 +31,7 @@ Result<std::vector<v1::JobSummary>> gather_jobs(const Arguments& arguments, bool
 // none.
 Result<std::vector<uint64_t>> select_jobs(const Arguments& arguments, bool active_only);
 
+// The caller's only active job. Fails, listing their numbers, if the caller has several.
+Result<uint64_t> find_only_job(const Arguments& arguments);
+
 }  // namespace rankd

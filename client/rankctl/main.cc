@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "client/rankctl/commands.h"
+#include "client/rankctl/job_finder.h"
 #include "lib/base/core/text.h"
 #include "lib/base/core/version.h"
 #include "lib/base/os/fd.h"
@@ -75,6 +76,7 @@ class Grammar {
                   chosen.empty() ? "" : chosen.front()->get_name() + " ");
     }
     if (command_ == nullptr) return fail("no command; see rankctl --help");
+    if (is_job_implied_) arguments_.job = RANKD_TRY(find_only_job(arguments_));
     return command_(arguments_);
   }
 
@@ -223,6 +225,9 @@ class Grammar {
         add_for_job("stacks", run_stacks, "Show where a job's ranks are, as one tree");
     CLI::App* top = add_for_job("top", run_top, "Show what each rank of a job uses");
     for (CLI::App* app : {stacks, top}) {
+      CLI::Option* job = app->get_option("JOB")->required(false)->description(
+          "The job's number (default: your one active job)");
+      app->parse_complete_callback([this, job] { is_job_implied_ = job->empty(); });
       app->add_option("--rank", arguments_.ranks, "Only these, such as 0,4-7")->type_name("RANKS");
       add_json(app);
     }
@@ -306,6 +311,7 @@ class Grammar {
   CLI::App app_{"Inspects and controls a rankd cluster.", "rankctl"};
   Arguments arguments_;
   Command command_ = nullptr;
+  bool is_job_implied_ = false;
 };
 
 }  // namespace

@@ -162,7 +162,8 @@ void write_histogram(const v1::JobResult& result, Extent extent, TextBuffer& out
     end.set_signal(row.signal());
     if (row.has_code()) end.set_code(row.code());
     const Result<RankSet> ranks = RankSet::parse(row.ranks());
-    out << "ranks " << (ranks ? short_list(*ranks, extent.ranges) : printable(row.ranks())) << ": "
+    out << (ranks && ranks->size() == 1 ? "rank " : "ranks ")
+        << (ranks ? short_list(*ranks, extent.ranges) : printable(row.ranks())) << ": "
         << short_outcome(end) << "\n";
   }
   if (shown < result.histogram_size()) {

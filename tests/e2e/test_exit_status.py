@@ -85,7 +85,7 @@ def test_exit_report_levels(cluster: Cluster) -> None:
 
     sentence = "rankrun: rank 1 on n2 () exited with code 4"
     assert told("auto", 0, 0) == []
-    assert told("auto", 0, 4) == [sentence, "ranks 0: 0", "ranks 1: 4"]
+    assert told("auto", 0, 4) == [sentence, "rank 0: 0", "rank 1: 4"]
     assert told("none", 0, 4) == []
     assert told("histogram", 0, 0) == ["ranks 0-1: 0"]
     assert told("all", 0, 4) == [sentence, "rank 0: 0 (on n1, )", "rank 1: 4 (on n2, )"]

@@ -58,6 +58,20 @@ def test_reports_have_cpu_time_with_the_children(launcher: Launcher) -> None:
     assert idle < 0.2 and 0.4 <= busy < 1
 
 
+def test_top_and_stacks_need_no_number_for_the_only_job(launcher: Launcher, gate: Gate) -> None:
+    assert "you have no active job" in ctl(launcher, "top").expect(125).stderr
+    first = launcher.start("-n", 1, gate)
+    pid = gate.wait_for(1)[0]
+    assert json.loads(ctl(launcher, "top", "--json").expect().out)["ranks"][0]["pid"] == pid
+    assert "rank 0" in ctl(launcher, "stacks").expect().stdout
+    second = launcher.start("-n", 1, "--if-busy", "share", gate)
+    gate.wait_for(2)
+    assert "you have 2 active jobs" in ctl(launcher, "stacks").expect(125).stderr
+    gate.open()
+    first.finish().expect()
+    second.finish().expect()
+
+
 def test_usage_names_what_is_wasted(standalone: Launcher) -> None:
     program = compile_program("threads.c", THREADS, "-pthread")
     text = standalone.run("--usage", "-n", 1, "sleep", 1, ":", "-n", 1, program).expect().stderr

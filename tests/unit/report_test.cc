@@ -46,7 +46,7 @@ TEST(ExitReport, SaysNothingOnSuccessUnlessAsked) {
 TEST(ExitReport, NamesTheRankThatThePolicyChose) {
   EXPECT_EQ(exited_job({0, 3, 0, 5}).exit_report(),
             "rankrun: rank 1 on n1 (pid 4241) exited with code 3 after 3.1 s\n"
-            "ranks 0,2: 0\nranks 1: 3\nranks 3: 5\n");
+            "ranks 0,2: 0\nrank 1: 3\nrank 3: 5\n");
   EXPECT_THAT(exited_job({5, 3, 0, 5}, "HIGHEST_RANK").exit_report(), HasSubstr("rank 3 on n2"));
   EXPECT_EQ(exited_job({0, 3, 0, 5}).exit_report(ExitReport::kNone), "");
   EXPECT_THAT(exited_job({0, 3, 0, 5}).exit_report(ExitReport::kAll),
@@ -58,7 +58,7 @@ TEST(ExitReport, NamesTheCauseAndTheRanksThatWereStopped) {
   job.end(2, "outcome: OUTCOME_SIGNALED signal: 11");
   EXPECT_EQ(job.exit_report(),
             "rankrun: rank 2 on n2 (pid 4242) was killed by SIGSEGV after 3.1 s; stopped ranks "
-            "0-1,3\nranks 0-1,3: stopped\nranks 2: signaled SIGSEGV\n");
+            "0-1,3\nranks 0-1,3: stopped\nrank 2: signaled SIGSEGV\n");
 }
 
 TEST(ExitReport, ExplainsEachAbnormalEnd) {
