@@ -7,8 +7,8 @@
 
 namespace rankd {
 
-// The pauses between the attempts at something that keeps failing. Each is twice the one before, up
-// to the longest.
+// Gives the pauses between retries of an operation that keeps failing. Each pause is twice the
+// previous one, up to `longest`.
 class Backoff {
  public:
   using Pause = std::chrono::milliseconds;
@@ -16,8 +16,8 @@ class Backoff {
   Backoff(Pause first, Pause longest) : first_(first), longest_(longest), next_(first) {}
 
   Pause next() { return std::exchange(next_, std::min(2 * next_, longest_)); }
-  // From half to one and a half times next(), for attempts that many hosts make at the same moment.
-  // The low digits of the clock differ enough between them.
+  // Returns between half and one and a half times next(), to spread out retries that many hosts
+  // would make at the same moment. The clock's low digits serve as the random number.
   Pause next_with_jitter() {
     const Pause pause = next();
     const int64_t noise = std::chrono::steady_clock::now().time_since_epoch().count() / 1000;

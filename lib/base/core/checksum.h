@@ -9,7 +9,8 @@ namespace rankd {
 
 inline constexpr size_t kChecksumBytes = 8;
 
-// 64-bit FNV-1a, low byte first. Stored files hold it, so it must never change.
+// A 64-bit FNV-1a checksum, written with its low byte first. Stored files contain these checksums,
+// so the algorithm must never change.
 class Checksum {
  public:
   void add(std::string_view more) {

@@ -1,4 +1,5 @@
-// Numbers that must not be mixed up, each with a type of its own.
+// A number with a type of its own, so that the compiler rejects, say, a rank where a CPU is
+// expected.
 #pragma once
 
 #include <compare>

@@ -12,20 +12,20 @@
 
 namespace rankd {
 
-// What kind of failure it is. The numbers are sent between processes, so they must not change.
+// The kind of a failure. The numbers are sent between processes, so they must not change.
 enum class ErrorKind {
   kInvalid = 0,  // The request can never succeed as written.
   kNotFound = 1,
-  kBusy = 2,  // It would succeed if other jobs held less.
+  kBusy = 2,  // The request would succeed if other jobs held less.
   kDenied = 3,
-  kConflict = 4,     // It contradicts the present state.
+  kConflict = 4,  // The request contradicts the present state.
   kUnavailable = 5,  // A daemon or node does not answer.
   kSystem = 6,       // The operating system or a library failed.
   kUnsupported = 7,
   kTimedOut = 8,
-  kRankDied = 9,    // A rank without which it cannot succeed has died.
-  kExpired = 10,    // It asks for a part of a history that is not kept.
-  kOverLimit = 11,  // It would succeed if its user or group had less.
+  kRankDied = 9,  // A rank that the operation needs has died.
+  kExpired = 10,  // The request asks for history that is no longer kept.
+  kOverLimit = 11,  // The request would exceed a limit of its user or group.
 };
 
 struct Error {
@@ -47,7 +47,7 @@ Failure fail(fmt::format_string<Args...> format, Args&&... args) {
   return fail_as(ErrorKind::kInvalid, format, std::forward<Args>(args)...);
 }
 
-// "<what>: <the text of error_number>".
+// Makes a failure with the message "<what>: <the text of error_number>".
 Failure system_failure(int error_number, std::string_view what);
 
 // Fails with the text of errno after the message.

@@ -1,5 +1,5 @@
-// Stands in for a static library of fmt 9. Its header-only form would compile all of this again in
-// every target, for about 5 s each.
+// Replaces a static library of fmt 9. With fmt's header-only mode, every target would compile this
+// code again, for about 5 s each.
 #include <fmt/format-inl.h>
 
 #include <locale>

@@ -5,7 +5,7 @@
 
 namespace rankd {
 
-// The release, as the top CMakeLists.txt has it. The hosts of one job must have the same.
+// The release number, from the top CMakeLists.txt. All hosts of one job must run the same release.
 std::string_view version();
 // What --version prints: the release and, for a build from a git checkout, its commit in brackets.
 std::string_view version_and_commit();

@@ -48,7 +48,8 @@ void Connection::write_queued() {
     const std::string_view rest = std::string_view(queue_.front()).substr(front_sent_);
     const ssize_t count = ::send(watch_.fd().get(), rest.data(), rest.size(), MSG_NOSIGNAL);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) break;
-    // On an error the peer is gone. Reading finds that out, after what it had sent.
+    // An error means that the peer is gone, so drop the frame. The reading side reports the close,
+    // after delivering what the peer had already sent.
     const size_t sent = count < 0 ? rest.size() : count;
     unsent_bytes_ -= sent;
     front_sent_ += sent;
@@ -90,7 +91,7 @@ void Acceptor::accept_one() {
   if (socket) {
     on_accept_(std::move(socket));
   } else if (errno == EMFILE || errno == ENFILE) {
-    // The listener stays readable, and would spin the loop.
+    // The listener stays readable while we are out of descriptors, so the loop would spin.
     pause(true);
     retry_.start(std::chrono::milliseconds(100));
   }

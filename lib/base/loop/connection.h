@@ -12,15 +12,16 @@
 
 namespace rankd {
 
-// Frames over a stream socket, on a loop. Sending never blocks and never calls back. Either
-// callback may destroy the connection, and none follows `on_close`.
+// Sends and receives frames (see frame.h) over a stream socket. It owns the socket and the queue of
+// unsent frames, and must be used only on the loop's thread. Sending never blocks and never runs a
+// callback. Any callback may destroy the connection, and no callback runs after `on_close`.
 class Connection {
  public:
   struct Callbacks {
     std::function<void(std::string_view frame)> on_frame;
     // Called once when the peer has closed, the socket has failed, or a frame was over the limit.
     std::function<void()> on_close;
-    // Optional. It is called when only a part of a frame has arrived.
+    // Optional. Called when only a part of a frame has arrived.
     std::function<void()> on_partial;
   };
 
@@ -29,19 +30,20 @@ class Connection {
 
   void send(const auto& message) { send_frame(encode_frame(message)); }
   void send_frame(std::string frame);
-  // Sends the message as one frame. Its borrowed content is copied only as far as the socket does
-  // not take it at once.
+  // Sends the message as one frame. Of its borrowed content, only the part that the socket does not
+  // accept at once is copied.
   void send_envelope(Envelope message);
 
   size_t unsent_bytes() const { return unsent_bytes_; }
-  // The bytes of a frame that has not arrived whole.
+  // How many bytes of an incomplete frame have been received so far.
   size_t unread_bytes() const { return decoder_.buffered(); }
 
  private:
   void write_queued();
   void read_frames();
 
-  // A callback holds a copy, so the count tells whether the connection still exists.
+  // The code that runs a callback holds a second reference, so it can tell from the reference count
+  // whether the callback has destroyed the connection.
   std::shared_ptr<Callbacks> callbacks_;
   FrameDecoder decoder_;
   std::deque<std::string> queue_;
@@ -50,7 +52,7 @@ class Connection {
   FdWatch watch_;
 };
 
-// Accepts connections on a listening socket.
+// Owns a listening socket, and calls `on_accept` on the loop's thread with each new connection.
 class Acceptor {
  public:
   Acceptor(Loop& loop, Fd listener, std::function<void(Fd socket)> on_accept);

@@ -11,12 +11,12 @@ namespace {
 using google::protobuf::io::CodedInputStream;
 using google::protobuf::io::CodedOutputStream;
 
-// A tag is a field's number, and in its lowest three bits one of these.
+// A tag holds a field's number, and one of these wire types in its lowest three bits.
 enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
 
 uint32_t tag_of(int number) { return static_cast<uint32_t>(number) << 3U | kLengthDelimited; }
 
-// The other two types are groups, which proto3 does not have.
+// Skips one field's value. The two wire types for groups are rejected, as proto3 has no groups.
 bool skip_value(CodedInputStream& input, uint32_t tag) {
   uint64_t number = 0;
   int length = 0;

@@ -1,6 +1,7 @@
-// Protocol Buffers' wire format around bytes that are only passed on. The library would copy them
-// each time that a message is built, serialized or parsed, and for a stream of output those copies
-// are most of the work. What is made here parses as the plain message, and the other way round.
+// Builds and cuts Protocol Buffers' wire format around a payload that a process only forwards. The
+// protobuf library would copy the payload each time that a message is built, serialized or parsed,
+// and for a stream of output those copies are most of the work. The bytes are the same as an
+// ordinary message's, so either end may use the library instead.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +11,8 @@
 
 namespace rankd {
 
-// A serialized message, built from the inside out: a short head, and content that is borrowed.
+// A serialized message that is built from the innermost field outwards. It owns a short head, and
+// borrows the payload, which must outlive it.
 class Envelope {
  public:
   explicit Envelope(std::string_view content = {}) : content_(content) {}
@@ -18,7 +20,7 @@ class Envelope {
   // Wraps everything so far as the value of the field `number` of an outer message. That field must
   // hold bytes or a message.
   Envelope& as_field(int number);
-  // Puts bytes in front, such as the other fields of the message.
+  // Prepends `bytes`, such as the message's other serialized fields.
   Envelope& after(std::string_view bytes);
 
   std::string_view head() const { return head_; }
@@ -32,7 +34,7 @@ class Envelope {
   std::string_view content_;
 };
 
-// A message's bytes around a field that holds bytes or a message.
+// A serialized message, cut into the value of one field and the bytes before and after that field.
 struct FieldCut {
   std::string_view before;
   std::string_view value;
@@ -41,8 +43,8 @@ struct FieldCut {
   std::string other_fields() const { return std::string(before).append(after); }
 };
 
-// These find the first or the last value of a field. Each gives nothing if the message lacks the
-// field, or is malformed in the part that had to be read.
+// Cut a message at the first or the last occurrence of a field that holds bytes or a message. Both
+// return nothing if the field is missing, or if the part that had to be read is malformed.
 std::optional<FieldCut> cut_at_first(std::string_view message, int number);
 std::optional<FieldCut> cut_at_last(std::string_view message, int number);
 

@@ -21,7 +21,7 @@ std::string frame_header(size_t length);
 // Serializes a Protocol Buffers message as one frame.
 std::string encode_frame(const auto& message) {
   std::string frame = frame_header(message.ByteSizeLong());
-  // This fails only above 2 GiB, and the header then announces more than any receiver takes.
+  // Serializing fails only above 2 GiB, and every receiver then rejects the length in the header.
   std::ignore = message.AppendToString(&frame);
   return frame;
 }
@@ -30,8 +30,8 @@ bool decode_message(auto& message, std::string_view bytes) {
   return message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
 }
 
-// Cuts a stream into frames. Its memory grows with the bytes that arrive, not with what a header
-// announces.
+// Cuts a byte stream into frames. The buffer grows with the bytes that arrive, so a header with a
+// huge length cannot make it allocate memory.
 class FrameDecoder {
  public:
   explicit FrameDecoder(size_t limit = kMaxFrameBytes) : limit_(limit) {}

@@ -24,7 +24,7 @@ struct LoopHandle {
 
 namespace {
 
-// These calls fail only when the process can have no more descriptors or memory at all.
+// Aborts if a libuv call has failed, which happens only when descriptors or memory have run out.
 void must(int status, const char* what) {
   if (status == 0) return;
   fmt::print(stderr, "rankd: cannot {}: {}\n", what, uv_strerror(status));
@@ -89,7 +89,7 @@ Timer::Timer(Loop& loop, Task on_time) : handle_(new LoopHandle(std::move(on_tim
 
 void Timer::start(std::chrono::milliseconds delay) {
   uv_update_time(handle_->timer.loop);
-  // libuv runs a timer of 0 that is started from a timer at once, and could starve the rest.
+  // If a timer's callback starts a timer of 0 ms, libuv runs it at once, which could starve I/O.
   uv_timer_start(
       &handle_->timer, [](uv_timer_t* timer) { LoopHandle::call(timer); },
       std::max<int64_t>(delay.count(), 1), 0);

@@ -1,5 +1,6 @@
-// The libuv loop that owns a process's state, and the things it can wait for. Only Loop::post may
-// be called from another thread. Each watch may be destroyed from inside its own callback.
+// The event loop, and the timers, descriptors and signals that it can wait for. Everything here
+// must be used on the loop's thread, except Loop::post(). A timer or watch may be destroyed from
+// inside its own callback.
 #pragma once
 
 #include <chrono>
@@ -17,6 +18,8 @@ namespace rankd {
 
 using Task = std::move_only_function<void()>;
 
+// Owns a libuv loop. Each process has one Loop, and only the loop's thread touches the process's
+// state.
 class Loop {
  public:
   Loop();
@@ -27,10 +30,11 @@ class Loop {
   void run();
   void stop();
 
-  // Runs `task` on the loop, after the present callback. Tasks keep their order.
+  // Runs `task` on the loop's thread, after the current callback. Tasks run in the order posted.
+  // Any thread may call this.
   void post(Task task);
-  // Runs `task` once no other posted task is left, including those that they post in turn. It takes
-  // the place of an earlier one that still waits.
+  // Runs `task` once no other posted task is left, including tasks posted in the meantime. A second
+  // call replaces a task that has not run yet.
   void post_last(Task task);
 
   uv_loop_s* native() { return loop_.get(); }
@@ -45,17 +49,18 @@ class Loop {
   Task last_;
 };
 
-// A libuv handle and its callback, which are freed only once libuv has let go of them.
+// A libuv handle and its callback. Both are freed only after libuv has finished closing the handle.
 struct LoopHandle;
 struct CloseLoopHandle {
   void operator()(LoopHandle* handle) const;
 };
 
+// Calls `on_time` on the loop's thread, once or periodically. Destroying the timer cancels it.
 class Timer {
  public:
   Timer(Loop& loop, Task on_time);
 
-  // Calls back once after `delay`, or 1 ms if that is more. A timer that is running starts over.
+  // Calls back once after `delay`, which is at least 1 ms. A running timer starts over.
   void start(std::chrono::milliseconds delay);
   void start_unless_running(std::chrono::milliseconds delay);
   void repeat(std::chrono::milliseconds period);
@@ -65,8 +70,8 @@ class Timer {
   std::unique_ptr<LoopHandle, CloseLoopHandle> handle_;
 };
 
-// Owns a descriptor, makes it non-blocking, and calls back while it is ready. It begins by waiting
-// to read. An error or a hang-up counts as ready.
+// Owns a descriptor, makes it non-blocking, and calls `on_ready` for as long as it is ready. A new
+// watch waits for the descriptor to be readable. An error or a hang-up counts as ready.
 class FdWatch {
  public:
   FdWatch(Loop& loop, Fd fd, Task on_ready);

@@ -9,8 +9,8 @@
 
 namespace rankd {
 
-// A thread that runs tasks in order, for calls that would block a loop. It takes no signals.
-// Destroying it waits for the task that it is in, and drops the rest.
+// Owns a thread that runs tasks in order, for calls that would block the loop. The thread has all
+// signals blocked. The destructor waits for the running task and drops the queued ones.
 class Worker {
  public:
   Worker() = default;
@@ -28,9 +28,10 @@ class Worker {
   std::jthread thread_;
 };
 
-// Runs `task` on a new thread, for a call that may never return and must hold up no other. Nothing
-// waits for it, so the task must own what it uses, or refer to what lasts until the process exits.
-// It takes no signals. If no thread can be had, the task runs here.
+// Runs `task` on a new, detached thread with all signals blocked. Use this for a call that may
+// never return and must not delay other calls. The thread is never joined, so the task must own its
+// data, or use only data that lives until the process exits. If no thread can be created, the task
+// runs on the calling thread.
 void run_on_own_thread(Task task);
 
 }  // namespace rankd

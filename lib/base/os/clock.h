@@ -4,14 +4,14 @@
 
 namespace rankd {
 
-// Nanoseconds since boot. Setting the date does not move it.
+// Nanoseconds since boot. Setting the system's date does not affect this clock.
 int64_t monotonic_ns();
 
 // Nanoseconds since the Unix epoch.
 int64_t wall_ns();
 
-// Nanoseconds since the Unix epoch, as wall_ns() gives them, except that setting the system's date
-// later does not move this clock.
+// A clock that gives nanoseconds since the Unix epoch and never jumps. It reads the date once, when
+// it is constructed, and advances with the monotonic clock from then on.
 class SteadyDate {
  public:
   int64_t operator()() const { return monotonic_ns() + offset_ns_; }

@@ -9,8 +9,8 @@
 
 namespace rankd {
 
-// A time limit for code that blocks. It also paces the polling of something that no event
-// announces.
+// A time limit for blocking code. back_off() paces a loop that must poll because there is no event
+// to wait for.
 class Deadline {
  public:
   explicit Deadline(int64_t limit_ms) : deadline_ms_(now_ms() + limit_ms) {}

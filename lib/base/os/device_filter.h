@@ -1,4 +1,4 @@
-// Keeps a cgroup's processes from some character devices.
+// Denies a cgroup's processes access to chosen character devices, such as other jobs' GPUs.
 #pragma once
 
 #include <cstdint>
@@ -14,15 +14,16 @@ struct DeviceNumber {
   bool operator==(const DeviceNumber&) const = default;
 
   uint32_t major = 0;
-  // Unset is every device of that driver.
+  // If unset, the entry stands for every device with this major number.
   std::optional<uint32_t> minor;
 };
 
-// Nothing if the file is no character device.
+// Returns nothing if the file is not a character device.
 std::optional<DeviceNumber> device_number_of(const std::string& file);
 
-// Version 1 has a controller for this. In version 2 it attaches a BPF program, which needs root.
-// Either lasts as long as the cgroup, and a second call can only deny more.
+// Denies `devices` to the cgroup. Version 1 uses the devices controller; version 2 attaches a BPF
+// program, which needs root. The rule lasts as long as the cgroup, and a second call can only deny
+// more.
 Result<> deny_devices(const std::string& cgroup, std::span<const DeviceNumber> devices);
 
 }  // namespace rankd

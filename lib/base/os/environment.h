@@ -16,9 +16,9 @@ class Environment {
 
   std::optional<std::string_view> get(std::string_view name) const;
   void set(std::string_view name, std::string_view value);
-  // Sets the variable unless it is set.
+  // Sets the variable only if it has no value yet.
   void set_default(std::string_view name, std::string_view value);
-  // Takes "NAME=VALUE". An entry without "=" is ignored.
+  // Sets a variable from "NAME=VALUE". An entry without "=" is ignored.
   void put(std::string_view entry);
   void put_all(const auto& entries) {
     for (const auto& entry : entries) put(entry);

@@ -74,8 +74,8 @@ void raise_open_file_limit() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
-  // Once threads share the kernel's table of descriptors, each doubling of it waits for an RCU
-  // grace period, which takes milliseconds. It never shrinks.
+  // Grow the kernel's descriptor table now; it never shrinks. Once threads share the table, each
+  // doubling waits for an RCU grace period, which takes milliseconds.
   constexpr rlim_t kTableSize = 8192;
   const Fd last(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, std::min(kTableSize, limit.rlim_cur) - 1));
 }

@@ -43,12 +43,13 @@ void set_nonblocking(int fd);
 // false with errno set.
 bool write_all(int fd, std::string_view data);
 
-// Opens /dev/null on those of descriptors 0-2 that are closed, so that no socket lands there.
+// Opens /dev/null on any of descriptors 0-2 that is closed, so that a later socket cannot be
+// mistaken for a standard stream.
 void occupy_standard_fds();
 
 // Lifts the soft limit on open files to the hard one. Call it before starting threads.
 void raise_open_file_limit();
-// Fails if the hard limit is too low for a launcher or a shepherd to do anything.
+// Fails if the hard limit on open files is too low for rankrun or a shepherd to work at all.
 Result<> check_open_file_limit();
 
 }  // namespace rankd

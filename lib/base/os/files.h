@@ -21,7 +21,7 @@ Result<Fd> open_file(const std::string& path, int flags, mode_t mode = 0600);
 // error.
 Result<std::string> read_file(const std::string& path, size_t limit = kMaxFileBytes);
 
-// The same for a file that is open. `path` is for messages.
+// Like read_file(), for an open descriptor. `path` is used only in error messages.
 Result<std::string> read_to_end(int fd, const std::string& path, size_t limit = kMaxFileBytes);
 
 // Creates or truncates the file in place.
@@ -37,11 +37,12 @@ Result<> make_directories(const std::string& path, mode_t mode = 0777);
 // The names in a folder. Empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
 
-// Removes a folder and as much of its contents as it can. It follows no symbolic link, and another
-// process may be removing the same files.
+// Removes a folder and as much of its contents as possible. Symbolic links are not followed. It is
+// safe for another process to remove the same files at the same time.
 void remove_tree(const std::string& path);
 
-// Takes an exclusive lock that lasts as long as the descriptor. kBusy if another process has it.
+// Takes an exclusive lock that lasts until the returned descriptor is closed. Fails with kBusy if
+// another process holds the lock.
 Result<Fd> lock_file(const std::string& path);
 
 // The path of the program `name` that was installed beside the running one.

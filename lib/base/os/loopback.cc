@@ -47,11 +47,11 @@ std::optional<uid_t> ask_netlink(const FarEnd& end) {
       reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
     return std::nullopt;
   }
-  // A socket that is closing has lost its owner, and reads as root's.
+  // The kernel reports root as the owner of a closing socket, so trust only an established one.
   return reply.socket.idiag_state == TCP_ESTABLISHED ? reply.socket.idiag_uid : uid_t(-1);
 }
 
-// For kernels without the inet_diag module. It lists every socket, so it is slower.
+// The fallback for kernels without the inet_diag module. It is slower, as it reads every socket.
 std::optional<uid_t> ask_proc(const FarEnd& end) {
   const auto text = [](const sockaddr_in& address) {
     return fmt::format("{:08X}:{:04X}", address.sin_addr.s_addr, ntohs(address.sin_port));

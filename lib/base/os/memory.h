@@ -9,11 +9,12 @@ namespace rankd {
 inline void keep_freed_memory() {
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
-  // Only the first arena can be trimmed in full. Call this before starting threads.
+  // Only malloc's first arena can be trimmed in full, so use no other. This must be set before any
+  // thread starts.
   mallopt(M_ARENA_MAX, 1);
 }
 
-// Gives the memory that keep_freed_memory() has kept back to the kernel.
+// Returns to the kernel the free memory that keep_freed_memory() makes malloc keep.
 inline void return_freed_memory() { malloc_trim(0); }
 
 }  // namespace rankd

@@ -1,5 +1,6 @@
-// Numbers that the headers of older systems lack. A program that was built there can still use the
-// calls on a newer kernel. They are the same on every architecture but Alpha and MIPS.
+// System call numbers and flags that older systems' headers lack, so that a program built there can
+// still use the calls on a newer kernel. The numbers are the same on every architecture except
+// Alpha and MIPS.
 #pragma once
 
 #include <sched.h>

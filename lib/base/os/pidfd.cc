@@ -22,7 +22,8 @@ namespace rankd {
 namespace {
 
 constexpr int kLongestPauseMs = 100;
-// The default of several MiB for each rank would count against a job's limit on address space.
+// With the default stack of several MiB, a thread for each rank would use up a job's limit on
+// address space.
 constexpr size_t kWatcherStackBytes = 256 << 10;
 
 Fd open_kernel_pidfd(pid_t pid) { return Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }
@@ -36,13 +37,13 @@ bool started_at(pid_t pid, uint64_t start_ticks) {
   return state && state->start_ticks == start_ticks;
 }
 
-// Leaves the child for its owner to reap.
+// Waits for the child to end, but leaves the reaping to the child's owner.
 void await_child(pid_t pid) {
   for (siginfo_t info{};;) {
     if (waitid(P_PID, pid, &info, WEXITED | WNOWAIT) != 0) {
       if (errno != EINTR) return;
     } else if (info.si_code == CLD_TRAPPED) {
-      // Its owner is tracing it, and is about to take this stop.
+      // The child's owner is tracing it, and will consume this stop in a moment.
       poll(nullptr, 0, 1);
     } else {
       return;
@@ -50,7 +51,8 @@ void await_child(pid_t pid) {
   }
 }
 
-// An open /proc/PID/stat stays with its process, and cannot be read once that has been reaped.
+// An open /proc/PID/stat stays tied to its process even if the pid is reused, and reads fail once
+// the process has been reaped.
 bool has_ended(const Fd& stat_file) {
   std::array<char, 2048> text;
   const ssize_t size = pread(stat_file.get(), text.data(), text.size(), 0);
@@ -60,8 +62,8 @@ bool has_ended(const Fd& stat_file) {
   return state && (state->state == 'Z' || state->state == 'X') && state->threads <= 1;
 }
 
-// Nothing announces the end of a process that is not our child. This gives up when the other end
-// of `socket` is closed, since then nobody is interested any more.
+// Polls for the end of a process that is not our child, as the kernel sends no notice. Gives up
+// when the Pidfd closes the other end of `socket`.
 void await_stranger(const Fd& stat_file, const Fd& socket) {
   pollfd abandoned{.fd = socket.get(), .events = POLLIN};
   for (int pause_ms = 1; !has_ended(stat_file) && poll(&abandoned, 1, pause_ms) <= 0;) {
@@ -77,7 +79,8 @@ struct Watcher {
 void* run_watcher(void* argument) {
   const std::unique_ptr<Watcher> watcher(static_cast<Watcher*>(argument));
   watcher->await_end(watcher->socket);
-  // Closing would not do while a child that is about to exec holds a copy of the descriptor.
+  // close() would not wake the reader while a child that is about to exec holds a copy of the
+  // descriptor.
   shutdown(watcher->socket.get(), SHUT_WR);
   return nullptr;
 }
@@ -114,7 +117,7 @@ Result<Fd> watch_any_process(pid_t pid) {
 }  // namespace
 
 bool has_pidfds() {
-  // A pidfd can be polled since the release that added pidfd_open.
+  // Test pidfd_open, since pidfds can be polled only from the kernel release that added that call.
   static const bool has_them = [] {
     const Fd own = open_kernel_pidfd(getpid());
     return own && signal_kernel_pidfd(own.get(), 0);
@@ -132,7 +135,8 @@ Result<Pidfd> Pidfd::of_child(pid_t pid, Fd from_clone) {
 
 Result<Pidfd> Pidfd::open(pid_t pid, uint64_t start_ticks) {
   Fd fd = RANKD_TRY(watch_any_process(pid));
-  // Checked afterwards, so that the descriptor is known to be for this very process.
+  // Check the start time after opening, to be sure that the descriptor is not for a later process
+  // with the same pid.
   if (!started_at(pid, start_ticks)) {
     return fail_as(ErrorKind::kNotFound, "process {} is gone", pid);
   }
@@ -142,7 +146,8 @@ Result<Pidfd> Pidfd::open(pid_t pid, uint64_t start_ticks) {
 bool signal_pidfd(const Pidfd& pidfd, int signal) {
   if (!pidfd) return false;
   if (has_pidfds()) return signal_kernel_pidfd(pidfd.get(), signal);
-  // The pid could pass to another process only if all others were used between these two calls.
+  // The race is harmless: the pid is reused only if the kernel cycles through all pids between
+  // these two calls.
   return started_at(pidfd.pid_, pidfd.start_ticks_) && kill(pidfd.pid_, signal) == 0;
 }
 

@@ -15,20 +15,20 @@ namespace rankd {
 // refuses the calls.
 bool has_pidfds();
 
-// Owns a descriptor that becomes readable when a process ends, and that never stands for a later
-// process with the same pid.
+// Owns a descriptor that becomes readable when a process ends. Unlike a pid, the descriptor can
+// never come to mean a later process.
 //
-// Without the kernel's pidfds it is a socket, which a thread shuts down when the process has ended.
-// The thread learns of a child's end at once, and of another process's within 0.1 s.
+// On a kernel without pidfds the descriptor is a socket, which a watcher thread shuts down when the
+// process has ended. The thread notices a child's end at once, and another process's within 0.1 s.
 class Pidfd {
  public:
   Pidfd() = default;
 
-  // For a child that has not been reaped. `from_clone` is what CLONE_PIDFD gave, if the kernel
-  // has pidfds.
+  // Watches a child that has not been reaped. `from_clone` is the descriptor that CLONE_PIDFD
+  // returned, if the kernel has pidfds.
   static Result<Pidfd> of_child(pid_t pid, Fd from_clone);
-  // For any process, with the start time that read_process_state() gave for it. Fails if that
-  // process is gone.
+  // Watches any process. `start_ticks` comes from read_process_state(), and guards against a reused
+  // pid. Fails if that process is gone.
   static Result<Pidfd> open(pid_t pid, uint64_t start_ticks);
 
   int get() const { return fd_.get(); }
@@ -47,7 +47,7 @@ class Pidfd {
   uint64_t start_ticks_ = 0;
 };
 
-// Returns false once the process has been reaped, or if it is not ours to signal.
+// Sends a signal. Returns false if the process has been reaped, or the caller may not signal it.
 bool signal_pidfd(const Pidfd& pidfd, int signal);
 
 }  // namespace rankd

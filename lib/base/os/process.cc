@@ -32,7 +32,7 @@ std::optional<ProcessState> read_process_state(pid_t pid) {
 std::optional<ProcessState> parse_process_state(std::string_view text) {
   // From the kernel's sched.h: PF_EXITING, PF_DUMPCORE and PF_SIGNALED.
   constexpr uint32_t kDyingFlags = 0x4 | 0x200 | 0x400;
-  // The name, in parentheses, may hold anything.
+  // The process's name, in parentheses, may contain any character, so parse from the last ')'.
   const auto fields = split_words(text.substr(text.rfind(')') + 1));
   if (fields.size() < 20) return std::nullopt;
   const auto number = [&](size_t field) {
@@ -100,7 +100,7 @@ std::string boot_id() {
 
 std::string random_hex(size_t bytes) {
   std::vector<uint8_t> random(bytes);
-  // It cannot fail on a supported kernel, and nothing guessable may stand in.
+  // getentropy() cannot fail on a supported kernel, and a guessable fallback would be unsafe.
   if (getentropy(random.data(), random.size()) != 0) std::abort();
   std::string hex;
   for (const uint8_t byte : random) hex += fmt::format("{:02x}", byte);
@@ -116,8 +116,8 @@ std::vector<char*> c_strings(std::vector<std::string>& strings) {
 }
 
 void replace_process(const std::string& program, char* const* argv) {
-  // During an exec, the kernel refuses to start a thread that would share our working directory,
-  // and the thread that asked would end the process over that.
+  // During an exec, the kernel refuses to create a thread that shares the caller's working
+  // directory, and another thread that hit this failure would abort the process. So stop sharing.
   unshare(CLONE_FS);
   sigset_t none;
   sigemptyset(&none);

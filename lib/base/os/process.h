@@ -34,7 +34,7 @@ struct ProcessState {
   uint32_t threads = 0;
   // When the process started. It tells this process from a later one with the same pid.
   uint64_t start_ticks = 0;
-  // Its user and system time, with that of the children that it has waited for.
+  // The process's user and system time, including that of the children that it has waited for.
   uint64_t cpu_ticks = 0;
   uint64_t resident_pages = 0;
 };
@@ -59,7 +59,8 @@ std::string random_hex(size_t bytes);
 // A null-ended array that points into `strings`, for exec.
 std::vector<char*> c_strings(std::vector<std::string>& strings);
 
-// An exec that any thread may make while the others run. It returns only if it has failed.
+// Executes `program` in place of this process. Any thread may call this while other threads run.
+// Returns only on failure.
 void replace_process(const std::string& program, char* const* argv);
 
 }  // namespace rankd

@@ -63,13 +63,14 @@ void remove_abandoned_from(const std::string& root) {
     if (lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid()) continue;
     const Result<Fd> folder = open_folder(path);
     if (!folder || flock(folder->get(), LOCK_EX | LOCK_NB) != 0) continue;
-    // A network file system may not show us the locks that other machines hold on a folder.
+    // A folder with another boot id may belong to another machine, whose locks a network file
+    // system may not show us.
     if (split(name, '-')[1] == boot_digits() || is_on_local_disk(root)) remove_tree(path);
   }
 }
 
-// std::thread would end the program if no thread can be had, and this work can wait for a later
-// run.
+// Uses pthreads because std::thread would end the program if no thread can be created. In that case
+// a later run does the cleaning.
 void remove_in_background(const std::string& root) {
   const auto work = [](void* argument) -> void* {
     remove_abandoned_from(*std::unique_ptr<std::string>(static_cast<std::string*>(argument)));
@@ -100,7 +101,8 @@ Result<Fd> make_run_folder(const std::string& path) {
       rmdir(path.c_str());
       return folder;
     }
-    // Where the file system has no locks, no other run gets one either.
+    // Ignore a failure: on a file system without locks, no other run can lock and remove the folder
+    // either.
     while (flock(folder->get(), LOCK_SH) != 0 && errno == EINTR) {
     }
     if (access(path.c_str(), F_OK) == 0) return folder;

@@ -1,6 +1,6 @@
-// The folders that a run keeps in $TMPDIR and /dev/shm. Their maker removes them, but it can be
-// killed first. So it holds a lock on each, which the kernel drops when it dies, and the same
-// user's next run removes the folders that nobody holds.
+// The temporary folders that a run keeps in $TMPDIR and /dev/shm. The process that makes a folder
+// also removes it, but may be killed first. So that process holds a lock on the folder, which the
+// kernel releases at its death, and the same user's next run removes every unlocked folder.
 #pragma once
 
 #include <string>
@@ -10,20 +10,21 @@
 
 namespace rankd {
 
-// A new path in `root`, which nobody can guess.
+// Returns an unguessable new path in `root`.
 std::string choose_run_folder(const std::string& root);
 
-// Makes the folder at such a path, for this user alone. It counts as abandoned once the returned
-// descriptor is closed.
+// Makes and locks a private folder at a path from choose_run_folder(). The folder counts as
+// abandoned once the returned descriptor is closed.
 Result<Fd> make_run_folder(const std::string& path);
 
 // /dev/shm if this user can write to it, and otherwise /tmp.
 std::string shared_memory_root();
 
-// Removes this user's abandoned folders from temporary_root() and shared_memory_root(). A root with
-// so many files that listing it would delay a launch is left to a thread, for which nobody waits.
+// Removes this user's abandoned folders from temporary_root() and shared_memory_root(). If a root
+// has so many files that listing it would delay a launch, a detached thread cleans it.
 void remove_abandoned_folders();
 
+// A private folder, and the lock that keeps other runs from removing it.
 struct TemporaryFolder {
   // Makes a folder in temporary_root(), after removing the abandoned ones.
   static Result<TemporaryFolder> make();

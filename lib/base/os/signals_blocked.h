@@ -6,8 +6,8 @@
 
 namespace rankd {
 
-// Blocks every signal in the calling thread while it exists. A thread that is started meanwhile
-// inherits that mask, and so takes none of the program's signals.
+// Blocks every signal in the calling thread until the object is destroyed. A thread that is started
+// meanwhile inherits the mask, and so never receives the program's signals.
 class SignalsBlocked {
  public:
   SignalsBlocked() {

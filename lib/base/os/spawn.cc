@@ -57,8 +57,9 @@ class Mask {
 
 enum class Step { kPrepare, kEnterDirectory, kBindCpus, kCheckCpus, kBindMemory, kTrace, kExec };
 
-// The child runs in our memory while we are suspended. It may only make system calls, and it
-// leaves its answers here.
+// The data that the parent shares with the child. Until its exec, the child runs in the parent's
+// memory while the parent is suspended. The child may only make system calls, and stores its
+// results here.
 struct Shared {
   SpawnRequest& request;
   std::vector<char*> argv = c_strings(request.argv);
@@ -73,9 +74,10 @@ struct Shared {
   int error_number = 0;
 };
 
-// For kernels before 5.9. It cannot use readdir(), which allocates memory.
+// Closes the descriptors from `first` up on kernels before 5.9, which lack close_range. readdir()
+// cannot be used, because it allocates memory.
 bool close_listed_descriptors(int first) {
-  // This makes room for the folder's descriptor, should there be none.
+  // Free one descriptor for the folder, in case the process is at its limit.
   close(first);
   const Fd folder(open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!folder) return false;
@@ -94,7 +96,8 @@ bool close_listed_descriptors(int first) {
 
 bool arrange_descriptors(std::vector<int>& fds) {
   const int count = static_cast<int>(fds.size());
-  // Out of the way first, since one descriptor's source may be another's place.
+  // First move the sources above the target range, since one descriptor's source may be another's
+  // target.
   for (int& fd : fds) {
     if (fd < 0 || fd >= count) continue;
     fd = fcntl(fd, F_DUPFD, count);
@@ -120,7 +123,7 @@ bool prepare(Shared& shared) {
   }
   if (!arrange_descriptors(request.fds)) return false;
   if (request.takes_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return false;
-  // It fails on a kernel without Yama, which does not need it.
+  // The call fails on a kernel without Yama, where it is not needed.
   if (request.lets_siblings_trace) prctl(PR_SET_PTRACER, shared.parent);
   if (request.umask) umask(*request.umask);
   for (const auto& [resource, soft] : request.limits) {
@@ -165,8 +168,8 @@ int run_child(void* argument) {
   int error_number = ENOENT;
   if (prepare(shared)) {
     shared.step = Step::kExec;
-    // Any signal would stop a traced child while its tracer is suspended. So it takes only the one
-    // that exec raises, and leave_stopped() unblocks the others.
+    // Any signal would stop a traced child while its tracer is suspended. So block all but the
+    // SIGTRAP that exec raises. leave_stopped() unblocks the others.
     sigset_t blocked;
     sigemptyset(&blocked);
     if (shared.is_traced) {
@@ -177,7 +180,7 @@ int run_child(void* argument) {
     for (const std::string& path : shared.request.paths) {
       execve(path.c_str(), shared.argv.data(), shared.environment.data());
       const int failure = errno;
-      // A folder of PATH that we may not enter holds no program that we could have run.
+      // Treat a folder of PATH that we may not enter as one that lacks the program.
       const bool absent = failure == ENOENT || failure == ENOTDIR ||
                           (shared.request.paths.size() > 1 && access(path.c_str(), F_OK) != 0);
       if (absent) continue;
@@ -191,8 +194,8 @@ int run_child(void* argument) {
   return 127;
 }
 
-// Turns the stop of a traced child at its exec into an ordinary one, with no tracer. These calls
-// fail only if the child has been killed, and its owner then hears of that in the usual way.
+// Turns the ptrace stop of a child at its exec into an ordinary stop with no tracer. These calls
+// fail only if the child has been killed, which its owner learns by reaping it.
 void leave_stopped(pid_t pid) {
   const auto await_stop = [pid] {
     siginfo_t info{};
@@ -256,7 +259,7 @@ Result<Child> spawn(SpawnRequest request) {
   if (shared.is_traced) leave_stopped(pid);
   Result<Pidfd> watched = Pidfd::of_child(pid, std::move(from_clone));
   if (watched) return Child{pid, *std::move(watched), shared.cpus.cpus()};
-  // Nobody would hear of its end.
+  // Without a pidfd the caller could not learn of the child's end, so do not let the child run.
   kill(pid, SIGKILL);
   waitpid(pid, nullptr, 0);
   return fail_as(ErrorKind::kSystem, "{}", watched.error().message);

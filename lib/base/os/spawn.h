@@ -1,5 +1,5 @@
-// Starts a program without copying this process's memory, and shapes it before its first
-// instruction. libuv's spawn forks, and cannot bind.
+// Starts a program without copying this process's memory, and sets its CPUs, memory policy and
+// limits before its first instruction. libuv's uv_spawn() would fork, and cannot bind a child.
 #pragma once
 
 #include <sys/resource.h>
@@ -19,9 +19,10 @@
 
 namespace rankd {
 
+// Describes the program to start, and the state in which it starts.
 struct SpawnRequest {
   enum class Group { kOwnProcessGroup, kOwnSession };
-  // The stop needs ptrace, which a site may forbid.
+  // Whether to stop the child at exec. Stopping needs ptrace, which a site may forbid.
   enum class Stop { kNo, kIfAllowed, kRequired };
 
   // The files to execute. They are tried in order, as a shell tries the folders of PATH.
@@ -29,7 +30,8 @@ struct SpawnRequest {
   std::vector<std::string> argv;
   std::vector<std::string> environment;
   std::string directory = "/";
-  // The child's descriptor i is a copy of fds[i], or closed for -1. It has no others.
+  // The child's descriptor i is a copy of fds[i], or is closed if fds[i] is -1. The child inherits
+  // no other descriptor.
   std::vector<int> fds;
   Group group = Group::kOwnProcessGroup;
   // The kernel kills the child when the calling thread ends.
@@ -39,7 +41,7 @@ struct SpawnRequest {
   Stop stop_on_exec = Stop::kNo;
   // Under Yama, the caller's other descendants may attach to the child, as a debugger does.
   bool lets_siblings_trace = false;
-  // Its stdin becomes its controlling terminal. It must have its own session.
+  // The child's stdin becomes its controlling terminal. This requires Group::kOwnSession.
   bool takes_terminal = false;
 
   // The CPUs to bind the child to. With none, it inherits the caller's mask. The spawn fails unless
@@ -67,12 +69,13 @@ Result<Child> spawn(SpawnRequest request);
 // Where to look for a rank's program: the folders of `search_path`, and then the working directory.
 std::vector<std::string> program_paths(const std::string& program, std::string_view search_path);
 
-// The PATH for starters and other helpers: the absolute folders of the one in `environment`, or the
-// system's if it has none. Anyone may have put a file in the working directory, to which an empty
-// or relative entry leads.
+// The PATH in which to look for ssh, srun and other helper programs: the absolute folders of the
+// PATH in `environment`, or the system's default if there are none. Empty and relative entries are
+// dropped, because they lead to the working directory, where anyone may have put a file.
 std::string helper_search_path(const Environment& environment);
 
-// Where to look for a helper. A name with a slash is the user's own choice, and stands as it is.
+// The paths to try for a helper program. A name with a slash is the user's own choice, and is
+// returned unchanged.
 std::vector<std::string> helper_paths(const std::string& program, const Environment& environment);
 
 // The limits that ranks inherit from rankrun, by the names in ResourceLimit.

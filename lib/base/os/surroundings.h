@@ -1,4 +1,4 @@
-// Facts about the places that this process was given to write to.
+// Facts about this process's output streams and temporary folder.
 #pragma once
 
 #include <string>

@@ -20,9 +20,9 @@ Result<Fd> begin_connecting(std::string address, uint16_t port);
 
 // An IPv4 address that is mapped into IPv6 is given as IPv4.
 std::string numeric_host(const sockaddr* address);
-// The address of the other end. Empty if it has gone.
+// The peer's numeric address, or an empty string if the peer has disconnected.
 std::string peer_host(const Fd& socket);
-// Puts brackets around an IPv6 address, as it needs before ":PORT".
+// Puts brackets around an IPv6 address, so that ":PORT" can follow.
 std::string bracketed(const std::string& address);
 
 }  // namespace rankd

@@ -18,15 +18,16 @@ struct Window {
 // `read` is the master, and `write` the end that the program gets.
 Result<FdPair> make_pseudo_terminal();
 
-// The usual size if `fd` is no terminal, or does not know its own.
+// The size of the terminal `fd`, or 24 by 80 if `fd` is not a terminal or has no size.
 Window window_of(int fd);
 void set_window(int fd, Window window);
 
 // What to write to a master so that the program reads end-of-file, even in the middle of a line.
 inline constexpr std::string_view kTerminalEndOfFile = "\x04\x04";
 
-// While it exists, keys reach this process as they are typed, Ctrl-C too, and what the process
-// writes reaches the screen unchanged. It does nothing unless stdin is a terminal.
+// Puts stdin's terminal in raw mode until the object is destroyed. Keys, including Ctrl-C, then
+// reach this process as they are typed, and its output reaches the screen unchanged. Does nothing
+// if stdin is not a terminal.
 class RawTerminal {
  public:
   RawTerminal();

@@ -19,14 +19,15 @@ Result<Fd> listen_unix(const std::string& path, mode_t mode);
 // Gives a blocking descriptor. Fails if the listener's queue stays full for 5 s.
 Result<Fd> connect_unix(const std::string& path);
 
-// Takes a name in the abstract namespace, until the descriptor is closed. kBusy if it is taken.
+// Holds a name in the abstract socket namespace until the descriptor is closed. Fails with kBusy if
+// another socket has the name.
 Result<Fd> listen_abstract(const std::string& name);
 
 // The pid of the process that listens on that abstract name, or nothing if none does. The pid is 0
 // if the kernel does not say.
 std::optional<pid_t> find_abstract_listener(const std::string& name);
 
-// Whether that very process of that user listens on the abstract name. It never waits.
+// Whether the process `pid` of the user `uid` listens on the abstract name. Never blocks.
 bool is_abstract_listener(const std::string& name, uid_t uid, pid_t pid);
 
 // An address that starts with a null character is in the abstract namespace.

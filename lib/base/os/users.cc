@@ -45,7 +45,7 @@ Result<Credentials> find_user(const std::string& name) {
 Result<gid_t> find_group(const std::string& name) {
   group entry{};
   group* found = nullptr;
-  // It must hold the names of all the members.
+  // The buffer must hold the names of all the group's members.
   std::vector<char> buffer(16 << 20);
   getgrnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found);
   if (found == nullptr) return fail_as(ErrorKind::kNotFound, "there is no group \"{}\"", name);

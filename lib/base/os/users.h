@@ -1,4 +1,5 @@
-// The system's user database. A look-up can take as long as a directory server does.
+// Look-ups in the system's user database. They can block for as long as a directory server takes to
+// answer.
 #pragma once
 
 #include <optional>

@@ -16,7 +16,7 @@ struct Span {
   size_t width = 0;
 };
 
-// Literal text, and then the numbers in brackets if there are any.
+// One part of a pattern: literal text, followed by the numbers in brackets if there are any.
 struct Part {
   std::string_view text;
   std::vector<Span> spans;
@@ -96,7 +96,8 @@ Result<std::vector<std::string>> expand_all(std::string_view text) {
   return names;
 }
 
-// A name's trailing number, if it is short enough to count with, and the text before it.
+// Splits a name into a stem and a trailing number. A number of more than 18 digits stays in the
+// stem.
 struct Numbered {
   explicit Numbered(std::string_view name) {
     const size_t start = name.find_last_not_of("0123456789") + 1;

@@ -17,8 +17,8 @@ inline constexpr size_t kMaxHosts = 1'000'000;
 // list of more than kMaxHosts names is refused before any is made.
 Result<std::vector<std::string>> expand_host_list(std::string_view text);
 
-// The inverse of expand_host_list(). Neighbours that differ only in a trailing number become a
-// range.
+// The inverse of expand_host_list(). Consecutive names that differ only in a trailing number become
+// a range.
 std::string compress_host_list(std::span<const std::string> names);
 
 }  // namespace rankd

@@ -57,7 +57,8 @@ void RangeSet::add(IdRange range) {
 
 void RangeSet::add_all(std::vector<IdRange> ranges) {
   std::ranges::sort(ranges);
-  // In ascending order each is appended, where an insertion would move all that follow it.
+  // Merge first and then add in ascending order, so that each range is appended. Inserting in the
+  // middle would move all later ranges.
   const auto theirs = ranges.insert(ranges.end(), ranges_.begin(), ranges_.end());
   std::ranges::inplace_merge(ranges, theirs);
   ranges_.clear();

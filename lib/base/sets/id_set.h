@@ -76,7 +76,7 @@ class IdSet : public RangeSet {
   // Takes constant time when members come in ascending order.
   void insert(Member member) { insert(member, member); }
   void insert(Member first, Member last) { add({first.value, last.value}); }
-  // Removes the member, and returns whether the set had it.
+  // Removes the member, and returns whether it was in the set.
   bool erase(Member member) { return take(member.value); }
 
   bool contains(Member member) const { return has(member.value); }

@@ -8,7 +8,7 @@
 namespace rankd {
 namespace {
 
-// Empty where it depends on a rank and there is none.
+// A value is empty if it depends on the rank and no rank is given, as when a text is only checked.
 using Value = std::optional<int64_t>;
 
 Result<Value> calculate(Value left, char operation, Value right) {
@@ -31,7 +31,8 @@ Result<Value> calculate(Value left, char operation, Value right) {
   return result;
 }
 
-// Evaluates one expression by recursive descent. Without a context it only checks.
+// Evaluates one expression by recursive descent. With a null context, it only checks the
+// expression.
 class Arithmetic {
  public:
   Arithmetic(std::string_view text, const RankContext* context) : rest_(text), context_(context) {}

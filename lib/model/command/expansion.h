@@ -13,8 +13,8 @@
 
 namespace rankd {
 
-// What a placeholder can know of a rank. An empty host, job 0 and port 0 are not known yet, as in a
-// dry run, and their placeholders stay as written.
+// The facts about a rank that placeholders can use. An empty host, job 0 and port 0 mean "not known
+// yet", as in a dry run, and their placeholders stay as written.
 struct RankContext {
   Rank rank;
   uint32_t local_rank = 0;
@@ -28,20 +28,20 @@ struct RankContext {
   uint32_t port = 0;
 };
 
-// Which placeholders a text has. Any other percent sign is plain.
+// Which kinds of placeholder to replace in a text. Any other percent sign is literal.
 struct Placeholders {
-  // %{...}, and %%{ for a plain "%{".
+  // Replace %{...}, and read %%{ as a literal "%{".
   bool braces = false;
-  // The value of %o. Where it is set, %t and %% are replaced too.
+  // The value of %o. If set, %t and %% are replaced too.
   std::optional<uint64_t> offset;
-  // Where it is set, %{item} and %{task} are replaced, even without `braces`.
+  // If set, %{item} and %{task} are replaced, even without `braces`.
   const v1::Task* task = nullptr;
 };
 
 // Replaces the placeholders in one pass, so what replaces a placeholder is not read again.
 Result<std::string> expand(std::string_view text, Placeholders kinds, const RankContext& context);
 
-// Finds the faults that hold for every rank, and says whether the text has %{port}.
+// Checks the text for errors that do not depend on the rank. Returns whether it uses %{port}.
 Result<bool> check_placeholders(std::string_view text, Placeholders kinds);
 
 // Escapes each "%{", so that expanding the result with only `braces` gives `text` again.

@@ -16,7 +16,7 @@ constexpr auto kDeviceVariables = std::to_array<std::string_view>(
     {"CUDA_VISIBLE_DEVICES*", "CUDA_MPS_*", "NVIDIA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
      "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "TMPDIR"});
 
-// These are never true of another host.
+// The caller's values of these variables are always wrong on another host.
 constexpr auto kHostVariables = std::to_array<std::string_view>(
     {"HOSTNAME",
      // Slurm.
@@ -52,21 +52,22 @@ constexpr auto kTaskVariables = std::to_array<std::string_view>(
      "PBS_VNODENUM", "PBS_TASKNUM", "FLUX_TASK_*", "FLUX_JOB_SIZE", "LSF_PM_TASKID",
      "JSM_NAMESPACE_*", "ALPS_APP_PE", "MV2_COMM_WORLD_*", "MPIRUN_RANK", "MP_CHILD"});
 
-// These are common words, so they count as torchrun's only beside one of its own variables.
+// These names are common words, so they are treated as torchrun's only if a variable that is unique
+// to torchrun is set too.
 constexpr auto kTorchVariables = std::to_array<std::string_view>(
     {"RANK", "LOCAL_RANK", "GROUP_RANK", "ROLE_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE",
      "GROUP_WORLD_SIZE", "ROLE_WORLD_SIZE", "ROLE_NAME", "TORCHELASTIC_RUN_ID",
      "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS", "TORCHELASTIC_USE_AGENT_STORE",
      "TORCHELASTIC_ERROR_FILE"});
 
-// They look like kOtherJobVariables, but are settings that a user makes.
+// These variables match kOtherJobVariables, but are a user's settings and must be kept.
 constexpr auto kSettings = std::to_array<std::string_view>({"PMIX_MCA_*", "PMI_DEBUG"});
 
-// Sites set these so that srun can start Intel MPI, whose own launcher ignores them.
+// Sites set these variables so that srun can start Intel MPI. Intel's own launcher ignores them.
 constexpr auto kIntelPmiVariables =
     std::to_array<std::string_view>({"I_MPI_PMI", "I_MPI_PMI_LIBRARY"});
 
-// A launcher tells this to its ranks, and a user may set it too.
+// Launchers set this variable for their ranks, but a user may set it too.
 constexpr std::string_view kOversubscribed = "OMPI_MCA_mpi_oversubscribe";
 
 bool is_among(std::span<const std::string_view> list, std::string_view name) {

@@ -73,7 +73,7 @@ Result<> check_program(const Texts& argv) {
   return {};
 }
 
-// Gives the ranks whose program an override replaces.
+// Checks the overrides, and returns the ranks whose program they replace.
 Result<RankSet> check_overrides(const v1::JobSpec& spec, uint32_t size) {
   std::vector<IdRange> replaced;
   for (const v1::RankOverride& change : spec.overrides()) {

@@ -1,5 +1,5 @@
-// What each rank runs: its program, with the job's overrides and placeholders applied. The shepherd
-// and the reports both ask here, so they cannot disagree.
+// Works out what each rank runs: its program, with the job's overrides and placeholders applied.
+// The shepherd and the reports both use this code, so they cannot disagree.
 #pragma once
 
 #include <cstdint>
@@ -25,12 +25,14 @@ struct RankCommand {
   std::string output_directory;
 };
 
-// Reads a job's rank lists once, for a caller with many ranks. The spec must outlive it.
+// Parses the rank lists of a job's overrides once, for a caller that needs the commands of many
+// ranks. The spec must outlive the table.
 class CommandTable {
  public:
   static Result<CommandTable> make(const v1::JobSpec& spec);
 
-  // Of a checked spec, fails only on this rank's arithmetic, such as %{8/rank} for rank 0.
+  // For a spec that has passed check_commands(), this fails only on arithmetic that is invalid for
+  // this rank, such as %{8/rank} for rank 0.
   Result<RankCommand> command_for(const RankContext& context) const;
 
  private:
@@ -54,8 +56,8 @@ Result<RankCommand> command_for(const v1::JobSpec& spec, const RankContext& cont
 // Whether each rank needs a value for %{port}.
 bool uses_port(const v1::JobSpec& spec);
 
-// Checks the commands, variables, paths and rank lists of a spec from anyone, for a job of `size`
-// ranks. The time that it takes does not depend on `size`.
+// Checks the commands, variables, paths and rank lists of an untrusted spec, for a job of `size`
+// ranks. The running time does not depend on `size`.
 Result<> check_commands(const v1::JobSpec& spec, uint32_t size);
 
 // Takes "all" or an id list within `size`. "" selects no rank.

@@ -10,7 +10,8 @@
 namespace rankd {
 namespace {
 
-// The kernel takes no variable of 128 KiB. A list that is cut short would be wrong.
+// Sets a list variable, or unsets it if the list is too long. The kernel refuses a variable of 128
+// KiB, and a truncated list would be wrong.
 void set_list(std::string_view name, std::string_view list, Environment& environment) {
   constexpr size_t kLongestList = 64 << 10;
   environment.set(name, list);
@@ -18,7 +19,7 @@ void set_list(std::string_view name, std::string_view list, Environment& environ
     environment.erase_if([&](std::string_view other) { return other == name; });
 }
 
-// Such as "2(x3),1".
+// Writes counts in Slurm's compressed form, such as "2(x3),1".
 std::string compress_counts(const std::vector<uint32_t>& counts) {
   std::string text;
   for (auto first = counts.begin(); first != counts.end();) {

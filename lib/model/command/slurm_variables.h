@@ -1,5 +1,5 @@
-// What srun tells its tasks. Inside a Slurm job, frameworks believe these variables, so they must
-// describe the job's ranks and not the daemons or the batch script.
+// The SLURM_ variables that srun gives its tasks. Inside a Slurm job, frameworks trust these
+// variables, so they must describe the job's ranks and not the daemons or the batch script.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +11,8 @@
 
 namespace rankd {
 
-// Sets what is the same for a host's ranks. `node_of` has each rank's position in `hosts`, which is
-// a host list of `host_count` names.
+// Sets the variables that all ranks of a host have in common. `node_of` has each rank's position in
+// `hosts`, which is a host list of `host_count` names.
 void describe_slurm_step(std::string_view hosts, size_t host_count,
                          std::span<const uint32_t> node_of, std::span<const uint32_t> local_ranks,
                          Environment& environment);

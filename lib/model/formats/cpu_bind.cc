@@ -16,7 +16,7 @@ Result<> parse_cpu_bind(std::string_view text, uint32_t depth, v1::Layout& layou
   if (lower == "none") {
     layout.mutable_unpinned();
   } else if (lower == "depth" || lower.empty() || is_number) {
-    // PALS counts CPUs by their OS numbers, so a rank's are not the threads of one core.
+    // PALS counts CPUs by their OS numbers, so a rank's CPUs are not the threads of one core.
     v1::DomainPinning& domains = *layout.mutable_domains();
     domains.set_size(depth);
     domains.set_shape(v1::DomainPinning::SHAPE_PLATFORM);

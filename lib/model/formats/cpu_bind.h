@@ -13,7 +13,7 @@ namespace rankd {
 // depth itself, with or without "verbose," before it. `depth` is the CPUs that a rank is to have.
 Result<> parse_cpu_bind(std::string_view text, uint32_t depth, v1::Layout& layout);
 
-// What is left of such a value, or of --mem-bind's, without "verbose,". Empty for "verbose" alone.
+// Strips "verbose," from a value of --cpu-bind or --mem-bind. Returns "" for "verbose" alone.
 std::string_view without_verbose(std::string_view text);
 
 }  // namespace rankd

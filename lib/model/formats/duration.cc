@@ -14,7 +14,7 @@ namespace {
 constexpr double kMinute = 60;
 constexpr double kHour = 60 * kMinute;
 constexpr double kDay = 24 * kHour;
-// In nanoseconds it must still fit in 64 bits.
+// The longest duration. It must still fit in 64 bits as nanoseconds.
 constexpr double kMostSeconds = 1e9;
 constexpr std::string_view kDecimalCharacters = "0123456789.";
 

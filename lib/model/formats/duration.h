@@ -8,8 +8,8 @@
 
 namespace rankd {
 
-// Takes seconds ("1.5"), numbers with the units ms, s, m, h and d ("10m", "1h30m"), or a clock's
-// [[DAYS-]HOURS:]MINUTES:SECONDS. Gives milliseconds, and 0 only for no time at all.
+// Parses seconds ("1.5"), numbers with the units ms, s, m, h and d ("10m", "1h30m"), or
+// [[DAYS-]HOURS:]MINUTES:SECONDS. Returns milliseconds. Only a duration of exactly zero gives 0.
 Result<uint64_t> parse_duration_ms(std::string_view text);
 
 }  // namespace rankd

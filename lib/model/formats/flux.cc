@@ -17,7 +17,7 @@
 namespace rankd {
 namespace {
 
-// What the command complains of goes to our stderr.
+// Runs a flux command and returns its output. The command's error messages go to our stderr.
 Result<std::string> flux_output(std::string_view command) {
   const Environment environment = Environment::of_this_process();
   const std::vector<std::string_view> words = split_words(command);

@@ -1,5 +1,5 @@
-// The resources of a Flux instance, which is what `flux alloc` and `flux batch` give a job. Flux
-// puts none of them in variables, so its command must be asked.
+// Reads the resources of a Flux instance, which is what `flux alloc` and `flux batch` give a job.
+// Flux does not describe them in variables, so this code runs the `flux` command.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 
 namespace rankd {
 
-// Flux's daemon on one host, and what the instance has there.
+// A broker is Flux's daemon on one host. This describes the instance's resources on that host.
 struct FluxBroker {
   uint32_t rank = 0;
   std::string host;
@@ -20,7 +20,7 @@ struct FluxBroker {
   std::string gpus;
 };
 
-// The brokers that are up in the instance that this process is in, in order of rank.
+// Lists the running brokers of the Flux instance that encloses this process, in order of rank.
 Result<std::vector<FluxBroker>> ask_flux();
 
 // `hosts` is the instance's host list, by rank. `resources` has words such as

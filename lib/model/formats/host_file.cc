@@ -11,7 +11,7 @@
 namespace rankd {
 namespace {
 
-// One name or pattern, and what is said of it.
+// One host name or pattern of a host list, with its attributes.
 struct Entry {
   std::string_view pattern;
   bool excluded = false;
@@ -69,7 +69,8 @@ Result<> read_attribute(std::string_view word, Entry& entry) {
     entry.login.port = RANKD_TRY(parse_count(value, 1, UINT16_MAX, word));
     return {};
   }
-  // It names the interface between Hydra's daemons. Ours find one that works.
+  // "ifhn" names the network interface for Hydra's daemons. rankd's daemons find a working one
+  // themselves.
   if (key == "ifhn") return {};
   if (key == "binding")
     return fail("a binding for one host is not supported; pass -bind-to, or use a rankfile");
@@ -106,7 +107,8 @@ Result<Entry> read_name(std::string_view word) {
   return entry;
 }
 
-// `seen` counts every name so far, skipped ones too, which bounds the work.
+// `seen` counts all names so far, including skipped ones, and bounds the work that a file can
+// cause.
 Result<> add(const Entry& entry, HostEntries& entries, size_t& seen) {
   if (entry.slots && entry.max_slots && *entry.max_slots < *entry.slots) {
     return fail("max_slots={} is below slots={}", *entry.max_slots, *entry.slots);

@@ -12,8 +12,8 @@
 namespace rankd {
 
 struct HostEntries {
-  // The hosts, in the order written. A bare name has no slots: what it means depends on the
-  // dialect.
+  // The hosts, in the order written. A bare name has no slot count, because the default depends on
+  // the dialect.
   std::vector<v1::Host> hosts;
   std::vector<std::string> excluded;
   Logins logins;

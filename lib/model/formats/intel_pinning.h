@@ -7,10 +7,12 @@
 
 namespace rankd {
 
-// Sets the layout's pinning, if the variables say anything of it, and its excluded CPUs.
+// Applies the I_MPI_PIN variables to the layout's pinning and excluded CPUs. The pinning stays
+// unchanged if no variable concerns it.
 Result<> read_intel_pinning(const Environment& environment, v1::Layout& layout);
 
-// The I_MPI_PIN variables that mean the same as -binding "pin=yes;domain=socket;order=scatter".
+// Translates a value of -binding, such as "pin=yes;domain=socket;order=scatter", into the
+// equivalent I_MPI_PIN variables.
 Result<Environment> parse_intel_binding(std::string_view text);
 
 }  // namespace rankd

@@ -33,7 +33,7 @@ std::vector<std::string_view> split_fields(std::string_view text) {
   return fields;
 }
 
-// Open MPI takes any start of a modifier's name.
+// Open MPI accepts any prefix of a modifier's name.
 bool abbreviates(std::string_view word, std::string_view name, size_t shortest) {
   return word.size() >= shortest && name.starts_with(word);
 }

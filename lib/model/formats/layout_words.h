@@ -10,24 +10,26 @@
 
 namespace rankd {
 
-// What a --map-by says beyond the layout.
+// The parts of a --map-by value that v1::Layout has no field for.
 struct MapBy {
-  // The value names a way of mapping, and not only modifiers as ":OVERSUBSCRIBE" does.
+  // Whether the value names a mapping policy. ":OVERSUBSCRIBE", for example, has only a modifier.
   bool names_policy = false;
   bool is_rankfile = false;
-  // The rankfile, or the file of a sequence.
+  // The path of the rankfile, or of the host file for sequential mapping.
   std::string file;
   std::optional<bool> oversubscribe;
   // The count in MPICH's "socket:2". 0 if there is none.
   uint32_t stride = 0;
 };
 
-// Each sets the fields of `layout` that its value speaks of, and leaves the others.
+// Each parser sets the fields of `layout` that the value mentions, and leaves the other fields
+// alone.
 Result<MapBy> parse_map_by(std::string_view text, v1::Layout& layout);
 Result<> parse_rank_by(std::string_view text, v1::Layout& layout);
 Result<> parse_bind_to(std::string_view text, v1::Layout& layout);
 
-// The policies without their modifiers. One that the layout leaves to the dialect is "default".
+// A layout's policies in words, without their modifiers. A policy that the layout leaves to the
+// dialect is "default".
 struct LayoutWords {
   std::string map_by;
   std::string rank_by;

@@ -18,12 +18,14 @@ struct Login {
   bool operator==(const Login&) const = default;
 };
 
+// The ssh login of each host for which a host list gives one.
 class Logins {
  public:
-  // Fails if the host already has another user or port: it gets only one daemon.
+  // Fails if the host already has another user or port, since a host gets only one daemon.
   Result<> add(std::string_view host, const Login& login);
   Result<> add_all(const Logins& others);
-  // Takes what with_login() gives, keeps the login, and gives the host's name, checked.
+  // Parses a host in the form of with_login(), records its login, and returns the checked host
+  // name.
   Result<std::string> parse_host(std::string_view written);
 
   bool empty() const { return by_host_.empty(); }
@@ -37,10 +39,11 @@ class Logins {
 
 Result<std::string> parse_user_name(std::string_view text);
 
-// For a host that is reached without a login. Fails, and says `why`, unless the user is ours.
+// Checks the login of a host that is reached without ssh. Fails, quoting `why`, if the login names
+// another user than the caller.
 Result<> check_own_login(std::string_view host, const Login& login, std::string_view why);
 
-// "USER@HOST/PORT", less what the login leaves open.
+// Formats "USER@HOST/PORT", omitting the parts that the login does not set.
 std::string with_login(std::string_view host, const Login& login);
 
 }  // namespace rankd

@@ -12,7 +12,8 @@ std::string unquoted(std::string_view text) {
   return std::string(is_quoted ? text.substr(1, text.size() - 2) : text);
 }
 
-// Takes what stands before the next of `ends` off the front of `line`, or all of a quoted text.
+// Removes and returns the first word of `line`. The word runs to the next of `ends`, or to its
+// closing quote.
 Result<std::string> read_parameter_word(std::string_view& line, std::string_view ends) {
   size_t length = line.find_first_of(ends);
   if (!line.empty() && is_quote(line.front())) {

@@ -19,7 +19,7 @@ struct Parameter {
 
   Kind kind = Kind::kMca;
   std::string name;
-  // Only a variable can be without a value.
+  // Unset only for "-x NAME".
   std::optional<std::string> value;
   // "FILE:LINE", for messages.
   std::string place;

@@ -12,7 +12,8 @@ constexpr std::string_view kGpus = "RANKD_GPUS";
 constexpr std::string_view kCpuScope = "RANKD_CPU_SCOPE";
 constexpr std::string_view kGpuScope = "RANKD_GPU_SCOPE";
 
-// The host, and each variable that names a cluster or an allocation.
+// Identifies where a process runs: its host, and each variable that names a cluster or an
+// allocation.
 std::string describe_whereabouts(const Environment& environment) {
   std::string text = host_name();
   for (const std::string_view name : {"RANKD_SOCKET", "RANKD_ALLOCATION", "SLURM_JOB_ID",

@@ -12,7 +12,7 @@ namespace {
 struct Line {
   uint32_t rank = 0;
   size_t number = 0;
-  // Its place's position in the order of the file.
+  // The index of this line's place, in the order of the file.
   size_t position = 0;
 };
 

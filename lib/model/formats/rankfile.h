@@ -21,8 +21,8 @@ struct Rankfile {
   Logins logins;
 };
 
-// Every rank below `needed` must have a line. With 0, every rank up to the highest in the file
-// must.
+// Every rank below `needed` must have a line. If `needed` is 0, every rank up to the highest in the
+// file must have one.
 Result<Rankfile> parse_rankfile(const TextFile& file, SlotNumbers numbers, uint32_t needed = 0);
 
 }  // namespace rankd

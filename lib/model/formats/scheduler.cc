@@ -35,7 +35,7 @@ struct Variable {
   std::string_view value;
 };
 
-// Neighbouring entries of one host become one.
+// Appends slots to `grants`, merging consecutive entries for the same host.
 Result<> add_slots(Grants& grants, std::string_view written, uint32_t slots) {
   const std::string name = RANKD_TRY(parse_host_name(written));
   if (slots == 0) return {};
@@ -90,7 +90,7 @@ Result<SchedulerAllocation> read_lsf(const Environment& environment) {
     RANKD_TRY(grant_task_cpus(allocation));
   } else if (const Variable list(environment, {"LSB_BIND_CPU_LIST"});
              list && !allocation.hosts.empty()) {
-    // It speaks of the host where the job's script runs, which is the first.
+    // The list describes the host on which the job's script runs, which is the first host.
     const std::string cpus = RANKD_TRY(within(list.name, parse_number_list(list.value)));
     for (v1::HostGrant& host : allocation.hosts) {
       if (host.name() == allocation.hosts.front().name()) host.set_cpus(cpus);
@@ -178,11 +178,13 @@ Result<> read_pe_binding(std::string_view text, v1::HostGrant& host) {
 }  // namespace
 
 bool is_beside_slurm_job(const Environment& environment) {
-  // salloc sets this one, and a list of hosts that was written by hand lacks it.
+  // salloc sets SLURM_SUBMIT_HOST. An environment in which a user has set only the node list by
+  // hand lacks it.
   if (find_scheduler(environment) != Scheduler::kSlurm || !environment.get("SLURM_SUBMIT_HOST"))
     return false;
   if (!environment.get("SLURMD_NODENAME")) return true;
-  // A salloc inside another job's step passes that step's variables on.
+  // An salloc inside another job's step inherits SLURMD_NODENAME, so look at our ancestors to see
+  // what started us.
   for (pid_t pid = getppid(); pid > 1;
        pid = read_process_state(pid).value_or(ProcessState()).parent) {
     const std::string program = read_file(fmt::format("/proc/{}/comm", pid)).value_or("");
@@ -210,7 +212,8 @@ Result<SchedulerAllocation> read_allocation(const Environment& environment) {
   const std::optional<Scheduler> scheduler = find_scheduler(environment);
   if (!scheduler) return SchedulerAllocation();
   SchedulerAllocation allocation = RANKD_TRY(read_scheduler(*scheduler, environment));
-  // LSF's affinity file alone, and empty, says nothing at all.
+  // An empty LSF affinity file without a host list is treated as no allocation, and not as an
+  // error.
   const bool says_nothing = scheduler == Scheduler::kLsf &&
                             !Variable(environment, {"LSB_MCPU_HOSTS", "LSB_DJOB_HOSTFILE"});
   if (allocation.hosts.empty() && !says_nothing)

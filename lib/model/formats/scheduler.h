@@ -15,12 +15,12 @@ namespace rankd {
 
 enum class Scheduler { kLsf, kSlurm, kPbs, kGridEngine, kFlux };
 
-// The scheduler whose allocation this environment is inside. It reads no file.
+// Tells from the variables alone which scheduler's allocation, if any, the process is inside.
 std::optional<Scheduler> find_scheduler(const Environment& environment);
 
-// Whether this process has a Slurm job's variables, but Slurm has not started it. That is so for
-// the command of salloc, which nothing keeps to the job's CPUs and GPUs even on one of the job's
-// hosts.
+// Whether this process has a Slurm job's variables although Slurm did not start it. The command of
+// salloc is such a process: nothing confines it to the job's CPUs and GPUs, even on one of the
+// job's hosts.
 bool is_beside_slurm_job(const Environment& environment);
 
 struct SchedulerAllocation {
@@ -37,7 +37,7 @@ Result<SchedulerAllocation> read_allocation(const Environment& environment);
 // job is its own single component.
 std::vector<Environment> slurm_components(const Environment& environment);
 
-// The hosts of such a component, in order.
+// The hosts of one element of slurm_components(), in order.
 Result<std::vector<std::string>> slurm_hosts(const Environment& component);
 
 // LSF's LSB_AFFINITY_HOSTFILE: "host os_cpus [numa_nodes policy]" for each task.

@@ -16,7 +16,7 @@ class QuoteScanner {
   enum class Role {
     // White space between words.
     kSeparator,
-    // A quote or a backslash that only says how to read other characters.
+    // A quote or backslash that affects how other characters are read, and is not part of the word.
     kSyntax,
     // A part of a word that stands outside quotes, or in double ones.
     kPlain,
@@ -24,12 +24,12 @@ class QuoteScanner {
     kProtected,
   };
 
-  // Reads the first character of `rest`, which is the text from there on.
+  // Classifies the first character of `rest`, which is the unread remainder of the text.
   Role read(std::string_view rest);
   // The quote that has been opened and not closed, or 0.
   char open_quote() const { return quote_; }
   bool is_between_words() const { return is_between_words_; }
-  // Whether a backslash would now have a meaning.
+  // Whether a backslash at this point would escape the next character.
   bool takes_escapes() const { return quote_ != '\'' && !is_escaped_; }
 
  private:

@@ -92,7 +92,7 @@ Result<> TextFile::for_each_line(
   for (std::string_view rest = *text_; !rest.empty();) {
     const size_t number = ++lines_read;
     std::string_view line = cut_line(rest);
-    // Files that were joined with cat have a mark on later lines too.
+    // Files that were joined with cat have a byte-order mark on later lines too.
     while (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
     ShellLine command;
     std::string plain;

@@ -1,5 +1,5 @@
-// The one reader of the text files that people write: it hides what editors add, and gives every
-// error its file and line.
+// Reads every kind of text file that users write, such as host files and rankfiles. It hides
+// byte-order marks, encodings and line endings, and adds the file and line to every error.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +11,7 @@
 
 namespace rankd {
 
+// Owns the name and the contents of one file.
 class TextFile {
  public:
   enum class Syntax {
@@ -25,19 +26,20 @@ class TextFile {
   // Refuses a file of more than kMaxFileBytes.
   static Result<TextFile> read(const std::string& path);
   static Result<TextFile> read_standard_input();
-  // Drops a byte-order mark. With the mark of UTF-16, it converts the text to UTF-8.
+  // Drops a byte-order mark, and converts UTF-16 text to UTF-8.
   TextFile(std::string name, std::string text);
 
   const std::string& name() const { return name_; }
 
-  // Calls `visit` for each line that is not blank, less its comment and the white space around it.
-  // Lines end in LF, CRLF or CR. It stops at a failure, and puts "NAME:LINE: " before its message.
+  // Calls `visit` for each non-blank line, with the comment and surrounding white space removed.
+  // Lines end in LF, CRLF or CR. Stops at the first failure, and prefixes its message with
+  // "NAME:LINE: ".
   Result<> for_each_line(const std::function<Result<>(std::string_view line, size_t number)>& visit,
                          Syntax syntax = Syntax::kPlain) const;
 
  private:
   std::string name_;
-  // The failure, for UTF-16 that cannot be converted.
+  // Holds an error if the file is UTF-16 that cannot be converted.
   Result<std::string> text_;
 };
 

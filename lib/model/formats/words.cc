@@ -10,7 +10,7 @@
 namespace rankd {
 namespace {
 
-// Open MPI's word comes first.
+// The words for each level. The first word of each entry is Open MPI's.
 constexpr auto kWordsOfLevels = std::to_array<std::pair<v1::Level, std::string_view>>({
     {v1::LEVEL_NODE, "node board machine"},
     {v1::LEVEL_PACKAGE, "package packages socket sockets sock skt"},

@@ -9,7 +9,7 @@
 namespace rankd {
 namespace {
 
-// The cards on which the two have some hardware in common.
+// The cards on which `left` and `right` have some hardware in common.
 GpuSet shared_cards(const GpuUnits& left, const GpuUnits& right) {
   GpuUnits shared = right;
   for (const GpuUnit& unit : units_apart_from(right, left)) shared.erase(unit);
@@ -128,7 +128,8 @@ class ExactPlacer {
       const Level unit =
           rules.layout->hardware_threads() && !cores.has_package() ? Level::kThread : Level::kCore;
       const CpuSet listed = RANKD_TRY(logical_cpus(*node.topology, cores, unit));
-      // One granted thread makes a core usable, and "all cores" means all that the job has.
+      // A listed core is usable if one of its threads is granted, and "all cores" means all that
+      // the job is granted.
       const std::vector<CpuSet> needed = cores.cores().empty()
                                              ? std::vector{listed}
                                              : objects_within(*node.topology, unit, listed);

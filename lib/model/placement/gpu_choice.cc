@@ -10,7 +10,7 @@
 namespace rankd {
 namespace {
 
-// HIP heeds only the first of these that is set, and counts it within ROCR_VISIBLE_DEVICES.
+// HIP reads only the first of these variables that is set, as indexes into ROCR_VISIBLE_DEVICES.
 constexpr std::array kHipVariables = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
                                       "GPU_DEVICE_ORDINAL"};
 
@@ -29,7 +29,7 @@ bool share_hardware(const GpuUnit& one, const GpuUnit& other) {
 
 bool lies_within(const Topology& topology, const GpuUnit& unit, const GpuUnits& limit) {
   if (limit.contains(unit) || limit.contains({unit.card})) return true;
-  // A whole card is also there when all of its tiles are.
+  // A whole card also lies within `limit` if all of its tiles do.
   const uint32_t tiles = device_of(topology, unit).tiles;
   return tiles > 1 && std::ranges::count(limit, unit.card, &GpuUnit::card) == tiles;
 }
@@ -59,7 +59,8 @@ Result<Entry> read_uuid(const Topology& topology, std::string_view name, std::st
               to_valid_utf8(text));
 }
 
-// Like the vendors' runtimes, it stops at the first entry that is no device, such as "-1".
+// Parses a device list. Like the vendors' runtimes, it stops at the first entry that is not a
+// device, such as "-1".
 Result<std::vector<Entry>> read_entries(const Topology& topology, const std::vector<Entry>& devices,
                                         std::string_view name, std::string_view value) {
   std::vector<Entry> entries;
@@ -82,7 +83,8 @@ Result<std::vector<Entry>> read_entries(const Topology& topology, const std::vec
     GpuUnit unit = device->unit;
     if (parts.size() > 1 && name == "ZE_AFFINITY_MASK") {
       unit.tile = parse_number<uint32_t>(parts[1]);
-      // One tile is also what a card counts as when its driver does not tell.
+      // A card also has `tiles` == 1 when its driver does not report tiles, so accept any tile
+      // then.
       const uint32_t tiles = device_of(topology, unit).tiles;
       if (!unit.tile || (tiles > 1 && *unit.tile >= tiles)) continue;
     }
@@ -91,7 +93,7 @@ Result<std::vector<Entry>> read_entries(const Topology& topology, const std::vec
   return entries;
 }
 
-// What makes Level Zero count as this file does.
+// The variables that make Level Zero number the devices as this file does.
 std::vector<std::string> intel_counting(const Topology& topology, const Environment& inherited) {
   const std::string_view mask = inherited.get("ZE_AFFINITY_MASK").value_or("");
   std::vector<std::string> variables;
@@ -169,7 +171,7 @@ Result<VisibleGpus> VisibleGpus::find(const Topology& topology, const GpuGrant& 
   origin.put_all(grant.origin_variables);
   inherited.erase_if(
       [&](std::string_view name) { return lists_gpus(name) && job.get(name) == origin.get(name); });
-  // A host's mask means what it meant to the daemon that was given it.
+  // Read the host's mask under the daemon's hierarchy setting, and not under the job's.
   if (granted.get("ZE_AFFINITY_MASK") && !inherited.get("ZE_AFFINITY_MASK")) {
     inherited.erase_if([](std::string_view name) { return name == kIntelHierarchyVariable; });
   }
@@ -209,7 +211,8 @@ Result<VisibleGpus> VisibleGpus::read(const Topology& topology, const Environmen
     for (const char* inner : kHipVariables) {
       const auto positions = inherited.get(inner);
       if (!positions) continue;
-      // Slurm gives them all the value of ROCr's.
+      // Slurm sets all of HIP's variables to the value of ROCR_VISIBLE_DEVICES. Such a copy is not
+      // a list of indexes.
       if (positions != value) entries = choose_by_position(entries, *positions);
       break;
     }

@@ -27,17 +27,17 @@ bool counts_tiles(const Environment& inherited);
 
 GpuSet cards_of(const GpuUnits& units);
 GpuUnits units_on(const GpuUnits& units, const GpuSet& cards);
-// Those of `units` that share no hardware with any of `taken`.
+// The members of `units` that have no hardware in common with any member of `taken`.
 GpuUnits units_apart_from(const GpuUnits& units, const GpuUnits& taken);
 
-// What a scheduler or ssh told the daemon of one host about its GPUs. No rank may leave it.
+// The GPUs that a scheduler or ssh granted to the daemon of one host. No rank may use any other.
 struct GpuGrant {
   auto operator<=>(const GpuGrant&) const = default;
 
   // NAME=VALUE entries, such as "CUDA_VISIBLE_DEVICES=3". With none, every GPU is granted.
   std::vector<std::string> variables;
-  // The same for the host that the job came from. A list of devices that the job has only inherited
-  // from there says nothing about this host.
+  // The same variables on the host from which the job was submitted. If the job has merely
+  // inherited a device list from that host, the list does not apply to this one.
   std::vector<std::string> origin_variables;
 };
 
@@ -48,7 +48,7 @@ class VisibleGpus {
                                   const Environment& job);
 
   const GpuUnits& units() const { return units_; }
-  // NAME=VALUE entries that show a rank only `chosen`.
+  // The NAME=VALUE entries that make only `chosen` visible to a rank.
   std::vector<std::string> variables(const GpuUnits& chosen) const;
 
  private:
@@ -56,11 +56,12 @@ class VisibleGpus {
 
   GpuVendor vendor_ = GpuVendor::kNvidia;
   GpuUnits units_;
-  // As the inherited variable spelled them, which may be a UUID.
+  // How the inherited variable named each GPU, which may be by UUID.
   std::map<GpuUnit, std::string> spellings_;
-  // NAME=VALUE entries that make the vendor's runtime read those spellings as they were read here.
+  // NAME=VALUE entries that make the vendor's runtime number the devices as this class did.
   std::vector<std::string> counting_variables_;
-  // Inherited variables that count within the vendor's, and so must be counted anew.
+  // Inherited variables, such as HIP_VISIBLE_DEVICES, that index into the vendor's own list, and so
+  // must be renumbered when that list changes.
   std::vector<std::string> inner_variables_;
 };
 

@@ -15,13 +15,15 @@ struct Neighbours {
   std::vector<Gpu> cards;
 };
 
-// One of `count` runs of equal length. Cores that are left over belong to no run.
+// Divides `cores` into `count` runs of equal length, and returns the run at `position`. Left-over
+// cores belong to no run.
 std::span<const CpuSet> even_run(std::span<const CpuSet> cores, size_t position, size_t count) {
   const size_t length = cores.size() / count;
   return cores.subspan(position * length, length);
 }
 
-// The groups with the fewest CPUs come first, so that a wider group leaves them theirs.
+// Groups the cards by their nearby CPUs. The groups with the fewest CPUs come first, so that a
+// wider group does not take their cores.
 std::vector<Neighbours> group_cards(const Topology& topology, const GpuSet& cards) {
   std::vector<Neighbours> groups;
   for (const GpuDevice& gpu : topology.gpu_devices()) {

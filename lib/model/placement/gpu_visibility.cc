@@ -31,7 +31,8 @@ std::vector<uint32_t> host_numbers(const Topology& topology, const GpuSet& visib
   return numbers;
 }
 
-// An entry of a list is a number, a number and a tile as in "1.0", or a UUID, which stays.
+// Renumbers the vendor's device list. An entry is a number, a number and a tile as in "1.0", or a
+// UUID. UUIDs stay unchanged.
 std::string renumber(const Topology& topology, const GpuSet& visible, const Environment& variables,
                      const auto& translate) {
   if (topology.gpu_devices().empty()) return {};

@@ -51,7 +51,7 @@ uint32_t add_slots(uint32_t left, uint32_t right) {
   return static_cast<uint32_t>(std::min<uint64_t>(uint64_t{left} + right, kMaxRanks));
 }
 
-// Each host once, in order of first mention.
+// Merges the entries of each host into one, in order of first mention.
 std::vector<Turn> regroup(const std::vector<Turn>& turns) {
   std::vector<Turn> grouped;
   std::unordered_map<HostIndex, size_t> positions;
@@ -67,7 +67,7 @@ std::vector<Turn> regroup(const std::vector<Turn>& turns) {
   return grouped;
 }
 
-// The list that a narrower one chooses within.
+// An outer host list, such as a host file, from which a narrower list must choose its hosts.
 struct Enclosing {
   Enclosing() = default;
   Enclosing(std::string_view list_name, const std::vector<Turn>& turns, size_t host_count)
@@ -77,7 +77,7 @@ struct Enclosing {
       has[turn.host] = true;
     }
   }
-  // Any node of the cluster may be named.
+  // Whether there is no outer list, so that any node of the cluster may be named.
   bool open() const { return order.empty(); }
 
   std::string_view name;

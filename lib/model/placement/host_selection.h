@@ -12,6 +12,7 @@ namespace rankd {
 // A host's position in HostSelection::hosts.
 using HostIndex = uint32_t;
 
+// One host that the job may use, with its slots.
 struct SelectedHost {
   std::string_view name;
   // Null if there was no offer, or the job cannot use the host.
@@ -24,18 +25,19 @@ struct SelectedHost {
   std::vector<const v1::HostGrant*> grants;
 };
 
-// One entry of a host list.
+// One entry of a host list. Ranks are dealt to the entries in turn, and a host may have several.
 struct Turn {
   HostIndex host = 0;
   // How many ranks the host takes in this turn. 0 means the host's own slots.
   uint32_t slots = 0;
 };
 
-// The hosts that a job may use. This points into the spec and the offer that it was made from.
+// The hosts that a job may use. It points into the spec and the offer that it was made from, so
+// both must outlive it.
 struct HostSelection {
   enum class Source { kCluster, kGrant, kList };
 
-  // A program's own list, or else the job's.
+  // The host list of the program `app`: its own if it has one, and otherwise the job's.
   const std::vector<Turn>& turns_of(size_t app) const {
     return app_turns[app].empty() ? job_turns : app_turns[app];
   }

@@ -14,14 +14,15 @@ using Source = HostSelection::Source;
 uint32_t less(uint32_t total, uint32_t used) { return total > used ? total - used : 0; }
 uint32_t limit_or_none(uint32_t limit) { return limit == 0 ? kMaxRanks : limit; }
 
-// Where dealing in turns has got to. It runs on from one program to the next.
+// The position that dealing has reached in the host list. It carries over from one program to the
+// next.
 struct TurnCursor {
   size_t turn = 0;
   uint32_t dealt_in_turn = 0;
   bool wrapped = false;
 };
 
-// What outlasts a stage.
+// The state that carries over from one Stage to the next.
 struct JobProgress {
   TurnCursor cursor;
   size_t sequence_position = 0;
@@ -44,7 +45,8 @@ class Stage {
     app_ = app;
     dealt_.emplace_back();
     wanted_ = spec_.apps(static_cast<int>(app)).placement().size();
-    // A job's size must not depend on its neighbours, unless it asked for whatever the cluster has.
+    // Keep the size that the job has on an idle cluster, so that it does not depend on other jobs.
+    // The exception is a job that asks for all that the cluster has.
     if (wanted_ == 0 && builder_.idle_plan() != nullptr && !selection_.is_whole_cluster)
       wanted_ = builder_.idle_plan()->app_size(app);
     if (!selection_.job_sequence.empty() && (!spec_.placement().ranks().empty() || by_sequence())) {
@@ -109,7 +111,8 @@ class Stage {
   uint32_t remaining() const { return wanted_ - static_cast<uint32_t>(dealt_.back().size()); }
   bool by_sequence() const { return mapping().order() == v1::Mapping::ORDER_SEQUENCE; }
   bool in_turns() const { return spec_.placement().dialect() != v1::DIALECT_OPENMPI; }
-  // Hosts that the request names must suit it. Others, and busy ones, are passed over.
+  // Whether a host that cannot satisfy the rules is an error. That holds for hosts that the request
+  // names; other hosts, and busy ones, are skipped.
   bool must_suit() const {
     return selection_.source != Source::kCluster && builder_.idle_plan() == nullptr;
   }
@@ -122,7 +125,7 @@ class Stage {
     return fills ? v1::NUMBERING_FILL : v1::NUMBERING_DEFAULT;
   }
 
-  // Works out the host on first use. Returns whether it suits the rules.
+  // Makes the host's mapper on first use. Returns whether the host can satisfy the rules.
   Result<bool> open(HostIndex index) {
     HostWork& host = hosts_[index];
     if (host.app != app_) host.app_ranks = 0;
@@ -164,7 +167,7 @@ class Stage {
     return std::min(less(total, used), less(turn.slots, hosts_[turn.host].app_ranks));
   }
 
-  // What a host can take however many slots it has.
+  // How many more ranks fit on the host, regardless of its slots.
   uint32_t free_room(HostIndex index) const {
     const uint32_t most =
         std::min(limit_or_none(selection_.hosts[index].max_slots), kMaxRanksPerHost);
@@ -172,7 +175,8 @@ class Stage {
                     less(most, job_ranks_on(index)));
   }
 
-  // Ranks beyond a host's slots, or beyond its first turn, never move there from a busy host.
+  // How many more ranks the host may take beyond its slots or its first turn. It takes no more than
+  // on an idle cluster, so a busy host's ranks never oversubscribe it.
   uint32_t free_extra(HostIndex index) const {
     const PlanBuilder* idle = builder_.idle_plan();
     return idle == nullptr ? kMaxRanks : less(idle->ranks_on(index), job_ranks_on(index));
@@ -184,7 +188,7 @@ class Stage {
                     beyond_slots ? std::max(slots, free_extra(turn.host)) : slots);
   }
 
-  // The ranks that the request fixes for each host, if it does.
+  // The number of ranks that the request fixes for this host, if any.
   std::optional<uint32_t> quota(HostIndex index) const {
     const uint32_t per_node = mapping().ranks_per_node();
     const uint64_t per_objects =
@@ -226,8 +230,7 @@ class Stage {
     stage_size_ += count;
   }
 
-  // The ranks that a host takes each time that dealing comes round to it, if it is not to be
-  // filled.
+  // How many ranks the host takes in each round of dealing. Unset if the host is filled in one go.
   std::optional<uint32_t> block_of(HostIndex index) const {
     if (mapping().order() == v1::Mapping::ORDER_NODE) return std::max(mapping().block(), 1U);
     if (mapping().order() != v1::Mapping::ORDER_SPAN) return std::nullopt;
@@ -246,7 +249,8 @@ class Stage {
       uint32_t count = std::min(remaining(), room(turn, oversubscribed_ && (fixed || block)));
       if (fixed) {
         uint32_t due = std::min(remaining(), less(*fixed, hosts_[turn.host].ranks));
-        // With a size to reach, a named host that has too few slots takes what it can.
+        // If the program has a size, a named host with too few slots takes only as many ranks as it
+        // has slots.
         if (has_size && !oversubscribed_ && selection_.source != Source::kCluster)
           due = std::min(due, free_slots(turn));
         if (due > count && must_suit()) return no_room_on(turn, due);
@@ -336,7 +340,7 @@ class Stage {
     return assigned;
   }
 
-  // What each rank needs, and what to do about it.
+  // Advice for an error message: what each rank needs, and which option to change.
   std::string binding_advice(HostIndex index) const {
     const v1::Layout& layout = *rules_.layout;
     const HostWork& host = hosts_[index];
@@ -436,7 +440,8 @@ class Stage {
   uint32_t wanted_ = 0;
 };
 
-// Open MPI starts afresh for each program, but a count per host or a cut of the host covers all.
+// Whether the next program joins the current stage. Open MPI maps each program afresh, but a count
+// for each host, or a division of the host into domains, covers all programs.
 bool continues(const Rules& stage, const Rules& next) {
   const bool spans_programs =
       stage.scheme != Rules::Scheme::kObjects || stage.mapping().ranks_per_node() != 0 ||

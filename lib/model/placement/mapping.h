@@ -8,8 +8,8 @@
 
 namespace rankd {
 
-// Places the ranks as the programs' layouts say. Returns whether ranks that would have been bound
-// run unbound.
+// Places the ranks as the programs' layouts say. Returns true if ranks had to be left unbound to
+// make the job fit.
 Result<bool> map_job(const v1::JobSpec& spec, Fallback fallback, PlanBuilder& builder);
 
 // Places each rank on the host and the CPUs that Placement.ranks gives it.

@@ -1,5 +1,5 @@
-// Adds up the memory that jobs are entitled to on one node. The controller holds the sum against
-// the node's memory, and the node makes each user's sum the limit of that user's cgroup.
+// Adds up the memory that jobs are entitled to on one node. The controller compares the sum with
+// the node's memory, and the node uses each user's sum as the limit of that user's cgroup.
 #pragma once
 
 #include <cstdint>
@@ -13,16 +13,19 @@
 
 namespace rankd {
 
-// A v1::MemoryCharge, parsed.
+// A parsed v1::MemoryCharge: the memory that a job is entitled to for each of its cores on a node.
 struct MemoryCharge {
   static MemoryCharge of(JobId job, const v1::NodePlan& share);
 
-  // The job whose memory limit this is a part of, or 0 for the default share of the cores.
+  // The job whose memory limit this charge draws on, or 0 if the job has the default amount for
+  // each core.
   JobId pool;
   uint64_t bytes_per_core = 0;
   CpuSet cpus;
 };
 
+// The sum of the charges on one node. A core counts once for charges with the same user, pool and
+// bytes per core. The topology must outlive the object.
 class MemoryUse {
  public:
   explicit MemoryUse(const Topology& topology) : topology_(topology) {}
@@ -33,7 +36,7 @@ class MemoryUse {
 
  private:
   const Topology& topology_;
-  // By user, pool and rate: the CPUs that have been counted.
+  // The CPUs that have been counted, by user, pool and bytes per core.
   std::map<std::tuple<uint32_t, JobId, uint64_t>, CpuSet> counted_;
   uint64_t bytes_ = 0;
 };

@@ -22,7 +22,7 @@ Level counting_level(const Rules& rules) {
   return rules.layout->hardware_threads() ? Level::kThread : Level::kCore;
 }
 
-// The parts into which the objects of two levels cut each other.
+// The non-empty intersections of the objects of two levels.
 std::vector<CpuSet> overlaps(const Topology& topology, Level outer, Level inner) {
   std::vector<CpuSet> parts;
   for (const CpuSet& object : topology.objects(outer)) {
@@ -72,7 +72,7 @@ class NodeMapper::Filling {
  private:
   const Topology& topology() const { return mapper_.topology(); }
 
-  // As assign_first(), in the first of the regions that has enough.
+  // Like assign_first(), in the first region that has enough free units.
   std::optional<Assignment> take(uint32_t group, const CpuSet* near = nullptr) {
     if (regions_.empty()) return assign_first(group, near);
     for (const CpuSet& region : regions_) {
@@ -100,7 +100,8 @@ class NodeMapper::Filling {
     return assignment;
   }
 
-  // The first GPUs that lie together with enough free cores, looking ever farther from them.
+  // Assigns the first GPUs that have enough free cores nearby, widening the meaning of "nearby"
+  // step by step.
   std::optional<Assignment> assign_beside_gpus(uint32_t count) {
     for (const Level level : {Level::kThread, Level::kNuma, Level::kPackage, Level::kMachine}) {
       for (const GpuUnit& first : free_gpus_) {
@@ -230,7 +231,8 @@ Result<CpuSet> NodeMapper::allowed_cpus() const {
 
 void NodeMapper::make_groups() {
   if (rules_->layout->core_list_ordered()) {
-    // A rank's core is fixed by its turn, so the list ends at the first core that is not to be had.
+    // With an ordered core list, a rank's position fixes its core, so the list ends at the first
+    // unavailable core.
     std::vector<uint32_t>& group = groups_.emplace_back();
     for (const uint32_t number : rules_->core_list) {
       CpuSet unit = topology().objects(counting_level(*rules_))[number] & usable_;
@@ -278,7 +280,7 @@ Result<uint32_t> NodeMapper::find_room() const {
       break;
     case Rules::Scheme::kLists:
       for (const CpuSet& cpus : rules_->cpu_lists) {
-        // Like Intel MPI, it minds only the entries that ranks reach.
+        // Like Intel MPI, check only the entries that some rank uses.
         if (apart == 0) RANKD_TRY(check_granted(*node_, cpus));
         if (!usable_.includes(cpus)) return static_cast<uint32_t>(apart);
         ++apart;
@@ -299,9 +301,9 @@ std::vector<Assignment> NodeMapper::fill_regions(uint32_t count,
   return assignments;
 }
 
-// Threads that are split over NUMA nodes or packages reach half of their memory slowly. So a
-// default binding leaves gaps to keep each rank whole, if that assignments every rank and takes
-// none away from its GPUs.
+// A rank whose threads span NUMA nodes or packages reaches part of its memory slowly. So a default
+// binding leaves cores unused to keep each rank inside one, provided that every rank still fits and
+// none is moved away from its GPUs.
 std::vector<Assignment> NodeMapper::fill_objects(uint32_t count) const {
   std::vector<Assignment> packed = fill_regions(count, {});
   if (!rules_->units_are_open || width_ == 1) return packed;
@@ -337,7 +339,8 @@ std::vector<Assignment> NodeMapper::fill_shares(uint32_t count, uint32_t job_siz
   return wider.fill_objects(count);
 }
 
-// A rank whose share is too small, as when another job holds it, keeps the units that it has.
+// Widens each rank to the cores that belong to its GPUs. If too few of those cores are free, as
+// when another job holds them, the rank keeps the units that it has.
 void NodeMapper::grow_to_gpu_shares(std::vector<Assignment>& assignments) const {
   const GpuUnits& visible = visible_gpus_.units();
   std::map<GpuUnit, CpuSet> shares = share_cores_among_gpus(

@@ -11,7 +11,8 @@
 
 namespace rankd {
 
-// All that placement knows of a node. It has no name, so like nodes are worked out once.
+// Everything that placement knows about a node. The name is left out so that identical nodes
+// compare equal, and are mapped only once.
 struct NodeState {
   auto operator<=>(const NodeState&) const = default;
 
@@ -28,14 +29,15 @@ struct NodeState {
   // The cores that the scheduler gave each slot. 0 if it does not say.
   uint32_t slot_width = 0;
 
-  // `taken` has the CPUs that the job's earlier ranks count as their own, and `reach` all those on
-  // which they may run.
+  // `taken` has the CPUs that are reserved for the job's earlier ranks. `reach` has all the CPUs on
+  // which those ranks may run, which is more if they are bound to a larger object.
   CpuSet taken;
   CpuSet reach;
   GpuUnits taken_gpus;
   uint32_t ranks = 0;
   bool oversubscribed = false;
-  // The CPUs that the ranks could use, if nothing has said how many cores any of them is to have.
+  // The CPUs that the ranks could use. Set only if the request leaves each rank's number of cores
+  // to the default.
   std::optional<CpuSet> open_cpus;
 };
 
@@ -43,7 +45,7 @@ struct NodeState {
 struct Assignment {
   CpuSet cpus;
   GpuUnits gpus;
-  // Which of the node's objects the rank belongs to when ranks are numbered.
+  // The index of the hardware object, such as a package, under which the rank is numbered.
   uint32_t object = 0;
   // The part of `cpus` that no later rank should get.
   CpuSet own;
@@ -51,26 +53,27 @@ struct Assignment {
   uint32_t threads = 0;
 };
 
-// Maps the ranks of one set of rules on one kind of node.
+// Chooses the CPUs and GPUs of ranks that follow one set of rules on a node in one state.
 class NodeMapper {
  public:
   // Fails if the rules ask for what the node lacks. Both arguments must outlive the result.
   static Result<NodeMapper> make(const Rules& rules, const NodeState& node);
 
-  // The most ranks that can be assigned. Ranks double up only where no other job holds a core.
+  // The most ranks that fit on the node. Ranks may share cores only if no other job holds a core
+  // there.
   uint32_t room() const { return room_; }
   // The cores, or hardware threads, that the rules could use on an idle node.
   uint32_t default_slots() const { return default_slots_; }
   uint32_t width() const { return width_; }
-  // The objects that ranks are dealt round.
+  // The number of hardware objects to which ranks are dealt round-robin.
   uint32_t object_count() const { return static_cast<uint32_t>(groups_.size()); }
   const VisibleGpus& visible_gpus() const { return visible_gpus_; }
   // As NodeState::open_cpus, for these rules' ranks.
   std::optional<CpuSet> open_cpus() const;
 
-  // Gives `count` ranks their CPUs and GPUs, in the order of mapping. `count` must not exceed
-  // room(). `job_size` is set if these rules place all of the job's ranks, for only then may they
-  // take more cores than they need.
+  // Gives `count` ranks their CPUs and GPUs, in mapping order. `count` must not exceed room(). Set
+  // `job_size` only if these rules place all of the job's ranks; only then may the ranks be given
+  // more cores than they need.
   std::vector<Assignment> assign(uint32_t count, std::optional<uint32_t> job_size) const;
 
  private:
@@ -86,7 +89,8 @@ class NodeMapper {
   // Gives fewer than `count` if the ranks do not all fit inside the regions.
   std::vector<Assignment> fill_regions(uint32_t count, std::span<const CpuSet> regions) const;
   std::vector<Assignment> fill_objects(uint32_t count) const;
-  // Whether the ranks are bound by default, and the scheduler has not said to how many cores.
+  // Whether ranks may get extra cores: their binding is the default, and the scheduler has not set
+  // the cores for each slot.
   bool may_grow() const { return rules_->units_are_open && node_->slot_width <= 1; }
   std::vector<Assignment> fill_shares(uint32_t count, uint32_t job_size) const;
   void grow_to_gpu_shares(std::vector<Assignment>& assignments) const;
@@ -94,14 +98,16 @@ class NodeMapper {
 
   const Rules* rules_;
   const NodeState* node_;
-  // The CPUs that the rules could use on an idle node, and those of them that are free.
+  // `allowed_` has the CPUs that the rules could use on an idle node, and `usable_` the free ones
+  // among them.
   CpuSet allowed_;
   CpuSet usable_;
   bool has_neighbours_ = false;
   uint32_t width_ = 1;
   uint32_t room_ = 0;
   uint32_t default_slots_ = 0;
-  // The usable cores or threads, and for each object of the mapping the positions of its own.
+  // `units_` has the usable cores or hardware threads. `groups_` has, for each object that ranks
+  // are mapped to, the indexes of its units.
   std::vector<CpuSet> units_;
   std::vector<std::vector<uint32_t>> groups_;
   VisibleGpus visible_gpus_;

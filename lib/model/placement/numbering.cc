@@ -6,7 +6,8 @@
 namespace rankd {
 namespace {
 
-// A host's order has 20 bits (kMaxHosts), and an object or a turn has 17.
+// The width of a field of the sort key. A host's position needs 20 bits (kMaxHosts), and an object
+// or a turn 17.
 constexpr int kFieldBits = 21;
 
 uint64_t pack(uint64_t first, uint64_t second, uint64_t third) {

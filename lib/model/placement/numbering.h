@@ -8,6 +8,7 @@
 
 namespace rankd {
 
+// A rank that has its host and binding, but no number yet.
 struct MappedRank {
   HostIndex host = 0;
   uint32_t object = 0;
@@ -15,8 +16,7 @@ struct MappedRank {
   uint32_t binding = 0;
 };
 
-// Takes ranks in the order of mapping, and puts them in the order of their numbers. Hosts count in
-// the order in which they first appear.
+// Sorts `ranks` from mapping order into rank order. Hosts are ordered by their first appearance.
 void number_ranks(v1::Numbering numbering, std::vector<MappedRank>& ranks);
 
 }  // namespace rankd

@@ -22,7 +22,7 @@ CpuSet only(OsCpu cpu) {
   return set;
 }
 
-// One from each list in turn.
+// Merges the lists by taking one element from each in turn.
 Sets interleave(const std::vector<Sets>& lists) {
   Sets merged;
   for (size_t round = 0, before = SIZE_MAX; merged.size() != before; ++round) {
@@ -34,7 +34,8 @@ Sets interleave(const std::vector<Sets>& lists) {
   return merged;
 }
 
-// The threads of `cpus`, so ordered that neighbours share as little as they can.
+// The hardware threads of `cpus`, ordered so that consecutive ones share as little hardware as
+// possible.
 Sets scattered_threads(const Topology::Branch& branch, const CpuSet& cpus) {
   if (branch.children.empty()) return branch.cpus.intersects(cpus) ? Sets{branch.cpus} : Sets{};
   std::vector<Sets> lists;
@@ -44,7 +45,8 @@ Sets scattered_threads(const Topology::Branch& branch, const CpuSet& cpus) {
   return interleave(lists);
 }
 
-// `count` runs of neighbours. The first ones are longer by one where they do not come out even.
+// Splits `objects` into `count` runs of consecutive objects. If they do not divide evenly, the
+// first runs are longer by one.
 Sets split_evenly(const Sets& objects, size_t count) {
   Sets runs;
   for (std::span<const CpuSet> rest = objects; runs.size() < count;) {
@@ -101,7 +103,8 @@ class DomainCutter {
     const auto suits = [&](const Sets& parts) {
       size_t room = 0;
       for (const CpuSet& part : parts) room += room_in(part);
-      // An object that spans parts would be counted in each.
+      // An object that spans several parts is counted in each, so reject a total above the real
+      // room.
       return room >= count && room <= room_in(cpus) && (!divides() || count >= parts.size());
     };
     if (memories.size() > packages.size() && count % memories.size() == 0 && suits(memories))
@@ -109,7 +112,8 @@ class DomainCutter {
     return suits(packages) ? packages : Sets{cpus};
   }
 
-  // Deals round the parts, using every core before any second thread.
+  // Deals `count` ranks round-robin to the parts, using every core before any second hardware
+  // thread.
   std::vector<size_t> share_out(const Sets& parts, size_t count) const {
     std::vector<size_t> shares(parts.size());
     for (const bool by_cores : {true, false}) {
@@ -145,7 +149,8 @@ class DomainCutter {
   Sets divide(const CpuSet& part, size_t count, bool is_one_of_several) const {
     const Sets objects = coarsest_objects(part, count);
     const Sets memories = objects_within(topology_, Level::kNuma, part);
-    // Whole caches are shared out NUMA node by NUMA node; single cores are not.
+    // Whole caches are divided one NUMA node at a time. Single cores are divided without regard to
+    // NUMA nodes.
     const bool by_memory = is_one_of_several && memories.size() > 1 && memories.size() < count &&
                            objects.size() < topology_.count_cores(part);
     if (!by_memory) return split_evenly(objects, count);
@@ -227,7 +232,8 @@ std::vector<CpuSet> objects_within(const Topology& topology, Level level, const 
 
 std::vector<CpuSet> pin_to_domains(const Topology& topology, const CpuSet& cpus,
                                    const v1::DomainPinning& pinning, uint32_t count) {
-  // With more ranks than cores, second threads are better than two ranks on a first one.
+  // With more ranks than cores, use the cores' second hardware threads before putting two ranks on
+  // one thread.
   const bool cores_suffice = count <= topology.count_cores(cpus);
   Domains wanted = pinning;
   if (!cores_suffice && wanted.single_cpu() && wanted.level() == v1::LEVEL_CORE) {

@@ -1,5 +1,6 @@
-// The bindings of Intel MPI and MPICH, which look at all of a host's ranks at once. Each function
-// gives the CPUs of `count` ranks inside `cpus`, and wraps round when there are too few.
+// Binding in the manner of Intel MPI and MPICH, which consider all of a host's ranks at once. Each
+// pin_ function returns the CPUs of `count` ranks inside `cpus`, and wraps round when there are too
+// few CPUs.
 #pragma once
 
 #include <cstdint>
@@ -9,12 +10,12 @@
 
 namespace rankd {
 
-// The parts of the objects of `level` that lie in `cpus`, less the empty ones.
+// The intersections of `cpus` with each object of `level`. Empty ones are left out.
 std::vector<CpuSet> objects_within(const Topology& topology, Level level, const CpuSet& cpus);
 
 std::vector<CpuSet> pin_to_domains(const Topology& topology, const CpuSet& cpus,
                                    const v1::DomainPinning& pinning, uint32_t count);
-// How many ranks get a domain of their own, and a core at least.
+// How many ranks can each have a domain of their own with at least one core.
 size_t count_domains(const Topology& topology, const CpuSet& cpus,
                      const v1::DomainPinning& pinning);
 

@@ -27,7 +27,7 @@ Result<NumaSet> choose_memory(const NodeState& node, const CpuSet& cpus,
   return nodes;
 }
 
-// What a NodePlan says of all its ranks together.
+// Fills in the fields of a NodePlan that concern all of the node's ranks.
 v1::NodePlan describe_node(const NodeState& state, bool may_widen) {
   v1::NodePlan node;
   const CpuSet held = held_cpus(state);

@@ -1,4 +1,4 @@
-// Builds a plan. It holds the state of each host, and the ranks that have their place.
+// Collects the results of placement into a v1::Plan.
 #pragma once
 
 #include <cstdint>
@@ -22,10 +22,12 @@ struct MemoryRequest {
   NumaSet nodes;
 };
 
+// Owns the state of each host, and the bindings of the ranks that have been placed so far. The
+// selection must outlive the builder.
 class PlanBuilder {
  public:
-  // `idle_plan`, if given, is the same request's plan on an idle cluster. This plan then keeps off
-  // what other jobs hold, and may not oversubscribe a host more than that one did.
+  // `idle_plan`, if given, is the plan for the same request on an idle cluster. The new plan then
+  // avoids what other jobs hold, and may not oversubscribe a host more than the idle plan did.
   PlanBuilder(const HostSelection& selection, const PlanBuilder* idle_plan);
   PlanBuilder(PlanBuilder&&) = default;
 
@@ -42,7 +44,7 @@ class PlanBuilder {
 
   Result<uint32_t> add_binding(const NodeState& node, const Assignment& assignment, bool bound,
                                const MemoryRequest& memory, const VisibleGpus& visible_gpus);
-  // Gives the next numbers to one program's ranks.
+  // Adds one program's ranks, which get the next rank numbers.
   void add_app(std::span<const MappedRank> ranks);
 
   uint32_t size() const { return size_; }
@@ -52,8 +54,8 @@ class PlanBuilder {
   const std::vector<HostIndex>& used_hosts() const { return used_hosts_; }
   const NodeState& used_state(HostIndex host) const { return *states_[host]; }
 
-  // The finished plan, which holds every core that a rank may run on. Only with `may_widen` does it
-  // list spare CPUs.
+  // Returns the finished plan, which holds every core that a rank may run on. The plan lists spare
+  // CPUs only if `may_widen` is set.
   v1::Plan to_plan(bool may_widen) const;
 
  private:
@@ -75,8 +77,8 @@ class PlanBuilder {
   uint32_t size_ = 0;
 };
 
-// The CPUs that a job holds for ranks that may run on `node.reach`. Half a core stays half a core
-// where the grant has only that.
+// The CPUs that a job holds for ranks that may run on `node.reach`: whole cores, except for
+// hardware threads that lie outside the grant.
 CpuSet held_cpus(const NodeState& node);
 
 // The CPUs that the node and the scheduler both give the job.

@@ -1,7 +1,7 @@
-// A job is first planned as if the cluster were idle, which settles its size, whether it fits at
-// all and how far its defaults give way. Only if that plan meets another job is it planned again
-// round the holdings, so a busy cluster can move or delay a job but never change what kind of job
-// it is.
+// A job is first planned as if the cluster were idle. That settles its size, whether it fits at
+// all, and how far its defaults are relaxed. Only if this plan collides with another job is the job
+// planned again around the holdings. So a busy cluster can move or delay a job, but never changes
+// its shape.
 #include "lib/model/placement/planner.h"
 
 #include <algorithm>
@@ -60,7 +60,8 @@ Result<Attempt> attempt(const v1::JobSpec& spec, const HostSelection& hosts, Fal
 
 Result<Attempt> plan_idle(const v1::JobSpec& spec, const HostSelection& hosts,
                           const ClusterOffer& offer) {
-  // Nobody has counted slots for such a job: it has only what it finds where it was started.
+  // No host list or scheduler has set the slots of such a job. It has only the resources of the
+  // place where it was started.
   const bool is_alone = spec.placement().within_parent()
                             ? hosts.source == HostSelection::Source::kGrant
                             : offer.standalone && hosts.source == HostSelection::Source::kCluster;
@@ -74,7 +75,7 @@ Result<Attempt> plan_idle(const v1::JobSpec& spec, const HostSelection& hosts,
   }
 }
 
-// What other jobs hold of what a plan needs.
+// The resources of one host that a plan needs and that other jobs hold.
 struct Collision {
   HostIndex host = 0;
   std::vector<Holding> holdings;
@@ -100,7 +101,7 @@ std::vector<Collision> find_collisions(const PlanBuilder& builder) {
   return collisions;
 }
 
-// "the job needs 4 cores, but job 17 holds CPUs 0-5 on n1"
+// Describes the collisions, as in "the job needs 4 cores, but job 17 holds CPUs 0-5 on n1".
 std::string describe(const PlanBuilder& builder, const std::vector<Collision>& collisions) {
   constexpr size_t kHoldingsShown = 6;
   size_t cores = 0;
@@ -162,7 +163,7 @@ void hold_nothing(v1::Plan& plan) {
   }
 }
 
-// Lets every rank run on all the CPUs of its grant. It keeps its GPUs.
+// Lets every rank run on all the CPUs of its grant. Each rank keeps its GPUs.
 void unbind(const CpuSet& excluded, const PlanBuilder& builder, v1::Plan& plan) {
   const auto bound = std::move(*plan.mutable_bindings());
   plan.clear_bindings();
@@ -188,7 +189,7 @@ void unbind(const CpuSet& excluded, const PlanBuilder& builder, v1::Plan& plan) 
   }
 }
 
-// The first program's rules have been made before, so they can be made again.
+// Rules::make() has already succeeded for the first program, so it cannot fail here.
 std::string_view widest_thread_variable(const v1::JobSpec& spec) {
   return Rules::make(spec, 0, Fallback::kNone)->thread_request.variable;
 }
@@ -212,7 +213,8 @@ v1::Plan finish(const v1::JobSpec& spec, const ClusterOffer& offer, const Attemp
                   made.builder.size()));
   }
   if (spec.placement().if_busy() == v1::IF_BUSY_SHARE) hold_nothing(plan);
-  // A sweep starts its next task whenever cores are free, so even an unbound one must hold its own.
+  // An unbound standalone job holds no cores, unless it is a sweep's task: a sweep starts its next
+  // task whenever cores are free.
   if (offer.standalone && !spec.has_task() &&
       std::ranges::none_of(plan.bindings(), &v1::Binding::bound)) {
     for (v1::NodePlan& node : *plan.mutable_nodes()) node.clear_held_cpus();
@@ -222,7 +224,8 @@ v1::Plan finish(const v1::JobSpec& spec, const ClusterOffer& offer, const Attemp
 
 Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer);
 
-// For a job that is ready to share, and whose first choice is not to be shared.
+// Plans a job that is willing to share cores, but whose first plan collides with exclusive
+// holdings.
 Result<v1::Plan> plan_round_exclusive(v1::JobSpec spec, ClusterOffer offer) {
   for (NodeOffer& node : offer.nodes)
     std::erase_if(node.holdings, [](const Holding& holding) { return !holding.is_exclusive; });
@@ -287,7 +290,8 @@ std::vector<std::string> named_hosts(const v1::JobSpec& spec) {
     for (const HostIndex host : hosts->usable) names.emplace_back(hosts->hosts[host].name);
     return names;
   }
-  // The lists disagree, or speak of "localhost". The outermost one lets plan_job() tell which.
+  // The host lists disagree, or mention "localhost". Return the outermost list, and let plan_job()
+  // sort that out.
   const v1::Placement& placement = spec.placement();
   v1::JobSpec outermost;
   v1::AppPlacement& app = *outermost.add_apps()->mutable_placement();

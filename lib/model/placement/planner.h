@@ -13,16 +13,18 @@
 
 namespace rankd {
 
-// Cores and GPUs that something else holds.
+// Cores and GPUs of a node that another job or launcher holds.
 struct Holding {
   // For messages, such as "job 17".
   std::string holder;
   CpuSet cpus;
   GpuSet gpus;
-  // Not even a job that is ready to share may use them, as when they are another user's.
+  // If set, not even a job that is willing to share may use these resources. Another user's are
+  // exclusive, for example.
   bool is_exclusive = false;
 };
 
+// One node as the planner sees it: its hardware, what the job may use, and what others hold.
 struct NodeOffer {
   std::string name;
   std::shared_ptr<const Topology> topology;
@@ -32,35 +34,37 @@ struct NodeOffer {
   // The NUMA nodes that ranks may use. With none, they may use any.
   NumaSet mems;
   std::vector<Holding> holdings;
-  // Why the node takes no job now, such as "down" or "drained". A request that names it is refused
-  // with kConflict; other requests pass it over.
+  // Why the node takes no job now, such as "down" or "drained". A request that names such a node is
+  // refused with kConflict; other requests skip the node.
   std::string unavailable;
-  // Set where a starter, such as srun, brought the node's daemon up: the NAME=VALUE entries about
-  // GPUs that it gave there.
+  // Set if a starter such as srun launched the node's daemon: the NAME=VALUE entries about GPUs
+  // that the starter gave the daemon.
   std::optional<std::vector<std::string>> gpu_variables;
 };
 
+// The nodes on which a job may be placed.
 struct ClusterOffer {
-  // A request without hosts uses all of them, in this order.
+  // A request that names no hosts uses all of these nodes, in this order.
   std::vector<NodeOffer> nodes;
   // The name of the node that the request came from, which is what "localhost" means.
   std::string origin;
   bool standalone = false;
-  // The nodes are a part of what a running job has. As in a standalone run, only a request that
-  // asks to wait does so.
+  // Whether the offer is the resources of a running parent job. As in a standalone run, a job then
+  // waits for busy cores only if it has asked to.
   bool is_parents = false;
 };
 
-// Fails with kBusy, naming the holders, when only the holdings stand in the way and the request's
-// IfBusy is to wait or to fail, or the holdings are exclusive. The spec may come from anyone:
-// everything in it is checked.
+// Places the job. Fails with kBusy, naming the holders, if only the holdings stand in the way and
+// either the request's IfBusy is to wait or fail, or the holdings are exclusive. The spec may be
+// untrusted: everything in it is checked.
 Result<v1::Plan> plan_job(const v1::JobSpec& spec, const ClusterOffer& offer);
 
 // The hosts that the request may use, each once and in order. Empty if it names none, and so would
 // use the whole cluster. "localhost" stays as it is written.
 std::vector<std::string> named_hosts(const v1::JobSpec& spec);
 
-// Equal for specs that plan_job() cannot tell apart, such as those that differ only in arguments.
+// A key that is equal for specs that plan_job() treats alike, such as specs that differ only in
+// their arguments.
 std::string placement_key(const v1::JobSpec& spec);
 
 // Whether the offer's topologies must have been made with Devices::kFind.

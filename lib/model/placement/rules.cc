@@ -116,8 +116,9 @@ void read_variables(const v1::JobSpec& spec, size_t app, Rules& rules) {
   rules.thread_request = find_thread_request(rules.environment);
 }
 
-// A sweep's tasks are to run side by side. The torch preset's ranks have data loaders beside their
-// threads, so they get their share whatever the variables say.
+// The job size from which ranks divide a host's cores evenly, or 0 for never. A sweep's tasks never
+// do, as they must run side by side. The torch preset's ranks always do, as they run data loaders
+// beside their threads.
 uint32_t least_size_that_shares(const v1::JobSpec& spec, const Rules& rules) {
   if (spec.has_task()) return 0;
   if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH) return 1;
@@ -153,7 +154,8 @@ void bind_to_objects(Rules& rules, Fallback fallback) {
     if (!rules.bind_level && rules.map_level != Level::kMachine) rules.bind_level = rules.map_level;
     return;
   }
-  // What the request spelled out gives way only to oversubscription.
+  // A core list or a count for each object is explicit, so such ranks are unbound only when the job
+  // is oversubscribed.
   const bool is_exact = !rules.core_list.empty() || rules.mapping().ranks_per_object() != 0;
   if (fallback >= (is_exact ? Fallback::kOversubscribed : Fallback::kUnbound)) {
     unbind(rules);
@@ -164,7 +166,8 @@ void bind_to_objects(Rules& rules, Fallback fallback) {
     rules.bind_level = Level::kMachine;
   } else {
     rules.width = std::max(rules.thread_request.count, 1U);
-    // A library's own variable is often 1 in a program that has other threads.
+    // A library's own thread variable is often 1 in a program that has other threads, so that value
+    // does not fix the width.
     rules.width_is_open = rules.thread_request.variable != kOpenMpThreads && rules.width == 1;
     rules.units_are_open = true;
   }

@@ -15,15 +15,16 @@ namespace rankd {
 
 using Level = Topology::Level;
 
-// How far a plan gives way when the job does not fit as it would like to. Each step relaxes only
-// what the request left to the defaults.
+// How far the planner relaxes the rules when a job does not fit. The steps are tried in order, and
+// each relaxes only what the request left to the defaults.
 enum class Fallback {
   kNone,
   kThreads,         // A rank's CPUs are hardware threads, not cores.
   kUnbound,         // The ranks fit in the slots, but not in the cores.
-  kOversubscribed,  // They do not fit in the slots.
+  kOversubscribed,  // The ranks do not fit in the slots.
 };
 
+// The placement rules of one program. They point into the spec, which must outlive them.
 struct Rules {
   enum class Scheme { kObjects, kDomains, kRuns, kLists };
 
@@ -38,30 +39,35 @@ struct Rules {
   bool bound = true;
   // The ranks are unbound only because the job does not fit otherwise.
   bool gave_way = false;
-  // The unbound ranks of a sweep's task move over the cores that they take, and leave the rest of
-  // the node to its other tasks.
+  // Set for a sweep's task whose ranks are unbound. The ranks then float over only the cores that
+  // the task holds, which leaves the rest of the node to the sweep's other tasks.
   bool pools_units = false;
 
-  // With kObjects, each rank takes `width` units from an object of `map_level`, and is bound to
-  // them or to the object of `bind_level` around them. An unbound rank is bound to the machine.
+  // With kObjects, each rank takes `width` units (cores or hardware threads) from an object of
+  // `map_level`. The rank is bound to those units, or to the object of `bind_level` around them. An
+  // unbound rank is bound to the whole machine.
   Level unit = Level::kCore;
   uint32_t width = 1;
   Level map_level = Level::kMachine;
   std::optional<Level> bind_level;
   bool overload = false;
-  // The request says nothing of width, so the scheduler's CPUs for each slot decide it.
+  // The request does not give the cores for each rank, so the scheduler's CPUs for each slot
+  // decide.
   bool width_is_open = false;
   // The request does not say which units a rank gets, so they may be chosen to lie close together.
   bool units_are_open = false;
-  // Without a size, the program starts as many ranks as can be bound, not as there are slots.
+  // If the program has no size, it starts as many ranks as can be bound, instead of one for each
+  // slot.
   bool sized_by_room = false;
-  // In a job of at least this many ranks, open units grow to an even share of the host. 0 is never.
+  // In a job of at least this many ranks, ranks with `units_are_open` divide the host's cores
+  // evenly. 0 means never.
   uint32_t shares_hosts_from = 0;
-  // A scheduler or a parent rank has chosen the job's GPUs, so its cores are for those GPUs alone.
+  // A scheduler or a parent rank has chosen the job's GPUs, so the job's cores are divided among
+  // those GPUs alone.
   bool has_grant = false;
 
   ThreadRequest thread_request;
-  // A rank on at least this many cores has OMP_NUM_THREADS set to match. 0 is never.
+  // A rank on at least this many cores has OMP_NUM_THREADS set to match. 0 means never.
   uint32_t sets_threads_from = 0;
 
   std::vector<uint32_t> core_list;
@@ -76,7 +82,8 @@ std::optional<Level> to_level(v1::Level level);
 // The level's name for messages. It is in the singular, as in "L3 cache".
 std::string_view level_name(Level level);
 
-// An id list whose numbers are small enough to be hardware's. `what` names it in errors.
+// Parses an id list, and checks that no number exceeds kMaxHardwareNumber. `what` names the list in
+// errors.
 Result<std::vector<IdRange>> parse_hardware_ranges(std::string_view text, std::string_view what);
 
 template <typename Set>

@@ -11,15 +11,15 @@ namespace rankd {
 inline constexpr std::string_view kOpenMpThreads = "OMP_NUM_THREADS";
 
 struct ThreadRequest {
-  // 0 if no variable asks for any.
+  // 0 if no variable sets a number of threads.
   uint32_t count = 0;
   std::string_view variable;
 };
 
 bool is_thread_variable(std::string_view name);
 
-// The variable that asks for the most threads. A value that is no count is ignored, as the
-// libraries ignore it: the variables belong to the program.
+// Finds the variable that asks for the most threads. A value that is not a count is ignored, as the
+// threading libraries ignore it; the variables are the program's business.
 ThreadRequest find_thread_request(const Environment& environment);
 
 }  // namespace rankd

@@ -21,7 +21,8 @@ Result<HwlocMachine> discover_full_machine(Topology::Devices devices) {
 
 Result<> save_full_machine(const std::string& path) {
   const HwlocMachine machine = RANKD_TRY(discover_full_machine(Topology::Devices::kFind));
-  // Only root may read these of the kernel, and the file is for every user.
+  // The kernel shows these facts only to root, and every user can read the saved file, so blank
+  // them.
   hwloc_obj_t root = hwloc_get_root_obj(machine.get());
   for (const hwloc_info_s& fact : std::span(root->infos, root->infos_count)) {
     const std::string_view name = fact.name;

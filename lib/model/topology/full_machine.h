@@ -1,4 +1,4 @@
-// All that hwloc knows of this machine, which is what MPI libraries want from their launcher.
+// The complete hwloc topology of this machine, which MPI libraries expect from their launcher.
 #pragma once
 
 #include <string>
@@ -8,12 +8,12 @@
 
 namespace rankd {
 
-// Libraries choose a network card by its place in the topology. Finding devices is most of the
-// work.
+// Discovers the machine. MPI libraries choose a network card by its place in the topology, but
+// finding devices takes most of the time.
 Result<HwlocMachine> discover_full_machine(Topology::Devices devices);
 
-// A daemon saves the machine as hwloc XML and its shepherds load that, so a node discovers its
-// hardware once and not for each job.
+// A daemon saves the topology as hwloc XML, and its shepherds load the file. A node thus discovers
+// its hardware once, and not for each job.
 Result<> save_full_machine(const std::string& path);
 Result<HwlocMachine> load_full_machine(const std::string& path);
 

@@ -47,7 +47,7 @@ GpuDevice& add(std::vector<GpuDevice>& gpus, GpuVendor vendor, const std::string
   GpuDevice gpu{.vendor = vendor,
                 .number = Gpu(static_cast<uint32_t>(gpus.size())),
                 .identity = to_lower(identity)};
-  // A GPU whose place is unknown is still worth offering.
+  // Offer the GPU even if its nearby CPUs are unknown.
   if (auto near = CpuSet::parse(contents(pci_folder + "/local_cpulist")))
     gpu.near_cpus = *std::move(near);
   for (const std::string& name : sorted_directory(pci_folder + "/drm")) {
@@ -156,7 +156,7 @@ bool is_uuid(std::string_view text) {
 }  // namespace
 
 std::vector<GpuDevice> find_gpus(const std::string& root) {
-  // A machine with two vendors' GPUs nearly always computes on the earlier of these.
+  // A machine with GPUs of two vendors nearly always computes on the vendor that comes first here.
   for (const auto find : {find_nvidia, find_amd, find_intel}) {
     if (std::vector<GpuDevice> gpus = find(root); !gpus.empty()) return gpus;
   }

@@ -123,7 +123,8 @@ void write_gpu(const GpuDevice& gpu, std::string& xml) {
   xml += "</object>\n";
 }
 
-// Each GPU goes under the smallest object that covers its CPUs, and then leaves `gpus`.
+// Writes `object` and its children. Each GPU is written under the smallest object that covers its
+// CPUs, and is then removed from `gpus`.
 void write_object(hwloc_obj_t object, std::vector<GpuDevice>& gpus, std::string& xml) {
   const std::string cpus = mask_text(object->cpuset);
   const std::string nodes = mask_text(object->nodeset);

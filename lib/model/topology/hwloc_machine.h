@@ -16,7 +16,7 @@ namespace rankd {
 
 using HwlocMachine = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 
-// A machine that is ready to be given a source and loaded.
+// Makes an empty hwloc topology. The caller chooses its source and loads it.
 Result<HwlocMachine> new_hwloc_machine();
 
 CpuSet to_cpu_set(hwloc_const_bitmap_t bitmap);
@@ -26,7 +26,8 @@ std::vector<GpuDevice> listed_gpus(hwloc_topology_t machine);
 
 CpuSet listed_efficiency_cpus(hwloc_topology_t machine);
 
-// hwloc's XML with only what placement reads, so that like machines give the same text.
+// Writes hwloc XML with only the facts that placement reads, so that machines of the same shape
+// give the same text.
 std::string shape_xml(hwloc_topology_t machine, std::span<const GpuDevice> gpus,
                       const CpuSet& efficiency_cpus);
 

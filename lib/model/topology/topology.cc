@@ -19,7 +19,8 @@ std::vector<CpuSet> objects_of_type(hwloc_topology_t machine, hwloc_obj_type_t t
   return objects;
 }
 
-// The objects of `type` in order. A thread that is in none gets the object `otherwise` above it.
+// The objects of `type`, in order. A hardware thread that is in no such object gets its ancestor of
+// the type `otherwise` instead.
 std::vector<CpuSet> covering_objects(hwloc_topology_t machine, hwloc_obj_type_t type,
                                      hwloc_obj_type_t otherwise) {
   std::vector<CpuSet> objects;

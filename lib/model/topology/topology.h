@@ -17,7 +17,8 @@ struct hwloc_topology;
 
 namespace rankd {
 
-// One machine's hardware. It never changes, so like nodes share one and any thread may read it.
+// One machine's hardware. A Topology is immutable, so identical nodes share one object and any
+// thread may read it.
 class Topology {
  public:
   enum class Devices { kSkip, kFind };
@@ -28,7 +29,7 @@ class Topology {
     CpuSet cpus;
   };
 
-  // The hardware tree, less the levels that do not branch. The leaves are hardware threads.
+  // The hardware tree, without the levels that do not branch. The leaves are hardware threads.
   struct Branch {
     CpuSet cpus;
     std::vector<Branch> children;
@@ -50,11 +51,12 @@ class Topology {
   // The CPUs that are online and that the cgroup allows.
   const CpuSet& cpus() const { return tree_.cpus; }
   const GpuSet& gpus() const { return gpus_; }
-  // The number of cores that have one of `cpus`.
+  // The number of cores that contain at least one of `cpus`.
   size_t count_cores(const CpuSet& cpus) const;
-  // Every CPU of the cores that have one of `cpus`.
+  // All CPUs of the cores that contain at least one of `cpus`.
   CpuSet whole_cores(const CpuSet& cpus) const;
-  // "[B/.][./.]": a bracket for each package, and a mark for each hardware thread.
+  // Draws a binding as "[B/.][./.]": brackets around each package, and a character for each
+  // hardware thread.
   std::string draw_binding(const CpuSet& cpus) const;
 
   // The CPUs of each object, in hwloc's logical order. No two overlap. Only the cache levels can be
@@ -66,7 +68,7 @@ class Topology {
   // The NUMA nodes and their CPUs. Where several serve a CPU, such as DRAM and high-bandwidth
   // memory, only the usual one is listed.
   const std::vector<Memory>& memories() const { return memories_; }
-  // Every NUMA node, also those that are no CPU's usual one.
+  // Every NUMA node, including those that memories() leaves out.
   const NumaSet& numa_nodes() const { return numa_nodes_; }
   // The CPUs of the efficiency cores. It is empty on a machine with one kind of core.
   const CpuSet& efficiency_cpus() const { return efficiency_cpus_; }
