@@ -1,6 +1,6 @@
-// Passes a job's user through PAM, and then becomes the job's shepherd, which so inherits whatever
-// the modules have set. lib/node/supervise/shepherd_contract.h says how it is started. It is a
-// program of its own because modules may block, crash or change the process.
+// rankd-pam: runs PAM for a job's user, and then executes the job's shepherd, which thus inherits
+// whatever the modules have set. lib/node/supervise/shepherd_contract.h says how rankd starts it.
+// It is a separate program because PAM modules may block, crash or change the process.
 #include <poll.h>
 #include <security/pam_appl.h>
 #include <sys/wait.h>
@@ -22,7 +22,8 @@
 namespace rankd {
 namespace {
 
-// Nobody is there to answer a question. `said` collects the messages.
+// The PAM conversation. It collects the modules' messages in `said`, and fails any question, as no
+// user is there to answer.
 int converse(int count, const pam_message** messages, pam_response** answers, void* said) {
   for (const pam_message* message : std::span(messages, count)) {
     if (message->msg_style != PAM_ERROR_MSG && message->msg_style != PAM_TEXT_INFO)
@@ -33,8 +34,8 @@ int converse(int count, const pam_message** messages, pam_response** answers, vo
   return *answers == nullptr ? PAM_BUF_ERR : PAM_SUCCESS;
 }
 
-// Only root can close the session, so a process stays for that. It must not be the shepherd's
-// child, since a shepherd waits for all of those.
+// Only root can close the session, so a root process stays behind to do that. The process must not
+// be the shepherd's child, since a shepherd waits for all of its children.
 Result<> close_at_our_exit(pam_handle_t* session) {
   const pid_t shepherd = getpid();
   const uint64_t start_ticks = read_process_state(shepherd).value_or(ProcessState()).start_ticks;
@@ -56,13 +57,14 @@ Result<> close_at_our_exit(pam_handle_t* session) {
   _exit(0);
 }
 
-// These say that a module cannot be loaded or set up, whoever the user is.
+// Whether the status means that a module cannot be loaded or set up, for any user.
 bool is_stack_broken(int status) {
   constexpr std::array kBroken{PAM_ABORT, PAM_MODULE_UNKNOWN, PAM_OPEN_ERR, PAM_SYMBOL_ERR};
   return std::ranges::count(kBroken, status) > 0;
 }
 
-// The file by which pam_nologin has refused the user, or null. The module recites its text.
+// The file because of which pam_nologin has refused the user, or null. The module prints the file's
+// text, which is how it is recognized.
 const char* find_nologin_file(int status, const std::vector<std::string>& said) {
   if (status != PAM_AUTH_ERR) return nullptr;
   for (const char* path : {"/etc/nologin", "/run/nologin"}) {
@@ -85,7 +87,7 @@ Readiness open_session(const char* service, uid_t uid) {
   const std::string user = user_name(uid);
   pam_handle_t* session = nullptr;
   int status = pam_start(service, user.c_str(), &kConversation, &session);
-  // This is the origin that pam_access sees, as it sees "cron" for cron.
+  // pam_access matches this as the login's origin, as it matches "cron" for cron.
   if (status == PAM_SUCCESS) status = pam_set_item(session, PAM_TTY, "rankd");
   if (status == PAM_SUCCESS) status = pam_acct_mgmt(session, 0);
   const char* stack = status == PAM_SUCCESS ? "session" : "account";

@@ -18,7 +18,7 @@ bool is_in_libc(const CodePlace* place) {
          is_in_library(place, "libpthread");
 }
 
-// The library may also be linked into the program.
+// Checks the function's name too, because the MPI library may be linked statically.
 bool is_in_mpi(const CodePlace* place) {
   const std::string& name = place->frame.function();
   return is_in_library(place, "libmpi") || name.starts_with("MPI_") || name.starts_with("PMPI_");

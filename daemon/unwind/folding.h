@@ -1,5 +1,5 @@
-// Which of a stack's frames a user wants to see. Without the others, ranks that wait in the same
-// MPI call have the same stack.
+// Trims a stack to the frames that a user wants to see. Once the other frames are gone, ranks that
+// wait in the same MPI call have the same stack.
 #pragma once
 
 #include <vector>
@@ -10,8 +10,9 @@ namespace rankd {
 
 enum class Detail { kSymbols, kSource };
 
-// `calls` are outermost first. Unless `all_frames`, it leaves out what is outside main and inside
-// an MPI call. Of a very deep stack it keeps the two ends.
+// Builds a stack from `calls`, which are outermost first. Unless `all_frames` is set, frames
+// outside main and inside an MPI call are left out. Of a very deep stack, only the two ends are
+// kept.
 v1::Stack describe_stack(std::vector<CodePlace*> calls, bool all_frames, Detail detail);
 
 }  // namespace rankd

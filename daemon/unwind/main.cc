@@ -1,6 +1,6 @@
-// rankd-unwind: reads the stacks of threads that a shepherd has stopped. It is a program of its own
-// so that a launch never loads libdw, and so that no fault in a user's file can harm the shepherd.
-// Its stdin is a socket, with one UnwindRequest and the two replies.
+// rankd-unwind: reads the stacks of threads that a shepherd has stopped. It is a separate program
+// so that a launch never loads libdw, and so that a malformed file of the user's cannot crash the
+// shepherd. Its stdin is a socket, on which it reads one UnwindRequest and writes two replies.
 #include <sys/socket.h>
 #include <unistd.h>
 

@@ -17,7 +17,7 @@ template <typename T>
 using Malloced = std::unique_ptr<T, decltype(&free)>;
 
 std::string demangle(std::string_view symbol) {
-  // Without a version, and without a compiler's mark on its copy, such as ".constprop.0".
+  // Drop the symbol's version, and a compiler's suffix for a clone, such as ".constprop.0".
   std::string name(symbol.substr(0, symbol.find_first_of("@.", 1)));
   if (name.starts_with("_Z")) {
     const Malloced<char> plain(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), free);
@@ -44,7 +44,8 @@ Dwarf_Word number_of(Dwarf_Die& entry, unsigned name) {
 
 std::string name_in_source(Dwarf_Die& function) {
   const char* name = text_of(function, DW_AT_linkage_name);
-  // Fortran's is the name in the source with an underscore, unless it is in a module.
+  // A Fortran linkage name is only the source name with an underscore, unless the function is in a
+  // module.
   if (name == nullptr || name[0] != '_') name = text_of(function, DW_AT_name);
   return name == nullptr ? "" : demangle(name);
 }
@@ -54,14 +55,16 @@ void set_location(v1::Frame& frame, const char* file, Dwarf_Word line) {
   frame.set_line(line);
 }
 
-// Innermost first. `frame` has the symbol, and the address's own file and line.
+// Returns the frames of the calls inlined at `place`, innermost first. `frame` has the symbol, and
+// the address's own file and line.
 std::vector<v1::Frame> expand_inlined_calls(const CodePlace& place, v1::Frame frame) {
   Dwarf_Addr bias = 0;
   Dwarf_Die* unit = dwfl_module_addrdie(place.module, place.address, &bias);
   Dwarf_Die* found = nullptr;
   if (unit == nullptr || dwarf_getscopes(unit, place.address - bias, &found) <= 0) return {frame};
   const Malloced<Dwarf_Die> lexical(found, free);
-  // Those scopes lead to where an inlined function is written, and these to where it is called.
+  // dwarf_getscopes() leads to where an inlined function is defined, and dwarf_getscopes_die() to
+  // where it is called.
   const int count = dwarf_getscopes_die(lexical.get(), &found);
   if (count <= 0) return {frame};
   const Malloced<Dwarf_Die> callers(found, free);

@@ -12,18 +12,19 @@ namespace rankd {
 
 // One address in a program or a library.
 struct CodePlace {
-  // What the symbol table says of it.
+  // The frame as the symbol table alone describes it.
   v1::Frame frame;
   Dwfl_Module* module = nullptr;
   Dwarf_Addr address = 0;
   std::optional<std::vector<v1::Frame>> in_source;
 };
 
-// Names addresses. Ranks mostly run the same code, so each file is read for one process alone, and
-// each address in it is looked up once.
+// Resolves addresses to symbols, and caches the results. Ranks mostly run the same code, so each
+// file is read through only one process, and each address in the file is looked up once.
 class Symbols {
  public:
-  // The place lasts as long as this object, which keeps the unwinder if it needs to.
+  // The returned place lives as long as this object, which keeps a reference to `process` if it
+  // needs one.
   CodePlace& find(const std::shared_ptr<Unwinder>& process, Dwarf_Addr address);
 
  private:
@@ -31,7 +32,7 @@ class Symbols {
     std::shared_ptr<Unwinder> owner;
     Dwfl_Module* module = nullptr;
     Dwarf_Addr start = 0;
-    // By their offsets.
+    // The places that have been resolved, by their offset in the file.
     std::map<Dwarf_Addr, CodePlace> places;
   };
 
@@ -39,8 +40,9 @@ class Symbols {
   CodePlace nowhere_;
 };
 
-// The place with its file and line, and then each function that the compiler has inlined there. It
-// reads debug information, which can be slow. Without any, it gives the place's one frame.
+// Returns a frame with the place's file and line, followed by a frame for each function that the
+// compiler inlined there. This reads debug information, which can be slow. Without debug
+// information, returns only the place's own frame.
 const std::vector<v1::Frame>& frames_in_source(CodePlace& place);
 
 }  // namespace rankd

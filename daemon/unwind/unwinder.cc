@@ -48,8 +48,8 @@ int add_call(Dwfl_Frame* frame, void* context) {
 
 }  // namespace
 
-// libdw's own version opens the process's memory, which Yama may forbid us, and looks for files
-// outside the process's container.
+// Replaces libdw's own callback, which opens the process's memory (Yama may forbid that) and looks
+// for files outside the process's container.
 int Unwinder::open_module(Dwfl_Module* module, void** owner, const char* name, Dwarf_Addr start,
                           char** file, Elf** elf) {
   Unwinder& self = *static_cast<Unwinder*>(*owner);
@@ -62,7 +62,7 @@ int Unwinder::open_module(Dwfl_Module* module, void** owner, const char* name, D
       *elf = elf_memory(image.data(), image.size());
     return -1;
   }
-  // The first still leads to a program that has been built again since it started.
+  // /proc/PID/exe leads to the running program even if the file has been rebuilt since.
   const std::string program = fmt::format("/proc/{}/exe", self.process_.pid());
   std::error_code error;
   const std::string path = std::filesystem::read_symlink(program, error) == name

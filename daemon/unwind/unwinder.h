@@ -10,11 +10,11 @@
 
 namespace rankd {
 
-// Reads the stacks of one stopped process, through the registers and the memory that its tracer has
-// handed over. It does not trace the process itself.
+// Unwinds the stacks of one stopped process with libdw. The shepherd is the tracer, and passes in
+// the registers and a descriptor of the process's memory. The request must outlive the unwinder.
 class Unwinder {
  public:
-  // No stack is followed further, as after an endless recursion.
+  // The depth at which unwinding stops, which matters after an endless recursion.
   static constexpr size_t kMostCalls = 2048;
 
   explicit Unwinder(const wire::UnwindRequest::Process& process);
@@ -22,7 +22,8 @@ class Unwinder {
 
   // An address within each call, innermost first. Empty if nothing can be read.
   std::vector<Dwarf_Addr> unwind(const wire::UnwindRequest::Thread& thread);
-  // Null for code that is in no file. It lasts as long as this object.
+  // The file that holds the address, or null for code that is in no file. The module lives as long
+  // as this object.
   Dwfl_Module* module_at(Dwarf_Addr address) const { return dwfl_addrmodule(dwfl_.get(), address); }
 
  private:

@@ -1,4 +1,5 @@
-// A job as JSON or XML. docs/reference/reports.md and docs/schema/ define both.
+// Writes a job's report as JSON or XML. docs/reference/reports.md and docs/schema/ define both
+// formats.
 #pragma once
 
 #include <memory>
@@ -16,8 +17,8 @@ class Markup;
 
 enum class DocumentFormat { kJson, kXml };
 
-// Writes one document as a job runs: the ranks' output as it comes, and then the record. Its memory
-// depends on neither the amount of output nor the number of ranks.
+// Streams one document to a sink while a job runs: first the ranks' output as it arrives, and then
+// the job's record. Memory use depends on neither the amount of output nor the number of ranks.
 class DocumentWriter {
  public:
   DocumentWriter(DocumentFormat format, TextSink sink);
@@ -25,12 +26,14 @@ class DocumentWriter {
 
   void write(const v1::Output& chunk, std::optional<uint32_t> task = std::nullopt);
 
-  // Ends the document. The job may be waiting, running, ended or a dry run. A `failure` is the
-  // caller's own, and makes the exit code 125; with an empty record it is a refused launch.
+  // Writes the job's record and ends the document. The job may be waiting, running, ended or a dry
+  // run. `failure` is an error of the caller itself, and makes the exit code 125. A failure with an
+  // empty record describes a refused launch.
   void finish(const JobRecord& job, std::string_view failure = {});
-  // With the result as the caller has seen it, which may have lost output that the job had not.
+  // Ends the document with the result as the caller saw it. That result can differ from the job's
+  // own if output was lost on the way to the caller.
   void finish(const JobRecord& job, const std::optional<v1::JobResult>& result);
-  // With other fields than a job's.
+  // Ends a document that is not about one job. `describe` writes its fields.
   void finish_with(const std::function<void(Markup&)>& describe);
 
  private:
@@ -38,11 +41,12 @@ class DocumentWriter {
   bool in_output_ = false;
 };
 
-// The lists "stacks" and "unsampled", or the second alone, for other documents too.
+// add_stacks() writes the lists "stacks" and "unsampled", and add_unsampled() only the second.
+// Other documents use them too.
 void add_stacks(Markup& out, const v1::Stacks& stacks);
 void add_unsampled(Markup& out, const google::protobuf::RepeatedPtrField<v1::Unsampled>& list);
 
-// The result of a job whose launcher has failed for this reason, or else the job's own.
+// The job's result, turned into a runtime error with the message `failure` unless that is empty.
 std::optional<v1::JobResult> result_with_failure(const JobRecord& job, std::string_view failure);
 
 }  // namespace rankd

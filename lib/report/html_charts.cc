@@ -36,7 +36,8 @@ class BarChart {
     return ranks;
   }
 
-  // The bar is solid where it holds for all ranks of the row, and pale where only for some.
+  // Draws a bar that is solid over the span that all ranks of the row cover, and pale where only
+  // some do.
   void add_bar(uint32_t row, std::pair<double, double> some, std::pair<double, double> all,
                std::string_view style) {
     const auto rectangle = [&](std::pair<double, double> span, std::string_view more) {

@@ -7,7 +7,7 @@
 
 namespace rankd {
 
-// When the ranks started and ended, with the rank that is the job's cause marked.
+// Draws when the ranks started and ended, and highlights the rank that caused the job's failure.
 std::string draw_timeline(const JobRecord& job, const std::optional<v1::JobResult>& result);
 std::string draw_cpu_time(const JobRecord& job);
 std::string draw_peak_memory(const JobRecord& job);

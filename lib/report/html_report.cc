@@ -75,13 +75,13 @@ std::string describe_job(const JobRecord& job, const std::optional<v1::JobResult
   return page + "</dl>\n" + (ending.empty() ? "" : element("pre", ending));
 }
 
-std::string draw_cores(const Topology& topology, const std::vector<Tenants>& tenants) {
+std::string draw_cores(const Topology& topology, const std::vector<BindingGroup>& binding_groups) {
   std::string page = R"(<div class="node">)";
   for (const CpuSet& package : topology.objects(Topology::Level::kPackage)) {
     page += R"(<div class="package">)";
     for (const CpuSet& core : topology.objects(Topology::Level::kCore)) {
       if (!core.intersects(package)) continue;
-      const RankSet ranks = bound_within(tenants, core);
+      const RankSet ranks = bound_within(binding_groups, core);
       page += fmt::format(
           R"(<span class="{}" title="CPUs {}">{}</span>)",
           ranks.empty() ? "free" : fmt::format("c{}", ranks.front().value % kRankColours),
@@ -100,10 +100,10 @@ std::string draw_placement(const JobRecord& job, const TopologyLookup& topology_
     page += element(
         "h3", fmt::format("{}: {}{}", name_hosts(job, kind), counted(node.ranks_size(), "rank"),
                           kind.size() > 1 ? " each, as on " + node.host() : ""));
-    const std::vector<Tenants> tenants = tenants_of(job, node).value_or(std::vector<Tenants>());
+    const std::vector<BindingGroup> binding_groups = group_by_binding(job, node).value_or(std::vector<BindingGroup>());
     const Topology* topology = topology_of(node.host());
-    if (topology != nullptr) page += draw_cores(*topology, tenants);
-    for (const Tenants& some : tenants) {
+    if (topology != nullptr) page += draw_cores(*topology, binding_groups);
+    for (const BindingGroup& some : binding_groups) {
       if (some.bound && topology != nullptr) continue;
       page += element("p", fmt::format("{}: {}CPUs {}", name_ranks(some.ranks),
                                        some.bound ? "" : "unbound, on ", some.cpus.to_string()));

@@ -1,5 +1,5 @@
-// A job as one page of HTML, with no script and nothing to load. Its size does not grow with a wide
-// job: like nodes are drawn once, and neighbouring ranks share a bar.
+// A job's report as one self-contained HTML page with no script. The page does not grow with a wide
+// job: identical nodes are drawn once, and neighbouring ranks share a bar.
 #pragma once
 
 #include <optional>
@@ -14,7 +14,7 @@ namespace rankd {
 std::string html_report(const JobRecord& job, const std::optional<v1::JobResult>& result,
                         const TopologyLookup& topology_of);
 
-// Any bytes as the text of an element or of a quoted attribute. Newlines are kept.
+// Escapes any bytes for use in an element or a quoted attribute. Newlines are kept.
 std::string html_text(std::string_view bytes);
 
 // A whole page in the reports' style. `body` is HTML, and `title` is plain text.

@@ -68,7 +68,8 @@ std::string describe_end(const v1::RankStatus& rank) {
   return end.detail().empty() ? sentence : sentence + ": " + end.detail();
 }
 
-// Ranks that cannot start mostly share one reason, which is then given once.
+// Describes a failed start. Ranks that cannot start mostly have the same reason, which is then
+// given once.
 std::string describe_failed_start(const JobRecord& job, const v1::RankStatus& cause) {
   const std::string& detail = cause.end().detail();
   const RankSet alike = ranks_that(job, [&](Rank rank) {
@@ -298,7 +299,8 @@ std::string describe_wait(const JobRecord& job) {
   if (!unstarted.empty())
     return "waiting for " + name_ranks_and_hosts(job, unstarted) + " to start";
 
-  // A node sees a fence only once all of its ranks are in it. Until then they are just connected.
+  // A node sees a fence only once all of its ranks have entered it. Until then those ranks count as
+  // connected.
   const RankSet connected = ranks_in_phase(job, v1::PHASE_CONNECTED);
   const bool any_in_fence = !ranks_in_phase(job, v1::PHASE_IN_FENCE).empty();
   if (!any_in_fence && connected.empty()) return "";

@@ -1,5 +1,5 @@
-// What people are told of a job's progress and end. All of it stays short for any number of ranks,
-// but for the lists that go to a sink.
+// The messages that tell users of a job's progress and end. They stay short for any number of
+// ranks, except for the lists that are written to a sink.
 #pragma once
 
 #include <optional>
@@ -32,8 +32,8 @@ std::string describe_result(const JobRecord& job, const v1::JobResult& result);
 // Why the job failed and how its ranks ended, in lines with no prefix. Empty if it did not fail.
 std::string describe_ending(const JobRecord& job);
 
-// Who holds up a running job, such as "waiting for rank 3 on n2 to reach MPI_Init", with no
-// newline. Empty if nobody does.
+// Says which ranks hold up a running job, such as "waiting for rank 3 on n2 to reach MPI_Init",
+// with no newline. Empty if no rank does.
 std::string describe_wait(const JobRecord& job);
 
 // The job's state, and a table of its ranks.

@@ -7,7 +7,8 @@
 namespace rankd {
 namespace {
 
-// A chunk of empty lines grows many times over, so it leaves in parts.
+// Prefixes make a chunk of empty lines many times larger, so the result is written in parts of this
+// size.
 constexpr size_t kBufferBytes = 256 << 10;
 
 }  // namespace

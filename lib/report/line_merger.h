@@ -23,6 +23,7 @@ enum class TagStyle {
   kPattern,
 };
 
+// How each line of the ranks' output is prefixed.
 struct LineStyle {
   TagStyle tag = TagStyle::kNone;
   // "2030-01-31T12:00:00.000Z " goes before the tag.
@@ -35,28 +36,31 @@ struct LineStyle {
   std::optional<uint32_t> task;
 };
 
-// Turns the ranks' output into the bytes of one stdout and one stderr, in which no line holds text
-// of two ranks and a prefix is only ever at the start of a line. It does no I/O of its own.
+// Merges the ranks' output into one stdout and one stderr, so that no line mixes the text of two
+// ranks and a prefix appears only at the start of a line. It owns the text that is held back, does
+// no I/O, and is not thread-safe.
 //
-// What it does with a line that a rank has left unfinished depends on who reads:
-// - A person sees it at once, and gets a newline after it if another rank writes.
-// - In a file or a pipe, it is held back until it is whole.
-// - Unless it may be a prompt. Then it is written at once, and the other ranks' lines are held back
-//   until it is whole.
+// A line that a rank has left unfinished is handled according to its destination:
+// - On a terminal it is written at once, and is ended with a newline if another rank writes.
+// - In a file or a pipe it is held back until it is whole.
+// - If the line may be a prompt, it is written at once even to a file or a pipe, and the other
+// ranks'
+//   lines are held back until it is whole.
 class LineMerger {
  public:
-  // An unfinished line that is longer, or that would take the held bytes past their limit, is
-  // written as it is.
+  // An unfinished line is written out as it is if it grows beyond kLongestLine, or if the held
+  // lines together would exceed kMostHeldBytes.
   static constexpr size_t kLongestLine = 1 << 20;
   static constexpr size_t kMostHeldBytes = 32 << 20;
 
-  // Takes the merged output. The bytes are valid only during the call.
+  // Receives the merged output. The bytes are valid only during the call.
   using Sink = std::function<void(v1::Stream stream, std::string_view bytes)>;
 
-  // With `same_file`, as on a terminal, a line that is open on one stream is open on both.
+  // `same_file` says that stdout and stderr lead to the same place, as on a terminal. A line that
+  // is open on one stream is then open on both.
   LineMerger(LineStyle style, bool same_file, Sink sink);
 
-  // Needed before the first chunk, where the tag is a pattern. `job` must outlive the merger.
+  // If the tag is a pattern, call this before the first chunk. `job` must outlive the merger.
   void describe_job(const PatternFacts& job) { job_ = &job; }
   // Says that the stream goes to a terminal, where a person may be watching.
   void set_watched(v1::Stream stream) { file_of(stream).watched = true; }
@@ -67,10 +71,11 @@ class LineMerger {
   bool write(const v1::Output& chunk) { return write(chunk, chunk.data()); }
   // The same for a chunk whose bytes are in `data` and not in the message.
   bool write(const v1::Output& chunk, std::string_view data);
-  // These ranks will write no more, so nothing waits for the ends of their lines.
+  // Says that these ranks will write no more, which releases their unfinished lines.
   void end_lines(const RankSet& ranks);
   void end_all_lines();
-  // Ends a line that a rank has left open on stderr, so that the caller's message starts its own.
+  // Ends a line that a rank has left open on stderr, so that the caller's next message starts on a
+  // new line.
   void close_line();
 
  private:
@@ -78,7 +83,7 @@ class LineMerger {
     bool watched = false;
     // The rank whose line is open.
     std::optional<uint32_t> open_line;
-    // That line is a prompt, and these chunks of other ranks wait for its end.
+    // `prompted` says that the open line is a prompt. Other ranks' chunks then wait in `waiting`.
     bool prompted = false;
     std::vector<v1::Output> waiting;
   };

@@ -40,7 +40,7 @@ std::string to_base64(std::string_view bytes) {
   return text;
 }
 
-// Copies `text`, but for each byte for which `escape` has something else.
+// Copies `text`, replacing each byte for which `escape` returns a replacement.
 void write_escaped(TextBuffer& out, std::string_view text, const auto& escape) {
   size_t copied = 0;
   for (size_t index = 0; index < text.size(); ++index) {
@@ -209,7 +209,8 @@ class Xml final : public Markup {
       write_escaped(out_, to_xml_characters(value), escape_attribute);
       out_ << "\"";
     } else {
-      // The root's start tag left with the first output, long before its fields were known.
+      // The root's start tag was written with the first output, long before its fields were known,
+      // so they become elements.
       element(name, to_xml_characters(value));
     }
   }

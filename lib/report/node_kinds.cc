@@ -17,23 +17,23 @@ std::vector<NodeGroup> group_like_nodes(const JobRecord& job, const TopologyLook
   return groups;
 }
 
-Result<std::vector<Tenants>> tenants_of(const JobRecord& job, const v1::NodePlan& node) {
+Result<std::vector<BindingGroup>> group_by_binding(const JobRecord& job, const v1::NodePlan& node) {
   std::map<uint32_t, RankSet> by_binding;
   for (int local = 0; local < node.ranks_size(); ++local) {
     by_binding[node.bindings(local)].insert(Rank(node.ranks(local)));
   }
-  std::vector<Tenants> tenants;
+  std::vector<BindingGroup> binding_groups;
   for (auto& [index, ranks] : by_binding) {
     const v1::Binding& binding = job.plan().bindings(static_cast<int>(index));
     CpuSet cpus = RANKD_TRY(CpuSet::parse(binding.cpus()));
-    tenants.push_back({std::move(cpus), binding.bound(), std::move(ranks)});
+    binding_groups.push_back({std::move(cpus), binding.bound(), std::move(ranks)});
   }
-  return tenants;
+  return binding_groups;
 }
 
-RankSet bound_within(const std::vector<Tenants>& tenants, const CpuSet& cpus) {
+RankSet bound_within(const std::vector<BindingGroup>& binding_groups, const CpuSet& cpus) {
   RankSet ranks;
-  for (const Tenants& some : tenants) {
+  for (const BindingGroup& some : binding_groups) {
     if (some.bound && some.cpus.intersects(cpus)) ranks |= some.ranks;
   }
   return ranks;

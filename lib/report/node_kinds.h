@@ -1,4 +1,5 @@
-// What the drawings of a job's placement share: which nodes are alike, and who is on a core.
+// Helpers for the text and HTML drawings of a placement: which nodes are alike, and which ranks are
+// on a core.
 #pragma once
 
 #include <cstdint>
@@ -11,18 +12,18 @@ namespace rankd {
 // Indexes into Plan.nodes.
 using NodeGroup = std::vector<uint32_t>;
 
-// Nodes with the same hardware, as far as that is known, whose ranks are bound alike. The groups
-// are in order of their first nodes.
+// Groups the nodes that have the same hardware, as far as it is known, and the same bindings. The
+// groups are in order of their first nodes.
 std::vector<NodeGroup> group_like_nodes(const JobRecord& job, const TopologyLookup& topology_of);
 
-// A node's ranks that have one binding.
-struct Tenants {
+// The ranks of one node that have the same binding.
+struct BindingGroup {
   CpuSet cpus;
   bool bound = false;
   RankSet ranks;
 };
 
-Result<std::vector<Tenants>> tenants_of(const JobRecord& job, const v1::NodePlan& node);
-RankSet bound_within(const std::vector<Tenants>& tenants, const CpuSet& cpus);
+Result<std::vector<BindingGroup>> group_by_binding(const JobRecord& job, const v1::NodePlan& node);
+RankSet bound_within(const std::vector<BindingGroup>& binding_groups, const CpuSet& cpus);
 
 }  // namespace rankd

@@ -20,7 +20,7 @@ std::string local_date(int64_t time_ns) {
 }
 
 std::string pattern_field(char letter, const PatternFacts& job, const v1::Output& chunk) {
-  // The ranks of a spawned job are numbered on from ours, and we do not know their hosts.
+  // A spawned job's ranks are numbered after this job's, and their hosts are not known here.
   const bool is_ours = chunk.rank() < job.node_of.size();
   switch (letter) {
     case 'r':

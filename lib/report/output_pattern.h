@@ -1,8 +1,8 @@
-// Hydra's patterns for the start of a line and for the name of an output file.
+// Hydra's patterns for the prefix of a line and for the name of an output file:
 //
 //   %r rank    %h host    %p the host's position    %g always 0    %t seconds since the start
 //
-// Ours are %R, the rank with as many digits as the job's size, and %T, the local date and time.
+// rankd adds %R, the rank with as many digits as the job's size, and %T, the local date and time.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@
 
 namespace rankd {
 
-// What a pattern can know of a job.
+// The facts about a job that a pattern can use.
 struct PatternFacts {
   PatternFacts() = default;
   PatternFacts(const v1::Plan& plan, int64_t start_time_ns);
@@ -26,7 +26,8 @@ struct PatternFacts {
   int64_t start_ns = 0;
 };
 
-// Checks a user's pattern. Intel MPI's %t is our %T, and with `t_is_date` the result says so.
+// Checks a user's pattern. Intel MPI's %t means our %T, so with `t_is_date` each %t is rewritten to
+// %T.
 Result<std::string> parse_output_pattern(std::string_view text, bool t_is_date);
 
 // The pattern that stands for exactly this text.

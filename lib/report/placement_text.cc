@@ -49,14 +49,14 @@ void write_spread(const JobRecord& job, TextBuffer& out) {
   out << "\n";
 }
 
-void draw_packages(const Topology& topology, const std::vector<Tenants>& tenants, TextBuffer& out) {
+void draw_packages(const Topology& topology, const std::vector<BindingGroup>& binding_groups, TextBuffer& out) {
   for (size_t index = 0; const CpuSet& package : topology.objects(Topology::Level::kPackage)) {
     std::string line = fmt::format("  package {} ({}): ", index++,
-                                   counted(bound_within(tenants, package).size(), "rank"));
+                                   counted(bound_within(binding_groups, package).size(), "rank"));
     const size_t indent = line.size();
     for (const CpuSet& core : topology.objects(Topology::Level::kCore)) {
       if (!core.intersects(package)) continue;
-      const RankSet ranks = bound_within(tenants, core);
+      const RankSet ranks = bound_within(binding_groups, core);
       const std::string cell = "[" + (ranks.empty() ? "." : short_list(ranks)) + "]";
       if (line.size() > indent && line.size() + cell.size() > kMaxLineLength) {
         out << line << "\n";
@@ -70,19 +70,19 @@ void draw_packages(const Topology& topology, const std::vector<Tenants>& tenants
 
 void draw_node(const JobRecord& job, const v1::NodePlan& node, const Topology* topology,
                TextBuffer& out) {
-  const Result<std::vector<Tenants>> read = tenants_of(job, node);
+  const Result<std::vector<BindingGroup>> read = group_by_binding(job, node);
   if (!read) {
     out << message_line(node.host(), read.error().message);
     return;
   }
-  const std::vector<Tenants>& tenants = *read;
+  const std::vector<BindingGroup>& binding_groups = *read;
   RankSet all;
-  for (const Tenants& some : tenants) all |= some.ranks;
+  for (const BindingGroup& some : binding_groups) all |= some.ranks;
   out << node.host() << ": " << counted(all.size(), "rank") << " (" << short_list(all) << ")\n";
-  if (topology != nullptr && std::ranges::any_of(tenants, &Tenants::bound)) {
-    draw_packages(*topology, tenants, out);
+  if (topology != nullptr && std::ranges::any_of(binding_groups, &BindingGroup::bound)) {
+    draw_packages(*topology, binding_groups, out);
   }
-  for (const Tenants& some : tenants) {
+  for (const BindingGroup& some : binding_groups) {
     if (some.bound && topology != nullptr) continue;
     out << "  " << name_ranks(some.ranks) << (some.bound ? ": CPUs " : ": unbound, on CPUs ")
         << some.cpus.to_string() << "\n";

@@ -1,4 +1,4 @@
-// Where a job's ranks are, for people. The job must have its plan.
+// Describes in text where a job's ranks are placed. The job must already have its plan.
 #pragma once
 
 #include <functional>
@@ -11,11 +11,11 @@ namespace rankd {
 
 class Topology;
 
-// A host's hardware. Where it gives null, the pictures are left out.
+// Looks up a host's hardware. If it returns null, the drawings of that host are left out.
 using TopologyLookup = std::function<const Topology*(const std::string& host)>;
 inline const Topology* no_topology(const std::string& /*host*/) { return nullptr; }
 
-// A row for each rank, or a summary by kind of node where they are too many to read.
+// Writes a row for each rank, or a summary by kind of node if there are too many ranks to read.
 void write_plan(const JobRecord& job, const TextSink& sink);
 
 // The ranks on each host, whether the spread is even, and the ranks on each package's cores.

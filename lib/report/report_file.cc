@@ -37,7 +37,8 @@ std::optional<std::filesystem::path> find_regular_file(std::filesystem::path pat
   return std::nullopt;
 }
 
-// A pipe's reader may have been started together with us.
+// How long to wait for a pipe's reader, which may have been started at the same time as this
+// process.
 constexpr int64_t kReaderWaitMs = 1000;
 
 // The descriptor does not block.
@@ -66,13 +67,13 @@ bool write_unless_interrupted(const Fd& file, std::string_view data) {
   return true;
 }
 
-// A new file beside `target`, to take its place.
+// A temporary file beside `target`, which is renamed over the target once it is complete.
 class Replacement {
  public:
   explicit Replacement(const std::filesystem::path& target)
       : target_(target), path_(target.parent_path() / (".rankrun-" + random_hex(8))) {
     file_ = Fd(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    // The old file's mode may keep others from reading the job's arguments.
+    // Keep the old file's mode, which may be what stops others from reading the job's arguments.
     if (struct stat old{}; file_ && stat(target.c_str(), &old) == 0) {
       fchmod(file_.get(), old.st_mode & 0777);
     }
@@ -82,7 +83,7 @@ class Replacement {
     if (file_) unlink(path_.c_str());
   }
 
-  // Empty if the folder takes no new file.
+  // Empty if no file could be created in the folder.
   const Fd& file() const { return file_; }
   bool replace_it() {
     if (rename(path_.c_str(), target_.c_str()) != 0) return false;

@@ -1,8 +1,8 @@
-// The file that --report names: a document without output, in XML if the name ends in ".xml", a
-// page if it ends in ".html", and otherwise JSON.
+// Writes the file that --report names. The report has none of the ranks' output. It is XML if the
+// name ends in ".xml", HTML if it ends in ".html", and otherwise JSON.
 //
-// It is written under another name and then renamed, so it appears whole or not at all. A pipe, a
-// device, and a file in a folder that cannot be written to are written in place.
+// The file is written under another name and then renamed, so it appears whole or not at all. A
+// pipe, a device, and a file in a read-only folder are written in place.
 #pragma once
 
 #include <optional>
@@ -16,8 +16,9 @@
 
 namespace rankd {
 
-// Whether the report could be written. It leaves nothing, and changes no file. Keep the
-// descriptor until the report is written, or a pipe's reader sees the end of its input.
+// Checks before the job starts that the report can be written, without creating or changing a file.
+// Keep the returned descriptor open until the report is written; otherwise a pipe's reader would
+// see the end of its input.
 Result<Fd> check_report_file(const std::string& path);
 
 bool is_html_report(std::string_view path);

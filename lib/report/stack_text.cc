@@ -37,7 +37,7 @@ RankSet ranks_of(const StackGroup& stacks) {
 
 class StackTree {
  public:
-  // All of one thread.
+  // The stacks must all be of the same thread in their ranks.
   StackTree(const StackGroup& stacks, int indent) : size_(ranks_of(stacks).size()) {
     add_branches(stacks, 0, indent, false, {});
   }
@@ -74,8 +74,8 @@ class StackTree {
     bool is_leaf = false;
   };
 
-  // The stacks agree in their functions above `depth`. With `by_call_site` they differ in the line
-  // of the last of those.
+  // Adds the branches below `depth`. The stacks have the same functions above that depth. With
+  // `by_call_site`, they differ in the line from which the last common function makes its call.
   void add_branches(const StackGroup& stacks, int depth, int indent, bool by_call_site,
                     const RankSet& above) {
     // By function and call site. A stack that ends here has no function.

@@ -1,4 +1,4 @@
-// Stacks for people. Each text is whole lines, and safe for a terminal.
+// Formats stacks as text. Each result consists of whole lines, and is safe to print on a terminal.
 #pragma once
 
 #include <string>
@@ -7,8 +7,9 @@
 
 namespace rankd {
 
-// One tree, outermost call first, with the ranks on each branch. The branch of the most ranks comes
-// first, and the few that differ are marked. The ranks that have no stack follow, with the reasons.
+// Draws one tree, outermost call first, with the ranks on each branch. The branch with the most
+// ranks comes first, and the few ranks that differ are highlighted. Ranks without a stack are
+// listed last, with the reasons.
 std::string describe_stacks(const v1::Stacks& stacks);
 
 // "ranks 4-7 on n2: its node does not answer".
@@ -18,7 +19,8 @@ std::string describe_unsampled(const v1::Unsampled& left);
 // the job asked for stack traces. Each heading starts with "<program>: ".
 std::string describe_crashes(const JobRecord& job, std::string_view program);
 
-// The stacks that the job recorded at its time limit, under such a heading. Empty if it has none.
+// The stacks that the job recorded at its time limit, under a heading that starts with "<program>:
+// ". Empty if there are none.
 std::string describe_recorded_stacks(const JobRecord& job, std::string_view program);
 
 }  // namespace rankd

@@ -11,9 +11,9 @@
 namespace rankd {
 namespace {
 
-// A shorter run is mostly its start-up.
+// A shorter run is not judged, as it is mostly start-up.
 constexpr int64_t kShortestJudgedRun = kSecond / 2;
-// Of the CPU time that the rank could have had.
+// A rank counts as idle below this fraction of the CPU time that it could have had.
 constexpr double kIdleBelow = 0.25;
 constexpr uint64_t kSmallMemory = 64 << 20;
 constexpr size_t kMostFindingsOfAKind = 4;

@@ -1,4 +1,4 @@
-// What a job's ranks have used, for people.
+// Describes in text the CPU time and memory that a job's ranks have used.
 #pragma once
 
 #include <cstdint>

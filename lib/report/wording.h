@@ -15,8 +15,8 @@
 
 namespace rankd {
 
-// "STOP_REASON_RANK_FAILED" after "STOP_REASON_" is "rank-failed". A value from a newer release has
-// no name, and is "unknown".
+// Turns an enum value's name into a word: "STOP_REASON_RANK_FAILED" with the prefix "STOP_REASON_"
+// gives "rank-failed". A value from a newer release has no name, and gives "unknown".
 std::string enum_word(std::string_view name, std::string_view prefix);
 std::string outcome_word(v1::Outcome outcome);
 std::string state_word(v1::JobState state);
@@ -32,7 +32,8 @@ std::string utc_time(int64_t time_ns, int digits);
 std::string short_list(const RangeSet& ids, size_t max_ranges = 8);
 // "rank 3", "ranks 0-1,3".
 std::string name_ranks(const RankSet& ranks);
-// The hosts of these indexes into Plan.nodes: "n[1-4]", shortened likewise.
+// The hosts at these indexes into Plan.nodes, as in "n[1-4]". A long list is cut short as in
+// short_list().
 std::string name_hosts(const JobRecord& job, const std::vector<uint32_t>& nodes);
 // "ranks 0-1,3 on n[1-2]".
 std::string name_ranks_and_hosts(const JobRecord& job, const RankSet& ranks);
@@ -42,7 +43,7 @@ std::string name_process(const v1::RankStatus& rank);
 // One line that a POSIX.1-2024 shell would read as these words.
 std::string quote_words(const std::vector<std::string>& words);
 
-// The ranks' arguments, for display. The job must outlive it.
+// Works out the ranks' arguments for display. The job must outlive this object.
 class RankArguments {
  public:
   explicit RankArguments(const JobRecord& job)
@@ -57,7 +58,7 @@ class RankArguments {
   Result<CommandTable> table_;
 };
 
-// Gathers small pieces of text into large ones. Nothing is certain to arrive until flush().
+// Buffers small pieces of text, and passes them to the sink in large ones. Call flush() at the end.
 class TextBuffer {
  public:
   explicit TextBuffer(TextSink sink) : sink_(std::move(sink)) {}

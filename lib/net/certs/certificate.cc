@@ -28,7 +28,7 @@ struct Contents {
 
 bool fill_in(X509* certificate, EVP_PKEY* key, X509* issuer, const Contents& contents) {
   constexpr int kSerialBits = 127;
-  // The longest common name that X.509 allows. Nothing but people reads it.
+  // The longest common name that X.509 allows. Cutting is safe, as only people read that name.
   constexpr size_t kLongestName = 64;
   const std::string name = contents.common_name.substr(0, kLongestName);
   const Number serial(BN_new());
@@ -105,7 +105,7 @@ Result<int64_t> expiry_of(const X509* certificate) {
   return timegm(&expiry);
 }
 
-// Its arguments must outlive it.
+// The arguments must outlive the verifier.
 Result<Verifier> make_verifier(const Certificate& certificate, const Chain& intermediates,
                                const Chain& trusted) {
   Verifier verifier(X509_STORE_CTX_new());
@@ -193,7 +193,7 @@ Result<ChainExpiry> read_chain_expiry(std::string_view pem, std::string_view aut
   const Chain intermediates = parse_chain(pem);
   const Chain trusted = parse_chain(authorities);
   const Verifier verifier = RANKD_TRY(make_verifier(certificate, intermediates, trusted));
-  // Whatever the verdict, this builds as much of the chain as it can.
+  // Ignore the verdict. The call is made because it builds as much of the chain as it can.
   X509_verify_cert(verifier.get());
   ERR_clear_error();
   const STACK_OF(X509)* chain = X509_STORE_CTX_get0_chain(verifier.get());

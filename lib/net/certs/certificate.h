@@ -1,5 +1,5 @@
 // X.509 certificates for a cluster: ECDSA P-256, with the holder's role and name in a URI
-// subjectAltName, rankd://ROLE/NAME. Only this folder looks inside them.
+// subjectAltName, rankd://ROLE/NAME. Only this library parses certificates.
 #pragma once
 
 #include <array>
@@ -20,11 +20,12 @@ inline constexpr std::array kCertificateRoles{
 // "controller", "node", "login", "resource-manager" or "read-only".
 std::string_view role_word(CertificateRole role);
 
+// The holder to whom a certificate is issued.
 struct CertificateSubject {
   CertificateRole role = CertificateRole::kNode;
-  // A node's may be "*", which stands for any node of a personal cluster.
+  // A node's name may be "*", which stands for any node of a personal cluster.
   std::string name;
-  // More names and IP addresses that clients may know the holder by.
+  // Further host names and IP addresses under which clients may reach the holder.
   std::vector<std::string> hosts;
 };
 
@@ -41,18 +42,20 @@ Result<KeyedCertificate> make_authority(int days);
 Result<KeyedCertificate> issue_certificate(const KeyedCertificate& authority,
                                            const CertificateSubject& subject, int days);
 
-// Whether the key belongs to the holder's first certificate, and one of `authorities` vouches for
-// that today, as a server's and as a client's. Its other certificates are intermediates.
+// Checks that the key belongs to the holder's first certificate, and that one of `authorities`
+// vouches for this certificate today, for use by both servers and clients. The holder's other
+// certificates are intermediates.
 Result<> verify_holder(const KeyedCertificate& holder, std::string_view authorities);
 
 // When the first certificate in `pem` expires, in seconds since the Unix epoch.
 Result<int64_t> read_expiry(std::string_view pem);
 
-// A certificate works until it expires, or one of those that vouch for it does.
+// When a certificate stops working: at its own expiry, or at that of any certificate above it in
+// the chain.
 struct ChainExpiry {
   enum class Link { kHolder, kIntermediate, kAuthority };
 
-  // When the chain stops working, since the Unix epoch.
+  // The earliest expiry in the chain, in nanoseconds since the Unix epoch.
   int64_t time_ns = 0;
   // Whose certificate is the first to expire.
   Link link = Link::kHolder;

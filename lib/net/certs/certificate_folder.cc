@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kAuthorityDays = 20 * 365;
 
-// A file that merely cannot be reached must not be replaced.
+// True only if the file does not exist. A file that is merely inaccessible must not be replaced.
 bool is_missing(const std::string& path) {
   return access(path.c_str(), F_OK) != 0 && errno == ENOENT;
 }
@@ -37,7 +37,7 @@ Result<Fd> lock_folder(const std::string& folder) {
   return lock;
 }
 
-// The certificate goes last: where it exists, so does its key.
+// Writes the key first, so that a certificate never exists without its key.
 Result<> store(const KeyedCertificate& pair, const std::string& certificate_path,
                const std::string& key_path) {
   RANKD_TRY(replace_file_durably(key_path, pair.key, 0600));
@@ -80,7 +80,8 @@ Result<TlsFiles> CertificateFolder::issue(const CertificateSubject& subject, int
   return files;
 }
 
-// A certificate that has been replaced still works, until it is revoked too.
+// Keeps a copy of a certificate that is being replaced. It still works, so revoke() must find it
+// later.
 Result<> CertificateFolder::keep_as_former(CertificateRole role, std::string_view name) const {
   const std::string present = RANKD_TRY(read_if_present(files_of(role, name).certificate));
   if (present.empty()) return {};
@@ -121,7 +122,7 @@ std::string CertificateFolder::former_file(CertificateRole role, std::string_vie
 }
 
 Result<std::vector<CertificateFolder::Entry>> CertificateFolder::list() const {
-  // A folder that cannot be written to can still be listed.
+  // Ignore a failure to lock, so that a read-only folder can still be listed.
   const Result<Fd> lock = lock_folder(path_);
   const int64_t authority_expiry = RANKD_TRY(read_file_expiry(path_ + "/authority.pem"));
   std::vector<Entry> entries{{"authority", "", path_, authority_expiry}};

@@ -1,12 +1,10 @@
-// A cluster's authority and what it has issued, on disk:
+// The folder that holds a cluster's certificate authority and all that it has issued:
 //
 //   authority.pem, authority.key
-//   ROLE/NAME/      the three files that one holder needs, named as its daemon's defaults are
+//   ROLE/NAME/             the three files that one holder needs, under its daemon's default names
 //   former/ROLE/NAME.pem   the holder's certificates that have been renewed or revoked
-//   revoked.pem     the revocation list
-//   .lock           held by the one process that is changing the folder
-//
-// Every change is on the disk when its call returns.
+//   revoked.pem            the revocation list
+//   .lock                  held by the one process that is changing the folder
 #pragma once
 
 #include <cstdint>
@@ -19,6 +17,8 @@
 
 namespace rankd {
 
+// Issues, revokes and lists the certificates of one folder. Calls block, and every change is on the
+// disk when its call returns.
 class CertificateFolder {
  public:
   enum class IfPresent { kKeep, kRenew };
@@ -32,14 +32,14 @@ class CertificateFolder {
     int64_t expiry = 0;
   };
 
-  // Makes the folder and an authority, unless there is one. An authority that is already there may
-  // be a site's own.
+  // Opens the folder, and creates it and an authority if they are missing. An existing authority
+  // may be a site's own.
   static Result<CertificateFolder> open(const std::string& path);
 
   Result<TlsFiles> issue(const CertificateSubject& subject, int days, IfPresent if_present) const;
 
-  // Adds all that a holder has ever been issued to the revocation list, and removes its files.
-  // `holder` is ROLE/NAME, or a NAME that only one role has.
+  // Adds every certificate ever issued to a holder to the revocation list, and removes the holder's
+  // files. `holder` is ROLE/NAME, or a NAME that only one role has.
   Result<> revoke(const std::string& holder) const;
   std::string revocation_list() const { return path_ + "/revoked.pem"; }
 

@@ -9,9 +9,10 @@
 
 namespace rankd {
 
-// The revocations that a daemon has heard of, kept in its state folder where no restore of the
-// store can undo them. The file `revoked` has their certificate_id()s. The file `revoked.pem` has
-// the signed lists, with which a node proves them to a controller that has lost its disk.
+// The revocations that a daemon knows of. They are kept in the daemon's state folder, so that
+// restoring the controller's store from a backup cannot undo them. The file `revoked` lists their
+// certificate_id()s. The file `revoked.pem` has the signed lists, with which a node proves the
+// revocations to a controller that has lost its disk. Not thread-safe.
 class KnownRevocations {
  public:
   explicit KnownRevocations(const std::string& state_folder);
@@ -20,11 +21,12 @@ class KnownRevocations {
   const std::string& lists() const { return lists_; }
 
   void add_certificates(const std::vector<std::string>& ids);
-  // Takes those of the lists in `pem` that one of `signers` has signed, and their certificates. A
-  // list is kept only while it revokes something that no later one does. Returns whether the lists
-  // have changed.
+  // Adds each list in `pem` that one of `signers` has signed, and the certificates that it revokes.
+  // A list is kept only while it revokes something that no later list does. Returns whether the
+  // kept lists have changed.
   bool add_lists(std::string_view pem, std::string_view signers);
-  // For a node, whose controller has checked the lists and has added the node's own to them.
+  // Replaces the lists unchecked. A node calls this with its controller's lists, which the
+  // controller has verified and merged with the node's own.
   void replace_lists(const std::string& pem);
 
   // Writes whatever has changed to the disk. After a failure, the next call tries again.

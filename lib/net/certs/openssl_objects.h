@@ -1,4 +1,4 @@
-// OpenSSL's objects as owning pointers, for this folder's own files.
+// Owning pointers for OpenSSL's objects. This header is private to the library.
 #pragma once
 
 #include <openssl/x509v3.h>
@@ -31,13 +31,13 @@ struct Signer {
   Key key;
 };
 
-// Adds OpenSSL's reason, and clears its errors.
+// Makes a failure from `what` and OpenSSL's reason, and clears OpenSSL's error queue.
 Failure openssl_failure(std::string_view what);
 
 Buffer buffer_over(std::string_view text);
 std::string text_of(const Buffer& buffer);
 
-// The first of the certificates in `pem`, and all of them.
+// parse_certificate() reads the first certificate in `pem`, and parse_chain() reads all of them.
 Result<Certificate> parse_certificate(std::string_view pem);
 Chain parse_chain(std::string_view pem);
 

@@ -1,4 +1,4 @@
-// The check that a daemon's secret is a secret.
+// Checks the permissions of a file that holds a daemon's secret.
 #pragma once
 
 #include <string>
@@ -8,9 +8,10 @@
 
 namespace rankd {
 
-// Fails if others can read or write the file, by its mode or its access list. Its owner, root, this
-// process's user and the user "rankd" are not others, and nor is a group that exists only for them.
-// `secret` names what the file holds, such as "a private key".
+// Fails if the file's mode or access list lets an outsider read or write it. Everyone is an
+// outsider except the file's owner, root, this process's user, the user "rankd", and a group that
+// exists only for these users. `secret` names the contents for the message, such as "a private
+// key".
 Result<> check_private_file(const std::string& path, std::string_view secret);
 
 }  // namespace rankd

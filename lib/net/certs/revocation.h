@@ -1,4 +1,4 @@
-// Certificate revocation lists, as X.509 has them.
+// Makes and reads X.509 certificate revocation lists.
 #pragma once
 
 #include <string>
@@ -9,11 +9,11 @@
 
 namespace rankd {
 
-// What tells the first certificate in `pem` from all others: its issuer and its serial number.
+// A unique id of the first certificate in `pem`, made from its issuer and serial number.
 Result<std::string> certificate_id(std::string_view pem);
 
-// A list in PEM with the entries of `earlier`, which may be empty, and with those of the
-// `certificates` that the authority has issued.
+// Makes a signed list in PEM. It has the entries of the list `earlier`, which may be empty, and an
+// entry for each of `certificates` that the authority issued.
 Result<std::string> make_revocation_list(const KeyedCertificate& authority,
                                          std::string_view earlier, std::string_view certificates);
 
@@ -23,7 +23,7 @@ struct SignedList {
   std::vector<std::string> certificates;
 };
 
-// Those of the lists in `pem` that one of `signers` has signed.
+// Returns the lists in `pem` that one of `signers` has signed, and skips the others.
 std::vector<SignedList> find_signed_lists(std::string_view pem, std::string_view signers);
 
 // The certificate_id() of each entry in the lists. One of `signers` must have signed each list.

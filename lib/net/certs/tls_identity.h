@@ -1,4 +1,5 @@
-// What a daemon shows and trusts in a TLS handshake, and for how long that works.
+// The certificate and key that a daemon presents in a TLS handshake, the authorities that it
+// trusts, and warnings about their expiry.
 #pragma once
 
 #include <cstdint>
@@ -21,14 +22,14 @@ struct TlsIdentity {
 
 Result<> check_key_is_private(const TlsFiles& files);
 
-// Whether it is time to warn: the date has passed, or is at most 30 days away. An expiry of 0 is
-// unknown, and gives false.
+// Whether to warn of an expiry: the date has passed, or is at most 30 days away. An expiry of 0
+// means unknown, and gives false.
 bool is_due_for_renewal(int64_t expiry_ns);
 
-// "expires on 2031-05-04 12:00:00 UTC", or "expired on" that.
+// "expires on 2031-05-04 12:00:00 UTC", or "expired on ..." for a date in the past.
 std::string describe_expiry(int64_t expiry_ns);
 
-// The same after "the certificate FILE" or "the authority's certificate FILE".
+// The same words, preceded by "the certificate FILE" or "the authority's certificate FILE".
 std::string describe_expiry(const ChainExpiry& expiry, const TlsFiles& files);
 
 }  // namespace rankd

@@ -17,7 +17,7 @@ namespace rankd {
 struct ListedFile {
   ListedFile(std::string source_path, std::string relative_name, const struct stat& status);
 
-  // Where it is, and the relative path under which it travels.
+  // `source` is the file's path on this host, and `name` the relative path under which it is sent.
   std::string source;
   std::string name;
   wire::FilePiece::Kind kind = wire::FilePiece::KIND_REGULAR;
@@ -34,16 +34,17 @@ struct ListedFile {
 struct FileList {
   // In order of name, so a folder comes before what is in it.
   std::vector<ListedFile> files;
-  // The first reason for which something was left out.
+  // Why the first file that is missing from `files` could not be listed.
   std::optional<Error> failure;
 };
 
 int64_t modified_ns(const struct stat& status);
 
-// Everything below the folder but pipes, sockets and devices. It follows no symbolic link.
+// Lists everything below the folder except pipes, sockets and devices. Symbolic links are listed,
+// not followed.
 FileList list_folder(const std::string& folder);
 
-// What is new in `now`, and the files and links of it that have changed.
+// The entries of `now` that are new since `before`, and the files and links that have changed.
 FileList changes_since(const FileList& before, FileList now);
 
 // Whether `directory` has each of the files under the same name, with the same size and date.

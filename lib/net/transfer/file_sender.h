@@ -11,8 +11,9 @@
 
 namespace rankd {
 
-// Sends listed files over a channel of its own, as fast as the other end takes them. A file that
-// cannot be read whole is passed over, and the last piece tells the receiver of the first such.
+// Sends a list of files over a Channel that it owns, as fast as the receiver accepts them. A file
+// that cannot be read whole is skipped, and the last piece tells the receiver of the first such
+// file. Use it only on the loop's thread.
 class FileSender {
  public:
   struct Callbacks {
@@ -21,11 +22,12 @@ class FileSender {
     std::function<void(const Error&)> on_failure;
   };
 
-  // The list must outlive it. Nothing is sent before the constructor has returned.
+  // `list` must outlive the sender. The constructor sends nothing.
   FileSender(Loop& loop, const FileList& list, size_t window, Callbacks callbacks);
   FileSender(const FileSender&) = delete;
 
-  // Fills the channel's window. Later pieces follow the receiver's acknowledgements.
+  // Sends pieces until the channel's window is full. Further pieces are sent as the receiver
+  // acknowledges these.
   void start();
   void handle_acknowledgement(const wire::Segment& segment);
   bool is_delivered() const { return is_done_ && channel_.delivered(); }
@@ -38,7 +40,7 @@ class FileSender {
   std::span<const ListedFile> unsent_;
   std::optional<Error> failure_;
   std::function<void(const Error&)> on_failure_;
-  // The regular file that is on its way: how it was when we opened it, and what we have read.
+  // The regular file that is being sent: its status when it was opened, and how much has been read.
   Fd file_;
   struct stat opened_{};
   int64_t bytes_read_ = 0;

@@ -53,7 +53,8 @@ Result<> FileWriter::append(const wire::FilePiece& piece) {
   if (!write_all(file_.get(), piece.data())) return fail_errno("cannot store {} {}", noun_, name_);
   if (piece.checksum().empty()) return {};
   if (piece.checksum() != sum_.bytes()) return fail("{} {} has arrived damaged", noun_, name_);
-  // Some file systems keep no such date, and the file is whole without it.
+  // Ignore a failure: some file systems keep no modification time, and the file is complete without
+  // it.
   set_modified(file_, piece.modified_ns());
   // A file system may report a lack of space only when the file is closed.
   if (close(file_.release()) != 0) return fail_errno("cannot store {} {}", noun_, name_);

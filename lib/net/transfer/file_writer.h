@@ -11,8 +11,8 @@
 
 namespace rankd {
 
-// Stores what a FileSender has sent, below one folder. It replaces no file, and refuses a path that
-// would lead out of the folder.
+// Writes the pieces from a FileSender to files below one folder. It never replaces a file, and
+// refuses a path that would lead out of the folder. Writes block.
 class FileWriter {
  public:
   enum class Readers { kOwner, kAsAtSource };
@@ -21,7 +21,8 @@ class FileWriter {
   FileWriter(std::string folder, Readers readers, std::string noun)
       : folder_(std::move(folder)), readers_(readers), noun_(std::move(noun)) {}
 
-  // After a failure it skips the rest of that file, and takes the next.
+  // Writes one piece. After a failure, the rest of that file is skipped and writing resumes with
+  // the next file.
   Result<> write(const wire::FilePiece& piece);
 
  private:

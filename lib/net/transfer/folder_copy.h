@@ -8,9 +8,9 @@
 
 namespace rankd {
 
-// Copies listed files and folders into a new private folder on the same file system, with their
-// dates. It works in slices of time, so the loop serves others in between. A file system that can
-// share blocks between files does so.
+// Copies listed files and folders, with their dates, into a new private folder on the same file
+// system. It runs on the loop's thread in short slices, so the loop stays responsive. The copies
+// share blocks with the originals if the file system supports that.
 class FolderCopy {
  public:
   // `on_done` is called once, perhaps before start() returns.

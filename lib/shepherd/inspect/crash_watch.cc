@@ -9,7 +9,7 @@
 namespace rankd {
 namespace {
 
-// The stack travels with the rank's end, and a node passes on no end of 16 KiB.
+// The stack is sent inside the rank's RankEnd, and a node refuses a RankEnd of 16 KiB.
 constexpr size_t kLargestCrashBytes = 10 << 10;
 
 std::optional<uint32_t> find_rank_above(pid_t pid, const Ranks& ranks) {
@@ -50,8 +50,8 @@ void CrashWatch::handle_new_program(pid_t thread) {
   }
 }
 
-void CrashWatch::drop_handled(v1::JobEvent::NodeProgress& news, const JobMap& map) {
-  for (v1::RankEnd& end : *news.mutable_ended()) {
+void CrashWatch::drop_handled(v1::JobEvent::NodeProgress& progress, const JobMap& map) {
+  for (v1::RankEnd& end : *progress.mutable_ended()) {
     const auto entry = crashes_.extract(*map.local_rank(Rank(end.rank())));
     if (entry && !(entry.mapped().is_noted && entry.mapped().explains(end))) end.clear_crash();
   }
@@ -65,7 +65,7 @@ void CrashWatch::handle_crash(pid_t thread, int signal) {
   if (Crash& crash = crashes_[*local]; !crash.is_own)
     crash = {thread, signal, ranks_.is_rank(pid), find_shells_above(pid, ranks_)};
   waiting_.crashed.push_back({*local, pid, thread});
-  // The one that has crashed is released first.
+  // List the crashed thread first, so that it is released first.
   std::vector<pid_t> threads = list_threads(pid);
   std::erase(threads, thread);
   threads.insert(threads.begin(), thread);

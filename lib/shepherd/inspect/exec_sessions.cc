@@ -34,7 +34,7 @@ std::string read_available(std::optional<FdWatch>& stream) {
 
 }  // namespace
 
-void ExecSessions::take(const wire::ExecOrder& order) {
+void ExecSessions::handle_order(const wire::ExecOrder& order) {
   const uint64_t id = order.session();
   const wire::ExecRequest& request = order.request();
   if (request.has_start()) {
@@ -146,7 +146,7 @@ void ExecSessions::handle_exit(pid_t pid, int status) {
   read_output(found->first);
 }
 
-// A debugger takes its breakpoints out on SIGHUP, which it could not on SIGKILL.
+// Ends a command with SIGHUP, which unlike SIGKILL lets a debugger remove its breakpoints.
 void ExecSessions::hang_up(uint64_t id) {
   const auto entry = sessions_.extract(id);
   if (entry.mapped().is_read) answer(id, wire::ExecRequest::kRead, cut_off());

@@ -12,20 +12,21 @@
 
 namespace rankd {
 
-// The commands that `rankctl exec` runs on this node. They are the shepherd's children, so they
-// have the job's user and cgroup, and end with it. Output is read only when the client asks.
+// Owns the commands that `rankctl exec` runs on this node. They are the shepherd's children, so
+// they have the job's user and cgroup, and end with the job. Their output is read only when the
+// client asks for it. Use it only on the loop's thread.
 class ExecSessions {
  public:
   struct Callbacks {
-    // Everything about the command's process but its descriptors.
+    // Describes the command's process, except for its descriptors.
     std::function<Result<SpawnRequest>(const wire::ExecRequest&)> prepare;
     std::function<void(wire::ExecAnswer)> answer;
   };
 
   ExecSessions(Loop& loop, Callbacks callbacks) : loop_(loop), callbacks_(std::move(callbacks)) {}
 
-  void take(const wire::ExecOrder& order);
-  // Takes what waitpid() has said of any process.
+  void handle_order(const wire::ExecOrder& order);
+  // Handles a wait status. A pid that is not one of the commands is ignored.
   void handle_exit(pid_t pid, int status);
   void hang_up_all();
   bool any_open() const { return !sessions_.empty(); }
@@ -37,7 +38,7 @@ class ExecSessions {
     std::optional<FdWatch> in;
     std::optional<FdWatch> out;
     std::optional<FdWatch> err;
-    // The rest of an `input` that has no answer yet.
+    // The unwritten rest of an `input` request. The request is answered once all of it is written.
     std::string unwritten;
     bool is_read = false;
     std::optional<int> exit_code;

@@ -13,15 +13,15 @@ IdleWatch::IdleWatch(Loop& loop, std::chrono::milliseconds limit, Callbacks call
 }
 
 void IdleWatch::tick() {
-  constexpr int kDoubtfulSlowdown = 5;
-  const Excuse excuse = callbacks_.find_excuse();
-  const bool is_excused = excuse == Excuse::kFull;
+  constexpr int kUnexplainedSlowdown = 5;
+  const Pause pause = callbacks_.find_pause();
+  const bool is_paused = pause == Pause::kExplained;
   if (const uint64_t bytes = callbacks_.bytes_written(); std::exchange(bytes_, bytes) != bytes) {
     silence_ = {};
-  } else if (!is_excused) {
-    silence_ += excuse == Excuse::kDoubtful ? gap_ / kDoubtfulSlowdown : gap_;
+  } else if (!is_paused) {
+    silence_ += pause == Pause::kUnexplained ? gap_ / kUnexplainedSlowdown : gap_;
   }
-  const bool idle = silence_ >= limit_ && !is_excused;
+  const bool idle = silence_ >= limit_ && !is_paused;
   if (std::exchange(told_, idle) != idle) callbacks_.tell_controller(idle);
 }
 

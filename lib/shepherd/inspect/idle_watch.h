@@ -9,29 +9,31 @@
 
 namespace rankd {
 
-// Measures for how long this node's ranks have written nothing, and says when that passes the job's
-// limit, and when it no longer does. It counts its own ticks, so a time in which the whole node was
-// suspended does not count.
+// Measures how long this node's ranks have written no output. It tells the controller when the
+// silence exceeds the job's limit, and again when the silence ends. It counts its own timer ticks,
+// so time in which the whole node was suspended does not count. Use it only on the loop's thread.
 class IdleWatch {
  public:
-  enum class Excuse {
+  // Whether something keeps the ranks from writing.
+  enum class Pause {
     kNone,
     // Every rank is stopped, but the job was not told to suspend them. That is either a pause made
-    // by hand or a hang, so the time counts more slowly.
-    kDoubtful,
-    // The ranks could not write if they wanted to, for a reason that their user knows.
-    kFull,
+    // by hand or a hang, so the silence counts more slowly.
+    kUnexplained,
+    // The ranks cannot write, for a reason that their user knows, such as a debugger or a blocked
+    // reader. The silence does not count.
+    kExplained,
   };
 
   struct Callbacks {
     std::function<uint64_t()> bytes_written;
-    std::function<Excuse()> find_excuse;
+    std::function<Pause()> find_pause;
     std::function<void(bool idle)> tell_controller;
   };
 
   IdleWatch(Loop& loop, std::chrono::milliseconds limit, Callbacks callbacks);
 
-  // The controller forgets what it was told when a link breaks.
+  // The controller forgets the idle state when its link breaks, so the next tick reports it again.
   void controller_lost() { told_.reset(); }
 
  private:

@@ -56,9 +56,9 @@ Inspector::Inspector(Loop& loop, const JobMap& map, Ranks& ranks, const OutputCo
       commands_(loop, {.prepare = std::bind_front(&Inspector::prepare_command, this),
                        .answer =
                            [this](wire::ExecAnswer answer) {
-                             wire::RankRequest news;
-                             *news.mutable_exec() = std::move(answer);
-                             host_.send(news);
+                             wire::RankRequest request;
+                             *request.mutable_exec() = std::move(answer);
+                             host_.send(request);
                            }}),
       is_held_(map.launch.spec().hold() != v1::HOLD_NONE) {}
 
@@ -78,34 +78,35 @@ void Inspector::begin() {
   if (spec.count_threads()) thread_watch_.emplace(loop_, ranks_);
   if (spec.ending().idle_timeout_ms() == 0) return;
   const auto tell = [this](bool idle) {
-    wire::RankRequest news;
-    news.set_idle(idle);
-    host_.send(news);
+    wire::RankRequest request;
+    request.set_idle(idle);
+    host_.send(request);
   };
   idle_watch_.emplace(loop_, std::chrono::milliseconds(spec.ending().idle_timeout_ms()),
                       IdleWatch::Callbacks{[this] { return output_.bytes_read(); },
-                                           [this] { return find_excuse(); }, tell});
+                                           [this] { return find_pause(); }, tell});
 }
 
-IdleWatch::Excuse Inspector::find_excuse() const {
-  using enum IdleWatch::Excuse;
-  if (is_held_ || output_.is_blocked()) return kFull;
-  // A sample stops the ranks too, and one is taken before an idle job is stopped.
+IdleWatch::Pause Inspector::find_pause() const {
+  using enum IdleWatch::Pause;
+  if (is_held_ || output_.is_blocked()) return kExplained;
+  // A sample of stacks stops the ranks too. One is taken before an idle job is stopped, and must
+  // not make the job look paused.
   if (!samplings_.empty()) return kNone;
   size_t stopped = 0;
   for (const auto& [pid, local] : ranks_.running()) {
     const char state = read_process_state(pid).value_or(ProcessState()).state;
     if (state != 'T' && state != 't') continue;
-    if (is_suspended_ || is_traced_by_another(pid)) return kFull;
+    if (is_suspended_ || is_traced_by_another(pid)) return kExplained;
     ++stopped;
   }
-  return stopped > 0 && stopped == ranks_.running().size() ? kDoubtful : kNone;
+  return stopped > 0 && stopped == ranks_.running().size() ? kUnexplained : kNone;
 }
 
 void Inspector::handle_order(const wire::Order& order) {
   if (order.sample().has_stacks()) sample_stacks(order.sample());
   if (order.sample().has_usage()) sample_usage(order.sample());
-  if (order.has_exec()) commands_.take(order.exec());
+  if (order.has_exec()) commands_.handle_order(order.exec());
   if (order.requests_lost()) controller_lost();
   if (order.signal() == SIGCONT) is_held_ = is_suspended_ = false;
   is_suspended_ |= is_suspending_signal(order.signal());
@@ -118,7 +119,7 @@ bool Inspector::handle_packet(const PacketView& packet) {
 }
 
 void Inspector::handle_status(pid_t pid, int status) {
-  tracer_.take(pid, status);
+  tracer_.handle_status(pid, status);
   commands_.handle_exit(pid, status);
 }
 
@@ -133,9 +134,9 @@ void Inspector::controller_lost() {
 }
 
 void Inspector::tell_controller(wire::Sample sample) const {
-  wire::RankRequest news;
-  *news.mutable_sample() = std::move(sample);
-  host_.send(news);
+  wire::RankRequest request;
+  *request.mutable_sample() = std::move(sample);
+  host_.send(request);
 }
 
 // The local rank and the pid of each listed rank that runs here. An empty list is all.
@@ -155,8 +156,8 @@ void Inspector::sample_stacks(const wire::SampleOrder& order) {
   std::vector<StackSampling::Thread> threads;
   for (const auto& [local, rank] : find_ranks(order.stacks().ranks()))
     add_threads(order, local, processes.real_program_of(rank), threads);
-  handle_stacks(order, std::move(threads), [this, order](std::span<StackSampling::Thread> taken) {
-    // A wrapper's child can end before it is stopped. The rank's own process then stands in.
+  start_sampling(order, std::move(threads), [this, order](std::span<StackSampling::Thread> taken) {
+    // A wrapper's child can end before it is stopped. Sample the rank's own process in that case.
     std::vector<StackSampling::Thread> results(taken.begin(), taken.end());
     std::vector<StackSampling::Thread> again;
     for (const auto& [local, rank] : find_ranks(order.stacks().ranks())) {
@@ -169,14 +170,14 @@ void Inspector::sample_stacks(const wire::SampleOrder& order) {
       finish_stacks(order, results);
       return;
     }
-    handle_stacks(order, std::move(again), [this, order, results](auto retaken) mutable {
+    start_sampling(order, std::move(again), [this, order, results](auto retaken) mutable {
       results.insert(results.end(), retaken.begin(), retaken.end());
       finish_stacks(order, results);
     });
   });
 }
 
-void Inspector::handle_stacks(const wire::SampleOrder& order,
+void Inspector::start_sampling(const wire::SampleOrder& order,
                               std::vector<StackSampling::Thread> threads,
                               std::function<void(std::span<StackSampling::Thread>)> done) {
   const auto sampling = samplings_.emplace(samplings_.end());
@@ -199,7 +200,8 @@ void Inspector::finish_stacks(const wire::SampleOrder& order,
       continue;
     }
     if (!is_first) thread.stack->set_thread(to_valid_utf8(read_status_field(thread.id, "Name")));
-    // Ranks in one loop of a stripped program would each have an address of their own.
+    // Drop the innermost offset. Otherwise ranks in the same loop of a stripped program would each
+    // have a different stack.
     if (!order.stacks().all_frames()) thread.stack->mutable_frames()->rbegin()->clear_offset();
     sum.add(*std::move(thread.stack), rank);
   }
@@ -208,7 +210,7 @@ void Inspector::finish_stacks(const wire::SampleOrder& order,
   tree_.add_own(order.ticket(), sample);
 }
 
-// Figures cannot be merged, so they go straight to the controller.
+// Unlike stacks, usage figures cannot be merged, so they go straight to the controller.
 void Inspector::sample_usage(const wire::SampleOrder& order) {
   std::map<pid_t, UsageReading> first;
   const ProcessTree before;
@@ -248,7 +250,7 @@ Result<SpawnRequest> Inspector::prepare_command(const wire::ExecRequest& request
       names_pid = true;
     }
   }
-  // The command may be a debugger.
+  // The command may be a debugger, so detach our own tracer from the rank.
   if (names_pid && watches_crashes()) {
     for (const pid_t process : ProcessTree().family_of(pid)) {
       for (const pid_t thread : list_threads(process)) tracer_.stop_watching(thread);

@@ -13,36 +13,38 @@
 
 namespace rankd {
 
-// Everything by which a shepherd lets its user see into the job: samples of stacks and of usage,
-// crashes, the limit on silence, and commands beside a rank. It does nothing until it is asked, by
-// an order or by the job's spec.
+// The shepherd's features for looking into a running job: samples of stacks and of usage, stacks of
+// crashes, the limit on silence, and commands beside a rank. It owns the tracer and the watches,
+// and does nothing until an order or the job's spec asks. Use it only on the loop's thread.
 class Inspector {
  public:
   struct Host {
-    // To another node of the job, and to the controller. Either may be lost.
+    // `transmit` sends to another node of the job, and `send` to the controller. Either message may
+    // be lost.
     std::function<void(const PacketView&)> transmit;
     std::function<void(const wire::RankRequest&)> send;
-    // A process that runs `argv` with a local rank's directory, variables and binding.
+    // Describes a process that runs `argv` with a local rank's directory, variables and binding.
     std::function<Result<SpawnRequest>(uint32_t local, std::vector<std::string> argv)> beside_rank;
   };
 
   Inspector(Loop& loop, const JobMap& map, Ranks& ranks, const OutputCollector& output, Host host);
   Inspector(const Inspector&) = delete;
 
-  // Whether each rank must start stopped, and be passed to watch() for its crash.
+  // Whether each rank must be started stopped and then passed to watch(), so that its crash can be
+  // caught.
   bool watches_crashes() const;
   void watch(pid_t rank);
-  // The ranks have been started.
+  // Call this once the ranks have been started.
   void begin();
 
   void handle_order(const wire::Order& order);
   // Returns false for a packet that is not about a sample.
   bool handle_packet(const PacketView& packet);
-  // Takes what waitpid() has said of a child or a traced thread. Call review() after the last.
+  // Handles the wait status of a child or a traced thread. Call review() after the last of a batch.
   void handle_status(pid_t pid, int status);
   void review();
   // Removes from the ranks' ends the crashes of children that did not cause them.
-  void drop_handled_crashes(v1::JobEvent::NodeProgress& news) { crashes_.drop_handled(news, map_); }
+  void drop_handled_crashes(v1::JobEvent::NodeProgress& progress) { crashes_.drop_handled(progress, map_); }
   void controller_lost();
   bool runs_commands() const { return commands_.any_open(); }
   void end_commands() { commands_.hang_up_all(); }
@@ -50,12 +52,12 @@ class Inspector {
  private:
   std::vector<std::pair<uint32_t, pid_t>> find_ranks(const std::string& list) const;
   void sample_stacks(const wire::SampleOrder& order);
-  void handle_stacks(const wire::SampleOrder& order, std::vector<StackSampling::Thread> threads,
+  void start_sampling(const wire::SampleOrder& order, std::vector<StackSampling::Thread> threads,
                      std::function<void(std::span<StackSampling::Thread>)> done);
   void finish_stacks(const wire::SampleOrder& order, std::span<StackSampling::Thread> threads);
   void sample_usage(const wire::SampleOrder& order);
   Result<SpawnRequest> prepare_command(const wire::ExecRequest& request);
-  IdleWatch::Excuse find_excuse() const;
+  IdleWatch::Pause find_pause() const;
   void tell_controller(wire::Sample sample) const;
 
   Loop& loop_;
@@ -68,7 +70,7 @@ class Inspector {
   std::list<std::optional<StackSampling>> samplings_;
   SampleTree tree_;
   Timer tree_timer_;
-  // Each waits to take the second reading of a sample of usage.
+  // One timer for each sample of usage that is waiting for its second reading.
   std::list<std::optional<Timer>> usage_timers_;
   ExecSessions commands_;
   std::optional<IdleWatch> idle_watch_;

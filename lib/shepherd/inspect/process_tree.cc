@@ -60,7 +60,7 @@ pid_t ProcessTree::real_program_of(pid_t rank) const {
   });
   if (with_mpi != family.end()) return *with_mpi;
   for (pid_t program = rank;;) {
-    // Of `solver | tee log`, the solver has worked more or was started first.
+    // In `solver | tee log`, pick the solver: it has used more CPU time, or was started first.
     std::optional<pid_t> busiest;
     for (auto [entry, end] = children_.equal_range(program); entry != end; ++entry) {
       const ProcessState& child = state_of(entry->second);

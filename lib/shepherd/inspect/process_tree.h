@@ -11,16 +11,17 @@
 
 namespace rankd {
 
-// This host's processes at one moment, as the shepherd needs them to tell which are a rank's.
+// A snapshot of this host's processes, from which the shepherd tells which ones belong to a rank.
 class ProcessTree {
  public:
   ProcessTree();
 
-  // The rank's process first, then its descendants, and those that it has left to the shepherd.
-  // Empty if the rank is gone.
+  // The rank's process first, then its descendants, including orphans that the shepherd has
+  // adopted. Empty if the rank is gone.
   std::vector<pid_t> family_of(pid_t rank) const;
-  // The one of them that does the rank's work, below any wrapper scripts. That is the first that
-  // has loaded an MPI library, or else the first that does more than wait for a child.
+  // The process that does the rank's work, below any wrapper scripts. This is the first of
+  // family_of() that has loaded an MPI library, or else the first that does more than wait for a
+  // child.
   pid_t real_program_of(pid_t rank) const;
   const ProcessState& state_of(pid_t pid) const { return states_.at(pid); }
 
@@ -30,12 +31,12 @@ class ProcessTree {
 };
 
 std::vector<pid_t> list_threads(pid_t pid);
-// The pid, unless the process's main thread has ended and others go on.
+// Returns `pid`, or the id of another thread if the main thread has ended while others still run.
 pid_t first_live_thread(pid_t pid);
 
 bool is_shell(pid_t pid);
 
-// One field of /proc/ID/status, for a process or a thread. Empty if that is gone.
+// One field of /proc/ID/status, for a process or a thread. Empty if the process or thread is gone.
 std::string read_status_field(pid_t id, std::string_view name);
 
 }  // namespace rankd

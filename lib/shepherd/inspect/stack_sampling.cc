@@ -14,7 +14,8 @@ namespace rankd {
 namespace {
 
 constexpr const char* kUnwindProgram = "rankd-unwind";
-// A thread gets one gap to come out of an uninterruptible sleep, and all of them to get a CPU.
+// A thread gets one gap to come out of an uninterruptible sleep, and kMostLooks gaps to get a CPU
+// and stop.
 constexpr std::chrono::milliseconds kLookGap(500);
 constexpr int kMostLooks = 6;
 
@@ -71,14 +72,14 @@ Result<> StackSampling::start_helper() {
   FdPair sockets = RANKD_TRY(make_socket_pair());
   const Fd null = RANKD_TRY(open_file("/dev/null", O_WRONLY));
   const std::string program = sibling_program(kUnwindProgram);
-  // With no variables, libdw asks no debuginfod server.
+  // The environment is left empty, so that libdw contacts no debuginfod server.
   SpawnRequest helper{.paths = {program},
                       .argv = {program},
                       .fds = {sockets.write.get(), null.get(), null.get()},
                       .dies_with_parent = true};
   wire::UnwindRequest request;
   request.set_all_frames(all_frames_);
-  // Only a process that may trace another can open its memory.
+  // Only a process that may trace another can open its memory, so open it here for rankd-unwind.
   std::vector<Fd> memories;
   wire::UnwindRequest::Process* process = nullptr;
   pid_t pid = 0;
@@ -104,7 +105,7 @@ Result<> StackSampling::start_helper() {
     asked_.push_back(thread);
   }
   if (asked_.empty()) {
-    // Each thread already has its reason.
+    // Each thread's `stack` already says why it could not be sampled.
     release_all();
     return fail("no thread is left to sample");
   }
@@ -136,7 +137,7 @@ void StackSampling::release_all() {
   for (const Thread* thread : std::exchange(held_, {})) tracer_.release(thread->id);
 }
 
-// `why` is for the threads that are still held, since no stack has come for them.
+// Ends the sample. `why` becomes the error of each thread that is still held, and so has no stack.
 void StackSampling::finish(const std::string& why) {
   for (Thread* thread : held_) thread->stack = fail("{}", to_valid_utf8(why));
   release_all();

@@ -10,15 +10,15 @@
 
 namespace rankd {
 
-// Takes the stacks of some threads, once. It stops them, has rankd-unwind read them, and lets them
-// go on while that looks for files and lines. Whatever fails, it releases every thread and is done
-// within kNodeStacksLimit.
+// One sample of some threads' stacks. It stops the threads, has rankd-unwind read their stacks, and
+// lets them run again while rankd-unwind looks up files and lines. Whatever fails, every thread is
+// released and the sample ends within kNodeStacksLimit. Use it only on the loop's thread.
 class StackSampling {
  public:
   struct Thread {
-    // The local rank that it belongs to.
+    // The local rank that the thread belongs to.
     uint32_t local = 0;
-    // The process, by the id of its first thread that still runs.
+    // The thread's process, as first_live_thread() identifies it.
     pid_t pid = 0;
     pid_t id = 0;
     // The result, or why there is none.
@@ -33,7 +33,7 @@ class StackSampling {
   StackSampling(const StackSampling&) = delete;
   ~StackSampling();
 
-  // Call it after the tracer has had news.
+  // Advances the sample. Call this after the tracer has handled new wait statuses.
   void review();
   std::vector<Thread>& threads() { return threads_; }
 
@@ -48,7 +48,8 @@ class StackSampling {
   Tracer& tracer_;
   std::vector<Thread> threads_;
   bool all_frames_;
-  // The threads that the tracer holds, and then those that the helper was asked about.
+  // `held_` has the threads that the tracer holds, and `asked_` the threads that were sent to
+  // rankd-unwind.
   std::vector<Thread*> held_;
   std::vector<Thread*> asked_;
   bool is_stopping_ = true;

@@ -17,8 +17,8 @@ bool trace(__ptrace_request request, pid_t thread, long data = 0) {
   return ptrace(request, thread, nullptr, data) == 0;
 }
 
-// A program with a handler may survive the signal, as Java does. If it does not, it raises the
-// signal again without one.
+// A program with a handler may survive the signal, as Java does. A handler that gives up raises the
+// signal again with the default action.
 bool is_fatal_crash(pid_t thread, int signal) {
   if (signal != SIGSEGV && signal != SIGBUS && signal != SIGFPE && signal != SIGILL &&
       signal != SIGABRT) {
@@ -51,7 +51,7 @@ void Tracer::stop_watching(pid_t thread) {
   const auto found = tracees_.find(thread);
   if (found == tracees_.end()) return;
   found->second.is_watched = false;
-  // Only a thread that has stopped can be let go.
+  // ptrace can detach only from a stopped thread.
   trace(PTRACE_INTERRUPT, thread);
 }
 
@@ -87,7 +87,7 @@ std::optional<std::string> Tracer::read_registers(pid_t thread) {
   return registers;
 }
 
-void Tracer::take(pid_t thread, int status) {
+void Tracer::handle_status(pid_t thread, int status) {
   if (!WIFSTOPPED(status)) {
     tracees_.erase(thread);
     return;

@@ -11,12 +11,12 @@
 
 namespace rankd {
 
-// The shepherd's use of ptrace. The shepherd must be the tracer, and not its helper, because Yama
-// lets only an ancestor trace the program below a wrapper script.
+// Owns all of the shepherd's use of ptrace. The tracer must be the shepherd and not rankd-unwind,
+// because Yama lets only an ancestor trace a program below a wrapper script.
 //
-// No call waits: a thread's stop comes later, through take(). A thread that nobody holds goes on as
-// soon as it has stopped, with the signal that it was about to get. Only the loop's thread may
-// call.
+// No call blocks: a thread's stop arrives later, through handle_status(). A stopped thread that is
+// not held is resumed at once, with the signal that it was about to get. Use it only on the loop's
+// thread.
 class Tracer {
  public:
   struct Callbacks {
@@ -31,27 +31,29 @@ class Tracer {
 
   // Watches a process, and every thread and process that it starts, for a crash.
   void watch(pid_t pid);
-  // Makes way for a debugger.
+  // Detaches from a thread, so that a debugger can attach to it.
   void stop_watching(pid_t thread);
 
-  // Asks a thread to stop, until release(). A failure says why it cannot be traced.
+  // Asks a thread to stop and stay stopped until release(). A failure says why the thread cannot be
+  // traced.
   Result<> hold(pid_t thread);
   void release(pid_t thread);
   // Whether a thread that is held has neither stopped nor ended.
   bool is_awaited(pid_t thread) const;
-  // Its NT_PRSTATUS registers, if it has stopped.
+  // The thread's NT_PRSTATUS registers, or nothing if it has not stopped.
   static std::optional<std::string> read_registers(pid_t thread);
 
-  // Takes what waitpid() has said of any process or thread.
-  void take(pid_t thread, int status);
+  // Handles the wait status of any process or thread.
+  void handle_status(pid_t thread, int status);
 
  private:
   struct Tracee {
-    // One that is not in the table yet was started by a watched one.
+    // True by default, because a thread that first appears through a wait status was started by a
+    // watched thread.
     bool is_watched = true;
     int holds = 0;
     bool is_stopped = false;
-    // It is stopped by a signal such as SIGSTOP, and must stay so.
+    // The thread was stopped by a signal such as SIGSTOP, and must stay stopped.
     bool is_suspended = false;
     int signal = 0;
   };

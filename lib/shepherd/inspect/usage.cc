@@ -29,7 +29,7 @@ UsageReading read_usage(const ProcessTree& tree, pid_t rank) {
       const auto state = parse_process_state(read_file(folder + "stat").value_or(""));
       if (!state || state->state == 'Z') continue;
       states += state->state;
-      // The time on a CPU, the time in a queue for one, and the number of turns.
+      // schedstat holds the time on a CPU, the time waiting for one, and the number of time slices.
       const std::string schedule = read_file(folder + "schedstat").value_or("");
       if (const auto times = split_words(schedule); times.size() > 1)
         usage.set_wait_ns(usage.wait_ns() + parse_number<uint64_t>(times[1]).value_or(0));

@@ -1,4 +1,4 @@
-// What ranks use, each with all of its children, from /proc.
+// Reads from /proc what each rank uses, together with all of its children.
 #pragma once
 
 #include <cstdint>
@@ -10,9 +10,10 @@
 
 namespace rankd {
 
+// One rank's totals at one moment.
 struct UsageReading {
   int64_t time_ns = 0;
-  // Without the rank's number, its place and the shares.
+  // The rank's number, its place and the rates are not filled in.
   v1::RankUsage usage;
   // The threads that run, or wait for a CPU.
   uint32_t ready_threads = 0;
@@ -20,11 +21,12 @@ struct UsageReading {
 
 UsageReading read_usage(const ProcessTree& tree, pid_t rank);
 
-// The later usage, with the shares of the time between the two.
+// The usage of `later`, with the rates over the time between the two readings filled in.
 v1::RankUsage usage_between(const UsageReading& earlier, const UsageReading& later);
 
-// Finds the most threads that each rank keeps ready to run. A count must hold for two looks, so a
-// library's helper that wakes for a moment is left out. The looks get rarer as the job goes on.
+// Polls for the most threads that each rank keeps runnable, and reports the counts to Ranks. A
+// count must hold for two polls, so a library's helper thread that wakes for a moment is left out.
+// Polls become rarer as the job goes on. Use it only on the loop's thread.
 class BusyThreadWatch {
  public:
   BusyThreadWatch(Loop& loop, Ranks& ranks);

@@ -17,8 +17,8 @@ void remove_mpich_memory(std::string_view store_name, uint32_t node) {
   }
 }
 
-// Intel MPI broadcasts the path of its own in hexadecimal, and leaves the file if the job ends
-// inside MPI_Init.
+// Intel MPI broadcasts the path of its shared-memory file in hexadecimal, and leaves the file
+// behind if the job ends inside MPI_Init.
 void remove_intel_memory(std::string_view broadcast) {
   std::string path;
   for (size_t at = 0; at < broadcast.size(); at += 2) {

@@ -8,7 +8,8 @@
 
 namespace rankd {
 
-// PMI-2's pairs that only the ranks of one node see. They need no barrier: a rank may wait for one.
+// PMI-2's node attributes: key-value pairs that only the ranks of one node see. They need no
+// barrier, because a rank can wait for a key.
 class NodeAttributes {
  public:
   using OnValue = std::function<void(const std::string& value)>;

@@ -13,7 +13,7 @@ constexpr PmiSpawnKeys kPmi1SpawnKeys{
 
 PmiFields parse_line(std::string_view line) {
   PmiFields fields;
-  // These come last, and may hold spaces.
+  // These fields come last in a line, and may contain spaces.
   for (const std::string_view key : {" value=", " message=", " port="}) {
     const size_t at = line.find(key);
     if (at == std::string_view::npos) continue;
@@ -57,7 +57,8 @@ std::string Pmi1Session::answer(const PmiFields& request, int64_t now_ns) {
     engine_.when_released(std::bind_front(send_reply, reply_, start(request) + '\n'));
     return {};
   }
-  // A client that has connected to a port first asks for what variables tell the others.
+  // A client that connects to a port starts by asking for its rank and the job's size, which other
+  // clients read from variables.
   if (command == "initack") {
     return fmt::format("cmd=initack\ncmd=set size={}\ncmd=set rank={}\ncmd=set debug=0", map.size(),
                        rank_.value);

@@ -13,29 +13,32 @@
 
 namespace rankd {
 
-// Sends bytes to a rank. A session shares it with its open requests, which may outlast the session
-// and then send nothing.
+// Sends bytes to a rank. Pending requests hold a weak pointer to this function, so a request that
+// outlives its connection sends nothing.
 using PmiReply = std::function<void(const std::string& bytes)>;
 
-// One rank's conversation. It turns requests into calls of the engine, and knows no socket.
+// The PMI-1 state of one rank's connection. It turns requests into calls of the engine, and knows
+// no socket. Use it only on the engine's thread.
 class Pmi1Session {
  public:
   Pmi1Session(WireupEngine& engine, Rank rank, std::weak_ptr<PmiReply> reply)
       : engine_(engine), rank_(rank), reply_(std::move(reply)) {}
 
-  // Takes one line, without its newline. The reply may come later. Fails if the line is malformed.
+  // Handles one line, without its newline. The reply may be sent later. Fails if the line is
+  // malformed.
   Result<> handle_line(std::string_view line, int64_t now_ns);
   // Whether the rank has asked for PMI-2, which it speaks from then on.
   bool has_switched() const { return has_switched_; }
 
  private:
-  // These return the reply, which is empty if there is none yet.
+  // answer() and start() return the reply, or an empty string if the reply will be sent later.
   std::string answer(const PmiFields& request, int64_t now_ns);
   std::string start(const PmiFields& request);
   void handle_name_request(const PmiFields& request);
   Result<> enter_barrier(std::string_view group);
   Result<> handle_spawn_line(std::string_view line);
-  // What sends "cmd=<command> rc=...", and `more` after a success, once a result is known.
+  // Makes a callback that sends "cmd=<command> rc=..." once the result is known, with `more`
+  // appended after a success.
   std::function<void(const Result<>&)> reply_later(std::string command,
                                                    std::string more = "") const;
 
@@ -49,7 +52,7 @@ class Pmi1Session {
   bool in_spawn_block_ = false;
 };
 
-// Does nothing if the session has gone.
+// Sends a reply, unless the connection has closed.
 inline void send_reply(const std::weak_ptr<PmiReply>& reply, const std::string& bytes) {
   if (const std::shared_ptr<PmiReply> send = reply.lock()) (*send)(bytes);
 }

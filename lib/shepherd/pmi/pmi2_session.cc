@@ -12,7 +12,8 @@ namespace {
 constexpr PmiSpawnKeys kPmi2SpawnKeys{"subcmd",  "maxprocs", 0,       "argv",
                                       "infokey", "infoval",  "ppkey", "ppval"};
 
-// Gives one set of fields, or for a spawn one for each program. The first has the command's own.
+// Returns one set of fields, or for a spawn one set for each program. The first set also has the
+// command's own fields.
 Result<std::vector<PmiFields>> parse_message(std::string_view text) {
   if (!text.starts_with("cmd=")) return fail("\"{:.40}\" does not begin with cmd=", text);
   std::vector<PmiFields> parts(1);
@@ -51,7 +52,7 @@ class Pmi2Session::Response {
  public:
   Response(const PmiFields& request, std::weak_ptr<PmiReply> reply)
       : start_(field("cmd", request["cmd"].substr(0, 64) + "-response")), reply_(std::move(reply)) {
-    // A client with several threads finds the one that waits by this.
+    // A multi-threaded client uses this id to find the thread that is waiting for the response.
     if (request.has("thrid")) start_ += field("thrid", request["thrid"].substr(0, 64));
   }
 

@@ -14,19 +14,21 @@ namespace rankd {
 
 inline constexpr size_t kPmi2HeaderBytes = 6;
 
-// One rank's conversation, after the first line in PMI-1 by which it has chosen this version.
+// The PMI-2 state of one rank's connection, after the PMI-1 line with which the rank chose this
+// version. Use it only on the engine's thread.
 class Pmi2Session {
  public:
   Pmi2Session(WireupEngine& engine, NodeAttributes& node, Rank rank, std::weak_ptr<PmiReply> reply)
       : engine_(engine), node_(node), rank_(rank), reply_(std::move(reply)) {}
 
-  // Takes one message, without its length. The reply may come later. Fails if it is malformed.
+  // Handles one message, without its length. The reply may be sent later. Fails if the message is
+  // malformed.
   Result<> handle_message(std::string_view message, int64_t now_ns);
 
  private:
   class Response;
 
-  // Each returns whether the command is one of its own.
+  // Each handler returns whether it knew the command.
   bool handle_job_command(const PmiFields& request, const Response& response, int64_t now_ns);
   bool handle_pair_command(const PmiFields& request, const Response& response);
   bool handle_name_command(const PmiFields& request, const Response& response);

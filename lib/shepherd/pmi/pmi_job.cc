@@ -29,8 +29,8 @@ SpawnDirectives read_directives(const PmiFields& fields, const PmiSpawnKeys& key
           .soft = info["soft"]};
 }
 
-// A PMI client sends neither its directory nor its variables, so the new program gets those that
-// the spawning one was started with, unless they differ from rank to rank.
+// A PMI client sends neither its directory nor its variables. So the new program gets the ones that
+// the spawning program started with, unless they differ from rank to rank.
 v1::App app_like(const JobMap& map, Rank rank) {
   const v1::JobSpec& spec = map.launch.spec();
   v1::App app;

@@ -28,15 +28,15 @@ class PmiFields {
   std::map<std::string, std::string, std::less<>> values_;
 };
 
-// What ranks are told that the job's key-value store is called. Libraries name shared memory after
-// it, so it differs between jobs and is no secret.
+// The name of the job's key-value store, as ranks are told it. Libraries name shared memory after
+// the store, so the name differs between jobs and contains no secret.
 std::string pmi_store_name(const JobMap& map);
 
 // Puts the pairs that a library expects to find before the first barrier.
 void put_pmi_job_pairs(WireupEngine& engine);
 
-// A published name is a service and its port. These names are apart from PMIx's, whose values are
-// packed. Unpublishing a service that is not published fails.
+// MPI's name service, which maps a service to its port. These names are kept separate from PMIx's,
+// whose values are packed. Unpublishing a service that is not published fails.
 void publish_port(WireupEngine& engine, Rank rank, const std::string& service,
                   const std::string& port, WireupEngine::Done<> done);
 void look_up_port(WireupEngine& engine, Rank rank, const std::string& service,
@@ -44,7 +44,8 @@ void look_up_port(WireupEngine& engine, Rank rank, const std::string& service,
 void unpublish_port(WireupEngine& engine, Rank rank, const std::string& service,
                     WireupEngine::Done<> done);
 
-// What one version of the protocol calls the fields of a spawn. The last five are numbered.
+// The field names of a spawn request in one version of PMI. The last five are prefixes, to which a
+// number is appended.
 struct PmiSpawnKeys {
   std::string_view program;
   std::string_view size;
@@ -57,7 +58,8 @@ struct PmiSpawnKeys {
   std::string_view pair_value;
 };
 
-// There are fields for each program, and those of the first have the new job's pairs.
+// Spawns a job. `programs` has the fields of each program, and the first element also has the new
+// job's key-value pairs.
 void spawn_programs(WireupEngine& engine, Rank rank, const std::vector<PmiFields>& programs,
                     const PmiSpawnKeys& keys, WireupEngine::Done<std::string> done);
 

@@ -14,26 +14,29 @@ namespace rankd {
 // The descriptor on which a rank inherits its socket. Shell scripts keep to those below 10.
 inline constexpr int kPmiFd = 10;
 
-// Whether the job is a sweep's task of one rank. That is often a script which runs several MPI
-// programs or another launcher, as it would under xargs.
+// Whether the job is a sweep's task of one rank. Such a task is often a script that runs several
+// MPI programs or another launcher, as it would under xargs.
 inline bool is_lone_task(const JobMap& map) {
   return map.launch.spec().has_task() && map.size() == 1 && !map.launch.has_spawner();
 }
 
-// Whether the job's only rank is to have a port, and not an inherited socket.
+// Whether the job's only rank reaches PMI through a TCP port instead of an inherited socket.
 bool uses_pmi_port(const JobMap& map);
 
-// Owns the sockets to the local ranks, and runs a PMI session on each.
+// Owns the PMI sockets of the local ranks, and runs a session on each. Use it only on the loop's
+// thread.
 class PmiServer {
  public:
   PmiServer(Loop& loop, WireupEngine& engine);
 
-  // Returns the rank's end of a socket. It serves one program, since MPI_Finalize shuts it down.
+  // Makes a socket, and returns the rank's end. The socket serves only one program, since
+  // MPI_Finalize shuts it down.
   Result<Fd> open(Rank rank);
-  // In place of open(), for the host's only rank: each of its programs connects to a port for
-  // itself. Returns the PMI_PORT=HOST:PORT entry that says where.
+  // An alternative to open() for a host's only rank: listens on a port, to which each of the rank's
+  // programs connects. Returns the variable PMI_PORT=HOST:PORT.
   Result<std::string> open_port(Rank rank);
-  // Takes the rank's last words, such as an abort, and closes its sockets.
+  // Handles any requests that the rank sent before it ended, such as an abort, and closes its
+  // sockets.
   void close(Rank rank);
 
  private:

@@ -15,8 +15,8 @@ Result<> PmiStream::feed(std::string_view bytes, int64_t now_ns) {
   for (;;) {
     const std::string_view rest = std::string_view(received_).substr(start);
     const size_t taken = RANKD_TRY(
-        pmi1_.has_switched() ? within("malformed PMI-2 request", take_pmi2(rest, now_ns))
-                             : within("malformed PMI-1 request", take_pmi1(rest, now_ns)));
+        pmi1_.has_switched() ? within("malformed PMI-2 request", handle_pmi2(rest, now_ns))
+                             : within("malformed PMI-1 request", handle_pmi1(rest, now_ns)));
     if (taken == 0) break;
     start += taken;
   }
@@ -24,7 +24,7 @@ Result<> PmiStream::feed(std::string_view bytes, int64_t now_ns) {
   return {};
 }
 
-Result<size_t> PmiStream::take_pmi1(std::string_view bytes, int64_t now_ns) {
+Result<size_t> PmiStream::handle_pmi1(std::string_view bytes, int64_t now_ns) {
   const size_t end = bytes.find('\n');
   if (std::min(end, bytes.size()) > kLongestPmiRequest) return too_long();
   if (end == std::string_view::npos) return 0;
@@ -32,7 +32,7 @@ Result<size_t> PmiStream::take_pmi1(std::string_view bytes, int64_t now_ns) {
   return end + 1;
 }
 
-Result<size_t> PmiStream::take_pmi2(std::string_view bytes, int64_t now_ns) {
+Result<size_t> PmiStream::handle_pmi2(std::string_view bytes, int64_t now_ns) {
   if (bytes.size() < kPmi2HeaderBytes) return 0;
   const std::string_view header = bytes.substr(0, kPmi2HeaderBytes);
   const std::optional<size_t> length = parse_number<size_t>(trim(header));

@@ -17,14 +17,15 @@ class PmiStream {
         pmi1_(engine, rank, reply_),
         pmi2_(engine, node, rank, reply_) {}
 
-  // Takes bytes in pieces of any size. Fails on a request that is malformed or too long, after
-  // which the connection is to be closed.
+  // Accepts bytes in pieces of any size. Fails on a request that is malformed or too long, and the
+  // caller must then close the connection.
   Result<> feed(std::string_view bytes, int64_t now_ns);
 
  private:
-  // Each takes the first request of `bytes` if that is whole, and gives its length or else 0.
-  Result<size_t> take_pmi1(std::string_view bytes, int64_t now_ns);
-  Result<size_t> take_pmi2(std::string_view bytes, int64_t now_ns);
+  // Each handles the first request in `bytes`, and returns its length, or 0 if the request is
+  // incomplete.
+  Result<size_t> handle_pmi1(std::string_view bytes, int64_t now_ns);
+  Result<size_t> handle_pmi2(std::string_view bytes, int64_t now_ns);
 
   std::shared_ptr<PmiReply> reply_;
   Pmi1Session pmi1_;

@@ -16,7 +16,8 @@ static_assert(kFetchNotFound == PMIX_ERR_NOT_FOUND && kFetchUnreachable == PMIX_
 
 using Gathered = WireupEngine::Gathered;
 
-// Lends `data` to PMIx until it says that it is done with it, and so with the upcall.
+// Completes an upcall with `data`, which stays alive until PMIx releases it. The upcall's context
+// is finished at that point too.
 void complete_with_data(pmix_modex_cbfunc_t done, void* context, pmix_status_t status,
                         std::string data, std::function<void()> on_release = nullptr) {
   struct Lent {
@@ -32,9 +33,9 @@ void complete_with_data(pmix_modex_cbfunc_t done, void* context, pmix_status_t s
        release, lent);
 }
 
-// The server does not wait for a member whose connection it has lost. It says so in the fence's
-// status if the fence was open at the time, and leaves the member out of later fences of the whole
-// job without a word. This runs on PMIx's thread, and gives a check for the loop.
+// The server does not wait for a member whose connection it has lost. It reports the loss in the
+// status of a fence that was open at the time, but silently leaves the member out of later fences
+// of the whole job. This function runs on PMIx's thread, and returns a check for the loop to run.
 auto check_for_lost_member(InfoSpan infos) {
   const pmix_value_t* status = find_value(infos, PMIX_LOCAL_COLLECTIVE_STATUS);
   const bool lost_meanwhile = status != nullptr && status->data.status != PMIX_SUCCESS;
@@ -62,7 +63,7 @@ pmix_status_t fence(const pmix_proc_t* procs, size_t count, const pmix_info_t* i
           engine.hold_collective("fence", members, complete, timeout_s);
           return;
         }
-        // The server already has the data of a job that is all here.
+        // If the whole job is on this node, the server already has all the data.
         if (engine.map().hosts.size() == 1 && members.size() == 1) ours.clear();
         engine.collective("fence", members, std::move(ours), complete, timeout_s);
       });
@@ -78,8 +79,9 @@ pmix_status_t connect(const pmix_proc_t* procs, size_t count, const pmix_info_t*
   });
 }
 
-// No rank commits one of the standard's own keys. Open MPI commits its components' keys all at
-// once, and asks for those that a peer with other hardware will never have.
+// Whether it is worth waiting for a key. No rank commits the standard's own keys. Open MPI commits
+// its components' keys all at once, and asks for keys that a peer with other hardware will never
+// have.
 bool may_come_later(std::string_view key) {
   constexpr auto kPrefixes =
       std::to_array<std::string_view>({"pmix", "opal.", "btl.", "mtl.", "pml."});
@@ -89,12 +91,12 @@ bool may_come_later(std::string_view key) {
 
 pmix_status_t direct_modex(const pmix_proc_t* proc, const pmix_info_t* infos, size_t count,
                            pmix_modex_cbfunc_t done, void* context) {
-  // Whatever there is to know of this job as a whole, the server already has.
+  // The server already has all the job-level data of this job.
   const JobMap& map = pmix_host->engine->map();
   const bool is_ours = map.launch.name_space() == proc->nspace;
   if (is_ours && proc->rank >= map.size()) return PMIX_ERR_NOT_FOUND;
-  // When a job is registered, the server repeats its open upcalls for that job, but it frees the
-  // context at the first answer.
+  // Ignore a repeated upcall. When a job is registered, the server repeats its open upcalls for
+  // that job, but it frees the context at the first answer.
   if (!pmix_host->open_fetches.insert(context).second) return PMIX_SUCCESS;
   wire::Process process;
   process.set_name_space(proc->nspace);
@@ -103,7 +105,8 @@ pmix_status_t direct_modex(const pmix_proc_t* proc, const pmix_info_t* infos, si
   awaited.set_timeout_s(find_timeout({infos, count}));
   const std::optional<std::string> key = find_text({infos, count}, PMIX_REQUIRED_KEY);
   if (key && may_come_later(*key)) awaited.set_key(*key);
-  // No client asks for a rank's place itself, but each keeps what comes with the rank's data.
+  // Clients never ask for a rank's place alone, but they keep whatever comes with the rank's data,
+  // so send the place along.
   const std::string place =
       is_ours && !has_pmix_map(map) ? pack_place_of(map, Rank(proc->rank)) : "";
   const auto complete = [=](Result<WireupEngine::Fetched> fetched) {
@@ -116,7 +119,7 @@ pmix_status_t direct_modex(const pmix_proc_t* proc, const pmix_info_t* infos, si
 
 PmixInfo describe_group(std::vector<pmix_proc_t> members, Gathered all, bool wants_id) {
   PmixInfo results;
-  // From release 5, a client learns who is in its group only from this.
+  // From release 5, a client learns its group's members only from this key.
   results.add_procs(PMIX_GROUP_MEMBERSHIP, std::move(members));
   const size_t id = all.context_id;
   if (wants_id) results.add(PMIX_GROUP_CONTEXT_ID, &id, PMIX_SIZE);
@@ -125,8 +128,8 @@ PmixInfo describe_group(std::vector<pmix_proc_t> members, Gathered all, bool wan
   return results;
 }
 
-// Release 4.2.4 changed the reply to a group's construction. A later client fails on the old one,
-// with no word of the cause, and nothing tells us a client's release.
+// Release 4.2.4 changed the reply to a group's construction. A later client fails on the old reply
+// without saying why, and the server cannot tell a client's release, so warn once.
 void warn_of_old_groups(const WireupEngine& engine) {
   static bool has_looked = false;
   if (std::exchange(has_looked, true)) return;
@@ -144,8 +147,8 @@ pmix_status_t group(pmix_group_operation_t operation, char* name, const pmix_pro
                     pmix_info_cbfunc_t done, void* context) {
   if (count == 0) return PMIX_ERR_NOT_SUPPORTED;
   const InfoSpan directives(infos, info_count);
-  // Every member is here and has arrived. Given any other answer, OpenPMIx 5.0 makes this upcall a
-  // second time, and frees the context twice.
+  // Every member is on this node and has arrived. Given any other answer, OpenPMIx 5.0 makes this
+  // upcall a second time, and frees the context twice.
   if (operation == PMIX_GROUP_DESTRUCT && find_number(directives, PMIX_GROUP_LOCAL_ONLY) == 1)
     return PMIX_OPERATION_SUCCEEDED;
   const bool wants_id = find_number(directives, PMIX_GROUP_ASSIGN_CONTEXT_ID).value_or(0) != 0;
@@ -160,7 +163,7 @@ pmix_status_t group(pmix_group_operation_t operation, char* name, const pmix_pro
     complete_with_infos(done, context, status_of(all),
                         describe_group(members, all.value_or(Gathered()), wants_id));
   };
-  // Open MPI's groups are the ones that carry information of their members.
+  // Open MPI's groups can be recognized by the information that they carry about their members.
   const bool is_for_mpi = find_value(directives, PMIX_GROUP_INFO) != nullptr;
   return pmix_host->post([=, timeout_s = find_timeout(directives)](WireupEngine& engine) {
     if (is_for_mpi) warn_of_old_groups(engine);

@@ -26,12 +26,13 @@ struct ObjectClass {
   size_t object_size;
 };
 
-// The wrapper has no argument that could carry these. Once set, only PMIx's thread uses them.
+// This state is global because the wrapper has no context argument. Once it is set, only PMIx's
+// thread uses it.
 struct FenceRepair {
   MarkComplete wrapped = nullptr;
   size_t list_size = 0;
   size_t buffer_size = 0;
-  // The reply to the first rank of the fence that failed last.
+  // The reply that the first rank of the latest failed fence was sent.
   std::string failure;
 };
 FenceRepair* fence_repair = nullptr;
@@ -50,7 +51,8 @@ Members& last_members(std::byte* object, size_t object_size) {
   return *reinterpret_cast<Members*>(object + object_size - sizeof(Members));
 }
 
-// So far a reply holds a count of 1 and the status. In every encoding, success ends in a zero byte.
+// Makes a reply report the fence's failure. At this point a reply holds only a count of 1 and the
+// status, and in every encoding a success ends in a zero byte.
 void correct_reply(pmix_data_buffer_t& reply) {
   const std::string_view packed(reply.base_ptr, reply.bytes_used);
   std::string& failure = fence_repair->failure;
@@ -58,7 +60,7 @@ void correct_reply(pmix_data_buffer_t& reply) {
     failure = packed;
     return;
   }
-  // A client with another encoding gets an empty reply, which it takes for PMIX_ERR_UNREACH.
+  // A client with another encoding gets an empty reply, which it reads as PMIX_ERR_UNREACH.
   const bool fits = failure.starts_with(packed.front()) && failure.size() <= reply.bytes_allocated;
   reply.bytes_used = fits ? failure.copy(reply.base_ptr, failure.size()) : 0;
   reply.pack_ptr = reply.base_ptr + reply.bytes_used;
@@ -77,7 +79,7 @@ size_t size_of_objects(const char* class_name) {
   return found == nullptr ? 0 : found->object_size;
 }
 
-// The module of that name, or else the one that the server prefers.
+// The data store module called `name`, or else the one that the server prefers.
 StoreModule* find_store(const char* name) {
   using Assign = StoreModule* (*)(pmix_info_t*, size_t);
   const auto assign = reinterpret_cast<Assign>(dlsym(RTLD_DEFAULT, "pmix_gds_base_assign_module"));

@@ -136,7 +136,8 @@ ProcessSet to_process_set(ProcSpan procs) {
 }
 
 void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos) {
-  // OpenPMIx 6.1 reads the source later, on its own thread, as all releases do the infos.
+  // The source and the infos must outlive this call: every release reads the infos later on its own
+  // thread, and OpenPMIx 6.1 does the same with the source.
   struct Lent {
     pmix_proc_t source;
     PmixInfo infos;

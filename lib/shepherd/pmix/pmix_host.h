@@ -1,5 +1,5 @@
-// What the PMIx upcalls share. They arrive on PMIx's thread, where a blocking PMIx call would
-// deadlock, so each copies its arguments and posts to the loop.
+// State and helpers that all PMIx upcalls use. Upcalls arrive on PMIx's thread, where a blocking
+// PMIx call would deadlock, so each upcall copies its arguments and posts its work to the loop.
 #pragma once
 
 #include <pmix_server.h>
@@ -20,20 +20,24 @@ namespace rankd {
 using InfoSpan = std::span<const pmix_info_t>;
 using ProcSpan = std::span<const pmix_proc_t>;
 
+// The link from the upcalls to the loop and the engine. A process has one.
 struct PmixHost {
-  // From any thread: runs `work` on the loop. Returns what the upcall is to return.
+  // Runs `work` on the loop, and returns the status for the upcall to return. Any thread may call
+  // this.
   pmix_status_t post(std::move_only_function<void(WireupEngine&)> work);
 
   Loop& loop;
-  // Set before any client exists, and never changed. Only its map() may be used off the loop.
+  // Set before any client exists, and never changed. Other threads than the loop's may use only its
+  // map().
   WireupEngine* engine = nullptr;
-  // The descriptions of other jobs, which the server reads at its leisure. Only for the loop.
+  // Keeps the descriptions of other jobs alive, as the server reads them asynchronously. Use it
+  // only on the loop's thread.
   std::list<std::vector<PmixInfo>> other_jobs;
-  // The contexts of the direct modex upcalls that are being answered. Only for PMIx's thread.
+  // The contexts of the direct modex upcalls that are being answered. Use it only on PMIx's thread.
   std::set<void*> open_fetches;
 };
 
-// Upcalls carry no context, so they find their way through this.
+// A global, because PMIx's upcalls have no context argument.
 extern PmixHost* pmix_host;
 
 pmix_status_t status_of(const Error& error);
@@ -42,11 +46,11 @@ pmix_status_t status_of(const Result<T>& result) {
   return result ? PMIX_SUCCESS : status_of(result.error());
 }
 
-// Connecting, fences, direct modex and groups.
+// Installs the upcalls for connecting, fences, direct modex and groups.
 void add_collective_upcalls(pmix_server_module_t& upcalls);
 void add_spawn_upcall(pmix_server_module_t& upcalls);
 void add_query_upcall(pmix_server_module_t& upcalls);
-// Names, events, the log and job control.
+// Installs the upcalls for names, events, logging and job control.
 void add_request_upcalls(pmix_server_module_t& upcalls);
 
 const pmix_value_t* find_value(InfoSpan infos, std::string_view key);
@@ -68,10 +72,11 @@ PmixInfo unpack_infos(const std::string& bytes);
 
 ProcessSet to_process_set(ProcSpan procs);
 
-// To this server's clients only. One that registers for it later gets it then.
+// Sends an event to this server's own clients. A client that registers for the event later receives
+// it then.
 void raise_event(pmix_status_t code, const pmix_proc_t& source, PmixInfo infos);
 
-// Lends `infos` to PMIx until it says that it is done with them.
+// Completes an upcall with `infos`, which stay alive until PMIx releases them.
 void complete_with_infos(pmix_info_cbfunc_t done, void* context, pmix_status_t status,
                          PmixInfo infos);
 

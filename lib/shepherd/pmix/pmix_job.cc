@@ -82,7 +82,7 @@ void add_own_node(const JobMap& map, PmixInfo& job) {
   job.add_list(PMIX_NODE_INFO_ARRAY, std::move(node));
 }
 
-// Clients ask for these with their own rank as well as with the wildcard.
+// Clients ask for these keys with their own rank as well as with the wildcard.
 void add_parent(const JobMap& map, PmixInfo& infos) {
   if (!map.launch.has_spawner()) return;
   const pmix_proc_t parent =
@@ -91,8 +91,9 @@ void add_parent(const JobMap& map, PmixInfo& infos) {
   infos.add(PMIX_PARENT_ID, &parent, PMIX_PROC);
 }
 
-// A job's family is its session. Call this first: the server files the session's other keys under
-// the id that it has by then. It passes the id itself on to clients only from inside a list.
+// A PMIx session is a submitted job with all that it spawns. Call this first, because the server
+// files the session's other keys under the id that it knows by then. The server passes the id
+// itself on to clients only if it is inside a list.
 void add_session(const wire::Launch& launch, PmixInfo& job) {
   const uint32_t session = launch.root_job() != 0 ? launch.root_job() : launch.job();
   job.add_u32(PMIX_SESSION_ID, session);
@@ -101,7 +102,7 @@ void add_session(const wire::Launch& launch, PmixInfo& job) {
   job.add_list(PMIX_JOB_INFO_ARRAY, std::move(for_clients));
 }
 
-// What a server knows only of the job whose ranks it serves.
+// Adds the keys that apply only to the job whose ranks this server serves.
 Result<> add_own_job_keys(const JobMap& map, PmixInfo& job) {
   const wire::Launch& launch = map.launch;
   for (const uint32_t rank : launch.share().ranks())
@@ -122,7 +123,8 @@ Result<> add_own_job_keys(const JobMap& map, PmixInfo& job) {
   return {};
 }
 
-// Empty if it differs from rank to rank, or is another job's.
+// The program's working directory. Empty if it differs from rank to rank, or the program is another
+// job's.
 std::string directory_of(const v1::JobSpec& spec, const v1::App& app) {
   if (spec.expand() && app.directory().contains("%{")) return {};
   if (app.directory().empty()) return spec.directory();
@@ -173,7 +175,7 @@ void add_ranks(const JobMap& map, bool has_map, PmixInfo& job) {
     localities.push_back(map.launch.synthetic_topology() ? Locality() : locality_of(binding));
   }
   std::vector<uint32_t> dealt(map.hosts.size());
-  // By the first of a locality's levels, which names its packages.
+  // The count of ranks so far, keyed by the first of a locality's levels, which names its packages.
   std::map<std::string, uint16_t> dealt_to_package;
   uint32_t rank = 0;
   for (uint32_t app = 0; const uint32_t app_size : map.launch.layout().app_sizes()) {

@@ -8,12 +8,12 @@
 
 namespace rankd {
 
-// Everything that ranks can ask of their job, its programs, its nodes and each other. A map
-// without local ranks gives what the ranks of another job can ask.
-// Its parts are registered one after another.
+// Builds the PMIx description of a job: all that ranks can ask about the job, its programs, its
+// nodes and each other. For a map without local ranks, it has what the ranks of another job can
+// ask. The caller registers the returned parts in order.
 Result<std::vector<PmixInfo>> describe_job(const JobMap& map);
 
-// The name by which this process's server goes. Its rank is 0.
+// The PMIx namespace of this process's server, whose rank is 0.
 std::string server_name_space();
 
 }  // namespace rankd

@@ -19,7 +19,7 @@ constexpr auto kTestedReleases =
     std::to_array<std::string_view>({"OpenPMIx 4.2.", "OpenPMIx 5.0.", "OpenPMIx 6.1."});
 
 // The library looks for its plug-ins and messages where it was installed. The relocatable archive
-// (scripts/make-archive) carries them in a folder that it could not know of.
+// (scripts/make-archive) keeps them in another folder, so point the library there.
 void point_to_bundled_files() {
   const std::string bundled = sibling_program("../lib/rankd/pmix");
   if (access(bundled.c_str(), F_OK) != 0) return;
@@ -40,23 +40,25 @@ void prepare_pmix_library(const std::string& folder) {
   setenv("PMIX_MCA_psec", "native", 0);
   // By itself, the server would pass a fence of one node's ranks without those that have died.
   setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 0);
-  // A debugging build would choose another than the one that ranks may have been told of.
+  // A debugging build would choose another buffer type than the one that foresee_pmix_variables()
+  // gives the ranks.
   setenv("PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC", 1);
-  // These would take what ranks log, and send it where nobody looks. The component that passes it
-  // to us has a different name in some releases, and is built into others.
+  // These components would divert what ranks log to places where nobody looks. They are excluded by
+  // name because the component that passes logs to us has different names in some releases, and is
+  // built in in others.
   setenv("PMIX_MCA_plog", "^smtp,stdfd,syslog", 0);
   // OpenPMIx looks for settings in the home folder, and crashes if the user has none.
   if (getenv("HOME") == nullptr) setenv("HOME", home_folder(geteuid()).value_or(folder).c_str(), 0);
   point_to_bundled_files();
 
-  // It was measured to shorten MPI_Finalize on these.
+  // Quick acknowledgements were measured to shorten MPI_Finalize on the tested releases.
   if (is_tested_pmix_release()) acknowledge_clients_at_once();
 }
 
 Result<> start_pmix_server(const pmix_server_module_t& upcalls, std::span<pmix_info_t> settings) {
   // A later release than our headers' copies a longer table, whose further upcalls must be null.
   std::array<pmix_server_module_t, 2> table{upcalls};
-  // Its threads inherit the mask, which leaves every signal to the loop.
+  // The server's threads inherit this mask, which leaves every signal to the loop.
   const SignalsBlocked blocked;
   return check_pmix(PMIx_server_init(table.data(), settings.data(), settings.size()),
                     "start the PMIx server");

@@ -11,17 +11,18 @@
 
 namespace rankd {
 
-// Whether it is one of the releases that scripts/test-libraries runs, or a patch of one.
+// Whether the loaded library is a release that scripts/test-libraries runs, or a patch of one.
 bool is_tested_pmix_release();
 
-// Call it before the server starts. `folder` is the server's own. The variables that this sets
-// reach no rank, because a rank's environment comes from its job, never from this process.
+// Configures the library through environment variables. Call this before the server starts.
+// `folder` is the server's own. The variables reach no rank, because a rank's environment comes
+// from its job, never from this process.
 void prepare_pmix_library(const std::string& folder);
 
 // A process can start one server, once.
 Result<> start_pmix_server(const pmix_server_module_t& upcalls, std::span<pmix_info_t> settings);
 
-// `what` follows "cannot" in the message.
+// Turns a PMIx status into a Result. The message is "cannot <what>" and the reason.
 Result<> check_pmix(pmix_status_t status, const char* what);
 
 }  // namespace rankd

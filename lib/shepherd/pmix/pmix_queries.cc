@@ -120,7 +120,7 @@ void add_process_rows(const std::string& key, const std::string& name_space,
   for (const ProcessRow& row : rows) {
     const pmix_proc_state_t alive =
         row.pid != 0 ? PMIX_PROC_STATE_RUNNING : PMIX_PROC_STATE_PREPPED;
-    // PMIx copies these, and changes nothing.
+    // The casts are safe: PMIx only copies the strings.
     infos.push_back({make_proc(name_space, row.rank), const_cast<char*>(row.host.c_str()),
                      const_cast<char*>(row.executable.c_str()), static_cast<pid_t>(row.pid),
                      row.exit_code.value_or(0),

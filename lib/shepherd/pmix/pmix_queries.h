@@ -1,4 +1,4 @@
-// What the answers to ranks' queries and to tools' have in common.
+// Helpers for answering PMIx queries, from both ranks and tools.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,7 @@
 
 namespace rankd {
 
+// One rank's row in a PMIx process table.
 struct ProcessRow {
   uint32_t rank = 0;
   const std::string& host;
@@ -23,7 +24,7 @@ struct ProcessRow {
 void add_process_rows(const std::string& key, const std::string& name_space,
                       std::span<const ProcessRow> rows, PmixInfo& results);
 
-// How a query for that many keys has gone, given that each known key adds one result.
+// The overall status of a query for `key_count` keys, given that each known key adds one result.
 pmix_status_t status_of_query(const PmixInfo& results, size_t key_count);
 
 }  // namespace rankd

@@ -1,5 +1,6 @@
-// What is said of the ranks on other nodes. The server expands a job's map into entries for every
-// rank, and copies them to every client. So a very wide job has no map, and we answer on demand.
+// Tells clients where the ranks of other nodes are. The PMIx server expands a job's map into
+// entries for every rank, and copies them to every client. So a very wide job is registered without
+// a map, and a rank's place is supplied on demand.
 #pragma once
 
 #include <string>
@@ -11,7 +12,7 @@
 
 namespace rankd {
 
-// A job's environment may move the size above which it has no map.
+// This variable, in a job's environment, changes the size above which the job has no map.
 inline constexpr std::string_view kMapLimitVariable = "RANKD_PMIX_MAP_LIMIT";
 
 bool has_pmix_map(const JobMap& map);

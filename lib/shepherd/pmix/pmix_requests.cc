@@ -1,4 +1,4 @@
-// The upcalls in which one rank asks for something.
+// The upcalls for a single rank's requests: names, events, logging and job control.
 #include "lib/shepherd/pmix/pmix_host.h"
 
 namespace rankd {
@@ -47,7 +47,7 @@ pmix_status_t lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t* in
   const InfoSpan directives(infos, count);
   wire::RankRequest::Lookup request;
   add_words(keys, *request.mutable_keys());
-  // It is a flag, or a count in which 0 stands for all.
+  // PMIX_WAIT is a flag, or a count of keys in which 0 means all.
   if (const pmix_value_t* wait = find_value(directives, PMIX_WAIT)) {
     const int64_t number = find_number(directives, PMIX_WAIT).value_or(0);
     const bool is_flag = wait->type == PMIX_BOOL || wait->type == PMIX_UNDEF;
@@ -69,7 +69,7 @@ pmix_status_t unpublish(const pmix_proc_t* proc, char** keys, const pmix_info_t*
   });
 }
 
-// The server also calls with news of its own, even before it has a job.
+// The server also makes upcalls for its own events, even before it has a job.
 bool is_local_rank(const pmix_proc_t& proc) {
   const WireupEngine* engine = pmix_host->engine;
   return engine != nullptr && engine->map().launch.name_space() == proc.nspace &&
@@ -79,7 +79,7 @@ bool is_local_rank(const pmix_proc_t& proc) {
 pmix_status_t notify_event(pmix_status_t code, const pmix_proc_t* source, pmix_data_range_t range,
                            pmix_info_t* infos, size_t count, pmix_op_cbfunc_t /*done*/,
                            void* /*context*/) {
-  // Only what a local rank raised: the rest is the server's own news, or came from another node.
+  // Forward only a local rank's events. The others are the server's own, or came from another node.
   if (!is_local_rank(*source) || code == PMIX_MODEL_DECLARED) return PMIX_OPERATION_SUCCEEDED;
   wire::RankRequest::Event event;
   event.set_code(code);
@@ -105,7 +105,8 @@ void log(const pmix_proc_t* proc, const pmix_info_t* data, size_t count,
   });
 }
 
-// The server takes requests to remove a rank's files by itself, and passes on the rest.
+// The server handles requests to remove a rank's files by itself, and makes this upcall for the
+// rest.
 pmix_status_t job_control(const pmix_proc_t* proc, const pmix_proc_t* targets, size_t count,
                           const pmix_info_t* infos, size_t info_count, pmix_info_cbfunc_t done,
                           void* context) {

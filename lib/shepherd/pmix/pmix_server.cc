@@ -44,8 +44,9 @@ pmix_status_t on_abort(const pmix_proc_t* proc, void* /*object*/, int code, cons
                        void* context) {
   // Open MPI says "N/A" where it has nothing to say.
   const std::string text = message == nullptr || message == std::string_view("N/A") ? "" : message;
-  // A rank without an answer stays until the shepherd kills it, a moment later. Meanwhile a wrapper
-  // script around the peer that died can exit with its status, before the job is stopped.
+  // Leave this abort unanswered, so that the rank stays until the shepherd kills it a moment later.
+  // That gives a wrapper script around the dead peer time to exit with its own status before the
+  // job is stopped.
   if (is_abort_for_lost_peer(code, text)) done = nullptr;
   return post(done, context,
               [=, rank = Rank(proc->rank), time_ns = monotonic_ns()](WireupEngine& engine) {
@@ -80,7 +81,7 @@ void announce_deaths(const RankSet& dead) {
   }
 }
 
-// Clients that were told to stop in PMIx_Init wait there for this.
+// Releases the clients that were told to stop in PMIx_Init.
 void announce_release() {
   PmixInfo infos;
   infos.add_flag(PMIX_EVENT_NON_DEFAULT, true);
@@ -95,7 +96,7 @@ void pass_on_event(const wire::RankRequest::Event& event) {
               unpack_infos(event.info()));
 }
 
-// The server works in order, so it has the job before whatever we tell it next.
+// There is no need to wait: the server works in order, so it has the job before our next call.
 void register_other_job(const JobMap& map) {
   Result<std::vector<PmixInfo>> described = describe_job(map);
   if (!described) return;
@@ -134,7 +135,7 @@ Result<> PmixServer::start_library() {
   info.add_flag(PMIX_SERVER_SHARE_TOPOLOGY, true);
   std::string source = "hwloc";
   pmix_topology_t topology{source.data(), machine.release()};
-  // By reference: the server goes on using this very topology.
+  // Pass the topology by reference, as the server goes on using this very object.
   pmix_info_t lent{PMIX_TOPOLOGY2};
   lent.value.type = PMIX_TOPO;
   lent.value.data.topo = &topology;

@@ -14,19 +14,23 @@
 
 namespace rankd {
 
-// The OpenPMIx server, as an adapter over the wire-up engine. A process can have one, and it lasts
-// until the process exits: shutting it down can hang.
+// Runs the OpenPMIx server as an adapter over the wire-up engine. A process can have one server,
+// which lasts until the process exits, because shutting it down can hang. Use this class only on
+// the loop's thread.
 //
-// Many ranks never call PMIx, so they are given a port of our own. The first connection to it
-// starts the server and registers the job, and each is then handed over to the server.
+// Many ranks never call PMIx, so the server starts lazily. Ranks are given a port on which this
+// class listens. The first connection starts the server and registers the job, and every connection
+// is then handed over to the server.
 //
-// Its upcalls arrive on its own thread, where they only copy their arguments and post to the loop.
-// The loop waits for that thread only until the job is registered, and no client is connected then.
+// The server's upcalls arrive on its own thread, where they only copy their arguments and post to
+// the loop. The loop waits for that thread only until the job is registered, when no client is
+// connected yet.
 class PmixServer {
  public:
   struct Settings {
     std::string host;
-    // The machine's topology is shared through it, so that no rank has to discover that.
+    // The server's folder. It shares the machine's topology there, so that no rank has to discover
+    // it.
     std::string folder;
     std::function<Result<HwlocMachine>()> find_machine;
   };
@@ -34,9 +38,11 @@ class PmixServer {
   PmixServer(Loop& loop, Settings settings);
   PmixServer(const PmixServer&) = delete;
 
-  // Starts the server now, unless that has been tried. Refuses if other users could reach it.
+  // Starts the server now, unless a start has already been tried. Fails if other users could reach
+  // the server.
   Result<> start();
-  // `on_failure` is for a server that fails after this call.
+  // Serves the engine's job, and returns the variables that lead each local rank to the server.
+  // `on_failure` is called if the server fails after this call.
   Result<PmixVariables> serve(WireupEngine& engine, std::function<void(const Error&)> on_failure);
   // Only a server that has not started can forget its job, and serve another.
   bool has_started() const { return started_.has_value(); }
@@ -45,7 +51,7 @@ class PmixServer {
  private:
   Result<> start_library();
   Result<> register_job();
-  // Starts the server and registers the job, unless that has been tried.
+  // Starts the server and registers the job, unless both have already been tried.
   bool get_ready();
   void when_ready(Task task);
   void handle_client(Fd client);
@@ -53,7 +59,8 @@ class PmixServer {
   Loop& loop_;
   Settings settings_;
   bool can_wait_;
-  // Release 4.2 uses select(), so it needs low descriptors however many the ranks have taken.
+  // Low descriptors that are kept free for the server. OpenPMIx 4.2 uses select(), so it needs low
+  // numbers however many the ranks' pipes have used.
   std::vector<Fd> reserved_fds_;
   WireupEngine* engine_ = nullptr;
   std::function<void(const Error&)> on_failure_;

@@ -25,21 +25,23 @@ namespace {
 // A busy machine may take long to run the server's thread.
 constexpr int kGuardLimitMs = 30'000;
 
-// accept and writev have no argument that could carry these.
+// These flags are global because accept() and writev() have no context argument.
 std::atomic<bool> acknowledges_at_once = false;
 std::atomic<bool> guard_has_acted = false;
 
-// We wake the server with a connection of our own, the knock, for each client that we hand over.
+// For each client that is handed over, we open a connection of our own to wake the server. Our
+// accept() then swaps the client for that wake-up connection.
 struct HandedOver {
-  Fd knock;
+  Fd wake_up;
   Fd client;
 };
 std::mutex handing_over;
-// By the knock's port.
+// Keyed by the local port of the wake-up connection.
 std::map<uint16_t, HandedOver> handed_over;
 
 std::mutex counting_clients;
-// The inode of each client's socket, by its descriptor. The inode shows when that is used again.
+// The inode of each client's socket, by descriptor. A changed inode shows that the descriptor has
+// been closed and reused.
 std::map<int, ino_t> client_sockets;
 
 // 0 if the descriptor is closed.
@@ -58,7 +60,8 @@ uint16_t port_of(const sockaddr_storage& address) {
   return ntohs(reinterpret_cast<const sockaddr_in&>(address).sin_port);
 }
 
-// Empty unless `accepted` is a knock.
+// If `accepted` is a wake-up connection, returns the client that it stands for. Otherwise returns
+// an empty Fd.
 Fd receive_handed_over(const Fd& accepted) {
   sockaddr_storage peer{};
   socklen_t size = sizeof(peer);
@@ -125,7 +128,7 @@ Result<ServerSocket> ServerSocket::find(const std::set<uint16_t>& other_ports) {
 
 Result<Fd> ServerSocket::connect() const {
   Fd connection(socket(address_.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  // With this, closing the connection does not hold its port for a minute.
+  // Close with a reset, so that the port is not held in TIME_WAIT for a minute.
   const linger reset{.l_onoff = 1, .l_linger = 0};
   if (!connection ||
       setsockopt(connection.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) != 0 ||
@@ -138,16 +141,16 @@ Result<Fd> ServerSocket::connect() const {
 
 Result<> ServerSocket::hand_over(Fd client) const {
   const std::scoped_lock lock(handing_over);
-  Fd knock = RANKD_TRY(connect());
-  const uint16_t port = local_port(knock);
-  handed_over[port] = {std::move(knock), std::move(client)};
+  Fd wake_up = RANKD_TRY(connect());
+  const uint16_t port = local_port(wake_up);
+  handed_over[port] = {std::move(wake_up), std::move(client)};
   return {};
 }
 
 Result<> check_guard(const ServerSocket& server) {
   const Fd connection = RANKD_TRY(server.connect());
-  // Our accept closes the connection. A server that took it in another way would wait for a
-  // greeting, and closes it only because of this.
+  // Our accept() closes the test connection. A server that accepted it in another way would wait
+  // for a greeting, and this shutdown makes that server close it too.
   shutdown(connection.get(), SHUT_WR);
   pollfd closed{.fd = connection.get(), .events = POLLIN};
   while (poll(&closed, 1, kGuardLimitMs) < 0 && errno == EINTR) {
@@ -163,13 +166,14 @@ Result<> check_guard(const ServerSocket& server) {
 extern "C" int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
   rankd::Fd connection(accept4(fd, addr, addr_len, SOCK_CLOEXEC));
   if (!connection) return -1;
-  // No rank knows this port before the check has finished, so the first connection is no rank's.
+  // The first connection is check_guard()'s, since no rank knows this port before the check has
+  // finished.
   const bool is_first = !rankd::guard_has_acted.exchange(true);
   if (rankd::Fd client = rankd::receive_handed_over(connection)) {
     connection = std::move(client);
   } else if (is_first || !rankd::is_from_our_user(connection.get())) {
-    // There is no error after which every release goes on listening. So the server gets a socket
-    // that is connected to nothing, and drops it at the first read.
+    // Some releases stop listening after any error from accept(). So return an unconnected socket
+    // instead, which the server drops at its first read.
     connection = rankd::Fd();
     return socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   }

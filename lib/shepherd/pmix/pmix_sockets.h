@@ -1,8 +1,9 @@
-// OpenPMIx has no hook for its sockets: it never calls the `listener` upcall. The dynamic linker
-// prefers a program's own definitions to the C library's, so the shepherd defines two calls:
+// Control over the PMIx server's sockets. OpenPMIx has no hook for them: it never calls the
+// `listener` upcall. The dynamic linker prefers a program's own definitions to the C library's, so
+// the shepherd defines two functions:
 //
-//   accept   keeps other users' connections from the server, and slips it those handed over
-//   writev   has the kernel acknowledge a client's requests at once
+//   accept   rejects other users' connections, and returns those that hand_over() has queued
+//   writev   makes the kernel acknowledge a client's requests at once
 #pragma once
 
 #include <sys/socket.h>
@@ -15,7 +16,7 @@
 
 namespace rankd {
 
-// Switches on what our writev adds. Call it before the server starts.
+// Makes our writev turn on quick acknowledgements. Call this before the server starts.
 void acknowledge_clients_at_once();
 
 // The number of clients whose connections the server has not closed.
@@ -27,19 +28,21 @@ std::set<uint16_t> find_listening_ports();
 // The socket on which the PMIx server in this process listens.
 class ServerSocket {
  public:
-  // Call it once the server listens. `other_ports` are those of our own listeners.
+  // Finds the server's socket once it listens. `other_ports` are the ports of this process's other
+  // listeners.
   static Result<ServerSocket> find(const std::set<uint16_t>& other_ports = {});
 
   Result<Fd> connect() const;
-  // Has the server take a connection that we have accepted, as if it had accepted it itself.
+  // Passes a connection that we have accepted to the server, as if the server had accepted it
+  // itself.
   Result<> hand_over(Fd client) const;
 
  private:
   sockaddr_storage address_{};
 };
 
-// Finds out whether the server really takes its connections through our accept, by making one.
-// Nothing promises that: a release could call accept4, or the library could be linked otherwise.
+// Makes a test connection, to check that the server really accepts through our accept(). Nothing
+// guarantees that: a release could call accept4, or the library could be linked differently.
 Result<> check_guard(const ServerSocket& server);
 
 }  // namespace rankd

@@ -9,7 +9,8 @@
 namespace rankd {
 namespace {
 
-// Libraries pass their whole environment on. These tell a process of its own server and job.
+// Libraries pass their whole environment to a spawn. These variables describe the parent's own
+// server and job, and are dropped.
 constexpr auto kConnectionVariables = std::to_array<std::string_view>(
     {"PMIX_NAMESPACE=", "PMIX_RANK=", "PMIX_ID=", "PMIX_SERVER_",
      "PMIX_SYSTEM_TMPDIR=", "PMIX_HOSTNAME=", "PMIX_VERSION=", "PMIX_SECURITY_MODE=",

@@ -26,8 +26,8 @@ namespace {
 // How long a tool may leave its data unread, or stay after the job's end.
 constexpr std::chrono::seconds kToolLimit(10);
 
-// Passes bytes between the tool's connection and the server, which cannot adopt a connection that
-// it has not accepted. The process ends when either side does.
+// Copies bytes between the tool's connection and the server, which cannot adopt a connection that
+// it has not accepted. The process ends when either side closes.
 class Relay {
  public:
   Relay(Fd tool, Fd server) : tool_(std::move(tool)), server_(std::move(server)) {
@@ -40,7 +40,7 @@ class Relay {
     std::thread([this] { copy(server_, tool_, sending_to_tool_); }).detach();
   }
 
-  // Blocks while the tool is behind. The server itself would queue without limit.
+  // Blocks while the tool is slow to read. The server itself would queue without limit.
   void await_room() { const std::scoped_lock lock(sending_to_tool_); }
 
  private:
@@ -73,11 +73,11 @@ class ToolServer {
       : tool_(std::move(tool)),
         folder_(std::move(folder)),
         launcher_(loop, std::move(launcher),
-                  {.on_frame = [this](std::string_view frame) { take(frame); },
+                  {.on_frame = [this](std::string_view frame) { handle_frame(frame); },
                    .on_close = [this] { exit_timer_.start_unless_running({}); }}),
         exit_timer_(loop, [] { _exit(0); }) {}
 
-  // From any thread.
+  // Any thread may call this.
   void tell_launcher(wire::FromToolServer message) {
     loop.post([this, message = std::move(message)] { launcher_.send(message); });
   }
@@ -96,7 +96,7 @@ class ToolServer {
   const pmix_proc_t tool_proc = make_proc(fmt::format("rankd-tool-{}", getpid()), 0);
 
  private:
-  void take(std::string_view frame);
+  void handle_frame(std::string_view frame);
   Result<> start();
   void answer(const ToolQuery& query, const wire::ProcessTables& jobs) const;
   void deliver(std::string_view batch);
@@ -107,11 +107,11 @@ class ToolServer {
   Connection launcher_;
   Timer exit_timer_;
   std::optional<Relay> relay_;
-  // They wait for the next tables from rankrun.
+  // Queries that are waiting for the next process tables from rankrun.
   std::deque<ToolQuery> queries_;
 };
 
-// Upcalls carry no context, so they find their way through this.
+// A global, because PMIx's upcalls have no context argument.
 ToolServer* tool_server = nullptr;
 
 void admit_tool(pmix_info_t* /*infos*/, size_t /*count*/, pmix_tool_connection_cbfunc_t done,
@@ -172,7 +172,7 @@ pmix_status_t control_job(const pmix_proc_t* /*proc*/, const pmix_proc_t* target
   return PMIX_SUCCESS;
 }
 
-void ToolServer::take(std::string_view frame) {
+void ToolServer::handle_frame(std::string_view frame) {
   wire::ToToolServer message;
   if (!decode_message(message, frame)) return;
   if (message.has_greeting()) {
@@ -248,7 +248,7 @@ void ToolServer::deliver(std::string_view batch) {
     if (data.empty()) return;
     relay_->await_room();
     const pmix_proc_t source = make_proc(names.job_name_space(), label.rank());
-    // PMIx copies the bytes, and changes nothing.
+    // The cast is safe: PMIx only copies the bytes.
     const pmix_byte_object_t bytes{const_cast<char*>(data.data()), data.size()};
     const bool is_stdout = label.stream() == v1::STREAM_STDOUT;
     PMIx_server_IOF_deliver(&source, is_stdout ? PMIX_FWD_STDOUT_CHANNEL : PMIX_FWD_STDERR_CHANNEL,

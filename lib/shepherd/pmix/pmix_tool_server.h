@@ -1,5 +1,6 @@
 // A PMIx server for one tool, such as a debugger. A client can hang or crash OpenPMIx's server, so
-// a tool never meets the one that serves the ranks: rankrun starts a process for each connection.
+// tools never connect to the server of the ranks. Instead, rankrun starts a process for each tool's
+// connection.
 #pragma once
 
 #include <string>
@@ -8,8 +9,9 @@
 
 namespace rankd {
 
-// Serves the tool with what rankrun says, in the messages of wire/tool.proto. It ends the process
-// when either of them has gone. `folder` is for the server's files.
+// Serves the tool on the socket `tool`, with information that rankrun sends over `launcher` in the
+// messages of wire/tool.proto. Ends the process when the tool or rankrun disconnects. `folder` is
+// for the server's files.
 [[noreturn]] void serve_pmix_tool(Fd tool, Fd launcher, const std::string& folder);
 
 }  // namespace rankd

@@ -13,14 +13,15 @@ namespace rankd {
 // One list for each local rank.
 using PmixVariables = std::vector<std::vector<std::string>>;
 
-// Whether we know what the library would say: its release is one that the tests compare, and no
-// PMIX_MCA_ variable changes its ways. Ask before prepare_pmix_library() sets some.
+// Whether foresee_pmix_variables() would give the same variables as the library: the release is one
+// that the tests compare, and no PMIX_MCA_ variable changes its behaviour. Call this before
+// prepare_pmix_library(), which sets such variables.
 bool can_foresee_pmix_variables();
 
-// Needs no server. The ranks will call `port` on loopback.
+// Computes the variables without a running server. The ranks will connect to `port` on loopback.
 PmixVariables foresee_pmix_variables(const JobMap& map, const std::string& folder, uint16_t port);
 
-// Asks the server, which must have the job.
+// Asks the running server for the variables. The job must be registered.
 Result<PmixVariables> ask_for_pmix_variables(const JobMap& map);
 
 }  // namespace rankd

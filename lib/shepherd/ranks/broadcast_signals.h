@@ -12,8 +12,9 @@
 
 namespace rankd {
 
-// Notices the signals that a scheduler sends to every process of a job, the shepherd and the ranks
-// alike. rankrun hears of the same signal and passes it on, and the ranks must not get it twice.
+// Records the signals that a scheduler sends to every process of a job, the shepherd and the ranks
+// alike. rankrun receives the same signal and forwards it, and the ranks must not get it twice. Use
+// it only on the loop's thread.
 class BroadcastSignals {
  public:
   BroadcastSignals(Loop& loop, const std::function<void(int signal)>& on_signal) {
@@ -25,17 +26,18 @@ class BroadcastSignals {
     }
   }
 
-  // Whether the ranks have had this signal from outside, at about the time that rankrun's copy was
-  // sent or since. It says so once for each time.
+  // Whether the scheduler has already delivered this signal to the ranks, shortly before rankrun
+  // forwarded it at `sent_ns` or since. Each delivery is reported only once.
   bool take(int signal, int64_t sent_ns = kNever) {
     const auto seen = seen_.extract(signal);
     return seen && std::min(sent_ns, monotonic_ns()) - seen.mapped() < kSameEvent;
   }
-  // Call it when the ranks start, since they have had none of the signals so far.
+  // Call this when the ranks start, since they have received none of the earlier signals.
   void forget() { seen_.clear(); }
 
  private:
-  // Long enough for daemons that the same signal has ended to start again.
+  // How far apart the two copies of a signal may be. It allows for daemons that the signal has
+  // killed to start again.
   static constexpr int64_t kSameEvent = 3 * kSecond;
 
   std::deque<SignalWatch> watches_;

@@ -11,27 +11,29 @@
 
 namespace rankd {
 
-// Copies the launcher's input to the local ranks that read it, at the pace of the slowest. A rank
-// that closes its input or ends no longer counts.
+// Copies rankrun's input to the local ranks that read it, at the pace of the slowest. A rank that
+// closes its input or ends no longer holds the others up. It owns the writing ends and the queued
+// input. Use it only on the loop's thread.
 class InputFeeder {
  public:
-  // `on_consumed` gets the size of each message that every rank has taken.
+  // `on_consumed` is called with the size of each message once it has been written to every rank.
   InputFeeder(Loop& loop, std::function<void(size_t)> on_consumed)
       : loop_(loop), on_consumed_(std::move(on_consumed)) {}
 
-  // Returns the end that the rank reads from.
+  // Makes a pipe for a local rank, and returns the end that the rank reads from.
   Result<Fd> open(uint32_t local);
-  // In place of open(), for the one rank that reads through the master of a terminal.
+  // An alternative to open() for the one rank whose input is a pseudo-terminal.
   void attach_terminal(uint32_t local, Fd master);
   void close(uint32_t local);
 
-  // Takes the next message from the launcher: some input, its end, or a new size of window.
+  // Queues the next message from rankrun: some input, the end of the input, or a new window size.
   void take(std::string message);
 
  private:
   struct Reader {
     std::optional<FdWatch> watch;
-    // The message that it is at, counted from the first, and how much of its data it has.
+    // The reader's position: the number of its current message, and how many of that message's
+    // bytes it has been given.
     uint64_t message = 0;
     size_t offset = 0;
     bool is_terminal = false;

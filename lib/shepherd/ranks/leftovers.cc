@@ -21,7 +21,7 @@ bool reap_children(const std::function<bool(pid_t)>& is_rank,
     if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return false;
     if (info.si_pid == 0 || (info.si_code != CLD_TRAPPED && is_rank(info.si_pid))) return true;
     if (info.si_code == CLD_TRAPPED) {
-      // This cannot reap a rank that has been killed since.
+      // With only WSTOPPED, this call cannot reap a rank that has been killed in the meantime.
       const pid_t pid = std::exchange(info.si_pid, 0);
       waitid(P_PID, pid, &info, WSTOPPED | WNOHANG);
       if (info.si_pid != 0) on_status(pid, W_STOPCODE(info.si_status));
@@ -47,19 +47,19 @@ bool kill_children(const std::function<bool(pid_t)>& spared) {
 
 void kill_marked_processes(std::string_view name_space, std::string_view folder) {
   if (name_space.empty()) return;
-  const std::string job_mark = fmt::format("PMIX_NAMESPACE={}", name_space);
-  // The job's other nodes may be on this machine too.
-  const std::string node_mark = fmt::format("PMIX_SERVER_TMPDIR={}/", folder);
-  const auto is_marked = [&](pid_t pid) {
+  const std::string job_variable = fmt::format("PMIX_NAMESPACE={}", name_space);
+  // Match the folder too, because the job's other nodes may be on this machine.
+  const std::string node_variable = fmt::format("PMIX_SERVER_TMPDIR={}/", folder);
+  const auto is_of_job = [&](pid_t pid) {
     const std::string environment = read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
-    return environment.contains(job_mark) && environment.contains(node_mark);
+    return environment.contains(job_variable) && environment.contains(node_variable);
   };
-  // Again until none is found, since one may fork while we look.
+  // Repeat until no process is found, since a process may fork during the scan.
   for (bool found = true; found;) {
     std::vector<Pidfd> killed;
     for (const pid_t pid : list_processes()) {
       const std::optional<ProcessState> state = read_process_state(pid);
-      if (!state || !is_marked(pid)) continue;
+      if (!state || !is_of_job(pid)) continue;
       Result<Pidfd> pidfd = Pidfd::open(pid, state->start_ticks);
       if (pidfd && signal_pidfd(*pidfd, SIGKILL)) killed.push_back(*std::move(pidfd));
     }

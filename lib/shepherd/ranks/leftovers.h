@@ -11,19 +11,19 @@
 
 namespace rankd {
 
-// Passes on what waitpid() has to say of children and traced threads, up to the first end of one
-// that `is_rank`. Returns whether any child is left.
+// Calls `on_status` with each pending wait status of children and traced threads. It stops at the
+// first exit of a process that `is_rank`, which Ranks reaps. Returns whether any child is left.
 bool reap_children(const std::function<bool(pid_t)>& is_rank,
                    const std::function<void(pid_t, int status)>& on_status);
 
 std::vector<pid_t> list_children();
 
-// Kills those of this process's children that are not `spared`, whose own children then become
-// ours. Returns false if there was none that could be killed.
+// Kills this process's children, except the `spared` ones. Their own children are then reparented
+// to this process. Returns false if there was no child that could be killed.
 bool kill_children(const std::function<bool(pid_t)>& spared);
 
-// Cleans up after a shepherd that was killed. It kills this user's processes that have the job's
-// namespace and this folder in their environment, and waits for them.
+// Cleans up after a shepherd that was killed. It kills this user's processes whose environment has
+// the job's namespace and `folder`, and waits for them to end.
 void kill_marked_processes(std::string_view name_space, std::string_view folder);
 
 // Empties the user's part of the job folder, and removes the scratch folder if it is ours.

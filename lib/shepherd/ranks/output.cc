@@ -18,7 +18,7 @@ constexpr size_t kDefaultPipeBytes = 64 << 10;
 constexpr size_t kReadBytes = 256 << 10;
 constexpr size_t kBatchBytes = 128 << 10;
 constexpr size_t kLongestLine = 1 << 20;
-// For all ranks together.
+// The most bytes of incomplete lines that are held, for all ranks together.
 constexpr size_t kMostHeldBytes = 24 << 20;
 constexpr int64_t kQuiet = 100 * kMillisecond;
 constexpr std::chrono::milliseconds kQuietCheck(20);
@@ -44,7 +44,7 @@ OutputCollector::OutputCollector(Loop& loop, std::unique_ptr<OutputSink> sink, C
 
 Result<Fd> OutputCollector::open(Rank rank, v1::Stream stream, bool terminal) {
   std::optional<FdPair> ends = terminal ? make_terminal() : std::nullopt;
-  // A machine has only so many terminals, and a pipe loses nothing but promptness.
+  // Fall back to a pipe if the machine has run out of terminals. Output is then only less prompt.
   if (!ends) ends = RANKD_TRY(make_pipe());
   add_source(rank, stream, std::move(ends->read));
   return std::move(ends->write);
@@ -82,12 +82,12 @@ bool OutputCollector::read(Source& source) {
       fcntl(fd, F_SETPIPE_SZ, kReadBytes);
     }
     dropped_ |= discarding_;
-    if (!discarding_) take(source, {buffer_.get(), static_cast<size_t>(count)});
+    if (!discarding_) handle_data(source, {buffer_.get(), static_cast<size_t>(count)});
   } while (finishing_ && !discarding_);
   return true;
 }
 
-void OutputCollector::take(Source& source, std::string_view data) {
+void OutputCollector::handle_data(Source& source, std::string_view data) {
   source.last_read_ns = monotonic_ns();
   bytes_read_ += data.size();
   if (const void* newline = memrchr(data.data(), '\n', data.size())) {
@@ -126,7 +126,7 @@ void OutputCollector::add_lines(Rank rank, v1::Stream stream, std::string_view t
   std::string lines(text);
   if (!lines.ends_with('\n')) lines += '\n';
   for (size_t at = 0; at < lines.size(); at += kReadBytes) {
-    take(source, std::string_view(lines).substr(at, kReadBytes));
+    handle_data(source, std::string_view(lines).substr(at, kReadBytes));
   }
   flush();
 }
@@ -155,7 +155,7 @@ void OutputCollector::release_open_lines() {
     if (source.open_line.empty() || source.paused || now_ns - source.opened_ns < kQuiet) continue;
     // A progress bar redraws its line and may never be quiet.
     const bool redraws = source.open_line.contains('\r');
-    // The rest of the line may be in the pipe, if it is we who were slow.
+    // Read once more first: the rest of the line may be in the pipe if the shepherd was slow.
     if (redraws || (now_ns - source.last_read_ns >= kQuiet && !read(source)))
       emit(source, {}, true);
   }
@@ -163,7 +163,8 @@ void OutputCollector::release_open_lines() {
 }
 
 void OutputCollector::resume() {
-  // The longest wait goes first, so that one busy rank cannot starve the others.
+  // Resume the source that has waited longest first, so that one busy rank cannot starve the
+  // others.
   while (!paused_.empty() && (discarding_ || sink_->has_room())) {
     Source& source = *paused_.front();
     paused_.pop_front();

@@ -12,10 +12,12 @@
 
 namespace rankd {
 
-// Reads the ranks' output and passes it to a sink in whole lines. An open line is held until it
-// reaches 1 MiB, or until its rank has been quiet for 100 ms. In that case it is marked as
-// unfinished, and its reader decides whether to show it yet. While the sink has no room nothing is
-// read, so the ranks block in their own writes.
+// Reads the ranks' output and passes it to a sink in whole lines. It owns the sink and the reading
+// ends of the ranks' streams. Use it only on the loop's thread.
+//
+// An incomplete line is held until it reaches 1 MiB, or until its rank has been quiet for 100 ms.
+// After a quiet spell the line is sent flagged as unfinished, and the receiver decides whether to
+// show it yet. While the sink has no room nothing is read, so the ranks block in their own writes.
 class OutputCollector {
  public:
   struct Callbacks {
@@ -31,7 +33,7 @@ class OutputCollector {
   // Makes a pipe, or with `terminal` a pseudo-terminal, and returns the end that the rank writes
   // to.
   Result<Fd> open(Rank rank, v1::Stream stream, bool terminal);
-  // Reads the master of a terminal at which a person types. Nothing of it is held back.
+  // Reads the master of an interactive terminal. Incomplete lines from it are not held back.
   void attach_terminal(Rank rank, Fd master);
 
   // Adds lines that a rank has asked the runtime to write for it.
@@ -39,18 +41,18 @@ class OutputCollector {
 
   // Call this when the sink may have room again, to go on reading.
   void resume();
-  // Drops what has been read and what will be.
+  // Drops all output, both buffered and future.
   void discard();
   // Call this when no process of the job is left. From then on, a stream with nothing to read is at
   // its end.
   void finish();
 
   uint64_t bytes_read() const { return bytes_read_; }
-  // Some rank has written what the sink has no room for.
+  // Whether a rank has output waiting for which the sink has no room.
   bool is_blocked() const { return !paused_.empty(); }
   bool any_open() const { return open_count_ > 0; }
   bool is_done() const { return discarding_ || (!any_open() && sink_->is_flushed()); }
-  // Once is_done(): some of what the ranks wrote has not reached the sink's reader.
+  // Whether some of the ranks' output never reached the sink's reader. Valid once is_done().
   bool has_dropped() const { return dropped_ || !sink_->is_flushed(); }
 
  private:
@@ -69,9 +71,9 @@ class OutputCollector {
   };
 
   Source& add_source(Rank rank, v1::Stream stream, Fd fd);
-  // Returns false if it found the stream empty.
+  // Returns false if there was nothing to read.
   bool read(Source& source);
-  void take(Source& source, std::string_view data);
+  void handle_data(Source& source, std::string_view data);
   void emit(Source& source, std::string_view tail, bool unfinished = false);
   void close(Source& source);
   void release_open_lines();

@@ -1,4 +1,5 @@
-// The three places that ranks' output can go.
+// The three destinations of ranks' output: rankrun, a detached job's spool, and files in an output
+// directory.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +13,7 @@
 
 namespace rankd {
 
+// A destination for batches of output. OutputCollector calls it on the loop's thread.
 class OutputSink {
  public:
   virtual ~OutputSink() = default;
@@ -29,8 +31,8 @@ class OutputSink {
 
 std::unique_ptr<OutputSink> make_launcher_sink(Channel& channel);
 std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes);
-// What becomes of an output file that is there already. kSetAside renames it to NAME.1, or to the
-// next number that is free.
+// What to do with an output file that already exists. kSetAside renames it to NAME.1, or to the
+// next free number.
 enum class OldOutput { kReplace, kAppend, kSetAside };
 std::unique_ptr<OutputSink> make_directory_sink(OldOutput old);
 

@@ -10,8 +10,8 @@
 namespace rankd {
 namespace {
 
-// Below the range that Linux gives to outgoing connections, one of which could otherwise take the
-// port before the rank listens on it.
+// The ports lie below the range that Linux uses for outgoing connections, which could otherwise
+// take a port before the rank listens on it.
 constexpr uint32_t kFirstPort = 12000;
 constexpr uint32_t kPortCount = 20000;
 

@@ -8,8 +8,8 @@
 
 namespace rankd {
 
-// Hands out TCP ports for %{port}. Each is free when it is handed out, and no other job on this
-// host gets it while this object lives.
+// Hands out TCP ports for %{port}. Each port is free when it is handed out. This object owns a
+// host-wide claim on each, so no other job on this host gets the same port.
 class Ports {
  public:
   Ports();

@@ -40,7 +40,7 @@ void PreloadFolder::handle_folder_filled(Result<> result) {
     inputs_ = list_folder(folder);
     is_in_place_ = finds_in_place(*inputs_);
   }
-  // On a full disk, the job's own records need the room.
+  // Remove a failed copy at once, because on a full disk the job's own records need the room.
   if (!result || is_in_place_) remove_tree(folder);
   callbacks_.on_filled(std::move(result));
 }

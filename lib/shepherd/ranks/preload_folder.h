@@ -10,9 +10,10 @@
 
 namespace rankd {
 
-// The folder in which a job's preloaded files are on this node. It fills the folder, from the job's
-// tree or as a copy of what a sweep has brought, and in the end sends rankrun what the ranks have
-// made or changed in it. A spawned job shares the folder of the job that was submitted.
+// Manages the folder that holds a job's preloaded files on this node. It fills the folder, either
+// from the job's tree of nodes or by copying the files that a sweep has already brought. At the end
+// it sends rankrun the files that the ranks have made or changed there. A spawned job uses the
+// folder of the job that was submitted. Use it only on the loop's thread.
 class PreloadFolder {
  public:
   struct Callbacks {
@@ -26,14 +27,15 @@ class PreloadFolder {
   PreloadFolder(const PreloadFolder&) = delete;
 
   void fill();
-  // Takes a packet of the channel for preloaded files, or of that for results.
+  // Handles a packet of the channel for preloaded files, or of the channel for results.
   void handle_packet(const PacketView& packet);
-  // Once it is filled: this host has the files in the job's own directory, so there is no folder.
+  // Whether this host already has the files in the job's own directory, so that no folder is
+  // needed. Valid after `on_filled`.
   bool is_in_place() const { return is_in_place_; }
 
-  // Call it when no process of the job is left.
+  // Starts sending the result files. Call this when no process of the job is left.
   void send_results();
-  // Nobody will take the results.
+  // Gives up on the results, because there is no rankrun to receive them.
   void discard() { is_discarding_ = true; }
   bool is_done() const { return is_discarding_ || !sender_ || sender_->is_delivered(); }
 

@@ -10,7 +10,8 @@
 namespace rankd {
 namespace {
 
-// A node above this one may be lost, in a job that goes on without it.
+// How long to wait for data. A parent node in the tree may be lost in a job that goes on without
+// it.
 constexpr std::chrono::seconds kStallLimit(120);
 constexpr std::chrono::milliseconds kChannelTick(Channel::kTickMs);
 

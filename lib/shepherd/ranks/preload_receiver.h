@@ -14,13 +14,14 @@
 
 namespace rankd {
 
-// Writes a job's preloaded files on this node, and passes them on to its children in the job's
-// tree. It takes them no faster than its slowest child does, so its memory does not grow with them.
+// Receives a job's preloaded files, writes them on this node, and forwards them to the node's
+// children in the job's tree. It accepts data no faster than its slowest child, so its memory use
+// does not depend on the files' size. Use it only on the loop's thread.
 class PreloadReceiver {
  public:
   struct Callbacks {
     std::function<void(const PacketView&)> transmit;
-    // Called once, when every file is here or one cannot be.
+    // Called once, when every file has been stored or one has failed.
     std::function<void(Result<>)> on_done;
   };
 
@@ -39,7 +40,7 @@ class PreloadReceiver {
   Endpoint source_;
   Channel from_source_;
   std::map<Endpoint, Channel> children_;
-  // What the source has not been told that we have made room for.
+  // Bytes that have been handled but not yet reported to the source as free room.
   size_t unconsumed_ = 0;
   FileWriter writer_;
   bool is_done_ = false;

@@ -26,7 +26,8 @@ namespace {
 
 constexpr std::string_view kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
 
-// What ssh or a scheduler gave the daemon, which we have inherited. Nothing if neither started it.
+// The variables that ssh or a scheduler gave the daemon, which the shepherd has inherited. Nothing
+// if neither started the daemon.
 std::optional<Environment> starter_variables() {
   const char* names = getenv(kStarterVariables);
   if (names == nullptr) return std::nullopt;
@@ -37,17 +38,18 @@ std::optional<Environment> starter_variables() {
   return variables;
 }
 
-// The caller's variables, as they are right on this host.
+// Adapts the caller's variables to this host.
 Environment localize(const wire::Launch& launch, Environment caller, bool standalone) {
   const bool had_host_name = caller.get("HOSTNAME").has_value();
   if (std::optional<Environment> starter = starter_variables())
     caller = lay_over_starter(caller, *std::move(starter), launch.owner().uid() != geteuid());
-  // Only a shell sets it, so few starters do.
+  // Only a shell sets HOSTNAME, so few starters provide it.
   if (!standalone && had_host_name) caller.set("HOSTNAME", host_name());
   return caller;
 }
 
-// What Open MPI's mpirun tells a rank. The library fills MPI_INFO_ENV from the second half.
+// Sets the variables that Open MPI's mpirun gives a rank. The library fills MPI_INFO_ENV from the
+// later ones.
 void describe_as_mpirun(const JobMap& map, const RankContext& rank, const RankCommand& command,
                         Environment& environment) {
   // The kernel takes no variable of 128 KiB, and MPI_INFO_ENV holds far less.
@@ -62,7 +64,7 @@ void describe_as_mpirun(const JobMap& map, const RankContext& rank, const RankCo
   set("OMPI_COMM_WORLD_NODE_RANK", rank.local_rank);
   set("OMPI_WORLD_SIZE", rank.size);
   set("OMPI_WORLD_LOCAL_SIZE", rank.local_size);
-  // Open MPI 4's mpirun refuses to run where it finds this.
+  // Open MPI 4's mpirun refuses to run where this variable is set, and a lone task may call mpirun.
   if (!is_lone_task(map)) set("OMPI_UNIVERSE_SIZE", map.universe_size());
 
   const auto& sizes = map.launch.layout().app_sizes();
@@ -81,7 +83,8 @@ void describe_as_mpirun(const JobMap& map, const RankContext& rank, const RankCo
   set("OMPI_MCA_num_procs", rank.size);
 }
 
-// The planner has seen the job's variables, but not those of a program or of some ranks.
+// Sets OMP_NUM_THREADS to match the binding, unless the rank's own variables set it. The planner
+// saw only the job's variables.
 void match_threads(const v1::Binding& binding, const RankCommand& command,
                    Environment& environment) {
   const bool is_chosen = std::ranges::any_of(command.environment, [](std::string_view entry) {
@@ -103,17 +106,20 @@ bool has_only_loopback() {
   return true;
 }
 
-// What MPI libraries need to hear from a launcher that is not their own. The user's settings win.
+// Sets the variables that MPI libraries need under a launcher that is not their own. The user's
+// settings win.
 void instruct_libraries(const wire::Launch& launch, bool needs_loopback, Environment& environment) {
-  // Open MPI 4 would take itself for a singleton, also when it sees a scheduler's variables, and
-  // would bind again.
+  // Without these, Open MPI 4 would run as a singleton, even with a scheduler's variables set, and
+  // would bind its rank again.
   environment.set_default("OMPI_MCA_schizo", "^orte,slurm,alps,flux,jsm");
   environment.set_default("OMPI_MCA_orte_bound_at_launch", "1");
-  // MPICH 5 would take PMIX_NAMESPACE for an order to use a PMIx that it may not have.
+  // MPICH 5 would read PMIX_NAMESPACE as an order to use PMIx, which it may have been built
+  // without.
   environment.set_default("MPIR_CVAR_PMI_VERSION", "1");
   if (launch.spec().ending().keep_going()) environment.set_default("OMPI_MCA_mpi_ft_enable", "1");
   if (launch.share().crowded()) environment.set_default("OMPI_MCA_mpi_oversubscribe", "1");
-  // There they are removed with the job, and cannot collide with another node's on this machine.
+  // Put shared-memory files in the scratch folder, where they are removed with the job and cannot
+  // collide with those of another node on this machine.
   for (const char* user : {"btl_vader", "btl_sm", "osc_sm", "osc_rdma"}) {
     const std::string name = fmt::format("OMPI_MCA_{}_backing_directory", user);
     const std::string_view old = environment.get(name).value_or("");
@@ -149,8 +155,8 @@ RankSetup::RankSetup(const JobMap& map, bool standalone, TorchMaster master)
   replace_other_ranks_variables(inherited_);
   if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
     inherited_.set("TORCHELASTIC_RUN_ID", torch_run_id(map.launch));
-  // Open MPI leaves loopback out unless told, and complains if a parameter file also excludes some.
-  // A sweep's shepherd serves many tasks.
+  // Open MPI does not use loopback unless told to, and complains if a parameter file also excludes
+  // interfaces. The check is cached, as a sweep's shepherd serves many tasks.
   static const bool kIsAlone = standalone && has_only_loopback();
   needs_loopback_ = map.launch.loopback() && (!standalone || kIsAlone);
   shared_.dies_with_parent = true;
@@ -174,7 +180,8 @@ RankContext RankSetup::context(uint32_t local, uint32_t port) const {
           .port = port};
 }
 
-// A directory that the user has chosen for the program stays.
+// Makes the preload folder the working directory if needed. A directory that the user chose for the
+// program is kept.
 void RankSetup::enter_preload_folder(RankCommand& command) const {
   const wire::Launch& launch = map_.launch;
   if (launch.preload_folder().empty() || command.directory != launch.spec().directory()) return;
@@ -182,7 +189,8 @@ void RankSetup::enter_preload_folder(RankCommand& command) const {
     command.directory = launch.preload_folder();
 }
 
-// Another launcher's ranks have their daemon's SLURM_NODEID, and none of srun's other variables.
+// When rankrun imitates another launcher, ranks get only SLURM_NODEID and none of srun's other
+// variables, as they would under that launcher.
 void RankSetup::replace_other_ranks_variables(Environment& environment) const {
   const wire::Launch& launch = map_.launch;
   drop_other_ranks_variables(environment);
@@ -195,13 +203,15 @@ void RankSetup::replace_other_ranks_variables(Environment& environment) const {
 
 void RankSetup::describe_for_nesting(const v1::Binding& binding, Environment& environment) const {
   const wire::Launch& launch = map_.launch;
-  // A cluster that a starter has spread over hosts has its socket only on the first.
+  // A cluster that a starter has spread over hosts has its socket only on the first host, so nested
+  // jobs run standalone.
   if (getenv(kStarterVariables) != nullptr) environment.set(kStandaloneVariable, "1");
   ParentRank rank;
   rank.grant.set_name(map_.hosts[launch.node()]);
   rank.grant.set_cpus(binding.cpus());
   rank.grant.set_gpus(binding.gpus());
-  // Jobs' numbers repeat between clusters, and a shepherd may serve several tasks.
+  // The scope needs both parts: job ids repeat between clusters, and a shepherd may serve several
+  // tasks.
   const std::string scope = fmt::format("{}.{}", getpid(), launch.job());
   if (!launch.share().held_cpus().empty()) rank.cpu_scope = scope;
   if (!launch.share().held_gpus().empty()) rank.gpu_scope = scope;
@@ -265,7 +275,7 @@ Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
   enter_preload_folder(command);
   Environment environment = variables_of(local, command);
   instruct_libraries(launch, needs_loopback_, environment);
-  // A spawned program's variables may have its parent's.
+  // A spawned program may have inherited its parent's PMI variables.
   if (launch.has_spawner())
     environment.erase_if(
         [](std::string_view name) { return name == "PMI_PORT" || name == "PMI_ID"; });

@@ -12,18 +12,19 @@
 
 namespace rankd {
 
-// Works out everything about a rank's process but its descriptors: command, environment, directory,
-// limits and binding.
+// Builds the SpawnRequest of each local rank: command, environment, directory, limits and binding.
+// The caller adds the descriptors. The map must outlive this object.
 class RankSetup {
  public:
-  // A standalone job is on the caller's own host.
+  // `standalone` says that the job runs without daemons, on the caller's own host.
   RankSetup(const JobMap& map, bool standalone, TorchMaster master);
 
   RankContext context(uint32_t local, uint32_t port) const;
-  // `wireup_variables` lead to the PMIx server, and to PMI if that is not on kPmiFd.
+  // `wireup_variables` tell the rank where the PMIx server is, and where PMI is if not on kPmiFd.
   Result<SpawnRequest> request(uint32_t local, RankCommand command,
                                const std::vector<std::string>& wireup_variables) const;
-  // For a program that runs beside the rank. Nothing in its variables leads to the job's wire-up.
+  // The request for a program that runs beside the rank, as with `rankctl exec`. It gets no wire-up
+  // variables.
   Result<SpawnRequest> request_beside(uint32_t local, RankCommand command) const;
 
  private:
@@ -39,7 +40,7 @@ class RankSetup {
   TorchMaster master_;
   bool needs_loopback_ = false;
   bool is_in_slurm_job_ = false;
-  // What is the same for every rank here.
+  // The variables and settings that all local ranks have in common.
   Environment inherited_;
   SpawnRequest shared_;
 };

@@ -60,7 +60,7 @@ void Ranks::finish_starts() {
       skip(local, v1::OUTCOME_NOT_STARTED, child.error());
       continue;
     }
-    v1::RankStart& start = *news_.add_started();
+    v1::RankStart& start = *progress_.add_started();
     start.set_rank(map_.rank(local).value);
     start.set_pid(child->pid);
     if (!map_.launch.synthetic_topology()) start.set_cpus(child->cpus.to_string());
@@ -81,15 +81,16 @@ void Ranks::watch(uint32_t local, Child child) {
   process.pidfd.emplace(loop_, child.pidfd.release_fd(), [this, local] { handle_exit(local); });
 }
 
-// A scheduler signals a job's processes one by one, so a rank may exit before the same signal has
-// reached us. Waiting for that costs a task at most a fiftieth of its time.
+// A scheduler signals a job's processes one by one, so a rank may exit before the same signal
+// reaches the shepherd. The reaping waits for that signal, for at most a fiftieth of the task's run
+// time.
 void Ranks::handle_exit(uint32_t local) {
   constexpr int64_t kLongestLinger = 50 * kMillisecond;
   Process& process = processes_[local];
   process.pidfd.reset();
   const int64_t ended_ns = monotonic_ns();
   const auto reap_soon = [this, local, ended_ns] {
-    // Behind whatever PMIx's thread has posted of this rank.
+    // Posted, so that it runs after whatever PMIx's thread has already posted about this rank.
     loop_.post([this, local, ended_ns] { reap(local, ended_ns); });
   };
   const int64_t linger_ns = std::min((ended_ns - process.start_ns) / 50, kLongestLinger);
@@ -102,7 +103,7 @@ void Ranks::handle_exit(uint32_t local) {
 }
 
 void Ranks::skip(uint32_t local, v1::Outcome outcome, const Error& why) {
-  v1::RankEnd& end = *news_.add_ended();
+  v1::RankEnd& end = *progress_.add_ended();
   end.set_rank(map_.rank(local).value);
   end.set_outcome(outcome);
   end.set_time_ns(monotonic_ns());
@@ -181,7 +182,7 @@ void Ranks::reap(uint32_t local, int64_t time_ns) {
   wait4(process.pid, &status, 0, &usage);
   running_.erase(process.pid);
 
-  v1::RankEnd& end = *news_.add_ended() = process.verdict.value_or(v1::RankEnd());
+  v1::RankEnd& end = *progress_.add_ended() = process.verdict.value_or(v1::RankEnd());
   end.set_rank(map_.rank(local).value);
   end.set_peak_memory_bytes(static_cast<uint64_t>(usage.ru_maxrss) * 1024);
   end.set_cpu_ns((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * kSecond +

@@ -14,36 +14,38 @@
 
 namespace rankd {
 
-// This node's rank processes, by local rank: starts, signals and reaps them, and decides their
-// outcomes. It never calls PMIx, so a hung server cannot keep a job alive.
+// Owns this node's rank processes, indexed by local rank. It starts, signals and reaps them, and
+// decides their outcomes. It never calls PMIx, so a hung server cannot keep a job alive. Use it
+// only on the loop's thread.
 class Ranks {
  public:
   struct Callbacks {
-    // Called when handle_rank_changes() has something to give.
+    // Called when a rank has started or ended, so that there is progress to collect.
     std::function<void()> on_news;
     std::function<void(pid_t)> on_start;
-    // A rank's process has ended, or could not start. This is the last moment to tell what it had
-    // said.
+    // Called when a rank's process has ended or could not start. This is the last chance to handle
+    // requests that the rank has sent, such as an abort.
     std::function<void(uint32_t local)> on_exit;
   };
 
   Ranks(Loop& loop, const JobMap& map, const RankPhases& phases, std::string cgroup,
         Callbacks callbacks);
 
-  // Each local rank must be passed to exactly one of these two.
+  // Call exactly one of start() and skip() for each local rank.
   void start(uint32_t local, SpawnRequest request, std::vector<Fd> streams, uint32_t port);
   void skip(uint32_t local, v1::Outcome outcome, const Error& why);
-  // Waits for the starts that are under way. The loop must not run before this.
+  // Waits for the starts that are under way. Call this before returning to the loop.
   void finish_starts();
 
   void aborted(uint32_t local, int code, std::string_view message, int64_t time_ns);
-  // These two go into the rank's end. Of the counts, the highest does.
+  // Record a crash's stack and a count of busy threads for the rank's RankEnd. The highest count is
+  // kept.
   void note_crash(uint32_t local, v1::Stack stack) { processes_[local].crash = std::move(stack); }
   void note_busy_threads(uint32_t local, uint32_t count);
 
   // Sends the signal to each rank's process group.
   void signal(int number);
-  // A scheduler has sent this signal to every process of the job.
+  // Records that a scheduler has sent this signal to every process of the job.
   void note_broadcast(int number);
   void signal_one(uint32_t local, int number);
   // Signals every rank. Those that end from now on count as stopped, unless they were already
@@ -51,13 +53,13 @@ class Ranks {
   void stop(int signal_number);
 
   bool all_ended() const { return running_.empty(); }
-  // The local rank of each pid.
+  // The running ranks: the local rank of each pid.
   const std::map<pid_t, uint32_t>& running() const { return running_; }
   bool is_rank(pid_t pid) const { return running_.contains(pid); }
   // Whether any process is left in the group of a rank, such as a wrapper's child.
   bool any_group_alive() const;
 
-  v1::JobEvent::NodeProgress handle_rank_changes() { return std::exchange(news_, {}); }
+  v1::JobEvent::NodeProgress handle_rank_changes() { return std::exchange(progress_, {}); }
 
  private:
   struct Process {
@@ -69,7 +71,8 @@ class Ranks {
     uint32_t busy_threads = 0;
     int64_t start_ns = 0;
     int warned_by = 0;
-    // Runs between the exit and the reaping, in case a scheduler's signal explains that exit.
+    // Delays the reaping after an exit, in case a scheduler's signal arrives that explains the
+    // exit.
     std::optional<Timer> linger_timer;
   };
 
@@ -96,7 +99,7 @@ class Ranks {
   std::deque<Process> processes_;
   std::map<pid_t, uint32_t> running_;
   uint64_t oom_kills_ = 0;
-  v1::JobEvent::NodeProgress news_;
+  v1::JobEvent::NodeProgress progress_;
   Timer abort_timer_;
 };
 

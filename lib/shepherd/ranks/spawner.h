@@ -11,8 +11,9 @@
 
 namespace rankd {
 
-// Starts ranks from several threads, since each start waits for its child's exec. It must last as
-// long as the ranks do: the kernel kills a rank when the thread that started it ends.
+// Owns threads that start ranks in parallel, since each start waits for its child's exec. The
+// Spawner must outlive the ranks: the kernel kills a rank when the thread that started it ends.
+// Only one thread may call start().
 class Spawner {
  public:
   struct Attempt {

@@ -12,7 +12,8 @@
 namespace rankd {
 namespace {
 
-// A binding's first variable lists its devices. Any other that lists GPUs counts within that list.
+// A binding's first variable lists its devices. Any other variable that lists GPUs indexes into
+// that list.
 std::vector<std::string_view> devices_of(const v1::Binding& binding) {
   if (binding.gpus().empty() || binding.environment().empty()) return {};
   const std::string_view entry = binding.environment(0);
@@ -67,7 +68,7 @@ void set_torch_variables(const JobMap& map, uint32_t local, const TorchMaster& m
   set("GROUP_RANK", map.launch.node());
   set("GROUP_WORLD_SIZE", map.hosts.size());
   set("TORCHELASTIC_RESTART_COUNT", map.launch.spec().attempt());
-  // Rank 0 hosts the store, which under torchrun its agent may do.
+  // Rank 0 hosts the store. Under torchrun, the agent may do that instead.
   environment.set("TORCHELASTIC_USE_AGENT_STORE", "False");
   environment.set("MASTER_ADDR", master.address);
   environment.set("MASTER_PORT", master.port);

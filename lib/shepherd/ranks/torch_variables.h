@@ -14,14 +14,15 @@ struct TorchMaster {
   std::string port;
 };
 
-// TORCHELASTIC_RUN_ID, by which frameworks know torchrun. It is the same for every attempt if the
-// submitter has put one among the job's variables, as rankrun does.
+// The value of TORCHELASTIC_RUN_ID, by which frameworks detect torchrun. It is the same for every
+// attempt if the submitter has put one among the job's variables, as rankrun does.
 std::string torch_run_id(const wire::Launch& launch);
 
-// Sets what torchrun would for this rank.
+// Sets the variables that torchrun would set for this rank.
 //
-// A script selects its GPU by LOCAL_RANK, and so cannot be shown its own alone. Each rank sees all
-// of the job's GPUs on its host instead, in an order in which LOCAL_RANK is its own first.
+// A script selects its GPU by LOCAL_RANK, so showing a rank only its own GPU would break it.
+// Instead each rank sees all of the job's GPUs on its host, ordered so that the rank's first GPU
+// has the index LOCAL_RANK.
 void set_torch_variables(const JobMap& map, uint32_t local, const TorchMaster& master,
                          Environment& environment);
 

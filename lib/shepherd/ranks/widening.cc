@@ -5,7 +5,7 @@
 namespace rankd {
 namespace {
 
-// The number of CPUs in the smallest part of the machine that has both.
+// The distance between two CPUs: the number of CPUs in the smallest object that contains both.
 size_t distance_between(const Topology& topology, OsCpu one, OsCpu other) {
   using enum Topology::Level;
   size_t smallest = topology.cpus().size();

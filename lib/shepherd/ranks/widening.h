@@ -1,4 +1,4 @@
-// Which free cores a host's ranks get when their threads lack CPUs.
+// Chooses extra cores for a host's ranks when their threads outnumber their CPUs.
 #pragma once
 
 #include <cstddef>
@@ -8,9 +8,9 @@
 
 namespace rankd {
 
-// Gives each rank the same number of further cores from `free`, until the narrowest has `cores`, or
-// too few are left for all. In each round a rank takes the core that shares the most with its own:
-// a cache, a NUMA node or a package. Returns the ranks' masks in the same order.
+// Gives each rank the same number of further cores from `free`, until the narrowest rank has
+// `cores` or too few are left for all. In each round, a rank takes the free core that is closest to
+// its own: in the same cache, NUMA node or package. Returns the new masks in the order of `masks`.
 std::vector<CpuSet> widen_evenly(const Topology& topology, std::vector<CpuSet> masks,
                                  const CpuSet& free, size_t cores);
 

@@ -13,15 +13,17 @@
 
 namespace rankd {
 
-// The time limits of one node's open collectives. A node cannot take back its part in a collective,
-// since other nodes may have counted it. So one that times out stays open with no caller, and the
-// next call of the same name takes it over. That keeps every node's collectives in step.
+// Tracks the time limits of one node's open collectives. A node cannot withdraw from a collective,
+// since other nodes may already have counted it. So a collective that times out stays open with no
+// caller, and the next call with the same name takes it over. That keeps every node's collectives
+// in step.
 template <typename T>
 class CollectiveTimeouts {
  public:
   using Done = std::function<void(Result<T>)>;
 
-  // Gives the callback with which to enter the collective, or nothing if it is entered already.
+  // Registers a call. Returns the callback with which to enter the collective, or nothing if the
+  // call takes over a collective that has timed out.
   std::optional<Done> add(const std::string& name, int64_t deadline_ns, Done done) {
     const auto abandoned = std::ranges::find_if(
         open_, [&](const Collective& open) { return !open.done && open.name == name; });
@@ -47,7 +49,7 @@ class CollectiveTimeouts {
     for (const Done& done : late) done(fail_as(ErrorKind::kTimedOut, "the time limit has passed"));
   }
 
-  // When expire() has something to do.
+  // The earliest deadline, at which expire() should be called.
   int64_t next_deadline_ns() const {
     int64_t deadline_ns = kNever;
     for (const Collective& open : open_) deadline_ns = std::min(deadline_ns, open.deadline_ns);
@@ -58,7 +60,7 @@ class CollectiveTimeouts {
   struct Collective {
     std::string name;
     int64_t deadline_ns = kNever;
-    // Null once it has timed out.
+    // Null once the collective has timed out.
     Done done;
   };
 

@@ -203,8 +203,8 @@ void WireupEngine::fetch(const wire::Process& process, Done<Fetched> done,
 
 void WireupEngine::fetch_from_other_job(const wire::Process& process,
                                         const wire::AwaitedKey& awaited, Done<Fetched> done) {
-  // A rank's data is of use only to a server that knows the job. Asking for a rank that the job
-  // does not have brings its description.
+  // A rank's data is of use only to a server that knows the rank's job. So first ask for a rank
+  // that the job does not have, which returns the job's description.
   const bool describe_first = !known_jobs_.contains(process.name_space());
   wire::RankRequest request;
   wire::RankRequest::Fetch& question = *request.mutable_fetch();
@@ -280,10 +280,10 @@ void WireupEngine::spawn(Rank rank, Result<wire::RankRequest::Spawn> apps, Done<
           done(Failure(error_of(answer.refusal())));
           return;
         }
-        // Here the description comes second. If the PMIx server knew the new job already, it would
-        // describe it to the spawning rank alone. In Open MPI 5 that rank would then count the new
-        // ones as local and they would not, so they would choose different collective algorithms,
-        // and hang.
+        // Complete the spawn before describing the new job. If the PMIx server already knew the
+        // job, it would describe it to the spawning rank alone. In Open MPI 5 that rank would then
+        // count the new ranks as local while they counted it as remote, so the two sides would
+        // choose different collective algorithms, and hang.
         done(child.name_space());
         introduce_jobs(answer);
       });
@@ -358,20 +358,20 @@ Result<> WireupEngine::handle_losses(const wire::Order& order) {
 }
 
 void WireupEngine::handle_deaths(const RankSet& dead) {
-  const RankSet news = dead - dead_;
-  if (news.empty()) return;
-  dead_ |= news;
-  if (server_.on_deaths) server_.on_deaths(news);
+  const RankSet newly_dead = dead - dead_;
+  if (newly_dead.empty()) return;
+  dead_ |= newly_dead;
+  if (server_.on_deaths) server_.on_deaths(newly_dead);
   for (auto& [barrier, waiting] : in_barrier_) {
-    if (!barrier.first.intersects(news)) continue;
+    if (!barrier.first.intersects(newly_dead)) continue;
     for (const Done<>& leave : std::exchange(waiting, {})) leave(rank_died());
   }
   for (const auto& open : std::list(collectives_)) {
-    if (open->members.intersects(news)) close(open, rank_died());
+    if (open->members.intersects(newly_dead)) close(open, rank_died());
   }
 }
 
-// The controller passes on what a rank on another node has asked for.
+// Handles a request of a rank on another node, which the controller has relayed.
 void WireupEngine::handle_relayed(const wire::RankRequest& request) {
   if (request.has_event() && server_.on_event) server_.on_event(request.event());
   for (const wire::Members& targets : request.signal().targets()) {
@@ -401,8 +401,8 @@ void WireupEngine::controller_lost() {
   wake_by(requests_.due_ns());
 }
 
-// The controller may have carried out a request that is now refused, and ranks of the job's family
-// would then wait for ever.
+// Fails a job that spawns or was spawned. The controller may have carried out a request that this
+// node now reports as failed, and the related jobs' ranks would then wait for ever.
 void WireupEngine::give_up_controller() const {
   if (!has_family_) return;
   host_.fail_job({ErrorKind::kUnavailable,

@@ -1,10 +1,10 @@
 // The wire-up of one job on one node: its ranks' phases, their key-value data, collectives, names
-// and spawns. It knows no socket and no type of PMIx, so each protocol that ranks speak is a thin
-// adapter that calls it, and the simulation runs it as it is.
+// and spawns. The engine knows no socket and no PMIx type. Each protocol that ranks speak is a thin
+// adapter that calls the engine, and the simulation runs the engine unchanged.
 //
-// What stays within the job travels over the job's tree, in an Exchange. What involves another job
-// is a request to the controller. Either way, each call's `done` is called exactly once, perhaps
-// before the call returns. All of it runs on one thread.
+// Operations within the job travel over the job's tree of nodes, in an Exchange. Operations that
+// involve another job are requests to the controller. Either way, each call's `done` is called
+// exactly once, perhaps before the call returns.
 #pragma once
 
 #include <cstdint>
@@ -28,20 +28,24 @@
 
 namespace rankd {
 
-// Some ranks of one or more jobs, by namespace. No value stands for all of that job's ranks.
+// A set of ranks of one or more jobs, by namespace. An empty optional means all of that job's
+// ranks.
 using ProcessSet = std::map<std::string, std::optional<RankSet>>;
 
+// Owns the phases, the key-value store and the open operations. All calls and callbacks must be on
+// one thread, and the map must outlive the engine.
 class WireupEngine {
  public:
   // What the engine needs of the process that it runs in.
   struct Host {
-    // Monotonic.
+    // A monotonic clock, in nanoseconds.
     std::function<int64_t()> clock;
-    // Call tick() after this delay, in place of any earlier order to.
+    // Asks for tick() to be called after this delay. It replaces any earlier request.
     std::function<void(int64_t delay_ns)> set_timer;
-    // To another node of the job. The packet may be lost.
+    // Sends a packet to another node of the job. The packet may be lost.
     std::function<void(const PacketView&)> transmit;
-    // To the controller. If it may be lost, controller_lost() must follow, but not from inside.
+    // Sends a request to the controller. If the request may have been lost, the host must call
+    // controller_lost(), but not from inside this callback.
     std::function<void(const wire::RankRequest&)> send;
 
     std::function<void()> on_first_connection;
@@ -50,17 +54,18 @@ class WireupEngine {
     // Adds to a local rank's output.
     std::function<void(Rank, v1::Stream, std::string_view text)> write_output;
     std::function<void(Rank, int signal)> signal_rank;
-    // The job cannot go on.
+    // Reports an error after which the job cannot go on.
     std::function<void(const Error&)> fail_job;
   };
 
   // What the engine needs of a protocol whose server keeps the ranks' data itself, as PMIx's does.
   struct DataServer {
-    // Answers once that local rank has committed its data.
+    // Reads a local rank's data, and answers once the rank has committed it.
     std::function<void(Rank, Exchange::FetchDone)> read_data;
-    // These ranks have died, in a job that goes on without them. Each is named once.
+    // Reports ranks that have died, in a job that goes on without them. Each rank is reported once.
     std::function<void(const RankSet&)> on_deaths;
-    // A rank on another node, of this job or of its family, has raised an event.
+    // Delivers an event from a rank on another node, of this job or of a job related to it by
+    // spawning.
     std::function<void(const wire::RankRequest::Event&)> on_event;
     // Describes another job, once, before the `done` of the first call that involves it.
     std::function<void(const JobMap&)> on_other_job;
@@ -79,18 +84,19 @@ class WireupEngine {
   WireupEngine(const JobMap& map, Host host);
   WireupEngine(const WireupEngine&) = delete;
 
-  // Call it before any rank starts.
+  // Connects the data server. Call this before any rank starts.
   void attach(DataServer server) { server_ = std::move(server); }
 
   const JobMap& map() const { return map_; }
   const RankPhases& phases() const { return phases_; }
   KeyValueStore& store() { return store_; }
 
-  // ---- From the protocols' adapters. A Rank that calls must be on this node. ----
+  //
+  // ---- Calls from the protocols' adapters. The calling Rank must be on this node. ----
 
   void connected(Rank rank);
-  // Calls `go_on` when ranks may leave their library's start. For a job that is held there, that is
-  // once it has been sent SIGCONT, and for any other it is now.
+  // Calls `go_on` when ranks may leave their library's initialization. That is at once, unless the
+  // job is held there for a debugger, in which case it is at the job's SIGCONT.
   void when_released(std::function<void()> go_on);
   void finalized(Rank rank);
   void aborted(Rank rank, int code, std::string_view message, int64_t time_ns) const;
@@ -103,14 +109,14 @@ class WireupEngine {
   // The same for some of the job's ranks, of which the caller must be one. Barriers with different
   // tags may be open at once.
   void barrier(const RankSet& members, uint32_t tag, Done<> done);
-  // Every local rank among `members` has entered a collective. Collectives of one `purpose` and the
-  // same members match up in order. It fails with kRankDied if a member of this job has died,
-  // and with kTimedOut after `timeout_s`, unless that is 0.
+  // Enters this node into a collective, once every local rank among `members` has entered it.
+  // Collectives with the same `purpose` and members are matched in order. Fails with kRankDied if a
+  // member in this job has died, and with kTimedOut after `timeout_s` unless that is 0.
   void collective(std::string_view purpose, const ProcessSet& members, std::string data,
                   Done<Gathered> done, uint32_t timeout_s = 0);
-  // For a collective that a local member will never enter, since it is dying. This node gives no
-  // part, so the collective passes nowhere. It fails once the death is announced, and not before,
-  // so that no other rank can fail ahead of the one that died.
+  // Parks a collective that a dying local member will never enter. This node contributes nothing,
+  // so the collective cannot pass on any node. It fails only once the death is announced, so that
+  // no other rank can fail ahead of the one that died.
   void hold_collective(std::string_view purpose, const ProcessSet& members, Done<Gathered> done,
                        uint32_t timeout_s);
   // A collective that also gets a context id, which only the controller can give.
@@ -118,7 +124,7 @@ class WireupEngine {
              Done<Gathered> done, uint32_t timeout_s = 0);
 
   struct Fetched {
-    // As the server that holds the data gave it, or one of the statuses in exchange.h.
+    // The status from the server that holds the data, or one of the statuses in exchange.h.
     int status = 0;
     std::string data;
   };
@@ -130,22 +136,23 @@ class WireupEngine {
   void look_up(Rank rank, wire::RankRequest::Lookup keys, Done<std::vector<wire::Name>> done);
   void unpublish(Rank rank, wire::RankRequest::Unpublish keys, Done<> done);
 
-  // Gives the new job's namespace. A failure, such as one that `apps` holds, is also explained on
-  // the rank's stderr, since an MPI library would show only a number.
+  // Spawns a job, and passes its namespace to `done`. A failure, including one that `apps` already
+  // holds, is also explained on the rank's stderr, since an MPI library would show only a number.
   void spawn(Rank rank, Result<wire::RankRequest::Spawn> apps, Done<std::string> done);
-  // Passes an event on to the other nodes of the job and of its family.
+  // Forwards an event to the other nodes of this job, and of the jobs related to it by spawning.
   void notify(Rank rank, wire::RankRequest::Event event);
   void signal(Rank rank, const ProcessSet& targets, int number, Done<> done);
   // Lists the user's namespaces, and the ranks of `name_space` unless that is empty.
   void survey(Rank rank, const std::string& name_space, Done<wire::Answer> done);
 
-  // ---- From the host. ----
+  //
+  // ---- Calls from the process that hosts the engine. ----
 
   void rank_ended(Rank rank);
-  // Takes the orders that concern wire-up, and ignores the others.
+  // Handles the orders that concern wire-up, and ignores the others.
   void handle_order(const wire::Order& order);
   void handle_packet(const PacketView& packet) { exchange_.receive(packet); }
-  // The way to the controller has broken, and whatever was on it is lost.
+  // Says that the link to the controller has broken, so that unanswered requests are lost.
   void controller_lost();
   void tick();
 
@@ -188,7 +195,8 @@ class WireupEngine {
   std::list<std::shared_ptr<OpenCollective>> collectives_;
   RankSet dead_;
   std::set<std::string> known_jobs_;
-  // This job has spawned another or was spawned, so ranks of others may wait for its requests.
+  // Whether this job has spawned another or was spawned. If so, other jobs' ranks may be waiting
+  // for its requests.
   bool has_family_;
   bool is_held_;
   std::vector<std::function<void()>> awaiting_release_;

@@ -13,7 +13,8 @@
 
 namespace rankd {
 
-// A Launch, unpacked: where every rank of the job is, and which are here.
+// A wire::Launch, unpacked for look-ups: the node of every rank of the job, and the ranks and
+// bindings on this node. A "local" number is an index into this node's ranks.
 struct JobMap {
   explicit JobMap(wire::Launch from)
       : launch(std::move(from)),
@@ -45,7 +46,8 @@ struct JobMap {
     return found - ranks.begin();
   }
 
-  // A spawned job's output is numbered on from the ranks before it, so no two ranks' lines mix.
+  // The number under which a rank's output is labelled. A spawned job's numbers continue after
+  // those of the earlier jobs, so no two ranks have the same label.
   Rank output_rank(Rank rank) const { return Rank(launch.first_output_rank() + rank.value); }
 
   uint32_t app(Rank rank) const { return app_of_rank(launch.layout().app_sizes(), rank); }
@@ -65,7 +67,7 @@ struct JobMap {
 
   wire::Launch launch;
   std::vector<std::string> hosts;
-  // By rank.
+  // For each rank, an index into `hosts`.
   std::vector<uint32_t> node_of;
 };
 

@@ -17,16 +17,17 @@ class KeyValueStore {
 
   // A key has no space or newline, and a value has no newline.
   void put(std::string_view key, std::string_view value);
-  // Like put(), for a pair that every node works out for itself, and that is therefore not sent.
+  // Like put(), for a pair that every node computes for itself, so that the pair is not sent.
   void put_locally(std::string_view key, std::string_view value);
   std::optional<std::string_view> get(std::string_view key) const;
   const Pairs& pairs() const { return pairs_; }
 
   // This node's contribution to a barrier: the pairs that were put since the last one.
   std::string drain_new_pairs() { return std::exchange(new_pairs_, {}); }
-  // The same for a barrier of only some ranks, after which the other nodes still lack the pairs.
+  // The contribution to a barrier of only some ranks. The pairs stay new, because the other nodes
+  // still lack them afterwards.
   const std::string& new_pairs() const { return new_pairs_; }
-  // Takes the contributions of any number of nodes, one after the other.
+  // Adds the concatenated contributions of any number of nodes.
   void merge(std::string_view contributions);
 
  private:

@@ -9,24 +9,24 @@
 namespace rankd {
 
 // How far each of this node's ranks has come in wire-up. The phase decides the outcome of a rank
-// that exits, and tells the user whom a stalled job is waiting for.
+// that exits, and tells the user which ranks a stalled job is waiting for.
 class RankPhases {
  public:
   explicit RankPhases(const JobMap& map) : map_(map), phases_(map.local_size()) {}
 
-  // These take ranks of this node only.
+  // of(), connect() and finalize() accept only ranks of this node.
   v1::Phase of(Rank rank) const { return phases_[*map_.local_rank(rank)]; }
   void connect(Rank rank);
   void finalize(Rank rank) { phases_[*map_.local_rank(rank)] = v1::PHASE_FINALIZED; }
 
-  // Moves the connected ranks among `members` into a fence, or out of it. Other nodes' ranks may be
-  // among them.
+  // Moves the connected ranks among `members` into a fence, or out of it. Members on other nodes
+  // are ignored.
   void set_in_fence(const RankSet& members, bool in_fence);
 
   bool any_connected() const { return any_connected_; }
   // The ranks that have connected and not finalized, whether or not they still run.
   size_t count_connected() const;
-  // Only the field `phases` is set.
+  // Returns a progress report in which only the field `phases` is set.
   v1::JobEvent::NodeProgress describe() const;
 
  private:

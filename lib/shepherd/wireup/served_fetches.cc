@@ -22,7 +22,8 @@ void ServedFetches::serve(Rank rank, const wire::AwaitedKey& awaited, Exchange::
 
 void ServedFetches::read(const std::shared_ptr<Fetch>& fetch) {
   fetch->next_read_ns = kNever;
-  // The rank may commit and finish after the server has made its answer.
+  // Check before asking, because the rank may commit and finish after the server has made its
+  // answer.
   const bool is_last = finished_.contains(fetch->rank);
   callbacks_.read_data(fetch->rank, [this, fetch, is_last](int status, std::string data) {
     const bool lacks_key = !fetch->key.empty() && (status == 0 || status == kFetchNotFound) &&

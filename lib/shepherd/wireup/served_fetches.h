@@ -11,27 +11,31 @@
 
 namespace rankd {
 
-// Other nodes' requests for a local rank's data. The PMIx server answers one at the rank's first
-// commit, and so never if the rank ends without one. It does not tell of later commits. This class
-// asks it again until the awaited key is there, and ends each wait that cannot succeed.
+// Serves other nodes' requests for a local rank's data (a direct modex). The PMIx server answers
+// such a request at the rank's first commit, so it never answers if the rank ends without a commit,
+// and it does not announce later commits. This class asks the server again until the awaited key is
+// there, and ends each wait that cannot succeed. Use it only on the engine's thread.
 class ServedFetches {
  public:
-  // The server needs only a moment to find the data that an ended rank did commit.
+  // How long to wait for the server after a rank's end. The server needs only a moment to find data
+  // that the rank did commit.
   static constexpr int64_t kWaitAfterEnd = 5 * kSecond;
 
   struct Callbacks {
     std::function<int64_t()> clock;
-    // Call tick() no later than this.
+    // Asks for tick() to be called no later than this time.
     std::function<void(int64_t time_ns)> wake_by;
-    // Asks the server, whose answer holds the names of the keys as they are.
+    // Asks the server for the rank's data. The answer contains the keys' names as plain text, so it
+    // can be searched for the awaited key.
     std::function<void(Rank, Exchange::FetchDone)> read_data;
   };
 
   explicit ServedFetches(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
 
-  // Calls `done` once. If the rank finishes without the awaited key, it gets what there is.
+  // Calls `done` once. If the rank finishes without the awaited key, `done` gets the data that
+  // there is.
   void serve(Rank rank, const wire::AwaitedKey& awaited, Exchange::FetchDone done);
-  // The rank has finalized or ended, and so will commit no more.
+  // Says that the rank has finalized or ended, and so will commit no more.
   void rank_finished(Rank rank);
   void tick();
 

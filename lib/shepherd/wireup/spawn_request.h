@@ -1,4 +1,4 @@
-// Turns what a rank says of a program that it spawns, in any protocol, into that program's App.
+// Turns the directives of a spawn request, from any protocol, into the App of the spawned program.
 #pragma once
 
 #include <cstdint>
@@ -10,11 +10,11 @@
 
 namespace rankd {
 
-// MPI's info keys for a spawn, and the PMIx directives that mean the same. An empty one is not set.
+// MPI's info keys for a spawn, and the equivalent PMIx directives. An empty string means not set.
 struct SpawnDirectives {
   // A list such as "n1,n2:4". Hosts without a count share the ranks evenly.
   std::string hosts;
-  // The path of a host file. `hosts` wins over it.
+  // The path of a host file. It is ignored if `hosts` is set.
   std::string host_file;
   // The values of --map-by, --rank-by, --bind-to and --ppr.
   std::string map_by;
@@ -24,12 +24,13 @@ struct SpawnDirectives {
   std::string directory;
   // The folders in which to look for the program first, with colons between them.
   std::string path;
-  // The sizes that will do, as in "1,4:16:4". The largest that is not above the one asked is taken.
+  // MPI's "soft" key: the acceptable sizes, as in "1,4:16:4". The largest one that does not exceed
+  // the requested size is used.
   std::string soft;
 };
 
-// Asks for `size` ranks of `app`, whose argv must be set, as the directives say. It reads the host
-// file and searches the path on this node. A failure names the directive.
+// Fills in `app`, whose argv must be set, for `size` ranks and the directives. The host file is
+// read and the path is searched on this node. A failure names the directive.
 Result<> apply_spawn_directives(uint32_t size, const SpawnDirectives& directives, v1::App& app);
 
 }  // namespace rankd
