@@ -25,7 +25,8 @@ using Clock = std::chrono::steady_clock;
 constexpr milliseconds kRetryPause(100);
 // With gRPC's timeout for the answer, this notices a dead controller within a minute.
 constexpr int kKeepAliveMs = 30'000;
-// Where there is another to turn to, a controller gets this long to answer a ping or a handshake.
+// With several controllers, each gets this long to answer a ping or a handshake before the next is
+// tried.
 constexpr int kBriefMs = 2000;
 
 std::string read_pem(const std::string& path) {
@@ -126,8 +127,9 @@ class Attempt {
   bool finished_ = false;
 };
 
-// Pauses if there is to be another attempt on `channel`. gRPC goes on with a handshake only while
-// someone waits on the channel, and an attempt that fails at once does not.
+// Returns whether to try again on `channel`, after a pause. The pause waits on the channel, because
+// gRPC advances a handshake only while a caller is waiting, and an attempt that fails at once does
+// not wait.
 bool should_retry(const grpc::Status& status, Clock::time_point deadline, grpc::Channel& channel) {
   if (status.error_code() != grpc::UNAVAILABLE || Clock::now() + 2 * kRetryPause >= deadline) {
     return false;
@@ -153,7 +155,8 @@ class Client::Connection {
   Response ask(const std::string& method, const MessageLite& request,
                Tries tries = Tries::kMany) const {
     const Clock::time_point deadline = Clock::now() + patience_;
-    // The one try must not go to a standby.
+    // A call that is tried only once must not go to a standby, so find the serving controller
+    // first.
     if (tries == Tries::kOne && channels_.size() > 1) find_controller();
     Response response;
     grpc::Status status;
@@ -168,13 +171,14 @@ class Client::Connection {
     return response;
   }
 
-  // `on_message` moves `request` on, so that another attempt resumes.
+  // `on_message` advances the position in `request`, so that a new attempt resumes there.
   template <typename Message>
   void watch(const std::string& method, const MessageLite& request,
              const std::function<bool(const Message&)>& on_message) const {
     grpc::Status status;
     do {
-      // A watch has no deadline, so each attempt follows a question that does have one.
+      // A watch has no deadline, so first check with a call that has one that the controller
+      // answers.
       find_controller();
       Attempt attempt(channels_[current_], method, request, std::nullopt);
       for (Message message; attempt.read(message);) {

@@ -27,7 +27,7 @@ Result<std::vector<CertificateSubject>> subjects_of(const CertificateOrder& orde
   return subjects;
 }
 
-// --dir is the authority's folder here, and not a cluster's.
+// In this command --dir is the authority's folder, so the cluster is found without it.
 Result<> send_revocations(const std::string& path) {
   constexpr size_t kLongestList = 16 << 20;
   wire::Request request;

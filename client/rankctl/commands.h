@@ -1,4 +1,4 @@
-// rankctl's commands, apart from the grammar that selects them. Each gives the exit code.
+// rankctl's commands. main.cc has the grammar that selects one. Each returns rankctl's exit code.
 #pragma once
 
 #include <cstdint>
@@ -14,10 +14,11 @@
 
 namespace rankd {
 
+// The arguments of `rankctl certs`: which certificates to issue, renew or revoke.
 struct CertificateOrder {
   // The controller's name, and then its other names and addresses.
   std::vector<std::string> controller;
-  // Host lists.
+  // `nodes` and `logins` are host lists.
   std::string nodes;
   std::string logins;
   std::string resource_manager;
@@ -48,14 +49,14 @@ struct Arguments {
   bool active_only = false;
   bool all_jobs = false;
   uint64_t job = 0;
-  // For the commands that take several: numbers and names.
+  // The numbers and names of jobs, for the commands that accept several.
   std::vector<std::string> jobs;
   JobFilter filter;
   bool tag_output = false;
   bool timestamp_output = false;
   std::string signal;
   bool force = false;
-  // An id list, and the one rank of `exec`.
+  // `ranks` is an id list. `rank` is the one rank of `exec`.
   std::string ranks;
   uint32_t rank = 0;
   bool all_threads = false;

@@ -1,4 +1,4 @@
-// What all of rankctl's commands use to write to their user.
+// Output helpers for all of rankctl's commands.
 #pragma once
 
 #include <unistd.h>
@@ -27,7 +27,7 @@ class Console {
   Result<> status_;
 };
 
-// Gives the exit code of a command that only prints.
+// Prints `text` to stdout, and returns the exit code for a command that does nothing else.
 inline Result<int> print(std::string_view text) {
   if (!write_all(STDOUT_FILENO, text)) return fail_errno("cannot write the output");
   return 0;

@@ -1,4 +1,5 @@
-// `exec`: a command beside a rank, with our streams, signals and terminal.
+// `rankctl exec`: runs a command beside a rank, connected to rankctl's streams, signals and
+// terminal.
 #include <poll.h>
 
 #include <csignal>
@@ -34,7 +35,7 @@ std::string read_some_input() {
   }
 }
 
-// Its thread may be blocked on stdin, so it is never destroyed.
+// Runs one `rankctl exec`. Its thread may be blocked on stdin, so the object is never destroyed.
 class ExecClient {
  public:
   explicit ExecClient(const Arguments& arguments)
@@ -108,7 +109,7 @@ class ExecClient {
     }
     for (const int signal : {SIGINT, SIGQUIT}) {
       signals_.emplace_back(loop_, signal, [this, signal] {
-        // The last one is unanswered, so the node may be silent.
+        // The previous signal has not been answered, so the node may be hung. Give up.
         if (open_controls_ > 0) end(kExitSignalBase + signal);
         wire::ExecRequest request;
         request.set_signal(signal);

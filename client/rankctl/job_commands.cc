@@ -88,7 +88,7 @@ Result<int> run_wait(const Arguments& arguments) {
   const std::vector<uint64_t> jobs = RANKD_TRY(select_jobs(arguments, false));
   if (jobs.size() == 1)
     return report_end(RANKD_TRY(follow_to_end(arguments, jobs.front())), arguments, "rankctl");
-  // A run on this host forgets its jobs as it ends, so each of those is followed from now on.
+  // A local run forgets its jobs when it ends, so start following all the jobs at once.
   const bool is_any_local = !arguments.folder && !find_local_runs().empty();
   std::vector<std::future<Result<JobRecord>>> ends;
   ends.reserve(jobs.size());
@@ -153,7 +153,8 @@ Result<int> run_cancel(const Arguments& arguments) {
   request.mutable_cancel_job()->set_signal(signal);
   request.mutable_cancel_job()->set_force(arguments.force);
   std::vector<uint64_t> jobs = RANKD_TRY(select_jobs(arguments, true));
-  // The newest go first, so that none that waits starts on the cores of one that is cancelled.
+  // Cancel the newest first, so that a waiting job does not start on the cores of an older one that
+  // was just cancelled.
   std::ranges::sort(jobs, std::greater());
   int code = 0;
   for (const uint64_t job : jobs) {

@@ -1,4 +1,4 @@
-// Choosing jobs by what is known of them, and not by number.
+// Selects jobs by their name, user, state, time or labels, instead of by number.
 #pragma once
 
 #include <cstdint>
@@ -13,11 +13,12 @@ namespace rankd {
 
 enum class TimeZone { kLocal, kUtc };
 
-// Takes a time ago, such as "2h", or a date. That is in `zone`, unless it ends in Z.
+// Parses a time in the past, either as an age such as "2h" or as a date. A date is in `zone`,
+// unless it ends in Z.
 Result<int64_t> parse_time(const std::string& text, int64_t now_ns,
                            TimeZone zone = TimeZone::kLocal);
 
-// As the user has written it. What is unset lets every job pass.
+// The filter options as the user wrote them. An unset field matches every job.
 struct JobFilter {
   // A pattern as in a shell, such as "sweep-*".
   std::optional<std::string> name;
@@ -28,7 +29,7 @@ struct JobFilter {
   // Bounds on the time of submission: a time ago such as "2h", or a date.
   std::optional<std::string> since;
   std::optional<std::string> until;
-  // KEY=VALUE, of which a job has all.
+  // KEY=VALUE entries. A job must have all of them.
   std::vector<std::string> labels;
   std::optional<uint64_t> allocation;
 

@@ -36,7 +36,8 @@ std::optional<v1::JobState> state_at(std::string socket, uint64_t job, int64_t l
   return reply ? std::optional(reply->get_job().summary().state()) : std::nullopt;
 }
 
-// A run numbers its jobs from its pid on, so its later ones may share numbers with another run's.
+// A run numbers its jobs from its pid upwards, so its later jobs may have the same numbers as
+// another run's.
 Result<std::optional<LocalRun>> find_run_of(const Arguments& arguments, uint64_t job) {
   std::optional<LocalRun> first_job_of;
   std::vector<LocalRun> active_in;
@@ -121,7 +122,7 @@ Result<std::vector<v1::JobSummary>> gather_jobs(const Arguments& arguments, bool
     Result<std::vector<v1::JobSummary>> own =
         ClusterClient(run.address, kRunAnswerMs).list_jobs(true, kMostJobsOfARun);
     if (!own) {
-      // One that has just ended is no news.
+      // Say nothing about a run that has just ended, but mention one that is suspended.
       if (read_process_state(run.pid).value_or(ProcessState{.state = 'Z'}).state == 'T')
         say(fmt::format("the rankrun with pid {} is suspended, so its job is not listed", run.pid));
       continue;

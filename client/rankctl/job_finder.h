@@ -1,4 +1,5 @@
-// Where rankctl's requests go: to a cluster, or to a rankrun on this host that has none.
+// Finds where to send rankctl's requests: to a cluster, or to a "local run", which is a rankrun on
+// this host that uses no cluster.
 #pragma once
 
 #include <cstdint>
@@ -13,22 +14,22 @@ Result<ClusterClient> connect_to_cluster(const Arguments& arguments);
 
 enum class Privileges { kKeep, kDrop };
 
-// Connects to whoever has the job. Where the cluster and a local run both have that number, it is
-// the cluster's if that job is active, unless --standalone was given.
+// Connects to the cluster or the local run that has the job. If both have a job with that number,
+// the cluster wins if its job is active, unless --standalone was given.
 //
-// A local run is its user's own program, and can answer anything. So with kDrop, root becomes that
-// user first.
+// A local run is a program under its user's control, and could answer anything. So with kDrop, root
+// switches to that user before connecting.
 Result<ClusterClient> connect_for_job(const Arguments& arguments, uint64_t job,
                                       Privileges privileges = Privileges::kDrop);
 
-// The cluster's newest jobs up to `limit` with all that are active, and those of the local runs,
+// Lists the cluster's newest `limit` jobs, all of its active jobs, and the jobs of the local runs,
 // oldest first.
 Result<std::vector<v1::JobSummary>> gather_jobs(const Arguments& arguments, bool active_only,
                                                 size_t limit = SIZE_MAX);
 
-// The jobs that the arguments name by number or by name, or choose by their filter, each once. A
-// name or a filter means the caller's own jobs, unless the filter has a user. It fails if it finds
-// none.
+// The jobs that the arguments name by number or by name, or select by their filter, each once. A
+// name or a filter matches only the caller's own jobs, unless the filter has a user. Fails if no
+// job matches.
 Result<std::vector<uint64_t>> select_jobs(const Arguments& arguments, bool active_only);
 
 }  // namespace rankd

@@ -9,7 +9,7 @@
 
 namespace rankd {
 
-// {"version": 1, "<list>": [...]}, where `describe` gives the fields of one item.
+// Formats {"version": 1, "<list>": [...]}, where `describe` writes the fields of one item.
 std::string to_json(std::string_view list, const auto& items, const auto& describe,
                     const std::function<void(Markup&)>& describe_whole = nullptr) {
   std::string text;

@@ -20,7 +20,7 @@ namespace {
 
 constexpr int64_t kNsPerSecond = 1'000'000'000;
 constexpr double kGibibyte = 1 << 30;
-// CPUs, memory, processes and GPUs.
+// The kinds of limit that a node can enforce: CPUs, memory, processes and GPUs.
 constexpr int kEnforcedKinds = 4;
 
 std::string node_state(const v1::Node& node) {
@@ -143,7 +143,7 @@ void describe_allocation(Markup& json, const v1::Allocation& allocation) {
   json.end();
 }
 
-// One row for each set of hosts that have the same.
+// Adds one row for each set of hosts that have the same CPUs and GPUs.
 void add_allocation_rows(const v1::Allocation& allocation, int64_t now_ns,
                          std::vector<TableRow>& rows) {
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> alike;
@@ -233,7 +233,7 @@ std::string list_nodes(const v1::ListNodesResponse& cluster, ListingFormat forma
   std::vector<TableRow> rows{
       {"NODE", "STATE", "CORES", "CPUS", "FREE", "GPUS", "MEMORY", "VERSION", "HELD"}};
   for (const v1::Node& node : cluster.nodes()) rows.push_back(node_row(node));
-  // Scripts take every line after the headings for a node.
+  // Put the warning in the heading, because scripts read every later line as a node.
   if (is_due_for_renewal(expiry_ns)) {
     rows[0].back() += fmt::format(" (the controller's certificate {})", describe_expiry(expiry_ns));
   }

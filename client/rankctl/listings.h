@@ -14,7 +14,7 @@ enum class ListingFormat { kTable, kJson, kCsv };
 
 std::string list_nodes(const v1::ListNodesResponse& cluster, ListingFormat format);
 
-// `now_ns` is the time since the Unix epoch, for how long the running jobs have run.
+// `now_ns` is the time since the Unix epoch, from which the running jobs' durations are computed.
 std::string list_jobs(std::span<const v1::JobSummary> jobs, int64_t now_ns, ListingFormat format);
 
 std::string list_allocations(std::span<const v1::Allocation> allocations, int64_t now_ns,

@@ -12,7 +12,7 @@
 namespace rankd {
 namespace {
 
-// For output that is no terminal.
+// The limit on rows when the output is not a terminal.
 constexpr size_t kMostRowsPrinted = 130;
 constexpr int kRefreshPauseMs = 1000;
 constexpr std::string_view kClearScreen = "\x1b[H\x1b[J";

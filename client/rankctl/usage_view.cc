@@ -48,7 +48,7 @@ std::vector<TableRow> list_outliers(UsageList ranks) {
   std::vector<TableRow> rows{rank_headings()};
   rows[0].insert(rows[0].begin(), "OUTLIER");
   std::set<uint32_t> shown;
-  // Those that are above the median by more than `margin`.
+  // Adds the ranks that are above the median by more than `margin`.
   const auto add_highest = [&](const char* label, double margin, const auto& value_of) {
     std::ranges::stable_sort(ranks, std::greater(), value_of);
     const double median = value_of(ranks[ranks.size() / 2]);

@@ -8,8 +8,8 @@
 
 namespace rankd {
 
-// A row for each rank if they fit in about `rows` lines. Otherwise the ranks that stand out, and a
-// summary by node.
+// Formats a row for each rank if all fit in about `rows` lines. Otherwise it shows the ranks that
+// stand out, and a summary by node.
 std::string describe_usage(const v1::SampleUsageResponse& sample, size_t rows);
 
 std::string usage_as_json(uint64_t job, const v1::SampleUsageResponse& sample);

@@ -11,7 +11,8 @@ namespace rankd {
 Result<> dry_run_on_cluster(Loop& loop, const Invocation& run, const RunCluster& cluster,
                             const PreparedSweep* sweep);
 
-// Takes every host to be the idle machine in run.topology_file. No host is resolved or contacted.
+// Plans as if every host were the idle machine in run.topology_file. No host is resolved or
+// contacted.
 Result<> dry_run_on_topology(const Invocation& run);
 
 }  // namespace rankd

@@ -1,4 +1,4 @@
-// How rankrun speaks and ends while it has no session, and so no display.
+// How rankrun prints messages and exits when no session, and so no display, exists.
 #pragma once
 
 #include <string>
@@ -7,12 +7,12 @@
 
 namespace rankd {
 
-// Writes one sentence to stderr, after the program's name.
+// Writes "rankrun: <message>" to stderr at once.
 void say_now(const std::string& message);
 
 // Writes the result's message to stderr, and each report that was asked for. Returns the exit code.
 int end_without_job(const ReportRequest& reports, const v1::JobResult& result);
-// The same for a launch that is refused.
+// Like end_without_job(), for a launch that is refused with `error`.
 int refuse(const ReportRequest& reports, const Error& error);
 
 }  // namespace rankd

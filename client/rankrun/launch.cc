@@ -26,8 +26,8 @@ v1::JobResult stopped_before_start(int signal) {
   return result;
 }
 
-// Takes one run through its steps: the mode, the preparation, the cluster, and then a dry run, a
-// detached job or a session.
+// Takes one run through its steps: choosing the mode, preparing, reaching the cluster, and then a
+// dry run, a detached job or a session.
 class Launch {
  public:
   Launch(Invocation& run, const Environment& environment)
@@ -90,7 +90,7 @@ class Launch {
         SweepSession::Work{sweep->items, sweep->tasks, sweep->journal.get(), most_at_once});
   }
 
-  // It exits from here because a session must not be destroyed.
+  // This function exits the process itself, because a session must not be destroyed.
   [[noreturn]] void run_session_and_exit(RunCluster& cluster, PreparedSweep* sweep) {
     std::optional<RunServer> server;
     // Where a sandbox allows no such socket, the job runs out of rankctl's reach.

@@ -25,7 +25,8 @@ bool input_is_null() {
 // What ranks inherit from this process.
 Result<> add_process_state(Invocation& run) {
   v1::JobSpec& spec = run.spec;
-  // This keeps symbolic links, which may lead elsewhere on another node.
+  // Unlike getcwd(), this keeps symbolic links in the path, as they may resolve differently on
+  // another node.
   const std::unique_ptr<char, decltype(&free)> directory(get_current_dir_name(), free);
   if (!directory) return fail_errno("cannot find the working directory");
   spec.set_directory(directory.get());

@@ -7,7 +7,7 @@
 namespace rankd {
 
 void ClusterClient::Inbox::poll() {
-  // The link may stop the loop too, so this waits for the task itself.
+  // The link may stop the loop too, so keep running it until the posted task has run.
   bool has_polled = false;
   loop.post([&] {
     has_polled = true;

@@ -12,9 +12,10 @@
 
 namespace rankd {
 
-// Blocking calls to a cluster through a node's local socket, for one thread. It runs a JobLink on a
-// loop of its own. A refusal comes back as an error of the refusal's kind, and a daemon that is
-// gone or silent as kUnavailable. After such a failure, the next call connects again.
+// Makes blocking calls to a cluster through a node's local socket. It owns a JobLink and a private
+// loop, and only one thread may use it. A refusal comes back as an error of the refusal's kind, and
+// a daemon that is gone or silent as kUnavailable. After kUnavailable, the next call connects
+// again.
 class ClusterClient {
  public:
   static constexpr int64_t kDefaultDeadlineMs = 15'000;
@@ -48,7 +49,8 @@ class ClusterClient {
   Result<std::unique_ptr<JobLink>> open_link(Loop& loop) const;
 
  private:
-  // One connection and what has arrived on it. Its address is stable, for the link's callbacks.
+  // One connection, and the replies that have arrived on it. It lives on the heap, so that the
+  // link's callbacks stay valid when the client is moved.
   struct Inbox {
     Loop loop;
     std::unique_ptr<JobLink> link;

@@ -38,7 +38,7 @@ Result<> JobFollower::read_events(bool follow, const std::function<bool()>& enou
 Result<> JobFollower::await(const std::function<bool()>& enough) {
   std::optional<Deadline> outage;
   while (true) {
-    // A watch that follows may be silent for days, so only one that does not can show that the
+    // A following watch may be silent for days, so use a non-following one to find out whether the
     // cluster is back.
     Result<> read = enough() ? Result<>() : catch_up();
     if (read) outage.reset();
@@ -64,7 +64,7 @@ Result<v1::JobResult> JobFollower::copy_output(const OutputSink& sink) {
   }
   RANKD_TRY(await_end());
   const auto reason_of = [&](uint32_t node) -> std::string_view {
-    // The job's own result names those nodes.
+    // The job's own result already reports this node's loss.
     if (!record_.node(node).output_loss.empty()) return {};
     const std::optional<uint64_t>& end = record_.node(node).output_end;
     if (end && spools[node].offset >= *end) return {};
@@ -83,7 +83,8 @@ Result<bool> JobFollower::read_spool(Spool& spool, const OutputSink& sink) {
   request.mutable_read_output()->set_offset(spool.offset);
   const Result<wire::Reply> reply = client_.call(std::move(request));
   if (!reply) {
-    // A node that is marked down is refused with another kind of error.
+    // Only kUnavailable is worth waiting for. A node that is marked down gives another kind of
+    // error.
     if (!spool.outage) spool.outage.emplace(kOutageLimitMs);
     spool.finished =
         reply.error().kind != ErrorKind::kUnavailable || spool.outage->remaining_ms() == 0;

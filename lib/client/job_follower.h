@@ -10,24 +10,27 @@
 
 namespace rankd {
 
-// Keeps up with one job from outside it. When a daemon restarts, it reconnects and goes on from
-// where it was, so that no event or output is missed or seen twice.
+// Follows one job's events and output for a program that is not the job's launcher, such as
+// rankctl. It owns a JobRecord that it keeps up to date. When a daemon restarts, it reconnects and
+// resumes, so that no event or output is missed or seen twice. Calls block, and only one thread may
+// make them.
 class JobFollower {
  public:
   using OutputSink = std::function<Result<>(const v1::Output&)>;
 
-  // The client must outlive it.
+  // The client must outlive the follower.
   JobFollower(ClusterClient& client, JobId job) : client_(client), job_(job) {}
 
   const JobRecord& record() const { return record_; }
 
-  // Reads the events so far. It does not wait for a cluster that is down.
+  // Reads the events so far. Fails at once if the cluster is down.
   Result<> catch_up();
-  // These ride out an outage. After the first, record() has the job's spec.
+  // These two wait through an outage of the cluster. After await_submission(), record() has the
+  // job's spec.
   Result<> await_submission();
   Result<> await_end();
-  // Passes on all that a detached job has written or will write, and waits for its end. The result
-  // holds only the output that the job did write and that cannot be read.
+  // Passes on all that a detached job has written or will write, and waits for the job's end. The
+  // returned result has only `lost_output`: output that the job wrote but that could not be read.
   Result<v1::JobResult> copy_output(const OutputSink& sink);
 
  private:
@@ -36,7 +39,7 @@ class JobFollower {
     uint32_t node = 0;
     uint64_t offset = 0;
     bool finished = false;
-    // Why it could not be read to its end.
+    // Why the spool could not be read to its end.
     std::string failure;
     std::optional<Deadline> outage;
   };

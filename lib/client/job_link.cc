@@ -23,7 +23,7 @@ class SocketLink : public JobLink {
           if (callbacks_.on_lost) callbacks_.on_lost(failure_);
         }) {}
 
-  // It takes over this link's connection, so that a launch makes only one.
+  // The new link takes over this link's unused socket, so that a launch connects only once.
   std::unique_ptr<JobLink> open_another() override {
     return std::make_unique<SocketLink>(loop_, path_, std::move(socket_));
   }
@@ -58,7 +58,7 @@ class SocketLink : public JobLink {
  private:
   Result<> open() {
     RANKD_TRY(connect());
-    // rankd closes a connection that is idle, which only matters to someone who listens.
+    // rankd closes idle connections. That is reported only if a listener is set.
     const auto on_close = [this] {
       connection_.reset();
       if (callbacks_.on_lost)
@@ -81,7 +81,7 @@ class SocketLink : public JobLink {
 
   Loop& loop_;
   std::string path_;
-  // It is connected, and has not been used yet.
+  // A socket that is connected, but has not been used yet.
   Fd socket_;
   std::optional<Connection> connection_;
   Error failure_;

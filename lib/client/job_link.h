@@ -11,14 +11,15 @@
 
 namespace rankd {
 
-// rankrun's way to a controller and to its job's shepherds. Callbacks come from the loop, never
-// from inside send(). Destroying a link kills the job that it has launched.
+// rankrun's connection to a controller, and through it to its job's shepherds. Use a link only on
+// the loop's thread. Callbacks come from the loop, never from inside send(). Destroying a link
+// kills the job that was launched over it.
 class JobLink {
  public:
   struct Callbacks {
     std::function<void(wire::Reply)> on_reply;
     std::function<void(const PacketView&)> on_packet;
-    // The daemon has gone. What was sent may or may not have arrived.
+    // The daemon has disconnected. Requests that were sent may or may not have arrived.
     std::function<void(const Error&)> on_lost;
   };
 
@@ -27,14 +28,14 @@ class JobLink {
   void listen(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
   // Connects again if the daemon was lost.
   virtual void send(wire::Request request) = 0;
-  // Dropped while there is no daemon.
+  // Sends a packet to a shepherd. The packet is dropped if there is no connection.
   virtual void send(PacketView packet) = 0;
 
-  // One more client of the same controller. This link must outlive it.
+  // Opens another link to the same controller. This link must outlive the new one.
   virtual std::unique_ptr<JobLink> open_another() = 0;
 
-  // Runs the loop until the answer comes, and fails if something else stops it. The request must be
-  // safe to repeat.
+  // Sends a request, and runs the loop until the answer comes. Fails if something else stops the
+  // loop. The request must be safe to repeat.
   Result<wire::Reply> call(Loop& loop, wire::Request request);
 
  protected:
@@ -43,7 +44,7 @@ class JobLink {
 
 // Connects to the cluster behind a rankd's local socket.
 Result<std::unique_ptr<JobLink>> link_to_cluster(Loop& loop, const std::string& socket_path);
-// The same, for a caller that has connected `socket` to that path itself.
+// Like link_to_cluster(), for a caller that has already connected `socket` to that path.
 std::unique_ptr<JobLink> link_over_socket(Loop& loop, std::string socket_path, Fd socket);
 
 }  // namespace rankd

@@ -1,5 +1,5 @@
-// How rankctl finds the rankruns on this host that use no standing cluster. Each listens on a name
-// in the abstract socket namespace, which takes no file and goes with its process.
+// Lets rankctl find the rankruns on this host that use no standing cluster. Each listens on a name
+// in the abstract socket namespace, which needs no file and disappears with its process.
 #pragma once
 
 #include <sys/types.h>
@@ -12,8 +12,9 @@
 
 namespace rankd {
 
+// One such rankrun.
 struct LocalRun {
-  // It starts with a null character.
+  // The abstract socket's address, which starts with a null character.
   std::string address;
   uid_t uid = 0;
   // rankrun's pid, which is also the number of its first job.
@@ -22,8 +23,8 @@ struct LocalRun {
 
 Result<Fd> listen_as_local_run();
 
-// The caller's own, or everyone's for root, by their pids. Anyone can take any name, so a run is
-// what its name says only if the kernel says so of its socket.
+// Lists the caller's own runs, or everyone's for root, in order of pid. Anyone can bind any name,
+// so a run is listed only if the kernel confirms the uid and pid in its name.
 std::vector<LocalRun> find_local_runs();
 
 }  // namespace rankd

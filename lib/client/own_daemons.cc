@@ -54,7 +54,7 @@ OwnDaemons::~OwnDaemons() {
   line_ = Fd();
   while (waitpid(keeper_.pid, nullptr, 0) < 0 && errno == EINTR) {
   }
-  // It is still there if the proxy was killed.
+  // The socket's folder is left behind if the proxy was killed.
   if (!socket_.empty()) remove_tree(socket_.substr(0, socket_.rfind('/')));
 }
 

@@ -15,6 +15,8 @@
 
 namespace rankd {
 
+// Owns the lead rankd-proxy, which starts and removes the daemons on the other hosts. Use it only
+// on the loop's thread.
 class OwnDaemons {
  public:
   struct Request {
@@ -28,7 +30,8 @@ class OwnDaemons {
     bool verbose = false;
   };
 
-  // Whether the job names any host but this one, or only a scheduler's step has its grant here.
+  // Whether the job names a host other than this one, or needs a scheduler's step to reach its
+  // grant on this host.
   static bool are_needed(const v1::JobSpec& spec, const Environment& environment);
   // Runs the loop until every host is up. It fails if something else stops the loop.
   static Result<std::unique_ptr<OwnDaemons>> start(Loop& loop, Request request);

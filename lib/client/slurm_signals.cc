@@ -25,7 +25,7 @@ constexpr uint32_t kFirstSpecialStep = 0xfffffff0;
 }  // namespace
 
 bool SlurmSignals::are_missed(const Environment& environment) {
-  // The rankrun of the enclosing job passes them on.
+  // Inside a rank, the rankrun of the enclosing job forwards the signals.
   if (find_parent_rank(environment)) return false;
   const auto step = parse_number<uint32_t>(environment.get("SLURM_STEP_ID").value_or(""));
   // Without a job's id, srun would ask for a new allocation.

@@ -10,12 +10,13 @@
 
 namespace rankd {
 
-// Hears the signals that Slurm sends to the steps of the job that rankrun is in, through a step of
-// its own. If that step cannot start, the job runs all the same.
+// Receives the signals that Slurm sends to the steps of the Slurm job around rankrun. It does so by
+// running a small step of its own, which relays them. If that step cannot start, the job runs all
+// the same. Use it only on the loop's thread.
 class SlurmSignals {
  public:
-  // Whether this process is in a Slurm job but outside its steps, where Slurm's signals do not
-  // reach it.
+  // Whether this process is in a Slurm job but outside the job's steps, so that Slurm's signals do
+  // not reach it.
   static bool are_missed(const Environment& environment);
 
   // The step starts once the loop has run for a moment, so that a short job needs none.

@@ -9,7 +9,7 @@
 
 namespace rankd {
 
-// The hardware of a cluster's nodes, for drawings and estimates.
+// A snapshot of the hardware of a cluster's nodes, for drawings and estimates.
 class Topologies {
  public:
   static Result<Topologies> fetch(const ClusterCall& call) {
@@ -28,7 +28,7 @@ class Topologies {
     return all;
   }
 
-  // Null for a host that the cluster does not have. Like hosts give the same one.
+  // Returns null for a host that the cluster does not have. Identical hosts return the same object.
   const Topology* operator()(const std::string& host) const {
     const auto found = by_host_.find(host);
     return found == by_host_.end() ? nullptr : found->second.get();

@@ -100,7 +100,8 @@ std::string draw_placement(const JobRecord& job, const TopologyLookup& topology_
     page += element(
         "h3", fmt::format("{}: {}{}", name_hosts(job, kind), counted(node.ranks_size(), "rank"),
                           kind.size() > 1 ? " each, as on " + node.host() : ""));
-    const std::vector<BindingGroup> binding_groups = group_by_binding(job, node).value_or(std::vector<BindingGroup>());
+    const std::vector<BindingGroup> binding_groups =
+        group_by_binding(job, node).value_or(std::vector<BindingGroup>());
     const Topology* topology = topology_of(node.host());
     if (topology != nullptr) page += draw_cores(*topology, binding_groups);
     for (const BindingGroup& some : binding_groups) {

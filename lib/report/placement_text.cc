@@ -49,7 +49,8 @@ void write_spread(const JobRecord& job, TextBuffer& out) {
   out << "\n";
 }
 
-void draw_packages(const Topology& topology, const std::vector<BindingGroup>& binding_groups, TextBuffer& out) {
+void draw_packages(const Topology& topology, const std::vector<BindingGroup>& binding_groups,
+                   TextBuffer& out) {
   for (size_t index = 0; const CpuSet& package : topology.objects(Topology::Level::kPackage)) {
     std::string line = fmt::format("  package {} ({}): ", index++,
                                    counted(bound_within(binding_groups, package).size(), "rank"));

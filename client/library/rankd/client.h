@@ -1,6 +1,6 @@
 // A C++17 client of rankctld's API, for resource managers. api.md, in the documentation, describes
-// the calls, and rankd/v1/*.proto their fields. Programs that compile against this header will go
-// on doing so.
+// the calls, and rankd/v1/*.proto their fields. This header is a stable interface: a program that
+// compiles against it will also compile against later releases.
 #pragma once
 
 #include <chrono>
@@ -29,42 +29,45 @@ enum class ApiCode {
   kUnavailable = 14,
 };
 
-// What every failed call throws. what() is a sentence for people.
+// The exception that every failed call throws. what() is a sentence for people.
 class ApiError : public std::runtime_error {
  public:
   ApiError(ApiCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
 
-  // It may be any of gRPC's codes.
+  // The code may be any of gRPC's, including ones that ApiCode does not list.
   ApiCode code() const { return code_; }
 
  private:
   ApiCode code_;
 };
 
+// Where the controller is, and how to authenticate to it.
 struct ClientOptions {
-  // HOST:PORT. Any name or address of the controller will do. With standbys, list all of them,
-  // with commas between.
+  // The controller's HOST:PORT. Any of its names or addresses will do. If there are standby
+  // controllers, list them all, separated by commas.
   std::string address;
   // Paths of PEM files: the cluster's authority, and a resource manager's certificate and key.
   std::string authority;
   std::string certificate;
   std::string key;
-  // How long a call waits for an answer, and goes on trying while the controller is unavailable.
+  // How long a call waits for an answer, and keeps retrying while the controller is unavailable.
   std::chrono::milliseconds patience = std::chrono::seconds(60);
 };
 
-// One connection to a controller. Calls block, and any number of threads may make them at once.
-// Every call but signal_job() rides out a restart of the controller, or a standby's takeover.
+// Owns the connection to a controller. Calls block, and any number of threads may make them at
+// once. Every call except signal_job() survives a restart of the controller or a standby's
+// takeover, by retrying.
 class Client {
  public:
-  // Reads the files. The first call connects.
+  // Reads the certificate files. The connection is made by the first call.
   explicit Client(const ClientOptions& options);
   Client(Client&& other) noexcept;
   Client& operator=(Client&& other) noexcept;
   ~Client();
 
-  // The API's own methods. A request without an idempotency key gets a random one, which covers the
-  // library's retries. Give your own to cover a restart of your program too.
+  // The API's own methods. A request without an idempotency key gets a random one, which makes the
+  // library's retries safe. Supply your own key to make a retry safe across a restart of your
+  // program too.
   v1::CreateAllocationResponse create_allocation(v1::CreateAllocationRequest request) const;
   v1::ReleaseAllocationResponse release_allocation(
       const v1::ReleaseAllocationRequest& request) const;
@@ -84,10 +87,12 @@ class Client {
   v1::RemoveOutputResponse remove_output(const v1::RemoveOutputRequest& request) const;
   v1::SampleStacksResponse sample_stacks(const v1::SampleStacksRequest& request) const;
   v1::SampleUsageResponse sample_usage(const v1::SampleUsageRequest& request) const;
-  // Gives each event once, in order, until the last or until `on_event` returns false.
+  // Calls `on_event` with each of the job's events once, in order, until the last event or until
+  // `on_event` returns false.
   void watch_job(v1::WatchJobRequest request,
                  const std::function<bool(const v1::JobEvent&)>& on_event) const;
-  // These two likewise give each message once, and resume where they were.
+  // Like watch_job(), these deliver each message once, and resume at the right place after an
+  // outage.
   void watch_output(v1::WatchOutputRequest request,
                     const std::function<bool(const v1::NodeOutput&)>& on_output) const;
   void watch_cluster(v1::WatchClusterRequest request,
@@ -100,9 +105,9 @@ class Client {
 
   // Waits for the job's end, however long that takes.
   v1::JobResult wait_for_job(uint64_t job) const;
-  // Every page of list_ranks().
+  // Fetches every page of list_ranks(), and joins them.
   std::vector<v1::RankStatus> all_ranks(uint64_t job) const;
-  // What the job has written so far, one node after another.
+  // Delivers the output that the job has written so far, one node after another.
   void read_all_output(uint64_t job, const std::function<void(const v1::Output&)>& on_output) const;
 
  private:

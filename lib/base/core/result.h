@@ -18,13 +18,13 @@ enum class ErrorKind {
   kNotFound = 1,
   kBusy = 2,  // The request would succeed if other jobs held less.
   kDenied = 3,
-  kConflict = 4,  // The request contradicts the present state.
+  kConflict = 4,     // The request contradicts the present state.
   kUnavailable = 5,  // A daemon or node does not answer.
   kSystem = 6,       // The operating system or a library failed.
   kUnsupported = 7,
   kTimedOut = 8,
-  kRankDied = 9,  // A rank that the operation needs has died.
-  kExpired = 10,  // The request asks for history that is no longer kept.
+  kRankDied = 9,    // A rank that the operation needs has died.
+  kExpired = 10,    // The request asks for history that is no longer kept.
   kOverLimit = 11,  // The request would exceed a limit of its user or group.
 };
 

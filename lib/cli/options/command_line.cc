@@ -103,7 +103,7 @@ void size_multi_prog(v1::JobSpec& spec) {
   spec.mutable_apps(0)->mutable_placement()->set_size(size);
 }
 
-// Other launchers' variables, each of which gives way to its option.
+// Applies other launchers' variables. A variable is ignored if its option was given.
 Result<> apply_variables(const LaunchVariables& variables, std::span<const Segment> segments,
                          OptionEffects& effects) {
   for (const OptionSpec& option : option_table()) {
@@ -189,7 +189,7 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
   variables.environment =
       steering_variables(profile, RANKD_TRY(apply_scopes(effects.job, effects.programs, inherited,
                                                          run.spec, run.chosen_variables)));
-  // Each attempt is another job, so only we can give them all one id.
+  // Each attempt is a separate job, so only rankrun can give all attempts the same id.
   if (run.spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
     run.spec.add_environment("TORCHELASTIC_RUN_ID=" + random_hex(8));
   RANKD_TRY(apply_variables(variables, segments, effects));

@@ -1,5 +1,5 @@
-// Reads the command line of rankrun, or of a launcher that it replaces, and the files that it
-// names.
+// Parses the command line of rankrun, or of a launcher that rankrun imitates, and the files that
+// the command line names.
 #pragma once
 
 #include <span>
@@ -16,7 +16,8 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
                                       const Environment& environment,
                                       const LauncherProfile& profile = kRankrunProfile);
 
-// The reports that a refused command line asks for, as far as it can be read.
+// Finds the reports that a rejected command line asks for, as far as it can be parsed, so that the
+// rejection can be reported in that form.
 ReportRequest requested_reports(std::span<const std::string> args,
                                 const LauncherProfile& profile = kRankrunProfile);
 

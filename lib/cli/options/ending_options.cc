@@ -21,7 +21,8 @@ Result<v1::ExitPolicy> parse_exit_policy(std::string_view word) {
   return fail("\"{}\" is not lowest-rank, highest-rank, max or ignore, nor Hydra's \"or\"", word);
 }
 
-// The other launchers' ways to let a job survive all stop it for no exit code either.
+// In other launchers, the options that let a job survive a failure also keep it running after a
+// non-zero exit code.
 void survive_failures(v1::Ending& ending) {
   ending.set_keep_going(true);
   ending.set_kill_on_bad_exit(false);

@@ -102,8 +102,8 @@ void extend_path(std::string_view name, std::string folders, const Environment& 
   program.settings.set(name, folders.append(rest));
 }
 
-// The caller's variables that stay the job's even where programs inherit different ones. Among a
-// program's own, they would count as chosen, and be imposed on every host.
+// The caller's variables that stay job-wide even when programs inherit different ones. As a
+// program's own variables they would count as the user's choice, and override each host's values.
 Environment shared_inheritance(const Environment& caller, const ProgramScope& job,
                                std::span<const ProgramScope> programs) {
   Environment candidates = caller;
@@ -149,7 +149,8 @@ Result<Environment> apply_scopes(ProgramScope job, std::vector<ProgramScope> pro
       own.erase_if(may_give_way);
     }
     for (const std::string& entry : job_settings) {
-      // The job's own variables are never expanded, and some give way on the nodes.
+      // A setting must become the program's own if it needs expanding, which job-wide variables
+      // never get, or if a node could override it.
       if (!inherit_alike || ((spec.expand() || spec.has_task()) && entry.contains("%{")) ||
           may_give_way(std::string_view(entry).substr(0, entry.find('=')))) {
         own.put(entry);

@@ -1,4 +1,5 @@
-// Turns every launcher's options for variables and directories into the job's and its programs'.
+// Turns every launcher's options for variables and directories into those of the job and its
+// programs.
 #pragma once
 
 #include <optional>
@@ -13,12 +14,12 @@ namespace rankd {
 
 // Which of the caller's variables are passed on.
 struct VariableFilter {
-  // Without it, all are.
+  // Patterns of the names to pass on. If unset, all variables are passed on.
   std::optional<std::string> only;
   std::string except;
 };
 
-// What options have said for the whole job, or for one program.
+// The variables and folders that options have set for the whole job, or for one program.
 struct ProgramScope {
   Environment settings;
   std::optional<VariableFilter> filter;
@@ -28,15 +29,16 @@ struct ProgramScope {
   std::vector<std::string> process_sets;
 };
 
-// Turns what the options have said into the variables and folders of `spec`. There is a scope in
-// `programs` for each of spec.apps, and spec.expand must be final. Gives the variables that decide
-// things for the whole job: the caller's, under the settings that all programs share.
-// `chosen` gets NAME=VALUE for each variable that an option has set or named.
+// Writes the scopes' variables and folders into `spec`. `programs` has a scope for each of
+// spec.apps, and spec.expand must be final. Returns the job-wide variables: the caller's, overlaid
+// with the settings that all programs have in common. `chosen` receives NAME=VALUE for each
+// variable that an option has set or named.
 Result<Environment> apply_scopes(ProgramScope job, std::vector<ProgramScope> programs,
                                  const Environment& caller, v1::JobSpec& spec,
                                  std::vector<std::string>& chosen);
 
-// Open MPI's --prefix puts that installation's programs and libraries first.
+// Applies Open MPI's --prefix, which puts that installation's programs and libraries first in the
+// search paths.
 void add_open_mpi_prefix(const std::string& prefix, ProgramScope& job);
 
 }  // namespace rankd

@@ -11,7 +11,8 @@
 namespace rankd {
 namespace {
 
-// Anything but the daemon itself may put the ranks in a container, or change their variables.
+// Accepts only Open MPI's own daemon as the agent. Any other command may put the ranks in a
+// container or change their variables, so it cannot be ignored.
 Result<> check_launch_agent(OptionUse& use) {
   const std::vector<std::string_view> words = split_words(use.value());
   const std::string_view name = words.size() == 1 ? split(words[0], '/').back() : "";

@@ -9,7 +9,8 @@
 namespace rankd {
 namespace {
 
-// A detached job outlives the rank, and the other two name another place to run.
+// Whether the job may run inside the enclosing rank. A detached job would outlive the rank, and an
+// allocation or a topology file names another place to run.
 bool may_nest(const Invocation& run) {
   return !run.spec.detached() && !run.insists_on_allocation && run.topology_file.empty();
 }
@@ -24,9 +25,9 @@ bool drop_matched_threads(Environment& inherited) {
   return is_ours;
 }
 
-// PBS sets NCPUS and OMP_NUM_THREADS to the CPUs of the first chunk, however many ranks that has. A
-// count that is too small for those ranks can only be an `ompthreads`, which is for each of them.
-// Says whether the variable was PBS's.
+// PBS sets NCPUS and OMP_NUM_THREADS to the CPUs of the first chunk, however many ranks that chunk
+// has, so divide the count among the ranks. A count below the number of ranks can only come from
+// `ompthreads`, which is already for each rank. Returns whether PBS had set the variable.
 bool divide_pbs_threads(SchedulerAllocation& allocation, Environment& inherited) {
   const std::string_view text = inherited.get(kOpenMpThreads).value_or("");
   const uint32_t chunk = parse_number<uint32_t>(text).value_or(0);

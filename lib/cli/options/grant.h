@@ -6,9 +6,9 @@
 
 namespace rankd {
 
-// Reads the grant, and notes in run.spec.placement how it is to be used. Takes out of `inherited`,
-// the caller's variables, what they say of the whole grant and would be wrong for one rank.
-// `chosen` has the variables that options set for the whole job.
+// Reads the grant, and records in run.spec.placement how it is to be used. `inherited` has the
+// caller's variables; any that describe the whole grant, and would be wrong for one rank, are
+// removed from it. `chosen` has the variables that options set for the whole job.
 Result<SchedulerAllocation> read_grant(const Environment& chosen, Environment& inherited,
                                        Invocation& run);
 

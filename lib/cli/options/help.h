@@ -1,4 +1,4 @@
-// The option table in each of the forms that people read it in.
+// Renders the option table as --help, the manual page, bash completion and the reference page.
 #pragma once
 
 #include <string>
@@ -7,15 +7,15 @@
 namespace rankd {
 
 // The answer to --help. Without a topic, it is one screen of the usual options and examples. A
-// topic is one of the words which that screen lists, an option, or "all".
+// topic is a word that this screen lists, an option, or "all".
 std::string help_text(std::string_view topic);
 
-// In roff.
+// The manual page, in roff.
 std::string manual_page();
 
 std::string bash_completion();
 
-// docs/reference/options.md.
+// The text of docs/reference/options.md.
 std::string options_page();
 
 }  // namespace rankd

@@ -18,12 +18,13 @@ struct LauncherProfile;
 
 // The files that rankrun itself writes the ranks' output to.
 struct OutputFileRequest {
-  // Patterns for their names. A stream without one has no files.
+  // Patterns for the files' names. A stream without a pattern has no files.
   std::string stdout_pattern;
   std::string stderr_pattern;
-  // As Open MPI does, a rank that writes nothing gets empty files.
+  // Create the files in advance, as Open MPI does, so that a rank that writes nothing gets empty
+  // files.
   bool made_in_advance = false;
-  // What goes to a file goes to our own stdout or stderr too.
+  // Output that goes to a file also goes to rankrun's own stdout or stderr.
   bool also_forwarded = false;
 
   bool empty() const { return stdout_pattern.empty() && stderr_pattern.empty(); }
@@ -37,25 +38,29 @@ struct PreloadRequest {
   bool prefers_own_directory = false;
 };
 
+// The machine-readable reports that the user has asked for.
 struct ReportRequest {
-  // What stdout is, in place of the ranks' plain output.
+  // If set, stdout is a document in this format instead of the ranks' plain output.
   std::optional<DocumentFormat> document;
-  // Empty for none.
+  // The file of --report, or empty.
   std::string file;
 };
 
+// The options of a sweep.
 struct SweepRequest {
-  // One of these two is set, and so is the spec's `task`. The file "-" is stdin.
+  // In a sweep, exactly one of `item_file` and `array` is set, and so is the spec's `task`. The
+  // file "-" is stdin.
   std::string item_file;
   std::string array;
-  // 0 is as many as fit.
+  // 0 means as many tasks as fit.
   uint32_t max_parallel = 0;
   bool fail_fast = false;
   std::string journal;
-  // The journal's successes count although the work has changed.
+  // Count the journal's successes even if the sweep's work has changed.
   bool accepts_changes = false;
 };
 
+// The parsed command line.
 struct Invocation {
   enum class Action { kRun, kDryRun, kHelp, kVersion };
 
@@ -66,26 +71,27 @@ struct Invocation {
   const LauncherProfile* profile = nullptr;
   // The word after --help, if there is one.
   std::string help_topic;
-  // All but what comes from this process's own state, such as the directory and the limits. Its
-  // rank lists have yet to be checked against the job's size. Empty for help and version.
+  // The job, except for what it inherits from this process, such as the directory and the limits.
+  // Its rank lists have not yet been checked against the job's size. Empty for help and version.
   v1::JobSpec spec;
   // NAME=VALUE for each variable that an option sets or names.
   std::vector<std::string> chosen_variables;
-  // Only in a dry run.
+  // The topology to plan on. Set only in a dry run.
   std::string topology_file;
   bool standalone = false;
-  // 0 for none. One from the environment counts only where there is a cluster.
+  // The id of the allocation to run in, or 0. An id from the environment is used only if there is a
+  // cluster.
   uint64_t allocation = 0;
   bool insists_on_allocation = false;
-  // An option, as it was spelled, that only a cluster can honour.
+  // The spelling of an option that only a cluster can honour, if one was given.
   std::string needs_cluster;
   bool verbose = false;
   // The command that reaches another host, as choose_starter() gives it.
   std::vector<std::string> rsh;
   Logins logins;
-  // The names of the resource limits that the ranks are to get from us. Without it, all.
+  // The names of the resource limits that ranks inherit from rankrun. If unset, they inherit all.
   std::optional<std::vector<std::string>> limits;
-  // Where to write our pid, if anywhere.
+  // Where to write rankrun's pid, if anywhere.
   std::string pid_file;
   bool report_bindings = false;
   bool display_map = false;
@@ -97,7 +103,7 @@ struct Invocation {
   SweepRequest sweep;
   uint32_t retries = 0;
   PreloadRequest preload;
-  // launch() finds these.
+  // The parser leaves this empty. prepare_run() fills it in.
   FileList preload_files;
 };
 

@@ -11,6 +11,7 @@
 
 namespace rankd {
 
+// One setting's value, and where it came from.
 struct Setting {
   // The option or variable as the user wrote it, for messages.
   std::string source;
@@ -18,10 +19,11 @@ struct Setting {
   bool from_variable = false;
 };
 
-// The variables by which other launchers are steered, and below them the lines of Open MPI's
-// parameter files, each under the name of the variable that means the same.
+// The environment variables that configure other launchers. Lines of Open MPI's parameter files are
+// kept too, under the name of the equivalent variable, and have lower priority.
 struct LaunchVariables {
-  // `names` has spaces between the spellings of one setting. The first that has a value counts.
+  // Finds a setting. `names` lists its spellings, separated by spaces, and the first one that has a
+  // value wins.
   std::optional<Setting> find(std::string_view names) const {
     const std::vector<std::string_view> spellings = split_words(names);
     for (const std::string_view name : spellings) {
@@ -36,7 +38,7 @@ struct LaunchVariables {
   }
 
   Environment environment;
-  // The strongest first.
+  // In order of priority, highest first.
   std::vector<std::pair<std::string, Setting>> from_files;
 };
 

@@ -24,7 +24,8 @@ bool is_host_option(OptionKey key) {
   return key == OptionKey::kHosts || key == OptionKey::kHostFile || key == OptionKey::kMachineFile;
 }
 
-// A variable is overruled by any option that it can stand for, and a list of hosts by any other.
+// Whether the command line overrules a variable: it has an option that the variable can stand for,
+// or both give a list of hosts.
 bool is_overruled(const LauncherProfile& profile, std::string_view variable, const Segment& given) {
   const bool has_hosts = std::ranges::any_of(given.options, is_host_option, &GivenOption::key);
   return std::ranges::any_of(profile.variables, [&](const OptionAlias& alias) {
@@ -92,7 +93,7 @@ Result<> add_options_from_variables(const LauncherProfile& profile, const Enviro
         within(variable, option_for_setting(*find_option(alias.option), alias.name, value)));
     if (given) added.push_back(*std::move(given));
   }
-  // They go first, because the later of two contradicting options counts.
+  // Put the variables' options first, because the later of two contradicting options wins.
   first.options.insert(first.options.begin(), added.begin(), added.end());
   return {};
 }

@@ -21,8 +21,9 @@ struct OptionAlias {
   std::string_view option;
 };
 
+// One launcher's differences from the defaults. Profiles are constants.
 struct LauncherProfile {
-  // The name of its folder in `drop-in`. Empty for rankrun's own profile.
+  // The name of the launcher's folder in `drop-in`. Empty for rankrun's own profile.
   std::string_view folder;
   // The first lines of --version, in which "{}" is the program's name. No launcher's name may
   // appear in another's banner, because Horovod believes the first name that it finds.
@@ -30,10 +31,10 @@ struct LauncherProfile {
   // The value of --dialect, which chooses among the launchers' rules of placement.
   std::string_view dialect;
 
-  // The prefixes of the launcher's own variables, with spaces between them. Variables with another
-  // profile's prefix do not steer the launch.
+  // The prefixes of the launcher's own variables, separated by spaces. Variables with another
+  // profile's prefix have no effect on the launch.
   std::string_view variable_prefixes;
-  // Further spellings, without dashes. They win over the option table's.
+  // The launcher's own option names, without dashes. They take priority over the option table's.
   std::span<const OptionAlias> spellings;
   // Variables that stand for options, in the order in which they apply. For an option without a
   // value, NAME gives the option when the variable is on, and !NAME when it is off.
@@ -41,19 +42,20 @@ struct LauncherProfile {
   // The variables that stand for -launcher, with spaces between them.
   std::string_view starter_kind_variables;
 
-  // Two sizes for one program are an error. Otherwise the last one counts.
+  // If set, two sizes for one program are an error. Otherwise the last one counts.
   bool refuses_two_sizes = false;
   // A job may have more ranks than slots without --oversubscribe.
   bool oversubscribes = false;
-  // A program without a size or hosts has one rank. Otherwise it has one for each slot.
+  // If set, a program without a size or hosts has one rank. Otherwise it has one for each slot.
   bool defaults_to_one_rank = false;
   // Open MPI's parameter for the slots of a bare name in a host file is obeyed.
   bool obeys_default_slots = false;
   // The default host file is ignored inside an allocation, or if its name is "none".
   bool default_host_file_is_optional = false;
-  // --output-filename DIR copies the output to DIR/1/rank.N/. Otherwise it is --output-dir.
+  // If set, --output-filename DIR copies the output to DIR/1/rank.N/. Otherwise that option means
+  // the same as --output-dir.
   bool copies_output_to_rank_folders = false;
-  // In an output pattern, %t is the date. Otherwise it is the seconds since the start.
+  // If set, %t in an output pattern is the date. Otherwise it is the seconds since the start.
   bool pattern_time_is_date = false;
 
   // The parser calls these steps in this order. Each may be null.
@@ -69,7 +71,7 @@ struct LauncherProfile {
   // Changes the command that starts daemons on other hosts. `command` holds --rsh, if it was given.
   Result<> (*adjust_starter)(const LaunchVariables& variables,
                              std::vector<std::string>& command) = nullptr;
-  // Adds what depends on the finished request.
+  // Makes the changes that depend on the finished request.
   void (*complete)(std::span<const Segment> segments, const Environment& caller,
                    Invocation& run) = nullptr;
 };
@@ -84,8 +86,9 @@ extern const LauncherProfile kPalsProfile;
 // The profiles of the launchers that rankrun imitates.
 std::span<const LauncherProfile* const> imitated_launchers();
 
-// Follows the symbolic links of the executed `path`, one by one, to a link in a folder such as
-// drop-in/openmpi. Without such a link, the profile is rankrun's own.
+// Chooses the profile from the path under which rankrun was executed. It follows symbolic links one
+// by one, looking for a link in a folder such as drop-in/openmpi. Without such a link, the profile
+// is rankrun's own.
 const LauncherProfile& find_profile(const std::string& path);
 
 // The answer to --version, with the words by which tools recognize the imitated launcher.

@@ -62,7 +62,8 @@ Result<> read_choices(const PlacementSettings& settings, v1::Layout& layout) {
   return {};
 }
 
-// MPICH's -map-by and -bind-to have Open MPI's words, but deal runs of objects and wrap round.
+// MPICH's -map-by and -bind-to use the same words as Open MPI's, but deal out runs of objects and
+// wrap round.
 void apply_mpich_meaning(v1::Dialect dialect, LayoutRequest& request) {
   v1::Layout& layout = request.layout;
   const v1::Mapping& mapping = layout.mapping();

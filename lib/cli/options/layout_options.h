@@ -6,6 +6,7 @@
 
 namespace rankd {
 
+// One program's layout, with the parts of --map-by that a layout cannot hold.
 struct LayoutRequest {
   v1::Layout layout;
   MapBy map_by;

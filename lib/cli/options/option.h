@@ -77,14 +77,15 @@ class OptionAction {
   using Handler = Result<> (*)(OptionUse&);
   enum class Inert { kIgnored, kRefused };
 
-  // The handler runs for each use of the option, in the order of the command line. It is a
-  // function, or a lambda without captures that returns Result<> or nothing.
+  // An action that runs a handler for each use of the option, in the order of the command line. The
+  // handler is a function, or a lambda without captures that returns Result<> or nothing.
   constexpr OptionAction(Handler function) : handler(function) {}
   template <std::invocable<OptionUse&> Lambda>
     requires std::is_class_v<Lambda>
   constexpr OptionAction(Lambda /*lambda*/) : handler(&call<Lambda>) {}
-  // The option is looked up by its key. An option that is short for another has that one's key, and
-  // a `value` for it, in which {} stands for its own.
+  // An action that only gives the option a key, by which other code looks it up. A shorthand for
+  // another option has that option's key, and a `value` for it, in which {} stands for the
+  // shorthand's own value.
   constexpr OptionAction(OptionKey name, const char* value = "{}")
       : key(name), value_format(value) {}
   constexpr OptionAction(OptionKey name, const OptionAction& action)
@@ -113,18 +114,20 @@ inline constexpr auto kIgnore = OptionAction::Inert::kIgnored;
 // The option would change the result, and cannot be honoured. Its help says what to do instead.
 inline constexpr auto kRefuse = OptionAction::Inert::kRefused;
 
-// In these lists, names are separated by spaces. For an option without a value, a variable or an
-// item is a switch: NAME gives the option when it is on, and !NAME when it is off.
+// Optional properties of an option. The lists of names are separated by spaces. For an option
+// without a value, a variable or an item is a switch: NAME gives the option when it is on, and
+// !NAME when it is off.
 struct OptionTraits {
   // The variables that give the value when the option is absent. The first that is set counts.
   std::string_view variables;
   // The items of Open MPI 5's --runtime-options that stand for the option.
   std::string_view runtime_items;
-  // On the command line beside an appfile, it is a default for every program and not for the first.
+  // When given on the command line together with an appfile, the option is a default for every
+  // program, and not only for the first.
   bool per_program = false;
-  // Its two values may be written as one, NAME=VALUE.
+  // The option's two values may be written as one word, NAME=VALUE.
   bool takes_assignment = false;
-  // A few words for the first screen of --help, which lists only the options that have them.
+  // A few words for the first screen of --help, which lists only the options that have a summary.
   std::string_view summary;
 };
 
@@ -143,6 +146,7 @@ enum class OptionTopic {
   kRefused
 };
 
+// One row of the option table.
 struct OptionSpec {
   // Separated by spaces and written as the help shows them, such as "-n -np --np". Each works with
   // one dash or two; case matters.

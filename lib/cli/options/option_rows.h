@@ -1,4 +1,5 @@
-// The parts of the option table. Each is in the file that has its options' handlers.
+// The parts of the option table. Each part is defined in the file that has its options' handlers,
+// which the comments below name.
 #pragma once
 
 #include <optional>

@@ -22,15 +22,16 @@ const OptionSpec* find_option(std::string_view spelling);
 // The first row with that key, which some row must have.
 const OptionSpec& option_with(OptionKey key);
 
-// `name` is a variable or an item as the option's row lists it, and has been set to `value`. Gives
-// nothing for a switch that is in the other position.
+// Makes the option that a variable or a --runtime-options item stands for. `name` is spelled as in
+// the option's row, and has been set to `value`. Returns nothing for a switch whose value does not
+// give the option.
 Result<std::optional<GivenOption>> option_for_setting(const OptionSpec& option,
                                                       std::string_view name,
                                                       std::string_view value);
-// Such a name without its "!".
+// Strips the leading "!" from a name in OptionTraits.
 std::string_view without_negation(std::string_view name);
 
-// What stands between two colons.
+// The options and the command of one program: the part of a command line between two colons.
 struct Segment {
   std::vector<GivenOption> options;
   std::vector<std::string> argv;

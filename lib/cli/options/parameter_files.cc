@@ -20,7 +20,8 @@ Result<std::vector<Parameter>> read_parameters(const std::string& path) {
   return parse_parameter_file(RANKD_TRY(TextFile::read(path)));
 }
 
-// Puts the option that means the same before all others, unless the caller's variable overrules it.
+// Inserts the option that is equivalent to the parameter before all others, unless a variable of
+// the caller's overrules it.
 void add_as_option(const Parameter& parameter, const Environment& caller, Segment& first) {
   const bool is_mca = parameter.kind == Parameter::Kind::kMca;
   if (is_mca && caller.get("OMPI_MCA_" + parameter.name)) return;
@@ -75,11 +76,11 @@ std::string find_system_folder(const Environment& caller, std::span<const Segmen
 
 struct ParameterSource {
   std::string path;
-  // What makes a parameter's name a variable's.
+  // The prefix that turns a parameter's name into a variable's.
   std::string_view variable_prefix = "OMPI_MCA_";
 };
 
-// The strongest first.
+// Lists the parameter files, highest priority first.
 std::vector<ParameterSource> list_sources(const Environment& caller,
                                           std::span<const Segment> segments) {
   std::vector<ParameterSource> sources;
@@ -145,7 +146,8 @@ Result<LaunchVariables> read_parameter_files(const Environment& caller,
   return variables;
 }
 
-// Asking takes longer than a launch, so it is left for an installation that has neither daemon.
+// Running ompi_info takes longer than a launch, so first tell the release from its daemon: orted in
+// 4, prted in 5.
 bool has_open_mpi_5(const Environment& caller) {
   const std::filesystem::path ompi_info = find_ompi_info(caller);
   const auto has = [&](const char* daemon) {

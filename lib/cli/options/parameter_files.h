@@ -1,4 +1,4 @@
-// Finds the user's Open MPI, and reads its parameter files for what they say to its mpirun.
+// Finds the user's Open MPI, and reads the settings in its parameter files that concern mpirun.
 #pragma once
 
 #include <vector>
@@ -8,11 +8,12 @@
 
 namespace rankd {
 
-// The library does not know of --tune, so its files' lines become options, before all others.
+// Turns the lines of --tune's files into options, placed before all others. The MPI library does
+// not read these files itself.
 Result<> expand_tune_files(const Environment& caller, std::vector<Segment>& segments);
 
-// Reads the user's and the installation's mca-params.conf, and the files of -am. The library reads
-// those itself, so only the variables that they export become options.
+// Reads the user's and the installation's mca-params.conf, and the files of -am. The MPI library
+// reads these files itself, so only the variables that they export become options.
 Result<LaunchVariables> read_parameter_files(const Environment& caller,
                                              std::vector<Segment>& segments);
 

@@ -26,7 +26,8 @@ bool same_file(const std::string& left, const std::string& right) {
          first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-// Intel MPI's -f and -hosts give each host one turn of its core count, whatever they say.
+// Intel MPI's -f and -hosts give each host one turn of as many ranks as it has cores, whatever
+// counts the list has.
 void ignore_counts(std::vector<v1::Host>& hosts) {
   std::set<std::string> seen;
   std::erase_if(hosts, [&](const v1::Host& host) { return !seen.insert(host.name()).second; });
@@ -65,7 +66,7 @@ class RequestReader {
   const Logins& logins() const { return logins_; }
 
  private:
-  // Options that can only be job-wide count wherever they stand.
+  // Finds a job-wide option, which counts before whichever program it stands.
   const Setting* anywhere(OptionKey key) const {
     for (const PlacementSettings& app : apps_) {
       if (app.has(key)) return app.find(key);
@@ -89,7 +90,8 @@ class RequestReader {
   }
 
   Result<> read_oversubscribe(const PlacementSettings& settings, const MapBy& map_by) {
-    // A variable's modifier survives a --map-by that does not speak of oversubscription.
+    // An oversubscription modifier from a variable still applies if --map-by does not mention
+    // oversubscription.
     if (map_by.oversubscribe) {
       placement_.set_oversubscribe(*map_by.oversubscribe);
     } else if (&settings == &job_) {
@@ -104,7 +106,8 @@ class RequestReader {
   }
 
   Result<> add_hosts(HostEntries entries, Hosts& hosts) {
-    // The first list has its own limit. Thousands of programs could each repeat a long one.
+    // Limit the entries of all lists after the first, which has its own limit. Thousands of
+    // programs could each repeat a long list.
     constexpr size_t kMostFurtherEntries = 1 << 18;
     if (std::exchange(has_host_list_, true)) further_entries_ += entries.hosts.size();
     if (further_entries_ > kMostFurtherEntries) {
@@ -156,7 +159,7 @@ class RequestReader {
     if (file == nullptr) return {};
     // A variable's host file was meant for the job that this one runs inside.
     if (file->from_variable && placement_.within_parent()) return {};
-    // To Open MPI, a default is only for where no scheduler has named the hosts.
+    // Open MPI uses its default host file only if no scheduler has named the hosts.
     const bool is_unused_default = file == job_.find(OptionKey::kDefaultHostFile) &&
                                    (file->value == "none" || !allocation_.hosts.empty());
     if (profile_.default_host_file_is_optional && is_unused_default) return {};
@@ -164,7 +167,7 @@ class RequestReader {
                           *placement_.mutable_hosts());
   }
 
-  // What a name without a count means in --host.
+  // Sets the slots of the names in --host that have no count.
   void count_bare_names(const v1::Mapping& mapping, std::vector<v1::Host>& hosts) const {
     const bool filters = !placement_.hosts().empty() || !placement_.grant().empty();
     if (placement_.dialect() == v1::DIALECT_INTEL || filters) return;
@@ -278,7 +281,8 @@ class RequestReader {
     return placement_.hosts().empty() || task == allocation_.tasks.size();
   }
 
-  // The scheduler's places stand unless an option chooses otherwise among its CPUs.
+  // Uses the places that the scheduler chose for its tasks, unless an option places the ranks
+  // differently.
   void follow_scheduler_tasks() {
     const std::vector<v1::RankPlace>& tasks = allocation_.tasks;
     if (tasks.empty()) return;

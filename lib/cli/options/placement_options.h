@@ -15,10 +15,10 @@
 
 namespace rankd {
 
-// `per_app` has the options of each of spec.apps, and those that are not about placement are
-// ignored. The first program's apply to the whole job, except for its size and its --host.
-// `variables` are the caller's, plus the job-wide settings and --mca as OMPI_MCA_name. `allocation`
-// is empty if there is none. Gives the users and ports that the host lists name.
+// `per_app` has the options of each of spec.apps; options that are not about placement are ignored.
+// The first program's options apply to the whole job, except for its size and its --host.
+// `variables` are the caller's, plus the job-wide settings, plus each --mca as OMPI_MCA_name.
+// `allocation` is empty if there is none. Returns the users and ports that the host lists name.
 Result<Logins> apply_placement_options(std::span<const std::vector<GivenOption>> per_app,
                                        const LaunchVariables& variables,
                                        SchedulerAllocation allocation,

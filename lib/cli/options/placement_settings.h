@@ -1,4 +1,5 @@
-// The placement options of one program, with old spellings and variables put into today's words.
+// Collects the placement options of one program, and translates old spellings and variables into
+// the current options.
 #pragma once
 
 #include <map>
@@ -13,17 +14,19 @@
 
 namespace rankd {
 
-// The last use of an option wins, but those of --host add up.
+// One program's settings, by key. The last use of an option wins, except that uses of --host add
+// up.
 class PlacementSettings {
  public:
   explicit PlacementSettings(std::span<const GivenOption> options);
 
-  // Adds what other launchers read from variables, where no option has spoken.
+  // Adds the settings that other launchers read from variables, unless an option has already made
+  // them.
   Result<> add_variables(const LaunchVariables& variables);
   // Adds the job-wide settings that this program does not make itself.
   void inherit(const PlacementSettings& job);
 
-  // Null if it was not given.
+  // Returns null if the setting was not given.
   const Setting* find(OptionKey key) const;
   bool has(OptionKey key) const { return find(key) != nullptr; }
   // Whether any setting is about ranks' places within the hosts, or the order of dealing.
@@ -39,7 +42,8 @@ Result<uint32_t> count_of(const PlacementSettings& settings, OptionKey key, uint
 template <typename Value>
 using Choices = std::initializer_list<std::pair<std::string_view, Value>>;
 
-// The first `shown` choices are the documented ones.
+// Looks up a setting's value among `choices`. An error lists only the first `shown` choices, which
+// are the documented ones.
 template <typename Value>
 Result<Value> choose(const Setting& setting, size_t shown, Choices<Value> choices) {
   const std::string word = to_lower(trim(setting.value));

@@ -1,5 +1,5 @@
-// The ways of saying who runs what beyond the command line's own words: appfiles, multi-prog files
-// and wrappers.
+// Parses the other ways of saying which ranks run which command: appfiles, multi-prog files and
+// wrappers.
 #pragma once
 
 #include <string>
@@ -30,7 +30,7 @@ Result<v1::RankOverride> parse_wrap(std::string_view text);
 // Takes "COMMAND:RANKS;...".
 Result<std::vector<v1::RankOverride>> parse_gtool(std::string_view text);
 
-// The same, from a file with a tool on each line.
+// Like parse_gtool(), for a file with one tool on each line.
 Result<std::vector<v1::RankOverride>> read_gtool_file(const TextFile& file);
 
 }  // namespace rankd

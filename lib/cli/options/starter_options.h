@@ -1,4 +1,5 @@
-// Finds what is to start daemons on other hosts, in every launcher's options and variables.
+// Chooses the command that starts daemons on other hosts, from every launcher's options and
+// variables.
 #pragma once
 
 #include <span>
@@ -11,7 +12,8 @@
 
 namespace rankd {
 
-// Gives a command, or kDefaultStarter and more arguments for it, or nothing for the default.
+// Returns one of: a command; kDefaultStarter followed by extra arguments for the default starter;
+// or an empty list for the default starter as it is.
 Result<std::vector<std::string>> choose_starter(std::span<const Segment> segments,
                                                 const LaunchVariables& variables,
                                                 const LauncherProfile& profile);
@@ -20,7 +22,8 @@ Result<std::vector<std::string>> choose_starter(std::span<const Segment> segment
 // agent's further arguments.
 Result<> apply_open_mpi_agent(const LaunchVariables& variables, std::vector<std::string>& command);
 
-// Refuses a -launcher or an -rmk with which Hydra would run the ranks elsewhere than we would.
+// Refuses a -launcher or an -rmk with which Hydra would run the ranks on other hosts than rankrun
+// would.
 Result<> check_hydra_choices(std::span<const Segment> segments, const Environment& caller,
                              const v1::JobSpec& spec);
 

@@ -7,9 +7,10 @@
 
 namespace rankd {
 
+// The advice for one foreign option.
 struct Suggestion {
   std::string_view launcher;
-  // With their dashes, and with spaces between them.
+  // The option's spellings, with their dashes, separated by spaces.
   std::string_view spellings;
   // One sentence, without a full stop.
   std::string_view advice;

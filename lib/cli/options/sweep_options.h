@@ -4,8 +4,8 @@
 
 namespace rankd {
 
-// Once the spec is whole: refuses what does not go with a sweep, retries or preloading, and gives a
-// sweep its own defaults.
+// Call this once the spec is complete. It refuses options that cannot be combined with a sweep,
+// retries or preloading, and applies a sweep's defaults.
 Result<> complete_sweep_options(bool has_stdin_option, Invocation& run);
 
 }  // namespace rankd

@@ -17,7 +17,7 @@ constexpr milliseconds kRetryGap(100);
 // A short outage, such as a restart, goes unmentioned.
 constexpr int64_t kQuietOutage = 3 * kSecond;
 constexpr const char* kNoAnswer = "the cluster does not answer";
-// The least that a reader gets, after a signal, to take the rest of the output.
+// The least time that a reader gets, after a signal, to read the rest of the output.
 constexpr milliseconds kReaderTime(1000);
 
 std::string describe_unfinished_nodes(const JobRecord& job) {
@@ -108,7 +108,8 @@ void AttachedJob::handle_attachment(const wire::Attached& attached) {
 
 void AttachedJob::handle_outage(const Error& error, bool refused) {
   if (over_) return;
-  // A first refusal is final. If the job was taken after all, our exit ends it.
+  // A refusal of the first submission is final. If the job was accepted after all, rankrun's exit
+  // kills it.
   if (refused && !submitted_) {
     give_up(error.message);
     return;
@@ -146,7 +147,7 @@ void AttachedJob::check_limits() {
                       static_cast<double>(ending().timeout_ms()) / 1000,
                       attached_ && job_.first_stop() ? describe_unfinished_nodes(job_) : outage_));
   } else if (limits_.is_cluster_lost(job_.event_count() > 0 || continues_run_)) {
-    // The request may have arrived, and only its answer not.
+    // The request may have arrived even though its answer did not.
     const char* fate = job_.event_count() > 0 ? "" : ". If the job has started, it will be killed";
     give_up(
         fmt::format("{}; gave up after {} s{}", outage_, limits_.unanswered_ns() / kSecond, fate));
@@ -184,7 +185,8 @@ void AttachedJob::send_signals() {
 
 void AttachedJob::interrupt(int signal) {
   if (interrupts_++ == 0) interrupt_signal_ = signal;
-  // Schedulers and `timeout` send SIGTERM to a process and to its group: that is not impatience.
+  // Only a repeated SIGINT means that the user is impatient. Schedulers and `timeout` send SIGTERM
+  // twice anyway, to the process and to its group.
   const bool insists = interrupts_ > 1 && signal == SIGINT;
   if (over_ && insists) {
     callbacks_.on_overdue(interrupt_signal_);
@@ -198,7 +200,8 @@ void AttachedJob::interrupt(int signal) {
   }
 }
 
-// The grace period is over, so what holds things up is a stalled reader or an absent cluster.
+// Runs when the grace period is over. By then only a stalled reader or an absent cluster can be
+// holding up the end.
 void AttachedJob::escalate() {
   if (over_) {
     callbacks_.on_overdue(interrupt_signal_);
@@ -228,7 +231,8 @@ void AttachedJob::ask(wire::Request request) {
   if (attached_ && !over_) send_stop_request();
 }
 
-// It may be older than the job's number.
+// A stop can be requested before the controller has given the job its id, so the id is filled in
+// here.
 void AttachedJob::send_stop_request() {
   if (stop_request_->has_cancel_job()) stop_request_->mutable_cancel_job()->set_job(id_);
   if (stop_request_->has_fail()) stop_request_->mutable_fail()->set_job(id_);
@@ -241,7 +245,7 @@ void AttachedJob::fail(const std::string& message) {
   ask(std::move(request));
 }
 
-// Leaving kills the job, at the latest when the cluster is back.
+// Stops waiting for the job. The job is then killed, at the latest when the cluster is back.
 void AttachedJob::leave(v1::StopReason reason, int exit_code, const std::string& message) {
   if (std::exchange(over_, true)) return;
   retry_timer_->stop();

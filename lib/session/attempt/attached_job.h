@@ -13,24 +13,30 @@
 
 namespace rankd {
 
-// One job of which rankrun is the launcher, as the controller sees it. It submits the job, follows
-// its events, passes signals and orders to stop on, and rides out the loss of a daemon by asking
-// again from where it was. Destroying it kills the job. No callback may do that.
+// The launcher's side of one job's conversation with the controller. It owns the link and the
+// JobRecord. It submits the job, follows its events, and forwards signals and requests to stop. If
+// a daemon is lost, it attaches again and resumes from the last event.
+//
+// Use it only on the loop's thread. Destroying it kills the job, and must not be done from one of
+// its callbacks.
 class AttachedJob {
  public:
   struct Callbacks {
-    // After the record has taken the event.
+    // Called after the event has been applied to the record.
     std::function<void(const v1::JobEvent&)> on_event;
     std::function<void(const PacketView&)> on_packet;
-    // rankrun waits no longer for a job that has not ended, or was refused. The result says why.
+    // Called when rankrun stops waiting for a job that was refused or has not ended. The result
+    // says why.
     std::function<void(v1::JobResult)> on_left;
-    // After an interrupt, the job is over and its output has had its time to be read.
+    // Called after an interrupt, when the job is over and the time for writing its output has run
+    // out.
     std::function<void(int signal)> on_overdue;
     // The controller has answered a signal().
     std::function<void()> on_signal_sent;
     // Whether some output waits for its reader.
     std::function<bool()> is_writing;
-    // An outage has lasted, and the text says which. Empty when the cluster is back.
+    // Called with a description when an outage has lasted for a while, and with an empty string
+    // when the cluster is back.
     std::function<void(const std::string& outage)> on_contact;
   };
 
@@ -38,10 +44,10 @@ class AttachedJob {
 
   // `parent` is the job that rankrun is a rank of, or 0.
   void submit(v1::JobSpec spec, uint64_t parent, uint64_t allocation);
-  // Before submit(): the cluster has taken an earlier job of this run, so if it does not answer
-  // now, that is an outage to ride out.
+  // Call this before submit() if the cluster has accepted an earlier job of this run. A cluster
+  // that does not answer is then treated as an outage to wait through.
   void continue_run() { submitted_ = continues_run_ = true; }
-  // Before submit(): this job is the next attempt at that one.
+  // Call this before submit() if this job is a retry of the job `failed`.
   void follow(const JobRecord& failed) { job_.follow(failed); }
 
   JobLink& link() { return *link_; }
@@ -49,20 +55,21 @@ class AttachedJob {
   // The job's PMIx namespace. Empty until the controller has accepted the job.
   const std::string& name_space() const { return name_space_; }
   bool is_attached() const { return attached_; }
-  // It has ended or been left, so the record will not change any more.
+  // Whether the job has ended, or rankrun has stopped waiting for it. The record no longer changes.
   bool is_over() const { return over_; }
-  // We have asked for it to be stopped.
+  // Whether rankrun has asked for the job to be stopped.
   bool is_being_stopped() const { return stop_request_.has_value() || interrupts_ > 0; }
 
-  // Files are still arriving from the job, which holds off the limits on its end.
+  // Says that result files are still arriving, which postpones the limits on waiting for the job's
+  // end.
   void note_transfer();
   void signal(int number);
-  // Stops the job because of a signal to rankrun. Each further SIGINT is less patient.
+  // Stops the job because rankrun has received a signal. Each further SIGINT shortens the wait.
   void interrupt(int signal);
   void cancel(int signal, bool force);
   // Stops the job because rankrun cannot go on with it.
   void fail(const std::string& message);
-  // Leaves the job, for a cluster that will never come back.
+  // Stops waiting for the job, because its cluster will never come back.
   void give_up(const std::string& reason);
 
  private:
@@ -89,18 +96,18 @@ class AttachedJob {
   std::string name_space_;
 
   bool attached_ = false;
-  // The controller may have the job.
+  // The controller may have the job, so a refusal is no longer final.
   bool submitted_ = false;
   bool continues_run_ = false;
   bool over_ = false;
   WaitLimits limits_;
   std::unique_ptr<SessionTimer> limit_timer_;
-  // Why we are without the controller, when we are.
+  // During an outage, why the controller cannot be reached.
   std::string outage_;
   bool outage_told_ = false;
   std::unique_ptr<SessionTimer> retry_timer_;
   // The signals that the controller has not confirmed, and how many of them have been sent since
-  // the last outage. Like the last order to stop, they are safe to repeat.
+  // the last outage. They are safe to send again, as is `stop_request_`.
   std::deque<v1::SignalJobRequest> signals_;
   size_t signals_sent_ = 0;
   std::optional<wire::Request> stop_request_;

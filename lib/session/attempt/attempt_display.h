@@ -15,7 +15,7 @@ class AttemptDisplay {
  public:
   virtual ~AttemptDisplay() = default;
 
-  // The job has its plan. This comes before any of its output.
+  // Called when the job has its plan, before any of its output.
   virtual void open(const JobRecord& job) = 0;
   // `batch` is a serialized OutputBatch.
   virtual void write_output(const JobRecord& job, std::string batch, Task on_written) = 0;

@@ -9,12 +9,14 @@
 
 namespace rankd {
 
-// What a job has read of a pipe, kept in a nameless temporary file so that a retry can read it too.
+// A copy of the input that a job has read from a pipe, kept in an unnamed temporary file so that a
+// retry can read the same input.
 class InputCopy {
  public:
-  // Adds what has just been passed on. Past the limit, or on a full disk, the copy is given up.
+  // Appends input that has just been sent to the job. If the copy grows too large or the disk is
+  // full, the copy is abandoned.
   void append(std::string_view data);
-  // Fails once the copy has been given up.
+  // Fails if the copy has been abandoned.
   Result<> check() const { return kept_; }
 
   void rewind() { position_ = 0; }

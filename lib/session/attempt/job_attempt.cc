@@ -103,7 +103,7 @@ void JobAttempt::finish(v1::JobResult result) {
 
 std::optional<AttemptPlan> JobAttempt::plan_retry(const v1::JobResult& result,
                                                   bool is_blameless) const {
-  // Another attempt would not mend a refusal, a stop that someone asked for, or a full disk here.
+  // A retry would not help after a refusal, a requested stop, or a full disk on this host.
   const bool has_run_and_failed = result.exit_code() != 0 && record().result() &&
                                   record().planned() && !job_.is_being_stopped() &&
                                   !was_called_off(record()) && !results_.has_failed_to_store();

@@ -17,20 +17,23 @@ namespace rankd {
 struct AttemptPlan {
   // Its `attempt` field counts the earlier attempts at the same job or task.
   v1::JobSpec spec;
-  // How many of those failed through no fault of their own, and so used up none of --retries.
+  // How many earlier attempts failed because of their hosts or the cluster, and so did not count
+  // against --retries.
   uint32_t free_retries = 0;
   // An earlier job of this run has been launched, which shows that the request and the cluster are
   // sound. The attempt then waits out an outage, and goes on without a host that is unavailable.
   bool follows_a_launch = false;
 };
 
-// One attempt at a job or at a sweep's task, from its submission to its result: its streams, the
-// files that go out and come back, what its user is told meanwhile, and whether it may be retried.
-// JobSession and SweepSession decide when attempts are made, and what their results mean for the
-// run. It must last until the display has written its output.
+// One attempt at a job or at a sweep's task, from its submission to its result. It owns the
+// AttachedJob, the streams, the transfers of files in both directions and the notices to the user,
+// and decides whether the attempt may be retried. JobSession and SweepSession decide when attempts
+// are made, and what their results mean for the run.
+//
+// Use it only on the loop's thread. It must live until the display has written its output.
 class JobAttempt {
  public:
-  // What all attempts of a sweep have in common. Each attempt at a single job has its own.
+  // State that all attempts of a sweep share. For a single job, each attempt has its own.
   struct Shared {
     explicit Shared(AttemptDisplay& its_display);
 
@@ -42,12 +45,12 @@ class JobAttempt {
   struct Callbacks {
     // Gets each event but the last, before any output that follows from the event.
     std::function<void(const v1::JobEvent&)> on_event;
-    // The job has ended, or rankrun has stopped waiting for it. The result is the job's own, plus
-    // the result files that have not come back.
+    // Called when the job has ended, or rankrun has stopped waiting for it. The result is the job's
+    // own, with any result files that did not come back added as lost output.
     std::function<void(v1::JobResult)> on_over;
     // As in AttachedJob.
     std::function<void(int signal)> on_overdue;
-    // Whether the job's waiting needs no explanation at the moment.
+    // Returns true while a wait for cores is expected, so that the user need not be told of it.
     std::function<bool()> is_wait_expected;
     // Optional. Gets each OutputBatch before the display does.
     std::function<void(std::string_view batch)> on_output;
@@ -70,8 +73,9 @@ class JobAttempt {
   const JobNotices& notices() const { return notices_; }
   const ResultReceiver& results() const { return results_; }
 
-  // The next attempt, if this one has failed and is owed another. The next one avoids the hosts
-  // that were lost. A failure that `is_blameless` is retried a few times even without --retries.
+  // Returns the next attempt, if this one has failed and may be retried. The next attempt avoids
+  // the hosts that were lost. `is_blameless` says that the hosts or the cluster caused the failure,
+  // which is then retried a few times even without --retries.
   std::optional<AttemptPlan> plan_retry(const v1::JobResult& result, bool is_blameless) const;
 
  private:

@@ -9,7 +9,7 @@ namespace rankd {
 namespace {
 
 constexpr std::chrono::milliseconds kProgressGap(500);
-// A shorter wait for cores is common between jobs that follow each other.
+// A shorter wait for cores is common between consecutive jobs, and is not reported.
 constexpr std::chrono::seconds kQueueNoticeDelay(1);
 constexpr int64_t kSlowStart = 3 * kSecond;
 // Ranks often wait in MPI_Finalize for one that is still writing results.
@@ -121,7 +121,7 @@ void JobNotices::show_binding(Rank rank, std::string& text) const {
   text += describe_binding(job(), rank, context_.topology_of);
 }
 
-// In rank order, as far as ranks have been heard of.
+// Shows the bindings in rank order, up to the first rank whose start or end has not been reported.
 void JobNotices::show_new_bindings() {
   std::string text;
   for (Rank rank(ranks_shown_); rank.value < job().size(); ranks_shown_ = ++rank.value) {

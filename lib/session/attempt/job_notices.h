@@ -10,10 +10,12 @@
 
 namespace rankd {
 
-// Tells the user what a job waits for, where its ranks are, and what holds it back.
+// Writes rankrun's messages about one job: what it waits for, where its ranks are, and what slows
+// it down. Use it only on the loop's thread.
 class JobNotices {
  public:
-  // What has been said already. A sweep's tasks share one, since they would all say the same.
+  // Which messages have been written already. A sweep's tasks share one object, so that they do not
+  // all repeat the same message.
   struct Told {
     bool of_plan = false;
     bool of_outage = false;
@@ -22,17 +24,17 @@ class JobNotices {
     uint32_t slow_starts = 0;
   };
 
-  // `is_wait_expected` says whether the job's waiting needs no explanation at the moment.
+  // `is_wait_expected` returns true while a wait for cores needs no message.
   JobNotices(const RunContext& context, const AttachedJob& job, Told& told, AttemptDisplay& display,
              std::function<bool()> is_wait_expected);
 
-  // After the job's record has taken the event.
+  // Call this after the event has been applied to the job's record.
   void handle_event(const v1::JobEvent& event);
   // As AttachedJob::Callbacks::on_contact.
   void handle_contact(const std::string& outage);
   // Says a sentence about this job. For a task, it begins with the task's number.
   void say(const std::string& message) const;
-  // What lines about this job begin with, without the colon.
+  // The prefix of lines about this job, without the colon.
   std::string prefix() const;
   // The lines of --usage for a job that is over. Empty without that option.
   std::string describe_usage() const;

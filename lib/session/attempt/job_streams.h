@@ -13,12 +13,14 @@
 
 namespace rankd {
 
-// The launcher's end of the channel to each of a job's shepherds: their output, and our input to
-// the nodes whose ranks read it. Each side is taken only as fast as the other consumes it.
+// Owns rankrun's end of the channel to each of a job's shepherds. The channels carry the ranks'
+// output in, and rankrun's input out to the nodes whose ranks read it. Both directions are
+// flow-controlled. Use it only on the loop's thread.
 class JobStreams {
  public:
   struct Callbacks {
-    // Takes an OutputBatch. This object must last until `on_written` has been called.
+    // Called with each serialized OutputBatch. The JobStreams must live until `on_written` has been
+    // called.
     std::function<void(std::string_view batch, Task on_written)> on_output;
     // Optional. The ranks have been sent the end of the input.
     std::function<void()> on_input_end;
@@ -27,10 +29,11 @@ class JobStreams {
   // `input` is null for a job that reads none.
   JobStreams(SessionClock& clock, JobLink& link, StandardInput* input, Callbacks callbacks);
 
-  // The job has its plan. Packets before that are dropped, and so sent again.
+  // Call this when the job has its plan. Earlier packets are dropped, and their senders repeat
+  // them.
   void open(const JobRecord& job);
   void handle_packet(const PacketView& packet);
-  // The node has no shepherd for the job any more.
+  // Says that the job's shepherd on this node has ended.
   void close_node(uint32_t node);
   // For a job whose rank 0 has a terminal.
   void resize_terminal(const v1::WindowSize& size);
@@ -47,7 +50,7 @@ class JobStreams {
   Callbacks callbacks_;
   uint32_t node_count_ = 0;
   JobId job_;
-  // Also to the shepherds of the jobs that it spawns.
+  // The channels by job and node. They include channels to the shepherds of spawned jobs.
   std::map<std::pair<JobId, uint32_t>, Channel> channels_;
   std::set<uint32_t> readers_;
   bool reading_ = false;

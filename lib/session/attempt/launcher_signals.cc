@@ -5,10 +5,12 @@
 namespace rankd {
 namespace {
 
-// One signal from a scheduler may come to us in two ways, and go straight to some ranks as well.
-// In this time the copies meet here, and the shepherds see what their ranks have had.
+// One signal from a scheduler may reach rankrun by two paths, and reach some ranks directly as
+// well. Holding it this long lets the copies merge, and lets the shepherds see which signals their
+// ranks have already had.
 constexpr std::chrono::milliseconds kSignalHold(250);
-// We stop once the ranks have been told to, or when the cluster takes this long.
+// rankrun suspends itself once the ranks have been told to, or after waiting this long for the
+// cluster.
 constexpr std::chrono::milliseconds kSuspendLimit(1000);
 
 bool is_ignored(int signal) {
@@ -33,7 +35,7 @@ LauncherSignals::LauncherSignals(Loop& loop, SessionClock& clock, bool in_alloca
       })),
       suspend_timer_(clock.make_timer([this] { note_forwarded(); })) {
   for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGURG, SIGCONT}) {
-    // As under nohup.
+    // Leave SIGHUP ignored if it was, as under nohup.
     if (signal == SIGHUP && is_ignored(signal)) continue;
     watches_.emplace_back(loop, signal, [this, signal] { handle_signal(signal); });
   }
@@ -44,7 +46,8 @@ LauncherSignals::LauncherSignals(Loop& loop, SessionClock& clock, bool in_alloca
   });
   if (slurm == nullptr) return;
   slurm->listen([this](int signal) {
-    // A second SIGINT would mean that the user insists.
+    // Drop Slurm's copy of a SIGINT that has already arrived, or it would count as the user's
+    // second Ctrl-C.
     if (signal != SIGINT || !is_interrupted_) handle_signal(signal);
   });
 }

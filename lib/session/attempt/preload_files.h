@@ -11,11 +11,12 @@
 
 namespace rankd {
 
-// The folders to which results come back have this name, and a number.
+// A folder for result files is named with this prefix and a number.
 inline constexpr std::string_view kResultFolderName = "rankrun-results.";
 
-// Finds the files, with all that is in a folder, and changes the spec to use them. A relative path
-// that stays below the working directory is kept; of any other, only the last part is.
+// Lists the files to preload, including everything inside a folder, and changes the spec to use
+// them. A relative path below the working directory keeps its name on the nodes. Any other path
+// keeps only its last component.
 Result<FileList> find_preload_files(const PreloadRequest& request, v1::JobSpec& spec);
 
 }  // namespace rankd

@@ -7,11 +7,11 @@
 
 namespace rankd {
 
-// Sends a job's preloaded files to the root of its tree. If one cannot be read whole, it fails the
-// job.
+// Sends a job's preloaded files to the root of the job's tree of nodes. It fails the job if a file
+// cannot be read whole. Use it only on the loop's thread.
 class PreloadSender {
  public:
-  // The files must outlive it.
+  // `job` and `files` must outlive the sender.
   PreloadSender(Loop& loop, AttachedJob& job, const FileList& files)
       : loop_(loop), job_(job), files_(files) {}
   PreloadSender(const PreloadSender&) = delete;

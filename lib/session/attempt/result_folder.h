@@ -7,8 +7,9 @@
 
 namespace rankd {
 
-// The folder to which the files come back that ranks have made among their preloaded ones. It is
-// always a new one, so nothing of the caller's is replaced, and a run without results makes none.
+// The folder that receives result files, which are the files that ranks have made or changed among
+// their preloaded ones. It is always a new folder, so none of the caller's files is replaced. A run
+// without results makes no folder.
 class ResultFolder {
  public:
   // `on_made` gets the folder's name in the working directory.

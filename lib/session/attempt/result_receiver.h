@@ -12,19 +12,20 @@
 
 namespace rankd {
 
-// Stores the files that a job's nodes send back. A task has a folder of its own in the run's, and
-// so has each host of a job that has several.
+// Stores the result files that a job's nodes send back. Each task gets a subfolder of the
+// ResultFolder, and so does each host of a job on several hosts. Use it only on the loop's thread.
 class ResultReceiver {
  public:
   ResultReceiver(AttachedJob& job, ResultFolder& folder) : job_(job), folder_(folder) {}
 
   // Takes a packet of a results channel.
   void handle_packet(const PacketView& packet);
-  // Once the job is over: adds the nodes whose files have not all come back, as lost output.
+  // Call this once the job is over. It adds to `result`, as lost output, each node whose files have
+  // not all come back.
   void add_losses(v1::JobResult& result) const;
   // Whether a file has arrived and could not be stored.
   bool has_failed_to_store() const { return has_failed_to_store_; }
-  // The task will run again, so its folder gets the number of this attempt.
+  // Renames the task's folder with the number of this attempt, because the task will run again.
   void set_aside() const;
 
  private:

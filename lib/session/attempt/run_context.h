@@ -12,8 +12,7 @@
 
 namespace rankd {
 
-// What launch() has set up for the session that runs the jobs. All of it outlives the session's
-// run.
+// Everything that launch() sets up for a session. All of it lives until the session is done.
 struct RunContext {
   Loop& loop;
   SessionClock& clock;

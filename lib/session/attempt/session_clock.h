@@ -1,5 +1,5 @@
-// The time as sessions see it. They read the time and start timers only through a SessionClock, so
-// a test can pass a wait of ten minutes in an instant.
+// Sessions read the time and start timers only through a SessionClock, so a test can skip a wait of
+// ten minutes in an instant.
 #pragma once
 
 #include <chrono>
@@ -10,7 +10,7 @@
 
 namespace rankd {
 
-// Its methods mean the same as those of Timer.
+// A timer of a SessionClock. Its methods mean the same as those of Timer.
 class SessionTimer {
  public:
   virtual ~SessionTimer() = default;
@@ -21,6 +21,7 @@ class SessionTimer {
   virtual void stop() = 0;
 };
 
+// A source of time and timers. Use it only on the loop's thread.
 class SessionClock {
  public:
   virtual ~SessionClock() = default;

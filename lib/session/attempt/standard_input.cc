@@ -11,7 +11,8 @@ namespace {
 
 constexpr size_t kInputBytes = 128 << 10;
 
-// Blocks. Our input is shared with other processes, so it cannot be made non-blocking.
+// Blocks until there is input. stdin is shared with other processes, so it cannot be made
+// non-blocking.
 std::string read_input_message() {
   std::string message(1 + kInputBytes, kInputData);
   for (;;) {

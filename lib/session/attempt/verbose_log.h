@@ -12,7 +12,8 @@
 
 namespace rankd {
 
-// The lines of --verbose. Each stage lasts from the end of the one before it, as rankrun sees them.
+// Writes the lines of --verbose, including how long each stage of the launch took. A stage is timed
+// from the end of the previous one, as rankrun sees it.
 class VerboseLog {
  public:
   using Say = std::function<void(const std::string& message)>;
@@ -20,7 +21,8 @@ class VerboseLog {
   VerboseLog(bool enabled, Say say) : enabled_(enabled), say_(std::move(say)) {}
 
   bool enabled() const { return enabled_; }
-  // Once a job runs, the lines must take their turn with the ranks' output.
+  // Redirects the lines. Once a job runs, they must go through the display, in order with the
+  // ranks' output.
   void say_through(Say say) { say_ = std::move(say); }
 
   void note(const std::string& message) const {

@@ -10,30 +10,31 @@
 
 namespace rankd {
 
-// How long rankrun waits for a cluster that may have failed. The controller enforces a job's time
-// limit; this bounds rankrun when the controller, a node or the way to either does not work.
-// Times are those of the monotonic clock.
+// Decides how long rankrun waits for a cluster that may have failed. The controller enforces a
+// job's time limit; these limits end rankrun when the controller, a node or the network does not
+// work. The class does no I/O, and its caller passes in monotonic times.
 class WaitLimits {
  public:
-  // What the daemons get beyond the grace period, to kill a shepherd that hangs and say so.
+  // The time that daemons get beyond the grace period, to kill a hung shepherd and report that.
   static constexpr int64_t kMargin = 5 * kSecond;
   static constexpr int64_t kCheckPeriod = 500 * kMillisecond;
 
-  // A sweep's task is patient: its own time limit is no reason to give up on the cluster.
+  // `is_patient` is for a sweep's task, whose own time limit is no reason to give up on the
+  // cluster.
   WaitLimits(const v1::Ending& ending, int64_t now_ns, bool is_patient = false)
       : job_limit_ns_(job_limit_of(ending)),
         asked_ns_(now_ns),
         checked_ns_(now_ns),
         is_patient_(is_patient) {}
 
-  // We have asked something, or have lost the cluster.
+  // Starts waiting for an answer, because a request was sent or the connection was lost.
   void await_answer(int64_t now_ns) { asked_ns_ = std::min(asked_ns_, now_ns); }
   void note_answer(int64_t now_ns) {
     asked_ns_ = kNever;
     answered_ns_ = now_ns;
   }
-  // Returns how much longer an event has taken to reach us than the quickest before it.
-  // `sent_ns` is on the controller's clock, which may be set, so the answer has a limit.
+  // Returns how late an event is: how much longer it took to arrive than the quickest event so far.
+  // `sent_ns` is on the controller's clock, which can be set, so the result is capped.
   int64_t note_event(int64_t sent_ns, int64_t now_ns) {
     least_lag_ns_ = std::min(least_lag_ns_, now_ns - sent_ns);
     return std::min(now_ns - sent_ns - least_lag_ns_, kMostLateness);
@@ -42,12 +43,14 @@ class WaitLimits {
     launched_ = true;
     if (job_limit_ns_ != kNever) deadline_ns_ = launch_ns + job_limit_ns_;
   }
-  // Something is still getting done, so the deadline is no nearer than this.
+  // Moves the deadline to at least `duration_ns` from now, because the job is still making
+  // progress.
   void allow(int64_t duration_ns, int64_t now_ns) {
     deadline_ns_ = std::max(deadline_ns_, now_ns + duration_ns);
   }
-  // Call it every kCheckPeriod, before the questions below. After a longer gap we were suspended,
-  // and have yet to read what the cluster said meanwhile.
+  // Call this every kCheckPeriod, before the queries below. A much longer gap means that rankrun
+  // was suspended and has not yet read the cluster's answers, so the gap is not held against the
+  // cluster.
   void advance_to(int64_t now_ns) {
     if (is_patient_ && asked_ns_ != kNever) allow(kMargin, now_ns);
     if (now_ns - std::exchange(checked_ns_, now_ns) < 2 * kSecond) return;
@@ -55,7 +58,8 @@ class WaitLimits {
     allow(kMargin, now_ns);
   }
 
-  // A rankd that hangs says nothing, so a long quiet is broken by a question.
+  // Whether to send a probe. A hung rankd sends nothing, so only a question can tell it from a
+  // quiet job.
   bool wants_probe() const {
     return asked_ns_ == kNever && checked_ns_ - answered_ns_ > std::min(kProbeGap, quarter_ns());
   }
@@ -65,7 +69,7 @@ class WaitLimits {
     const int64_t limit_ns = std::min(has_job ? kOutageLimit : kSubmitLimit, quarter_ns() * 3);
     return unanswered_ns() > limit_ns;
   }
-  // The next look would come after the deadline.
+  // Whether the deadline will have passed by the next check.
   bool is_overdue() const { return checked_ns_ + kCheckPeriod > deadline_ns_; }
 
  private:
@@ -75,7 +79,7 @@ class WaitLimits {
   static constexpr int64_t kOutageLimit = 600 * kSecond;
 
   static int64_t job_limit_of(const v1::Ending& ending) {
-    // Longer ones would overflow, and are as good as none.
+    // A longer limit would overflow, and is treated as no limit.
     constexpr uint64_t kLongestMs = uint64_t{1} << 40;
     if (ending.timeout_ms() == 0 || std::max(ending.timeout_ms(), grace_ms(ending)) > kLongestMs) {
       return kNever;
@@ -84,7 +88,8 @@ class WaitLimits {
            (ending.stack_traces() ? kStacksLimit : 0);
   }
 
-  // Until we hear of the launch, a silence may hide it, and so must fit in the job's limit too.
+  // A quarter of the job's time limit, until the launch is reported. An outage before then may hide
+  // a launch, so the waits must fit in the job's limit too.
   int64_t quarter_ns() const { return (launched_ ? kNever : job_limit_ns_) / 4; }
 
   int64_t job_limit_ns_;

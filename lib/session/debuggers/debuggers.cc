@@ -65,7 +65,7 @@ void Debuggers::fill_mpir_table() {
   MPIR_proctable = mpir_rows_.data();
   MPIR_proctable_size = static_cast<int>(mpir_rows_.size());
   MPIR_debug_state = kMpirDebugSpawned;
-  // A debugger keeps us in this call while it attaches to the ranks.
+  // A debugger stops rankrun in this call while it attaches to the ranks.
   MPIR_Breakpoint();
 }
 

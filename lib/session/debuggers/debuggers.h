@@ -12,21 +12,23 @@
 
 namespace rankd {
 
-// What rankrun offers to debuggers: a held launch, the MPIR table, and a way in for PMIx tools. A
-// job that is not held gets the last two only once it has run for a while, so a short one pays
-// nothing for them.
+// rankrun's support for debuggers: holding a launch, filling the MPIR table, and letting PMIx tools
+// connect. A job that is not held gets the table and the tools' port only after it has run for a
+// while, so a short job pays nothing for them. Use it only on the loop's thread.
 class Debuggers {
  public:
   using Say = std::function<void(const std::string& message)>;
 
-  // `spec` is about to be submitted. It gets a hold if a debugger has started rankrun.
+  // `spec` is about to be submitted. If a debugger has started rankrun, a hold is added to the
+  // spec.
   Debuggers(const RunContext& context, v1::JobSpec& spec, AttachedJob& job, Say say);
   Debuggers(const Debuggers&) = delete;
   ~Debuggers();
 
   // Call it after each of the job's events.
   void review();
-  // Whether ranks may be keeping each other waiting because a person has stopped one.
+  // Whether the job is being debugged, so that ranks may be waiting for one that a person has
+  // stopped.
   bool are_at_work() const { return job_.all_started() && is_debugged(); }
 
   ToolConnections& tools() { return tools_; }
@@ -41,7 +43,8 @@ class Debuggers {
   const JobRecord& job_;
   VerboseLog& verbose_;
   Say say_;
-  // The hold that the user asked for, and whether there is one for an MPIR debugger instead.
+  // `hold_` is the hold that the user asked for. `is_held_for_mpir_` says that one was added for an
+  // MPIR debugger instead.
   const v1::Hold hold_;
   const bool is_held_for_mpir_;
   ToolConnections tools_;

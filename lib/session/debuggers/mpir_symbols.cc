@@ -7,8 +7,8 @@ int MPIR_proctable_size = 0;
 volatile int MPIR_being_debugged = 0;
 volatile int MPIR_debug_state = 0;
 
-// These two speak by existing: rankrun is not a rank itself, and it releases the ranks, so that the
-// debugger need not attach to all of them.
+// Debuggers check only that these symbols exist. The first says that rankrun is not a rank itself.
+// The second says that rankrun releases the ranks, so the debugger need not attach to all of them.
 int MPIR_i_am_starter = 0;
 int MPIR_partial_attach_ok = 0;
 

@@ -8,8 +8,8 @@
 
 namespace rankd {
 
-// Where each rank of a planned job runs, and which file, as a debugger needs to know. The job must
-// outlive it.
+// The host and the executable of each rank of a planned job, as a debugger needs them. The job must
+// outlive the table.
 class ProcessTable {
  public:
   explicit ProcessTable(const JobRecord& job);

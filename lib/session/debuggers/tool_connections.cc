@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kMostTools = 16;
 constexpr size_t kMostUnsentMiB = 64;
-// What a tool gets, at the job's end, to catch up with the output.
+// How long a tool gets, at the job's end, to catch up with the output.
 constexpr std::chrono::seconds kCatchUpTime(2);
 
 wire::ProcessTable describe_processes(const std::string& name_space, const ProcessTable& table) {
@@ -43,7 +43,7 @@ Result<> ToolConnections::listen(const std::string& job_name_space) {
   rendezvous_ = RANKD_TRY(
       ToolRendezvous::publish(listener.port, greeting_.server_name_space(), job_name_space));
   acceptor_.emplace(loop_, std::move(listener.socket), [this](Fd socket) {
-    // Another user must not even be able to make us write a line.
+    // Drop another user's connection silently, so that they cannot even make rankrun print a line.
     if (!is_from_our_user(socket.get())) return;
     if (const Result<> admitted = admit(std::move(socket)); !admitted)
       callbacks_.say("cannot serve a tool: " + admitted.error().message);
@@ -76,7 +76,8 @@ Result<> ToolConnections::admit(Fd socket) {
       loop_, std::move(link.read),
       Connection::Callbacks{[this, tool](std::string_view frame) { handle_frame(*tool, frame); },
                             on_close});
-  // Without the controller's answer, the tool hears of the job itself alone.
+  // If the controller does not answer, the tool is told only of the job itself, and not of spawned
+  // jobs.
   tool->questions = cluster_.open_another();
   tool->questions->listen(
       {.on_reply = [this, tool](const wire::Reply& reply) { send_tables(*tool, reply.family()); },

@@ -14,13 +14,14 @@
 
 namespace rankd {
 
-// rankrun's side of PMIx tools. It listens for them, starts a PMIx server for each connection of
-// its own user, and tells those servers about the job. The job never waits for a tool.
+// rankrun's side of PMIx tools. It listens for tools, starts a PMIx server process for each
+// connection from its own user, and tells those servers about the job. The job never waits for a
+// tool. Use it only on the loop's thread.
 class ToolConnections {
  public:
   struct Callbacks {
     std::function<const ProcessTable&()> table;
-    // A tool has a signal for all ranks.
+    // Called when a tool asks to signal all ranks.
     std::function<void(int signal)> on_signal;
     std::function<void(const std::string& message)> say;
   };
@@ -29,11 +30,11 @@ class ToolConnections {
       : loop_(loop), cluster_(cluster), callbacks_(std::move(callbacks)) {}
 
   Result<> listen(const std::string& job_name_space);
-  // Takes an OutputBatch.
+  // Copies a serialized OutputBatch to the tools that have asked for output.
   void copy_output(std::string_view batch);
-  // Tells the tools of the end, and lets no more connect.
+  // Tells the tools that the job has ended, and accepts no more connections.
   void withdraw(int exit_code);
-  // The same, after which it runs the loop for a moment if a tool is behind.
+  // Like withdraw(), and then runs the loop for a moment if a tool has output left to read.
   void finish(int exit_code);
 
  private:

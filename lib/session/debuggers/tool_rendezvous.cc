@@ -12,8 +12,8 @@
 namespace rankd {
 namespace {
 
-// The oldest OpenPMIx that rankd runs with. Which one a tool will meet is not known before it
-// comes.
+// The oldest OpenPMIx that rankd runs with. The actual release is not known until a tool connects
+// and its server starts.
 constexpr std::string_view kServerVersion = "4.2.0";
 
 }  // namespace

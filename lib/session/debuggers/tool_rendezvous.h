@@ -10,23 +10,24 @@
 
 namespace rankd {
 
-// The files by which PMIx_tool_init finds rankrun. A tool searches all of $TMPDIR for them, so they
-// can be in a folder that only their owner may enter.
+// Owns the rendezvous files by which PMIx_tool_init finds rankrun. A tool searches all of $TMPDIR
+// for them, so they can be kept in a private folder.
 class ToolRendezvous {
  public:
-  // A tool may then ask for our pid, for `server_name_space` or for `job_name_space`.
+  // Writes the files. A tool can then connect by rankrun's pid, by `server_name_space` or by
+  // `job_name_space`.
   static Result<ToolRendezvous> publish(uint16_t port, const std::string& server_name_space,
                                         const std::string& job_name_space);
 
   const std::string& folder() const { return folder_.path; }
-  // Without this call the files go too, a moment after this process.
+  // Removes the files now. Otherwise they are removed just after this process ends.
   void withdraw() const;
 
  private:
   Result<> start_janitor();
 
   TemporaryFolder folder_;
-  // A shell that removes the folder when the pipe closes, which covers our death by SIGKILL.
+  // A shell that removes the folder when the pipe closes, even if rankrun is killed by SIGKILL.
   Child janitor_;
   Fd janitor_pipe_;
 };

@@ -139,7 +139,7 @@ RankSet JobDisplay::undelivered_ranks() const {
 void JobDisplay::write_text(std::string text) {
   worker_.post([this, text = std::move(text)] {
     merger_.close_line();
-    // A job is not stopped for a message of ours.
+    // Ignore a failure: a job is not stopped because rankrun's own message could not be written.
     write_all(STDERR_FILENO,
               needs_carriage_returns(STDERR_FILENO) ? with_carriage_returns(text) : text);
   });

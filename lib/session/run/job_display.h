@@ -14,8 +14,9 @@
 
 namespace rankd {
 
-// Everything that rankrun writes while a job runs, in order, on a thread of its own: a reader that
-// stalls blocks that thread, and never the loop that handles signals. Callbacks come on the loop.
+// Writes all of rankrun's output while a single job runs, in order, on a worker thread that it
+// owns. A stalled reader thus blocks the worker, and never the loop that handles signals. Call its
+// methods only on the loop's thread, where its callbacks run too.
 class JobDisplay final : public AttemptDisplay {
  public:
   JobDisplay(Loop& loop, const Invocation& run, StandardOutput::OnFailure on_failure);
@@ -27,25 +28,26 @@ class JobDisplay final : public AttemptDisplay {
 
   // As in LineMerger.
   void set_prompting_ranks(RankSet ranks);
-  // While our terminal is raw for rank 0, every other line needs a carriage return.
+  // Says whether rankrun's terminal is in raw mode for rank 0. If so, all other lines need a
+  // carriage return.
   void set_raw_terminal(bool is_raw);
-  // No more output will come. Writes what is held back.
+  // Says that no more output will come, and writes what is held back.
   void drain(Task on_written);
 
-  // The ranks of which some output has met a failed write, or may not be written yet.
+  // The ranks that have output which could not be written, or may not have been written yet.
   RankSet undelivered_ranks() const;
 
   // Ends the document, if there is one. The record must not change any more.
   void finish(const JobRecord& job, v1::JobResult result, Task on_written);
 
  private:
-  // What has become of some output on the worker.
+  // The ranks whose output the worker has held back or dropped.
   struct Delivery {
     RankSet held;
     RankSet dropped;
   };
 
-  // On the worker.
+  // These run on the worker.
   void deliver(const v1::Output& label, std::string_view data, Delivery& delivery);
   void write(int fd, std::string_view bytes);
   bool needs_carriage_returns(int fd) const;
@@ -54,11 +56,11 @@ class JobDisplay final : public AttemptDisplay {
   Loop& loop_;
   bool uses_patterns_;
 
-  // The loop's alone.
+  // Only the loop's thread uses these members.
   std::deque<std::shared_ptr<const std::string>> unwritten_;
   Delivery so_far_;
 
-  // The worker's alone.
+  // Only the worker uses these members.
   StandardOutput output_;
   PatternFacts job_;
   LineMerger merger_;

@@ -95,7 +95,7 @@ std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
     add_output_loss(*job_, undelivered, "its reader has gone", own);
   }
   result_->mutable_lost_output()->MergeFrom(own.lost_output());
-  // A document on stdout has yet to get its end.
+  // If a signal cut the output short, a document on stdout is incomplete too.
   const bool is_short = !own.lost_output().empty() || (cut_by_signal && run_.reports.document);
   if (exit_code() == 0 && (is_short || reader_gone_)) {
     result_->set_exit_code(kExitSignalBase + cut_by_signal.value_or(SIGPIPE));

@@ -10,37 +10,37 @@
 
 namespace rankd {
 
-// rankrun's last steps: it writes the rest of the output, and only then decides its exit code,
-// tells the user and writes the reports. So the code is 0 only if every byte was delivered. It
-// stops the loop when it is through.
+// rankrun's last steps for a single job. It writes the rest of the output, and only then decides
+// the exit code, tells the user and writes the reports. So the code is 0 only if every byte was
+// delivered. Use it only on the loop's thread. It calls RunContext::on_done when it has finished.
 class JobEnding {
  public:
   JobEnding(const RunContext& context, JobDisplay& display)
       : context_(context), run_(context.run), display_(display) {}
 
-  // The job has ended, or rankrun leaves it and `result` says why. The record must not change any
-  // more.
+  // Call this when the job has ended, or rankrun has stopped waiting for it and `result` says why.
+  // The record must not change any more.
   void begin(const JobAttempt& attempt, v1::JobResult result);
-  // Waits no longer for the reader of the output, because of this signal.
+  // Stops waiting for the reader of the output, because rankrun has received this signal.
   void cut_short(int signal);
 
-  // Either may come before or after begin().
+  // This and note_write_failure() may be called before or after begin().
   void note_reader_gone();
-  // Returns whether it is the first.
+  // Returns whether this is the first write to fail.
   bool note_write_failure(const std::string& message);
 
   int exit_code() const { return result_->exit_code(); }
 
  private:
   void fail(const std::string& message);
-  // Each gives the text for stderr.
+  // Each returns the text to write to stderr.
   std::string settle_result(std::optional<int> cut_by_signal);
   std::string write_report();
 
   const RunContext& context_;
   const Invocation& run_;
   JobDisplay& display_;
-  // Both are those of the last attempt.
+  // The record and the notices of the last attempt.
   const JobRecord* job_ = nullptr;
   const JobNotices* notices_ = nullptr;
   std::optional<v1::JobResult> result_;

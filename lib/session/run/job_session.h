@@ -13,8 +13,9 @@
 
 namespace rankd {
 
-// One attached job, from its submission to rankrun's exit code: what its user sees, types and
-// signals. With --retries, a job that fails is followed by another.
+// Runs one attached job, from its submission to rankrun's exit code. It owns the display, the input
+// and the current attempt, and passes signals on. With --retries, a job that fails is followed by
+// another. Use it only on the loop's thread.
 class JobSession final : public Session {
  public:
   explicit JobSession(const RunContext& context);
@@ -24,7 +25,7 @@ class JobSession final : public Session {
   int close() override;
 
  private:
-  // What lasts as long as one job does.
+  // The objects that live as long as one attempt.
   struct Attempt {
     // `spec` is a copy of the plan's, to which the debuggers may add a hold.
     Attempt(JobSession& session, AttemptPlan plan, v1::JobSpec& spec);
@@ -62,7 +63,7 @@ class JobSession final : public Session {
   JobEnding ending_;
   std::unique_ptr<Attempt> attempt_;
   std::optional<PendingRetry> pending_retry_;
-  // While rank 0 has our terminal.
+  // These are set while rank 0 has rankrun's terminal.
   std::optional<RawTerminal> raw_terminal_;
   std::optional<SignalWatch> window_watch_;
 };

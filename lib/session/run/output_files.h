@@ -11,14 +11,15 @@
 
 namespace rankd {
 
-// Writes those files, with lines in the same style as on stdout. Ranks may share a file. Only one
-// thread may use it, and `job` must outlive it.
+// Writes the ranks' output to the files of an OutputFileRequest, with lines in the same style as on
+// stdout. Several ranks may write to one file. Only one thread may use this object, and `job` must
+// outlive it.
 class OutputFiles {
  public:
   OutputFiles(OutputFileRequest request, LineStyle style, const PatternFacts& job)
       : request_(std::move(request)), style_(std::move(style)), job_(job) {}
 
-  // Once the job's ranks are known.
+  // Call this once the job's ranks are known.
   Result<> prepare();
   bool has_files_for(v1::Stream stream) const { return !pattern_for(stream).empty(); }
   bool forwards(v1::Stream stream) const {

@@ -9,13 +9,15 @@
 
 namespace rankd {
 
-// Lets rankctl reach the jobs of a run that has no standing cluster. It passes the requests of our
-// own user and of root to our controller, and starts no job for them.
+// Lets rankctl reach the jobs of a run that has no standing cluster. It owns the listening socket,
+// and forwards requests from rankrun's own user and from root to the run's controller. It refuses
+// to start jobs for them. Use it only on the loop's thread.
 class RunServer {
  public:
   RunServer(Loop& loop, JobLink& cluster, Fd listener);
 
-  // The run is over. If some caller has yet to hear of that, it runs the loop for a moment.
+  // Call this when the run is over. It runs the loop for a moment if a caller has not yet been told
+  // of the end.
   void finish();
 
  private:

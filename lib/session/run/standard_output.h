@@ -14,13 +14,14 @@ namespace rankd {
 // worker thread makes them.
 class StandardOutput {
  public:
-  // Gets the errno and the description of a stream's first failed write, on the loop.
+  // Called on the loop with the errno and the description of a stream's first failed write.
   using OnFailure = std::function<void(int error_number, const Error&)>;
 
   StandardOutput(Loop& loop, OnFailure on_failure)
       : loop_(loop), on_failure_(std::move(on_failure)) {}
 
-  // Returns false if the bytes were dropped, as all are once a write to `fd` has failed.
+  // Returns false if the bytes were dropped. Once a write to `fd` has failed, all later bytes for
+  // it are dropped.
   bool write(int fd, std::string_view bytes);
   // Passes on the failure of some other write, such as one to an output file.
   void report_failure(int error_number, Error error);
@@ -33,7 +34,8 @@ class StandardOutput {
   std::array<bool, 3> is_widened_{};
 };
 
-// Writes to stderr while a display's thread is blocked. If stderr blocks too, it gives up shortly.
+// Writes to stderr directly, for use when a display's worker is blocked. It gives up after a short
+// time if stderr blocks too.
 void write_unless_stalled(std::string text);
 
 }  // namespace rankd

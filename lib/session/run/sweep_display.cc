@@ -34,7 +34,7 @@ void SweepDisplay::hide_progress() {
   if (std::exchange(is_progress_shown_, false)) write_all(STDERR_FILENO, "\r\x1b[K");
 }
 
-// Without a task, the text is ours, and a sweep is not stopped for it.
+// Text without a task is rankrun's own, and a failure to write it does not stop the sweep.
 void SweepDisplay::write(int fd, std::optional<uint32_t> task, std::string_view bytes) {
   if (bytes.empty()) return;
   hide_progress();
@@ -89,7 +89,7 @@ void SweepDisplay::end_lines(const JobRecord& job, RankSet ranks) {
 void SweepDisplay::close_task(uint32_t task, Task on_written) {
   worker_.post([this, task, done = std::move(on_written)]() mutable {
     if (const auto entry = tasks_.extract(task)) entry.mapped().merger->end_all_lines();
-    // Its next attempt starts a line of its own.
+    // Make the task's next attempt start on a new line.
     for (std::optional<uint32_t>& owner : open_lines_) {
       if (owner == task && !document_) owner = UINT32_MAX;
     }

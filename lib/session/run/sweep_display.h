@@ -13,9 +13,9 @@
 
 namespace rankd {
 
-// Everything that rankrun writes during a sweep, in order, on a thread of its own. No line holds
-// text of two tasks, and on a terminal the progress stays below the rest. Callbacks come on the
-// loop.
+// Writes all of rankrun's output during a sweep, in order, on a worker thread that it owns. No line
+// mixes the text of two tasks, and on a terminal the progress line stays at the bottom. Call its
+// methods only on the loop's thread, where its callbacks run too.
 class SweepDisplay final : public AttemptDisplay {
  public:
   SweepDisplay(Loop& loop, const Invocation& run, StandardOutput::OnFailure on_failure);
@@ -25,7 +25,8 @@ class SweepDisplay final : public AttemptDisplay {
   void end_lines(const JobRecord& job, RankSet ranks) override;
   void write_text(std::string text) override;
 
-  // The task's attempt will write no more. Writes the lines that were held back for it.
+  // Says that the task's attempt will write no more, and writes the lines that were held back for
+  // it.
   void close_task(uint32_t task, Task on_written);
   bool shows_progress() const { return shows_progress_; }
   void set_progress(std::string line);
@@ -39,7 +40,7 @@ class SweepDisplay final : public AttemptDisplay {
     std::optional<LineMerger> merger;
   };
 
-  // On the worker.
+  // These run on the worker.
   void write(int fd, std::optional<uint32_t> task, std::string_view bytes);
   std::optional<uint32_t>& open_line_of(int fd);
   void hide_progress();
@@ -49,7 +50,7 @@ class SweepDisplay final : public AttemptDisplay {
   const bool is_one_file_;
   const bool shows_progress_;
 
-  // The worker's alone.
+  // Only the worker uses these members.
   StandardOutput output_;
   std::map<uint32_t, TaskLines> tasks_;
   std::optional<DocumentWriter> document_;

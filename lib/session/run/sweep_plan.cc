@@ -40,7 +40,7 @@ Result<std::unique_ptr<SweepJournal>> open_journal(const Invocation& run, const 
 v1::JobSpec spec_of_task(v1::JobSpec spec, const Items& items, uint32_t task) {
   spec.mutable_task()->set_index(task);
   spec.mutable_task()->set_item(items[task]);
-  // A failed task is one to retry and to list, even if the sweep's exit code ignores it.
+  // A failed task must still be retried and listed, even if the sweep's exit code ignores failures.
   if (spec.ending().exit_policy() == v1::EXIT_POLICY_IGNORE)
     spec.mutable_ending()->clear_exit_policy();
   if (spec.placement().if_busy() == v1::IF_BUSY_DEFAULT)

@@ -15,9 +15,10 @@ namespace rankd {
 namespace {
 
 constexpr std::chrono::milliseconds kSweepProgressGap(250);
-// What our reader gets to take the last words, after a signal.
+// How long the reader of the output gets to read the last of it, after a signal.
 constexpr std::chrono::milliseconds kLastChance(1000);
-// With more, the reader of the output is behind, and new tasks would only fill our memory.
+// If more attempts than this are waiting for their output to be written, the reader is behind, and
+// new tasks would only fill memory.
 constexpr size_t kMostClosing = 8;
 constexpr size_t kMostFailuresListed = 20;
 
@@ -143,7 +144,7 @@ void SweepSession::conclude(Attempt& attempt, const v1::JobResult& result) {
     if (job.planned()) record(attempt, result, true);
     return;
   }
-  // It was refused or the cluster is gone, and the next would fare no better.
+  // The task was refused or the cluster is gone, so the next task would fail too.
   if (job.planned() ? !job.result() && !is_blameless_failure(job, result)
                     : !job.result() || !was_called_off(job)) {
     if (job.planned()) record(attempt, result, true);
@@ -167,7 +168,7 @@ bool SweepSession::retry(const Attempt& attempt, const v1::JobResult& result) {
   return true;
 }
 
-// The attempt was the task's last.
+// Records the result of the task's last attempt.
 void SweepSession::settle_task(const Attempt& attempt, const v1::JobResult& result) {
   const uint32_t task = attempt.task;
   tell_of_end(attempt, result, "");
@@ -239,13 +240,14 @@ void SweepSession::cancel_all(int signal) {
   }
 }
 
-// The tasks that run get the signal, and their time to act on it. One that waits must not start.
+// Running tasks get the signal, and time to act on it. The waiting task must not start.
 void SweepSession::handle_warning(int signal) {
   if (is_finishing_) return;
   is_warned_ = true;
   stop_starting(v1::STOP_REASON_CANCELLED, kExitSignalBase + signal,
                 "stopped by " + signal_name(signal));
-  // SIGINT reaches interrupt() at once, and a second would mean that the user insists.
+  // Skip SIGINT, which reaches interrupt() at once: a second one would count as the user's second
+  // Ctrl-C.
   if (waiting_ && signal != SIGINT) attempts_.at(*waiting_)->run.job().interrupt(signal);
   advance();
 }

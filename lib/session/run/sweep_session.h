@@ -15,13 +15,15 @@
 
 namespace rankd {
 
-// Runs a sweep's tasks, each as a job of its own, up to rankrun's exit code. It is no scheduler: it
-// keeps the next task waiting in the controller's queue, which starts it when its cores are free.
+// Runs a sweep's tasks, each as a job of its own, and decides rankrun's exit code. It owns the
+// display and the running attempts. It does no scheduling itself: it keeps the next task waiting in
+// the controller's queue, and the controller starts that task when its cores are free. Use it only
+// on the loop's thread.
 class SweepSession final : public Session {
  public:
   struct Work {
     const Items& items;
-    // It has the tasks that the journal says have succeeded.
+    // The table already has the tasks that succeeded according to the journal.
     TaskTable& tasks;
     // Null without --journal.
     SweepJournal* journal = nullptr;
@@ -41,7 +43,7 @@ class SweepSession final : public Session {
 
     uint32_t task;
     JobAttempt run;
-    // For the journal.
+    // The checksum of the task's program when the attempt started, for the journal.
     std::string program_sum;
   };
 
@@ -58,7 +60,7 @@ class SweepSession final : public Session {
   void tell_of_end(const Attempt& attempt, const v1::JobResult& result, std::string_view what_next);
   void show_progress();
 
-  // The first of these decides the exit code. No task starts after it.
+  // Stops starting new tasks. The first call decides the exit code.
   void stop_starting(v1::StopReason reason, int exit_code, const std::string& message);
   void cancel_all(int signal);
   void handle_warning(int signal);
@@ -77,12 +79,12 @@ class SweepSession final : public Session {
   std::optional<PreloadJob> preload_job_;
 
   std::map<uint32_t, std::unique_ptr<Attempt>> attempts_;
-  // By task. They go ahead of the tasks that have not run.
+  // The pending retries, by task. They start ahead of the tasks that have not run yet.
   std::map<uint32_t, AttemptPlan> retries_;
   uint32_t next_task_ = 0;
-  // The one attempt that has no plan yet.
+  // The task of the one attempt that is waiting for its plan.
   std::optional<uint32_t> waiting_;
-  // Attempts that are over, and whose output is not written yet.
+  // The number of attempts that are over, but whose output has not been written yet.
   size_t closing_ = 0;
   bool has_any_started_ = false;
   uint32_t ended_here_ = 0;

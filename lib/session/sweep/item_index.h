@@ -12,8 +12,9 @@
 
 namespace rankd {
 
-// Finds a task by what a journal knows it by: its item as a field, and which copy of that item it
-// is, counted from 0. The items must outlive it.
+// Maps a journal's name for a task to the task's number. A journal names a task by its item,
+// encoded with as_field(), and by which copy of that item it is, counted from 0. The items must
+// outlive the index.
 class ItemIndex {
  public:
   explicit ItemIndex(const Items& items) : items_(items) {

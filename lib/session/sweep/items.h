@@ -9,20 +9,21 @@
 
 namespace rankd {
 
-// What a sweep's tasks differ in, in order: the lines of a file, or numbers.
+// A sweep's items, one for each task, in order. They are the lines of a file, or numbers.
 class Items {
  public:
   static constexpr uint32_t kMostItems = 10'000'000;
   static constexpr size_t kLongestItem = 64 << 10;
 
-  // Each line that is not blank, without the white space around it. "#" is not special.
+  // Makes an item of each non-blank line, without the white space around it. "#" is not special.
   static Result<Items> of_lines(const TextFile& file);
-  // Such as "1-100,200-300:10,7". A range with leading zeros, such as "008-010", keeps its width.
+  // Parses a list such as "1-100,200-300:10,7". A range with leading zeros, such as "008-010",
+  // keeps its width.
   static Result<Items> of_array(std::string_view text);
 
   uint32_t size() const { return size_; }
   std::string operator[](uint32_t task) const;
-  // The same, with no leading zeros before a number of an array.
+  // Like operator[], but an array's number has no leading zeros.
   std::string unpadded(uint32_t task) const;
 
  private:
@@ -37,7 +38,7 @@ class Items {
 
   uint32_t size_ = 0;
   std::vector<Run> runs_;
-  // Lines are kept end to end.
+  // The lines are concatenated in `text_`, and `ends_` has the end of each.
   std::string text_;
   std::vector<uint32_t> ends_;
 };

@@ -1,5 +1,5 @@
-// Reads a journal of format 1, which knows its tasks by position, and of their work only the
-// command line and the directory.
+// Reads a journal of format 1. That format identifies tasks by position, and records only the
+// command line and the directory of their work.
 #pragma once
 
 #include <string>
@@ -11,8 +11,8 @@
 
 namespace rankd {
 
-// What has changed since the header was written, as find_changes() words it. Fails for a header
-// that is damaged or is of other items.
+// Lists what has changed since the header was written, in the words of find_changes(). Fails if the
+// header is damaged, or was written for other items.
 Result<std::vector<std::string>> check_format_1_header(std::string_view header,
                                                        const v1::JobSpec& spec, const Items& items);
 

@@ -1,4 +1,4 @@
-// What the lines of a sweep's journal are made of, in every format.
+// Encodes and decodes the lines of a sweep's journal, in every format.
 #pragma once
 
 #include <span>
@@ -14,17 +14,18 @@ namespace rankd {
 std::string sum_in_hex(std::string_view bytes);
 std::string in_hex(const std::string& bytes);
 
-// Makes any text one field. Spaces, control characters and "%" are written as %XX.
+// Encodes any text as one field. Spaces, control characters and "%" are written as %XX.
 std::string as_field(std::string_view text);
 
-// Adds the sum of the fields and a newline.
+// Appends the checksum of the fields, and a newline.
 std::string seal_line(const std::string& fields);
-// The fields before the sum. Empty for a line that is damaged.
+// Verifies a line's checksum, and returns the fields before it. Returns no fields for a damaged
+// line.
 std::vector<std::string_view> open_line(std::string_view line);
 
 // The five fields "ATTEMPTS EXIT_CODE START_NS END_NS HOSTS".
 std::string fields_of(const TaskRecord& record);
-// Enters the success that those five fields tell of.
+// Enters a successful task in the table, from the five fields of fields_of().
 void enter_success(uint32_t task, std::span<const std::string_view> fields, TaskTable& tasks);
 
 }  // namespace rankd

@@ -181,7 +181,8 @@ void ProgramSums::find_script(Words words, const Place& place, std::vector<std::
   }
 }
 
-// This is no shell: it only parts the text at the operators, and drops the quotes.
+// Finds the programs in a shell command. It is only an approximation, which splits the text at the
+// operators and drops the quotes.
 void ProgramSums::find_in_shell_text(std::string text, Place place,
                                      std::vector<std::string>& files) {
   std::erase_if(text, [](char letter) { return letter == '"' || letter == '\''; });

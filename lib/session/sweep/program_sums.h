@@ -1,4 +1,5 @@
-// Finds the files that are a task's program, and sums up their content.
+// Finds the files that make up a task's program, and computes a checksum of their content, so that
+// a journal can tell when a program has been rebuilt.
 #pragma once
 
 #include <sys/types.h>
@@ -15,29 +16,32 @@
 
 namespace rankd {
 
+// The checksum of a file.
 struct ContentSum {
   // Empty for a file that cannot be read.
   std::string sum;
-  // The text RANKD_TASK is in it, so it may depend on its task's position.
+  // The file contains the text RANKD_TASK, so the program may depend on its task's position.
   bool names_position = false;
 };
 
 ContentSum sum_content(const std::string& path);
 
-// A program is the file that a command's first word names. For an interpreter it is the script, for
-// a command such as `env` or `timeout` what that runs, and for `sh -c` each program in the text.
-// Files are looked for on this host, and one that is not here counts for nothing.
+// Finds and caches the programs of a sweep's tasks. A program is the file that a command's first
+// word names. For an interpreter it is the script; for a command such as `env` or `timeout`, what
+// that command runs; and for `sh -c`, each program in the text. Files are looked for on this host,
+// and missing ones are ignored. Not thread-safe.
 class ProgramSums {
  public:
   struct Program : ContentSum {
     std::vector<std::string> files;
   };
 
-  // The sweep's spec must outlive it.
+  // The sweep's spec must outlive this object.
   explicit ProgramSums(const v1::JobSpec& spec);
 
   Program of(const v1::Task& task);
-  // A file is looked at only once between two calls of this, and read again only if it has changed.
+  // Clears the cache of file statuses. Between two calls each file is checked only once, and its
+  // content is read again only if it has changed.
   void look_again();
 
  private:
@@ -57,17 +61,17 @@ class ProgramSums {
   // Without a task, the placeholders stay as they are written.
   Program find(const v1::Task* task);
   const std::optional<Look>& look_at(const std::string& path);
-  // Empty if there is none.
+  // Returns an empty string if no executable is found.
   std::string find_executable(const std::string& word, const Place& place);
   void find_programs(Words words, const Place& place, std::vector<std::string>& files);
   void find_script(Words words, const Place& place, std::vector<std::string>& files);
   void find_in_shell_text(std::string text, Place place, std::vector<std::string>& files);
 
   const v1::JobSpec& spec_;
-  // By program.
+  // The PATH of each of the spec's programs.
   std::vector<std::string> search_paths_;
   bool texts_name_position_ = false;
-  // Otherwise all tasks have the program `common_`, once that has been found.
+  // If false, all tasks have the same program, which is cached in `common_`.
   bool depends_on_task_ = false;
   std::optional<Program> common_;
   std::map<std::string, std::optional<Look>> looks_;

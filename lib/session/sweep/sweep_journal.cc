@@ -64,7 +64,7 @@ Result<> SweepJournal::load(TaskTable& tasks) {
   std::string header(kLongestHeader, '\0');
   lines.getline(header.data(), kLongestHeader);
   header.resize(header.find('\0'));
-  // It is new, or the run that made it was killed while it wrote this line.
+  // The file is new, or the run that made it was killed while writing the header.
   if (lines.eof() && kJournalHeader.starts_with(header) &&
       std::cmp_equal(lines.gcount(), header.size())) {
     if (!write_all(file_.get(), std::string(kJournalHeader.substr(header.size())) + work_line()))
@@ -90,7 +90,7 @@ Result<> SweepJournal::load(TaskTable& tasks) {
   }
   if (findings.has_success) RANKD_TRY(check_changes(describe(findings)));
 
-  // What has been accepted is written down, so that it needs accepting only once.
+  // Record the changes that have been accepted, so that the user needs to accept them only once.
   std::string more = is_torn ? "\n" : "";
   findings.rebuilt.merge(findings.moved);
   for (const uint32_t task : findings.rebuilt)
@@ -133,7 +133,7 @@ bool SweepJournal::enter_line(std::string_view line, TaskTable& tasks, Findings&
 std::vector<std::string> SweepJournal::describe(const Findings& findings) {
   std::vector<std::string> changes = find_changes(findings.work, sweep_.work);
   if (findings.work.empty()) changes = {"its own line that describes the work"};
-  // Another command has another program as a matter of course.
+  // If the command has changed, a changed program is not worth mentioning too.
   if (!findings.rebuilt.empty() && std::ranges::count(changes, "the command") == 0) {
     std::vector<std::string> files = program_of(*findings.rebuilt.begin()).files;
     for (std::string& file : files) file = std::filesystem::path(file).lexically_normal();

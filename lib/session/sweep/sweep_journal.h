@@ -15,6 +15,8 @@
 
 namespace rankd {
 
+// Owns the open, locked journal, and a thread that syncs it to the disk. Only one thread may call
+// its methods.
 class SweepJournal {
  public:
   // The spec and the items must outlive the journal.
@@ -22,24 +24,25 @@ class SweepJournal {
     const v1::JobSpec& spec;
     const Items& items;
     WorkSums work;
-    // The journal's successes count although the work has changed.
+    // Count the journal's successes even if the work has changed.
     bool accepts_changes = false;
   };
 
-  // Locks the file, makes it if it is new, and enters the tasks that have succeeded in the table.
-  // It changes nothing in a file that it refuses, and turns one of format 1 into format 2.
+  // Opens and locks the file, creating it if needed, and enters the tasks that have succeeded in
+  // `tasks`. A file that is refused is left unchanged. A file of format 1 is converted to format 2.
   static Result<std::unique_ptr<SweepJournal>> open(const std::string& path, Sweep sweep,
                                                     TaskTable& tasks);
 
   SweepJournal(std::string path, Fd file, Sweep sweep);
 
-  // The sum of the task's program as it is now. Take it when the task starts.
+  // The checksum of the task's program as it is now. Call this when the task starts.
   std::string sum_program(uint32_t task);
-  // The record outlasts this process once this returns, and the machine a moment later.
+  // Appends a task's record. Once this returns, the record survives the end of this process. It is
+  // synced a moment later, and then survives a crash of the machine too.
   Result<> record(uint32_t task, const TaskRecord& record, const std::string& program_sum);
   // Waits until every record is on the disk.
   Result<> sync();
-  // Records that could not be read. Their tasks run again.
+  // The number of records that could not be read. Their tasks run again.
   size_t damaged_records() const { return damaged_; }
 
  private:
@@ -48,9 +51,10 @@ class SweepJournal {
     bool has_success = false;
     WorkSums work;
     std::set<uint32_t> rebuilt;
-    // These depend on their position, and have another than they had.
+    // Tasks that depend on their position in the list, and whose position has changed.
     std::set<uint32_t> moved;
-    // These depend on their position, which a success that is no longer listed has had.
+    // Tasks that depend on their position, and now have the position of a succeeded item that is no
+    // longer listed.
     std::set<uint32_t> displacing;
   };
 
@@ -66,7 +70,7 @@ class SweepJournal {
 
   std::string path_;
   Fd file_;
-  // A file of format 1 stays locked, since another rankrun may have it open.
+  // A replaced file of format 1 is kept locked, since another rankrun may have it open.
   Fd replaced_file_;
   Sweep sweep_;
   ItemIndex index_;

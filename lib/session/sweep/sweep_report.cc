@@ -72,7 +72,7 @@ void describe_sweep(Markup& out, const SweepOutcome& sweep) {
     out.text("stop_reason", enum_word(v1::StopReason_Name(reason), "STOP_REASON_"));
     out.text("message", sweep.result.message());
   }
-  // A job's report has these, and its readers may count on them.
+  // A job's report has these fields, and programs that read reports may rely on them.
   out.null("cause");
   for (const char* list : {"histogram", "ranks"}) {
     out.begin_list(list);
@@ -99,7 +99,7 @@ void describe_sweep(Markup& out, const SweepOutcome& sweep) {
   out.end();
 }
 
-// Of a long sweep, it lists only the tasks that failed.
+// For a long sweep, the page lists only the tasks that failed.
 std::string html_of_sweep(const SweepOutcome& sweep) {
   std::vector<TableRow> rows{{"TASK", "STATE", "EXIT", "ATTEMPTS", "TIME", "HOSTS", "ITEM"}};
   for (uint32_t task = 0; task < sweep.tasks.size() && rows.size() <= kMostTasksOnPage; ++task) {

@@ -11,13 +11,14 @@
 
 namespace rankd {
 
+// Everything that the report of a finished sweep needs.
 struct SweepOutcome {
   const Items& items;
   const TaskTable& tasks;
   v1::ExitPolicy policy;
   int64_t start_ns = 0;
   int64_t end_ns = 0;
-  // Its exit code, and why it was stopped if it was.
+  // The sweep's exit code, and the reason if it was stopped.
   v1::JobResult result;
 };
 
@@ -32,7 +33,7 @@ std::string describe_progress(const TaskTable& tasks, size_t running, uint32_t e
 // Sentences that count the tasks and list the first `most` that failed. Empty if all succeeded.
 std::vector<std::string> summarize_sweep(const Items& items, const TaskTable& tasks, size_t most);
 
-// The fields of a report's root.
+// Writes the fields of a report's root.
 void describe_sweep(Markup& out, const SweepOutcome& sweep);
 std::string html_of_sweep(const SweepOutcome& sweep);
 

@@ -11,7 +11,7 @@
 namespace rankd {
 namespace {
 
-// A shell's ${name%{*} has no placeholder.
+// Checks one text's placeholders. Shell syntax such as ${name%{*} is not mistaken for one.
 Result<> check_text(std::string& text) {
   for (size_t at = 0; (at = text.find("%{", at)) != std::string::npos; ++at) {
     const std::string_view rest = std::string_view(text).substr(at);

@@ -17,14 +17,14 @@ struct TaskRecord {
   const std::string* hosts = nullptr;
   uint16_t attempts = 0;
   uint8_t exit_code = 0;
-  // The sweep stopped it, so it has neither succeeded nor failed.
+  // The sweep stopped the task, which has therefore neither succeeded nor failed.
   bool is_stopped = false;
 
   bool has_succeeded() const { return attempts > 0 && !is_stopped && exit_code == 0; }
   bool has_failed() const { return attempts > 0 && !is_stopped && exit_code != 0; }
 };
 
-// The records of a sweep's tasks. It takes memory only as far as tasks have ended.
+// The records of a sweep's tasks. Its memory grows only up to the highest task that has ended.
 class TaskTable {
  public:
   explicit TaskTable(uint32_t size) : size_(size) {}
@@ -38,7 +38,7 @@ class TaskTable {
 
   uint32_t succeeded() const { return succeeded_; }
   uint32_t failed() const { return failed_; }
-  // What the policy makes of the failed tasks' codes, with tasks in the place of ranks.
+  // Applies the exit policy to the failed tasks' codes, with tasks in the place of ranks.
   int exit_code(v1::ExitPolicy policy) const;
 
  private:

@@ -8,7 +8,8 @@
 namespace rankd {
 namespace {
 
-// A host that shuts down signals every process.
+// Whether the ranks were signalled by their host, as happens to every process when a host shuts
+// down.
 bool was_signaled_by_host(const JobRecord& job, const v1::JobResult& verdict) {
   if (job.was_signaled()) return false;
   if (!verdict.has_cause()) return !job.first_stop() && find_warning(job) != 0;
@@ -28,7 +29,8 @@ v1::JobResult judge_task(const JobRecord& job, v1::JobResult result) {
 
 bool is_blameless_failure(const JobRecord& job, const v1::JobResult& verdict) {
   if (verdict.exit_code() == 0) return false;
-  // rankrun has left it, either with a host that does not obey the time limit or with the cluster.
+  // Without a result, rankrun stopped waiting: either a host did not obey the time limit, which is
+  // blameless, or the cluster was lost.
   if (!job.result()) return verdict.stop_reason() == v1::STOP_REASON_TIMEOUT;
   if (verdict.stop_reason() == v1::STOP_REASON_CANCELLED) return false;
   return verdict.stop_reason() == v1::STOP_REASON_ABANDONED || was_signaled_by_host(job, verdict) ||

@@ -1,6 +1,7 @@
-// What all tasks of a sweep have in common, as a checksum for each part. A journal vouches for its
-// tasks only while these stay the same. Hosts, bindings, limits and the caller's other variables
-// are left out, since the next allocation has others.
+// Checksums of a sweep's "work": the parts of the request that all tasks have in common, such as
+// the command. A journal's successes count only while these checksums stay the same. Hosts,
+// bindings, limits and the caller's other variables are left out, since they change with each
+// allocation.
 #pragma once
 
 #include <map>
@@ -13,22 +14,24 @@
 
 namespace rankd {
 
-// By the part's name in the journal. Stored journals hold both, so neither may change.
+// The checksum of each part, by the part's name. Stored journals contain the names and the sums, so
+// neither may change.
 using WorkSums = std::map<std::string, std::string, std::less<>>;
 
+// The inputs of sum_work().
 struct SweepWork {
   const v1::JobSpec& spec;
   // NAME=VALUE for each variable that an option sets or names.
   std::span<const std::string> variables;
   const FileList& preloaded;
-  // The sweep's list of items and what it writes, which are no part of its work even in a preloaded
-  // folder.
+  // The sweep's item file and the files that it writes. They are not part of the work, even if they
+  // are in a preloaded folder.
   std::vector<std::string> own_paths;
 };
 
 WorkSums sum_work(const SweepWork& work);
 
-// Words such as "the variable STEP" for each part that differs.
+// Names each part that differs, in words such as "the variable STEP".
 std::vector<std::string> find_changes(const WorkSums& before, const WorkSums& now);
 
 }  // namespace rankd

@@ -178,8 +178,8 @@ void Inspector::sample_stacks(const wire::SampleOrder& order) {
 }
 
 void Inspector::start_sampling(const wire::SampleOrder& order,
-                              std::vector<StackSampling::Thread> threads,
-                              std::function<void(std::span<StackSampling::Thread>)> done) {
+                               std::vector<StackSampling::Thread> threads,
+                               std::function<void(std::span<StackSampling::Thread>)> done) {
   const auto sampling = samplings_.emplace(samplings_.end());
   sampling->emplace(loop_, tracer_, std::move(threads), order.stacks().all_frames(),
                     [this, sampling, done = std::move(done)] {

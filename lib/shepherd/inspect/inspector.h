@@ -44,7 +44,9 @@ class Inspector {
   void handle_status(pid_t pid, int status);
   void review();
   // Removes from the ranks' ends the crashes of children that did not cause them.
-  void drop_handled_crashes(v1::JobEvent::NodeProgress& progress) { crashes_.drop_handled(progress, map_); }
+  void drop_handled_crashes(v1::JobEvent::NodeProgress& progress) {
+    crashes_.drop_handled(progress, map_);
+  }
   void controller_lost();
   bool runs_commands() const { return commands_.any_open(); }
   void end_commands() { commands_.hang_up_all(); }
@@ -53,7 +55,7 @@ class Inspector {
   std::vector<std::pair<uint32_t, pid_t>> find_ranks(const std::string& list) const;
   void sample_stacks(const wire::SampleOrder& order);
   void start_sampling(const wire::SampleOrder& order, std::vector<StackSampling::Thread> threads,
-                     std::function<void(std::span<StackSampling::Thread>)> done);
+                      std::function<void(std::span<StackSampling::Thread>)> done);
   void finish_stacks(const wire::SampleOrder& order, std::span<StackSampling::Thread> threads);
   void sample_usage(const wire::SampleOrder& order);
   Result<SpawnRequest> prepare_command(const wire::ExecRequest& request);
