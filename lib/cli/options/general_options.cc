@@ -31,7 +31,7 @@ Result<> choose_hold(v1::Hold hold, Invocation& run) {
     return fail("ranks stop on exec or in MPI_Init, not both");
   }
   run.spec.set_hold(hold);
-  // Whoever attaches needs the hosts and the pids.
+  // The user needs the hosts and the pids to attach a debugger.
   run.report_bindings = true;
   return {};
 }
