@@ -63,7 +63,7 @@ void Ranks::finish_starts() {
       skip(local, v1::OUTCOME_NOT_STARTED, child.error());
       continue;
     }
-    v1::RankStart& start = *news_.add_started();
+    v1::RankStart& start = *progress_.add_started();
     start.set_rank(map_.rank(local).value);
     start.set_pid(child->pid);
     if (!map_.launch.synthetic_topology()) start.set_cpus(child->cpus.to_string());
@@ -113,7 +113,7 @@ void Ranks::linger(uint32_t local, int64_t ended_ns) {
 }
 
 void Ranks::skip(uint32_t local, v1::Outcome outcome, const Error& why) {
-  v1::RankEnd& end = *news_.add_ended();
+  v1::RankEnd& end = *progress_.add_ended();
   end.set_rank(map_.rank(local).value);
   end.set_outcome(outcome);
   end.set_time_ns(monotonic_ns());
@@ -192,7 +192,7 @@ void Ranks::reap(uint32_t local, int64_t time_ns) {
   wait4(process.pid, &status, 0, &usage);
   running_.erase(process.pid);
 
-  v1::RankEnd& end = *news_.add_ended() = process.verdict.value_or(v1::RankEnd());
+  v1::RankEnd& end = *progress_.add_ended() = process.verdict.value_or(v1::RankEnd());
   end.set_rank(map_.rank(local).value);
   end.set_peak_memory_bytes(static_cast<uint64_t>(usage.ru_maxrss) * 1024);
   end.set_cpu_ns((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * kSecond +
