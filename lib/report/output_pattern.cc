@@ -1,9 +1,9 @@
 #include "lib/report/output_pattern.h"
 
+#include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 
 #include "lib/base/core/text.h"
@@ -15,8 +15,8 @@ namespace {
 std::string local_date(int64_t time_ns) {
   const time_t seconds = time_ns / kSecond;
   tm date{};
-  std::array<char, 32> text{};
-  return {text.data(), strftime(text.data(), text.size(), "%F %T", localtime_r(&seconds, &date))};
+  localtime_r(&seconds, &date);
+  return fmt::format("{:%F %T}", date);
 }
 
 std::string pattern_field(char letter, const PatternFacts& job, const v1::Output& chunk) {
