@@ -5,8 +5,9 @@
 
 namespace rankd {
 
-// Refuses the values that rankrun and rankctl never write, and that would otherwise be ignored. The
-// controller checks the rest, for every kind of client.
+// Refuses an API caller's values that would otherwise be ignored, such as an unknown enum value.
+// rankrun and rankctl never send such values. The controller's logic checks the rest, for every
+// kind of client.
 Result<> check_api_request(const wire::Request& request);
 
 }  // namespace rankd

@@ -135,9 +135,9 @@ void ApiService::note_cluster_events() {
 void ApiService::watch_output(uint64_t client, const v1::WatchOutputRequest& request) {
   Call& call = calls_.at(client);
   const Caller caller = call.caller;
-  const auto ask = [this, caller](const wire::Request& errand, OutputFeed::OnReply on_reply) {
-    errands_[++last_client_] = std::move(on_reply);
-    callbacks_.on_request(last_client_, caller, errand);
+  const auto ask = [this, caller](const wire::Request& feed_request, OutputFeed::OnReply on_reply) {
+    feed_requests_[++last_client_] = std::move(on_reply);
+    callbacks_.on_request(last_client_, caller, feed_request);
   };
   call.output = std::make_shared<OutputFeed>(
       loop_, *call.stream, request,
@@ -179,7 +179,7 @@ void ApiService::handle_user_lookup(const std::string& name, const Result<v1::Us
 }
 
 void ApiService::deliver(uint64_t client, const wire::Reply& reply) {
-  if (const auto errand = errands_.extract(client)) errand.mapped()(reply);
+  if (const auto waiting = feed_requests_.extract(client)) waiting.mapped()(reply);
   const auto found = calls_.find(client);
   if (found == calls_.end()) return;
   RpcStream& stream = *found->second.stream;

@@ -16,8 +16,8 @@
 
 namespace rankd {
 
-// Serves rankd.v1.Controller. Each method is the wire::Request whose field has the method's input
-// type, so resource managers and local clients go through the same logic.
+// Serves rankd.v1.Controller. Each call becomes the wire::Request whose field has the method's
+// input type, so resource managers and local clients go through the same logic.
 class ApiService {
  public:
   struct Callbacks {
@@ -32,7 +32,7 @@ class ApiService {
 
   void accept(const std::string& method, const RpcPeer& peer, std::unique_ptr<RpcStream> stream);
   void deliver(uint64_t client, const wire::Reply& reply);
-  // Call it when more of them have been committed.
+  // Call this when more cluster events have been committed.
   void note_cluster_events();
 
  private:
@@ -43,7 +43,7 @@ class ApiService {
     bool asked = false;
     // A watch may start at an event that has yet to happen.
     uint64_t first_event = 0;
-    // While its user is being looked up.
+    // The request, while the user that it names is being looked up.
     wire::Request request;
     std::optional<Timer> lookup_limit;
     std::shared_ptr<OutputFeed> output;
@@ -63,8 +63,8 @@ class ApiService {
   uint64_t last_client_ = 0;
   std::map<uint64_t, Call> calls_;
   std::map<uint64_t, EventFeed> event_feeds_;
-  // The output feeds' own requests, each as a client.
-  std::map<uint64_t, OutputFeed::OnReply> errands_;
+  // The open requests of the output feeds. Each request has a client number of its own.
+  std::map<uint64_t, OutputFeed::OnReply> feed_requests_;
   // The calls that wait for each user. A look-up has its own thread, and delays no other user.
   std::map<std::string, std::vector<uint64_t>> lookups_;
 };

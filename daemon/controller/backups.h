@@ -9,9 +9,9 @@
 
 namespace rankd {
 
-// Makes a copy of the store on a thread of its own, and gives it out in pieces. There is one at a
-// time, in the state folder, and it has no name there once it is made. It must last until the
-// process exits.
+// Makes a copy of the store on a thread of its own, and gives the copy out in pieces. There is one
+// copy at a time. Its file is in the state folder, and is unlinked once the copy is complete. This
+// object must last until the process exits.
 class Backups {
  public:
   Backups(Loop& loop, const ControllerConfig& config);
@@ -28,7 +28,7 @@ class Backups {
   uint64_t ticket_ = 0;
   bool is_copying_ = false;
   std::optional<Result<Fd>> copy_;
-  // A client that has gone must not keep the room on the disk.
+  // Drops a copy that is no longer being read, to free its room on the disk.
   Timer expiry_;
   Worker worker_;
 };

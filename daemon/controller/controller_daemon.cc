@@ -61,7 +61,7 @@ ControllerDaemon::ControllerDaemon(const Parts& parts, StoredState& state,
             .on_gone = [this](uint64_t client) { controller_->client_gone(client); }}),
       backups_(parts.loop, parts.config),
       revocations_(parts.rpc, parts.config.state_dir, state),
-      marks_(parts.config.state_dir, state, parts.rpc.identity()),
+      issued_ids_(parts.config.state_dir, state, parts.rpc.identity()),
       is_unnamed_(state.cluster.empty()),
       heard_hosts_(parts.config.silence_limit_ms * kMillisecond),
       flush_timer_(parts.loop, [this] { flush(); }),
@@ -112,7 +112,7 @@ Result<ControllerDaemon*> ControllerDaemon::start(const Parts& parts, const Site
   add_missing_owners(state.allocations);
   self->controller_ = RANKD_TRY(
       Controller::create(self->make_settings(limits), std::move(state), self->reader_.get()));
-  self->controller_->handle_issued_ids(self->marks_.remembered());
+  self->controller_->handle_issued_ids(self->issued_ids_.remembered());
   parts.rpc.set_health(std::string(ApiService::descriptor().full_name()), true);
   self->flush();
   return self;
@@ -223,7 +223,6 @@ void ControllerDaemon::handle_node_message(LinkId link, std::string_view bytes) 
     return;
   }
   log_trace([&] { return trace_line(controller_->node_name(link), message); });
-  if (message.hello().takes_batches()) links_.at(link).stream.allow_batches();
   if (starters_ && message.has_hello()) starters_->node_returned(message.hello().node().name());
   if (message.has_hello()) check_issued_ids_of(*message.mutable_hello());
   const bool is_ping = message.has_ping();
@@ -249,12 +248,13 @@ void ControllerDaemon::await_roll_call(LinkId link, const wire::Hello& hello,
   });
 }
 
-// The controller takes the mark before the Hello, while it still doubts the node's jobs.
+// The controller must see the node's highest issued ids before its Hello, so that it doubts the
+// node's jobs before it reconciles them.
 void ControllerDaemon::check_issued_ids_of(wire::Hello& hello) {
-  const wire::NumberMark mark = std::exchange(*hello.mutable_mark(), {});
-  if (marks_.believes(mark)) {
-    controller_->handle_issued_ids(mark);
-  } else if (!mark.cluster().empty()) {
+  const wire::NumberMark ids = std::exchange(*hello.mutable_mark(), {});
+  if (issued_ids_.believes(ids)) {
+    controller_->handle_issued_ids(ids);
+  } else if (!ids.cluster().empty()) {
     spdlog::info("{} has the numbers of another cluster, which are ignored",
                  for_log(hello.node().name()));
   }
@@ -311,7 +311,7 @@ void ControllerDaemon::flush_soon() {
 void ControllerDaemon::flush() {
   flush_timer_.stop();
   Actions actions = controller_->drain_actions();
-  if (std::exchange(is_unnamed_, false)) actions.changes.cluster = marks_.cluster();
+  if (std::exchange(is_unnamed_, false)) actions.changes.cluster = issued_ids_.cluster();
   add_revocations(actions);
   for (const std::string& line : actions.log) spdlog::info("{}", line);
   for (const PackedEvent& event : actions.changes.events)
@@ -331,7 +331,7 @@ void ControllerDaemon::flush() {
 
 void ControllerDaemon::release(const Actions& committed) {
   const Changes& changes = committed.changes;
-  if (marks_.raise(changes)) ++mark_changes_;
+  if (issued_ids_.raise(changes)) ++id_changes_;
   const std::vector<Actions::Message>& messages = committed.messages;
   for (size_t at = 0; at < messages.size(); ++at)
     send(messages[at], at + 1 < messages.size() && messages[at + 1].first == messages[at].first);
@@ -369,8 +369,8 @@ void ControllerDaemon::send(const Actions::Message& message, bool more_follow) {
   wire::ToNode stamp;
   stamp.set_epoch(parts_.epoch);
   link.is_welcomed |= content.has_welcome();
-  if (link.is_welcomed && std::exchange(link.mark_told, mark_changes_) != mark_changes_)
-    *stamp.mutable_mark() = marks_.mark();
+  if (link.is_welcomed && std::exchange(link.id_changes_told, id_changes_) != id_changes_)
+    *stamp.mutable_mark() = issued_ids_.highest();
   if (content.has_revocations()) stamp.mutable_revocations()->set_lists(revocations_.lists());
   std::string bytes = controller_->serialize(content);
   // This fails only for a message above 2 GiB.

@@ -8,8 +8,8 @@
 
 #include "daemon/controller/api_service.h"
 #include "daemon/controller/backups.h"
-#include "daemon/controller/cluster_marks.h"
 #include "daemon/controller/heard_hosts.h"
+#include "daemon/controller/issued_ids_keeper.h"
 #include "daemon/controller/leadership.h"
 #include "daemon/controller/metrics.h"
 #include "daemon/controller/revocation_keeper.h"
@@ -28,12 +28,12 @@ namespace rankd {
 // and carries out its actions.
 class ControllerDaemon {
  public:
-  // All of it lasts until the process exits.
+  // Every part lasts until the process exits.
   struct Parts {
     Loop& loop;
     const ControllerConfig& config;
     Rpc& rpc;
-    // Null unless they are wanted.
+    // Null unless the configuration asks for metrics.
     Metrics* metrics = nullptr;
     // Null and 0 where there can be no standby.
     const Leadership* leadership = nullptr;
@@ -57,12 +57,13 @@ class ControllerDaemon {
  private:
   struct Link {
     NodeStream stream;
-    // The name on its certificate.
+    // The name on the node's certificate.
     std::string holder;
-    // Until then its node keeps its own mark, which its Hello is to show.
+    // A node is told the highest issued ids only after its Welcome, since its Hello must show the
+    // ids that it remembered.
     bool is_welcomed = false;
-    // The value of `mark_changes_` when its node was last told the mark.
-    uint64_t mark_told = 0;
+    // The value of `id_changes_` when the node was last told the highest issued ids.
+    uint64_t id_changes_told = 0;
   };
 
   ControllerDaemon(const Parts& parts, StoredState& state, std::unique_ptr<Store> reader,
@@ -96,10 +97,10 @@ class ControllerDaemon {
   std::optional<AccountingFile> accounting_;
   RevocationKeeper revocations_;
   RollCall roll_call_{parts_.loop};
-  ClusterMarks marks_;
+  IssuedIdsKeeper issued_ids_;
   // Whether the store has yet to be given the cluster's name.
   bool is_unnamed_;
-  uint64_t mark_changes_ = 1;
+  uint64_t id_changes_ = 1;
   bool healthy_ = true;
   LinkId last_link_;
   std::map<LinkId, Link> links_;

@@ -129,7 +129,7 @@ void ControllerServer::begin_serving() {
 }
 
 void ControllerServer::stand_by(const std::string& why) {
-  excuse_ = why;
+  standby_reason_ = why;
   spdlog::info("this controller does not serve: {}", why);
   notify_status("Not serving: " + why);
   for (const auto& [key, node] : listeners_) tell_role(*node.stream);
@@ -149,7 +149,7 @@ void ControllerServer::tell_role(RpcStream& node) const {
   if (serving_ != nullptr) {
     message.mutable_welcome();
   } else {
-    *message.mutable_refusal() = make_refusal({ErrorKind::kUnavailable, excuse_}).refusal();
+    *message.mutable_refusal() = make_refusal({ErrorKind::kUnavailable, standby_reason_}).refusal();
   }
   node.send(message);
 }
@@ -172,7 +172,8 @@ void ControllerServer::accept(const std::string& method, const RpcPeer& peer,
     reflection_.accept(std::move(stream));
 #endif
   } else if (serving_ == nullptr) {
-    stream->finish(fail_as(ErrorKind::kUnavailable, "the controller does not serve: {}", excuse_));
+    stream->finish(
+        fail_as(ErrorKind::kUnavailable, "the controller does not serve: {}", standby_reason_));
   } else if (method == kControlMethod) {
     serving_->accept_node(peer, std::move(stream));
   } else {

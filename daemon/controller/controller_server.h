@@ -14,13 +14,13 @@
 
 namespace rankd {
 
-// What rankctld does whether it serves or stands by: it listens, and says which of the two it does.
-// With SQLite it serves from the start, and with PostgreSQL once it has the lock. One that loses
-// the database starts itself anew, as a standby, since its memory may differ from what was
+// What rankctld does whether it serves or stands by: it listens, and tells the nodes its role. With
+// SQLite it serves from the start, and with PostgreSQL once it has the lock. A controller that
+// loses the database restarts itself as a standby, since its memory may differ from what was
 // committed.
 class ControllerServer {
  public:
-  // Returns once it listens, which it does until the process exits.
+  // Returns once the server listens. It then listens until the process exits.
   static Result<> start(Loop& loop, const ControllerConfig& config,
                         ConfigCheck<ControllerConfig> check, char** argv);
 
@@ -53,13 +53,13 @@ class ControllerServer {
   std::optional<CertificateWatch> certificate_watch_;
   std::optional<ConfigReload<ControllerConfig>> reload_;
   ReflectionService reflection_{ApiService::descriptor()};
-  // Null unless they are wanted.
+  // Null unless the configuration asks for metrics.
   std::unique_ptr<Metrics> metrics_;
   std::optional<Leadership> leadership_;
   std::optional<StandbyDuties> standby_duties_;
-  // Null while it stands by, for the reason that follows.
+  // Null while this controller stands by, for `standby_reason_`.
   ControllerDaemon* serving_ = nullptr;
-  std::string excuse_ = "it is starting";
+  std::string standby_reason_ = "it is starting";
   uint64_t epoch_ = 0;
   std::map<RpcStream*, Listener> listeners_;
   Timer reach_timer_;

@@ -8,11 +8,12 @@
 
 namespace rankd {
 
-// One call of WatchCluster. It reads the events from the store, as fast as its caller takes them,
-// so a slow caller costs no memory.
+// Serves one call of WatchCluster. The feed reads events from the store only as fast as the caller
+// takes them, so a slow caller costs no memory.
 class EventFeed {
  public:
-  // `kept` is how many events there are to resume from. `on_failure` may destroy the feed.
+  // `kept` is how many past events the store keeps for callers to resume from. `on_failure` may
+  // destroy the feed.
   EventFeed(Loop& loop, Store& store, RpcStream& stream, uint64_t offset, uint64_t kept,
             std::function<void(const Error&)> on_failure);
 

@@ -11,8 +11,8 @@
 
 namespace rankd {
 
-// The hosts whose nodes a serving controller has heard from lately. A connection that is cut
-// stays open for long, so only messages count.
+// The hosts whose nodes a serving controller has heard from lately. A connection across a cut
+// network stays open for a long time, so only messages count.
 class HeardHosts {
  public:
   explicit HeardHosts(int64_t silence_limit_ns)

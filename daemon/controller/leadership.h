@@ -11,12 +11,12 @@
 namespace rankd {
 
 // Waits for the database's lock and then keeps it, on a thread of its own, so that a busy loop does
-// not lose it. It gives the lock up to a standby that far more of the nodes reach, since this
-// controller would otherwise mark them down. It must last until the process exits.
+// not lose the lock. The lock is given up to a standby that far more nodes can reach, since this
+// controller would otherwise mark those nodes down. This object must last until the process exits.
 class Leadership {
  public:
   struct Callbacks {
-    // These two are called on the loop. The first gets each new reason for the wait.
+    // These two are called on the loop. `on_waiting` gets each new reason for the wait.
     std::function<void(const std::string& why)> on_waiting;
     std::function<void()> on_taken;
     // This is called on any thread, and must not return.
@@ -33,7 +33,7 @@ class Leadership {
 
  private:
   std::unique_ptr<PostgresLock> take();
-  // Returns once a standby should have it.
+  // Keeps the lock, and returns once a standby should have it.
   void keep(PostgresLock& lock);
 
   Loop& loop_;
@@ -41,7 +41,7 @@ class Leadership {
   Callbacks callbacks_;
   std::atomic<int64_t> certain_until_ns_ = 0;
   std::atomic<size_t> waiting_hosts_ = 0;
-  // Until it is known, no standby can outdo it.
+  // Starts high, so that no standby takes over before the real count is known.
   std::atomic<size_t> served_hosts_ = INT32_MAX;
 };
 

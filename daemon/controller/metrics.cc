@@ -36,12 +36,13 @@ MetricFamily gauges(const char* name, const char* help,
   return family;
 }
 
-MetricFamily share_gauges(const char* name, const char* help, const ClusterStats::Shares& shares) {
+MetricFamily state_gauges(const char* name, const char* help,
+                          const ClusterStats::Amounts& amounts) {
   return gauges(name, help,
-                {{"held", shares.held},
-                 {"reserved", shares.reserved},
-                 {"unavailable", shares.unavailable},
-                 {"free", shares.free}});
+                {{"held", amounts.held},
+                 {"reserved", amounts.reserved},
+                 {"unavailable", amounts.unavailable},
+                 {"free", amounts.free}});
 }
 
 // A series for each node and each state would be five times as many, on up to 10,000 nodes.
@@ -78,8 +79,8 @@ class StatsGauges : public prometheus::Collectable {
                {{"waiting", jobs.waiting}, {"running", jobs.running}, {"stopping", jobs.stopping}}),
         gauges("rankd_longest_wait_seconds", "For how long the oldest waiting job has waited.",
                {{"", std::max<int64_t>(jobs.longest_wait_ns, 0) / kSecond}}),
-        share_gauges("rankd_cores", "Cores on offer, by state.", cores),
-        share_gauges("rankd_gpus", "GPUs on offer, by state.", gpus),
+        state_gauges("rankd_cores", "Cores on offer, by state.", cores),
+        state_gauges("rankd_gpus", "GPUs on offer, by state.", gpus),
         gauges("rankd_memory_bytes", "Memory on offer, by state.",
                {{"held", memory.held}, {"unavailable", memory.unavailable}, {"free", memory.free}}),
     };

@@ -8,8 +8,8 @@ namespace {
 
 constexpr size_t kMostReadsAtOnce = 8;
 constexpr size_t kMostUnsentOutputBytes = 4 << 20;
-// A node of the first release answers at once when it is asked to wait.
-constexpr std::chrono::milliseconds kPumpGap(10);
+// How often the feed looks whether a slow caller has made room.
+constexpr std::chrono::milliseconds kRoomCheckGap(10);
 constexpr std::chrono::milliseconds kSilentNodeGap(500);
 
 }  // namespace
@@ -56,7 +56,7 @@ void OutputFeed::wake(uint32_t node) {
   if (nodes_[node].state != State::kAwaited) return;
   nodes_[node].state = State::kReady;
   ready_.push_back(node);
-  pump_timer_.start_unless_running(kPumpGap);
+  pump_timer_.start_unless_running({});
 }
 
 void OutputFeed::pump() {
@@ -67,7 +67,7 @@ void OutputFeed::pump() {
   }
   while (!ready_.empty() && reads_ < kMostReadsAtOnce) {
     if (stream_.unsent_bytes(0) > kMostUnsentOutputBytes) {
-      pump_timer_.start(kPumpGap);
+      pump_timer_.start(kRoomCheckGap);
       return;
     }
     const uint32_t node = ready_.front();

@@ -12,9 +12,9 @@
 
 namespace rankd {
 
-// One call of WatchOutput. It is a client of the controller like any other: it follows the job's
-// events, has each node say when it has more output, and reads from a few nodes at a time, as fast
-// as its caller takes the output.
+// Serves one call of WatchOutput. The feed is an ordinary client of the controller. It follows the
+// job's events, has each node say when there is more output, and reads from a few nodes at a time,
+// as fast as the caller takes the output.
 class OutputFeed : public std::enable_shared_from_this<OutputFeed> {
  public:
   using OnReply = std::function<void(const wire::Reply&)>;

@@ -14,7 +14,7 @@ namespace rankd {
 // files. gRPC's own plug-in lists only services that have generated stubs.
 class ReflectionService {
  public:
-  // It describes `api`, the health service and itself, and none of the internal protocols.
+  // The service describes `api`, the health service and itself, and none of the internal protocols.
   explicit ReflectionService(const google::protobuf::ServiceDescriptor& api) : api_(api) {}
 
   static bool serves(std::string_view method);

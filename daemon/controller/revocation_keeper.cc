@@ -35,12 +35,12 @@ std::vector<std::string> RevocationKeeper::recover(const std::string& pem) {
   if (pem.empty() || pem == known_.lists()) return {};
   const std::vector<std::string> before = known_.certificates();
   has_changed_ |= known_.add_lists(pem, signers());
-  std::vector<std::string> news;
-  std::ranges::set_difference(known_.certificates(), before, std::back_inserter(news));
-  has_changed_ |= !news.empty();
-  rpc_.revoke(news);
-  unstored_.insert(unstored_.end(), news.begin(), news.end());
-  return news;
+  std::vector<std::string> added;
+  std::ranges::set_difference(known_.certificates(), before, std::back_inserter(added));
+  has_changed_ |= !added.empty();
+  rpc_.revoke(added);
+  unstored_.insert(unstored_.end(), added.begin(), added.end());
+  return added;
 }
 
 std::optional<std::vector<std::string>> RevocationKeeper::drain_changes() {

@@ -11,8 +11,8 @@
 
 namespace rankd {
 
-// Gathers a serving controller's revocations from the store, the state folder, the nodes and the
-// administrator, any of which may know of some that the others have lost.
+// Gathers a serving controller's certificate revocations from the store, the state folder, the
+// nodes and the administrator. Any of these sources may have revocations that the others have lost.
 class RevocationKeeper {
  public:
   // Adds the state folder's revocations to `state`, and has the Rpc refuse all of them.
@@ -21,13 +21,13 @@ class RevocationKeeper {
   // The signed lists, which go to the nodes with every revocation.
   const std::string& lists() const { return known_.lists(); }
 
-  // As ControllerSettings::read_revocations. It also keeps the lists.
+  // Implements ControllerSettings::read_revocations, and also keeps the signed lists.
   Result<std::vector<std::string>> read(std::string_view pem);
-  // Takes those of a node's lists that the authority has signed. Gives the certificates that are
-  // news, which the Rpc now refuses.
+  // Accepts a node's lists if the authority has signed them. Gives the newly revoked certificates,
+  // which the Rpc now refuses.
   std::vector<std::string> recover(const std::string& pem);
-  // If anything has changed, saves it in the state folder and gives the certificates that the store
-  // lacks. The nodes must then be told of the lists, even if there is no such certificate.
+  // If the revocations have changed, saves them in the state folder and gives the certificates that
+  // the store lacks. The nodes must then be sent the lists, even if the store lacks no certificate.
   std::optional<std::vector<std::string>> drain_changes();
 
  private:

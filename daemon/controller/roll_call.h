@@ -16,7 +16,7 @@ class RollCall {
  public:
   explicit RollCall(Loop& loop) : loop_(loop), limit_(loop, [this] { close(); }) {}
 
-  // It lasts until all of the nodes have answered, or for `limit`.
+  // The roll call lasts until all of the nodes have answered, or for `limit`.
   void open(std::set<std::string> nodes, std::chrono::milliseconds limit) {
     absent_ = std::move(nodes);
     is_open_ = !absent_.empty();
@@ -26,11 +26,12 @@ class RollCall {
   void note_answer(const std::string& node) {
     if (absent_.erase(node) > 0 && absent_.empty()) close();
   }
-  // The tasks run in order once it is over.
+  // The deferred tasks run in order once the roll call is over.
   void defer(Task task) { deferred_.push_back(std::move(task)); }
 
  private:
-  // The ends of revoked certificates' calls have been posted, and come first.
+  // The closing of revoked certificates' calls has been posted to the loop, and must run before the
+  // deferred tasks.
   void close() {
     loop_.post([this] {
       is_open_ = false;

@@ -11,9 +11,9 @@
 
 namespace rankd {
 
-// What a controller does with the database until it serves. It learns of revocations, and finishes
-// the accounting lines that it was writing when it last served. It must last until the process
-// exits.
+// What a standby does with the database until it serves. The standby learns of revocations, and
+// finishes the accounting lines that it was writing when it last served. This object must last
+// until the process exits.
 class StandbyDuties {
  public:
   StandbyDuties(Loop& loop, const ControllerConfig& config, Rpc& rpc,
@@ -28,7 +28,7 @@ class StandbyDuties {
   Rpc& rpc_;
   std::function<bool()> is_serving_;
   KnownRevocations revocations_;
-  // Only the worker's thread uses it. Null while there is no connection.
+  // Only the worker's thread uses the database. Null while there is no connection.
   std::unique_ptr<Database> database_;
   Timer timer_;
   Worker worker_;

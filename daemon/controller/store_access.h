@@ -15,7 +15,7 @@ Result<> check_database_setting(const ControllerConfig& config);
 
 PostgresOptions postgres_options(const ControllerConfig& config);
 
-// The last two are as for open_postgres().
+// `epoch` and `on_lost` are as for open_postgres().
 Result<std::unique_ptr<Database>> open_database(const ControllerConfig& config, uint64_t epoch = 0,
                                                 const OnDatabaseLost& on_lost = nullptr);
 

@@ -5,22 +5,27 @@
 #include <map>
 
 #include "lib/controller/store/committer.h"
+#include "lib/model/job/request_properties.h"
 
 namespace rankd {
 
 // Keeps a refused request from having any effect. The controller can take back a job whose commit
-// has failed, but not a drain, a signal or the like. So such a request first waits for a write to
-// the store, and is refused if that fails. Should its own commit fail even so, its answer waits.
+// has failed, but not a drain or a signal. So such a request first waits for a trial write to the
+// store, and is refused if the write fails. If the request's own commit then fails, its reply
+// waits.
 class WriteGate {
  public:
-  // Gets the reason for a refusal, if there is one.
+  // Called when the request's turn has come. A failure is the reason to refuse the request.
   using OnTurn = std::function<void(const Result<>& writable)>;
 
   explicit WriteGate(Committer& committer) : committer_(committer) {}
 
-  // Whether the request must go through enqueue(). It must also stay behind its client's others.
+  // Whether the request must go through enqueue(). Any request must if its client has others
+  // waiting, so that their order is kept.
   bool must_wait(ClientId client, const wire::Request& request) const {
-    return waiting_.contains(client) || (!committer_.failure() && cannot_be_undone(request));
+    const bool needs_trial =
+        properties_of(request).effect == RequestProperties::Effect::kAfterTrialWrite;
+    return waiting_.contains(client) || (!committer_.failure() && needs_trial);
   }
   void enqueue(ClientId client, OnTurn on_turn) {
     ++waiting_[client];
@@ -32,15 +37,8 @@ class WriteGate {
   }
 
  private:
-  static bool cannot_be_undone(const wire::Request& request) {
-    return request.has_signal_job() || request.has_cancel_job() || request.has_drain_nodes() ||
-           request.has_forget_nodes() || request.has_create_allocation() ||
-           request.has_resize_allocation() || request.has_release_allocation() ||
-           request.has_revoke();
-  }
-
   Committer& committer_;
-  // How many requests each client has here.
+  // How many requests each client has waiting at the gate.
   std::map<ClientId, size_t> waiting_;
 };
 

@@ -12,8 +12,8 @@
 namespace rankd {
 
 // The shepherd's connection to its daemon, which may go and come back. A report is never lost: it
-// goes into the journal first, and every new connection gets them all again. A packet or a request
-// may be.
+// goes into the journal first, and every new connection gets all reports again. Packets and
+// requests may be lost.
 class DaemonLink {
  public:
   struct Callbacks {
@@ -26,7 +26,7 @@ class DaemonLink {
 
   // Returns false with errno set if the journal cannot be written. The report is still sent.
   bool report(wire::Report report);
-  // For news that only matters while it is the latest, and so is not journalled.
+  // For a report that matters only until the next one of its kind, and so is not journalled.
   void report_latest(wire::Report report);
   void send(const PacketView& packet);
 

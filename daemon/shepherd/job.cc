@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -109,7 +110,7 @@ WireupEngine::Host ShepherdJob::wireup_host() {
           .send = std::bind_front(&ShepherdJob::send_to_controller, this),
           .on_first_connection =
               [this] {
-                wireup_is_news_ = true;
+                wireup_is_unreported_ = true;
                 advance_soon();
               },
           .on_phase_change = [this] { phase_timer_.start_unless_running(kPhaseDelay); },
@@ -151,6 +152,10 @@ void ShepherdJob::start(Result<> prepared) {
   if (!std::exchange(is_preparing_, false)) return;
   if (preparation_.files().is_in_place())
     map_.launch.set_preload_folder(map_.launch.spec().directory());
+  if (prepared && !stop_signal_ && only_holds_files(map_.launch.spec())) {
+    hold_files();
+    return;
+  }
   uint32_t next = 0;
   if (prepared && !stop_signal_) prepared = start_ranks(next);
   ranks_.finish_starts();
@@ -164,6 +169,26 @@ void ShepherdJob::start(Result<> prepared) {
   });
   broadcasts_.forget();
   deliver_signals();
+}
+
+// The ranks have no processes. They are reported as started, with the shepherd's own pid, so that
+// rankrun knows that this host has the files.
+void ShepherdJob::hold_files() {
+  is_holding_files_ = true;
+  wire::Report report;
+  for (const uint32_t rank : map_.launch.share().ranks()) {
+    v1::RankStart& start = *report.mutable_progress()->add_started();
+    start.set_rank(rank);
+    start.set_pid(getpid());
+    start.set_time_ns(monotonic_ns());
+  }
+  parts_.link.report(std::move(report));
+}
+
+void ShepherdJob::stop_holding_files() {
+  if (!std::exchange(is_holding_files_, false)) return;
+  for (uint32_t local = 0; local < map_.local_size(); ++local)
+    ranks_.skip(local, v1::OUTCOME_STOPPED, {});
 }
 
 Result<> ShepherdJob::start_ranks(uint32_t& next) {
@@ -202,7 +227,7 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
     ranks_.start(next, std::move(request), std::move(streams), port);
     if (next % kRanksPerBatch == kRanksPerBatch - 1) {
       ranks_.finish_starts();
-      send_news();
+      report_progress();
     }
   }
   return {};
@@ -315,6 +340,7 @@ void ShepherdJob::stop(const wire::Stop& order) {
   if (stop_signal_) return;
   stop_signal_ = static_cast<int>(order.signal());
   ranks_.stop(broadcasts_.take(*stop_signal_) ? 0 : *stop_signal_);
+  stop_holding_files();
   start({});
 }
 
@@ -325,11 +351,11 @@ void ShepherdJob::fail_job(const Error& error) {
   advance_soon();
 }
 
-void ShepherdJob::send_news() {
+void ShepherdJob::report_progress() {
   wire::Report report;
   *report.mutable_progress() = ranks_.handle_rank_changes();
   inspector_.drop_handled_crashes(*report.mutable_progress());
-  report.mutable_progress()->set_wireup_began(std::exchange(wireup_is_news_, false));
+  report.mutable_progress()->set_wireup_began(std::exchange(wireup_is_unreported_, false));
   if (report.progress().ByteSizeLong() > 0) parts_.link.report(std::move(report));
 }
 
@@ -369,11 +395,11 @@ bool ShepherdJob::end_leftovers() {
 }
 
 void ShepherdJob::advance() {
-  send_news();
+  report_progress();
   const bool has_children = reap_children([this](pid_t pid) { return ranks_.is_rank(pid); },
                                           std::bind_front(&Inspector::handle_status, &inspector_));
   inspector_.review();
-  if (is_preparing_ || !ranks_.all_ended()) return;
+  if (is_preparing_ || is_holding_files_ || !ranks_.all_ended()) return;
   if (!swept_) {
     // Each death brings us back here.
     if (has_children) filters_.review();

@@ -23,10 +23,10 @@
 
 namespace rankd {
 
-// One job on one node, from its launch to its end. The end has three steps: the ranks end; what
-// they left running is killed; the last output and the result files are delivered. A node whose
-// ranks took part in wire-up then stays until the whole job is over, because other nodes may still
-// need its data.
+// One job on one node, from its launch to its end. The end has three steps: the ranks end, the
+// processes that they left running are killed, and the last output and the result files are
+// delivered. A node whose ranks took part in wire-up then stays until the whole job is over,
+// because other nodes may still need its data.
 class ShepherdJob {
  public:
   struct Parts {
@@ -38,14 +38,14 @@ class ShepherdJob {
     Fd scratch_lock;
     std::string cgroup;
     bool standalone = false;
-    // The process may exit.
+    // Called when the job is over on this node, and the shepherd may exit.
     std::function<void()> on_finished;
   };
 
   ShepherdJob(Parts parts, wire::Launch launch);
   ShepherdJob(const ShepherdJob&) = delete;
 
-  // `ready` is how the shepherd's own start went.
+  // `ready` is the outcome of the shepherd's own start. A failure is reported as the job's.
   void launch(const Result<>& ready);
   void handle_order(const wire::Order& order);
   void handle_packet(const PacketView& packet);
@@ -58,6 +58,8 @@ class ShepherdJob {
   WireupEngine::Host wireup_host();
   std::unique_ptr<OutputSink> make_sink();
   void start(Result<> prepared);
+  void hold_files();
+  void stop_holding_files();
   Result<> start_ranks(uint32_t& next);
   Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
   Result<std::vector<Fd>> open_pty(uint32_t local);
@@ -68,7 +70,7 @@ class ShepherdJob {
   void deliver_signals();
   void stop(const wire::Stop& order);
   void fail_job(const Error& error);
-  void send_news();
+  void report_progress();
   void report_output();
   void advance_soon();
   void advance();
@@ -100,18 +102,21 @@ class ShepherdJob {
   SignalInbox signals_;
 
   bool is_preparing_ = true;
+  // For a job that only holds files: from their arrival until the order to stop.
+  bool is_holding_files_ = false;
   // The first connection of a rank has yet to be reported.
-  bool wireup_is_news_ = false;
+  bool wireup_is_unreported_ = false;
   bool advance_posted_ = false;
   std::optional<int> stop_signal_;
   Timer grace_timer_;
   Timer leftover_timer_;
-  // No more waiting for leftover processes to end by themselves.
+  // The time in which leftover processes may end by themselves is over.
   bool leftovers_overdue_ = false;
-  // Nor for the filters among them.
+  // The longer time that output filters get to end by themselves is over too.
   bool is_grace_over_ = false;
   Timer filter_timer_;
-  // Why some of the ranks' output may be missing, although we have read all of it.
+  // Why some of the ranks' output may be missing, although the shepherd has read their streams to
+  // the end.
   std::string output_loss_;
   bool swept_ = false;
   bool output_reported_ = false;

@@ -13,12 +13,12 @@ namespace rankd {
 // deletes all that the user owns there, at any depth. Ranks keep what they have mapped, but their
 // library needs the folder for the next file that it makes.
 //
-// The kernel signals each deletion in the folder with SIGIO. A file that nothing else deletes tells
-// logind's work from a library's, and whatever is missing is then made again.
+// The kernel signals each deletion in the folder with SIGIO. The folder has a sentinel file that
+// only logind would delete. When the sentinel is gone, whatever is missing is made again.
 class ScratchFolder {
  public:
-  // For a process that is root. It makes the folder for the user, and returns the folder's lock.
-  // The folder has a file of root's in it, so logind cannot remove the folder itself.
+  // For a shepherd that is still root. Makes the folder for the user, and returns the folder's
+  // lock. The folder contains a file that root owns, so logind cannot remove the folder itself.
   static Result<Fd> make_for(const std::string& path, const Credentials& user);
 
   // `lock` is from make_for(), or empty. `subfolders` are full paths that are to be made again too.

@@ -13,9 +13,9 @@
 
 namespace rankd {
 
-// Notices a bound rank that keeps more threads ready to run than it has CPUs. Where the plan has
-// spare CPUs, it claims free ones and widens all of this node's ranks onto them, and keeps them
-// until the job ends. It looks rarely unless a rank is under suspicion.
+// Notices a bound rank that keeps more threads ready to run than it has CPUs. If the plan has spare
+// CPUs, the watch claims the free ones until the job ends, and widens all of this node's ranks onto
+// them. The watch samples rarely, unless a rank has lately lacked CPUs.
 class StarvationWatch {
  public:
   // `report` gets the first finding, and each widening.

@@ -29,7 +29,7 @@ TEST(NodeTable, ListsOnlyTheGpusThatANodesStarterGranted) {
     wire::NodeDescription description = node_with_two_gpus("n1");
     description.mutable_gpu_grant()->add_variables(variable);
     NodeTable nodes;
-    return NodeTable::to_message(*nodes.describe(description).value()).gpus();
+    return nodes.describe(description).value()->gpus.to_string();
   };
   EXPECT_EQ(listed("CUDA_VISIBLE_DEVICES=1"), "1");
   EXPECT_EQ(listed("CUDA_VISIBLE_DEVICES="), "");

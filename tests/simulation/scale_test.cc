@@ -69,7 +69,7 @@ TEST(Scale, WhatANodeSendsAndIsSentDoesNotGrowWithTheJob) {
   EXPECT_LE(wide.bytes_down, 11 * traffic_on(50).bytes_down);
 }
 
-TEST(Scale, ANodeHoldsBackNewsOnlyForAMomentAndNeverTheFirstFailure) {
+TEST(Scale, ANodeHoldsBackUpdatesOnlyForAMomentAndNeverTheFirstFailure) {
   int64_t now_ns = kSecond;
   std::vector<wire::FromNode> sent;
   SimulatedNode node({}, {.clock = [&] { return now_ns; },

@@ -4,6 +4,6 @@ rankd_library(controller_logic
           node_table.cc orders.cc request_router.cc rights.cc spool_reads.cc submissions.cc
           rank_request_server.cc exec_relay.cc samplings.cc time_limits.cc
           waiting_jobs.cc watchers.cc accounts.cc audit.cc cluster_events.cc quotas.cc
-          entitlements.cc tenancy.cc
+          entitlements.cc tenancy.cc deadlines.cc ledger.cc node_holdings.cc node_questions.cc
   DEPENDS rankd::command rankd::frame rankd::job rankd::placement rankd::records_wire
           rankd::report)

@@ -14,7 +14,7 @@ namespace {
 constexpr uint64_t kMostBusyThreads = 8192;
 constexpr uint64_t kMostMemoryBytes = uint64_t{1} << 49;
 
-// What a job shares with the one that it runs inside is charged to that one.
+// Cores and GPUs that a job shares with its enclosing job are charged to the enclosing job.
 void count_resources(const Job& job, const Job* parent, NodeTable& nodes, wire::Account& line) {
   std::map<std::string_view, Resources> of_parent;
   if (parent != nullptr) {
@@ -48,8 +48,8 @@ void sum_ranks(const JobRecord& job, uint64_t elapsed_ms, v1::DailyUsage& usage)
   usage.set_peak_memory_bytes(std::min(peak_bytes, kMostMemoryBytes));
 }
 
-// When the job stopped using its cores. That is when the controller heard of its end, unless the
-// news had to wait for a node to come back into contact, as after an outage or a restore.
+// When the job stopped using its cores. That is when the controller heard of the job's end, unless
+// the report had to wait for a node to come back into contact, as after an outage or a restore.
 int64_t time_of_last_use(const Job& job, const v1::JobSummary& summary) {
   constexpr int64_t kCatchUpTime = 5 * kSecond;
   if (summary.ended_ns() - job.resumed_ns > kCatchUpTime) return summary.ended_ns();

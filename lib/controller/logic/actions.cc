@@ -16,14 +16,6 @@ JobId subject_of(const wire::ToNode& message) {
 
 }  // namespace
 
-bool confirms_an_effect(const wire::Reply& reply) {
-  return reply.has_signal_job() || reply.has_cancel_job() || reply.has_drain_nodes() ||
-         reply.has_forget_nodes() || reply.has_create_allocation() ||
-         reply.has_resize_allocation() || reply.has_renew_allocation() ||
-         reply.has_release_allocation() || reply.has_revoked() || reply.has_exec() ||
-         reply.has_remove_output();
-}
-
 void Changes::forget_node(const std::string& name) {
   std::erase_if(nodes, [&](const auto& node) { return node.description().name() == name; });
   forgotten_nodes.push_back(name);

@@ -19,7 +19,7 @@ namespace rankd {
 
 // One connection of one node. The host never uses a number twice.
 using LinkId = Id<struct LinkTag, uint64_t>;
-// Stands for the public API where a client names its link.
+// The link of every client of the public API.
 inline constexpr LinkId kApiLink;
 
 struct ClientId {
@@ -45,7 +45,8 @@ struct PackedEvent {
   std::string bytes;
 };
 
-// A job's record under `key` is replaced, or removed. All its records go when the job ends.
+// Replaces or removes the job's record under `key`. The store deletes all of a job's records when
+// the job ends.
 struct RankRequestChange {
   JobId job;
   std::string key;
@@ -55,16 +56,16 @@ struct RankRequestChange {
 // What the site's records say of a job that has ended.
 struct JobAccount {
   JobId job;
-  // What it adds to its user's sums.
+  // What the job adds to its user's daily sums.
   v1::DailyUsage usage;
   // Unset where there is no accounting file.
   std::optional<wire::Account> line;
 };
 
-// A controller's note that it is about to write a job's line to its accounting file.
+// A controller's promise, kept in the store, to write a job's line to its own accounting file.
 struct AccountClaim {
   JobId job;
-  // Names the file. Controllers that share the file have the same name for it.
+  // The accounting file's random name. Controllers that share the file have the same name for it.
   std::string file;
   // The controller's epoch, and the time of the claim.
   uint64_t epoch = 0;
@@ -82,21 +83,22 @@ struct Changes {
   std::vector<std::string> forgotten_nodes;
   std::vector<wire::StoredNode> nodes;
   std::vector<wire::StoredAllocation> allocations;
-  // The store gives them their offsets.
+  // The store assigns these events their offsets.
   std::vector<v1::ClusterEvent> cluster_events;
   std::vector<JobAccount> accounts;
   std::vector<AccountClaim> account_claims;
   // The jobs whose lines have reached the accounting file.
   std::vector<JobId> accounted_jobs;
   std::vector<std::string> revoked_certificates;
-  // The store has lost some of its past, so its numbers go on from these, and its events from an
-  // offset that no client can have.
+  // Set when the store turns out to be new or an old copy. Job and allocation ids then continue
+  // from these, and cluster events from an offset that no client can have seen.
   std::optional<wire::NumberMark> number_floor;
-  // The running jobs that may have ended in that lost past, and those of them that all their nodes
-  // have since been found to have.
+  // A running job is doubted if it may have ended in the time that the store has lost. The job is
+  // confirmed once all of its nodes have said whether they still have it.
   std::vector<JobId> doubted_jobs;
   std::vector<JobId> confirmed_jobs;
-  // The cluster's name in its NumberMarks, for a store that has none yet.
+  // The name that the cluster puts on its highest issued ids. Set only for a store that has no name
+  // yet.
   std::string cluster;
 
   bool empty() const {
@@ -109,12 +111,8 @@ struct Changes {
   void forget_node(const std::string& name);
 };
 
-// Whether the reply is to a request whose effect the controller cannot take back. If the commit
-// fails, such a reply waits for the next one, because a refusal would be untrue.
-bool confirms_an_effect(const wire::Reply& reply);
-
-// The host commits the changes, and only then sends the messages, in order. So nobody ever hears of
-// something that a crash could undo.
+// What the controller has decided. The host commits the changes, and only then sends the messages,
+// in order. So nobody ever hears of something that a crash could undo.
 struct Actions {
   using Message = std::pair<LinkId, wire::ToNode>;
 
@@ -123,15 +121,15 @@ struct Actions {
     message.set_client(client.serial);
     *message.mutable_reply() = std::move(answer);
   }
-  // The list to which the client's next events are added. They share a message with those before
-  // them, unless something else has gone to their link.
+  // The list to which the client's next events are added. New events join the client's last
+  // message, unless another message has gone to the same link since.
   wire::Events& events_for(ClientId client);
   wire::ToNode& send(LinkId link) { return messages.emplace_back(link, wire::ToNode()).second; }
   wire::ToNode& send_now(LinkId link) { return urgent.emplace_back(link, wire::ToNode()).second; }
   void give_up_claim(LinkId link, JobId job) {
     *send_now(link).mutable_claim() = to_wire(ClaimRelease{job});
   }
-  // Takes out every change and message about these jobs.
+  // Removes every change and message about these jobs.
   void remove_jobs(const std::set<JobId>& jobs);
 
   Changes changes;
@@ -140,11 +138,11 @@ struct Actions {
   std::vector<Message> urgent;
   // Links that the controller has given up, for the host to close.
   std::vector<LinkId> dropped;
-  // Requests for a backup that have the right to one, for the host to answer.
+  // Authorized requests for a backup, for the host to answer.
   std::vector<std::pair<ClientId, wire::BackupRequest>> backups;
   // The administrators who wait for old environments to be erased, for the host to answer.
   std::vector<ClientId> erasures;
-  // The nodes whose state has changed, which is not stored.
+  // The nodes whose state has changed. A node's state is not stored, but it makes a cluster event.
   std::set<std::string> changed_nodes;
   // Lines for the operator's log.
   std::vector<std::string> log;

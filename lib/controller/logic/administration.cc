@@ -11,16 +11,19 @@
 namespace rankd {
 namespace {
 
-// The first host on which the job runs on something that its allocation is to lose. Memory goes
-// to the jobs in the order of the calls, and `memory` has what the earlier ones use.
+// The first host on which the job runs on something that its allocation is about to lose. The
+// memory that remains goes to the jobs in the order of the calls, and `memory` has what earlier
+// jobs use.
 std::optional<std::string> find_loss(const Job& job, const Allocations::Reservations& kept,
-                                     NodeTable& nodes, std::map<const Node*, MemoryUse>& memory) {
+                                     NodeTable& nodes, const Ledger& ledger,
+                                     std::map<const Node*, MemoryUse>& memory) {
   for (const v1::NodePlan& share : job.record.plan().nodes()) {
     const Node& node = nodes.at(share.host());
-    const auto before = node.allocations.find(job.header.allocation());
-    if (!node.jobs.contains(job.id()) || before == node.allocations.end()) continue;
+    const NodeHoldings& holdings = ledger.on(node);
+    const auto before = holdings.allocations.find(job.header.allocation());
+    if (!holdings.jobs.contains(job.id()) || before == holdings.allocations.end()) continue;
     const auto after = kept.find(share.host());
-    const Tenancy& tenancy = node.jobs.at(job.id());
+    const Tenancy& tenancy = holdings.jobs.at(job.id());
     Resources lost = tenancy.used();
     lost.cpus &= before->second.cpus;
     if (after != kept.end()) {
@@ -28,11 +31,12 @@ std::optional<std::string> find_loss(const Job& job, const Allocations::Reservat
       lost.gpus -= after->second.gpus;
     }
     if (!lost.empty()) return share.host();
-    if (after == kept.end() || node.memory_of(after->second) >= node.memory_of(before->second))
+    if (after == kept.end() ||
+        reserved_memory_bytes(node, after->second) >= reserved_memory_bytes(node, before->second))
       continue;
     MemoryUse& use = memory.try_emplace(&node, *node.topology).first->second;
     use.add(tenancy.uid, tenancy.memory);
-    if (use.bytes() > node.memory_of(after->second)) return share.host();
+    if (use.bytes() > reserved_memory_bytes(node, after->second)) return share.host();
   }
   return std::nullopt;
 }
@@ -88,12 +92,13 @@ Result<> Administration::forget(const Caller& caller, const v1::ForgetNodesReque
     if (node->link) {
       return fail_as(ErrorKind::kConflict, "{} is up; stop its rankd first", node->name());
     }
-    if (!node->allocations.empty()) {
+    const NodeHoldings& holdings = ledger_.on(*node);
+    if (!holdings.allocations.empty()) {
       return fail_as(ErrorKind::kConflict, "{} is in allocation {}; release that first",
-                     node->name(), node->allocations.begin()->first);
+                     node->name(), holdings.allocations.begin()->first);
     }
     // A job that is claiming its cores has no plan on record yet.
-    if (!node->jobs.empty()) users.emplace(node->name(), node->jobs.begin()->first);
+    if (!holdings.jobs.empty()) users.emplace(node->name(), holdings.jobs.begin()->first);
     if (const auto user = users.find(node->name()); user != users.end()) {
       return fail_as(ErrorKind::kConflict, "job {} still involves {}; wait for it, or cancel it",
                      user->second.value, node->name());
@@ -103,6 +108,7 @@ Result<> Administration::forget(const Caller& caller, const v1::ForgetNodesReque
     const std::string name = node->name();
     actions_.changes.forget_node(name);
     actions_.log.push_back(name + " is forgotten, at the request of " + name_caller(caller));
+    ledger_.forget(*node);
     nodes_.forget(name);
   }
   queue_.retry();
@@ -124,8 +130,8 @@ Result<> Administration::resize(const Caller& caller, const v1::ResizeAllocation
   const v1::Allocation& allocation = *RANKD_TRY(allocations_.find(id));
   std::set<JobId> own_jobs;
   for (const v1::Allocation::Host& host : allocation.hosts()) {
-    for (const auto& [job, held] : nodes_.at(host.name()).jobs) {
-      if (jobs_.find(job)->header.allocation() == id) own_jobs.insert(job);
+    for (const auto& [job, tenancy] : ledger_.on(nodes_.at(host.name())).jobs) {
+      if (tenancy.allocation == id) own_jobs.insert(job);
     }
   }
   Allocations::Hosts hosts = request.hosts();
@@ -134,7 +140,7 @@ Result<> Administration::resize(const Caller& caller, const v1::ResizeAllocation
   std::map<const Node*, MemoryUse> memory;
   for (const JobId job : own_jobs) {
     const std::optional<std::string> host =
-        find_loss(*jobs_.find(job), reservations, nodes_, memory);
+        find_loss(*jobs_.find(job), reservations, nodes_, ledger_, memory);
     if (host && !request.cancel_jobs()) {
       return fail_as(ErrorKind::kConflict, "job {} runs on the part of {} that would be given up",
                      job.value, *host);
@@ -159,18 +165,10 @@ Result<> Administration::release(const Caller& caller, uint64_t allocation) {
   return end_allocation(allocation, fmt::format("allocation {} was released", allocation));
 }
 
-int64_t Administration::end_leases(int64_t now_ns) {
-  int64_t next_ns = kNever;
-  for (const auto& [id, end_ns] : std::map(allocations_.leases())) {
-    if (end_ns > now_ns) {
-      next_ns = std::min(next_ns, end_ns);
-      continue;
-    }
-    const std::string why = fmt::format("the lease of allocation {} ran out", id);
-    actions_.log.push_back(why);
-    std::ignore = end_allocation(id, why);
-  }
-  return next_ns;
+void Administration::end_lease(uint64_t allocation) {
+  const std::string why = fmt::format("the lease of allocation {} ran out", allocation);
+  actions_.log.push_back(why);
+  std::ignore = end_allocation(allocation, why);
 }
 
 Result<> Administration::end_allocation(uint64_t allocation, const std::string& why) {
@@ -189,18 +187,18 @@ void Administration::restore_revoked(const std::vector<std::string>& certificate
 
 void Administration::revoke(const Caller& caller, const std::vector<std::string>& certificates) {
   std::set<std::string> known(revoked_.certificates().begin(), revoked_.certificates().end());
-  wire::Revocations news;
+  wire::Revocations added;
   for (const std::string& certificate : certificates) {
     if (!known.insert(certificate).second) continue;
-    news.add_certificates(certificate);
+    added.add_certificates(certificate);
     actions_.changes.revoked_certificates.push_back(certificate);
   }
-  if (news.certificates().empty()) return;
-  revoked_.MergeFrom(news);
+  if (added.certificates().empty()) return;
+  revoked_.MergeFrom(added);
   actions_.log.push_back(fmt::format("{} revoked {}", name_caller(caller),
-                                     counted(news.certificates_size(), "certificate")));
+                                     counted(added.certificates_size(), "certificate")));
   for (const auto& [name, node] : nodes_.all()) {
-    if (node.link) *actions_.send(*node.link).mutable_revocations() = news;
+    if (node.link) *actions_.send(*node.link).mutable_revocations() = added;
   }
 }
 

@@ -13,10 +13,11 @@ namespace rankd {
 // caller's rights must have been checked.
 class Administration {
  public:
-  Administration(Actions& actions, NodeTable& nodes, Allocations& allocations, JobTable& jobs,
-                 JobQueue& queue, JobHistory& history)
+  Administration(Actions& actions, NodeTable& nodes, Ledger& ledger, Allocations& allocations,
+                 JobTable& jobs, JobQueue& queue, JobHistory& history)
       : actions_(actions),
         nodes_(nodes),
+        ledger_(ledger),
         allocations_(allocations),
         jobs_(jobs),
         queue_(queue),
@@ -24,9 +25,10 @@ class Administration {
 
   // Drains or resumes all of the nodes, or none.
   Result<> drain(const Caller& caller, const v1::DrainNodesRequest& request);
-  // For a fault that the node has found in itself. A node that is drained keeps its reason.
+  // Drains a node for a fault that the node has found in itself. A node that is already drained
+  // keeps its earlier reason.
   void drain_for_fault(Node& node, const std::string& fault);
-  // Removes all of the nodes, or none. Fails if one is up, or is in an allocation or a job.
+  // Removes all of the nodes, or none. Fails if any of them is up, or is in an allocation or a job.
   Result<> forget(const Caller& caller, const v1::ForgetNodesRequest& request);
 
   // Sets resources aside for the caller's user, and gives the allocation's number.
@@ -34,8 +36,8 @@ class Administration {
   Result<> resize(const Caller& caller, const v1::ResizeAllocationRequest& request);
   // Also cancels the allocation's jobs.
   Result<> release(const Caller& caller, uint64_t allocation);
-  // Releases the allocations whose leases have run out. Gives the time of the next.
-  int64_t end_leases(int64_t now_ns);
+  // Releases an allocation whose lease has run out.
+  void end_lease(uint64_t allocation);
 
   // Adds to the certificates that are refused, and tells every node.
   void revoke(const Caller& caller, const std::vector<std::string>& certificates);
@@ -48,6 +50,7 @@ class Administration {
 
   Actions& actions_;
   NodeTable& nodes_;
+  Ledger& ledger_;
   Allocations& allocations_;
   JobTable& jobs_;
   JobQueue& queue_;

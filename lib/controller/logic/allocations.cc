@@ -24,8 +24,9 @@ Result<> Allocations::restore(const StoredState& state) {
   for (const wire::StoredAllocation& stored : state.allocations) {
     const uint64_t id = stored.allocation().id();
     for (const v1::Allocation::Host& host : stored.allocation().hosts()) {
-      nodes_.at(host.name()).allocations[id] =
-          RANKD_TRY(within(fmt::format("stored allocation {}", id), read_reservation(host)));
+      ledger_.reserve(
+          id, nodes_.at(host.name()),
+          RANKD_TRY(within(fmt::format("stored allocation {}", id), read_reservation(host))));
     }
     allocations_[id] = stored;
   }
@@ -43,8 +44,9 @@ Result<Reservation> Allocations::check_and_complete(uint64_t id, v1::Allocation:
   // What the allocation keeps is not checked again, so its node may be out of service.
   CpuSet cpus = wanted.cpus;
   GpuSet gpus = wanted.gpus;
-  const auto kept = node->allocations.find(id);
-  if (kept != node->allocations.end()) {
+  const NodeHoldings& holdings = ledger_.on(*node);
+  const auto kept = holdings.allocations.find(id);
+  if (kept != holdings.allocations.end()) {
     cpus -= kept->second.cpus;
     gpus -= kept->second.gpus;
   }
@@ -61,13 +63,14 @@ Result<Reservation> Allocations::check_and_complete(uint64_t id, v1::Allocation:
     return fail("it has {} of memory for jobs, not {}", name_bytes(node->memory_bytes()),
                 name_bytes(wanted.memory_bytes));
   }
-  const uint64_t had = kept == node->allocations.end() ? 0 : node->memory_of(kept->second);
-  if (cpus.empty() && gpus.empty() && node->memory_of(wanted) <= had) return wanted;
-  Node others = *node;
+  const uint64_t had =
+      kept == holdings.allocations.end() ? 0 : reserved_memory_bytes(*node, kept->second);
+  if (cpus.empty() && gpus.empty() && reserved_memory_bytes(*node, wanted) <= had) return wanted;
+  NodeHoldings others = holdings;
   std::erase_if(others.jobs, [&](const auto& entry) { return own_jobs.contains(entry.first); });
   others.allocations.erase(id);
   // No job has this uid, so what jobs only share stands in the way too.
-  const NodeOffer offer = NodeTable::offer(others, {.uid = UINT32_MAX});
+  const NodeOffer offer = make_offer(*node, others, {.uid = UINT32_MAX});
   if (!offer.unavailable.empty())
     return fail_as(ErrorKind::kConflict, "it is {}", offer.unavailable);
   if (node->state != v1::NODE_STATE_UP) {
@@ -83,8 +86,8 @@ Result<Reservation> Allocations::check_and_complete(uint64_t id, v1::Allocation:
         on_cpus ? (holding.cpus & cores).to_string() : (holding.gpus & gpus).to_string());
   }
   const uint64_t free =
-      node->memory_bytes() - std::min(node->memory_bytes(), others.held_memory_bytes());
-  if (const uint64_t needed = node->memory_of(wanted); needed > std::max(free, had)) {
+      node->memory_bytes() - std::min(node->memory_bytes(), held_memory_bytes(*node, others));
+  if (const uint64_t needed = reserved_memory_bytes(*node, wanted); needed > std::max(free, had)) {
     return fail_as(ErrorKind::kConflict, "{} of its memory is free, not {}", name_bytes(free),
                    name_bytes(needed));
   }
@@ -127,9 +130,9 @@ Result<uint64_t> Allocations::create(v1::Allocation allocation, const v1::User& 
 void Allocations::resize(uint64_t id, Hosts hosts, Reservations reservations) {
   wire::StoredAllocation& stored = allocations_.at(id);
   for (const v1::Allocation::Host& host : stored.allocation().hosts())
-    nodes_.at(host.name()).allocations.erase(id);
+    ledger_.unreserve(id, nodes_.at(host.name()));
   for (auto& [name, reservation] : reservations)
-    nodes_.at(name).allocations[id] = std::move(reservation);
+    ledger_.reserve(id, nodes_.at(name), std::move(reservation));
   *stored.mutable_allocation()->mutable_hosts() = std::move(hosts);
   actions_.changes.allocations.push_back(stored);
 }
@@ -137,7 +140,9 @@ void Allocations::resize(uint64_t id, Hosts hosts, Reservations reservations) {
 Result<int64_t> Allocations::renew(uint64_t id) {
   const uint64_t lease_ms = RANKD_TRY(find(id))->lease_ms();
   if (lease_ms == 0) return 0;
-  return leases_[id] = now_ns_ + static_cast<int64_t>(lease_ms) * kMillisecond;
+  deadlines_.set({Deadline::Kind::kLease, id},
+                 now_ns_ + static_cast<int64_t>(lease_ms) * kMillisecond);
+  return lease_end_ns(id);
 }
 
 void Allocations::renew_all() {
@@ -149,11 +154,11 @@ Result<> Allocations::release(uint64_t id) {
   if (id > 0 && id <= last_id_ && !allocations_.contains(id)) return {};
   const v1::Allocation* allocation = RANKD_TRY(find(id));
   for (const v1::Allocation::Host& host : allocation->hosts()) {
-    nodes_.at(host.name()).allocations.erase(id);
+    ledger_.unreserve(id, nodes_.at(host.name()));
   }
   actions_.changes.allocations.push_back(std::move(allocations_.extract(id).mapped()));
   actions_.changes.allocations.back().set_released(true);
-  leases_.erase(id);
+  deadlines_.cancel({Deadline::Kind::kLease, id});
   return {};
 }
 

@@ -7,18 +7,21 @@
 #include <string>
 
 #include "lib/controller/logic/actions.h"
-#include "lib/controller/logic/node_table.h"
+#include "lib/controller/logic/deadlines.h"
+#include "lib/controller/logic/ledger.h"
 #include "lib/controller/logic/store.h"
 
 namespace rankd {
 
-// The resources that resource managers have set aside. Each is also entered in the ledger.
+// The allocations: resources that resource managers have set aside. This class checks and stores
+// each allocation, enters it in the Ledger, and sets the deadline of its lease.
 class Allocations {
  public:
-  Allocations(NodeTable& nodes, Actions& actions, const int64_t& now_ns)
-      : nodes_(nodes), actions_(actions), now_ns_(now_ns) {}
+  Allocations(NodeTable& nodes, Ledger& ledger, Deadlines& deadlines, Actions& actions,
+              const int64_t& now_ns)
+      : nodes_(nodes), ledger_(ledger), deadlines_(deadlines), actions_(actions), now_ns_(now_ns) {}
 
-  // Every lease starts anew, since nobody could renew it while there was no controller.
+  // Every lease starts anew, since no lease could be renewed while there was no controller.
   Result<> restore(const StoredState& state);
 
   // Gives the new allocation's number. Fails with kConflict if it overlaps anything that is held.
@@ -27,17 +30,19 @@ class Allocations {
 
   using Hosts = google::protobuf::RepeatedPtrField<v1::Allocation::Host>;
   using Reservations = std::map<std::string, Reservation>;
-  // What the allocation would have with these hosts, which it completes. Its own jobs are no
-  // obstacle. The number is 0 for a new allocation.
+  // Checks that the allocation could have these hosts, fills in their defaults, and gives its part
+  // of each node. `own_jobs` are no obstacle. `id` is 0 for a new allocation.
   Result<Reservations> check(uint64_t id, Hosts& hosts, const std::set<JobId>& own_jobs);
-  // Takes what check() has just given.
+  // Applies a change that check() has just accepted.
   void resize(uint64_t id, Hosts hosts, Reservations reservations);
 
   // Gives the lease's new end, or 0 if there is no lease. A renewal is not stored.
   Result<int64_t> renew(uint64_t id);
   void renew_all();
-  // When each lease ends.
-  const std::map<uint64_t, int64_t>& leases() const { return leases_; }
+  // kNever for an allocation without a lease.
+  int64_t lease_end_ns(uint64_t id) const {
+    return deadlines_.time_of({Deadline::Kind::kLease, id});
+  }
 
   uint64_t last_id() const { return last_id_; }
   void skip_to(uint64_t last_id) { last_id_ = last_id; }
@@ -51,10 +56,11 @@ class Allocations {
                                          const std::set<JobId>& own_jobs);
 
   NodeTable& nodes_;
+  Ledger& ledger_;
+  Deadlines& deadlines_;
   Actions& actions_;
   const int64_t& now_ns_;
   uint64_t last_id_ = 0;
-  std::map<uint64_t, int64_t> leases_;
   std::map<uint64_t, wire::StoredAllocation> allocations_;
 };
 

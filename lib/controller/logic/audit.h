@@ -19,7 +19,7 @@ std::string audit_refusal(const Caller& caller, const wire::Request& request, co
 // Such as "n1 (CPUs 0-3), n2 (CPUs 0-1, GPUs 0)". A long list is cut short.
 std::string describe_hosts(const v1::Allocation& allocation);
 
-// Users' text, at a length that fits a log.
+// Cuts a user's text to a length that fits a line of the log.
 std::string for_log(std::string_view text);
 
 }  // namespace rankd

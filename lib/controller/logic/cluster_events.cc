@@ -14,7 +14,8 @@ bool changes_summary(const PackedEvent& event) {
 
 }  // namespace
 
-void add_cluster_events(NodeTable& nodes, JobTable& jobs, int64_t now_ns, Actions& actions) {
+void add_cluster_events(NodeTable& nodes, const Ledger& ledger, JobTable& jobs, int64_t now_ns,
+                        Actions& actions) {
   Changes& changes = actions.changes;
   const auto add = [&]() -> v1::ClusterEvent& {
     changes.cluster_events.emplace_back().set_time_ns(now_ns);
@@ -25,7 +26,7 @@ void add_cluster_events(NodeTable& nodes, JobTable& jobs, int64_t now_ns, Action
     actions.changed_nodes.insert(node.description().name());
   for (const std::string& name : actions.changed_nodes) {
     if (const Node* node = nodes.find(name))
-      (*add().mutable_node() = NodeTable::to_message(*node)).clear_holdings();
+      (*add().mutable_node() = describe_node(*node, ledger.on(*node))).clear_holdings();
   }
   for (const wire::StoredAllocation& stored : changes.allocations) {
     v1::ClusterEvent& event = add();

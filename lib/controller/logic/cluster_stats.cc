@@ -14,36 +14,36 @@ const char* state_word(const Node& node) {
   return node.checking ? "checking" : "up";
 }
 
-void count_resources_of(const Node& node, ClusterStats& stats) {
+void count_resources_of(const Node& node, const NodeHoldings& holdings, ClusterStats& stats) {
   const bool usable = std::string_view(state_word(node)) == "up";
-  const auto add = [&](ClusterStats::Shares& shares, size_t held, size_t taken, size_t all) {
-    shares.held += held;
-    shares.reserved += taken - held;
-    (usable ? shares.free : shares.unavailable) += all - std::min(taken, all);
+  const auto add = [&](ClusterStats::Amounts& amounts, size_t held, size_t taken, size_t all) {
+    amounts.held += held;
+    amounts.reserved += taken - held;
+    (usable ? amounts.free : amounts.unavailable) += all - std::min(taken, all);
   };
   const auto count_cores = [&](const CpuSet& cpus) {
     return cpus.empty() ? 0 : node.topology->count_cores(cpus & node.cpus);
   };
   CpuSet cpus;
   GpuSet gpus;
-  const auto take = [&](const auto& share) {
-    cpus |= share.cpus;
-    gpus |= share.gpus;
+  const auto include = [&](const auto& held) {
+    cpus |= held.cpus;
+    gpus |= held.gpus;
   };
-  for (const auto& [job, share] : node.jobs) take(share.used());
-  for (const Holding& claim : node.foreign_claims) take(claim);
+  for (const auto& [job, tenancy] : holdings.jobs) include(tenancy.used());
+  for (const Holding& claim : holdings.foreign_claims) include(claim);
   const size_t held_cores = count_cores(cpus);
   const size_t held_gpus = (gpus & node.gpus).size();
-  for (const auto& [id, share] : node.allocations) take(share);
+  for (const auto& [id, reservation] : holdings.allocations) include(reservation);
   add(stats.cores, held_cores, count_cores(cpus), count_cores(node.cpus));
   add(stats.gpus, held_gpus, (gpus & node.gpus).size(), node.gpus.size());
-  const uint64_t held_bytes = node.held_memory_bytes();
+  const uint64_t held_bytes = held_memory_bytes(node, holdings);
   add(stats.memory_bytes, held_bytes, held_bytes, node.memory_bytes());
 }
 
 }  // namespace
 
-ClusterStats collect_stats(NodeTable& nodes, JobTable& jobs, int64_t now_ns) {
+ClusterStats collect_stats(NodeTable& nodes, const Ledger& ledger, JobTable& jobs, int64_t now_ns) {
   ClusterStats stats;
   for (const auto& [name, node] : nodes.all()) {
     if (node.state == v1::NODE_STATE_UP) ++stats.nodes.up;
@@ -55,7 +55,7 @@ ClusterStats collect_stats(NodeTable& nodes, JobTable& jobs, int64_t now_ns) {
       first_ns = std::min(first_ns.value_or(expiry_ns), expiry_ns);
     }
     stats.nodes.states.emplace_back(name, state_word(node));
-    count_resources_of(node, stats);
+    count_resources_of(node, ledger.on(node), stats);
   }
   for (const auto& [id, job] : jobs.all()) {
     const v1::JobState state = job.record.state();

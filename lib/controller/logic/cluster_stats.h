@@ -10,6 +10,7 @@
 namespace rankd {
 
 class JobTable;
+class Ledger;
 class NodeTable;
 struct Changes;
 
@@ -19,9 +20,9 @@ struct ClusterStats {
     size_t up = 0;
     size_t silent = 0;
     size_t down = 0;
-    // These are also in one of the states above.
+    // A drained node is also counted in one of the states above.
     size_t drained = 0;
-    // When the first of their certificates expires.
+    // The earliest expiry of any node's certificate.
     std::optional<int64_t> certificate_expiry_ns;
     // Each node's name, and the first of "down", "silent", "drained", "checking" and "up" that
     // fits.
@@ -36,8 +37,8 @@ struct ClusterStats {
     int64_t longest_wait_ns = 0;
   };
 
-  // Each core, GPU or byte counts in the first of these that fits it.
-  struct Shares {
+  // Each core, GPU or byte counts in the first of these fields that applies to it.
+  struct Amounts {
     // Held by a job, of this cluster or of another launcher.
     size_t held = 0;
     // Set aside by an allocation.
@@ -49,13 +50,13 @@ struct ClusterStats {
 
   Nodes nodes;
   Jobs jobs;
-  Shares cores;
-  Shares gpus;
+  Amounts cores;
+  Amounts gpus;
   // What allocations have set aside counts as held.
-  Shares memory_bytes;
+  Amounts memory_bytes;
 };
 
-ClusterStats collect_stats(NodeTable& nodes, JobTable& jobs, int64_t now_ns);
+ClusterStats collect_stats(NodeTable& nodes, const Ledger& ledger, JobTable& jobs, int64_t now_ns);
 
 // For each job that these changes launch, the time since its submission.
 std::vector<int64_t> collect_waits(JobTable& jobs, const Changes& changes);

@@ -3,31 +3,36 @@
 #include <algorithm>
 
 #include "lib/base/core/text.h"
-#include "lib/base/core/version.h"
 #include "lib/controller/logic/accounts.h"
 #include "lib/controller/logic/audit.h"
 #include "lib/controller/logic/cluster_events.h"
 #include "lib/controller/logic/orders.h"
 #include "lib/model/job/exit_status.h"
+#include "lib/model/job/peer_versions.h"
+#include "lib/model/job/request_properties.h"
 #include "lib/model/job/tree.h"
 
 namespace rankd {
 namespace {
 
-// The longest time between two ticks.
-int64_t tick_gap_ns(const ControllerSettings& settings) { return settings.silence_limit_ns / 10; }
+// The longest time between two checks for silent nodes.
+int64_t silence_check_gap_ns(const ControllerSettings& settings) {
+  return settings.silence_limit_ns / 10;
+}
 
 }  // namespace
 
 Controller::Controller(ControllerSettings settings, uint64_t last_job, Store* store)
     : settings_(std::move(settings)),
       now_ns_(settings_.clock()),
-      next_deadline_ns_(now_ns_),
-      last_tick_ns_(now_ns_),
-      queue_(nodes_, allocations_, jobs_, quotas_, actions_, now_ns_, settings_),
+      last_silence_check_ns_(now_ns_),
+      queue_(nodes_, ledger_, deadlines_, allocations_, jobs_, quotas_, actions_, now_ns_,
+             settings_),
       history_(jobs_, allocations_, store),
-      submissions_(settings_, actions_, nodes_, jobs_, queue_, quotas_, rights_, history_,
-                   watchers_, last_job) {}
+      submissions_(settings_, actions_, nodes_, ledger_, jobs_, queue_, quotas_, rights_, history_,
+                   watchers_, last_job) {
+  deadlines_.set_now({Deadline::Kind::kNodeSilence});
+}
 
 Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settings,
                                                        StoredState state, Store* store) {
@@ -51,7 +56,7 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
     self->rank_requests_.restore(job, rank_requests);
     self->queue_.restore(job);
     if (!job.record.spec().detached() && !job.is_spawned()) {
-      self->jobs_.abandon_at(job, self->now_ns_ + self->settings_.silence_limit_ns);
+      self->watchers_.await_launcher(job.id());
     }
   }
   self->administration_.restore_revoked(state.revoked_certificates);
@@ -65,20 +70,21 @@ void Controller::resume_from_backup(const wire::NumberMark& made) {
   jobs_.stop_for_restore();
 }
 
-void Controller::handle_issued_ids(const wire::NumberMark& mark) {
-  if (mark.job() > submissions_.last_job() || mark.allocation() > allocations_.last_id())
-    skip_numbers(mark);
+void Controller::handle_issued_ids(const wire::NumberMark& issued) {
+  if (issued.job() > submissions_.last_job() || issued.allocation() > allocations_.last_id())
+    skip_numbers(issued);
 }
 
-// No cluster takes more than one job a millisecond for long. The same rate bounds a forged mark.
-void Controller::skip_numbers(const wire::NumberMark& mark) {
+// No cluster takes more than one job a millisecond for long. The same rate bounds forged ids.
+void Controller::skip_numbers(const wire::NumberMark& issued) {
   const auto most = static_cast<uint64_t>(now_ns_ / kMillisecond);
-  const uint64_t since = (now_ns_ - std::clamp<int64_t>(mark.time_ns(), 0, now_ns_)) / kMillisecond;
-  const auto skip = [&](uint64_t own, uint64_t marked) {
-    return std::max(own, std::min(std::min(marked, most) + since, most));
+  const uint64_t since =
+      (now_ns_ - std::clamp<int64_t>(issued.time_ns(), 0, now_ns_)) / kMillisecond;
+  const auto skip = [&](uint64_t own, uint64_t claimed) {
+    return std::max(own, std::min(std::min(claimed, most) + since, most));
   };
-  submissions_.skip_to(skip(submissions_.last_job(), mark.job()));
-  allocations_.skip_to(skip(allocations_.last_id(), mark.allocation()));
+  submissions_.skip_to(skip(submissions_.last_job(), issued.job()));
+  allocations_.skip_to(skip(allocations_.last_id(), issued.allocation()));
   wire::NumberMark& floor = actions_.changes.number_floor.emplace();
   floor.set_job(submissions_.last_job());
   floor.set_allocation(allocations_.last_id());
@@ -113,7 +119,6 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
     }
   } else if (message.has_report()) {
     jobs_.handle_report(*node, *message.mutable_report());
-    exec_relay_.review(JobId(message.report().job()));
   } else if (message.has_claimed()) {
     queue_.handle_answer(*node, message.claimed());
   } else if (message.has_foreign_claims()) {
@@ -137,19 +142,17 @@ void Controller::receive(LinkId link, wire::FromNode& message) {
   } else if (message.has_client_gone()) {
     forget_client({link, message.client_gone()});
   } else if (message.has_rank_request()) {
-    handle_shepherd_request(*node, std::move(*message.mutable_rank_request()));
+    handle_shepherd_request(*node, *message.mutable_rank_request());
   } else if (message.has_spool()) {
-    spool_reads_.handle_answer(link, std::move(*message.mutable_spool()));
+    questions_.deliver(message.spool().client(), {.node = node},
+                       *message.mutable_spool()->mutable_reply());
   }
   settle();
 }
 
 Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   wire::NodeDescription& description = *hello.mutable_node();
-  if (hello.version() != kProtocolVersion) {
-    return fail("{} speaks protocol {} and the controller {}", description.name(), hello.version(),
-                kProtocolVersion);
-  }
+  RANKD_TRY(check_node_version(hello));
   RANKD_TRY(rights_.check_node_name(link.peer.name, description.name()));
   if (description.address().starts_with(':')) {
     description.set_address(link.peer.host + description.address());
@@ -159,7 +162,7 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
       known != nullptr ? known->stored.description() : description;
   const JobTable::Changed changed{.address = before.address() != description.address(),
                                   .boot = before.boot_id() != description.boot_id()};
-  const bool is_news = !nodes_.has(description);
+  const bool is_changed = !nodes_.has(description);
   Node& node = *RANKD_TRY(nodes_.describe(description, link.peer.topology));
   // The old connection may have died without a word.
   if (node.link) {
@@ -171,11 +174,11 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   node.link = id;
   node.state = v1::NODE_STATE_UP;
   node.last_heard_ns = now_ns_;
-  node.foreign_claims.clear();
+  ledger_.set_foreign_claims(node, {});
   node.checking = hello.checking();
-  if (std::exchange(node.awaited, false)) ++returns_since_tick_;
+  if (std::exchange(node.awaited, false)) ++recent_returns_;
 
-  if (is_news) {
+  if (is_changed) {
     wire::StoredNode& stored = actions_.changes.nodes.emplace_back(node.stored);
     stored.mutable_description()->set_topology(std::move(*description.mutable_topology()));
   }
@@ -193,24 +196,31 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   return {};
 }
 
-void Controller::handle_shepherd_request(const Node& node, wire::JobRankRequest message) {
+void Controller::handle_shepherd_request(const Node& node, wire::JobRankRequest& message) {
   const JobId id(message.job());
   const std::optional<uint32_t> index = jobs_.index_of(node, id);
   if (!index) return;
-  const wire::RankRequest& request = message.rank_request();
+  wire::RankRequest& request = *message.mutable_rank_request();
+  const NodeQuestions::Respondent shepherd{id, &node};
   if (request.has_sample()) {
-    samplings_.take(id, request.sample());
+    questions_.deliver(request.sample().ticket(), shepherd, *request.mutable_sample());
   } else if (request.has_exec()) {
-    exec_relay_.handle_answer(id, request.exec());
+    questions_.deliver(request.exec().session(), shepherd,
+                       *request.mutable_exec()->mutable_reply());
+  } else if (request.has_fetched()) {
+    questions_.deliver(request.fetched().ticket(), shepherd, *request.mutable_fetched());
   } else if (request.has_idle()) {
     time_limits_.handle_idleness(*jobs_.find(id), *index, request.idle());
+  } else if (const Result<> supported = check_shepherd_version(request); !supported) {
+    jobs_.stop(*jobs_.find(id), {.reason = v1::STOP_REASON_RUNTIME_ERROR,
+                                 .message = node.name() + ": " + supported.error().message});
   } else {
-    rank_requests_.take(node, std::move(message));
+    rank_requests_.handle_request(*jobs_.find(id), *index, std::move(request));
   }
 }
 
 void Controller::handle_foreign_claims(Node& node, const wire::ForeignClaims& claims) {
-  node.foreign_claims.clear();
+  std::vector<Holding> holdings;
   for (const v1::Holding& claim : claims.holdings()) {
     Result<Resources> held = Resources::parse(claim.cpus(), claim.gpus());
     if (!held) {
@@ -218,8 +228,9 @@ void Controller::handle_foreign_claims(Node& node, const wire::ForeignClaims& cl
                                          claim.holder(), held.error().message));
       held = Resources{node.cpus, node.gpus};
     }
-    node.foreign_claims.push_back({claim.holder(), held->cpus, held->gpus});
+    holdings.push_back({claim.holder(), held->cpus, held->gpus});
   }
+  ledger_.set_foreign_claims(node, std::move(holdings));
   queue_.retry_soon();
 }
 
@@ -240,13 +251,13 @@ void Controller::handle_gpu_change(Node& node, const wire::GpusChanged& change) 
 
 // Two nodes that both reach the controller cannot reach each other, as across a firewall. The job's
 // user is told at once, and the job is given as long as it would give a silent node.
-void Controller::handle_unreachable(const Node& from, const wire::Unreachable& news) {
+void Controller::handle_unreachable(const Node& from, const wire::Unreachable& report) {
   constexpr size_t kMostWarnings = 8;
   constexpr int64_t kRestartTime = 2 * kSecond;
-  Job* job = jobs_.find(JobId(news.job()));
+  Job* job = jobs_.find(JobId(report.job()));
   if (job == nullptr || job->ended()) return;
   const JobRecord& record = job->record;
-  const Endpoint end = Endpoint::from_wire(news.to());
+  const Endpoint end = Endpoint::from_wire(report.to());
   if (const std::optional<uint32_t> index = end.node();
       index &&
       (std::cmp_greater_equal(*index, record.plan().nodes_size()) || record.node(*index).done)) {
@@ -255,14 +266,15 @@ void Controller::handle_unreachable(const Node& from, const wire::Unreachable& n
   if (!jobs_.index_of(from, job->id()) && job->header.origin() != from.name()) return;
   const Node* to = nodes_.find(job->host_of(end));
   if (to == nullptr || !to->link) return;
-  const int64_t lasted_ns = std::min(news.duration_ns(), now_ns_ - links_.at(*to->link).greeted_ns);
+  const int64_t lasted_ns =
+      std::min(report.duration_ns(), now_ns_ - links_.at(*to->link).greeted_ns);
   if (lasted_ns < kRestartTime) return;
 
   const std::string fault = fmt::format("{} cannot connect to {} at {}: {}", from.name(),
-                                        to->name(), news.address(), news.why());
+                                        to->name(), report.address(), report.why());
   if (job->unreachable.size() < kMostWarnings &&
       job->unreachable.emplace(from.name(), to->name()).second) {
-    actions_.log.push_back(fmt::format("job {}: {}", news.job(), fault));
+    actions_.log.push_back(fmt::format("job {}: {}", report.job(), fault));
     jobs_.warn(*job, fault);
   }
   const int64_t limit_ns = settings_.silence_limit_ns;
@@ -309,10 +321,13 @@ void Controller::disconnect(LinkId id) {
   actions_.changed_nodes.insert(node.name());
   actions_.log.push_back(fmt::format("{} is out of contact", node.name()));
   watchers_.link_gone(id);
-  spool_reads_.link_gone(id);
   exec_relay_.link_gone(id);
-  time_limits_.node_gone(node);
-  rank_requests_.node_gone(node);
+  questions_.node_gone(node);
+  // A node's report that its ranks are idle counts only while the node is in contact.
+  for (const JobId job : ledger_.jobs_on(node)) {
+    if (const auto index = jobs_.index_of(node, job))
+      time_limits_.handle_idleness(*jobs_.find(job), *index, false);
+  }
   queue_.node_gone(node);
   queue_.retry_soon();
 }
@@ -340,94 +355,116 @@ void Controller::forget_client(ClientId client) {
   exec_relay_.client_gone(client);
 }
 
+// Ends each input: handles the deadlines that are due, and offers freed cores to the waiting jobs.
 void Controller::settle() {
-  using enum JobTable::Freed;
-  next_deadline_ns_ =
-      std::min({next_deadline_ns_, time_limits_.check_idle_jobs(), samplings_.review()});
+  discount_own_pause();
   for (;;) {
+    while (const std::optional<Deadline> due = deadlines_.pop_due()) handle_deadline(*due);
     const JobTable::Freed freed = jobs_.drain_freed();
-    if (freed != kNothing) queue_.retry_soon();
-    if (freed != kWholeJob && !is_due(queue_.retry_due_ns())) break;
-    queue_.retry();
+    if (freed == JobTable::Freed::kNothing) break;
+    if (freed == JobTable::Freed::kWholeJob) {
+      queue_.retry();
+    } else {
+      queue_.retry_soon();
+    }
   }
-  next_deadline_ns_ = std::min({next_deadline_ns_, jobs_.announce(), rank_requests_.review()});
+  rank_requests_.review();
 }
 
-bool Controller::is_due(int64_t deadline_ns) {
-  if (deadline_ns > now_ns_) next_deadline_ns_ = std::min(next_deadline_ns_, deadline_ns);
-  return deadline_ns <= now_ns_;
-}
-
-// A tick that is this late means that the controller itself was not running, as in a paused virtual
-// machine. What the others said meanwhile has not been read yet, so the time does not count.
-void Controller::excuse_own_absence() {
-  if (now_ns_ - next_deadline_ns_ < tick_gap_ns(settings_)) return;
-  actions_.log.push_back(fmt::format("the controller did not run for at least {:.1f} s",
-                                     static_cast<double>(now_ns_ - next_deadline_ns_) / kSecond));
-  for (auto& [name, node] : nodes_.all()) node.last_heard_ns = now_ns_;
-  allocations_.renew_all();
-  for (const JobId id : jobs_.timed()) {
-    Job& job = *jobs_.find(id);
-    if (job.abandon_ns != kNever) job.abandon_ns = now_ns_ + settings_.silence_limit_ns;
+// A job's deadlines are cancelled when the job leaves the table, so `job()` always finds it.
+void Controller::handle_deadline(Deadline due) {
+  const auto job = [&]() -> Job& { return jobs_.all().at(JobId(due.subject)); };
+  switch (due.kind) {
+    case Deadline::Kind::kNodeSilence:
+      check_node_silence();
+      break;
+    case Deadline::Kind::kTimeLimit:
+      time_limits_.check_wall_time(job());
+      break;
+    case Deadline::Kind::kLauncherReturn:
+      time_limits_.give_up_launcher(job());
+      break;
+    case Deadline::Kind::kIdleLimit:
+      time_limits_.check_idleness(job());
+      break;
+    case Deadline::Kind::kLease:
+      administration_.end_lease(due.subject);
+      break;
+    case Deadline::Kind::kSample:
+      samplings_.check(due.subject);
+      break;
+    case Deadline::Kind::kQueueRetry:
+      queue_.retry();
+      break;
+    case Deadline::Kind::kAnnouncement:
+      jobs_.announce(job());
+      break;
+    case Deadline::Kind::kRankRequestTimeout:
+      rank_requests_.review();
+      break;
   }
 }
 
-// After a restart, the nodes' handshakes can take longer than the silence limit. The time that
-// went to those who are back does not count against those who still wait their turn.
-void Controller::excuse_awaited_nodes() {
-  constexpr int64_t kLongestHandshake = 50 * kMillisecond;
-  const int64_t excused_ns = std::min(now_ns_ - std::exchange(last_tick_ns_, now_ns_),
-                                      std::exchange(returns_since_tick_, 0) * kLongestHandshake);
-  if (excused_ns == 0) return;
+// All nodes share one deadline, since a deadline for each would move with every message.
+void Controller::check_node_silence() {
+  discount_handshake_time();
+  int64_t next_ns = now_ns_ + silence_check_gap_ns(settings_);
   for (auto& [name, node] : nodes_.all()) {
-    if (node.awaited) node.last_heard_ns += excused_ns;
-  }
-  for (const JobId id : jobs_.timed()) {
-    Job& job = *jobs_.find(id);
-    if (job.abandon_ns == kNever) continue;
-    const Node* origin = nodes_.find(job.header.origin());
-    if (origin != nullptr && origin->awaited) job.abandon_ns += excused_ns;
-  }
-}
-
-void Controller::tick() {
-  now_ns_ = settings_.clock();
-  excuse_awaited_nodes();
-  excuse_own_absence();
-  next_deadline_ns_ = now_ns_ + tick_gap_ns(settings_);
-  for (auto& [name, node] : nodes_.all()) {
-    if (node.state == v1::NODE_STATE_DOWN ||
-        !is_due(node.last_heard_ns + settings_.silence_limit_ns)) {
+    if (node.state == v1::NODE_STATE_DOWN) continue;
+    if (const int64_t limit_ns = node.last_heard_ns + settings_.silence_limit_ns;
+        limit_ns > now_ns_) {
+      next_ns = std::min(next_ns, limit_ns);
       continue;
     }
     mark_down(node, fmt::format("{} was silent for {:g} s and is marked down", name,
                                 static_cast<double>(settings_.silence_limit_ns) / kSecond));
   }
-  for (const JobId id : jobs_.timed())
-    next_deadline_ns_ = std::min(next_deadline_ns_, time_limits_.check(*jobs_.find(id)));
-  next_deadline_ns_ = std::min(next_deadline_ns_, administration_.end_leases(now_ns_));
+  deadlines_.set({Deadline::Kind::kNodeSilence}, next_ns);
+}
+
+// A deadline that is long overdue means that the controller itself was not running, as in a paused
+// virtual machine. The messages of that time have not been read yet, so the time counts against no
+// node, lease or launcher.
+void Controller::discount_own_pause() {
+  const int64_t late_ns = now_ns_ - deadlines_.next_ns();
+  if (late_ns < silence_check_gap_ns(settings_)) return;
+  actions_.log.push_back(fmt::format("the controller did not run for at least {:.1f} s",
+                                     static_cast<double>(late_ns) / kSecond));
+  for (auto& [name, node] : nodes_.all()) node.last_heard_ns = now_ns_;
+  allocations_.renew_all();
+  for (const Deadline deadline : deadlines_.of_kind(Deadline::Kind::kLauncherReturn))
+    watchers_.await_launcher(JobId(deadline.subject));
+}
+
+// After a restart, the nodes' handshakes can take longer than the silence limit. The time spent on
+// the nodes that are back does not count against the others, or against the launchers on them.
+void Controller::discount_handshake_time() {
+  constexpr int64_t kLongestHandshake = 50 * kMillisecond;
+  const int64_t spent_ns = std::min(now_ns_ - std::exchange(last_silence_check_ns_, now_ns_),
+                                    std::exchange(recent_returns_, 0) * kLongestHandshake);
+  if (spent_ns == 0) return;
+  for (auto& [name, node] : nodes_.all()) {
+    if (node.awaited) node.last_heard_ns += spent_ns;
+  }
+  for (const Deadline deadline : deadlines_.of_kind(Deadline::Kind::kLauncherReturn)) {
+    const Node* origin = nodes_.find(jobs_.find(JobId(deadline.subject))->header.origin());
+    if (origin != nullptr && origin->awaited)
+      deadlines_.set(deadline, deadlines_.time_of(deadline) + spent_ns);
+  }
+}
+
+void Controller::tick() {
+  now_ns_ = settings_.clock();
   settle();
 }
 
 Actions Controller::drain_actions() {
-  // A launch starts the clock of a time limit, and an allocation that of its lease.
-  for (const PackedEvent& event : actions_.changes.events) {
-    if (event.kind != v1::JobEvent::kPlanned) continue;
-    const Job& job = *jobs_.find(event.job);
-    if (job.record.spec().ending().timeout_ms() > 0 || job.header.longest_ms() > 0)
-      next_deadline_ns_ = std::min(next_deadline_ns_, now_ns_);
-  }
-  for (const wire::StoredAllocation& stored : actions_.changes.allocations) {
-    if (const auto lease = allocations_.leases().find(stored.allocation().id());
-        lease != allocations_.leases().end())
-      next_deadline_ns_ = std::min(next_deadline_ns_, lease->second);
-  }
   if (!settings_.standalone) add_records();
   return std::exchange(actions_, {});
 }
 
 void Controller::add_records() {
-  add_cluster_events(nodes_, jobs_, now_ns_, actions_);
+  add_cluster_events(nodes_, ledger_, jobs_, now_ns_, actions_);
   for (const v1::JobSummary& summary : actions_.changes.ended_jobs) {
     const Job& job = *jobs_.find(JobId(summary.job()));
     actions_.log.push_back(audit_end(summary, *job.record.result()));

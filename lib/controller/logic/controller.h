@@ -22,10 +22,10 @@ class Controller {
  public:
   // What the host has established about the other end of a link.
   struct Peer {
-    // The node name on its certificate. "*" allows any, on a personal cluster.
+    // The node name on the peer's certificate. "*" allows any name, on a personal cluster.
     std::string name;
     bool login = false;
-    // The address that it connects from.
+    // The address that the peer connects from.
     std::string host;
     // Set where the node is in this process, which saves writing and parsing its topology as XML.
     std::shared_ptr<const Topology> topology;
@@ -36,66 +36,69 @@ class Controller {
                                                     Store* store);
 
   void link_opened(LinkId link, Peer peer);
-  // Handles a node's message. Parts of it are moved out, and it may be on a protobuf arena.
+  // Handles a node's message, which may be on a protobuf arena. Parts of the message are moved out.
   void receive(LinkId link, wire::FromNode& message);
   void link_closed(LinkId link);
   // For a host that knows that a node's daemon has gone for good. The node is marked down and its
   // ranks are lost, as they would be after the silence limit.
   void lose_node(const std::string& name, const std::string& why);
 
-  // Takes those of the settings that a site can change while the controller runs. Running jobs go
-  // on, and waiting ones are held to the new limits.
+  // Adopts the settings that a site can change while the controller runs. Running jobs go on, and
+  // waiting jobs are held to the new limits.
   void reconfigure(const ControllerSettings& settings);
 
   // For clients of the public API, whose link is kApiLink.
   void request(uint64_t client, const Caller& caller, const wire::Request& request);
   void client_gone(uint64_t client);
 
-  // Enforces time limits. Call it after time_to_deadline_ns().
+  // Handles the deadlines that are due. Call this once time_to_deadline_ns() has passed, and ask
+  // for that time again after every other call.
   void tick();
-  int64_t time_to_deadline_ns() const { return next_deadline_ns_ - settings_.clock(); }
+  int64_t time_to_deadline_ns() const { return deadlines_.next_ns() - settings_.clock(); }
 
-  // Gives what the calls above have decided since it was last called. Call it after each, or after
-  // several.
+  // Gives what the controller has decided since the last drain. The host may drain after each
+  // input, or after several.
   Actions drain_actions();
-  // Whether the newest job's plan only awaits its nodes' claims. If the actions are put off for
-  // that moment, its launch waits for one commit and not for two.
+  // Whether the newest job only awaits its nodes' claims. If the host delays drain_actions() for
+  // that moment, the job's submission and its plan share one commit.
   bool expects_plan() const;
   // Gives only Actions::urgent, which is all that a ping causes.
   std::vector<Actions::Message> drain_urgent() { return std::exchange(actions_.urgent, {}); }
-  // How long the actions for this message may be put off, so that those for the many like it share
-  // their commit and their messages.
+  // How long the host may delay the actions that this message causes, so that many similar messages
+  // share one commit and one set of replies.
   int64_t batching_delay_ns(const wire::FromNode& message);
-  // Makes one of Actions::messages ready to send. Call it just before, so that few are in memory.
+  // Completes and serializes one of Actions::messages. Call this just before sending, so that few
+  // complete launches are in memory at once.
   std::string serialize(const wire::ToNode& message);
-  // Call this when the host cannot commit the `held` actions. Their clients are refused, and the
-  // jobs that were submitted in them are taken out, as if they had never been.
+  // Call this when the host cannot commit the `held` actions. The clients that wait for those
+  // actions are refused, and the jobs submitted in them are withdrawn without a trace.
   void commit_failed(std::deque<Actions>& held, const Error& error);
-  // Call this once these jobs' ends are committed. They then leave memory, and the store answers
-  // for them.
+  // Call this once these jobs' ends are committed. The jobs then leave memory, and later requests
+  // about them are answered from the store.
   void archived(std::span<const v1::JobSummary> jobs);
 
-  // Takes evidence of the numbers that were once given out. If the store knows of fewer, it is new
-  // or an old copy, and the numbers jump past any that can have been used.
-  void handle_issued_ids(const wire::NumberMark& mark);
+  // Takes the highest ids that a node or the state folder remembers. If the store's ids are lower,
+  // the store is new or an old copy, and new ids jump past any that can have been issued.
+  void handle_issued_ids(const wire::NumberMark& issued);
 
-  // Takes revoked certificates that the host has found outside the store, and has stored itself.
+  // Adds revoked certificates that the host has found outside the store. The host stores them
+  // itself.
   void restore_revoked(const std::vector<std::string>& ids) {
     administration_.restore_revoked(ids);
   }
   // Call this once the host has changed the stored events of jobs that have ended.
   void history_changed() { history_.forget_loaded(); }
 
-  // For the log. Empty before the link's node has said who it is.
+  // For the log. Empty until the link's node has sent its Hello.
   std::string_view node_name(LinkId link) const;
 
-  ClusterStats stats() { return collect_stats(nodes_, jobs_, settings_.clock()); }
+  ClusterStats stats() { return collect_stats(nodes_, ledger_, jobs_, settings_.clock()); }
   std::vector<int64_t> waits_ns(const Changes& changes) { return collect_waits(jobs_, changes); }
 
  private:
   struct Link {
     Peer peer;
-    // The node at the other end. It is null until that has sent its Hello.
+    // The node at the other end. Null until the node has sent its Hello.
     Node* node = nullptr;
     int64_t greeted_ns = 0;
   };
@@ -105,43 +108,48 @@ class Controller {
   Result<> greet(LinkId id, Link& link, wire::Hello hello);
   void handle_foreign_claims(Node& node, const wire::ForeignClaims& claims);
   void handle_gpu_change(Node& node, const wire::GpusChanged& change);
-  void handle_unreachable(const Node& from, const wire::Unreachable& news);
-  void handle_shepherd_request(const Node& node, wire::JobRankRequest message);
+  void handle_unreachable(const Node& from, const wire::Unreachable& report);
+  void handle_shepherd_request(const Node& node, wire::JobRankRequest& message);
   void forget_client(ClientId client);
   void disconnect(LinkId id);
   void mark_down(Node& node, const std::string& why);
-  void skip_numbers(const wire::NumberMark& mark);
+  void skip_numbers(const wire::NumberMark& issued);
   void resume_from_backup(const wire::NumberMark& made);
   void add_records();
   void settle();
-  void excuse_own_absence();
-  void excuse_awaited_nodes();
-  bool is_due(int64_t deadline_ns);
+  void handle_deadline(Deadline due);
+  void check_node_silence();
+  void discount_own_pause();
+  void discount_handshake_time();
 
   ControllerSettings settings_;
   int64_t now_ns_;
-  int64_t next_deadline_ns_;
-  int64_t last_tick_ns_;
-  int64_t returns_since_tick_ = 0;
+  // When check_node_silence() last ran, and how many stored nodes have first connected since.
+  int64_t last_silence_check_ns_;
+  int64_t recent_returns_ = 0;
   Actions actions_;
+  Deadlines deadlines_{now_ns_};
+  NodeQuestions questions_{now_ns_};
   NodeTable nodes_;
-  Allocations allocations_{nodes_, actions_, now_ns_};
-  JobTable jobs_{nodes_, actions_, now_ns_};
-  Quotas quotas_{settings_.limits, nodes_};
+  Ledger ledger_{nodes_};
+  Allocations allocations_{nodes_, ledger_, deadlines_, actions_, now_ns_};
+  JobTable jobs_{nodes_, ledger_, deadlines_, questions_, actions_, now_ns_};
+  Quotas quotas_{settings_.limits, ledger_};
   JobQueue queue_;
-  Rights rights_{settings_, nodes_, allocations_, jobs_};
+  Rights rights_{settings_, nodes_, ledger_, allocations_, jobs_};
   JobHistory history_;
-  Watchers watchers_{settings_, now_ns_, actions_, jobs_};
+  Watchers watchers_{settings_, now_ns_, deadlines_, actions_, jobs_};
   Submissions submissions_;
-  Administration administration_{actions_, nodes_, allocations_, jobs_, queue_, history_};
-  SpoolReads spool_reads_{actions_, nodes_};
-  Samplings samplings_{jobs_, nodes_, now_ns_};
-  TimeLimits time_limits_{jobs_, samplings_, now_ns_};
-  ExecRelay exec_relay_{jobs_, nodes_, actions_, now_ns_};
-  RequestRouter requests_{{settings_, actions_, nodes_, allocations_, jobs_, rights_, history_,
-                           watchers_, submissions_, administration_, spool_reads_, samplings_,
-                           exec_relay_}};
-  RankRequestServer rank_requests_{jobs_, submissions_, actions_, now_ns_};
+  Administration administration_{actions_, nodes_, ledger_, allocations_, jobs_, queue_, history_};
+  SpoolReads spool_reads_{actions_, nodes_, questions_};
+  Samplings samplings_{jobs_, nodes_, questions_, deadlines_, now_ns_};
+  TimeLimits time_limits_{jobs_, samplings_, deadlines_, now_ns_};
+  ExecRelay exec_relay_{jobs_, nodes_, questions_, actions_};
+  RequestRouter requests_{{settings_, actions_, nodes_, ledger_, allocations_, jobs_, rights_,
+                           history_, watchers_, submissions_, administration_, spool_reads_,
+                           samplings_, exec_relay_}};
+  RankRequestServer rank_requests_{jobs_,      nodes_,   submissions_, questions_,
+                                   deadlines_, actions_, now_ns_};
   std::map<LinkId, Link> links_;
 };
 

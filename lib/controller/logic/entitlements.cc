@@ -11,34 +11,40 @@
 
 namespace rankd {
 
-Entitlements::Entitlements(NodeTable& nodes, JobTable& jobs, const wire::JobHeader& header,
-                           const v1::JobSpec& spec)
-    : nodes_(nodes), header_(header), spec_(spec), parent_(jobs.find(JobId(header.parent()))) {
+Entitlements::Entitlements(NodeTable& nodes, const Ledger& ledger, JobTable& jobs,
+                           const wire::JobHeader& header, const v1::JobSpec& spec)
+    : nodes_(nodes),
+      ledger_(ledger),
+      header_(header),
+      spec_(spec),
+      parent_(jobs.find(JobId(header.parent()))) {
   if (parent_ == nullptr) return;
   for (const v1::NodePlan& share : parent_->record.plan().nodes())
-    parents_shares_[share.host()] = &share;
+    parents_parts_[share.host()] = &share;
 }
 
-const v1::NodePlan* Entitlements::parents_share(std::string_view host) const {
-  const auto found = parents_shares_.find(host);
-  return found == parents_shares_.end() ? nullptr : found->second;
+const v1::NodePlan* Entitlements::parents_part(std::string_view host) const {
+  const auto found = parents_parts_.find(host);
+  return found == parents_parts_.end() ? nullptr : found->second;
 }
 
 const Reservation* Entitlements::reservation(const Node& node) const {
-  const auto found = node.allocations.find(header_.allocation());
-  return found == node.allocations.end() ? nullptr : &found->second;
+  const auto& reservations = ledger_.on(node).allocations;
+  const auto found = reservations.find(header_.allocation());
+  return found == reservations.end() ? nullptr : &found->second;
 }
 
 // Where cores bring no memory with them, an allocation that names none has the whole node's.
 uint64_t Entitlements::capacity(const Node& node) const {
-  const uint64_t reserved = reservation(node) != nullptr ? node.memory_of(*reservation(node)) : 0;
+  const uint64_t reserved =
+      reservation(node) != nullptr ? reserved_memory_bytes(node, *reservation(node)) : 0;
   return reserved != 0 ? reserved : node.memory_bytes();
 }
 
 uint64_t Entitlements::free_memory(const Node& node) const {
   const uint64_t held = reservation(node) != nullptr
-                            ? node.memory_of_jobs(header_.allocation()).bytes()
-                            : node.held_memory_bytes();
+                            ? memory_of_jobs(node, ledger_.on(node), header_.allocation()).bytes()
+                            : held_memory_bytes(node, ledger_.on(node));
   return capacity(node) - std::min(capacity(node), held);
 }
 
@@ -46,7 +52,7 @@ uint64_t Entitlements::default_memory(const Node& node, size_t cores) const {
   const Reservation* reserved = reservation(node);
   if (reserved == nullptr) return node.memory_for_cores(cores);
   const size_t all = std::max<size_t>(node.topology->count_cores(reserved->cpus), 1);
-  return node.memory_of(*reserved) / all * cores;
+  return reserved_memory_bytes(node, *reserved) / all * cores;
 }
 
 Result<> Entitlements::rule_out_nodes(ClusterOffer& offer) const {
@@ -66,7 +72,7 @@ Result<> Entitlements::rule_out_nodes(ClusterOffer& offer) const {
   bool any_fits = false;
   for (NodeOffer& offered : offer.nodes) {
     const Node& node = nodes_.at(offered.name);
-    const v1::NodePlan* outer = parents_share(offered.name);
+    const v1::NodePlan* outer = parents_part(offered.name);
     const bool is_inside =
         runs_within_parent(header_, spec_) && outer != nullptr && outer->memory_bytes() != 0;
     const uint64_t most = is_inside ? outer->memory_bytes() : capacity(node);
@@ -88,7 +94,7 @@ void Entitlements::add_memory(const Node& node, const CpuSet& cpus, v1::NodePlan
   const uint64_t asked = spec_.memory_limit_bytes();
   v1::MemoryCharge& charge = *share.mutable_memory_charge();
   // On its parent's cores a job has its parent's memory, which is counted already.
-  if (const v1::NodePlan* outer = parents_share(share.host());
+  if (const v1::NodePlan* outer = parents_part(share.host());
       outer != nullptr && outer->has_memory_charge() && asked <= outer->memory_bytes()) {
     if (const MemoryCharge theirs = MemoryCharge::of(parent_->id(), *outer);
         theirs.cpus.intersects(cpus)) {
@@ -114,13 +120,13 @@ void Entitlements::add_to(v1::Plan& plan) const {
 
     // A job that asks for no GPU sees those of its parent, or else those of its allocation.
     GpuSet visible = taken.gpus;
-    if (const v1::NodePlan* outer = parents_share(share.host());
+    if (const v1::NodePlan* outer = parents_part(share.host());
         visible.empty() && outer != nullptr &&
         (header_.has_spawner() || runs_within_parent(header_, spec_))) {
       visible = visible_gpus_of(parent_->record.plan(), *outer);
       // The parent may be done on this node, and its GPUs another's.
       GpuSet kept;
-      for (const auto& [id, job] : node.jobs) {
+      for (const auto& [id, job] : ledger_.on(node).jobs) {
         if (job.uid == header_.uid()) kept |= job.used().gpus;
       }
       visible &= kept;
@@ -135,10 +141,9 @@ Result<> Entitlements::check_memory(const v1::Plan& plan) const {
   for (const v1::NodePlan& share : plan.nodes()) {
     if (!share.has_memory_charge()) continue;
     const Node& node = nodes_.at(share.host());
-    // A new job has no number yet, and its pool is nobody else's.
-    const JobId job(header_.job() != 0 ? header_.job() : UINT64_MAX);
-    MemoryUse use = node.memory_of_jobs(reservation(node) != nullptr ? header_.allocation() : 0);
-    const uint64_t needed = use.add(header_.uid(), MemoryCharge::of(job, share));
+    MemoryUse use = memory_of_jobs(node, ledger_.on(node),
+                                   reservation(node) != nullptr ? header_.allocation() : 0);
+    const uint64_t needed = use.add(header_.uid(), memory_charge_of(header_, share));
     if (const uint64_t free = free_memory(node); needed > free) {
       return fail_as(ErrorKind::kBusy, "the job needs {} of memory on {}, where {} is free",
                      name_bytes(needed), share.host(), name_bytes(free));
@@ -177,10 +182,10 @@ GpuSet visible_gpus_of(const v1::Plan& plan, const v1::NodePlan& share) {
   return GpuSet::parse(share.visible_gpus()).value_or(GpuSet());
 }
 
-std::optional<v1::JobSpec> with_host_gpu_numbers(const Node* node, JobId parent,
-                                                 const v1::JobSpec& spec) {
-  if (node == nullptr || !node->jobs.contains(parent)) return std::nullopt;
-  const Tenancy& outer = node->jobs.at(parent);
+std::optional<v1::JobSpec> with_host_gpu_numbers(const Node* node, const Ledger& ledger,
+                                                 JobId parent, const v1::JobSpec& spec) {
+  if (node == nullptr || !ledger.on(*node).jobs.contains(parent)) return std::nullopt;
+  const Tenancy& outer = ledger.on(*node).jobs.at(parent);
   // Only a job that has a charge was confined, and only hiding GPUs changes their numbers.
   if (outer.memory.cpus.empty() ||
       std::ranges::count(node->stored.description().unenforced(), "gpus") > 0) {

@@ -7,42 +7,39 @@
 
 namespace rankd {
 
-// Passes the steps of `rankctl exec` between its client and the shepherd of the rank that it names.
-// Nothing of it is stored, so a session ends with the link of either.
+// Passes the steps of `rankctl exec` between the client and the shepherd of the chosen rank. A
+// session is not stored, so it ends when the client's link or the node's link breaks.
 class ExecRelay {
  public:
-  ExecRelay(JobTable& jobs, NodeTable& nodes, Actions& actions, const int64_t& now_ns)
-      : jobs_(jobs), nodes_(nodes), actions_(actions), last_id_(now_ns) {}
+  ExecRelay(JobTable& jobs, NodeTable& nodes, NodeQuestions& questions, Actions& actions)
+      : jobs_(jobs), nodes_(nodes), questions_(questions), actions_(actions) {}
 
   // Unless this fails, the client gets its reply when the shepherd answers.
   Result<> pass(ClientId client, const Job& job, const wire::ExecRequest& request);
-  void handle_answer(JobId job, const wire::ExecAnswer& answer);
 
   void client_gone(ClientId client);
+  // Ends the sessions of the clients that were connected through this link.
   void link_gone(LinkId link);
-  // Ends the sessions of a job that is done on their node.
-  void review(JobId job);
 
  private:
   struct Session {
-    ClientId client;
+    NodeQuestions::Ticket ticket = 0;
     JobId job;
+    // An index into the job's plan.
     uint32_t node = 0;
-    LinkId node_link;
     uint32_t unanswered = 0;
   };
-  using Sessions = std::map<uint64_t, Session>;
 
-  // Tells both ends, as far as they are still there.
-  void close(Sessions::iterator session, const Error& why);
+  Result<> begin(ClientId client, const Job& job, const wire::ExecRequest& request);
+  void handle_answer(ClientId client, wire::ExecReply& answer);
+  // Ends the client's session, if it has one, and tells whichever ends are still there.
+  void close(ClientId client, const Error& why);
 
   JobTable& jobs_;
   NodeTable& nodes_;
+  NodeQuestions& questions_;
   Actions& actions_;
-  // It starts from the time, so that it differs from those of an earlier controller.
-  uint64_t last_id_;
-  Sessions sessions_;
-  std::map<ClientId, uint64_t> id_of_client_;
+  std::map<ClientId, Session> sessions_;
 };
 
 }  // namespace rankd

@@ -55,7 +55,7 @@ struct Job {
                    id().value);
   }
 
-  // The node where that end of the job's packets is. The plan must have it.
+  // The node at which this endpoint's packets arrive. A node's index must be in the plan.
   const std::string& host_of(Endpoint end) const {
     return end.node() ? record.plan().nodes(static_cast<int>(*end.node())).host() : header.origin();
   }
@@ -66,11 +66,11 @@ struct Job {
   SignalLog signals;
   // As in StoredJob.
   bool lacks_variables = false;
-  // After the store has lost some of its past: the job's nodes that have not yet said whether they
-  // still have it.
+  // For a job in Changes::doubted_jobs: the nodes that have not yet said whether they still have
+  // the job.
   NodeSet doubted_nodes;
 
-  // The rest is not stored.
+  // The members below are not stored.
   std::set<ClientId> watchers;
   // The spawned jobs that have not ended. A job, and those that it spawns, stop and end together.
   std::set<JobId> children;
@@ -78,27 +78,25 @@ struct Job {
   std::optional<ClientId> launcher;
   // When one of its nodes last came back into contact.
   int64_t resumed_ns = 0;
-  // When the job is stopped because its launcher has not come back.
-  int64_t abandon_ns = kNever;
-  // Under a limit on silence: the nodes that have reached it or are done. A submitted job also has
-  // the last time that a node of its family was done without having reached it.
+  // Under an idle limit: the nodes that have reached the limit or are done. A root job also keeps
+  // the last time that a node of its family finished without having been idle.
   NodeSet idle_nodes;
   int64_t last_active_ns = 0;
-  // It has reached a time limit, and will be stopped once its stacks are in.
+  // The job has reached a time limit, and will be stopped once its stacks have been sampled.
   bool awaits_stacks = false;
   // What every node's Launch has in common, serialized, once one has been made.
   std::string common_launch;
 
-  // Limits how often deaths, lost nodes and new routes are announced. Any node can cause such news,
-  // and it must go to all of them.
+  // Limits how often deaths, lost nodes and new routes are announced. Any node can cause an
+  // announcement, and each announcement goes to all of the job's nodes.
   RateLimit announcements;
   std::vector<Rank> unannounced_deaths;
   RankSet announced_deaths;
-  // The nodes that are done while ranks still run elsewhere, and those that the others have heard
-  // of.
+  // The nodes that are done while ranks still run elsewhere, and the subset that has been
+  // announced.
   NodeSet lost_nodes;
   NodeSet announced_lost_nodes;
-  // The pairs of hosts that its user has been warned of.
+  // The pairs of hosts that cannot connect, and of which the job's user has been warned.
   std::set<std::pair<std::string, std::string>> unreachable;
   bool launcher_needs_routes = false;
 };

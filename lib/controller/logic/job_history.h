@@ -11,8 +11,8 @@
 
 namespace rankd {
 
-// Finds jobs and idempotency keys wherever they are: in the controller's memory while they are
-// active, and in the store afterwards.
+// Finds jobs and idempotency keys: in the controller's memory while a job is active, and in the
+// store afterwards.
 class JobHistory {
  public:
   // `store` is null for a standalone run.
@@ -26,19 +26,21 @@ class JobHistory {
   // As in Store.
   Result<std::vector<v1::DailyUsage>> list_usage(int64_t first, int64_t end, size_t count);
 
-  // What an earlier request with this key has made, if anything. An empty key matches nothing, and
-  // one that is too long is an error.
+  // The job or allocation that an earlier request with this key has made, if any. An empty key
+  // matches nothing, and a key that is too long is an error.
   Result<std::optional<JobId>> find_job_key(uint32_t uid, const std::string& key);
   Result<std::optional<uint64_t>> find_allocation_key(const std::string& key);
 
-  // Drops the job that was last read from the store, whose record there has changed.
+  // Drops the cached copy of the job that was last read from the store. Call this when stored jobs
+  // have changed.
   void forget_loaded() { loaded_.reset(); }
 
  private:
   JobTable& jobs_;
   Allocations& allocations_;
   Store* store_;
-  // The job that was last read from the store. A client tends to ask for several pages of it.
+  // The job that was last read from the store, since a client tends to ask for several pages of one
+  // job.
   std::optional<Job> loaded_;
 };
 

@@ -12,8 +12,8 @@
 #include "lib/controller/logic/orders.h"
 #include "lib/model/command/rank_command.h"
 #include "lib/model/job/layout.h"
+#include "lib/model/job/peer_versions.h"
 #include "lib/model/job/preparation.h"
-#include "lib/model/job/revision.h"
 
 namespace rankd {
 namespace {
@@ -56,14 +56,14 @@ Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header,
   if (header.allocation() == 0) {
     offer.nodes.reserve(nodes_.all().size());
     for (const auto& [name, node] : nodes_.all())
-      offer.nodes.push_back(NodeTable::offer(node, asker));
+      offer.nodes.push_back(make_offer(node, ledger_.on(node), asker));
     return offer;
   }
   const v1::Allocation* allocation = RANKD_TRY(allocations_.find(header.allocation()));
   for (const v1::Allocation::Host& host : allocation->hosts()) {
     const Node& whole = nodes_.at(host.name());
-    const Reservation& reserved = whole.allocations.at(header.allocation());
-    NodeOffer& node = offer.nodes.emplace_back(NodeTable::offer(whole, asker));
+    const Reservation& reserved = ledger_.on(whole).allocations.at(header.allocation());
+    NodeOffer& node = offer.nodes.emplace_back(make_offer(whole, ledger_.on(whole), asker));
     node.cpus &= reserved.cpus;
     node.gpus &= reserved.gpus;
     node.mems = reserved.mems;
@@ -81,9 +81,9 @@ Result<v1::Plan> JobQueue::plan_on(const wire::JobHeader& header, const v1::JobS
       if (entry->second.failed_on.contains(node.name)) node.unavailable = "unable to start the job";
     }
   }
-  const Entitlements entitlements(nodes_, jobs_, header, spec);
+  const Entitlements entitlements(nodes_, ledger_, jobs_, header, spec);
   RANKD_TRY(entitlements.rule_out_nodes(offer));
-  if (only_carries_files(spec)) {
+  if (only_holds_files(spec)) {
     for (NodeOffer& node : offer.nodes) {
       node.holdings.clear();
       node.gpus = {};
@@ -167,13 +167,14 @@ Result<v1::Plan> JobQueue::plan_within_parent(const wire::JobHeader& header,
     return fail("job {} has no rank on {:.255}", header.parent(), host);
 
   const Node& whole = nodes_.at(host);
-  NodeOffer node = NodeTable::offer(whole, applicant(header, enclosing_jobs(header)));
+  NodeOffer node = make_offer(whole, ledger_.on(whole), applicant(header, enclosing_jobs(header)));
   const Resources parents = footprint_of(outer, *share);
   node.cpus &= parents.cpus;
   if (!parents.gpus.empty() || share->has_visible_gpus())
     node.gpus &= visible_gpus_of(outer, *share);
-  if (const auto reserved = whole.allocations.find(header.allocation());
-      reserved != whole.allocations.end()) {
+  const auto& reservations = ledger_.on(whole).allocations;
+  if (const auto reserved = reservations.find(header.allocation());
+      reserved != reservations.end()) {
     node.gpus &= reserved->second.gpus;
     node.mems = reserved->second.mems;
   }
@@ -193,7 +194,8 @@ Result<v1::Plan> JobQueue::plan_spawn(const wire::JobHeader& header, v1::JobSpec
   // The family has no cores left on a node that was lost, even if that is back.
   const auto state_of = [&](const v1::NodePlan& share) {
     const Node& node = nodes_.at(share.host());
-    return std::ranges::any_of(node.jobs, is_in_family) ? node.state : v1::NODE_STATE_DOWN;
+    return std::ranges::any_of(ledger_.on(node).jobs, is_in_family) ? node.state
+                                                                    : v1::NODE_STATE_DOWN;
   };
   const bool any_up = std::ranges::count(parent.nodes(), v1::NODE_STATE_UP, state_of) > 0;
   for (const v1::NodePlan& share : parent.nodes()) {
@@ -225,7 +227,7 @@ Result<v1::Plan> JobQueue::plan_behind(const wire::JobHeader& header, const v1::
   // What a resource manager has set aside is not there to be shared.
   if (spec.placement().if_busy() == v1::IF_BUSY_SHARE) {
     for (NodeOffer& node : cluster.nodes) {
-      for (const auto& [id, held] : nodes_.at(node.name).allocations) {
+      for (const auto& [id, held] : ledger_.on(nodes_.at(node.name)).allocations) {
         if (id == header.allocation()) continue;
         node.cpus -= held.cpus;
         node.gpus -= held.gpus;
@@ -262,11 +264,11 @@ Result<> JobQueue::check_room(const v1::User& user) {
 }
 
 Result<> JobQueue::hold(const Job& job, const v1::Plan& plan) {
-  if (const uint32_t needed = revision_needed(job.record.spec()); needed > 0) {
+  if (needs_current_daemons(job.record.spec())) {
     for (const v1::NodePlan& share : plan.nodes())
-      RANKD_TRY(nodes_.at(share.host()).check_revision(needed));
+      RANKD_TRY(check_is_current(nodes_.at(share.host()).stored.description()));
   }
-  return nodes_.hold(job.header, job.record.spec(), plan);
+  return ledger_.hold(job.header, job.record.spec(), plan);
 }
 
 void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
@@ -384,7 +386,13 @@ bool JobQueue::has_free_core(const wire::JobHeader& header) {
   });
 }
 
+void JobQueue::retry_soon() {
+  retries_.want();
+  if (!queue_.empty()) deadlines_.set({Deadline::Kind::kQueueRetry}, retries_.due_ns());
+}
+
 void JobQueue::retry() {
+  deadlines_.cancel({Deadline::Kind::kQueueRetry});
   retries_.done(now_ns_, nodes_.all().size());
   for (const JobId id : jobs_.drain_ends()) {
     if (const auto entry = queue_.find(id); entry != queue_.end())
@@ -454,7 +462,7 @@ void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {
     const Node& node = nodes_.at(plan.nodes(index).host());
     const wire::NodeDescription& description = node.stored.description();
     ClaimRequest request{job.id(), entry.attempt};
-    if (description.takes_claims()) request.resources = Resources(node.jobs.at(job.id()));
+    if (description.takes_claims()) request.resources = ledger_.on(node).jobs.at(job.id()).held;
     if (description.prepares_jobs()) request.preview = launch_preview(job, plan, index);
     if (!node.link || (request.resources.empty() && !request.preview)) continue;
     entry.unanswered.insert(node.name());
@@ -509,7 +517,7 @@ void JobQueue::plan_elsewhere(Job& job, Entry& entry, const Node& node,
 }
 
 void JobQueue::node_gone(const Node& node) {
-  for (const auto& [id, held] : std::map(node.jobs)) {
+  for (const JobId id : ledger_.jobs_on(node)) {
     const auto entry = queue_.find(id);
     if (entry == queue_.end()) continue;
     give_up_claims(id, entry->second);
@@ -520,8 +528,8 @@ void JobQueue::node_gone(const Node& node) {
 void JobQueue::give_up_claims(JobId id, Entry& entry) {
   if (!entry.plan) return;
   for (const v1::NodePlan& share : entry.plan->nodes()) {
-    Node& node = nodes_.at(share.host());
-    node.jobs.erase(id);
+    const Node& node = nodes_.at(share.host());
+    ledger_.release(id, node);
     if (node.link) actions_.give_up_claim(*node.link, id);
   }
   entry.plan.reset();

@@ -13,16 +13,20 @@
 
 namespace rankd {
 
-// Takes jobs from submission to launch: plans each against the ledger, keeps those that must wait
-// in arrival order, and first has nodes claim the cores host-wide and prepare the job. It is no
-// scheduler: a job waits only because its cores, GPUs or memory are held, and never overtakes an
-// earlier one on the nodes that one wants. Once it waits, it also waits for nodes that are drained
-// or down. It lets others pass meanwhile, and also while its user or group is at a limit.
+// Takes jobs from submission to launch. The queue plans each job against the ledger, and keeps the
+// jobs that must wait in order of arrival. Before a launch, it has the nodes claim the cores
+// host-wide and prepare the job. The queue is no scheduler: a job starts to wait only because its
+// cores, GPUs or memory are held, and never overtakes an earlier job on the nodes that the earlier
+// job wants. A waiting job also waits for nodes that are drained or down. Later jobs may pass a job
+// that waits for such nodes, or whose user or group is at a limit.
 class JobQueue {
  public:
-  JobQueue(NodeTable& nodes, Allocations& allocations, JobTable& jobs, Quotas& quotas,
-           Actions& actions, const int64_t& now_ns, const ControllerSettings& settings)
+  JobQueue(NodeTable& nodes, Ledger& ledger, Deadlines& deadlines, Allocations& allocations,
+           JobTable& jobs, Quotas& quotas, Actions& actions, const int64_t& now_ns,
+           const ControllerSettings& settings)
       : nodes_(nodes),
+        ledger_(ledger),
+        deadlines_(deadlines),
         allocations_(allocations),
         jobs_(jobs),
         quotas_(quotas),
@@ -44,22 +48,22 @@ class JobQueue {
   // Refuses a user who has too many jobs waiting.
   Result<> check_room(const v1::User& user);
 
-  // Starts a job on what plan() has just returned, or queues it.
+  // Starts the job on the plan that plan() has just returned, or queues the job.
   void admit(Job& job, Result<v1::Plan> planned);
-  // Takes a job from the store, launched or not.
+  // Adopts a job from the store, launched or not.
   void restore(const Job& job);
   bool is_claiming(JobId job) const { return queue_.contains(job) && !waiting_.contains(job); }
-  // Call it when an allocation has other hosts, so that its jobs that have not started are planned
-  // anew.
+  // Call this when an allocation has been resized. Its jobs that have not started are planned anew.
   void reconsider(uint64_t allocation);
-  // Call it when the site's limits have changed, since only the jobs that had limits were counted.
+  // Call this when the site's limits have changed. Every job is counted again, since jobs without
+  // limits are not counted.
   void apply_new_limits();
-  // Tries the waiting jobs again. Its time depends on how many start, and not on how many wait.
+  // Plans the waiting jobs again. The cost depends on how many jobs start, and not on how many
+  // wait.
   void retry();
-  // Asks for a retry at retry_due_ns(). Use it for a change to one node, which thousands of others
-  // may be about to make too.
-  void retry_soon() { retries_.want(); }
-  int64_t retry_due_ns() const { return queue_.empty() ? kNever : retries_.due_ns(); }
+  // Sets a rate-limited deadline for retry(). Use this after a change to one node, since thousands
+  // of other nodes may be about to change too.
+  void retry_soon();
 
   void handle_answer(const Node& node, const wire::Claimed& answer);
   // Gives up the claims that were asked of a node that has gone.
@@ -69,18 +73,18 @@ class JobQueue {
   enum class WaitsFor { kCores, kNodes, kLimit };
   enum class Memory { kAsHeld, kAllFree };
   struct Entry {
-    // While it waits: the nodes that it keeps later jobs from.
+    // While the job waits: the nodes that later jobs may not have.
     std::optional<std::set<std::string>> wanted;
     std::optional<WaitsFor> waits_for;
-    // While it claims: the plan, and the nodes that have not answered.
+    // While the job's cores are being claimed: the plan, and the nodes that have not answered.
     std::optional<v1::Plan> plan;
     std::set<std::string> unanswered;
     uint64_t attempt = 0;
-    // The nodes that could not prepare it, and what the last of them said.
+    // The nodes that could not prepare the job, and the last such node's reason.
     std::set<std::string> failed_on;
     std::string failure;
   };
-  // For each wanted node and allocation, the first job that waits for it.
+  // For each allocation and node, the first job that waits for that node.
   using Waiters = std::map<std::pair<uint64_t, std::string>, JobId>;
 
   Result<v1::Plan> plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec,
@@ -108,6 +112,8 @@ class JobQueue {
   void give_up_claims(JobId id, Entry& entry);
 
   NodeTable& nodes_;
+  Ledger& ledger_;
+  Deadlines& deadlines_;
   Allocations& allocations_;
   JobTable& jobs_;
   Quotas& quotas_;
@@ -115,7 +121,7 @@ class JobQueue {
   const int64_t& now_ns_;
   bool standalone_;
   bool has_many_users_;
-  // The jobs that wait or claim, and those of them that wait.
+  // `queue_` has the jobs that wait or claim their cores, and `waiting_` only the jobs that wait.
   std::map<JobId, Entry> queue_;
   WaitingJobs waiting_;
   Waiters waiters_;

@@ -10,20 +10,21 @@ namespace rankd {
 
 void JobTable::reconcile(Node& node, const wire::Hello& hello, Changed changed) {
   std::set<JobId> kept;
-  node.leftovers.clear();
+  std::set<JobId> leftovers;
   for (const wire::Hello::Job& theirs : hello.jobs()) {
     const JobId id(theirs.job());
     if (indexes_.contains({&node, id}) && jobs_.at(id).header.name_space() == theirs.name_space()) {
       kept.insert(id);
       continue;
     }
-    node.leftovers.insert(id);
+    leftovers.insert(id);
     wire::JobOrder& order = *actions_.send(*node.link).mutable_order();
     order.set_job(id.value);
     order.mutable_order()->mutable_stop()->set_signal(SIGKILL);
     order.mutable_order()->mutable_stop()->set_discard_output(true);
   }
-  for (const auto& [id, held] : std::map(node.jobs)) {
+  ledger_.set_leftovers(node, std::move(leftovers));
+  for (const JobId id : ledger_.jobs_on(node)) {
     const auto found = indexes_.find({&node, id});
     if (found == indexes_.end()) continue;
     resume(jobs_.at(id), found->second, kept.contains(id), changed.boot);
@@ -86,8 +87,8 @@ void JobTable::doubt_running_jobs() {
   }
 }
 
-// What had not started by then may have run since, and must not run twice. A rankrun has seen
-// events that the backup lacks.
+// A job that had not started when the backup was made may have run since, and must not run twice.
+// An attached job's rankrun has seen events that the backup lacks.
 void JobTable::stop_for_restore() {
   for (auto& [id, job] : jobs_) {
     if (job.record.all_started() && job.record.spec().detached()) continue;
@@ -113,7 +114,7 @@ void JobTable::end_unknown(Job& job, uint32_t index, bool node_lost) {
   advance(job, index, report, now_ns_);
 }
 
-// Gives a node's new address to those who send to it.
+// Gives a node's new address to the nodes and the launcher that send packets to it.
 void JobTable::reroute(Job& job, const Node& moved) {
   if (job.ended()) return;
   const uint32_t node_count = job.record.plan().nodes_size();
@@ -135,7 +136,7 @@ void JobTable::reroute(Job& job, const Node& moved) {
 }
 
 void JobTable::write_off(Node& node, const std::string& why) {
-  for (const auto& [id, held] : std::map(node.jobs)) {
+  for (const JobId id : ledger_.jobs_on(node)) {
     const auto found = indexes_.find({&node, id});
     if (found == indexes_.end()) continue;
     if (jobs_.at(id).doubted_nodes.erase(NodeIndex(found->second))) {
@@ -147,7 +148,8 @@ void JobTable::write_off(Node& node, const std::string& why) {
     report.mutable_progress()->set_node_lost(true);
     report.set_loss(why);
     report.mutable_progress()->set_output_loss(why);
-    // Its ranks failed when it fell silent, before the others could notice.
+    // The node's ranks count as failed when the node fell silent, which is before other ranks could
+    // notice.
     advance(jobs_.at(id), found->second, report,
             std::max(node.last_heard_ns, jobs_.at(id).record.planned_ns()));
   }

@@ -15,8 +15,8 @@ namespace {
 
 using Progress = v1::JobEvent::NodeProgress;
 
-// Keeps what is news, and what is the node's to say.
-void filter_news(const JobRecord& record, uint32_t index, Progress& told) {
+// Drops the parts of a report that are already recorded, or that concern another node's ranks.
+void keep_new_progress(const JobRecord& record, uint32_t index, Progress& told) {
   RankSet seen;
   const auto is_first_here = [&](Rank rank) {
     if (rank.value >= record.size() || record.place(rank).node != index || seen.contains(rank)) {
@@ -47,23 +47,25 @@ void filter_news(const JobRecord& record, uint32_t index, Progress& told) {
   }
 }
 
-bool has_news(const Progress& news) {
-  return !news.started().empty() || !news.ended().empty() || !news.phases().empty() ||
-         news.wireup_began() || news.has_starvation() || news.has_output_end() || news.done();
+bool has_progress(const Progress& progress) {
+  return !progress.started().empty() || !progress.ended().empty() || !progress.phases().empty() ||
+         progress.wireup_began() || progress.has_starvation() || progress.has_output_end() ||
+         progress.done();
 }
 
 // Gives an end to each rank that a finished node has not accounted for.
 void add_missing_ends(const JobRecord& record, uint32_t index, const std::string& loss,
-                      int64_t loss_ns, Progress& news) {
+                      int64_t loss_ns, Progress& progress) {
   const v1::NodePlan& share = record.plan().nodes(static_cast<int>(index));
-  if (record.node(index).ended + news.ended_size() == static_cast<uint32_t>(share.ranks_size())) {
+  if (record.node(index).ended + progress.ended_size() ==
+      static_cast<uint32_t>(share.ranks_size())) {
     return;
   }
   RankSet told;
-  for (const v1::RankEnd& end : news.ended()) told.insert(Rank(end.rank()));
+  for (const v1::RankEnd& end : progress.ended()) told.insert(Rank(end.rank()));
   for (const uint32_t rank : share.ranks()) {
     if (record.has_ended(Rank(rank)) || told.contains(Rank(rank))) continue;
-    v1::RankEnd& end = *news.add_ended();
+    v1::RankEnd& end = *progress.add_ended();
     end.set_rank(rank);
     end.set_outcome(loss.empty() && record.first_stop() ? v1::OUTCOME_STOPPED : v1::OUTCOME_LOST);
     end.set_detail(loss);
@@ -78,13 +80,13 @@ Result<Job*> JobTable::restore(StoredJob stored) {
   const bool is_doubted = stored.is_doubted;
   Job& job = jobs_[id] = Job(std::move(stored));
   if (!job.header.key().empty()) keys_[{job.header.uid(), job.header.key()}] = id;
-  if (job.record.planned()) timed_.insert(id);
+  if (job.record.planned()) start_time_limit(job);
   if (job.is_spawned()) root_of(job).children.insert(id);
-  RANKD_TRY(nodes_.hold(job.header, job.record.spec(), job.record.plan()));
+  RANKD_TRY(ledger_.hold(job.header, job.record.spec(), job.record.plan()));
   index_nodes(job);
   if (is_doubted) doubt(job);
   if (job.record.spec().ending().keep_going()) {
-    // Each node hears of these when it connects.
+    // Each node is told of these deaths when it connects.
     for (Rank rank; rank.value < job.record.size(); ++rank.value) {
       if (is_death(job.record.outcome(rank)) &&
           !job.record.node(job.record.place(rank).node).unknown_end)
@@ -117,12 +119,12 @@ Job& JobTable::create(const wire::JobHeader& header, const v1::JobSpec& spec,
 
 void JobTable::withdraw(JobId id) {
   for (const v1::NodePlan& share : jobs_.at(id).record.plan().nodes()) {
-    Node& node = nodes_.at(share.host());
-    node.jobs.erase(id);
-    indexes_.erase({&node, id});
+    const Node& node = nodes_.at(share.host());
+    leave_node(id, node);
     if (node.link) actions_.give_up_claim(*node.link, id);
   }
   erase(id);
+  questions_.job_done({id});
   ends_.push_back(id);
   freed_ = Freed::kWholeJob;
 }
@@ -130,7 +132,9 @@ void JobTable::withdraw(JobId id) {
 void JobTable::erase(JobId id) {
   if (const auto entry = jobs_.extract(id))
     keys_.erase({entry.mapped().header.uid(), entry.mapped().header.key()});
-  timed_.erase(id);
+  using enum Deadline::Kind;
+  for (const Deadline::Kind kind : {kTimeLimit, kLauncherReturn, kIdleLimit, kAnnouncement})
+    deadlines_.cancel({kind, id.value});
 }
 
 std::optional<JobId> JobTable::find_key(uint32_t uid, const std::string& key) const {
@@ -138,9 +142,20 @@ std::optional<JobId> JobTable::find_key(uint32_t uid, const std::string& key) co
   return found == keys_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void JobTable::abandon_at(Job& job, int64_t time_ns) {
-  job.abandon_ns = time_ns;
-  timed_.insert(job.id());
+// TimeLimits works out the real time of this deadline, and of the next function's.
+void JobTable::start_time_limit(const Job& job) {
+  if (job.record.spec().ending().timeout_ms() > 0 || job.header.longest_ms() > 0)
+    deadlines_.set_now({Deadline::Kind::kTimeLimit, job.id().value});
+}
+
+void JobTable::recheck_idleness(const Job& job) {
+  if (job.record.spec().ending().idle_timeout_ms() > 0)
+    deadlines_.set_now({Deadline::Kind::kIdleLimit, root_of(job).id().value});
+}
+
+void JobTable::leave_node(JobId id, const Node& node) {
+  ledger_.release(id, node);
+  indexes_.erase({&node, id});
 }
 
 Job* JobTable::find(JobId id) {
@@ -157,7 +172,7 @@ void JobTable::index_nodes(const Job& job) {
   for (uint32_t index = 0; const v1::NodePlan& share : job.record.plan().nodes()) {
     Node& node = nodes_.at(share.host());
     if (job.record.node(index).done) {
-      node.jobs.erase(job.id());
+      ledger_.release(job.id(), node);
     } else {
       indexes_[{&node, job.id()}] = index;
     }
@@ -178,7 +193,7 @@ void JobTable::enter(Job& job, v1::JobEvent& event) {
   actions_.changes.events.push_back(job.events.back());
 }
 
-// Of the newest event.
+// Sends the job's newest event to its watchers.
 void JobTable::tell_watchers(const Job& job) {
   for (const ClientId watcher : job.watchers) {
     wire::Events& events = actions_.events_for(watcher);
@@ -226,7 +241,7 @@ void JobTable::launch(Job& job, v1::Plan plan) {
   v1::JobEvent event;
   *event.mutable_planned() = std::move(plan);
   enter(job, event);
-  timed_.insert(job.id());
+  start_time_limit(job);
   index_nodes(job);
   route_launcher(job);
   for (int index = 0; index < job.record.plan().nodes_size(); ++index) {
@@ -301,6 +316,7 @@ void JobTable::end(Job& job) {
   job.watchers.clear();
   if (v1::JobEvent submitted = job.events.front().unpack(); erase_variables(submitted))
     job.events.front() = PackedEvent(submitted);
+  questions_.job_done({job.id()});
   ends_.push_back(job.id());
   freed_ = Freed::kWholeJob;
   actions_.changes.ended_jobs.push_back(job.summary());
@@ -312,15 +328,16 @@ void JobTable::end(Job& job) {
   Job& root = root_of(job);
   append(root, std::move(spawned));
   root.children.erase(job.id());
+  recheck_idleness(root);
   end_if_done(root);
 }
 
 void JobTable::handle_report(Node& node, wire::JobReport& report) {
   const JobId id(report.job());
   const bool done = report.report().progress().done();
-  if (node.leftovers.contains(id)) {
+  if (ledger_.on(node).leftovers.contains(id)) {
     if (done) {
-      node.leftovers.erase(id);
+      ledger_.remove_leftover(node, id);
       freed_ = std::max(freed_, Freed::kOnOneNode);
     }
   } else if (const auto found = indexes_.find({&node, id}); found != indexes_.end()) {
@@ -338,38 +355,42 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
     stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR,
                .message = fmt::format("{}: {}", node.name(), report.failure())});
   }
-  Progress& news = *report.mutable_progress();
-  filter_news(record, index, news);
-  if (!has_news(news)) return;
-  news.set_node(index);
-  if (news.done()) {
-    add_missing_ends(record, index, report.loss(), loss_ns, news);
-    node.jobs.erase(job.id());
-    indexes_.erase({&node, job.id()});
+  Progress& progress = *report.mutable_progress();
+  keep_new_progress(record, index, progress);
+  if (!has_progress(progress)) return;
+  progress.set_node(index);
+  if (progress.done()) {
+    add_missing_ends(record, index, report.loss(), loss_ns, progress);
+    leave_node(job.id(), node);
     if (record.spec().ending().idle_timeout_ms() != 0 &&
         !job.idle_nodes.contains(NodeIndex(index))) {
       job.idle_nodes.insert(NodeIndex(index));
       root_of(job).last_active_ns = now_ns_;
+      recheck_idleness(job);
     }
     freed_ = std::max(freed_, Freed::kOnOneNode);
   }
   const bool all_had_ended = record.ended_ranks() == record.size();
-  for (const v1::RankEnd& end : news.ended()) {
-    if (record.spec().ending().keep_going() && is_death(end.outcome()) && !news.unknown_end()) {
+  for (const v1::RankEnd& end : progress.ended()) {
+    if (record.spec().ending().keep_going() && is_death(end.outcome()) && !progress.unknown_end()) {
       job.unannounced_deaths.emplace_back(end.rank());
     }
   }
-  // The event only borrows the news, which a move would copy out of its arena.
+  // The event only borrows the progress, which a move would copy out of its arena.
   v1::JobEvent event;
-  event.unsafe_arena_set_allocated_progress(&news);
+  event.unsafe_arena_set_allocated_progress(&progress);
   enter(job, event);
   event.unsafe_arena_release_progress();
   tell_watchers(job);
-  if (news.done() && record.ended_ranks() < record.size()) job.lost_nodes.insert(NodeIndex(index));
+  if (progress.done()) questions_.job_done({job.id(), &node});
+  if (progress.done() && record.ended_ranks() < record.size())
+    job.lost_nodes.insert(NodeIndex(index));
 
-  if (job.is_spawned() && !record.wireup_began() && !record.has_failed() && !news.unknown_end() &&
-      std::ranges::count(news.ended(), v1::OUTCOME_LOST, &v1::RankEnd::outcome) > 0) {
-    // Even under keep_going, since their parents would wait for them for ever.
+  if (job.is_spawned() && !record.wireup_began() && !record.has_failed() &&
+      !progress.unknown_end() &&
+      std::ranges::count(progress.ended(), v1::OUTCOME_LOST, &v1::RankEnd::outcome) > 0) {
+    // This holds even under keep_going, since the spawning ranks would wait for the lost ones for
+    // ever.
     stop(job, {.reason = v1::STOP_REASON_RUNTIME_ERROR,
                .message = fmt::format("spawned ranks on {} were lost before they had connected: {}",
                                       node.name(), report.loss())});
@@ -389,28 +410,17 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
 
 void JobTable::want_announcement(Job& job) {
   job.announcements.want();
-  announcing_.insert(job.id());
+  deadlines_.set({Deadline::Kind::kAnnouncement, job.id().value}, job.announcements.due_ns());
 }
 
-int64_t JobTable::announce() {
-  int64_t next_ns = kNever;
-  std::erase_if(announcing_, [&](JobId id) {
-    Job* job = find(id);
-    if (job == nullptr) return true;
-    if (job->announcements.due_ns() > now_ns_) {
-      next_ns = std::min(next_ns, job->announcements.due_ns());
-      return false;
-    }
-    job->announcements.done(now_ns_, job->record.plan().nodes_size());
-    if (std::exchange(job->launcher_needs_routes, false)) route_launcher(*job);
-    announce_deaths(*job);
-    announce_lost_nodes(*job);
-    return true;
-  });
-  return next_ns;
+void JobTable::announce(Job& job) {
+  job.announcements.done(now_ns_, job.record.plan().nodes_size());
+  if (std::exchange(job.launcher_needs_routes, false)) route_launcher(job);
+  announce_deaths(job);
+  announce_lost_nodes(job);
 }
 
-// Also to the nodes whose own ranks have ended, since they still pass on the others' data.
+// Nodes whose own ranks have ended are told too, since they still pass on other nodes' data.
 void JobTable::announce_lost_nodes(Job& job) {
   const JobRecord& record = job.record;
   if (job.lost_nodes == job.announced_lost_nodes || !record.wireup_began() || record.first_stop()) {

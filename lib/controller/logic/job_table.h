@@ -6,8 +6,10 @@
 #include <set>
 #include <string>
 
+#include "lib/controller/logic/deadlines.h"
 #include "lib/controller/logic/job.h"
-#include "lib/controller/logic/node_table.h"
+#include "lib/controller/logic/ledger.h"
+#include "lib/controller/logic/node_questions.h"
 
 namespace rankd {
 
@@ -15,18 +17,24 @@ struct StopOrder {
   v1::StopReason reason = v1::STOP_REASON_NONE;
   int signal = SIGTERM;
   std::string message;
-  // With this, the ranks get no grace period, and output that has not been read is dropped.
+  // The ranks get no grace period, and output that has not been read is dropped.
   bool force = false;
-  // The time limit was that on silence.
+  // The job reached its idle limit, and not its wall time limit.
   bool idle = false;
 };
 
 // The jobs that have not been archived, and their lives from the launch on. Every change to a job
-// is an event, which is stored, applied to its record and sent to its watchers.
+// is an event, which is stored, applied to the job's record and sent to the job's watchers.
 class JobTable {
  public:
-  JobTable(NodeTable& nodes, Actions& actions, const int64_t& now_ns)
-      : nodes_(nodes), actions_(actions), now_ns_(now_ns) {}
+  JobTable(NodeTable& nodes, Ledger& ledger, Deadlines& deadlines, NodeQuestions& questions,
+           Actions& actions, const int64_t& now_ns)
+      : nodes_(nodes),
+        ledger_(ledger),
+        deadlines_(deadlines),
+        questions_(questions),
+        actions_(actions),
+        now_ns_(now_ns) {}
 
   Result<Job*> restore(StoredJob stored);
   Job& create(const wire::JobHeader& header, const v1::JobSpec& spec, const v1::User& owner);
@@ -36,11 +44,6 @@ class JobTable {
   Job* find(JobId id);
   std::map<JobId, Job>& all() { return jobs_; }
   std::optional<JobId> find_key(uint32_t uid, const std::string& key) const;
-  // The jobs that a time limit may apply to: those that were launched, and those whose launcher has
-  // been away. A long queue has few of either.
-  const std::set<JobId>& timed() const { return timed_; }
-  // Stops the job at that time, unless its launcher has come back.
-  void abandon_at(Job& job, int64_t time_ns);
   // The jobs that have ended or been withdrawn since the last call.
   std::vector<JobId> drain_ends() { return std::exchange(ends_, {}); }
 
@@ -48,17 +51,18 @@ class JobTable {
   Job& root_of(const Job& job) {
     return jobs_.at(job.is_spawned() ? JobId(job.header.parent()) : job.id());
   }
-  // The node's index in the job's plan, unless the job is done there.
+  // The node's index in the job's plan. Gives nothing if the job is done on that node.
   std::optional<uint32_t> index_of(const Node& node, JobId job) const;
-  // A message for that node, to fill in. Null if it is out of contact or the job is done there.
+  // Adds a message for the node at `index` in the plan, for the caller to fill in. Null if the node
+  // is out of contact or the job is done there.
   wire::JobOrder* order_for(const Job& job, uint32_t index);
 
-  // The most that the ledger has freed since the last call.
+  // The largest kind of release from the ledger since the last call.
   enum class Freed { kNothing, kOnOneNode, kWholeJob };
   Freed drain_freed() { return std::exchange(freed_, Freed::kNothing); }
 
-  // Records why the job waits. Only its first reason makes an event, and any later one of a new
-  // kind.
+  // Records why the job waits. Only the first reason, and a later reason of a new kind, make an
+  // event.
   void note_waiting(Job& job, const std::string& reason, bool is_new_kind);
   // Adds a warning to the root job, whose watchers then show it.
   void warn(const Job& job, const std::string& warning);
@@ -73,8 +77,8 @@ class JobTable {
   void route_launcher(const Job& job);
 
   void handle_report(Node& node, wire::JobReport& report);
-  // Makes the announcements that are due. Gives the time of the next.
-  int64_t announce();
+  // Handles Deadline::Kind::kAnnouncement.
+  void announce(Job& job);
 
   // What has changed about a node since it was last connected.
   struct Changed {
@@ -85,8 +89,9 @@ class JobTable {
   void reconcile(Node& node, const wire::Hello& hello, Changed changed);
   // For a node that is given up: ends its part of every job, and marks its ranks as lost.
   void write_off(Node& node, const std::string& why);
-  // The store has lost some of its past, in which any running job may have ended. If a node that is
-  // now out of contact turns out not to have such a job, the job's end is unknown.
+  // Call this when the store turns out to be an old copy. Any running job may have ended since the
+  // copy was made. If a node later connects without such a job, the job's end is recorded as
+  // unknown.
   void doubt_running_jobs();
   // Stops the jobs that cannot go on from a backup.
   void stop_for_restore();
@@ -108,19 +113,22 @@ class JobTable {
   void end_if_done(Job& job);
   void end(Job& job);
   void index_nodes(const Job& job);
+  void leave_node(JobId id, const Node& node);
+  void start_time_limit(const Job& job);
+  void recheck_idleness(const Job& job);
 
   NodeTable& nodes_;
+  Ledger& ledger_;
+  Deadlines& deadlines_;
+  NodeQuestions& questions_;
   Actions& actions_;
   const int64_t& now_ns_;
   std::map<JobId, Job> jobs_;
   // By user and idempotency key.
   std::map<std::pair<uint32_t, std::string>, JobId> keys_;
-  std::set<JobId> timed_;
   std::vector<JobId> ends_;
   // Each node's index in the plan, for the jobs that are not done on it.
   std::map<std::pair<const Node*, JobId>, uint32_t> indexes_;
-  // The jobs that want an announcement.
-  std::set<JobId> announcing_;
   Freed freed_ = Freed::kNothing;
 };
 

@@ -1,5 +1,5 @@
-// The variables in a job's description. They often hold secrets, so they are kept apart from the
-// rest of its record, and only until it ends.
+// The environment variables in a job's spec. They often hold secrets, so they are stored apart from
+// the job's events, and only until the job ends.
 #pragma once
 
 #include <algorithm>

@@ -12,9 +12,9 @@
 
 namespace rankd {
 
-// The outcomes of requests that must not be carried out twice, such as a spawn. Each is committed
-// with the request's effect and kept until its shepherd says that it has the answer, so a shepherd
-// that asks again after a restart gets the answer that it missed.
+// The outcomes of ranks' requests that must not be carried out twice, such as a spawn. An outcome
+// is committed with the request's effect, and kept until the shepherd acknowledges the answer. So a
+// shepherd that asks again after a restart gets the answer that it missed.
 class KeptAnswers {
  public:
   using Outcome = wire::RankRequestRecord::Outcome;
@@ -29,7 +29,8 @@ class KeptAnswers {
   void drop(JobId job, uint32_t node, uint64_t serial);
   void forget_jobs(const std::function<bool(JobId)>& has_ended);
 
-  // Returns false if the user's shepherds have left too much unacknowledged to ask for more.
+  // Returns false if the user's shepherds have so many unacknowledged answers that they may ask for
+  // no more.
   bool has_room(uint32_t uid) const;
 
  private:

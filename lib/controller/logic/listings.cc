@@ -106,7 +106,8 @@ wire::Family list_family(JobTable& jobs, const Job& root) {
   return family;
 }
 
-Result<v1::ListNodesResponse> list_nodes(NodeTable& table, const v1::ListNodesRequest& request) {
+Result<v1::ListNodesResponse> list_nodes(NodeTable& table, const Ledger& ledger,
+                                         const v1::ListNodesRequest& request) {
   std::set<std::string> hosts;
   if (!request.hosts().empty()) {
     for (std::string& host : RANKD_TRY(expand_host_list(request.hosts())))
@@ -126,7 +127,7 @@ Result<v1::ListNodesResponse> list_nodes(NodeTable& table, const v1::ListNodesRe
       response.set_next_page_token(node.name());
       break;
     }
-    v1::Node& message = *response.add_nodes() = NodeTable::to_message(node);
+    v1::Node& message = *response.add_nodes() = describe_node(node, ledger.on(node));
     if (!request.with_topologies()) continue;
     const auto [known, is_new] = topologies.try_emplace(node.topology.get(), topologies.size());
     if (is_new) response.add_topologies(node.topology->to_xml());
@@ -151,7 +152,7 @@ Result<v1::ListAllocationsResponse> list_allocations(const Allocations& allocati
       break;
     }
     v1::Allocation& listed = *response.add_allocations() = allocation;
-    if (allocation.lease_ms() != 0) listed.set_expiry_ns(allocations.leases().at(entry->first));
+    if (allocation.lease_ms() != 0) listed.set_expiry_ns(allocations.lease_end_ns(entry->first));
   }
   return response;
 }

@@ -16,20 +16,20 @@
 
 namespace rankd {
 
-// What ranks have published with PMIx_Publish. Each user has names of their own. A name is stored,
-// and lasts no longer than its job.
+// The names that ranks have published with PMIx_Publish. Each user has a separate set of names. A
+// name is stored, and lasts no longer than the job that published it.
 class NameService {
  public:
   explicit NameService(Actions& actions) : actions_(actions) {}
 
   void restore(uint32_t uid, JobId job, const wire::Name& name) { add(uid, job, name); }
 
-  // Publishes all of the names or none. Fails with kConflict if one is taken, and with kBusy past
-  // the job's or the user's limit.
+  // Publishes all of the names or none. Fails with kConflict if a name is taken, and with kBusy
+  // past the job's or the user's limit.
   Result<> publish(uint32_t uid, JobId job, const wire::RankRequest::Publish& request);
   size_t count(uint32_t uid, const wire::RankRequest::Lookup& request) const;
-  // Gives each name that is found once, however often the request lists it, and removes those that
-  // were published for one look-up.
+  // Gives each name that is found, once even if the request repeats it. Removes the names that were
+  // published for a single look-up.
   std::vector<wire::Name> look_up(uint32_t uid, const wire::RankRequest::Lookup& request);
   void unpublish(JobId job, uint32_t rank, const wire::RankRequest::Unpublish& request);
   void forget_jobs(const std::function<bool(JobId)>& has_ended);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lib/controller/logic/nesting.h"
-#include "lib/model/job/layout.h"
 #include "lib/report/usage_text.h"
 #include "lib/report/wording.h"
 
@@ -16,7 +15,7 @@ std::string amount_text(int64_t amount, std::string_view noun) {
   return noun == kMemoryNoun ? name_bytes(amount) + " of memory" : counted(amount, noun);
 }
 
-// `own` is what the job needs, and `added` the part of that which its holder does not have yet.
+// `own` is what the job needs, and `added` the part of `own` that the holder does not have yet.
 Result<> check_limit(std::string_view holder, std::string_view noun, std::optional<int64_t> limit,
                      int64_t taken, int64_t own, int64_t added) {
   if (!limit || added == 0 || taken + added <= *limit) return {};
@@ -25,15 +24,6 @@ Result<> check_limit(std::string_view holder, std::string_view noun, std::option
     return fail_as(ErrorKind::kDenied, "the job needs {}, which is over {}", amount_text(own, noun),
                    name);
   return fail_as(ErrorKind::kOverLimit, "{} leaves no room", name);
-}
-
-// A limit counts what a job's ranks run on, whether they hold it or share it.
-Tenancy counted_part(const wire::JobHeader& header, const v1::Plan& plan,
-                     const v1::NodePlan& share) {
-  Tenancy tenancy(footprint_of(plan, share));
-  tenancy.uid = header.uid();
-  tenancy.memory = MemoryCharge::of(JobId(header.job()), share);
-  return tenancy;
 }
 
 bool is_in_group(const v1::User& user, uint32_t gid) {
@@ -47,8 +37,8 @@ bool is_part_of_another_job(const wire::JobHeader& header, const v1::JobSpec& sp
 
 }  // namespace
 
-std::vector<Quotas::Holder> Quotas::holders_of(const v1::User& user) const {
-  std::vector<Holder> holders;
+std::vector<Quotas::Rule> Quotas::rules_for(const v1::User& user) const {
+  std::vector<Rule> rules;
   Limits own = limits_.each_user;
   if (const auto found = limits_.users.find(user.uid()); found != limits_.users.end()) {
     for (const auto limit : {&Limits::cores, &Limits::gpus, &Limits::memory_bytes,
@@ -56,81 +46,48 @@ std::vector<Quotas::Holder> Quotas::holders_of(const v1::User& user) const {
       if (found->second.limits.*limit) own.*limit = found->second.limits.*limit;
     }
   }
-  if (own != Limits()) holders.push_back({{false, user.uid()}, "user " + user.name(), own});
+  if (own != Limits()) rules.push_back({{false, user.uid()}, "user " + user.name(), own});
   for (const auto& [gid, group] : limits_.groups) {
-    if (is_in_group(user, gid))
-      holders.push_back({{true, gid}, "group " + group.name, group.limits});
+    if (is_in_group(user, gid)) rules.push_back({{true, gid}, "group " + group.name, group.limits});
   }
-  return holders;
+  return rules;
 }
 
 std::string Quotas::key_of(const v1::User& user) const {
   std::string key;
-  for (const Holder& holder : holders_of(user))
-    key += fmt::format("{}{}", holder.id.first ? 'g' : 'u', holder.id.second);
+  for (const Rule& rule : rules_for(user))
+    key += fmt::format("{}{}", rule.holder.is_group ? 'g' : 'u', rule.holder.id);
   return key;
 }
 
 Result<> Quotas::limit_time(const v1::User& user, const v1::Ending& ending,
                             wire::JobHeader& header) const {
-  for (const Holder& holder : holders_of(user)) {
-    const uint64_t limit_ms = holder.limits.time_seconds.value_or(0) * 1000;
+  for (const Rule& rule : rules_for(user)) {
+    const uint64_t limit_ms = rule.limits.time_seconds.value_or(0) * 1000;
     if (limit_ms == 0 || (header.longest_ms() != 0 && header.longest_ms() <= limit_ms)) continue;
     header.set_longest_ms(limit_ms);
-    header.set_longest_for(holder.name);
+    header.set_longest_for(rule.name);
   }
   if (header.longest_ms() == 0 || ending.timeout_ms() <= header.longest_ms()) return {};
   return fail_as(ErrorKind::kDenied, "the job's timeout is over the limit of {} s for {}",
                  header.longest_ms() / 1000, header.longest_for());
 }
 
-Quotas::Amount& Quotas::Amount::operator+=(const Amount& more) {
-  cores += more.cores;
-  gpus += more.gpus;
-  memory_bytes += more.memory_bytes;
-  return *this;
-}
-
-// The part of the tenancy that the tally does not have yet.
-Quotas::Amount Quotas::beyond(const Tally& tally, const std::string& host, const Tenancy& tenancy) {
-  const Topology& topology = *nodes_.at(host).topology;
-  Resources wanted = tenancy;
-  MemoryUse memory(topology);
-  if (const auto found = tally.by_host.find(host); found != tally.by_host.end()) {
-    for (const auto& [job, taken] : found->second) {
-      wanted.cpus -= taken.cpus;
-      wanted.gpus -= taken.gpus;
-      memory.add(taken.uid, taken.memory);
-    }
-  }
-  return {static_cast<int64_t>(topology.count_cores(wanted.cpus)),
-          static_cast<int64_t>(wanted.gpus.size()),
-          static_cast<int64_t>(memory.add(tenancy.uid, tenancy.memory))};
-}
-
-Quotas::Amount Quotas::beyond(const Tally& tally, wire::JobHeader header, const v1::Plan& plan) {
-  // A new job has no number yet, and its pool of memory is nobody else's.
-  if (header.job() == 0) header.set_job(UINT64_MAX);
-  Amount sum;
-  for (const v1::NodePlan& share : plan.nodes())
-    sum += beyond(tally, share.host(), counted_part(header, plan, share));
-  return sum;
-}
-
 Result<> Quotas::check_start(const v1::User& user, const wire::JobHeader& header,
                              const v1::JobSpec& spec, const v1::Plan& plan) {
-  const Amount own = beyond(Tally(), header, plan);
+  const ResourceTotals own = RANKD_TRY(ledger_.growth_by(header, spec, plan, std::nullopt));
   const int64_t jobs = is_part_of_another_job(header, spec) ? 0 : 1;
   Result<> verdict;
-  for (const auto& [id, name, limits] : holders_of(user)) {
-    const Tally& tally = tallies_[id];
-    const Amount added = beyond(tally, header, plan);
+  for (const auto& [holder, name, limits] : rules_for(user)) {
+    const ResourceTotals taken = ledger_.totals_of(holder);
+    const ResourceTotals added = RANKD_TRY(ledger_.growth_by(header, spec, plan, holder));
     for (const Result<>& check :
-         {check_limit(name, "core", limits.cores, tally.taken.cores, own.cores, added.cores),
-          check_limit(name, "GPU", limits.gpus, tally.taken.gpus, own.gpus, added.gpus),
-          check_limit(name, kMemoryNoun, limits.memory_bytes, tally.taken.memory_bytes,
-                      own.memory_bytes, added.memory_bytes),
-          check_limit(name, "running job", limits.running_jobs, tally.running_jobs, jobs, jobs)}) {
+         {check_limit(name, "core", limits.cores, taken.cores, own.cores, added.cores),
+          check_limit(name, "GPU", limits.gpus, taken.gpus, own.gpus, added.gpus),
+          check_limit(name, kMemoryNoun, limits.memory_bytes, taken.memory_bytes, own.memory_bytes,
+                      added.memory_bytes),
+          check_limit(name, "running job", limits.running_jobs, counts_[holder].running, jobs,
+                      jobs)}) {
       if (!check && check.error().kind == ErrorKind::kDenied) return check;
       if (verdict) verdict = check;
     }
@@ -139,53 +96,32 @@ Result<> Quotas::check_start(const v1::User& user, const wire::JobHeader& header
 }
 
 Result<> Quotas::check_wait(const v1::User& user) {
-  for (const auto& [id, name, limits] : holders_of(user))
-    RANKD_TRY(
-        check_limit(name, "waiting job", limits.waiting_jobs, tallies_[id].waiting_jobs, 0, 1));
+  for (const auto& [holder, name, limits] : rules_for(user))
+    RANKD_TRY(check_limit(name, "waiting job", limits.waiting_jobs, counts_[holder].waiting, 0, 1));
   return {};
 }
 
-void Quotas::count_waiting(const Job& job) {
+void Quotas::count(const Job& job, int64_t JobCounts::* counter) {
   forget(job.id());
-  for (const Holder& holder : holders_of(job.record.owner()))
-    ++jobs_[job.id()].tallies.emplace_back(&tallies_[holder.id])->waiting_jobs;
+  for (const Rule& rule : rules_for(job.record.owner()))
+    ++*counters_[job.id()].emplace_back(&(counts_[rule.holder].*counter));
 }
 
 void Quotas::count_running(const Job& job, const v1::Plan& plan) {
-  forget(job.id());
-  const std::vector<Holder> holders = holders_of(job.record.owner());
-  if (holders.empty()) return;
-  Counted& entry = jobs_[job.id()] = {.is_part_of_another =
-                                          is_part_of_another_job(job.header, job.record.spec())};
-  for (const v1::NodePlan& share : plan.nodes()) entry.hosts.push_back(share.host());
-  for (const Holder& holder : holders) {
-    Tally& tally = *entry.tallies.emplace_back(&tallies_[holder.id]);
-    tally.taken += beyond(tally, job.header, plan);
-    if (!entry.is_part_of_another) ++tally.running_jobs;
-    for (const v1::NodePlan& share : plan.nodes()) {
-      Tenancy& taken = tally.by_host[share.host()][job.id()] =
-          counted_part(job.header, plan, share);
-      taken.cpus = nodes_.at(share.host()).topology->whole_cores(taken.cpus);
-    }
+  if (is_part_of_another_job(job.header, job.record.spec())) {
+    forget(job.id());
+  } else {
+    count(job, &JobCounts::running);
   }
+  std::vector<LimitHolder> holders;
+  for (const Rule& rule : rules_for(job.record.owner())) holders.push_back(rule.holder);
+  ledger_.count_for(holders, job.id(), plan);
 }
 
 void Quotas::forget(JobId job) {
-  const auto entry = jobs_.extract(job);
+  const auto entry = counters_.extract(job);
   if (!entry) return;
-  const auto& [tallies, is_part_of_another, hosts] = entry.mapped();
-  for (Tally* tally : tallies) {
-    if (hosts.empty()) --tally->waiting_jobs;
-    if (!hosts.empty() && !is_part_of_another) --tally->running_jobs;
-    for (const std::string& host : hosts) {
-      std::map<JobId, Tenancy>& jobs = tally->by_host.at(host);
-      const Amount freed = beyond(*tally, host, jobs.extract(job).mapped());
-      tally->taken += {-freed.cores, -freed.gpus, -freed.memory_bytes};
-      if (jobs.empty()) tally->by_host.erase(host);
-    }
-    // A node may have come back with other hardware since a job was counted.
-    if (tally->by_host.empty()) tally->taken = {};
-  }
+  for (int64_t* counter : entry.mapped()) --*counter;
 }
 
 }  // namespace rankd

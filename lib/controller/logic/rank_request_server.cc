@@ -31,36 +31,26 @@ void RankRequestServer::restore(const Job& job,
         {.asker = {job.id(), outcome.node()},
          .serial = outcome.serial(),
          .uid = uid,
-         .repeatable = true,
          .keeps_answer = true,
          .check = [this, child = JobId(outcome.spawned_job())] { return check_spawn(child); }});
   }
 }
 
-void RankRequestServer::take(const Node& node, wire::JobRankRequest message) {
-  const JobId id(message.job());
-  const std::optional<uint32_t> index = jobs_.index_of(node, id);
-  if (!index) return;
-  wire::RankRequest& request = *message.mutable_rank_request();
-  if (request.has_fetched()) {
-    handle_fetched({id, *index}, request.fetched());
-    return;
-  }
-  for (const uint64_t serial : request.answered()) kept_.drop(id, *index, serial);
-  const Job& job = *jobs_.find(id);
-  Open open{.asker = {id, *index},
+void RankRequestServer::handle_request(const Job& job, uint32_t node, wire::RankRequest request) {
+  const JobId id = job.id();
+  for (const uint64_t serial : request.answered()) kept_.drop(id, node, serial);
+  Open open{.asker = {id, node},
             .serial = request.serial(),
             .uid = job.header.uid(),
-            .repeatable = request.repeatable(),
             .bytes = request.ByteSizeLong()};
   if (open_.contains({open.asker, open.serial})) return;
-  if (const KeptAnswers::Outcome* outcome = kept_.find(id, *index, open.serial)) {
+  if (const KeptAnswers::Outcome* outcome = kept_.find(id, node, open.serial)) {
     send_answer(open, outcome->answer());
     return;
   }
   Result<> taken = check_room(open);
   if (taken) {
-    open.keeps_answer = open.repeatable && !request.has_fetch() && !request.has_survey();
+    open.keeps_answer = !request.has_fetch() && !request.has_survey();
     taken = dispatch(job, open, std::move(request));
   }
   if (!taken) {
@@ -68,14 +58,6 @@ void RankRequestServer::take(const Node& node, wire::JobRankRequest message) {
   } else if (open.check) {
     add_open(std::move(open));
   }
-}
-
-void RankRequestServer::handle_fetched(Shepherd from, const wire::RankRequest::Fetched& fetched) {
-  const auto found = fetches_.find(fetched.ticket());
-  const auto relayed = found == fetches_.end() ? nullptr : found->second.lock();
-  if (!relayed || relayed->target != from) return;
-  relayed->answer.emplace().set_status(fetched.status());
-  relayed->answer->set_data(fetched.data());
 }
 
 Result<> RankRequestServer::check_room(const Open& open) {
@@ -107,7 +89,7 @@ void RankRequestServer::close_if(const std::function<bool(const Open&)>& is_sett
   });
 }
 
-// Answers at once, or gives `open` its check.
+// Answers the request at once, or sets `open.check` so that review() answers it later.
 Result<> RankRequestServer::dispatch(const Job& job, Open& open, wire::RankRequest request) {
   wire::Answer done;
   switch (request.kind_case()) {
@@ -243,19 +225,31 @@ Result<> RankRequestServer::fetch(const Job& job, Open& open, wire::RankRequest 
     answer(open, std::move(description));
     return {};
   }
-  const auto relayed = std::make_shared<Relayed>(
-      Shepherd{other.id(), other.record.place(Rank(process.rank())).node});
-  request.set_serial(++last_ticket_);
-  fetches_[last_ticket_] = relayed;
-  open.needs = {relayed->target};
-  open.check = [this, relayed, question = std::move(request)]() -> Verdict {
-    const Shepherd target = relayed->target;
-    if (!relayed->answer && !relayed->sent && !is_gone(target)) {
-      relayed->sent = relay(*jobs_.find(target.job), target.node, question);
-    }
-    return relayed->answer;
+  const Shepherd target{other.id(), other.record.place(Rank(process.rank())).node};
+  open.needs = {target};
+  open.check = [this, pending = std::make_shared<Fetch>(questions_, target,
+                                                        std::move(request))]() -> Verdict {
+    if (!pending->answer && pending->ticket == 0 && !is_gone(pending->target)) send_fetch(*pending);
+    return pending->answer;
   };
   return {};
+}
+
+void RankRequestServer::send_fetch(Fetch& fetch) {
+  const Job& job = *jobs_.find(fetch.target.job);
+  const Node& node = nodes_.at(job.host_of(Endpoint::of_node(fetch.target.node)));
+  if (!node.link) return;
+  fetch.ticket = questions_.open<wire::RankRequest::Fetched>(
+      {job.id(), &node},
+      [&fetch](NodeQuestions::Ticket /*ticket*/, const wire::RankRequest::Fetched& fetched) {
+        fetch.answer.emplace().set_status(fetched.status());
+        fetch.answer->set_data(fetched.data());
+      },
+      [&fetch](NodeQuestions::Ticket /*ticket*/, NodeQuestions::Loss /*loss*/) {
+        fetch.ticket = 0;
+      });
+  fetch.question.set_serial(fetch.ticket);
+  relay(job, fetch.target.node, fetch.question);
 }
 
 void RankRequestServer::relay_event(const Job& job, uint32_t from,
@@ -361,7 +355,7 @@ void RankRequestServer::send_answer(const Open& open, wire::Answer answer) {
   *order->mutable_order()->mutable_answer() = std::move(answer);
 }
 
-int64_t RankRequestServer::review() {
+void RankRequestServer::review() {
   int64_t deadline_ns = kNever;
   close_if([&](const Open& open) {
     if (is_gone(open.asker)) return true;
@@ -379,41 +373,13 @@ int64_t RankRequestServer::review() {
     answer(open, verdict ? Result<wire::Answer>(**std::move(verdict)) : Failure(verdict.error()));
     return true;
   });
-  const auto is_expired = [](const auto& entry) { return entry.second.expired(); };
-  std::erase_if(collectives_, is_expired);
-  std::erase_if(fetches_, is_expired);
+  deadlines_.set({Deadline::Kind::kRankRequestTimeout}, deadline_ns);
+  std::erase_if(collectives_, [](const auto& entry) { return entry.second.expired(); });
   const auto has_ended = [this](JobId id) {
     return jobs_.find(id) == nullptr || jobs_.find(id)->ended();
   };
   names_.forget_jobs(has_ended);
   kept_.forget_jobs(has_ended);
-  return deadline_ns;
-}
-
-void RankRequestServer::node_gone(const Node& node) {
-  const auto is_there = [&](Shepherd shepherd) {
-    return jobs_.index_of(node, shepherd.job) == shepherd.node;
-  };
-  for (const auto& [ticket, fetch] : fetches_) {
-    if (const auto relayed = fetch.lock(); relayed && is_there(relayed->target)) {
-      relayed->sent = false;
-    }
-  }
-  std::set<Shepherd> given_up;
-  close_if([&](const Open& open) {
-    if (is_gone(open.asker)) return true;
-    if (open.repeatable || !is_there(open.asker)) return false;
-    given_up.insert(open.asker);
-    return true;
-  });
-  close_if([&](const Open& open) {
-    const auto fails_it = [&](Shepherd needed) {
-      return open.repeatable ? given_up.contains(needed) : is_there(needed);
-    };
-    if (std::ranges::none_of(open.needs, fails_it)) return false;
-    answer(open, fail_as(ErrorKind::kUnavailable, "{} is out of contact", node.name()));
-    return true;
-  });
 }
 
 }  // namespace rankd

@@ -15,26 +15,32 @@
 
 namespace rankd {
 
-// Answers what ranks ask beyond their own job: spawns, names, collectives of several jobs, and the
-// fetches, events and signals between them. A job reaches only its own user's. A request that can
-// no longer succeed is refused rather than left waiting.
+// Answers what ranks ask beyond their own job: spawns, names, collectives of several jobs, and
+// fetches, events and signals between jobs. A job reaches only the jobs of its own user. A request
+// that can no longer succeed is refused, and not left waiting.
 //
-// Open requests are not stored, since shepherds repeat them after a restart. What a request has
-// done is.
+// Open requests are not stored, since shepherds repeat them after a restart. The effects of a
+// request are stored.
 class RankRequestServer {
  public:
-  RankRequestServer(JobTable& jobs, Submissions& submissions, Actions& actions,
+  RankRequestServer(JobTable& jobs, NodeTable& nodes, Submissions& submissions,
+                    NodeQuestions& questions, Deadlines& deadlines, Actions& actions,
                     const int64_t& now_ns)
-      : jobs_(jobs), submissions_(submissions), actions_(actions), now_ns_(now_ns) {}
+      : jobs_(jobs),
+        nodes_(nodes),
+        submissions_(submissions),
+        questions_(questions),
+        deadlines_(deadlines),
+        actions_(actions),
+        now_ns_(now_ns) {}
 
   void restore(const Job& job, const std::vector<wire::RankRequestRecord>& records);
 
-  void take(const Node& node, wire::JobRankRequest message);
-  // Settles the open requests that can be. Returns when the next one times out.
-  int64_t review();
-  // Shepherds that do not repeat their requests have been told that those are lost, so whoever
-  // waits for them is too.
-  void node_gone(const Node& node);
+  // `node` is the index in the job's plan of the node whose shepherd asks.
+  void handle_request(const Job& job, uint32_t node, wire::RankRequest request);
+  // Answers each open request that can now be answered, or that has timed out. Almost any change
+  // can settle a request, so the Controller calls this after each.
+  void review();
 
  private:
   struct Shepherd {
@@ -43,14 +49,13 @@ class RankRequestServer {
     auto operator<=>(const Shepherd&) const = default;
   };
 
-  // A request's answer or its refusal. It holds nothing while the answer is not known.
+  // A request's answer or its refusal. The optional is empty while the answer is not known.
   using Verdict = Result<std::optional<wire::Answer>>;
 
   struct Open {
     Shepherd asker;
     uint64_t serial = 0;
     uint32_t uid = 0;
-    bool repeatable = false;
     // The request may change something, so a repeat must get the first answer.
     bool keeps_answer = false;
     // How much of the controller's memory the request takes.
@@ -67,13 +72,27 @@ class RankRequestServer {
     wire::Answer answer;
   };
 
+  // A fetch of one rank's data, which the controller passes on to that rank's shepherd.
+  struct Fetch {
+    Fetch(NodeQuestions& table, Shepherd owner, wire::RankRequest request)
+        : questions(table), target(owner), question(std::move(request)) {}
+    Fetch(const Fetch&) = delete;
+    ~Fetch() { questions.close(ticket); }
+
+    NodeQuestions& questions;
+    Shepherd target;
+    wire::RankRequest question;
+    // 0 until the question is sent, and again after the target's node has gone out of contact.
+    NodeQuestions::Ticket ticket = 0;
+    std::optional<wire::Answer> answer;
+  };
+
   // What a user has open.
   struct Load {
     size_t rank_requests = 0;
     size_t bytes = 0;
   };
 
-  void handle_fetched(Shepherd from, const wire::RankRequest::Fetched& fetched);
   Result<> check_room(const Open& open);
   void add_open(Open open);
   void close_if(const std::function<bool(const Open&)>& is_settled);
@@ -85,6 +104,7 @@ class RankRequestServer {
                             const wire::RankRequest::Collective& request);
   Verdict check_collective(const Collective& collective, JobId asker);
   Result<> fetch(const Job& job, Open& open, wire::RankRequest request);
+  void send_fetch(Fetch& fetch);
   void relay_event(const Job& job, uint32_t from, const wire::RankRequest& request);
   Result<wire::Answer> survey(const Job& job, const std::string& name_space);
   Result<> signal(const Job& job, const wire::RankRequest& request);
@@ -97,7 +117,10 @@ class RankRequestServer {
   void send_answer(const Open& open, wire::Answer answer);
 
   JobTable& jobs_;
+  NodeTable& nodes_;
   Submissions& submissions_;
+  NodeQuestions& questions_;
+  Deadlines& deadlines_;
   Actions& actions_;
   const int64_t& now_ns_;
   NameService names_{actions_};
@@ -105,18 +128,9 @@ class RankRequestServer {
   // The open requests, by their shepherd and serial number.
   std::map<std::pair<Shepherd, uint64_t>, Open> open_;
   std::map<uint32_t, Load> load_of_user_;
-  // The collectives that not every member has entered. The open requests of those who have keep
-  // each alive.
+  // The collectives that some member has not entered yet. The open requests of the members that
+  // have entered keep a collective alive.
   std::map<std::string, std::weak_ptr<Collective>> collectives_;
-  struct Relayed {
-    Shepherd target;
-    // The question has gone out on the link that the target's node has now.
-    bool sent = false;
-    std::optional<wire::Answer> answer;
-  };
-  std::map<uint64_t, std::weak_ptr<Relayed>> fetches_;
-  // Counted from the clock, so that an answer to an earlier controller's question fits none.
-  uint64_t last_ticket_ = now_ns_;
   uint64_t last_collective_ = 0;
 };
 

@@ -42,8 +42,7 @@ void RequestRouter::handle(ClientId client, const Caller& caller, const wire::Re
 
 Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
                                  const wire::Request& request, wire::Reply& reply) {
-  const Rights& rights = parts_.rights;
-  RANKD_TRY(rights.check_served(caller, request));
+  RANKD_TRY(parts_.rights.check_served(caller, request));
   switch (request.kind_case()) {
     case wire::Request::kRun:
       return parts_.submissions.run(client, caller, request.run());
@@ -112,7 +111,8 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
       *reply.mutable_list_jobs() = RANKD_TRY(list_jobs(parts_.history, request.list_jobs()));
       break;
     case wire::Request::kListNodes:
-      *reply.mutable_list_nodes() = RANKD_TRY(list_nodes(parts_.nodes, request.list_nodes()));
+      *reply.mutable_list_nodes() =
+          RANKD_TRY(list_nodes(parts_.nodes, parts_.ledger, request.list_nodes()));
       if (const auto& expiry_ns = parts_.settings.certificate_expiry_ns) {
         reply.mutable_list_nodes()->set_controller_certificate_expiry_ns(expiry_ns());
       }
@@ -126,44 +126,36 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
       break;
 
     case wire::Request::kDrainNodes:
-      RANKD_TRY(rights.check_administrator(caller));
       reply.mutable_drain_nodes();
       return parts_.administration.drain(caller, request.drain_nodes());
     case wire::Request::kForgetNodes:
-      RANKD_TRY(rights.check_administrator(caller));
       reply.mutable_forget_nodes();
       return parts_.administration.forget(caller, request.forget_nodes());
     case wire::Request::kBackup:
     case wire::Request::kRevoke:
-      RANKD_TRY(rights.check_administrator(caller));
       if (!parts_.settings.read_revocations)
         return fail("only a cluster has a store and certificates");
       return request.has_backup() ? back_up(client, caller, request.backup())
                                   : revoke(caller, request.revoke(), reply);
 
     case wire::Request::kEraseEnvironments:
-      RANKD_TRY(rights.check_administrator(caller));
       if (!parts_.settings.read_revocations) return fail("only a cluster has a store");
       parts_.actions.log.push_back(name_caller(caller) + " asked to erase old environments");
       parts_.actions.erasures.push_back(client);
       break;
 
     case wire::Request::kCreateAllocation:
-      RANKD_TRY(Rights::check_may_allocate(caller));
       reply.mutable_create_allocation()->set_allocation(
           RANKD_TRY(parts_.administration.allocate(caller, request.create_allocation())));
       break;
     case wire::Request::kResizeAllocation:
-      RANKD_TRY(Rights::check_may_allocate(caller));
       reply.mutable_resize_allocation();
       return parts_.administration.resize(caller, request.resize_allocation());
     case wire::Request::kRenewAllocation:
-      RANKD_TRY(Rights::check_may_allocate(caller));
       reply.mutable_renew_allocation()->set_expiry_ns(
           RANKD_TRY(parts_.allocations.renew(request.renew_allocation().allocation())));
       break;
     case wire::Request::kReleaseAllocation:
-      RANKD_TRY(rights.check_administrator(caller));
       reply.mutable_release_allocation();
       return parts_.administration.release(caller, request.release_allocation().allocation());
 

@@ -11,15 +11,16 @@
 
 namespace rankd {
 
-// Takes each request of a client, has Rights check the caller, passes the request to the part that
-// carries it out, and sends the reply or the refusal. Submissions has its callers checked itself,
-// because a repeated submission needs other rights than a new one.
+// Has Rights check the caller of each client request, passes the request to the part that carries
+// it out, and sends the reply or the refusal. Submissions makes further checks of its own, because
+// a repeated submission needs other rights than a new one.
 class RequestRouter {
  public:
   struct Parts {
     const ControllerSettings& settings;
     Actions& actions;
     NodeTable& nodes;
+    const Ledger& ledger;
     Allocations& allocations;
     JobTable& jobs;
     const Rights& rights;

@@ -4,29 +4,42 @@
 #include <set>
 
 #include "lib/base/sets/host_list.h"
+#include "lib/model/job/request_properties.h"
 
 namespace rankd {
 
 Result<> Rights::check_served(const Caller& caller, const wire::Request& request) const {
-  const bool only_reads = request.has_list_jobs() || request.has_list_nodes() ||
-                          request.has_list_allocations() || request.has_list_usage() ||
-                          request.has_get_job() || request.has_list_ranks();
-  if (caller.read_only && !only_reads)
+  using enum RequestProperties::Role;
+  const RequestProperties::Role role = properties_of(request).role;
+  if (caller.read_only && role != kReader)
     return fail_as(ErrorKind::kDenied, "a read-only certificate does not allow that");
-  if (!settings_.owner || caller.resource_manager || caller.user.uid() == *settings_.owner)
-    return {};
-  return fail_as(ErrorKind::kDenied, "this cluster serves only its owner, uid {}",
-                 *settings_.owner);
+  if (settings_.owner && !caller.resource_manager && caller.user.uid() != *settings_.owner) {
+    return fail_as(ErrorKind::kDenied, "this cluster serves only its owner, uid {}",
+                   *settings_.owner);
+  }
+  if (role == kAdministrator && !is_administrator(caller)) {
+    return fail_as(ErrorKind::kDenied,
+                   "only root on a login node, or a resource manager, may do that");
+  }
+  if (role == kResourceManager && !caller.resource_manager) {
+    return fail_as(ErrorKind::kDenied,
+                   "only a resource manager may make an allocation or change one");
+  }
+  return {};
+}
+
+bool Rights::is_administrator(const Caller& caller) const {
+  return settings_.owner || caller.resource_manager || (caller.login && caller.user.uid() == 0);
 }
 
 bool Rights::is_on_compute_node(const Caller& caller) const {
   return !settings_.owner && !caller.resource_manager && !caller.login;
 }
 
-// The caller's jobs on the caller's node that have been launched.
+// The caller's launched jobs on the node that the caller is on.
 std::vector<const Job*> Rights::jobs_beside(const Caller& caller) const {
   std::vector<const Job*> found;
-  for (const auto& [id, tenancy] : nodes_.at(caller.node).jobs) {
+  for (const auto& [id, tenancy] : ledger_.on(nodes_.at(caller.node)).jobs) {
     if (const Job* job = jobs_.find(id); tenancy.uid == caller.user.uid() && job->record.planned())
       found.push_back(job);
   }
@@ -34,7 +47,7 @@ std::vector<const Job*> Rights::jobs_beside(const Caller& caller) const {
 }
 
 bool Rights::is_allocated_beside(const Caller& caller, uint64_t allocation) const {
-  return nodes_.at(caller.node).allocations.contains(allocation) &&
+  return ledger_.on(nodes_.at(caller.node)).allocations.contains(allocation) &&
          allocations_.all().at(allocation).uid() == caller.user.uid();
 }
 
@@ -57,9 +70,9 @@ Result<v1::User> Rights::admit_from_node(const Caller& caller, wire::JobHeader& 
   }
   if (known == nullptr) {
     const bool has_other =
-        !jobs.empty() || std::ranges::any_of(nodes_.at(caller.node).allocations, [&](auto& entry) {
-          return is_allocated_beside(caller, entry.first);
-        });
+        !jobs.empty() ||
+        std::ranges::any_of(ledger_.on(nodes_.at(caller.node)).allocations,
+                            [&](auto& entry) { return is_allocated_beside(caller, entry.first); });
     return fail_as(ErrorKind::kDenied, "{} is a compute node, and {}; submit from a login node",
                    caller.node,
                    has_other ? "takes jobs only for the job or allocation that you have on it"
@@ -97,20 +110,6 @@ bool Rights::is_within_reach(const Caller& caller, const Job& job) const {
     return root_of(*beside) == root_of(job) ||
            (came_from_here && beside->record.planned_ns() <= job.summary().submitted_ns());
   });
-}
-
-Result<> Rights::check_administrator(const Caller& caller) const {
-  if (settings_.owner || caller.resource_manager || (caller.login && caller.user.uid() == 0)) {
-    return {};
-  }
-  return fail_as(ErrorKind::kDenied,
-                 "only root on a login node, or a resource manager, may do that");
-}
-
-Result<> Rights::check_may_allocate(const Caller& caller) {
-  if (caller.resource_manager) return {};
-  return fail_as(ErrorKind::kDenied,
-                 "only a resource manager may make an allocation or change one");
 }
 
 Result<> Rights::check_may_submit(const Caller& caller, const v1::SubmitJobRequest& request) const {
@@ -151,7 +150,7 @@ Result<> Rights::check_may_plan_in(const Caller& caller, uint64_t allocation) co
 Result<> Rights::check_may_reach(const Caller& caller, const Job& job) const {
   const bool is_owner = job.header.uid() == caller.user.uid();
   if (is_owner && is_within_reach(caller, job)) return {};
-  if (check_administrator(caller)) return {};
+  if (is_administrator(caller)) return {};
   return fail_as(ErrorKind::kDenied, "job {} belongs to {}{}", job.id().value,
                  job.record.owner().name(), is_owner ? "; reach it from a login node" : "");
 }

@@ -2,7 +2,7 @@
 // docs/reference/security.md describes the same rules. The controller's host has already
 // established who the caller is, from the kernel or from a certificate.
 //
-// Anyone whom the cluster serves may list its nodes, jobs and allocations.
+// Every caller that the cluster serves may list its nodes, jobs and allocations.
 #pragma once
 
 #include <cstdint>
@@ -18,29 +18,29 @@ namespace rankd {
 // Each check fails with kDenied, and with a message for the caller.
 class Rights {
  public:
-  Rights(const ControllerSettings& settings, NodeTable& nodes, Allocations& allocations,
-         JobTable& jobs)
-      : settings_(settings), nodes_(nodes), allocations_(allocations), jobs_(jobs) {}
+  Rights(const ControllerSettings& settings, NodeTable& nodes, const Ledger& ledger,
+         Allocations& allocations, JobTable& jobs)
+      : settings_(settings),
+        nodes_(nodes),
+        ledger_(ledger),
+        allocations_(allocations),
+        jobs_(jobs) {}
 
-  // Comes before every request: a personal cluster serves only its owner, and a read-only caller
-  // gets only what holds nobody's arguments, environment or output.
+  // Comes before every request. A personal cluster serves only its owner, and the caller must have
+  // the role that the request's RequestProperties name.
   Result<> check_served(const Caller& caller, const wire::Request& request) const;
-  // To drain, resume and forget nodes, release allocations, revoke certificates and make backups.
-  Result<> check_administrator(const Caller& caller) const;
-  // Also to resize and renew an allocation.
-  static Result<> check_may_allocate(const Caller& caller);
   Result<> check_may_submit(const Caller& caller, const v1::SubmitJobRequest& request) const;
-  // Gives the user that a new job runs as. A login node may speak for anyone. A compute node's word
-  // gives no more than a job or an allocation on it has: its groups, and the hosts that this notes
-  // in the header.
+  // Gives the user that a new job runs as. A login node may submit for any user. A compute node may
+  // submit only for a user who has a job or an allocation on that node. The new job then gets no
+  // more groups than that job or allocation has, and no other hosts, which are noted in the header.
   Result<v1::User> admit_from_node(const Caller& caller, wire::JobHeader& header) const;
-  // Allocation 0 is none, and is open to all.
+  // Allocation 0 stands for the cluster outside any allocation, which is open to all users.
   Result<> check_may_run_in(const Caller& caller, uint64_t allocation) const;
-  // Refuses allocation 0 where the site wants no job there.
+  // Refuses allocation 0 on a site that runs jobs only in allocations.
   Result<> check_is_allocated(uint64_t allocation) const;
   Result<> check_may_plan_in(const Caller& caller, uint64_t allocation) const;
-  // To watch, signal or cancel the job, to read its ranks and its output, to sample it, and to run
-  // a command beside a rank.
+  // Whether the caller may watch, signal, cancel or sample the job, read its ranks and its output,
+  // and run a command beside a rank.
   Result<> check_may_reach(const Caller& caller, const Job& job) const;
 
   // Whether the caller may start a job inside `outer`, on its cores and in its allocation.
@@ -52,6 +52,7 @@ class Rights {
   Result<> check_node_name(const std::string& certified, const std::string& name) const;
 
  private:
+  bool is_administrator(const Caller& caller) const;
   bool is_on_compute_node(const Caller& caller) const;
   std::vector<const Job*> jobs_beside(const Caller& caller) const;
   bool is_allocated_beside(const Caller& caller, uint64_t allocation) const;
@@ -59,6 +60,7 @@ class Rights {
 
   const ControllerSettings& settings_;
   NodeTable& nodes_;
+  const Ledger& ledger_;
   Allocations& allocations_;
   JobTable& jobs_;
 };

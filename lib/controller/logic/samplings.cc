@@ -9,7 +9,7 @@
 namespace rankd {
 namespace {
 
-// For those that a caller asks for. A job's own time limit always gets its sample.
+// This limits only the samples that callers ask for. A job's time limit always gets its sample.
 constexpr int64_t kMostSamplingsPerUser = 64;
 constexpr size_t kLargestSampleBytes = 96 << 20;
 constexpr int64_t kLookGap = 250 * kMillisecond;
@@ -51,7 +51,13 @@ Result<> Samplings::begin(const Job& job, wire::SampleOrder order, Done done) {
   RankSet ranks = RANKD_TRY(parse_rank_selection(list.empty() ? "all" : list, job.record.size()));
   if (!list.empty() && order.has_stacks()) order.mutable_stacks()->set_ranks(ranks.to_string());
   if (!list.empty() && order.has_usage()) order.mutable_usage()->set_ranks(ranks.to_string());
-  Open& open = open_[++last_ticket_];
+  const NodeQuestions::Ticket ticket = questions_.open<wire::Sample>(
+      {job.id()}, std::bind_front(&Samplings::add, this),
+      [this](NodeQuestions::Ticket lost, NodeQuestions::Loss /*loss*/) {
+        deadlines_.set_now({Deadline::Kind::kSample, lost});
+      });
+  deadlines_.set_now({Deadline::Kind::kSample, ticket});
+  Open& open = open_[ticket];
   open = {.job = job.id(),
           .uid = job.header.uid(),
           .ranks = std::move(ranks),
@@ -60,43 +66,37 @@ Result<> Samplings::begin(const Job& job, wire::SampleOrder order, Done done) {
   for (const NodeIndex node : nodes_of(job.record, open.ranks)) {
     if (can_answer(job, node)) open.missing.insert(node);
   }
-  order.set_ticket(last_ticket_);
+  order.set_ticket(ticket);
   order.set_nodes(open.missing.to_string());
   for (const NodeIndex node : open.missing)
     *jobs_.order_for(job, node.value)->mutable_order()->mutable_sample() = order;
   return {};
 }
 
-void Samplings::take(JobId job, const wire::Sample& sample) {
-  const auto found = open_.find(sample.ticket());
-  if (found == open_.end() || found->second.job != job) return;
-  Open& open = found->second;
+void Samplings::add(NodeQuestions::Ticket ticket, const wire::Sample& sample) {
+  Open& open = open_.at(ticket);
   if (open.sum.bytes() + sample.ByteSizeLong() > kLargestSampleBytes) return;
   open.sum.add(sample);
   open.missing -= open.sum.nodes();
+  if (open.missing.empty()) deadlines_.set_now({Deadline::Kind::kSample, ticket});
 }
 
-int64_t Samplings::review() {
-  int64_t next_ns = kNever;
-  for (auto next = open_.begin(); next != open_.end();) {
-    const auto entry = next++;
-    Open& open = entry->second;
-    const Job* job = jobs_.find(open.job);
-    const bool is_over = job == nullptr || job->ended() || open.deadline_ns <= now_ns_;
-    if (!is_over && open.next_look_ns <= now_ns_) {
-      open.next_look_ns = now_ns_ + kLookGap;
-      for (const NodeIndex node : NodeSet(open.missing)) {
-        if (!can_answer(*job, node)) open.missing.erase(node);
-      }
+void Samplings::check(NodeQuestions::Ticket ticket) {
+  Open& open = open_.at(ticket);
+  const Job* job = jobs_.find(open.job);
+  if (job != nullptr && !job->ended() && open.deadline_ns > now_ns_) {
+    for (const NodeIndex node : NodeSet(open.missing)) {
+      if (!can_answer(*job, node)) open.missing.erase(node);
     }
-    if (!is_over && !open.missing.empty()) {
-      next_ns = std::min({next_ns, open.next_look_ns, open.deadline_ns});
-      continue;
+    if (!open.missing.empty()) {
+      deadlines_.set({Deadline::Kind::kSample, ticket},
+                     std::min(now_ns_ + kLookGap, open.deadline_ns));
+      return;
     }
-    open.done(job == nullptr ? wire::Sample() : complete(*job, open));
-    open_.erase(entry);
   }
-  return next_ns;
+  questions_.close(ticket);
+  open.done(job == nullptr ? wire::Sample() : complete(*job, open));
+  open_.erase(ticket);
 }
 
 wire::Sample Samplings::complete(const Job& job, Open& open) const {

@@ -9,21 +9,22 @@
 
 namespace rankd {
 
-// Orders a job's nodes to sample its ranks, and gathers their answers. Every rank that was asked
-// for is in the result, with the reason if it has no sample.
+// Orders a job's nodes to sample its ranks' stacks or usage, and gathers the answers. The result
+// has every requested rank: with its sample, or with the reason why there is none.
 class Samplings {
  public:
   // The sample has its hosts filled in.
   using Done = std::function<void(wire::Sample)>;
 
-  Samplings(JobTable& jobs, NodeTable& nodes, const int64_t& now_ns)
-      : jobs_(jobs), nodes_(nodes), now_ns_(now_ns), last_ticket_(now_ns) {}
+  Samplings(JobTable& jobs, NodeTable& nodes, NodeQuestions& questions, Deadlines& deadlines,
+            const int64_t& now_ns)
+      : jobs_(jobs), nodes_(nodes), questions_(questions), deadlines_(deadlines), now_ns_(now_ns) {}
 
-  // `order` has only its request. Unless this fails, review() calls `done` once, within the limit.
+  // The caller sets only the `kind` of `order`. Unless this fails, `done` is called once, later,
+  // and within the time limit for that kind of sample.
   Result<> begin(const Job& job, wire::SampleOrder order, Done done);
-  void take(JobId job, const wire::Sample& sample);
-  // Finishes what is whole or overdue, and gives the time for the next call.
-  int64_t review();
+  // Handles the deadline kSample: finishes the sample if it is complete or overdue.
+  void check(NodeQuestions::Ticket ticket);
 
  private:
   struct Open {
@@ -33,22 +34,22 @@ class Samplings {
     NodeSet missing;
     SampleSum sum;
     int64_t deadline_ns = 0;
-    int64_t next_look_ns = 0;
     Done done;
   };
 
+  void add(NodeQuestions::Ticket ticket, const wire::Sample& sample);
   bool can_answer(const Job& job, NodeIndex node);
   wire::Sample complete(const Job& job, Open& open) const;
 
   JobTable& jobs_;
   NodeTable& nodes_;
+  NodeQuestions& questions_;
+  Deadlines& deadlines_;
   const int64_t& now_ns_;
-  // It starts from the time, so that it differs from those of an earlier controller.
-  uint64_t last_ticket_;
-  std::map<uint64_t, Open> open_;
+  std::map<NodeQuestions::Ticket, Open> open_;
 };
 
-// Takes the stacks out of a sample.
+// Moves the stacks out of a sample.
 v1::Stacks stacks_of(wire::Sample sample);
 
 }  // namespace rankd

@@ -21,9 +21,9 @@ struct SiteLimits {
     Limits limits;
   };
 
-  // For each user, as far as `users` does not say otherwise.
+  // The limits of each user, except for the keys that `users` overrides.
   Limits each_user;
-  // By uid, and by gid. A group's members share its limits.
+  // By uid, and by gid. A group's limits apply to all of its members together.
   std::map<uint32_t, Named> users;
   std::map<uint32_t, Named> groups;
 };
@@ -40,19 +40,21 @@ struct ControllerSettings {
   std::function<std::string()> make_secret;
   // When the controller's certificate expires. Unset where it has none.
   std::function<int64_t()> certificate_expiry_ns;
-  // Checks the signatures of revocation lists, and gives their certificates. Unset likewise.
+  // Checks the signatures of revocation lists, and gives the revoked certificates. Unset where the
+  // controller has no certificate.
   std::function<Result<std::vector<std::string>>(std::string_view pem)> read_revocations;
   bool allocations_only = false;
   bool has_accounting_file = false;
   SiteLimits limits;
 };
 
-// Who makes a request. The host takes it from the kernel or a certificate.
+// Who makes a request. The host learns this from the kernel or from a certificate.
 struct Caller {
   // For a resource manager: the user whom its request names, if any.
   v1::User user;
   bool resource_manager = false;
-  // The node that vouches for the user, and whether it may vouch for anyone.
+  // The node that vouches for the user, and whether it is a login node, which may vouch for any
+  // user.
   std::string node;
   bool login = false;
   // For a caller of the API: the name on its certificate, and whether that allows only reading.

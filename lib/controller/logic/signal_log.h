@@ -10,8 +10,8 @@
 
 namespace rankd {
 
-// The signals that one job has been sent, folded from its events. A node that connects is told the
-// latest of them, and its shepherd picks out those that it has missed.
+// The signals that one job has been sent, folded from its events. A node that connects is sent the
+// latest signals, and the node's shepherd picks out the ones that it has missed.
 class SignalLog {
  public:
   void add(const v1::JobEvent::Signaled& signaled, int64_t time_ns) {

@@ -1,16 +1,25 @@
 #include "lib/controller/logic/spool_reads.h"
 
+#include <memory>
+
+#include "lib/model/job/peer_versions.h"
 #include "lib/model/job/refusal.h"
 
 namespace rankd {
 namespace {
 
-Result<LinkId> link_to_spool(const Node& node) {
-  if (node.link) return *node.link;
+Result<> check_in_contact(const Node& node) {
+  if (node.link) return {};
   const bool down = node.state == v1::NODE_STATE_DOWN;
   return fail_as(down ? ErrorKind::kConflict : ErrorKind::kUnavailable,
                  "{}, which holds this output, is {}", node.name(),
                  down ? "down" : "out of contact");
+}
+
+Result<> outcome_of_removal(const std::string& host, const wire::Reply& reply) {
+  if (reply.has_refusal()) return within(host, Result<>(Failure(error_of(reply.refusal()))));
+  // A rankd of release 0.1.0 takes the request for a read.
+  return reply.has_remove_output() ? Result<>() : too_old_for_this(host);
 }
 
 }  // namespace
@@ -36,8 +45,14 @@ Result<> SpoolReads::read(ClientId client, const Job& job, const v1::ReadOutputR
     return fail_as(ErrorKind::kNotFound, "{}, which held this output, has been forgotten", host);
   }
   const bool node_done = job.record.node(request.node()).done;
-  const LinkId link = RANKD_TRY(link_to_spool(nodes_.at(host)));
-  wire::ReadSpool& read = ask({client, link, node_done}, job);
+  const Node& node = nodes_.at(host);
+  RANKD_TRY(check_in_contact(node));
+  wire::ReadSpool& read = ask(node, job, [this, client, node_done](wire::Reply reply) {
+    // The node knows only that the file has no more yet. The file can grow until the job is done.
+    if (!reply.has_refusal())
+      reply.mutable_read_output()->set_end(node_done && reply.read_output().end());
+    actions_.reply(client, std::move(reply));
+  });
   read.set_offset(request.offset());
   read.set_expected(job.record.node(request.node()).started > 0);
   read.set_await(mode == Mode::kAwait && !node_done);
@@ -49,71 +64,45 @@ Result<> SpoolReads::remove(ClientId client, const Job& job) {
     return fail_as(ErrorKind::kConflict, "job {} has not ended; wait for it or cancel it first",
                    job.id().value);
   }
-  const auto removal = std::make_shared<Removal>();
+  const auto removal = std::make_shared<Removal>(client);
   for (const v1::NodePlan& share : job.record.plan().nodes()) {
     const Node* node = nodes_.find(share.host());
     if (node == nullptr || !job.record.spec().detached()) continue;
-    if (const Result<LinkId> link = link_to_spool(*node)) {
-      ask({client, *link, true, removal, share.host()}, job).set_remove(true);
-      ++removal->unanswered;
-    } else if (removal->outcome) {
-      removal->outcome = Failure(link.error());
-    }
+    if (removal->outcome) removal->outcome = check_in_contact(*node);
+    if (!node->link) continue;
+    const auto on_reply = [this, removal, host = share.host()](const wire::Reply& reply) {
+      if (removal->outcome) removal->outcome = outcome_of_removal(host, reply);
+      --removal->unanswered;
+      reply_if_complete(*removal);
+    };
+    ask(*node, job, on_reply).set_remove(true);
+    ++removal->unanswered;
   }
-  settle(client, *removal);
+  reply_if_complete(*removal);
   return {};
 }
 
-wire::ReadSpool& SpoolReads::ask(Read read, const Job& job) {
-  wire::ReadSpool& request = *actions_.send(read.link).mutable_read_spool();
-  reads_[++last_ticket_] = std::move(read);
-  request.set_ticket(last_ticket_);
+wire::ReadSpool& SpoolReads::ask(const Node& node, const Job& job,
+                                 const std::function<void(wire::Reply)>& on_reply) {
+  wire::ReadSpool& request = *actions_.send(*node.link).mutable_read_spool();
   request.set_name_space(job.header.name_space());
+  request.set_ticket(questions_.open<wire::Reply>(
+      {.node = &node},
+      [this, on_reply](NodeQuestions::Ticket ticket, wire::Reply& reply) {
+        questions_.close(ticket);
+        on_reply(std::move(reply));
+      },
+      [on_reply](NodeQuestions::Ticket /*ticket*/, NodeQuestions::Loss /*loss*/) {
+        on_reply(make_refusal({ErrorKind::kUnavailable, "the node went out of contact"}));
+      }));
   return request;
 }
 
-void SpoolReads::answer(const Read& read, wire::Reply reply) {
-  if (!read.removal) {
-    if (!reply.has_refusal()) {
-      v1::ReadOutputResponse& response = *reply.mutable_read_output();
-      // The node knows only that the file has no more yet.
-      response.set_end(response.end() && read.node_done);
-    }
-    actions_.reply(read.client, std::move(reply));
-    return;
-  }
-  Result<>& outcome = read.removal->outcome;
-  if (outcome && reply.has_refusal()) {
-    outcome = within(read.host, Result<>(Failure(error_of(reply.refusal()))));
-  } else if (outcome && !reply.has_remove_output()) {
-    // An older rankd takes the request for a read.
-    outcome = fail_as(ErrorKind::kUnsupported, "the rankd of {} is too old for this; upgrade it",
-                      read.host);
-  }
-  --read.removal->unanswered;
-  settle(read.client, *read.removal);
-}
-
-void SpoolReads::settle(ClientId client, const Removal& removal) {
+void SpoolReads::reply_if_complete(const Removal& removal) {
   if (removal.unanswered > 0) return;
   wire::Reply reply;
   reply.mutable_remove_output();
-  actions_.reply(client, removal.outcome ? reply : make_refusal(removal.outcome.error()));
-}
-
-void SpoolReads::handle_answer(LinkId link, wire::ClientReply message) {
-  const auto found = reads_.find(message.client());
-  if (found == reads_.end() || found->second.link != link) return;
-  answer(found->second, std::move(*message.mutable_reply()));
-  reads_.erase(found);
-}
-
-void SpoolReads::link_gone(LinkId link) {
-  std::erase_if(reads_, [&](const auto& read) {
-    if (read.second.link != link) return false;
-    answer(read.second, make_refusal({ErrorKind::kUnavailable, "the node went out of contact"}));
-    return true;
-  });
+  actions_.reply(removal.client, removal.outcome ? reply : make_refusal(removal.outcome.error()));
 }
 
 }  // namespace rankd

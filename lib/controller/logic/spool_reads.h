@@ -1,57 +1,47 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <memory>
-#include <string>
+#include <functional>
 
 #include "lib/controller/logic/job.h"
+#include "lib/controller/logic/node_questions.h"
 #include "lib/controller/logic/node_table.h"
 
 namespace rankd {
 
-// Passes a client's request to read or remove a detached job's output to the nodes that hold it,
-// and their answer back to the client.
+// Passes a client's request to read or remove a detached job's output to the nodes that hold the
+// output, and passes their answers back to the client.
 class SpoolReads {
  public:
-  // The second is answered only once the node may have more than `offset`.
+  // kAwait gives no output. It is answered once the node may have output past the offset.
   enum class Mode { kRead, kAwait };
 
-  SpoolReads(Actions& actions, NodeTable& nodes) : actions_(actions), nodes_(nodes) {}
+  SpoolReads(Actions& actions, NodeTable& nodes, NodeQuestions& questions)
+      : actions_(actions), nodes_(nodes), questions_(questions) {}
 
   // Unless this fails, the client gets its reply now or when the node answers.
   Result<> read(ClientId client, const Job& job, const v1::ReadOutputRequest& request, Mode mode);
-  // The reply comes once every node that is in contact has answered. It is a refusal if any part of
-  // the output may be left.
+  // The reply comes once every node that is in contact has answered. The reply is a refusal if any
+  // part of the output may be left.
   Result<> remove(ClientId client, const Job& job);
-  void handle_answer(LinkId link, wire::ClientReply message);
-  // Refuses the requests that were waiting for that link's node.
-  void link_gone(LinkId link);
 
  private:
   struct Removal {
+    ClientId client;
     size_t unanswered = 0;
     // The first failure.
     Result<> outcome;
   };
-  struct Read {
-    ClientId client;
-    LinkId link;
-    // The job had ended on that node when it was asked, so its spool will not grow.
-    bool node_done = false;
-    // These two are set where the request is one node's part of a removal.
-    std::shared_ptr<Removal> removal;
-    std::string host;
-  };
 
-  wire::ReadSpool& ask(Read read, const Job& job);
-  void answer(const Read& read, wire::Reply reply);
-  void settle(ClientId client, const Removal& removal);
+  // Gives the message for the node, to fill in. `on_reply` is called once, with a refusal if the
+  // node goes out of contact.
+  wire::ReadSpool& ask(const Node& node, const Job& job,
+                       const std::function<void(wire::Reply)>& on_reply);
+  void reply_if_complete(const Removal& removal);
 
   Actions& actions_;
   NodeTable& nodes_;
-  uint64_t last_ticket_ = 0;
-  std::map<uint64_t, Read> reads_;
+  NodeQuestions& questions_;
 };
 
 }  // namespace rankd

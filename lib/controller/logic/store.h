@@ -15,7 +15,8 @@ namespace rankd {
 struct StoredJob {
   wire::JobHeader header;
   std::vector<v1::JobEvent> events;
-  // Only Store::load() fills in the rest, and puts the job's variables back into its first event.
+  // Only Store::load() fills in the members below, and puts the job's variables back into its first
+  // event.
   std::vector<wire::RankRequestRecord> rank_requests;
   // The job had variables, which a backup has left out.
   bool lacks_variables = false;
@@ -23,7 +24,7 @@ struct StoredJob {
   bool is_doubted = false;
 };
 
-// A line that may not have reached the accounting file.
+// An accounting line that may not have reached the accounting file.
 struct UnwrittenAccount {
   wire::Account line;
   std::optional<AccountClaim> claim;
@@ -37,7 +38,7 @@ struct EventPlace {
 
 // One step of erasing the variables that an earlier release has stored inside events.
 struct ErasureStep {
-  // The jobs that had any.
+  // The jobs whose events had variables.
   std::vector<JobId> jobs;
   // Where the next step begins. Unset after the last one.
   std::optional<EventPlace> next;
@@ -55,20 +56,22 @@ struct StoredState {
   std::vector<wire::StoredAllocation> allocations;
   std::vector<std::string> revoked_certificates;
   std::vector<UnwrittenAccount> unwritten_accounts;
-  // As in Changes. Empty until a controller has named it.
+  // As in Changes::cluster. Empty until a controller has named the cluster.
   std::string cluster;
-  // Set until a controller has started from this backup: how far things were when it was made.
+  // Set in a backup, until a controller has started from it: the highest issued ids when the backup
+  // was made.
   std::optional<wire::NumberMark> backup;
 };
 
-// Where a listing of usage is: a day since 1970 in the upper half, and a uid in the lower.
+// A position in the listing of usage has the day since 1970 in its upper half, and a uid in its
+// lower half.
 inline constexpr int64_t kDay = 24 * 3600 * kSecond;
 inline int64_t usage_position(int64_t time_ns, uint32_t uid) {
   return (time_ns / kDay) << 32 | uid;
 }
 
 struct Retention {
-  // An ended job goes once it is past either of the first two.
+  // An ended job is deleted once it is past either `age_ns` or `jobs`.
   int64_t age_ns = 0;
   int64_t jobs = 0;
   int64_t cluster_events = 0;
@@ -94,24 +97,25 @@ class Store {
                                                          size_t count) = 0;
   // The offset of the newest cluster event, or 0.
   virtual Result<uint64_t> last_cluster_event() = 0;
-  // Up to `count` of those that are kept, from `offset` on.
+  // Up to `count` of the cluster events that are still kept, from `offset` on.
   virtual Result<std::vector<v1::ClusterEvent>> list_cluster_events(uint64_t offset,
                                                                     size_t count) = 0;
 
-  // Writes all of the changes or none, in order. They are durable when this returns. Without any
-  // change it still writes something, to find out whether it can.
+  // Writes all of the changes or none, in order. The changes are durable when this returns. With no
+  // changes this still writes something, to find out whether the store is writable.
   virtual Result<> commit(std::span<const Changes* const> changes) = 0;
-  // Deletes some of what is no longer to be kept. Returns whether more of that may remain.
+  // Deletes a batch of the records that are past their retention. Returns whether more such records
+  // may remain.
   virtual Result<bool> prune(int64_t now_ns, const Retention& retention) = 0;
 
-  // The rest concern a database's files, so a store in memory has nothing to do for them.
+  // The methods below concern a database's files, so a store in memory has nothing to do for them.
 
   // Fails unless the disk has room for a small commit, and sets that room aside if it can.
   virtual Result<> reserve_room() { return {}; }
-  // Moves the variables of the unfinished jobs that an earlier release has stored to where they can
-  // be destroyed. Call it before load().
+  // An earlier release stored variables inside events. This moves the unfinished jobs' variables to
+  // rows from which they can be destroyed. Call it before load().
   virtual Result<> upgrade() { return {}; }
-  // Clears the database's files of the keys to ended jobs' variables. It fails, rather than wait,
+  // Clears the database's files of the keys to ended jobs' variables. Fails, and does not wait,
   // while a backup is being made.
   virtual Result<> scrub_keys() { return {}; }
   // The last step also rewrites the database's files, so that no copy of what was erased remains.

@@ -7,6 +7,7 @@
 #include "lib/controller/logic/entitlements.h"
 #include "lib/model/job/labels.h"
 #include "lib/model/job/preparation.h"
+#include "lib/model/job/vanished_launcher.h"
 
 namespace rankd {
 namespace {
@@ -52,6 +53,12 @@ Result<> check_times(const v1::Ending& ending) {
   return fail("a timeout or grace period may be at most 100 years");
 }
 
+// Such a job is planned as if every core were free, so its plan must hold none.
+Result<> check_file_holder(const v1::JobSpec& spec) {
+  if (!only_holds_files(spec) || spec.placement().if_busy() == v1::IF_BUSY_SHARE) return {};
+  return fail("a job that only holds files must have IF_BUSY_SHARE");
+}
+
 }  // namespace
 
 Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobRequest& request,
@@ -62,6 +69,7 @@ Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobReque
   }
   RANKD_TRY(rights_.check_may_submit(caller, request));
   RANKD_TRY(check_times(request.spec().ending()));
+  RANKD_TRY(check_file_holder(request.spec()));
   RANKD_TRY(check_labels(request.spec().labels()));
   wire::JobHeader header;
   header.set_uid(caller.user.uid());
@@ -84,7 +92,7 @@ Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobReque
   const bool names_its_host = placement.within_parent() && !placement.grant().empty();
   const std::optional<v1::JobSpec> renumbered =
       with_host_gpu_numbers(nodes_.find(names_its_host ? placement.grant(0).name() : caller.node),
-                            JobId(parent), request.spec());
+                            ledger_, JobId(parent), request.spec());
   const v1::JobSpec& spec = renumbered ? *renumbered : request.spec();
   Result<v1::Plan> planned = queue_.plan(header, spec, &owner);
   if (!planned && (!JobQueue::is_busy(planned) || !JobQueue::may_wait(header, spec))) {
@@ -129,8 +137,8 @@ Result<> Submissions::run(ClientId client, const Caller& caller, const wire::Run
   if (job.header.origin() != caller.node || job.record.spec().detached()) {
     return fail_as(ErrorKind::kConflict, "the key belongs to job {}", id.value);
   }
-  // It has seen more than there is, so the store is an older one.
-  if (request.offset() > job.events.size() && request.offset() != UINT64_MAX) {
+  // The client has seen more events than the job has, so the store must be an old copy.
+  if (request.offset() > job.events.size() && !is_for_vanished_launcher(request)) {
     return fail_as(ErrorKind::kNotFound, "the controller has lost a part of the job's record");
   }
   attach(job);

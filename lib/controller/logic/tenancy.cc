@@ -7,14 +7,19 @@
 namespace rankd {
 
 Result<Tenancy> Tenancy::of(const wire::JobHeader& header, const v1::JobSpec& spec,
-                            const v1::Plan& plan, const v1::NodePlan& share) {
-  Tenancy tenancy(RANKD_TRY(read_held_resources(share)));
-  if (tenancy.empty() && !only_carries_files(spec)) tenancy.shared = footprint_of(plan, share);
-  tenancy.shared.gpus |= RANKD_TRY(GpuSet::parse(share.visible_gpus())) - tenancy.gpus;
-  tenancy.uid = header.uid();
-  tenancy.allocation = header.allocation();
-  tenancy.memory = MemoryCharge::of(JobId(header.job()), share);
+                            const v1::Plan& plan, const v1::NodePlan& part) {
+  Tenancy tenancy{.uid = header.uid(),
+                  .allocation = header.allocation(),
+                  .memory = memory_charge_of(header, part)};
+  tenancy.held = RANKD_TRY(read_held_resources(part));
+  if (tenancy.held.empty() && !only_holds_files(spec)) tenancy.shared = footprint_of(plan, part);
+  tenancy.visible_gpus = RANKD_TRY(GpuSet::parse(part.visible_gpus()));
   return tenancy;
+}
+
+MemoryCharge memory_charge_of(const wire::JobHeader& header, const v1::NodePlan& part) {
+  constexpr JobId kUnnumberedJob(UINT64_MAX);
+  return MemoryCharge::of(header.job() != 0 ? JobId(header.job()) : kUnnumberedJob, part);
 }
 
 }  // namespace rankd

@@ -8,22 +8,30 @@
 
 namespace rankd {
 
-// The ledger's entry for one job on one node. Its own CPUs and GPUs are those that the job holds,
-// which no other job is given.
-struct Tenancy : Resources {
-  Tenancy() = default;
-  explicit Tenancy(Resources held) : Resources(std::move(held)) {}
+// What one job has on one node.
+struct Tenancy {
+  // Reads one node's part of a job's plan.
   static Result<Tenancy> of(const wire::JobHeader& header, const v1::JobSpec& spec,
-                            const v1::Plan& plan, const v1::NodePlan& share);
+                            const v1::Plan& plan, const v1::NodePlan& part);
 
-  // What it holds, together with what it shares.
-  Resources used() const { return {cpus | shared.cpus, gpus | shared.gpus}; }
+  // The CPUs and GPUs that the job's ranks run on.
+  const Resources& footprint() const { return held.empty() ? shared : held; }
+  // Everything that other users' jobs are kept away from.
+  Resources used() const { return {footprint().cpus, footprint().gpus | visible_gpus}; }
 
-  // What it may use without holding it. Only jobs of the same user are given these too.
+  // No other job is given these.
+  Resources held;
+  // For a job that holds nothing: what it runs on beside other jobs of the same user.
   Resources shared;
+  // The GPUs that the job can open, including any that it did not ask for.
+  GpuSet visible_gpus;
   uint32_t uid = 0;
   uint64_t allocation = 0;
   MemoryCharge memory;
 };
+
+// The memory that a job is charged for on one node. A job is planned before it has an id, and then
+// gets a pool of memory that is no other job's.
+MemoryCharge memory_charge_of(const wire::JobHeader& header, const v1::NodePlan& part);
 
 }  // namespace rankd

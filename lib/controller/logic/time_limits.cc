@@ -42,66 +42,59 @@ v1::Stacks fit_to_store(v1::Stacks stacks) {
 
 }  // namespace
 
-int64_t TimeLimits::check(Job& job) {
-  if (job.ended()) return kNever;
-  const v1::Ending& ending = job.record.spec().ending();
-  const uint64_t timeout_ms =
-      ending.timeout_ms() > 0 ? ending.timeout_ms() : job.header.longest_ms();
-  int64_t limit_ns = kNever;
-  if (timeout_ms > 0 && job.record.planned() && !job.record.first_stop())
-    limit_ns = job.record.planned_ns() + static_cast<int64_t>(timeout_ms) * kMillisecond;
-  if (limit_ns <= now_ns_) {
-    limit_ns = kNever;
-    StopOrder order{.reason = v1::STOP_REASON_TIMEOUT,
-                    .message = ending.timeout_ms() == 0
-                                   ? describe_site_limit(job)
-                                   : fmt::format("the job reached its time limit of {:g} s",
-                                                 in_seconds(timeout_ms))};
-    if (ending.stack_traces()) {
-      stop_with_stacks(job, std::move(order));
-    } else {
-      jobs_.stop(job, order);
-    }
-  }
-  return std::min({limit_ns, check_launcher(job), check_overrun(job)});
-}
-
-// A long grace period or a stalled reader must not keep the cores far beyond the site's limit.
-int64_t TimeLimits::check_overrun(Job& job) {
+void TimeLimits::check_wall_time(Job& job) {
+  // A long grace period or a stalled reader must not keep the cores far beyond the site's limit.
   constexpr int64_t kLongestOverrun = 60 * kSecond;
-  if (job.header.longest_ms() == 0 || !job.record.planned()) return kNever;
-  const int64_t end_ns = job.record.planned_ns() + kLongestOverrun +
-                         static_cast<int64_t>(job.header.longest_ms()) * kMillisecond;
-  if (end_ns > now_ns_) return end_ns;
-  jobs_.stop(job, {v1::STOP_REASON_TIMEOUT, SIGKILL, describe_site_limit(job), true});
-  return kNever;
+  if (job.ended() || !job.record.planned()) return;
+  const auto after_launch = [&](uint64_t time_ms, int64_t extra_ns) {
+    if (time_ms == 0) return kNever;
+    return job.record.planned_ns() + static_cast<int64_t>(time_ms) * kMillisecond + extra_ns;
+  };
+  const uint64_t own_ms = job.record.spec().ending().timeout_ms();
+  const uint64_t timeout_ms = own_ms > 0 ? own_ms : job.header.longest_ms();
+  const int64_t stop_ns = job.record.first_stop() ? kNever : after_launch(timeout_ms, 0);
+  const int64_t kill_ns = after_launch(job.header.longest_ms(), kLongestOverrun);
+  const auto if_ahead = [&](int64_t time_ns) { return time_ns > now_ns_ ? time_ns : kNever; };
+  deadlines_.set({Deadline::Kind::kTimeLimit, job.id().value},
+                 std::min(if_ahead(stop_ns), if_ahead(kill_ns)));
+  if (stop_ns <= now_ns_) stop_for_timeout(job, timeout_ms);
+  if (kill_ns <= now_ns_)
+    jobs_.stop(job, {v1::STOP_REASON_TIMEOUT, SIGKILL, describe_site_limit(job), true});
 }
 
-int64_t TimeLimits::check_launcher(Job& job) {
-  if (job.abandon_ns > now_ns_) return job.abandon_ns;
-  // The ranks get their grace, and then the output that nobody will read is dropped.
+void TimeLimits::stop_for_timeout(Job& job, uint64_t timeout_ms) {
+  const v1::Ending& ending = job.record.spec().ending();
+  StopOrder order{.reason = v1::STOP_REASON_TIMEOUT,
+                  .message = ending.timeout_ms() == 0
+                                 ? describe_site_limit(job)
+                                 : fmt::format("the job reached its time limit of {:g} s",
+                                               in_seconds(timeout_ms))};
+  if (ending.stack_traces()) {
+    stop_with_stacks(job, std::move(order));
+  } else {
+    jobs_.stop(job, order);
+  }
+}
+
+// The ranks first get their grace period. Then the output that nobody will read is dropped.
+void TimeLimits::give_up_launcher(Job& job) {
+  if (job.ended()) return;
   const bool stopping = job.record.first_stop().has_value();
   jobs_.stop(job, {v1::STOP_REASON_ABANDONED, stopping ? SIGKILL : SIGTERM,
                    "its rankrun did not come back", stopping});
+  if (stopping) return;
   const auto grace_ms = static_cast<int64_t>(job.record.last_stop().grace_ms());
-  job.abandon_ns = stopping ? kNever : now_ns_ + (grace_ms + 1) * kMillisecond;
-  return job.abandon_ns;
+  deadlines_.set({Deadline::Kind::kLauncherReturn, job.id().value},
+                 now_ns_ + (grace_ms + 1) * kMillisecond);
 }
 
 void TimeLimits::handle_idleness(Job& job, uint32_t node, bool idle) {
   if (job.record.spec().ending().idle_timeout_ms() == 0) return;
   if (idle) {
     job.idle_nodes.insert(NodeIndex(node));
-    idling_.insert(jobs_.root_of(job).id());
+    deadlines_.set_now({Deadline::Kind::kIdleLimit, jobs_.root_of(job).id().value});
   } else {
     job.idle_nodes.erase(NodeIndex(node));
-  }
-}
-
-void TimeLimits::node_gone(const Node& node) {
-  for (const auto& [id, held] : node.jobs) {
-    if (const auto index = jobs_.index_of(node, id))
-      handle_idleness(*jobs_.find(id), *index, false);
   }
 }
 
@@ -117,23 +110,17 @@ int64_t TimeLimits::idle_from(const Job& root) {
          static_cast<int64_t>(root.record.spec().ending().idle_timeout_ms()) * kMillisecond;
 }
 
-int64_t TimeLimits::check_idle_jobs() {
-  int64_t next_ns = kNever;
-  std::erase_if(idling_, [&](JobId id) {
-    Job* job = jobs_.find(id);
-    if (job == nullptr || job->ended() || job->record.first_stop()) return true;
-    if (const int64_t due_ns = idle_from(*job); due_ns > now_ns_) {
-      next_ns = std::min(next_ns, due_ns);
-      return false;
-    }
-    stop_with_stacks(
-        *job, {.reason = v1::STOP_REASON_TIMEOUT,
-               .message = fmt::format("no rank has written anything for {:g} s",
-                                      in_seconds(job->record.spec().ending().idle_timeout_ms())),
-               .idle = true});
-    return false;
-  });
-  return next_ns;
+void TimeLimits::check_idleness(Job& root) {
+  if (root.ended() || root.record.first_stop()) return;
+  if (const int64_t due_ns = idle_from(root); due_ns > now_ns_) {
+    deadlines_.set({Deadline::Kind::kIdleLimit, root.id().value}, due_ns);
+    return;
+  }
+  stop_with_stacks(
+      root, {.reason = v1::STOP_REASON_TIMEOUT,
+             .message = fmt::format("no rank has written anything for {:g} s",
+                                    in_seconds(root.record.spec().ending().idle_timeout_ms())),
+             .idle = true});
 }
 
 void TimeLimits::stop_with_stacks(Job& job, StopOrder order) {
@@ -144,8 +131,12 @@ void TimeLimits::stop_with_stacks(Job& job, StopOrder order) {
     Job* sampled = jobs_.find(id);
     if (sampled == nullptr || sampled->ended()) return;
     sampled->awaits_stacks = false;
-    // A rank may have written meanwhile.
-    if (order.idle && idle_from(*sampled) > now_ns_) return;
+    // A rank may have written meanwhile, and the wall time limit may have waited for this sample.
+    if (order.idle && idle_from(*sampled) > now_ns_) {
+      deadlines_.set_now({Deadline::Kind::kTimeLimit, id.value});
+      deadlines_.set_now({Deadline::Kind::kIdleLimit, id.value});
+      return;
+    }
     jobs_.note_stacks(*sampled, fit_to_store(stacks_of(std::move(sample))));
     jobs_.stop(*sampled, order);
   };

@@ -1,39 +1,37 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
 
 #include "lib/controller/logic/samplings.h"
 
 namespace rankd {
 
-// Stops a job that has run too long, has been silent too long, or has lost its launcher. Where the
-// job asks for them, it records the ranks' stacks first.
+// Stops a job that has run too long, has written nothing for too long, or has lost its launcher.
+// If the job asks for the ranks' stacks, they are recorded first.
 class TimeLimits {
  public:
-  TimeLimits(JobTable& jobs, Samplings& samplings, const int64_t& now_ns)
-      : jobs_(jobs), samplings_(samplings), now_ns_(now_ns) {}
+  TimeLimits(JobTable& jobs, Samplings& samplings, Deadlines& deadlines, const int64_t& now_ns)
+      : jobs_(jobs), samplings_(samplings), deadlines_(deadlines), now_ns_(now_ns) {}
 
-  // Each of these two gives the time at which it is next due.
-  int64_t check(Job& job);
-  int64_t check_idle_jobs();
+  // These two handle the deadlines kTimeLimit and kIdleLimit. Each stops the job if the limit is
+  // reached, and otherwise sets the deadline again. So an early call is harmless.
+  void check_wall_time(Job& job);
+  void check_idleness(Job& root);
+  // Handles the deadline kLauncherReturn.
+  void give_up_launcher(Job& job);
 
-  // A shepherd says whether its ranks have been silent for the job's limit.
+  // A shepherd reports whether its ranks have written nothing for the job's idle limit.
   void handle_idleness(Job& job, uint32_t node, bool idle);
-  // What a node has said of that holds only while it is in contact.
-  void node_gone(const Node& node);
 
  private:
-  int64_t check_launcher(Job& job);
-  int64_t check_overrun(Job& job);
+  void stop_for_timeout(Job& job, uint64_t timeout_ms);
   int64_t idle_from(const Job& root);
   void stop_with_stacks(Job& job, StopOrder order);
 
   JobTable& jobs_;
   Samplings& samplings_;
+  Deadlines& deadlines_;
   const int64_t& now_ns_;
-  // The submitted jobs of which some node has been idle.
-  std::set<JobId> idling_;
 };
 
 }  // namespace rankd

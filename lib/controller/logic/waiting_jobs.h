@@ -10,13 +10,13 @@
 
 namespace rankd {
 
-// The jobs that wait, by kind. Jobs of one kind ask for the same places, so while the first of them
-// cannot start, neither can the others, and the queue need not look at them.
+// The waiting jobs, grouped by kind. Jobs of one kind ask for the same places. So while the first
+// job of a kind cannot start, the queue need not look at the others.
 class WaitingJobs {
  public:
   // Jobs in different lines do not compete: each allocation has its own cores.
   struct Line {
-    // It is false for a job that starts or fails even when every core is held.
+    // False for a job that starts or fails even when every core is held.
     bool needs_free_core = true;
     uint64_t allocation = 0;
     auto operator<=>(const Line&) const = default;
@@ -28,7 +28,7 @@ class WaitingJobs {
 
   bool contains(JobId job) const { return jobs_.contains(job); }
   size_t count_of(uint32_t uid) const;
-  // The jobs of this one's kind, with itself.
+  // The jobs of the same kind as `job`, including `job`.
   const std::set<JobId>& alike(JobId job) const { return jobs_.at(job).kind->second; }
   std::vector<Line> lines() const;
   // The lowest job above `after` that is the first of its kind, or JobId() if there is none.

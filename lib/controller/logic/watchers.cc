@@ -3,7 +3,7 @@
 #include <csignal>
 #include <utility>
 
-#include "lib/model/job/revision.h"
+#include "lib/model/job/peer_versions.h"
 
 namespace rankd {
 namespace {
@@ -37,7 +37,7 @@ void Watchers::watch(ClientId client, Job& job, uint64_t offset, bool follow) {
 
 void Watchers::attach_launcher(ClientId client, Job& job, uint64_t offset) {
   job.launcher = client;
-  job.abandon_ns = kNever;
+  deadlines_.cancel({Deadline::Kind::kLauncherReturn, job.id().value});
   wire::Reply reply;
   reply.mutable_attached()->set_job(job.id().value);
   reply.mutable_attached()->set_name_space(job.header.name_space());
@@ -45,6 +45,11 @@ void Watchers::attach_launcher(ClientId client, Job& job, uint64_t offset) {
   actions_.reply(client, std::move(reply));
   jobs_.route_launcher(job);
   watch(client, job, offset, true);
+}
+
+void Watchers::await_launcher(JobId job) {
+  deadlines_.set({Deadline::Kind::kLauncherReturn, job.value},
+                 now_ns_ + settings_.silence_limit_ns);
 }
 
 void Watchers::client_gone(ClientId client) {
@@ -65,7 +70,7 @@ void Watchers::link_gone(LinkId link) {
     job->watchers.erase(entry->first);
     if (job->launcher != entry->first) continue;
     job->launcher.reset();
-    jobs_.abandon_at(*job, now_ns_ + settings_.silence_limit_ns);
+    await_launcher(job->id());
   }
 }
 

@@ -11,13 +11,15 @@
 
 namespace rankd {
 
-// Appends one line of JSON for each ended job, on a thread of its own. The store keeps each line
-// until it is on this disk, so a crash loses none. The file is opened anew for each write, and so
-// may be rotated at any time. It must last until the process exits.
+// Appends one line of JSON for each ended job to the accounting file, on a thread of its own. The
+// store keeps each line until the line is on this disk, so a crash loses none. The file is opened
+// anew for each write, and so may be rotated at any time. This object must last until the process
+// exits.
 //
-// A standby may have a file of its own, and could not tell whether a line has reached this one. So
-// where there can be a standby, lines are claimed for this file in the store before they are
-// written. A line that is claimed for another file is left to that file's controller.
+// A standby may have a file of its own, and could not tell whether a line has reached this
+// controller's file. So where there can be a standby, lines are claimed for one file in the store
+// before they are written. A line that is claimed for another file is left to that file's
+// controller.
 class AccountingFile {
  public:
   // Both are called on the loop.
@@ -48,11 +50,12 @@ class AccountingFile {
   std::string path_;
   uint64_t epoch_;
   Callbacks callbacks_;
-  // Only the worker's thread uses it.
+  // Only the worker's thread uses the writer.
   AccountingWriter writer_;
   // As in AccountClaim::file.
   std::string name_;
-  // The stored lines that have a claim, until this file's name shows whose they are.
+  // The stored lines that have a claim. They wait here until this file's name is known, which shows
+  // whose claim it is.
   std::vector<UnwrittenAccount> inherited_;
   // The lines that are yet to be claimed, and those that are being written.
   std::vector<wire::Account> waiting_;

@@ -15,16 +15,17 @@
 
 namespace rankd {
 
-// Appends lines to the accounting file, but never a second one for a job. Whenever the file is not
-// as it left it, it looks for the jobs there and in the rotated files beside it. Its calls block,
-// and one thread at a time may make them.
+// Appends lines to the accounting file, but never a second line for a job. Whenever the file has
+// changed since the writer's last write, the writer searches it and the rotated files beside it for
+// the jobs. Every call blocks, and only one thread at a time may make calls.
 class AccountingWriter {
  public:
-  // The `submitted` of some jobs' lines, by job. It tells a job from one of an earlier cluster.
+  // For some job ids, the `submitted` time of the job's line. The time tells a job from an earlier
+  // cluster's job with the same id.
   using Submissions = std::map<uint64_t, std::string>;
 
-  // `unfinished` are the store's jobs that have not ended. If the store is an old copy, they may
-  // have lines already.
+  // `unfinished` are the store's jobs that have not ended. If the store is an old copy, those jobs
+  // may have lines already.
   explicit AccountingWriter(std::string path, Submissions unfinished = {})
       : path_(std::move(path)), sought_(std::move(unfinished)) {}
 
@@ -47,7 +48,7 @@ class AccountingWriter {
   // The jobs to look for in the next search, and those that a search has found.
   Submissions sought_;
   std::set<uint64_t> found_;
-  // Unset at first, and after a failure.
+  // The file as the last write left it. Unset at first, and after a failure.
   std::optional<FileState> left_;
 };
 

@@ -11,15 +11,16 @@
 
 namespace rankd {
 
-// Holds the controller's actions until their changes are on the disk. The writing is off the loop,
-// and whatever arrives during one commit goes into the next together. A commit that fails is tried
-// again until it succeeds, so a full disk stops the cluster's progress and loses nothing.
+// Holds the controller's actions until their changes are on the disk. A worker thread writes, and
+// all actions that arrive during one commit go into the next commit together. A failed commit is
+// tried again until it succeeds, so a full disk stops the cluster's progress and loses nothing.
 class Committer {
  public:
   struct Callbacks {
     // Called with each set of actions once it is committed, in the order in which they were added.
     std::function<void(Actions)> on_committed;
-    // Called after each failed commit. It may take changes and messages out of the actions.
+    // Called after each failed commit. The callback may remove changes and messages from the
+    // actions.
     std::function<void(std::deque<Actions>& held, const Error&)> on_held;
     // Called after each attempt to commit, with the time that it took.
     std::function<void(int64_t duration_ns, bool succeeded)> on_attempt;

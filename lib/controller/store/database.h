@@ -13,9 +13,9 @@
 
 namespace rankd {
 
-// One connection to SQLite or PostgreSQL, for one thread at a time. It keeps the statements that it
-// has prepared. These must be SQL that both understand, with parameters $1, $2 and so on, which
-// first appear in that order.
+// One connection to SQLite or PostgreSQL, for one thread at a time. The connection caches its
+// prepared statements. A statement must be SQL that both databases understand, with parameters $1,
+// $2 and so on, which first appear in that order.
 class Database {
  public:
   // Text is bound as bytes.
@@ -41,7 +41,7 @@ class Database {
 
   virtual ~Database() = default;
 
-  // What messages call it.
+  // The database's name in error messages.
   virtual const std::string& name() const = 0;
   // Runs any number of statements that have no parameters.
   virtual Result<> execute(const char* script) = 0;
@@ -52,8 +52,8 @@ class Database {
 
   // As in Store. A server looks after its own disk.
   virtual Result<> reserve_room() { return {}; }
-  // Rewrites the table, in no transaction. Fails with kBusy while another connection can still see
-  // its old rows.
+  // Rewrites the table, outside any transaction. Fails with kBusy while another connection can
+  // still see the table's old rows.
   virtual Result<> purge(Purge table) = 0;
 
   Result<> run(const char* sql, std::initializer_list<Value> values = {},

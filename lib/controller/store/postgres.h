@@ -1,6 +1,7 @@
-// The store in PostgreSQL, which several controllers may share. The one that holds the database's
-// lock serves. An epoch, and not the lock, is what keeps two from writing: each controller raises
-// it before it reads the store, and every transaction that writes checks it.
+// The store in PostgreSQL, which several controllers may share. The controller that holds the
+// database's lock serves. An epoch, and not the lock, keeps two controllers from writing: each
+// controller raises the epoch before it reads the store, and every writing transaction checks the
+// epoch.
 #pragma once
 
 #include <chrono>
@@ -14,8 +15,8 @@
 namespace rankd {
 
 struct PostgresOptions {
-  // In libpq's notation. It may hold a password, so no message shows it. Unless it has an sslmode,
-  // a connection over TCP must be TLS to a server whose certificate is verified.
+  // A connection string in libpq's notation. It may hold a password, so no message shows it. Unless
+  // the string has an sslmode, a TCP connection must use TLS and verify the server's certificate.
   std::string connection;
   // The server gives the lock away once its holder has been silent for this long.
   std::chrono::milliseconds takeover_time{5000};
@@ -26,7 +27,7 @@ using OnDatabaseLost = std::function<void(const Error&)>;
 // The secrets that a connection string has, or names.
 struct PostgresSecrets {
   bool has_password = false;
-  // Empty if it names none.
+  // Empty if the string names no password file.
   std::string password_file;
 };
 
@@ -40,22 +41,22 @@ class PostgresLock {
   static Result<std::unique_ptr<PostgresLock>> connect(const PostgresOptions& options);
   virtual ~PostgresLock() = default;
 
-  // Gives false if another session has it. That one can see `reach`, which is the number of hosts
-  // whose nodes reach this controller.
+  // Gives false if another session has the lock. The holder can see `reach`, which is the number of
+  // hosts whose nodes reach this controller.
   virtual Result<bool> try_take(size_t reach = 0) = 0;
-  // The greatest reach of the other sessions. It is 0 where the server does not show them.
+  // The greatest reach of the other sessions. 0 where the server does not show other sessions.
   virtual size_t reach_of_standbys() = 0;
   // Keeps the lock however long the session is silent, for work that cannot stop to call keep().
   virtual Result<> keep_until_closed() = 0;
-  // Once this succeeds, the lock is ours for the takeover time from when it was called.
+  // Once this succeeds, the session has the lock for the takeover time, counted from the call.
   virtual Result<> keep() = 0;
 };
 
 // Shuts every earlier controller out, makes the tables that are missing, and gives the new epoch.
 Result<uint64_t> begin_epoch(const PostgresOptions& options);
 
-// `on_lost` is optional. It is called, on the thread that finds out, when the connection is gone or
-// a later epoch has begun. Whether a commit took place may then be unknown.
+// `on_lost` is optional. It is called when the connection is gone or a later epoch has begun, on
+// the thread that finds out. Whether the last commit took place may then be unknown.
 Result<std::unique_ptr<Database>> open_postgres(const PostgresOptions& options, uint64_t epoch,
                                                 const OnDatabaseLost& on_lost = nullptr);
 

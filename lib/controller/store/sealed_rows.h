@@ -1,5 +1,6 @@
 // How values go into the store's rows. A database checks its own structure but not what a row
-// holds, and one flipped bit there could be a wrong exit code, so each message has a checksum.
+// holds, and one flipped bit in a row could be a wrong exit code. So each stored message is sealed
+// with a checksum.
 #pragma once
 
 #include <google/protobuf/message_lite.h>

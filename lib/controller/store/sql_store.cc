@@ -12,16 +12,16 @@ namespace {
 
 using Row = Database::Row;
 
-// The names in the table `marks`.
-constexpr std::string_view kFloorMark = "floor";
-constexpr std::string_view kBackupMark = "backup";
-constexpr std::string_view kProbeMark = "probe";
-constexpr std::string_view kClusterMark = "cluster";
+// The table `marks` has highest issued ids, in rows with these names.
+constexpr std::string_view kFloorRow = "floor";
+constexpr std::string_view kBackupRow = "backup";
+constexpr std::string_view kProbeRow = "probe";
+constexpr std::string_view kClusterRow = "cluster";
 
 // It writes even where the value is the same.
-Result<> write_mark(Database& database, std::string_view name, const wire::NumberMark& mark) {
+Result<> write_issued_ids(Database& database, std::string_view name, const wire::NumberMark& ids) {
   RANKD_TRY(database.run("DELETE FROM marks WHERE name = $1", {name}));
-  return database.run("INSERT INTO marks VALUES ($1, $2)", {name, seal(mark)});
+  return database.run("INSERT INTO marks VALUES ($1, $2)", {name, seal(ids)});
 }
 
 class SqlStore : public Store {
@@ -76,12 +76,12 @@ Result<> SqlStore::load_numbers(StoredState& state) {
   state.last_job = RANKD_TRY(database_.number("SELECT max(id) FROM jobs"));
   state.last_allocation = RANKD_TRY(database_.number("SELECT max(id) FROM allocations"));
   return database_.run("SELECT name, mark FROM marks", {}, [&](const Row& row) -> Result<> {
-    wire::NumberMark mark;
-    RANKD_TRY(read(row.bytes(1), mark));
-    state.last_job = std::max(state.last_job, mark.job());
-    state.last_allocation = std::max(state.last_allocation, mark.allocation());
-    if (row.bytes(0) == kBackupMark) state.backup = mark;
-    if (row.bytes(0) == kClusterMark) state.cluster = mark.cluster();
+    wire::NumberMark ids;
+    RANKD_TRY(read(row.bytes(1), ids));
+    state.last_job = std::max(state.last_job, ids.job());
+    state.last_allocation = std::max(state.last_allocation, ids.allocation());
+    if (row.bytes(0) == kBackupRow) state.backup = ids;
+    if (row.bytes(0) == kClusterRow) state.cluster = ids.cluster();
     return {};
   });
 }
@@ -186,7 +186,8 @@ Result<std::vector<v1::ClusterEvent>> SqlStore::list_cluster_events(uint64_t off
 
 Result<> SqlStore::commit(std::span<const Changes* const> changes) {
   return database_.transact([&]() -> Result<> {
-    if (std::ranges::all_of(changes, &Changes::empty)) return write_mark(database_, kProbeMark, {});
+    if (std::ranges::all_of(changes, &Changes::empty))
+      return write_issued_ids(database_, kProbeRow, {});
     for (const Changes* some : changes) {
       RANKD_TRY(write_cluster(*some));
       RANKD_TRY(write_jobs(*some));
@@ -210,13 +211,13 @@ Result<> SqlStore::write_cluster(const Changes& changes) {
   for (const std::string& name : changes.revoked_certificates)
     RANKD_TRY(database_.run("INSERT INTO revoked VALUES ($1) ON CONFLICT DO NOTHING", {name}));
   if (!changes.cluster.empty()) {
-    wire::NumberMark mark;
-    mark.set_cluster(changes.cluster);
-    RANKD_TRY(write_mark(database_, kClusterMark, mark));
+    wire::NumberMark ids;
+    ids.set_cluster(changes.cluster);
+    RANKD_TRY(write_issued_ids(database_, kClusterRow, ids));
   }
   if (!changes.number_floor) return {};
-  RANKD_TRY(database_.run("DELETE FROM marks WHERE name = $1", {kBackupMark}));
-  return write_mark(database_, kFloorMark, *changes.number_floor);
+  RANKD_TRY(database_.run("DELETE FROM marks WHERE name = $1", {kBackupRow}));
+  return write_issued_ids(database_, kFloorRow, *changes.number_floor);
 }
 
 Result<> SqlStore::write_jobs(const Changes& changes) {
@@ -352,9 +353,9 @@ Result<std::vector<std::string>> load_revoked_certificates(Database& database) {
 }
 
 Result<> mark_as_backup(Database& copy, int64_t made_ns) {
-  wire::NumberMark mark;
-  mark.set_time_ns(made_ns);
-  return write_mark(copy, kBackupMark, mark);
+  wire::NumberMark ids;
+  ids.set_time_ns(made_ns);
+  return write_issued_ids(copy, kBackupRow, ids);
 }
 
 }  // namespace rankd

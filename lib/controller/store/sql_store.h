@@ -16,8 +16,8 @@ std::unique_ptr<Store> make_store(std::unique_ptr<Database> database);
 // As in StoredState, for a standby.
 Result<std::vector<std::string>> load_revoked_certificates(Database& database);
 
-// Notes in a copy that it is a backup, which the cluster will have moved on from. `made_ns` is a
-// time just before it was copied.
+// Records in a copy that it is a backup, so that a controller that starts from the copy knows that
+// the cluster has moved on. `made_ns` is a time just before the copying began.
 Result<> mark_as_backup(Database& copy, int64_t made_ns);
 
 }  // namespace rankd

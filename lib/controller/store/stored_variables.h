@@ -1,6 +1,6 @@
-// Jobs' variables in the store. They are not in the job's events, but encrypted in a row of their
-// own, under a key that only this job has. A database leaves copies of deleted rows in its files,
-// and it is cheap to clear those of a table that has only small keys.
+// Jobs' variables in the store. A job's variables are not in its events, but encrypted in a row of
+// their own, under a key that only this job has. A database leaves copies of deleted rows in its
+// files, and clearing those copies is cheap for a table that has only small keys.
 #pragma once
 
 #include "lib/controller/logic/store.h"
@@ -10,7 +10,7 @@ namespace rankd {
 
 // Stores the variables of a job's first event, and takes them out of the event.
 Result<> store_variables(Database& database, v1::JobEvent& submitted);
-// Puts them back, or sets `lacks_variables`.
+// Puts the variables back into the job's first event, or sets `lacks_variables`.
 Result<> load_variables(Database& database, StoredJob& job);
 Result<> delete_variables(Database& database, JobId job);
 

@@ -9,18 +9,20 @@
 
 namespace rankd {
 
-// Clears the database's files of what is left of ended jobs' variables. It works between commits,
-// on the Committer's thread. It must last until the process exits.
+// Clears the database's files of what is left of ended jobs' variables. The work runs between
+// commits, on the Committer's thread. This object must last until the process exits.
 class VariableEraser {
  public:
   using OnErased = std::function<void(const Result<uint64_t>& jobs)>;
 
   VariableEraser(Loop& loop, Committer& committer);
 
-  // Call it once jobs' ends are committed. Their keys then leave the files within seconds.
+  // Call this once jobs' ends are committed. The keys to those jobs' variables then leave the files
+  // within seconds.
   void note_ends();
   // Erases the variables that an earlier release has stored for ended jobs. `on_erased` is called
-  // within a few seconds. It gets kBusy if the work still goes on, and the caller then asks again.
+  // within a few seconds. If the work is still going on, `on_erased` gets kBusy, and the caller
+  // asks again.
   void erase_old(OnErased on_erased);
 
  private:
@@ -38,7 +40,7 @@ class VariableEraser {
   // Set while old variables are being erased.
   std::optional<EventPlace> place_;
   int waits_for_readers_ = 0;
-  // The jobs that have been erased and that no caller has been told of, and the last of them.
+  // How many erased jobs no caller has been told of yet, and the last such job.
   uint64_t erased_ = 0;
   JobId last_erased_;
   std::vector<OnErased> callers_;

@@ -1,5 +1,5 @@
-// What the controller tells a node about host-wide claims. Both orders travel as a wire::Claim, in
-// which a release is one without CPUs, GPUs or a preview. Only this file knows that.
+// The controller's orders to a node about host-wide claims. Both orders travel as a wire::Claim,
+// where a release is a Claim without CPUs, GPUs or a preview. Only this file knows that encoding.
 #pragma once
 
 #include <cstdint>
@@ -11,17 +11,18 @@
 
 namespace rankd {
 
-// The node is to claim these for a job, in place of what an earlier attempt claimed, and to answer.
+// The node must claim these resources for a job, in place of any earlier attempt's claims, and
+// answer.
 struct ClaimRequest {
   JobId job;
   uint64_t attempt = 0;
   // Empty only with a preview.
   Resources resources;
-  // For a node that prepares jobs: what it needs to know of the launch that is to follow.
+  // For a node that prepares jobs: what the node needs to know of the coming launch.
   std::optional<wire::Launch> preview;
 };
 
-// The node is to release what it has claimed for a job that will not be launched. It has no answer.
+// The node must release its claims for a job that will not be launched. This order has no answer.
 struct ClaimRelease {
   JobId job;
 };
@@ -32,7 +33,7 @@ wire::Claim to_wire(const ClaimRequest& request);
 wire::Claim to_wire(ClaimRelease release);
 Result<ClaimOrder> read_claim_order(const wire::Claim& message);
 
-// What a node's share of a plan holds.
+// The CPUs and GPUs that one node's part of a plan holds.
 inline Result<Resources> read_held_resources(const v1::NodePlan& share) {
   return within("the plan", Resources::parse(share.held_cpus(), share.held_gpus()));
 }

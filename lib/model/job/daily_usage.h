@@ -6,7 +6,7 @@
 
 namespace rankd {
 
-// Adds one user's later usage to their sums, which also take its day and its name for the user.
+// Adds later usage to a user's sums. The sums also take the day and the user's name from `more`.
 inline void add_usage(const v1::DailyUsage& more, v1::DailyUsage& sums) {
   sums.set_day_ns(more.day_ns());
   sums.set_uid(more.uid());

@@ -31,8 +31,8 @@ bool stops_job(v1::Outcome outcome, int code, const v1::Ending& ending);
 // The outcomes that the other ranks survive under keep_going.
 bool is_death(v1::Outcome outcome);
 
-// Whether the rank exited without connecting to PMIx or PMI. If any other rank has connected, that
-// one would wait for it for ever.
+// Whether the rank exited without connecting to PMIx or PMI. Any rank that has connected would wait
+// for such a rank for ever.
 bool never_connected(const v1::RankEnd& end);
 
 // Whether an abort is of the kind that Open MPI 5 makes by itself, when a peer's connection closes.
@@ -41,13 +41,13 @@ bool is_abort_for_lost_peer(int code, std::string_view message);
 // The exit code that a rank's end stands for.
 int code_of_rank(const v1::RankEnd& end, v1::Outcome outcome);
 
-// What the policy makes of the code `chosen` so far, and the code of the next rank.
+// Combines the exit code `chosen` so far with the next rank's code, as the policy says.
 int combine_codes(v1::ExitPolicy policy, int chosen, int code);
 
 int code_of_timeout(v1::FailureCodes codes);
 
-// Works out the job's exit code, its cause and its histogram. Every rank of the job must have
-// ended, unless it was never planned.
+// Works out the job's exit code, its cause and its histogram. Every rank must have ended, unless
+// the job was never planned.
 v1::JobResult aggregate(const JobRecord& job);
 
 }  // namespace rankd

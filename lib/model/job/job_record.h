@@ -12,11 +12,11 @@
 
 namespace rankd {
 
-// A node reports no more of v1::Starvation for one job.
+// A node reports at most this many v1::Starvation findings for one job.
 inline constexpr uint32_t kMostStarvations = 8;
 
-// What a job's events add up to. The controller, rankrun and rankctl each fold the same events
-// into one of these, so they cannot disagree.
+// What a job's events add up to. The controller, rankrun and rankctl each fold the same events into
+// a JobRecord, so they cannot disagree.
 class JobRecord {
  public:
   // Where a rank is in the plan.
@@ -34,7 +34,7 @@ class JobRecord {
     std::string output_loss;
     bool is_lost = false;
     bool unknown_end = false;
-    // The serial of its last v1::Starvation.
+    // The serial of the node's last v1::Starvation.
     uint32_t starvations = 0;
     // The ranks in each v1::Phase, as last reported. Empty before the first report.
     std::vector<RankSet> phases;
@@ -84,19 +84,20 @@ class JobRecord {
   v1::RankStatus status(Rank rank) const;
   // Whether some rank has ended in a way that stops the others.
   bool has_failed() const;
-  // Whether a restored store lacks the end of some of its ranks, or of a job that they spawned.
+  // Whether a restored store lacks the end of some ranks of this job, or of a job that it spawned.
   bool has_unknown_end() const;
 
-  // The jobs that its ranks spawned, as far as they have ended.
+  // The ended jobs that this job's ranks have spawned.
   const std::vector<JobRecord>& spawned() const { return spawned_; }
   // The job to which the rank `cause` belongs: this one, or one that it spawned.
   const JobRecord& job_of(const v1::RankStatus& cause) const;
 
-  // The jobs that failed before its launcher ran this one in their place. Only that knows of them.
+  // The failed jobs in whose place rankrun ran this job. Only rankrun's own record has these.
   const std::vector<JobRecord>& earlier_attempts() const { return earlier_attempts_; }
   void follow(JobRecord failed);
 
-  // The first order to stop decides the reason, and the last one says how hard.
+  // The first order to stop decides the job's stop reason. The last order decides the signal and
+  // the grace period.
   const std::optional<v1::JobEvent>& first_stop() const { return first_stop_; }
   const v1::JobEvent::Stopping& last_stop() const { return last_stop_; }
   // Where the ranks were when a time limit was reached, if the job has recorded that.
@@ -143,7 +144,7 @@ class JobRecord {
   std::optional<v1::JobResult> result_;
 };
 
-// The ranks in each v1::Phase, if the report has them all.
+// The ranks in each v1::Phase. Fails unless the report has a readable list for every phase.
 Result<std::vector<RankSet>> read_phases(const v1::JobEvent::NodeProgress& progress);
 
 }  // namespace rankd

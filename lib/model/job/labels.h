@@ -23,7 +23,7 @@ inline Result<> check_labels(const Labels& labels) {
   return {};
 }
 
-// Takes KEY=VALUE.
+// Adds a label that is written as KEY=VALUE.
 inline Result<> add_label(std::string_view text, Labels& labels) {
   const size_t sign = text.find('=');
   if (sign == std::string_view::npos) return fail("\"{}\" is not KEY=VALUE", text);

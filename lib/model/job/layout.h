@@ -16,7 +16,7 @@ wire::Layout make_layout(const v1::Plan& plan);
 // For each rank, the index of its node.
 std::vector<uint32_t> nodes_of_ranks(const wire::Layout& layout);
 
-// The layout as PMI_process_mapping has it, such as "(vector,(0,2,4))". It is empty if it would be
+// The layout as PMI_process_mapping has it, such as "(vector,(0,2,4))". Empty if the text would be
 // too long for MPICH, which then compares host names instead.
 std::string process_mapping(const wire::Layout& layout);
 
@@ -26,7 +26,8 @@ uint32_t app_of_rank(const google::protobuf::RepeatedField<uint32_t>& app_sizes,
 // All the CPUs on which a plan lets one node's ranks run.
 Result<CpuSet> read_bound_cpus(const v1::Plan& plan, const v1::NodePlan& share);
 
-// What a plan takes up on one node: what it holds there, or else what its ranks share with others.
+// What a plan takes up on one node: the CPUs and GPUs that it holds or, if it holds none, those
+// that its ranks run on.
 Resources footprint_of(const v1::Plan& plan, const v1::NodePlan& share);
 
 }  // namespace rankd

@@ -1,5 +1,5 @@
-// Records in a job's result whose output is cut short. A job that has lost any never has the exit
-// code 0.
+// Records in a job's result which ranks' output is cut short. A job that has lost output never has
+// the exit code 0.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,8 @@ namespace rankd {
 void add_output_loss(const JobRecord& job, const RankSet& ranks, std::string_view reason,
                      v1::JobResult& result);
 
-// Adds the ranks of each node for which there is a reason, with one entry for each reason.
+// Adds the ranks of each node for which `reason_of` gives a reason. Nodes with the same reason
+// share an entry.
 void add_output_losses(const JobRecord& job,
                        const std::function<std::string_view(uint32_t node)>& reason_of,
                        v1::JobResult& result);

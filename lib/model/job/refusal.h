@@ -1,4 +1,4 @@
-// The reply that carries an Error to a client. error_of() is the way back.
+// Converts between an Error and the reply that carries it to a client.
 #pragma once
 
 #include "lib/base/core/result.h"

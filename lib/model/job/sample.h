@@ -1,4 +1,5 @@
-// Samples of a running job, as they are merged on their way from the nodes to whoever asked.
+// Samples of a running job's stacks or usage, as they are merged on their way from the nodes to the
+// client.
 #pragma once
 
 #include <map>
@@ -10,8 +11,9 @@
 
 namespace rankd {
 
-// Counted from the order to sample stacks: when a node sends what it has, when it waits no longer
-// for the nodes below it, and when the controller answers without the missing ones.
+// The first three limits count from the order to sample stacks. They say when a node sends what it
+// has, when a node stops waiting for its children in the tree, and when the controller answers
+// without the missing nodes.
 inline constexpr int64_t kNodeStacksLimit = 8 * kSecond;
 inline constexpr int64_t kSubtreeStacksLimit = 9 * kSecond;
 inline constexpr int64_t kStacksLimit = 10 * kSecond;
@@ -21,13 +23,13 @@ inline constexpr int64_t kUsageLimit = 3 * kSecond;
 // changes nothing.
 class SampleSum {
  public:
-  // Leaves out whatever has a malformed list, which only the job's own user can have sent.
+  // Leaves out entries with a malformed id list, which only the job's own user can have sent.
   void add(const wire::Sample& sample);
   void add(v1::Stack stack, const RankSet& ranks);
   void add_unsampled(const std::string& reason, const RankSet& ranks);
 
   const NodeSet& nodes() const { return nodes_; }
-  // Those of which it has a stack, a figure or a reason.
+  // The ranks for which the sum has a stack, a usage figure, or a reason why there is none.
   RankSet ranks() const;
   size_t bytes() const { return bytes_; }
   // Stacks are in order of their lowest ranks.

@@ -15,9 +15,9 @@ inline bool is_suspending_signal(uint32_t signal) {
   return signal == SIGTSTP || signal == SIGSTOP || signal == SIGTTIN || signal == SIGTTOU;
 }
 
-// The signals that a shepherd still owes to its ranks. The controller numbers a job's signals, and
-// names them all again whenever the node connects. The shepherd outlives both daemons, so it is the
-// one that can tell which of them are new.
+// The signals that a shepherd has yet to deliver to its ranks. The controller numbers a job's
+// signals, and lists them again whenever the node connects. The shepherd outlives both daemons, so
+// only the shepherd can tell which signals are new.
 class SignalInbox {
  public:
   // Keeps the order's new signals. Returns false for an order that is about something else.
@@ -27,7 +27,8 @@ class SignalInbox {
       last_serial_ = sent.serial();
       keep(sent);
     }
-    // A signal without a number is never repeated, and has no known age.
+    // A controller of release 0.1.0 does not number signals. It never repeats one, and their age is
+    // unknown.
     if (order.has_signal() && order.signals().empty()) {
       wire::SentSignal sent;
       sent.set_signal(order.signal());

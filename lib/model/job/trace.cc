@@ -34,9 +34,9 @@ std::string describe_order(const wire::JobOrder& message) {
     case wire::Order::kRelayed:
       return "a request passed on from another node";
     case wire::Order::kDeaths:
-      return "news that these ranks have died: " + order.deaths();
+      return "notice that these ranks have died: " + order.deaths();
     case wire::Order::kLostNodes:
-      return "news that these nodes are lost: " + order.lost_nodes();
+      return "notice that these nodes are lost: " + order.lost_nodes();
     case wire::Order::kSample:
       return order.sample().has_stacks() ? "order to sample stacks" : "order to sample usage";
     case wire::Order::kExec:

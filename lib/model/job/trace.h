@@ -14,7 +14,7 @@ namespace rankd {
 // no job. `node` is the node that the message goes to or comes from.
 std::optional<std::string> trace_line(std::string_view node, const wire::ToNode& message);
 std::optional<std::string> trace_line(std::string_view node, const wire::FromNode& message);
-// Gives nothing for a node's progress, which that node's own message has told.
+// Gives nothing for a progress event, since the node's own message has already been logged.
 std::optional<std::string> trace_line(const v1::JobEvent& event);
 
 }  // namespace rankd

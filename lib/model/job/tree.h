@@ -1,8 +1,9 @@
 // The tree over a job's nodes that wire-up data travels on. Node 0 is the root, and each node has
 // up to kFanOut children.
 //
-// A node that is lost is left out: its children go to its nearest ancestor that is left. Those that
-// have none go to the lowest node that is left, which is then the root. No other edge changes.
+// A lost node is left out of the tree, and its children move to its nearest remaining ancestor.
+// Children with no such ancestor move to the lowest remaining node, which becomes the root. No
+// other edge changes.
 #pragma once
 
 #include <cstdint>

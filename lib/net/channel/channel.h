@@ -1,10 +1,10 @@
-// An ordered, flow-controlled message stream between two ends of a job, over a path that keeps
-// order but may lose packets, as it does whenever a rankd restarts. The ends hold all the state, so
-// the daemons between them hold none. It does no I/O.
+// An ordered, flow-controlled message stream between two ends of a job. The path keeps order but
+// may lose packets, as happens whenever a rankd restarts. The two ends hold all the state, so the
+// daemons between them hold none. A Channel does no I/O.
 //
-// A sender keeps each message until it is received. While anything is outstanding and no answer
-// comes, it sends small probes, never the data: a probe that arrives ahead of its position proves
-// a loss, and only then is anything sent again.
+// A sender keeps each message until the peer has received it. While data is outstanding and no
+// acknowledgement comes, the sender sends small probes, never the data. A probe that arrives ahead
+// of the receiver's position proves a loss, and only then is data sent again.
 #pragma once
 
 #include <cstdint>
@@ -38,8 +38,9 @@ class Channel {
   bool settled() const { return delivered() && has_room(); }
   void tick();
 
-  // Takes a segment from the peer, and returns whether its payload is the next message. Pass each
-  // message's size to consume() once it takes no more room.
+  // Takes a segment from the peer, and returns whether its payload is the next message. Once the
+  // caller has disposed of a message, it passes the message's size to consume(), which opens the
+  // peer's window again.
   bool receive(const wire::Segment& segment, std::string_view payload);
   void consume(size_t bytes);
 

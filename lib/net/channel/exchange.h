@@ -1,12 +1,13 @@
-// One node's part in a job's wire-up: fences, and fetches of one rank's data, over channels to its
-// neighbours in the job's tree. PMIx and PMI both use it. It does no I/O.
+// One node's part in a job's wire-up: fences, and fetches of one rank's data, over channels to the
+// node's neighbours in the job's tree. PMIx and PMI both use this class, which does no I/O.
 //
 // A fence's data is concatenated on the way up to the root and sent whole on the way down, so a
-// node sends it at most once to each neighbour.
+// node sends the data at most once to each neighbour.
 //
-// A lost node takes with it whatever it was passing on. So when a loss changes the tree, every node
-// sends its open fetches and its part of each open fence again. It does the same for the last fence
-// that it finished in each group, in which other members may still be waiting.
+// The data that a lost node was passing on is lost with it. So when a loss changes the tree, every
+// node sends its open fetches and its part of each open fence again. Each node also resends its
+// part of the last fence that it finished in each group, since other members may still be waiting
+// in that fence.
 #pragma once
 
 #include <cstdint>
@@ -26,9 +27,9 @@
 
 namespace rankd {
 
-// A fetch's status is 0 or the error of the server that has the data. These are rankd's own, for a
-// rank that is not there, one that is gone, an answer too large to carry, and a key that came too
-// late. They have the numbers of PMIx's errors.
+// A fetch's status is 0, or the error of the PMIx server that has the data. rankd itself gives the
+// four below: for a rank that does not exist, a rank that is gone, an answer too large to carry,
+// and a key that came too late. Their numbers are those of the matching PMIx errors.
 inline constexpr int kFetchNotFound = -46;
 inline constexpr int kFetchUnreachable = -25;
 inline constexpr int kFetchTooLarge = -29;
@@ -49,12 +50,13 @@ class Exchange {
   Exchange(uint32_t node, uint32_t node_count, Callbacks callbacks)
       : node_(node), node_count_(node_count), callbacks_(std::move(callbacks)) {}
 
-  // `group` names the members, alike on each of `nodes`. A group's fences match up in order.
+  // `group` names the fence's members, and must be the same on each of `nodes`. The nodes' fences
+  // of one group are matched in order.
   void fence(const std::string& group, const NodeSet& nodes, std::string_view data, FenceDone done);
   void fetch(uint32_t node, Rank rank, FetchDone done, wire::AwaitedKey awaited = {});
 
   void receive(const PacketView& packet);
-  // `lost` is every node lost so far. Older news, which names fewer, is ignored.
+  // `lost` is every node lost so far. An older announcement, which names fewer nodes, is ignored.
   void lose_nodes(const NodeSet& lost);
   // Call tick() every Channel::kTickMs until settled() is true.
   bool settled() const;
@@ -72,10 +74,11 @@ class Exchange {
     std::set<uint32_t> children;
     size_t missing = 0;
     std::string data;
-    // Set if local ranks wait for it.
+    // Set if local ranks wait for this fence.
     std::optional<std::string> group;
   };
-  // This node's part in the fences of one group. It enters each once the one before has finished.
+  // This node's part in the fences of one group. The node enters each fence once the one before has
+  // finished.
   struct Group {
     struct Part {
       std::string data;

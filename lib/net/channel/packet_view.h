@@ -10,8 +10,9 @@
 
 namespace rankd {
 
-// A wire::Packet as it passes through a process. Like a string_view it does not own its payload,
-// which stays where it was read, and is valid only during the call that the view is passed to.
+// A wire::Packet as it passes through a process. Like a string_view, a PacketView does not own its
+// payload. The payload stays where it was read, and is valid only during the call that the view is
+// passed to.
 class PacketView {
  public:
   // `segment` must have no payload of its own. The first rankd on the way fills in the sender.

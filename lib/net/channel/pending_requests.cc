@@ -35,7 +35,7 @@ void PendingRequests::ask(wire::RankRequest request, OnAnswer on_answer) {
     callbacks_.send(request);
     return;
   }
-  request.set_repeatable(may_repeat_);
+  request.set_repeatable(true);
   for (; !answered_.empty() && request.answered_size() < kMostAnsweredPerRequest;
        answered_.pop_back()) {
     request.add_answered(answered_.back());
@@ -47,14 +47,14 @@ void PendingRequests::ask(wire::RankRequest request, OnAnswer on_answer) {
 void PendingRequests::handle_answer(wire::Answer answer) {
   const auto open = open_.extract(answer.serial());
   if (!open) return;
-  if (may_repeat_) answered_.push_back(answer.serial());
+  answered_.push_back(answer.serial());
   open.mapped().on_answer(std::move(answer));
 }
 
 void PendingRequests::link_lost(int64_t now_ns) {
   if (open_.empty()) return;
   if (now_ns > std::exchange(outage_over_ns_, now_ns + kCalm)) outage_start_ns_ = now_ns;
-  if (may_repeat_ && now_ns - outage_start_ns_ < kOutageLimit) {
+  if (now_ns - outage_start_ns_ < kOutageLimit) {
     due_ns_ = std::min(due_ns_, now_ns + kRepeatGap);
   } else {
     give_up();

@@ -1,9 +1,9 @@
-// What a shepherd has asked of the controller and has no answer to yet. It does no I/O.
+// A shepherd's requests to the controller that have no answer yet. This class does no I/O.
 //
-// A request or its answer is lost whenever a daemon restarts or a link breaks. Where the controller
-// carries out a repeated request only once, the open ones are sent again until it is back. Every
-// request ends in one answer, which is a refusal if the request is too large or the controller
-// stays away.
+// A request or its answer is lost whenever a daemon restarts or a link breaks. The controller
+// carries out a repeated request only once, so open requests are sent again until the controller is
+// back. Every request ends in one answer, which is a refusal if the request is too large or the
+// controller stays away.
 #pragma once
 
 #include <cstddef>
@@ -22,20 +22,20 @@ inline constexpr size_t kLongestShepherdFrame = 8 << 20;
 
 class PendingRequests {
  public:
-  // The rest of a frame is for the fields that are added here.
+  // The rest of a frame is left for the fields that this class adds.
   static constexpr size_t kLongestRequest = kLongestShepherdFrame - (4 << 10);
   static constexpr int64_t kOutageLimit = 30 * kSecond;
 
   using OnAnswer = std::function<void(wire::Answer)>;
   struct Callbacks {
-    // If the request cannot reach the controller, link_lost() must follow, but not from inside.
+    // If the request cannot reach the controller, the host must call link_lost(), but not from
+    // inside this callback.
     std::function<void(const wire::RankRequest&)> send;
-    // Requests are about to be refused that the controller may have carried out.
+    // Called before open requests are refused. The controller may have carried them out.
     std::function<void()> on_giving_up;
   };
 
-  PendingRequests(bool may_repeat, Callbacks callbacks)
-      : may_repeat_(may_repeat), callbacks_(std::move(callbacks)) {}
+  explicit PendingRequests(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
 
   // `on_answer` is null for a request that has no answer.
   void ask(wire::RankRequest request, OnAnswer on_answer);
@@ -56,11 +56,11 @@ class PendingRequests {
 
   void give_up();
 
-  bool may_repeat_;
   Callbacks callbacks_;
   uint64_t last_serial_ = 0;
   std::map<uint64_t, Open> open_;
-  // The controller keeps these answers until it is told that they have come.
+  // The serials of the answers that have arrived. The controller keeps an answer until the next
+  // request acknowledges it.
   std::vector<uint64_t> answered_;
   int64_t due_ns_ = kNever;
   int64_t outage_start_ns_ = 0;

@@ -1,9 +1,9 @@
-// One node's part in merging stacks up the job's tree. It does no I/O.
+// One node's part in merging sampled stacks up the job's tree. This class does no I/O.
 //
-// A node waits for its own sample and for those of its children, and sends their sum to its parent.
-// The top of the tree sends it to the controller, and so does any node whose parent takes no part,
-// is silent, or would get it too late. So a silent node hides no other. Nothing is sent twice,
-// since a link that cannot be made must not get the job stopped.
+// A node waits for its own sample and for its children's, and sends the sum to its parent. The root
+// sends its sum to the controller. So does any node whose parent takes no part, is silent, or would
+// get the sum too late, which keeps a silent node from hiding others. A sum is sent to the parent
+// only once, because repeated attempts on a blocked link would get the job stopped.
 #pragma once
 
 #include <cstdint>
@@ -29,7 +29,7 @@ class SampleTree {
 
   SampleTree(uint32_t node, Host host) : node_(node), host_(std::move(host)) {}
 
-  // `nodes` are all that have had the order.
+  // `nodes` are all the nodes that were ordered to take this sample.
   void open(uint64_t ticket, const NodeSet& nodes);
   void add_own(uint64_t ticket, const wire::Sample& sample);
   // Returns false for a packet that is not about a sample.
@@ -42,7 +42,7 @@ class SampleTree {
   struct Round {
     // Unset while only a child's sample has come, ahead of the order.
     std::optional<NodeSet> members;
-    // This node and its children, as far as their samples are in the sum.
+    // The nodes, among this node and its children, whose samples are in the sum.
     NodeSet heard;
     SampleSum sum;
     bool is_sent = false;

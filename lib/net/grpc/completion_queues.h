@@ -1,4 +1,4 @@
-// gRPC's completion queues, and the threads that pass what completes in them to the loop.
+// gRPC's completion queues, and the threads that pass completed operations to the loop.
 #pragma once
 
 #include <grpcpp/completion_queue.h>
@@ -19,14 +19,15 @@ using Completion = std::move_only_function<void(bool ok)>;
 // Every operation on these queues takes its tag from here.
 void* completion_tag(Completion completion);
 
-// Its threads never end, so it must last as long as the process.
+// This object's threads never end, so it must last as long as the process.
 class CompletionQueues {
  public:
   CompletionQueues(Loop& loop, std::shared_ptr<grpc::ServerCompletionQueue> first)
       : loop_(loop), queue_(std::move(first)) {}
 
   grpc::ServerCompletionQueue* first() const { return queue_.get(); }
-  // A queue for one more call's operations. The call takes up room while it holds the pointer.
+  // Gives a queue for one more call's operations. The call counts towards that queue's load while
+  // it holds the pointer.
   std::shared_ptr<grpc::CompletionQueue> with_room(size_t open_calls);
   // Does nothing the second time.
   void start_polling();
@@ -36,7 +37,7 @@ class CompletionQueues {
   void forward_completions(grpc::CompletionQueue& queue, std::chrono::milliseconds nap);
 
   Loop& loop_;
-  // The thread of this one polls for every connection.
+  // The thread of this queue polls for every connection.
   std::shared_ptr<grpc::ServerCompletionQueue> queue_;
   std::vector<std::shared_ptr<grpc::CompletionQueue>> further_queues_;
   bool polling_ = false;

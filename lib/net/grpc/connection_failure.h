@@ -7,11 +7,12 @@
 
 namespace rankd {
 
-// A few words in place of gRPC's account, or else that account.
+// A few plain words for gRPC's error message. An unknown message is returned as it is.
 std::string plain_cause(const std::string& grpc_message);
 
 // gRPC does not say why it refused a server, so this connects once more to read the server's
-// certificate. Gives what is wrong if that has expired. It blocks for up to 2 s, and on DNS.
+// certificate. Gives a message if that certificate has expired. Blocks for up to 2 s, and also on
+// DNS.
 std::optional<std::string> find_expired_server(const std::string& address,
                                                std::string_view authorities);
 

@@ -24,7 +24,7 @@ class HealthService {
   struct Call {
     std::unique_ptr<RpcStream> stream;
     bool watches = false;
-    // The service that the caller has asked about. It is unset until the request has come.
+    // The service that the caller has asked about. Unset until the request has come.
     std::optional<std::string> service;
   };
 

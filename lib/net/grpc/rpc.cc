@@ -133,7 +133,7 @@ struct Call : std::enable_shared_from_this<Call> {
       return;
     }
     incoming.Clear();
-    // A client's first message may overtake the news that its call has started.
+    // A client's first message may overtake the notice that its call has started.
     if (check_peer) std::exchange(check_peer, nullptr)();
     if (!silenced)
       callbacks.on_message({reinterpret_cast<const char*>(whole.begin()), whole.size()});

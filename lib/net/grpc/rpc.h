@@ -23,19 +23,19 @@ struct RpcPeer {
   // Nothing if the certificate has no rankd:// name.
   std::optional<CertificateRole> role;
   std::string name;
-  // Its IP address, in brackets for IPv6.
+  // The caller's IP address, in brackets for IPv6.
   std::string host;
 };
 
-// It must last until the process exits, which must skip destructors (std::quick_exit): a daemon has
-// nothing to gain from shutting gRPC down, and its peers already survive its crash.
+// An Rpc must last until the process exits, and the exit must skip destructors (std::quick_exit). A
+// daemon gains nothing from shutting gRPC down, and its peers already survive its crash.
 class Rpc : public Dialer {
  public:
   using OnCall =
       std::function<void(const std::string& method, const RpcPeer&, std::unique_ptr<RpcStream>)>;
 
-  // For bulk data gRPC measures each link to size its window, which triples the packets of a quiet
-  // one. Calls to the controller count as control.
+  // For bulk data, gRPC measures each link to size its window, which triples the packets of a quiet
+  // link. Calls to the controller count as control traffic.
   enum class Traffic { kBulk, kControl };
 
   static Result<std::unique_ptr<Rpc>> create(Loop& loop, const TlsFiles& tls);
@@ -49,10 +49,10 @@ class Rpc : public Dialer {
   virtual std::unique_ptr<RpcStream> call_controller(const std::string& address,
                                                      const std::string& method) = 0;
 
-  // Sets the certificate for new connections in either direction. Those that exist go on, even once
-  // their certificate has expired.
+  // Sets the certificate for new connections in either direction. Existing connections go on, even
+  // once their certificate has expired.
   virtual Result<> set_identity(TlsIdentity identity) = 0;
-  // Sets the files that messages about the certificate name.
+  // Sets the paths that error messages about the certificate mention.
   virtual void set_files(TlsFiles files) = 0;
   // Ends every call whose other end has one of these certificate_id()s, now and from now on. A call
   // that ends for this gets its `on_close`.

@@ -37,7 +37,7 @@ class CoreCredentials : public Base {
 
 void RenewableServerCredentials::set_identity(TlsIdentity identity) {
   const std::scoped_lock lock(mutex_);
-  news_ = std::move(identity);
+  unfetched_ = std::move(identity);
 }
 
 std::shared_ptr<grpc::ServerCredentials> RenewableServerCredentials::for_server() {
@@ -51,10 +51,11 @@ grpc_ssl_certificate_config_reload_status RenewableServerCredentials::fetch(
     void* self, grpc_ssl_server_certificate_config** config) {
   auto& credentials = *static_cast<RenewableServerCredentials*>(self);
   const std::scoped_lock lock(credentials.mutex_);
-  const std::optional<TlsIdentity> news = std::exchange(credentials.news_, std::nullopt);
-  if (!news) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
-  const grpc_ssl_pem_key_cert_pair pair{news->holder.key.c_str(), news->holder.certificate.c_str()};
-  *config = grpc_ssl_server_certificate_config_create(news->authorities.c_str(), &pair, 1);
+  const std::optional<TlsIdentity> fresh = std::exchange(credentials.unfetched_, std::nullopt);
+  if (!fresh) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+  const grpc_ssl_pem_key_cert_pair pair{fresh->holder.key.c_str(),
+                                        fresh->holder.certificate.c_str()};
+  *config = grpc_ssl_server_certificate_config_create(fresh->authorities.c_str(), &pair, 1);
   return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
 }
 

@@ -11,9 +11,9 @@
 
 namespace rankd {
 
-// A server's side of mutual TLS, with an identity that can be replaced while it listens. gRPC's C++
-// API offers that only for files that it reads by itself, and takes them even if they do not match.
-// It must outlive the server.
+// A server's side of mutual TLS, with an identity that can be replaced while the server listens.
+// gRPC's C++ API offers that only for files that gRPC reads by itself, and accepts a key and a
+// certificate that do not match. This object must outlive the server.
 class RenewableServerCredentials {
  public:
   // Any thread may call this. The identity applies from the next handshake, and leaves connections
@@ -29,7 +29,7 @@ class RenewableServerCredentials {
 
   std::mutex mutex_;
   // A new identity, kept until gRPC has fetched it.
-  std::optional<TlsIdentity> news_;
+  std::optional<TlsIdentity> unfetched_;
 };
 
 }  // namespace rankd

@@ -6,6 +6,7 @@
 #include "lib/base/core/version.h"
 #include "lib/model/job/exit_status.h"
 #include "lib/model/job/job_record.h"
+#include "lib/model/job/peer_versions.h"
 #include "lib/model/job/pings.h"
 #include "lib/model/job/repeated_fields.h"
 
@@ -17,7 +18,7 @@ constexpr int64_t kProbeGap = 100 * kMillisecond;
 // What a shepherd gets beyond the grace period, to kill its ranks and say so.
 constexpr int64_t kShepherdGrace = 3 * kSecond;
 
-// Each report costs the controller a commit, which the next must wait for. So a job's first news
+// Each report costs the controller a commit, which the next must wait for. So a job's first report
 // waits at least this long for more, and so does a node's last exit for the shepherd's.
 constexpr int64_t kGatherTime = 15 * kMillisecond;
 
@@ -31,10 +32,10 @@ bool is_fit_to_store(google::protobuf::Message& entry) {
   return entry.ByteSizeLong() < 4 * kLongestText;
 }
 
-void merge_report(const wire::Report& news, wire::Report& report) {
-  if (!news.progress().phases().empty()) report.mutable_progress()->clear_phases();
-  if (news.progress().has_starvation()) report.mutable_progress()->clear_starvation();
-  report.MergeFrom(news);
+void merge_report(const wire::Report& update, wire::Report& report) {
+  if (!update.progress().phases().empty()) report.mutable_progress()->clear_phases();
+  if (update.progress().has_starvation()) report.mutable_progress()->clear_starvation();
+  report.MergeFrom(update);
 }
 
 }  // namespace
@@ -61,6 +62,14 @@ Result<> NodeAgent::claim_unless_granted(const wire::Launch& launch) {
 Result<> NodeAgent::adopt(const wire::Launch& launch) {
   add_job(launch);
   return claim_unless_granted(launch);
+}
+
+void NodeAgent::refuse_shepherd_if_too_old(const wire::Launch& launch) {
+  const Result<> supported = check_shepherd_version(launch);
+  if (supported) return;
+  wire::Report report;
+  report.set_failure(supported.error().message);
+  handle_report(JobId(launch.job()), std::move(report));
 }
 
 void NodeAgent::link_opened() {
@@ -147,6 +156,8 @@ void NodeAgent::handle_ping(const wire::Ping& ping) {
   wire::Hello& hello = *message.mutable_hello();
   hello.set_version(kProtocolVersion);
   *hello.mutable_node() = description_;
+  hello.mutable_node()->set_revision(kProtocolRevision);
+  hello.set_takes_batches(true);
   hello.set_checking(is_checking_);
   for (const auto& [id, job] : jobs_) {
     wire::Hello::Job& entry = *hello.add_jobs();
@@ -254,10 +265,10 @@ void NodeAgent::change_gpus(wire::GpusChanged change) {
   send(std::move(message));
 }
 
-wire::Report NodeAgent::filter_news(Job& job, wire::Report told) {
-  wire::Report news;
+wire::Report NodeAgent::keep_new_and_plausible(Job& job, wire::Report told) {
+  wire::Report update;
   if (job.history.failure().empty()) {
-    news.set_failure(to_valid_utf8(told.failure().substr(0, kLongestText)));
+    update.set_failure(to_valid_utf8(told.failure().substr(0, kLongestText)));
   }
   v1::JobEvent::NodeProgress& theirs = *told.mutable_progress();
   v1::JobEvent::NodeProgress progress;
@@ -282,7 +293,6 @@ wire::Report NodeAgent::filter_news(Job& job, wire::Report told) {
   if (!told.output_loss().empty())
     job.output_loss = to_valid_utf8(told.output_loss().substr(0, kLongestText));
   job.dropped_output |= told.output_dropped();
-  job.ended_in_order |= told.cleaned();
   const auto is_short = [](const std::string& ranks) { return ranks.size() < 4 * kLongestText; };
   if (theirs.phases_size() == v1::Phase_ARRAYSIZE &&
       std::ranges::all_of(theirs.phases(), is_short)) {
@@ -293,14 +303,14 @@ wire::Report NodeAgent::filter_news(Job& job, wire::Report told) {
       progress.mutable_phases()->Swap(theirs.mutable_phases());
     }
   }
-  if (progress.ByteSizeLong() > 0) *news.mutable_progress() = std::move(progress);
-  return news;
+  if (progress.ByteSizeLong() > 0) *update.mutable_progress() = std::move(progress);
+  return update;
 }
 
 void NodeAgent::handle_report(JobId id, wire::Report report) {
   const auto found = jobs_.find(id);
   if (found == jobs_.end() || found->second.history.progress().done()) return;
-  publish(id, found->second, filter_news(found->second, std::move(report)));
+  publish(id, found->second, keep_new_and_plausible(found->second, std::move(report)));
 }
 
 void NodeAgent::handle_rank_request(JobId id, wire::RankRequest request) {
@@ -336,34 +346,34 @@ void NodeAgent::job_gone(JobId id, std::string loss) {
   Job& job = found->second;
   machine_.release_claims(id);
   job.kill_ns = kNever;
-  wire::Report news;
-  news.mutable_progress()->set_done(true);
-  news.set_loss(job.killed ? "its shepherd hung and was killed" : std::move(loss));
-  // A shepherd of the first release says nothing of its output, but delivers it before it ends.
+  wire::Report update;
+  update.mutable_progress()->set_done(true);
+  update.set_loss(job.killed ? "its shepherd hung and was killed" : std::move(loss));
   if (job.dropped_output) {
-    news.mutable_progress()->set_output_loss("the rest was dropped when the job was stopped");
+    update.mutable_progress()->set_output_loss("the rest was dropped when the job was stopped");
   } else if (!job.output_loss.empty()) {
-    news.mutable_progress()->set_output_loss(job.output_loss);
-  } else if (!job.history.progress().has_output_end() && !job.ended_in_order) {
-    news.mutable_progress()->set_output_loss(news.loss());
+    update.mutable_progress()->set_output_loss(job.output_loss);
+  } else if (!job.history.progress().has_output_end()) {
+    update.mutable_progress()->set_output_loss(update.loss());
   }
-  publish(id, job, news);
+  publish(id, job, update);
 }
 
-void NodeAgent::publish(JobId id, Job& job, const wire::Report& news) {
-  if (news.ByteSizeLong() == 0) return;
-  merge_report(news, job.history);
-  merge_report(news, job.unsent);
+void NodeAgent::publish(JobId id, Job& job, const wire::Report& update) {
+  if (update.ByteSizeLong() == 0) return;
+  merge_report(update, job.history);
+  merge_report(update, job.unsent);
   job.reports.want();
   const bool is_first_failure =
-      !job.has_failed && std::ranges::any_of(news.progress().ended(), [&](const v1::RankEnd& end) {
+      !job.has_failed &&
+      std::ranges::any_of(update.progress().ended(), [&](const v1::RankEnd& end) {
         return stops_job(end.outcome(), end.code(), job.ending);
       });
   job.has_failed |= is_first_failure;
-  bool is_urgent = is_first_failure || !news.failure().empty() || news.progress().done();
+  bool is_urgent = is_first_failure || !update.failure().empty() || update.progress().done();
   // After a fence, a rank on another node may ask the controller about the processes here.
-  is_urgent |= job.node_count > 1 && news.progress().wireup_began();
-  if (job.unended.empty() && news.progress().ended_size() > 0) {
+  is_urgent |= job.node_count > 1 && update.progress().wireup_began();
+  if (job.unended.empty() && update.progress().ended_size() > 0) {
     job.reports.wait_until(machine_.now_ns() + kGatherTime);
     // This shepherd stays until the controller has heard of every rank's end.
     is_urgent |= job.node_count > 1 && job.history.progress().wireup_began();

@@ -1,12 +1,12 @@
-// A node's side of the control protocol. It does no I/O: rankd and a standalone rankrun give it a
-// real Machine, and the simulations a simulated one.
+// A node's side of the control protocol. The agent does no I/O: a real node gives it a real
+// Machine, and the simulations give it a simulated one.
 //
-// It keeps each job's reports until the controller says that they are stored, and sends them all
-// again on each new link. It does not trust a shepherd, whose user can forge its words: only the
-// Machine can say that a job's processes are gone.
+// The agent keeps each job's reports until the controller says that they are stored, and sends them
+// all again on each new link. The agent does not trust a shepherd, whose user can forge its
+// messages: only the Machine can say that a job's processes are gone.
 //
-// A shepherd may report each rank by itself, so a node gathers its news into few reports, the
-// fewer the wider the job. What the job's fate hangs on is never held back.
+// A shepherd may report each rank by itself, so the agent gathers updates into few reports, and
+// into fewer for a wider job. An update that can decide the job's outcome is never held back.
 #pragma once
 
 #include <cstdint>
@@ -36,9 +36,10 @@ class Machine {
   // Drops the link to the controller and makes another.
   virtual void reset_link() = 0;
 
-  // These two are only for a node whose description has `prepares_jobs`. The first does all that
-  // can fail before a rank starts, and is answered by NodeAgent::job_prepared(). start_job() or the
-  // second follows it, and after the second there is no answer.
+  // These two are only for a node whose description has `prepares_jobs`. prepare_job() does every
+  // step that can fail before a rank starts, and the host answers with NodeAgent::job_prepared().
+  // Either start_job() or undo_preparation() follows. After undo_preparation(), the host must not
+  // answer.
   virtual void prepare_job(const wire::Launch& /*preview*/) {}
   virtual void undo_preparation(JobId /*job*/) {}
 
@@ -61,27 +62,33 @@ class NodeAgent {
 
   // Takes over a job that an earlier run of the daemon started. Call it before link_opened().
   Result<> adopt(const wire::Launch& launch);
+  // For an adopted job whose shepherd still runs. Fails the job if the shepherd is of a release
+  // that this one does not work with.
+  void refuse_shepherd_if_too_old(const wire::Launch& launch);
 
   void link_opened();
   void link_closed();
-  // Takes a message from the controller. Those for clients and for spools are the host's to handle.
+  // Handles a message from the controller. The host itself handles messages for clients and for
+  // spools.
   void receive(wire::ToNode message);
   bool registered() const { return link_ == Link::kRegistered; }
 
-  // Between these two, the controller is told that the node's first health check has not ended.
-  // Call the first before link_opened().
+  // Between these two calls, the controller is told that the node's first health check has not
+  // ended. Call begin_check() before link_opened().
   void begin_check() { is_checking_ = true; }
   void end_check();
 
   void job_prepared(JobId id, const Result<>& result);
   void handle_report(JobId id, wire::Report report);
   void handle_rank_request(JobId id, wire::RankRequest request);
-  // Optional, for a job that has no process but still holds its cores, so nothing is left to kill.
+  // The job has no process left but still holds its cores, as during its epilog. This optional call
+  // keeps the agent from killing the shepherd.
   void job_emptied(JobId id);
-  // No process of the job is left. `loss` says why, in case some rank or some output has not been
-  // accounted for. It is empty if no rank was started.
+  // No process of the job is left. `loss` is the reason to give for any rank or output that has not
+  // been accounted for. `loss` is empty if no rank was started.
   void job_gone(JobId id, std::string loss);
-  // Tells the controller what others have claimed, and keeps doing so until that is nothing.
+  // Tells the controller what other launchers have claimed on this host, and keeps checking until
+  // they have released everything.
   void report_foreign_claims();
   // Tells the controller that the node's GPUs have changed. Without a link, the next Hello does.
   void change_gpus(wire::GpusChanged change);
@@ -110,7 +117,6 @@ class NodeAgent {
     // What the shepherd has said of its output, beside `output_end` in the history.
     bool dropped_output = false;
     std::string output_loss;
-    bool ended_in_order = false;
     // When a shepherd that has not obeyed an order to stop is killed.
     int64_t kill_ns = kNever;
     bool killed = false;
@@ -131,8 +137,8 @@ class NodeAgent {
   void handle_claim_order(const wire::Claim& order);
   void answer_claim(JobId id, uint64_t attempt, bool granted, const std::string& failure = "");
   void release_unlaunched(JobId job);
-  wire::Report filter_news(Job& job, wire::Report told);
-  void publish(JobId id, Job& job, const wire::Report& news);
+  wire::Report keep_new_and_plausible(Job& job, wire::Report told);
+  void publish(JobId id, Job& job, const wire::Report& update);
   void send_report(JobId id, Job& job);
   void fail_rank_requests(JobId id);
   void send(wire::FromNode message);

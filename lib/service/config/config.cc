@@ -66,8 +66,6 @@ struct LimitTables {
 struct Setting {
   std::string_view key;
   std::variant<Flag, Count, Seconds, Text, Path, LimitNames, Addresses, Limit, LimitTables> slot;
-  // The first release would refuse the key, so it is written only where it is not the default.
-  bool is_new = false;
 };
 using Settings = std::vector<Setting>;
 
@@ -121,13 +119,12 @@ Settings settings_of(ControllerConfig& config) {
        {"history_days", Count{&config.history_days, kMostDays}},
        {"history_jobs", Count{&config.history_jobs, INT64_MAX}},
        {"metrics_listen", Text{&config.metrics_listen, is_listen_address, kAddressWanted, true}},
-       {"history_events", Count{&config.history_events, INT64_MAX}, true},
-       {"database", Text{&config.database, is_plain_text, "a connection string in quotes", true},
-        true},
-       {"takeover_seconds", Seconds{&config.takeover_ms}, true},
-       {"allocations_only", Flag{&config.allocations_only}, true},
-       {"accounting_file", Path{&config.accounting_file, true}, true},
-       {kLimitsTable, LimitTables{&config.limits}, true}},
+       {"history_events", Count{&config.history_events, INT64_MAX}},
+       {"database", Text{&config.database, is_plain_text, "a connection string in quotes", true}},
+       {"takeover_seconds", Seconds{&config.takeover_ms}},
+       {"allocations_only", Flag{&config.allocations_only}},
+       {"accounting_file", Path{&config.accounting_file, true}},
+       {kLimitsTable, LimitTables{&config.limits}}},
       config);
 }
 
@@ -152,25 +149,23 @@ Settings settings_of(NodeConfig& config) {
        {"simulated", Flag{&config.simulated}},
        {"topology", Path{&config.topology, true}},
        {"cgroup", Path{&config.cgroup, true}},
-       {"memory_bytes", Limit{&config.memory_bytes, 1, kMostBytes}, true},
-       {"memory_per_core_bytes", Limit{&config.memory_per_core_bytes, 0, kMostBytes}, true},
-       {"processes_per_core", Limit{&config.processes_per_core, 1}, true},
+       {"memory_bytes", Limit{&config.memory_bytes, 1, kMostBytes}},
+       {"memory_per_core_bytes", Limit{&config.memory_per_core_bytes, 0, kMostBytes}},
+       {"processes_per_core", Limit{&config.processes_per_core, 1}},
        {"spool_limit_bytes", Count{&config.spool_limit_bytes, INT64_MAX}},
-       {"spool_user_limit_bytes", Limit{&config.spool_user_limit_bytes, 1, kMostBytes}, true},
-       {"spool_total_limit_bytes", Limit{&config.spool_total_limit_bytes, 1, kMostBytes}, true},
+       {"spool_user_limit_bytes", Limit{&config.spool_user_limit_bytes, 1, kMostBytes}},
+       {"spool_total_limit_bytes", Limit{&config.spool_total_limit_bytes, 1, kMostBytes}},
        {"spool_days", Count{&config.spool_days, kMostDays}},
        {"propagate_limits", LimitNames{&config.propagate_limits}},
-       {"prolog", Path{&config.prolog.path, true}, true},
-       {"prolog_timeout_seconds", Seconds{&config.prolog.timeout_ms}, true},
-       {"epilog", Path{&config.epilog.path, true}, true},
-       {"epilog_timeout_seconds", Seconds{&config.epilog.timeout_ms}, true},
-       {"health_check", Path{&config.health_check.path, true}, true},
-       {"health_check_timeout_seconds", Seconds{&config.health_check.timeout_ms}, true},
-       {"health_check_interval_seconds", Seconds{&config.health_check_interval_ms}, true},
-       {"pam_service",
-        Text{&config.pam_service, is_valid_name,
-             R"(the name of a file in /etc/pam.d, such as "rankd")", true},
-        true}},
+       {"prolog", Path{&config.prolog.path, true}},
+       {"prolog_timeout_seconds", Seconds{&config.prolog.timeout_ms}},
+       {"epilog", Path{&config.epilog.path, true}},
+       {"epilog_timeout_seconds", Seconds{&config.epilog.timeout_ms}},
+       {"health_check", Path{&config.health_check.path, true}},
+       {"health_check_timeout_seconds", Seconds{&config.health_check.timeout_ms}},
+       {"health_check_interval_seconds", Seconds{&config.health_check_interval_ms}},
+       {"pam_service", Text{&config.pam_service, is_valid_name,
+                            R"(the name of a file in /etc/pam.d, such as "rankd")", true}}},
       config);
 }
 
@@ -379,7 +374,7 @@ std::string write_settings(Config config) {
   std::string text;
   for (size_t at = 0; const Setting& setting : settings_of(config)) {
     const std::string line = write_line(setting);
-    if (line != write_line(usual[at++]) || !setting.is_new) text += line;
+    if (line != write_line(usual[at++])) text += line;
   }
   return text;
 }

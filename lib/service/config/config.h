@@ -30,7 +30,7 @@ struct LimitsConfig {
   std::map<std::string, Limits> groups;
 };
 
-// A program of the site's. An empty path is none.
+// A site's prolog, epilog or health check. An empty path means that there is none.
 struct HookConfig {
   std::string path;
   int64_t timeout_ms = 60'000;
@@ -101,8 +101,8 @@ struct NodeConfig {
   // The most output that is kept for one detached job, and for how long after its end.
   int64_t spool_limit_bytes = int64_t{1} << 30;
   int64_t spool_days = 7;
-  // The most output that is kept for one user's jobs, and for all jobs. Unset, each is a share of
-  // the room that is left on the disk.
+  // The most output that is kept for one user's jobs, and for all jobs. Unset, each limit is a
+  // fraction of the room that is left on the disk.
   std::optional<int64_t> spool_user_limit_bytes;
   std::optional<int64_t> spool_total_limit_bytes;
   // The resource limits that ranks take from their submitter. The others are the daemon's own.
@@ -131,12 +131,12 @@ struct ConfigChanges {
   std::vector<std::string_view> need_restart;
 };
 
-// Gives `running` the values of `fresh` for the keys that can change without a restart. It writes
-// to no other member, so other threads may go on reading those.
+// Copies from `fresh` to `running` the keys that can change without a restart. No other member is
+// written, so other threads may go on reading the other members.
 ConfigChanges adopt_changes(ControllerConfig& running, ControllerConfig fresh);
 ConfigChanges adopt_changes(NodeConfig& running, NodeConfig fresh);
 
-// The text of a file that loads as `config`.
+// The text of a file that loads as `config`. Keys that have their default are left out.
 std::string to_toml(const ControllerConfig& config);
 std::string to_toml(const NodeConfig& config);
 

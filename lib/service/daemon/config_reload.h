@@ -7,15 +7,15 @@
 
 namespace rankd {
 
-// Reads a daemon's configuration file again on each SIGHUP, including one that came while the
-// daemon was starting. The keys that can change are stored in the running configuration, and the
-// others are logged. A file that `--check-config` would refuse changes nothing. Only the main
-// thread may make one, and it must last until the process exits.
+// Reads a daemon's configuration file again on each SIGHUP, including a SIGHUP that came while the
+// daemon was starting. The keys that can change are stored in the running configuration, and
+// changes to other keys are logged. A file that `--check-config` would refuse changes nothing. Only
+// the main thread may make a ConfigReload, which must last until the process exits.
 template <typename Config>
 class ConfigReload {
  public:
-  // Called with the file's settings on a thread that may block. The task that it gives is run on
-  // the loop once the running configuration has them, and passes them on to the daemon's parts.
+  // Called with the file's settings, on a thread that may block. The returned task runs on the loop
+  // once the running configuration has the new settings, and passes them on to the daemon's parts.
   using Prepare = std::function<Result<Task>(const Config&)>;
 
   ConfigReload(Loop& loop, Config& running, ConfigCheck<Config> check, Prepare prepare);

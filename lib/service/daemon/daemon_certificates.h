@@ -10,15 +10,15 @@
 
 namespace rankd {
 
-// Looks after a running daemon's certificate: warns in the log as its end comes near, and gives
-// renewed files to the Rpc. Files that would not work are logged and left until they do. Only its
-// loop may call it, and it must last until the process exits.
+// Looks after a running daemon's certificate: warns in the log as its expiry comes near, and gives
+// renewed files to the Rpc. Files that would not work are logged, and ignored until they are
+// mended. Only the loop's thread may call this object, which must last until the process exits.
 class CertificateWatch {
  public:
   CertificateWatch(Loop& loop, Rpc& rpc, TlsFiles files, std::function<void()> on_renewed = [] {});
   CertificateWatch(const CertificateWatch&) = delete;
 
-  // Looks at these files, which may be others than before, now and from now on.
+  // Reads these files now, and watches them from now on in place of the earlier ones.
   void read_now(const TlsFiles& files);
 
  private:
@@ -31,7 +31,7 @@ class CertificateWatch {
   Rpc& rpc_;
   TlsFiles files_;
   std::function<void()> on_renewed_;
-  // What the last reading found, if that is not what is in use.
+  // The identity that the last reading found, if it differs from the one in use.
   std::optional<TlsIdentity> candidate_;
   std::string last_complaint_;
   int64_t next_warning_ns_ = 0;

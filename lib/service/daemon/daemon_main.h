@@ -1,4 +1,4 @@
-// What the two daemons' lives have in common.
+// The main loop and the state folder of rankd and rankctld.
 #pragma once
 
 #include <sys/types.h>
@@ -13,7 +13,7 @@
 namespace rankd {
 
 // Calls `start`, runs the loop until SIGTERM or SIGINT, calls `stop`, and exits. Jobs go on: to
-// them and to the other daemons, stopping is no different from a crash.
+// jobs and to the other daemons, a stop looks the same as a crash.
 [[noreturn]] void run_daemon(const std::function<Result<>(Loop&)>& start,
                              const std::function<void()>& stop = nullptr);
 

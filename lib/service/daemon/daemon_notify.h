@@ -1,5 +1,6 @@
-// What a daemon tells whoever started it: systemd or `rankctl up`. This is the protocol of
-// sd_notify(3), written out because `rankctl up` needs it where there is no libsystemd too.
+// What a daemon tells the program that started it, which is systemd or `rankctl up`. This is the
+// protocol of sd_notify(3), written out because `rankctl up` also needs it on hosts without
+// libsystemd.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +16,7 @@ void notify_status(std::string_view status);
 void notify_stopping();
 void notify_watchdog();
 
-// How often the daemon's loop must call notify_watchdog(), if anyone is watching.
+// How often the daemon's loop must call notify_watchdog(). Gives nothing if there is no watchdog.
 std::optional<int64_t> watchdog_interval_ms();
 
 }  // namespace rankd

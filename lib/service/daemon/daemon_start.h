@@ -10,7 +10,7 @@ namespace rankd {
 // The exit code for a bad command line or configuration, which no restart will mend (EX_CONFIG).
 inline constexpr int kExitBadConfig = 78;
 
-// The settings to run with, or the code to exit with now, the reason having been printed.
+// The settings to run with, or the code to exit with now. The reason for an exit has been printed.
 template <typename Config>
 using DaemonStart = std::expected<Config, int>;
 
@@ -20,19 +20,20 @@ struct StoreCopy {
   std::string export_file;
 };
 
-// What a daemon can check of its settings and this library cannot. `thorough` is --check-config.
+// A daemon's own checks of its settings, which this library cannot make. `thorough` is set for
+// --check-config.
 template <typename Config>
 using ConfigCheck = Result<> (*)(const Config&, bool thorough);
 
-// Each reads the command line and the configuration file, and sets up spdlog's default logger.
-// SIGHUP is held from then on, until a ConfigReload takes it.
+// Both read the command line and the configuration file, and set up spdlog's default logger. SIGHUP
+// is blocked from then on, until a ConfigReload handles it.
 DaemonStart<ControllerConfig> start_controller_daemon(int argc, const char* const* argv,
                                                       ConfigCheck<ControllerConfig> check,
                                                       StoreCopy& copy);
 DaemonStart<NodeConfig> start_node_daemon(int argc, const char* const* argv,
                                           ConfigCheck<NodeConfig> check);
 
-// Each loads the file of a daemon that runs, with the checks of --check-config.
+// Both load a running daemon's configuration file again, with the checks of --check-config.
 Result<ControllerConfig> load_again(const std::string& path, ConfigCheck<ControllerConfig> check);
 Result<NodeConfig> load_again(const std::string& path, ConfigCheck<NodeConfig> check);
 

@@ -1,6 +1,5 @@
 #include "lib/session/run/preload_job.h"
 
-#include "lib/model/job/preparation.h"
 #include "lib/model/placement/planner.h"
 
 namespace rankd {
@@ -9,14 +8,14 @@ namespace {
 v1::JobSpec spec_of_preload_job(const v1::JobSpec& sweep) {
   v1::JobSpec spec;
   spec.set_name("preload");
-  spec.mutable_preload();
+  spec.mutable_preload()->set_holds_only(true);
   spec.mutable_ending()->set_keep_going(true);
-  v1::App& app = *spec.add_apps();
-  for (const std::string_view word : kCarrierCommand) app.add_argv(std::string(word));
+  // Listings show this in place of a program.
+  spec.add_apps()->add_argv("(files)");
   v1::Placement& placement = *spec.mutable_placement();
   placement.set_if_busy(v1::IF_BUSY_SHARE);
   *placement.mutable_excluded_hosts() = sweep.placement().excluded_hosts();
-  // It counts against a limit on cores with all that it may run on.
+  // On a system cluster, the shepherd that receives the files is confined to the rank's CPUs.
   placement.mutable_layout()->set_cpus_per_rank(1);
   placement.mutable_layout()->mutable_mapping()->set_ranks_per_node(1);
   for (const std::string& host : named_hosts(sweep)) placement.add_hosts()->set_name(host);

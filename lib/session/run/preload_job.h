@@ -7,8 +7,8 @@
 
 namespace rankd {
 
-// Carries a sweep's preloaded files to its hosts once. They come with a job of their own, which has
-// a sleeping rank on each host, holds no core, and lasts until the sweep is over.
+// Sends a sweep's preloaded files to its hosts once. The files come with a job of their own, which
+// starts no process, takes up no core, and lasts until the sweep is over.
 class PreloadJob {
  public:
   struct Callbacks {

@@ -1,4 +1,4 @@
-#include "daemon/controller/cluster_marks.h"
+#include "daemon/controller/issued_ids_keeper.h"
 
 #include <algorithm>
 
@@ -8,8 +8,8 @@
 
 namespace rankd {
 
-ClusterMarks::ClusterMarks(const std::string& state_folder, const StoredState& state,
-                           const TlsIdentity& identity)
+IssuedIdsKeeper::IssuedIdsKeeper(const std::string& state_folder, const StoredState& state,
+                                 const TlsIdentity& identity)
     : file_(state_folder) {
   // A certificate's id is ISSUER:SERIAL.
   const std::string id = certificate_id(identity.holder.certificate).value_or("");
@@ -19,22 +19,22 @@ ClusterMarks::ClusterMarks(const std::string& state_folder, const StoredState& s
   committed_.set_allocation(state.last_allocation);
 }
 
-// A mark of an earlier release names no cluster.
-bool ClusterMarks::may_be_ours(const wire::NumberMark& mark) const {
-  return mark.cluster().empty() || mark.cluster() == cluster() ||
-         mark.cluster().starts_with(authority_);
+// The ids that an earlier release stored name no cluster.
+bool IssuedIdsKeeper::may_be_ours(const wire::NumberMark& ids) const {
+  return ids.cluster().empty() || ids.cluster() == cluster() ||
+         ids.cluster().starts_with(authority_);
 }
 
-wire::NumberMark ClusterMarks::remembered() const {
-  return may_be_ours(file_.mark()) ? file_.mark() : wire::NumberMark();
+wire::NumberMark IssuedIdsKeeper::remembered() const {
+  return may_be_ours(file_.highest()) ? file_.highest() : wire::NumberMark();
 }
 
-bool ClusterMarks::believes(const wire::NumberMark& of_node) const {
+bool IssuedIdsKeeper::believes(const wire::NumberMark& of_node) const {
   const bool is_unused = committed_.job() == 0 && committed_.allocation() == 0;
   return of_node.cluster() == cluster() || (is_unused && may_be_ours(of_node));
 }
 
-bool ClusterMarks::raise(const Changes& committed) {
+bool IssuedIdsKeeper::raise(const Changes& committed) {
   const auto raise_to = [this](uint64_t job, uint64_t allocation) {
     committed_.set_job(std::max(committed_.job(), job));
     committed_.set_allocation(std::max(committed_.allocation(), allocation));

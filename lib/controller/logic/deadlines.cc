@@ -1,0 +1,41 @@
+#include "lib/controller/logic/deadlines.h"
+
+#include <algorithm>
+
+namespace rankd {
+
+void Deadlines::set(Deadline deadline, int64_t time_ns) {
+  time_ns = std::max(time_ns, now_ns_);
+  if (time_of(deadline) == time_ns) return;
+  cancel(deadline);
+  if (time_ns == kNever) return;
+  times_.emplace(deadline, time_ns);
+  by_time_.emplace(time_ns, deadline);
+}
+
+void Deadlines::cancel(Deadline deadline) {
+  if (const auto entry = times_.extract(deadline)) by_time_.erase({entry.mapped(), deadline});
+}
+
+int64_t Deadlines::time_of(Deadline deadline) const {
+  const auto found = times_.find(deadline);
+  return found == times_.end() ? kNever : found->second;
+}
+
+std::vector<Deadline> Deadlines::of_kind(Deadline::Kind kind) const {
+  std::vector<Deadline> found;
+  for (auto entry = times_.lower_bound({kind}); entry != times_.end() && entry->first.kind == kind;
+       ++entry) {
+    found.push_back(entry->first);
+  }
+  return found;
+}
+
+std::optional<Deadline> Deadlines::pop_due() {
+  if (next_ns() > now_ns_) return std::nullopt;
+  const Deadline due = by_time_.begin()->second;
+  cancel(due);
+  return due;
+}
+
+}  // namespace rankd

@@ -1,0 +1,55 @@
+// What is held on one node, and the views of that for the planner and for listings. Only the Ledger
+// changes a node's real holdings. Other parts read them, or ask these questions of a changed copy.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "lib/controller/logic/node_table.h"
+#include "lib/controller/logic/tenancy.h"
+#include "lib/model/placement/planner.h"
+
+namespace rankd {
+
+// An allocation's part of one node.
+struct Reservation : Resources {
+  // Empty allows memory on any NUMA node.
+  NumaSet mems;
+  // 0 stands for the memory that goes with the CPUs.
+  uint64_t memory_bytes = 0;
+};
+
+struct NodeHoldings {
+  // Every job that may have a process on the node, even a job that holds nothing.
+  std::map<JobId, Tenancy> jobs;
+  std::map<uint64_t, Reservation> allocations;
+  // What launchers outside this cluster have claimed on the host.
+  std::vector<Holding> foreign_claims;
+  // Jobs that the controller has written off and the node still has. Nothing new is placed on the
+  // node until they are gone.
+  std::set<JobId> leftovers;
+};
+
+// The job to which a node is offered.
+struct Applicant {
+  // Set where the cluster has several users. The job may then share cores only with this user's.
+  std::optional<uint32_t> uid;
+  // The jobs that it runs inside. What they hold is on offer, even on a drained node.
+  std::set<JobId> enclosing_jobs;
+  uint64_t allocation = 0;
+};
+
+uint64_t reserved_memory_bytes(const Node& node, const Reservation& reservation);
+// The memory of one allocation's jobs. Allocation 0 stands for the jobs outside any allocation.
+MemoryUse memory_of_jobs(const Node& node, const NodeHoldings& holdings, uint64_t allocation);
+// The memory of all allocations, and of the jobs outside them.
+uint64_t held_memory_bytes(const Node& node, const NodeHoldings& holdings);
+
+// The node as the planner sees it, with everything that stands in the applicant's way.
+NodeOffer make_offer(const Node& node, const NodeHoldings& holdings, const Applicant& applicant);
+v1::Node describe_node(const Node& node, const NodeHoldings& holdings);
+
+}  // namespace rankd
