@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "lib/net/certs/known_revocations.h"
-#include "lib/service/daemon/mark_file.h"
+#include "lib/service/daemon/issued_ids_file.h"
 
 namespace rankd {
 
@@ -14,7 +14,7 @@ class NodeMemory {
  public:
   explicit NodeMemory(std::string state_folder);
 
-  MarkFile& numbers() { return numbers_; }
+  IssuedIdsFile& numbers() { return numbers_; }
 
   // Why the node must be drained, until the controller has stored that. The first fault is kept.
   const std::string& fault() const { return fault_; }
@@ -29,7 +29,7 @@ class NodeMemory {
 
  private:
   std::string folder_;
-  MarkFile numbers_;
+  IssuedIdsFile numbers_;
   std::string fault_;
   KnownRevocations revoked_;
 };

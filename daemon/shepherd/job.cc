@@ -48,7 +48,7 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
       wireup_(map_, wireup_host()),
       wireup_timer_(parts_.loop, [this] { wireup_.tick(); }),
       ranks_(parts_.loop, map_, wireup_.phases(), parts_.cgroup,
-             {.on_news = [this] { advance_soon(); },
+             {.on_progress = [this] { advance_soon(); },
               .on_start =
                   [this](pid_t pid) {
                     if (inspector_.watches_crashes()) inspector_.watch(pid);
@@ -206,7 +206,7 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
 
   for (; next < map_.local_size(); ++next) {
     const Rank rank = map_.rank(next);
-    const uint32_t port = needs_ports ? RANKD_TRY(ports_.take()) : 0;
+    const uint32_t port = needs_ports ? RANKD_TRY(ports_.reserve()) : 0;
     RankCommand command = RANKD_TRY(commands.command_for(setup.context(next, port)));
     RANKD_TRY(output_.sink().open(map_.output_rank(rank), command.output_directory));
     rank_ports_.push_back(port);
@@ -298,7 +298,7 @@ void ShepherdJob::handle_packet(const PacketView& packet) {
   // No rank could take input yet. The launcher sends it again.
   if (is_preparing_) return;
   if (launcher_.receive(packet.segment(), packet.payload())) {
-    input_.take(std::string(packet.payload()));
+    input_.handle_message(std::string(packet.payload()));
   }
   output_.resume();
   if (swept_) advance_soon();
@@ -319,7 +319,7 @@ void ShepherdJob::handle_order(const wire::Order& order) {
 void ShepherdJob::deliver_signals() {
   for (const wire::SentSignal& sent : signals_.drain()) {
     const int signal = static_cast<int>(sent.signal());
-    if (!broadcasts_.take(signal, sent.time_ns())) ranks_.signal(signal);
+    if (!broadcasts_.consume(signal, sent.time_ns())) ranks_.signal(signal);
     wire::Order order;
     order.set_signal(signal);
     wireup_.handle_order(order);
@@ -339,7 +339,7 @@ void ShepherdJob::stop(const wire::Stop& order) {
   }
   if (stop_signal_) return;
   stop_signal_ = static_cast<int>(order.signal());
-  ranks_.stop(broadcasts_.take(*stop_signal_) ? 0 : *stop_signal_);
+  ranks_.stop(broadcasts_.consume(*stop_signal_) ? 0 : *stop_signal_);
   stop_holding_files();
   start({});
 }
@@ -353,7 +353,7 @@ void ShepherdJob::fail_job(const Error& error) {
 
 void ShepherdJob::report_progress() {
   wire::Report report;
-  *report.mutable_progress() = ranks_.handle_rank_changes();
+  *report.mutable_progress() = ranks_.drain_progress();
   inspector_.drop_handled_crashes(*report.mutable_progress());
   report.mutable_progress()->set_wireup_began(std::exchange(wireup_is_unreported_, false));
   if (report.progress().ByteSizeLong() > 0) parts_.link.report(std::move(report));

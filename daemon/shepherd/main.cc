@@ -291,7 +291,7 @@ Result<> run(std::span<char*> words) {
 
   if (arguments.mode == "clean") {
     const Environment environment = Environment::of_this_process();
-    kill_marked_processes(environment.get(kCleanNamespaceVariable).value_or(""), arguments.folder);
+    kill_job_processes(environment.get(kCleanNamespaceVariable).value_or(""), arguments.folder);
     remove_job_files(arguments.folder,
                      std::string(environment.get(kCleanScratchVariable).value_or("")));
     return {};

@@ -32,7 +32,7 @@ Result<> Preparation::agree_on_master() {
   std::string ours;
   if (map.local_rank(Rank(0))) {
     const bool is_one_machine = map.hosts.size() == 1 || map.launch.loopback();
-    const uint32_t port = RANKD_TRY(ports_.take());
+    const uint32_t port = RANKD_TRY(ports_.reserve());
     ours = fmt::format("{} {}", port, is_one_machine ? "127.0.0.1" : host_name());
   }
   const auto take = [this](const Result<WireupEngine::Gathered>& all) {

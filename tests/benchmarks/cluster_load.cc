@@ -107,6 +107,8 @@ class ClusterLoad {
   void take(Member& member, std::string_view bytes) {
     wire::ToNode message;
     if (!decode_message(message, bytes)) return;
+    for (const std::string& part : message.batch()) take(member, part);
+    if (!message.batch().empty()) return;
     if (user_ && message.has_client_reply()) handle_reply(message.client_reply().reply());
     if (message.has_welcome()) {
       member.welcomed = true;

@@ -1,6 +1,8 @@
 """rankctl finds the runs on this host that have no cluster."""
 
 import json
+import os
+import pwd
 import re
 import shutil
 import signal
@@ -36,7 +38,7 @@ def check_commands(launcher: Launcher, gate: Gate, *placement: str) -> None:
                "its connection")
     ctl(launcher, "top", job).expect()
     ctl(launcher, "cancel", job).expect()
-    assert "cancelled by" in run.finish().expect(143).stderr
+    assert f"cancelled by {pwd.getpwuid(os.getuid()).pw_name}" in run.finish().expect(143).stderr
     waiting.finish().expect(143)
     assert listed(launcher) == []
     assert f"you run no job {job}" in ctl(launcher, "show", job).expect(125).stderr

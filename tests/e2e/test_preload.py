@@ -68,6 +68,22 @@ def test_a_sweep_carries_them_once_and_each_task_has_its_own(hosts: HostsCluster
                          for name, text in (("data", f"{task + 1}\n"), ("made", ""))}
 
 
+def test_the_job_that_holds_a_sweeps_files_starts_no_process(hosts: HostsCluster,
+                                                             gate: Gate) -> None:
+    Path("data").write_text("same")
+    sweep = hosts.start("--array", "1-1", *EVERYWHERE, "--preload-files", "data", gate)
+    gate.wait_for(2)
+    holder = next(job["job"] for job in hosts.jobs() if job.get("name") == "preload")
+    pids = [rank["pid"] for rank in hosts.show(holder)["ranks"]]
+    assert len(pids) == 2
+    for pid in pids:
+        assert Path(f"/proc/{pid}/comm").read_text() == "rankd-shepherd\n"
+        assert Path(f"/proc/{pid}/task/{pid}/children").read_text() == ""
+    gate.open()
+    sweep.finish().expect()
+    assert {rank["outcome"] for rank in hosts.show(holder)["ranks"]} == {"stopped"}
+
+
 def test_new_and_changed_files_come_back_beside_the_callers(hosts: HostsCluster) -> None:
     Path("case/out").mkdir(parents=True)
     for name in "case/input", "case/restart":

@@ -35,10 +35,9 @@ class RecordedStream : public RpcStream {
   Writes& writes_;
 };
 
-Writes send_in_a_row(const std::vector<size_t>& sizes, bool takes_batches) {
+Writes send_in_a_row(const std::vector<size_t>& sizes) {
   Writes writes;
   NodeStream stream(std::make_unique<RecordedStream>(writes));
-  if (takes_batches) stream.allow_batches();
   for (const size_t& size : sizes) {
     wire::ToNode message;
     message.set_fault_stored(std::string(size, 'x'));
@@ -48,16 +47,12 @@ Writes send_in_a_row(const std::vector<size_t>& sizes, bool takes_batches) {
 }
 
 TEST(NodeStream, MessagesInARowGoTogether) {
-  EXPECT_EQ(send_in_a_row({1, 2, 3}, true), (Writes{{1, 2, 3}}));
-}
-
-TEST(NodeStream, AnOlderNodeGetsEachAlone) {
-  EXPECT_EQ(send_in_a_row({1, 2, 3}, false), (Writes{{1}, {2}, {3}}));
+  EXPECT_EQ(send_in_a_row({1, 2, 3}), (Writes{{1, 2, 3}}));
 }
 
 TEST(NodeStream, ALongMessageGoesAloneAndInItsTurn) {
-  EXPECT_EQ(send_in_a_row({1, 2, 100'000, 3, 4}, true), (Writes{{1, 2}, {100'000}, {3, 4}}));
-  EXPECT_EQ(send_in_a_row({1, 100'000}, true), (Writes{{1}, {100'000}}));
+  EXPECT_EQ(send_in_a_row({1, 2, 100'000, 3, 4}), (Writes{{1, 2}, {100'000}, {3, 4}}));
+  EXPECT_EQ(send_in_a_row({1, 100'000}), (Writes{{1}, {100'000}}));
 }
 
 }  // namespace

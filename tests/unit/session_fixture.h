@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 
+#include "lib/model/job/peer_versions.h"
 #include "lib/model/job/refusal.h"
 #include "lib/session/attempt/job_attempt.h"
 #include "tests/unit/command_line_fixture.h"
@@ -86,7 +87,10 @@ class ScriptedJob {
   }
 
   void reply(const std::string& text) const { link->on_reply(parsed<wire::Reply>(text)); }
-  void attach() const { reply(fmt::format("attached {{ job: {} name_space: 'test' }}", id_)); }
+  void attach() const {
+    reply(fmt::format("attached {{ job: {} name_space: 'test' revision: {} }}", id_,
+                      kProtocolRevision));
+  }
   void refuse(const Error& error) const { link->on_reply(make_refusal(error)); }
   void lose_daemon() const { link->on_lost({ErrorKind::kUnavailable, "rankd has gone"}); }
 

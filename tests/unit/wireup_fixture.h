@@ -62,7 +62,6 @@ class WiredJob {
     wire::Launch launch;
     launch.set_name_space(name_space);
     launch.set_node(node);
-    launch.set_requests_may_repeat(true);
     wire::Layout& layout = *launch.mutable_layout();
     layout.set_hosts(fmt::format("n[1-{}]", node_count));
     layout.set_size(node_count * kRanksPerNode);

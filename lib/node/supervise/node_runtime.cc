@@ -15,7 +15,6 @@
 #include "lib/model/job/preparation.h"
 #include "lib/model/job/refusal.h"
 #include "lib/model/job/repeated_fields.h"
-#include "lib/model/job/revision.h"
 #include "lib/node/supervise/job_cgroup.h"
 #include "lib/node/supervise/shepherd_contract.h"
 #include "lib/node/supervise/start_faults.h"
@@ -55,7 +54,6 @@ void choose_limits(const std::optional<std::vector<std::string>>& propagated, v1
 wire::NodeDescription with_offer(wire::NodeDescription description, const Resources& offered) {
   description.set_cpus(offered.cpus.to_string());
   description.set_gpus(offered.gpus.to_string());
-  description.set_revision(kProtocolRevision);
   return description;
 }
 
@@ -132,6 +130,7 @@ std::vector<std::string> NodeRuntime::recover() {
     if (const Result<> adopted = agent_.adopt((*shepherd)->job().launch()); !adopted) {
       problems.push_back(adopted.error().message);
     }
+    if ((*shepherd)->is_running()) agent_.refuse_shepherd_if_too_old((*shepherd)->job().launch());
     add(*std::move(shepherd), false);
   }
   remove_other_cgroups(options.cgroup_root, kept);

@@ -5,6 +5,7 @@
 #include "lib/base/core/text.h"
 #include "lib/base/os/process.h"
 #include "lib/model/job/events.h"
+#include "lib/model/job/peer_versions.h"
 #include "lib/model/job/refusal.h"
 #include "lib/report/wording.h"
 
@@ -102,6 +103,10 @@ void AttachedJob::handle_attachment(const wire::Attached& attached) {
   id_ = attached.job();
   name_space_ = attached.name_space();
   retry_timer_->stop();
+  if (const Result<> fit = check_controller_version(attached, request_.submit().spec()); !fit) {
+    give_up(fit.error().message);
+    return;
+  }
   send_signals();
   if (stop_request_) send_stop_request();
 }

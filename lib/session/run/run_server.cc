@@ -5,6 +5,7 @@
 #include "lib/base/core/version.h"
 #include "lib/base/os/unix_socket.h"
 #include "lib/model/job/refusal.h"
+#include "lib/model/job/request_properties.h"
 
 namespace rankd {
 namespace {
@@ -17,12 +18,6 @@ void send_reply(Connection& connection, wire::Reply reply) {
   wire::ToClient message;
   *message.mutable_reply() = std::move(reply);
   connection.send(message);
-}
-
-bool is_about_jobs(const wire::Request& request) {
-  return request.has_list_jobs() || request.has_get_job() || request.has_watch_job() ||
-         request.has_signal_job() || request.has_cancel_job() || request.has_sample_stacks() ||
-         request.has_sample_usage() || request.has_exec() || request.has_list_nodes();
 }
 
 }  // namespace
@@ -54,7 +49,7 @@ void RunServer::admit(Fd socket) {
 void RunServer::pass(Caller& caller, std::string_view frame) {
   wire::FromClient message;
   if (decode_message(message, frame) && message.version() == kProtocolVersion &&
-      is_about_jobs(message.request())) {
+      properties_of(message.request()).scope == RequestProperties::Scope::kAnyRun) {
     caller.link->send(std::move(*message.mutable_request()));
   } else {
     send_reply(*caller.connection,

@@ -28,7 +28,7 @@ class BroadcastSignals {
 
   // Whether the scheduler has already delivered this signal to the ranks, shortly before rankrun
   // forwarded it at `sent_ns` or since. Each delivery is reported only once.
-  bool take(int signal, int64_t sent_ns = kNever) {
+  bool consume(int signal, int64_t sent_ns = kNever) {
     const auto seen = seen_.extract(signal);
     return seen && std::min(sent_ns, monotonic_ns()) - seen.mapped() < kSameEvent;
   }

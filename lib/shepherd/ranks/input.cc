@@ -33,7 +33,7 @@ void InputFeeder::close(uint32_t local) {
   if (readers_.erase(local) > 0) drop_taken();
 }
 
-void InputFeeder::take(std::string message) {
+void InputFeeder::handle_message(std::string message) {
   if (v1::WindowSize size; message.front() == kInputWindow) {
     if (size.ParseFromString(message.substr(1)) && !readers_.empty())
       set_window(readers_.begin()->second.watch->fd().get(), to_window(size));

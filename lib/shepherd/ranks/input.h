@@ -27,7 +27,7 @@ class InputFeeder {
   void close(uint32_t local);
 
   // Queues the next message from rankrun: some input, the end of the input, or a new window size.
-  void take(std::string message);
+  void handle_message(std::string message);
 
  private:
   struct Reader {

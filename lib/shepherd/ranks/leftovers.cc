@@ -45,7 +45,7 @@ bool kill_children(const std::function<bool(pid_t)>& spared) {
   return any;
 }
 
-void kill_marked_processes(std::string_view name_space, std::string_view folder) {
+void kill_job_processes(std::string_view name_space, std::string_view folder) {
   if (name_space.empty()) return;
   const std::string job_variable = fmt::format("PMIX_NAMESPACE={}", name_space);
   // Match the folder too, because the job's other nodes may be on this machine.

@@ -24,7 +24,7 @@ bool kill_children(const std::function<bool(pid_t)>& spared);
 
 // Cleans up after a shepherd that was killed. It kills this user's processes whose environment has
 // the job's namespace and `folder`, and waits for them to end.
-void kill_marked_processes(std::string_view name_space, std::string_view folder);
+void kill_job_processes(std::string_view name_space, std::string_view folder);
 
 // Empties the user's part of the job folder, and removes the scratch folder if it is ours.
 void remove_job_files(const std::string& folder, const std::string& scratch);

@@ -29,7 +29,7 @@ bool is_free(uint32_t port) {
 
 Ports::Ports() : next_(*parse_number<uint32_t>(random_hex(2), 16)) {}
 
-Result<uint32_t> Ports::take() {
+Result<uint32_t> Ports::reserve() {
   for (uint32_t tries = 0; tries < kPortCount; ++tries) {
     const uint32_t port = kFirstPort + next_++ % kPortCount;
     Result<Fd> claim = listen_abstract(fmt::format("rankd/port/{}", port));

@@ -14,7 +14,7 @@ class Ports {
  public:
   Ports();
 
-  Result<uint32_t> take();
+  Result<uint32_t> reserve();
 
  private:
   uint32_t next_;

@@ -70,7 +70,7 @@ void Ranks::finish_starts() {
     start.set_port(port);
     start.set_time_ns(time_ns);
     watch(local, *std::move(child));
-    callbacks_.on_news();
+    callbacks_.on_progress();
   }
 }
 
@@ -121,7 +121,7 @@ void Ranks::skip(uint32_t local, v1::Outcome outcome, const Error& why) {
     end.set_code(why.kind == ErrorKind::kNotFound ? kExitNotFound : kExitCannotExecute);
     end.set_detail(to_valid_utf8(why.message.substr(0, kLongestDetail)));
   }
-  callbacks_.on_news();
+  callbacks_.on_progress();
 }
 
 void Ranks::aborted(uint32_t local, int code, std::string_view message, int64_t time_ns) {
@@ -215,7 +215,7 @@ void Ranks::reap(uint32_t local, int64_t time_ns) {
       end.set_out_of_memory(true);
     }
   }
-  callbacks_.on_news();
+  callbacks_.on_progress();
 }
 
 }  // namespace rankd

@@ -22,7 +22,7 @@ class Ranks {
  public:
   struct Callbacks {
     // Called when a rank has started or ended, so that there is progress to collect.
-    std::function<void()> on_news;
+    std::function<void()> on_progress;
     std::function<void(pid_t)> on_start;
     // Called when a rank's process has ended or could not start. This is the last chance to handle
     // requests that the rank has sent, such as an abort.
@@ -60,7 +60,7 @@ class Ranks {
   // Whether any process is left in the group of a rank, such as a wrapper's child.
   bool any_group_alive() const;
 
-  v1::JobEvent::NodeProgress handle_rank_changes() { return std::exchange(progress_, {}); }
+  v1::JobEvent::NodeProgress drain_progress() { return std::exchange(progress_, {}); }
 
  private:
   struct Process {

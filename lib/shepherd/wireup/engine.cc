@@ -38,8 +38,7 @@ WireupEngine::WireupEngine(const JobMap& map, Host host)
                        wake_by(host_.clock() + kChannelTick);
                      },
                  .on_fetch = std::bind_front(&WireupEngine::serve_fetch, this)}),
-      requests_(map.launch.requests_may_repeat(),
-                {.send = host_.send, .on_giving_up = [this] { give_up_controller(); }}),
+      requests_({.send = host_.send, .on_giving_up = [this] { give_up_controller(); }}),
       served_fetches_({.clock = host_.clock,
                        .wake_by = std::bind_front(&WireupEngine::wake_by, this),
                        .read_data =
