@@ -3,6 +3,7 @@
 #include "client/rankctl/console.h"
 #include "client/rankctl/job_finder.h"
 #include "lib/base/os/clock.h"
+#include "lib/launch/personal/keeper.h"
 #include "lib/launch/starter/signal_relay.h"
 #include "lib/model/formats/shell_words.h"
 #include "lib/model/job/exit_status.h"
@@ -50,6 +51,11 @@ Result<int> run_down(const Arguments& arguments) {
 
 Result<int> run_relay(const Arguments& arguments) {
   RANKD_TRY(arguments.in_step ? relay_signals() : start_relay_step());
+  return 0;
+}
+
+Result<int> run_keeper(const Arguments& /*arguments*/) {
+  keep_tethers();
   return 0;
 }
 

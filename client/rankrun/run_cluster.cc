@@ -31,7 +31,7 @@ Result<RunCluster> open_cluster(Loop& loop, const Invocation& run, const RunMode
     RANKD_TRY(check_logins(run, "a cluster runs a job as its caller"));
     cluster.link = RANKD_TRY(link_to_cluster(loop, *mode.socket));
     verbose.end_stage("connecting");
-  } else if (OwnDaemons::are_needed(run.spec, environment)) {
+  } else if (mode.own == Deployment::Mode::kJobDaemons) {
     // The step that relays Slurm's signals costs no time if it starts along with the daemons' step.
     if (slurm != nullptr) slurm->start_now();
     cluster.daemons = RANKD_TRY(OwnDaemons::start(

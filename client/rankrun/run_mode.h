@@ -7,15 +7,18 @@
 
 #include "lib/base/os/environment.h"
 #include "lib/cli/options/invocation.h"
+#include "lib/model/deployment/deployment.h"
 
 namespace rankd {
 
 struct RunMode {
-  // The cluster's. Without one, the run is standalone or starts its own daemons.
+  // The socket of the standing cluster that is to be used, whether personal or the system's.
   std::optional<std::string> socket;
+  // With no such cluster, the mode of the run's own controller: kStandalone or kJobDaemons.
+  Deployment::Mode own = Deployment::Mode::kStandalone;
   // The cluster's job that rankrun is a rank of, or 0.
   uint64_t parent = 0;
-  // For --verbose.
+  // Why this mode was chosen, for --verbose.
   std::string explanation;
 };
 

@@ -22,19 +22,19 @@ class ControllerChoice {
     std::string address;
     std::unique_ptr<RpcStream> call;
     // Why it does not serve. Empty if it says that it does.
-    std::string excuse = "it has not answered yet";
+    std::string why_not = "it has not answered yet";
     uint64_t epoch = 0;
     Timer retry;
   };
 
   ControllerChoice(Loop& loop, Rpc& rpc, const std::vector<std::string>& addresses,
-                   std::function<void()> on_news);
+                   std::function<void()> on_change);
   ControllerChoice(const ControllerChoice&) = delete;
 
   // The one with the highest epoch, of those that say that they serve. Null if none does.
   const Candidate* serving() const;
   // Each address, with why that one does not serve.
-  std::string excuses() const;
+  std::string reasons() const;
   // Forgets what this one has said, and asks it again on a new connection.
   void doubt(const std::string& address, const std::string& why);
 
@@ -44,7 +44,7 @@ class ControllerChoice {
 
   Loop& loop_;
   Rpc& rpc_;
-  std::function<void()> on_news_;
+  std::function<void()> on_change_;
   std::list<Candidate> candidates_;
   Backoff backoff_{Backoff::Pause(600), Backoff::Pause(600)};
 };

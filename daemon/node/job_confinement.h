@@ -27,14 +27,14 @@ class JobConfinement : public Confinement {
 
   // Empty where jobs get no cgroup.
   const std::string& root() const { return root_; }
-  // Call this before any job.
-  void set_machine(std::shared_ptr<const Topology> topology, const CpuSet& offered);
-  void set_gpus(std::shared_ptr<const Topology> topology) { topology_ = std::move(topology); }
-  // Adds the node's memory, and what it cannot enforce.
-  void describe(wire::NodeDescription& description) const;
   // Counts a job that an earlier run of the daemon has confined.
   void adopt(const wire::Launch& launch);
 
+  void set_machine(std::shared_ptr<const Topology> topology, const CpuSet& offered) override;
+  void set_gpus(std::shared_ptr<const Topology> topology) override {
+    topology_ = std::move(topology);
+  }
+  void describe(wire::NodeDescription& description) const override;
   Result<> confine(const std::string& cgroup, const wire::Launch& launch) override;
   void set_gpu_variables(wire::Launch& launch) const override;
   void release(JobId job) override;

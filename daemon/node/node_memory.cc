@@ -25,9 +25,9 @@ void NodeMemory::forget_fault(const std::string& stored) {
   unlink((folder_ + "/fault").c_str());
 }
 
-void NodeMemory::add_revoked(const wire::Revocations& news) {
-  revoked_.add_certificates({news.certificates().begin(), news.certificates().end()});
-  revoked_.replace_lists(news.lists());
+void NodeMemory::add_revoked(const wire::Revocations& revocations) {
+  revoked_.add_certificates({revocations.certificates().begin(), revocations.certificates().end()});
+  revoked_.replace_lists(revocations.lists());
   std::ignore = revoked_.save();
 }
 

@@ -23,7 +23,7 @@ class NodeMemory {
 
   // The controller tells these on each link, but one of them may be its own.
   std::vector<std::string> revoked() const { return revoked_.certificates(); }
-  void add_revoked(const wire::Revocations& news);
+  void add_revoked(const wire::Revocations& revocations);
   // For its Hello, in case the controller has lost them.
   const std::string& revocation_lists() const { return revoked_.lists(); }
 

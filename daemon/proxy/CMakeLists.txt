@@ -1,4 +1,2 @@
-rankd_program(rankd-proxy
-  SOURCES host_starts.cc invitation.cc lead.cc loss_watch.cc main.cc member.cc proxy_node.cc
-          starter_processes.cc
-  DEPENDS rankd::embedded rankd::routing rankd::starter)
+rankd_program(rankd-proxy SOURCES lead.cc main.cc member.cc proxy_node.cc
+              DEPENDS rankd::embedded rankd::node_host rankd::tree)

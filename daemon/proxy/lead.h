@@ -1,5 +1,6 @@
-// The proxy on rankrun's host. It is the job's controller, that host's node, and the socket on
-// which rankrun is a client. lib/client/job_daemons.h says how rankrun talks to it.
+// The proxy on rankrun's host. The lead holds the job's controller, is that host's node, serves the
+// socket on which rankrun is a client, and starts the other hosts. lib/client/job_daemons.h says how
+// rankrun talks to the lead.
 #pragma once
 
 #include <string>
@@ -8,13 +9,15 @@
 namespace rankd {
 
 struct LeadOptions {
+  // A host list.
   std::string hosts;
+  // The user's choice of starter, as Starter::choose() takes it.
   std::vector<std::string> rsh;
   bool verbose = false;
   bool needs_gpus = false;
 };
 
-// Returns, once nothing is left on any host, whether they had all joined.
+// Returns once nothing is left on any host. The result says whether every host had come up.
 bool run_lead(const LeadOptions& options);
 
 }  // namespace rankd

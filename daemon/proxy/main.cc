@@ -1,16 +1,15 @@
 // One light daemon for each host of a job that has no cluster. It hosts the logic of rankd and of
 // rankctld, without their gRPC, certificates and database.
-#include <csignal>
 #include <span>
 
 #include "daemon/proxy/lead.h"
 #include "daemon/proxy/member.h"
 #include "lib/base/core/text.h"
-#include "lib/base/os/environment.h"
 #include "lib/base/os/fd.h"
 #include "lib/base/os/memory.h"
-#include "lib/base/os/process.h"
 #include "lib/client/job_daemons.h"
+#include "lib/launch/tree/invitation.h"
+#include "lib/launch/tree/lifeline.h"
 
 namespace rankd {
 namespace {
@@ -32,11 +31,10 @@ Result<int> lead(Words words) {
 }
 
 Result<int> join(Words words) {
-  MemberOptions options;
-  options.name = Environment::of_this_process().get("SLURMD_NODENAME").value_or(host_name());
+  MemberOptions options{.name = default_member_name()};
   for (; words.size() >= 2; words = words.subspan(2)) {
-    if (words[0] != "--name" && words[0] != kSettingsOption) return not_by_hand();
-    (words[0] == "--name" ? options.name : options.settings_file) = words[1];
+    if (words[0] != "--name" && words[0] != kInvitationOption) return not_by_hand();
+    (words[0] == "--name" ? options.name : options.invitation_file) = words[1];
   }
   if (!words.empty()) return not_by_hand();
   RANKD_TRY(within(options.name, run_member(options)));
@@ -45,11 +43,8 @@ Result<int> join(Words words) {
 
 Result<int> run(Words words) {
   occupy_standard_fds();
-  raise_open_file_limit();
   keep_freed_memory();
-  std::signal(SIGCHLD, SIG_DFL);
-  // Slurm sends a job's signals to every step. These are for ranks, and rankrun passes them on.
-  for (const int signal : {SIGPIPE, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
+  prepare_to_start_hosts();
   if (!words.empty() && words.front() == kLeadCommand) return lead(words.subspan(1));
   if (!words.empty() && words.front() == kJoinCommand) return join(words.subspan(1));
   return not_by_hand();

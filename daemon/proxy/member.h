@@ -2,7 +2,7 @@
 //
 //   rankd-proxy join [--settings FILE] [--name HOST]
 //
-// It lives until the lead releases it, its stdin ends, or it has been cut off for 45 s.
+// The member is its host's node, for as long as its Lifeline to the lead holds.
 #pragma once
 
 #include <string>
@@ -12,12 +12,11 @@
 namespace rankd {
 
 inline constexpr const char* kJoinCommand = "join";
-inline constexpr const char* kSettingsOption = "--settings";
 
 struct MemberOptions {
   std::string name;
   // Where the invitation is, if not on stdin.
-  std::string settings_file;
+  std::string invitation_file;
 };
 
 Result<> run_member(const MemberOptions& options);

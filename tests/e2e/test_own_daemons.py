@@ -1,8 +1,10 @@
 """With a host list or an allocation and no cluster, rankrun brings its own daemons."""
 
+import base64
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -83,27 +85,37 @@ def test_a_dry_run_asks_the_hosts_and_runs_nothing(hosts: BareHosts, folder: Pat
 
 def test_no_key_is_in_a_command_line_an_environment_or_a_file(hosts: BareHosts, folder: Path,
                                                               gate: Gate) -> None:
-    rsh = script(folder / "overhearing",
-                 'read -r line; echo "$line" >"heard.$1"; { echo "$line"; cat; } | rsh "$@"')
+    rsh = script(folder / "overhearing", """read -r release; read -r line; echo "$line" >"heard.$1"
+        { echo "$release"; echo "$line"; cat; } | rsh "$@\"""")
     job = hosts.start("--rsh", rsh, "-H", "n1,n2", gate)
     gate.wait_for(2)
-    secret = (folder / "heard.n1").read_bytes().split()[2]
-    assert len(secret) == 64
+    encoded = (folder / "heard.n1").read_bytes().strip()
+    [key] = re.findall(rb"[0-9a-f]{64}", base64.b64decode(encoded))
     for process in hosts.processes():
         for part in "cmdline", "environ":
-            assert secret not in Path(f"/proc/{process.pid}/{part}").read_bytes()
-    for path in hosts.temporary.rglob("*"):
-        assert not path.is_file() or secret not in path.read_bytes()
+            seen = Path(f"/proc/{process.pid}/{part}").read_bytes()
+            assert key not in seen and encoded not in seen
+    for path in filter(Path.is_file, hosts.temporary.rglob("*")):
+        assert key not in path.read_bytes() and encoded not in path.read_bytes()
     gate.open()
     job.finish().expect()
 
 
 def test_a_host_with_another_key_cannot_join(hosts: BareHosts, folder: Path) -> None:
-    rsh = script(folder / "garbling", """read -r name version key rest
-        { echo "$name $version 0$key $rest"; cat; } | rsh "$@\"""")
+    rsh = script(folder / "garbling", """read -r release; read -r line
+        line=$(echo "$line" | base64 -d | LC_ALL=C sed -E 's/[0-9a-f]([0-9a-f]{63})/x\\1/' | base64 -w0)
+        { echo "$release"; echo "$line"; cat; } | rsh "$@\"""")
     job = hosts.run("--rsh", rsh, "-H", "n1", "touch", "ran", env={"RANKD_START_TIMEOUT": "2"})
     assert "no answer from n1" in job.expect(125).stderr
     assert not (folder / "ran").exists()
+
+
+@pytest.mark.parametrize("command", ["rankrun -H n1 {} true", "rankctl up --dir kept --host n1 {}"])
+def test_a_host_of_another_release_is_refused_by_name(hosts: BareHosts, folder: Path,
+                                                      command: str) -> None:
+    rsh = script(folder / "older", 'echo rankd 0.0.9 | rsh "$@"')
+    refused = hosts.shell(command.format(f"--rsh {rsh}")).expect(125)
+    assert re.search(r"n1: this host has rankd \d\S+, and the first host has 0.0.9", refused.stderr)
 
 
 def test_killing_rankrun_leaves_nothing(hosts: BareHosts, gate: Gate) -> None:
@@ -331,3 +343,50 @@ def test_a_kept_cluster_that_cannot_start_leaves_nothing(hosts: BareHosts) -> No
     assert hosts.leftovers() == []
     hosts.shell("rankctl up --dir kept --rsh rsh --host head,n2").expect()
     hosts.shell("rankctl down --dir kept").expect()
+
+
+def test_a_kept_cluster_quotes_a_daemon_that_cannot_start(hosts: BareHosts, folder: Path) -> None:
+    # A unix socket cannot have so long a path.
+    deep = hosts.temporary / ("x" * 120)
+    deep.mkdir()
+    rsh = script(folder / "deep", f'TMPDIR={deep} exec rsh "$@"')
+    failed = hosts.shell(f"rankctl up --dir kept --rsh {rsh} --host n1").expect(125)
+    assert "cannot start a daemon on n1" in failed.stderr and "too long" in failed.stderr
+    deep.rmdir()
+
+
+def test_a_kept_cluster_gives_ranks_their_grace_when_a_tether_is_stopped(
+        hosts: BareHosts, folder: Path, gate: Gate) -> None:
+    hosts.shell("rankctl up --dir kept --rsh rsh --host n1").expect()
+    hosts.env["RANKD_SOCKET"] = str(folder / "kept/rankd.sock")
+    job = hosts.start("-n", 1, "sh", "-c", f"trap 'echo saved; exit' TERM; {gate} & wait")
+    gate.wait_for(1)
+    os.kill(hosts.find("n1", "rankctl", "tether").pid, signal.SIGTERM)
+    ended = job.finish()
+    assert (ended.lines, ended.report["stop_reason"]) == (["saved"], "cancelled")
+    hosts.shell("rankctl down --dir kept").expect()
+
+
+def test_a_kept_cluster_is_started_again_after_its_keeper_was_killed(hosts: BareHosts) -> None:
+    hosts.shell("rankctl up --dir kept --rsh rsh --host n1,n2").expect()
+    os.kill(hosts.find("head", "rankctl", "keeper").pid, signal.SIGKILL)
+    wait_until(lambda: [process.name for process in hosts.processes()] == ["rankctld"],
+               "the tethers to leave")
+    assert "started 3 of 4" in hosts.shell("rankctl up --dir kept").expect().stderr
+    hosts.shell("rankctl down --dir kept").expect()
+
+
+def test_removing_the_file_of_a_starter_without_stdin_ends_a_kept_host(hosts: BareHosts,
+                                                                       folder: Path) -> None:
+    home = folder / "home"
+    home.mkdir()
+    starter = script(folder / "pbs_tmrsh", 'exec rsh "$@" </dev/null')
+    up = f"HOME={home} rankctl up --dir kept --rsh {starter} --host n1"
+    hosts.shell(up).expect()
+    tether = hosts.find("n1", "rankctl", "tether")
+    [invitation] = home.glob(".rankd-*")
+    invitation.unlink()
+    wait_until(lambda: not is_alive(tether.pid), "the tether to leave")
+    assert "started 1 of 3" in hosts.shell(up).expect().stderr
+    hosts.shell("rankctl down --dir kept").expect()
+    assert list(home.iterdir()) == []

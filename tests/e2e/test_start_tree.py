@@ -1,4 +1,5 @@
-"""A job's proxies start each other as a tree, so that no host holds many connections."""
+"""A job's proxies, and a personal cluster's tethers, start each other as a tree, so that no host
+runs many starters."""
 
 import collections
 import os
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Gate, Site, mpi_program, script
+from harness import Gate, Site, is_alive, mpi_program, script, wait_until
 from harness.bare_hosts import BareHosts
 
 SEVEN = ("-H", "n[1-7]")
@@ -83,3 +84,44 @@ def test_a_host_deep_in_the_tree_is_lost_as_its_daemon_dies(hosts: BareHosts, ga
     gate.wait_for(7)
     os.kill(hosts.find(victim, "rankd-proxy").pid, signal.SIGKILL)
     assert "has gone" in job.finish().expect(125).report["cause"]["detail"]
+
+
+def bring_up(hosts: BareHosts, *options: str | Path) -> str:
+    up = hosts.spawn("rankctl", "up", "--dir", "kept", *options, env=BY_TWOS)
+    hosts.env["RANKD_SOCKET"] = os.path.abspath("kept/rankd.sock")
+    return up.finish().expect().stderr
+
+
+def test_a_personal_cluster_starts_as_a_tree(hosts: BareHosts, folder: Path) -> None:
+    rsh = logging_rsh(folder, 'echo "calling from $here" >&2')
+    assert "started 9 of 9" in bring_up(hosts, "--rsh", rsh, "--host", "n[1-7]")
+    assert logins(folder) == {"head": ["n1", "n2"], "n1": ["n3", "n4"], "n2": ["n5", "n6"],
+                              "n3": ["n7"]}
+    assert hosts.run("-ppn", 1, "hostname").expect().lines == hosts.names
+    log = Path("kept/tethers/n7.log")
+    wait_until(lambda: "registered with" in log.read_text(), "the daemon's words")
+    assert "calling from n3" in log.read_text()
+    hosts.shell("rankctl down --dir kept").expect()
+    assert hosts.leftovers() == []
+
+
+def test_a_personal_cluster_on_hosts_that_cannot_log_in_to_each_other(hosts: BareHosts,
+                                                                      folder: Path) -> None:
+    bring_up(hosts, "--rsh", logging_rsh(folder, '[ "$here" = head ] || exit 255'), "--host",
+             "n[1-7]")
+    assert logins(folder) == {"head": hosts.names}
+    hosts.shell("rankctl down --dir kept").expect()
+
+
+def test_a_personal_cluster_loses_and_restarts_the_hosts_below_a_lost_one(hosts: BareHosts,
+                                                                          gate: Gate) -> None:
+    bring_up(hosts, "--rsh", "rsh", "--host", "n[1-7]")
+    job = hosts.start("-H", "n7", gate)
+    gate.wait_for(1)
+    tethers = [hosts.find(host, "rankctl", "tether").pid for host in ("n3", "n7")]
+    os.kill(tethers[0], signal.SIGTERM)
+    assert "the daemon on n7 has gone" in job.finish().expect(125).stderr
+    wait_until(lambda: not any(map(is_alive, tethers)), "the two tethers to leave")
+    assert "started 2 of 9" in bring_up(hosts)
+    assert hosts.run("-ppn", 1, "hostname").expect().lines == hosts.names
+    hosts.shell("rankctl down --dir kept").expect()

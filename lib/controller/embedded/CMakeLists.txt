@@ -1,1 +1,2 @@
-rankd_library(embedded SOURCES embedded_controller.cc DEPENDS rankd::controller_logic rankd::loop)
+rankd_library(embedded SOURCES embedded_controller.cc
+              DEPENDS rankd::controller_logic rankd::deployment rankd::loop)

@@ -8,8 +8,10 @@
 namespace rankd {
 namespace {
 
-// With no store, these are all that rankctl can still show.
+// With no store, rankctl can show only the ended jobs that are still in memory.
 constexpr size_t kEndedJobsKept = 16;
+// A century, for a node in the controller's own process, which a shell may suspend for any time.
+constexpr int64_t kNoSilenceLimit = int64_t{100} * 365 * 24 * 3600 * kSecond;
 
 }  // namespace
 
@@ -19,14 +21,15 @@ EmbeddedController::EmbeddedController(Loop& loop, Callbacks callbacks)
         flush();
       }) {}
 
-Result<> EmbeddedController::start(pid_t rankrun, int64_t silence_limit_ns) {
-  controller_ =
-      RANKD_TRY(Controller::create({.owner = geteuid(),
-                                    .standalone = true,
-                                    .silence_limit_ns = silence_limit_ns,
-                                    .clock = SteadyDate(),
-                                    .make_secret = [] { return random_hex(16); }},
-                                   {.last_job = static_cast<uint64_t>(rankrun) - 1}, nullptr));
+Result<> EmbeddedController::start(const Deployment& deployment, pid_t rankrun) {
+  const DeploymentRules rules = rules_of(deployment);
+  ControllerSettings settings{.standalone = rules.standalone,
+                              .clock = SteadyDate(),
+                              .make_secret = [] { return random_hex(16); }};
+  if (rules.personal) settings.owner = geteuid();
+  if (!rules.limits_silence) settings.silence_limit_ns = kNoSilenceLimit;
+  controller_ = RANKD_TRY(Controller::create(
+      std::move(settings), {.last_job = static_cast<uint64_t>(rankrun) - 1}, nullptr));
   return {};
 }
 

@@ -8,16 +8,18 @@
 
 #include "lib/base/loop/loop.h"
 #include "lib/controller/logic/controller.h"
+#include "lib/model/deployment/deployment.h"
 
 namespace rankd {
 
-// A controller with no store, for the jobs of one rankrun. That rankrun hosts it for a run on one
-// host, and its lead proxy for a run on several. No method calls back before the loop runs again.
+// A controller with no store, for the jobs of one rankrun. It runs inside that rankrun for a run on
+// one host, and inside the lead proxy for a run on several. No method calls back before the loop
+// runs again.
 class EmbeddedController {
  public:
   struct Callbacks {
     std::function<void(LinkId, wire::ToNode)> send;
-    // Optional. The controller has given this link up.
+    // Optional. The controller has given this link up, and the owner is to close it.
     std::function<void(LinkId)> drop;
     // Optional.
     std::function<void(JobId)> on_job_end;
@@ -25,12 +27,14 @@ class EmbeddedController {
 
   EmbeddedController(Loop& loop, Callbacks callbacks);
 
-  // The first job's number is rankrun's pid, which tells it from others on this host.
-  Result<> start(pid_t rankrun, int64_t silence_limit_ns);
+  // `rankrun` is the pid of the run's rankrun. It becomes the first job's id, so that runs on one
+  // host have different ids.
+  Result<> start(const Deployment& deployment, pid_t rankrun);
 
   void link_opened(LinkId link, Controller::Peer peer);
   void receive(LinkId link, wire::FromNode message);
   void link_closed(LinkId link);
+  // Declares a node down at once, without waiting for the silence limit.
   void lose_node(std::string name, std::string why);
 
  private:

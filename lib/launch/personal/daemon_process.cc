@@ -2,15 +2,11 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
-#include <cstring>
 #include <optional>
 
 #include "lib/base/core/text.h"
@@ -19,6 +15,7 @@
 #include "lib/base/os/files.h"
 #include "lib/base/os/process.h"
 #include "lib/base/os/spawn.h"
+#include "lib/launch/personal/notify_socket.h"
 
 namespace rankd {
 namespace {
@@ -26,51 +23,6 @@ namespace {
 constexpr int64_t kStartLimitMs = 60'000;
 constexpr int64_t kKillLimitMs = 10'000;
 constexpr int64_t kReapLimitMs = 200;
-
-// The receiving end of sd_notify(3). Its address is abstract, since a path may be too long.
-class NotifySocket {
- public:
-  static Result<NotifySocket> open() {
-    NotifySocket notify;
-    notify.socket_ = Fd(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    notify.address_ = "@rankctl-" + random_hex(8);
-    sockaddr_un address{.sun_family = AF_UNIX};
-    notify.address_.copy(address.sun_path + 1, notify.address_.size() - 1, 1);
-    const int on = 1;
-    if (setsockopt(notify.fd(), SOL_SOCKET, SO_PASSCRED, &on, sizeof(on)) != 0 ||
-        bind(notify.fd(), reinterpret_cast<sockaddr*>(&address),
-             offsetof(sockaddr_un, sun_path) + notify.address_.size()) != 0) {
-      return fail_errno("cannot listen for the daemons");
-    }
-    return notify;
-  }
-
-  int fd() const { return socket_.get(); }
-  const std::string& address() const { return address_; }
-
-  // The next process that has said READY=1, as the kernel names it.
-  std::optional<pid_t> handle_ready() const {
-    while (true) {
-      std::array<char, 1024> text{};
-      alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(ucred))> control{};
-      iovec data{text.data(), text.size() - 1};
-      msghdr message{.msg_iov = &data,
-                     .msg_iovlen = 1,
-                     .msg_control = control.data(),
-                     .msg_controllen = control.size()};
-      if (recvmsg(fd(), &message, 0) < 0) return std::nullopt;
-      const cmsghdr* header = CMSG_FIRSTHDR(&message);
-      if (header == nullptr || header->cmsg_type != SCM_CREDENTIALS) continue;
-      ucred sender{};
-      std::memcpy(&sender, CMSG_DATA(header), sizeof(sender));
-      if (std::ranges::count(split(text.data(), '\n'), "READY=1") > 0) return sender.pid;
-    }
-  }
-
- private:
-  Fd socket_;
-  std::string address_;
-};
 
 struct Starting {
   const DaemonFiles* files;
@@ -117,7 +69,7 @@ Result<> await_ready(const NotifySocket& notify, std::vector<Starting>& starting
     for (size_t index = 0; index < starting.size(); ++index) {
       if (watched[index + 1].revents != 0) return start_failure(starting[index], "did not start");
     }
-    while (const std::optional<pid_t> pid = notify.handle_ready()) {
+    while (const std::optional<pid_t> pid = notify.next_ready()) {
       std::erase_if(starting, [&](const Starting& daemon) { return daemon.process.pid == *pid; });
       deadline = Deadline(kStartLimitMs);
     }
@@ -129,8 +81,7 @@ Result<> spawn_and_await(const std::string& cluster, std::span<const DaemonFiles
                          std::vector<Starting>& starting) {
   const NotifySocket notify = RANKD_TRY(NotifySocket::open());
   Environment environment = Environment::of_this_process();
-  environment.erase_if([](std::string_view name) { return name.starts_with("WATCHDOG_"); });
-  environment.set("NOTIFY_SOCKET", notify.address());
+  notify.advertise_in(environment);
   environment.set(kClusterVariable, cluster);
   for (const DaemonFiles& files : daemons) RANKD_TRY(spawn_daemon(files, environment, starting));
   return await_ready(notify, starting);
@@ -215,7 +166,7 @@ std::map<std::string, Process> find_daemons(std::span<const DaemonFiles> daemons
 }
 
 std::vector<Process> find_cluster_processes(const std::string& cluster) {
-  const std::string mark = fmt::format("{}={}", kClusterVariable, cluster);
+  const std::string variable = fmt::format("{}={}", kClusterVariable, cluster);
   struct Seen {
     pid_t pid;
     uint64_t start_ticks;
@@ -226,7 +177,7 @@ std::vector<Process> find_cluster_processes(const std::string& cluster) {
     const std::optional<ProcessState> state = read_process_state(pid);
     if (!state || pid == getpid()) continue;
     const std::string environment = read_own_process_file(pid, "environ");
-    if (std::ranges::count(split(environment, '\0'), mark) > 0) {
+    if (std::ranges::count(split(environment, '\0'), variable) > 0) {
       members.push_back({pid, state->start_ticks});
     } else if (!environment.empty() || !read_own_process_file(pid, "cmdline").empty()) {
       others_by_parent.emplace(state->parent, Seen{pid, state->start_ticks});

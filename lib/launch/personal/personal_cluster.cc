@@ -20,9 +20,12 @@
 #include "lib/base/os/process.h"
 #include "lib/base/sets/host_list.h"
 #include "lib/client/cluster_client.h"
+#include "lib/client/tether_files.h"
 #include "lib/launch/personal/daemon_process.h"
 #include "lib/launch/personal/home_host.h"
 #include "lib/launch/personal/tethered_nodes.h"
+#include "lib/launch/starter/start_report.h"
+#include "lib/launch/tree/starter_processes.h"
 #include "lib/model/topology/topology.h"
 #include "lib/net/certs/certificate_folder.h"
 #include "lib/service/config/config.h"
@@ -44,8 +47,8 @@ std::string node_name(uint32_t number) { return fmt::format("n{}", number); }
 
 int64_t to_milliseconds(double seconds) { return std::llround(seconds * 1000); }
 
-// Holds the folder's lock, so that two commands never start the same daemon. It can be had only on
-// the host where the daemons run.
+// A cluster's folder, locked so that two commands never start the same daemon. lock() fails on any
+// host but the one where the daemons run.
 class PersonalCluster {
  public:
   static Result<PersonalCluster> lock(const std::string& folder, Notice notice);
@@ -57,9 +60,9 @@ class PersonalCluster {
 
   Result<> create(const ClusterShape& shape) const;
   Result<> check_unchanged(const ClusterShape& shape) const;
-  // Starts whatever is missing of the controller and `nodes` nodes. Gives how many that was.
+  // Starts whatever is missing of the controller and `nodes` nodes. Gives the number started.
   Result<size_t> start(uint32_t nodes) const;
-  // The same for real hosts, to which it adds those of `shape`. Gives a line for the user.
+  // The same for real hosts, including new ones that `shape` adds. Gives a line for the user.
   Result<std::string> start_hosts(const ClusterShape& shape) const;
   Result<> end_jobs() const;
   Result<> dismantle() const;
@@ -86,7 +89,9 @@ class PersonalCluster {
   Result<size_t> start_tethers(const HostSurvey& survey, const std::vector<std::string>& rsh) const;
   Result<> start_controller() const;
   Result<> add_nodes(uint32_t first, uint32_t last) const;
-  Result<> await_nodes(uint32_t nodes) const;
+  // `log_of` gives the path of the log for an index in `names`.
+  Result<> await_nodes(const std::vector<std::string>& names, int64_t limit_ms,
+                       const std::function<std::string(size_t)>& log_of) const;
 
   std::string folder_;
   Notice notice_;
@@ -219,22 +224,24 @@ Result<size_t> PersonalCluster::start(uint32_t nodes) const {
   if (nodes == 0) return all.size() - alive.size();
   RANKD_TRY(add_nodes(size() + 1, nodes));
   RANKD_TRY(start_daemons(folder_, missing_nodes));
-  RANKD_TRY(await_nodes(nodes));
+  std::vector<std::string> names;
+  for (uint32_t number = 1; number <= nodes; ++number) names.push_back(node_name(number));
+  RANKD_TRY(await_nodes(names, kRegisterLimitMs, [&](size_t at) { return all[at + 1].log(); }));
   return all.size() - alive.size();
 }
 
 Result<size_t> PersonalCluster::start_tethers(const HostSurvey& survey,
                                               const std::vector<std::string>& rsh) const {
-  TetheredNodes nodes(folder_);
-  const auto start_all = [&]() -> Result<size_t> {
-    const size_t tethers = RANKD_TRY(nodes.start_missing(survey, rsh));
-    const size_t controllers = RANKD_TRY(start(0));
-    RANKD_TRY(nodes.join(survey, notice_));
-    return tethers + controllers;
-  };
-  Result<size_t> started = start_all();
-  if (!started) nodes.release_started();
-  return started;
+  const std::chrono::milliseconds limit = RANKD_TRY(start_timeout());
+  const size_t controllers = RANKD_TRY(start(0));
+  NewTethers added;
+  const size_t started = RANKD_TRY(added.start(folder_, survey, rsh, notice_));
+  std::vector<std::string> names = survey.remote;
+  names.insert(names.begin(), survey.local);
+  RANKD_TRY(await_nodes(names, limit.count(),
+                        [&](size_t at) { return starter_log(tethers(), names[at]); }));
+  added.keep();
+  return controllers + started;
 }
 
 Result<std::string> PersonalCluster::start_hosts(const ClusterShape& shape) const {
@@ -286,10 +293,11 @@ Result<> PersonalCluster::add_nodes(uint32_t first, uint32_t last) const {
   return {};
 }
 
-// Nodes that outlived the controller register again in their own time, and tell nobody else.
-Result<> PersonalCluster::await_nodes(uint32_t nodes) const {
+// Nodes that outlived the controller register again in their own time, and tell only the controller.
+Result<> PersonalCluster::await_nodes(const std::vector<std::string>& names, int64_t limit_ms,
+                                      const std::function<std::string(size_t)>& log_of) const {
   ClusterClient client(personal_socket(folder_));
-  Deadline deadline(kRegisterLimitMs);
+  Deadline deadline(limit_ms);
   while (true) {
     const Result<v1::ListNodesResponse> listing = client.list_nodes();
     if (!listing && listing.error().kind == ErrorKind::kUnavailable && deadline.back_off())
@@ -299,12 +307,12 @@ Result<> PersonalCluster::await_nodes(uint32_t nodes) const {
     for (const v1::Node& listed : listing->nodes()) {
       if (listed.state() == v1::NODE_STATE_UP) up.insert(listed.name());
     }
-    uint32_t number = 1;
-    while (up.contains(node_name(number))) ++number;
-    if (number > nodes) return {};
+    size_t absent = 0;
+    while (absent < names.size() && up.contains(names[absent])) ++absent;
+    if (absent == names.size()) return {};
     if (deadline.back_off()) continue;
     return fail_as(ErrorKind::kUnavailable, "{} is running but has not joined the cluster; see {}",
-                   node_name(number), node(number).log());
+                   names[absent], log_of(absent));
   }
 }
 
@@ -331,10 +339,10 @@ Result<> PersonalCluster::end_jobs() const {
   for (const auto& [config, daemon] : find_daemons(daemons(size()))) {
     signal_pidfd(daemon.pidfd, SIGCONT);
   }
-  // Jobs outlive their daemons, and only those can end them in good order.
+  // Jobs outlive their daemons, and only the daemons can end them in good order.
   RANKD_TRY(start(size()));
   if (has_hosts()) {
-    // A host that has lost its tether has no job left, so only this one's is needed.
+    // A host that has lost its tether has no job left, so only this host's tether is needed.
     HostSurvey survey = RANKD_TRY(survey_hosts(RANKD_TRY(hosts())));
     survey.remote.clear();
     RANKD_TRY(start_tethers(survey, {}));
@@ -345,7 +353,7 @@ Result<> PersonalCluster::end_jobs() const {
 }
 
 Result<> PersonalCluster::dismantle() const {
-  TetheredNodes(folder_).release_all();
+  release_tethers(folder_);
   const std::vector<DaemonFiles> all = daemons(size());
   const std::vector<Process> members = find_cluster_processes(folder_);
   std::vector<Process> alive;
@@ -355,7 +363,7 @@ Result<> PersonalCluster::dismantle() const {
   RANKD_TRY(end_processes(find_cluster_processes(folder_), SIGKILL, 0));
   unlink(topology_copy().c_str());
   unlink((tethers() + "/hosts").c_str());
-  // The controller's goes last, so that an interrupted run can be repeated.
+  // The controller's files go last, so that an interrupted run can be repeated.
   for (const DaemonFiles& files : std::views::reverse(all)) {
     unlink(personal_socket(files.folder).c_str());
     unlink(files.pid_file().c_str());

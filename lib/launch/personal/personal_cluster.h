@@ -4,8 +4,8 @@
 //   rankctl.host               where the daemons run: see home_host.h
 //   rankctld.{toml,pid,log}    the controller, with its store in controller/
 //   nK/rankd.{toml,pid,log}    node nK, with its jobs in nK/state/
-//   tethers/                   in place of those, the nodes on real hosts: see TetheredNodes
-//   tethers/{hosts,rsh}        their list, and the command that reaches them, a word on each line
+//   tethers/                   in place of nK/, the nodes on real hosts: see tethered_nodes.h
+//   tethers/{hosts,rsh}        the host list, and the starter's command with a word on each line
 //   certs/                     a CertificateFolder
 //
 // The cluster exists for as long as rankctld.toml does, whether or not its daemons are alive.

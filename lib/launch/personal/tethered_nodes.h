@@ -1,74 +1,58 @@
-// The near ends of a personal cluster's tethers. In the cluster's folder:
+// How `rankctl up` and `rankctl down` start, find and release the nodes on a personal cluster's real
+// hosts. In the cluster's folder:
 //
-//   tethers/HOST.in    a FIFO, the stdin of that host's starter, which lives while it has a reader
-//   tethers/HOST.log   what the starter and the host's daemon say
-//   tethers/settings   a link to the settings in the home folder, for a starter with no stdin
+//   tethers/HOST.in       a FIFO that has a reader for as long as the host's tether lives. Writing
+//                         "!\n" to it releases the tether
+//   tethers/HOST.log      what the host's starter and daemon say
+//   tethers/settings-*    a link to an invitation in the home folder, for a starter with no stdin
 //
-// Hosts that share a starter share its files. This machine has a tether too, with no starter, and
-// its rankd serves the cluster's socket.
+// This machine has a tether too, with no starter, and its rankd serves the cluster's socket. The
+// reader of a FIFO is a keeper (keeper.h), or the starter itself in a cluster that release 0.1 has
+// started. Nothing here needs to know which.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "lib/base/loop/connection.h"
 #include "lib/base/os/spawn.h"
 #include "lib/client/job_daemons.h"
-#include "lib/client/tether_files.h"
-#include "lib/launch/personal/tether.h"
 #include "lib/launch/starter/host_survey.h"
-#include "lib/launch/starter/starter.h"
+#include "rankd/wire/launch.pb.h"
 
 namespace rankd {
 
-class TetheredNodes {
+// How the names of the links to invitations begin.
+inline constexpr std::string_view kInvitationLink = "settings";
+
+// The tethers that one command adds to a cluster, with their keeper.
+class NewTethers {
  public:
-  // The tethers last until they are released.
-  explicit TetheredNodes(std::string cluster);
+  NewTethers() = default;
+  NewTethers(const NewTethers&) = delete;
+  // Unless keep() was called, this ends the tethers and waits for their keeper to exit.
+  ~NewTethers();
 
-  // Runs the starters of the hosts that have none, and gives the number of those hosts. The
-  // controller need not be up yet.
-  Result<size_t> start_missing(const HostSurvey& survey, const std::vector<std::string>& rsh);
-
-  // Sends them the settings, and returns when every host of the survey is up.
-  Result<> join(const HostSurvey& survey, const Notice& notice);
-
-  // Ends the tethers that start_missing() began, and their starters.
-  void release_started();
-  // Tells every tether to end, and waits a while for that.
-  void release_all() const;
+  // Starts a tether on each host of the survey that has none, and returns when their nodes are up.
+  // The result is the number of those hosts. The controller must be running.
+  Result<size_t> start(const std::string& cluster, const HostSurvey& survey,
+                       const std::vector<std::string>& rsh, const Notice& notice);
+  // Lets the tethers outlive this process.
+  void keep();
 
  private:
-  struct Started {
-    std::vector<std::string> hosts;
-    std::string program;
-    Child child;
-    Fd input;
-    // Where this run's part of the log begins.
-    size_t log_offset = 0;
-    bool joined = false;
-  };
+  Result<Fd> spawn_keeper(const std::string& cluster);
+  Result<> await_keeper(Fd socket, const wire::ToKeeper& order, const Notice& notice);
 
-  std::string input_of(const std::string& host) const { return tether_input(cluster_, host); }
-  std::string log_of(const std::string& host) const { return folder_ + "/" + host + ".log"; }
-  std::string settings_link() const { return folder_ + "/settings"; }
-
-  bool has_starter(const std::string& host) const;
-  Result<> start(const StarterCommand& command, const Environment& environment);
-  Result<std::string> choose_settings_file();
-  Result<> send_settings(const HostSurvey& survey);
-  std::vector<std::string> find_absent(const HostSurvey& survey);
-  Result<> check_starters(int pause_ms) const;
-  std::string last_words_of(const std::string& host) const;
-  void remove_settings_file() const;
-
-  std::string cluster_;
-  std::string folder_;
-  std::string settings_file_;
-  // Starters whose tethers read the settings file at once, and so must wait until it is written.
-  std::vector<StarterCommand> deferred_;
-  // The starters' variables.
-  Environment environment_;
-  std::vector<Started> started_;
+  Loop loop_;
+  std::optional<Connection> connection_;
+  // 0 if there is no keeper to wait for.
+  pid_t keeper_ = 0;
+  std::optional<Result<>> outcome_;
 };
+
+// Tells every tether of the cluster to end, and waits up to 5 s for that.
+void release_tethers(const std::string& cluster);
 
 }  // namespace rankd

@@ -1,66 +1,46 @@
-// Standalone mode: the same controller and node logic as in the daemons, joined by the loop in
-// place of gRPC, with no store.
 #include "lib/launch/standalone/embedded_cluster.h"
 
 #include <unistd.h>
 
 #include "lib/base/os/surroundings.h"
 #include "lib/controller/embedded/embedded_controller.h"
-#include "lib/model/job/tree.h"
-#include "lib/node/supervise/node_runtime.h"
+#include "lib/node/host/node_host.h"
 
 namespace rankd {
 namespace {
 
 constexpr LinkId kNodeLink(1);
-// Both ends are this process, which a shell may suspend for any time.
-constexpr int64_t kNoSilenceLimit = int64_t{100} * 365 * 24 * 3600 * kSecond;
+constexpr Deployment kInsideRankrun{.mode = Deployment::Mode::kStandalone};
 
-class EmbeddedCluster {
+// The controller and the node of a standalone run. The node's clients are rankrun's own JobLinks.
+class EmbeddedCluster : private LocalClients {
  public:
   explicit EmbeddedCluster(Loop& loop)
       : loop_(loop),
         controller_(loop, {.send = [this](LinkId /*link*/,
                                           wire::ToNode message) { to_node(std::move(message)); },
-                           .on_job_end = [this](JobId job) { launchers_.erase(job); }}) {}
+                           .on_job_end = [this](JobId job) { launchers_.erase(job); }}),
+        node_(loop, {.send = std::bind_front(&EmbeddedCluster::to_controller, this)},
+              {.on_welcome = [&loop] { loop.stop(); }}) {}
 
+  // Runs the loop until the controller has registered the node.
   Result<> start(const v1::JobSpec& spec, bool dry_run) {
-    NodeRuntime::Settings settings{.shepherds = {.host = host_name(),
-                                                 .folder_root = temporary_root(),
-                                                 .parent = ShepherdParent::kRankrun},
-                                   .loopback = true};
+    const std::string name = host_name();
+    RANKD_TRY(node_.start({.deployment = kInsideRankrun,
+                           .name = name,
+                           .hardware = {.finds_gpus = needs_gpus(spec)},
+                           .starts_shepherd_early = !dry_run,
+                           .runtime = {.shepherds = {.folder_root = temporary_root()}}}));
+    node_.serve(*this);
     const Credentials me = Credentials::of_this_process();
-    // It starts its PMIx server while we plan.
-    std::unique_ptr<ShepherdProcess> shepherd;
-    if (!dry_run) shepherd = RANKD_TRY(ShepherdProcess::start(loop_, settings.shepherds, me));
-
-    const auto topology = RANKD_TRY(
-        Topology::discover(needs_gpus(spec) ? Topology::Devices::kFind : Topology::Devices::kSkip));
-    wire::NodeDescription description;
-    description.set_name(settings.shepherds.host);
-    const CpuSet cpus = topology->cpus() & RANKD_TRY(read_affinity(0));
-    description.set_takes_claims(true);
     user_ = make_user(me, std::to_string(me.uid));
-    reports_claims_ = dry_run;
 
-    RANKD_TRY(controller_.start(getpid(), kNoSilenceLimit));
-    controller_.link_opened(kNodeLink, {.name = description.name(), .topology = topology});
-    node_.emplace(loop_, std::move(description), Resources{cpus, topology->gpus()}, *topology,
-                  std::move(settings),
-                  NodeRuntime::Callbacks{
-                      .send = [this](wire::FromNode message) { to_controller(std::move(message)); },
-                      .reset_link = [] {},
-                      .route =
-                          [this](JobId job, const wire::Routes& /*routes*/, PacketView packet) {
-                            packet.set_job(job);
-                            const auto launcher = launchers_.find(job);
-                            if (launcher == launchers_.end()) return;
-                            if (const auto* client = find_client(launcher->second.client))
-                              client->on_packet(packet);
-                          }},
-                  std::move(shepherd));
-    node_->link_opened();
+    RANKD_TRY(controller_.start(kInsideRankrun, getpid()));
+    controller_.link_opened(kNodeLink, {.name = name, .topology = node_.topology()});
+    node_.link_opened("");
     loop_.run();
+    // A real run learns of other launchers' cores by claiming its own, which is quicker.
+    if (dry_run && node_.is_registered()) node_.runtime().report_foreign_claims();
     return started_;
   }
 
@@ -89,13 +69,13 @@ class EmbeddedCluster {
   void send(PacketView packet) {
     packet.set_from(Endpoint::launcher());
     if (const auto launcher = launchers_.find(packet.job()); launcher != launchers_.end())
-      node_->deliver(launcher->first, launcher->second.secret, packet);
+      node_.route(launcher->first, user_.uid(), launcher->second.routes, std::move(packet));
   }
 
  private:
   struct Launcher {
     uint64_t client = 0;
-    std::string secret;
+    wire::Routes routes;
   };
 
   const JobLink::Callbacks* find_client(uint64_t client) const {
@@ -106,31 +86,39 @@ class EmbeddedCluster {
   void to_controller(wire::FromNode message) { controller_.receive(kNodeLink, std::move(message)); }
 
   void to_node(wire::ToNode message) {
-    if (message.has_client_reply()) {
-      wire::ClientReply& reply = *message.mutable_client_reply();
-      if (reply.has_routes())
-        launchers_[JobId(reply.job())] = {reply.client(), reply.routes().secret()};
-      if (const auto* client = find_client(reply.client()); client != nullptr && reply.has_reply())
-        client->on_reply(std::move(*reply.mutable_reply()));
-      return;
+    if (message.has_refusal()) {
+      started_ = Failure(error_of(message.refusal()));
+      loop_.stop();
     }
-    const bool welcomed = message.has_welcome();
-    if (message.has_refusal()) started_ = Failure(error_of(message.refusal()));
-    if (welcomed || !started_) loop_.stop();
-    node_->receive(std::move(message));
-    // A real run finds out by claiming, which is quicker where nobody else runs.
-    if (welcomed && reports_claims_) node_->report_foreign_claims();
+    node_.receive(std::move(message));
+  }
+
+  // The controller is in this process, so no client sees an outage.
+  void controller_found() override {}
+  void controller_lost(const std::string& /*why*/) override {}
+
+  void handle_reply(wire::ClientReply reply) override {
+    if (reply.has_routes()) launchers_[JobId(reply.job())] = {reply.client(), reply.routes()};
+    if (const auto* client = find_client(reply.client()); client != nullptr && reply.has_reply())
+      client->on_reply(std::move(*reply.mutable_reply()));
+  }
+
+  // Every packet comes from the job's own shepherd, so the secret needs no check.
+  void deliver(JobId job, std::string_view /*secret*/, PacketView packet) override {
+    const auto launcher = launchers_.find(job);
+    if (launcher == launchers_.end()) return;
+    packet.set_job(job);
+    if (const auto* client = find_client(launcher->second.client)) client->on_packet(packet);
   }
 
   Loop& loop_;
   v1::User user_;
-  bool reports_claims_ = false;
   Result<> started_;
   uint64_t last_client_ = 0;
   std::map<uint64_t, const JobLink::Callbacks*> clients_;
   std::map<JobId, Launcher> launchers_;
   EmbeddedController controller_;
-  std::optional<NodeRuntime> node_;
+  NodeHost node_;
 };
 
 class EmbeddedLink : public JobLink {

@@ -1,2 +1,7 @@
+# The interfaces alone, for libraries that rankrun links and that must not bring OpenSSL along.
+add_library(rankd_calls INTERFACE)
+rankd_use(rankd_calls INTERFACE rankd::loop rankd::wire)
+add_library(rankd::calls ALIAS rankd_calls)
+
 rankd_library(psk SOURCES keyed_rpc.cc tls_connection.cc
-              DEPENDS rankd::loop rankd::proxy_wire rankd::wire OpenSSL::SSL)
+              DEPENDS rankd::calls rankd::proxy_wire OpenSSL::SSL)

@@ -16,12 +16,9 @@ class NodeStream {
  public:
   explicit NodeStream(std::unique_ptr<RpcStream> stream) : stream_(std::move(stream)) {}
 
-  // The first release's nodes would pass over a batch.
-  void allow_batches() { takes_batches_ = true; }
-
   // Takes a serialized ToNode. With `more_follow`, the caller must send another at once.
   void send(std::string message, bool more_follow) {
-    const bool fits = takes_batches_ && batch_.size() + message.size() <= kLongestBatch;
+    const bool fits = batch_.size() + message.size() <= kLongestBatch;
     if (!fits || (batch_.empty() && !more_follow)) {
       send_batch();
       stream_->send_bytes(std::move(message));
@@ -41,7 +38,6 @@ class NodeStream {
   }
 
   std::unique_ptr<RpcStream> stream_;
-  bool takes_batches_ = false;
   std::string batch_;
 };
 

@@ -15,6 +15,8 @@ namespace rankd {
 inline constexpr const char* kControlMethod = "/rankd.wire.Control/Connect";
 inline constexpr const char* kAwaitMethod = "/rankd.wire.Control/Await";
 inline constexpr const char* kPeerMethod = "/rankd.wire.Peer/Send";
+// A member's call to the head that has started it: see lib/launch/tree.
+inline constexpr const char* kJoinMethod = "join";
 // Every server answers an empty message to this.
 inline constexpr const char* kHealthMethod = "/grpc.health.v1.Health/Check";
 

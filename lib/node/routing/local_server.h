@@ -11,6 +11,7 @@
 #include "lib/base/core/ids.h"
 #include "lib/base/loop/connection.h"
 #include "lib/net/channel/packet_view.h"
+#include "lib/node/routing/local_clients.h"
 #include "lib/node/routing/user_names.h"
 #include "rankd/wire/node.pb.h"
 
@@ -22,7 +23,7 @@ namespace rankd {
 //
 // A user whose connections are all taken still has a reserve, for requests that are answered at
 // once. So waiting jobs never keep out the command that would cancel them.
-class LocalServer {
+class LocalServer : public LocalClients {
  public:
   struct Callbacks {
     // Returns false if too much of that user's is waiting.
@@ -33,14 +34,12 @@ class LocalServer {
 
   LocalServer(Loop& loop, Fd listener, bool personal, Callbacks callbacks);
 
-  void controller_found();
-  // Every request is refused as unavailable from now on, also those that are open.
-  void controller_lost(const std::string& why);
-  // For an outage of a moment: callers wait to be accepted until the controller is found or lost.
+  void controller_found() override;
+  void controller_lost(const std::string& why) override;
+  void handle_reply(wire::ClientReply reply) override;
+  void deliver(JobId job, std::string_view secret, PacketView packet) override;
+  // For a brief outage: new callers wait to be accepted until the controller is found or lost.
   void hold_new_callers() { acceptor_.pause(true); }
-  void handle_reply(wire::ClientReply reply);
-  // Drops the packet unless the job's launcher is here and the secret is the job's.
-  void deliver(JobId job, std::string_view secret, PacketView packet);
 
  private:
   struct Client {

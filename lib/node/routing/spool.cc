@@ -90,7 +90,7 @@ Result<v1::ReadOutputResponse> read_spool(const std::string& folder,
   return response;
 }
 
-bool has_news(const std::string& folder, const wire::ReadSpool& request) {
+bool is_worth_reading(const std::string& folder, const wire::ReadSpool& request) {
   struct stat status{};
   if (stat((folder + "/" + request.name_space()).c_str(), &status) != 0) return request.expected();
   return std::cmp_greater(status.st_size, request.offset()) || status.st_nlink == 1;

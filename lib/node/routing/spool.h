@@ -33,7 +33,7 @@ Result<v1::ReadOutputResponse> read_spool(const std::string& folder,
                                           const wire::ReadSpool& request);
 
 // Whether a read would give output, or learn that the job is over here.
-bool has_news(const std::string& folder, const wire::ReadSpool& request);
+bool is_worth_reading(const std::string& folder, const wire::ReadSpool& request);
 
 // Removes the spools that are older than `days`, except those of jobs that still run.
 void remove_old_spools(const std::string& folder, int64_t days);

@@ -74,7 +74,7 @@ void SpoolService::check_awaited() {
   const int64_t now_ns = monotonic_ns();
   for (auto& entry : std::exchange(awaited_, {})) {
     if (entry.second > now_ns && awaited_.size() < kMostAwaited &&
-        !has_news(folder_, entry.first)) {
+        !is_worth_reading(folder_, entry.first)) {
       awaited_.push_back(std::move(entry));
     } else {
       send_(spool_answer(entry.first.ticket(), {}), nullptr);
@@ -83,7 +83,7 @@ void SpoolService::check_awaited() {
   if (!awaited_.empty()) await_timer_.start(kAwaitGap);
 }
 
-void SpoolService::take(const wire::ReadSpool& request) {
+void SpoolService::handle_request(const wire::ReadSpool& request) {
   if (request.remove()) {
     remove(request);
     return;

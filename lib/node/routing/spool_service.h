@@ -28,7 +28,7 @@ class SpoolService {
   void configure(int64_t days_kept, const SpoolQuota::Limits& limits);
   SpoolQuota& quota() { return quota_; }
 
-  void take(const wire::ReadSpool& request);
+  void handle_request(const wire::ReadSpool& request);
   // Forgets the open requests, whose tickets mean nothing on the next link.
   void link_closed();
 

@@ -37,13 +37,11 @@ std::string HostClaims::name_of(OsCpu cpu) const {
   return fmt::format("{}cpu/{}", cpu_prefix_, cpu.value);
 }
 
-// Release 0.1 claims a GPU by its number alone, and may run beside this one during an upgrade. So
-// the number is claimed too, together with a mark that tells later releases to go by the address.
-std::string HostClaims::number_name(Gpu gpu) const {
-  return fmt::format("{}gpu/{}", gpu_prefix_, gpu.value);
+// A GPU whose address is not known can be claimed only by its number.
+std::string HostClaims::name_of(Gpu gpu) const {
+  const auto name = gpu_names_.find(gpu);
+  return name != gpu_names_.end() ? name->second : fmt::format("{}gpu/{}", gpu_prefix_, gpu.value);
 }
-
-std::string HostClaims::mark_name(Gpu gpu) const { return number_name(gpu) + "/by-address"; }
 
 void HostClaims::set_gpus(std::span<const GpuDevice> gpus) {
   gpu_names_.clear();
@@ -78,23 +76,18 @@ bool HostClaims::claim_name(JobId job, const std::string& name) {
   return true;
 }
 
-// A GPU that appears shifts the numbers of those after it, and the controller's ledger still has
-// the old ones.
+// The claim that one of our jobs holds on this GPU under another number, or null. A GPU that appears
+// shifts the numbers of those after it, and the controller's ledger still has the old numbers.
 const HostClaims::Claim* HostClaims::renumbered_claim(Gpu gpu) const {
-  const auto name = gpu_names_.find(gpu);
-  const auto claim = name == gpu_names_.end() ? claims_.end() : claims_.find(name->second);
+  const auto claim = claims_.find(name_of(gpu));
   return claim == claims_.end() || claim->second.number == gpu ? nullptr : &claim->second;
 }
 
 bool HostClaims::claim_gpu(JobId job, Gpu gpu) {
-  const auto name = gpu_names_.find(gpu);
-  if (name == gpu_names_.end()) return claim_name(job, number_name(gpu));
-  if (renumbered_claim(gpu) != nullptr || !claim_name(job, name->second)) return false;
-  if (const auto claim = claims_.find(name->second); claim != claims_.end()) {
-    claim->second.number = gpu;
-  }
-  // Whoever has the mark has this number for another GPU.
-  return !claim_name(job, mark_name(gpu)) || claim_name(job, number_name(gpu));
+  const std::string name = name_of(gpu);
+  if (renumbered_claim(gpu) != nullptr || !claim_name(job, name)) return false;
+  if (const auto claim = claims_.find(name); claim != claims_.end()) claim->second.number = gpu;
+  return true;
 }
 
 bool HostClaims::claim(JobId job, const CpuSet& cpus, const GpuSet& gpus) {
@@ -124,14 +117,6 @@ std::optional<pid_t> HostClaims::find_holder(const std::string& name) const {
   return find_abstract_listener(name);
 }
 
-std::optional<pid_t> HostClaims::find_holder(Gpu gpu) const {
-  const auto name = gpu_names_.find(gpu);
-  if (name == gpu_names_.end()) return find_holder(number_name(gpu));
-  if (const auto pid = find_holder(name->second)) return pid;
-  const auto pid = find_holder(number_name(gpu));
-  return pid && !find_holder(mark_name(gpu)) ? pid : std::nullopt;
-}
-
 wire::ForeignClaims HostClaims::probe(const CpuSet& cpus, const GpuSet& gpus) const {
   std::map<pid_t, std::pair<CpuSet, GpuSet>> held;
   for (const OsCpu cpu : cpus) {
@@ -143,7 +128,7 @@ wire::ForeignClaims HostClaims::probe(const CpuSet& cpus, const GpuSet& gpus) co
       v1::Holding& holding = *claims.add_holdings();
       holding.set_holder(fmt::format("job {}", own->jobs.begin()->value));
       holding.set_gpus(std::to_string(gpu.value));
-    } else if (const auto pid = find_holder(gpu)) {
+    } else if (const auto pid = find_holder(name_of(gpu))) {
       held[*pid].second.insert(gpu);
     }
   }

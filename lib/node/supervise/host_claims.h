@@ -53,15 +53,13 @@ class HostClaims {
   };
 
   std::string name_of(OsCpu cpu) const;
-  std::string number_name(Gpu gpu) const;
-  std::string mark_name(Gpu gpu) const;
+  std::string name_of(Gpu gpu) const;
   Result<std::unique_ptr<Acceptor>> bind_name(const std::string& name);
   void bind_missing_names();
   bool claim_name(JobId job, const std::string& name);
   bool claim_gpu(JobId job, Gpu gpu);
   const Claim* renumbered_claim(Gpu gpu) const;
   std::optional<pid_t> find_holder(const std::string& name) const;
-  std::optional<pid_t> find_holder(Gpu gpu) const;
 
   Loop& loop_;
   Manner manner_;

@@ -15,7 +15,6 @@
 #include "lib/model/job/preparation.h"
 #include "lib/model/job/refusal.h"
 #include "lib/model/job/repeated_fields.h"
-#include "lib/model/job/revision.h"
 #include "lib/node/supervise/job_cgroup.h"
 #include "lib/node/supervise/shepherd_contract.h"
 #include "lib/node/supervise/start_faults.h"
@@ -52,23 +51,7 @@ void choose_limits(const std::optional<std::vector<std::string>>& propagated, v1
   }
 }
 
-wire::NodeDescription with_offer(wire::NodeDescription description, const Resources& offered) {
-  description.set_cpus(offered.cpus.to_string());
-  description.set_gpus(offered.gpus.to_string());
-  description.set_revision(kProtocolRevision);
-  return description;
-}
-
 }  // namespace
-
-wire::GpuGrant read_gpu_grant() {
-  Environment environment = Environment::of_this_process();
-  environment.erase_if(
-      [](std::string_view name) { return !lists_gpus(name) && name != kIntelHierarchyVariable; });
-  wire::GpuGrant grant;
-  for (const std::string& entry : environment.entries()) grant.add_variables(to_valid_utf8(entry));
-  return grant;
-}
 
 NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resources offered,
                          const Topology& topology, Settings settings, Callbacks callbacks,
@@ -78,9 +61,9 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
       callbacks_(std::move(callbacks)),
       offered_(std::move(offered)),
       claims_(loop,
-              settings_.personal ? HostClaims::Manner::kYielding : HostClaims::Manner::kInsisting),
+              settings_.rules.personal ? HostClaims::Manner::kYielding : HostClaims::Manner::kInsisting),
       preparations_(parts_for_preparations()),
-      agent_(with_offer(std::move(description), offered_), *this),
+      agent_(std::move(description), *this),
       deadline_(loop,
                 [this] {
                   agent_.tick();
@@ -90,7 +73,6 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
       discard_timer_(loop, [this] {
         for (const auto& shepherd : std::exchange(forgotten_, {})) clean_up(shepherd->discard());
       }) {
-  settings_.shepherds.handshake = !settings_.personal;
   claims_.set_gpus(topology.gpu_devices());
   if (spare) keep_as_spare(std::move(spare));
 }
@@ -135,7 +117,7 @@ std::vector<std::string> NodeRuntime::recover() {
     add(*std::move(shepherd), false);
   }
   remove_other_cgroups(options.cgroup_root, kept);
-  if (settings_.personal && !offered_.cpus.empty()) spare_user_ = Credentials::of_this_process();
+  if (settings_.rules.personal && !offered_.cpus.empty()) spare_user_ = Credentials::of_this_process();
   start_spare();
   return problems;
 }
@@ -175,11 +157,12 @@ void NodeRuntime::report_foreign_claims() {
   schedule();
 }
 
-void NodeRuntime::change_gpus(const Topology& topology) {
-  offered_.gpus = topology.gpus();
-  claims_.set_gpus(topology.gpu_devices());
+void NodeRuntime::change_gpus(const std::shared_ptr<const Topology>& topology) {
+  if (settings_.confinement != nullptr) settings_.confinement->set_gpus(topology);
+  offered_.gpus = topology->gpus();
+  claims_.set_gpus(topology->gpu_devices());
   wire::GpusChanged change;
-  change.set_topology(topology.to_xml());
+  change.set_topology(topology->to_xml());
   change.set_gpus(offered_.gpus.to_string());
   agent_.change_gpus(std::move(change));
   // The GPUs that are held may have new numbers.
@@ -219,7 +202,7 @@ JobPreparations::Parts NodeRuntime::parts_for_preparations() {
           .check_disks = std::bind_front(&NodeRuntime::check_disks, this),
           .obtain_shepherd = std::bind_front(&NodeRuntime::obtain_shepherd, this),
           .on_fault = [this](const std::string& fault) {
-            if (!settings_.personal) callbacks_.on_fault("it cannot start jobs: " + fault);
+            if (!settings_.rules.personal) callbacks_.on_fault("it cannot start jobs: " + fault);
           }};
 }
 
@@ -228,7 +211,7 @@ Result<> NodeRuntime::may_take_jobs() const {
 }
 
 Readiness NodeRuntime::check_disks(const wire::Launch& launch) const {
-  if (settings_.personal) return {};
+  if (settings_.rules.personal) return {};
   const bool has_jobs = has_live_jobs() || preparations_.has_shepherds();
   Readiness room = check_state_disk(settings_.shepherds.folder_root, has_jobs);
   if (room && launch.spec().detached()) room = check_state_disk(settings_.spool_folder, has_jobs);
@@ -242,7 +225,7 @@ void NodeRuntime::prepare_job(const wire::Launch& preview) {
 }
 
 Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes) {
-  if (settings_.personal && settings_.hooks == nullptr && !preparations_.is_held())
+  if (settings_.rules.personal && settings_.hooks == nullptr && !preparations_.is_held())
     return launch_at_once(std::move(launch), routes);
   const JobId job(launch.job());
   const Pending& pending = pending_[job] = {std::move(launch), routes};
@@ -311,8 +294,8 @@ Result<> NodeRuntime::find_preloaded_files(wire::Launch& launch) const {
 
 Result<std::unique_ptr<ShepherdProcess>> NodeRuntime::obtain_shepherd(const wire::Launch& launch) {
   Credentials user = credentials_of(launch.owner());
-  if (settings_.personal || geteuid() != 0) {
-    if (user.uid != geteuid() && !settings_.logged_in_by_owner) {
+  if (settings_.rules.personal || geteuid() != 0) {
+    if (user.uid != geteuid() && !settings_.rules.logged_in_by_owner) {
       return fail_as(ErrorKind::kDenied, "this rankd runs jobs only as uid {}", geteuid());
     }
     user = Credentials::of_this_process();
@@ -340,7 +323,7 @@ Result<> NodeRuntime::hand_over(ShepherdProcess& shepherd, wire::Launch launch,
   if (brings_files(launch.spec()) || !launch.preload_source().empty())
     launch.set_preload_folder(preload_folder(shepherd));
   launch.set_synthetic_topology(settings_.synthetic_topology);
-  launch.set_loopback(settings_.loopback);
+  launch.set_loopback(settings_.rules.loopback);
   launch.set_spool_limit_bytes(settings_.spool_limit_bytes);
   choose_limits(settings_.propagated_limits, *launch.mutable_spec());
   if (settings_.confinement != nullptr) settings_.confinement->set_gpu_variables(launch);

@@ -27,15 +27,10 @@ namespace rankd {
 class NodeRuntime : private Machine {
  public:
   struct Settings {
+    DeploymentRules rules;
     ShepherdProcess::Options shepherds;
-    // Jobs run as the daemon's own user, and no other. Otherwise this is a system daemon, which
-    // prepares each job during its claim, and yields to no other claims.
-    bool personal = true;
-    // The cluster's owner has logged in to start the daemon, so its user is theirs on this host,
-    // whatever their uid is on the others.
-    bool logged_in_by_owner = false;
+    // The topology comes from a file, so ranks are not really bound.
     bool synthetic_topology = false;
-    bool loopback = false;
     // Where detached jobs' output is kept after their folders are gone.
     std::string spool_folder;
     uint64_t spool_limit_bytes = 0;
@@ -60,7 +55,7 @@ class NodeRuntime : private Machine {
     std::function<void(const std::string&)> on_fault;
   };
 
-  // `offered` is the part of `topology` that jobs may have, and is added to the description.
+  // `offered` is the part of `topology` that jobs may have.
   // `spare` is a shepherd that was started early, or null.
   NodeRuntime(Loop& loop, wire::NodeDescription description, Resources offered,
               const Topology& topology, Settings settings, Callbacks callbacks,
@@ -87,7 +82,7 @@ class NodeRuntime : private Machine {
   void receive(wire::ToNode message);
   void report_foreign_claims();
   // Offers the GPUs of `topology` in place of those that were described.
-  void change_gpus(const Topology& topology);
+  void change_gpus(const std::shared_ptr<const Topology>& topology);
 
   // Drops the packet unless the job is here and the secret is its own.
   void deliver(JobId job, std::string_view secret, const PacketView& packet);
@@ -131,7 +126,7 @@ class NodeRuntime : private Machine {
     return claims_.probe(offered_.cpus, offered_.gpus);
   }
 
-  bool is_daemon() const { return settings_.shepherds.parent == ShepherdParent::kDaemon; }
+  bool is_daemon() const { return settings_.rules.shepherd_parent == ShepherdParent::kDaemon; }
   Result<> find_preloaded_files(wire::Launch& launch) const;
   JobPreparations::Parts parts_for_preparations();
   Result<> may_take_jobs() const;
@@ -171,8 +166,5 @@ class NodeRuntime : private Machine {
   std::vector<std::unique_ptr<ShepherdProcess>> forgotten_;
   Timer discard_timer_;
 };
-
-// What this process's variables say of the GPUs, for a daemon that a starter has brought up.
-wire::GpuGrant read_gpu_grant();
 
 }  // namespace rankd

@@ -19,15 +19,12 @@
 #include <string>
 
 #include "lib/base/os/environment.h"
+#include "lib/model/deployment/deployment.h"
 
 namespace rankd {
 
 inline constexpr const char* kShepherdProgram = "rankd-shepherd";
 inline constexpr const char* kPamProgram = "rankd-pam";
-
-// Only a daemon comes back for its shepherds. The others' kill their job when their connection
-// closes.
-enum class ShepherdParent { kDaemon, kProxy, kRankrun };
 
 inline const char* serve_mode(ShepherdParent parent) {
   if (parent == ShepherdParent::kDaemon) return "serve";

@@ -1,21 +1,17 @@
-#include "daemon/proxy/loss_watch.h"
+#include "lib/launch/tree/loss_watch.h"
 
 #include <sys/socket.h>
 
 #include "lib/base/os/tcp.h"
-#include "lib/base/sets/host_name.h"
 
 namespace rankd {
 namespace {
 
 using std::chrono::milliseconds;
 
-// A scheduler's SIGTERM may end a starter and reach its member at the same moment. The member has
-// this long to say so.
-constexpr milliseconds kStoppingNewsLimit(1000);
-// The first probe waits for the starter's exit, which explains more. Each delay is twice the last.
-constexpr milliseconds kFirstProbeDelay(100);
-constexpr milliseconds kLongestProbeDelay(15'000);
+// A member and its starter often end together, as when a scheduler sends SIGTERM to both. After
+// hearing of one, the head waits this long to hear from the other.
+constexpr milliseconds kSecondReportLimit(1000);
 
 }  // namespace
 
@@ -28,42 +24,55 @@ bool LossWatch::is_lost(const std::string& host) const {
   return found != members_.end() && found->second.is_lost;
 }
 
-void LossWatch::link_opened(const std::string& host, const std::string& address) {
+void LossWatch::link_opened(const std::string& host, const std::string& address, uint16_t port) {
   Member& member = member_of(host);
   member.address = address;
+  member.port = port;
   member.is_linked = true;
+  member.verdict.clear();
   member.probe.reset();
 }
 
 void LossWatch::link_closed(const std::string& host) {
   Member& member = member_of(host);
   member.is_linked = false;
-  member.probe_delay = kFirstProbeDelay;
-  member.timer.start(member.starter_exit.empty() ? kFirstProbeDelay : milliseconds(0));
+  member.probe_pauses.reset();
+  // The first probe waits for the starter's exit, which would explain more.
+  member.timer.start(member.starter_exit.empty() ? member.probe_pauses.next() : milliseconds(0));
 }
 
 void LossWatch::starter_exited(const std::string& host, const std::string& how) {
   Member& member = member_of(host);
-  member.starter_exit = how;
-  member.timer.start(member.is_linked ? kStoppingNewsLimit : milliseconds(0));
+  if (member.starter_exit.empty()) member.starter_exit = how;
+  member.timer.start(member.is_linked ? kSecondReportLimit : milliseconds(0));
+}
+
+void LossWatch::member_fails(const std::string& host, const std::string& why) {
+  Member& member = member_of(host);
+  member.verdict = why;
+  member.timer.start(kSecondReportLimit);
 }
 
 void LossWatch::review(const std::string& host) {
-  const Member& member = member_of(host);
+  Member& member = member_of(host);
   if (member.is_lost) return;
-  if (!member.starter_exit.empty() && !(member.is_stopping && member.is_linked)) {
-    lose(host, member.starter_exit);
-  } else if (!member.is_linked) {
+  const bool is_in_grace = member.is_stopping && member.is_linked;
+  if (!member.verdict.empty() || (!member.starter_exit.empty() && !is_in_grace)) {
+    lose(host, member.verdict);
+  } else if (member.is_linked) {
+    return;
+  } else if (member.port != 0 && !member.probe_pauses.has_reached_longest()) {
     probe(host);
+  } else {
+    member.verdict = "it has not connected again";
+    member.timer.start(kHeadSilenceLimit + kSecondReportLimit);
   }
 }
 
 void LossWatch::probe(const std::string& host) {
   Member& member = member_of(host);
-  member.probe_delay *= 2;
-  if (member.probe_delay < kLongestProbeDelay) member.timer.start(member.probe_delay);
-  const Address address = parse_address(member.address).value_or(Address());
-  Result<Fd> socket = begin_connecting(address.host, address.port);
+  member.timer.start(member.probe_pauses.next());
+  Result<Fd> socket = begin_connecting(member.address, member.port);
   if (!socket) return;
   member.probe.emplace(loop_, *std::move(socket), [this, host, &member] {
     int error_number = 0;

@@ -1,0 +1,1 @@
+rankd_library(deployment SOURCES deployment.cc DEPENDS rankd::core)
