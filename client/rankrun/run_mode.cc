@@ -31,7 +31,9 @@ RunMode use_cluster(std::string socket, const Environment& environment, v1::JobS
                   environment.get(kSocketVariable) == socket ? "RANKD_SOCKET names it"
                                                              : "this host is one of its nodes");
   const auto parent = parse_number<uint64_t>(environment.get("RANKD_JOB").value_or(""));
-  return {.socket = std::move(socket), .parent = parent.value_or(0), .explanation = std::move(explanation)};
+  return {.socket = std::move(socket),
+          .parent = parent.value_or(0),
+          .explanation = std::move(explanation)};
 }
 
 RunMode use_own_controller(std::string_view reason, const Environment& environment,
@@ -48,12 +50,11 @@ RunMode use_own_controller(std::string_view reason, const Environment& environme
   }
   const bool needs_daemons = OwnDaemons::are_needed(spec, environment);
   return {.own = needs_daemons ? Deployment::Mode::kJobDaemons : Deployment::Mode::kStandalone,
-          .explanation =
-              fmt::format("{} and {}",
-needs_daemons
-                              ? "starting daemons for this job, because it names other hosts"
-                              : "running without daemons, because the job names no other host",
-                          reason.empty() ? "no cluster is configured" : reason)};
+          .explanation = fmt::format(
+              "{} and {}",
+              needs_daemons ? "starting daemons for this job, because it names other hosts"
+                            : "running without daemons, because the job names no other host",
+              reason.empty() ? "no cluster is configured" : reason)};
 }
 
 }  // namespace

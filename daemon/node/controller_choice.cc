@@ -33,7 +33,7 @@ void ControllerChoice::ask(Candidate& candidate) {
 void ControllerChoice::drop(Candidate& candidate, const std::string& why) {
   candidate.call.reset();
   candidate.why_not = why.empty() ? "the call ended" : why;
-  // Jitter spreads out the nodes that lost it together.
+  // Jitter spreads out the nodes that lost the controller together.
   candidate.retry.start(backoff_.next_with_jitter());
 }
 

@@ -21,7 +21,7 @@ class ControllerChoice {
 
     std::string address;
     std::unique_ptr<RpcStream> call;
-    // Why it does not serve. Empty if it says that it does.
+    // Why this controller does not serve. Empty if it says that it does.
     std::string why_not = "it has not answered yet";
     uint64_t epoch = 0;
     Timer retry;
@@ -31,11 +31,11 @@ class ControllerChoice {
                    std::function<void()> on_change);
   ControllerChoice(const ControllerChoice&) = delete;
 
-  // The one with the highest epoch, of those that say that they serve. Null if none does.
+  // Of the controllers that say that they serve, the one with the highest epoch. Null if none does.
   const Candidate* serving() const;
-  // Each address, with why that one does not serve.
+  // For a message: the address of each controller that does not serve, with the reason.
   std::string reasons() const;
-  // Forgets what this one has said, and asks it again on a new connection.
+  // Forgets what the controller at `address` has said, and asks it again on a new connection.
   void doubt(const std::string& address, const std::string& why);
 
  private:

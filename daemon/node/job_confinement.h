@@ -17,9 +17,9 @@
 
 namespace rankd {
 
-// Holds each job of this node to what the controller has given it, with whatever controllers the
-// node's cgroup has. A job gets its own limits. Where a user's jobs share cores, their limits add
-// up to more than the controller has counted, so the user's cgroup gets that count as its limit.
+// Holds each job of this node to what rankctld has given it, as far as the node's cgroup
+// controllers allow. A job gets its own limits. Where a user's jobs share cores, their limits add
+// up to more than rankctld has counted, so the user's cgroup gets that count as its limit.
 class JobConfinement : public Confinement {
  public:
   // Fails if the configured cgroup cannot be used.
@@ -49,7 +49,7 @@ class JobConfinement : public Confinement {
   // a user's limit, and always the newest value.
   struct UserMemory {
     std::mutex writing;
-    // 0 is no limit, and the largest value is not known.
+    // 0 means no limit. UINT64_MAX means that the present limit is not known.
     std::atomic<uint64_t> bytes = UINT64_MAX;
   };
 
@@ -68,7 +68,7 @@ class JobConfinement : public Confinement {
   bool limits_gpus_ = false;
   std::shared_ptr<const Topology> topology_;
   size_t cores_ = 1;
-  // What the kernel allows, less the system's half.
+  // How many processes all jobs may have: half of what the kernel allows.
   uint64_t all_processes_ = 0;
   std::map<JobId, Job> jobs_;
   std::map<uid_t, std::shared_ptr<UserMemory>> users_;

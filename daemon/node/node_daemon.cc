@@ -84,7 +84,7 @@ void NodeDaemon::reconfigure() {
   configure_spools();
   hooks_->reconfigure();
   node_->runtime().reconfigure(config_.spool_limit_bytes, config_.propagate_limits,
-                        hooks_->runs_for_jobs() ? &*hooks_ : nullptr);
+                               hooks_->runs_for_jobs() ? &*hooks_ : nullptr);
 }
 
 Result<> NodeDaemon::start(ConfigCheck<NodeConfig> check) {
@@ -98,11 +98,11 @@ Result<> NodeDaemon::start(ConfigCheck<NodeConfig> check) {
   if (!rules_.personal) std::ignore = write_file("/proc/self/oom_score_adj", "-1000");
   memory_.emplace(config_.state_dir);
   hooks_.emplace(loop_, config_, std::bind_front(&NodeDaemon::report_fault, this));
-  spools_.emplace(loop_, spool_folder_,
-                  std::bind_front(&NodeDaemon::send_for, this, FairSender::kNobody),
-                  SpoolQuota::Callbacks{
-                      [this](JobId job, const Error& why) { node_->runtime().cut_output(job, why); },
-                      [this](JobId job) { node_->runtime().kill_shepherd(job); }});
+  spools_.emplace(
+      loop_, spool_folder_, std::bind_front(&NodeDaemon::send_for, this, FairSender::kNobody),
+      SpoolQuota::Callbacks{
+          [this](JobId job, const Error& why) { node_->runtime().cut_output(job, why); },
+          [this](JobId job) { node_->runtime().kill_shepherd(job); }});
   RANKD_TRY(start_node(RANKD_TRY(start_network())));
   RANKD_TRY(serve_clients());
   configure_spools();
@@ -240,10 +240,7 @@ void NodeDaemon::connect() {
   fair_sender_.emplace(*controller_);
   controller_->listen(
       {.on_message = [this](std::string_view bytes) { handle_controller_message(bytes); },
-       .on_close =
-           [this](const std::string& why) {
-             lose_controller(why);
-           }});
+       .on_close = [this](const std::string& why) { lose_controller(why); }});
   node_->link_opened(controller_address_);
 }
 
@@ -310,8 +307,9 @@ void NodeDaemon::handle_controller_message(std::string_view bytes) {
   node_->receive(std::move(message));
 }
 
-// The controller learns of a renewed certificate from a new link. The old link is kept until a trial
-// call shows that a new one can be made: the controller's own certificate may have expired too.
+// The controller learns of a renewed certificate from a new link. The old link is kept until a
+// trial call shows that a new one can be made: the controller's own certificate may have expired
+// too.
 void NodeDaemon::announce_renewal() {
   trial_call_.reset();
   if (announced_expiry_ns_ == rpc_->expiry().time_ns) return;
@@ -357,7 +355,7 @@ void NodeDaemon::send(wire::FromNode message) {
     controller_->send(message);
   } else if (!send_for(*owner, message)) {
     node_->runtime().refuse_rank_request(job, message.rank_request().rank_request().serial(),
-                                  too_much_waiting());
+                                         too_much_waiting());
   }
 }
 

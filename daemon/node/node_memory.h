@@ -8,12 +8,13 @@
 
 namespace rankd {
 
-// What a node remembers of its cluster across restarts, apart from its jobs. Where the disk is
-// full, it remembers only until the next.
+// What a node remembers of its cluster across restarts, apart from its jobs. If the disk is
+// full, new facts last only until the next restart.
 class NodeMemory {
  public:
   explicit NodeMemory(std::string state_folder);
 
+  // The highest ids that the controller has issued, from which it can tell that its store was lost.
   MarkFile& numbers() { return numbers_; }
 
   // Why the node must be drained, until the controller has stored that. The first fault is kept.
@@ -21,10 +22,11 @@ class NodeMemory {
   void note_fault(const std::string& fault);
   void forget_fault(const std::string& stored);
 
-  // The controller tells these on each link, but one of them may be its own.
+  // The revoked certificates. The controller sends them on each link, but the node must know them
+  // before that, since a controller's own certificate may be among them.
   std::vector<std::string> revoked() const { return revoked_.certificates(); }
   void add_revoked(const wire::Revocations& revocations);
-  // For its Hello, in case the controller has lost them.
+  // The signed lists, which the node's Hello carries in case the controller has lost them.
   const std::string& revocation_lists() const { return revoked_.lists(); }
 
  private:

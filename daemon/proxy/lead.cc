@@ -108,8 +108,8 @@ class Lead {
       clients_->hold_new_callers();
     }
     own_link_ = LinkId(++last_link_.value);
-    controller_.link_opened(*own_link_,
-                            {.name = name_, .host = kLoopback, .topology = node_.host().topology()});
+    controller_.link_opened(
+        *own_link_, {.name = name_, .host = kLoopback, .topology = node_.host().topology()});
     node_.host().link_opened(address_);
   }
 

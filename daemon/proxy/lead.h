@@ -1,6 +1,6 @@
 // The proxy on rankrun's host. The lead holds the job's controller, is that host's node, serves the
-// socket on which rankrun is a client, and starts the other hosts. lib/client/job_daemons.h says how
-// rankrun talks to the lead.
+// socket on which rankrun is a client, and starts the other hosts. lib/client/job_daemons.h says
+// how rankrun talks to the lead.
 #pragma once
 
 #include <string>

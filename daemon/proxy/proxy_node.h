@@ -11,8 +11,8 @@
 
 namespace rankd {
 
-// The node of a proxy, whether the lead or a member: a NodeHost that talks to the other proxies over
-// TLS with the job's key, and that takes its jobs along when it ends.
+// The node of a proxy, whether the lead or a member: a NodeHost that talks to the other proxies
+// over TLS with the job's key, and that takes its jobs along when it ends.
 class ProxyNode {
  public:
   struct Settings {

@@ -17,7 +17,8 @@
 
 namespace rankd {
 
-// Marks the daemons and the shepherds, which inherit it and may outlive their parent.
+// Holds the cluster's folder. Every process of the cluster inherits it, so that `rankctl down`
+// finds even those that have outlived their parent.
 inline constexpr std::string_view kClusterVariable = "RANKD_PERSONAL_CLUSTER";
 
 struct Process {
@@ -37,17 +38,18 @@ struct DaemonFiles {
 };
 
 // Starts the daemons together, each in a session of its own, and returns when all have said that
-// they are ready. On a failure it kills those that have not.
+// they are ready. On a failure it kills the daemons that have not.
 Result<> start_daemons(const std::string& cluster, std::span<const DaemonFiles> daemons);
 
 // The live daemons among these, by the path of their configuration. They are recognised by their
 // owner and command line: a pid file may be stale.
 std::map<std::string, Process> find_daemons(std::span<const DaemonFiles> daemons);
 
-// Everything that start_daemons() began for `cluster`, and all of its descendants.
+// The processes that have kClusterVariable set to `cluster`, and all of their descendants.
 std::vector<Process> find_cluster_processes(const std::string& cluster);
 
-// Sends `signal`, and SIGKILL to those that outlast the grace period. Fails if one outlasts that.
+// Sends `signal`, and SIGKILL to the processes that outlast the grace period. Fails if one survives
+// SIGKILL too.
 Result<> end_processes(std::span<const Process> processes, int signal, int64_t grace_ms);
 
 }  // namespace rankd

@@ -17,10 +17,11 @@ namespace {
 // A daemon that is just starting or dying holds its lock without being recognised.
 constexpr int64_t kLockLimitMs = 1'000;
 
-// It has two lines: the host's name, and its instance.
+// The record has two lines: the host's name, and host_instance().
 std::string host_record(const std::string& cluster) { return cluster + "/rankctl.host"; }
 
-// Stays the same if the host is renamed, as its name does if it is rebooted.
+// Names this boot of this host. It survives a change of the host's name, and the name survives a
+// reboot, so a match of either shows that the host is the same.
 std::string host_instance() {
   std::string instance = boot_id();
   for (const char* name_space : {"/proc/self/ns/pid", "/proc/self/ns/net"}) {

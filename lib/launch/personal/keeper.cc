@@ -59,8 +59,9 @@ class Keeper {
   Keeper()
       : tethers_(loop_, {.notice = std::bind_front(&Keeper::pass_notice, this),
                          .on_done = std::bind_front(&Keeper::handle_start, this),
-                         .on_lost = [this](const std::string& host,
-                                           const std::string& /*why*/) { forget(host); }}) {
+                         .on_lost = [this](const std::string& host, const std::string& /*why*/) {
+                           forget(host);
+                         }}) {
     caller_.emplace(loop_, Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)),
                     Connection::Callbacks{.on_frame = std::bind_front(&Keeper::handle_order, this),
                                           .on_close = [this] { handle_caller_gone(); }});
@@ -179,8 +180,8 @@ class Keeper {
 
 void keep_tethers() {
   prepare_to_start_hosts();
-  // A scheduler may signal every process of its job. The tethers get the same signal, and would kill
-  // their ranks with no grace period if the keeper went first.
+  // A scheduler may signal every process of its job. The tethers get the same signal, and would
+  // kill their ranks with no grace period if the keeper went first.
   for (const int signal : {SIGHUP, SIGINT, SIGTERM}) std::signal(signal, SIG_IGN);
   Keeper().run();
 }

@@ -293,7 +293,8 @@ Result<> PersonalCluster::add_nodes(uint32_t first, uint32_t last) const {
   return {};
 }
 
-// Nodes that outlived the controller register again in their own time, and tell only the controller.
+// Nodes that outlived the controller register again in their own time, and tell only the
+// controller.
 Result<> PersonalCluster::await_nodes(const std::vector<std::string>& names, int64_t limit_ms,
                                       const std::function<std::string(size_t)>& log_of) const {
   ClusterClient client(personal_socket(folder_));

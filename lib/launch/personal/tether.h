@@ -1,6 +1,6 @@
 // `rankctl tether`, the member that a keeper starts on each host of a personal cluster. A tether
-// runs a rankd in a private temporary folder, and starts it again if it is killed. When the tether's
-// Lifeline ends, the tether kills every process below it and removes the folder.
+// runs a rankd in a private temporary folder, and starts it again if it is killed. When the
+// tether's Lifeline ends, the tether kills every process below it and removes the folder.
 #pragma once
 
 #include <string>

@@ -21,7 +21,8 @@ class TetheredDaemon {
     std::function<void()> on_ready;
     // rankd cannot be kept running.
     std::function<void(const Error&)> on_failure;
-    // Whether a child of this process belongs to other code, and is to be neither reaped nor killed.
+    // Whether a child of this process belongs to other code, and is to be neither reaped nor
+    // killed.
     std::function<bool(pid_t)> is_foreign;
   };
 

@@ -1,5 +1,5 @@
-// How `rankctl up` and `rankctl down` start, find and release the nodes on a personal cluster's real
-// hosts. In the cluster's folder:
+// How `rankctl up` and `rankctl down` start, find and release the nodes on a personal cluster's
+// real hosts. In the cluster's folder:
 //
 //   tethers/HOST.in       a FIFO that has a reader for as long as the host's tether lives. Writing
 //                         "!\n" to it releases the tether

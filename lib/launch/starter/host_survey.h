@@ -12,7 +12,7 @@
 namespace rankd {
 
 struct HostSurvey {
-  // This machine's name as a node: the list's own for it, if it has one.
+  // This machine's name as a node. If the list names this machine, this is the list's spelling.
   std::string local;
   bool local_is_listed = false;
   std::vector<std::string> remote;

@@ -1,6 +1,6 @@
 // `rankctl relay-signals`. Slurm sends the signals of `scancel --signal` and `sbatch --signal` to a
 // job's steps, and not to its batch script, where rankrun usually is. So rankrun keeps a small step
-// that tells it of them. lib/client/job_daemons.h says how the two talk.
+// that reports those signals to rankrun. lib/client/job_daemons.h says how the two talk.
 #pragma once
 
 #include "lib/base/core/result.h"

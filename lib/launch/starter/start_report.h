@@ -11,7 +11,7 @@
 
 namespace rankd {
 
-// Hosts that have not joined by then are named.
+// After this long, a notice names the hosts that have not joined.
 inline constexpr std::chrono::milliseconds kStartNoticeDelay(3000);
 
 // How much time may pass with no new host joining.
@@ -23,7 +23,7 @@ std::string last_words(std::string_view output);
 // Such as "ssh exited with code 255".
 std::string describe_starter_exit(std::string_view program, const siginfo_t& status);
 
-// `words` is from last_words(), and `why` may end with those.
+// `words` is from last_words(), and `why` may end with such words.
 std::string still_waiting_for(std::span<const std::string> hosts, std::string_view words);
 Failure no_answer_from(std::span<const std::string> hosts, std::chrono::seconds limit,
                        std::string_view words);

@@ -57,7 +57,8 @@ class Starter {
   virtual const Environment& environment() const { return environment_; }
   // Whether the starter's standard input reaches the command on each host.
   virtual bool passes_input() const { return true; }
-  // Whether it takes a connection for each host, and a host that it has reached may run it too.
+  // Whether the starter takes a connection for each host, and can also be run on a host that it has
+  // reached.
   virtual bool can_form_tree() const { return false; }
 
  protected:

@@ -1,5 +1,6 @@
-// Some starters copy their own variables to the other host. The daemon there must tell those copies
-// from what the starter has said of that host, which is what its ranks begin with.
+// Some starters copy their caller's variables to the other host, and some set variables that
+// describe that host, such as CUDA_VISIBLE_DEVICES. Ranks begin with the second kind only, so the
+// daemon on the other host must tell the two kinds apart.
 #pragma once
 
 #include <string>

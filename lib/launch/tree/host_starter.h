@@ -17,9 +17,9 @@ namespace rankd {
 // A new invitation with a random key, to a head that listens on `port` of the survey's addresses.
 wire::Invitation make_invitation(const HostSurvey& survey, uint16_t port);
 
-// The head's side of a start. It gets a member onto each host, holds the members' connections, tells
-// its owner when one is lost, and releases them at the end. The owner listens for calls with the
-// invitation's key, and passes them to accept(). Only its loop may call it.
+// The head's side of a start. It gets a member onto each host, holds the members' connections,
+// tells its owner when one is lost, and releases them at the end. The owner listens for calls with
+// the invitation's key, and passes them to accept(). Only its loop may call it.
 class HostStarter {
  public:
   struct Request {
@@ -44,8 +44,8 @@ class HostStarter {
     std::function<void(const Result<>&)> on_done;
     // A member has gone for good. Never called after end().
     std::function<void(const std::string& host, const std::string& why)> on_lost;
-    // The rest are optional, for a head that holds the controller. A host has at most one connection
-    // at a time, and `address` is the IP address from which its member has called.
+    // The rest are optional, for a head that holds the controller. A host has at most one
+    // connection at a time, and `address` is the IP address from which its member has called.
     std::function<void(const std::string& host, const std::string& address)> on_connected;
     std::function<void(const std::string& host, std::string_view bytes)> on_control;
     std::function<void(const std::string& host)> on_disconnected;

@@ -1,5 +1,6 @@
-// How a member gets its wire::Invitation. The invitation holds a key, so it travels on the starter's
-// stdin or in a private file, and never in a command line or a variable. It is three lines:
+// How a member gets its wire::Invitation. The invitation holds a key, so it travels on the
+// starter's stdin or in a private file, and never in a command line or a variable. It is three
+// lines:
 //
 //   rankd VERSION
 //   the serialized message, in base64

@@ -170,14 +170,14 @@ void Lifeline::handle_input() {
 }
 
 void Lifeline::tick() {
+  if (!is_admitted_) silence_ += kLifelineTick;
   const std::string& file = settings_.invitation_file;
-  if (settings_.invitation.lasting() && !file.empty() && !is_stopping_ &&
-      access(file.c_str(), F_OK) != 0 && errno == ENOENT) {
+  const bool watches_file = settings_.invitation.lasting() && !file.empty() && !is_stopping_;
+  if (silence_ > settings_.silence_limit) {
+    leave(fail("the first host has been silent for {} s", settings_.silence_limit.count() / 1000));
+  } else if (watches_file && access(file.c_str(), F_OK) != 0 && errno == ENOENT) {
     leave({});
   }
-  if (!is_admitted_) silence_ += kLifelineTick;
-  if (silence_ <= settings_.silence_limit) return;
-  leave(fail("the first host has been silent for {} s", settings_.silence_limit.count() / 1000));
 }
 
 // The ranks get their grace period, unless a scheduler kills them first. The signal may have ended

@@ -15,8 +15,8 @@ namespace rankd {
 inline constexpr std::chrono::seconds kHeadSilenceLimit(45);
 
 // Decides for the head when a member has gone for good, so that no job has to wait out the
-// controller's silence limit. A closed connection alone proves nothing, since a live member connects
-// again. A member has gone if
+// controller's silence limit. A closed connection alone proves nothing, since a live member
+// connects again. A member has gone if
 //
 // - it says that it is leaving,
 // - its starter has exited, unless the member is giving its ranks their grace period,

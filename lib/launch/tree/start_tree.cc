@@ -37,9 +37,9 @@ Result<> StartTree::begin(Settings settings) {
     finish(cannot_start_on(hosts, how));
     for (const std::string& host : hosts) callbacks_.on_starter_exit(host, how);
   };
-  processes_.emplace(loop_, StarterProcesses::Settings{.input = settings_.input,
-                                                       .log_folder = settings_.log_folder,
-                                                       .on_exit = on_exit});
+  processes_.emplace(
+      loop_, StarterProcesses::Settings{
+                 .input = settings_.input, .log_folder = settings_.log_folder, .on_exit = on_exit});
   for (StarterCommand& command : std::exchange(settings_.commands, {})) add(std::move(command));
   for (Start& start : std::span(starts_).first(std::min(settings_.fanout, starts_.size())))
     RANKD_TRY(run_here(start, settings_.environment));
@@ -104,7 +104,8 @@ void StartTree::withdraw(size_t start) {
 void StartTree::reclaim(size_t start) {
   withdraw(start);
   if (is_over_ || starts_[start].state != State::kWaiting) return;
-  if (const Result<> started = run_here(starts_[start], settings_.environment); !started) finish(started);
+  if (const Result<> started = run_here(starts_[start], settings_.environment); !started)
+    finish(started);
 }
 
 Result<> StartTree::admit(const wire::ToHead::Join& member) {

@@ -16,9 +16,10 @@ namespace rankd {
 // Decides for the head where each host's starter runs, and when the start has succeeded or failed.
 //
 // A starter that takes a connection for each host runs as a tree: the head runs the first few, and
-// delegates as many again to each member that comes up. Hosts may be unable to log in to each other,
-// so the head itself runs a delegated starter that fails, and all that are left if the tree stalls.
-// Until a host's member has called, only the head's own starters can therefore fail the start.
+// delegates as many again to each member that comes up. Hosts may be unable to log in to each
+// other, so the head itself runs a delegated starter that fails, and all that are left if the tree
+// stalls. Until a host's member has called, only the head's own starters can therefore fail the
+// start.
 class StartTree {
  public:
   struct Settings {

@@ -109,8 +109,8 @@ void StarterProcesses::handle_exit(Process& process) {
   if (process.output) read_output(process);
   siginfo_t status{};
   waitid(P_PID, process.pid, &status, WEXITED | WNOWAIT);
-  settings_.on_exit(process.hosts,
-           describe_starter_exit(process.program, status) + words_from(process.hosts.front()));
+  settings_.on_exit(process.hosts, describe_starter_exit(process.program, status) +
+                                       words_from(process.hosts.front()));
 }
 
 void StarterProcesses::end(const std::function<bool(const std::string&)>& is_up, Task on_ended) {
@@ -125,8 +125,8 @@ void StarterProcesses::end(const std::function<bool(const std::string&)>& is_up,
   finish_if_all_ended();
 }
 
-// A starter whose time is up gets SIGTERM, and SIGKILL a second later. After another second it is no
-// longer waited for.
+// A starter whose time is up gets SIGTERM, and SIGKILL a second later. After another second it is
+// no longer waited for.
 void StarterProcesses::signal_stragglers() {
   for (Process& process : processes_) {
     const int left = --process.seconds_until_signal;

@@ -46,8 +46,8 @@ class StarterProcesses {
   // Whether this child is a starter. The owner must not reap one.
   bool is_starter(pid_t pid) const;
 
-  // Closes the starters' stdin, and calls back once all have ended, by signals if need be. A starter
-  // none of whose hosts `is_up` may be stuck on a silent host, and gets less time.
+  // Closes the starters' stdin, and calls back once all have ended, by signals if need be. A
+  // starter none of whose hosts `is_up` may be stuck on a silent host, and gets less time.
   void end(const std::function<bool(const std::string&)>& is_up, Task on_ended);
 
  private:

@@ -23,9 +23,10 @@ class CallMultiplexer : public std::enable_shared_from_this<CallMultiplexer> {
   };
 
   void connect(Loop& loop, const TlsKey& key, Fd socket, TlsConnection::Side side) {
-    connection_.emplace(loop, key, std::move(socket), side,
-                        TlsConnection::Callbacks{std::bind_front(&CallMultiplexer::take, this),
-                                                 std::bind_front(&CallMultiplexer::close, this)});
+    connection_.emplace(
+        loop, key, std::move(socket), side,
+        TlsConnection::Callbacks{std::bind_front(&CallMultiplexer::handle_frame, this),
+                                 std::bind_front(&CallMultiplexer::close, this)});
   }
 
   void serve(ServerCallbacks callbacks) { server_ = std::move(callbacks); }
@@ -70,7 +71,7 @@ class CallMultiplexer : public std::enable_shared_from_this<CallMultiplexer> {
   }
 
  private:
-  void take(std::string_view bytes) {
+  void handle_frame(std::string_view bytes) {
     const auto self = shared_from_this();
     const auto message = cut_at_last(bytes, wire::CallFrame::kMessageFieldNumber);
     wire::CallFrame frame;

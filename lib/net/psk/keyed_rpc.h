@@ -17,7 +17,7 @@ class CallMultiplexer;
 
 // Calls between processes that share a key, and so trust each other. It starts in a few
 // milliseconds, where gRPC and certificates take tens. Calls that share a connection also share its
-// queue. It must outlive its streams.
+// queue. A KeyedRpc must outlive its streams.
 class KeyedRpc : public Dialer {
  public:
   // `host` is the caller's IP address, in brackets for IPv6.
@@ -30,7 +30,7 @@ class KeyedRpc : public Dialer {
   // a part of the process's descriptors, and the oldest of them makes room for a new one.
   void serve(Fd listener, OnCall on_call);
 
-  // `address` is numeric.
+  // `address` is "IP:PORT". Names are not resolved.
   std::unique_ptr<RpcStream> call_node(const std::string& address,
                                        const std::string& method) override;
   std::unique_ptr<RpcStream> call_beside(const RpcStream& other,

@@ -1,5 +1,6 @@
 // The controller's stream to one node. A job's start and its end are each several short messages to
-// rankrun's node, and gRPC takes about 0.1 ms for one, so those that follow each other go together.
+// rankrun's node, and gRPC takes about 0.1 ms for one, so messages that follow each other at once
+// go as one batch.
 #pragma once
 
 #include <memory>

@@ -1,5 +1,5 @@
 // Calls between daemons, as streams of serialized messages on the process's loop. A standing
-// cluster makes them with gRPC (lib/net/grpc), and the proxies of one job with KeyedRpc.
+// cluster makes them with gRPC (lib/net/grpc), and processes that share a key with KeyedRpc.
 #pragma once
 
 #include <cstdint>

@@ -17,7 +17,7 @@ struct ssl_ctx_st;
 
 namespace rankd {
 
-// It must outlive its connections.
+// The pre-shared key, which must outlive its connections.
 class TlsKey {
  public:
   // `secret` is unguessable text of at most 256 bytes.
@@ -51,7 +51,7 @@ class TlsConnection {
   TlsConnection(const TlsConnection&) = delete;
   ~TlsConnection();
 
-  // `frame` has its header. It waits for the handshake.
+  // `frame` includes its header. Frames are queued until the handshake has finished.
   void send_frame(std::string frame);
   size_t unsent_bytes() const { return unsent_bytes_; }
   // Whether the other end has proved that it has the key.

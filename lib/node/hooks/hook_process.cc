@@ -59,7 +59,8 @@ Result<> HookProcess::start(Loop& loop, std::vector<std::string> variables) {
                        .umask = 022}));
   output_.emplace(loop, std::move(pipe.read), [this] { read_some(); });
   exit_.emplace(loop, child_.pidfd.get(), [this] { handle_exit(); });
-  // The check can hang there too, so it has a thread, for whose line the shell waits.
+  // The check of rights can hang on that file system too, so it runs on a thread. The shell waits
+  // for a line from that thread.
   std::promise<Result<>> rights;
   rights_ = rights.get_future();
   run_on_own_thread(
@@ -95,7 +96,7 @@ void HookProcess::handle_exit() {
   }
 }
 
-// One that waits for a device may not die, and nothing here waits for that.
+// A program that waits for a device may not die at once, so its end is not waited for.
 void HookProcess::kill() {
   if (!exit_) return;
   exit_.reset();
@@ -105,7 +106,7 @@ void HookProcess::kill() {
 
 void HookProcess::finish(const std::string& failure) {
   limit_.stop();
-  // What it has left running may write for ever.
+  // A process that the hook has left running may write for ever.
   for (int reads = 0; reads < 16 && output_ && read_some();) ++reads;
   output_.reset();
   Result<> result;

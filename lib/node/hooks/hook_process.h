@@ -12,9 +12,9 @@
 
 namespace rankd {
 
-// One run of a site's program, in a session of its own. Destroying it while the program runs kills
-// that with its process group, and is safe in the callback. A program that other users can change
-// is not run, and fails.
+// One run of a site's program, in a session of its own. Destroying the object while the program
+// runs kills the program's process group, and is safe in the callback. A program that other users
+// can change is not run, and fails.
 class HookProcess {
  public:
   // A failure says how the program ended, and quotes its last words.
@@ -23,7 +23,7 @@ class HookProcess {
   HookProcess(const HookProcess&) = delete;
   ~HookProcess();
 
-  // 0 if it could not be started.
+  // 0 if the program could not be started.
   pid_t pid() const { return child_.pid; }
 
  private:
@@ -39,7 +39,7 @@ class HookProcess {
   // What check_hook_rights() has found.
   std::future<Result<>> rights_;
   std::string tail_;
-  // What `limit_` reports.
+  // The failure to report when `limit_` runs out.
   std::string overdue_;
   std::optional<FdWatch> output_;
   std::optional<FdWatch> exit_;

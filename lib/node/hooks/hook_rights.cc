@@ -9,7 +9,7 @@
 namespace rankd {
 namespace {
 
-// The kernel follows no more.
+// The kernel follows no more symbolic links than this.
 constexpr int kMostLinks = 40;
 
 // An access list that lets others write shows in the group's bits.
@@ -34,7 +34,7 @@ Result<> check_entry_rights(const std::filesystem::path& path, const struct stat
 
 }  // namespace
 
-// It takes the kernel's own way through the path. `folder` never has a link in it.
+// Walks the path as the kernel would. `folder` never has a link in it.
 Result<> check_hook_rights(const std::string& path) {
   const std::filesystem::path whole(path);
   std::deque<std::filesystem::path> ahead(whole.begin(), whole.end());

@@ -13,8 +13,9 @@
 
 namespace rankd {
 
-// Runs a node's prolog, epilog and health check. A job has a file here from before its prolog until
-// after its epilog, so a daemon that restarts in between still runs that.
+// Runs a node's prolog, epilog and health check. A job has a file in rankd's state folder from
+// before its prolog until after its epilog, so a daemon that restarts in between still runs the
+// epilog.
 class SiteHooks : public JobHooks {
  public:
   // `on_fault` gets the reason for which the node must be drained.

@@ -13,13 +13,12 @@
 
 namespace rankd {
 
-// Shares one link to the controller between users. Each may have a small window of messages that
-// the controller has yet to read, and the rest wait here, in a queue for each user. So a flood
-// takes no more of the link, of the controller's time, or of its queue of answers than one window.
+// Divides one link to the controller between users. Each user may have a small window of messages
+// that the controller has yet to read, and further messages wait here, in a queue for each user. So
+// one user's flood takes at most one window of the link, of the controller's time, and of the
+// controller's queue of answers.
 //
-// A ping follows each full window. The controller answers pings in their turn, so the answer is a
-// receipt for all that went before. Its time is negative, unlike that of a real ping, and names the
-// user.
+// After each full window the sender asks for a receipt, which opens that user's window again.
 class FairSender {
  public:
   // Stands for a user where the node does not know who has asked. No user has this number.
@@ -31,7 +30,7 @@ class FairSender {
   // user's is waiting. A user's messages keep their order, except that cancels and signals go
   // first. `on_sent` is called once the message no longer waits, and must not call back.
   bool send(uid_t user, const wire::FromNode& message, Task on_sent = nullptr);
-  // Returns whether this answers a ping of ours.
+  // Returns whether the controller's answer to a ping is a receipt, and has been handled here.
   bool handle_receipt(const wire::Ping& ping);
 
  private:
@@ -40,7 +39,7 @@ class FairSender {
     Task on_sent;
   };
 
-  struct Share {
+  struct UserQueue {
     std::deque<Waiting> urgent;
     std::deque<Waiting> ordinary;
     size_t waiting_bytes = 0;
@@ -51,10 +50,10 @@ class FairSender {
     bool is_window_full() const;
   };
 
-  void send_ready(uid_t user, Share& share);
+  void send_ready(uid_t user, UserQueue& own);
 
   RpcStream& link_;
-  std::map<uid_t, Share> shares_;
+  std::map<uid_t, UserQueue> queues_;
 };
 
 // What to tell a user whose message FairSender has refused.

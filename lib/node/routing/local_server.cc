@@ -18,7 +18,8 @@ namespace {
 
 constexpr size_t kMostConnectionsPerUser = 1024;
 constexpr size_t kReserveConnections = 256;
-// Others may have taken the places of rankruns that have lost their connections.
+// New clients may have taken the places of rankruns that lost their connections, and those rankruns
+// must still get back in.
 constexpr size_t kMostWithReturningLaunchers = 2 * kMostConnectionsPerUser;
 // Below the limit of the link to the controller, which a request must never break.
 constexpr size_t kLongestRequest = kMaxFrameBytes / 2;
@@ -27,7 +28,7 @@ constexpr size_t kMostUnsentBytes = 32 << 20;
 constexpr size_t kMostUnsentBytesPerUser = 256 << 20;
 // A connection that holds less than this is not worth adding up its user's others for.
 constexpr size_t kSmallBacklog = 64 << 10;
-// For a client that has nothing open.
+// How long a client with no open request may stay connected.
 constexpr int64_t kIdleLimit = 10 * kSecond;
 constexpr int64_t kReserveIdleLimit = 3 * kSecond;
 
@@ -47,14 +48,14 @@ Error too_many_connections(ErrorKind kind) {
                             kMostConnectionsPerUser)};
 }
 
-// From a rankrun that has heard of its job before.
+// Whether the request is from a rankrun that comes back to its job after losing its connection.
 bool is_return(const wire::Request& request) { return request.run().offset() > 0; }
 
 bool is_new_job(const wire::Request& request) {
   return request.has_submit_job() || (request.has_run() && !is_return(request));
 }
 
-// Whether its client keeps the connection for as long as a job lasts.
+// Whether the request's client keeps the connection for as long as a job lasts.
 bool is_lasting(const wire::Request& request) {
   return request.has_run() || request.has_read_output() || request.has_await_output() ||
          request.has_exec() || (request.has_watch_job() && !request.watch_job().no_follow());
@@ -93,11 +94,11 @@ void LocalServer::admit(Fd socket, v1::User user) {
                             [this, id] { close(id); }, [this, id] { check_memory(id); }},
       kLongestRequest);
   idle_timer_.start_unless_running(std::chrono::seconds(1));
-  Share& share = shares_[uid];
-  (share.regular.size() < kMostConnectionsPerUser ? share.regular : share.reserve).insert(id);
-  // The oldest has had the most time to ask, so the newcomer always gets in.
-  if (share.reserve.size() > kReserveConnections) {
-    expel(*share.reserve.begin(), too_many_connections(ErrorKind::kUnavailable));
+  UserClients& own = by_user_[uid];
+  (own.regular.size() < kMostConnectionsPerUser ? own.regular : own.reserve).insert(id);
+  // The oldest connection has had the most time to ask, so the newcomer always gets in.
+  if (own.reserve.size() > kReserveConnections) {
+    expel(*own.reserve.begin(), too_many_connections(ErrorKind::kUnavailable));
   }
   if (personal_ && uid != geteuid()) {
     expel(id, {ErrorKind::kDenied,
@@ -128,15 +129,15 @@ void LocalServer::handle_frame(uint64_t id, std::string_view frame) {
 
 // A lasting request cannot stay in the reserve.
 Result<> LocalServer::find_room(uint64_t id, const wire::Request& request) {
-  Share& share = shares_.at(clients_.at(id).user.uid());
-  if (!is_lasting(request) || !share.reserve.contains(id)) return {};
-  if (share.regular.size() >=
+  UserClients& own = by_user_.at(clients_.at(id).user.uid());
+  if (!is_lasting(request) || !own.reserve.contains(id)) return {};
+  if (own.regular.size() >=
       (is_return(request) ? kMostWithReturningLaunchers : kMostConnectionsPerUser)) {
     // A rankrun that is told this keeps trying, and so keeps its job.
     return Failure(
         too_many_connections(is_return(request) ? ErrorKind::kUnavailable : ErrorKind::kBusy));
   }
-  share.regular.insert(share.reserve.extract(id));
+  own.regular.insert(own.reserve.extract(id));
   return {};
 }
 
@@ -185,7 +186,8 @@ void LocalServer::handle_reply(wire::ClientReply reply) {
   client.unanswered = std::max(client.unanswered - 1, 0);
   client.last_active_ns = monotonic_ns();
   if (reply.reply().has_events()) client.watching = !reply.reply().events().last();
-  // Closing a launcher would kill its job, and the events of one job are all that it can be owed.
+  // A launcher is never closed for being slow: that would kill its job, and its backlog is at most
+  // one job's events.
   if (client.job == JobId() && is_backed_up(client)) {
     close(reply.client());
     return;
@@ -244,15 +246,16 @@ void LocalServer::controller_lost(const std::string& why) {
 }
 
 size_t LocalServer::count_bytes(uid_t user, size_t (Connection::*bytes_of)() const) const {
-  const Share& share = shares_.at(user);
+  const UserClients& own = by_user_.at(user);
   size_t bytes = 0;
-  for (const std::set<uint64_t>* ids : {&share.regular, &share.reserve}) {
+  for (const std::set<uint64_t>* ids : {&own.regular, &own.reserve}) {
     for (const uint64_t id : *ids) bytes += std::invoke(bytes_of, *clients_.at(id).connection);
   }
   return bytes;
 }
 
-// It is behind with its reading, and so much of its user's is unread that it may have no more.
+// Whether the client is behind with its reading, while its user's clients together have more unread
+// data than rankd keeps for one user.
 bool LocalServer::is_backed_up(const Client& client) const {
   return client.connection->unsent_bytes() > kSmallBacklog &&
          count_bytes(client.user.uid(), &Connection::unsent_bytes) > kMostUnsentBytesPerUser;
@@ -278,7 +281,7 @@ void LocalServer::close_idle() {
     const int64_t idle_ns = is_busy ? 0 : now_ns - client.last_active_ns;
     if (idle_ns > kIdleLimit) {
       expel(id, {ErrorKind::kUnavailable, "rankd closed the connection, which was idle"});
-    } else if (idle_ns > kReserveIdleLimit && shares_.at(client.user.uid()).reserve.contains(id)) {
+    } else if (idle_ns > kReserveIdleLimit && by_user_.at(client.user.uid()).reserve.contains(id)) {
       expel(id, too_many_connections(ErrorKind::kUnavailable));
     }
   }
@@ -293,9 +296,9 @@ void LocalServer::expel(uint64_t id, const Error& why) {
 void LocalServer::close(uint64_t id) {
   const auto entry = clients_.extract(id);
   const Client& client = entry.mapped();
-  Share& share = shares_.at(client.user.uid());
-  share.regular.erase(id);
-  share.reserve.erase(id);
+  UserClients& own = by_user_.at(client.user.uid());
+  own.regular.erase(id);
+  own.reserve.erase(id);
   for (const auto& [job, routes] : client.routes) {
     const auto found = launchers_.find(job);
     if (found != launchers_.end() && found->second == id) launchers_.erase(found);

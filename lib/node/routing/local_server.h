@@ -19,14 +19,14 @@ namespace rankd {
 
 // The node's socket for rankrun and rankctl. It learns each caller's identity from the kernel,
 // passes requests to the controller in that name, and carries a launcher's packets. Anyone on the
-// machine may connect, so each user's share of descriptors and memory is bounded.
+// machine may connect, so the descriptors and memory that each user can take are bounded.
 //
 // A user whose connections are all taken still has a reserve, for requests that are answered at
 // once. So waiting jobs never keep out the command that would cancel them.
 class LocalServer : public LocalClients {
  public:
   struct Callbacks {
-    // Returns false if too much of that user's is waiting.
+    // Returns false if too many of the user's messages are waiting for the controller.
     std::function<bool(uid_t, const wire::FromNode&)> to_controller;
     std::function<void(JobId, uid_t owner, const wire::Routes&, PacketView)> route;
     std::function<Result<>()> may_take_jobs;
@@ -60,7 +60,7 @@ class LocalServer : public LocalClients {
   };
 
   // One user's clients, by id and so by age.
-  struct Share {
+  struct UserClients {
     std::set<uint64_t> regular;
     std::set<uint64_t> reserve;
   };
@@ -83,12 +83,12 @@ class LocalServer : public LocalClients {
   Callbacks callbacks_;
   uint64_t last_id_ = 0;
   std::map<uint64_t, Client> clients_;
-  std::map<uid_t, Share> shares_;
+  std::map<uid_t, UserClients> by_user_;
   UserNames names_;
   std::map<JobId, uint64_t> launchers_;
-  // Why there is no controller, or nothing if there is one.
+  // Why the controller cannot be reached. Empty while it can.
   std::optional<std::string> outage_ = "it has not answered yet";
-  // Launchers that vanished during an outage.
+  // For each launcher that vanished during an outage, the request that will tell the controller.
   std::vector<wire::ClientRequest> vanished_;
   Acceptor acceptor_;
   Timer idle_timer_;

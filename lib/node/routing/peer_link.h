@@ -13,8 +13,8 @@ namespace rankd {
 
 // The one-way stream to one other node, and whether it works. Nothing comes back on the stream, so
 // while packets are being sent, the peer's health service is asked now and then over the same
-// connection. If that stays unanswered, new connections are tried beside the old one, which may
-// only be slow. The first that is answered carries the packets from then on.
+// connection. If a question stays unanswered, new connections are tried beside the old one, which
+// may only be slow. The first connection that gets an answer carries the packets from then on.
 //
 // Time is counted in ticks, so that this daemon's own pauses count against no peer.
 class PeerLink {
@@ -24,7 +24,7 @@ class PeerLink {
   PeerLink(Dialer& dialer, std::string address) : dialer_(dialer), address_(std::move(address)) {}
   PeerLink(const PeerLink&) = delete;
 
-  // Connects if need be. Returns whether the user's share of the queue has room for a packet.
+  // Connects if need be. Returns whether the user's part of the queue has room for a packet.
   bool prepare(uid_t user);
   void send(uid_t user, std::string packet);
   // Call it every kTick for as long as packets are being sent.
@@ -51,7 +51,7 @@ class PeerLink {
 
   Dialer& dialer_;
   std::string address_;
-  // The packets go to the first. The second is there only while the first is unanswered.
+  // Packets go to `current_`. `fresh_` is a new connection, tried while `current_` does not answer.
   std::unique_ptr<Attempt> current_;
   std::unique_ptr<Attempt> fresh_;
   bool in_doubt_ = false;

@@ -26,12 +26,12 @@ PeerLinks::PeerLinks(Loop& loop, Dialer& dialer, Callbacks callbacks)
 
 void PeerLinks::accept(std::unique_ptr<RpcStream> stream) {
   RpcStream* key = stream.get();
-  stream->listen({.on_message = [this](std::string_view message) { take(message); },
+  stream->listen({.on_message = [this](std::string_view message) { handle_message(message); },
                   .on_close = [this, key](const std::string& /*why*/) { incoming_.erase(key); }});
   incoming_[key] = std::move(stream);
 }
 
-void PeerLinks::take(std::string_view message) {
+void PeerLinks::handle_message(std::string_view message) {
   const auto field = cut_at_last(message, wire::PeerPacket::kPacketFieldNumber);
   wire::PeerPacket rest;
   if (!field || !rest.ParseFromString(field->other_fields())) return;

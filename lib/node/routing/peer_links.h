@@ -24,7 +24,8 @@ class PeerLinks {
     std::function<void(JobId, std::string_view secret, PacketView)> on_packet;
     // Called once a job has been unable to reach a node for 3 s, and then every 5 s.
     std::function<void(wire::Unreachable)> on_unreachable;
-    // Optional. It is called when a link fails for a new cause, and with none when it works again.
+    // Optional. It is called when a link fails for a new cause, and with an empty cause when the
+    // link works again.
     std::function<void(const std::string& address, const std::string& cause)> on_change;
   };
 
@@ -55,7 +56,7 @@ class PeerLinks {
     std::string complaint;
   };
 
-  void take(std::string_view message);
+  void handle_message(std::string_view message);
   void tick();
   void report(const std::string& address, Outgoing& outgoing);
   void close_unused();
@@ -68,7 +69,8 @@ class PeerLinks {
   Timer sweep_;
 };
 
-// The controller sees a node on its own machine at a loopback address, which is no use elsewhere.
+// The address at which to call `peer`. The controller sees a node on its own machine at a loopback
+// address, which is no use elsewhere, so the controller's host takes that address's place.
 std::string reachable_address(const std::string& peer, const std::string& controller);
 
 }  // namespace rankd

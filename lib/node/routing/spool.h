@@ -1,7 +1,8 @@
-// Detached jobs' output on this node: a file for each, named after its PMIx namespace. The daemon
-// makes the file and the shepherd appends to it, so its contents are the user's and its path is
-// not. The file must stay the daemon's own, or its user could open it through the job's folder. So
-// its user's uid is the target of a symbolic link of the same name, in the folder FOLDER-owners.
+// A spool is the file with one detached job's output on this node, named after the job's PMIx
+// namespace. The daemon makes the file and the shepherd appends to it, so the user controls the
+// contents but not the path. The file must belong to the daemon, or the user could open it through
+// the job's folder. The user's uid is therefore kept apart, as the target of a symbolic link with
+// the spool's name, in the folder FOLDER-owners.
 #pragma once
 
 #include <sys/types.h>
@@ -18,14 +19,14 @@ namespace rankd {
 
 struct SpoolEntry {
   std::string name;
-  // Unknown for a job that ended under the first release.
+  // Unknown if the spool has no link in FOLDER-owners.
   std::optional<uid_t> owner;
   uint64_t bytes = 0;
 };
 
 void note_spool_owner(const std::string& folder, const std::string& name, uid_t owner);
 std::vector<SpoolEntry> list_spools(const std::string& folder);
-// Gives what the spool was. One that is missing was empty.
+// Gives the removed spool's owner and size. A missing spool counts as empty.
 Result<SpoolEntry> remove_spool(const std::string& folder, const std::string& name);
 
 // Reads the next output from a spool. In the answer, `end` says only that the file has no more now.

@@ -18,12 +18,12 @@
 namespace rankd {
 
 // Holds a node's spools to a limit for each user and one for all users. It goes by the files'
-// sizes, never by a shepherd's word, and sets no room aside, so any number of jobs can share what
-// is left. It refuses only growth: a job that writes past a limit is cut off, and its spool is
+// sizes, never by what a shepherd reports, and sets no room aside, so any number of jobs can share
+// what is left. It refuses only growth: a job that writes past a limit is cut off, and its spool is
 // shortened to what fitted. Only its loop may call it, and it must last until the process exits.
 class SpoolQuota : public SpoolWatch {
  public:
-  // An unset limit is a share of the room that the spools have on their disk.
+  // An unset limit is a fraction of the room that the spools have on their disk.
   struct Limits {
     std::optional<int64_t> user_bytes;
     std::optional<int64_t> total_bytes;
@@ -34,7 +34,7 @@ class SpoolQuota : public SpoolWatch {
   struct Callbacks {
     // The job must fail for this reason, and its shepherd must drop the rest of its output.
     std::function<void(JobId, const Error&)> cut_off;
-    // The shepherd has gone on writing all the same.
+    // The shepherd has gone on writing after it was cut off, and must be killed.
     std::function<void(JobId)> kill;
   };
 
@@ -55,7 +55,7 @@ class SpoolQuota : public SpoolWatch {
 
  private:
   struct Watched {
-    // Its size is what the limits have allowed, and the file may be longer.
+    // `spool.bytes` is the size that the limits have allowed. The file may be longer.
     SpoolEntry spool;
     Fd file;
     // Set once the job is cut off: when its shepherd must have stopped writing.
@@ -64,7 +64,8 @@ class SpoolQuota : public SpoolWatch {
     int64_t seen_ns = 0;
     uint64_t seen_bytes = 0;
   };
-  // What a spool may grow by, and the limit that says so.
+  // How much a spool may still grow, the limit that bounds it, and whether that is the user's
+  // limit.
   struct Room {
     int64_t bytes = 0;
     int64_t limit_bytes = 0;

@@ -15,8 +15,8 @@ namespace rankd {
 
 // Users' names and groups, for a loop that must not wait for a directory server. Each user is
 // looked up on a thread of their own, so that a slow one delays nobody else. A name is only for
-// people to read, so the number stands in while it is late. Only its loop may call it, and it must
-// last until the process exits.
+// people to read, so the uid stands in for a name that is late. Only its loop may call it, and it
+// must last until the process exits.
 class UserNames {
  public:
   struct Entry {
@@ -34,7 +34,7 @@ class UserNames {
 
  private:
   struct User {
-    // It has no name until the first look-up is over or late.
+    // The entry has no name until the first look-up is over or late.
     Entry entry;
     // When to look again. Never while a look-up is under way.
     int64_t stale_ns = 0;

@@ -13,7 +13,7 @@ namespace rankd {
 // first uses the driver, long after rankd has started. Only its loop may call it.
 class GpuWatch {
  public:
-  // Make it before looking at the GPUs, so that no change falls between the two.
+  // Make the watch before looking at the GPUs, so that no change falls between the two.
   GpuWatch(Loop& loop, std::function<void()> on_change);
   GpuWatch(const GpuWatch&) = delete;
 

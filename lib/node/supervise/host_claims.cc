@@ -76,8 +76,9 @@ bool HostClaims::claim_name(JobId job, const std::string& name) {
   return true;
 }
 
-// The claim that one of our jobs holds on this GPU under another number, or null. A GPU that appears
-// shifts the numbers of those after it, and the controller's ledger still has the old numbers.
+// The claim that one of our jobs holds on this GPU under another number, or null. A GPU that
+// appears shifts the numbers of those after it, and the controller's ledger still has the old
+// numbers.
 const HostClaims::Claim* HostClaims::renumbered_claim(Gpu gpu) const {
   const auto claim = claims_.find(name_of(gpu));
   return claim == claims_.end() || claim->second.number == gpu ? nullptr : &claim->second;

@@ -23,8 +23,8 @@ namespace rankd {
 // Inside a rank, whose job has claimed its CPUs and GPUs already, the names are in that job's
 // scope.
 //
-// Any local user can take a name, so a system daemon yields to nobody. It takes the names that are
-// free, and the others when they come free, only to keep those who do yield off its jobs.
+// Any local user can take a name, so a system daemon yields to no claim (kInsisting). It still
+// takes each name as soon as that is free, to keep other launchers off its jobs' cores.
 class HostClaims {
  public:
   enum class Manner { kYielding, kInsisting };
@@ -35,12 +35,14 @@ class HostClaims {
   // Says which GPU each number stands for from now on. Claims stay with their GPUs.
   void set_gpus(std::span<const GpuDevice> gpus);
 
-  // Claims all of them and returns true, or claims none. Jobs of this process may share a claim.
+  // Claims all of the CPUs and GPUs and returns true, or claims none. Jobs of this process may
+  // share a claim.
   bool claim(JobId job, const CpuSet& cpus, const GpuSet& gpus);
   void release(JobId job);
   void transfer(JobId from, JobId to);
 
-  // Which of these have been claimed by other processes, or by our jobs under another number.
+  // Which of these CPUs and GPUs other processes have claimed, or our own jobs under another
+  // number.
   wire::ForeignClaims probe(const CpuSet& cpus, const GpuSet& gpus) const;
 
  private:

@@ -14,8 +14,8 @@
 namespace rankd {
 
 // Checks that job cgroups can be made under the configured folder, and enables what controllers
-// the kernel offers. Returns ROOT, which on a machine with cgroups of version 1 is another folder
-// than one that is written for version 2.
+// the kernel offers. Returns ROOT, which differs from `configured` if that is a path for cgroups
+// of version 2 and the machine has version 1.
 Result<std::string> prepare_cgroup_root(const std::string& configured);
 
 std::string user_cgroup(const std::string& root, uid_t user);
@@ -27,10 +27,10 @@ Result<std::string> make_job_cgroup(const std::string& root, uid_t user, const s
 // again.
 bool remove_cgroup(const std::string& path);
 
-// Removes the cgroups of all jobs whose names are not in `kept`, and those of users who have none.
+// Removes the cgroups of all jobs whose names are not in `kept`, and of users who have no job left.
 void remove_other_cgroups(const std::string& root, const std::set<std::string>& kept);
 
-// How many of its processes the kernel has killed for lack of memory.
+// How many of the cgroup's processes the kernel has killed for lack of memory.
 uint64_t count_oom_kills(const std::string& path);
 
 }  // namespace rankd

@@ -27,7 +27,7 @@ inline constexpr uint32_t kJobFolderFormat = 1;
 class JobFolder {
  public:
   struct Files {
-    // While it is open, no other run takes the folder for an abandoned one.
+    // While this lock is open, no other run takes the folder for an abandoned one.
     Fd lock;
     Fd listener;
     Fd journal;
@@ -40,9 +40,8 @@ class JobFolder {
   Result<Files> create(const Credentials& user) const;
   // From now on, a daemon that finds the folder takes it for one that never had a job.
   void forget_job() const;
-  // Removes the folder. It stays if the user's part is not empty, unless that user is this
-  // process's own. It takes as long as the user's files, or a file system that they have mounted
-  // there, make it.
+  // Removes the folder. The folder stays if tmp/ is not empty and belongs to another user than this
+  // process's. The call can block for long, on many files or on a file system mounted there.
   void remove() const;
 
   const std::string& path() const { return path_; }

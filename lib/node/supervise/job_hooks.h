@@ -15,8 +15,8 @@ class JobHooks {
   virtual ~JobHooks() = default;
 
   virtual void before(const wire::Launch& launch, std::function<void(Result<>)> on_done) = 0;
-  // Call it once for each job, when that has no process or will get none. If before() is still at
-  // work, that is cut short and does not call back.
+  // Call it once for each job, when the job has no process left or will get none. A before() that
+  // is still running is cut short, and does not call back.
   virtual void after(JobId job, Task on_done) = 0;
 };
 

@@ -15,7 +15,8 @@
 
 namespace rankd {
 
-// Limits the shepherd's cgroup to the job's share. `confinement` is null on a node that has none.
+// Limits the shepherd's cgroup to the node's part of the plan. `confinement` is null on a node that
+// has none.
 Result<> confine_job(Confinement* confinement, const ShepherdProcess& shepherd,
                      const wire::Launch& launch);
 
@@ -43,21 +44,21 @@ class JobPreparations {
 
   void set_hooks(JobHooks* hooks) { parts_.hooks = hooks; }
 
-  // While they are held, preparations wait before their first step.
+  // From hold() until resume(), each preparation waits before its first step.
   void hold() { is_held_ = true; }
   void resume();
   bool is_held() const { return is_held_; }
-  // Whether any job has come as far as its shepherd.
+  // Whether any preparation has started its shepherd.
   bool has_shepherds() const;
 
   // `launch` may be a preview. Whatever the result, take() or undo() must follow.
   void begin(const wire::Launch& launch, std::function<void(Result<>)> on_done);
   // Null unless the job is prepared, and its shepherd is still there.
   ShepherdProcess* ready_shepherd(JobId job) const;
-  // For a job whose ready shepherd has been launched. Its epilog is now the caller's to run.
+  // Hands over a ready shepherd that has been launched. The caller must run the job's epilog.
   std::unique_ptr<ShepherdProcess> take(JobId job);
-  // Ends the shepherd and then runs the epilog. Until that has ended, the job's cores and GPUs stay
-  // claimed, and no preparation for them or for the same job begins.
+  // Ends the shepherd and then runs the epilog. Until the epilog has ended, the job's cores and
+  // GPUs stay claimed, and no preparation for those resources or for the same job begins.
   void undo(JobId job, Task on_done = nullptr);
 
  private:

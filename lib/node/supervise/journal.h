@@ -1,5 +1,5 @@
-// A shepherd's journal: its reports as frames, each of which ends in a checksum of the rest. An
-// older shepherd writes none, which shows in a first frame that is empty.
+// A shepherd's journal: its reports as frames, each of which ends in a checksum of the rest. A
+// journal whose first frame is empty was written without checksums, and is read without them.
 #pragma once
 
 #include <string>

@@ -60,8 +60,8 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
       settings_(std::move(settings)),
       callbacks_(std::move(callbacks)),
       offered_(std::move(offered)),
-      claims_(loop,
-              settings_.rules.personal ? HostClaims::Manner::kYielding : HostClaims::Manner::kInsisting),
+      claims_(loop, settings_.rules.personal ? HostClaims::Manner::kYielding
+                                             : HostClaims::Manner::kInsisting),
       preparations_(parts_for_preparations()),
       agent_(std::move(description), *this),
       deadline_(loop,
@@ -86,7 +86,8 @@ NodeRuntime::~NodeRuntime() {
   }
 }
 
-// A user can make this slow. Only a daemon has other users, and outlives the work.
+// A user can make a clean-up slow, so rankd does it on a thread and keeps serving other users. The
+// other hosts have one user, and may exit before a thread has finished.
 void NodeRuntime::clean_up(Task blocking) const {
   if (is_daemon()) {
     run_on_own_thread(std::move(blocking));
@@ -99,14 +100,14 @@ std::vector<std::string> NodeRuntime::recover() {
   const ShepherdProcess::Options& options = settings_.shepherds;
   std::vector<std::string> problems;
   std::set<std::string> kept;
-  // One for all, since a user can suspend any number of shepherds.
+  // One deadline covers all shepherds, since a user can suspend any number of shepherds.
   const int64_t deadline_ns = now_ns() + 5 * kSecond;
   for (const std::string& name : list_directory(options.folder_root)) {
     const JobFolder folder(options.folder_root + "/" + name);
     auto shepherd = ShepherdProcess::adopt(loop_, folder, deadline_ns);
     if (!shepherd) {
       problems.push_back(shepherd.error().message);
-      // The controller will give its cores to another job.
+      // The controller will give this job's cores to another job.
       ShepherdProcess::dismiss(folder);
     }
     if (!shepherd || !*shepherd) continue;
@@ -117,7 +118,8 @@ std::vector<std::string> NodeRuntime::recover() {
     add(*std::move(shepherd), false);
   }
   remove_other_cgroups(options.cgroup_root, kept);
-  if (settings_.rules.personal && !offered_.cpus.empty()) spare_user_ = Credentials::of_this_process();
+  if (settings_.rules.personal && !offered_.cpus.empty())
+    spare_user_ = Credentials::of_this_process();
   start_spare();
   return problems;
 }
@@ -186,7 +188,7 @@ void NodeRuntime::keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd) {
 }
 
 void NodeRuntime::start_spare() {
-  // PAM must be asked for each job, and at its time.
+  // With PAM, a shepherd opens a session for one job, and so cannot be started ahead of that job.
   if (!spares_.empty() || !spare_user_ || !settings_.shepherds.pam_service.empty()) return;
   // A failure will come up again at the next launch, where there is someone to tell.
   auto shepherd = ShepherdProcess::start(loop_, settings_.shepherds, *spare_user_);
@@ -280,12 +282,12 @@ void NodeRuntime::abort_launch(JobId job, std::string failure) {
 
 // A task copies the files that its sweep has brought. A spawned job shares its family's folder.
 Result<> NodeRuntime::find_preloaded_files(wire::Launch& launch) const {
-  const JobId carrier(launch.spec().preload().carrier());
-  if (carrier == JobId()) return {};
+  const JobId source(launch.spec().preload().carrier());
+  if (source == JobId()) return {};
   if (const JobId root(launch.root_job()); owner_of(root) == launch.owner().uid()) {
     launch.set_preload_folder(preload_folder(*shepherds_.at(root)));
-  } else if (owner_of(carrier) == launch.owner().uid()) {
-    launch.set_preload_source(preload_folder(*shepherds_.at(carrier)));
+  } else if (owner_of(source) == launch.owner().uid()) {
+    launch.set_preload_source(preload_folder(*shepherds_.at(source)));
   } else if (!launch.has_spawner()) {
     return fail_as(ErrorKind::kConflict, "the preloaded files are not on this host");
   }
@@ -344,7 +346,8 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd, bool is_new) {
   shepherd->listen({
       .on_report =
           [this, job](wire::Report report) {
-            // Once the controller has a spool's end, it takes no word of a loss.
+            // The controller accepts no loss of output after the output's end. So a spool that has
+            // outgrown its quota must not be reported as complete.
             if (report.progress().has_output_end() && settings_.spools != nullptr &&
                 !settings_.spools->is_whole(job))
               report.mutable_progress()->clear_output_end();

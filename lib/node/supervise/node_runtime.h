@@ -21,9 +21,8 @@
 
 namespace rankd {
 
-// A NodeAgent on this machine, with its real shepherds and claims. rankd and a proxy connect it to
-// the network, and a standalone rankrun to a controller in the same process. Only its loop may call
-// it.
+// Runs a NodeAgent on this machine, with real shepherds, claims and timers. A NodeHost owns the
+// runtime and connects it to the controller. Only its loop may call it.
 class NodeRuntime : private Machine {
  public:
   struct Settings {
@@ -34,8 +33,8 @@ class NodeRuntime : private Machine {
     // Where detached jobs' output is kept after their folders are gone.
     std::string spool_folder;
     uint64_t spool_limit_bytes = 0;
-    // The names of the limits that ranks take from their job; the others are this process's. Unset
-    // is all but "memlock".
+    // The names of the resource limits that ranks take from their submitter. Ranks inherit the
+    // others from this process. Unset means all but "memlock".
     std::optional<std::vector<std::string>> propagated_limits;
     // Optional. They must outlive the runtime.
     JobHooks* hooks = nullptr;
@@ -43,9 +42,11 @@ class NodeRuntime : private Machine {
     SpoolWatch* spools = nullptr;
   };
 
-  // None may call back into the runtime, except to owner_of() and refuse_rank_request().
+  // None may call back into the runtime, except to owner_of(), refuse_rank_request() and, from
+  // `reset_link`, link_closed().
   struct Callbacks {
     std::function<void(wire::FromNode)> send;
+    // The controller has been silent for too long, and the link is to be replaced.
     std::function<void()> reset_link;
     // Called for each packet that a shepherd sends.
     std::function<void(JobId, const wire::Routes&, PacketView)> route;
@@ -67,8 +68,8 @@ class NodeRuntime : private Machine {
   // folder that could not be read.
   std::vector<std::string> recover();
 
-  // For the jobs that start from now on. Null `hooks` leaves those that there are, since the jobs
-  // that they have begun with must also end with them.
+  // Changes the settings for the jobs that start from now on. Null `hooks` keeps the present hooks,
+  // because a job whose prolog has run must also get its epilog.
   void reconfigure(uint64_t spool_limit_bytes, std::vector<std::string> propagated_limits,
                    JobHooks* hooks);
 
@@ -80,11 +81,12 @@ class NodeRuntime : private Machine {
   void link_opened();
   void link_closed();
   void receive(wire::ToNode message);
+  // Tells the controller which of the offered cores and GPUs other launchers hold.
   void report_foreign_claims();
   // Offers the GPUs of `topology` in place of those that were described.
   void change_gpus(const std::shared_ptr<const Topology>& topology);
 
-  // Drops the packet unless the job is here and the secret is its own.
+  // Drops the packet unless the job is here and `secret` is the job's.
   void deliver(JobId job, std::string_view secret, const PacketView& packet);
   // The job's user, or nothing if the job has no shepherd here.
   std::optional<uid_t> owner_of(JobId job) const;
@@ -97,9 +99,9 @@ class NodeRuntime : private Machine {
   // The jobs whose end the controller has yet to acknowledge, and whether any still has a process.
   std::vector<const wire::Launch*> launches() const;
   bool has_live_jobs() const { return !live_jobs_.empty(); }
-  // Three ways for a proxy to end every job, from the gentlest. The first gives ranks their grace
-  // period. The second has them killed, and reported as lost for this reason.
+  // Sends every job's ranks SIGTERM, and gives them their grace period.
   void terminate_jobs();
+  // Has every shepherd kill its ranks, which are reported as lost for the reason `why`.
   void abandon_jobs(const std::string& why);
   void kill_shepherds();
 
@@ -154,15 +156,16 @@ class NodeRuntime : private Machine {
   std::map<JobId, std::unique_ptr<ShepherdProcess>> shepherds_;
   std::set<JobId> live_jobs_;
   std::map<JobId, Pending> pending_;
-  // A shepherd that is kept ready for the next job. Its user is the last job's, as the best guess
-  // at the next, but on a system node it stays root until it has a job.
-  // A daemon has at most one. Others are left from the tasks of a sweep.
+  // Shepherds that are kept ready for the next job. rankd has at most one, which runs as the last
+  // job's user, or as root on a system node. Without rankd, each finished task of a sweep leaves
+  // one.
   std::list<std::unique_ptr<ShepherdProcess>> spares_;
   std::optional<Credentials> spare_user_;
   // How long the last job is likely to take to end everywhere.
   std::chrono::milliseconds ending_{};
   Timer spare_timer_;
-  // A daemon removes what is left of a job only after `ending_`, so that its user hears first.
+  // A daemon removes what is left of a job only after `ending_`, so that the job's user gets
+  // the result first.
   std::vector<std::unique_ptr<ShepherdProcess>> forgotten_;
   Timer discard_timer_;
 };

@@ -140,7 +140,7 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
       argv.insert(argv.begin(),
                   {sibling_program(kPamProgram), options.pam_service, std::to_string(user.uid)});
     }
-    // Connecting first means that it notices if we die at any moment.
+    // We connect before the shepherd starts, so that it notices our death at any moment.
     self->connect(RANKD_TRY(connect_unix(self->folder_.socket_path())));
     Child child = RANKD_TRY(start_program(std::move(argv), shepherd_environment(), fds));
     self->job_.set_pid(child.pid);
@@ -162,7 +162,8 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::adopt(Loop& loop, cons
   Result<wire::JobFile> job = folder.read_job();
   if (!job && job.error().kind != ErrorKind::kNotFound) return Failure(job.error());
   Pidfd pidfd = job ? find_process(*job) : Pidfd();
-  // Its launch was cut short. It either has all of it and begins, or sees the close and exits.
+  // The earlier daemon died while it sent the launch. The shepherd either has the whole launch and
+  // begins, or sees the connection close and exits.
   while (pidfd && !folder.has_begun() && !wait_for_exit(pidfd, 5)) {
     if (monotonic_ns() < deadline_ns) continue;
     signal_pidfd(pidfd, SIGKILL);
@@ -288,7 +289,7 @@ Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes
   return {};
 }
 
-// They need not be stored: the controller sends them again to a daemon that has restarted.
+// Routes need not be stored: the controller sends them again to a daemon that has restarted.
 void ShepherdProcess::set_routes(const wire::Routes& routes) { *job_.mutable_routes() = routes; }
 
 void ShepherdProcess::send(wire::Order order) {
@@ -314,7 +315,7 @@ void ShepherdProcess::kill() {
 }
 
 Task ShepherdProcess::discard() {
-  // Closing the connection lets it remove its own files.
+  // Closing the connection lets the shepherd remove its own files.
   connection_.reset();
   handshake_.reset();
   folder_.forget_job();
@@ -337,7 +338,8 @@ void ShepherdProcess::handle_exit() {
   exited_ = true;
   exit_found_.stop();
   if (handshake_ && on_ready_) handle_readiness();
-  // A user can have it killed. Only a user's limits from PAM can keep a sound program from loading.
+  // A user can have a shepherd killed. Only a user's limits from PAM can keep a sound program from
+  // loading.
   const bool is_broken = on_ready_ && !passes_pam_ && process_ && process_->has_exited();
   how_ = "its shepherd " + (process_ ? process_->reap() : "is gone");
   if (job_.boot_id() != boot_id()) how_ = "its node rebooted";
@@ -390,7 +392,8 @@ void ShepherdProcess::end_cleaner() {
 }
 
 void ShepherdProcess::empty_cgroup() {
-  // On a full disk, its last reports are only in the socket. Its user could hold that open.
+  // On a full disk, the shepherd's last reports are only in the socket. The job's user could hold
+  // that socket open.
   if (++polls_ > kMostPollsForReports) connection_.reset();
   if (remove_cgroup(job_.cgroup()) && !connection_) {
     std::exchange(callbacks_, {}).on_gone(how_);

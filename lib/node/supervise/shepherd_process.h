@@ -21,13 +21,15 @@ class ShepherdProcess {
  public:
   struct Options {
     std::string host;
-    // Where its folder and its cgroup go. The second may be empty.
+    // The parents of the shepherd's folder and of its cgroup. An empty `cgroup_root` means no
+    // cgroup.
     std::string folder_root;
     std::string cgroup_root;
     ShepherdParent parent = ShepherdParent::kDaemon;
-    // Empty for none.
+    // Empty if the shepherd needs no PAM session.
     std::string pam_service;
-    // It stays the daemon's user until shake_hands(), so a spare is no process of another user's.
+    // The shepherd keeps the daemon's uid until shake_hands(), so no user owns a process between
+    // jobs.
     bool handshake = false;
   };
 
@@ -35,7 +37,7 @@ class ShepherdProcess {
     std::function<void(wire::Report)> on_report;
     std::function<void(PacketView)> on_packet;
     std::function<void(wire::RankRequest)> on_rank_request;
-    // Called when every process of its job is gone, and all of its reports have been passed on. The
+    // Called when every process of the job is gone, and all reports have been passed on. The
     // text says how the shepherd ended. This callback may destroy the object.
     std::function<void(std::string how)> on_gone;
   };
@@ -56,7 +58,8 @@ class ShepherdProcess {
   void listen(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
 
   bool awaits_handshake() const { return handshake_.has_value(); }
-  // Has it become its user. `on_ready` comes before `on_gone`, which may come in its place.
+  // Tells the shepherd to become the job's user. `on_ready` gets its answer. If the shepherd ends
+  // without one, only `on_gone` is called.
   void shake_hands(std::function<void(Readiness)> on_ready);
   // For a shepherd that will get no launch. It is told to end, and killed if it does not.
   void retire();
@@ -67,10 +70,11 @@ class ShepherdProcess {
   void send(const PacketView& packet);
   void kill();
   void disconnect() { connection_.reset(); }
-  // After on_gone. False unless the shepherd has stayed, and can be given another launch.
+  // Call this after `on_gone`. Returns true if the shepherd's process has stayed after a sweep's
+  // task, and can be given another launch.
   bool prepare_for_next_job();
-  // For a shepherd that has no job or has ended. Returns what is left to do, which may block and
-  // needs no loop: to kill it, wait, and remove its folder and cgroup.
+  // For a shepherd that has no job or has ended. Returns a task that kills the shepherd, waits for
+  // it, and removes its folder and cgroup. The task may block, and may run on any thread.
   [[nodiscard]] Task discard();
 
   bool is_running() const { return connection_ && !exited_; }
@@ -83,13 +87,13 @@ class ShepherdProcess {
   // A process whose end the loop waits for.
   struct Watched {
     Watched(Loop& loop, Pidfd process, std::optional<pid_t> pid, Task on_exit);
-    // Says how it ended, if it is our child and that is known. It never waits.
+    // Says how the process ended, if it is our child and has ended. Never waits.
     std::string reap() const;
-    // Whether it is our child, and has ended with an exit code rather than by a signal.
+    // Whether the process is our child, and has ended with an exit code rather than by a signal.
     bool has_exited() const;
 
     Pidfd pidfd;
-    // Its pid, unless an earlier daemon started it.
+    // The pid, unless an earlier daemon started the process.
     std::optional<pid_t> child;
     FdWatch exit;
   };
@@ -109,28 +113,31 @@ class ShepherdProcess {
 
   Loop& loop_;
   JobFolder folder_;
-  // Empty for a daemon, whose folders are in no temporary place and must outlive it.
+  // Keeps other runs from removing the folder as abandoned. Empty under rankd, whose folders are
+  // not in a temporary place and must outlive it.
   Fd folder_lock_;
   Credentials user_;
   wire::JobFile job_;
   Callbacks callbacks_;
   std::optional<Connection> connection_;
-  // Until the shepherd has answered.
+  // The handshake's socket, until the shepherd has answered.
   std::optional<FdWatch> handshake_;
   std::function<void(Readiness)> on_ready_;
   std::string scratch_;
   bool passes_pam_ = false;
-  // Otherwise it has left nothing for a cleaner, which would be a process of the user's.
+  // A shepherd that never became the user has left no files of the user's. It needs no cleaner,
+  // which is the process that removes such files, as that user, after a shepherd was killed.
   bool may_have_become_user_ = true;
   // The shepherd's process. Once that has died, the process that cleans up after it.
   std::optional<Watched> process_;
   bool serves_daemon_ = true;
-  // Or it has said that it is done with its job.
+  // The shepherd has exited, or has reported that it has cleaned up after its job.
   bool exited_ = false;
+  // The shepherd has said that it stays for another task.
   bool stays_ = false;
   int polls_ = 0;
   std::string how_;
-  // When it counts as gone, if the kernel has not said so by then.
+  // Handles the shepherd's end where no event from the kernel will announce it.
   Timer exit_found_;
   Timer retire_limit_;
   Timer cleaner_limit_;

@@ -19,7 +19,8 @@ Readiness check_state_disk(const std::string& folder, bool has_jobs);
 Readiness check_scratch_root();
 
 // For a failure of the daemon's own work, such as making a folder or a cgroup, or starting a
-// program. It is the node's fault, unless the user is not allowed or something has run short.
+// program. The failure is the node's fault, unless the user is not allowed or something has run
+// short.
 Readiness judge_failure(const Error& error);
 
 }  // namespace rankd
