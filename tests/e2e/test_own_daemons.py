@@ -346,13 +346,11 @@ def test_a_kept_cluster_that_cannot_start_leaves_nothing(hosts: BareHosts) -> No
 
 
 def test_a_kept_cluster_quotes_a_daemon_that_cannot_start(hosts: BareHosts, folder: Path) -> None:
-    # A unix socket cannot have so long a path.
-    deep = hosts.temporary / ("x" * 120)
-    deep.mkdir()
-    rsh = script(folder / "deep", f'TMPDIR={deep} exec rsh "$@"')
-    failed = hosts.shell(f"rankctl up --dir kept --rsh {rsh} --host n1").expect(125)
-    assert "cannot start a daemon on n1" in failed.stderr and "too long" in failed.stderr
-    deep.rmdir()
+    broken = script(folder / "broken", 'echo "libhwloc.so: no such file" >&2; exit 127')
+    hosts.shell(f"rsh n1 mount --bind {broken} {product('rankd')}").expect()
+    failed = hosts.shell("rankctl up --dir kept --rsh rsh --host n1").expect(125)
+    assert "cannot start a daemon on n1" in failed.stderr
+    assert "libhwloc.so: no such file" in failed.stderr
 
 
 def test_a_kept_cluster_gives_ranks_their_grace_when_a_tether_is_stopped(
