@@ -111,7 +111,7 @@ void release_tethers(const std::string& cluster) {
   const std::string folder = tethers_folder(cluster);
   std::vector<Fd> fifos;
   for (const std::string& name : list_directory(folder)) {
-    const std::string path = folder + "/" + name;
+    const std::string path = fmt::format("{}/{}", folder, name);
     if (name.ends_with(".in")) {
       if (Result<Fd> fifo = open_fifo(path)) fifos.push_back(*std::move(fifo));
       unlink(path.c_str());
