@@ -18,7 +18,8 @@ namespace rankd {
 // one user's flood takes at most one window of the link, of the controller's time, and of the
 // controller's queue of answers.
 //
-// After each full window the sender asks for a receipt, which opens that user's window again.
+// After each full window the sender asks for a receipt, which opens that user's window again. The
+// request is a ping, which the controller answers only after reading all that went before.
 class FairSender {
  public:
   // Stands for a user where the node does not know who has asked. No user has this number.
@@ -39,7 +40,7 @@ class FairSender {
     Task on_sent;
   };
 
-  struct UserQueue {
+  struct Share {
     std::deque<Waiting> urgent;
     std::deque<Waiting> ordinary;
     size_t waiting_bytes = 0;
@@ -50,10 +51,10 @@ class FairSender {
     bool is_window_full() const;
   };
 
-  void send_ready(uid_t user, UserQueue& own);
+  void send_ready(uid_t user, Share& share);
 
   RpcStream& link_;
-  std::map<uid_t, UserQueue> queues_;
+  std::map<uid_t, Share> shares_;
 };
 
 // What to tell a user whose message FairSender has refused.
