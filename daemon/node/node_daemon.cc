@@ -343,7 +343,7 @@ void NodeDaemon::send(wire::FromNode message) {
   if (message.has_hello()) {
     announced_expiry_ns_ = rpc_->expiry().time_ns;
     message.mutable_hello()->mutable_node()->set_certificate_expiry_ns(announced_expiry_ns_);
-    *message.mutable_hello()->mutable_mark() = memory_->numbers().mark();
+    *message.mutable_hello()->mutable_mark() = memory_->numbers().highest();
     message.mutable_hello()->set_fault(memory_->fault());
     message.mutable_hello()->set_revocation_lists(memory_->revocation_lists());
     has_greeted_ = true;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "lib/net/certs/known_revocations.h"
-#include "lib/service/daemon/mark_file.h"
+#include "lib/service/daemon/issued_ids_file.h"
 
 namespace rankd {
 
@@ -15,7 +15,7 @@ class NodeMemory {
   explicit NodeMemory(std::string state_folder);
 
   // The highest ids that the controller has issued, from which it can tell that its store was lost.
-  MarkFile& numbers() { return numbers_; }
+  IssuedIdsFile& numbers() { return numbers_; }
 
   // Why the node must be drained, until the controller has stored that. The first fault is kept.
   const std::string& fault() const { return fault_; }
@@ -31,7 +31,7 @@ class NodeMemory {
 
  private:
   std::string folder_;
-  MarkFile numbers_;
+  IssuedIdsFile numbers_;
   std::string fault_;
   KnownRevocations revoked_;
 };

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "lib/base/os/surroundings.h"
+#include "lib/base/os/users.h"
 #include "lib/controller/embedded/embedded_controller.h"
 #include "lib/node/host/node_host.h"
 
@@ -62,6 +63,9 @@ class EmbeddedCluster : private LocalClients {
     wire::ClientRequest& asked = *message.mutable_client_request();
     asked.set_client(client);
     *asked.mutable_user() = user_;
+    // The user database may be slow, so a run asks it only when a message will show the name.
+    if (request.has_cancel_job())
+      asked.mutable_user()->set_name(to_valid_utf8(user_name(user_.uid())));
     *asked.mutable_request() = std::move(request);
     to_controller(std::move(message));
   }

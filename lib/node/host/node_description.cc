@@ -11,10 +11,6 @@
 namespace rankd {
 namespace {
 
-// A controller of release 0.1 sends sweeps, preloaded files and `rankctl exec` only to a node that
-// announces this revision of the protocol.
-constexpr uint32_t kAnnouncedRevision = 2;
-
 Result<std::shared_ptr<const Topology>> find_topology(const HardwareRequest& request) {
   const std::string& file = request.topology_file;
   if (!file.empty()) return within(file, Topology::from_xml(RANKD_TRY(read_file(file))));
@@ -65,7 +61,6 @@ wire::NodeDescription describe_node(const DeploymentRules& rules, const std::str
   if (rules.reads_gpu_grant) *description.mutable_gpu_grant() = read_gpu_grant();
   description.set_boot_id(boot_id());
   description.set_version(std::string(version()));
-  description.set_revision(kAnnouncedRevision);
   description.set_takes_claims(rules.takes_claims && !hardware.is_synthetic);
   description.set_prepares_jobs(!rules.personal);
   return description;

@@ -1,5 +1,8 @@
 #include "lib/node/routing/fair_sender.h"
 
+#include "lib/model/job/pings.h"
+#include "lib/model/job/request_properties.h"
+
 namespace rankd {
 namespace {
 
@@ -13,7 +16,7 @@ constexpr size_t kUrgentRoom = 4;
 // These stop what may be the cause of a flood, or have someone waiting who cannot be refused.
 bool is_urgent(const wire::FromNode& message) {
   const wire::Request& request = message.client_request().request();
-  return request.has_cancel_job() || request.has_signal_job() || request.has_fail() ||
+  return properties_of(request).handling == RequestProperties::Handling::kUrgent ||
          message.rank_request().rank_request().has_fetched();
 }
 
@@ -53,17 +56,17 @@ void FairSender::send_ready(uid_t user, Share& share) {
     if (next.on_sent) next.on_sent();
     if (!share.is_window_full()) continue;
     wire::FromNode ping;
-    ping.mutable_ping()->set_node_ns(-1 - int64_t{user});
+    *ping.mutable_ping() = make_receipt_request(user);
     link_.send(ping);
   }
 }
 
 bool FairSender::handle_receipt(const wire::Ping& ping) {
-  if (ping.node_ns() >= 0) return false;
-  const auto user = static_cast<uid_t>(-1 - ping.node_ns());
-  Share& share = shares_[user];
+  const std::optional<uid_t> user = read_receipt(ping);
+  if (!user) return false;
+  Share& share = shares_[*user];
   share.sent_count = share.sent_bytes = 0;
-  send_ready(user, share);
+  send_ready(*user, share);
   return true;
 }
 

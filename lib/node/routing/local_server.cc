@@ -8,8 +8,10 @@
 #include "lib/base/os/clock.h"
 #include "lib/base/os/unix_socket.h"
 #include "lib/model/job/refusal.h"
+#include "lib/model/job/request_properties.h"
 #include "lib/model/job/tree.h"
 #include "lib/model/job/user.h"
+#include "lib/model/job/vanished_launcher.h"
 #include "lib/node/routing/fair_sender.h"
 #include "lib/node/supervise/node_runtime.h"
 
@@ -57,8 +59,7 @@ bool is_new_job(const wire::Request& request) {
 
 // Whether the request's client keeps the connection for as long as a job lasts.
 bool is_lasting(const wire::Request& request) {
-  return request.has_run() || request.has_read_output() || request.has_await_output() ||
-         request.has_exec() || (request.has_watch_job() && !request.watch_job().no_follow());
+  return properties_of(request).handling == RequestProperties::Handling::kLasting;
 }
 
 }  // namespace
@@ -311,9 +312,7 @@ void LocalServer::close(uint64_t id) {
     wire::ClientRequest& request = vanished_.emplace_back();
     request.set_client(id);
     *request.mutable_user() = client.user;
-    wire::RunRequest& run = *request.mutable_request()->mutable_run();
-    run.mutable_submit()->set_idempotency_key(client.key);
-    run.set_offset(UINT64_MAX);
+    *request.mutable_request()->mutable_run() = attach_for_vanished_launcher(client.key);
     if (!outage_) controller_found();
   }
 }

@@ -1,5 +1,7 @@
 #include "lib/node/supervise/journal.h"
 
+#include <algorithm>
+
 #include "lib/base/core/checksum.h"
 #include "lib/base/loop/envelope.h"
 #include "lib/base/loop/frame.h"
@@ -16,6 +18,17 @@ std::optional<std::string_view> unseal(std::string_view entry) {
   const std::optional<FieldCut> sum = cut_at_last(entry, kChecksumField);
   if (!sum || !sum->after.empty() || sum->value != checksum(sum->before)) return std::nullopt;
   return sum->before;
+}
+
+// In the journals of early builds, the last report stands for the delivery of all output as well.
+void add_missing_output_end(std::vector<wire::Report>& reports) {
+  const auto tells_of_output = [](const wire::Report& report) {
+    return report.progress().has_output_end() || report.output_dropped() ||
+           !report.output_loss().empty();
+  };
+  if (!reports.empty() && reports.back().cleaned() &&
+      std::ranges::none_of(reports, tells_of_output))
+    reports.back().mutable_progress()->set_output_end(0);
 }
 
 }  // namespace
@@ -42,6 +55,7 @@ Journal decode_journal(std::string_view bytes) {
     if (journal.damaged) break;
     journal.reports.push_back(std::move(report));
   }
+  add_missing_output_end(journal.reports);
   return journal;
 }
 

@@ -115,6 +115,7 @@ std::vector<std::string> NodeRuntime::recover() {
     if (const Result<> adopted = agent_.adopt((*shepherd)->job().launch()); !adopted) {
       problems.push_back(adopted.error().message);
     }
+    if ((*shepherd)->is_running()) agent_.refuse_shepherd_if_too_old((*shepherd)->job().launch());
     add(*std::move(shepherd), false);
   }
   remove_other_cgroups(options.cgroup_root, kept);
