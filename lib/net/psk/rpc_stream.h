@@ -1,5 +1,5 @@
 // Calls between daemons, as streams of serialized messages on the process's loop. A standing
-// cluster makes them with gRPC (lib/net/grpc), and the proxies of one job with KeyedRpc.
+// cluster makes them with gRPC (lib/net/grpc), and processes that share a key with KeyedRpc.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,8 @@ namespace rankd {
 inline constexpr const char* kControlMethod = "/rankd.wire.Control/Connect";
 inline constexpr const char* kAwaitMethod = "/rankd.wire.Control/Await";
 inline constexpr const char* kPeerMethod = "/rankd.wire.Peer/Send";
+// A member's call to the head that has started it: see lib/launch/tree.
+inline constexpr const char* kJoinMethod = "join";
 // Every server answers an empty message to this.
 inline constexpr const char* kHealthMethod = "/grpc.health.v1.Health/Check";
 

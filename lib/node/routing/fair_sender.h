@@ -13,13 +13,13 @@
 
 namespace rankd {
 
-// Shares one link to the controller between users. Each may have a small window of messages that
-// the controller has yet to read, and the rest wait here, in a queue for each user. So a flood
-// takes no more of the link, of the controller's time, or of its queue of answers than one window.
+// Divides one link to the controller between users. Each user may have a small window of messages
+// that the controller has yet to read, and further messages wait here, in a queue for each user. So
+// one user's flood takes at most one window of the link, of the controller's time, and of the
+// controller's queue of answers.
 //
-// A ping follows each full window. The controller answers pings in their turn, so the answer is a
-// receipt for all that went before. Its time is negative, unlike that of a real ping, and names the
-// user.
+// After each full window the sender asks for a receipt, which opens that user's window again. The
+// request is a ping, which the controller answers only after reading all that went before.
 class FairSender {
  public:
   // Stands for a user where the node does not know who has asked. No user has this number.
@@ -31,7 +31,7 @@ class FairSender {
   // user's is waiting. A user's messages keep their order, except that cancels and signals go
   // first. `on_sent` is called once the message no longer waits, and must not call back.
   bool send(uid_t user, const wire::FromNode& message, Task on_sent = nullptr);
-  // Returns whether this answers a ping of ours.
+  // Returns whether the controller's answer to a ping is a receipt, and has been handled here.
   bool handle_receipt(const wire::Ping& ping);
 
  private:

@@ -51,22 +51,7 @@ void choose_limits(const std::optional<std::vector<std::string>>& propagated, v1
   }
 }
 
-wire::NodeDescription with_offer(wire::NodeDescription description, const Resources& offered) {
-  description.set_cpus(offered.cpus.to_string());
-  description.set_gpus(offered.gpus.to_string());
-  return description;
-}
-
 }  // namespace
-
-wire::GpuGrant read_gpu_grant() {
-  Environment environment = Environment::of_this_process();
-  environment.erase_if(
-      [](std::string_view name) { return !lists_gpus(name) && name != kIntelHierarchyVariable; });
-  wire::GpuGrant grant;
-  for (const std::string& entry : environment.entries()) grant.add_variables(to_valid_utf8(entry));
-  return grant;
-}
 
 NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resources offered,
                          const Topology& topology, Settings settings, Callbacks callbacks,
@@ -75,10 +60,10 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
       settings_(std::move(settings)),
       callbacks_(std::move(callbacks)),
       offered_(std::move(offered)),
-      claims_(loop,
-              settings_.personal ? HostClaims::Manner::kYielding : HostClaims::Manner::kInsisting),
+      claims_(loop, settings_.rules.personal ? HostClaims::Manner::kYielding
+                                             : HostClaims::Manner::kInsisting),
       preparations_(parts_for_preparations()),
-      agent_(with_offer(std::move(description), offered_), *this),
+      agent_(std::move(description), *this),
       deadline_(loop,
                 [this] {
                   agent_.tick();
@@ -88,7 +73,6 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
       discard_timer_(loop, [this] {
         for (const auto& shepherd : std::exchange(forgotten_, {})) clean_up(shepherd->discard());
       }) {
-  settings_.shepherds.handshake = !settings_.personal;
   claims_.set_gpus(topology.gpu_devices());
   if (spare) keep_as_spare(std::move(spare));
 }
@@ -102,7 +86,8 @@ NodeRuntime::~NodeRuntime() {
   }
 }
 
-// A user can make this slow. Only a daemon has other users, and outlives the work.
+// A user can make a clean-up slow, so rankd does it on a thread and keeps serving other users. The
+// other hosts have one user, and may exit before a thread has finished.
 void NodeRuntime::clean_up(Task blocking) const {
   if (is_daemon()) {
     run_on_own_thread(std::move(blocking));
@@ -115,14 +100,14 @@ std::vector<std::string> NodeRuntime::recover() {
   const ShepherdProcess::Options& options = settings_.shepherds;
   std::vector<std::string> problems;
   std::set<std::string> kept;
-  // One for all, since a user can suspend any number of shepherds.
+  // One deadline covers all shepherds, since a user can suspend any number of shepherds.
   const int64_t deadline_ns = now_ns() + 5 * kSecond;
   for (const std::string& name : list_directory(options.folder_root)) {
     const JobFolder folder(options.folder_root + "/" + name);
     auto shepherd = ShepherdProcess::adopt(loop_, folder, deadline_ns);
     if (!shepherd) {
       problems.push_back(shepherd.error().message);
-      // The controller will give its cores to another job.
+      // The controller will give this job's cores to another job.
       ShepherdProcess::dismiss(folder);
     }
     if (!shepherd || !*shepherd) continue;
@@ -134,7 +119,8 @@ std::vector<std::string> NodeRuntime::recover() {
     add(*std::move(shepherd), false);
   }
   remove_other_cgroups(options.cgroup_root, kept);
-  if (settings_.personal && !offered_.cpus.empty()) spare_user_ = Credentials::of_this_process();
+  if (settings_.rules.personal && !offered_.cpus.empty())
+    spare_user_ = Credentials::of_this_process();
   start_spare();
   return problems;
 }
@@ -174,11 +160,12 @@ void NodeRuntime::report_foreign_claims() {
   schedule();
 }
 
-void NodeRuntime::change_gpus(const Topology& topology) {
-  offered_.gpus = topology.gpus();
-  claims_.set_gpus(topology.gpu_devices());
+void NodeRuntime::change_gpus(const std::shared_ptr<const Topology>& topology) {
+  if (settings_.confinement != nullptr) settings_.confinement->set_gpus(topology);
+  offered_.gpus = topology->gpus();
+  claims_.set_gpus(topology->gpu_devices());
   wire::GpusChanged change;
-  change.set_topology(topology.to_xml());
+  change.set_topology(topology->to_xml());
   change.set_gpus(offered_.gpus.to_string());
   agent_.change_gpus(std::move(change));
   // The GPUs that are held may have new numbers.
@@ -202,7 +189,7 @@ void NodeRuntime::keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd) {
 }
 
 void NodeRuntime::start_spare() {
-  // PAM must be asked for each job, and at its time.
+  // With PAM, a shepherd opens a session for one job, and so cannot be started ahead of that job.
   if (!spares_.empty() || !spare_user_ || !settings_.shepherds.pam_service.empty()) return;
   // A failure will come up again at the next launch, where there is someone to tell.
   auto shepherd = ShepherdProcess::start(loop_, settings_.shepherds, *spare_user_);
@@ -218,7 +205,7 @@ JobPreparations::Parts NodeRuntime::parts_for_preparations() {
           .check_disks = std::bind_front(&NodeRuntime::check_disks, this),
           .obtain_shepherd = std::bind_front(&NodeRuntime::obtain_shepherd, this),
           .on_fault = [this](const std::string& fault) {
-            if (!settings_.personal) callbacks_.on_fault("it cannot start jobs: " + fault);
+            if (!settings_.rules.personal) callbacks_.on_fault("it cannot start jobs: " + fault);
           }};
 }
 
@@ -227,7 +214,7 @@ Result<> NodeRuntime::may_take_jobs() const {
 }
 
 Readiness NodeRuntime::check_disks(const wire::Launch& launch) const {
-  if (settings_.personal) return {};
+  if (settings_.rules.personal) return {};
   const bool has_jobs = has_live_jobs() || preparations_.has_shepherds();
   Readiness room = check_state_disk(settings_.shepherds.folder_root, has_jobs);
   if (room && launch.spec().detached()) room = check_state_disk(settings_.spool_folder, has_jobs);
@@ -241,7 +228,7 @@ void NodeRuntime::prepare_job(const wire::Launch& preview) {
 }
 
 Result<> NodeRuntime::start_job(wire::Launch launch, const wire::Routes& routes) {
-  if (settings_.personal && settings_.hooks == nullptr && !preparations_.is_held())
+  if (settings_.rules.personal && settings_.hooks == nullptr && !preparations_.is_held())
     return launch_at_once(std::move(launch), routes);
   const JobId job(launch.job());
   const Pending& pending = pending_[job] = {std::move(launch), routes};
@@ -296,12 +283,12 @@ void NodeRuntime::abort_launch(JobId job, std::string failure) {
 
 // A task copies the files that its sweep has brought. A spawned job shares its family's folder.
 Result<> NodeRuntime::find_preloaded_files(wire::Launch& launch) const {
-  const JobId carrier(launch.spec().preload().carrier());
-  if (carrier == JobId()) return {};
+  const JobId source(launch.spec().preload().carrier());
+  if (source == JobId()) return {};
   if (const JobId root(launch.root_job()); owner_of(root) == launch.owner().uid()) {
     launch.set_preload_folder(preload_folder(*shepherds_.at(root)));
-  } else if (owner_of(carrier) == launch.owner().uid()) {
-    launch.set_preload_source(preload_folder(*shepherds_.at(carrier)));
+  } else if (owner_of(source) == launch.owner().uid()) {
+    launch.set_preload_source(preload_folder(*shepherds_.at(source)));
   } else if (!launch.has_spawner()) {
     return fail_as(ErrorKind::kConflict, "the preloaded files are not on this host");
   }
@@ -310,8 +297,8 @@ Result<> NodeRuntime::find_preloaded_files(wire::Launch& launch) const {
 
 Result<std::unique_ptr<ShepherdProcess>> NodeRuntime::obtain_shepherd(const wire::Launch& launch) {
   Credentials user = credentials_of(launch.owner());
-  if (settings_.personal || geteuid() != 0) {
-    if (user.uid != geteuid() && !settings_.logged_in_by_owner) {
+  if (settings_.rules.personal || geteuid() != 0) {
+    if (user.uid != geteuid() && !settings_.rules.logged_in_by_owner) {
       return fail_as(ErrorKind::kDenied, "this rankd runs jobs only as uid {}", geteuid());
     }
     user = Credentials::of_this_process();
@@ -339,7 +326,7 @@ Result<> NodeRuntime::hand_over(ShepherdProcess& shepherd, wire::Launch launch,
   if (brings_files(launch.spec()) || !launch.preload_source().empty())
     launch.set_preload_folder(preload_folder(shepherd));
   launch.set_synthetic_topology(settings_.synthetic_topology);
-  launch.set_loopback(settings_.loopback);
+  launch.set_loopback(settings_.rules.loopback);
   launch.set_spool_limit_bytes(settings_.spool_limit_bytes);
   choose_limits(settings_.propagated_limits, *launch.mutable_spec());
   if (settings_.confinement != nullptr) settings_.confinement->set_gpu_variables(launch);
@@ -360,7 +347,8 @@ void NodeRuntime::add(std::unique_ptr<ShepherdProcess> shepherd, bool is_new) {
   shepherd->listen({
       .on_report =
           [this, job](wire::Report report) {
-            // Once the controller has a spool's end, it takes no word of a loss.
+            // The controller accepts no loss of output after the output's end. So a spool that has
+            // outgrown its quota must not be reported as complete.
             if (report.progress().has_output_end() && settings_.spools != nullptr &&
                 !settings_.spools->is_whole(job))
               report.mutable_progress()->clear_output_end();
