@@ -29,6 +29,7 @@ rankd_protos(wire rankd/wire/inspection.proto rankd/wire/client.proto rankd/wire
 target_link_libraries(rankd_wire PUBLIC rankd::api)
 rankd_protos(records_wire rankd/wire/records.proto)
 rankd_protos(proxy_wire rankd/wire/proxy.proto)
+rankd_protos(launch_wire rankd/wire/launch.proto)
 rankd_protos(health grpc/health/v1/health.proto)
 
 # Private copies of protobuf and libstdc++ make a program start several times faster. They need both

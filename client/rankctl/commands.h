@@ -73,6 +73,7 @@ struct Arguments {
 Result<int> run_up(const Arguments& arguments);
 Result<int> run_down(const Arguments& arguments);
 Result<int> run_relay(const Arguments& arguments);
+Result<int> run_keeper(const Arguments& arguments);
 Result<int> run_tether(const Arguments& arguments);
 Result<int> run_nodes(const Arguments& arguments);
 Result<int> run_jobs(const Arguments& arguments);

@@ -7,6 +7,8 @@
 #include "lib/base/core/version.h"
 #include "lib/base/os/fd.h"
 #include "lib/client/job_daemons.h"
+#include "lib/launch/personal/keeper.h"
+#include "lib/launch/tree/invitation.h"
 #include "lib/model/formats/duration.h"
 #include "lib/model/job/exit_status.h"
 
@@ -301,10 +303,11 @@ class Grammar {
     add(kRelayCommand, run_relay, "Tell rankrun of Slurm's signals")
         ->group("")
         ->add_flag("--in-step", arguments_.in_step);
+    add(kKeeperCommand, run_keeper, "Keep the tethers of a personal cluster")->group("");
     CLI::App* tether = add(kTetherCommand, run_tether, "Keep one host's daemon")->group("");
     tether->add_option("--name", arguments_.tether.name);
     tether->add_option("--socket", arguments_.tether.socket);
-    tether->add_option("--settings", arguments_.tether.settings_file);
+    tether->add_option(kInvitationOption, arguments_.tether.invitation_file);
     tether->add_flag("--no-cores", arguments_.tether.offers_no_cores);
   }
 

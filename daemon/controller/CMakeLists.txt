@@ -2,7 +2,7 @@ rankd_program(rankctld GRPC
   SOURCES api_checks.cc api_service.cc backups.cc controller_daemon.cc controller_server.cc
           event_feed.cc leadership.cc main.cc output_feed.cc site_limits.cc starter_watch.cc
           issued_ids_keeper.cc revocation_keeper.cc standby_duties.cc store_access.cc
-  DEPENDS rankd::cluster_client rankd::daemon rankd::store)
+  DEPENDS rankd::cluster_client rankd::daemon rankd::deployment rankd::store)
 target_compile_definitions(rankctld PRIVATE RANKD_HAS_METRICS=${RANKD_HAS_METRICS}
                            RANKD_HAS_REFLECTION=${RANKD_HAS_REFLECTION})
 

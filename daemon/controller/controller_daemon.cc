@@ -12,6 +12,7 @@
 #include "lib/base/os/process.h"
 #include "lib/base/os/users.h"
 #include "lib/controller/logic/audit.h"
+#include "lib/model/deployment/deployment.h"
 #include "lib/model/job/trace.h"
 #include "lib/model/job/user.h"
 #include "lib/service/daemon/daemon_log.h"
@@ -79,7 +80,8 @@ ControllerDaemon::ControllerDaemon(const Parts& parts, StoredState& state,
 ControllerSettings ControllerDaemon::make_settings(const SiteLimits& limits) {
   const ControllerConfig& config = parts_.config;
   const Rpc& rpc = parts_.rpc;
-  return {.owner = config.personal ? std::optional(geteuid()) : std::nullopt,
+  const DeploymentRules rules = rules_of({.mode = Deployment::mode_of_daemon(config.personal)});
+  return {.owner = rules.personal ? std::optional(geteuid()) : std::nullopt,
           .allow_root = config.allow_root,
           .silence_limit_ns = config.silence_limit_ms * kMillisecond,
           .clock = SteadyDate(),

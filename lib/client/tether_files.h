@@ -8,7 +8,7 @@ namespace rankd {
 
 inline std::string tethers_folder(const std::string& cluster) { return cluster + "/tethers"; }
 
-// The FIFO that is the stdin of a host's starter. It has a reader for as long as the starter lives.
+// The FIFO that has a reader for as long as the host's tether lives.
 inline std::string tether_input(const std::string& cluster, const std::string& host) {
   return tethers_folder(cluster) + "/" + host + ".in";
 }

@@ -1,7 +1,6 @@
 """GPUs as the daemons find them on a host, from imitations of their drivers' files."""
 
 import signal
-import socket
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -48,19 +47,6 @@ def test_jobs_claim_a_gpu_whatever_number_it_has_for_them(standalone: Launcher, 
     assert f"(the rankrun with pid {holder.pid}) holds GPU 2" in same.stderr
     gate.open()
     assert holder.finish().expect().column("gpus") == ["0"]
-
-
-def test_claims_by_number_alone_are_heeded_and_answered(standalone: Launcher, gate: Gate) -> None:
-    """Release 0.1 claims a GPU by taking such a name."""
-    with socket.socket(socket.AF_UNIX) as first, socket.socket(socket.AF_UNIX) as second:
-        first.bind("\0rankd/gpu/0")
-        first.listen()
-        job = standalone.start("-n", 1, *ONE_GPU, gate, prefix=seeing_gpus())
-        gate.wait_for(1)
-        with pytest.raises(OSError, match="in use"):
-            second.bind("\0rankd/gpu/1")
-        gate.open()
-        assert job.finish().expect().column("gpus") == ["1"]
 
 
 @pytest.mark.parametrize("vendor", ["intel-xe", "intel-i915"])

@@ -16,3 +16,5 @@ rankd_test(calls_test LABEL unit SOURCES calls_test.cc node_stream_test.cc DEPEN
 rankd_test(wireup_test LABEL unit SOURCES pmi_test.cc wireup_test.cc DEPENDS rankd::pmi)
 rankd_test(job_test LABEL unit SOURCES job_test.cc DEPENDS rankd::job rankd::agent rankd::os)
 target_compile_definitions(job_test PRIVATE RANKD_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+rankd_test(hosting_test LABEL unit SOURCES node_host_test.cc start_tree_test.cc
+           DEPENDS rankd::node_host rankd::tree)
