@@ -253,7 +253,7 @@ void ControllerDaemon::await_roll_call(LinkId link, const wire::Hello& hello,
 // The controller must see the node's highest issued ids before its Hello, so that it doubts the
 // node's jobs before it reconciles them.
 void ControllerDaemon::check_issued_ids_of(wire::Hello& hello) {
-  const wire::NumberMark ids = std::exchange(*hello.mutable_mark(), {});
+  const wire::IssuedIds ids = std::exchange(*hello.mutable_issued_ids(), {});
   if (issued_ids_.believes(ids)) {
     controller_->handle_issued_ids(ids);
   } else if (!ids.cluster().empty()) {
@@ -372,7 +372,7 @@ void ControllerDaemon::send(const Actions::Message& message, bool more_follow) {
   stamp.set_epoch(parts_.epoch);
   link.is_welcomed |= content.has_welcome();
   if (link.is_welcomed && std::exchange(link.id_changes_told, id_changes_) != id_changes_)
-    *stamp.mutable_mark() = issued_ids_.highest();
+    *stamp.mutable_issued_ids() = issued_ids_.highest();
   if (content.has_revocations()) stamp.mutable_revocations()->set_lists(revocations_.lists());
   std::string bytes = controller_->serialize(content);
   // This fails only for a message above 2 GiB.

@@ -20,16 +20,16 @@ IssuedIdsKeeper::IssuedIdsKeeper(const std::string& state_folder, const StoredSt
 }
 
 // The ids that an earlier release stored name no cluster.
-bool IssuedIdsKeeper::may_be_ours(const wire::NumberMark& ids) const {
+bool IssuedIdsKeeper::may_be_ours(const wire::IssuedIds& ids) const {
   return ids.cluster().empty() || ids.cluster() == cluster() ||
          ids.cluster().starts_with(authority_);
 }
 
-wire::NumberMark IssuedIdsKeeper::remembered() const {
-  return may_be_ours(file_.highest()) ? file_.highest() : wire::NumberMark();
+wire::IssuedIds IssuedIdsKeeper::remembered() const {
+  return may_be_ours(file_.highest()) ? file_.highest() : wire::IssuedIds();
 }
 
-bool IssuedIdsKeeper::believes(const wire::NumberMark& of_node) const {
+bool IssuedIdsKeeper::believes(const wire::IssuedIds& of_node) const {
   const bool is_unused = committed_.job() == 0 && committed_.allocation() == 0;
   return of_node.cluster() == cluster() || (is_unused && may_be_ours(of_node));
 }

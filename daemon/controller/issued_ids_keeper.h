@@ -22,23 +22,23 @@ class IssuedIdsKeeper {
 
   const std::string& cluster() const { return committed_.cluster(); }
   // The ids that the nodes are told to remember.
-  const wire::NumberMark& highest() const { return file_.highest(); }
+  const wire::IssuedIds& highest() const { return file_.highest(); }
 
   // The ids that the state folder had at the start. Empty if they are another cluster's.
-  wire::NumberMark remembered() const;
-  bool believes(const wire::NumberMark& of_node) const;
+  wire::IssuedIds remembered() const;
+  bool believes(const wire::IssuedIds& of_node) const;
 
   // Returns whether the highest ids have changed. Only committed ids count, since otherwise a crash
   // would look like the loss of the store.
   bool raise(const Changes& committed);
 
  private:
-  bool may_be_ours(const wire::NumberMark& ids) const;
+  bool may_be_ours(const wire::IssuedIds& ids) const;
 
   IssuedIdsFile file_;
   std::string authority_;
   // The store's highest numbers.
-  wire::NumberMark committed_;
+  wire::IssuedIds committed_;
 };
 
 }  // namespace rankd

@@ -23,18 +23,18 @@ constexpr int64_t kOutdoneTime = 400 * kMillisecond;
 Leadership::Leadership(Loop& loop, PostgresOptions options, Callbacks callbacks)
     : loop_(loop), options_(std::move(options)), callbacks_(std::move(callbacks)) {
   run_on_own_thread([this] {
-    keep(*take());
+    keep(*acquire());
     // The lock is free now, and a standby must find that before our next start does.
     std::this_thread::sleep_for(3 * kLockRetryGap);
     callbacks_.on_lost({ErrorKind::kUnavailable, "it has given up its lock"});
   });
 }
 
-std::unique_ptr<PostgresLock> Leadership::take() {
+std::unique_ptr<PostgresLock> Leadership::acquire() {
   std::unique_ptr<PostgresLock> lock;
   const auto try_once = [&]() -> Result<bool> {
     if (!lock) lock = RANKD_TRY(PostgresLock::connect(options_));
-    return lock->try_take(waiting_hosts_);
+    return lock->try_acquire(waiting_hosts_);
   };
   for (std::string told;; std::this_thread::sleep_for(kLockRetryGap)) {
     const Result<bool> taken = try_once();

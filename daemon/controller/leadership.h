@@ -32,7 +32,7 @@ class Leadership {
   void set_served_hosts(size_t hosts) { served_hosts_ = hosts; }
 
  private:
-  std::unique_ptr<PostgresLock> take();
+  std::unique_ptr<PostgresLock> acquire();
   // Keeps the lock, and returns once a standby should have it.
   void keep(PostgresLock& lock);
 

@@ -35,7 +35,7 @@ Result<StoreLock> lock_store(const ControllerConfig& config) {
   const PostgresOptions options = postgres_options(config);
   lock.database = RANKD_TRY(PostgresLock::connect(options));
   RANKD_TRY(lock.database->keep_until_closed());
-  if (!RANKD_TRY(lock.database->try_take()))
+  if (!RANKD_TRY(lock.database->try_acquire()))
     return fail_as(ErrorKind::kBusy,
                    "a controller is using the database; stop every rankctld first");
   RANKD_TRY(begin_epoch(options));

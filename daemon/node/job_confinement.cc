@@ -132,9 +132,9 @@ void JobConfinement::describe(wire::NodeDescription& description) const {
 
 void JobConfinement::adopt(const wire::Launch& launch) {
   const JobId job(launch.job());
-  if (!launch.share().has_memory_charge()) return;
-  jobs_[job] = {launch.owner().uid(), launch.share().memory_bytes(),
-                MemoryCharge::of(job, launch.share())};
+  if (!launch.node_plan().has_memory_charge()) return;
+  jobs_[job] = {launch.owner().uid(), launch.node_plan().memory_bytes(),
+                MemoryCharge::of(job, launch.node_plan())};
 }
 
 uint64_t JobConfinement::most_processes(const CpuSet& cpus) const {
@@ -144,7 +144,7 @@ uint64_t JobConfinement::most_processes(const CpuSet& cpus) const {
 }
 
 Result<> JobConfinement::confine(const std::string& cgroup, const wire::Launch& launch) {
-  const v1::NodePlan& share = launch.share();
+  const v1::NodePlan& node_plan = launch.node_plan();
   const uint64_t asked = launch.spec().memory_limit_bytes();
   if (asked != 0 && !limits_memory_) return cannot_limit_memory();
   if (cgroup.empty()) return {};
@@ -154,16 +154,16 @@ Result<> JobConfinement::confine(const std::string& cgroup, const wire::Launch& 
     cpus |= RANKD_TRY(CpuSet::parse(binding.cpus()));
   if (limits_cpus_ && config_.topology.empty())
     RANKD_TRY(set_limit(cgroup, "cpuset.cpus", cpus.to_string()));
-  if (const uint64_t bytes = asked != 0 ? asked : share.memory_bytes();
+  if (const uint64_t bytes = asked != 0 ? asked : node_plan.memory_bytes();
       limits_memory_ && bytes != 0) {
     RANKD_TRY(limit_memory(cgroup, bytes));
   }
   if (limits_processes_ && !config_.personal)
     RANKD_TRY(set_limit(cgroup, "pids.max", std::to_string(most_processes(cpus))));
-  if (limits_gpus_ && share.has_visible_gpus())
-    RANKD_TRY(hide_gpus(cgroup, RANKD_TRY(GpuSet::parse(share.visible_gpus()))));
+  if (limits_gpus_ && node_plan.has_visible_gpus())
+    RANKD_TRY(hide_gpus(cgroup, RANKD_TRY(GpuSet::parse(node_plan.visible_gpus()))));
   adopt(launch);
-  if (share.has_memory_charge()) limit_user(launch.owner().uid());
+  if (node_plan.has_memory_charge()) limit_user(launch.owner().uid());
   return {};
 }
 
@@ -182,8 +182,8 @@ Result<> JobConfinement::hide_gpus(const std::string& cgroup, const GpuSet& visi
 }
 
 void JobConfinement::set_gpu_variables(wire::Launch& launch) const {
-  if (!launch.share().has_visible_gpus() || topology_->gpus().empty()) return;
-  const GpuSet visible = GpuSet::parse(launch.share().visible_gpus()).value_or(GpuSet());
+  if (!launch.node_plan().has_visible_gpus() || topology_->gpus().empty()) return;
+  const GpuSet visible = GpuSet::parse(launch.node_plan().visible_gpus()).value_or(GpuSet());
   const bool is_renumbered = limits_gpus_ && config_.topology.empty();
   // Appends to `list`, whose later entries override the earlier.
   const auto renumber = [&](const Environment& seen, auto& list) {

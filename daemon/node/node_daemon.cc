@@ -293,7 +293,7 @@ void NodeDaemon::handle_controller_message(std::string_view bytes) {
     return;
   }
   epoch_ = std::max(epoch_, message.epoch());
-  memory_->numbers().raise(message.mark());
+  memory_->numbers().raise(message.issued_ids());
   if (fair_sender_->handle_receipt(message.ping())) return;
   log_trace([&] { return trace_line(config_.name, message); });
   if (message.has_read_spool()) {
@@ -343,7 +343,7 @@ void NodeDaemon::send(wire::FromNode message) {
   if (message.has_hello()) {
     announced_expiry_ns_ = rpc_->expiry().time_ns;
     message.mutable_hello()->mutable_node()->set_certificate_expiry_ns(announced_expiry_ns_);
-    *message.mutable_hello()->mutable_mark() = memory_->numbers().highest();
+    *message.mutable_hello()->mutable_issued_ids() = memory_->numbers().highest();
     message.mutable_hello()->set_fault(memory_->fault());
     message.mutable_hello()->set_revocation_lists(memory_->revocation_lists());
     has_greeted_ = true;

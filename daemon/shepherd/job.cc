@@ -31,8 +31,8 @@ constexpr uint32_t kRanksPerBatch = 64;
 // The PMIx server makes these, and names them to the ranks.
 std::vector<std::string> session_folders(const wire::Launch& launch) {
   std::vector<std::string> folders;
-  folders.reserve(launch.share().ranks_size());
-  for (const uint32_t rank : launch.share().ranks())
+  folders.reserve(launch.node_plan().ranks_size());
+  for (const uint32_t rank : launch.node_plan().ranks())
     folders.push_back(fmt::format("{}/session/{}", launch.scratch(), rank));
   return folders;
 }
@@ -176,7 +176,7 @@ void ShepherdJob::start(Result<> prepared) {
 void ShepherdJob::hold_files() {
   is_holding_files_ = true;
   wire::Report report;
-  for (const uint32_t rank : map_.launch.share().ranks()) {
+  for (const uint32_t rank : map_.launch.node_plan().ranks()) {
     v1::RankStart& start = *report.mutable_progress()->add_started();
     start.set_rank(rank);
     start.set_pid(getpid());

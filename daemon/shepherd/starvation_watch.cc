@@ -36,7 +36,7 @@ StarvationWatch::StarvationWatch(Loop& loop, const JobMap& map, const Ranks& ran
     : map_(map),
       ranks_(ranks),
       report_(std::move(report)),
-      spare_(CpuSet::parse(map.launch.share().spare_cpus()).value_or(CpuSet())),
+      spare_(CpuSet::parse(map.launch.node_plan().spare_cpus()).value_or(CpuSet())),
       claims_(loop),
       calm_gap_(spare_.empty() ? kRationedLookGap : kQuickLookGap),
       timer_(loop, [this] { look(); }) {

@@ -48,12 +48,13 @@ class SimulatedRanks {
         size_(launch.layout().size()),
         is_alone_(launch.layout().node_count() == 1),
         script_(Script::named(launch.spec().apps(0).argv(0))),
-        running_(launch.share().ranks().begin(), launch.share().ranks().end()) {
+        running_(launch.node_plan().ranks().begin(), launch.node_plan().ranks().end()) {
     for (int local = 0; const uint32_t rank : running_) {
       v1::RankStart& start = *starts_.mutable_progress()->add_started();
       start.set_rank(rank);
       start.set_pid(Script::pid_of(rank));
-      start.set_cpus(launch.bindings(static_cast<int>(launch.share().bindings(local++))).cpus());
+      start.set_cpus(
+          launch.bindings(static_cast<int>(launch.node_plan().bindings(local++))).cpus());
     }
   }
 

@@ -80,7 +80,7 @@ TEST(Scale, ANodeHoldsBackUpdatesOnlyForAMomentAndNeverTheFirstFailure) {
   node.agent().receive(message);
   wire::Launch launch;
   launch.mutable_layout()->set_node_count(10'000);
-  for (uint32_t rank = 0; rank < 6; ++rank) launch.mutable_share()->add_ranks(rank);
+  for (uint32_t rank = 0; rank < 6; ++rank) launch.mutable_node_plan()->add_ranks(rank);
   node.agent().adopt(launch).value();
   const auto reports_after = [&](uint32_t rank, v1::Outcome outcome) {
     wire::Report report;

@@ -194,7 +194,7 @@ class SimulatedNode : private Machine {
     const JobId job(preview.job());
     const auto [entry, is_new] = preparations_.try_emplace(job);
     EXPECT_TRUE(is_new) << "job " << job.value << " was prepared twice on " << peer_.name;
-    entry->second.cpus = preview.share().held_cpus();
+    entry->second.cpus = preview.node_plan().held_cpus();
     time_.after(time_.latency(), entry->second.work.guard([this, job] {
       preparations_.at(job).is_ready = true;
       agent_->job_prepared(job, {});
@@ -207,16 +207,17 @@ class SimulatedNode : private Machine {
     const JobId job(launch.job());
     if (const auto prepared = preparations_.extract(job)) {
       EXPECT_TRUE(prepared.mapped().is_ready);
-      EXPECT_EQ(prepared.mapped().cpus, launch.share().held_cpus());
+      EXPECT_EQ(prepared.mapped().cpus, launch.node_plan().held_cpus());
     }
-    const CpuSet cpus = CpuSet::parse(launch.share().held_cpus()).value();
+    const CpuSet cpus = CpuSet::parse(launch.node_plan().held_cpus()).value();
     // A spawned rank shares its parent's cores if none is free.
-    EXPECT_TRUE(launch.has_spawner() || std::cmp_equal(cpus.size(), launch.share().ranks_size()));
+    EXPECT_TRUE(launch.has_spawner() ||
+                std::cmp_equal(cpus.size(), launch.node_plan().ranks_size()));
     EXPECT_TRUE(launched_.insert(job).second) << "job " << job.value << " was launched twice";
     EXPECT_TRUE(head_.store().jobs().at(job).record.planned());
     for (const auto& [other, shepherd] : shepherds_) {
       if (family_of(other) == family_of(job)) continue;
-      const CpuSet theirs = CpuSet::parse(shepherd.launch().share().held_cpus()).value();
+      const CpuSet theirs = CpuSet::parse(shepherd.launch().node_plan().held_cpus()).value();
       EXPECT_FALSE(shepherd.alive() && theirs.intersects(cpus))
           << "jobs " << other.value << " and " << job.value << " share a core of " << peer_.name;
     }
@@ -227,7 +228,7 @@ class SimulatedNode : private Machine {
     };
     const SimulatedShepherd::Daemon daemon{
         .clock = [this] { return now_ns(); },
-        .on_news = [this, job] { replay_soon(job); },
+        .on_progress = [this, job] { replay_soon(job); },
         .route = route_packet,
         .request = std::bind_front(&SimulatedNode::handle_rank_request, this, job)};
     shepherds_.try_emplace(job, time_, truth_, launch, callbacks_.program_of(launch), daemon)

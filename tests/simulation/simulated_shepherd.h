@@ -14,7 +14,7 @@ class SimulatedShepherd {
   struct Daemon {
     std::function<int64_t()> clock;
     // There is more in the journal, or the shepherd has died.
-    std::function<void()> on_news;
+    std::function<void()> on_progress;
     std::function<void(const PacketView&)> route;
     std::function<void(const wire::RankRequest&)> request;
   };
@@ -42,7 +42,7 @@ class SimulatedShepherd {
     }});
     wire::Report report;
     report.mutable_progress()->set_wireup_began(program_.uses_mpi);
-    for (const uint32_t number : launch().share().ranks()) {
+    for (const uint32_t number : launch().node_plan().ranks()) {
       v1::RankStart& start = *report.mutable_progress()->add_started();
       start.set_rank(number);
       start.set_pid(100 + number);
@@ -90,7 +90,7 @@ class SimulatedShepherd {
 
   void die() {
     life_.end();
-    if (std::exchange(alive_, false)) daemon_.on_news();
+    if (std::exchange(alive_, false)) daemon_.on_progress();
   }
 
  private:
@@ -195,7 +195,7 @@ class SimulatedShepherd {
 
   void record(const wire::Report& report) {
     journal_.push_back(report);
-    daemon_.on_news();
+    daemon_.on_progress();
   }
 
   void send_to_launcher(wire::Segment segment, std::string_view payload) {

@@ -236,7 +236,7 @@ TEST_P(StoreContract, AFloorRaisesTheNumbersAndBreaksTheEvents) {
   write(end_of_job(1, 1));
   mark_as_backup(*open(), 77).value();
   EXPECT_EQ(reader().load().value().backup.value().job(), 1);
-  wire::NumberMark floor;
+  wire::IssuedIds floor;
   floor.set_job(900);
   floor.set_allocation(80);
   floor.set_time_ns(kDay);
@@ -434,27 +434,27 @@ TEST(Takeover, ASilentHolderLosesTheLock) {
   const auto holder = PostgresLock::connect(options).value();
   const auto standby =
       PostgresLock::connect({options.connection, std::chrono::seconds(60)}).value();
-  ASSERT_TRUE(holder->try_take().value());
-  EXPECT_FALSE(standby->try_take().value());
+  ASSERT_TRUE(holder->try_acquire().value());
+  EXPECT_FALSE(standby->try_acquire().value());
   // The test's own time limit bounds this.
-  while (!standby->try_take().value()) usleep(10'000);
+  while (!standby->try_acquire().value()) usleep(10'000);
   EXPECT_FALSE(holder->keep());
 }
 
 TEST(Takeover, TheHolderSeesTheGreatestReachOfItsOwnStandbys) {
   const PostgresOptions options{new_postgres_database().connection, std::chrono::seconds(60)};
   const auto holder = PostgresLock::connect(options).value();
-  ASSERT_TRUE(holder->try_take(50).value());
+  ASSERT_TRUE(holder->try_acquire(50).value());
   const auto of_another_cluster = PostgresLock::connect(new_postgres_database()).value();
-  ASSERT_TRUE(of_another_cluster->try_take(40).value());
+  ASSERT_TRUE(of_another_cluster->try_acquire(40).value());
   EXPECT_EQ(holder->reach_of_standbys(), 0);
 
   const auto first = PostgresLock::connect(options).value();
   const auto second = PostgresLock::connect(options).value();
-  EXPECT_FALSE(first->try_take(9).value());
-  EXPECT_FALSE(second->try_take(10).value());
+  EXPECT_FALSE(first->try_acquire(9).value());
+  EXPECT_FALSE(second->try_acquire(10).value());
   EXPECT_EQ(holder->reach_of_standbys(), 10);
-  EXPECT_FALSE(second->try_take(2).value());
+  EXPECT_FALSE(second->try_acquire(2).value());
   EXPECT_EQ(holder->reach_of_standbys(), 9);
 }
 
@@ -468,8 +468,8 @@ TEST(Takeover, TheHolderKeepsTheLockWhereItCannotSeeTheOthers) {
           {options.connection + " options=-crole=pg_signal_backend", options.takeover_time})
           .value();
   const auto standby = PostgresLock::connect(options).value();
-  ASSERT_TRUE(holder->try_take().value());
-  EXPECT_FALSE(standby->try_take(9).value());
+  ASSERT_TRUE(holder->try_acquire().value());
+  EXPECT_FALSE(standby->try_acquire(9).value());
   EXPECT_EQ(holder->reach_of_standbys(), 0);
   EXPECT_TRUE(holder->keep());
 }

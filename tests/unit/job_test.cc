@@ -61,20 +61,20 @@ TEST(Layout, OfARegularJobDoesNotGrowWithIt) {
 }
 
 // A job of one rank for each of `ends`, which are RankEnds in text form. `other` is one more event.
-// The result must not depend on the order in which the news comes.
+// The result must not depend on the order in which the events come.
 v1::JobResult result_of(const std::vector<std::string>& ends, const std::string& ending = "",
                         const std::string& other = "") {
-  std::vector<std::string> news = {other};
+  std::vector<std::string> events = {other};
   for (size_t rank = 0; rank < ends.size(); ++rank) {
-    news.push_back(fmt::format("progress {{ ended {{ rank: {} {} }} }}", rank, ends[rank]));
+    events.push_back(fmt::format("progress {{ ended {{ rank: {} {} }} }}", rank, ends[rank]));
   }
-  std::ranges::sort(news);
+  std::ranges::sort(events);
   v1::JobSpec spec;
   EXPECT_TRUE(TextFormat::ParseFromString(ending, spec.mutable_ending()));
   std::optional<v1::JobResult> result;
-  for (bool more = true; more; more = std::ranges::next_permutation(news).found) {
+  for (bool more = true; more; more = std::ranges::next_permutation(events).found) {
     JobRecord record = JobRecord::dry_run(spec, plan_for(std::vector<uint32_t>(ends.size())));
-    for (const std::string& text : news) {
+    for (const std::string& text : events) {
       v1::JobEvent event;
       EXPECT_TRUE(TextFormat::ParseFromString(text, &event)) << text;
       record.apply(event);

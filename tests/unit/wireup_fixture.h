@@ -71,7 +71,7 @@ class WiredJob {
     block.set_ranks(kRanksPerNode);
     block.set_rounds(1);
     for (uint32_t local = 0; local < kRanksPerNode; ++local) {
-      launch.mutable_share()->add_ranks(node * kRanksPerNode + local);
+      launch.mutable_node_plan()->add_ranks(node * kRanksPerNode + local);
     }
     return launch;
   }

@@ -70,7 +70,7 @@ bool RangeSet::has(uint32_t number) const {
   return range != ranges_.end() && range->first <= number;
 }
 
-bool RangeSet::take(uint32_t number) {
+bool RangeSet::erase_number(uint32_t number) {
   const auto range = std::ranges::lower_bound(ranges_, number, {}, &IdRange::last);
   if (range == ranges_.end() || range->first > number) return false;
   if (range->first == range->last) {

@@ -36,7 +36,7 @@ class RangeSet {
   void add(IdRange range);
   void add_all(std::vector<IdRange> ranges);
   bool has(uint32_t number) const;
-  bool take(uint32_t number);
+  bool erase_number(uint32_t number);
   void keep_only(const RangeSet& other);
   void remove(const RangeSet& other);
 
@@ -77,7 +77,7 @@ class IdSet : public RangeSet {
   void insert(Member member) { insert(member, member); }
   void insert(Member first, Member last) { add({first.value, last.value}); }
   // Removes the member, and returns whether it was in the set.
-  bool erase(Member member) { return take(member.value); }
+  bool erase(Member member) { return erase_number(member.value); }
 
   bool contains(Member member) const { return has(member.value); }
   bool includes(const IdSet& other) const { return (other - *this).empty(); }

@@ -18,18 +18,18 @@ constexpr uint64_t kMostMemoryBytes = uint64_t{1} << 49;
 void count_resources(const Job& job, const Job* parent, NodeTable& nodes, wire::Account& line) {
   std::map<std::string_view, Resources> of_parent;
   if (parent != nullptr) {
-    for (const v1::NodePlan& share : parent->record.plan().nodes())
-      of_parent[share.host()] = footprint_of(parent->record.plan(), share);
+    for (const v1::NodePlan& node_plan : parent->record.plan().nodes())
+      of_parent[node_plan.host()] = footprint_of(parent->record.plan(), node_plan);
   }
   size_t cores = 0;
   size_t gpus = 0;
-  for (const v1::NodePlan& share : job.record.plan().nodes()) {
-    Resources taken = footprint_of(job.record.plan(), share);
-    if (const auto shared = of_parent.find(share.host()); shared != of_parent.end()) {
+  for (const v1::NodePlan& node_plan : job.record.plan().nodes()) {
+    Resources taken = footprint_of(job.record.plan(), node_plan);
+    if (const auto shared = of_parent.find(node_plan.host()); shared != of_parent.end()) {
       taken.cpus -= shared->second.cpus;
       taken.gpus -= shared->second.gpus;
     }
-    cores += nodes.at(share.host()).topology->count_cores(taken.cpus);
+    cores += nodes.at(node_plan.host()).topology->count_cores(taken.cpus);
     gpus += taken.gpus.size();
   }
   line.set_cores(cores);

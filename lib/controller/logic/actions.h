@@ -92,7 +92,7 @@ struct Changes {
   std::vector<std::string> revoked_certificates;
   // Set when the store turns out to be new or an old copy. Job and allocation ids then continue
   // from these, and cluster events from an offset that no client can have seen.
-  std::optional<wire::NumberMark> number_floor;
+  std::optional<wire::IssuedIds> number_floor;
   // A running job is doubted if it may have ended in the time that the store has lost. The job is
   // confirmed once all of its nodes have said whether they still have it.
   std::vector<JobId> doubted_jobs;

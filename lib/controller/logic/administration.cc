@@ -17,12 +17,12 @@ namespace {
 std::optional<std::string> find_loss(const Job& job, const Allocations::Reservations& kept,
                                      NodeTable& nodes, const Ledger& ledger,
                                      std::map<const Node*, MemoryUse>& memory) {
-  for (const v1::NodePlan& share : job.record.plan().nodes()) {
-    const Node& node = nodes.at(share.host());
+  for (const v1::NodePlan& node_plan : job.record.plan().nodes()) {
+    const Node& node = nodes.at(node_plan.host());
     const NodeHoldings& holdings = ledger.on(node);
     const auto before = holdings.allocations.find(job.header.allocation());
     if (!holdings.jobs.contains(job.id()) || before == holdings.allocations.end()) continue;
-    const auto after = kept.find(share.host());
+    const auto after = kept.find(node_plan.host());
     const Tenancy& tenancy = holdings.jobs.at(job.id());
     Resources lost = tenancy.used();
     lost.cpus &= before->second.cpus;
@@ -30,13 +30,13 @@ std::optional<std::string> find_loss(const Job& job, const Allocations::Reservat
       lost.cpus -= after->second.cpus;
       lost.gpus -= after->second.gpus;
     }
-    if (!lost.empty()) return share.host();
+    if (!lost.empty()) return node_plan.host();
     if (after == kept.end() ||
         reserved_memory_bytes(node, after->second) >= reserved_memory_bytes(node, before->second))
       continue;
     MemoryUse& use = memory.try_emplace(&node, *node.topology).first->second;
     use.add(tenancy.uid, tenancy.memory);
-    if (use.bytes() > reserved_memory_bytes(node, after->second)) return share.host();
+    if (use.bytes() > reserved_memory_bytes(node, after->second)) return node_plan.host();
   }
   return std::nullopt;
 }
@@ -86,7 +86,8 @@ Result<> Administration::forget(const Caller& caller, const v1::ForgetNodesReque
   std::map<std::string_view, JobId> users;
   for (const auto& [id, job] : jobs_.all()) {
     users.emplace(job.header.origin(), id);
-    for (const v1::NodePlan& share : job.record.plan().nodes()) users.emplace(share.host(), id);
+    for (const v1::NodePlan& node_plan : job.record.plan().nodes())
+      users.emplace(node_plan.host(), id);
   }
   for (const Node* node : nodes) {
     if (node->link) {

@@ -65,18 +65,18 @@ Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settin
   return self;
 }
 
-void Controller::resume_from_backup(const wire::NumberMark& made) {
+void Controller::resume_from_backup(const wire::IssuedIds& made) {
   skip_numbers(made);
   jobs_.stop_for_restore();
 }
 
-void Controller::handle_issued_ids(const wire::NumberMark& issued) {
+void Controller::handle_issued_ids(const wire::IssuedIds& issued) {
   if (issued.job() > submissions_.last_job() || issued.allocation() > allocations_.last_id())
     skip_numbers(issued);
 }
 
 // No cluster takes more than one job a millisecond for long. The same rate bounds forged ids.
-void Controller::skip_numbers(const wire::NumberMark& issued) {
+void Controller::skip_numbers(const wire::IssuedIds& issued) {
   const auto most = static_cast<uint64_t>(now_ns_ / kMillisecond);
   const uint64_t since =
       (now_ns_ - std::clamp<int64_t>(issued.time_ns(), 0, now_ns_)) / kMillisecond;
@@ -85,7 +85,7 @@ void Controller::skip_numbers(const wire::NumberMark& issued) {
   };
   submissions_.skip_to(skip(submissions_.last_job(), issued.job()));
   allocations_.skip_to(skip(allocations_.last_id(), issued.allocation()));
-  wire::NumberMark& floor = actions_.changes.number_floor.emplace();
+  wire::IssuedIds& floor = actions_.changes.number_floor.emplace();
   floor.set_job(submissions_.last_job());
   floor.set_allocation(allocations_.last_id());
   floor.set_time_ns(now_ns_);
@@ -184,7 +184,7 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   }
   actions_.log.push_back(fmt::format("{} is up, at {}", node.name(), description.address()));
   actions_.changed_nodes.insert(node.name());
-  handle_issued_ids(hello.mark());
+  handle_issued_ids(hello.issued_ids());
   if (const wire::Revocations& revoked = administration_.revoked(); !revoked.certificates().empty())
     *actions_.send(id).mutable_revocations() = revoked;
   wire::Welcome& welcome = *actions_.send(id).mutable_welcome();

@@ -79,7 +79,7 @@ class Controller {
 
   // Takes the highest ids that a node or the state folder remembers. If the store's ids are lower,
   // the store is new or an old copy, and new ids jump past any that can have been issued.
-  void handle_issued_ids(const wire::NumberMark& issued);
+  void handle_issued_ids(const wire::IssuedIds& issued);
 
   // Adds revoked certificates that the host has found outside the store. The host stores them
   // itself.
@@ -113,8 +113,8 @@ class Controller {
   void forget_client(ClientId client);
   void disconnect(LinkId id);
   void mark_down(Node& node, const std::string& why);
-  void skip_numbers(const wire::NumberMark& issued);
-  void resume_from_backup(const wire::NumberMark& made);
+  void skip_numbers(const wire::IssuedIds& issued);
+  void resume_from_backup(const wire::IssuedIds& made);
   void add_records();
   void settle();
   void handle_deadline(Deadline due);

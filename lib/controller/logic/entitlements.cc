@@ -19,8 +19,8 @@ Entitlements::Entitlements(NodeTable& nodes, const Ledger& ledger, JobTable& job
       spec_(spec),
       parent_(jobs.find(JobId(header.parent()))) {
   if (parent_ == nullptr) return;
-  for (const v1::NodePlan& share : parent_->record.plan().nodes())
-    parents_parts_[share.host()] = &share;
+  for (const v1::NodePlan& node_plan : parent_->record.plan().nodes())
+    parents_parts_[node_plan.host()] = &node_plan;
 }
 
 const v1::NodePlan* Entitlements::parents_part(std::string_view host) const {
@@ -89,38 +89,38 @@ Result<> Entitlements::rule_out_nodes(ClusterOffer& offer) const {
               name_bytes(asked), name_bytes(largest));
 }
 
-void Entitlements::add_memory(const Node& node, const CpuSet& cpus, v1::NodePlan& share) const {
+void Entitlements::add_memory(const Node& node, const CpuSet& cpus, v1::NodePlan& node_plan) const {
   const size_t cores = std::max<size_t>(node.topology->count_cores(cpus), 1);
   const uint64_t asked = spec_.memory_limit_bytes();
-  v1::MemoryCharge& charge = *share.mutable_memory_charge();
+  v1::MemoryCharge& charge = *node_plan.mutable_memory_charge();
   // On its parent's cores a job has its parent's memory, which is counted already.
-  if (const v1::NodePlan* outer = parents_part(share.host());
+  if (const v1::NodePlan* outer = parents_part(node_plan.host());
       outer != nullptr && outer->has_memory_charge() && asked <= outer->memory_bytes()) {
     if (const MemoryCharge theirs = MemoryCharge::of(parent_->id(), *outer);
         theirs.cpus.intersects(cpus)) {
       charge = outer->memory_charge();
       charge.set_pool_job(theirs.pool.value);
       charge.set_cpus(cpus.to_string());
-      share.set_memory_bytes(
+      node_plan.set_memory_bytes(
           asked != 0 ? asked : std::max(outer->memory_bytes(), theirs.bytes_per_core * cores));
       return;
     }
   }
-  share.set_memory_bytes(asked != 0 ? asked : default_memory(node, cores));
+  node_plan.set_memory_bytes(asked != 0 ? asked : default_memory(node, cores));
   charge.set_is_own_pool(asked != 0);
-  charge.set_bytes_per_core(share.memory_bytes() / cores);
+  charge.set_bytes_per_core(node_plan.memory_bytes() / cores);
   charge.set_cpus(cpus.to_string());
 }
 
 void Entitlements::add_to(v1::Plan& plan) const {
-  for (v1::NodePlan& share : *plan.mutable_nodes()) {
-    const Node& node = nodes_.at(share.host());
-    const Resources taken = footprint_of(plan, share);
-    if (node.memory_bytes() != 0) add_memory(node, taken.cpus, share);
+  for (v1::NodePlan& node_plan : *plan.mutable_nodes()) {
+    const Node& node = nodes_.at(node_plan.host());
+    const Resources taken = footprint_of(plan, node_plan);
+    if (node.memory_bytes() != 0) add_memory(node, taken.cpus, node_plan);
 
     // A job that asks for no GPU sees those of its parent, or else those of its allocation.
     GpuSet visible = taken.gpus;
-    if (const v1::NodePlan* outer = parents_part(share.host());
+    if (const v1::NodePlan* outer = parents_part(node_plan.host());
         visible.empty() && outer != nullptr &&
         (header_.has_spawner() || runs_within_parent(header_, spec_))) {
       visible = visible_gpus_of(parent_->record.plan(), *outer);
@@ -133,20 +133,20 @@ void Entitlements::add_to(v1::Plan& plan) const {
     } else if (visible.empty() && !needs_gpus(spec_) && reservation(node) != nullptr) {
       visible = reservation(node)->gpus;
     }
-    share.set_visible_gpus(visible.to_string());
+    node_plan.set_visible_gpus(visible.to_string());
   }
 }
 
 Result<> Entitlements::check_memory(const v1::Plan& plan) const {
-  for (const v1::NodePlan& share : plan.nodes()) {
-    if (!share.has_memory_charge()) continue;
-    const Node& node = nodes_.at(share.host());
+  for (const v1::NodePlan& node_plan : plan.nodes()) {
+    if (!node_plan.has_memory_charge()) continue;
+    const Node& node = nodes_.at(node_plan.host());
     MemoryUse use = memory_of_jobs(node, ledger_.on(node),
                                    reservation(node) != nullptr ? header_.allocation() : 0);
-    const uint64_t needed = use.add(header_.uid(), memory_charge_of(header_, share));
+    const uint64_t needed = use.add(header_.uid(), memory_charge_of(header_, node_plan));
     if (const uint64_t free = free_memory(node); needed > free) {
       return fail_as(ErrorKind::kBusy, "the job needs {} of memory on {}, where {} is free",
-                     name_bytes(needed), share.host(), name_bytes(free));
+                     name_bytes(needed), node_plan.host(), name_bytes(free));
     }
   }
   return {};
@@ -177,9 +177,9 @@ void Entitlements::hold_cores_without_memory(ClusterOffer& offer) const {
   }
 }
 
-GpuSet visible_gpus_of(const v1::Plan& plan, const v1::NodePlan& share) {
-  if (!share.has_visible_gpus()) return footprint_of(plan, share).gpus;
-  return GpuSet::parse(share.visible_gpus()).value_or(GpuSet());
+GpuSet visible_gpus_of(const v1::Plan& plan, const v1::NodePlan& node_plan) {
+  if (!node_plan.has_visible_gpus()) return footprint_of(plan, node_plan).gpus;
+  return GpuSet::parse(node_plan.visible_gpus()).value_or(GpuSet());
 }
 
 std::optional<v1::JobSpec> with_host_gpu_numbers(const Node* node, const Ledger& ledger,

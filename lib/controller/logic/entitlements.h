@@ -35,7 +35,7 @@ class Entitlements {
   const Reservation* reservation(const Node& node) const;
   // For a job inside another job: the outer job's part of its plan on this host. Otherwise null.
   const v1::NodePlan* parents_part(std::string_view host) const;
-  void add_memory(const Node& node, const CpuSet& cpus, v1::NodePlan& share) const;
+  void add_memory(const Node& node, const CpuSet& cpus, v1::NodePlan& node_plan) const;
 
   NodeTable& nodes_;
   const Ledger& ledger_;
@@ -46,7 +46,7 @@ class Entitlements {
 };
 
 // The GPUs that a job can open on one of its nodes.
-GpuSet visible_gpus_of(const v1::Plan& plan, const v1::NodePlan& share);
+GpuSet visible_gpus_of(const v1::Plan& plan, const v1::NodePlan& node_plan);
 
 // A job that is submitted inside a rank of `parent` inherits a list of GPUs, numbered as the parent
 // sees them. Gives the job's spec with the host's own GPU numbers, or nothing if no number changes.

@@ -124,7 +124,7 @@ Result<v1::Plan> JobQueue::plan_in_turn(const wire::JobHeader& header, const v1:
   // A rank that waited for its own job's cores would wait for ever.
   plan = plan_on(header, spec, RANKD_TRY(offer(header, enclosing_jobs(header))));
   if (plan) {
-    for (v1::NodePlan& share : *plan->mutable_nodes()) share.set_crowded(true);
+    for (v1::NodePlan& node_plan : *plan->mutable_nodes()) node_plan.set_crowded(true);
   }
   return within_limits(std::move(plan), header, spec, owner);
 }
@@ -162,16 +162,16 @@ Result<v1::Plan> JobQueue::plan_within_parent(const wire::JobHeader& header,
   const auto& grant = spec.placement().grant();
   const std::string host = grant.empty() ? header.origin() : grant[0].name();
   const v1::Plan& outer = parent->record.plan();
-  const auto share = std::ranges::find(outer.nodes(), host, &v1::NodePlan::host);
-  if (share == outer.nodes().end())
+  const auto node_plan = std::ranges::find(outer.nodes(), host, &v1::NodePlan::host);
+  if (node_plan == outer.nodes().end())
     return fail("job {} has no rank on {:.255}", header.parent(), host);
 
   const Node& whole = nodes_.at(host);
   NodeOffer node = make_offer(whole, ledger_.on(whole), applicant(header, enclosing_jobs(header)));
-  const Resources parents = footprint_of(outer, *share);
+  const Resources parents = footprint_of(outer, *node_plan);
   node.cpus &= parents.cpus;
-  if (!parents.gpus.empty() || share->has_visible_gpus())
-    node.gpus &= visible_gpus_of(outer, *share);
+  if (!parents.gpus.empty() || node_plan->has_visible_gpus())
+    node.gpus &= visible_gpus_of(outer, *node_plan);
   const auto& reservations = ledger_.on(whole).allocations;
   if (const auto reserved = reservations.find(header.allocation());
       reserved != reservations.end()) {
@@ -192,20 +192,21 @@ Result<v1::Plan> JobQueue::plan_spawn(const wire::JobHeader& header, v1::JobSpec
            (job == &root || root.children.contains(held.first));
   };
   // The family has no cores left on a node that was lost, even if that is back.
-  const auto state_of = [&](const v1::NodePlan& share) {
-    const Node& node = nodes_.at(share.host());
+  const auto state_of = [&](const v1::NodePlan& node_plan) {
+    const Node& node = nodes_.at(node_plan.host());
     return std::ranges::any_of(ledger_.on(node).jobs, is_in_family) ? node.state
                                                                     : v1::NODE_STATE_DOWN;
   };
   const bool any_up = std::ranges::count(parent.nodes(), v1::NODE_STATE_UP, state_of) > 0;
-  for (const v1::NodePlan& share : parent.nodes()) {
-    NodeOffer& node = cluster.nodes.emplace_back(share.host(), nodes_.at(share.host()).topology);
-    if (state_of(share) == v1::NODE_STATE_DOWN) {
+  for (const v1::NodePlan& node_plan : parent.nodes()) {
+    NodeOffer& node =
+        cluster.nodes.emplace_back(node_plan.host(), nodes_.at(node_plan.host()).topology);
+    if (state_of(node_plan) == v1::NODE_STATE_DOWN) {
       node.unavailable = "no longer part of the job";
-    } else if (state_of(share) == v1::NODE_STATE_SILENT && any_up) {
+    } else if (state_of(node_plan) == v1::NODE_STATE_SILENT && any_up) {
       node.unavailable = "out of contact";
     }
-    node.cpus = RANKD_TRY(read_bound_cpus(parent, share));
+    node.cpus = RANKD_TRY(read_bound_cpus(parent, node_plan));
   }
   spec.clear_placement();
   spec.mutable_placement()->set_oversubscribe(true);
@@ -213,11 +214,11 @@ Result<v1::Plan> JobQueue::plan_spawn(const wire::JobHeader& header, v1::JobSpec
   spec.mutable_placement()->mutable_layout()->mutable_unpinned();
   // The family's memory has been counted.
   v1::Plan plan = RANKD_TRY(plan_on(header, spec, std::move(cluster), Memory::kAllFree));
-  for (v1::NodePlan& share : *plan.mutable_nodes()) {
-    share.set_crowded(true);
+  for (v1::NodePlan& node_plan : *plan.mutable_nodes()) {
+    node_plan.set_crowded(true);
     // The parent's ranks may end first.
-    const auto held = std::ranges::find(parent.nodes(), share.host(), &v1::NodePlan::host);
-    share.set_held_cpus(held->held_cpus());
+    const auto held = std::ranges::find(parent.nodes(), node_plan.host(), &v1::NodePlan::host);
+    node_plan.set_held_cpus(held->held_cpus());
   }
   return plan;
 }
@@ -265,8 +266,8 @@ Result<> JobQueue::check_room(const v1::User& user) {
 
 Result<> JobQueue::hold(const Job& job, const v1::Plan& plan) {
   if (needs_current_daemons(job.record.spec())) {
-    for (const v1::NodePlan& share : plan.nodes())
-      RANKD_TRY(check_is_current(nodes_.at(share.host()).stored.description()));
+    for (const v1::NodePlan& node_plan : plan.nodes())
+      RANKD_TRY(check_is_current(nodes_.at(node_plan.host()).stored.description()));
   }
   return ledger_.hold(job.header, job.record.spec(), plan);
 }
@@ -295,7 +296,7 @@ void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
   if (!entry.wanted) {
     entry.wanted.emplace();
     const v1::Plan idle = plan_idle(job.header, job.record.spec()).value_or(v1::Plan());
-    for (const v1::NodePlan& share : idle.nodes()) entry.wanted->insert(share.host());
+    for (const v1::NodePlan& node_plan : idle.nodes()) entry.wanted->insert(node_plan.host());
   }
   add_waiter(job, entry);
 }
@@ -442,9 +443,9 @@ std::string JobQueue::missing_nodes(const Job& job) {
   const v1::Plan plan = plan_on(job.header, job.record.spec(), std::move(cluster), Memory::kAllFree)
                             .value_or(v1::Plan());
   std::map<std::string, std::vector<std::string>> hosts_by_absence;
-  for (const v1::NodePlan& share : plan.nodes()) {
-    const auto absence = absences.find(share.host());
-    if (absence != absences.end()) hosts_by_absence[absence->second].push_back(share.host());
+  for (const v1::NodePlan& node_plan : plan.nodes()) {
+    const auto absence = absences.find(node_plan.host());
+    if (absence != absences.end()) hosts_by_absence[absence->second].push_back(node_plan.host());
   }
   std::string text;
   for (const auto& [absence, hosts] : hosts_by_absence) {
@@ -527,8 +528,8 @@ void JobQueue::node_gone(const Node& node) {
 
 void JobQueue::give_up_claims(JobId id, Entry& entry) {
   if (!entry.plan) return;
-  for (const v1::NodePlan& share : entry.plan->nodes()) {
-    const Node& node = nodes_.at(share.host());
+  for (const v1::NodePlan& node_plan : entry.plan->nodes()) {
+    const Node& node = nodes_.at(node_plan.host());
     ledger_.release(id, node);
     if (node.link) actions_.give_up_claim(*node.link, id);
   }

@@ -73,8 +73,8 @@ void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted)
 }
 
 void JobTable::doubt(Job& job) {
-  for (uint32_t index = 0; const v1::NodePlan& share : job.record.plan().nodes()) {
-    if (!job.record.node(index).done && !nodes_.at(share.host()).link)
+  for (uint32_t index = 0; const v1::NodePlan& node_plan : job.record.plan().nodes()) {
+    if (!job.record.node(index).done && !nodes_.at(node_plan.host()).link)
       job.doubted_nodes.insert(NodeIndex(index));
     ++index;
   }

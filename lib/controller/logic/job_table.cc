@@ -56,14 +56,14 @@ bool has_progress(const Progress& progress) {
 // Gives an end to each rank that a finished node has not accounted for.
 void add_missing_ends(const JobRecord& record, uint32_t index, const std::string& loss,
                       int64_t loss_ns, Progress& progress) {
-  const v1::NodePlan& share = record.plan().nodes(static_cast<int>(index));
+  const v1::NodePlan& node_plan = record.plan().nodes(static_cast<int>(index));
   if (record.node(index).ended + progress.ended_size() ==
-      static_cast<uint32_t>(share.ranks_size())) {
+      static_cast<uint32_t>(node_plan.ranks_size())) {
     return;
   }
   RankSet told;
   for (const v1::RankEnd& end : progress.ended()) told.insert(Rank(end.rank()));
-  for (const uint32_t rank : share.ranks()) {
+  for (const uint32_t rank : node_plan.ranks()) {
     if (record.has_ended(Rank(rank)) || told.contains(Rank(rank))) continue;
     v1::RankEnd& end = *progress.add_ended();
     end.set_rank(rank);
@@ -118,8 +118,8 @@ Job& JobTable::create(const wire::JobHeader& header, const v1::JobSpec& spec,
 }
 
 void JobTable::withdraw(JobId id) {
-  for (const v1::NodePlan& share : jobs_.at(id).record.plan().nodes()) {
-    const Node& node = nodes_.at(share.host());
+  for (const v1::NodePlan& node_plan : jobs_.at(id).record.plan().nodes()) {
+    const Node& node = nodes_.at(node_plan.host());
     leave_node(id, node);
     if (node.link) actions_.give_up_claim(*node.link, id);
   }
@@ -169,8 +169,8 @@ std::optional<uint32_t> JobTable::index_of(const Node& node, JobId job) const {
 }
 
 void JobTable::index_nodes(const Job& job) {
-  for (uint32_t index = 0; const v1::NodePlan& share : job.record.plan().nodes()) {
-    Node& node = nodes_.at(share.host());
+  for (uint32_t index = 0; const v1::NodePlan& node_plan : job.record.plan().nodes()) {
+    Node& node = nodes_.at(node_plan.host());
     if (job.record.node(index).done) {
       ledger_.release(job.id(), node);
     } else {

@@ -39,17 +39,17 @@ wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   std::set<std::string_view> kernels;
   for (const v1::NodePlan& node : job.record.plan().nodes()) {
     const std::string& kernel = nodes.at(node.host()).stored.description().boot_id();
-    if (!kernels.insert(kernel).second) launch.mutable_share()->set_crowded(true);
+    if (!kernels.insert(kernel).second) launch.mutable_node_plan()->set_crowded(true);
   }
   return launch;
 }
 
-// A launch with only one node's share, and the bindings that it uses.
-wire::Launch share_of_plan(const v1::Plan& plan, uint32_t node) {
+// A launch with only one node's part of the plan, and the bindings that it uses.
+wire::Launch launch_on_node(const v1::Plan& plan, uint32_t node) {
   wire::Launch launch;
-  v1::NodePlan& share = *launch.mutable_share() = plan.nodes(static_cast<int>(node));
+  v1::NodePlan& node_plan = *launch.mutable_node_plan() = plan.nodes(static_cast<int>(node));
   std::unordered_map<uint32_t, uint32_t> renumbered;
-  for (uint32_t& binding : *share.mutable_bindings()) {
+  for (uint32_t& binding : *node_plan.mutable_bindings()) {
     const auto [found, is_new] = renumbered.try_emplace(binding, renumbered.size());
     if (is_new) *launch.add_bindings() = plan.bindings(static_cast<int>(binding));
     binding = found->second;
@@ -87,7 +87,7 @@ wire::Launch launch_stub(Job& job, uint32_t node, NodeTable& nodes) {
 
 void append_rest_of_launch(const Job& job, uint32_t node, std::string& stub) {
   std::string launch =
-      job.common_launch + share_of_plan(job.record.plan(), node).SerializeAsString();
+      job.common_launch + launch_on_node(job.record.plan(), node).SerializeAsString();
   Envelope(launch)
       .as_field(wire::Order::kLaunchFieldNumber)
       .as_field(wire::JobOrder::kOrderFieldNumber)
@@ -96,7 +96,7 @@ void append_rest_of_launch(const Job& job, uint32_t node, std::string& stub) {
 }
 
 wire::Launch launch_preview(const Job& job, const v1::Plan& plan, uint32_t node) {
-  wire::Launch preview = share_of_plan(plan, node);
+  wire::Launch preview = launch_on_node(plan, node);
   preview.set_job(job.id().value);
   *preview.mutable_owner() = job.record.owner();
   preview.set_node(node);

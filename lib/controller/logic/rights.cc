@@ -62,7 +62,7 @@ Result<v1::User> Rights::admit_from_node(const Caller& caller, wire::JobHeader& 
       continue;
     }
     known = &job->record.owner();
-    for (const v1::NodePlan& share : job->record.plan().nodes()) hosts.insert(share.host());
+    for (const v1::NodePlan& node_plan : job->record.plan().nodes()) hosts.insert(node_plan.host());
   }
   if (known == nullptr && is_allocated_beside(caller, header.allocation())) {
     const wire::StoredAllocation& stored = allocations_.all().at(header.allocation());

@@ -65,12 +65,12 @@ Result<> SpoolReads::remove(ClientId client, const Job& job) {
                    job.id().value);
   }
   const auto removal = std::make_shared<Removal>(client);
-  for (const v1::NodePlan& share : job.record.plan().nodes()) {
-    const Node* node = nodes_.find(share.host());
+  for (const v1::NodePlan& node_plan : job.record.plan().nodes()) {
+    const Node* node = nodes_.find(node_plan.host());
     if (node == nullptr || !job.record.spec().detached()) continue;
     if (removal->outcome) removal->outcome = check_in_contact(*node);
     if (!node->link) continue;
-    const auto on_reply = [this, removal, host = share.host()](const wire::Reply& reply) {
+    const auto on_reply = [this, removal, host = node_plan.host()](const wire::Reply& reply) {
       if (removal->outcome) removal->outcome = outcome_of_removal(host, reply);
       --removal->unanswered;
       reply_if_complete(*removal);

@@ -60,7 +60,7 @@ struct StoredState {
   std::string cluster;
   // Set in a backup, until a controller has started from it: the highest issued ids when the backup
   // was made.
-  std::optional<wire::NumberMark> backup;
+  std::optional<wire::IssuedIds> backup;
 };
 
 // A position in the listing of usage has the day since 1970 in its upper half, and a uid in its

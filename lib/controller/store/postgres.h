@@ -43,7 +43,7 @@ class PostgresLock {
 
   // Gives false if another session has the lock. The holder can see `reach`, which is the number of
   // hosts whose nodes reach this controller.
-  virtual Result<bool> try_take(size_t reach = 0) = 0;
+  virtual Result<bool> try_acquire(size_t reach = 0) = 0;
   // The greatest reach of the other sessions. 0 where the server does not show other sessions.
   virtual size_t reach_of_standbys() = 0;
   // Keeps the lock however long the session is silent, for work that cannot stop to call keep().

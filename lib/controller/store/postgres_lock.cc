@@ -18,7 +18,7 @@ class AdvisoryLock : public PostgresLock {
       : connection_(std::move(connection)), limit_(limit) {}
 
   // The key is "rankctld" in ASCII.
-  Result<bool> try_take(size_t reach) override {
+  Result<bool> try_acquire(size_t reach) override {
     const std::string answer =
         RANKD_TRY(ask(fmt::format("SELECT pg_try_advisory_lock(8241990200573848676), "
                                   "set_config('application_name', '{}{}', false)",

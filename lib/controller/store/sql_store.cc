@@ -19,7 +19,7 @@ constexpr std::string_view kProbeRow = "probe";
 constexpr std::string_view kClusterRow = "cluster";
 
 // It writes even where the value is the same.
-Result<> write_issued_ids(Database& database, std::string_view name, const wire::NumberMark& ids) {
+Result<> write_issued_ids(Database& database, std::string_view name, const wire::IssuedIds& ids) {
   RANKD_TRY(database.run("DELETE FROM marks WHERE name = $1", {name}));
   return database.run("INSERT INTO marks VALUES ($1, $2)", {name, seal(ids)});
 }
@@ -76,7 +76,7 @@ Result<> SqlStore::load_numbers(StoredState& state) {
   state.last_job = RANKD_TRY(database_.number("SELECT max(id) FROM jobs"));
   state.last_allocation = RANKD_TRY(database_.number("SELECT max(id) FROM allocations"));
   return database_.run("SELECT name, mark FROM marks", {}, [&](const Row& row) -> Result<> {
-    wire::NumberMark ids;
+    wire::IssuedIds ids;
     RANKD_TRY(read(row.bytes(1), ids));
     state.last_job = std::max(state.last_job, ids.job());
     state.last_allocation = std::max(state.last_allocation, ids.allocation());
@@ -211,7 +211,7 @@ Result<> SqlStore::write_cluster(const Changes& changes) {
   for (const std::string& name : changes.revoked_certificates)
     RANKD_TRY(database_.run("INSERT INTO revoked VALUES ($1) ON CONFLICT DO NOTHING", {name}));
   if (!changes.cluster.empty()) {
-    wire::NumberMark ids;
+    wire::IssuedIds ids;
     ids.set_cluster(changes.cluster);
     RANKD_TRY(write_issued_ids(database_, kClusterRow, ids));
   }
@@ -353,7 +353,7 @@ Result<std::vector<std::string>> load_revoked_certificates(Database& database) {
 }
 
 Result<> mark_as_backup(Database& copy, int64_t made_ns) {
-  wire::NumberMark ids;
+  wire::IssuedIds ids;
   ids.set_time_ns(made_ns);
   return write_issued_ids(copy, kBackupRow, ids);
 }

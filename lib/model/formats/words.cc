@@ -54,13 +54,13 @@ Result<bool> parse_switch(std::string_view text) {
   return fail("\"{:.80}\" is neither on nor off", text);
 }
 
-std::string close_up(std::string_view text, std::string_view marks) {
+std::string close_up(std::string_view text, std::string_view separators) {
   std::string closed;
-  bool after_mark = false;
+  bool after_separator = false;
   for (const char c : text) {
-    if (is_blank(c) && after_mark) continue;
-    after_mark = marks.contains(c);
-    while (after_mark && !closed.empty() && is_blank(closed.back())) closed.pop_back();
+    if (is_blank(c) && after_separator) continue;
+    after_separator = separators.contains(c);
+    while (after_separator && !closed.empty() && is_blank(closed.back())) closed.pop_back();
     closed += c;
   }
   return closed;

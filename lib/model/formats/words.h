@@ -19,8 +19,8 @@ Result<uint32_t> parse_count(std::string_view text, uint32_t least, uint32_t mos
 // Takes yes, on, true, enable or 1, and their opposites.
 Result<bool> parse_switch(std::string_view text);
 
-// Drops the white space around each of the characters in `marks`, so "slots = 4" becomes one word.
-std::string close_up(std::string_view text, std::string_view marks);
+// Drops the white space around each of the `separators`, so "slots = 4" becomes one word.
+std::string close_up(std::string_view text, std::string_view separators);
 
 // A list of CPU, core or NUMA node numbers such as "7, 0-3", checked and without spaces.
 Result<std::string> parse_number_list(std::string_view text);

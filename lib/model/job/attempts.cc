@@ -15,11 +15,11 @@ bool was_called_off(const JobRecord& job) {
 std::vector<std::string> find_lost_hosts(const JobRecord& job) {
   std::vector<std::string> hosts;
   const auto is_lost = [&](uint32_t rank) { return job.outcome(Rank(rank)) == v1::OUTCOME_LOST; };
-  for (uint32_t index = 0; const v1::NodePlan& share : job.plan().nodes()) {
+  for (uint32_t index = 0; const v1::NodePlan& node_plan : job.plan().nodes()) {
     const JobRecord::NodeState& node = job.node(index++);
     if (node.is_lost || (!node.done && job.first_stop()) ||
-        std::ranges::any_of(share.ranks(), is_lost)) {
-      hosts.push_back(share.host());
+        std::ranges::any_of(node_plan.ranks(), is_lost)) {
+      hosts.push_back(node_plan.host());
     }
   }
   return hosts;

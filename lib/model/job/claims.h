@@ -34,8 +34,8 @@ wire::Claim to_wire(ClaimRelease release);
 Result<ClaimOrder> read_claim_order(const wire::Claim& message);
 
 // The CPUs and GPUs that one node's part of a plan holds.
-inline Result<Resources> read_held_resources(const v1::NodePlan& share) {
-  return within("the plan", Resources::parse(share.held_cpus(), share.held_gpus()));
+inline Result<Resources> read_held_resources(const v1::NodePlan& node_plan) {
+  return within("the plan", Resources::parse(node_plan.held_cpus(), node_plan.held_gpus()));
 }
 
 }  // namespace rankd

@@ -89,18 +89,19 @@ uint32_t app_of_rank(const google::protobuf::RepeatedField<uint32_t>& app_sizes,
   return app;
 }
 
-Result<CpuSet> read_bound_cpus(const v1::Plan& plan, const v1::NodePlan& share) {
+Result<CpuSet> read_bound_cpus(const v1::Plan& plan, const v1::NodePlan& node_plan) {
   CpuSet cpus;
-  for (const uint32_t binding : share.bindings()) {
+  for (const uint32_t binding : node_plan.bindings()) {
     cpus |= RANKD_TRY(CpuSet::parse(plan.bindings(static_cast<int>(binding)).cpus()));
   }
   return cpus;
 }
 
-Resources footprint_of(const v1::Plan& plan, const v1::NodePlan& share) {
-  Resources taken = Resources::parse(share.held_cpus(), share.held_gpus()).value_or(Resources());
+Resources footprint_of(const v1::Plan& plan, const v1::NodePlan& node_plan) {
+  Resources taken =
+      Resources::parse(node_plan.held_cpus(), node_plan.held_gpus()).value_or(Resources());
   if (!taken.empty()) return taken;
-  for (const uint32_t index : share.bindings()) {
+  for (const uint32_t index : node_plan.bindings()) {
     const v1::Binding& binding = plan.bindings(static_cast<int>(index));
     taken.cpus |= CpuSet::parse(binding.cpus()).value_or(CpuSet());
     taken.gpus |= GpuSet::parse(binding.gpus()).value_or(GpuSet());

@@ -24,10 +24,10 @@ std::string process_mapping(const wire::Layout& layout);
 uint32_t app_of_rank(const google::protobuf::RepeatedField<uint32_t>& app_sizes, Rank rank);
 
 // All the CPUs on which a plan lets one node's ranks run.
-Result<CpuSet> read_bound_cpus(const v1::Plan& plan, const v1::NodePlan& share);
+Result<CpuSet> read_bound_cpus(const v1::Plan& plan, const v1::NodePlan& node_plan);
 
 // What a plan takes up on one node: the CPUs and GPUs that it holds or, if it holds none, those
 // that its ranks run on.
-Resources footprint_of(const v1::Plan& plan, const v1::NodePlan& share);
+Resources footprint_of(const v1::Plan& plan, const v1::NodePlan& node_plan);
 
 }  // namespace rankd

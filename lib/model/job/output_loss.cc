@@ -33,11 +33,11 @@ void add_output_losses(const JobRecord& job,
                        const std::function<std::string_view(uint32_t node)>& reason_of,
                        v1::JobResult& result) {
   std::map<std::string_view, std::vector<uint32_t>> by_reason;
-  for (uint32_t node = 0; const v1::NodePlan& share : job.plan().nodes()) {
+  for (uint32_t node = 0; const v1::NodePlan& node_plan : job.plan().nodes()) {
     const std::string_view reason = reason_of(node++);
     if (reason.empty()) continue;
     std::vector<uint32_t>& ranks = by_reason[reason];
-    ranks.insert(ranks.end(), share.ranks().begin(), share.ranks().end());
+    ranks.insert(ranks.end(), node_plan.ranks().begin(), node_plan.ranks().end());
   }
   for (auto& [reason, numbers] : by_reason) {
     std::ranges::sort(numbers);

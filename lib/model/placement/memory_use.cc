@@ -2,8 +2,8 @@
 
 namespace rankd {
 
-MemoryCharge MemoryCharge::of(JobId job, const v1::NodePlan& share) {
-  const v1::MemoryCharge& charge = share.memory_charge();
+MemoryCharge MemoryCharge::of(JobId job, const v1::NodePlan& node_plan) {
+  const v1::MemoryCharge& charge = node_plan.memory_charge();
   const JobId pool = charge.pool_job() != 0 ? JobId(charge.pool_job()) : job;
   return {.pool = charge.is_own_pool() ? pool : JobId(),
           .bytes_per_core = charge.bytes_per_core(),

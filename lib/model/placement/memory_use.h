@@ -15,7 +15,7 @@ namespace rankd {
 
 // A parsed v1::MemoryCharge: the memory that a job is entitled to for each of its cores on a node.
 struct MemoryCharge {
-  static MemoryCharge of(JobId job, const v1::NodePlan& share);
+  static MemoryCharge of(JobId job, const v1::NodePlan& node_plan);
 
   // The job whose memory limit this charge draws on, or 0 if the job has the default amount for
   // each core.

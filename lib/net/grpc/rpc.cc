@@ -351,9 +351,9 @@ class GrpcRpc : public Rpc {
   void set_files(TlsFiles files) override { files_ = std::move(files); }
 
   void revoke(const std::vector<std::string>& certificates) override {
-    bool is_news = false;
-    for (const std::string& id : certificates) is_news |= revoked_.add(id);
-    if (!is_news) return;
+    bool has_any_new = false;
+    for (const std::string& id : certificates) has_any_new |= revoked_.add(id);
+    if (!has_any_new) return;
     for (Call* call : open_calls_) {
       if (revoked_.contains(call->peer().get()))
         loop_.post([held = call->shared_from_this()] { held->end_as_revoked(); });

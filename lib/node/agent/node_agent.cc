@@ -45,7 +45,7 @@ NodeAgent::Job& NodeAgent::add_job(const wire::Launch& launch) {
   job.name_space = launch.name_space();
   job.node_count = launch.layout().node_count();
   job.ending = launch.spec().ending();
-  for (const uint32_t rank : launch.share().ranks()) job.unended.insert(Rank(rank));
+  for (const uint32_t rank : launch.node_plan().ranks()) job.unended.insert(Rank(rank));
   job.unstarted = job.unended;
   return job;
 }
@@ -54,7 +54,7 @@ NodeAgent::Job& NodeAgent::add_job(const wire::Launch& launch) {
 Result<> NodeAgent::claim_unless_granted(const wire::Launch& launch) {
   const JobId id(launch.job());
   if (unlaunched_.erase(id) == 0 && description_.takes_claims()) {
-    machine_.claim(id, RANKD_TRY(read_held_resources(launch.share())));
+    machine_.claim(id, RANKD_TRY(read_held_resources(launch.node_plan())));
   }
   return {};
 }

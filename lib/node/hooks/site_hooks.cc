@@ -14,7 +14,7 @@ namespace {
 wire::HookRecord describe_for_hooks(const wire::Launch& launch) {
   v1::Plan plan;
   *plan.mutable_bindings() = launch.bindings();
-  const Resources taken = footprint_of(plan, launch.share());
+  const Resources taken = footprint_of(plan, launch.node_plan());
   wire::HookRecord record;
   record.set_job(launch.job());
   record.add_variables(fmt::format("RANKD_JOB={}", launch.job()));

@@ -22,39 +22,40 @@ bool is_urgent(const wire::FromNode& message) {
 
 }  // namespace
 
-bool FairSender::Share::is_window_full() const {
+bool FairSender::UserQueue::is_window_full() const {
   return sent_count >= kWindowMessages || sent_bytes >= kWindowBytes;
 }
 
 bool FairSender::send(uid_t user, const wire::FromNode& message, Task on_sent) {
-  Share& share = shares_[user];
+  UserQueue& user_queue = queues_[user];
   const bool urgent = is_urgent(message);
   const size_t room = urgent ? kUrgentRoom : 1;
   // A user cannot make any number of the other kinds.
   if ((message.has_client_request() || message.has_rank_request()) &&
-      (share.urgent.size() + share.ordinary.size() >= room * kMostWaitingMessages ||
-       share.waiting_bytes >= room * kMostWaitingBytes)) {
+      (user_queue.urgent.size() + user_queue.ordinary.size() >= room * kMostWaitingMessages ||
+       user_queue.waiting_bytes >= room * kMostWaitingBytes)) {
     return false;
   }
-  std::deque<Waiting>& queue = urgent ? share.urgent : share.ordinary;
+  std::deque<Waiting>& queue = urgent ? user_queue.urgent : user_queue.ordinary;
   queue.push_back({message.SerializeAsString(), std::move(on_sent)});
-  share.waiting_bytes += queue.back().bytes.size();
-  send_ready(user, share);
+  user_queue.waiting_bytes += queue.back().bytes.size();
+  send_ready(user, user_queue);
   return true;
 }
 
-void FairSender::send_ready(uid_t user, Share& share) {
-  while (!share.is_window_full()) {
-    std::deque<Waiting>& queue = share.urgent.empty() ? share.ordinary : share.urgent;
+void FairSender::send_ready(uid_t user, UserQueue& user_queue) {
+  while (!user_queue.is_window_full()) {
+    std::deque<Waiting>& queue =
+        user_queue.urgent.empty() ? user_queue.ordinary : user_queue.urgent;
     if (queue.empty()) return;
     Waiting next = std::move(queue.front());
     queue.pop_front();
-    share.waiting_bytes -= next.bytes.size();
-    share.sent_bytes += next.bytes.size();
-    ++share.sent_count;
+    user_queue.waiting_bytes -= next.bytes.size();
+    user_queue.sent_bytes += next.bytes.size();
+    ++user_queue.sent_count;
     link_.send_bytes(std::move(next.bytes));
     if (next.on_sent) next.on_sent();
-    if (!share.is_window_full()) continue;
+    if (!user_queue.is_window_full()) continue;
     wire::FromNode ping;
     *ping.mutable_ping() = make_receipt_request(user);
     link_.send(ping);
@@ -64,9 +65,9 @@ void FairSender::send_ready(uid_t user, Share& share) {
 bool FairSender::handle_receipt(const wire::Ping& ping) {
   const std::optional<uid_t> user = read_receipt(ping);
   if (!user) return false;
-  Share& share = shares_[*user];
-  share.sent_count = share.sent_bytes = 0;
-  send_ready(*user, share);
+  UserQueue& user_queue = queues_[*user];
+  user_queue.sent_count = user_queue.sent_bytes = 0;
+  send_ready(*user, user_queue);
   return true;
 }
 

@@ -40,7 +40,7 @@ class FairSender {
     Task on_sent;
   };
 
-  struct Share {
+  struct UserQueue {
     std::deque<Waiting> urgent;
     std::deque<Waiting> ordinary;
     size_t waiting_bytes = 0;
@@ -51,10 +51,10 @@ class FairSender {
     bool is_window_full() const;
   };
 
-  void send_ready(uid_t user, Share& share);
+  void send_ready(uid_t user, UserQueue& user_queue);
 
   RpcStream& link_;
-  std::map<uid_t, Share> shares_;
+  std::map<uid_t, UserQueue> queues_;
 };
 
 // What to tell a user whose message FairSender has refused.

@@ -13,9 +13,9 @@ namespace {
 constexpr size_t kLongestHandshake = 2048;
 
 // The first byte of an answer. The reason follows it.
-constexpr char kReadyMark = '+';
-constexpr char kRefusalMark = '-';
-constexpr char kFaultMark = '!';
+constexpr char kReadyPrefix = '+';
+constexpr char kRefusalPrefix = '-';
+constexpr char kFaultPrefix = '!';
 
 void send_handshake(const Fd& socket, std::string_view text) {
   send(socket.get(), text.data(), std::min(text.size(), kLongestHandshake), MSG_NOSIGNAL);
@@ -38,11 +38,11 @@ void send_scratch_path(const Fd& socket, const std::string& path) { send_handsha
 
 void send_readiness(const Fd& socket, const Readiness& readiness) {
   if (readiness) {
-    send_handshake(socket, {&kReadyMark, 1});
+    send_handshake(socket, {&kReadyPrefix, 1});
     return;
   }
   const StartFailure& failure = readiness.error();
-  send_handshake(socket, (failure.is_nodes_fault ? kFaultMark : kRefusalMark) + failure.why);
+  send_handshake(socket, (failure.is_nodes_fault ? kFaultPrefix : kRefusalPrefix) + failure.why);
 }
 
 std::optional<std::string> receive_scratch_path(const Fd& socket) {
@@ -52,9 +52,9 @@ std::optional<std::string> receive_scratch_path(const Fd& socket) {
 std::optional<Readiness> receive_readiness(const Fd& socket) {
   const std::optional<std::string> text = receive_handshake(socket);
   if (!text) return std::nullopt;
-  if (text->front() == kReadyMark) return Readiness();
+  if (text->front() == kReadyPrefix) return Readiness();
   std::string why = to_valid_utf8(text->substr(1));
-  return text->front() == kFaultMark ? blame_node(std::move(why)) : refuse_job(std::move(why));
+  return text->front() == kFaultPrefix ? blame_node(std::move(why)) : refuse_job(std::move(why));
 }
 
 }  // namespace rankd

@@ -40,7 +40,7 @@ void JobPreparations::begin(const wire::Launch& launch, std::function<void(Resul
   Entry& entry = entries_[job];
   entry.serial = ++last_serial_;
   entry.launch = launch;
-  entry.held = read_held_resources(launch.share()).value_or(Resources());
+  entry.held = read_held_resources(launch.node_plan()).value_or(Resources());
   entry.on_done = std::move(on_done);
   if (!must_wait(job, entry)) start(job);
 }

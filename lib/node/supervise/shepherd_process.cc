@@ -275,7 +275,7 @@ Result<> ShepherdProcess::launch(wire::Launch launch, const wire::Routes& routes
   kept.set_name_space(launch.name_space());
   *kept.mutable_owner() = launch.owner();
   kept.set_node(launch.node());
-  *kept.mutable_share() = launch.share();
+  *kept.mutable_node_plan() = launch.node_plan();
   kept.set_scratch(launch.scratch());
   // A tether that is told to stop waits for as long as the job's grace period.
   *kept.mutable_spec()->mutable_ending() = launch.spec().ending();

@@ -37,7 +37,8 @@ void CertificateWatch::poll() {
   warn_if_due();
   if (std::exchange(reading_, true)) return;
   reader_.post([this, files = files_] {
-    loop_.post([this, found = TlsIdentity::read(files)]() mutable { take(std::move(found)); });
+    loop_.post(
+        [this, found = TlsIdentity::read(files)]() mutable { handle_reading(std::move(found)); });
   });
 }
 
@@ -54,7 +55,7 @@ void CertificateWatch::warn_if_due() {
   spdlog::warn("{}; renew it, which needs no restart", describe_expiry(expiry, files_));
 }
 
-void CertificateWatch::take(Result<TlsIdentity> found) {
+void CertificateWatch::handle_reading(Result<TlsIdentity> found) {
   reading_ = false;
   if (found && *found == rpc_.identity()) {
     candidate_.reset();

@@ -24,7 +24,7 @@ class CertificateWatch {
  private:
   void poll();
   void warn_if_due();
-  void take(Result<TlsIdentity> found);
+  void handle_reading(Result<TlsIdentity> found);
   Result<> renew(const TlsIdentity& identity);
 
   Loop& loop_;

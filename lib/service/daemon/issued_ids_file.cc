@@ -22,7 +22,7 @@ IssuedIdsFile::IssuedIdsFile(const std::string& state_folder)
   highest_.set_time_ns(parse_number<int64_t>(words[2]).value_or(0));
 }
 
-bool IssuedIdsFile::raise(const wire::NumberMark& ids) {
+bool IssuedIdsFile::raise(const wire::IssuedIds& ids) {
   if (!ids.cluster().empty() && ids.cluster() != highest_.cluster()) {
     highest_ = ids;
   } else if (ids.job() <= highest_.job() && ids.allocation() <= highest_.allocation()) {

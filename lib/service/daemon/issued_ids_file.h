@@ -14,14 +14,14 @@ class IssuedIdsFile {
  public:
   explicit IssuedIdsFile(const std::string& state_folder);
 
-  const wire::NumberMark& highest() const { return highest_; }
+  const wire::IssuedIds& highest() const { return highest_; }
   // Keeps the higher of each id. The ids of another cluster replace the file's. Returns whether
   // anything has changed.
-  bool raise(const wire::NumberMark& ids);
+  bool raise(const wire::IssuedIds& ids);
 
  private:
   Fd file_;
-  wire::NumberMark highest_;
+  wire::IssuedIds highest_;
 };
 
 }  // namespace rankd

@@ -67,7 +67,7 @@ Result<> add_maps(const JobMap& map, PmixInfo& job) {
 
 void add_own_node(const JobMap& map, PmixInfo& job) {
   std::vector<pmix_proc_t> local_procs;
-  for (const uint32_t rank : map.launch.share().ranks())
+  for (const uint32_t rank : map.launch.node_plan().ranks())
     local_procs.push_back(make_proc(map.launch.name_space(), rank));
   PmixInfo node;
   node.add_text(PMIX_HOSTNAME, map.hosts[map.launch.node()]);
@@ -75,10 +75,10 @@ void add_own_node(const JobMap& map, PmixInfo& job) {
   node.add_u32(PMIX_NODE_SIZE, map.local_size());
   node.add_u32(PMIX_LOCAL_SIZE, map.local_size());
   node.add_rank(PMIX_LOCALLDR, map.rank(0).value);
-  node.add_text(PMIX_LOCAL_PEERS, fmt::to_string(fmt::join(map.launch.share().ranks(), ",")));
+  node.add_text(PMIX_LOCAL_PEERS, fmt::to_string(fmt::join(map.launch.node_plan().ranks(), ",")));
   node.add_procs(PMIX_LOCAL_PROCS, std::move(local_procs));
   // Open MPI 5 yields the CPU whenever this key exists, even if its value is false.
-  if (map.launch.share().crowded()) node.add_flag(PMIX_NODE_OVERSUBSCRIBED, true);
+  if (map.launch.node_plan().crowded()) node.add_flag(PMIX_NODE_OVERSUBSCRIBED, true);
   job.add_list(PMIX_NODE_INFO_ARRAY, std::move(node));
 }
 
@@ -105,7 +105,7 @@ void add_session(const wire::Launch& launch, PmixInfo& job) {
 // Adds the keys that apply only to the job whose ranks this server serves.
 Result<> add_own_job_keys(const JobMap& map, PmixInfo& job) {
   const wire::Launch& launch = map.launch;
-  for (const uint32_t rank : launch.share().ranks())
+  for (const uint32_t rank : launch.node_plan().ranks())
     RANKD_TRY(make_directories(rank_folder(map, rank), 0700));
   job.add_text(PMIX_TMPDIR, session_folder(map));
   job.add_text(PMIX_NSDIR, session_folder(map));
@@ -200,7 +200,8 @@ void add_ranks(const JobMap& map, bool has_map, PmixInfo& job) {
         process.add_text(PMIX_PSET_NAME, program.process_sets(0));
       if (is_local || stands_for_map) process.add_text(PMIX_HOSTNAME, map.hosts[node]);
       if (is_local) {
-        const Locality& locality = localities[map.launch.share().bindings(static_cast<int>(local))];
+        const Locality& locality =
+            localities[map.launch.node_plan().bindings(static_cast<int>(local))];
         if (!locality.levels.empty()) {
           process.add_text(PMIX_LOCALITY_STRING, locality.levels);
           process.add_text(PMIX_CPUSET, locality.cpus);

@@ -117,7 +117,7 @@ void instruct_libraries(const wire::Launch& launch, bool needs_loopback, Environ
   // without.
   environment.set_default("MPIR_CVAR_PMI_VERSION", "1");
   if (launch.spec().ending().keep_going()) environment.set_default("OMPI_MCA_mpi_ft_enable", "1");
-  if (launch.share().crowded()) environment.set_default("OMPI_MCA_mpi_oversubscribe", "1");
+  if (launch.node_plan().crowded()) environment.set_default("OMPI_MCA_mpi_oversubscribe", "1");
   // Put shared-memory files in the scratch folder, where they are removed with the job and cannot
   // collide with those of another node on this machine.
   for (const char* user : {"btl_vader", "btl_sm", "osc_sm", "osc_rdma"}) {
@@ -198,7 +198,7 @@ void RankSetup::replace_other_ranks_variables(Environment& environment) const {
   environment.set("SLURM_NODEID", std::to_string(launch.node()));
   if (launch.spec().placement().stands_in()) return;
   describe_slurm_step(launch.layout().hosts(), map_.hosts.size(), map_.node_of,
-                      {launch.share().ranks().data(), map_.local_size()}, environment);
+                      {launch.node_plan().ranks().data(), map_.local_size()}, environment);
 }
 
 void RankSetup::describe_for_nesting(const v1::Binding& binding, Environment& environment) const {
@@ -213,8 +213,8 @@ void RankSetup::describe_for_nesting(const v1::Binding& binding, Environment& en
   // The scope needs both parts: job ids repeat between clusters, and a shepherd may serve several
   // tasks.
   const std::string scope = fmt::format("{}.{}", getpid(), launch.job());
-  if (!launch.share().held_cpus().empty()) rank.cpu_scope = scope;
-  if (!launch.share().held_gpus().empty()) rank.gpu_scope = scope;
+  if (!launch.node_plan().held_cpus().empty()) rank.cpu_scope = scope;
+  if (!launch.node_plan().held_gpus().empty()) rank.gpu_scope = scope;
   describe_as_parent(rank, environment);
 }
 

@@ -91,9 +91,9 @@ void WireupEngine::barrier(const RankSet& members, uint32_t tag, Done<> done) {
   entry->second.push_back(std::move(done));
   const auto is_member = [&](uint32_t rank) { return members.contains(Rank(rank)); };
   const bool is_whole_job = members.size() == map_.size();
-  const size_t local_members = is_whole_job
-                                   ? map_.local_size()
-                                   : std::ranges::count_if(map_.launch.share().ranks(), is_member);
+  const size_t local_members =
+      is_whole_job ? map_.local_size()
+                   : std::ranges::count_if(map_.launch.node_plan().ranks(), is_member);
   if (entry->second.size() < local_members) return;
   fence(tag == 0 ? "pmi" : fmt::format("pmi{}", tag), members,
         is_whole_job && tag == 0 ? store_.drain_new_pairs() : store_.new_pairs(),

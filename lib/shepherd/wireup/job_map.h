@@ -32,15 +32,17 @@ struct JobMap {
     return ranks;
   }
 
-  uint32_t local_size() const { return launch.share().ranks_size(); }
-  Rank rank(uint32_t local) const { return Rank(launch.share().ranks(static_cast<int>(local))); }
+  uint32_t local_size() const { return launch.node_plan().ranks_size(); }
+  Rank rank(uint32_t local) const {
+    return Rank(launch.node_plan().ranks(static_cast<int>(local)));
+  }
 
   const v1::Binding& binding(uint32_t local) const {
-    return launch.bindings(static_cast<int>(launch.share().bindings(static_cast<int>(local))));
+    return launch.bindings(static_cast<int>(launch.node_plan().bindings(static_cast<int>(local))));
   }
 
   std::optional<uint32_t> local_rank(Rank rank) const {
-    const auto& ranks = launch.share().ranks();
+    const auto& ranks = launch.node_plan().ranks();
     const auto found = std::ranges::lower_bound(ranks, rank.value);
     if (found == ranks.end() || *found != rank.value) return std::nullopt;
     return found - ranks.begin();
