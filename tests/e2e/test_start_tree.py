@@ -113,15 +113,32 @@ def test_a_personal_cluster_on_hosts_that_cannot_log_in_to_each_other(hosts: Bar
     hosts.shell("rankctl down --dir kept").expect()
 
 
-def test_a_personal_cluster_loses_and_restarts_the_hosts_below_a_lost_one(hosts: BareHosts,
-                                                                          gate: Gate) -> None:
+def test_a_personal_cluster_keeps_the_hosts_below_a_lost_one(hosts: BareHosts, gate: Gate) -> None:
     bring_up(hosts, "--rsh", "rsh", "--host", "n[1-7]")
-    job = hosts.start("-H", "n7", gate)
-    gate.wait_for(1)
-    tethers = [hosts.find(host, "rankctl", "tether").pid for host in ("n3", "n7")]
-    os.kill(tethers[0], signal.SIGTERM)
-    assert "the daemon on n7 has gone" in job.finish().expect(125).stderr
-    wait_until(lambda: not any(map(is_alive, tethers)), "the two tethers to leave")
-    assert "started 2 of 9" in bring_up(hosts)
+    lost, below = (hosts.start("-H", host, gate, "hostname") for host in ("n3", "n7"))
+    gate.wait_for(2)
+    inner = hosts.find("n3", "rankctl", "tether").pid
+    os.kill(inner, signal.SIGTERM)
+    assert lost.finish().code != 0
+    wait_until(lambda: not is_alive(inner), "the tether to leave")
+    gate.open()
+    assert below.finish().expect().lines == ["n7"]
+    assert "started 1 of 9" in bring_up(hosts)
     assert hosts.run("-ppn", 1, "hostname").expect().lines == hosts.names
+
+    # The keeper still notices the end of a host whose starter it no longer hears of.
+    os.kill(leaf := hosts.find("n7", "rankctl", "tether").pid, signal.SIGTERM)
+    wait_until(lambda: not is_alive(leaf), "the tether to leave")
+    assert "started 1 of 9" in bring_up(hosts)
     hosts.shell("rankctl down --dir kept").expect()
+
+
+def test_a_sweep_keeps_the_hosts_below_a_lost_one(hosts: BareHosts, gate: Gate) -> None:
+    job = hosts.start("--rsh", "rsh", "-H", ",".join(f"{name}:1" for name in hosts.names),
+                      "--array", "1-7", gate, env=BY_TWOS)
+    gate.wait_for(7)
+    os.kill(hosts.find("n1", "rankd-proxy").pid, signal.SIGKILL)
+    job.wait_for_stderr("running it again")
+    gate.open()
+    tasks = job.finish().expect().report["tasks"]
+    assert sorted(task["attempts"] for task in tasks) == 6 * [1] + [2]

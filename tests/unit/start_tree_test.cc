@@ -199,7 +199,7 @@ TEST_F(Head, KeepsOnlyAMembersNewestConnection) {
   EXPECT_THAT(lost_, IsEmpty());
 }
 
-TEST_F(Head, LosesTheHostsBelowOneThatLeaves) {
+TEST_F(Head, LosesADisconnectedHostBelowOneThatLeaves) {
   begin();
   come_up("n1", false);
   FakeCall& inner = come_up("n2", true);
@@ -277,6 +277,20 @@ TEST_F(MemberOfHead, LeavesAtOnceWhenItsStdinEnds) {
   EXPECT_TRUE(hold());
   EXPECT_THAT(events_, ElementsAre("its starter's connection ended"));
   EXPECT_TRUE(last_sent().has_leaving());
+}
+
+TEST_F(MemberOfHead, OutlivesADelegatedStarterUntilItsConnectionCloses) {
+  settings_.invitation.set_delegated(true);
+  input_.write = Fd();
+  // By this time a member that needed its starter would have left many times over.
+  Timer later(loop_, [this] {
+    events_.emplace_back("hang up");
+    dialer_.calls.back().hang_up();
+  });
+  later.start(milliseconds(50));
+  EXPECT_TRUE(hold());
+  EXPECT_THAT(events_, ElementsAre("hang up", "its starter's connection ended"));
+  EXPECT_EQ(dialer_.calls.size(), 1);
 }
 
 TEST_F(MemberOfHead, FailsWhenItIsReleasedWithAReason) {

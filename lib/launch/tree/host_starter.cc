@@ -134,7 +134,7 @@ void HostStarter::handle_join(LinkRef link, const wire::ToHead::Join& member) {
   disconnect(host);
   link->host = host;
   link_of_host_[host] = link;
-  losses_.link_opened(host, link->address, static_cast<uint16_t>(member.port()));
+  losses_.link_opened(member, link->address);
   if (is_lasting_) {
     wire::FromHead answer;
     answer.set_admitted(true);
@@ -154,7 +154,7 @@ void HostStarter::handle_leaving(const std::string& host, const std::string& why
 void HostStarter::handle_loss(const std::string& host, const std::string& why) {
   if (is_ending_) return;
   reject(host, why);
-  // Their starters have lost their stdin, and the host that would report their exit has gone.
+  // Nobody is left to report the exit of the starters that ran on this host.
   for (const std::string& below : tree_.hosts_started_by(host))
     losses_.starter_exited(below, fmt::format("{}, which had started it, has gone", host));
   callbacks_.on_lost(host, why);

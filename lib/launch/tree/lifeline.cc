@@ -96,7 +96,9 @@ void Lifeline::reconnect() {
   link_.reset();
   is_admitted_ = false;
   if (callbacks_.on_disconnected) callbacks_.on_disconnected();
-  if (!is_leaving_) reconnect_timer_.start(reconnect_pauses_.next());
+  if (is_leaving_) return;
+  if (has_outlived_starter_ && !is_stopping_) return leave_timer_.start(milliseconds(1));
+  reconnect_timer_.start(reconnect_pauses_.next());
 }
 
 void Lifeline::send(const wire::ToHead& message) {
@@ -165,6 +167,8 @@ void Lifeline::handle_input() {
   const ssize_t count = read(settings_.input, block.data(), block.size());
   if (count > 0 || (count < 0 && errno == EAGAIN)) return;
   input_.reset();
+  has_outlived_starter_ = settings_.invitation.delegated() && link_;
+  if (has_outlived_starter_) return;
   // A signal may have come first. libuv reports it only at the end of the loop's turn.
   leave_timer_.start(milliseconds(1));
 }

@@ -28,7 +28,9 @@ std::string default_member_name();
 // head, and runs the starters that the head delegates. The member leaves when
 //
 // - the head releases it,
-// - its stdin ends, as happens when its starter or the process that ran the starter has gone,
+// - its stdin ends, as happens when its starter or the head has gone. A member that another member
+//   has started stays even then, for as long as its connection to the head is open, so that the
+//   loss of one host does not spread down the tree,
 // - the file of a lasting invitation is removed,
 // - it has been out of contact with the head for the silence limit, or
 // - it has had SIGTERM, SIGINT or SIGHUP, and its jobs have been cancelled and had their grace.
@@ -110,6 +112,7 @@ class Lifeline {
   // The head has answered on the present connection. A lasting member expects nothing more.
   bool is_admitted_ = false;
   bool is_up_ = false;
+  bool has_outlived_starter_ = false;
   bool is_stopping_ = false;
   bool is_leaving_ = false;
   // Of the two things that leave() waits for: the delegated starters, and the node.

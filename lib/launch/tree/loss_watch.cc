@@ -24,10 +24,11 @@ bool LossWatch::is_lost(const std::string& host) const {
   return found != members_.end() && found->second.is_lost;
 }
 
-void LossWatch::link_opened(const std::string& host, const std::string& address, uint16_t port) {
-  Member& member = member_of(host);
+void LossWatch::link_opened(const wire::ToHead::Join& join, const std::string& address) {
+  Member& member = member_of(join.host());
   member.address = address;
-  member.port = port;
+  member.port = static_cast<uint16_t>(join.port());
+  member.is_delegated = join.delegated();
   member.is_linked = true;
   member.verdict.clear();
   member.probe.reset();
@@ -56,11 +57,14 @@ void LossWatch::member_fails(const std::string& host, const std::string& why) {
 void LossWatch::review(const std::string& host) {
   Member& member = member_of(host);
   if (member.is_lost) return;
-  const bool is_in_grace = member.is_stopping && member.is_linked;
-  if (!member.verdict.empty() || (!member.starter_exit.empty() && !is_in_grace)) {
+  const bool needs_no_starter = member.is_linked && (member.is_stopping || member.is_delegated);
+  const bool has_lost_starter = !member.starter_exit.empty();
+  if (!member.verdict.empty()) {
     lose(host, member.verdict);
+  } else if (has_lost_starter && !needs_no_starter) {
+    lose(host, "its connection has closed");
   } else if (member.is_linked) {
-    return;
+    member.has_outlived_starter = has_lost_starter && member.is_delegated;
   } else if (member.port != 0 && !member.probe_pauses.has_reached_longest()) {
     probe(host);
   } else {
@@ -87,7 +91,8 @@ void LossWatch::probe(const std::string& host) {
 void LossWatch::lose(const std::string& host, const std::string& why) {
   Member& member = member_of(host);
   if (std::exchange(member.is_lost, true)) return;
-  on_lost_(host, member.starter_exit.empty() ? why : member.starter_exit);
+  on_lost_(host,
+           member.starter_exit.empty() || member.has_outlived_starter ? why : member.starter_exit);
 }
 
 }  // namespace rankd

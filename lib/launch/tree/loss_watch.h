@@ -8,6 +8,7 @@
 
 #include "lib/base/core/backoff.h"
 #include "lib/base/loop/loop.h"
+#include "rankd/wire/launch.pb.h"
 
 namespace rankd {
 
@@ -19,7 +20,8 @@ inline constexpr std::chrono::seconds kHeadSilenceLimit(45);
 // connects again. A member has gone if
 //
 // - it says that it is leaving,
-// - its starter has exited, unless the member is giving its ranks their grace period,
+// - its starter has exited, unless the member is still connected, and either is giving its ranks
+//   their grace period or was started by another member,
 // - its connection has closed and its port refuses connections, which covers srun, because srun
 //   outlives the member of one host, or
 // - its connection has stayed closed for so long that it must have left.
@@ -30,8 +32,8 @@ class LossWatch {
 
   LossWatch(Loop& loop, OnLost on_lost) : loop_(loop), on_lost_(std::move(on_lost)) {}
 
-  // The member listens on this port of the IP address `address`. A port of 0 means on none.
-  void link_opened(const std::string& host, const std::string& address, uint16_t port);
+  // The member has called from the IP address `address`.
+  void link_opened(const wire::ToHead::Join& join, const std::string& address);
   void link_closed(const std::string& host);
   void starter_exited(const std::string& host, const std::string& how);
   void member_stops(const std::string& host) { member_of(host).is_stopping = true; }
@@ -47,7 +49,11 @@ class LossWatch {
     Member(Loop& loop, Task on_time) : timer(loop, std::move(on_time)) {}
 
     std::string address;
+    // Where the member listens, or 0.
     uint16_t port = 0;
+    bool is_delegated = false;
+    // The member has stayed connected after its starter's exit, which therefore explains no loss.
+    bool has_outlived_starter = false;
     bool is_linked = false;
     bool is_stopping = false;
     bool is_lost = false;

@@ -16,8 +16,8 @@ inline std::string starter_log(const std::string& folder, const std::string& hos
   return folder + "/" + host + ".log";
 }
 
-// The starters that one head or member runs. Each starter's stdin stays open for as long as the
-// members that it has started are to live, so those members leave if this process dies.
+// The starters that one head or member runs. Each starter's stdin stays open until end(), so the
+// members that it has started learn when this process dies.
 class StarterProcesses {
  public:
   // `how` ends with the starter's last words.

@@ -66,6 +66,8 @@ TlsConnection::TlsConnection(Loop& loop, const TlsKey& key, Fd socket, Side side
       handshake_limit_(loop, [this] { close(std::string(kNoAnswer)); }) {
   const int on = 1;
   setsockopt(watch_.fd().get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+  // A tether's connection to its keeper is idle for days, and must end if the other host vanishes.
+  setsockopt(watch_.fd().get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
   SSL_set_fd(session_, watch_.fd().get());
   if (side == Side::kClient) {
     // No authority is trusted, so a server that shows a certificate in place of the key is refused.
