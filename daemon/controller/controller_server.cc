@@ -22,13 +22,13 @@ ControllerServer::ControllerServer(Loop& loop, ControllerConfig config, char** a
       config_(std::move(config)),
       program_(sibling_program("rankctld")),
       argv_(argv),
-      reach_timer_(loop, [this] { count_reach(); }) {}
+      host_count_timer_(loop, [this] { count_connected_hosts(); }) {}
 
 Result<> ControllerServer::start(Loop& loop, const ControllerConfig& config,
                                  ConfigCheck<ControllerConfig> check, char** argv) {
   // It is never destroyed, even if it fails to start: see Rpc.
   auto* self = new ControllerServer(loop, config, argv);
-  self->lock_ = RANKD_TRY(lock_state_folder(config.state_dir, 0700));
+  self->state_folder_lock_ = RANKD_TRY(lock_state_folder(config.state_dir, 0700));
   self->limits_ = RANKD_TRY(resolve_limits(config.limits));
   self->rpc_ = RANKD_TRY(Rpc::create(loop, config.tls));
   if (!config.metrics_listen.empty()) {
@@ -58,9 +58,9 @@ Result<> ControllerServer::start(Loop& loop, const ControllerConfig& config,
   self->leadership_.emplace(
       loop, postgres_options(config),
       Leadership::Callbacks{std::bind_front(&ControllerServer::stand_by, self),
-                            [self] { self->begin_serving(); },
+                            [self] { self->take_over(); },
                             [self](const Error& why) { self->step_down(why); }});
-  self->reach_timer_.repeat(std::chrono::milliseconds(250));
+  self->host_count_timer_.repeat(std::chrono::milliseconds(250));
   return {};
 }
 
@@ -99,18 +99,18 @@ Result<> ControllerServer::begin_serving(uint64_t epoch) {
 }
 
 // Hosts count, and not connections, so that no one node can cause a takeover.
-void ControllerServer::count_reach() {
+void ControllerServer::count_connected_hosts() {
   if (serving_ != nullptr) {
     if (const std::optional<size_t> hosts = serving_->count_heard_hosts())
       leadership_->set_served_hosts(*hosts);
     return;
   }
   std::unordered_set<std::string_view> hosts;
-  for (const auto& [key, node] : listeners_) hosts.insert(node.host);
+  for (const auto& [key, node] : waiting_nodes_) hosts.insert(node.host);
   leadership_->set_waiting_hosts(hosts.size());
 }
 
-void ControllerServer::begin_serving() {
+void ControllerServer::take_over() {
   leadership_->check();
   const Result<uint64_t> epoch = begin_epoch(postgres_options(config_));
   const Result<> begun = epoch ? begin_serving(*epoch) : Failure(epoch.error());
@@ -125,14 +125,14 @@ void ControllerServer::begin_serving() {
   }
   spdlog::info("this controller now serves, in epoch {}", epoch_);
   notify_status("Serving");
-  for (const auto& [key, node] : listeners_) tell_role(*node.stream);
+  for (const auto& [key, node] : waiting_nodes_) tell_role(*node.stream);
 }
 
 void ControllerServer::stand_by(const std::string& why) {
   standby_reason_ = why;
   spdlog::info("this controller does not serve: {}", why);
   notify_status("Not serving: " + why);
-  for (const auto& [key, node] : listeners_) tell_role(*node.stream);
+  for (const auto& [key, node] : waiting_nodes_) tell_role(*node.stream);
 }
 
 void ControllerServer::step_down(const Error& why) const {
@@ -164,9 +164,9 @@ void ControllerServer::accept(const std::string& method, const RpcPeer& peer,
     RpcStream* key = stream.get();
     stream->listen(
         {.on_message = [](std::string_view /*bytes*/) {},
-         .on_close = [this, key](const std::string& /*why*/) { listeners_.erase(key); }});
+         .on_close = [this, key](const std::string& /*why*/) { waiting_nodes_.erase(key); }});
     tell_role(*stream);
-    listeners_[key] = {std::move(stream), peer.host};
+    waiting_nodes_[key] = {std::move(stream), peer.host};
 #if RANKD_HAS_REFLECTION
   } else if (ReflectionService::serves(method)) {
     reflection_.accept(std::move(stream));

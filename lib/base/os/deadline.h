@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "lib/base/core/backoff.h"
 #include "lib/base/os/clock.h"
 
 namespace rankd {
@@ -23,17 +24,15 @@ class Deadline {
   // false without sleeping once the deadline has passed.
   bool back_off() {
     if (remaining_ms() == 0) return false;
-    poll(nullptr, 0, std::min(pause_ms_, remaining_ms()));
-    pause_ms_ = std::min(pause_ms_ * 2, kLongestPauseMs);
+    poll(nullptr, 0, std::min(static_cast<int>(pauses_.next().count()), remaining_ms()));
     return true;
   }
 
  private:
-  static constexpr int kLongestPauseMs = 100;
   static int64_t now_ms() { return monotonic_ns() / 1'000'000; }
 
   int64_t deadline_ms_;
-  int pause_ms_ = 1;
+  Backoff pauses_{Backoff::Pause(1), Backoff::Pause(100)};
 };
 
 }  // namespace rankd

@@ -47,7 +47,7 @@ bool write_all(int fd, std::string_view data);
 // mistaken for a standard stream.
 void occupy_standard_fds();
 
-// Lifts the soft limit on open files to the hard one. Call it before starting threads.
+// Lifts the soft limit on open files to the hard one. It is slow once threads are running.
 void raise_open_file_limit();
 // Fails if the hard limit on open files is too low for rankrun or a shepherd to work at all.
 Result<> check_open_file_limit();

@@ -13,6 +13,7 @@
 #include <functional>
 #include <memory>
 
+#include "lib/base/core/backoff.h"
 #include "lib/base/os/files.h"
 #include "lib/base/os/new_system_calls.h"
 #include "lib/base/os/process.h"
@@ -21,7 +22,6 @@
 namespace rankd {
 namespace {
 
-constexpr int kLongestPauseMs = 100;
 // With the default stack of several MiB, a thread for each rank would use up a job's limit on
 // address space.
 constexpr size_t kWatcherStackBytes = 256 << 10;
@@ -66,8 +66,9 @@ bool has_ended(const Fd& stat_file) {
 // when the Pidfd closes the other end of `socket`.
 void await_stranger(const Fd& stat_file, const Fd& socket) {
   pollfd abandoned{.fd = socket.get(), .events = POLLIN};
-  for (int pause_ms = 1; !has_ended(stat_file) && poll(&abandoned, 1, pause_ms) <= 0;) {
-    pause_ms = std::min(2 * pause_ms, kLongestPauseMs);
+  Backoff pauses(Backoff::Pause(1), Backoff::Pause(100));
+  while (!has_ended(stat_file)) {
+    if (poll(&abandoned, 1, static_cast<int>(pauses.next().count())) > 0) return;
   }
 }
 

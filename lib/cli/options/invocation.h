@@ -34,7 +34,7 @@ struct OutputFileRequest {
 struct PreloadRequest {
   bool programs = false;
   std::vector<std::string> paths;
-  // As in v1::Preload.
+  // A host that already has the files in the caller's directory runs the ranks there.
   bool prefers_own_directory = false;
 };
 
@@ -48,15 +48,15 @@ struct ReportRequest {
 
 // The options of a sweep.
 struct SweepRequest {
-  // In a sweep, exactly one of `item_file` and `array` is set, and so is the spec's `task`. The
-  // file "-" is stdin.
+  // In a sweep, exactly one of `item_file` and `array` is set, and the spec has an empty `task`.
+  // The file "-" is stdin.
   std::string item_file;
   std::string array;
   // 0 means as many tasks as fit.
   uint32_t max_parallel = 0;
   bool fail_fast = false;
   std::string journal;
-  // Count the journal's successes even if the sweep's work has changed.
+  // Count the journal's successes even if the program, its options or its files have changed.
   bool accepts_changes = false;
 };
 
@@ -71,10 +71,11 @@ struct Invocation {
   const LauncherProfile* profile = nullptr;
   // The word after --help, if there is one.
   std::string help_topic;
-  // The job, except for what it inherits from this process, such as the directory and the limits.
-  // Its rank lists have not yet been checked against the job's size. Empty for help and version.
+  // The job, except for what it inherits from this process, such as the directory and the resource
+  // limits. The ranks that options name have not yet been checked against the job's size. Empty for
+  // help and version.
   v1::JobSpec spec;
-  // NAME=VALUE for each variable that an option sets or names.
+  // NAME=VALUE for each variable that an option such as -x passes on. A journal sums these.
   std::vector<std::string> chosen_variables;
   // The topology to plan on. Set only in a dry run.
   std::string topology_file;
@@ -82,12 +83,14 @@ struct Invocation {
   // The id of the allocation to run in, or 0. An id from the environment is used only if there is a
   // cluster.
   uint64_t allocation = 0;
+  // The id came from an option, so it is an error to have no cluster.
   bool insists_on_allocation = false;
   // The spelling of an option that only a cluster can honour, if one was given.
   std::string needs_cluster;
   bool verbose = false;
   // The command that reaches another host, as choose_starter() gives it.
   std::vector<std::string> rsh;
+  // The user names of hosts that were written user@host.
   Logins logins;
   // The names of the resource limits that ranks inherit from rankrun. If unset, they inherit all.
   std::optional<std::vector<std::string>> limits;
@@ -95,6 +98,7 @@ struct Invocation {
   std::string pid_file;
   bool report_bindings = false;
   bool display_map = false;
+  // --usage: report the CPU time and memory that the ranks have used.
   bool shows_usage = false;
   ExitReport exit_report = ExitReport::kAuto;
   ReportRequest reports;

@@ -24,6 +24,7 @@ class Controller {
   struct Peer {
     // The node name on the peer's certificate. "*" allows any name, on a personal cluster.
     std::string name;
+    // The certificate is a login node's.
     bool login = false;
     // The address that the peer connects from.
     std::string host;
@@ -31,7 +32,9 @@ class Controller {
     std::shared_ptr<const Topology> topology;
   };
 
-  // Every stored node starts as silent, and every attached job as waiting for its rankrun.
+  // Every stored node starts as out of contact, and every job that is not detached as waiting for
+  // its rankrun. The controller only reads `store`, for ended jobs; its writes are among the
+  // Actions.
   static Result<std::unique_ptr<Controller>> create(ControllerSettings settings, StoredState state,
                                                     Store* store);
 
@@ -47,7 +50,7 @@ class Controller {
   // waiting jobs are held to the new limits.
   void reconfigure(const ControllerSettings& settings);
 
-  // For clients of the public API, whose link is kApiLink.
+  // For clients of the public API. Replies to them are addressed to the link kApiLink.
   void request(uint64_t client, const Caller& caller, const wire::Request& request);
   void client_gone(uint64_t client);
 
@@ -56,29 +59,32 @@ class Controller {
   void tick();
   int64_t time_to_deadline_ns() const { return deadlines_.next_ns() - settings_.clock(); }
 
-  // Gives what the controller has decided since the last drain. The host may drain after each
+  // Gives what the controller has decided since the last call. The host may call this after each
   // input, or after several.
   Actions drain_actions();
-  // Whether the newest job only awaits its nodes' claims. If the host delays drain_actions() for
-  // that moment, the job's submission and its plan share one commit.
+  // Whether the newest job waits only for its nodes to answer the urgent orders to claim its cores.
+  // If the host delays drain_actions() until then, one commit stores both the job and its plan.
   bool expects_plan() const;
-  // Gives only Actions::urgent, which is all that a ping causes.
+  // Gives only Actions::urgent, the messages that need not wait for a commit.
   std::vector<Actions::Message> drain_urgent() { return std::exchange(actions_.urgent, {}); }
   // How long the host may delay the actions that this message causes, so that many similar messages
   // share one commit and one set of replies.
   int64_t batching_delay_ns(const wire::FromNode& message);
-  // Completes and serializes one of Actions::messages. Call this just before sending, so that few
-  // complete launches are in memory at once.
+  // Serializes one of Actions::messages. A launch order there lacks the job's spec and plan, which
+  // this adds. Call it just before sending, so that few complete launch orders are in memory at
+  // once.
   std::string serialize(const wire::ToNode& message);
-  // Call this when the host cannot commit the `held` actions. The clients that wait for those
-  // actions are refused, and the jobs submitted in them are withdrawn without a trace.
+  // Call this when the host cannot commit `held`, the actions that it has drained and not carried
+  // out. The clients that wait for those actions are refused, and the jobs submitted in them are
+  // withdrawn without a trace.
   void commit_failed(std::deque<Actions>& held, const Error& error);
   // Call this once these jobs' ends are committed. The jobs then leave memory, and later requests
   // about them are answered from the store.
   void archived(std::span<const v1::JobSummary> jobs);
 
-  // Takes the highest ids that a node or the state folder remembers. If the store's ids are lower,
-  // the store is new or an old copy, and new ids jump past any that can have been issued.
+  // Takes the highest ids of jobs and allocations that a node or the state folder remembers. If the
+  // store's ids are lower, the store is new or an old copy, and new ids jump past any that can have
+  // been issued.
   void handle_issued_ids(const wire::IssuedIds& issued);
 
   // Adds revoked certificates that the host has found outside the store. The host stores them
@@ -86,13 +92,15 @@ class Controller {
   void restore_revoked(const std::vector<std::string>& ids) {
     administration_.restore_revoked(ids);
   }
-  // Call this once the host has changed the stored events of jobs that have ended.
+  // Call this once the host has changed the stored events of ended jobs, as by erasing their
+  // environments.
   void history_changed() { history_.forget_loaded(); }
 
   // For the log. Empty until the link's node has sent its Hello.
   std::string_view node_name(LinkId link) const;
 
   ClusterStats stats() { return collect_stats(nodes_, ledger_, jobs_, settings_.clock()); }
+  // For the metrics: how long each job that these changes start has waited in the queue.
   std::vector<int64_t> waits_ns(const Changes& changes) { return collect_waits(jobs_, changes); }
 
  private:

@@ -1,5 +1,6 @@
-// What is held on one node, and the views of that for the planner and for listings. Only the Ledger
-// changes a node's real holdings. Other parts read them, or ask these questions of a changed copy.
+// Who holds which resources on one node, and functions that present this to the planner and in
+// listings. Only the Ledger changes a node's real holdings. To learn what a change would do, other
+// code passes these functions a changed copy.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +19,7 @@ namespace rankd {
 struct Reservation : Resources {
   // Empty allows memory on any NUMA node.
   NumaSet mems;
-  // 0 stands for the memory that goes with the CPUs.
+  // 0 stands for the node's memory in proportion to the CPUs.
   uint64_t memory_bytes = 0;
 };
 
@@ -28,27 +29,30 @@ struct NodeHoldings {
   std::map<uint64_t, Reservation> allocations;
   // What launchers outside this cluster have claimed on the host.
   std::vector<Holding> foreign_claims;
-  // Jobs that the controller has written off and the node still has. Nothing new is placed on the
-  // node until they are gone.
+  // Jobs that the controller has ended as lost, and that the node still has. Nothing new is placed
+  // on the node until they are gone.
   std::set<JobId> leftovers;
 };
 
 // The job to which a node is offered.
 struct Applicant {
-  // Set where the cluster has several users. The job may then share cores only with this user's.
+  // The job's owner, on a system cluster. The job may share cores only with this user's jobs.
   std::optional<uint32_t> uid;
-  // The jobs that it runs inside. What they hold is on offer, even on a drained node.
+  // The jobs in whose ranks this job's rankrun runs. What they hold is on offer, even on a drained
+  // node.
   std::set<JobId> enclosing_jobs;
   uint64_t allocation = 0;
 };
 
 uint64_t reserved_memory_bytes(const Node& node, const Reservation& reservation);
-// The memory of one allocation's jobs. Allocation 0 stands for the jobs outside any allocation.
+// The memory that is granted to one allocation's jobs. Allocation 0 stands for the jobs outside any
+// allocation.
 MemoryUse memory_of_jobs(const Node& node, const NodeHoldings& holdings, uint64_t allocation);
 // The memory of all allocations, and of the jobs outside them.
 uint64_t held_memory_bytes(const Node& node, const NodeHoldings& holdings);
 
-// The node as the planner sees it, with everything that stands in the applicant's way.
+// The node as the planner sees it, with a list of what others hold there and the applicant may not
+// use.
 NodeOffer make_offer(const Node& node, const NodeHoldings& holdings, const Applicant& applicant);
 v1::Node describe_node(const Node& node, const NodeHoldings& holdings);
 

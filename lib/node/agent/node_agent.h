@@ -5,8 +5,8 @@
 // all again on each new link. The agent does not trust a shepherd, whose user can forge its
 // messages: only the Machine can say that a job's processes are gone.
 //
-// A shepherd may report each rank by itself, so the agent gathers updates into few reports, and
-// into fewer for a wider job. An update that can decide the job's outcome is never held back.
+// A shepherd may report each rank by itself, so the agent merges reports. The more nodes a job has,
+// the less often each node reports. An update that can decide the job's outcome is never delayed.
 #pragma once
 
 #include <cstdint>
@@ -24,8 +24,8 @@
 
 namespace rankd {
 
-// What the agent needs from its host: a clock, the link, shepherds and claims. No method may call
-// back into the agent.
+// What the agent needs from the process that runs it: a clock, the link, shepherds and claims. No
+// method may call back into the agent.
 class Machine {
  public:
   virtual ~Machine() = default;
@@ -37,9 +37,9 @@ class Machine {
   virtual void reset_link() = 0;
 
   // These two are only for a node whose description has `prepares_jobs`. prepare_job() does every
-  // step that can fail before a rank starts, and the host answers with NodeAgent::job_prepared().
-  // Either start_job() or undo_preparation() follows. After undo_preparation(), the host must not
-  // answer.
+  // step that can fail before a rank starts, for a launch whose plan is not committed yet, and the
+  // machine answers with NodeAgent::job_prepared(). Either start_job() or undo_preparation()
+  // follows. After undo_preparation(), the machine must drop an answer that is still to come.
   virtual void prepare_job(const wire::Launch& /*preview*/) {}
   virtual void undo_preparation(JobId /*job*/) {}
 
@@ -47,11 +47,13 @@ class Machine {
   virtual void set_routes(JobId job, const wire::Routes& routes) = 0;
   virtual void pass_order(JobId job, const wire::Order& order) = 0;
   virtual void kill_shepherd(JobId job) = 0;
+  // The controller has stored the job's end, so the job's folder can go.
   virtual void forget_job(JobId job) = 0;
 
   // Claims all of the resources host-wide and returns true, or claims none of them.
   virtual bool claim(JobId job, const Resources& resources) = 0;
   virtual void release_claims(JobId job) = 0;
+  // What standalone runs and other clusters have claimed on this machine.
   virtual wire::ForeignClaims foreign_claims() = 0;
 };
 
@@ -68,8 +70,8 @@ class NodeAgent {
 
   void link_opened();
   void link_closed();
-  // Handles a message from the controller. The host itself handles messages for clients and for
-  // spools.
+  // Handles a message from the controller. The caller itself handles those for local clients and
+  // for detached jobs' output.
   void receive(wire::ToNode message);
   bool registered() const { return link_ == Link::kRegistered; }
 
@@ -81,11 +83,12 @@ class NodeAgent {
   void job_prepared(JobId id, const Result<>& result);
   void handle_report(JobId id, wire::Report report);
   void handle_rank_request(JobId id, wire::RankRequest request);
-  // The job has no process left but still holds its cores, as during its epilog. This optional call
-  // keeps the agent from killing the shepherd.
+  // Call this if time will pass between the end of the job's last process and job_gone(), as for an
+  // epilog. The agent then does not take the delay for a shepherd that hangs.
   void job_emptied(JobId id);
-  // No process of the job is left. `loss` is the reason to give for any rank or output that has not
-  // been accounted for. `loss` is empty if no rank was started.
+  // Releases the job's claims, and reports that the job is done here. `loss` says how the shepherd
+  // ended, and is used only for a rank or output that is unaccounted for. It is empty if the job
+  // never had a shepherd.
   void job_gone(JobId id, std::string loss);
   // Tells the controller what other launchers have claimed on this host, and keeps checking until
   // they have released everything.
@@ -98,6 +101,7 @@ class NodeAgent {
   int64_t next_deadline_ns() const;
 
  private:
+  // A new link first measures the offset of the controller's clock, and then sends the Hello.
   enum class Link { kClosed, kMeasuring, kGreeting, kRegistered };
 
   struct Job {
@@ -121,11 +125,13 @@ class NodeAgent {
     int64_t kill_ns = kNever;
     bool killed = false;
     bool is_empty = false;
+    // A rank has sent the controller a request, which a broken link would lose.
     bool has_asked = false;
   };
 
-  // A job whose claim stands, and whose launch has not come yet.
+  // A job whose cores are claimed, and whose launch order has not come yet.
   struct Unlaunched {
+    // Counts the controller's tries at placing the job.
     uint64_t attempt = 0;
     bool has_preview = false;
   };

@@ -66,10 +66,10 @@ Result<> SiteHooks::start(const std::set<JobId>& adopted, Task on_checked) {
     const JobId job(record.job());
     jobs_[job].record = std::move(record);
     if (adopted.contains(job)) continue;
-    ++orphans_;
+    ++overdue_epilogs_;
     loop_.post([this, job] {
       run_epilog(job, [this] {
-        --orphans_;
+        --overdue_epilogs_;
         start_timer_.start({});
       });
     });
@@ -85,13 +85,13 @@ void SiteHooks::reconfigure() {
 }
 
 void SiteHooks::before(const wire::Launch& launch, std::function<void(Result<>)> on_done) {
-  held_[JobId(launch.job())] = {describe_for_hooks(launch), std::move(on_done)};
+  waiting_prologs_[JobId(launch.job())] = {describe_for_hooks(launch), std::move(on_done)};
   start_timer_.start({});
 }
 
 void SiteHooks::start_prologs() {
-  while (orphans_ == 0 && !held_.empty()) {
-    const auto entry = held_.extract(held_.begin());
+  while (overdue_epilogs_ == 0 && !waiting_prologs_.empty()) {
+    const auto entry = waiting_prologs_.extract(waiting_prologs_.begin());
     const JobId job = entry.key();
     auto& [record, on_done] = entry.mapped();
     if (const Result<> noted = replace_file(path_of(job), record.SerializeAsString()); !noted) {
@@ -104,7 +104,7 @@ void SiteHooks::start_prologs() {
 }
 
 void SiteHooks::after(JobId job, Task on_done) {
-  const bool has_begun = held_.erase(job) == 0 && jobs_.contains(job);
+  const bool has_begun = waiting_prologs_.erase(job) == 0 && jobs_.contains(job);
   if (has_begun) jobs_.at(job).process.reset();
   loop_.post([this, job, has_begun, on_done = std::move(on_done)]() mutable {
     if (has_begun) {

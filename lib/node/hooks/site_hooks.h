@@ -27,13 +27,16 @@ class SiteHooks : public JobHooks {
 
   bool checks_health() const { return !config_.health_check.path.empty(); }
 
-  // Kills the hooks of an earlier daemon, and starts the first health check. The epilogs of jobs
-  // that are not among the `adopted` run now, and no prolog starts until they have ended.
-  // `on_checked` is called when the first health check has ended, after `on_fault` if it failed.
+  // Kills the hooks of an earlier daemon, and starts the first health check. For each of that
+  // daemon's jobs that is not in `adopted`, the epilog runs now, and no prolog starts until those
+  // have ended. If there is a health check, `on_checked` follows its first run, after `on_fault` if
+  // it failed.
   Result<> start(const std::set<JobId>& adopted, Task on_checked);
-  // Call this once the configuration has been reloaded. A hook that is running keeps its limit.
+  // Call this once the configuration has been reloaded. A hook that is running keeps its time
+  // limit.
   void reconfigure();
 
+  // These run the prolog and the epilog.
   void before(const wire::Launch& launch, std::function<void(Result<>)> on_done) override;
   void after(JobId job, Task on_done) override;
 
@@ -42,7 +45,7 @@ class SiteHooks : public JobHooks {
     wire::HookRecord record;
     std::unique_ptr<HookProcess> process;
   };
-  struct Held {
+  struct WaitingProlog {
     wire::HookRecord record;
     std::function<void(Result<>)> on_done;
   };
@@ -59,10 +62,10 @@ class SiteHooks : public JobHooks {
   const NodeConfig& config_;
   std::string folder_;
   std::function<void(const std::string&)> on_fault_;
-  // The jobs that have a file, and those that wait to begin.
+  // Each of these has a file in `folder_`, so that its epilog runs even after a restart.
   std::map<JobId, Job> jobs_;
-  std::map<JobId, Held> held_;
-  size_t orphans_ = 0;
+  std::map<JobId, WaitingProlog> waiting_prologs_;
+  size_t overdue_epilogs_ = 0;
   bool is_checking_ = false;
   std::optional<HookProcess> health_check_;
   Task on_checked_;

@@ -13,9 +13,9 @@
 
 namespace rankd {
 
-// The launcher's side of one job's conversation with the controller. It owns the link and the
-// JobRecord. It submits the job, follows its events, and forwards signals and requests to stop. If
-// a daemon is lost, it attaches again and resumes from the last event.
+// The launcher's side of its conversation with the controller about one job that is not detached.
+// It owns the link and the JobRecord. It submits the job, follows its events, and forwards signals
+// and requests to stop. If a daemon is lost, it attaches again and resumes from the last event.
 //
 // Use it only on the loop's thread. Destroying it kills the job, and must not be done from one of
 // its callbacks.
@@ -25,15 +25,15 @@ class AttachedJob {
     // Called after the event has been applied to the record.
     std::function<void(const v1::JobEvent&)> on_event;
     std::function<void(const PacketView&)> on_packet;
-    // Called when rankrun stops waiting for a job that was refused or has not ended. The result
-    // says why.
+    // Called if the job is refused, or if rankrun gives up waiting for its end; the cluster then
+    // kills the job. The result says why. A normal end comes only as an event.
     std::function<void(v1::JobResult)> on_left;
     // Called after an interrupt, when the job is over and the time for writing its output has run
     // out.
     std::function<void(int signal)> on_overdue;
     // The controller has answered a signal().
     std::function<void()> on_signal_sent;
-    // Whether some output waits for its reader.
+    // Whether rankrun still has output to write, because the reader of that output is slow.
     std::function<bool()> is_writing;
     // Called with a description when an outage has lasted for a while, and with an empty string
     // when the cluster is back.
@@ -44,28 +44,31 @@ class AttachedJob {
 
   // `parent` is the job that rankrun is a rank of, or 0.
   void submit(v1::JobSpec spec, uint64_t parent, uint64_t allocation);
-  // Call this before submit() if the cluster has accepted an earlier job of this run. A cluster
+  // Call this before submit() if the cluster has accepted an earlier job of this rankrun. A cluster
   // that does not answer is then treated as an outage to wait through.
   void continue_run() { submitted_ = continues_run_ = true; }
-  // Call this before submit() if this job is a retry of the job `failed`.
+  // Call this before submit() if this job is a retry of the job `failed`, which the record then
+  // lists as an earlier attempt.
   void follow(const JobRecord& failed) { job_.follow(failed); }
 
   JobLink& link() { return *link_; }
   const JobRecord& record() const { return job_; }
   // The job's PMIx namespace. Empty until the controller has accepted the job.
   const std::string& name_space() const { return name_space_; }
+  // Whether the controller has accepted the job on the present connection.
   bool is_attached() const { return attached_; }
   // Whether the job has ended, or rankrun has stopped waiting for it. The record no longer changes.
   bool is_over() const { return over_; }
   // Whether rankrun has asked for the job to be stopped.
   bool is_being_stopped() const { return stop_request_.has_value() || interrupts_ > 0; }
 
-  // Says that result files are still arriving, which postpones the limits on waiting for the job's
-  // end.
+  // Says that files which the ranks have written are still arriving, which postpones the limits on
+  // waiting for the job's end.
   void note_transfer();
   void signal(int number);
   // Stops the job because rankrun has received a signal. Each further SIGINT shortens the wait.
   void interrupt(int signal);
+  // Asks the controller to stop the job, by sending the ranks `signal`.
   void cancel(int signal, bool force);
   // Stops the job because rankrun cannot go on with it.
   void fail(const std::string& message);
@@ -96,7 +99,7 @@ class AttachedJob {
   std::string name_space_;
 
   bool attached_ = false;
-  // The controller may have the job, so a refusal is no longer final.
+  // The controller may have the job, so a connection that fails is an outage and no final error.
   bool submitted_ = false;
   bool continues_run_ = false;
   bool over_ = false;

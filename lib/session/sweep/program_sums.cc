@@ -48,7 +48,7 @@ ContentSum sum_content(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file) return {};
   Checksum sum;
-  bool names_position = false;
+  bool uses_task_number = false;
   std::string block(64 << 10, '\0');
   // The end of the last block, and this one.
   std::string window;
@@ -56,9 +56,9 @@ ContentSum sum_content(const std::string& path) {
     const std::string_view data(block.data(), file.gcount());
     sum.add(data);
     window.erase(0, window.size() - std::min(window.size(), kPositionVariable.size())).append(data);
-    names_position |= window.contains(kPositionVariable);
+    uses_task_number |= window.contains(kPositionVariable);
   }
-  return {in_hex(sum.bytes()), names_position};
+  return {in_hex(sum.bytes()), uses_task_number};
 }
 
 ProgramSums::ProgramSums(const v1::JobSpec& spec) : spec_(spec) {
@@ -71,14 +71,14 @@ ProgramSums::ProgramSums(const v1::JobSpec& spec) : spec_(spec) {
   }
   v1::JobSpec copy = spec;
   for (const std::string* text : texts_with_placeholders(copy))
-    texts_name_position_ |= text->contains("%{task}") || text->contains(kPositionVariable);
+    command_uses_task_number_ |= text->contains("%{task}") || text->contains(kPositionVariable);
   find(nullptr);
   depends_on_task_ =
-      std::ranges::any_of(looks_, [](const auto& look) { return look.first.contains("%{"); });
+      std::ranges::any_of(statuses_, [](const auto& look) { return look.first.contains("%{"); });
 }
 
 void ProgramSums::look_again() {
-  looks_.clear();
+  statuses_.clear();
   common_.reset();
 }
 
@@ -106,19 +106,19 @@ ProgramSums::Program ProgramSums::find(const v1::Task* task) {
     add(change.wrapper(), 0);
   }
   std::string sums;
-  bool names_position = texts_name_position_;
+  bool uses_task_number = command_uses_task_number_;
   for (const std::string& file : files) {
-    const auto [content, is_new] = contents_.try_emplace(look_at(file)->version);
+    const auto [content, is_new] = contents_.try_emplace(status_of(file)->version);
     if (is_new) content->second = sum_content(file);
     sums += content->second.sum;
-    names_position |= content->second.names_position;
+    uses_task_number |= content->second.uses_task_number;
   }
-  return {{sum_in_hex(sums), names_position}, std::move(files)};
+  return {{sum_in_hex(sums), uses_task_number}, std::move(files)};
 }
 
 // Empty unless it is a regular file.
-const std::optional<ProgramSums::Look>& ProgramSums::look_at(const std::string& path) {
-  const auto [entry, is_new] = looks_.try_emplace(path);
+const std::optional<ProgramSums::FileStatus>& ProgramSums::status_of(const std::string& path) {
+  const auto [entry, is_new] = statuses_.try_emplace(path);
   if (struct stat file{}; is_new && stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode)) {
     entry->second = {
         {file.st_dev, file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec},
@@ -130,7 +130,7 @@ const std::optional<ProgramSums::Look>& ProgramSums::look_at(const std::string& 
 std::string ProgramSums::find_executable(const std::string& word, const Place& place) {
   for (const std::string& candidate : program_paths(word, place.search_path)) {
     const std::string path = path_from(place.directory, candidate);
-    if (look_at(path).value_or(Look()).is_executable) return path;
+    if (status_of(path).value_or(FileStatus()).is_executable) return path;
   }
   return {};
 }
@@ -159,8 +159,8 @@ void ProgramSums::find_script(Words words, const Place& place, std::vector<std::
   const bool is_shell = is_one_of(kShellNames, words.front());
   const auto add_if_file = [&](const std::string& name) {
     const std::string path = path_from(place.directory, name);
-    if (look_at(path)) files.push_back(path);
-    return look_at(path).has_value();
+    if (status_of(path)) files.push_back(path);
+    return status_of(path).has_value();
   };
   for (size_t at = 1; at < words.size(); ++at) {
     const std::string& before = words[at - 1];

@@ -20,8 +20,8 @@ namespace rankd {
 struct ContentSum {
   // Empty for a file that cannot be read.
   std::string sum;
-  // The file contains the text RANKD_TASK, so the program may depend on its task's position.
-  bool names_position = false;
+  // The file contains the text RANKD_TASK, so the program may depend on its task's number.
+  bool uses_task_number = false;
 };
 
 ContentSum sum_content(const std::string& path);
@@ -32,6 +32,7 @@ ContentSum sum_content(const std::string& path);
 // and missing ones are ignored. Not thread-safe.
 class ProgramSums {
  public:
+  // `sum` covers all of `files`.
   struct Program : ContentSum {
     std::vector<std::string> files;
   };
@@ -40,8 +41,8 @@ class ProgramSums {
   explicit ProgramSums(const v1::JobSpec& spec);
 
   Program of(const v1::Task& task);
-  // Clears the cache of file statuses. Between two calls each file is checked only once, and its
-  // content is read again only if it has changed.
+  // Makes of() notice a program that has been rebuilt. Between two calls, of() runs stat() only
+  // once for each file, and reads a file again only if its status has changed.
   void look_again();
 
  private:
@@ -51,16 +52,16 @@ class ProgramSums {
     std::string directory;
     std::string search_path;
   };
-  // A file's device, inode, size and time of change.
+  // A file's device, inode, size, and time of change in seconds and nanoseconds.
   using Version = std::tuple<dev_t, ino_t, off_t, int64_t, int64_t>;
-  struct Look {
+  struct FileStatus {
     Version version;
     bool is_executable = false;
   };
 
-  // Without a task, the placeholders stay as they are written.
+  // Without a task, %{item} and %{task} stay as they are written.
   Program find(const v1::Task* task);
-  const std::optional<Look>& look_at(const std::string& path);
+  const std::optional<FileStatus>& status_of(const std::string& path);
   // Returns an empty string if no executable is found.
   std::string find_executable(const std::string& word, const Place& place);
   void find_programs(Words words, const Place& place, std::vector<std::string>& files);
@@ -68,13 +69,13 @@ class ProgramSums {
   void find_in_shell_text(std::string text, Place place, std::vector<std::string>& files);
 
   const v1::JobSpec& spec_;
-  // The PATH of each of the spec's programs.
+  // The PATH of each of the spec's apps.
   std::vector<std::string> search_paths_;
-  bool texts_name_position_ = false;
+  bool command_uses_task_number_ = false;
   // If false, all tasks have the same program, which is cached in `common_`.
   bool depends_on_task_ = false;
   std::optional<Program> common_;
-  std::map<std::string, std::optional<Look>> looks_;
+  std::map<std::string, std::optional<FileStatus>> statuses_;
   std::map<Version, ContentSum> contents_;
 };
 

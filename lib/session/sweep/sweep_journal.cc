@@ -117,7 +117,7 @@ bool SweepJournal::enter_line(std::string_view line, TaskTable& tasks, Findings&
   const std::optional<uint32_t> task =
       index_.find(fields[9], parse_number<uint32_t>(fields[8]).value_or(0));
   if (!task) {
-    if (position < tasks.size() && program_of(position).names_position)
+    if (position < tasks.size() && program_of(position).uses_task_number)
       findings.displacing.insert(position);
     return true;
   }
@@ -126,7 +126,7 @@ bool SweepJournal::enter_line(std::string_view line, TaskTable& tasks, Findings&
   findings.rebuilt.erase(*task);
   findings.moved.erase(*task);
   if (program.sum != fields[7]) findings.rebuilt.insert(*task);
-  if (program.names_position && position != *task) findings.moved.insert(*task);
+  if (program.uses_task_number && position != *task) findings.moved.insert(*task);
   return true;
 }
 

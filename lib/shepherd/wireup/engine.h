@@ -48,6 +48,7 @@ class WireupEngine {
     // controller_lost(), but not from inside this callback.
     std::function<void(const wire::RankRequest&)> send;
 
+    // The first of this node's ranks has connected.
     std::function<void()> on_first_connection;
     std::function<void()> on_phase_change;
     std::function<void(Rank, int code, std::string_view message, int64_t time_ns)> on_abort;
@@ -104,19 +105,21 @@ class WireupEngine {
   void reject(Rank rank, const Error& why) const;
   void log(Rank rank, v1::Stream stream, std::string_view text) const;
 
-  // One rank enters a barrier of the whole job, after which store() has every node's pairs.
+  // One rank enters a barrier of the whole job, after which store() has every node's keys and
+  // values.
   void barrier(Done<> done) { barrier(map_.all_ranks(), 0, std::move(done)); }
   // The same for some of the job's ranks, of which the caller must be one. Barriers with different
   // tags may be open at once.
   void barrier(const RankSet& members, uint32_t tag, Done<> done);
-  // Enters this node into a collective, once every local rank among `members` has entered it.
-  // Collectives with the same `purpose` and members are matched in order. Fails with kRankDied if a
-  // member in this job has died, and with kTimedOut after `timeout_s` unless that is 0.
+  // Enters this node into a collective. The caller gathers the local ranks among `members`, and
+  // calls this once for all of them. Collectives with the same `purpose`, a word that names their
+  // kind, and members are matched in order. Fails with kRankDied if a member in this job has died,
+  // and with kTimedOut after `timeout_s` unless that is 0.
   void collective(std::string_view purpose, const ProcessSet& members, std::string data,
                   Done<Gathered> done, uint32_t timeout_s = 0);
-  // Parks a collective that a dying local member will never enter. This node contributes nothing,
-  // so the collective cannot pass on any node. It fails only once the death is announced, so that
-  // no other rank can fail ahead of the one that died.
+  // Call this in place of collective() if a local member is dying and will never enter. This node
+  // then contributes nothing, so the collective cannot pass on any node. It fails only once the
+  // controller has announced the death, so that the rank that died is the job's first failure.
   void hold_collective(std::string_view purpose, const ProcessSet& members, Done<Gathered> done,
                        uint32_t timeout_s);
   // A collective that also gets a context id, which only the controller can give.
@@ -136,20 +139,22 @@ class WireupEngine {
   void look_up(Rank rank, wire::RankRequest::Lookup keys, Done<std::vector<wire::Name>> done);
   void unpublish(Rank rank, wire::RankRequest::Unpublish keys, Done<> done);
 
-  // Spawns a job, and passes its namespace to `done`. A failure, including one that `apps` already
-  // holds, is also explained on the rank's stderr, since an MPI library would show only a number.
+  // Spawns a job, and passes its namespace to `done`. `apps` has the error if the adapter could not
+  // parse the request. Any failure is also explained on the rank's stderr, since an MPI library
+  // would show only a number.
   void spawn(Rank rank, Result<wire::RankRequest::Spawn> apps, Done<std::string> done);
   // Forwards an event to the other nodes of this job, and of the jobs related to it by spawning.
   void notify(Rank rank, wire::RankRequest::Event event);
   void signal(Rank rank, const ProcessSet& targets, int number, Done<> done);
-  // Lists the user's namespaces, and the ranks of `name_space` unless that is empty.
+  // Lists the PMIx namespaces of the user's jobs, and the ranks of `name_space` unless that is
+  // empty.
   void survey(Rank rank, const std::string& name_space, Done<wire::Answer> done);
 
   //
   // ---- Calls from the process that hosts the engine. ----
 
   void rank_ended(Rank rank);
-  // Handles the orders that concern wire-up, and ignores the others.
+  // Handles the controller's orders that concern wire-up, and ignores the others.
   void handle_order(const wire::Order& order);
   void handle_packet(const PacketView& packet) { exchange_.receive(packet); }
   // Says that the link to the controller has broken, so that unanswered requests are lost.
@@ -196,7 +201,7 @@ class WireupEngine {
   RankSet dead_;
   std::set<std::string> known_jobs_;
   // Whether this job has spawned another or was spawned. If so, other jobs' ranks may be waiting
-  // for its requests.
+  // for this job's requests, so this job fails if it gives up waiting for the controller.
   bool has_family_;
   bool is_held_;
   std::vector<std::function<void()>> awaiting_release_;

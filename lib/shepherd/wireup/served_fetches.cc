@@ -4,11 +4,7 @@
 #include <utility>
 
 namespace rankd {
-namespace {
-
-constexpr int64_t kLongestReadGap = 200 * kMillisecond;
-
-}  // namespace
+namespace {}  // namespace
 
 void ServedFetches::serve(Rank rank, const wire::AwaitedKey& awaited, Exchange::FetchDone done) {
   const int64_t now_ns = callbacks_.clock();
@@ -32,8 +28,7 @@ void ServedFetches::read(const std::shared_ptr<Fetch>& fetch) {
       finish(fetch, status, std::move(data));
       return;
     }
-    fetch->next_read_ns = callbacks_.clock() + fetch->gap_ns;
-    fetch->gap_ns = std::min(2 * fetch->gap_ns, kLongestReadGap);
+    fetch->next_read_ns = callbacks_.clock() + fetch->read_pauses.next().count() * kMillisecond;
     schedule(*fetch);
   });
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "lib/base/core/backoff.h"
 #include "lib/base/core/time.h"
 #include "lib/net/channel/exchange.h"
 
@@ -48,7 +49,7 @@ class ServedFetches {
     int64_t timeout_ns = kNever;
     int64_t give_up_ns = kNever;
     int64_t next_read_ns = kNever;
-    int64_t gap_ns = 5 * kMillisecond;
+    Backoff read_pauses{Backoff::Pause(5), Backoff::Pause(200)};
   };
 
   void read(const std::shared_ptr<Fetch>& fetch);
