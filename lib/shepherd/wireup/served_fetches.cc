@@ -4,7 +4,6 @@
 #include <utility>
 
 namespace rankd {
-namespace {}  // namespace
 
 void ServedFetches::serve(Rank rank, const wire::AwaitedKey& awaited, Exchange::FetchDone done) {
   const int64_t now_ns = callbacks_.clock();
