@@ -1,4 +1,4 @@
-"""What lib/net/grpc/library_tuning.cc does acts on the releases that it is meant for, and no others."""
+"""lib/net/grpc/library_tuning.cc acts on the releases that it is meant for, and no others."""
 
 import re
 import socket

@@ -216,3 +216,11 @@ def test_a_group_on_one_node_can_be_destructed(standalone: Launcher) -> None:
 def test_a_fence_carries_64_mib(site: Site) -> None:
     cluster = site.shared_cluster(4, topology="core:2 pu:1")
     assert cluster.run("-n", 8, CLIENT, "bulk", 8192).expect().lines == 8 * ["8192 KiB"]
+
+
+def test_a_program_that_ends_costs_another_in_its_task_no_fence(standalone: Launcher) -> None:
+    job = standalone.run("--array", 1, "--timeout", 50, "sh", "-ec", f"""
+        {CLIENT} fences enough &
+        for turn in $(seq 30); do {CLIENT} fences .; done
+        touch enough; wait $!""")
+    assert job.expect().lines == 31 * ["fenced"]

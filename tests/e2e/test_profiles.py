@@ -190,8 +190,8 @@ def test_output_goes_where_the_real_launcher_puts_it(standalone: Launcher, kind:
         return job.code, job.lines, errors, files
 
     os.mkdir("logs")
-    args = ("-n", size, *options, "sh", "-c",
-            f"echo out {RANK}; [ {RANK} = 0 ] || echo err {RANK} >&2")
+    args: tuple[Word, ...] = ("-n", size, *options, "sh", "-c",
+                              f"echo out {RANK}; [ {RANK} = 0 ] || echo err {RANK} >&2")
     ours = observe(through(standalone, kind, *args).expect())
     assert ours[-1]
     confirm_with_real_launcher(standalone, kind, args, observe, ours)

@@ -3,6 +3,7 @@ runs many starters."""
 
 import collections
 import os
+import re
 import signal
 from collections.abc import Iterator
 from pathlib import Path
@@ -134,11 +135,13 @@ def test_a_personal_cluster_keeps_the_hosts_below_a_lost_one(hosts: BareHosts, g
 
 
 def test_a_sweep_keeps_the_hosts_below_a_lost_one(hosts: BareHosts, gate: Gate) -> None:
-    job = hosts.start("--rsh", "rsh", "-H", ",".join(f"{name}:1" for name in hosts.names),
-                      "--array", "1-7", gate, env=BY_TWOS)
-    gate.wait_for(7)
+    job = hosts.start("--rsh", "rsh", *SEVEN, "--array", f"1-{7 * len(os.sched_getaffinity(0))}",
+                      "sh", "-c", f"echo $RANKD_HOST; exec {gate}", env=BY_TWOS)
+    for host in "n1", "n3", "n7":
+        job.wait_for_stdout(host)
     os.kill(hosts.find("n1", "rankd-proxy").pid, signal.SIGKILL)
     job.wait_for_stderr("running it again")
     gate.open()
-    tasks = job.finish().expect().report["tasks"]
-    assert sorted(task["attempts"] for task in tasks) == 6 * [1] + [2]
+    done = job.finish().expect()
+    assert set(re.findall(r"on (n\d) .*running it again", done.stderr)) == {"n1"}
+    assert {"n3", "n7"} <= {task["hosts"] for task in done.report["tasks"]}

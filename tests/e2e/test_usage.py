@@ -61,8 +61,10 @@ def test_reports_have_cpu_time_with_the_children(launcher: Launcher) -> None:
 def test_top_and_stacks_need_no_number_for_the_only_job(launcher: Launcher, gate: Gate) -> None:
     assert "you have no active job" in ctl(launcher, "top").expect(125).stderr
     first = launcher.start("-n", 1, gate)
-    pid = gate.wait_for(1)[0]
-    assert json.loads(ctl(launcher, "top", "--json").expect().out)["ranks"][0]["pid"] == pid
+    gate.wait_for(1)
+    running_job(launcher, first)
+    [rank] = json.loads(ctl(launcher, "top", "--json").expect().out)["ranks"]
+    assert (rank["rank"], rank["state"]) == (0, "sleeping")
     assert "rank 0" in ctl(launcher, "stacks").expect().stdout
     second = launcher.start("-n", 1, "--if-busy", "share", gate)
     gate.wait_for(2)

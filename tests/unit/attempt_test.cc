@@ -114,6 +114,15 @@ TEST_F(Attempts, AClusterGetsThirtySecondsToAcceptTheJob) {
             "killed");
 }
 
+TEST_F(Attempts, AWaitingJobMayHaveStartedWhenItsClusterIsGivenUp) {
+  ScriptedJob& queued = submit("app");
+  queued.accept();
+  queued.emit("waiting { reason: 'job 9 holds the cores' }");
+  queued.lose_daemon();
+  clock.advance(601s);
+  EXPECT_TRUE(result.value().message().ends_with("If the job has started, it will be killed"));
+}
+
 TEST_F(Attempts, ARunningJobWaitsTenMinutesForItsCluster) {
   ScriptedJob& running = submit("app");
   running.launch();

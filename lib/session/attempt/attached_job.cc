@@ -152,8 +152,8 @@ void AttachedJob::check_limits() {
                       static_cast<double>(ending().timeout_ms()) / 1000,
                       attached_ && job_.first_stop() ? describe_unfinished_nodes(job_) : outage_));
   } else if (limits_.is_cluster_lost(job_.event_count() > 0 || continues_run_)) {
-    // The request may have arrived even though its answer did not.
-    const char* fate = job_.event_count() > 0 ? "" : ". If the job has started, it will be killed";
+    // The request may have arrived, or the job's wait may have ended, without our hearing of it.
+    const char* fate = job_.planned() ? "" : ". If the job has started, it will be killed";
     give_up(
         fmt::format("{}; gave up after {} s{}", outage_, limits_.unanswered_ns() / kSecond, fate));
   } else if (limits_.unanswered_ns() > kQuietOutage && !std::exchange(outage_told_, true)) {

@@ -14,12 +14,6 @@ namespace rankd {
 // The descriptor on which a rank inherits its socket. Shell scripts keep to those below 10.
 inline constexpr int kPmiFd = 10;
 
-// Whether the job is a sweep's task of one rank. Such a task is often a script that runs several
-// MPI programs or another launcher, as it would under xargs.
-inline bool is_lone_task(const JobMap& map) {
-  return map.launch.spec().has_task() && map.size() == 1 && !map.launch.has_spawner();
-}
-
 // Whether the job's only rank reaches PMI through a TCP port instead of an inherited socket.
 bool uses_pmi_port(const JobMap& map);
 

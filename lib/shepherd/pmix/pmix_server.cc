@@ -163,6 +163,7 @@ Result<PmixVariables> PmixServer::serve(WireupEngine& engine,
                                         std::function<void(const Error&)> on_failure) {
   engine_ = &engine;
   on_failure_ = std::move(on_failure);
+  let_clients_share_a_rank(is_lone_task(engine.map()));
   engine.attach(
       {.read_data =
            [this](Rank rank, Exchange::FetchDone done) {

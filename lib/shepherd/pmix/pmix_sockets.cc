@@ -18,6 +18,7 @@
 #include "lib/base/os/files.h"
 #include "lib/base/os/loopback.h"
 #include "lib/base/os/tcp.h"
+#include "lib/shepherd/pmix/pmix_shared_rank.h"
 
 namespace rankd {
 namespace {
@@ -27,6 +28,7 @@ constexpr int kGuardLimitMs = 30'000;
 
 // These flags are global because accept() and writev() have no context argument.
 std::atomic<bool> acknowledges_at_once = false;
+std::atomic<bool> clients_share_a_rank = false;
 std::atomic<bool> guard_has_acted = false;
 
 // For each client that is handed over, we open a connection of our own to wake the server. Our
@@ -103,6 +105,8 @@ Failure unguarded(std::string_view why) {
 
 void acknowledge_clients_at_once() { acknowledges_at_once = true; }
 
+void let_clients_share_a_rank(bool may_share) { clients_share_a_rank = may_share; }
+
 size_t count_open_clients() {
   const std::scoped_lock lock(counting_clients);
   std::erase_if(client_sockets,
@@ -178,6 +182,7 @@ extern "C" int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
     return socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   }
   rankd::switch_on(connection.get(), TCP_NODELAY);
+  if (rankd::clients_share_a_rank) connection = rankd::relay_shared_rank(std::move(connection));
   rankd::note_client(connection.get());
   return connection.release();
 }

@@ -19,6 +19,9 @@ namespace rankd {
 // Makes our writev turn on quick acknowledgements. Call this before the server starts.
 void acknowledge_clients_at_once();
 
+// Makes our accept() pass clients through relay_shared_rank().
+void let_clients_share_a_rank(bool may_share);
+
 // The number of clients whose connections the server has not closed.
 size_t count_open_clients();
 

@@ -73,4 +73,10 @@ struct JobMap {
   std::vector<uint32_t> node_of;
 };
 
+// Whether the job is a sweep's task of one rank. Such a task is often a script that runs several
+// MPI programs or another launcher, as it would under xargs.
+inline bool is_lone_task(const JobMap& map) {
+  return map.launch.spec().has_task() && map.size() == 1 && !map.launch.has_spawner();
+}
+
 }  // namespace rankd

@@ -67,8 +67,7 @@ class Case:
         if overdue := self._overdue():
             return Judgement(Verdict.HUNG, (overdue,))
         if self._was_refused():
-            unanswered = any(MAY_HAVE_STARTED in line for line in self._messages)
-            verdict = Verdict.UNANSWERED if unanswered else Verdict.REFUSED
+            verdict = Verdict.UNANSWERED if self._may_have_started() else Verdict.REFUSED
             complaints = list(self._check_refusal())
         else:
             complaints = []
@@ -103,7 +102,11 @@ class Case:
     def _was_refused(self) -> bool:
         if self.job.kind == "detached":
             return self.seen.detached_as is None
-        return self._report.get("state") == "refused"
+        return self._report.get("state") == "refused" or (
+            self._report.get("state") == "waiting" and self._may_have_started())
+
+    def _may_have_started(self) -> bool:
+        return any(MAY_HAVE_STARTED in line for line in self._messages)
 
     def _check_refusal(self) -> Iterator[str]:
         if self.seen.code != EXIT_RUNTIME or not self._messages or self.seen.stdout:

@@ -161,6 +161,12 @@ static void try_query(void) {
   printf("unknown %s\n", query("no.such.key", &results) < 0 ? "refused" : "answered");
 }
 
+// Fences until the file exists.
+static void try_fences(const char* file) {
+  while (access(file, F_OK) != 0) fence();
+  puts("fenced");
+}
+
 static void try_log(void) {
   pmix_info_t out = info_of(PMIX_LOG_STDOUT, "to stdout", PMIX_STRING);
   pmix_info_t err = info_of(PMIX_LOG_STDERR, "to stderr", PMIX_STRING);
@@ -419,6 +425,7 @@ int main(int argc, char** argv) {
   if (strcmp(what, "absence") == 0) try_absence(strcmp(argv[2], "dies") == 0);
   if (strcmp(what, "names") == 0) try_names();
   if (strcmp(what, "query") == 0) try_query();
+  if (strcmp(what, "fences") == 0) try_fences(argv[2]);
   if (strcmp(what, "log") == 0) try_log();
   if (strcmp(what, "control") == 0) try_control();
   if (strcmp(what, "group") == 0) try_group();

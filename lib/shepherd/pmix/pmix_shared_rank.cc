@@ -1,0 +1,78 @@
+#include "lib/shepherd/pmix/pmix_shared_rank.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "lib/base/os/signals_blocked.h"
+
+namespace rankd {
+namespace {
+
+// Bounds the descriptors of a task whose programs overlap without end.
+constexpr size_t kMostKeptOpen = 256;
+
+// The relays' sockets to the server, from their clients' ends until the last client's end.
+class Departures {
+ public:
+  void arrive() {
+    const std::scoped_lock lock(mutex_);
+    ++present_;
+  }
+
+  void depart(Fd to_server) {
+    const std::scoped_lock lock(mutex_);
+    kept_open_.push_back(std::move(to_server));
+    if (--present_ == 0 || kept_open_.size() > kMostKeptOpen) kept_open_.clear();
+  }
+
+ private:
+  std::mutex mutex_;
+  size_t present_ = 0;
+  std::vector<Fd> kept_open_;
+};
+
+// Returns false once either socket has closed.
+bool copy_some(int from, int to) {
+  std::array<char, 16 << 10> block;
+  const ssize_t count = recv(from, block.data(), block.size(), 0);
+  return count > 0 && send(to, block.data(), count, MSG_NOSIGNAL) == count;
+}
+
+void copy_until_closed(int client, int server) {
+  std::array<pollfd, 2> ends{{{.fd = client, .events = POLLIN}, {.fd = server, .events = POLLIN}}};
+  for (;;) {
+    if (poll(ends.data(), ends.size(), -1) < 0) continue;
+    if (ends[0].revents != 0 && !copy_some(client, server)) return;
+    if (ends[1].revents != 0 && !copy_some(server, client)) return;
+    // As in our writev(), which the server now calls on another socket.
+    const int on = 1;
+    setsockopt(client, IPPROTO_TCP, TCP_QUICKACK, &on, sizeof(on));
+  }
+}
+
+}  // namespace
+
+Fd relay_shared_rank(Fd client) {
+  // The threads share it, since they may outlast this function's statics at the process's exit.
+  static const auto kDepartures = std::make_shared<Departures>();
+  Result<FdPair> pair = make_socket_pair();
+  if (!pair) return client;
+  kDepartures->arrive();
+  const SignalsBlocked for_the_thread;
+  std::thread([departures = kDepartures, client = std::move(client),
+               to_server = std::move(pair->write)]() mutable {
+    copy_until_closed(client.get(), to_server.get());
+    departures->depart(std::move(to_server));
+  }).detach();
+  return std::move(pair->read);
+}
+
+}  // namespace rankd
