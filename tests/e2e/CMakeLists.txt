@@ -62,6 +62,8 @@ set_tests_properties(chaos chaos.standby chaos.standalone chaos.own-daemons
                      PROPERTIES LABELS chaos TIMEOUT 600 ${take_turns}
                      SKIP_RETURN_CODE 77 ENVIRONMENT RANKD_BUILD=${PROJECT_BINARY_DIR})
 
+# These check what rankd makes of the CPU time that ranks get, so the ranks must be able to get it.
+set_tests_properties(e2e.starvation e2e.usage PROPERTIES RUN_SERIAL ON)
 # The longest tests start first.
 set_tests_properties(e2e.slurm e2e.restarts e2e.standby e2e.waits chaos chaos.standby
                      PROPERTIES COST 100)
