@@ -12,9 +12,10 @@ from typing import Any
 
 import pytest
 
-from harness import (BUILD, MPICH, OPEN_MPI, Finished, PersonalCluster, Running, Site, is_alive,
-                     mpi_program, synthetic_topology, wait_until)
+from harness import (BUILD, MPICH, OPEN_MPI, Finished, Gate, PersonalCluster, Running, Site,
+                     is_alive, mpi_program, synthetic_topology, wait_until)
 from harness.api import Api, spec
+from harness.bare_hosts import BareHosts
 
 VERSIONS = {"old": Path(os.environ["RANKD_OLD_PROGRAMS"]), "new": BUILD / "bin"}
 PROGRAMS = "rankrun", "rankctl", "rankd", "rankctld", "rankd-shepherd"
@@ -261,3 +262,18 @@ def test_an_old_rankd_starts_new_shepherds(old: MixedCluster) -> None:
     """It does so between the unpacking of a package and the restart."""
     old.install("n2", "new")
     check_new_jobs(old)
+
+
+def test_a_running_cluster_on_real_hosts_is_extended_and_stopped(site: Site, gate: Gate) -> None:
+    with BareHosts(site.folder(), 3) as hosts:
+        up = "up", "--dir", "kept", "--rsh", "rsh", "--host"
+        hosts.spawn(VERSIONS["old"] / "rankctl", *up, "n[1-2]").finish().expect()
+        hosts.env["RANKD_SOCKET"] = os.path.abspath("kept/rankd.sock")
+        job = hosts.start("-ppn", 1, gate, "hostname")
+        gate.wait_for(2)
+        hosts.spawn("rankctl", *up, "n[1-3]").finish().expect()
+        gate.open()
+        assert job.finish().expect().lines == ["n1", "n2"]
+        assert hosts.run("-ppn", 1, "hostname").expect().lines == hosts.names
+        hosts.shell("rankctl down --dir kept").expect()
+        wait_until(lambda: not hosts.leftovers(), "the daemons to leave")
