@@ -64,9 +64,10 @@ set_tests_properties(chaos chaos.standby chaos.standalone chaos.own-daemons
 
 # These check what rankd makes of the CPU time that ranks get, so the ranks must be able to get it.
 set_tests_properties(e2e.starvation e2e.usage PROPERTIES RUN_SERIAL ON)
+# These count on their own faults being the only ones, and a daemon that is starved looks like one.
+set_tests_properties(chaos chaos.standby PROPERTIES RUN_SERIAL ON)
 # The longest tests start first.
-set_tests_properties(e2e.slurm e2e.restarts e2e.standby e2e.waits chaos chaos.standby
-                     PROPERTIES COST 100)
+set_tests_properties(e2e.slurm e2e.restarts e2e.standby e2e.waits PROPERTIES COST 100)
 
 add_test(NAME soak COMMAND ${SYSTEM_PYTHON} -B -m pytest --capture=no
                            ${CMAKE_CURRENT_SOURCE_DIR}/test_soak.py)

@@ -137,5 +137,12 @@ def test_a_task_may_run_mpi_programs_and_their_own_launcher(launcher: Launcher, 
     assert job.expect().lines == sorted(3 * [WORLD_OF_ONE] + WORLD_OF_TWO)
 
 
+def test_a_task_may_run_an_mpi_program_after_one_that_has_failed(launcher: Launcher,
+                                                                 steps: Path) -> None:
+    job = launcher.run("--array", 1, "sh", "-c",
+                       f"{steps} init exit=3 || {steps} {WORLD}; {steps} {WORLD}")
+    assert job.expect().lines == 2 * [WORLD_OF_ONE]
+
+
 def test_a_one_rank_task_still_has_to_finalize(launcher: Launcher, steps: Path) -> None:
     assert launcher.run("--array", 1, steps, "init", "exit=0").code != 0

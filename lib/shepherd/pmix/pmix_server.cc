@@ -13,6 +13,7 @@
 #include "lib/shepherd/pmix/pmix_host.h"
 #include "lib/shepherd/pmix/pmix_job.h"
 #include "lib/shepherd/pmix/pmix_library.h"
+#include "lib/shepherd/pmix/pmix_shared_rank.h"
 
 namespace rankd {
 namespace {
@@ -33,10 +34,14 @@ pmix_status_t on_connected(const pmix_proc_t* proc, void* /*object*/, pmix_info_
               [rank = Rank(proc->rank)](WireupEngine& engine) { engine.connected(rank); });
 }
 
-pmix_status_t on_finalized(const pmix_proc_t* proc, void* /*object*/, pmix_op_cbfunc_t done,
-                           void* context) {
-  return post(done, context,
-              [rank = Rank(proc->rank)](WireupEngine& engine) { engine.finalized(rank); });
+// The server notes that the client has finalized only after it has sent the answer. If another
+// thread answered, the client could close first and count as lost, and the rank's next program
+// would hang.
+pmix_status_t on_finalized(const pmix_proc_t* proc, void* /*object*/, pmix_op_cbfunc_t /*done*/,
+                           void* /*context*/) {
+  count_finalized_client();
+  pmix_host->post([rank = Rank(proc->rank)](WireupEngine& engine) { engine.finalized(rank); });
+  return PMIX_OPERATION_SUCCEEDED;
 }
 
 pmix_status_t on_abort(const pmix_proc_t* proc, void* /*object*/, int code, const char* message,

@@ -5,7 +5,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -17,9 +19,9 @@ namespace rankd {
 namespace {
 
 // Bounds the descriptors of a task whose programs overlap without end.
-constexpr size_t kMostKeptOpen = 256;
+constexpr size_t kMostUnannounced = 256;
 
-// The relays' sockets to the server, from their clients' ends until the last client's end.
+// Keeps the relays' sockets to the server open after their clients have gone.
 class Departures {
  public:
   void arrive() {
@@ -27,17 +29,35 @@ class Departures {
     ++present_;
   }
 
+  void finalize() {
+    const std::scoped_lock lock(mutex_);
+    ++finalized_;
+  }
+
   void depart(Fd to_server) {
     const std::scoped_lock lock(mutex_);
-    kept_open_.push_back(std::move(to_server));
-    if (--present_ == 0 || kept_open_.size() > kMostKeptOpen) kept_open_.clear();
+    unannounced_.push_back(std::move(to_server));
+    if (--present_ > 0 && unannounced_.size() < kMostUnannounced) return;
+    // Nothing says which of them have finalized, so one that has not keeps them all open.
+    if (finalized_ < unannounced_.size())
+      std::ranges::move(unannounced_, std::back_inserter(never_announced_));
+    finalized_ -= std::min(finalized_, unannounced_.size());
+    unannounced_.clear();
   }
 
  private:
   std::mutex mutex_;
   size_t present_ = 0;
-  std::vector<Fd> kept_open_;
+  size_t finalized_ = 0;
+  std::vector<Fd> unannounced_;
+  std::vector<Fd> never_announced_;
 };
+
+// Each relay's thread has a reference too, since it may still run while the process exits.
+std::shared_ptr<Departures> departures() {
+  static const auto kDepartures = std::make_shared<Departures>();
+  return kDepartures;
+}
 
 // Returns false once either socket has closed.
 bool copy_some(int from, int to) {
@@ -61,18 +81,18 @@ void copy_until_closed(int client, int server) {
 }  // namespace
 
 Fd relay_shared_rank(Fd client) {
-  // The threads share it, since they may outlast this function's statics at the process's exit.
-  static const auto kDepartures = std::make_shared<Departures>();
   Result<FdPair> pair = make_socket_pair();
   if (!pair) return client;
-  kDepartures->arrive();
+  departures()->arrive();
   const SignalsBlocked for_the_thread;
-  std::thread([departures = kDepartures, client = std::move(client),
+  std::thread([shared = departures(), client = std::move(client),
                to_server = std::move(pair->write)]() mutable {
     copy_until_closed(client.get(), to_server.get());
-    departures->depart(std::move(to_server));
+    shared->depart(std::move(to_server));
   }).detach();
   return std::move(pair->read);
 }
+
+void count_finalized_client() { departures()->finalize(); }
 
 }  // namespace rankd

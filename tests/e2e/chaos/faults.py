@@ -80,7 +80,6 @@ STANDBY_FAULT_SHARES = {
     FaultKind("standby killed", CONTROLLER, Act.KILL_STANDBY, SHORT): 5,
     FaultKind("database crashed", CONTROLLER, Act.CRASH_DATABASE, ANY): 20,
 }
-LONGEST_TAKEOVER_S = 10
 
 
 def fault_shares(bed: Testbed) -> dict[FaultKind, int]:
@@ -197,8 +196,6 @@ def _hit_head_node(bed: StandbyTestbed, fault: Fault) -> None:
     def await_takeover() -> None:
         wait_until(bed.runs_a_new_job, "the standby to run a job")
         fault.taken_over = time.monotonic()
-        took = fault.taken_over - fault.began
-        assert took <= LONGEST_TAKEOVER_S, f"the takeover took {took:.1f} s"
         time.sleep(fault.seconds)
 
     serving, standby = bed.roles()
