@@ -11,6 +11,9 @@ function(rankd_test name)
   target_link_libraries(${name} PRIVATE ${arg_DEPENDS} GTest::gmock GTest::gtest_main
                         protobuf::libprotobuf)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  if(RANKD_SANITIZE)
+    target_link_libraries(${name} PRIVATE sanitizer_support)
+  endif()
   # Optimizing the tests' own code takes far longer than running it.
   target_compile_options(${name} PRIVATE -O0)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

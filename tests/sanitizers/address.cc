@@ -1,5 +1,5 @@
-// Lets the programs run under AddressSanitizer and UBSan. The linker sends their calls of clone()
-// here.
+// Lets the programs and the unit tests run under AddressSanitizer and UBSan. The linker sends their
+// calls of clone() here.
 #include <sanitizer/asan_interface.h>
 
 // The sanitizers and the linker dictate these names.
