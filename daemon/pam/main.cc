@@ -1,6 +1,6 @@
 // rankd-pam: runs PAM for a job's user, and then executes the job's shepherd, which thus inherits
 // whatever the modules have set. lib/node/supervise/shepherd_contract.h says how rankd starts it.
-// It is a separate program because PAM modules may block, crash or change the process.
+// PAM has a program of its own because its modules may block, crash or change the process.
 #include <poll.h>
 #include <security/pam_appl.h>
 #include <sys/wait.h>

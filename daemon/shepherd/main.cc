@@ -31,7 +31,7 @@ namespace {
 // A spare that has had no job for so long starts its PMIx server ahead of one. One that is still
 // root only loads the machine, since the server would keep its uid.
 constexpr std::chrono::milliseconds kIdleDelay(20);
-// That spare starts the server while its ranks load their libraries, unless they end within this.
+// A spare that was root starts the server this long after its ranks, while they load libraries.
 constexpr std::chrono::milliseconds kLoadingDelay(2);
 // The kernel takes most of a millisecond to remove a process, which would hold up the job's result.
 constexpr std::chrono::milliseconds kExitDelay(20);

@@ -21,7 +21,8 @@ NEWEST_GLIBC = (2, 28)
 # These are the parts of the C library, and all that the archive takes from the system.
 GLIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|pthread|rt|resolv|util))\.so\.\d+")
 # Their code is compiled into the programs from headers, so no library shows that they are there.
-COMPILED_IN = ("cli11", "fmt", "rapidjson", "spdlog", "tomlplusplus", "utfcpp")
+# utfcpp is compiled in too, but its licence asks for no notice in object code.
+COMPILED_IN = ("cli11", "fmt", "rapidjson", "spdlog", "tomlplusplus")
 
 
 @dataclass(frozen=True)

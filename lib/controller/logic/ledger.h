@@ -32,7 +32,7 @@ struct ResourceTotals {
 
 // The only record of who holds which cores, memory and GPUs: jobs, allocations, and launchers
 // outside the cluster. The ledger also sums up the jobs of each user and group that has limits.
-// It decides nothing: JobQueue and Allocations check a change before they enter it.
+// The ledger decides nothing: JobQueue and Allocations check a change before they enter it.
 class Ledger {
  public:
   explicit Ledger(NodeTable& nodes) : nodes_(nodes) {}

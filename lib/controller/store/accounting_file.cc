@@ -79,7 +79,7 @@ void AccountingFile::claim() {
   int64_t newest_ns = 0;
   for (UnwrittenAccount& account : std::exchange(inherited_, {})) {
     if (account.claim->file == name_) {
-      // Its claim stands. A standby that shares the file may write it first, which the writer sees.
+      // The line is claimed for our file. The writer notices if a standby has written it first.
       claimed_.push_back(std::move(account.line));
     } else {
       newest_ns = std::max(newest_ns, account.claim->time_ns);

@@ -129,7 +129,7 @@ class SqliteDatabase : public Database {
     return {};
   }
 
-  // It waits for a look-up, and not for a backup.
+  // Waits for readers just long enough for a look-up to end, but not a backup.
   Result<> empty_log() {
     constexpr int kReaderWaitMs = 20;
     sqlite3_busy_timeout(connection_.get(), kReaderWaitMs);

@@ -4,7 +4,7 @@
 // The keeper exits when its last tether has gone, and a write to any of its FIFOs makes it release
 // them all.
 //
-// Its stdin is a socket to `rankctl up`, with frames of wire::ToKeeper and wire::FromKeeper.
+// The keeper's stdin is a socket to `rankctl up`, with frames of wire::ToKeeper and FromKeeper.
 #pragma once
 
 namespace rankd {

@@ -48,7 +48,7 @@ std::chrono::milliseconds TetheredJobs::cancel() {
   return std::chrono::milliseconds(longest_grace_ms);
 }
 
-// It repeats, since rankd may be restarting, and new jobs may still arrive.
+// The request is repeated, since rankd may be restarting, and new jobs may still arrive.
 void TetheredJobs::ask_controller() {
   const std::vector<wire::JobFile> jobs = list();
   for (const wire::JobFile& job : jobs) {

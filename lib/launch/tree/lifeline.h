@@ -66,7 +66,7 @@ class Lifeline {
     std::function<void()> on_disconnected;
   };
 
-  // It takes over the three signals at once.
+  // The lifeline handles SIGHUP, SIGINT and SIGTERM from its construction on.
   Lifeline(Loop& loop, Settings settings, Callbacks callbacks);
   Lifeline(const Lifeline&) = delete;
 
@@ -107,7 +107,7 @@ class Lifeline {
   StarterProcesses starters_;
   std::optional<FdWatch> input_;
   std::list<SignalWatch> signals_;
-  // It grows by one tick at a time, so time that this process spends suspended does not count.
+  // How long the head has been silent. Counted in ticks, so our own suspension does not count.
   std::chrono::milliseconds silence_{};
   // The head has answered on the present connection. A lasting member expects nothing more.
   bool is_admitted_ = false;

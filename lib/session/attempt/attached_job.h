@@ -14,8 +14,8 @@
 namespace rankd {
 
 // The launcher's side of its conversation with the controller about one job that is not detached.
-// It owns the link and the JobRecord. It submits the job, follows its events, and forwards signals
-// and requests to stop. If a daemon is lost, it attaches again and resumes from the last event.
+// An AttachedJob owns the link and the JobRecord. It submits the job, follows its events, and
+// forwards signals and stops. If a daemon is lost, it attaches again from the last event.
 //
 // Use it only on the loop's thread. Destroying it kills the job, and must not be done from one of
 // its callbacks.

@@ -15,7 +15,7 @@ namespace rankd {
 
 // An attempt that is yet to be made.
 struct AttemptPlan {
-  // Its `attempt` field counts the earlier attempts at the same job or task.
+  // The spec's `attempt` field counts the earlier attempts at the same job or task.
   v1::JobSpec spec;
   // How many earlier attempts failed because of their hosts or the cluster, and so did not count
   // against --retries.

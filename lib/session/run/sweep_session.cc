@@ -36,7 +36,7 @@ SweepSession::Attempt::Attempt(SweepSession& session, AttemptPlan plan)
                [&session](int /*signal*/) {
                  session.last_chance_timer_->start_unless_running(kLastChance);
                },
-           // It is normal for a task to wait for the cores of the sweep's other tasks.
+           // A task's wait for the cores of the sweep's other tasks needs no notice.
            .is_wait_expected =
                [this, &session] {
                  return session.waiting_ == task && session.attempts_.size() > 1;
