@@ -210,7 +210,7 @@ void Lifeline::leave(const Result<>& result) {
   const auto on_part_done = [this] {
     if (--parts_left_ == 0) loop_.stop();
   };
-  // The head has already had the starters killed whose members never called.
+  // The head has already given up the starters whose members never called.
   starters_.end([](const std::string& /*host*/) { return true; }, on_part_done);
   callbacks_.leave(farewell.leaving(), on_part_done);
 }

@@ -87,7 +87,12 @@ const StarterProcesses::Process* StarterProcesses::find(const std::string& host)
 }
 
 void StarterProcesses::give_up(const std::string& host) {
-  if (const Process* process = find(host)) kill(-process->pid, SIGKILL);
+  for (Process& process : processes_) {
+    if (std::ranges::count(process.hosts, host) == 0) continue;
+    process.input = Fd();
+    process.kill_timer.emplace(loop_, [pid = process.pid] { kill(-pid, SIGKILL); });
+    process.kill_timer->start(std::chrono::seconds(kSecondsForOthers));
+  }
 }
 
 std::string StarterProcesses::words_from(const std::string& host) const {

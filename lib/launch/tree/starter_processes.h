@@ -39,7 +39,8 @@ class StarterProcesses {
   ~StarterProcesses();
 
   Result<> start(const StarterCommand& command, const Environment& environment);
-  // Kills the starter of this host.
+  // Closes the stdin of this host's starter, and kills the starter a second later. By then a member
+  // that was just starting has cleaned up, which nobody could wait for once its starter is dead.
   void give_up(const std::string& host);
   // The end of what the host's starter has written, to follow a message.
   std::string words_from(const std::string& host) const;
@@ -65,6 +66,7 @@ class StarterProcesses {
     // Empty once the process has ended.
     std::optional<FdWatch> exit;
     int seconds_until_signal = 0;
+    std::optional<Timer> kill_timer;
   };
 
   Result<Fd> open_output(Process& process);
