@@ -13,26 +13,15 @@
 #include "lib/model/job/tree.h"
 
 namespace rankd {
-namespace {
-
-// The longest time between two checks for silent nodes.
-int64_t silence_check_gap_ns(const ControllerSettings& settings) {
-  return settings.silence_limit_ns / 10;
-}
-
-}  // namespace
 
 Controller::Controller(ControllerSettings settings, uint64_t last_job, Store* store)
     : settings_(std::move(settings)),
       now_ns_(settings_.clock()),
-      last_silence_check_ns_(now_ns_),
       queue_(nodes_, ledger_, deadlines_, allocations_, jobs_, quotas_, actions_, now_ns_,
              settings_),
       history_(jobs_, allocations_, store),
       submissions_(settings_, actions_, nodes_, ledger_, jobs_, queue_, quotas_, rights_, history_,
-                   watchers_, last_job) {
-  deadlines_.set_now({Deadline::Kind::kNodeSilence});
-}
+                   watchers_, last_job) {}
 
 Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settings,
                                                        StoredState state, Store* store) {
@@ -173,10 +162,9 @@ Result<> Controller::greet(LinkId id, Link& link, wire::Hello hello) {
   link.greeted_ns = now_ns_;
   node.link = id;
   node.state = v1::NODE_STATE_UP;
-  node.last_heard_ns = now_ns_;
+  silence_.note_greeting(node);
   ledger_.set_foreign_claims(node, {});
   node.checking = hello.checking();
-  if (std::exchange(node.awaited, false)) ++recent_returns_;
 
   if (is_changed) {
     wire::StoredNode& stored = actions_.changes.nodes.emplace_back(node.stored);
@@ -357,7 +345,7 @@ void Controller::forget_client(ClientId client) {
 
 // Ends each input: handles the deadlines that are due, and offers freed cores to the waiting jobs.
 void Controller::settle() {
-  discount_own_pause();
+  silence_.discount_own_pause();
   for (;;) {
     while (const std::optional<Deadline> due = deadlines_.pop_due()) handle_deadline(*due);
     const JobTable::Freed freed = jobs_.drain_freed();
@@ -376,7 +364,7 @@ void Controller::handle_deadline(Deadline due) {
   const auto job = [&]() -> Job& { return jobs_.all().at(JobId(due.subject)); };
   switch (due.kind) {
     case Deadline::Kind::kNodeSilence:
-      check_node_silence();
+      silence_.check(std::bind_front(&Controller::mark_down, this));
       break;
     case Deadline::Kind::kTimeLimit:
       time_limits_.check_wall_time(job());
@@ -402,54 +390,6 @@ void Controller::handle_deadline(Deadline due) {
     case Deadline::Kind::kRankRequestTimeout:
       rank_requests_.review();
       break;
-  }
-}
-
-// All nodes share one deadline, since a deadline for each would move with every message.
-void Controller::check_node_silence() {
-  discount_handshake_time();
-  int64_t next_ns = now_ns_ + silence_check_gap_ns(settings_);
-  for (auto& [name, node] : nodes_.all()) {
-    if (node.state == v1::NODE_STATE_DOWN) continue;
-    if (const int64_t limit_ns = node.last_heard_ns + settings_.silence_limit_ns;
-        limit_ns > now_ns_) {
-      next_ns = std::min(next_ns, limit_ns);
-      continue;
-    }
-    mark_down(node, fmt::format("{} was silent for {:g} s and is marked down", name,
-                                static_cast<double>(settings_.silence_limit_ns) / kSecond));
-  }
-  deadlines_.set({Deadline::Kind::kNodeSilence}, next_ns);
-}
-
-// A deadline that is long overdue means that the controller itself was not running, as in a paused
-// virtual machine. The messages of that time have not been read yet, so the time counts against no
-// node, lease or launcher.
-void Controller::discount_own_pause() {
-  const int64_t late_ns = now_ns_ - deadlines_.next_ns();
-  if (late_ns < silence_check_gap_ns(settings_)) return;
-  actions_.log.push_back(fmt::format("the controller did not run for at least {:.1f} s",
-                                     static_cast<double>(late_ns) / kSecond));
-  for (auto& [name, node] : nodes_.all()) node.last_heard_ns = now_ns_;
-  allocations_.renew_all();
-  for (const Deadline deadline : deadlines_.of_kind(Deadline::Kind::kLauncherReturn))
-    watchers_.await_launcher(JobId(deadline.subject));
-}
-
-// After a restart, the nodes' handshakes can take longer than the silence limit. The time spent on
-// the nodes that are back does not count against the others, or against the launchers on them.
-void Controller::discount_handshake_time() {
-  constexpr int64_t kLongestHandshake = 50 * kMillisecond;
-  const int64_t spent_ns = std::min(now_ns_ - std::exchange(last_silence_check_ns_, now_ns_),
-                                    std::exchange(recent_returns_, 0) * kLongestHandshake);
-  if (spent_ns == 0) return;
-  for (auto& [name, node] : nodes_.all()) {
-    if (node.awaited) node.last_heard_ns += spent_ns;
-  }
-  for (const Deadline deadline : deadlines_.of_kind(Deadline::Kind::kLauncherReturn)) {
-    const Node* origin = nodes_.find(jobs_.find(JobId(deadline.subject))->header.origin());
-    if (origin != nullptr && origin->awaited)
-      deadlines_.set(deadline, deadlines_.time_of(deadline) + spent_ns);
   }
 }
 

@@ -13,6 +13,7 @@
 #include "lib/controller/logic/cluster_stats.h"
 #include "lib/controller/logic/rank_request_server.h"
 #include "lib/controller/logic/request_router.h"
+#include "lib/controller/logic/silence_watch.h"
 #include "lib/controller/logic/time_limits.h"
 #include "lib/model/job/refusal.h"
 
@@ -126,15 +127,9 @@ class Controller {
   void add_records();
   void settle();
   void handle_deadline(Deadline due);
-  void check_node_silence();
-  void discount_own_pause();
-  void discount_handshake_time();
 
   ControllerSettings settings_;
   int64_t now_ns_;
-  // When check_node_silence() last ran, and how many stored nodes have first connected since.
-  int64_t last_silence_check_ns_;
-  int64_t recent_returns_ = 0;
   Actions actions_;
   Deadlines deadlines_{now_ns_};
   NodeQuestions questions_{now_ns_};
@@ -147,6 +142,8 @@ class Controller {
   Rights rights_{settings_, nodes_, ledger_, allocations_, jobs_};
   JobHistory history_;
   Watchers watchers_{settings_, now_ns_, deadlines_, actions_, jobs_};
+  SilenceWatch silence_{settings_, now_ns_,      deadlines_, actions_,
+                        nodes_,    allocations_, jobs_,      watchers_};
   Submissions submissions_;
   Administration administration_{actions_, nodes_, ledger_, allocations_, jobs_, queue_, history_};
   SpoolReads spool_reads_{actions_, nodes_, questions_};

@@ -6,14 +6,9 @@
 #include <utility>
 
 #include "lib/base/core/text.h"
-#include "lib/base/sets/host_list.h"
-#include "lib/controller/logic/entitlements.h"
 #include "lib/controller/logic/nesting.h"
 #include "lib/controller/logic/orders.h"
-#include "lib/model/command/rank_command.h"
-#include "lib/model/job/layout.h"
 #include "lib/model/job/peer_versions.h"
-#include "lib/model/job/preparation.h"
 
 namespace rankd {
 namespace {
@@ -21,236 +16,30 @@ namespace {
 constexpr size_t kMostWaitingJobsPerUser = 100'000;
 constexpr size_t kAlwaysTried = 8;
 
-Result<v1::Plan> plan_avoiding(const v1::JobSpec& spec, const ClusterOffer& offer) {
-  const auto& avoided = spec.placement().avoided_hosts();
-  if (avoided.empty()) return plan_job(spec, offer);
-  const std::set<std::string_view> names(avoided.begin(), avoided.end());
-  ClusterOffer others = offer;
-  for (NodeOffer& node : others.nodes) {
-    if (names.contains(node.name)) node.unavailable = "avoided";
-  }
-  const Result<v1::Plan> plan = plan_job(spec, others);
-  return plan || JobQueue::is_busy(plan) ? plan : plan_job(spec, offer);
-}
-
-Result<v1::Plan> plan_and_check(const v1::JobSpec& spec, const ClusterOffer& offer) {
-  v1::Plan plan = RANKD_TRY(plan_avoiding(spec, offer));
-  uint32_t size = 0;
-  for (const uint32_t app_size : plan.app_sizes()) size += app_size;
-  RANKD_TRY(check_commands(spec, size));
-  return plan;
-}
-
 }  // namespace
 
-Applicant JobQueue::applicant(const wire::JobHeader& header, std::set<JobId> enclosing_jobs) const {
-  return {.uid = has_many_users_ ? std::optional(header.uid()) : std::nullopt,
-          .enclosing_jobs = std::move(enclosing_jobs),
-          .allocation = header.allocation()};
-}
-
-Result<ClusterOffer> JobQueue::offer(const wire::JobHeader& header,
-                                     std::set<JobId> enclosing_jobs) {
-  const Applicant asker = applicant(header, std::move(enclosing_jobs));
-  ClusterOffer offer{.origin = header.origin(), .standalone = standalone_};
-  if (header.allocation() == 0) {
-    offer.nodes.reserve(nodes_.all().size());
-    for (const auto& [name, node] : nodes_.all())
-      offer.nodes.push_back(make_offer(node, ledger_.on(node), asker));
-    return offer;
-  }
-  const v1::Allocation* allocation = RANKD_TRY(allocations_.find(header.allocation()));
-  for (const v1::Allocation::Host& host : allocation->hosts()) {
-    const Node& whole = nodes_.at(host.name());
-    const Reservation& reserved = ledger_.on(whole).allocations.at(header.allocation());
-    NodeOffer& node = offer.nodes.emplace_back(make_offer(whole, ledger_.on(whole), asker));
-    node.cpus &= reserved.cpus;
-    node.gpus &= reserved.gpus;
-    node.mems = reserved.mems;
-  }
-  return offer;
-}
-
-// The planner knows nothing of memory. Where its choice lacks some, it is asked again, with the
-// cores that have none shown as held.
-Result<v1::Plan> JobQueue::plan_on(const wire::JobHeader& header, const v1::JobSpec& spec,
-                                   ClusterOffer offer, Memory memory) {
-  if (!has_many_users_) return plan_and_check(spec, offer);
-  if (const auto entry = queue_.find(JobId(header.job())); entry != queue_.end()) {
-    for (NodeOffer& node : offer.nodes) {
-      if (entry->second.failed_on.contains(node.name)) node.unavailable = "unable to start the job";
-    }
-  }
-  const Entitlements entitlements(nodes_, ledger_, jobs_, header, spec);
-  RANKD_TRY(entitlements.rule_out_nodes(offer));
-  if (only_holds_files(spec)) {
-    for (NodeOffer& node : offer.nodes) {
-      node.holdings.clear();
-      node.gpus = {};
-    }
-    return plan_and_check(spec, offer);
-  }
-  v1::Plan plan = RANKD_TRY(plan_and_check(spec, offer));
-  entitlements.add_to(plan);
-  const Result<> fits = memory == Memory::kAllFree ? Result<>() : entitlements.check_memory(plan);
-  if (fits) return plan;
-  entitlements.hold_cores_without_memory(offer);
-  Result<v1::Plan> other = plan_and_check(spec, offer);
-  if (!other) return Failure(fits.error());
-  entitlements.add_to(*other);
-  RANKD_TRY(entitlements.check_memory(*other));
-  return other;
-}
-
-bool JobQueue::is_busy(const Result<v1::Plan>& plan) {
-  return !plan &&
-         (plan.error().kind == ErrorKind::kBusy || plan.error().kind == ErrorKind::kOverLimit);
-}
+JobQueue::JobQueue(NodeTable& nodes, Ledger& ledger, Deadlines& deadlines, Allocations& allocations,
+                   JobTable& jobs, Quotas& quotas, Actions& actions, const int64_t& now_ns,
+                   const ControllerSettings& settings)
+    : nodes_(nodes),
+      ledger_(ledger),
+      deadlines_(deadlines),
+      jobs_(jobs),
+      quotas_(quotas),
+      actions_(actions),
+      now_ns_(now_ns),
+      standalone_(settings.standalone),
+      planner_(nodes, ledger, allocations, jobs, quotas, settings,
+               [this](JobId job, const std::string& node) {
+                 const auto entry = queue_.find(job);
+                 return entry != queue_.end() && entry->second.failed_on.contains(node);
+               }) {}
 
 Result<v1::Plan> JobQueue::plan(const wire::JobHeader& header, const v1::JobSpec& spec,
                                 const v1::User* owner) {
   // What has come free is offered to the waiting jobs first.
   if (retries_.is_wanted()) retry();
-  return plan_in_turn(header, spec, owner);
-}
-
-Result<v1::Plan> JobQueue::plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec,
-                                        const v1::User* owner) {
-  if (runs_within_parent(header, spec))
-    return within_limits(plan_within_parent(header, spec), header, spec, owner);
-  Result<v1::Plan> plan = within_limits(plan_behind(header, spec), header, spec, owner);
-  if (!plan && header.has_spawner()) return plan_spawn(header, spec);
-  if (!is_busy(plan) || header.parent() == 0) return plan;
-  // A rank that waited for its own job's cores would wait for ever.
-  plan = plan_on(header, spec, RANKD_TRY(offer(header, enclosing_jobs(header))));
-  if (plan) {
-    for (v1::NodePlan& node_plan : *plan->mutable_nodes()) node_plan.set_crowded(true);
-  }
-  return within_limits(std::move(plan), header, spec, owner);
-}
-
-// A limit counts before busy cores do, so that a job never keeps others from cores that it may not
-// have.
-Result<v1::Plan> JobQueue::within_limits(Result<v1::Plan> plan, const wire::JobHeader& header,
-                                         const v1::JobSpec& spec, const v1::User* owner) {
-  if (owner == nullptr || !quotas_.apply_to(*owner)) return plan;
-  if (plan) {
-    RANKD_TRY(quotas_.check_start(*owner, header, spec, *plan));
-  } else if (const Result<v1::Plan> idle = is_busy(plan) ? plan_idle(header, spec) : plan) {
-    RANKD_TRY(quotas_.check_start(*owner, header, spec, *idle));
-  }
-  return plan;
-}
-
-std::set<JobId> JobQueue::enclosing_jobs(const wire::JobHeader& header) {
-  std::set<JobId> enclosing;
-  for (const Job* job = jobs_.find(JobId(header.parent())); job != nullptr;
-       job = jobs_.find(JobId(job->header.parent()))) {
-    enclosing.insert(job->id());
-  }
-  return enclosing;
-}
-
-// The grant is the submitter's word, so the offer is limited to what the parent has on that host.
-// A parent without GPUs leaves its ranks the choice of any that are free, unless it cannot see
-// them.
-Result<v1::Plan> JobQueue::plan_within_parent(const wire::JobHeader& header,
-                                              const v1::JobSpec& spec) {
-  const Job* parent = jobs_.find(JobId(header.parent()));
-  if (parent == nullptr) return fail_as(ErrorKind::kConflict, "job {} has ended", header.parent());
-  RANKD_TRY(parent->check_running());
-  const auto& grant = spec.placement().grant();
-  const std::string host = grant.empty() ? header.origin() : grant[0].name();
-  const v1::Plan& outer = parent->record.plan();
-  const auto node_plan = std::ranges::find(outer.nodes(), host, &v1::NodePlan::host);
-  if (node_plan == outer.nodes().end())
-    return fail("job {} has no rank on {:.255}", header.parent(), host);
-
-  const Node& whole = nodes_.at(host);
-  NodeOffer node = make_offer(whole, ledger_.on(whole), applicant(header, enclosing_jobs(header)));
-  const Resources parents = footprint_of(outer, *node_plan);
-  node.cpus &= parents.cpus;
-  if (!parents.gpus.empty() || node_plan->has_visible_gpus())
-    node.gpus &= visible_gpus_of(outer, *node_plan);
-  const auto& reservations = ledger_.on(whole).allocations;
-  if (const auto reserved = reservations.find(header.allocation());
-      reserved != reservations.end()) {
-    node.gpus &= reserved->second.gpus;
-    node.mems = reserved->second.mems;
-  }
-  return plan_on(header, spec, {.nodes = {std::move(node)}, .origin = host, .is_parents = true});
-}
-
-// With too few free cores, spawned ranks run unbound on the CPUs of the job that was submitted.
-Result<v1::Plan> JobQueue::plan_spawn(const wire::JobHeader& header, v1::JobSpec spec) {
-  const Job& root = *jobs_.find(JobId(header.parent()));
-  const v1::Plan& parent = root.record.plan();
-  ClusterOffer cluster{.origin = header.origin()};
-  const auto is_in_family = [&](const auto& held) {
-    const Job* job = jobs_.find(held.first);
-    return job != nullptr && job->record.planned() &&
-           (job == &root || root.children.contains(held.first));
-  };
-  // The family has no cores left on a node that was lost, even if that is back.
-  const auto state_of = [&](const v1::NodePlan& node_plan) {
-    const Node& node = nodes_.at(node_plan.host());
-    return std::ranges::any_of(ledger_.on(node).jobs, is_in_family) ? node.state
-                                                                    : v1::NODE_STATE_DOWN;
-  };
-  const bool any_up = std::ranges::count(parent.nodes(), v1::NODE_STATE_UP, state_of) > 0;
-  for (const v1::NodePlan& node_plan : parent.nodes()) {
-    NodeOffer& node =
-        cluster.nodes.emplace_back(node_plan.host(), nodes_.at(node_plan.host()).topology);
-    if (state_of(node_plan) == v1::NODE_STATE_DOWN) {
-      node.unavailable = "no longer part of the job";
-    } else if (state_of(node_plan) == v1::NODE_STATE_SILENT && any_up) {
-      node.unavailable = "out of contact";
-    }
-    node.cpus = RANKD_TRY(read_bound_cpus(parent, node_plan));
-  }
-  spec.clear_placement();
-  spec.mutable_placement()->set_oversubscribe(true);
-  spec.mutable_placement()->set_if_busy(v1::IF_BUSY_SHARE);
-  spec.mutable_placement()->mutable_layout()->mutable_unpinned();
-  // The family's memory has been counted.
-  v1::Plan plan = RANKD_TRY(plan_on(header, spec, std::move(cluster), Memory::kAllFree));
-  for (v1::NodePlan& node_plan : *plan.mutable_nodes()) {
-    node_plan.set_crowded(true);
-    // The parent's ranks may end first.
-    const auto held = std::ranges::find(parent.nodes(), node_plan.host(), &v1::NodePlan::host);
-    node_plan.set_held_cpus(held->held_cpus());
-  }
-  return plan;
-}
-
-Result<v1::Plan> JobQueue::plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec) {
-  ClusterOffer cluster = RANKD_TRY(offer(header));
-  // What a resource manager has set aside is not there to be shared.
-  if (spec.placement().if_busy() == v1::IF_BUSY_SHARE) {
-    for (NodeOffer& node : cluster.nodes) {
-      for (const auto& [id, held] : ledger_.on(nodes_.at(node.name)).allocations) {
-        if (id == header.allocation()) continue;
-        node.cpus -= held.cpus;
-        node.gpus -= held.gpus;
-      }
-    }
-  }
-  if (!waiters_.empty()) {
-    for (NodeOffer& node : cluster.nodes) {
-      const auto waiter = waiters_.find({header.allocation(), node.name});
-      if (waiter == waiters_.end()) continue;
-      const Job* first = jobs_.find(waiter->second);
-      node.holdings.push_back({fmt::format("job {} (waiting)", waiter->second.value), node.cpus,
-                               node.gpus, first != nullptr && first->header.uid() != header.uid()});
-    }
-  }
-  return plan_on(header, spec, std::move(cluster));
-}
-
-Result<v1::Plan> JobQueue::plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec) {
-  ClusterOffer cluster = RANKD_TRY(offer(header));
-  for (NodeOffer& node : cluster.nodes) node.holdings.clear();
-  return plan_on(header, spec, std::move(cluster), Memory::kAllFree);
+  return planner_.plan(header, spec, owner);
 }
 
 bool JobQueue::may_wait(const wire::JobHeader& header, const v1::JobSpec& spec) {
@@ -295,16 +84,10 @@ void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
   if (runs_within_parent(job.header, job.record.spec())) return;
   if (!entry.wanted) {
     entry.wanted.emplace();
-    const v1::Plan idle = plan_idle(job.header, job.record.spec()).value_or(v1::Plan());
+    const v1::Plan idle = planner_.plan_idle(job.header, job.record.spec()).value_or(v1::Plan());
     for (const v1::NodePlan& node_plan : idle.nodes()) entry.wanted->insert(node_plan.host());
   }
-  add_waiter(job, entry);
-}
-
-void JobQueue::add_waiter(const Job& job, const Entry& entry) {
-  for (const std::string& host : *entry.wanted) {
-    waiters_.try_emplace({job.header.allocation(), host}, job.id());
-  }
+  planner_.add_waiter(job, *entry.wanted);
 }
 
 void JobQueue::restore(const Job& job) {
@@ -375,18 +158,6 @@ void JobQueue::note_wait(Job& job, const std::string& reason, WaitsFor cause) {
   }
 }
 
-// Whether a job that comes after the waiters so far could get any core.
-bool JobQueue::has_free_core(const wire::JobHeader& header) {
-  const ClusterOffer cluster = offer(header).value_or(ClusterOffer());
-  return std::ranges::any_of(cluster.nodes, [&](const NodeOffer& node) {
-    if (!node.unavailable.empty() || waiters_.contains({header.allocation(), node.name}))
-      return false;
-    CpuSet free = node.cpus;
-    for (const Holding& holding : node.holdings) free -= holding.cpus;
-    return !free.empty();
-  });
-}
-
 void JobQueue::retry_soon() {
   retries_.want();
   if (!queue_.empty()) deadlines_.set({Deadline::Kind::kQueueRetry}, retries_.due_ns());
@@ -400,13 +171,14 @@ void JobQueue::retry() {
       give_up_claims(id, entry->second);
     remove(id);
   }
-  waiters_.clear();
+  planner_.clear_waiters();
   for (const WaitingJobs::Line line : waiting_.lines()) {
     size_t passed = 0;
     for (JobId id; (id = waiting_.next_first_of_a_kind(line, id)) != JobId();) {
       Job& job = *jobs_.find(id);
       // A few are tried in any case, so that their users hear what they wait for.
-      if (line.needs_free_core && passed >= kAlwaysTried && !has_free_core(job.header)) break;
+      if (line.needs_free_core && passed >= kAlwaysTried && !planner_.has_free_core(job.header))
+        break;
       try_again(job, queue_.at(id));
       if (waiting_.contains(id)) ++passed;
     }
@@ -414,7 +186,7 @@ void JobQueue::retry() {
 }
 
 void JobQueue::try_again(Job& job, Entry& entry) {
-  Result<v1::Plan> planned = plan_in_turn(job.header, job.record.spec(), &job.record.owner());
+  Result<v1::Plan> planned = planner_.plan(job.header, job.record.spec(), &job.record.owner());
   if (!planned && !is_busy(planned) && !entry.failure.empty()) {
     admit(job, fail("{}", entry.failure));
     return;
@@ -422,37 +194,13 @@ void JobQueue::try_again(Job& job, Entry& entry) {
   // Nobody brings back a node of a cluster that was started for one job.
   if (!planned && !is_busy(planned) && !standalone_ && job.header.parent() == 0 &&
       may_wait(job.header, job.record.spec())) {
-    if (const std::string missing = missing_nodes(job); !missing.empty()) {
+    if (const std::string missing = planner_.missing_nodes(job); !missing.empty()) {
       entry.wanted.reset();
       note_wait(job, missing, WaitsFor::kNodes);
       return;
     }
   }
   admit(job, std::move(planned));
-}
-
-// Such as "n[1-2] is drained". Empty if the job could not run with every node in service either.
-std::string JobQueue::missing_nodes(const Job& job) {
-  ClusterOffer cluster = offer(job.header).value_or(ClusterOffer());
-  std::map<std::string, std::string> absences;
-  for (NodeOffer& node : cluster.nodes) {
-    node.holdings.clear();
-    if (!node.unavailable.empty()) absences[node.name] = std::exchange(node.unavailable, {});
-  }
-  if (absences.empty()) return {};
-  const v1::Plan plan = plan_on(job.header, job.record.spec(), std::move(cluster), Memory::kAllFree)
-                            .value_or(v1::Plan());
-  std::map<std::string, std::vector<std::string>> hosts_by_absence;
-  for (const v1::NodePlan& node_plan : plan.nodes()) {
-    const auto absence = absences.find(node_plan.host());
-    if (absence != absences.end()) hosts_by_absence[absence->second].push_back(node_plan.host());
-  }
-  std::string text;
-  for (const auto& [absence, hosts] : hosts_by_absence) {
-    text += fmt::format("{}{} {} {}", text.empty() ? "" : ", and ", compress_host_list(hosts),
-                        hosts.size() == 1 ? "is" : "are", absence);
-  }
-  return text;
 }
 
 void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {

@@ -6,14 +6,12 @@
 #include <set>
 #include <string>
 
-#include "lib/controller/logic/allocations.h"
-#include "lib/controller/logic/job_table.h"
-#include "lib/controller/logic/quotas.h"
+#include "lib/controller/logic/job_planner.h"
 #include "lib/controller/logic/waiting_jobs.h"
 
 namespace rankd {
 
-// Takes jobs from submission to launch. The queue plans each job against the ledger, and keeps the
+// Takes jobs from submission to launch. The queue has the JobPlanner plan each job, and keeps the
 // jobs that must wait in order of arrival. Before a launch, it has the nodes claim the cores
 // host-wide and prepare the job. The queue is no scheduler: a job starts to wait only because its
 // cores, GPUs or memory are held, and never overtakes an earlier job on the nodes that the earlier
@@ -23,25 +21,15 @@ class JobQueue {
  public:
   JobQueue(NodeTable& nodes, Ledger& ledger, Deadlines& deadlines, Allocations& allocations,
            JobTable& jobs, Quotas& quotas, Actions& actions, const int64_t& now_ns,
-           const ControllerSettings& settings)
-      : nodes_(nodes),
-        ledger_(ledger),
-        deadlines_(deadlines),
-        allocations_(allocations),
-        jobs_(jobs),
-        quotas_(quotas),
-        actions_(actions),
-        now_ns_(now_ns),
-        standalone_(settings.standalone),
-        has_many_users_(!settings.owner) {}
+           const ControllerSettings& settings);
 
   // Plans a job that would come last in the queue. A resource manager's dry run has no `owner`.
   Result<v1::Plan> plan(const wire::JobHeader& header, const v1::JobSpec& spec,
                         const v1::User* owner);
-  // Whether the job could start later, if not now.
-  static bool is_busy(const Result<v1::Plan>& plan);
   // The plan that the job would have if nothing were held.
-  Result<v1::Plan> plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec);
+  Result<v1::Plan> plan_idle(const wire::JobHeader& header, const v1::JobSpec& spec) {
+    return planner_.plan_idle(header, spec);
+  }
   // Whether the job waits for busy cores, rather than failing.
   static bool may_wait(const wire::JobHeader& header, const v1::JobSpec& spec);
 
@@ -71,7 +59,6 @@ class JobQueue {
 
  private:
   enum class WaitsFor { kCores, kNodes, kLimit };
-  enum class Memory { kAsHeld, kAllFree };
   struct Entry {
     // While the job waits: the nodes that later jobs may not have.
     std::optional<std::set<std::string>> wanted;
@@ -84,29 +71,12 @@ class JobQueue {
     std::set<std::string> failed_on;
     std::string failure;
   };
-  // For each allocation and node, the first job that waits for that node.
-  using Waiters = std::map<std::pair<uint64_t, std::string>, JobId>;
 
-  Result<v1::Plan> plan_in_turn(const wire::JobHeader& header, const v1::JobSpec& spec,
-                                const v1::User* owner);
-  Result<v1::Plan> within_limits(Result<v1::Plan> plan, const wire::JobHeader& header,
-                                 const v1::JobSpec& spec, const v1::User* owner);
-  Applicant applicant(const wire::JobHeader& header, std::set<JobId> enclosing_jobs) const;
-  Result<ClusterOffer> offer(const wire::JobHeader& header, std::set<JobId> enclosing_jobs = {});
-  Result<v1::Plan> plan_on(const wire::JobHeader& header, const v1::JobSpec& spec,
-                           ClusterOffer offer, Memory memory = Memory::kAsHeld);
-  std::set<JobId> enclosing_jobs(const wire::JobHeader& header);
-  Result<v1::Plan> plan_within_parent(const wire::JobHeader& header, const v1::JobSpec& spec);
-  Result<v1::Plan> plan_spawn(const wire::JobHeader& header, v1::JobSpec spec);
-  Result<v1::Plan> plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec);
-  std::string missing_nodes(const Job& job);
   Result<> hold(const Job& job, const v1::Plan& plan);
   void enqueue(const Job& job);
   void remove(JobId id);
   void note_wait(Job& job, const std::string& reason, WaitsFor cause);
-  bool has_free_core(const wire::JobHeader& header);
   void try_again(Job& job, Entry& entry);
-  void add_waiter(const Job& job, const Entry& entry);
   void claim(Job& job, Entry& entry, v1::Plan plan);
   void plan_elsewhere(Job& job, Entry& entry, const Node& node, const std::string& failure);
   void give_up_claims(JobId id, Entry& entry);
@@ -114,17 +84,15 @@ class JobQueue {
   NodeTable& nodes_;
   Ledger& ledger_;
   Deadlines& deadlines_;
-  Allocations& allocations_;
   JobTable& jobs_;
   Quotas& quotas_;
   Actions& actions_;
   const int64_t& now_ns_;
   bool standalone_;
-  bool has_many_users_;
+  JobPlanner planner_;
   // `queue_` has the jobs that wait or claim their cores, and `waiting_` only the jobs that wait.
   std::map<JobId, Entry> queue_;
   WaitingJobs waiting_;
-  Waiters waiters_;
   RateLimit retries_;
   uint64_t last_attempt_ = 0;
 };

@@ -95,7 +95,7 @@ Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobReque
                             ledger_, JobId(parent), request.spec());
   const v1::JobSpec& spec = renumbered ? *renumbered : request.spec();
   Result<v1::Plan> planned = queue_.plan(header, spec, &owner);
-  if (!planned && (!JobQueue::is_busy(planned) || !JobQueue::may_wait(header, spec))) {
+  if (!planned && (!is_busy(planned) || !JobQueue::may_wait(header, spec))) {
     return Failure(planned.error());
   }
   if (!planned) RANKD_TRY(queue_.check_room(owner));
@@ -184,7 +184,7 @@ Result<v1::PlanJobResponse> Submissions::plan(const Caller& caller,
   // A dry run does not name its parent, which holds the cores that it is to run on.
   Result<v1::Plan> planned = spec.placement().within_parent() ? queue_.plan_idle(header, spec)
                                                               : queue_.plan(header, spec, owner);
-  if (JobQueue::is_busy(planned) && JobQueue::may_wait(header, spec)) {
+  if (is_busy(planned) && JobQueue::may_wait(header, spec)) {
     const std::string reason = planned.error().message;
     planned = queue_.plan_idle(header, spec);
     if (planned) planned->add_notices(to_valid_utf8("the job would wait first: " + reason));
