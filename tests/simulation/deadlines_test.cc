@@ -7,14 +7,14 @@ namespace {
 
 class DeadlinesTest : public testing::Test {
  protected:
-  static constexpr Deadline kSilence{Deadline::Kind::kNodeSilence};
-  static constexpr Deadline kFirstLease{Deadline::Kind::kLease, 1};
-  static constexpr Deadline kSecondLease{Deadline::Kind::kLease, 2};
+  static constexpr DeadlineId kSilence{DeadlineId::Kind::kNodeSilence};
+  static constexpr DeadlineId kFirstLease{DeadlineId::Kind::kLease, 1};
+  static constexpr DeadlineId kSecondLease{DeadlineId::Kind::kLease, 2};
 
-  std::vector<Deadline> due_at(int64_t time_ns) {
+  std::vector<DeadlineId> due_at(int64_t time_ns) {
     now_ns_ = time_ns;
-    std::vector<Deadline> all;
-    while (const std::optional<Deadline> due = deadlines_.pop_due()) all.push_back(*due);
+    std::vector<DeadlineId> all;
+    while (const std::optional<DeadlineId> due = deadlines_.pop_due()) all.push_back(*due);
     return all;
   }
 
@@ -47,10 +47,11 @@ TEST_F(DeadlinesTest, ATimeInThePastCountsAsNow) {
 }
 
 TEST_F(DeadlinesTest, OneKindIsListedWithoutTheCancelledOnes) {
-  for (const Deadline deadline : {kSilence, kFirstLease, kSecondLease, {Deadline::Kind::kSample}})
+  for (const DeadlineId deadline :
+       {kSilence, kFirstLease, kSecondLease, {DeadlineId::Kind::kSample}})
     deadlines_.set(deadline, 200);
   deadlines_.cancel(kFirstLease);
-  EXPECT_EQ(deadlines_.of_kind(Deadline::Kind::kLease), std::vector{kSecondLease});
+  EXPECT_EQ(deadlines_.of_kind(DeadlineId::Kind::kLease), std::vector{kSecondLease});
 }
 
 }  // namespace

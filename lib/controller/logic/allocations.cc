@@ -140,7 +140,7 @@ void Allocations::resize(uint64_t id, Hosts hosts, Reservations reservations) {
 Result<int64_t> Allocations::renew(uint64_t id) {
   const uint64_t lease_ms = RANKD_TRY(find(id))->lease_ms();
   if (lease_ms == 0) return 0;
-  deadlines_.set({Deadline::Kind::kLease, id},
+  deadlines_.set({DeadlineId::Kind::kLease, id},
                  now_ns_ + static_cast<int64_t>(lease_ms) * kMillisecond);
   return lease_end_ns(id);
 }
@@ -158,7 +158,7 @@ Result<> Allocations::release(uint64_t id) {
   }
   actions_.changes.allocations.push_back(std::move(allocations_.extract(id).mapped()));
   actions_.changes.allocations.back().set_released(true);
-  deadlines_.cancel({Deadline::Kind::kLease, id});
+  deadlines_.cancel({DeadlineId::Kind::kLease, id});
   return {};
 }
 

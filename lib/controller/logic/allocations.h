@@ -41,7 +41,7 @@ class Allocations {
   void renew_all();
   // kNever for an allocation without a lease.
   int64_t lease_end_ns(uint64_t id) const {
-    return deadlines_.time_of({Deadline::Kind::kLease, id});
+    return deadlines_.time_of({DeadlineId::Kind::kLease, id});
   }
 
   uint64_t last_id() const { return last_id_; }

@@ -347,7 +347,7 @@ void Controller::forget_client(ClientId client) {
 void Controller::settle() {
   silence_.discount_own_pause();
   for (;;) {
-    while (const std::optional<Deadline> due = deadlines_.pop_due()) handle_deadline(*due);
+    while (const std::optional<DeadlineId> due = deadlines_.pop_due()) handle_deadline(*due);
     const JobTable::Freed freed = jobs_.drain_freed();
     if (freed == JobTable::Freed::kNothing) break;
     if (freed == JobTable::Freed::kWholeJob) {
@@ -360,34 +360,34 @@ void Controller::settle() {
 }
 
 // A job's deadlines are cancelled when the job leaves the table, so `job()` always finds it.
-void Controller::handle_deadline(Deadline due) {
+void Controller::handle_deadline(DeadlineId due) {
   const auto job = [&]() -> Job& { return jobs_.all().at(JobId(due.subject)); };
   switch (due.kind) {
-    case Deadline::Kind::kNodeSilence:
+    case DeadlineId::Kind::kNodeSilence:
       silence_.check(std::bind_front(&Controller::mark_down, this));
       break;
-    case Deadline::Kind::kTimeLimit:
+    case DeadlineId::Kind::kTimeLimit:
       time_limits_.check_wall_time(job());
       break;
-    case Deadline::Kind::kLauncherReturn:
+    case DeadlineId::Kind::kLauncherReturn:
       time_limits_.give_up_launcher(job());
       break;
-    case Deadline::Kind::kIdleLimit:
+    case DeadlineId::Kind::kIdleLimit:
       time_limits_.check_idleness(job());
       break;
-    case Deadline::Kind::kLease:
+    case DeadlineId::Kind::kLease:
       administration_.end_lease(due.subject);
       break;
-    case Deadline::Kind::kSample:
+    case DeadlineId::Kind::kSample:
       samplings_.check(due.subject);
       break;
-    case Deadline::Kind::kQueueRetry:
+    case DeadlineId::Kind::kQueueRetry:
       queue_.retry();
       break;
-    case Deadline::Kind::kAnnouncement:
+    case DeadlineId::Kind::kAnnouncement:
       jobs_.announce(job());
       break;
-    case Deadline::Kind::kRankRequestTimeout:
+    case DeadlineId::Kind::kRankRequestTimeout:
       rank_requests_.review();
       break;
   }

@@ -126,7 +126,7 @@ class Controller {
   void resume_from_backup(const wire::IssuedIds& made);
   void add_records();
   void settle();
-  void handle_deadline(Deadline due);
+  void handle_deadline(DeadlineId due);
 
   ControllerSettings settings_;
   int64_t now_ns_;

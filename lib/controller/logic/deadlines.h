@@ -13,7 +13,7 @@ namespace rankd {
 
 // Something that the controller must do at a set time. Controller::handle_deadline() passes each
 // kind to the part that owns it.
-struct Deadline {
+struct DeadlineId {
   // Deadlines of the same moment are handled in this order.
   enum class Kind {
     // Look for nodes that have been silent for too long. This deadline is always set.
@@ -38,7 +38,7 @@ struct Deadline {
 
   Kind kind;
   uint64_t subject = 0;
-  auto operator<=>(const Deadline&) const = default;
+  auto operator<=>(const DeadlineId&) const = default;
 };
 
 // All of the controller's deadlines, in order of time. A deadline has at most one time.
@@ -47,22 +47,22 @@ class Deadlines {
   explicit Deadlines(const int64_t& now_ns) : now_ns_(now_ns) {}
 
   // Replaces the deadline's time. A time in the past counts as now, and kNever cancels.
-  void set(Deadline deadline, int64_t time_ns);
-  void set_now(Deadline deadline) { set(deadline, now_ns_); }
-  void cancel(Deadline deadline);
+  void set(DeadlineId deadline, int64_t time_ns);
+  void set_now(DeadlineId deadline) { set(deadline, now_ns_); }
+  void cancel(DeadlineId deadline);
 
   // Both give kNever if there is no such deadline.
-  int64_t time_of(Deadline deadline) const;
+  int64_t time_of(DeadlineId deadline) const;
   int64_t next_ns() const { return by_time_.empty() ? kNever : by_time_.begin()->first; }
-  std::vector<Deadline> of_kind(Deadline::Kind kind) const;
+  std::vector<DeadlineId> of_kind(DeadlineId::Kind kind) const;
 
   // Removes and returns the earliest deadline, if its time has come.
-  std::optional<Deadline> pop_due();
+  std::optional<DeadlineId> pop_due();
 
  private:
   const int64_t& now_ns_;
-  std::map<Deadline, int64_t> times_;
-  std::set<std::pair<int64_t, Deadline>> by_time_;
+  std::map<DeadlineId, int64_t> times_;
+  std::set<std::pair<int64_t, DeadlineId>> by_time_;
 };
 
 }  // namespace rankd

@@ -160,11 +160,11 @@ void JobQueue::note_wait(Job& job, const std::string& reason, WaitsFor cause) {
 
 void JobQueue::retry_soon() {
   retries_.want();
-  if (!queue_.empty()) deadlines_.set({Deadline::Kind::kQueueRetry}, retries_.due_ns());
+  if (!queue_.empty()) deadlines_.set({DeadlineId::Kind::kQueueRetry}, retries_.due_ns());
 }
 
 void JobQueue::retry() {
-  deadlines_.cancel({Deadline::Kind::kQueueRetry});
+  deadlines_.cancel({DeadlineId::Kind::kQueueRetry});
   retries_.done(now_ns_, nodes_.all().size());
   for (const JobId id : jobs_.drain_ends()) {
     if (const auto entry = queue_.find(id); entry != queue_.end())

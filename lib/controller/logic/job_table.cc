@@ -132,8 +132,8 @@ void JobTable::withdraw(JobId id) {
 void JobTable::erase(JobId id) {
   if (const auto entry = jobs_.extract(id))
     keys_.erase({entry.mapped().header.uid(), entry.mapped().header.key()});
-  using enum Deadline::Kind;
-  for (const Deadline::Kind kind : {kTimeLimit, kLauncherReturn, kIdleLimit, kAnnouncement})
+  using enum DeadlineId::Kind;
+  for (const DeadlineId::Kind kind : {kTimeLimit, kLauncherReturn, kIdleLimit, kAnnouncement})
     deadlines_.cancel({kind, id.value});
 }
 
@@ -145,12 +145,12 @@ std::optional<JobId> JobTable::find_key(uint32_t uid, const std::string& key) co
 // TimeLimits works out the real time of this deadline, and of the next function's.
 void JobTable::start_time_limit(const Job& job) {
   if (job.record.spec().ending().timeout_ms() > 0 || job.header.longest_ms() > 0)
-    deadlines_.set_now({Deadline::Kind::kTimeLimit, job.id().value});
+    deadlines_.set_now({DeadlineId::Kind::kTimeLimit, job.id().value});
 }
 
 void JobTable::recheck_idleness(const Job& job) {
   if (job.record.spec().ending().idle_timeout_ms() > 0)
-    deadlines_.set_now({Deadline::Kind::kIdleLimit, root_of(job).id().value});
+    deadlines_.set_now({DeadlineId::Kind::kIdleLimit, root_of(job).id().value});
 }
 
 void JobTable::leave_node(JobId id, const Node& node) {
@@ -410,7 +410,7 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
 
 void JobTable::want_announcement(Job& job) {
   job.announcements.want();
-  deadlines_.set({Deadline::Kind::kAnnouncement, job.id().value}, job.announcements.due_ns());
+  deadlines_.set({DeadlineId::Kind::kAnnouncement, job.id().value}, job.announcements.due_ns());
 }
 
 void JobTable::announce(Job& job) {

@@ -77,7 +77,7 @@ class JobTable {
   void route_launcher(const Job& job);
 
   void handle_report(Node& node, wire::JobReport& report);
-  // Handles Deadline::Kind::kAnnouncement.
+  // Handles DeadlineId::Kind::kAnnouncement.
   void announce(Job& job);
 
   // What has changed about a node since it was last connected.

@@ -373,7 +373,7 @@ void RankRequestServer::review() {
     answer(open, verdict ? Result<wire::Answer>(**std::move(verdict)) : Failure(verdict.error()));
     return true;
   });
-  deadlines_.set({Deadline::Kind::kRankRequestTimeout}, deadline_ns);
+  deadlines_.set({DeadlineId::Kind::kRankRequestTimeout}, deadline_ns);
   std::erase_if(collectives_, [](const auto& entry) { return entry.second.expired(); });
   const auto has_ended = [this](JobId id) {
     return jobs_.find(id) == nullptr || jobs_.find(id)->ended();

@@ -54,9 +54,9 @@ Result<> Samplings::begin(const Job& job, wire::SampleOrder order, Done done) {
   const NodeQuestions::Ticket ticket = questions_.open<wire::Sample>(
       {job.id()}, std::bind_front(&Samplings::add, this),
       [this](NodeQuestions::Ticket lost, NodeQuestions::Loss /*loss*/) {
-        deadlines_.set_now({Deadline::Kind::kSample, lost});
+        deadlines_.set_now({DeadlineId::Kind::kSample, lost});
       });
-  deadlines_.set_now({Deadline::Kind::kSample, ticket});
+  deadlines_.set_now({DeadlineId::Kind::kSample, ticket});
   Open& open = open_[ticket];
   open = {.job = job.id(),
           .uid = job.header.uid(),
@@ -78,7 +78,7 @@ void Samplings::add(NodeQuestions::Ticket ticket, const wire::Sample& sample) {
   if (open.sum.bytes() + sample.ByteSizeLong() > kLargestSampleBytes) return;
   open.sum.add(sample);
   open.missing -= open.sum.nodes();
-  if (open.missing.empty()) deadlines_.set_now({Deadline::Kind::kSample, ticket});
+  if (open.missing.empty()) deadlines_.set_now({DeadlineId::Kind::kSample, ticket});
 }
 
 void Samplings::check(NodeQuestions::Ticket ticket) {
@@ -89,7 +89,7 @@ void Samplings::check(NodeQuestions::Ticket ticket) {
       if (!can_answer(*job, node)) open.missing.erase(node);
     }
     if (!open.missing.empty()) {
-      deadlines_.set({Deadline::Kind::kSample, ticket},
+      deadlines_.set({DeadlineId::Kind::kSample, ticket},
                      std::min(now_ns_ + kLookGap, open.deadline_ns));
       return;
     }

@@ -25,7 +25,7 @@ SilenceWatch::SilenceWatch(const ControllerSettings& settings, const int64_t& no
       jobs_(jobs),
       watchers_(watchers),
       last_silence_check_ns_(now_ns) {
-  deadlines_.set_now({Deadline::Kind::kNodeSilence});
+  deadlines_.set_now({DeadlineId::Kind::kNodeSilence});
 }
 
 void SilenceWatch::note_greeting(Node& node) {
@@ -47,7 +47,7 @@ void SilenceWatch::check(const std::function<void(Node&, const std::string& why)
     mark_down(node, fmt::format("{} was silent for {:g} s and is marked down", name,
                                 static_cast<double>(settings_.silence_limit_ns) / kSecond));
   }
-  deadlines_.set({Deadline::Kind::kNodeSilence}, next_ns);
+  deadlines_.set({DeadlineId::Kind::kNodeSilence}, next_ns);
 }
 
 void SilenceWatch::discount_own_pause() {
@@ -57,7 +57,7 @@ void SilenceWatch::discount_own_pause() {
                                      static_cast<double>(late_ns) / kSecond));
   for (auto& [name, node] : nodes_.all()) node.last_heard_ns = now_ns_;
   allocations_.renew_all();
-  for (const Deadline deadline : deadlines_.of_kind(Deadline::Kind::kLauncherReturn))
+  for (const DeadlineId deadline : deadlines_.of_kind(DeadlineId::Kind::kLauncherReturn))
     watchers_.await_launcher(JobId(deadline.subject));
 }
 
@@ -71,7 +71,7 @@ void SilenceWatch::discount_handshake_time() {
   for (auto& [name, node] : nodes_.all()) {
     if (node.awaited) node.last_heard_ns += spent_ns;
   }
-  for (const Deadline deadline : deadlines_.of_kind(Deadline::Kind::kLauncherReturn)) {
+  for (const DeadlineId deadline : deadlines_.of_kind(DeadlineId::Kind::kLauncherReturn)) {
     const Node* origin = nodes_.find(jobs_.find(JobId(deadline.subject))->header.origin());
     if (origin != nullptr && origin->awaited)
       deadlines_.set(deadline, deadlines_.time_of(deadline) + spent_ns);

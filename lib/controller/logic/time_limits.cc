@@ -55,7 +55,7 @@ void TimeLimits::check_wall_time(Job& job) {
   const int64_t stop_ns = job.record.first_stop() ? kNever : after_launch(timeout_ms, 0);
   const int64_t kill_ns = after_launch(job.header.longest_ms(), kLongestOverrun);
   const auto if_ahead = [&](int64_t time_ns) { return time_ns > now_ns_ ? time_ns : kNever; };
-  deadlines_.set({Deadline::Kind::kTimeLimit, job.id().value},
+  deadlines_.set({DeadlineId::Kind::kTimeLimit, job.id().value},
                  std::min(if_ahead(stop_ns), if_ahead(kill_ns)));
   if (stop_ns <= now_ns_) stop_for_timeout(job, timeout_ms);
   if (kill_ns <= now_ns_)
@@ -84,7 +84,7 @@ void TimeLimits::give_up_launcher(Job& job) {
                    "its rankrun did not come back", stopping});
   if (stopping) return;
   const auto grace_ms = static_cast<int64_t>(job.record.last_stop().grace_ms());
-  deadlines_.set({Deadline::Kind::kLauncherReturn, job.id().value},
+  deadlines_.set({DeadlineId::Kind::kLauncherReturn, job.id().value},
                  now_ns_ + (grace_ms + 1) * kMillisecond);
 }
 
@@ -92,7 +92,7 @@ void TimeLimits::handle_idleness(Job& job, uint32_t node, bool idle) {
   if (job.record.spec().ending().idle_timeout_ms() == 0) return;
   if (idle) {
     job.idle_nodes.insert(NodeIndex(node));
-    deadlines_.set_now({Deadline::Kind::kIdleLimit, jobs_.root_of(job).id().value});
+    deadlines_.set_now({DeadlineId::Kind::kIdleLimit, jobs_.root_of(job).id().value});
   } else {
     job.idle_nodes.erase(NodeIndex(node));
   }
@@ -113,7 +113,7 @@ int64_t TimeLimits::idle_from(const Job& root) {
 void TimeLimits::check_idleness(Job& root) {
   if (root.ended() || root.record.first_stop()) return;
   if (const int64_t due_ns = idle_from(root); due_ns > now_ns_) {
-    deadlines_.set({Deadline::Kind::kIdleLimit, root.id().value}, due_ns);
+    deadlines_.set({DeadlineId::Kind::kIdleLimit, root.id().value}, due_ns);
     return;
   }
   stop_with_stacks(
@@ -133,8 +133,8 @@ void TimeLimits::stop_with_stacks(Job& job, StopOrder order) {
     sampled->awaits_stacks = false;
     // A rank may have written meanwhile, and the wall time limit may have waited for this sample.
     if (order.idle && idle_from(*sampled) > now_ns_) {
-      deadlines_.set_now({Deadline::Kind::kTimeLimit, id.value});
-      deadlines_.set_now({Deadline::Kind::kIdleLimit, id.value});
+      deadlines_.set_now({DeadlineId::Kind::kTimeLimit, id.value});
+      deadlines_.set_now({DeadlineId::Kind::kIdleLimit, id.value});
       return;
     }
     jobs_.note_stacks(*sampled, fit_to_store(stacks_of(std::move(sample))));

@@ -37,7 +37,7 @@ void Watchers::watch(ClientId client, Job& job, uint64_t offset, bool follow) {
 
 void Watchers::attach_launcher(ClientId client, Job& job, uint64_t offset) {
   job.launcher = client;
-  deadlines_.cancel({Deadline::Kind::kLauncherReturn, job.id().value});
+  deadlines_.cancel({DeadlineId::Kind::kLauncherReturn, job.id().value});
   wire::Reply reply;
   reply.mutable_attached()->set_job(job.id().value);
   reply.mutable_attached()->set_name_space(job.header.name_space());
@@ -48,7 +48,7 @@ void Watchers::attach_launcher(ClientId client, Job& job, uint64_t offset) {
 }
 
 void Watchers::await_launcher(JobId job) {
-  deadlines_.set({Deadline::Kind::kLauncherReturn, job.value},
+  deadlines_.set({DeadlineId::Kind::kLauncherReturn, job.value},
                  now_ns_ + settings_.silence_limit_ns);
 }
 
