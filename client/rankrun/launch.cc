@@ -66,7 +66,8 @@ class Launch {
 
   void watch_signals() {
     if (SlurmSignals::are_missed(environment_)) slurm_.emplace(loop_, environment_);
-    signals_.emplace(loop_, clock_, !run_.spec.placement().grant().empty(), slurm());
+    signals_.emplace(loop_, clock_, !run_.spec.placement().grant().empty(), slurm(),
+                     run_.forwarded_signals);
   }
 
   std::unique_ptr<Session> make_session(const RunCluster& cluster, PreparedSweep* sweep) {
@@ -134,6 +135,8 @@ class Launch {
 }  // namespace
 
 void launch(Invocation run, const Environment& environment) {
+  if (run.inherits_ignored_signals) add_ignored_signals(run.spec);
+  if (!run.temporary_root.empty()) use_temporary_root(run.temporary_root);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);

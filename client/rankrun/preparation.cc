@@ -4,11 +4,16 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include <array>
+#include <csignal>
+#include <filesystem>
+
 #include "client/rankrun/early_exit.h"
 #include "lib/base/os/files.h"
 #include "lib/base/os/memory.h"
 #include "lib/base/os/process.h"
 #include "lib/base/os/spawn.h"
+#include "lib/base/os/surroundings.h"
 #include "lib/model/job/window.h"
 #include "lib/report/wording.h"
 #include "lib/session/attempt/preload_files.h"
@@ -64,6 +69,23 @@ Result<> report_pid(const std::string& file) {
 
 }  // namespace
 
+void add_ignored_signals(v1::JobSpec& spec) {
+  // Hydra has handlers for these, so its ranks get their default actions.
+  constexpr std::array kHandled{SIGINT,  SIGQUIT, SIGUSR1, SIGPIPE,
+                                SIGALRM, SIGTERM, SIGCHLD, SIGTSTP};
+  for (int signal = 1; signal <= SIGSYS; ++signal) {
+    if (std::ranges::count(kHandled, signal) == 0 && is_signal_ignored(signal))
+      spec.mutable_startup()->add_ignored_signals(signal);
+  }
+}
+
+void use_temporary_root(const std::string& folder) {
+  // Open MPI makes the folder too. If it cannot be made, the usual ones serve.
+  std::ignore = make_directories(folder);
+  std::error_code error;
+  setenv(kTemporaryRootVariable, std::filesystem::absolute(folder, error).c_str(), 1);
+}
+
 Result<std::unique_ptr<PreparedSweep>> prepare_run(Invocation& run) {
   RANKD_TRY(add_process_state(run));
   raise_open_file_limit();
@@ -74,7 +96,8 @@ Result<std::unique_ptr<PreparedSweep>> prepare_run(Invocation& run) {
   if (run.is_dry_run()) return sweep;
   if (const std::string& path = run.sweep.journal; !path.empty()) {
     sweep->journal = RANKD_TRY(open_journal(run, sweep->items, sweep->tasks));
-    if (const size_t damaged = sweep->journal->damaged_records(); damaged > 0)
+    if (const size_t damaged = sweep->journal->damaged_records();
+        damaged > 0 && run.notices != Notices::kNone)
       say_now(fmt::format("passing over {} of {}", counted(damaged, "damaged record"), path));
   }
   RANKD_TRY(report_pid(run.pid_file));

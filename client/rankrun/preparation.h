@@ -21,4 +21,11 @@ struct PreparedSweep {
 // also reads the items and opens the journal. For a single job it returns null.
 Result<std::unique_ptr<PreparedSweep>> prepare_run(Invocation& run);
 
+// Has the ranks ignore the signals that rankrun's caller has left ignored. Call this before rankrun
+// changes any signal's action.
+void add_ignored_signals(v1::JobSpec& spec);
+
+// Makes this process, and the daemons that it starts on this host, keep their files in `folder`.
+void use_temporary_root(const std::string& folder);
+
 }  // namespace rankd

@@ -1,4 +1,4 @@
 rankd_program(rankd-shepherd
-  SOURCES daemon_link.cc job.cc main.cc output_filters.cc preparation.cc scratch_folder.cc
+  SOURCES daemon_link.cc job.cc main.cc orphans.cc preparation.cc scratch_folder.cc
           starvation_watch.cc
   DEPENDS rankd::inspect rankd::pmix_server)

@@ -1,14 +1,17 @@
 #include "daemon/shepherd/job.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <ranges>
 
 #include "lib/base/core/text.h"
 #include "lib/base/os/clock.h"
 #include "lib/base/os/files.h"
+#include "lib/base/os/process.h"
 #include "lib/model/job/exit_status.h"
 #include "lib/model/job/preparation.h"
 #include "lib/model/job/tree.h"
@@ -25,8 +28,14 @@ using std::chrono::milliseconds;
 constexpr milliseconds kPhaseDelay(1000);
 // What a process that a rank has left behind gets to write the last output, unless it is a filter.
 constexpr milliseconds kLeftoverWait(250);
-// A rank that waits for its start holds twice the descriptors.
-constexpr uint32_t kRanksPerBatch = 64;
+constexpr size_t kMostLeftoversNamed = 3;
+
+// Until its start is over, a rank holds twice the descriptors. So few start at once where the limit
+// on descriptors is low.
+uint32_t count_ranks_per_batch() {
+  constexpr long kDescriptorsPerStart = 64;
+  return std::clamp(sysconf(_SC_OPEN_MAX) / kDescriptorsPerStart, 1L, 64L);
+}
 
 // The PMIx server makes these, and names them to the ranks.
 std::vector<std::string> session_folders(const wire::Launch& launch) {
@@ -52,7 +61,7 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
               .on_start =
                   [this](pid_t pid) {
                     if (inspector_.watches_crashes()) inspector_.watch(pid);
-                    if (map_.launch.spec().streams().has_pty()) filters_.add_session(pid);
+                    if (map_.launch.spec().streams().has_pty()) orphans_.add_session(pid);
                   },
               .on_exit =
                   [this](uint32_t local) {
@@ -81,8 +90,6 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
       scratch_folder_(parts_.loop, scratch(), std::move(parts_.scratch_lock),
                       session_folders(map_.launch),
                       [this](const Error& error) { fail_job(error); }),
-      child_watch_(parts_.loop, SIGCHLD, [this] { advance_soon(); }),
-      broadcasts_(parts_.loop, std::bind_front(&Ranks::note_broadcast, &ranks_)),
       grace_timer_(parts_.loop,
                    [this] {
                      ranks_.stop(SIGKILL);
@@ -167,7 +174,7 @@ void ShepherdJob::start(Result<> prepared) {
     *report.mutable_progress()->mutable_starvation() = std::move(finding);
     parts_.link.report(std::move(report));
   });
-  broadcasts_.forget();
+  parts_.broadcasts.forget();
   deliver_signals();
 }
 
@@ -201,6 +208,7 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
       RANKD_TRY(parse_rank_selection(spec.streams().stdin_ranks(), map_.size()));
   const bool needs_ports = uses_port(spec);
   const RankSetup& setup = setup_.emplace(map_, parts_.standalone, preparation_.torch_master());
+  const uint32_t batch = count_ranks_per_batch();
   // Output files are the user's too.
   if (spec.has_umask()) umask(spec.umask() & 0777);
 
@@ -213,19 +221,27 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
     const bool has_pty = rank == Rank(0) && spec.streams().has_pty();
     std::vector<Fd> streams = RANKD_TRY(
         has_pty ? open_pty(next) : open_streams(next, readers.contains(rank) && !spec.detached()));
+    if (map_.launch.keeps_daemons()) {
+      orphans_.add_output(streams[STDOUT_FILENO]);
+      orphans_.add_output(streams[STDERR_FILENO]);
+    }
+    if (spec.startup().inherits_descriptors()) RANKD_TRY(add_inherited_descriptors(streams));
     std::vector<std::string> wireup_variables = pmix_environments[next];
     if (uses_pmi_port(map_)) {
       wireup_variables.push_back(RANKD_TRY(pmi_.open_port(rank)));
     } else {
-      streams.resize(kPmiFd);
-      streams.push_back(RANKD_TRY(pmi_.open(rank)));
+      size_t number = kPmiFd;
+      while (number < streams.size() && streams[number]) ++number;
+      streams.resize(std::max(streams.size(), number + 1));
+      streams[number] = RANKD_TRY(pmi_.open(rank));
+      wireup_variables.push_back(fmt::format("PMI_FD={}", number));
     }
     SpawnRequest request = RANKD_TRY(setup.request(next, std::move(command), wireup_variables));
     if (has_pty) request.group = SpawnRequest::Group::kOwnSession;
     request.takes_terminal = has_pty;
     if (inspector_.watches_crashes()) request.stop_on_exec = SpawnRequest::Stop::kIfAllowed;
     ranks_.start(next, std::move(request), std::move(streams), port);
-    if (next % kRanksPerBatch == kRanksPerBatch - 1) {
+    if ((next + 1) % batch == 0) {
       ranks_.finish_starts();
       report_progress();
     }
@@ -242,7 +258,7 @@ Result<std::vector<Fd>> ShepherdJob::open_streams(uint32_t local, bool reads_inp
   std::vector<Fd> fds(3);
   fds[STDIN_FILENO] =
       RANKD_TRY(reads_input ? input_.open(local) : open_file("/dev/null", O_RDONLY));
-  if (reads_input) filters_.ignore_pipe(fds[STDIN_FILENO]);
+  if (reads_input) orphans_.add_input(fds[STDIN_FILENO]);
   fds[STDOUT_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDOUT, terminal));
   fds[STDERR_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDERR, false));
   return fds;
@@ -256,6 +272,15 @@ Result<std::vector<Fd>> ShepherdJob::open_pty(uint32_t local) {
   input_.attach_terminal(local, RANKD_TRY(duplicate(ends.read)));
   output_.attach_terminal(map_.output_rank(map_.rank(local)), std::move(ends.read));
   return fds;
+}
+
+Result<> ShepherdJob::add_inherited_descriptors(std::vector<Fd>& fds) const {
+  for (const auto& [number, ours] : parts_.inherited) {
+    fds.resize(std::max<size_t>(fds.size(), number + 1));
+    fds[number] = Fd(fcntl(ours, F_DUPFD_CLOEXEC, 0));
+    if (!fds[number]) return fail_errno("cannot pass on descriptor {}", number);
+  }
+  return {};
 }
 
 Result<SpawnRequest> ShepherdJob::beside_rank(uint32_t local, std::vector<std::string> argv) {
@@ -312,6 +337,7 @@ void ShepherdJob::handle_order(const wire::Order& order) {
   if (order.has_stop()) stop(order.stop());
   wireup_.handle_order(order);
   inspector_.handle_order(order);
+  has_succeeded_ |= order.succeeded();
   released_ |= order.has_stop() || order.finish();
   advance_soon();
 }
@@ -319,7 +345,7 @@ void ShepherdJob::handle_order(const wire::Order& order) {
 void ShepherdJob::deliver_signals() {
   for (const wire::SentSignal& sent : signals_.drain()) {
     const int signal = static_cast<int>(sent.signal());
-    if (!broadcasts_.consume(signal, sent.time_ns())) ranks_.signal(signal);
+    if (!parts_.broadcasts.consume(signal, sent.time_ns())) ranks_.signal(signal);
     wire::Order order;
     order.set_signal(signal);
     wireup_.handle_order(order);
@@ -339,7 +365,7 @@ void ShepherdJob::stop(const wire::Stop& order) {
   }
   if (stop_signal_) return;
   stop_signal_ = static_cast<int>(order.signal());
-  ranks_.stop(broadcasts_.consume(*stop_signal_) ? 0 : *stop_signal_);
+  ranks_.stop(parts_.broadcasts.consume(*stop_signal_) ? 0 : *stop_signal_);
   stop_holding_files();
   start({});
 }
@@ -373,17 +399,35 @@ bool ShepherdJob::waits_for_leftovers() {
   // A wrapper dies of SIGTERM at once, and the program under it is still owed its grace period.
   if (stop_signal_ == SIGTERM && ranks_.any_group_alive()) return true;
   leftover_timer_.start_unless_running(kLeftoverWait);
+  // The child of `setsid program &` may not have got as far as its own session.
+  if (may_keep_daemons() && !orphans_.are_all_daemons()) return true;
   return output_.any_open() || inspector_.runs_commands();
 }
 
-// Kills what the ranks have left, and returns whether any of it has yet to end. The filters come
-// last, since another leftover may keep their input open.
+// A daemon cannot outlive a job that has a cgroup.
+bool ShepherdJob::may_keep_daemons() const {
+  return map_.launch.keeps_daemons() && parts_.cgroup.empty() && !stop_signal_ &&
+         (!released_ || has_succeeded_);
+}
+
+bool ShepherdJob::kill_leftovers(const std::function<bool(pid_t)>& spared) {
+  return kill_children([&](pid_t pid) {
+    if (spared(pid) || (may_keep_daemons() && orphans_.daemons().contains(pid))) return true;
+    const bool is_news = !stop_signal_ && !orphans_.filters().contains(pid);
+    if (is_news && !read_process_state(pid).value_or(ProcessState{.dying = true}).dying)
+      killed_.try_emplace(pid, name_process(pid));
+    return false;
+  });
+}
+
+// Kills what the ranks have left, and returns whether any of it has yet to end or to be judged. The
+// filters come last, since another leftover may keep their input open.
 bool ShepherdJob::end_leftovers() {
-  const std::map<pid_t, std::string>& filters = filters_.running();
+  const std::map<pid_t, std::string>& filters = orphans_.filters();
   if (!filters.empty() && !is_grace_over_) {
     const milliseconds grace(grace_ms(map_.launch.spec().ending()));
     filter_timer_.start_unless_running(std::max(grace, kLeftoverWait));
-    kill_children([&](pid_t pid) { return filters.contains(pid); });
+    kill_leftovers([&](pid_t pid) { return filters.contains(pid); });
     return true;
   }
   if (!filters.empty() && output_loss_.empty()) {
@@ -391,7 +435,9 @@ bool ShepherdJob::end_leftovers() {
         fmt::format("its filter {} was still running after the grace period, and was killed",
                     filters.begin()->second);
   }
-  return kill_children([](pid_t /*pid*/) { return false; });
+  if (kill_leftovers([](pid_t /*pid*/) { return false; })) return true;
+  has_left_daemons_ = may_keep_daemons() && !orphans_.daemons().empty();
+  return has_left_daemons_ && !released_;
 }
 
 void ShepherdJob::advance() {
@@ -402,7 +448,7 @@ void ShepherdJob::advance() {
   if (is_preparing_ || is_holding_files_ || !ranks_.all_ended()) return;
   if (!swept_) {
     // Each death brings us back here.
-    if (has_children) filters_.review();
+    if (has_children) orphans_.review();
     if ((has_children || inspector_.runs_commands()) && waits_for_leftovers()) return;
     inspector_.end_commands();
     if (has_children && end_leftovers()) return;
@@ -427,6 +473,13 @@ void ShepherdJob::report_output() {
     report.set_output_loss(to_valid_utf8(output_loss_));
   } else {
     report.mutable_progress()->set_output_end(output_.sink().spool_bytes());
+  }
+  if (!killed_.empty()) {
+    const auto named = killed_ | std::views::values | std::views::take(kMostLeftoversNamed);
+    std::string names = fmt::to_string(fmt::join(named, ", "));
+    if (killed_.size() > kMostLeftoversNamed)
+      names += fmt::format(" and {} more", killed_.size() - kMostLeftoversNamed);
+    report.mutable_progress()->set_killed_leftovers(to_valid_utf8(names));
   }
   parts_.link.report(std::move(report));
 }

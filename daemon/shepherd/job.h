@@ -1,11 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
 #include "daemon/shepherd/daemon_link.h"
-#include "daemon/shepherd/output_filters.h"
+#include "daemon/shepherd/orphans.h"
 #include "daemon/shepherd/preparation.h"
 #include "daemon/shepherd/scratch_folder.h"
 #include "daemon/shepherd/starvation_watch.h"
@@ -23,16 +24,22 @@
 
 namespace rankd {
 
+// The descriptors that rankrun has inherited: the shepherd's number for each of rankrun's.
+using InheritedDescriptors = std::map<uint32_t, int>;
+
 // One job on one node, from its launch to its end. The end has three steps: the ranks end, the
 // processes that they left running are killed, and the last output and the result files are
 // delivered. A node whose ranks took part in wire-up then stays until the whole job is over,
-// because other nodes may still need its data.
+// because other nodes may still need its data. So does a node with daemons to keep, which are
+// killed after all unless the whole job succeeds.
 class ShepherdJob {
  public:
   struct Parts {
     Loop& loop;
     DaemonLink& link;
     PmixServer& pmix;
+    BroadcastSignals& broadcasts;
+    const InheritedDescriptors& inherited;
     Fd spool;
     // Set if the scratch folder has been made already.
     Fd scratch_lock;
@@ -51,7 +58,11 @@ class ShepherdJob {
   void handle_packet(const PacketView& packet);
   // The way to the controller has broken.
   void controller_lost();
+  void note_broadcast(int signal) { ranks_.note_broadcast(signal); }
+  // Call this whenever a child has changed its state.
+  void advance_soon();
 
+  bool has_left_daemons() const { return has_left_daemons_; }
   const std::string& scratch() const { return map_.launch.scratch(); }
 
  private:
@@ -63,6 +74,7 @@ class ShepherdJob {
   Result<> start_ranks(uint32_t& next);
   Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
   Result<std::vector<Fd>> open_pty(uint32_t local);
+  Result<> add_inherited_descriptors(std::vector<Fd>& fds) const;
   Result<SpawnRequest> beside_rank(uint32_t local, std::vector<std::string> argv);
   void send_to_controller(const wire::RankRequest& request);
   void send_to_launcher(wire::Segment segment, std::string_view payload);
@@ -72,10 +84,11 @@ class ShepherdJob {
   void fail_job(const Error& error);
   void report_progress();
   void report_output();
-  void advance_soon();
   void advance();
   bool waits_for_leftovers();
+  bool may_keep_daemons() const;
   bool end_leftovers();
+  bool kill_leftovers(const std::function<bool(pid_t)>& spared);
 
   Parts parts_;
   JobMap map_;
@@ -95,10 +108,8 @@ class ShepherdJob {
   std::optional<RankSetup> setup_;
   std::vector<uint32_t> rank_ports_;
   ScratchFolder scratch_folder_;
-  SignalWatch child_watch_;
-  BroadcastSignals broadcasts_;
   std::optional<StarvationWatch> starvation_watch_;
-  OutputFilters filters_;
+  Orphans orphans_;
   SignalInbox signals_;
 
   bool is_preparing_ = true;
@@ -118,9 +129,13 @@ class ShepherdJob {
   // Why some of the ranks' output may be missing, although the shepherd has read their streams to
   // the end.
   std::string output_loss_;
+  // The names of the leftovers that were killed after the ranks had ended by themselves.
+  std::map<pid_t, std::string> killed_;
+  bool has_left_daemons_ = false;
   bool swept_ = false;
   bool output_reported_ = false;
   bool released_ = false;
+  bool has_succeeded_ = false;
 };
 
 }  // namespace rankd

@@ -7,7 +7,6 @@
 
 #include <array>
 #include <csignal>
-#include <list>
 #include <span>
 #include <thread>
 
@@ -47,6 +46,7 @@ struct Arguments {
   std::string cgroup;
   bool handshake = false;
   Readiness admission;
+  InheritedDescriptors inherited;
 };
 
 // What a shepherd has done for its job before it became the job's user.
@@ -72,6 +72,10 @@ Result<Arguments> parse_arguments(std::span<char*> words) {
       arguments.admission = refuse_job(words[at + 1]);
     } else if (option == "--fault") {
       arguments.admission = blame_node(words[at + 1]);
+    } else if (option == "--inherited") {
+      int ours = kShepherdFirstInheritedFd;
+      for (const std::string_view theirs : split(words[at + 1], ','))
+        arguments.inherited[parse_number<uint32_t>(theirs).value_or(0)] = ours++;
     } else if (option == "--handshake") {
       arguments.handshake = true;
     } else {
@@ -152,9 +156,6 @@ class Shepherd {
         ready_(ready),
         // A failure is kept for a job that needs the server.
         idle_timer_(loop_, [this] { std::ignore = pmix_.start(); }) {
-    // Without these, the end of a job's own watches would make the signals fatal again.
-    for (const int signal : kJobSignals) ignored_.emplace_back(loop_, signal, [] {});
-    ignored_.emplace_back(loop_, SIGIO, [] {});
     if (!is_child_of(ShepherdParent::kDaemon)) return;
     idle_timer_.start(kIdleDelay);
     watch_tether();
@@ -197,10 +198,12 @@ class Shepherd {
     } else if (order.has_launch()) {
       idle_timer_.stop();
       is_task_ = order.launch().spec().has_task();
-      job_.emplace(ShepherdJob::Parts{loop_, link_, pmix_, duplicate(spool_).value_or(Fd()),
-                                      std::move(head_start_.scratch_lock), arguments_.cgroup,
-                                      is_standalone(), [this] { handle_job_finished(); }},
-                   std::move(*order.mutable_launch()));
+      broadcasts_.forget();
+      job_.emplace(
+          ShepherdJob::Parts{loop_, link_, pmix_, broadcasts_, arguments_.inherited,
+                             duplicate(spool_).value_or(Fd()), std::move(head_start_.scratch_lock),
+                             arguments_.cgroup, is_standalone(), [this] { handle_job_finished(); }},
+          std::move(*order.mutable_launch()));
       job_->launch(ready_);
       if (head_start_.machine) idle_timer_.start(kLoadingDelay);
     }
@@ -226,7 +229,8 @@ class Shepherd {
   }
 
   void retire_job() {
-    if (orphaned_ || pmix_.has_started()) finish();
+    // The next task would take this one's daemons for its own leftovers.
+    if (orphaned_ || pmix_.has_started() || job_->has_left_daemons()) finish();
     remove_job_files(arguments_.folder, job_->scratch());
     pmix_.forget_job();
     job_.reset();
@@ -259,7 +263,15 @@ class Shepherd {
   Result<> ready_;
   Fd spool_{kShepherdSpoolFd};
   Timer idle_timer_;
-  std::list<SignalWatch> ignored_;
+  // These outlast a job, since a sweep's shepherd serves many and each watch costs system calls.
+  BroadcastSignals broadcasts_{loop_, [this](int signal) {
+                                 if (job_) job_->note_broadcast(signal);
+                               }};
+  SignalWatch child_watch_{loop_, SIGCHLD, [this] {
+                             if (job_) job_->advance_soon();
+                           }};
+  // Without this, the end of a job's own watch would make the signal fatal again.
+  SignalWatch io_watch_{loop_, SIGIO, [] {}};
   std::optional<FdWatch> tether_exit_;
   bool is_task_ = false;
   std::optional<ShepherdJob> job_;

@@ -6,8 +6,8 @@ target_compile_definitions(setup_test PRIVATE RANKD_SAMPLES="${PROJECT_SOURCE_DI
 rankd_test(command_test LABEL unit SOURCES command_test.cc DEPENDS rankd::command)
 rankd_test(report_test LABEL unit SOURCES inspection_test.cc report_test.cc DEPENDS rankd::report)
 rankd_test(command_line_test LABEL unit
-           SOURCES attempt_test.cc command_line_test.cc profile_test.cc session_test.cc
-                   wait_limits_test.cc
+           SOURCES attempt_test.cc command_line_test.cc foreign_variables_test.cc profile_test.cc
+                   session_test.cc wait_limits_test.cc
            DEPENDS rankd::sessions)
 set_property(TARGET report_test command_line_test APPEND PROPERTY
              COMPILE_DEFINITIONS SOURCE_DIR="${PROJECT_SOURCE_DIR}")

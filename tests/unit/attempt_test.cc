@@ -46,7 +46,7 @@ class Attempts : public SessionTest {
   }
 
   RecordingDisplay display;
-  JobAttempt::Shared shared{display};
+  JobAttempt::Shared shared{display, Notices::kAll};
   std::optional<JobAttempt> attempt;
   std::optional<v1::JobResult> result;
 };

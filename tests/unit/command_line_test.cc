@@ -30,7 +30,7 @@ TEST_F(CommandLine, ObeysOrRefusesWhatChangesWhereOrHowRanksRun) {
   for (const char* options :
        {"--launch-agent 'enter orted'", "--mca orte_launch_agent enter", "--max-vm-size 1",
         "--prtemca prte_launch_agent 'enter prted'", "--gpu-support false", "--exclusive",
-        "--forward-signals none", "--forward-signals SIGUSR1,SIGALRM",
+        "--forward-signals none", "--forward-signals SIGUSR1,SIGKILL",
         "-launcher fork -hosts elsewhere", "-bootstrap slurm -hosts elsewhere"}) {
     EXPECT_NE(refusal(fmt::format("{} a", options)), "accepted") << options;
   }

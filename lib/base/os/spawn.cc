@@ -14,8 +14,10 @@
 #include <array>
 #include <bit>
 #include <csignal>
+#include <filesystem>
 
 #include "lib/base/core/text.h"
+#include "lib/base/os/exec_failure.h"
 #include "lib/base/os/new_system_calls.h"
 #include "lib/base/os/process.h"
 #include "lib/base/os/signals_blocked.h"
@@ -114,6 +116,7 @@ bool arrange_descriptors(std::vector<int>& fds) {
 bool prepare(Shared& shared) {
   SpawnRequest& request = shared.request;
   for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+  for (const int signal : request.ignored_signals) std::signal(signal, SIG_IGN);
   if ((request.group == SpawnRequest::Group::kOwnSession ? setsid() : setpgid(0, 0)) < 0) {
     return false;
   }
@@ -209,6 +212,17 @@ void leave_stopped(pid_t pid) {
   await_stop();
 }
 
+// The file at which a failed exec has stopped: the first executable one, or else the first at all.
+std::optional<std::string> find_refused_file(const SpawnRequest& request) {
+  for (const int mode : {X_OK, F_OK}) {
+    for (const std::string& path : request.paths) {
+      const std::string file = std::filesystem::path(request.directory) / path;
+      if (!path.empty() && access(file.c_str(), mode) == 0) return file;
+    }
+  }
+  return std::nullopt;
+}
+
 Failure explain(const Shared& shared) {
   const SpawnRequest& request = shared.request;
   const auto failure = [&](const std::string& what) {
@@ -235,12 +249,20 @@ Failure explain(const Shared& shared) {
     case Step::kExec:
       break;
   }
-  return system_failure(shared.error_number, "cannot run " + request.argv.front());
+  Error error = system_failure(shared.error_number, "cannot run " + request.argv.front()).error();
+  if (const std::optional<std::string> file = find_refused_file(request)) {
+    if (const std::string cause = explain_exec_failure(*file, shared.error_number); !cause.empty())
+      error.message = fmt::format("cannot run {}: {}", request.argv.front(), cause);
+  }
+  return Failure(std::move(error));
 }
 
 }  // namespace
 
 Result<Child> spawn(SpawnRequest request) {
+  constexpr const char* kShell = "/bin/sh";
+  // The child renumbers request.fds.
+  std::vector<int> given_fds = request.fds;
   Shared shared{request};
   alignas(64) std::array<char, 64 << 10> stack;
   const int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (has_pidfds() ? CLONE_PIDFD : 0);
@@ -254,7 +276,15 @@ Result<Child> spawn(SpawnRequest request) {
   Fd from_clone(pidfd);
   if (shared.error_number != 0) {
     if (pid > 0) waitpid(pid, nullptr, 0);
-    return explain(shared);
+    if (!request.runs_plain_scripts || shared.error_number != ENOEXEC) return explain(shared);
+    const std::string script = find_refused_file(request).value_or("");
+    if (!is_text_file(script)) return explain(shared);
+    request.fds = std::move(given_fds);
+    request.runs_plain_scripts = false;
+    request.paths = {kShell};
+    request.argv.front() = script;
+    request.argv.insert(request.argv.begin(), kShell);
+    return spawn(std::move(request));
   }
   if (shared.is_traced) leave_stopped(pid);
   Result<Pidfd> watched = Pidfd::of_child(pid, std::move(from_clone));

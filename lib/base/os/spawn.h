@@ -43,6 +43,9 @@ struct SpawnRequest {
   bool lets_siblings_trace = false;
   // The child's stdin becomes its controlling terminal. This requires Group::kOwnSession.
   bool takes_terminal = false;
+  // As with execvp(), /bin/sh runs an executable text file that has no "#!" line.
+  bool runs_plain_scripts = false;
+  std::vector<int> ignored_signals;
 
   // The CPUs to bind the child to. With none, it inherits the caller's mask. The spawn fails unless
   // the kernel gives exactly these.
@@ -62,8 +65,9 @@ struct Child {
   CpuSet cpus;
 };
 
-// Returns once the child has called exec. Fails with kNotFound only if no path exists. All signals
-// have their default action in the child, and none is blocked.
+// Returns once the child has called exec. Fails with kNotFound only if the program or its
+// interpreter does not exist. No signal is blocked in the child, and all but `ignored_signals` have
+// their default action.
 Result<Child> spawn(SpawnRequest request);
 
 // Where to look for a rank's program: the folders of `search_path`, and then the working directory.

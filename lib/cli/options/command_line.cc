@@ -7,6 +7,7 @@
 #include "lib/base/os/process.h"
 #include "lib/base/sets/id_set.h"
 #include "lib/cli/options/environment_options.h"
+#include "lib/cli/options/foreign_variables.h"
 #include "lib/cli/options/grant.h"
 #include "lib/cli/options/option_rows.h"
 #include "lib/cli/options/option_table.h"
@@ -106,6 +107,7 @@ void size_multi_prog(v1::JobSpec& spec) {
 // Applies other launchers' variables. A variable is ignored if its option was given.
 Result<> apply_variables(const LaunchVariables& variables, std::span<const Segment> segments,
                          OptionEffects& effects) {
+  RANKD_TRY(check_foreign_variables(variables));
   for (const OptionSpec& option : option_table()) {
     if (option.action.handler == nullptr) continue;
     const std::optional<Setting> setting = variables.find(option.traits.variables);
@@ -113,7 +115,11 @@ Result<> apply_variables(const LaunchVariables& variables, std::span<const Segme
     if (!setting || setting->value == "-1") continue;
     if (std::ranges::any_of(segments, [&](const Segment& each) { return each.has(option); }))
       continue;
-    RANKD_TRY(effects.apply({&option, setting->source, {setting->value}}, 0));
+    std::optional<GivenOption> given =
+        RANKD_TRY(within(setting->source, option_for_setting(option, "", setting->value)));
+    if (!given) continue;
+    given->spelling = setting->source;
+    RANKD_TRY(effects.apply(*given, 0));
   }
   Invocation& run = effects.run;
   if (run.profile->apply_settings != nullptr)

@@ -1,9 +1,12 @@
 // Every launcher's options for when a job ends, and with which code.
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
+#include <csignal>
 
 #include "lib/base/core/text.h"
+#include "lib/base/os/signals.h"
 #include "lib/cli/options/option_rows.h"
 #include "lib/model/formats/duration.h"
 
@@ -61,6 +64,29 @@ Result<> set_exit_policy(OptionUse& use) {
 
 Result<> set_timeout(OptionUse& use) {
   ending_of(use).set_timeout_ms(RANKD_TRY(parse_duration_ms(use.value())));
+  return {};
+}
+
+Result<> set_timeout_signal(OptionUse& use) {
+  const std::optional<int> signal = parse_signal(use.value());
+  if (!signal) return fail("\"{:.40}\" is not a signal", use.value());
+  ending_of(use).set_timeout_signal(*signal);
+  return {};
+}
+
+Result<> add_forwarded_signals(OptionUse& use) {
+  // These stop the job, cannot be caught, or are rankrun's own business.
+  constexpr std::array kNotForwarded{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGKILL, SIGSTOP,
+                                     SIGILL, SIGBUS, SIGFPE,  SIGSEGV, SIGPIPE, SIGCHLD};
+  for (const std::string_view name : split(use.value(), ',')) {
+    const std::optional<int> signal = parse_signal(trim(name));
+    if (!signal || std::ranges::count(kNotForwarded, *signal) > 0 ||
+        (*signal > SIGSYS && *signal < SIGRTMIN)) {
+      return fail("\"{:.40}\" is not a signal that rankrun can pass on while the job goes on",
+                  name);
+    }
+    use.run.forwarded_signals.push_back(*signal);
+  }
   return {};
 }
 
@@ -125,15 +151,23 @@ std::span<const OptionSpec> ending_options() {
        "",
        "Both of the last two",
        [](OptionUse& use) { survive_failures(ending_of(use)); },
-       {.runtime_items = "recoverable continuous"}},
+       {.variables = "OMPI_MCA_orte_enable_recovery PRTE_MCA_state_base_recoverable "
+                     "PRTE_MCA_state_base_continuous I_MPI_FAULT_CONTINUE "
+                     "I_MPI_FAULT_NODE_CONTINUE",
+        .runtime_items = "recoverable continuous"}},
       {"--with-ft", "ulfm|no", "With ulfm, the same as --no-abort-on-failure", set_fault_tolerance},
       {"--timeout",
        "TIME",
        "Stop the job after this long, such as 90, 90s, 10m, 2h or 1:30:00, and exit with 124",
        set_timeout,
-       {.variables = "I_MPI_JOB_TIMEOUT MPIEXEC_TIMEOUT",
+       {.variables = "I_MPI_JOB_TIMEOUT I_MPI_MPIEXEC_TIMEOUT MPIEXEC_TIMEOUT",
         .runtime_items = "timeout",
         .summary = "Stop the job after a time such as 90s, 10m or 2h"}},
+      {"--timeout-signal",
+       "SIGNAL",
+       "What the ranks get at a --timeout, before the grace period (default TERM)",
+       set_timeout_signal,
+       {.variables = "I_MPI_JOB_TIMEOUT_SIGNAL MPIEXEC_TIMEOUT_SIGNAL"}},
       {"--timeout-idle", "TIME",
        "Once no rank has written for this long, show the stacks, stop the job and exit with 124",
        set_idle_timeout},
@@ -142,7 +176,23 @@ std::span<const OptionSpec> ending_options() {
        "Show the ranks' stacks at a --timeout, and that of a rank that crashes",
        [](OptionUse& use) { ending_of(use).set_stack_traces(true); },
        {.runtime_items = "get-stack-traces"}},
-      {"--grace", "TIME", "The time between SIGTERM and SIGKILL (default 10s)", set_grace},
+      {"--grace",
+       "TIME",
+       "The time between SIGTERM and SIGKILL (default 10s)",
+       set_grace,
+       {.variables = "OMPI_MCA_odls_base_sigkill_timeout"}},
+      {"--forward-signals",
+       "LIST",
+       "Pass these signals on to the ranks too, as is always done with USR1, USR2 and URG",
+       add_forwarded_signals,
+       {.variables = "OMPI_MCA_ess_base_forward_signals OMPI_MCA_ess_hnp_forward_signals "
+                     "PRTE_MCA_ess_base_forward_signals"}},
+      {"--keep-daemons", "",
+       "If the job succeeds, spare the processes that have left the ranks' session and closed "
+       "their "
+
+       "streams. Not on a system cluster",
+       [](OptionUse& use) { ending_of(use).set_keep_daemons(true); }},
       {"--runtime-options --rtos", "LIST",
        "Open MPI 5's form of some of those: error-nonzero-status=false, recoverable, timeout=TIME",
        kRuntimeOptions},

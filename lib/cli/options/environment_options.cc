@@ -85,8 +85,12 @@ void pass_all_but(const std::string& names, ProgramScope& scope) {
 // Open MPI's way to write several -x in one parameter.
 Result<> apply_env_list(const Environment& caller, ProgramScope& job) {
   constexpr std::string_view kName = "OMPI_MCA_mca_base_env_list";
-  const std::string list(job.settings.get(kName).value_or(caller.get(kName).value_or("")));
-  for (const std::string_view entry : split(list, ';')) {
+  const auto value_of = [&](std::string_view name) {
+    return std::string(job.settings.get(name).value_or(caller.get(name).value_or("")));
+  };
+  const std::string list = value_of(kName);
+  const std::string delimiter = value_of("OMPI_MCA_mca_base_env_list_delimiter") + ";";
+  for (const std::string_view entry : split(list, delimiter.front())) {
     if (!entry.empty()) RANKD_TRY(within(kName, export_variable(entry, caller, job)));
   }
   return {};

@@ -1,10 +1,5 @@
 // The other launchers' options that rankrun ignores or refuses.
-#include <algorithm>
-#include <array>
-#include <csignal>
-
 #include "lib/base/core/text.h"
-#include "lib/base/os/signals.h"
 #include "lib/cli/options/option_rows.h"
 #include "lib/model/formats/words.h"
 
@@ -23,25 +18,12 @@ Result<> check_launch_agent(OptionUse& use) {
       use.value());
 }
 
-Result<> check_forwarded_signals(OptionUse& use) {
-  constexpr std::array kForwarded{SIGUSR1, SIGUSR2, SIGURG, SIGTSTP, SIGCONT};
-  for (const std::string_view name : split(use.value(), ',')) {
-    if (std::ranges::count(kForwarded, parse_signal(trim(name)).value_or(0)) > 0) continue;
-    return fail(
-        "rankrun always passes on SIGUSR1, SIGUSR2, SIGURG, SIGTSTP and SIGCONT, and cannot do "
-        "\"{:.40}\"; "
-        "send any other with `rankctl signal`",
-        name);
-  }
-  return {};
-}
-
 }  // namespace
 
 std::span<const OptionSpec> ignored_options() {
   using enum OptionKey;
   static constexpr OptionSpec kRows[] = {
-      {"--quiet -q --show-progress --display-allocation --display-devel-allocation "
+      {"--show-progress --display-allocation --display-devel-allocation "
        "--display-topo --output-proctable --no-aggregate-help -silent-abort -prot",
        "",
        "Another launcher's own messages",
@@ -55,7 +37,7 @@ std::span<const OptionSpec> ignored_options() {
        "A timeout always lists what the ranks were doing",
        kIgnore,
        {.runtime_items = "report-state-on-timeout"}},
-      {"--pmix-prefix --tmpdir", "PATH", "Where another launcher's own files are", kIgnore},
+      {"--pmix-prefix", "PATH", "Where another launcher's own files are", kIgnore},
       {"--launch-agent",
        "PATH",
        "Where Open MPI's daemon is. A command around the daemon is refused",
@@ -69,21 +51,18 @@ std::span<const OptionSpec> ignored_options() {
        kIgnore,
        {.runtime_items = "fwd-environment"}},
       {"--personality --spawn-timeout", "VALUE", "How Open MPI's daemons work", kIgnore},
-      {"--forward-signals",
-       "LIST",
-       "Signals that rankrun passes on anyway. Any other is refused",
-       check_forwarded_signals,
-       {.variables = "OMPI_MCA_ess_base_forward_signals PRTE_MCA_ess_base_forward_signals"}},
       {"--gpu-support", "true", "Libraries keep their GPU support. False is refused",
        [](OptionUse& use) -> Result<> {
          if (RANKD_TRY(parse_switch(use.value()))) return {};
          return fail(
              "rankd cannot switch a library's GPU support off; set the library's own variable");
        }},
-      {"--ompi-server -nameserver", "ADDRESS",
+      {"--ompi-server -nameserver",
+       "ADDRESS",
        "A server for published names. The jobs of a cluster share theirs anyway, and without one "
        "it is refused",
-       [](OptionUse& use) { use.run.needs_cluster = use.option.spelling; }},
+       [](OptionUse& use) { use.run.needs_cluster = use.option.spelling; },
+       {.variables = "I_MPI_HYDRA_NAMESERVER"}},
       {"-rmk", "NAME",
        "Hydra's scheduler, which rankrun finds. A choice that would give other hosts is refused",
        kResourceManager},

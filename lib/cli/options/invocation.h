@@ -60,6 +60,14 @@ struct SweepRequest {
   bool accepts_changes = false;
 };
 
+// Which of rankrun's own notices are written. Errors and the exit report are not notices.
+enum class Notices {
+  kAll,
+  // Only those that explain a wait or a failure, for output that a test harness may compare.
+  kTrouble,
+  kNone,
+};
+
 // The parsed command line.
 struct Invocation {
   enum class Action { kRun, kDryRun, kHelp, kVersion };
@@ -88,6 +96,13 @@ struct Invocation {
   // The spelling of an option that only a cluster can honour, if one was given.
   std::string needs_cluster;
   bool verbose = false;
+  Notices notices = Notices::kAll;
+  // The signals that rankrun passes on to the ranks, besides those that it always does.
+  std::vector<int> forwarded_signals;
+  // The ranks ignore the signals that rankrun's caller has left ignored, as under Hydra.
+  bool inherits_ignored_signals = false;
+  // The folder for rankd's own temporary files on this host, or empty.
+  std::string temporary_root;
   // The command that reaches another host, as choose_starter() gives it.
   std::vector<std::string> rsh;
   // The user names of hosts that were written user@host.

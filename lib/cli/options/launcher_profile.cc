@@ -1,6 +1,7 @@
 #include "lib/cli/options/launcher_profile.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -102,6 +103,11 @@ void complete_for_profile(const LauncherProfile& profile, std::span<const Segmen
                           const Environment& caller, Invocation& run) {
   v1::JobSpec& spec = run.spec;
   spec.mutable_placement()->set_stands_in(&profile != &kRankrunProfile);
+  if (&profile != &kRankrunProfile) {
+    spec.mutable_ending()->set_keep_daemons(true);
+    if (run.notices == Notices::kAll && !run.verbose && isatty(STDERR_FILENO) == 0)
+      run.notices = Notices::kTrouble;
+  }
   if (profile.oversubscribes && find_given(segments, OptionKey::kOversubscribe) == nullptr)
     spec.mutable_placement()->set_oversubscribe(true);
   if (profile.defaults_to_one_rank && !has_any_hosts(spec) &&

@@ -102,7 +102,8 @@ Environment steering_variables(const LauncherProfile& profile, Environment varia
 Result<> add_options_from_variables(const LauncherProfile& profile, const Environment& caller,
                                     std::vector<Segment>& segments);
 
-// Applies the profile's default sizes and its last step to a request that is otherwise finished.
+// Applies what all imitated launchers have in common, the profile's default sizes and its last step
+// to a request that is otherwise finished.
 void complete_for_profile(const LauncherProfile& profile, std::span<const Segment> segments,
                           const Environment& caller, Invocation& run);
 

@@ -51,6 +51,7 @@ Result<> read_choices(const PlacementSettings& settings, v1::Layout& layout) {
                                             {"interleave", v1::MEMORY_POLICY_INTERLEAVE},
                                             {"none", v1::MEMORY_POLICY_NONE},
                                             {"bind", v1::MEMORY_POLICY_BIND},
+                                            {"local_only", v1::MEMORY_POLICY_BIND},
                                             {"firsttouch", v1::MEMORY_POLICY_NONE}})));
   }
   if (const Setting* gpus = settings.find(OptionKey::kGpuBind);

@@ -38,7 +38,7 @@ enum class OptionKey {
   kStdin,
   kKillOnBadExit,
   // Placement options mean something only together, so PlacementSettings collects them. kSize must
-  // stay the first. The last three are set only by variables.
+  // stay the first. The last four are set only by variables.
   kSize,
   kRanksPerHost,
   kRanksPerTurn,
@@ -66,6 +66,7 @@ enum class OptionKey {
   kHardwareThreads,
   kPhysicalRankfile,
   kDefaultSlots,
+  kDefaultHosts,
   kHydraHostFile,
 };
 

@@ -14,6 +14,7 @@
 namespace rankd {
 namespace {
 
+// The parameter that lists variables to pass on. Its delimiter's parameter begins the same.
 constexpr std::string_view kExportList = "mca_base_env_list";
 
 Result<std::vector<Parameter>> read_parameters(const std::string& path) {
@@ -134,7 +135,7 @@ Result<LaunchVariables> read_parameter_files(const Environment& caller,
     if (access(path.c_str(), R_OK) != 0) continue;
     const std::vector<Parameter> parameters = RANKD_TRY(read_parameters(path));
     for (const Parameter& parameter : parameters | std::views::reverse) {
-      if (parameter.kind == Parameter::Kind::kVariable || parameter.name == kExportList) {
+      if (parameter.kind == Parameter::Kind::kVariable || parameter.name.starts_with(kExportList)) {
         add_as_option(parameter, caller, segments.front());
         continue;
       }

@@ -153,9 +153,16 @@ class RequestReader {
     };
     files_are_per_app_ = std::ranges::any_of(apps_, has_other_file);
     if (files_are_per_app_) return {};
-    if (file == nullptr && anywhere(OptionKey::kHosts) == nullptr)
+    if (file == nullptr && anywhere(OptionKey::kHosts) == nullptr) {
+      if (const Setting* list = job_.find(OptionKey::kDefaultHosts);
+          list != nullptr && list->value != "none" && !placement_.within_parent()) {
+        HostEntries entries = RANKD_TRY(within(list->source, parse_host_option(list->value)));
+        count_bare_names(placement_.layout().mapping(), entries.hosts);
+        return add_hosts(std::move(entries), *placement_.mutable_hosts());
+      }
       file = job_.has(OptionKey::kDefaultHostFile) ? job_.find(OptionKey::kDefaultHostFile)
                                                    : job_.find(OptionKey::kHydraHostFile);
+    }
     if (file == nullptr) return {};
     // A variable's host file was meant for the job that this one runs inside.
     if (file->from_variable && placement_.within_parent()) return {};

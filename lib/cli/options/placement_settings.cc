@@ -16,6 +16,7 @@ constexpr auto kVariableOnlySettings = std::to_array<std::pair<OptionKey, std::s
     {OptionKey::kHydraHostFile, "I_MPI_HYDRA_HOST_FILE HYDRA_HOST_FILE"},
     {OptionKey::kPhysicalRankfile, "OMPI_MCA_rmaps_rank_file_physical"},
     {OptionKey::kDefaultSlots, "OMPI_MCA_orte_set_default_slots PRTE_MCA_prte_set_default_slots"},
+    {OptionKey::kDefaultHosts, "OMPI_MCA_orte_default_dash_host PRTE_MCA_prte_default_dash_host"},
 });
 
 }  // namespace
@@ -32,9 +33,18 @@ std::span<const OptionSpec> size_options() {
        "N",
        "Put N ranks on each host",
        kRanksPerHost,
-       {.variables = "I_MPI_PERHOST", .summary = "Put N ranks on each host"}},
-      {"--pernode", "", "The same as -ppn 1", {kRanksPerHost, "1"}},
-      {"--npersocket", "N", "The same as --map-by ppr:N:package", {kPpr, "{}:package"}},
+       {.variables = "I_MPI_PERHOST OMPI_MCA_rmaps_base_n_pernode OMPI_MCA_rmaps_ppr_n_pernode",
+        .summary = "Put N ranks on each host"}},
+      {"--pernode",
+       "",
+       "The same as -ppn 1",
+       {kRanksPerHost, "1"},
+       {.variables = "OMPI_MCA_rmaps_base_pernode OMPI_MCA_rmaps_ppr_pernode"}},
+      {"--npersocket",
+       "N",
+       "The same as --map-by ppr:N:package",
+       {kPpr, "{}:package"},
+       {.variables = "OMPI_MCA_rmaps_base_n_persocket OMPI_MCA_rmaps_ppr_n_persocket"}},
       {"-rr", "", "Deal ranks to the hosts one at a time", {kRanksPerTurn, "1"}},
       {"-grr", "N", "Deal ranks to the hosts N at a time", kRanksPerTurn},
       {"--host -H -hosts -hostlist -hosts-group",
@@ -66,7 +76,11 @@ std::span<const OptionSpec> size_options() {
        {kOversubscribe, "yes"},
        {.variables = "OMPI_MCA_rmaps_base_oversubscribe",
         .summary = "Allow more ranks than slots"}},
-      {"--nooversubscribe", "", "Do not, whatever the variables say", {kOversubscribe, "no"}},
+      {"--nooversubscribe",
+       "",
+       "Do not, whatever the variables say",
+       {kOversubscribe, "no"},
+       {.variables = "OMPI_MCA_rmaps_base_no_oversubscribe"}},
   };
   return kRows;
 }
@@ -81,7 +95,7 @@ std::span<const OptionSpec> placement_options() {
        "HWTCPUS and OVERSUBSCRIBE",
        kMapBy,
        {.variables = "OMPI_MCA_rmaps_base_mapping_policy PRTE_MCA_rmaps_default_mapping_policy "
-                     "OMPI_MCA_rmaps_default_mapping_policy"}},
+                     "OMPI_MCA_rmaps_default_mapping_policy OMPI_MCA_rmaps_base_schedule_policy"}},
       {"--rank-by --rankby",
        "ORDER",
        "Number the ranks by slot, node, fill, span or an object",
@@ -111,7 +125,7 @@ std::span<const OptionSpec> placement_options() {
        "Use only these logical cores, such as 0-3,8",
        kCpuSet,
        {.variables = "OMPI_MCA_hwloc_base_cpu_list OMPI_MCA_hwloc_base_cpu_set "
-                     "PRTE_MCA_hwloc_default_cpu_list"}},
+                     "OMPI_MCA_hwloc_base_slot_list PRTE_MCA_hwloc_default_cpu_list"}},
       {"--use-hwthread-cpus",
        "",
        "Count hardware threads as cores",
@@ -123,8 +137,12 @@ std::span<const OptionSpec> placement_options() {
        "Place each rank as FILE's \"rank N=HOST slot=CORES\" lines say",
        kRankfile,
        {.variables = "OMPI_MCA_rmaps_rank_file_path OMPI_MCA_orte_rankfile"}},
-      {"--mem-bind -membind", "POLICY", "Bind memory: local, preferred, interleave or none",
-       kMemBind},
+      {"--mem-bind -membind",
+       "POLICY",
+       "Bind memory: local, preferred, interleave or none",
+       kMemBind,
+       {.variables =
+            "OMPI_MCA_hwloc_base_mem_alloc_policy PRTE_MCA_hwloc_default_mem_alloc_policy"}},
       {"--gpus-per-rank -gpus-per-proc -g",
        "N",
        "Give each rank N GPUs of its own, and the cores nearest to them",
@@ -135,13 +153,37 @@ std::span<const OptionSpec> placement_options() {
       {"--core-kind", "KIND", "Use only performance or only efficiency cores", kCoreKind},
       {"--if-busy", "wait|fail|share",
        "What to do when other jobs hold the cores that this one needs", kIfBusy},
-      {"--ppr", "N:OBJECT", "Old: --map-by ppr:N:OBJECT", kPpr},
-      {"--bynode --loadbalance", "", "Old: --map-by node", {kMapBy, "node"}},
-      {"--byslot", "", "Old: --map-by slot", {kMapBy, "slot"}},
-      {"--bycore", "", "Old: --map-by core", {kMapBy, "core"}},
+      {"--ppr",
+       "N:OBJECT",
+       "Old: --map-by ppr:N:OBJECT",
+       kPpr,
+       {.variables = "OMPI_MCA_rmaps_base_pattern OMPI_MCA_rmaps_ppr_pattern"}},
+      {"--bynode --loadbalance",
+       "",
+       "Old: --map-by node",
+       {kMapBy, "node"},
+       {.variables = "OMPI_MCA_rmaps_base_bynode"}},
+      {"--byslot",
+       "",
+       "Old: --map-by slot",
+       {kMapBy, "slot"},
+       {.variables = "OMPI_MCA_rmaps_base_byslot"}},
+      {"--bycore",
+       "",
+       "Old: --map-by core",
+       {kMapBy, "core"},
+       {.variables = "OMPI_MCA_rmaps_base_bycore"}},
       {"--bysocket", "", "Old: --map-by package", {kMapBy, "package"}},
-      {"--bind-to-core", "", "Old: --bind-to core", {kBindTo, "core"}},
-      {"--bind-to-socket", "", "Old: --bind-to package", {kBindTo, "package"}},
+      {"--bind-to-core",
+       "",
+       "Old: --bind-to core",
+       {kBindTo, "core"},
+       {.variables = "OMPI_MCA_hwloc_base_bind_to_core"}},
+      {"--bind-to-socket",
+       "",
+       "Old: --bind-to package",
+       {kBindTo, "package"},
+       {.variables = "OMPI_MCA_hwloc_base_bind_to_socket"}},
       {"--bind-to-none", "", "Old: --bind-to none", {kBindTo, "none"}},
   };
   return kRows;
@@ -160,20 +202,27 @@ PlacementSettings::PlacementSettings(std::span<const GivenOption> options) {
 }
 
 Result<> PlacementSettings::add_variables(const LaunchVariables& variables) {
-  const auto add = [&](OptionKey key, std::string_view names) {
-    if (std::optional<Setting> setting = variables.find(names))
-      settings_.try_emplace(key, *std::move(setting));
-  };
   for (const OptionSpec& option : option_table()) {
-    if (is_placement_key(option.action.key)) add(option.action.key, option.traits.variables);
+    const OptionKey key = option.action.key;
+    std::optional<Setting> setting =
+        is_placement_key(key) ? variables.find(option.traits.variables) : std::nullopt;
+    if (!setting || has(key)) continue;
+    if (option.value_count() > 0 ||
+        RANKD_TRY(within(setting->source, parse_switch(setting->value)))) {
+      setting->value = fmt::format(fmt::runtime(option.action.value_format), setting->value);
+    } else if (option.action.value_format != "yes" || key != OptionKey::kOversubscribe) {
+      // A switch that is off is as good as absent, unless it forbids oversubscription.
+      continue;
+    }
+    settings_[key] = *std::move(setting);
   }
-  for (const auto& [key, names] : kVariableOnlySettings) add(key, names);
-  // A switch that is off is as good as absent, except that it may overrule a --map-by variable.
-  for (const OptionKey key :
-       {OptionKey::kHardwareThreads, OptionKey::kNoLocal, OptionKey::kPhysicalRankfile}) {
-    const Setting* setting = find(key);
-    if (setting != nullptr && !RANKD_TRY(within(setting->source, parse_switch(setting->value))))
-      settings_.erase(key);
+  for (const auto& [key, names] : kVariableOnlySettings) {
+    if (std::optional<Setting> setting = variables.find(names))
+      settings_[key] = *std::move(setting);
+  }
+  if (const Setting* physical = find(OptionKey::kPhysicalRankfile);
+      physical != nullptr && !RANKD_TRY(within(physical->source, parse_switch(physical->value)))) {
+    settings_.erase(OptionKey::kPhysicalRankfile);
   }
   // Intel MPI's "allcores" is the default here, and its "all" counts threads.
   if (const Setting* per_host = find(OptionKey::kRanksPerHost);

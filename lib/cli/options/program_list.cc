@@ -56,25 +56,46 @@ Result<v1::RankOverride> wrapper_for(std::string_view ranks, std::string_view co
   return change;
 }
 
+Result<std::vector<Segment>> read_app_line(const TextFile& file, std::string_view line,
+                                           size_t number, const LauncherProfile& profile) {
+  std::vector<Segment> segments;
+  RANKD_TRY(read_segments(RANKD_TRY(split_quoted(line, Percent::kKeep)), profile, segments));
+  for (Segment& segment : segments) {
+    using enum OptionKey;
+    for (const OptionKey key : {kAppFile, kMultiProg, kHelp, kVersion}) {
+      if (!segment.has(key)) continue;
+      return fail("{} works only on the command line", split(option_with(key).spellings, ' ')[0]);
+    }
+    // Values are checked later, when only the spelling can say where they came from.
+    for (GivenOption& option : segment.options)
+      option.spelling = fmt::format("{}:{}: {}", file.name(), number, option.spelling);
+  }
+  return segments;
+}
+
 }  // namespace
+
+Result<std::vector<GivenOption>> read_option_file(const TextFile& file,
+                                                  const LauncherProfile& profile) {
+  std::vector<GivenOption> options;
+  const auto read_line = [&](std::string_view line, size_t number) -> Result<> {
+    for (Segment& segment : RANKD_TRY(read_app_line(file, line, number, profile))) {
+      if (!segment.argv.empty())
+        return fail("this file may have only options; give one with programs to -configfile");
+      std::ranges::move(segment.options, std::back_inserter(options));
+    }
+    return {};
+  };
+  RANKD_TRY(file.for_each_line(read_line, TextFile::Syntax::kShell));
+  return options;
+}
 
 Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line,
                                            const LauncherProfile& profile) {
   std::vector<GivenOption>& defaults = command_line.options;
   std::vector<Segment> programs;
   const auto read_line = [&](std::string_view line, size_t number) -> Result<> {
-    std::vector<Segment> segments;
-    RANKD_TRY(read_segments(RANKD_TRY(split_quoted(line, Percent::kKeep)), profile, segments));
-    for (Segment& segment : segments) {
-      using enum OptionKey;
-      for (const OptionKey key : {kAppFile, kMultiProg, kHelp, kVersion}) {
-        if (!segment.has(key)) continue;
-        return fail("{} works only on the command line", split(option_with(key).spellings, ' ')[0]);
-      }
-      // Values are checked later, when only the spelling can say where they came from.
-      for (GivenOption& option : segment.options) {
-        option.spelling = fmt::format("{}:{}: {}", file.name(), number, option.spelling);
-      }
+    for (Segment& segment : RANKD_TRY(read_app_line(file, line, number, profile))) {
       if (!segment.argv.empty()) {
         programs.push_back(std::move(segment));
       } else if (!segment.options.empty() && !programs.empty()) {

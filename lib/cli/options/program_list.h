@@ -18,6 +18,10 @@ namespace rankd {
 Result<std::vector<Segment>> read_app_file(const TextFile& file, Segment command_line,
                                            const LauncherProfile& profile);
 
+// Reads a file in the format of an appfile that has only options, and no program.
+Result<std::vector<GivenOption>> read_option_file(const TextFile& file,
+                                                  const LauncherProfile& profile);
+
 // An override for each line, with "*" first as "all".
 Result<std::vector<v1::RankOverride>> read_multi_prog(const TextFile& file);
 

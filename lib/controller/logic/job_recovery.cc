@@ -62,7 +62,7 @@ void JobTable::resume(Job& job, uint32_t index, bool node_has_it, bool rebooted)
   if (record.first_stop()) {
     *order_for(job, index)->mutable_order() = stop_order(record.last_stop());
   } else if (record.ended_ranks() == record.size()) {
-    *order_for(job, index)->mutable_order() = finish_order();
+    *order_for(job, index)->mutable_order() = finish_order(record);
   }
   if (!job.announced_deaths.empty() && !record.first_stop() && !record.all_ended_on(index)) {
     *order_for(job, index)->mutable_order() = deaths_order(job.announced_deaths);

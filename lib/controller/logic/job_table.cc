@@ -398,9 +398,11 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
     const bool others_run = !record.all_nodes_done() || job.is_spawned() || !job.children.empty();
     if (others_run) stop(job, {.reason = v1::STOP_REASON_RANK_FAILED});
   } else if (!all_had_ended && record.ended_ranks() == record.size()) {
-    if ((record.wireup_began() || needs_preparation(record.spec())) &&
-        record.plan().nodes_size() > 1)
-      order_all(job, finish_order());
+    const bool nodes_need_each_other =
+        (record.wireup_began() || needs_preparation(record.spec())) &&
+        record.plan().nodes_size() > 1;
+    if (nodes_need_each_other || record.spec().ending().keep_daemons())
+      order_all(job, finish_order(record));
   } else if (!job.unannounced_deaths.empty() ||
              (record.wireup_began() && job.lost_nodes != job.announced_lost_nodes)) {
     want_announcement(job);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "lib/base/loop/envelope.h"
+#include "lib/model/job/exit_status.h"
 #include "lib/model/job/layout.h"
 #include "lib/model/job/tree.h"
 
@@ -25,6 +26,7 @@ wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   *launch.mutable_spawn_pairs() = job.header.spawn_pairs();
   launch.set_root_job(job.header.parent());
   launch.set_requests_may_repeat(true);
+  launch.set_keeps_daemons(job.record.spec().ending().keep_daemons());
   *launch.mutable_owner() = job.record.owner();
 
   // The request for placement grows with the job, and nodes need only its dialect and policies.
@@ -136,9 +138,10 @@ wire::Order stop_order(const v1::JobEvent::Stopping& stopping) {
   return order;
 }
 
-wire::Order finish_order() {
+wire::Order finish_order(const JobRecord& job) {
   wire::Order order;
   order.set_finish(true);
+  order.set_succeeded(job.spec().ending().keep_daemons() && aggregate(job).exit_code() == 0);
   return order;
 }
 

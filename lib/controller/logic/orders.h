@@ -28,7 +28,8 @@ wire::Routes routes_for(const Job& job, uint32_t node, NodeTable& nodes);
 wire::Routes routes_for_launcher(const Job& job, NodeTable& nodes);
 
 wire::Order stop_order(const v1::JobEvent::Stopping& stopping);
-wire::Order finish_order();
+// Every rank of the job must have ended.
+wire::Order finish_order(const JobRecord& job);
 wire::Order deaths_order(const RankSet& dead);
 wire::Order lost_nodes_order(const NodeSet& lost);
 

@@ -1,6 +1,7 @@
 #include "lib/controller/logic/submissions.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "lib/base/core/text.h"
 #include "lib/controller/logic/audit.h"
@@ -46,7 +47,9 @@ v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& 
   return spec;
 }
 
-Result<> check_times(const v1::Ending& ending) {
+Result<> check_ending(const v1::Ending& ending) {
+  if (ending.timeout_signal() >= NSIG)
+    return fail("there is no signal {}", ending.timeout_signal());
   if (std::max({ending.timeout_ms(), ending.idle_timeout_ms(), ending.grace_ms()}) <=
       kLongestTimeMs)
     return {};
@@ -68,7 +71,7 @@ Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobReque
     return *known;
   }
   RANKD_TRY(rights_.check_may_submit(caller, request));
-  RANKD_TRY(check_times(request.spec().ending()));
+  RANKD_TRY(check_ending(request.spec().ending()));
   RANKD_TRY(check_file_holder(request.spec()));
   RANKD_TRY(check_labels(request.spec().labels()));
   wire::JobHeader header;

@@ -69,6 +69,7 @@ void TimeLimits::stop_for_timeout(Job& job, uint64_t timeout_ms) {
                                  ? describe_site_limit(job)
                                  : fmt::format("the job reached its time limit of {:g} s",
                                                in_seconds(timeout_ms))};
+  if (ending.timeout_signal() != 0) order.signal = static_cast<int>(ending.timeout_signal());
   if (ending.stack_traces()) {
     stop_with_stacks(job, std::move(order));
   } else {

@@ -47,7 +47,10 @@ Result<> check_shepherd_version(const wire::RankRequest& request) {
 }
 
 bool needs_current_daemons(const v1::JobSpec& spec) {
-  return spec.preload().returns_results() || spec.preload().holds_only();
+  // An imitated launcher asks for this in every job, and most jobs start no daemon.
+  const bool wants_daemons = spec.ending().keep_daemons() && !spec.placement().stands_in();
+  return spec.preload().returns_results() || spec.preload().holds_only() || wants_daemons ||
+         spec.ending().timeout_signal() != 0;
 }
 
 Result<> check_is_current(const wire::NodeDescription& node) {

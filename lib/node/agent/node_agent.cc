@@ -292,6 +292,8 @@ wire::Report NodeAgent::keep_new_and_plausible(Job& job, wire::Report told) {
   }
   if (!told.output_loss().empty())
     job.output_loss = to_valid_utf8(told.output_loss().substr(0, kLongestText));
+  if (!theirs.killed_leftovers().empty())
+    job.killed_leftovers = to_valid_utf8(theirs.killed_leftovers().substr(0, kLongestText));
   job.dropped_output |= told.output_dropped();
   const auto is_short = [](const std::string& ranks) { return ranks.size() < 4 * kLongestText; };
   if (theirs.phases_size() == v1::Phase_ARRAYSIZE &&
@@ -348,6 +350,7 @@ void NodeAgent::job_gone(JobId id, std::string loss) {
   job.kill_ns = kNever;
   wire::Report update;
   update.mutable_progress()->set_done(true);
+  update.mutable_progress()->set_killed_leftovers(job.killed_leftovers);
   update.set_loss(job.killed ? "its shepherd hung and was killed" : std::move(loss));
   if (job.dropped_output) {
     update.mutable_progress()->set_output_loss("the rest was dropped when the job was stopped");

@@ -121,6 +121,7 @@ class NodeAgent {
     // What the shepherd has said of its output, beside `output_end` in the history.
     bool dropped_output = false;
     std::string output_loss;
+    std::string killed_leftovers;
     // When a shepherd that has not obeyed an order to stop is killed.
     int64_t kill_ns = kNever;
     bool killed = false;

@@ -326,6 +326,7 @@ Result<> NodeRuntime::hand_over(ShepherdProcess& shepherd, wire::Launch launch,
   if (brings_files(launch.spec()) || !launch.preload_source().empty())
     launch.set_preload_folder(preload_folder(shepherd));
   launch.set_synthetic_topology(settings_.synthetic_topology);
+  if (!settings_.rules.personal) launch.set_keeps_daemons(false);
   launch.set_loopback(settings_.rules.loopback);
   launch.set_spool_limit_bytes(settings_.spool_limit_bytes);
   choose_limits(settings_.propagated_limits, *launch.mutable_spec());

@@ -2,6 +2,7 @@
 //
 //   rankd-shepherd serve|serve-proxy|serve-standalone FOLDER --host NAME [--user USER]
 //                  [--cgroup PATH] [--handshake yes] [--refuse WHY | --fault WHY]
+//                  [--inherited NUMBER,...]
 //   rankd-shepherd clean FOLDER [--user USER]
 //   rankd-shepherd serve-tool FOLDER
 //
@@ -40,6 +41,9 @@ inline constexpr int kShepherdJournalFd = 4;
 inline constexpr int kShepherdSpoolFd = 5;
 // With `--handshake`, the socket for that.
 inline constexpr int kShepherdHandshakeFd = 6;
+// With `--inherited`, the first of the descriptors that rankrun has inherited. The option gives the
+// numbers that they have in rankrun.
+inline constexpr int kShepherdFirstInheritedFd = 7;
 
 // `serve-tool` has these two in place of those: the tool's connection, and frames to rankrun.
 inline constexpr int kToolConnectionFd = 3;

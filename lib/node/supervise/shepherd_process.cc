@@ -1,6 +1,7 @@
 #include "lib/node/supervise/shepherd_process.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #include "lib/base/os/run_folders.h"
 #include "lib/base/os/signals.h"
 #include "lib/base/os/spawn.h"
+#include "lib/base/os/surroundings.h"
 #include "lib/base/os/unix_socket.h"
 #include "lib/net/channel/pending_requests.h"
 #include "lib/node/supervise/job_cgroup.h"
@@ -45,6 +47,15 @@ Result<Child> start_program(std::vector<std::string> argv, const Environment& en
                        .group = SpawnRequest::Group::kOwnSession};
   request.fds.insert(request.fds.end(), extra_fds.begin(), extra_fds.end());
   return spawn(std::move(request));
+}
+
+// `fds` holds the shepherd's descriptors from kShepherdListenerFd on.
+void pass_inherited_descriptors(std::vector<std::string>& argv, std::vector<int>& fds) {
+  static const std::vector<int> kInherited = inherited_descriptors();
+  if (kInherited.empty()) return;
+  argv.insert(argv.end(), {"--inherited", fmt::to_string(fmt::join(kInherited, ","))});
+  fds.resize(kShepherdFirstInheritedFd - kShepherdListenerFd, -1);
+  fds.insert(fds.end(), kInherited.begin(), kInherited.end());
 }
 
 // A child's pid is its own until it is reaped. One that is being traced cannot be reaped, even when
@@ -134,6 +145,7 @@ Result<std::unique_ptr<ShepherdProcess>> ShepherdProcess::start(Loop& loop, cons
       self->handshake_->wait_for(false, false);
       self->may_have_become_user_ = false;
     }
+    if (options.parent == ShepherdParent::kRankrun) pass_inherited_descriptors(argv, fds);
     if (!options.pam_service.empty()) {
       if (access(argv.front().c_str(), X_OK) != 0) return fail_errno("cannot run {}", argv.front());
       self->passes_pam_ = true;

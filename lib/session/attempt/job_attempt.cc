@@ -14,9 +14,10 @@ constexpr uint32_t kMostFreeRetries = 3;
 
 }  // namespace
 
-JobAttempt::Shared::Shared(AttemptDisplay& its_display)
-    : display(its_display), results([&its_display](const std::string& name) {
-        its_display.say("the files that the ranks have made are in " + name);
+JobAttempt::Shared::Shared(AttemptDisplay& its_display, Notices notices)
+    : display(its_display), results([&its_display, notices](const std::string& name) {
+        if (notices == Notices::kAll)
+          its_display.say("the files that the ranks have made are in " + name);
       }) {}
 
 JobAttempt::JobAttempt(const RunContext& context, Shared& shared, StandardInput* input,

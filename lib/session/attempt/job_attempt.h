@@ -35,7 +35,7 @@ class JobAttempt {
  public:
   // State that all attempts of a sweep share. For a single job, each attempt has its own.
   struct Shared {
-    explicit Shared(AttemptDisplay& its_display);
+    Shared(AttemptDisplay& its_display, Notices notices);
 
     AttemptDisplay& display;
     JobNotices::Told told;

@@ -15,6 +15,7 @@ constexpr int64_t kSlowStart = 3 * kSecond;
 // Ranks often wait in MPI_Finalize for one that is still writing results.
 constexpr int64_t kSlowFence = 30 * kSecond;
 constexpr uint32_t kMostSlowTasksNamed = 10;
+constexpr uint32_t kMostLeftoverNotices = 4;
 
 bool is_starting(const JobRecord& job) {
   for (int index = 0; index < job.plan().nodes_size(); ++index) {
@@ -57,7 +58,7 @@ void JobNotices::handle_event(const v1::JobEvent& event) {
   if (event.has_waiting()) {
     queue_timer_->start_unless_running(kQueueNoticeDelay);
   } else if (event.has_warning()) {
-    say(event.warning());
+    if (tells_of_trouble()) say(event.warning());
   } else if (event.has_planned()) {
     progress_timer_->repeat(kProgressGap);
     if (!std::exchange(told_.of_plan, true)) tell_of_plan();
@@ -65,18 +66,20 @@ void JobNotices::handle_event(const v1::JobEvent& event) {
     if (context_.run.report_bindings) show_new_bindings();
     if (event.progress().has_starvation())
       tell_of_starvation(event.progress().node(), event.progress().starvation());
+    if (!event.progress().killed_leftovers().empty())
+      tell_of_leftovers(event.progress().node(), event.progress().killed_leftovers());
   } else if (event.has_stacks()) {
     display_.write_text(describe_recorded_stacks(job(), prefix()));
   }
 }
 
 void JobNotices::handle_contact(const std::string& outage) {
-  if (std::exchange(told_.of_outage, !outage.empty()) == outage.empty())
+  if (std::exchange(told_.of_outage, !outage.empty()) == outage.empty() && tells_of_trouble())
     display_.say(outage.empty() ? "the cluster is back" : outage + "; still trying");
 }
 
 void JobNotices::tell_of_queue() {
-  if (job().planned() || attached_.is_over()) return;
+  if (job().planned() || attached_.is_over() || !tells_of_trouble()) return;
   if (is_wait_expected_()) {
     queue_timer_->start(kQueueNoticeDelay);
     return;
@@ -89,7 +92,9 @@ void JobNotices::tell_of_queue() {
 }
 
 void JobNotices::tell_of_plan() {
-  for (const std::string& notice : job().plan().notices()) display_.say(notice);
+  if (tells_of_all()) {
+    for (const std::string& notice : job().plan().notices()) display_.say(notice);
+  }
   if (!context_.run.display_map) return;
   write_map(job(), context_.topology_of,
             [this](std::string_view text) { display_.write_text(std::string(text)); });
@@ -100,7 +105,7 @@ void JobNotices::tell_of_starvation(uint32_t node, const v1::Starvation& starvat
   if (rank.value >= job().size()) return;
   const v1::NodePlan& node_plan = job().plan().nodes(static_cast<int>(node));
   const bool is_widened = !starvation.widened_cpus().empty();
-  if (!std::exchange(told_.of_starvation, true)) {
+  if (!std::exchange(told_.of_starvation, true) && tells_of_all()) {
     const std::string finding =
         fmt::format("rank {} on {} keeps {} threads busy on {}", rank.value, node_plan.host(),
                     starvation.threads(), counted(starvation.cpus(), "CPU"));
@@ -113,6 +118,19 @@ void JobNotices::tell_of_starvation(uint32_t node, const v1::Starvation& starvat
   std::string text;
   for (const uint32_t widened : node_plan.ranks()) show_binding(Rank(widened), text);
   display_.write_text(std::move(text));
+}
+
+void JobNotices::tell_of_leftovers(uint32_t node, const std::string& names) {
+  if (!tells_of_all() || ++told_.hosts_with_leftovers > kMostLeftoverNotices + 1) return;
+  if (told_.hosts_with_leftovers > kMostLeftoverNotices) {
+    display_.say("more such processes were killed, which are not named");
+    return;
+  }
+  const bool has_advice =
+      told_.hosts_with_leftovers == 1 && !context_.run.spec.ending().keep_daemons();
+  say(fmt::format("killed what the ranks had left running on {}: {}{}",
+                  job().plan().nodes(static_cast<int>(node)).host(), names,
+                  has_advice ? "; --keep-daemons spares a daemon" : ""));
 }
 
 void JobNotices::show_binding(Rank rank, std::string& text) const {
@@ -132,7 +150,8 @@ void JobNotices::show_new_bindings() {
 }
 
 void JobNotices::check_progress() {
-  if (attached_.is_over() || !attached_.is_attached() || is_wait_expected_()) return;
+  if (attached_.is_over() || !attached_.is_attached() || is_wait_expected_() || !tells_of_trouble())
+    return;
   const int64_t now_ns = context_.clock.now_ns();
   const std::string wait = job().state() == v1::JOB_STATE_RUNNING ? describe_wait(job()) : "";
   if (std::exchange(wait_, wait) != wait) wait_since_ns_ = now_ns;

@@ -22,6 +22,7 @@ class JobNotices {
     bool of_starvation = false;
     std::string of_queue;
     uint32_t slow_starts = 0;
+    uint32_t hosts_with_leftovers = 0;
   };
 
   // `is_wait_expected` returns true while a wait for cores needs no message.
@@ -41,9 +42,12 @@ class JobNotices {
 
  private:
   const JobRecord& job() const { return attached_.record(); }
+  bool tells_of_trouble() const { return context_.run.notices != Notices::kNone; }
+  bool tells_of_all() const { return context_.run.notices == Notices::kAll; }
   void tell_of_queue();
   void tell_of_plan();
   void tell_of_starvation(uint32_t node, const v1::Starvation& starvation);
+  void tell_of_leftovers(uint32_t node, const std::string& names);
   void show_binding(Rank rank, std::string& text) const;
   void show_new_bindings();
   void check_progress();

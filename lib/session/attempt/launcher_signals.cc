@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "lib/base/os/surroundings.h"
+
 namespace rankd {
 namespace {
 
@@ -13,15 +15,10 @@ constexpr std::chrono::milliseconds kSignalHold(250);
 // cluster.
 constexpr std::chrono::milliseconds kSuspendLimit(1000);
 
-bool is_ignored(int signal) {
-  struct sigaction action{};
-  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
 }  // namespace
 
 LauncherSignals::LauncherSignals(Loop& loop, SessionClock& clock, bool in_allocation,
-                                 SlurmSignals* slurm)
+                                 SlurmSignals* slurm, std::span<const int> also_forwarded)
     : in_allocation_(in_allocation),
       callbacks_{.forward = [this](int /*signal*/) { note_forwarded(); },
                  .interrupt = [](int /*signal*/) {},
@@ -34,9 +31,12 @@ LauncherSignals::LauncherSignals(Loop& loop, SessionClock& clock, bool in_alloca
         for (const int signal : std::exchange(held_, {})) act_on(signal);
       })),
       suspend_timer_(clock.make_timer([this] { note_forwarded(); })) {
-  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGURG, SIGCONT}) {
+  std::set<int> watched{SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGURG, SIGCONT};
+  watched.insert(also_forwarded.begin(), also_forwarded.end());
+  watched.erase(SIGTSTP);
+  for (const int signal : watched) {
     // Leave SIGHUP ignored if it was, as under nohup.
-    if (signal == SIGHUP && is_ignored(signal)) continue;
+    if (signal == SIGHUP && is_signal_ignored(signal)) continue;
     watches_.emplace_back(loop, signal, [this, signal] { handle_signal(signal); });
   }
   watches_.emplace_back(loop, SIGTSTP, [this] {
@@ -64,11 +64,11 @@ void LauncherSignals::handle_signal(int signal) {
 
 void LauncherSignals::act_on(int signal) {
   if (signal == SIGCONT) is_suspending_ = false;
-  if (is_warning_signal(signal) || signal == SIGCONT) {
-    callbacks_.forward(signal);
-  } else {
+  if (signal == SIGINT || signal == SIGTERM || signal == SIGQUIT || signal == SIGHUP) {
     is_interrupted_ = true;
     callbacks_.interrupt(signal);
+  } else {
+    callbacks_.forward(signal);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <set>
+#include <span>
 
 #include "lib/base/loop/loop.h"
 #include "lib/client/slurm_signals.h"
@@ -31,7 +32,8 @@ class LauncherSignals {
 
   // `slurm` may be null. Until listen() is called, a signal that ends the run or warns of its end
   // stops the loop.
-  LauncherSignals(Loop& loop, SessionClock& clock, bool in_allocation, SlurmSignals* slurm);
+  LauncherSignals(Loop& loop, SessionClock& clock, bool in_allocation, SlurmSignals* slurm,
+                  std::span<const int> also_forwarded = {});
 
   void listen(Callbacks callbacks) { callbacks_ = std::move(callbacks); }
   // The first signal that has stopped the loop, or 0.

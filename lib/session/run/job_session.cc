@@ -10,7 +10,7 @@
 namespace rankd {
 
 JobSession::Attempt::Attempt(JobSession& session, AttemptPlan plan, v1::JobSpec& spec)
-    : shared(session.display_),
+    : shared(session.display_, session.run_.notices),
       run(session.context_, shared, &session.input_, std::move(plan),
           {.on_event = std::bind_front(&JobSession::handle_event, &session),
            .on_over = std::bind_front(&JobSession::finish, &session),
@@ -113,8 +113,10 @@ void JobSession::retry() {
   AttemptPlan next = std::exchange(pending_retry_, std::nullopt)->next;
   write_exit_report(job(), run_.exit_report, "rankrun",
                     [this](std::string_view text) { display_.write_text(std::string(text)); });
-  display_.say(fmt::format("running the job again; this is retry {} of {}", next.spec.attempt(),
-                           run_.retries));
+  if (run_.notices != Notices::kNone) {
+    display_.say(fmt::format("running the job again; this is retry {} of {}", next.spec.attempt(),
+                             run_.retries));
+  }
   attempt_->debuggers.tools().withdraw(job().result()->exit_code());
   start_attempt(std::move(next));
 }

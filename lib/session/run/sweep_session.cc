@@ -48,7 +48,7 @@ SweepSession::SweepSession(const RunContext& context, Work work)
       work_(work),
       outcome_{work.items, work.tasks, run_.spec.ending().exit_policy(), context.clock.date_ns()},
       display_(context.loop, run_, std::bind_front(&SweepSession::handle_write_failure, this)),
-      shared_(display_),
+      shared_(display_, run_.notices),
       progress_timer_(context.clock.make_timer([this] { show_progress(); })),
       last_chance_timer_(context.clock.make_timer([this] { cut_short(); })) {}
 
@@ -61,8 +61,9 @@ void SweepSession::start() {
                                },
                            .interrupt = std::bind_front(&SweepSession::interrupt, this),
                            .on_warning = std::bind_front(&SweepSession::handle_warning, this)});
-  if (work_.tasks.size() == 0) display_.say("the sweep has no items");
-  if (const uint32_t done = work_.tasks.succeeded(); done > 0) {
+  const bool tells = run_.notices == Notices::kAll;
+  if (work_.tasks.size() == 0 && tells) display_.say("the sweep has no items");
+  if (const uint32_t done = work_.tasks.succeeded(); done > 0 && tells) {
     display_.say(fmt::format("skipping {} of {} tasks, which have succeeded by {}", done,
                              work_.tasks.size(), run_.sweep.journal));
   }

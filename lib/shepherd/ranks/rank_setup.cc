@@ -19,7 +19,6 @@
 #include "lib/model/formats/parent_rank.h"
 #include "lib/model/formats/scheduler.h"
 #include "lib/model/placement/thread_variables.h"
-#include "lib/shepherd/pmi/pmi_server.h"
 
 namespace rankd {
 namespace {
@@ -160,6 +159,9 @@ RankSetup::RankSetup(const JobMap& map, bool standalone, TorchMaster master)
   static const bool kIsAlone = standalone && has_only_loopback();
   needs_loopback_ = map.launch.loopback() && (!standalone || kIsAlone);
   shared_.dies_with_parent = true;
+  shared_.runs_plain_scripts = spec.startup().runs_plain_scripts();
+  const auto& ignored = spec.startup().ignored_signals();
+  shared_.ignored_signals.assign(ignored.begin(), ignored.end());
   if (spec.has_umask()) shared_.umask = spec.umask() & 0777;
   for (const v1::ResourceLimit& limit : spec.limits()) {
     for (const auto& [name, resource] : inherited_limits()) {
@@ -180,13 +182,20 @@ RankContext RankSetup::context(uint32_t local, uint32_t port) const {
           .port = port};
 }
 
-// Makes the preload folder the working directory if needed. A directory that the user chose for the
-// program is kept.
-void RankSetup::enter_preload_folder(RankCommand& command) const {
+// Moves the rank to the preload folder or the home folder, if the job asks for that or the host
+// lacks the job's directory. A directory that the user chose for the program is kept.
+void RankSetup::choose_directory(uint32_t local, RankCommand& command) const {
   const wire::Launch& launch = map_.launch;
-  if (launch.preload_folder().empty() || command.directory != launch.spec().directory()) return;
-  if (launch.spec().preload().as_directory() || access(command.directory.c_str(), X_OK) != 0)
-    command.directory = launch.preload_folder();
+  const v1::JobSpec& spec = launch.spec();
+  if (command.directory != spec.directory()) return;
+  const auto is_missing = [&] { return access(command.directory.c_str(), X_OK) != 0; };
+  if (!launch.preload_folder().empty()) {
+    if (spec.preload().as_directory() || is_missing()) command.directory = launch.preload_folder();
+  } else if (spec.startup().falls_back_to_home() &&
+             spec.apps(static_cast<int>(map_.app(map_.rank(local)))).directory().empty() &&
+             is_missing()) {
+    command.directory = inherited_.get("HOME").value_or(command.directory);
+  }
 }
 
 // When rankrun imitates another launcher, ranks get only SLURM_NODEID and none of srun's other
@@ -272,7 +281,7 @@ Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) 
 Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
                                         const std::vector<std::string>& wireup_variables) const {
   const wire::Launch& launch = map_.launch;
-  enter_preload_folder(command);
+  choose_directory(local, command);
   Environment environment = variables_of(local, command);
   instruct_libraries(launch, needs_loopback_, environment);
   // A spawned program may have inherited its parent's PMI variables.
@@ -280,11 +289,8 @@ Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
     environment.erase_if(
         [](std::string_view name) { return name == "PMI_PORT" || name == "PMI_ID"; });
   environment.put_all(wireup_variables);
-  if (environment.get("PMI_PORT")) {
+  if (environment.get("PMI_PORT"))
     environment.set("PMI_ID", std::to_string(map_.rank(local).value));
-  } else {
-    environment.set("PMI_FD", std::to_string(kPmiFd));
-  }
   environment.set("PMI_RANK", std::to_string(map_.rank(local).value));
   environment.set("PMI_SIZE", std::to_string(map_.size()));
   if (launch.has_spawner()) environment.set("PMI_SPAWNED", "1");
@@ -296,7 +302,7 @@ Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
 }
 
 Result<SpawnRequest> RankSetup::request_beside(uint32_t local, RankCommand command) const {
-  enter_preload_folder(command);
+  choose_directory(local, command);
   Environment environment = variables_of(local, command);
   drop_other_jobs_variables(environment);
   return finish(local, std::move(command), environment);

@@ -20,7 +20,7 @@ class RankSetup {
   RankSetup(const JobMap& map, bool standalone, TorchMaster master);
 
   RankContext context(uint32_t local, uint32_t port) const;
-  // `wireup_variables` tell the rank where the PMIx server is, and where PMI is if not on kPmiFd.
+  // `wireup_variables` tell the rank where the PMIx server and the PMI server are.
   Result<SpawnRequest> request(uint32_t local, RankCommand command,
                                const std::vector<std::string>& wireup_variables) const;
   // The request for a program that runs beside the rank, as with `rankctl exec`. It gets no wire-up
@@ -28,7 +28,7 @@ class RankSetup {
   Result<SpawnRequest> request_beside(uint32_t local, RankCommand command) const;
 
  private:
-  void enter_preload_folder(RankCommand& command) const;
+  void choose_directory(uint32_t local, RankCommand& command) const;
   void replace_other_ranks_variables(Environment& environment) const;
   void describe_for_nesting(const v1::Binding& binding, Environment& environment) const;
   Environment variables_of(uint32_t local, const RankCommand& command) const;

@@ -6,11 +6,13 @@ namespace rankd {
 namespace {
 
 constexpr OptionAlias kIntelSpellings[] = {{"tune", "-tuning-file"}};
-constexpr OptionAlias kIntelVariables[] = {{"I_MPI_HYDRA_HOSTS_GROUP", "--host"}};
+constexpr OptionAlias kIntelVariables[] = {{"I_MPI_HYDRA_HOSTS_GROUP", "--host"},
+                                           {"I_MPI_HYDRA_RMK", "-rmk"}};
 
 void set_intel_defaults(Invocation& run) {
-  run.spec.mutable_ending()->set_exit_policy(v1::EXIT_POLICY_OR);
+  set_hydra_defaults(run);
   run.spec.mutable_ending()->set_failure_codes(v1::FAILURE_CODES_INTEL);
+  run.spec.mutable_startup()->set_falls_back_to_home(true);
 }
 
 }  // namespace

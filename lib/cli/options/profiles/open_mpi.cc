@@ -1,4 +1,6 @@
 // Open MPI's mpirun, releases 4.1 and 5.
+#include <csignal>
+
 #include "lib/cli/options/launcher_profile.h"
 #include "lib/cli/options/parameter_files.h"
 #include "lib/cli/options/starter_options.h"
@@ -16,12 +18,16 @@ void set_open_mpi_defaults(Invocation& run) {
   run.spec.mutable_ending()->set_failure_codes(v1::FAILURE_CODES_OPENMPI);
   // On a terminal, the C library writes each line as it ends, so a crash loses none.
   run.spec.mutable_streams()->set_terminal(true);
+  run.spec.mutable_startup()->set_falls_back_to_home(true);
+  run.forwarded_signals = {SIGABRT, SIGALRM,   SIGPROF, SIGPWR, SIGSYS,
+                           SIGTRAP, SIGVTALRM, SIGXCPU, SIGXFSZ};
 }
 
 Result<> apply_open_mpi_settings(const LaunchVariables& variables,
                                  std::span<const Segment> segments, Invocation& run) {
   const std::optional<Setting> aborts = variables.find(
-      "OMPI_MCA_orte_abort_on_non_zero_status PRTE_MCA_prte_abort_on_non_zero_status");
+      "OMPI_MCA_orte_abort_on_non_zero_status PRTE_MCA_prte_abort_on_non_zero_status "
+      "PRTE_MCA_state_base_error_non_zero_exit");
   if (!aborts || find_given(segments, OptionKey::kKillOnBadExit) != nullptr) return {};
   if (!RANKD_TRY(within(aborts->source, parse_switch(aborts->value))))
     run.spec.mutable_ending()->set_kill_on_bad_exit(false);

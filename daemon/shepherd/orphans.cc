@@ -1,4 +1,4 @@
-#include "daemon/shepherd/output_filters.h"
+#include "daemon/shepherd/orphans.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,18 +13,17 @@
 namespace rankd {
 namespace {
 
-// The pipes that some processes have open.
-struct OpenPipes {
+// The files, and among them the pipes, that some processes have open.
+struct OpenFiles {
   void add_those_of(pid_t pid) {
     const std::string folder = fmt::format("/proc/{}/fd/", pid);
     for (const std::string& number : list_directory(folder)) {
       const std::string path = folder + number;
       struct stat pipe{};
       struct stat link{};
-      if (stat(path.c_str(), &pipe) != 0 || !S_ISFIFO(pipe.st_mode) ||
-          lstat(path.c_str(), &link) != 0) {
-        continue;
-      }
+      if (stat(path.c_str(), &pipe) != 0) continue;
+      all.emplace(pipe.st_dev, pipe.st_ino);
+      if (!S_ISFIFO(pipe.st_mode) || lstat(path.c_str(), &link) != 0) continue;
       std::error_code error;
       // The link's mode tells how the descriptor was opened.
       if ((link.st_mode & S_IWUSR) != 0) {
@@ -35,6 +34,7 @@ struct OpenPipes {
     }
   }
 
+  std::set<std::pair<dev_t, ino_t>> all;
   std::set<std::pair<dev_t, ino_t>> written;
   // Of a shell and its command, this has the command.
   std::map<std::pair<dev_t, ino_t>, pid_t> readers;
@@ -42,26 +42,37 @@ struct OpenPipes {
 
 }  // namespace
 
-void OutputFilters::ignore_pipe(const Fd& pipe) {
-  if (struct stat status{}; fstat(pipe.get(), &status) == 0)
-    ignored_.emplace(status.st_dev, status.st_ino);
+Orphans::FileId Orphans::id_of(const Fd& file) {
+  struct stat status{};
+  fstat(file.get(), &status);
+  return {status.st_dev, status.st_ino};
 }
 
-void OutputFilters::review() {
+void Orphans::review() {
   const std::vector<pid_t> orphans = list_children();
+  count_ = orphans.size();
+  daemons_.clear();
   std::erase_if(filters_,
                 [&](const auto& filter) { return std::ranges::count(orphans, filter.first) == 0; });
   const ProcessTree tree;
   for (const pid_t orphan : orphans) {
-    const pid_t session = getsid(orphan);
-    if (session != getsid(0) && !sessions_.contains(session)) continue;
-    OpenPipes pipes;
-    for (const pid_t pid : tree.family_of(orphan)) pipes.add_those_of(pid);
-    for (const auto& [pipe, reader] : pipes.readers) {
-      if (!pipes.written.contains(pipe) && !ignored_.contains(pipe))
-        filters_[orphan] = fmt::format("{} (pid {})", read_status_field(reader, "Name"), reader);
+    OpenFiles files;
+    for (const pid_t pid : tree.family_of(orphan)) files.add_those_of(pid);
+    if (const pid_t session = getsid(orphan);
+        session != getsid(0) && !sessions_.contains(session)) {
+      if (std::ranges::none_of(files.all, [&](FileId file) { return outputs_.contains(file); }))
+        daemons_.insert(orphan);
+      continue;
+    }
+    for (const auto& [pipe, reader] : files.readers) {
+      if (!files.written.contains(pipe) && !inputs_.contains(pipe))
+        filters_[orphan] = name_process(reader);
     }
   }
+}
+
+std::string name_process(pid_t pid) {
+  return fmt::format("{} (pid {})", read_status_field(pid, "Name"), pid);
 }
 
 }  // namespace rankd
