@@ -29,6 +29,8 @@ constexpr milliseconds kPhaseDelay(1000);
 // What a process that a rank has left behind gets to write the last output, unless it is a filter.
 constexpr milliseconds kLeftoverWait(250);
 constexpr size_t kMostLeftoversNamed = 3;
+constexpr milliseconds kLastWordsWait(5000);
+constexpr size_t kLargestErrorFile = 64 << 10;
 
 // Until its start is over, a rank holds twice the descriptors. So few start at once where the limit
 // on descriptors is low.
@@ -136,12 +138,20 @@ WireupEngine::Host ShepherdJob::wireup_host() {
 
 std::unique_ptr<OutputSink> ShepherdJob::make_sink() {
   const v1::JobSpec& spec = map_.launch.spec();
+  const std::string& selection = spec.streams().shown_ranks();
+  std::unique_ptr<OutputSink> files;
   if (!spec.streams().output_directory().empty()) {
-    if (spec.attempt() > 0) return make_directory_sink(OldOutput::kAppend);
-    return make_directory_sink(spec.has_task() ? OldOutput::kSetAside : OldOutput::kReplace);
+    const OldOutput first = spec.has_task() ? OldOutput::kSetAside : OldOutput::kReplace;
+    files = make_directory_sink(spec.attempt() > 0 ? OldOutput::kAppend : first);
+    if (selection.empty()) return files;
   }
-  if (!spec.detached()) return make_launcher_sink(launcher_);
-  return make_spool_sink(std::move(parts_.spool), map_.launch.spool_limit_bytes());
+  std::unique_ptr<OutputSink> shown =
+      spec.detached() ? make_spool_sink(std::move(parts_.spool), map_.launch.spool_limit_bytes())
+                      : make_launcher_sink(launcher_);
+  if (selection.empty()) return shown;
+  // "all" is no id list, and takes in spawned ranks too.
+  RankSet ranks = RankSet::parse(selection).value_or(*RankSet::parse("0-4294967294"));
+  return make_selecting_sink(std::move(ranks), std::move(shown), std::move(files));
 }
 
 void ShepherdJob::launch(const Result<>& ready) {
@@ -207,7 +217,7 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
   const RankSet readers =
       RANKD_TRY(parse_rank_selection(spec.streams().stdin_ranks(), map_.size()));
   const bool needs_ports = uses_port(spec);
-  const RankSetup& setup = setup_.emplace(map_, parts_.standalone, preparation_.torch_master());
+  const RankSetup& setup = setup_.emplace(map_, parts_.standalone, preparation_.coordinator());
   const uint32_t batch = count_ranks_per_batch();
   // Output files are the user's too.
   if (spec.has_umask()) umask(spec.umask() & 0777);
@@ -459,9 +469,36 @@ void ShepherdJob::advance() {
   const bool is_needed =
       map_.hosts.size() > 1 && !released_ &&
       (wireup_.phases().any_connected() || needs_preparation(map_.launch.spec()));
-  if (!output_.is_done() || !preparation_.files().is_done()) return;
-  if (!std::exchange(output_reported_, true)) report_output();
-  if (!is_needed) parts_.on_finished();
+  if (!output_reported_) {
+    if (!output_.is_done() || !preparation_.files().is_done()) return;
+    output_reported_ = true;
+    report_output();
+    send_last_words();
+  }
+  // A job whose output goes to files must end even where its nodes cannot reach rankrun's.
+  const bool has_had_its_say =
+      launcher_.delivered() || output_.is_discarding() || are_last_words_overdue_;
+  if (has_had_its_say && !is_needed) parts_.on_finished();
+}
+
+void ShepherdJob::send_last_words() {
+  const v1::JobSpec& spec = map_.launch.spec();
+  if (!spec.streams().last_words() || output_.is_discarding()) return;
+  for (const uint32_t local : ranks_.failed()) {
+    wire::OutputBatch batch;
+    wire::LastWords& words = *batch.add_last_words();
+    const Rank rank = map_.rank(local);
+    words.set_stderr_tail(output_.stderr_tail(map_.output_rank(rank)));
+    if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH) {
+      const std::string path = torch_error_file(map_, rank);
+      if (const Result<Fd> file = open_file(path, O_RDONLY | O_NONBLOCK))
+        words.set_error_file(read_to_end(file->get(), path, kLargestErrorFile).value_or(""));
+    }
+    if (words.ByteSizeLong() == 0) continue;
+    words.set_rank(rank.value);
+    launcher_.send(batch.SerializeAsString());
+    last_words_timer_.start(kLastWordsWait);
+  }
 }
 
 // Without this report, the job's result says that this node's output is cut short.

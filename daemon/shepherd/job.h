@@ -83,6 +83,7 @@ class ShepherdJob {
   void stop(const wire::Stop& order);
   void fail_job(const Error& error);
   void report_progress();
+  void send_last_words();
   void report_output();
   void advance();
   bool waits_for_leftovers();
@@ -133,6 +134,11 @@ class ShepherdJob {
   std::map<pid_t, std::string> killed_;
   bool has_left_daemons_ = false;
   bool swept_ = false;
+  bool are_last_words_overdue_ = false;
+  Timer last_words_timer_{parts_.loop, [this] {
+                            are_last_words_overdue_ = true;
+                            advance_soon();
+                          }};
   bool output_reported_ = false;
   bool released_ = false;
   bool has_succeeded_ = false;

@@ -1,7 +1,5 @@
 #include "daemon/shepherd/preparation.h"
 
-#include "lib/base/os/process.h"
-
 namespace rankd {
 namespace {
 
@@ -25,19 +23,18 @@ void Preparation::handle_files(Result<> filled) {
 // Unless it fails, `on_done` follows.
 Result<> Preparation::agree_on_master() {
   const JobMap& map = wireup_.map();
-  if (map.launch.spec().environment_preset() != v1::ENVIRONMENT_PRESET_TORCH) {
+  if (map.launch.spec().environment_preset() == v1::ENVIRONMENT_PRESET_NONE) {
     callbacks_.on_done({});
     return {};
   }
   std::string ours;
   if (map.local_rank(Rank(0))) {
-    const bool is_one_machine = map.hosts.size() == 1 || map.launch.loopback();
     const uint32_t port = RANKD_TRY(ports_.reserve());
-    ours = fmt::format("{} {}", port, is_one_machine ? "127.0.0.1" : host_name());
+    ours = fmt::format("{} {}", port, own_address_for_peers(map));
   }
   const auto take = [this](const Result<WireupEngine::Gathered>& all) {
     if (!all) {
-      callbacks_.on_done(within("cannot learn MASTER_PORT", Result<>(Failure(all.error()))));
+      callbacks_.on_done(within("cannot learn rank 0's port", Result<>(Failure(all.error()))));
       return;
     }
     const size_t space = all->data.find(' ');

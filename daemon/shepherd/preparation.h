@@ -2,15 +2,15 @@
 
 #include <functional>
 
+#include "lib/shepherd/ranks/framework_variables.h"
 #include "lib/shepherd/ranks/ports.h"
 #include "lib/shepherd/ranks/preload_folder.h"
-#include "lib/shepherd/ranks/torch_variables.h"
 #include "lib/shepherd/wireup/engine.h"
 
 namespace rankd {
 
 // What some jobs must get from other nodes before their ranks can start: the preloaded files, and
-// then the place at which PyTorch's ranks meet.
+// then the place at which a framework's ranks meet.
 class Preparation {
  public:
   struct Callbacks {
@@ -23,7 +23,7 @@ class Preparation {
 
   void begin() { files_.fill(); }
   PreloadFolder& files() { return files_; }
-  const TorchMaster& torch_master() const { return master_; }
+  const Coordinator& coordinator() const { return master_; }
 
  private:
   void handle_files(Result<> filled);
@@ -33,7 +33,7 @@ class Preparation {
   Ports& ports_;
   Callbacks callbacks_;
   PreloadFolder files_;
-  TorchMaster master_;
+  Coordinator master_;
 };
 
 }  // namespace rankd

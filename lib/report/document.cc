@@ -6,6 +6,7 @@
 #include "lib/base/os/signals.h"
 #include "lib/model/job/exit_status.h"
 #include "lib/report/job_text.h"
+#include "lib/report/last_words.h"
 #include "lib/report/markup.h"
 #include "lib/report/wording.h"
 
@@ -68,7 +69,7 @@ void add_stack(Markup& out, std::string_view name, const v1::Stack& stack) {
 }
 
 void add_rank(Markup& out, std::string_view name, const v1::RankStatus& rank,
-              const RankArguments& arguments) {
+              const RankArguments& arguments, const JobRecord::LastWords* words = nullptr) {
   const v1::Binding& binding = rank.binding();
   out.begin_object(name);
   out.number("rank", rank.rank());
@@ -86,6 +87,10 @@ void add_rank(Markup& out, std::string_view name, const v1::RankStatus& rank,
   if (rank.start().port() != 0) out.number("port", rank.start().port());
   add_time(out, "start_time", rank.start().time_ns());
   if (rank.has_end()) add_end(out, rank.end());
+  if (words != nullptr) {
+    add_text(out, "stderr_tail", escape_lines(words->stderr_tail));
+    add_text(out, "exception", escape_lines(words->exception));
+  }
   out.argv(arguments.of(rank));
   if (rank.end().has_crash()) add_stack(out, "crash", rank.end().crash());
   out.end();
@@ -141,7 +146,8 @@ void add_lost_output(Markup& out, const v1::JobResult& result) {
 
 void add_cause(Markup& out, const JobRecord& job, const v1::JobResult& result) {
   if (result.has_cause()) {
-    add_rank(out, "cause", result.cause(), RankArguments(job.job_of(result.cause())));
+    add_rank(out, "cause", result.cause(), RankArguments(job.job_of(result.cause())),
+             job.last_words_of(result.cause()));
   } else {
     out.null("cause");
   }

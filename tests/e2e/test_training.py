@@ -1,6 +1,7 @@
-"""--env-preset torch, and --retries on one job."""
+"""--env-preset, and --retries on one job."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import SOURCE, Cluster, Gate, Launcher, Site
+from harness.bare_hosts import BareHosts
+from harness.profiles import through
 
 TORCH = ("--env-preset", "torch")
 # Rank 0 listens as PyTorch's store does, and the others connect.
@@ -35,7 +38,8 @@ def test_two_jobs_at_once_each_meet_on_rank_0s_host(site: Site, gate: Gate) -> N
     ports = set()
     for job in jobs:
         rows = [line.rsplit(" ", 1) for line in job.finish().expect().lines]
-        assert [row[0] for row in rows] == ["0 0 3 2 0 n2", "1 1 3 2 0 n2", "2 0 3 1 1 n2"]
+        assert [row[0] for row in rows] == [f"{place} 10.77.0.2" for place in
+                                            ("0 0 3 2 0", "1 1 3 2 0", "2 0 3 1 1")]
         [port] = {row[1] for row in rows}
         ports.add(port)
     assert len(ports) == 2
@@ -119,24 +123,37 @@ def test_a_job_survives_a_lost_node(site: Site, gate: Gate) -> None:
     cluster.up()
 
 
-@pytest.mark.skipif("RANKD_TORCH" not in os.environ, reason="scripts/test-torch runs it")
-def test_a_torchrun_script_survives_a_killed_rank(site: Site) -> None:
-    python = Path(os.environ["RANKD_TORCH"], "bin/python")
-    program = SOURCE / "docs/examples/train.py"
-    hosts = site.hosts(2)
-    hosts.env["GLOO_SOCKET_IFNAME"] = "eth0"
-    # torch leaves files there.
-    scratch = {"TMPDIR": str(Path.cwd())}
-    job = hosts.start(*TORCH, "--retries", 1, "-ppn", 1, "--bind-to", "none", "-x", "TMPDIR",
-                      python, "-u", program, env=scratch)
-    job.wait_for_stdout("step 20 ", limit=180)
-    os.kill(hosts.show(hosts.last_job())["ranks"][1]["pid"], signal.SIGKILL)
-    ended = job.finish(180).expect()
-    assert "resuming from step" in ended.stdout and len(ended.report["attempts"]) == 2
-    assert ended.column("host") == ["n1", "n2"]
+def test_the_torch_preset_keeps_torchruns_contract(standalone: Launcher) -> None:
+    Path("train.py").write_text("""import os, sys
+names = "ROLE_NAME ROLE_RANK ROLE_WORLD_SIZE TORCHELASTIC_MAX_RESTARTS MASTER_PORT OMP_NUM_THREADS"
+open(os.environ["TORCHELASTIC_ERROR_FILE"], "x").close()
+print(sys.argv[1], sys.stdout.write_through, *map(os.environ.get, names.split()))""")
+    job = standalone.run(*TORCH, "-n", 2, "--bind-to", "none", "--oversubscribe", "--retries", 2,
+                         "-x", "MASTER_PORT=29500", "train.py", "a b",
+                         env={"PYTHON_EXEC": sys.executable})
+    assert job.expect().lines == [f"a b True default {rank} 2 2 29500 1" for rank in range(2)]
 
-    Path("checkpoint.pt").unlink()
-    theirs = site.standalone.spawn(python.with_name("torchrun"), "--nproc-per-node", 2, program,
-                                   env={"GLOO_SOCKET_IFNAME": "lo", **scratch}).finish(180).expect()
-    assert ended.stdout.splitlines()[-1] == theirs.stdout.splitlines()[-1]
-    assert "on 2 ranks" in ended.stdout.splitlines()[-1]
+
+@pytest.mark.parametrize("first, address", [("n1", "10.77.0.1"), ("head", "10.77.0.254")])
+def test_ranks_meet_at_an_address_and_not_at_a_name(site: Site, first: str, address: str) -> None:
+    hosts = ("--rsh", "rsh", "-H", f"{first},n2")
+    with BareHosts(site.folder(), 2) as shell:
+        torch = shell.run(*TORCH, *hosts, "printenv", "MASTER_ADDR").expect()
+        jax = shell.run("--env-preset", "jax", *hosts, "printenv", "JAX_COORDINATOR_ADDRESS")
+        folder = through(shell, "openmpi", *hosts, "printenv", "OMPI_MCA_orte_hnp_uri").expect()
+    assert torch.lines == [address] * 2
+    [coordinator], [uri] = set(jax.expect().lines), set(folder.lines)
+    assert coordinator.startswith(f"{address}:")
+    assert re.fullmatch(rf"\d+\.0;tcp://({address}|head):\d+", uri)
+
+
+def test_several_ranks_run_in_one_slurm_tasks_cpus(standalone: Launcher) -> None:
+    Path("node.xml").write_text(standalone.spawn(
+        "lstopo-no-graphics", "--input", "package:2 core:4 pu:1", "--of", "xml").finish().stdout)
+    header = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n[1-2]", "SLURM_TASKS_PER_NODE": "1(x2)",
+              "SLURM_CPUS_PER_TASK": "8", "SLURM_JOB_CPUS_PER_NODE": "8(x2)"}
+    for size in ("-ppn", 4), ("-n", 8):
+        plan = standalone.run(*TORCH, *size, "--dry-run", "--topology", "node.xml", "true",
+                              env=header).expect()
+        assert plan.column("host") == ["n1"] * 4 + ["n2"] * 4
+        assert plan.column("cpus") == ["0-1", "2-3", "4-5", "6-7"] * 2

@@ -9,7 +9,8 @@ rankd_library(command_line
   SOURCES command_line.cc ending_options.cc environment_options.cc foreign_options.cc
           foreign_variables.cc general_options.cc grant.cc help.cc launcher_profile.cc
           layout_options.cc option_table.cc parameter_files.cc
-          placement_options.cc placement_settings.cc profiles/intel.cc
+          placement_options.cc placement_settings.cc
+          presets.cc profiles/intel.cc
           profiles/mpich.cc profiles/open_mpi.cc profiles/pals.cc profiles/rankrun.cc
           program_list.cc program_options.cc starter_options.cc stream_options.cc
           suggestions.cc sweep_options.cc

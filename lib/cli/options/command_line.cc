@@ -4,7 +4,6 @@
 #include <map>
 
 #include "lib/base/core/text.h"
-#include "lib/base/os/process.h"
 #include "lib/base/sets/id_set.h"
 #include "lib/cli/options/environment_options.h"
 #include "lib/cli/options/foreign_variables.h"
@@ -13,6 +12,7 @@
 #include "lib/cli/options/option_table.h"
 #include "lib/cli/options/parameter_files.h"
 #include "lib/cli/options/placement_options.h"
+#include "lib/cli/options/presets.h"
 #include "lib/cli/options/program_list.h"
 #include "lib/cli/options/starter_options.h"
 #include "lib/cli/options/sweep_options.h"
@@ -146,6 +146,9 @@ Result<> apply_options(std::span<const Segment> segments, OptionEffects& effects
         "rankrun writes those output files itself, so they go with neither --detach nor "
         "--output-dir");
   }
+  if (!run.files.empty() && !run.spec.streams().shown_ranks().empty()) {
+    return fail("--output-from would leave the other ranks' files empty; use --output-dir");
+  }
   if (!run.topology_file.empty() && run.action != Invocation::Action::kDryRun) {
     return fail("--topology describes a machine to plan for; add --dry-run");
   }
@@ -160,6 +163,7 @@ Result<> apply_options(std::span<const Segment> segments, OptionEffects& effects
         "with --pty, rank 0's streams are your terminal; it goes with no option that "
         "sends them elsewhere");
   }
+  run.spec.mutable_streams()->set_last_words(!run.spec.detached());
   if (!run.spec.detached() && find_given(segments, OptionKey::kStdin) == nullptr) {
     run.spec.mutable_streams()->set_stdin_ranks("0");
   }
@@ -195,9 +199,6 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
   variables.environment =
       steering_variables(profile, RANKD_TRY(apply_scopes(effects.job, effects.programs, inherited,
                                                          run.spec, run.chosen_variables)));
-  // Each attempt is a separate job, so only rankrun can give all attempts the same id.
-  if (run.spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
-    run.spec.add_environment("TORCHELASTIC_RUN_ID=" + random_hex(8));
   RANKD_TRY(apply_variables(variables, segments, effects));
   run.rsh = RANKD_TRY(choose_starter(segments, variables, profile));
 
@@ -208,6 +209,7 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
       apply_placement_options(per_app, variables, std::move(allocation), profile, run.spec));
   RANKD_TRY(check_hydra_choices(segments, environment, run.spec));
   size_multi_prog(run.spec);
+  complete_for_preset(variables.environment, run);
   complete_for_profile(profile, segments, environment, run);
   RANKD_TRY(complete_sweep_options(find_given(segments, OptionKey::kStdin) != nullptr, run));
   return run;

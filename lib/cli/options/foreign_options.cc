@@ -105,7 +105,6 @@ std::span<const OptionSpec> refused_options() {
        "-restart",
        "", "--retries restarts a whole job, and nothing restarts one rank", kRefuse},
       {"--xml-file --procinfo-file", "", "--report FILE writes rankd's own report", kRefuse},
-      {"-output-from", "", "Keep the ranks' output apart with -outfile-pattern", kRefuse},
       {"--set-cwd-to-session-dir", "", "Choose the directory with -wdir", kRefuse},
       {"--index-argv-by-rank", "", "Give each rank its own arguments with --expand", kRefuse},
       {"--report-child-jobs-separately", "", "Spawned jobs always count in the exit code", kRefuse},

@@ -82,6 +82,11 @@ Result<> set_file_pattern(const OptionUse& use, std::string& pattern) {
   return {};
 }
 
+Result<> set_shown_ranks(OptionUse& use) {
+  use.spec().mutable_streams()->set_shown_ranks(RANKD_TRY(override_for(use.value())).ranks());
+  return {};
+}
+
 Result<> set_stdin_ranks(OptionUse& use) {
   use.spec().mutable_streams()->set_stdin_ranks(
       to_lower(use.value()) == "none" ? "" : RANKD_TRY(override_for(use.value())).ranks());
@@ -126,6 +131,9 @@ std::span<const OptionSpec> stream_options() {
        "Write each rank's output to DIR/rank.N.out and DIR/rank.N.err, on its host",
        [](OptionUse& use) { return write_to_directory(use.value(), use.run); },
        {.summary = "Write each rank's output to files in DIR"}},
+      {"--output-from", "RANKS",
+       "Show only these ranks' output. With --output-dir, every rank's files are still whole",
+       set_shown_ranks},
       {"--output-filename --output-directory", "DIR",
        "The same as --output-dir. The openmpi profile copies the output to DIR/1/rank.N/stdout and "
        "stderr",

@@ -38,8 +38,10 @@ Result<> set_journal(OptionUse& use) {
 }
 
 Result<> set_preset(OptionUse& use) {
-  if (use.value() != "torch") return fail("\"{}\" is not torch, the only preset", use.value());
-  use.spec().set_environment_preset(v1::ENVIRONMENT_PRESET_TORCH);
+  if (use.value() != "torch" && use.value() != "jax")
+    return fail("\"{}\" is not torch or jax", use.value());
+  use.spec().set_environment_preset(use.value() == "torch" ? v1::ENVIRONMENT_PRESET_TORCH
+                                                           : v1::ENVIRONMENT_PRESET_JAX);
   use.spec().mutable_ending()->set_kill_on_bad_exit(true);
   return {};
 }
@@ -98,7 +100,8 @@ std::span<const OptionSpec> sweep_options() {
        [](OptionUse& use) { use.spec().set_name(to_valid_utf8(use.value())); }},
       {"--job-label", "KEY=VALUE", "Label the job, for rankctl and the accounting file",
        [](OptionUse& use) { return add_label(use.value(), *use.spec().mutable_labels()); }},
-      {"--env-preset", "torch", "Set the variables that torchrun does, and stop when a rank fails",
+      {"--env-preset", "torch|jax",
+       "Set the variables that torchrun does or that JAX looks for, and stop when a rank fails",
        set_preset},
       {"--preload-binary --transfer", "", "Carry the program to each host",
        [](OptionUse& use) { use.run.preload.programs = true; }},

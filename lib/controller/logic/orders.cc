@@ -20,6 +20,21 @@ v1::Layout policies_of(const v1::JobSpec& spec) {
   return layout;
 }
 
+// Frameworks open connections of their own to rank 0. A host's name may resolve nowhere else, while
+// the address that the nodes use among themselves is known to work.
+void add_addresses(const JobRecord& job, NodeTable& nodes, wire::Launch& launch) {
+  const auto address_of = [&](uint32_t node) -> std::string {
+    const std::string& name = job.plan().nodes(static_cast<int>(node)).host();
+    const std::string& address = nodes.at(name).stored.description().address();
+    std::string host = address.substr(0, address.rfind(':'));
+    std::erase_if(host, [](char c) { return c == '[' || c == ']'; });
+    return host.starts_with("127.") || host == "::1" || host == "localhost" ? "" : host;
+  };
+  const uint32_t first = job.place(Rank(0)).node;
+  launch.set_first_address(address_of(first));
+  if (job.plan().nodes_size() > 1) launch.set_other_address(address_of(first == 0 ? 1 : 0));
+}
+
 wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   wire::Launch launch = describe_for_others(job);
   launch.set_first_output_rank(job.header.first_output_rank());
@@ -28,6 +43,7 @@ wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   launch.set_requests_may_repeat(true);
   launch.set_keeps_daemons(job.record.spec().ending().keep_daemons());
   *launch.mutable_owner() = job.record.owner();
+  add_addresses(job.record, nodes, launch);
 
   // The request for placement grows with the job, and nodes need only its dialect and policies.
   v1::JobSpec& spec = *launch.mutable_spec() = job.record.spec();

@@ -210,6 +210,11 @@ bool JobRecord::has_unknown_end() const {
          std::ranges::any_of(spawned_, &JobRecord::has_unknown_end);
 }
 
+const JobRecord::LastWords* JobRecord::last_words_of(const v1::RankStatus& rank) const {
+  const auto found = last_words_.find({job_of(rank).id(), Rank(rank.rank())});
+  return found == last_words_.end() ? nullptr : &found->second;
+}
+
 const JobRecord& JobRecord::job_of(const v1::RankStatus& cause) const {
   for (const JobRecord& job : spawned_) {
     if (job.id() == JobId(cause.spawned_job())) return job;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -23,6 +24,12 @@ class JobRecord {
   struct Place {
     uint32_t node = 0;
     uint32_t local_rank = 0;
+  };
+
+  struct LastWords {
+    std::string stderr_tail;
+    // The traceback from the rank's TORCHELASTIC_ERROR_FILE, or empty.
+    std::string exception;
   };
 
   struct NodeState {
@@ -96,6 +103,15 @@ class JobRecord {
   const std::vector<JobRecord>& earlier_attempts() const { return earlier_attempts_; }
   void follow(JobRecord failed);
 
+  // What failed ranks have said, by job and rank. Only rankrun's own record has these.
+  using LastWordsByRank = std::map<std::pair<JobId, Rank>, LastWords>;
+  const LastWordsByRank& last_words() const { return last_words_; }
+  // Null if the rank has said nothing.
+  const LastWords* last_words_of(const v1::RankStatus& rank) const;
+  void add_last_words(JobId job, Rank rank, LastWords words) {
+    last_words_[{job, rank}] = std::move(words);
+  }
+
   // The first order to stop decides the job's stop reason. The last order decides the signal and
   // the grace period.
   const std::optional<v1::JobEvent>& first_stop() const { return first_stop_; }
@@ -131,6 +147,7 @@ class JobRecord {
   std::vector<NodeState> nodes_;
   std::vector<JobRecord> spawned_;
   std::vector<JobRecord> earlier_attempts_;
+  LastWordsByRank last_words_;
   uint32_t started_ranks_ = 0;
   uint32_t ended_ranks_ = 0;
   size_t done_nodes_ = 0;

@@ -19,7 +19,7 @@ inline bool only_holds_files(const v1::JobSpec& spec) {
 // Each shepherd of such a job stays until all ranks have ended, as it does after wire-up, because
 // another node may still need data that passes through the shepherd.
 inline bool needs_preparation(const v1::JobSpec& spec) {
-  return brings_files(spec) || spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH;
+  return brings_files(spec) || spec.environment_preset() != v1::ENVIRONMENT_PRESET_NONE;
 }
 
 }  // namespace rankd

@@ -117,11 +117,11 @@ void read_variables(const v1::JobSpec& spec, size_t app, Rules& rules) {
 }
 
 // The job size from which ranks divide a host's cores evenly, or 0 for never. A sweep's tasks never
-// do, as they must run side by side. The torch preset's ranks always do, as they run data loaders
+// do, as they must run side by side. A preset's ranks always do, as they run data loaders
 // beside their threads.
 uint32_t least_size_that_shares(const v1::JobSpec& spec, const Rules& rules) {
   if (spec.has_task()) return 0;
-  if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH) return 1;
+  if (spec.environment_preset() != v1::ENVIRONMENT_PRESET_NONE) return 1;
   return rules.width_is_open ? spec.placement().shares_hosts_from() : 0;
 }
 

@@ -51,6 +51,10 @@ class AttachedJob {
   // lists as an earlier attempt.
   void follow(const JobRecord& failed) { job_.follow(failed); }
 
+  void add_last_words(JobId job, Rank rank, JobRecord::LastWords words) {
+    if (!is_over()) job_.add_last_words(job, rank, std::move(words));
+  }
+
   JobLink& link() { return *link_; }
   const JobRecord& record() const { return job_; }
   // The job's PMIx namespace. Empty until the controller has accepted the job.

@@ -3,14 +3,26 @@
 #include <algorithm>
 
 #include "lib/base/core/text.h"
+#include "lib/base/os/surroundings.h"
 #include "lib/model/job/attempts.h"
+#include "lib/net/channel/output_batch.h"
 #include "lib/report/job_text.h"
+#include "rankd/wire/shepherd.pb.h"
 
 namespace rankd {
 namespace {
 
 // There is a limit because the job may itself be what brings its hosts down.
 constexpr uint32_t kMostFreeRetries = 3;
+
+// Nothing for a batch of output, which is not worth parsing whole.
+std::optional<wire::OutputBatch> parse_last_words(std::string_view batch) {
+  wire::OutputBatch parsed;
+  if (cut_at_first(batch, wire::OutputBatch::kOutputFieldNumber) ||
+      !parsed.ParseFromString(std::string(batch)))
+    return std::nullopt;
+  return parsed;
+}
 
 }  // namespace
 
@@ -35,7 +47,7 @@ JobAttempt::JobAttempt(const RunContext& context, Shared& shared, StandardInput*
             .is_writing = [this] { return unwritten_batches_ > 0; },
             .on_contact = std::bind_front(&JobNotices::handle_contact, &notices_)}),
       streams_(context.clock, job_.link(), input,
-               {std::bind_front(&JobAttempt::show_output, this), callbacks_.on_input_end}),
+               {std::bind_front(&JobAttempt::handle_batch, this), callbacks_.on_input_end}),
       notices_(context, job_, shared.told, display_, callbacks_.is_wait_expected),
       preload_(context.loop, job_, context.run.preload_files),
       results_(job_, shared.results) {}
@@ -72,7 +84,34 @@ void JobAttempt::handle_node_done(const v1::JobEvent::NodeProgress& progress) {
   display_.end_lines(record(), std::move(ranks));
 }
 
-void JobAttempt::show_output(std::string_view batch, Task on_written) {
+// Output on stdout hides stderr's only where the two go to one place.
+void JobAttempt::note_shown(const v1::Output& label, std::string_view data) {
+  static const bool kShareAFile = output_streams_are_one_file();
+  if (data.empty() || (label.stream() != v1::STREAM_STDERR && !kShareAFile)) return;
+  if (shown_.rank != Rank(label.rank()) || label.stream() != v1::STREAM_STDERR)
+    shown_ = {Rank(label.rank())};
+  if (label.stream() == v1::STREAM_STDERR) shown_.bytes += data.size();
+}
+
+std::string JobAttempt::describe_last_words() const {
+  const Invocation& run = context_.run;
+  if (run.exit_report == ExitReport::kNone) return {};
+  const bool is_stderr_shown =
+      !run.reports.document && (run.files.stderr_pattern.empty() || run.files.also_forwarded);
+  return rankd::describe_last_words(record(), is_stderr_shown ? shown_ : ShownLast(),
+                                    notices_.prefix());
+}
+
+void JobAttempt::handle_batch(JobId job, std::string_view batch, Task on_written) {
+  if (const std::optional<wire::OutputBatch> parsed = parse_last_words(batch)) {
+    for (const wire::LastWords& words : parsed->last_words()) {
+      job_.add_last_words(job, Rank(words.rank()),
+                          {words.stderr_tail(), read_torch_exception(words.error_file())});
+    }
+    on_written();
+    return;
+  }
+  for_each_output(batch, std::bind_front(&JobAttempt::note_shown, this));
   if (callbacks_.on_output) callbacks_.on_output(batch);
   ++unwritten_batches_;
   display_.write_output(record(), std::string(batch),

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/report/last_words.h"
 #include "lib/session/attempt/attached_job.h"
 #include "lib/session/attempt/job_notices.h"
 #include "lib/session/attempt/job_streams.h"
@@ -72,6 +73,8 @@ class JobAttempt {
   JobStreams& streams() { return streams_; }
   const JobNotices& notices() const { return notices_; }
   const ResultReceiver& results() const { return results_; }
+  // The lines that end the summary of a failed job. Empty if the ranks have said nothing new.
+  std::string describe_last_words() const;
 
   // Returns the next attempt, if this one has failed and may be retried. The next attempt avoids
   // the hosts that were lost. `is_blameless` says that the hosts or the cluster caused the failure,
@@ -82,7 +85,8 @@ class JobAttempt {
   void handle_event(const v1::JobEvent& event);
   void handle_node_done(const v1::JobEvent::NodeProgress& progress);
   void handle_packet(const PacketView& packet);
-  void show_output(std::string_view batch, Task on_written);
+  void handle_batch(JobId job, std::string_view batch, Task on_written);
+  void note_shown(const v1::Output& label, std::string_view data);
   void finish(v1::JobResult result);
 
   const RunContext& context_;
@@ -90,6 +94,7 @@ class JobAttempt {
   const AttemptPlan plan_;
   Callbacks callbacks_;
   size_t unwritten_batches_ = 0;
+  ShownLast shown_;
   AttachedJob job_;
   JobStreams streams_;
   JobNotices notices_;

@@ -41,7 +41,7 @@ void JobStreams::handle_packet(const PacketView& packet) {
   if (node_count_ == 0 || !node) return;
   Channel& from = channel(packet.job(), *node);
   if (from.receive(packet.segment(), packet.payload())) {
-    callbacks_.on_output(packet.payload(),
+    callbacks_.on_output(packet.job(), packet.payload(),
                          [&from, bytes = packet.payload().size()] { from.consume(bytes); });
   }
   read_input();

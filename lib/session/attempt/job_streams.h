@@ -21,7 +21,7 @@ class JobStreams {
   struct Callbacks {
     // Called with each serialized OutputBatch. The JobStreams must live until `on_written` has been
     // called.
-    std::function<void(std::string_view batch, Task on_written)> on_output;
+    std::function<void(JobId job, std::string_view batch, Task on_written)> on_output;
     // Optional. The ranks have been sent the end of the input.
     std::function<void()> on_input_end;
   };

@@ -14,7 +14,7 @@ namespace rankd {
 
 void JobEnding::begin(const JobAttempt& attempt, v1::JobResult result) {
   job_ = &attempt.record();
-  notices_ = &attempt.notices();
+  attempt_ = &attempt;
   result_ = std::move(result);
   display_.drain([this] {
     if (settled_) return;
@@ -63,7 +63,7 @@ std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
   // A reader that has seen enough, such as `head`, needs no explanation.
   const bool unremarkable = reader_gone_ && exit_code() == kExitSignalBase + SIGPIPE &&
                             run_.exit_report == ExitReport::kAuto;
-  add(notices_->describe_usage());
+  add(attempt_->notices().describe_usage());
   if (!unremarkable) write_exit_report(*job_, run_.exit_report, "rankrun", add);
   if (!job_->result() && !result_->message().empty()) {
     add(message_line("rankrun", result_->message()));
@@ -94,6 +94,7 @@ std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
   if (!cut_by_signal && write_failure_.empty()) {
     add_output_loss(*job_, undelivered, "its reader has gone", own);
   }
+  if (!unremarkable) add(attempt_->describe_last_words());
   result_->mutable_lost_output()->MergeFrom(own.lost_output());
   // If a signal cut the output short, a document on stdout is incomplete too.
   const bool is_short = !own.lost_output().empty() || (cut_by_signal && run_.reports.document);

@@ -40,9 +40,9 @@ class JobEnding {
   const RunContext& context_;
   const Invocation& run_;
   JobDisplay& display_;
-  // The record and the notices of the last attempt.
+  // The last attempt, and its record.
   const JobRecord* job_ = nullptr;
-  const JobNotices* notices_ = nullptr;
+  const JobAttempt* attempt_ = nullptr;
   std::optional<v1::JobResult> result_;
   bool settled_ = false;
   bool reader_gone_ = false;

@@ -113,6 +113,8 @@ void JobSession::retry() {
   AttemptPlan next = std::exchange(pending_retry_, std::nullopt)->next;
   write_exit_report(job(), run_.exit_report, "rankrun",
                     [this](std::string_view text) { display_.write_text(std::string(text)); });
+  if (std::string words = attempt_->run.describe_last_words(); !words.empty())
+    display_.write_text(std::move(words));
   if (run_.notices != Notices::kNone) {
     display_.say(fmt::format("running the job again; this is retry {} of {}", next.spec.attempt(),
                              run_.retries));

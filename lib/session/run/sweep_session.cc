@@ -214,6 +214,8 @@ void SweepSession::tell_of_end(const Attempt& attempt, const v1::JobResult& resu
         "rankrun", fmt::format("{}: {}{}", name_task(attempt.task, work_.items), why, what_next));
   if (job.result())
     write_output_losses(*job.result(), prefix, [&](std::string_view lines) { text += lines; });
+  // A task whose output is shown has just had its say.
+  if (!job.spec().streams().output_directory().empty()) text += attempt.run.describe_last_words();
   display_.write_text(std::move(text));
 }
 

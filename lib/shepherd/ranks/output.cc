@@ -14,6 +14,7 @@
 namespace rankd {
 namespace {
 
+constexpr size_t kLongestTail = 4096;
 constexpr size_t kDefaultPipeBytes = 64 << 10;
 constexpr size_t kReadBytes = 256 << 10;
 constexpr size_t kBatchBytes = 128 << 10;
@@ -90,6 +91,11 @@ bool OutputCollector::read(Source& source) {
 void OutputCollector::handle_data(Source& source, std::string_view data) {
   source.last_read_ns = monotonic_ns();
   bytes_read_ += data.size();
+  if (source.stream == v1::STREAM_STDERR) {
+    std::string& tail = stderr_tails_[source.rank];
+    tail += data.substr(data.size() - std::min(data.size(), kLongestTail));
+    tail.erase(0, tail.size() - std::min(tail.size(), kLongestTail));
+  }
   if (const void* newline = memrchr(data.data(), '\n', data.size())) {
     const size_t whole = static_cast<const char*>(newline) - data.data() + 1;
     emit(source, data.substr(0, whole));
@@ -119,6 +125,14 @@ void OutputCollector::emit(Source& source, std::string_view tail, bool unfinishe
   label.set_unfinished(unfinished);
   append_output(batch_, label, Envelope(tail).after(std::exchange(source.open_line, {})));
   if (batch_.size() >= kBatchBytes) flush();
+}
+
+std::string OutputCollector::stderr_tail(Rank rank) const {
+  const auto found = stderr_tails_.find(rank);
+  if (found == stderr_tails_.end()) return {};
+  const std::string& tail = found->second;
+  const size_t line_end = tail.size() < kLongestTail ? std::string::npos : tail.find('\n');
+  return line_end < tail.size() - 1 ? tail.substr(line_end + 1) : tail;
 }
 
 void OutputCollector::add_lines(Rank rank, v1::Stream stream, std::string_view text) {

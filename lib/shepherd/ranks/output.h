@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -47,6 +48,9 @@ class OutputCollector {
   // its end.
   void finish();
 
+  // The last few thousand bytes that the rank has written to stderr.
+  std::string stderr_tail(Rank rank) const;
+  bool is_discarding() const { return discarding_; }
   uint64_t bytes_read() const { return bytes_read_; }
   // Whether a rank has output waiting for which the sink has no room.
   bool is_blocked() const { return !paused_.empty(); }
@@ -84,6 +88,7 @@ class OutputCollector {
   Callbacks callbacks_;
   std::deque<Source> sources_;
   std::deque<Source*> paused_;
+  std::map<Rank, std::string> stderr_tails_;
   size_t open_count_ = 0;
   size_t held_bytes_ = 0;
   uint64_t bytes_read_ = 0;

@@ -98,7 +98,38 @@ class DirectorySink : public OutputSink {
   std::map<std::pair<uint32_t, v1::Stream>, File> files_;
 };
 
+class SelectingSink : public OutputSink {
+ public:
+  SelectingSink(RankSet ranks, std::unique_ptr<OutputSink> shown, std::unique_ptr<OutputSink> files)
+      : ranks_(std::move(ranks)), shown_(std::move(shown)), files_(std::move(files)) {}
+
+  Result<> open(Rank rank, const std::string& directory) override {
+    return files_ ? files_->open(rank, directory) : Result<>();
+  }
+  Result<> write(std::string batch) override {
+    std::string selected;
+    for_each_output(batch, [&](const v1::Output& label, std::string_view data) {
+      if (ranks_.contains(Rank(label.rank()))) append_output(selected, label, Envelope(data));
+    });
+    if (files_) RANKD_TRY(files_->write(std::move(batch)));
+    return selected.empty() ? Result<>() : shown_->write(std::move(selected));
+  }
+  bool has_room() const override { return shown_->has_room(); }
+  bool is_flushed() const override { return shown_->is_flushed(); }
+  uint64_t spool_bytes() const override { return shown_->spool_bytes(); }
+
+ private:
+  RankSet ranks_;
+  std::unique_ptr<OutputSink> shown_;
+  std::unique_ptr<OutputSink> files_;
+};
+
 }  // namespace
+
+std::unique_ptr<OutputSink> make_selecting_sink(RankSet ranks, std::unique_ptr<OutputSink> shown,
+                                                std::unique_ptr<OutputSink> files) {
+  return std::make_unique<SelectingSink>(std::move(ranks), std::move(shown), std::move(files));
+}
 
 std::unique_ptr<OutputSink> make_launcher_sink(Channel& channel) {
   return std::make_unique<LauncherSink>(channel);

@@ -9,6 +9,7 @@
 #include "lib/base/core/ids.h"
 #include "lib/base/core/result.h"
 #include "lib/base/os/fd.h"
+#include "lib/base/sets/id_set.h"
 #include "lib/net/channel/channel.h"
 
 namespace rankd {
@@ -35,5 +36,8 @@ std::unique_ptr<OutputSink> make_spool_sink(Fd spool, uint64_t limit_bytes);
 // next free number.
 enum class OldOutput { kReplace, kAppend, kSetAside };
 std::unique_ptr<OutputSink> make_directory_sink(OldOutput old);
+// Gives `shown` the output of `ranks` alone. `files`, which may be null, gets all output.
+std::unique_ptr<OutputSink> make_selecting_sink(RankSet ranks, std::unique_ptr<OutputSink> shown,
+                                                std::unique_ptr<OutputSink> files);
 
 }  // namespace rankd

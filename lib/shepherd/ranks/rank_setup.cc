@@ -13,6 +13,7 @@
 
 #include "lib/base/core/text.h"
 #include "lib/base/os/process.h"
+#include "lib/base/os/tcp.h"
 #include "lib/client/job_daemons.h"
 #include "lib/model/command/inheritance.h"
 #include "lib/model/command/slurm_variables.h"
@@ -144,7 +145,7 @@ int kernel_policy(v1::MemoryPolicy policy) {
 
 }  // namespace
 
-RankSetup::RankSetup(const JobMap& map, bool standalone, TorchMaster master)
+RankSetup::RankSetup(const JobMap& map, bool standalone, Coordinator master)
     : map_(map), standalone_(standalone), master_(std::move(master)) {
   const v1::JobSpec& spec = map.launch.spec();
   inherited_.put_all(spec.environment());
@@ -267,9 +268,22 @@ Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) 
       environment.set("PATH",
                       fmt::format("{}:{}", files, environment.get("PATH").value_or(kDefaultPath)));
   }
-  if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
+  if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH) {
     set_torch_variables(map_, local, master_, environment);
-  if (spec.placement().dialect() == v1::DIALECT_OPENMPI) {
+    for (const std::string& entry : command.environment) {
+      if (entry.starts_with("MASTER_ADDR=") || entry.starts_with("MASTER_PORT="))
+        environment.put(entry);
+    }
+  }
+  const bool is_jax = spec.environment_preset() == v1::ENVIRONMENT_PRESET_JAX;
+  const bool is_open_mpi = spec.placement().dialect() == v1::DIALECT_OPENMPI;
+  if (is_jax || (is_open_mpi && spec.placement().stands_in()))
+    describe_as_open_mpi_for_jax(map_, local, environment);
+  if (is_jax) {
+    environment.set_default("JAX_COORDINATOR_ADDRESS",
+                            fmt::format("{}:{}", bracketed(master_.address), master_.port));
+  }
+  if (is_jax || is_open_mpi) {
     describe_as_mpirun(map_, rank, command, environment);
   } else {
     set("MPI_LOCALRANKID", local);

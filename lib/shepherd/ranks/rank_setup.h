@@ -7,7 +7,7 @@
 #include "lib/base/os/environment.h"
 #include "lib/base/os/spawn.h"
 #include "lib/model/command/rank_command.h"
-#include "lib/shepherd/ranks/torch_variables.h"
+#include "lib/shepherd/ranks/framework_variables.h"
 #include "lib/shepherd/wireup/job_map.h"
 
 namespace rankd {
@@ -17,7 +17,7 @@ namespace rankd {
 class RankSetup {
  public:
   // `standalone` says that the job runs without daemons, on the caller's own host.
-  RankSetup(const JobMap& map, bool standalone, TorchMaster master);
+  RankSetup(const JobMap& map, bool standalone, Coordinator master);
 
   RankContext context(uint32_t local, uint32_t port) const;
   // `wireup_variables` tell the rank where the PMIx server and the PMI server are.
@@ -37,7 +37,7 @@ class RankSetup {
 
   const JobMap& map_;
   bool standalone_;
-  TorchMaster master_;
+  Coordinator master_;
   bool needs_loopback_ = false;
   bool is_in_slurm_job_ = false;
   // The variables and settings that all local ranks have in common.

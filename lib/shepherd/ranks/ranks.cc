@@ -215,6 +215,8 @@ void Ranks::reap(uint32_t local, int64_t time_ns) {
       end.set_out_of_memory(true);
     }
   }
+  if (end.outcome() == v1::OUTCOME_EXITED ? end.code() != 0 : end.outcome() != v1::OUTCOME_STOPPED)
+    failed_.push_back(local);
   callbacks_.on_progress();
 }
 

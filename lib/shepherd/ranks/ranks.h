@@ -53,6 +53,8 @@ class Ranks {
   // exiting.
   void stop(int signal_number);
 
+  // The local ranks that have ended badly by themselves, in the order of their ends.
+  const std::vector<uint32_t>& failed() const { return failed_; }
   bool all_ended() const { return running_.empty(); }
   // The running ranks: the local rank of each pid.
   const std::map<pid_t, uint32_t>& running() const { return running_; }
@@ -101,6 +103,7 @@ class Ranks {
   std::vector<Start> starts_;
   std::deque<Process> processes_;
   std::map<pid_t, uint32_t> running_;
+  std::vector<uint32_t> failed_;
   uint64_t oom_kills_ = 0;
   v1::JobEvent::NodeProgress progress_;
   Timer abort_timer_;

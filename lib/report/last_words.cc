@@ -1,0 +1,146 @@
+#include "lib/report/last_words.h"
+
+#include <fmt/ranges.h>
+#include <rapidjson/document.h>
+#include <rapidjson/pointer.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <ranges>
+#include <vector>
+
+#include "lib/base/core/text.h"
+#include "lib/report/wording.h"
+
+namespace rankd {
+namespace {
+
+constexpr size_t kMostLinesQuoted = 12;
+constexpr size_t kLongestQuotedLine = 400;
+constexpr size_t kLongestGroupedLine = 120;
+constexpr size_t kMostGroups = 4;
+
+// Of a line that a progress bar has redrawn, only the last state counts.
+std::vector<std::string_view> last_lines(const JobRecord::LastWords& words, size_t most) {
+  std::vector<std::string_view> lines;
+  for (std::string_view line :
+       split(words.exception.empty() ? words.stderr_tail : words.exception, '\n')) {
+    while (line.ends_with('\r')) line.remove_suffix(1);
+    line.remove_prefix(line.rfind('\r') + 1);
+    if (!trim(line).empty()) lines.push_back(line);
+  }
+  lines.erase(lines.begin(), lines.end() - static_cast<ptrdiff_t>(std::min(lines.size(), most)));
+  return lines;
+}
+
+std::string shortened(std::string_view line, size_t most) {
+  return line.size() <= most ? std::string(line) : fmt::format("{}...", line.substr(0, most));
+}
+
+// Puts N for each run of digits, and for each hexadecimal number or address.
+std::string mask_numbers(std::string_view line) {
+  std::string masked;
+  const auto is_digit = [](unsigned char c) { return std::isdigit(c) != 0; };
+  while (!line.empty()) {
+    const bool is_hex = line.starts_with("0x");
+    if (!is_digit(line.front())) {
+      masked += line.front();
+      line.remove_prefix(1);
+      continue;
+    }
+    const size_t end = line.find_first_not_of(is_hex ? "x0123456789abcdefABCDEF" : "0123456789");
+    line.remove_prefix(std::min(end, line.size()));
+    // An IP address with its port, or a time, is one number.
+    if (masked.ends_with("N.") || masked.ends_with("N:")) {
+      masked.pop_back();
+    } else {
+      masked += 'N';
+    }
+  }
+  return masked;
+}
+
+std::string group_others(const JobRecord& job, const JobRecord::LastWords& quoted) {
+  struct Group {
+    RankSet ranks;
+    // The line itself if all ranks have written the same, and otherwise its masked form.
+    std::string text;
+  };
+  std::map<std::string, Group> by_mask;
+  for (const auto& [who, words] : job.last_words()) {
+    const std::vector<std::string_view> lines = last_lines(words, 1);
+    if (&words == &quoted || who.first != job.id() || lines.empty()) continue;
+    const std::string_view line = trim(lines.front());
+    const std::string masked = mask_numbers(line);
+    Group& group = by_mask[masked];
+    group.text = group.ranks.empty() || group.text == line ? line : masked;
+    group.ranks.insert(who.second);
+  }
+  std::vector<Group> groups;
+  std::ranges::move(by_mask | std::views::values, std::back_inserter(groups));
+  // A rank that says something else than the many is the likelier culprit, so it must be shown.
+  std::ranges::sort(groups, {}, [](const Group& group) {
+    return std::pair(group.ranks.size(), group.ranks.front());
+  });
+  const size_t left_out = groups.size() - std::min(groups.size(), kMostGroups);
+  if (left_out > 0) groups.erase(groups.begin() + kMostGroups - 1, groups.end() - 1);
+  std::ranges::sort(groups, {}, [](const Group& group) { return group.ranks.front(); });
+  std::vector<std::string> parts;
+  parts.reserve(groups.size() + 1);
+  for (const Group& group : groups) {
+    parts.push_back(
+        fmt::format("{}: {}", name_ranks(group.ranks), shortened(group.text, kLongestGroupedLine)));
+  }
+  if (left_out > 0) parts.push_back("and " + counted(left_out, "other message"));
+  return fmt::to_string(fmt::join(parts, "; "));
+}
+
+}  // namespace
+
+std::string read_torch_exception(std::string_view error_file) {
+  rapidjson::Document document;
+  document.Parse<rapidjson::kParseIterativeFlag>(error_file.data(), error_file.size());
+  if (document.HasParseError()) return {};
+  for (const char* path : {"/message/extraInfo/py_callstack", "/message/message", "/message"}) {
+    const rapidjson::Value* text = rapidjson::Pointer(path).Get(document);
+    if (text != nullptr && text->IsString()) return {text->GetString(), text->GetStringLength()};
+  }
+  return {};
+}
+
+std::string escape_lines(std::string_view text) {
+  return fmt::to_string(fmt::join(split(text, '\n') | std::views::transform(printable), "\n"));
+}
+
+std::string describe_last_words(const JobRecord& job, ShownLast shown, std::string_view program) {
+  if (!job.result() || job.result()->exit_code() == 0 || job.last_words().empty()) return {};
+  v1::RankStatus rank = job.result()->cause();
+  if (!job.result()->has_cause()) {
+    const auto [its_job, lowest] = job.last_words().begin()->first;
+    rank.set_rank(lowest.value);
+    if (its_job != job.id()) rank.set_spawned_job(its_job.value);
+  }
+  const JobRecord::LastWords nothing;
+  const JobRecord::LastWords* found = job.last_words_of(rank);
+  const JobRecord::LastWords& words = found != nullptr ? *found : nothing;
+
+  const std::string others = group_others(job, words);
+  std::string text = others.empty() ? "" : message_line(program, others);
+  const std::vector<std::string_view> lines = last_lines(words, kMostLinesQuoted);
+  if (lines.empty()) return text;
+  size_t quoted_bytes = 0;
+  for (const std::string_view line : lines) quoted_bytes += line.size();
+  const bool was_just_shown =
+      shown.rank == Rank(rank.rank()) && rank.spawned_job() == 0 && shown.bytes >= quoted_bytes;
+  const bool ends_alike =
+      words.exception.empty() || trim(words.stderr_tail).ends_with(trim(lines.back()));
+  if (was_just_shown && ends_alike && text.empty()) return text;
+  text += message_line(program, fmt::format("rank {}'s {}:", rank.rank(),
+                                            words.exception.empty() ? "last words" : "exception"));
+  for (const std::string_view line : lines)
+    text += fmt::format("  {}\n", printable(shortened(line, kLongestQuotedLine)));
+  return text;
+}
+
+}  // namespace rankd
