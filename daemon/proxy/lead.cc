@@ -43,6 +43,7 @@ class Lead {
         members_(loop_, {.notice = std::bind_front(tell, kNoticeLine),
                          .on_done = std::bind_front(&Lead::handle_start, this),
                          .on_lost = std::bind_front(&EmbeddedController::lose_node, &controller_),
+                         .on_new_key = std::bind_front(&Lead::admit_key, this),
                          .on_connected = std::bind_front(&Lead::open_link, this),
                          .on_control = std::bind_front(&Lead::from_member, this),
                          .on_disconnected = std::bind_front(&Lead::close_link, this)}),
@@ -62,20 +63,21 @@ class Lead {
   std::string socket_path() const { return folder_.path + "/rankd.sock"; }
 
   Result<> begin() {
-    HostSurvey survey = RANKD_TRY(survey_hosts(RANKD_TRY(expand_host_list(options_.hosts))));
+    HostSurvey survey =
+        RANKD_TRY(survey_hosts(RANKD_TRY(expand_host_list(options_.hosts)), options_.access));
     include_this_host_in_step(options_.rsh, survey);
     name_ = survey.local;
     folder_ = RANKD_TRY(TemporaryFolder::make());
-    Fd listener = RANKD_TRY(listen_tcp());
+    Fd listener = RANKD_TRY(listen_tcp(RANKD_TRY(PortRange::parse(options_.access.ports))));
     address_ = fmt::format("{}:{}", kLoopback, local_port(listener));
     wire::Invitation invitation = make_invitation(survey, local_port(listener));
     invitation.set_needs_gpus(options_.needs_gpus);
     // The starters are the slowest, so they go first.
     RANKD_TRY(members_.begin({.survey = survey,
                               .rsh = options_.rsh,
+                              .access = options_.access,
                               .command = {sibling_program(kProxyProgram), kJoinCommand},
                               .invitation = invitation,
-                              .log_folder = folder_.path,
                               .verbose = options_.verbose}));
 
     RANKD_TRY(controller_.start(kLeadProxy, getppid()));
@@ -115,6 +117,10 @@ class Lead {
 
   void from_own_node(wire::FromNode message) {
     if (own_link_) controller_.receive(*own_link_, std::move(message));
+  }
+
+  void admit_key(const std::string& identity, const std::string& secret) {
+    node_.key().admit(identity, secret);
   }
 
   void open_link(const std::string& host, const std::string& address) {

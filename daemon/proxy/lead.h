@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "lib/client/host_access.h"
+
 namespace rankd {
 
 struct LeadOptions {
@@ -13,6 +15,7 @@ struct LeadOptions {
   std::string hosts;
   // The user's choice of starter, as Starter::choose() takes it.
   std::vector<std::string> rsh;
+  HostAccess access;
   bool verbose = false;
   bool needs_gpus = false;
 };

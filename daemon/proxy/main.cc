@@ -23,6 +23,8 @@ Result<int> lead(Words words) {
   for (; !words.empty() && words.front().starts_with('-'); words = words.subspan(1)) {
     options.verbose |= words.front() == kVerboseOption;
     options.needs_gpus |= words.front() == kGpusOption;
+    if (words.front().starts_with(kAccessOption))
+      RANKD_TRY(options.access.set(words.front().substr(kAccessOption.size())));
   }
   if (words.empty()) return not_by_hand();
   options.hosts = words.front();

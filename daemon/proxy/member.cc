@@ -7,7 +7,7 @@
 #include "lib/base/os/tcp.h"
 #include "lib/client/job_daemons.h"
 #include "lib/launch/starter/starter_variables.h"
-#include "lib/launch/tree/invitation.h"
+#include "lib/launch/tree/introduction.h"
 #include "lib/launch/tree/lifeline.h"
 #include "lib/model/job/exit_status.h"
 
@@ -81,10 +81,11 @@ class Member {
 
 Result<> run_member(const MemberOptions& options) {
   Lifeline::Settings settings{.name = options.name, .invitation_file = options.invitation_file};
-  settings.invitation = RANKD_TRY(receive_invitation(options.invitation_file));
+  settings.invitation = RANKD_TRY(receive_invitation({options.invitation_file, take_head_card()}));
   setenv(kStarterVariables, starter_variable_names(Environment::of_this_process()).c_str(), 1);
+  settings.found_on = find_unexpected_machine(options.name, settings.invitation);
   settings.head = RANKD_TRY(find_head(settings.invitation));
-  Fd listener = RANKD_TRY(listen_tcp());
+  Fd listener = RANKD_TRY(listen_tcp(RANKD_TRY(PortRange::parse(settings.invitation.ports()))));
   settings.port = local_port(listener);
   return Member(settings).run(std::move(listener));
 }

@@ -15,7 +15,7 @@ inline constexpr const char* kJoinCommand = "join";
 
 struct MemberOptions {
   std::string name;
-  // Where the invitation is, if not on stdin.
+  // Where the invitation is, if it is in a file.
   std::string invitation_file;
 };
 

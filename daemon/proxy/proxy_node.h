@@ -32,9 +32,10 @@ class ProxyNode {
   // The other proxies call on `listener`.
   Result<> start(const Settings& settings, Fd listener);
 
-  // These three need start() to have succeeded.
+  // These four need start() to have succeeded.
   NodeHost& host() { return host_; }
   Dialer& dialer() { return *rpc_; }
+  TlsKey& key() { return rpc_->key(); }
   // Like NodeHost::receive(), but drops a launch once the node is leaving.
   void receive(wire::ToNode message);
 

@@ -35,6 +35,8 @@ Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start(Loop& loop, Request reques
   std::vector<std::string> argv{program, kLeadCommand};
   if (request.verbose) argv.emplace_back(kVerboseOption);
   if (needs_gpus(request.spec)) argv.emplace_back(kGpusOption);
+  for (const std::string& word : request.access.to_words())
+    argv.push_back(std::string(kAccessOption) + word);
   argv.push_back(compress_host_list(hosts));
   argv.insert(argv.end(), request.rsh.begin(), request.rsh.end());
   FdPair line = RANKD_TRY(make_socket_pair());

@@ -9,6 +9,7 @@
 #include "lib/base/loop/loop.h"
 #include "lib/base/os/environment.h"
 #include "lib/base/os/spawn.h"
+#include "lib/client/host_access.h"
 #include "lib/client/job_daemons.h"
 #include "lib/model/formats/login.h"
 #include "rankd/v1/job.pb.h"
@@ -28,6 +29,7 @@ class OwnDaemons {
     Notice notice;
     // Whether `notice` also gets each starter's command line.
     bool verbose = false;
+    HostAccess access;
   };
 
   // Whether the job names a host other than this one, or needs a scheduler's step to reach its

@@ -3,25 +3,92 @@
 #include <netdb.h>
 #include <netinet/in.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
+#include <random>
 
 namespace rankd {
 namespace {
 
 constexpr int kTcpSocketType = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK;
 
+void allow_reuse(const Fd& socket) {
+  const int on = 1;
+  setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+}
+
+// Binds `port` of every interface, or any free port if it is 0. With `reuse`, sockets that do not
+// listen are no obstacle, such as the closed connections of an earlier run. On a failure the result
+// is empty, and errno is set.
+Fd bind_everywhere(uint16_t port, bool reuse) {
+  Fd bound(socket(AF_INET6, kTcpSocketType, 0));
+  const int off = 0;
+  const bool has_ipv6 =
+      bound && setsockopt(bound.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off)) == 0;
+  if (!has_ipv6) bound = Fd(socket(AF_INET, kTcpSocketType, 0));
+  if (!bound) return {};
+  if (reuse) allow_reuse(bound);
+  const auto bind_to = [&](const auto& address) {
+    return bind(bound.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
+  };
+  const bool is_bound =
+      has_ipv6 ? bind_to(sockaddr_in6{.sin6_family = AF_INET6, .sin6_port = htons(port)})
+               : bind_to(sockaddr_in{.sin_family = AF_INET, .sin_port = htons(port)});
+  return is_bound ? std::move(bound) : Fd();
+}
+
+Failure no_free_port(const PortRange& ports) {
+  if (ports.allows_any()) return fail_errno("cannot listen on a TCP port");
+  if (errno != EADDRINUSE) return fail_errno("cannot listen on port {}", ports.to_string());
+  return fail_as(ErrorKind::kUnavailable, "no TCP port is free in the range {}; widen the range",
+                 ports.to_string());
+}
+
 }  // namespace
 
-// A socket that listens without having been bound gets a free port of every interface.
-Result<Fd> listen_tcp() {
-  Fd listener(socket(AF_INET6, kTcpSocketType, 0));
-  const int off = 0;
-  if (!listener || setsockopt(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off)) != 0)
-    listener = Fd(socket(AF_INET, kTcpSocketType, 0));
-  if (!listener || listen(listener.get(), SOMAXCONN) != 0)
-    return fail_errno("cannot listen on a TCP port");
-  return listener;
+Result<PortRange> PortRange::parse(std::string_view text) {
+  std::string list(text);
+  std::ranges::replace(list, ':', '-');
+  std::erase(list, ' ');
+  PortRange range;
+  if (list.empty() || list == "0-0" || list == "0" || text == "-1") return range;
+  range.ports_ = IdSet<Port>::parse(list).value_or(IdSet<Port>());
+  if (range.ports_.empty() || range.ports_.front().value == 0 ||
+      range.ports_.back().value > UINT16_MAX) {
+    return fail("\"{:.80}\" is not a range of ports from 1 to 65535, such as 50000-50100", text);
+  }
+  return range;
+}
+
+std::vector<uint16_t> PortRange::in_trial_order() const {
+  if (allows_any()) return {0};
+  std::vector<uint16_t> order;
+  for (const Port port : ports_) order.push_back(static_cast<uint16_t>(port.value));
+  const auto first = static_cast<ptrdiff_t>(std::random_device()() % order.size());
+  std::ranges::rotate(order, order.begin() + first);
+  return order;
+}
+
+Result<Fd> listen_tcp(const PortRange& ports) {
+  for (const uint16_t port : ports.in_trial_order()) {
+    Fd listener = bind_everywhere(port, port != 0);
+    if (listener && listen(listener.get(), SOMAXCONN) == 0) return listener;
+  }
+  return no_free_port(ports);
+}
+
+Result<Fd> reserve_port(const PortRange& ports) {
+  // Only a bind without reuse notices another reservation.
+  for (const bool reuse : {false, true}) {
+    for (const uint16_t port : ports.in_trial_order()) {
+      Fd reservation = bind_everywhere(port, reuse);
+      if (!reservation) continue;
+      allow_reuse(reservation);
+      return reservation;
+    }
+  }
+  return no_free_port(ports);
 }
 
 uint16_t local_port(const Fd& socket) {

@@ -1,11 +1,12 @@
-// Chooses the command that starts daemons on other hosts, from every launcher's options and
-// variables.
+// Chooses the command that starts daemons on other hosts, and how those daemons reach each other,
+// from every launcher's options and variables.
 #pragma once
 
 #include <span>
 #include <string>
 #include <vector>
 
+#include "lib/cli/options/invocation.h"
 #include "lib/cli/options/launch_variables.h"
 #include "lib/cli/options/option_table.h"
 #include "rankd/v1/job.pb.h"
@@ -17,6 +18,10 @@ namespace rankd {
 Result<std::vector<std::string>> choose_starter(std::span<const Segment> segments,
                                                 const LaunchVariables& variables,
                                                 const LauncherProfile& profile);
+
+// Fills in `run.access`.
+Result<> choose_host_access(std::span<const Segment> segments, const LaunchVariables& variables,
+                            Invocation& run);
 
 // Applies Open MPI's parameters for its ssh agent: the agent itself if `command` is empty, and the
 // agent's further arguments.

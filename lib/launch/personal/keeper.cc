@@ -26,6 +26,7 @@ namespace {
 
 Result<HostSurvey> survey_of(const wire::ToKeeper::Start& order) {
   HostSurvey survey{.local = order.local(),
+                    .local_is_listed = order.local_offers_cores(),
                     .addresses = {order.addresses().begin(), order.addresses().end()}};
   for (const std::string& host : order.hosts())
     survey.remote.push_back(RANKD_TRY(survey.logins.parse_host(host)));
@@ -59,9 +60,9 @@ class Keeper {
   Keeper()
       : tethers_(loop_, {.notice = std::bind_front(&Keeper::pass_notice, this),
                          .on_done = std::bind_front(&Keeper::handle_start, this),
-                         .on_lost = [this](const std::string& host, const std::string& /*why*/) {
-                           forget(host);
-                         }}) {
+                         .on_lost = [this](const std::string& host,
+                                           const std::string& /*why*/) { forget(host); },
+                         .on_new_key = std::bind_front(&Keeper::admit_key, this)}) {
     caller_.emplace(loop_, Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)),
                     Connection::Callbacks{.on_frame = std::bind_front(&Keeper::handle_order, this),
                                           .on_close = [this] { handle_caller_gone(); }});
@@ -90,7 +91,9 @@ class Keeper {
     for (const std::string& host : survey.remote) RANKD_TRY(hold_fifo(order.cluster(), host));
     if (!survey.local.empty()) RANKD_TRY(hold_fifo(order.cluster(), survey.local));
 
-    Fd listener = RANKD_TRY(listen_tcp());
+    HostAccess access;
+    for (const std::string& word : order.access()) RANKD_TRY(access.set(word));
+    Fd listener = RANKD_TRY(listen_tcp(RANKD_TRY(PortRange::parse(access.ports))));
     wire::Invitation invitation = make_invitation(survey, local_port(listener));
     invitation.set_lasting(true);
     *invitation.mutable_controller() = RANKD_TRY(read_credentials(order.cluster()));
@@ -99,6 +102,7 @@ class Keeper {
     const Argv tether{sibling_program("rankctl"), kTetherCommand};
     RANKD_TRY(tethers_.begin({.survey = survey,
                               .rsh = {order.rsh().begin(), order.rsh().end()},
+                              .access = access,
                               .command = tether,
                               .local_command = local_tether_command(order, tether),
                               .invitation = invitation,
@@ -114,6 +118,10 @@ class Keeper {
       if (method == kJoinMethod) tethers_.accept(address, std::move(stream));
     });
     return {};
+  }
+
+  void admit_key(const std::string& identity, const std::string& secret) {
+    rpc_->key().admit(identity, secret);
   }
 
   Result<> hold_fifo(const std::string& cluster, const std::string& host) {

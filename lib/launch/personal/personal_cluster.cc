@@ -18,6 +18,7 @@
 #include "lib/base/os/deadline.h"
 #include "lib/base/os/files.h"
 #include "lib/base/os/process.h"
+#include "lib/base/os/tcp.h"
 #include "lib/base/sets/host_list.h"
 #include "lib/client/cluster_client.h"
 #include "lib/client/tether_files.h"
@@ -39,13 +40,52 @@ constexpr int64_t kCancelLimitMs = 12'000;
 constexpr int64_t kDaemonGraceMs = 10'000;
 constexpr int64_t kLeftoverGraceMs = 2'000;
 constexpr const char* kAnyLoopbackPort = "127.0.0.1:0";
-constexpr const char* kAnyPort = "[::]:0";
 
 bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 std::string node_name(uint32_t number) { return fmt::format("n{}", number); }
 
 int64_t to_milliseconds(double seconds) { return std::llround(seconds * 1000); }
+
+// A file with a word on each line. It has no words if it is missing.
+std::vector<std::string> read_words(const std::string& path) {
+  const std::string text = read_file(path).value_or("");
+  if (text.empty()) return {};
+  const std::vector<std::string_view> words = split(text, '\n');
+  return {words.begin(), words.end()};
+}
+
+Result<> write_words(const std::string& path, const std::vector<std::string>& words) {
+  return replace_file(path, fmt::format("{}", fmt::join(words, "\n")));
+}
+
+// What the variables say, which counts only for a new cluster.
+Result<HostAccess> access_from_variables() {
+  const Environment caller = Environment::of_this_process();
+  const PortRange ports = RANKD_TRY(
+      within(kPortRangeVariable, PortRange::parse(caller.get(kPortRangeVariable).value_or(""))));
+  return HostAccess{.ports = ports.to_string(),
+                    .interfaces = std::string(caller.get(kInterfacesVariable).value_or("")),
+                    .interfaces_source = kInterfacesVariable};
+}
+
+Result<HostAccess> overridden(HostAccess base, const HostAccess& options) {
+  if (!options.ports.empty())
+    base.ports = RANKD_TRY(within("--port-range", PortRange::parse(options.ports))).to_string();
+  if (!options.interfaces.empty()) {
+    base.interfaces = options.interfaces;
+    base.interfaces_source = "--iface";
+  }
+  if (!options.prefix.empty()) base.prefix = options.prefix;
+  return base;
+}
+
+// rankctld is given a port that is free now, since its configuration cannot name a range.
+Result<std::string> controller_listen_address(const HostAccess& access) {
+  const PortRange ports = RANKD_TRY(PortRange::parse(access.ports));
+  const Fd trial = ports.allows_any() ? Fd() : RANKD_TRY(reserve_port(ports));
+  return fmt::format("[::]:{}", local_port(trial));
+}
 
 // A cluster's folder, locked so that two commands never start the same daemon. lock() fails on any
 // host but the one where the daemons run.
@@ -79,6 +119,7 @@ class PersonalCluster {
   Result<std::vector<std::string>> hosts() const {
     return expand_host_list(trim(RANKD_TRY(read_file(tethers() + "/hosts"))));
   }
+  Result<HostAccess> kept_access() const;
   std::string topology_copy() const { return folder_ + "/topology.xml"; }
   Result<CertificateFolder> certificates() const {
     return CertificateFolder::open(folder_ + "/certs");
@@ -86,7 +127,8 @@ class PersonalCluster {
 
   Result<> check_is_here() const;
   void forget_other_nodes(const ClusterShape& shape) const;
-  Result<size_t> start_tethers(const HostSurvey& survey, const std::vector<std::string>& rsh) const;
+  Result<size_t> start_tethers(const HostSurvey& survey, const std::vector<std::string>& rsh,
+                               const HostAccess& access) const;
   Result<> start_controller() const;
   Result<> add_nodes(uint32_t first, uint32_t last) const;
   // `log_of` gives the path of the log for an index in `names`.
@@ -124,6 +166,12 @@ Result<> PersonalCluster::check_is_here() const {
   return check_no_hidden_daemon(states);
 }
 
+Result<HostAccess> PersonalCluster::kept_access() const {
+  HostAccess kept;
+  for (const std::string& word : read_words(tethers() + "/access")) RANKD_TRY(kept.set(word));
+  return kept;
+}
+
 uint32_t PersonalCluster::size() const {
   uint32_t nodes = 0;
   while (path_exists(node(nodes + 1).config())) ++nodes;
@@ -159,14 +207,17 @@ Result<> PersonalCluster::create(const ClusterShape& shape) const {
     RANKD_TRY(replace_file(topology_copy(), xml));
   }
   forget_other_nodes(shape);
+  std::string address = kAnyLoopbackPort;
   if (shape.hosts) {
+    const HostAccess chosen =
+        RANKD_TRY(overridden(RANKD_TRY(access_from_variables()), shape.access));
+    address = RANKD_TRY(controller_listen_address(chosen));
     RANKD_TRY(make_directories(tethers(), 0700));
     RANKD_TRY(replace_file(tethers() + "/hosts", *shape.hosts));
+    RANKD_TRY(write_words(tethers() + "/access", chosen.to_words()));
   }
-  ControllerConfig config{.listen = shape.hosts ? kAnyPort : kAnyLoopbackPort,
-                          .state_dir = controller_state(),
-                          .personal = true,
-                          .allow_root = true};
+  ControllerConfig config{
+      .listen = address, .state_dir = controller_state(), .personal = true, .allow_root = true};
   if (shape.silence_limit_seconds) {
     config.silence_limit_ms = to_milliseconds(*shape.silence_limit_seconds);
   }
@@ -195,6 +246,10 @@ Result<> PersonalCluster::check_unchanged(const ClusterShape& shape) const {
       if (std::ranges::count(wanted, host) == 0) return differs("the host " + host);
     }
   }
+  const HostAccess kept = RANKD_TRY(kept_access());
+  const HostAccess asked = RANKD_TRY(overridden(kept, shape.access));
+  if (asked.ports != kept.ports) return differs("another range of ports");
+  if (asked.interfaces != kept.interfaces) return differs("other interfaces");
   if (shape.local_nodes.value_or(size()) < size()) return differs(fmt::format("{} nodes", size()));
   if (shape.topology &&
       RANKD_TRY(read_file(*shape.topology)) != read_file(topology_copy()).value_or("")) {
@@ -231,11 +286,12 @@ Result<size_t> PersonalCluster::start(uint32_t nodes) const {
 }
 
 Result<size_t> PersonalCluster::start_tethers(const HostSurvey& survey,
-                                              const std::vector<std::string>& rsh) const {
+                                              const std::vector<std::string>& rsh,
+                                              const HostAccess& access) const {
   const std::chrono::milliseconds limit = RANKD_TRY(start_timeout());
   const size_t controllers = RANKD_TRY(start(0));
   NewTethers added;
-  const size_t started = RANKD_TRY(added.start(folder_, survey, rsh, notice_));
+  const size_t started = RANKD_TRY(added.start(folder_, survey, rsh, access, notice_));
   std::vector<std::string> names = survey.remote;
   names.insert(names.begin(), survey.local);
   RANKD_TRY(await_nodes(names, limit.count(),
@@ -247,20 +303,20 @@ Result<size_t> PersonalCluster::start_tethers(const HostSurvey& survey,
 Result<std::string> PersonalCluster::start_hosts(const ClusterShape& shape) const {
   const std::vector<std::string> names =
       RANKD_TRY(shape.hosts ? expand_host_list(*shape.hosts) : hosts());
-  HostSurvey survey = RANKD_TRY(survey_hosts(names));
+  const HostAccess chosen = RANKD_TRY(overridden(RANKD_TRY(kept_access()), shape.access));
+  HostSurvey survey = RANKD_TRY(survey_hosts(names, chosen));
   if (survey.local_is_listed && path_exists(personal_socket(folder_)) &&
       !RANKD_TRY(survey_hosts(RANKD_TRY(hosts()))).local_is_listed) {
     return fail_as(ErrorKind::kConflict, "to add this host, first run: rankctl down --dir {}",
                    folder_);
   }
-  std::vector<std::string> rsh = shape.rsh;
-  if (const auto kept = read_file(tethers() + "/rsh"); rsh.empty() && kept && !kept->empty()) {
-    for (const std::string_view word : split(*kept, '\n')) rsh.emplace_back(word);
-  }
+  const std::vector<std::string> rsh =
+      shape.rsh.empty() ? read_words(tethers() + "/rsh") : shape.rsh;
   include_this_host_in_step(rsh, survey);
-  const size_t started = RANKD_TRY(start_tethers(survey, rsh));
+  const size_t started = RANKD_TRY(start_tethers(survey, rsh, chosen));
   RANKD_TRY(replace_file(tethers() + "/hosts", compress_host_list(names)));
-  RANKD_TRY(replace_file(tethers() + "/rsh", fmt::format("{}", fmt::join(rsh, "\n"))));
+  RANKD_TRY(write_words(tethers() + "/rsh", rsh));
+  RANKD_TRY(write_words(tethers() + "/access", chosen.to_words()));
   return fmt::format("started {} of {} daemons; {} {} up", started, survey.remote.size() + 2,
                      compress_host_list(names), names.size() == 1 ? "is" : "are");
 }
@@ -346,7 +402,7 @@ Result<> PersonalCluster::end_jobs() const {
     // A host that has lost its tether has no job left, so only this host's tether is needed.
     HostSurvey survey = RANKD_TRY(survey_hosts(RANKD_TRY(hosts())));
     survey.remote.clear();
-    RANKD_TRY(start_tethers(survey, {}));
+    RANKD_TRY(start_tethers(survey, {}, RANKD_TRY(kept_access())));
   }
   ClusterClient client(personal_socket(folder_));
   const Result<> gently = cancel_all(client, false);
@@ -363,7 +419,7 @@ Result<> PersonalCluster::dismantle() const {
   RANKD_TRY(end_processes(members, SIGTERM, kLeftoverGraceMs));
   RANKD_TRY(end_processes(find_cluster_processes(folder_), SIGKILL, 0));
   unlink(topology_copy().c_str());
-  unlink((tethers() + "/hosts").c_str());
+  for (const char* name : {"/hosts", "/access"}) unlink((tethers() + name).c_str());
   // The controller's files go last, so that an interrupted run can be repeated.
   for (const DaemonFiles& files : std::views::reverse(all)) {
     unlink(personal_socket(files.folder).c_str());

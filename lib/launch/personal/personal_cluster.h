@@ -6,6 +6,7 @@
 //   nK/rankd.{toml,pid,log}    node nK, with its jobs in nK/state/
 //   tethers/                   in place of nK/, the nodes on real hosts: see tethered_nodes.h
 //   tethers/{hosts,rsh}        the host list, and the starter's command with a word on each line
+//   tethers/access             the words of the HostAccess, in the same way
 //   certs/                     a CertificateFolder
 //
 // The cluster exists for as long as rankctld.toml does, whether or not its daemons are alive.
@@ -17,6 +18,7 @@
 #include <vector>
 
 #include "lib/base/core/result.h"
+#include "lib/client/host_access.h"
 #include "lib/client/job_daemons.h"
 
 namespace rankd {
@@ -30,6 +32,8 @@ struct ClusterShape {
   // A host list, in place of local nodes, and what reaches those hosts in place of ssh.
   std::optional<std::string> hosts;
   std::vector<std::string> rsh;
+  // Only its ports, interfaces and prefix are used. The ports may be written in any form.
+  HostAccess access;
   // The path of an hwloc XML file.
   std::optional<std::string> topology;
   std::optional<double> silence_limit_seconds;

@@ -4,12 +4,13 @@
 
 #include "lib/base/os/files.h"
 #include "lib/base/os/run_folders.h"
+#include "lib/base/os/tcp.h"
 #include "lib/base/sets/host_name.h"
 #include "lib/client/job_daemons.h"
 #include "lib/launch/personal/tethered_daemon.h"
 #include "lib/launch/personal/tethered_jobs.h"
 #include "lib/launch/starter/starter_variables.h"
-#include "lib/launch/tree/invitation.h"
+#include "lib/launch/tree/introduction.h"
 #include "lib/launch/tree/lifeline.h"
 #include "lib/net/psk/keyed_rpc.h"
 #include "lib/service/config/config.h"
@@ -22,11 +23,11 @@ bool has_starter(const TetherOptions& options) { return options.socket.empty(); 
 
 // rankctld runs on the keeper's host, so the address at which the keeper answers reaches both.
 NodeConfig make_node_config(const TetherOptions& options, const Lifeline::Settings& settings,
-                            const std::string& folder) {
+                            const std::string& folder, uint16_t port) {
   const std::string keeper = parse_address(settings.head).value_or(Address()).host;
   return {.name = options.name,
           .controllers = {fmt::format("{}:{}", keeper, settings.invitation.controller().port())},
-          .listen = "[::]:0",
+          .listen = fmt::format("[::]:{}", port),
           .socket = has_starter(options) ? folder + "/rankd.sock" : options.socket,
           .state_dir = folder,
           .tls = {folder + "/authority.pem", folder + "/node.pem", folder + "/node.key"},
@@ -82,16 +83,20 @@ class Tether {
 
 Result<> run_tether_in_folder(const TetherOptions& options) {
   Lifeline::Settings settings{.name = options.name, .invitation_file = options.invitation_file};
-  settings.invitation = RANKD_TRY(receive_invitation(options.invitation_file));
+  settings.invitation = RANKD_TRY(receive_invitation({options.invitation_file, take_head_card()}));
   settings.head = fmt::format("127.0.0.1:{}", settings.invitation.port());
   Environment environment = Environment::of_this_process();
   if (has_starter(options)) {
     settings.head = RANKD_TRY(find_head(settings.invitation));
     environment.set(kStarterVariables, starter_variable_names(environment));
+    settings.found_on = find_unexpected_machine(options.name, settings.invitation);
   }
+  const PortRange ports = RANKD_TRY(PortRange::parse(settings.invitation.ports()));
+  const Fd reservation = ports.allows_any() ? Fd() : RANKD_TRY(reserve_port(ports));
   auto key = RANKD_TRY(TlsKey::create(settings.invitation.key()));
   const TemporaryFolder folder = RANKD_TRY(TemporaryFolder::make());
-  Tether tether(make_node_config(options, settings, folder.path), settings, std::move(key));
+  Tether tether(make_node_config(options, settings, folder.path, local_port(reservation)), settings,
+                std::move(key));
   Result<> result = tether.run(settings.invitation.controller(), std::move(environment));
   remove_tree(folder.path);
   return result;

@@ -17,7 +17,7 @@ struct TetherOptions {
   // The path of the cluster's socket. It is given only on the keeper's own host.
   std::string socket;
   bool offers_no_cores = false;
-  // Where the invitation is, if not on stdin.
+  // Where the invitation is, if it is in a file.
   std::string invitation_file;
 };
 

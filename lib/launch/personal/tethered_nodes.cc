@@ -25,7 +25,7 @@ Result<Fd> open_fifo(const std::string& path) { return open_file(path, O_WRONLY 
 
 // An order to start the hosts of the survey that have no tether.
 wire::ToKeeper order_for_missing(const std::string& cluster, const HostSurvey& survey,
-                                 const std::vector<std::string>& rsh) {
+                                 const std::vector<std::string>& rsh, const HostAccess& access) {
   const auto is_missing = [&](const std::string& host) {
     return !open_fifo(tether_input(cluster, host));
   };
@@ -36,6 +36,7 @@ wire::ToKeeper order_for_missing(const std::string& cluster, const HostSurvey& s
     if (is_missing(host)) start.add_hosts(with_login(host, survey.logins.find(host)));
   }
   for (const std::string& word : rsh) start.add_rsh(word);
+  for (const std::string& word : access.to_words()) start.add_access(word);
   if (is_missing(survey.local)) start.set_local(survey.local);
   start.set_local_offers_cores(survey.local_is_listed);
   for (const std::string& address : survey.addresses) start.add_addresses(address);
@@ -51,8 +52,9 @@ NewTethers::~NewTethers() {
 }
 
 Result<size_t> NewTethers::start(const std::string& cluster, const HostSurvey& survey,
-                                 const std::vector<std::string>& rsh, const Notice& notice) {
-  const wire::ToKeeper order = order_for_missing(cluster, survey, rsh);
+                                 const std::vector<std::string>& rsh, const HostAccess& access,
+                                 const Notice& notice) {
+  const wire::ToKeeper order = order_for_missing(cluster, survey, rsh, access);
   const size_t count = order.start().hosts().size() + (order.start().local().empty() ? 0 : 1);
   if (count > 0) RANKD_TRY(await_keeper(RANKD_TRY(spawn_keeper(cluster)), order, notice));
   return count;

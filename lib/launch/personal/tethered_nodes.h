@@ -4,7 +4,7 @@
 //   tethers/HOST.in       a FIFO that has a reader for as long as the host's tether lives. Writing
 //                         "!\n" to it releases the tether
 //   tethers/HOST.log      what the host's starter and daemon say
-//   tethers/settings-*    a link to an invitation in the home folder, for a starter with no stdin
+//   tethers/settings-*    a link to an invitation in the home folder, for a starter that needs one
 //
 // This machine has a tether too, with no starter, and its rankd serves the cluster's socket. The
 // reader of a FIFO is a keeper (keeper.h), or the starter itself in a cluster that release 0.1 has
@@ -37,7 +37,8 @@ class NewTethers {
   // Starts a tether on each host of the survey that has none, and returns when their nodes are up.
   // The result is the number of those hosts. The controller must be running.
   Result<size_t> start(const std::string& cluster, const HostSurvey& survey,
-                       const std::vector<std::string>& rsh, const Notice& notice);
+                       const std::vector<std::string>& rsh, const HostAccess& access,
+                       const Notice& notice);
   // Lets the tethers outlive this process.
   void keep();
 

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -24,6 +22,7 @@
 #include "lib/base/os/tcp.h"
 #include "lib/base/sets/host_name.h"
 #include "lib/client/job_daemons.h"
+#include "lib/launch/starter/interfaces.h"
 #include "lib/model/formats/scheduler.h"
 
 namespace rankd {
@@ -43,28 +42,32 @@ AddressList resolve(const std::string& host) {
   return {found, freeaddrinfo};
 }
 
-// Empty for an address that another machine could not use as it is written.
-std::string to_text(const sockaddr* address) {
-  if (address == nullptr) return {};
-  const bool is_v6 = address->sa_family == AF_INET6;
-  if (!is_v6 && address->sa_family != AF_INET) return {};
-  if (is_v6 && IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr)) {
-    return {};
-  }
-  return numeric_host(address);
+// The resolver cannot be interrupted, so it gets a thread that may be left behind. The result is
+// empty if no answer comes within `limit`.
+std::vector<std::string> addresses_of(const std::string& host, std::chrono::milliseconds limit) {
+  std::packaged_task<std::vector<std::string>()> lookup([host] {
+    std::vector<std::string> addresses;
+    const AddressList found = resolve(host);
+    for (const addrinfo* entry = found.get(); entry != nullptr; entry = entry->ai_next)
+      addresses.push_back(numeric_host(entry->ai_addr));
+    return addresses;
+  });
+  auto answer = lookup.get_future();
+  std::thread(std::move(lookup)).detach();
+  if (answer.wait_for(limit) != std::future_status::ready) return {};
+  return answer.get();
 }
 
-Result<std::vector<std::string>> own_addresses() {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) return fail_errno("cannot list the network interfaces");
-  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
-  std::vector<std::string> addresses;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if ((entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) continue;
-    if (std::string text = to_text(entry->ifa_addr); !text.empty()) addresses.push_back(text);
-  }
-  if (addresses.empty()) addresses.emplace_back("127.0.0.1");
-  return addresses;
+bool is_loopback_address(const std::string& address) {
+  return address.starts_with("127.") || address == "::1";
+}
+
+// The addresses of `name` may be those of a router that forwards to this machine.
+void prefer_addresses_of(const std::string& name, std::vector<std::string>& addresses) {
+  std::vector<std::string> preferred = addresses_of(name, kResolveLimit);
+  std::erase_if(preferred, is_loopback_address);
+  std::erase_if(addresses, [&](const auto& own) { return std::ranges::count(preferred, own) > 0; });
+  addresses.insert(addresses.begin(), preferred.begin(), preferred.end());
 }
 
 // The two ends of the way to a host. Empty if it is not known.
@@ -85,10 +88,10 @@ Route find_route(const std::string& host) {
       getsockname(probe.get(), source, &size) != 0) {
     return {};
   }
-  return {to_text(source), to_text(target->ai_addr)};
+  return {portable_address(source), portable_address(target->ai_addr)};
 }
 
-// The resolver cannot be interrupted, so it gets a thread that may be left behind.
+// One thread looks up all of the hosts, and may be left behind.
 std::vector<Route> find_routes(std::span<const std::string> hosts) {
   std::vector<std::promise<Route>> promises(hosts.size());
   std::vector<std::future<Route>> futures;
@@ -111,8 +114,10 @@ std::vector<Route> find_routes(std::span<const std::string> hosts) {
 
 }  // namespace
 
-Result<HostSurvey> survey_hosts(std::span<const std::string> entries) {
-  auto own = RANKD_TRY(own_addresses());
+Result<HostSurvey> survey_hosts(std::span<const std::string> entries, const HostAccess& access) {
+  const std::vector<InterfaceAddress> interfaces = RANKD_TRY(list_interfaces());
+  auto own =
+      RANKD_TRY(within(access.interfaces_source, choose_addresses(interfaces, access.interfaces)));
   HostSurvey survey{.local = host_name(), .addresses = std::move(own)};
   std::vector<std::string> hosts;
   for (const std::string& entry : entries)
@@ -148,7 +153,19 @@ Result<HostSurvey> survey_hosts(std::span<const std::string> entries) {
   if (!listed_name.empty()) survey.local = listed_name;
   std::ranges::sort(survey.addresses, std::greater(),
                     [&](const std::string& address) { return hosts_by_source[address]; });
+  if (!access.own_name.empty()) prefer_addresses_of(access.own_name, survey.addresses);
   return survey;
+}
+
+bool names_another_machine(const std::string& name, std::chrono::milliseconds limit) {
+  const std::vector<std::string> addresses = addresses_of(name, limit);
+  const Result<std::vector<InterfaceAddress>> own = list_interfaces();
+  return own && !addresses.empty() &&
+         std::ranges::none_of(addresses, [&](const std::string& address) {
+           // An address with a "%" is link-local, and list_interfaces() leaves those out.
+           return is_loopback_address(address) || address.contains('%') ||
+                  std::ranges::count(*own, address, &InterfaceAddress::address) > 0;
+         });
 }
 
 void include_this_host_in_step(std::span<const std::string> rsh, HostSurvey& survey) {
@@ -188,8 +205,9 @@ Result<std::string> find_working_address(std::span<const std::string> addresses,
   }
   if (best == nullptr) {
     return fail_as(ErrorKind::kUnavailable,
-                   "cannot reach port {} of the first host at {}; is a firewall in the way?", port,
-                   fmt::join(addresses, " or "));
+                   "cannot reach port {} of the first host at {}; if a firewall is in the "
+                   "way, name its open ports with --port-range",
+                   port, fmt::join(addresses, " or "));
   }
   return fmt::format("{}:{}", bracketed(*best), port);
 }

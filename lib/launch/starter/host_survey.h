@@ -1,12 +1,14 @@
 // Which of a list's hosts is this machine, and by which address the others can reach it.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "lib/base/core/result.h"
+#include "lib/client/host_access.h"
 #include "lib/model/formats/login.h"
 
 namespace rankd {
@@ -17,13 +19,18 @@ struct HostSurvey {
   bool local_is_listed = false;
   std::vector<std::string> remote;
   Logins logins;
-  // This machine's IP addresses. Those on the way to most of the hosts come first.
+  // The IP addresses at which the others may call this machine. Those on the way to most of the
+  // hosts come first.
   std::vector<std::string> addresses;
 };
 
 // An entry is a host, with or without a login. A name that does not resolve within a second is
 // taken for another machine's: it may mean something to ssh or to a scheduler.
-Result<HostSurvey> survey_hosts(std::span<const std::string> entries);
+Result<HostSurvey> survey_hosts(std::span<const std::string> entries,
+                                const HostAccess& access = {});
+
+// Whether `name` resolves within `limit`, and only to addresses that this machine does not have.
+bool names_another_machine(const std::string& name, std::chrono::milliseconds limit);
 
 // Makes this machine one of the remote hosts, if it is listed and only srun can give it the job's
 // CPUs and GPUs. `rsh` is as for Starter::choose().

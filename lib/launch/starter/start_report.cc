@@ -24,10 +24,13 @@ Result<std::chrono::seconds> start_timeout() {
 
 std::string last_words(std::string_view output) {
   constexpr size_t kQuotedLines = 3;
-  const std::vector<std::string_view> lines = split(trim(output), '\n');
+  std::vector<std::string_view> lines = split(output, '\n');
+  std::erase_if(lines, [](std::string_view line) {
+    return trim(line).empty() || line.contains(kMemberKeyWord);
+  });
   std::string words;
   for (const std::string_view line : std::span(lines).last(std::min(lines.size(), kQuotedLines))) {
-    if (!line.empty()) words += fmt::format("{} {:.300}", words.empty() ? ":" : " /", trim(line));
+    words += fmt::format("{} {:.300}", words.empty() ? ":" : " /", trim(line));
   }
   return words;
 }

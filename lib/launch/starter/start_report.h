@@ -17,6 +17,9 @@ inline constexpr std::chrono::milliseconds kStartNoticeDelay(3000);
 // How much time may pass with no new host joining.
 Result<std::chrono::seconds> start_timeout();
 
+// A member's line with its public key begins with this word. It is not for the user.
+inline constexpr std::string_view kMemberKeyWord = "rankd-public-key";
+
 // The end of what a starter has written, to follow a message. Empty if it has written nothing.
 std::string last_words(std::string_view output);
 
@@ -29,8 +32,8 @@ Failure no_answer_from(std::span<const std::string> hosts, std::chrono::seconds 
                        std::string_view words);
 Failure cannot_start_on(std::span<const std::string> hosts, std::string_view why);
 
-// For a starter that passes no stdin on: a new path in the home folder, which is the one place that
-// a batch job's hosts can be expected to share.
+// For a starter that carries neither stdin nor output: a new path in the home folder, which is the
+// one place that a batch job's hosts can be expected to share.
 Result<std::string> choose_shared_file();
 
 }  // namespace rankd

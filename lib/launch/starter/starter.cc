@@ -23,6 +23,16 @@ Argv default_program(const Environment& environment) {
   return starter_kinds::ssh.default_program(Environment());
 }
 
+// Double quotes, because the script is itself put in single quotes for a remote shell.
+std::string in_double_quotes(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char letter : text) {
+    if (std::string_view("\"\\$`").contains(letter)) quoted += '\\';
+    quoted += letter;
+  }
+  return quoted + '"';
+}
+
 }  // namespace
 
 Argv joined(Argv first, const Argv& second) {
@@ -33,6 +43,28 @@ Argv joined(Argv first, const Argv& second) {
 Argv quoted_for_shell(Argv words) {
   for (std::string& word : words) word = quote_words({word});
   return words;
+}
+
+// The script begins with ":" and ends with its arguments. So it also works if a site's wrapper
+// around the starter hands the words to a shell without quoting them.
+Argv found_on_each_host(const Argv& command, const std::string& prefix,
+                        const std::string& variable) {
+  const std::string name(split(command.front(), '/').back());
+  std::string script = ":; rankd=" + in_double_quotes(command.front());
+  const auto or_else = [&](const std::string& path) {
+    script += R"(; test -x "$rankd" || rankd=)" + path;
+  };
+  if (!prefix.empty()) or_else(in_double_quotes(fmt::format("{}/bin/{}", prefix, name)));
+  const std::string complaint = fmt::format(
+      "{} is not at the same path on this host, nor {}on its PATH{}", name,
+      prefix.empty() ? "" : "in " + prefix + "/bin, nor ", prefix.empty() ? "; pass --prefix" : "");
+  or_else(fmt::format("$(command -v {}) || {{ echo {} >&2; exit 127; }}", name,
+                      in_double_quotes(complaint)));
+  script += fmt::format(R"(; export {}; exec "$rankd")", in_double_quotes(variable));
+  for (const std::string& word : std::span(command).subspan(1))
+    script += " " + in_double_quotes(word);
+  // The first word after the script becomes its $0.
+  return {"/bin/sh", "-c", script + R"( ${1+"$0"} "$@")"};
 }
 
 Argv StartRequest::command_for(const std::string& host) const {

@@ -33,6 +33,8 @@ struct StartRequest {
   // What is to run once on each host. It takes "--name HOST", which a starter must append unless
   // the command can learn the host's name from the scheduler.
   Argv command;
+  // A remote shell gets "USER@HOST" in place of "-l USER HOST".
+  bool joins_user_to_host = false;
 
   Argv command_for(const std::string& host) const;
 };
@@ -55,7 +57,8 @@ class Starter {
 
   // The variables with which the commands must be run.
   virtual const Environment& environment() const { return environment_; }
-  // Whether the starter's standard input reaches the command on each host.
+  // Whether the starter carries the command's stdin or its output. If not, the command gets its
+  // secrets in a file.
   virtual bool passes_input() const { return true; }
   // Whether the starter takes a connection for each host, and can also be run on a host that it has
   // reached.
@@ -76,6 +79,13 @@ class Starter {
   Argv program_;
   Environment environment_;
 };
+
+// Wraps one of rankd's commands in a shell script that finds the program on another host: at the
+// command's own path, or else in `prefix`/bin unless `prefix` is empty, or else on that host's
+// PATH. The script also exports `variable`, a NAME=VALUE. Options may be appended to the result,
+// each with its value.
+Argv found_on_each_host(const Argv& command, const std::string& prefix,
+                        const std::string& variable);
 
 // Runs a starter with these descriptors as its stdin, and as its stdout and stderr.
 Result<Child> run_starter(const StarterCommand& command, Environment environment, int input,

@@ -7,8 +7,10 @@
 #include "lib/base/loop/frame.h"
 #include "lib/base/os/files.h"
 #include "lib/base/os/process.h"
+#include "lib/base/sets/host_name.h"
 #include "lib/launch/starter/start_report.h"
 #include "lib/launch/starter/starter_variables.h"
+#include "lib/launch/tree/introduction.h"
 #include "lib/launch/tree/invitation.h"
 
 namespace rankd {
@@ -53,27 +55,32 @@ HostStarter::HostStarter(Loop& loop, Callbacks callbacks)
       tree_(loop, {.send = std::bind_front(&HostStarter::send, this),
                    .notice = callbacks_.notice,
                    .on_done = std::bind_front(&HostStarter::handle_done, this),
-                   .on_starter_exit = std::bind_front(&LossWatch::starter_exited, &losses_)}),
+                   .on_starter_exit = std::bind_front(&LossWatch::starter_exited, &losses_),
+                   .on_output = std::bind_front(&HostStarter::append_to_log, this),
+                   .on_member_key = std::bind_front(&HostStarter::trust_member_key, this, false)}),
       losses_(loop, std::bind_front(&HostStarter::handle_loss, this)) {}
 
 HostStarter::~HostStarter() { unlink(invitation_file_.c_str()); }
 
 Result<> HostStarter::begin(const Request& request) {
-  is_lasting_ = request.invitation.lasting();
+  const auto starter = Starter::choose(request.rsh, Environment::of_this_process());
+  invitation_ = request.invitation;
+  invitation_.set_ports(request.access.ports);
+  // Only a remote shell forms a tree, and only it has aliases of its own for hosts.
+  invitation_.set_exact_names(!starter->can_form_tree());
   log_folder_ = request.log_folder;
-  StartTree::Settings settings{.input = encode_invitation(request.invitation),
-                               .log_folder = log_folder_,
-                               .verbose = request.verbose};
+  if (request.survey.local_is_listed) listed_name_ = request.survey.local;
+  StartTree::Settings settings{.input = encode_invitation(invitation_), .verbose = request.verbose};
   settings.timeout = RANKD_TRY(start_timeout());
   settings.fanout = RANKD_TRY(start_fanout());
-  const auto starter = Starter::choose(request.rsh, Environment::of_this_process());
   settings.commands = RANKD_TRY(make_commands(request, *starter));
-  if (!starter->can_form_tree()) settings.fanout = settings.commands.size();
+  if (!starter->can_form_tree() || request.access.avoids_tree)
+    settings.fanout = settings.commands.size();
   settings.environment = starter->environment();
   list_forwarded_variables(settings.environment);
   if (!request.local_command.empty())
     settings.local_command = {{request.survey.local}, request.local_command};
-  if (is_lasting_) {
+  if (invitation_.lasting()) {
     for (const StarterCommand& command : settings.commands) link_shared_logs(log_folder_, command);
   }
   return tree_.begin(std::move(settings));
@@ -81,17 +88,22 @@ Result<> HostStarter::begin(const Request& request) {
 
 Result<std::vector<StarterCommand>> HostStarter::make_commands(const Request& request,
                                                                const Starter& starter) {
-  Argv command = request.command;
-  if (!starter.passes_input() && !request.survey.remote.empty()) {
+  if (request.survey.remote.empty()) return {};
+  key_pair_ = RANKD_TRY(KeyPair::generate());
+  const std::string card = make_head_card(invitation_, key_pair_->public_key());
+  Argv command = found_on_each_host(request.command, request.access.prefix,
+                                    fmt::format("{}={}", kHeadCardVariable, card));
+  if (!starter.passes_input()) {
     invitation_file_ = RANKD_TRY(choose_shared_file());
-    RANKD_TRY(replace_file(invitation_file_, encode_invitation(request.invitation)));
+    RANKD_TRY(replace_file(invitation_file_, encode_invitation(invitation_)));
     command.insert(command.end(), {kInvitationOption, invitation_file_});
   }
-  return starter.commands({request.survey.remote, request.survey.logins, command});
+  return starter.commands(
+      {request.survey.remote, request.survey.logins, command, request.access.joins_user_to_host});
 }
 
 void HostStarter::handle_done(const Result<>& result) {
-  if (!is_lasting_) unlink(std::exchange(invitation_file_, {}).c_str());
+  if (!invitation_.lasting()) unlink(std::exchange(invitation_file_, {}).c_str());
   callbacks_.on_done(result);
 }
 
@@ -108,12 +120,15 @@ void HostStarter::handle_message(LinkRef link, std::string_view bytes) {
   const std::string& host = link->host;
   if (host.empty()) {
     if (message.has_join()) handle_join(link, message.join());
+    if (message.has_invite()) send_invitation(*link, message.invite());
   } else if (message.has_control()) {
     if (callbacks_.on_control) callbacks_.on_control(host, message.control());
   } else if (message.has_up()) {
     tree_.handle_host_up(host);
   } else if (message.has_starter_output()) {
-    append_to_log(message.starter_output());
+    append_to_log(message.starter_output().host(), message.starter_output().text());
+  } else if (message.has_starter_key()) {
+    trust_member_key(true, message.starter_key());
   } else if (message.has_starter_exit()) {
     tree_.handle_delegated_exit(message.starter_exit().host(), message.starter_exit().text());
   } else if (message.has_stopping()) {
@@ -121,6 +136,36 @@ void HostStarter::handle_message(LinkRef link, std::string_view bytes) {
   } else if (message.has_leaving()) {
     handle_leaving(host, message.leaving());
   }
+}
+
+// Once the start is over, a starter's output is only a daemon's log, and vouches for nobody.
+void HostStarter::trust_member_key(bool is_delegated, const std::string& key) {
+  if (!key_pair_ || tree_.is_over() || is_delegated_by_key_.contains(key)) return;
+  const Result<std::string> secret = key_pair_->secret_shared_with(key);
+  if (!secret) return;
+  is_delegated_by_key_[key] = is_delegated;
+  callbacks_.on_new_key(key, *secret);
+}
+
+void HostStarter::send_invitation(Link& link, const std::string& key) const {
+  const auto found = is_delegated_by_key_.find(key);
+  if (found == is_delegated_by_key_.end()) return;
+  wire::Invitation invitation = invitation_;
+  invitation.set_delegated(found->second);
+  wire::FromHead answer;
+  answer.set_invitation(encode_invitation(invitation));
+  link.stream->send(answer);
+}
+
+// For a remote shell, a name that resolves to another machine may be an alias, or the address of a
+// router. There it proves a mistake only if the member has landed on another host of the list.
+Result<> HostStarter::check_machine(const wire::ToHead::Join& member) const {
+  const std::string& machine = member.found_on();
+  if (machine.empty()) return {};
+  const bool is_listed = is_same_host(machine, listed_name_) || tree_.has_host_like(machine);
+  if (!invitation_.exact_names() && !is_listed) return {};
+  return fail("the starter ran it on {:.80} instead{}", machine,
+              invitation_.exact_names() ? "; has the scheduler's host file been changed?" : "");
 }
 
 void HostStarter::handle_join(LinkRef link, const wire::ToHead::Join& member) {
@@ -131,11 +176,16 @@ void HostStarter::handle_join(LinkRef link, const wire::ToHead::Join& member) {
     link->stream->send(release_message(is_ending_ ? "" : wanted.error().message));
     return;
   }
+  if (const Result<> placed = check_machine(member); !placed) {
+    tree_.finish(cannot_start_on({&host, 1}, placed.error().message));
+    link->stream->send(release_message(placed.error().message));
+    return;
+  }
   disconnect(host);
   link->host = host;
   link_of_host_[host] = link;
   losses_.link_opened(member, link->address);
-  if (is_lasting_) {
+  if (invitation_.lasting()) {
     wire::FromHead answer;
     answer.set_admitted(true);
     link->stream->send(answer);
@@ -160,11 +210,11 @@ void HostStarter::handle_loss(const std::string& host, const std::string& why) {
   callbacks_.on_lost(host, why);
 }
 
-void HostStarter::append_to_log(const wire::ToHead::StarterText& output) const {
-  if (!tree_.has_host(output.host())) return;
-  const std::string path = starter_log(log_folder_, output.host());
+void HostStarter::append_to_log(const std::string& host, std::string_view text) const {
+  if (!invitation_.lasting() || !tree_.has_host(host)) return;
+  const std::string path = starter_log(log_folder_, host);
   if (const Result<Fd> log = open_file(path, O_WRONLY | O_CREAT | O_APPEND))
-    write_all(log->get(), output.text());
+    write_all(log->get(), text);
 }
 
 void HostStarter::reject(const std::string& host, const std::string& why) {

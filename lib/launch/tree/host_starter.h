@@ -10,6 +10,7 @@
 #include "lib/launch/starter/host_survey.h"
 #include "lib/launch/tree/loss_watch.h"
 #include "lib/launch/tree/start_tree.h"
+#include "lib/net/psk/key_pair.h"
 #include "lib/net/psk/rpc_stream.h"
 
 namespace rankd {
@@ -27,12 +28,13 @@ class HostStarter {
     const HostSurvey& survey;
     // The user's choice of starter, as Starter::choose() takes it.
     Argv rsh;
+    HostAccess access;
     // The member's program and its first arguments. "--name HOST" and kInvitationOption may follow.
     Argv command;
     // The whole command of a member on this host, or empty if there is to be none.
     Argv local_command;
     wire::Invitation invitation;
-    // A private folder, for each host's starter_log().
+    // A private folder for each host's starter_log(), if the invitation is a lasting one.
     std::string log_folder;
     // Whether `notice` also gets each starter's command line.
     bool verbose = false;
@@ -44,6 +46,8 @@ class HostStarter {
     std::function<void(const Result<>&)> on_done;
     // A member has gone for good. Never called after end().
     std::function<void(const std::string& host, const std::string& why)> on_lost;
+    // The owner must also accept calls with this key, as TlsKey::admit() has it do.
+    std::function<void(const std::string& identity, const std::string& secret)> on_new_key;
     // The rest are optional, for a head that holds the controller. A host has at most one
     // connection at a time, and `address` is the IP address from which its member has called.
     std::function<void(const std::string& host, const std::string& address)> on_connected;
@@ -56,7 +60,7 @@ class HostStarter {
   ~HostStarter();
 
   Result<> begin(const Request& request);
-  // The file that holds the invitation, for a starter that passes no stdin on. Otherwise empty.
+  // The file that holds the invitation, if the starter needs one. Otherwise empty.
   const std::string& invitation_file() const { return invitation_file_; }
 
   // Takes a call of kJoinMethod from the IP address `address`.
@@ -86,15 +90,23 @@ class HostStarter {
   Result<std::vector<StarterCommand>> make_commands(const Request& request, const Starter& starter);
   void handle_done(const Result<>& result);
   void handle_message(LinkRef link, std::string_view bytes);
+  void trust_member_key(bool is_delegated, const std::string& key);
+  void send_invitation(Link& link, const std::string& key) const;
+  Result<> check_machine(const wire::ToHead::Join& member) const;
   void handle_join(LinkRef link, const wire::ToHead::Join& member);
   void handle_leaving(const std::string& host, const std::string& why);
   void handle_loss(const std::string& host, const std::string& why);
-  void append_to_log(const wire::ToHead::StarterText& output) const;
+  void append_to_log(const std::string& host, std::string_view text) const;
   void close(LinkRef link);
   void send(const std::string& host, const wire::FromHead& message);
 
   Callbacks callbacks_;
-  bool is_lasting_ = false;
+  wire::Invitation invitation_;
+  // For the members that must fetch their invitation, and whether each one's start was delegated.
+  std::optional<KeyPair> key_pair_;
+  std::map<std::string, bool> is_delegated_by_key_;
+  // This host's name as a node, if the list of hosts names it.
+  std::string listed_name_;
   std::string log_folder_;
   std::string invitation_file_;
   std::list<Link> links_;

@@ -1,24 +1,17 @@
 #include "lib/launch/tree/invitation.h"
 
 #include <openssl/evp.h>
-#include <poll.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 #include "lib/base/core/text.h"
 #include "lib/base/core/version.h"
-#include "lib/base/os/files.h"
-#include "lib/launch/starter/host_survey.h"
 
 namespace rankd {
 namespace {
 
 constexpr std::string_view kLastLine = "\nend\n";
-constexpr size_t kLongestInvitation = 1 << 16;
-constexpr int kInvitationLimitMs = 120'000;
 
 using Bytes = std::vector<unsigned char>;
 
@@ -39,13 +32,12 @@ std::optional<std::string> decode_base64(std::string_view text) {
   return std::string(bytes.begin(), bytes.begin() + size);
 }
 
-Failure not_an_invitation() { return fail("what came on stdin is not from rankrun or rankctl"); }
+Failure not_an_invitation() { return fail("no settings have come from rankrun or rankctl"); }
 
 Result<> check_first_line(std::string_view text) {
   const std::vector<std::string_view> words = split_words(text.substr(0, text.find('\n')));
-  if (words.size() < 2 || words[0] != "rankd") return not_an_invitation();
-  if (words[1] == version()) return {};
-  return fail("this host has rankd {}, and the first host has {:.20}", version(), words[1]);
+  if (!text.contains('\n') || words.size() < 2 || words[0] != "rankd") return not_an_invitation();
+  return check_head_version(words[1]);
 }
 
 }  // namespace
@@ -65,31 +57,10 @@ Result<wire::Invitation> decode_invitation(std::string_view text) {
   return invitation;
 }
 
-Result<wire::Invitation> read_invitation(int input) {
-  std::string text;
-  while (!text.contains(kLastLine) && text.size() < kLongestInvitation) {
-    // Another release may never send the last line.
-    if (text.contains('\n')) RANKD_TRY(check_first_line(text));
-    pollfd watched{.fd = input, .events = POLLIN};
-    std::array<char, 4096> block;
-    const ssize_t count =
-        poll(&watched, 1, kInvitationLimitMs) > 0 ? read(input, block.data(), block.size()) : 0;
-    if (count <= 0)
-      return fail("no settings came on stdin; the starter must pass it on, which ssh -n does not");
-    text.append(block.data(), static_cast<size_t>(count));
-  }
-  return decode_invitation(text);
-}
-
-Result<wire::Invitation> receive_invitation(const std::string& file) {
-  if (file.empty()) return read_invitation(STDIN_FILENO);
-  return decode_invitation(RANKD_TRY(read_file(file, kLongestInvitation)));
-}
-
-Result<std::string> find_head(const wire::Invitation& invitation) {
-  const std::vector<std::string> addresses(invitation.addresses().begin(),
-                                           invitation.addresses().end());
-  return find_working_address(addresses, static_cast<uint16_t>(invitation.port()));
+Result<> check_head_version(std::string_view head_version) {
+  if (head_version == version()) return {};
+  return fail_as(ErrorKind::kConflict, "this host has rankd {}, and the first host has {:.20}",
+                 version(), head_version);
 }
 
 }  // namespace rankd

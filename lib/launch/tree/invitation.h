@@ -1,6 +1,5 @@
-// How a member gets its wire::Invitation. The invitation holds a key, so it travels on the
-// starter's stdin or in a private file, and never in a command line or a variable. It is three
-// lines:
+// The text of a wire::Invitation. The invitation holds a key, so it is never in a command line or
+// a variable: introduction.h says how it travels. It is three lines:
 //
 //   rankd VERSION
 //   the serialized message, in base64
@@ -18,19 +17,15 @@
 
 namespace rankd {
 
-// The member's option that names the invitation's file, for a starter that passes no stdin on.
+// The member's option that names the invitation's file, if the invitation is in one.
 inline constexpr const char* kInvitationOption = "--settings";
+inline constexpr size_t kLongestInvitation = 1 << 16;
 
 std::string encode_invitation(const wire::Invitation& invitation);
-// Fails, and names both versions, if the invitation is from another release.
+// Fails with kConflict, and names both versions, if the first line is from another release.
 Result<wire::Invitation> decode_invitation(std::string_view text);
 
-// Waits for the invitation on a descriptor that stays open afterwards.
-Result<wire::Invitation> read_invitation(int input);
-// Reads the invitation from `file`, or from stdin if `file` is empty.
-Result<wire::Invitation> receive_invitation(const std::string& file);
-
-// Tries the invitation's addresses, and gives the best "HOST:PORT" at which the head answers.
-Result<std::string> find_head(const wire::Invitation& invitation);
+// Fails in the same way unless the head's version is ours.
+Result<> check_head_version(std::string_view head_version);
 
 }  // namespace rankd

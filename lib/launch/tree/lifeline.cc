@@ -1,18 +1,24 @@
 #include "lib/launch/tree/lifeline.h"
 
-#include <array>
+#include <poll.h>
+
 #include <csignal>
 
+#include "lib/base/core/text.h"
 #include "lib/base/loop/frame.h"
 #include "lib/base/os/process.h"
+#include "lib/base/sets/host_name.h"
+#include "lib/launch/starter/host_survey.h"
 #include "lib/launch/starter/starter_variables.h"
 #include "lib/launch/tree/invitation.h"
+#include "lib/net/psk/tls_connection.h"
 
 namespace rankd {
 namespace {
 
 using std::chrono::milliseconds;
 
+constexpr const char* kStarterEnded = "its starter's connection ended";
 constexpr milliseconds kLifelineTick(500);
 constexpr milliseconds kIdlePoll(100);
 // A scheduler may be sending its signal to the ranks too. By this time the shepherd has seen that,
@@ -20,6 +26,10 @@ constexpr milliseconds kIdlePoll(100);
 constexpr milliseconds kCancelDelay(500);
 // What a cancelled job gets beyond its grace period, to deliver its last output.
 constexpr milliseconds kEndingLimit(4000);
+// How long the host's name may take to resolve. A remote shell's aliases are common, and must not
+// wait for a name server that is down.
+constexpr milliseconds kExactNameLimit(5000);
+constexpr milliseconds kAliasLimit(100);
 
 }  // namespace
 
@@ -33,6 +43,13 @@ void prepare_to_start_hosts() {
 
 std::string default_member_name() {
   return std::string(Environment::of_this_process().get("SLURMD_NODENAME").value_or(host_name()));
+}
+
+std::string find_unexpected_machine(const std::string& name, const wire::Invitation& invitation) {
+  const bool is_elsewhere =
+      !is_same_host(name, host_name()) && name != default_member_name() &&
+      names_another_machine(name, invitation.exact_names() ? kExactNameLimit : kAliasLimit);
+  return is_elsewhere ? host_name() : "";
 }
 
 Lifeline::Lifeline(Loop& loop, Settings settings, Callbacks callbacks)
@@ -59,6 +76,11 @@ StarterProcesses::Settings Lifeline::starter_settings() {
   starters.on_exit = [this](const std::vector<std::string>& hosts, const std::string& how) {
     report_starter_exit(hosts.front(), how);
   };
+  starters.on_member_key = [this](const std::string& key) {
+    wire::ToHead message;
+    message.set_starter_key(to_valid_utf8(key));
+    send(message);
+  };
   if (!passed_on.lasting()) return starters;
   starters.on_output = [this](const std::string& host, std::string_view text) {
     wire::ToHead message;
@@ -71,8 +93,6 @@ StarterProcesses::Settings Lifeline::starter_settings() {
 
 Result<> Lifeline::hold(Dialer& dialer) {
   dialer_ = &dialer;
-  if (settings_.invitation_file.empty())
-    input_.emplace(loop_, settings_.input, [this] { handle_input(); });
   connect();
   ticker_.repeat(kLifelineTick);
   loop_.run();
@@ -82,14 +102,22 @@ Result<> Lifeline::hold(Dialer& dialer) {
 void Lifeline::connect() {
   link_ = dialer_->call_node(settings_.head, kJoinMethod);
   link_->listen({.on_message = [this](std::string_view bytes) { handle_message(bytes); },
-                 .on_close = [this](const std::string& /*why*/) { reconnect(); }});
+                 .on_close = std::bind_front(&Lifeline::handle_close, this)});
   wire::ToHead message;
   message.mutable_join()->set_host(settings_.name);
   message.mutable_join()->set_delegated(settings_.invitation.delegated());
   message.mutable_join()->set_port(settings_.port);
+  message.mutable_join()->set_found_on(settings_.found_on);
   send(message);
   report_state();
   if (callbacks_.on_connected) callbacks_.on_connected();
+}
+
+void Lifeline::handle_close(const std::string& why) {
+  // A failed handshake means that another process has taken the head's port.
+  const bool has_head_gone = why == kConnectionRefused || why == kHandshakeFailed;
+  reconnect();
+  if (has_head_gone) leave_unless_signalled("the first host's daemon has gone");
 }
 
 void Lifeline::reconnect() {
@@ -97,7 +125,7 @@ void Lifeline::reconnect() {
   is_admitted_ = false;
   if (callbacks_.on_disconnected) callbacks_.on_disconnected();
   if (is_leaving_) return;
-  if (has_outlived_starter_ && !is_stopping_) return leave_timer_.start(milliseconds(1));
+  if (has_lost_starter()) leave_unless_signalled(kStarterEnded);
   reconnect_timer_.start(reconnect_pauses_.next());
 }
 
@@ -162,14 +190,17 @@ void Lifeline::report_starter_exit(const std::string& host, const std::string& h
   send(message);
 }
 
-void Lifeline::handle_input() {
-  std::array<char, 256> block;
-  const ssize_t count = read(settings_.input, block.data(), block.size());
-  if (count > 0 || (count < 0 && errno == EAGAIN)) return;
-  input_.reset();
-  has_outlived_starter_ = settings_.invitation.delegated() && link_;
-  if (has_outlived_starter_) return;
-  // A signal may have come first. libuv reports it only at the end of the loop's turn.
+// A starter that needs an invitation's file may connect the output to anything.
+bool Lifeline::has_lost_starter() const {
+  // With no event to wait for, poll() reports only errors, such as a pipe that has no reader.
+  pollfd output{.fd = settings_.output};
+  return settings_.invitation_file.empty() && poll(&output, 1, 0) > 0;
+}
+
+// A signal may have come first. libuv reports it only at the end of the loop's turn.
+void Lifeline::leave_unless_signalled(const char* why) {
+  if (is_stopping_ || is_leaving_) return;
+  reason_ = why;
   leave_timer_.start(milliseconds(1));
 }
 
@@ -181,14 +212,16 @@ void Lifeline::tick() {
     leave(fail("the first host has been silent for {} s", settings_.silence_limit.count() / 1000));
   } else if (watches_file && access(file.c_str(), F_OK) != 0 && errno == ENOENT) {
     leave({});
+  } else if (has_lost_starter() && !(settings_.invitation.delegated() && link_)) {
+    leave_unless_signalled(kStarterEnded);
   }
 }
 
 // The ranks get their grace period, unless a scheduler kills them first. The signal may have ended
-// the starter too, so the end of stdin no longer counts.
+// the starter too, so the starter's end no longer counts.
 void Lifeline::begin_stopping() {
   if (is_leaving_ || std::exchange(is_stopping_, true)) return;
-  input_.reset();
+  reason_ = "it was told to stop";
   leave_timer_.stop();
   report_state();
   cancel_timer_.start(kCancelDelay);
@@ -200,12 +233,10 @@ void Lifeline::cancel_jobs() { leave_timer_.start(callbacks_.cancel_jobs() + kEn
 void Lifeline::leave(const Result<>& result) {
   if (std::exchange(is_leaving_, true)) return;
   result_ = result;
-  input_.reset();
   for (Timer* timer : {&ticker_, &reconnect_timer_, &cancel_timer_, &idle_poll_}) timer->stop();
   // The head must hear this before it hears of free cores, or more work would be placed here.
   wire::ToHead farewell;
-  const char* reason = is_stopping_ ? "it was told to stop" : "its starter's connection ended";
-  farewell.set_leaving(result ? reason : result.error().message);
+  farewell.set_leaving(result ? reason_ : result.error().message);
   send(farewell);
   const auto on_part_done = [this] {
     if (--parts_left_ == 0) loop_.stop();

@@ -6,7 +6,6 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "lib/base/core/backoff.h"
@@ -24,13 +23,17 @@ void prepare_to_start_hosts();
 // no "--name".
 std::string default_member_name();
 
+// This machine's own name, if `name` is that of another machine. Otherwise empty.
+std::string find_unexpected_machine(const std::string& name, const wire::Invitation& invitation);
+
 // A member's tie to its head, which decides how long the member lives. It keeps a connection to the
 // head, and runs the starters that the head delegates. The member leaves when
 //
 // - the head releases it,
-// - its stdin ends, as happens when its starter or the head has gone. A member that another member
-//   has started stays even then, for as long as its connection to the head is open, so that the
-//   loss of one host does not spread down the tree,
+// - the head's port refuses it, so the head has died,
+// - nobody reads its stdout any more, as happens when its starter has gone. A member that another
+//   member has started stays even then, for as long as its connection to the head is open, so that
+//   the loss of one host does not spread down the tree,
 // - the file of a lasting invitation is removed,
 // - it has been out of contact with the head for the silence limit, or
 // - it has had SIGTERM, SIGINT or SIGHUP, and its jobs have been cancelled and had their grace.
@@ -42,9 +45,11 @@ class Lifeline {
     // This host's name as a node.
     std::string name;
     wire::Invitation invitation;
-    // The file from which the invitation came, or empty if it came from `input`.
+    // The file from which the invitation came, or empty.
     std::string invitation_file;
-    int input = STDIN_FILENO;
+    // From find_unexpected_machine().
+    std::string found_on;
+    int output = STDOUT_FILENO;
     // The head's "HOST:PORT".
     std::string head;
     // A port on which this process listens, so that the head can test whether it is alive, or 0.
@@ -93,7 +98,9 @@ class Lifeline {
   void handle_message(std::string_view bytes);
   void run_delegated(const wire::FromHead::Start& order);
   void report_starter_exit(const std::string& host, const std::string& how);
-  void handle_input();
+  void handle_close(const std::string& why);
+  bool has_lost_starter() const;
+  void leave_unless_signalled(const char* why);
   void tick();
   void begin_stopping();
   void cancel_jobs();
@@ -103,21 +110,21 @@ class Lifeline {
   Callbacks callbacks_;
   Dialer* dialer_ = nullptr;
   std::unique_ptr<RpcStream> link_;
-  Backoff reconnect_pauses_{Backoff::Pause(200), Backoff::Pause(1000)};
+  Backoff reconnect_pauses_{Backoff::Pause(25), Backoff::Pause(1000)};
   StarterProcesses starters_;
-  std::optional<FdWatch> input_;
   std::list<SignalWatch> signals_;
   // How long the head has been silent. Counted in ticks, so our own suspension does not count.
   std::chrono::milliseconds silence_{};
   // The head has answered on the present connection. A lasting member expects nothing more.
   bool is_admitted_ = false;
   bool is_up_ = false;
-  bool has_outlived_starter_ = false;
   bool is_stopping_ = false;
   bool is_leaving_ = false;
   // Of the two things that leave() waits for: the delegated starters, and the node.
   int parts_left_ = 2;
   Result<> result_;
+  // Why the member leaves, for the head and the ranks' reports, if not because of a failure.
+  const char* reason_ = "the first host has released it";
   Timer ticker_;
   Timer reconnect_timer_;
   Timer cancel_timer_;

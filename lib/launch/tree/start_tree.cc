@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/base/sets/host_name.h"
 #include "lib/launch/starter/start_report.h"
 #include "lib/report/wording.h"
 
@@ -37,9 +38,8 @@ Result<> StartTree::begin(Settings settings) {
     finish(cannot_start_on(hosts, how));
     for (const std::string& host : hosts) callbacks_.on_starter_exit(host, how);
   };
-  processes_.emplace(
-      loop_, StarterProcesses::Settings{
-                 .input = settings_.input, .log_folder = settings_.log_folder, .on_exit = on_exit});
+  processes_.emplace(loop_, StarterProcesses::Settings{settings_.input, callbacks_.on_output,
+                                                       callbacks_.on_member_key, on_exit});
   for (StarterCommand& command : std::exchange(settings_.commands, {})) add(std::move(command));
   for (Start& start : std::span(starts_).first(std::min(settings_.fanout, starts_.size())))
     RANKD_TRY(run_here(start, settings_.environment));
@@ -68,6 +68,11 @@ std::vector<std::string> StartTree::hosts_started_by(const std::string& member) 
     if (starts_[at].state == State::kDelegated && hosts_.at(host).has_called) below.push_back(host);
   }
   return below;
+}
+
+bool StartTree::has_host_like(const std::string& name) const {
+  return std::ranges::any_of(hosts_,
+                             [&](const auto& host) { return is_same_host(host.first, name); });
 }
 
 Result<> StartTree::run_here(Start& start, const Environment& environment) {

@@ -31,9 +31,8 @@ class StartTree {
     std::optional<StarterCommand> local_command;
     // The start fails if no host comes up for this long.
     std::chrono::seconds timeout{};
-    // What each starter is sent on stdin, and the folder for the starters' output.
+    // What each starter is sent on stdin.
     std::string input;
-    std::string log_folder;
     // Whether `notice` also gets each starter's command line.
     bool verbose = false;
   };
@@ -45,6 +44,9 @@ class StartTree {
     std::function<void(const Result<>&)> on_done;
     // The starter of a member has ended, whichever host ran that starter.
     std::function<void(const std::string& host, const std::string& how)> on_starter_exit;
+    // As in StarterProcesses::Settings, for the head's own starters.
+    std::function<void(const std::string& host, std::string_view text)> on_output;
+    std::function<void(const std::string& key)> on_member_key;
   };
 
   StartTree(Loop& loop, Callbacks callbacks);
@@ -57,6 +59,9 @@ class StartTree {
   void handle_host_up(const std::string& host);
   void handle_delegated_exit(const std::string& host, const std::string& how);
   bool has_host(const std::string& host) const { return hosts_.contains(host); }
+  // Like has_host(), but takes a name with a domain and one without for the same host.
+  bool has_host_like(const std::string& name) const;
+  bool is_over() const { return is_over_; }
   bool is_up(const std::string& host) const { return hosts_.at(host).is_up; }
   // The hosts whose members have called, and whose starters run on `member`.
   std::vector<std::string> hosts_started_by(const std::string& member) const;

@@ -1,6 +1,5 @@
 #include "lib/launch/tree/starter_processes.h"
 
-#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,8 +8,8 @@
 #include <csignal>
 
 #include "lib/base/core/text.h"
-#include "lib/base/os/files.h"
 #include "lib/launch/starter/start_report.h"
+#include "lib/launch/tree/introduction.h"
 
 namespace rankd {
 namespace {
@@ -39,29 +38,16 @@ Result<> StarterProcesses::start(const StarterCommand& command, const Environmen
   Process& process = added.front();
   process.hosts = command.hosts;
   process.program = command.argv.front();
-  const Fd output = RANKD_TRY(open_output(process));
-  FdPair input = RANKD_TRY(make_pipe());
+  FdPair output = RANKD_TRY(make_pipe());
+  const FdPair input = RANKD_TRY(make_pipe());
   // An empty pipe has room for all of the input, so this does not block.
   write_all(input.write.get(), settings_.input);
-  Child child = RANKD_TRY(run_starter(command, environment, input.read.get(), output.get()));
+  Child child = RANKD_TRY(run_starter(command, environment, input.read.get(), output.write.get()));
   process.pid = child.pid;
-  process.input = std::move(input.write);
+  process.output.emplace(loop_, std::move(output.read), [this, &process] { read_output(process); });
   process.exit.emplace(loop_, child.pidfd.release_fd(), [this, &process] { handle_exit(process); });
   processes_.splice(processes_.end(), added);
   return {};
-}
-
-Result<Fd> StarterProcesses::open_output(Process& process) {
-  if (!settings_.log_folder.empty()) {
-    const std::string path = starter_log(settings_.log_folder, process.hosts.front());
-    Fd log = RANKD_TRY(open_file(path, O_WRONLY | O_CREAT | O_APPEND));
-    process.log_offset = static_cast<size_t>(lseek(log.get(), 0, SEEK_END));
-    return log;
-  }
-  if (!settings_.on_output) return open_file("/dev/null", O_WRONLY);
-  FdPair pipe = RANKD_TRY(make_pipe());
-  process.output.emplace(loop_, std::move(pipe.read), [this, &process] { read_output(process); });
-  return std::move(pipe.write);
 }
 
 // One read takes all that a pipe can hold.
@@ -71,9 +57,15 @@ void StarterProcesses::read_output(Process& process) const {
   if (count == 0) process.output.reset();
   if (count <= 0) return;
   const std::string_view text(block.data(), static_cast<size_t>(count));
+  // Only whole lines are looked at, beginning with the one that the last read left unfinished.
+  size_t line = process.tail.rfind('\n') + 1;
   process.tail += text;
+  for (size_t end = 0; (end = process.tail.find('\n', line)) != std::string::npos; line = end + 1) {
+    if (const auto key = find_member_key(std::string_view(process.tail).substr(line, end - line)))
+      settings_.on_member_key(*key);
+  }
   if (process.tail.size() > kLongestTail) process.tail.erase(0, process.tail.size() - kLongestTail);
-  settings_.on_output(process.hosts.front(), text);
+  if (settings_.on_output) settings_.on_output(process.hosts.front(), text);
 }
 
 bool StarterProcesses::is_starter(pid_t pid) const {
@@ -89,7 +81,6 @@ const StarterProcesses::Process* StarterProcesses::find(const std::string& host)
 void StarterProcesses::give_up(const std::string& host) {
   for (Process& process : processes_) {
     if (std::ranges::count(process.hosts, host) == 0) continue;
-    process.input = Fd();
     process.kill_timer.emplace(loop_, [pid = process.pid] { kill(-pid, SIGKILL); });
     process.kill_timer->start(std::chrono::seconds(kSecondsForOthers));
   }
@@ -97,21 +88,17 @@ void StarterProcesses::give_up(const std::string& host) {
 
 std::string StarterProcesses::words_from(const std::string& host) const {
   const Process* process = find(host);
-  if (process == nullptr) return "";
-  if (settings_.log_folder.empty()) return last_words(process->tail);
-  const std::string log =
-      read_file(starter_log(settings_.log_folder, process->hosts.front())).value_or("");
-  return last_words(std::string_view(log).substr(std::min(process->log_offset, log.size())));
+  return process == nullptr ? "" : last_words(process->tail);
 }
 
 void StarterProcesses::handle_exit(Process& process) {
   process.exit.reset();
-  process.input = Fd();
+  if (process.output) read_output(process);
+  process.output.reset();
   if (on_ended_) {
     finish_if_all_ended();
     return;
   }
-  if (process.output) read_output(process);
   siginfo_t status{};
   waitid(P_PID, process.pid, &status, WEXITED | WNOWAIT);
   settings_.on_exit(process.hosts, describe_starter_exit(process.program, status) +
@@ -122,7 +109,6 @@ void StarterProcesses::end(const std::function<bool(const std::string&)>& is_up,
   settings_.on_exit = [](const auto& /*hosts*/, const std::string& /*how*/) {};
   on_ended_ = std::move(on_ended);
   for (Process& process : processes_) {
-    process.input = Fd();
     process.seconds_until_signal =
         std::ranges::any_of(process.hosts, is_up) ? kSecondsForHostsUp : kSecondsForOthers;
   }

@@ -26,6 +26,8 @@ class KeyedRpc : public Dialer {
 
   KeyedRpc(Loop& loop, std::unique_ptr<TlsKey> key) : loop_(loop), key_(std::move(key)) {}
 
+  TlsKey& key() { return *key_; }
+
   // kHealthMethod is answered without `on_call`. Callers that have not shown the key may take only
   // a part of the process's descriptors, and the oldest of them makes room for a new one.
   void serve(Fd listener, OnCall on_call);

@@ -20,12 +20,17 @@ constexpr size_t kReadBufferBytes = 128 << 10;
 
 }  // namespace
 
-Result<std::unique_ptr<TlsKey>> TlsKey::create(std::string secret) {
+void start_openssl() {
   // The tables that are left out serve only old interfaces, and take longer than the rest.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS |
                        OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_LOAD_SSL_STRINGS,
                    nullptr);
-  std::unique_ptr<TlsKey> key(new TlsKey(std::move(secret)));
+}
+
+Result<std::unique_ptr<TlsKey>> TlsKey::create(std::string secret, std::string identity) {
+  start_openssl();
+  std::unique_ptr<TlsKey> key(new TlsKey(identity));
+  key->admit(std::move(identity), std::move(secret));
   SSL_CTX* context = key->context_ = SSL_CTX_new(TLS_method());
   if (context == nullptr || SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) != 1 ||
       SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") != 1) {
@@ -33,14 +38,15 @@ Result<std::unique_ptr<TlsKey>> TlsKey::create(std::string secret) {
   }
   SSL_CTX_set_app_data(context, key.get());
   SSL_CTX_set_psk_client_callback(
-      context, [](SSL* session, const char* /*hint*/, char* identity, unsigned identity_size,
+      context, [](SSL* session, const char* /*hint*/, char* name, unsigned name_size,
                   unsigned char* room, unsigned size) {
-        std::strncpy(identity, "rankd", identity_size);
-        return copy_secret(session, room, size);
+        const TlsKey& own = of(session);
+        std::strncpy(name, own.identity_.c_str(), name_size);
+        return own.copy_secret(own.identity_, room, size);
       });
   SSL_CTX_set_psk_server_callback(
-      context, [](SSL* session, const char* /*identity*/, unsigned char* room, unsigned size) {
-        return copy_secret(session, room, size);
+      context, [](SSL* session, const char* name, unsigned char* room, unsigned size) {
+        return of(session).copy_secret(name == nullptr ? "" : name, room, size);
       });
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
@@ -51,11 +57,15 @@ Result<std::unique_ptr<TlsKey>> TlsKey::create(std::string secret) {
 
 TlsKey::~TlsKey() { SSL_CTX_free(context_); }
 
-unsigned TlsKey::copy_secret(SSL* session, unsigned char* room, unsigned size) {
-  const auto* key = static_cast<const TlsKey*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(session)));
-  if (key->secret_.size() > size) return 0;
-  std::ranges::copy(key->secret_, room);
-  return key->secret_.size();
+const TlsKey& TlsKey::of(SSL* session) {
+  return *static_cast<const TlsKey*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(session)));
+}
+
+unsigned TlsKey::copy_secret(std::string_view identity, unsigned char* room, unsigned size) const {
+  const auto found = secrets_.find(identity);
+  if (found == secrets_.end() || found->second.size() > size) return 0;
+  std::ranges::copy(found->second, room);
+  return found->second.size();
 }
 
 TlsConnection::TlsConnection(Loop& loop, const TlsKey& key, Fd socket, Side side,
@@ -156,6 +166,7 @@ std::optional<std::string> TlsConnection::failure_of(int result) const {
     case SSL_ERROR_ZERO_RETURN:
       return "it closed the connection";
     case SSL_ERROR_SYSCALL:
+      if (error_number == ECONNREFUSED) return std::string(kConnectionRefused);
       return to_lower(std::generic_category().message(error_number));
     default:
       return std::string(is_open_ ? "it sent a damaged record" : kHandshakeFailed);

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,21 +18,35 @@ struct ssl_ctx_st;
 
 namespace rankd {
 
+// The reason for which a connection closes if nothing listens on the port.
+inline constexpr std::string_view kConnectionRefused = "connection refused";
+
+// Starts only the parts of OpenSSL that this library needs. It must come before any other use.
+void start_openssl();
+
 // The pre-shared key, which must outlive its connections.
 class TlsKey {
  public:
-  // `secret` is unguessable text of at most 256 bytes.
-  static Result<std::unique_ptr<TlsKey>> create(std::string secret);
+  // `secret` is at most 256 unguessable bytes. A client names it to the server by `identity`, which
+  // is public.
+  static Result<std::unique_ptr<TlsKey>> create(std::string secret, std::string identity = "rankd");
   TlsKey(const TlsKey&) = delete;
   ~TlsKey();
+
+  // Has a server also accept the clients that have this other secret.
+  void admit(std::string identity, std::string secret) {
+    secrets_.try_emplace(std::move(identity), std::move(secret));
+  }
 
  private:
   friend class TlsConnection;
 
-  explicit TlsKey(std::string secret) : secret_(std::move(secret)) {}
-  static unsigned copy_secret(ssl_st* session, unsigned char* room, unsigned size);
+  explicit TlsKey(std::string identity) : identity_(std::move(identity)) {}
+  static const TlsKey& of(ssl_st* session);
+  unsigned copy_secret(std::string_view identity, unsigned char* room, unsigned size) const;
 
-  std::string secret_;
+  std::string identity_;
+  std::map<std::string, std::string, std::less<>> secrets_;
   ssl_ctx_st* context_ = nullptr;
 };
 

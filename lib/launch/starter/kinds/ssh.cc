@@ -17,7 +17,11 @@ class SshStarter : public Starter {
   Result<std::vector<StarterCommand>> make_commands(const StartRequest& request) const override {
     std::vector<StarterCommand> commands;
     for (const std::string& host : request.hosts) {
-      const Argv argv = joined(with_options_for(request.logins.find(host)), {host});
+      Login login = request.logins.find(host);
+      std::string target = host;
+      if (request.joins_user_to_host && !login.user.empty())
+        target.insert(0, std::exchange(login.user, {}) + "@");
+      const Argv argv = joined(with_options_for(login), {target});
       commands.push_back({{host}, joined(argv, quoted_for_shell(request.command_for(host)))});
     }
     return commands;
