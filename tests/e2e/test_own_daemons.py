@@ -229,7 +229,6 @@ def test_a_silent_host_is_named_and_fails_the_launch(hosts: BareHosts, folder: P
 @pytest.mark.parametrize(("options", "message"), [
     (("--rsh", "rsh", "-H", "n1,n9"), "on n9: rsh exited with code 255: rsh: no such host: n9"),
     (("--rsh", "no-such-starter", "-H", "n1"), "cannot run no-such-starter"),
-    (("--rsh", "sh -c 'rsh \"$@\" </dev/null' -", "-H", "n1"), "n1: no settings came on stdin"),
     (("--rsh", "rsh", "-H", "n1:1,n2:1", "-n", 3), "3 ranks do not fit in 2 slots"),
 ])
 def test_a_failed_start_says_why(hosts: BareHosts, options: tuple[str], message: str) -> None:
@@ -280,7 +279,7 @@ def test_a_stand_in_for_a_schedulers_starter(hosts: BareHosts, folder: Path, sta
         "HOME": str(hosts.temporary)})
     assert job.expect().lines == WORLD_OF_FOUR
     [call] = (folder / "calls").read_text().splitlines()
-    assert f"n1 {product('rankd-proxy')} join" in call
+    assert "n1 /bin/sh -c " in call and str(product("rankd-proxy")) in call
 
 
 def test_an_allocation_passes_over_the_system_cluster(hosts: BareHosts) -> None:

@@ -10,9 +10,12 @@
 #include "lib/base/os/files.h"
 #include "lib/base/os/run_folders.h"
 #include "lib/base/os/tcp.h"
+#include "lib/launch/starter/interfaces.h"
 #include "lib/launch/tree/host_starter.h"
+#include "lib/launch/tree/introduction.h"
 #include "lib/launch/tree/invitation.h"
 #include "lib/launch/tree/lifeline.h"
+#include "lib/net/psk/keyed_rpc.h"
 
 namespace rankd {
 namespace {
@@ -24,11 +27,12 @@ using testing::IsEmpty;
 
 wire::Invitation some_invitation() { return make_invitation({.addresses = {"10.0.0.1"}}, 7); }
 
-// Reads `text` from a pipe whose writer stays open, as a starter's does.
-Result<wire::Invitation> read_from_open_pipe(const std::string& text) {
+// Reads `text` from a pipe whose writer stays open, as that of some starters does.
+Result<wire::Invitation> read_from_open_pipe(const std::string& text,
+                                             const std::string& card = "") {
   const FdPair pipe = make_pipe().value();
   write_all(pipe.write.get(), text);
-  return read_invitation(pipe.read.get());
+  return receive_invitation({.card = card, .input = pipe.read.get()});
 }
 
 TEST(Invitation, ArrivesWholeWhateverItsBytesAndLength) {
@@ -55,9 +59,68 @@ TEST(Invitation, HasTheLinesByWhichAnotherReleaseRefusesIt) {
 
 TEST(Invitation, OtherTextIsRefused) {
   EXPECT_FALSE(decode_invitation(""));
-  EXPECT_FALSE(read_from_open_pipe("Welcome to n1\n"));
+  EXPECT_FALSE(read_from_open_pipe("Welcome to n1\n", "not a card"));
   for (const char* middle : {"", "=\n", "====\n", "not base64\n", "AAAA\n"})
     EXPECT_FALSE(decode_invitation(fmt::format("rankd {}\n{}end\n", version(), middle))) << middle;
+}
+
+TEST(Invitation, IsNotFetchedFromAHeadOfAnotherRelease) {
+  EXPECT_EQ(read_from_open_pipe("", "0.0.9,00,7,127.0.0.1").error().message,
+            fmt::format("this host has rankd {}, and the first host has 0.0.9", version()));
+}
+
+TEST(MemberKey, CountsOnlyAsALineOfItsOwn) {
+  EXPECT_EQ(find_member_key("rankd-public-key 0a\r"), "0a");
+  EXPECT_EQ(find_member_key("n1: rankd-public-key 0a"), "0a");
+  EXPECT_FALSE(find_member_key("12:00 info job rankd-public-key 0a"));
+  EXPECT_FALSE(find_member_key("rankd-public-key"));
+}
+
+TEST(KeyPair, SharesASecretOnlyWithTheOtherPair) {
+  const KeyPair head = KeyPair::generate().value();
+  const KeyPair member = KeyPair::generate().value();
+  const std::string secret = head.secret_shared_with(member.public_key()).value();
+  EXPECT_EQ(member.secret_shared_with(head.public_key()).value(), secret);
+  EXPECT_NE(KeyPair::generate()->secret_shared_with(head.public_key()).value(), secret);
+  for (const std::string& other : {std::string(), std::string("0a"), std::string(64, '0'),
+                                   std::string(64, 'x'), member.public_key() + "00"})
+    EXPECT_FALSE(head.secret_shared_with(other)) << other;
+}
+
+TEST(PortRange, TakesEachLaunchersForm) {
+  const auto parsed = [](const char* text) { return PortRange::parse(text).value().to_string(); };
+  EXPECT_EQ(parsed("50000:50100"), "50000-50100");
+  EXPECT_EQ(parsed("7, 1-3"), "1-3,7");
+  for (const char* text : {"", "0:0", "-1"}) EXPECT_EQ(parsed(text), "");
+  for (const char* text : {"5-3", "0-9", "65535-65536", "http", "5-", "1:2:3"})
+    EXPECT_FALSE(PortRange::parse(text)) << text;
+}
+
+TEST(PortRange, GivesNoPortThatIsInUse) {
+  const Fd listener = listen_tcp().value();
+  const PortRange taken = PortRange::parse(std::to_string(local_port(listener))).value();
+  EXPECT_THAT(listen_tcp(taken).error().message, HasSubstr("no TCP port is free"));
+  EXPECT_THAT(reserve_port(taken).error().message, HasSubstr("no TCP port is free"));
+}
+
+TEST(PortRange, LetsAListenerTakeAReservedPort) {
+  const Fd reservation = reserve_port({}).value();
+  const PortRange reserved = PortRange::parse(std::to_string(local_port(reservation))).value();
+  EXPECT_EQ(local_port(listen_tcp(reserved).value()), local_port(reservation));
+}
+
+TEST(Interfaces, AreChosenByNameOrNetwork) {
+  const std::vector<InterfaceAddress> all{
+      {"lo", "127.0.0.1", true}, {"eth0", "10.1.2.3"}, {"ib0", "10.129.0.1"}, {"ib0", "fd00::1"}};
+  const auto chosen = [&](const char* choice) { return choose_addresses(all, choice).value(); };
+  EXPECT_THAT(chosen(""), ElementsAre("10.1.2.3", "10.129.0.1", "fd00::1"));
+  EXPECT_THAT(chosen("ib0,ib9"), ElementsAre("10.129.0.1", "fd00::1"));
+  EXPECT_THAT(chosen("10.128.0.0/9"), ElementsAre("10.129.0.1"));
+  EXPECT_THAT(chosen("10.1/16, fd00::/8"), ElementsAre("10.1.2.3", "fd00::1"));
+  EXPECT_THAT(chosen("^eth0,::/0"), ElementsAre("10.129.0.1"));
+  EXPECT_THAT(chosen("lo"), ElementsAre("127.0.0.1"));
+  for (const char* choice : {"eth", "^eth0,ib0", "10.0.0.0/33", "eth0,x/8"})
+    EXPECT_FALSE(choose_addresses(all, choice)) << choice;
 }
 
 // Takes steps on a running loop, each once its condition holds.
@@ -99,7 +162,7 @@ class Head : public testing::Test {
   }
 
   // `script` is the starter, and has the host as $1.
-  void begin(const std::string& script = "exec cat >/dev/null") {
+  void begin(const std::string& script = "exec sleep 600") {
     ASSERT_TRUE(starter_.begin({.survey = {.remote = {"n1", "n2", "n3"}},
                                 .rsh = {"sh", "-c", script, "sh"},
                                 .command = {"member"},
@@ -147,6 +210,7 @@ class Head : public testing::Test {
   TemporaryFolder folder_ = TemporaryFolder::make().value();
   std::optional<Result<>> result_;
   std::vector<std::string> lost_;
+  std::vector<std::string> keys_;
   std::deque<FakeCall> calls_;
   Loop loop_;
   HostStarter starter_{
@@ -154,14 +218,16 @@ class Head : public testing::Test {
       {.notice = [](const std::string& /*line*/) {},
        .on_done = [this](const Result<>& result) { result_ = result; },
        .on_lost = [this](const std::string& host,
-                         const std::string& why) { lost_.push_back(host + ": " + why); }}};
+                         const std::string& why) { lost_.push_back(host + ": " + why); },
+       .on_new_key = [this](const std::string& identity,
+                            const std::string& /*secret*/) { keys_.push_back(identity); }}};
 };
 
 TEST_F(Head, HasEachHostThatIsUpStartTheNext) {
   begin();
   const wire::FromHead order = last_to(come_up("n1", false));
-  EXPECT_THAT(order.start().argv(),
-              ElementsAre("sh", "-c", testing::_, "sh", "n2", "member", "--name", "n2"));
+  EXPECT_THAT(order.start().argv(), ElementsAre("sh", "-c", testing::_, "sh", "n2", "/bin/sh", "-c",
+                                                HasSubstr("member"), "--name", "n2"));
   EXPECT_EQ(last_to(come_up("n2", true)).start().host(), "n3");
   EXPECT_FALSE(result_);
   come_up("n3", true);
@@ -181,6 +247,28 @@ TEST_F(Head, FailsWithTheLastWordsOfItsOwnStarter) {
   run_until([this] { return result_.has_value(); });
   EXPECT_EQ(result_->error().message,
             "cannot start a daemon on n1: sh exited with code 3: no route to n1");
+}
+
+TEST_F(Head, InvitesOnlyTheKeysThatItsStartersHaveWritten) {
+  const auto invitation_for = [this](const std::string& key) {
+    FakeCall& call = calls_.emplace_back();
+    starter_.accept("127.0.0.1", call.open());
+    wire::ToHead request;
+    request.set_invite(key);
+    call.deliver(request);
+    return decode_invitation(last_to(call).invitation());
+  };
+  const std::string own = KeyPair::generate()->public_key();
+  begin(fmt::format("echo rankd-public-key junk; echo rankd-public-key {}; exec sleep 600", own));
+  run_until([this] { return !keys_.empty(); });
+  EXPECT_FALSE(invitation_for(own).value().delegated());
+
+  wire::ToHead report;
+  report.set_starter_key(KeyPair::generate()->public_key());
+  EXPECT_FALSE(invitation_for(report.starter_key()));
+  come_up("n1", false).deliver(report);
+  EXPECT_TRUE(invitation_for(report.starter_key()).value().delegated());
+  EXPECT_THAT(keys_, ElementsAre(own, report.starter_key()));
 }
 
 TEST_F(Head, SendsAwayAHostThatIsNotOnItsList) {
@@ -225,9 +313,11 @@ TEST_F(Head, LosesAMemberWhosePortRefusesConnections) {
 
 TEST_F(Head, ReleasesItsMembersAndWaitsForItsStarters) {
   const std::string ended = folder_.path + "/ended";
-  begin("cat >/dev/null; : >" + ended);
+  const std::string released = folder_.path + "/released";
+  begin(fmt::format("until [ -e {} ]; do sleep 0.01; done; : >{}", released, ended));
   const FakeCall& member = come_up("n1", false);
   starter_.end([this] { loop_.stop(); });
+  ASSERT_TRUE(write_file(released, ""));
   loop_.run();
   EXPECT_TRUE(last_to(member).has_release());
   EXPECT_TRUE(read_file(ended));
@@ -237,7 +327,7 @@ TEST_F(Head, ReleasesItsMembersAndWaitsForItsStarters) {
 class MemberOfHead : public testing::Test {
  protected:
   // Runs the script until the member has left.
-  Result<> hold() {
+  Result<> hold(Dialer* real = nullptr) {
     std::signal(SIGPIPE, SIG_IGN);
     Lifeline lifeline(loop_, settings_,
                       {.is_idle = [this] { return is_idle_; },
@@ -251,7 +341,7 @@ class MemberOfHead : public testing::Test {
                              events_.push_back(why);
                              on_left();
                            }});
-    return lifeline.hold(dialer_);
+    return lifeline.hold(real != nullptr ? *real : dialer_);
   }
 
   void release(const std::string& why) {
@@ -265,15 +355,15 @@ class MemberOfHead : public testing::Test {
   Loop loop_;
   FakeDialer dialer_;
   Script script_{loop_};
-  FdPair input_ = make_pipe().value();
+  FdPair output_ = make_pipe().value();
   Lifeline::Settings settings_{
-      .name = "n1", .invitation = some_invitation(), .input = input_.read.get()};
+      .name = "n1", .invitation = some_invitation(), .output = output_.write.get()};
   bool is_idle_ = false;
   std::vector<std::string> events_;
 };
 
-TEST_F(MemberOfHead, LeavesAtOnceWhenItsStdinEnds) {
-  input_.write = Fd();
+TEST_F(MemberOfHead, LeavesWhenNobodyReadsItsOutput) {
+  output_.read = Fd();
   EXPECT_TRUE(hold());
   EXPECT_THAT(events_, ElementsAre("its starter's connection ended"));
   EXPECT_TRUE(last_sent().has_leaving());
@@ -281,13 +371,13 @@ TEST_F(MemberOfHead, LeavesAtOnceWhenItsStdinEnds) {
 
 TEST_F(MemberOfHead, OutlivesADelegatedStarterUntilItsConnectionCloses) {
   settings_.invitation.set_delegated(true);
-  input_.write = Fd();
-  // By this time a member that needed its starter would have left many times over.
+  output_.read = Fd();
+  // By this time a member that needed its starter would have left.
   Timer later(loop_, [this] {
     events_.emplace_back("hang up");
     dialer_.calls.back().hang_up();
   });
-  later.start(milliseconds(50));
+  later.start(milliseconds(600));
   EXPECT_TRUE(hold());
   EXPECT_THAT(events_, ElementsAre("hang up", "its starter's connection ended"));
   EXPECT_EQ(dialer_.calls.size(), 1);
@@ -298,10 +388,11 @@ TEST_F(MemberOfHead, FailsWhenItIsReleasedWithAReason) {
   EXPECT_EQ(hold().error().message, "this start has been given up");
 }
 
-TEST_F(MemberOfHead, CancelsItsJobsOnSigtermAndOutlastsItsStdin) {
+TEST_F(MemberOfHead, CancelsItsJobsOnSigtermAndOutlastsItsStarter) {
   script_.then([this] {
     raise(SIGTERM);
-    input_.write = Fd();
+    output_.read = Fd();
+    dialer_.calls.back().hang_up();
   });
   script_.when([this] { return !events_.empty(); },
                [this] {
@@ -317,6 +408,14 @@ TEST_F(MemberOfHead, JoinsAgainAfterItsConnectionCloses) {
   script_.when([this] { return dialer_.calls.size() == 2; }, [this] { release(""); });
   EXPECT_TRUE(hold());
   EXPECT_EQ(dialer_.calls.at(1).sent<wire::ToHead>().at(0).join().host(), "n1");
+}
+
+TEST_F(MemberOfHead, LeavesWhenTheHeadsPortRefusesIt) {
+  KeyedRpc rpc(loop_, TlsKey::create(settings_.invitation.key()).value());
+  const Fd unanswered = reserve_port({}).value();
+  settings_.head = fmt::format("127.0.0.1:{}", local_port(unanswered));
+  EXPECT_TRUE(hold(&rpc));
+  EXPECT_THAT(events_, ElementsAre("the first host's daemon has gone"));
 }
 
 TEST_F(MemberOfHead, LeavesASilentHead) {
