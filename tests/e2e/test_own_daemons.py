@@ -106,8 +106,8 @@ def test_a_host_with_another_key_cannot_join(hosts: BareHosts, folder: Path) -> 
         line=$(echo "$line" | base64 -d |
             LC_ALL=C sed -E 's/[0-9a-f]([0-9a-f]{63})/x\\1/' | base64 -w0)
         { echo "$release"; echo "$line"; cat; } | rsh "$@\"""")
-    job = hosts.run("--rsh", rsh, "-H", "n1", "touch", "ran", env={"RANKD_START_TIMEOUT": "2"})
-    assert "no answer from n1" in job.expect(125).stderr
+    job = hosts.run("--rsh", rsh, "-H", "n1", "touch", "ran")
+    assert re.search("on n1: .* has another key", job.expect(125).stderr)
     assert not (folder / "ran").exists()
 
 

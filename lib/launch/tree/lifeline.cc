@@ -114,10 +114,13 @@ void Lifeline::connect() {
 }
 
 void Lifeline::handle_close(const std::string& why) {
-  // A failed handshake means that another process has taken the head's port.
-  const bool has_head_gone = why == kConnectionRefused || why == kHandshakeFailed;
+  const bool is_refused = why == kConnectionRefused;
+  // The head of another job may have taken the port.
+  const bool has_other_key = why == kHandshakeFailed;
   reconnect();
-  if (has_head_gone) leave_unless_signalled("the first host's daemon has gone");
+  if (is_refused) leave_unless_signalled("the first host's daemon has gone");
+  if (has_other_key && !is_stopping_)
+    leave(fail("the daemon at {} has another key", settings_.head));
 }
 
 void Lifeline::reconnect() {

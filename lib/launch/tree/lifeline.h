@@ -30,7 +30,7 @@ std::string find_unexpected_machine(const std::string& name, const wire::Invitat
 // head, and runs the starters that the head delegates. The member leaves when
 //
 // - the head releases it,
-// - the head's port refuses it, so the head has died,
+// - the head's port refuses it or its key, so the head has died,
 // - nobody reads its stdout any more, as happens when its starter has gone. A member that another
 //   member has started stays even then, for as long as its connection to the head is open, so that
 //   the loss of one host does not spread down the tree,
