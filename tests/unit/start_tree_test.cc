@@ -249,6 +249,13 @@ TEST_F(Head, FailsWithTheLastWordsOfItsOwnStarter) {
             "cannot start a daemon on n1: sh exited with code 3: no route to n1");
 }
 
+TEST_F(Head, DoesNotQuoteAnInvitationThatItsStarterHasEchoed) {
+  begin("echo Welcome; sed -n 2p; exit 3");
+  run_until([this] { return result_.has_value(); });
+  EXPECT_EQ(result_->error().message,
+            "cannot start a daemon on n1: sh exited with code 3: Welcome");
+}
+
 TEST_F(Head, InvitesOnlyTheKeysThatItsStartersHaveWritten) {
   const auto invitation_for = [this](const std::string& key) {
     FakeCall& call = calls_.emplace_back();

@@ -17,6 +17,8 @@ namespace {
 constexpr int kSecondsForHostsUp = 5;
 constexpr int kSecondsForOthers = 1;
 constexpr size_t kLongestTail = 4096;
+// A shorter line of output may be part of the input by chance, and is too short to give a key away.
+constexpr size_t kLongestCoincidence = 16;
 
 }  // namespace
 
@@ -88,7 +90,14 @@ void StarterProcesses::give_up(const std::string& host) {
 
 std::string StarterProcesses::words_from(const std::string& host) const {
   const Process* process = find(host);
-  return process == nullptr ? "" : last_words(process->tail);
+  if (process == nullptr) return "";
+  // A terminal or a login file may echo the input, whose secrets must stay out of messages.
+  std::string words;
+  for (const std::string_view line : split(process->tail, '\n')) {
+    const bool is_echo = line.size() > kLongestCoincidence && settings_.input.contains(trim(line));
+    if (!is_echo) words.append(line).append("\n");
+  }
+  return last_words(words);
 }
 
 void StarterProcesses::handle_exit(Process& process) {
