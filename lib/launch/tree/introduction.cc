@@ -137,8 +137,8 @@ Invited fetch_invitation(const HeadCard& card, InvitationInput& input) {
   // A login file may have left a line unfinished, and a starter may drop or delay either stream.
   for (const int output : {STDOUT_FILENO, STDERR_FILENO})
     write_all(output, fmt::format("\n{} {}\n", kMemberKeyWord, own.public_key()));
-  std::string secret = RANKD_TRY(own.secret_shared_with(card.public_key));
-  auto key = RANKD_TRY(TlsKey::create(std::move(secret), own.public_key()));
+  const std::string secret = RANKD_TRY(own.secret_shared_with(card.public_key));
+  auto key = RANKD_TRY(TlsKey::create(secret, own.public_key()));
   std::string head = RANKD_TRY(find_working_address(card.addresses, card.port));
   Invited invited = InvitationRequest(head, own.public_key(), std::move(key), input).run();
   if (!invited) return invited;

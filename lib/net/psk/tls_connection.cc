@@ -27,10 +27,11 @@ void start_openssl() {
                    nullptr);
 }
 
-Result<std::unique_ptr<TlsKey>> TlsKey::create(std::string secret, std::string identity) {
+Result<std::unique_ptr<TlsKey>> TlsKey::create(const std::string& secret,
+                                               const std::string& identity) {
   start_openssl();
   std::unique_ptr<TlsKey> key(new TlsKey(identity));
-  key->admit(std::move(identity), std::move(secret));
+  key->admit(identity, secret);
   SSL_CTX* context = key->context_ = SSL_CTX_new(TLS_method());
   if (context == nullptr || SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) != 1 ||
       SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") != 1) {

@@ -29,13 +29,14 @@ class TlsKey {
  public:
   // `secret` is at most 256 unguessable bytes. A client names it to the server by `identity`, which
   // is public.
-  static Result<std::unique_ptr<TlsKey>> create(std::string secret, std::string identity = "rankd");
+  static Result<std::unique_ptr<TlsKey>> create(const std::string& secret,
+                                                const std::string& identity = "rankd");
   TlsKey(const TlsKey&) = delete;
   ~TlsKey();
 
   // Has a server also accept the clients that have this other secret.
-  void admit(std::string identity, std::string secret) {
-    secrets_.try_emplace(std::move(identity), std::move(secret));
+  void admit(const std::string& identity, const std::string& secret) {
+    secrets_.try_emplace(identity, secret);
   }
 
  private:
