@@ -79,7 +79,8 @@ def test_one_port_serves_one_job_after_another(hosts: BareHosts, gate: Gate) -> 
     assert hosts.run(*options, mpi_program(), *WORLD).expect().lines == world_of(2)
     first = hosts.start(*options, gate)
     gate.wait_for(2)
-    assert "no TCP port is free in the range 20000" in hosts.run(*options, "true").expect(125).stderr
+    second = hosts.run(*options, "true").expect(125)
+    assert "no TCP port is free in the range 20000" in second.stderr
     gate.open()
     first.finish().expect()
 
@@ -119,7 +120,7 @@ def test_the_daemons_talk_over_the_chosen_interface(hosts: BareHosts, gate: Gate
 
 
 def test_mpich_gets_the_interface_as_under_hydra(hosts: BareHosts) -> None:
-    for program in "mpiexec.mpich", launcher("mpich"):
+    for program in "mpiexec.mpich", str(launcher("mpich")):
         job = hosts.spawn(program, "-iface", "br0", "-n", 1, "printenv",
                           "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE")
         assert job.finish().expect().lines == ["br0"]
@@ -217,7 +218,7 @@ def test_a_starter_gets_the_arguments_that_the_real_launcher_gives(
     variables = {**surroundings.AS_ROOT, "PATH": f"{folder}:{hosts.env['PATH']}",
                  "OMPI_MCA_orte_tmpdir_base": str(folder), "PRTE_MCA_prte_tmpdir_base": str(folder)}
     calls = []
-    for program in real, launcher(kind):
+    for program in real, str(launcher(kind)):
         job = hosts.spawn(program, *options, "true", env=variables)
         wait_until(Path("called").exists, "the starter")
         calls.append(Path("called").read_text())
@@ -262,13 +263,13 @@ def test_a_host_may_go_by_another_name(hosts: BareHosts, folder: Path, starter: 
 
 
 @pytest.mark.parametrize("starter", ["ssh", "kubectl"])
-def test_the_guides_mpijob_with_hosts_for_pods(hosts: BareHosts, folder: Path, starter: str) -> None:
+def test_the_guides_mpijob_on_test_hosts(hosts: BareHosts, folder: Path, starter: str) -> None:
     guide = (SOURCE / "docs/guides/kubernetes.md").read_text()
     [command] = re.findall(r"command: \[/opt/rankd/libexec/rankd/(.*)\]", guide)
     program, *words = (word.strip('"') for word in command.split(", "))
     suffix = ".hello.default.svc" if starter == "ssh" else ""
     Path("hostfile").write_text("".join(f"hello-worker-{at}{suffix} slots=1\n" for at in range(2)))
-    hosts.shell(f"""set -e
+    hosts.shell("""set -e
         for at in 0 1; do
           echo 10.77.0.$((at + 1)) hello-worker-$at.hello.default.svc >>/etc/hosts
           rsh n$((at + 1)) hostname hello-worker-$at
