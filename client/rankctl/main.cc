@@ -175,6 +175,19 @@ class Grammar {
     up->add_option("--rsh", arguments_.rsh, "What starts daemons on other hosts in place of ssh")
         ->type_name("COMMAND")
         ->excludes("--local");
+    up->add_option("--port-range", shape.access.ports,
+                   "The ports on which the daemons may listen (default: $RANKD_PORT_RANGE, or any)")
+        ->type_name("LOW-HIGH")
+        ->excludes("--local");
+    up->add_option(
+          "--iface", shape.access.interfaces,
+          "The interfaces or networks over which they talk (default: $RANKD_IFACE, or any)")
+        ->type_name("LIST")
+        ->excludes("--local");
+    up->add_option("--prefix", shape.access.prefix,
+                   "Where rankd is installed on the hosts that lack this host's path")
+        ->type_name("DIR")
+        ->excludes("--local");
     up->add_option("--silence-limit", shape.silence_limit_seconds,
                    "Mark a node down once it has been silent this long (default 30)")
         ->type_name("TIME")

@@ -35,7 +35,7 @@ Result<RunCluster> open_cluster(Loop& loop, const Invocation& run, const RunMode
     // The step that relays Slurm's signals costs no time if it starts along with the daemons' step.
     if (slurm != nullptr) slurm->start_now();
     cluster.daemons = RANKD_TRY(OwnDaemons::start(
-        loop, {run.spec, run.logins, run.rsh, environment, say_now, run.verbose}));
+        loop, {run.spec, run.logins, run.rsh, environment, say_now, run.verbose, run.access}));
     verbose.end_stage("starting the daemons");
     cluster.link = RANKD_TRY(link_to_cluster(loop, cluster.daemons->socket()));
     verbose.end_stage("connecting");

@@ -4,6 +4,6 @@
 # Topologies parses the nodes' hardware, and JobFollower follows one job's events and output through
 # a daemon's restart. cluster_socket.h and local_runs.h find the socket to connect to.
 rankd_library(cluster_client
-  SOURCES cluster_client.cc cluster_socket.cc job_follower.cc job_link.cc local_runs.cc
-          own_daemons.cc paged_lists.cc slurm_signals.cc
+  SOURCES cluster_client.cc cluster_socket.cc host_access.cc job_follower.cc job_link.cc
+          local_runs.cc own_daemons.cc paged_lists.cc slurm_signals.cc
   DEPENDS rankd::channel rankd::formats rankd::job rankd::loop rankd::placement)

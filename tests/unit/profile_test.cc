@@ -201,8 +201,8 @@ TEST_F(OtherLaunchers, OpenMpisAgentYieldsToASchedulerUnlessPlmSaysNot) {
   profile = &kOpenMpiProfile;
   caller.put_all(Words{"SLURM_JOB_NODELIST=n1", "OMPI_MCA_plm_rsh_args=-p 2"});
   EXPECT_THAT(parse("a").rsh, IsEmpty());
-  EXPECT_THAT(parse("-mca plm rsh a").rsh, ElementsAre("ssh", "-p", "2"));
-  EXPECT_THAT(parse("-mca plm ^slurm a").rsh, ElementsAre("ssh", "-p", "2"));
+  EXPECT_THAT(parse("-mca plm rsh a").rsh, ElementsAre("ssh", "-x", "-p", "2"));
+  EXPECT_THAT(parse("-mca plm ^slurm a").rsh, ElementsAre("ssh", "-x", "-p", "2"));
   EXPECT_THAT(parse("-mca plm slurm a").rsh, IsEmpty());
 }
 
@@ -229,6 +229,21 @@ TEST_F(OtherLaunchers, HydrasStarterSettingsAreObeyed) {
   EXPECT_THAT(parse("-launcher ssh a").rsh, ElementsAre("ssh", "-x"));
   profile = &kMpichProfile;
   EXPECT_THAT(parse("a").rsh, ElementsAre("rsh"));
+}
+
+TEST_F(OtherLaunchers, EachFolderReadsItsOwnPortsAndStarterArguments) {
+  caller.put_all(Words{"MPIEXEC_PORT_RANGE=1:2", "I_MPI_PORT_RANGE=3:4"});
+  profile = &kIntelProfile;
+  EXPECT_EQ(parse("a").access.ports, "3-4");
+  EXPECT_THAT(parse("-bootstrap-exec x a").rsh, ElementsAre("x", "-q", "-x"));
+  EXPECT_THAT(parse("--rsh x a").rsh, ElementsAre("x"));
+  profile = &kMpichProfile;
+  EXPECT_EQ(parse("a").access.ports, "1-2");
+  profile = &kOpenMpiProfile;
+  EXPECT_EQ(parse("a").access.ports, "");
+  ASSERT_TRUE(write_file(file, "n1 1 q\n"));
+  caller.set("PE_HOSTFILE", file);
+  EXPECT_THAT(parse("-mca plm_rsh_disable_qrsh 1 a").rsh, ElementsAre("ssh", "-x"));
 }
 
 TEST_F(OtherLaunchers, HostListsKeepUsersAndPorts) {

@@ -201,6 +201,7 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
                                                          run.spec, run.chosen_variables)));
   RANKD_TRY(apply_variables(variables, segments, effects));
   run.rsh = RANKD_TRY(choose_starter(segments, variables, profile));
+  RANKD_TRY(choose_host_access(segments, variables, run));
 
   std::vector<std::vector<GivenOption>> per_app;
   per_app.reserve(segments.size());

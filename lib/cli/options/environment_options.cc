@@ -245,7 +245,9 @@ std::span<const OptionSpec> environment_options() {
        "Put DIRS at the front of this program's PATH",
        [](OptionUse& use) { use.program.path += use.value() + ":"; },
        {.per_program = true}},
-      {"--prefix", "DIR", "Put that Open MPI's folders at the front of PATH and LD_LIBRARY_PATH",
+      {"--prefix", "DIR",
+       "Put that Open MPI's folders at the front of PATH and LD_LIBRARY_PATH, and look there for "
+       "rankd on other hosts",
        kPrefix},
       {"--app-pmix-prefix", "DIR", "Put DIR/lib at the front of LD_LIBRARY_PATH",
        [](OptionUse& use) { use.job.library_path += use.value() + "/lib:"; }},

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/client/host_access.h"
 #include "lib/model/formats/login.h"
 #include "lib/net/transfer/file_list.h"
 #include "lib/report/document.h"
@@ -105,6 +106,7 @@ struct Invocation {
   std::string temporary_root;
   // The command that reaches another host, as choose_starter() gives it.
   std::vector<std::string> rsh;
+  HostAccess access;
   // The user names of hosts that were written user@host.
   Logins logins;
   // The names of the resource limits that ranks inherit from rankrun. If unset, they inherit all.
