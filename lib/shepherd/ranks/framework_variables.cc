@@ -78,13 +78,17 @@ std::string torch_error_file(const JobMap& map, Rank rank) {
   return fmt::format("{}/error.{}.json", map.launch.scratch(), rank.value);
 }
 
-std::string torch_run_id(const wire::Launch& launch) {
-  Environment variables;
-  variables.put_all(launch.spec().environment());
-  const std::optional<std::string_view> given = variables.get("TORCHELASTIC_RUN_ID");
-  if (!given) return std::to_string(launch.job());
-  const v1::JobSpec& spec = launch.spec();
-  return spec.has_task() ? fmt::format("{}-{}", *given, spec.task().index()) : std::string(*given);
+void set_torch_run_variables(const v1::JobSpec& spec, uint64_t job, Environment& environment) {
+  Environment given;
+  given.put_all(spec.environment());
+  std::string id(given.get("TORCHELASTIC_RUN_ID").value_or(""));
+  if (id.empty()) {
+    id = std::to_string(job);
+  } else if (spec.has_task()) {
+    id += fmt::format("-{}", spec.task().index());
+  }
+  environment.set("TORCHELASTIC_RUN_ID", id);
+  environment.set("TORCHELASTIC_MAX_RESTARTS", given.get("TORCHELASTIC_MAX_RESTARTS").value_or("0"));
 }
 
 void set_torch_variables(const JobMap& map, uint32_t local, const Coordinator& master,
@@ -103,7 +107,6 @@ void set_torch_variables(const JobMap& map, uint32_t local, const Coordinator& m
   set("ROLE_WORLD_SIZE", map.size());
   environment.set("ROLE_NAME", "default");
   environment.set("TORCHELASTIC_ERROR_FILE", torch_error_file(map, map.rank(local)));
-  environment.set_default("TORCHELASTIC_MAX_RESTARTS", "0");
   environment.set_default("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
   // A rank with several cores has the variable already.
   if (map.local_size() > 1) environment.set_default("OMP_NUM_THREADS", "1");

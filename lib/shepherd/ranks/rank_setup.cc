@@ -154,7 +154,7 @@ RankSetup::RankSetup(const JobMap& map, bool standalone, Coordinator master)
   is_in_slurm_job_ = find_scheduler(inherited_) == Scheduler::kSlurm;
   replace_other_ranks_variables(inherited_);
   if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH)
-    inherited_.set("TORCHELASTIC_RUN_ID", torch_run_id(map.launch));
+    set_torch_run_variables(spec, map.launch.job(), inherited_);
   // Open MPI does not use loopback unless told to, and complains if a parameter file also excludes
   // interfaces. The check is cached, as a sweep's shepherd serves many tasks.
   static const bool kIsAlone = standalone && has_only_loopback();
