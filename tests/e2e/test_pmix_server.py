@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Gate, Launcher, need_root
+from harness import BUILD, Gate, Launcher, mpi_program, need_root
 
 CLIENT = BUILD / "tests" / "e2e" / "pmix_client"
 # With a setting of its own, the server starts before the ranks and says what their variables are.
@@ -61,6 +61,17 @@ def test_the_server_goes_on_after_other_users_connections(launcher: Launcher, ga
     gate.open()
     ended = job.finish().expect()
     assert "rank 1 heard hello from 0" in ended.lines and ended.stderr == ""
+
+
+@pytest.mark.parametrize("env", [{}, AT_ONCE], ids=["our port", "its port"])
+def test_a_rank_may_have_other_ids_in_a_user_namespace(launcher: Launcher,
+                                                       env: dict[str, str]) -> None:
+    need_root("as a site may forbid user namespaces")
+    mapped = ("unshare", "--map-user", 4242, "--map-group", 4243, "env", f"HOME={Path.cwd()}")
+    job = launcher.run("-n", 2, *mapped, CLIENT, "event", env=env).expect()
+    assert "rank 1 heard hello from 0" in job.lines
+    job = launcher.run("-n", 2, *mapped, mpi_program(), "init", "world", "finalize", env=env)
+    assert job.expect().lines == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
 
 
 def test_a_shepherd_whose_accept_is_not_called_refuses_the_job(standalone: Launcher,

@@ -18,6 +18,7 @@
 #include "lib/base/os/files.h"
 #include "lib/base/os/loopback.h"
 #include "lib/base/os/tcp.h"
+#include "lib/shepherd/pmix/pmix_greeting.h"
 #include "lib/shepherd/pmix/pmix_shared_rank.h"
 
 namespace rankd {
@@ -185,6 +186,16 @@ extern "C" int accept(int fd, sockaddr* addr, socklen_t* addr_len) {
   if (rankd::clients_share_a_rank) connection = rankd::relay_shared_rank(std::move(connection));
   rankd::note_client(connection.get());
   return connection.release();
+}
+
+// The server reads a greeting's header and then its body with MSG_WAITALL, which nothing else in
+// this process uses. It reads all later messages with read().
+extern "C" ssize_t recv(int fd, void* buf, size_t n, int flags) {
+  const ssize_t count = recvfrom(fd, buf, n, flags, nullptr, nullptr);
+  if (count > 0 && flags == MSG_WAITALL)
+    rankd::restate_identity({static_cast<char*>(buf), static_cast<size_t>(count)}, geteuid(),
+                            getegid());
+  return count;
 }
 
 // Clients leave Nagle's algorithm on, so of two requests in a row the second waits for our

@@ -1,8 +1,9 @@
 // Control over the PMIx server's sockets. OpenPMIx has no hook for them: it never calls the
 // `listener` upcall. The dynamic linker prefers a program's own definitions to the C library's, so
-// the shepherd defines two functions:
+// the shepherd defines three functions:
 //
 //   accept   rejects other users' connections, and returns those that hand_over() has queued
+//   recv     puts our own uid and gid in the greeting of a client that accept has let in
 //   writev   makes the kernel acknowledge a client's requests at once
 #pragma once
 
