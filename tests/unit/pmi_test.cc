@@ -40,6 +40,22 @@ TEST_F(Pmi1, ARequestMayComeInPieces) {
   EXPECT_EQ(job[0].engine.phases().of(Rank(0)), v1::PHASE_CONNECTED);
 }
 
+TEST(SharedPmiPort, AClientMustFirstNameALocalRank) {
+  WiredJob job(2);
+  NodeAttributes attributes;
+  std::string replies;
+  const auto connect = [&] {
+    return PmiStream(job[1].engine, attributes, std::nullopt,
+                     [&](const std::string& line) { replies += line; });
+  };
+  for (const char* greeting : {"cmd=abort\n", "cmd=initack\n", "cmd=initack pmiid=0\n"})
+    EXPECT_FALSE(connect().feed(greeting, 0)) << greeting;
+  PmiStream stream = connect();
+  ASSERT_TRUE(stream.feed("cmd=initack pmiid=3\n", 0));
+  EXPECT_EQ(stream.rank(), Rank(3));
+  EXPECT_EQ(replies, "cmd=initack\ncmd=set size=4\ncmd=set rank=3\ncmd=set debug=0\n");
+}
+
 TEST(HeldPmi, InitIsAnsweredOnceTheJobIsSentSigcont) {
   WiredJob job(1);
   wire::Launch launch = WiredJob::make_launch(0, 1, "held");

@@ -11,7 +11,18 @@ constexpr size_t kLongestValue = 1024;
 constexpr PmiSpawnKeys kPmi1SpawnKeys{
     "execname", "nprocs", 1, "arg", "info_key_", "info_val_", "preput_key_", "preput_val_"};
 
-PmiFields parse_line(std::string_view line) {
+// Takes WORLD, NODE or a list of ranks.
+Result<RankSet> parse_group(std::string_view name, const JobMap& map) {
+  if (name == "WORLD") return map.all_ranks();
+  if (name != "NODE") return RankSet::parse(name);
+  RankSet ranks;
+  for (uint32_t local = 0; local < map.local_size(); ++local) ranks.insert(map.rank(local));
+  return ranks;
+}
+
+}  // namespace
+
+PmiFields parse_pmi1_line(std::string_view line) {
   PmiFields fields;
   // These fields come last in a line, and may contain spaces.
   for (const std::string_view key : {" value=", " message=", " port="}) {
@@ -28,22 +39,11 @@ PmiFields parse_line(std::string_view line) {
   return fields;
 }
 
-// Takes WORLD, NODE or a list of ranks.
-Result<RankSet> parse_group(std::string_view name, const JobMap& map) {
-  if (name == "WORLD") return map.all_ranks();
-  if (name != "NODE") return RankSet::parse(name);
-  RankSet ranks;
-  for (uint32_t local = 0; local < map.local_size(); ++local) ranks.insert(map.rank(local));
-  return ranks;
-}
-
-}  // namespace
-
 Result<> Pmi1Session::handle_line(std::string_view line, int64_t now_ns) {
   if (in_spawn_block_ || line == "mcmd=spawn") return handle_spawn_line(line);
   if (trim(line).empty()) return {};
   if (!line.starts_with("cmd=")) return fail("\"{:.40}\" does not begin with cmd=", line);
-  const PmiFields request = parse_line(line);
+  const PmiFields request = parse_pmi1_line(line);
   if (request["cmd"] == "barrier_in") return enter_barrier(request["group"]);
   if (const std::string reply = answer(request, now_ns); !reply.empty())
     send_reply(reply_, reply + '\n');
@@ -101,7 +101,7 @@ std::string Pmi1Session::start(const PmiFields& request) {
   if (!has_switched_ && request["pmi_version"] != "1")
     return "cmd=response_to_init pmi_version=1 pmi_subversion=2 rc=-1";
   engine_.connected(rank_);
-  if (has_switched_) return "cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0";
+  if (has_switched_) return std::string(kSwitchToPmi2);
   const bool knows_groups = parse_number<uint32_t>(request["pmi_subversion"]).value_or(0) >= 2;
   return fmt::format("cmd=response_to_init pmi_version=1 pmi_subversion={} rc=0",
                      knows_groups ? 2 : 1);

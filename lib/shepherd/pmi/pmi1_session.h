@@ -17,6 +17,12 @@ namespace rankd {
 // outlives its connection sends nothing.
 using PmiReply = std::function<void(const std::string& bytes)>;
 
+// The reply to an `init` that asks for PMI-2.
+inline constexpr std::string_view kSwitchToPmi2 =
+    "cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0";
+
+PmiFields parse_pmi1_line(std::string_view line);
+
 // The PMI-1 state of one rank's connection. It turns requests into calls of the engine, and knows
 // no socket. Use it only on the engine's thread.
 class Pmi1Session {

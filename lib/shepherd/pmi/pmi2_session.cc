@@ -12,9 +12,17 @@ namespace {
 constexpr PmiSpawnKeys kPmi2SpawnKeys{"subcmd",  "maxprocs", 0,       "argv",
                                       "infokey", "infoval",  "ppkey", "ppval"};
 
-// Returns one set of fields, or for a spawn one set for each program. The first set also has the
-// command's own fields.
-Result<std::vector<PmiFields>> parse_message(std::string_view text) {
+std::string field(std::string_view key, std::string_view value) {
+  return fmt::format("{}={};", key, fmt::join(split(value, ';'), ";;"));
+}
+
+std::string found_fields(std::optional<std::string_view> value) {
+  return value && !value->empty() ? "found=TRUE;" + field("value", *value) : "found=FALSE;";
+}
+
+}  // namespace
+
+Result<std::vector<PmiFields>> parse_pmi2_message(std::string_view text) {
   if (!text.starts_with("cmd=")) return fail("\"{:.40}\" does not begin with cmd=", text);
   std::vector<PmiFields> parts(1);
   while (!text.empty()) {
@@ -36,16 +44,6 @@ Result<std::vector<PmiFields>> parse_message(std::string_view text) {
   }
   return parts;
 }
-
-std::string field(std::string_view key, std::string_view value) {
-  return fmt::format("{}={};", key, fmt::join(split(value, ';'), ";;"));
-}
-
-std::string found_fields(std::optional<std::string_view> value) {
-  return value && !value->empty() ? "found=TRUE;" + field("value", *value) : "found=FALSE;";
-}
-
-}  // namespace
 
 // Sends the response to one request, now or later.
 class Pmi2Session::Response {
@@ -71,7 +69,7 @@ class Pmi2Session::Response {
 };
 
 Result<> Pmi2Session::handle_message(std::string_view message, int64_t now_ns) {
-  const std::vector<PmiFields> parts = RANKD_TRY(parse_message(message));
+  const std::vector<PmiFields> parts = RANKD_TRY(parse_pmi2_message(message));
   const PmiFields& request = parts.front();
   const Response response(request, reply_);
   if (request["cmd"] == "spawn") {
@@ -91,11 +89,14 @@ bool Pmi2Session::handle_job_command(const PmiFields& request, const Response& r
   const JobMap& map = engine_.map();
   const std::string& command = request["cmd"];
   if (command == "fullinit") {
-    response.succeed(fmt::format(
-        "pmi-version=2;pmi-subversion=0;rank={};size={};appnum={};debugged=FALSE;pmiverbose=FALSE;{"
-        "}",
-        rank_.value, map.size(), map.app(rank_),
-        map.launch.has_spawner() ? field("spawner-jobid", map.launch.spawner().name_space()) : ""));
+    // On a shared port, this is the first request whose rank is known.
+    engine_.connected(rank_);
+    std::string fields = fmt::format(
+        "pmi-version=2;pmi-subversion=0;rank={};size={};appnum={};debugged=FALSE;pmiverbose=FALSE;",
+        rank_.value, map.size(), map.app(rank_));
+    if (map.launch.has_spawner())
+      fields += field("spawner-jobid", map.launch.spawner().name_space());
+    engine_.when_released([response, fields = std::move(fields)] { response.succeed(fields); });
   } else if (command == "job-getid") {
     response.succeed(field("jobid", pmi_store_name(map)));
   } else if (command == "info-getjobattr" && request["key"] == "universeSize") {

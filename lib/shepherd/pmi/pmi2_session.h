@@ -14,6 +14,10 @@ namespace rankd {
 
 inline constexpr size_t kPmi2HeaderBytes = 6;
 
+// Returns one set of fields, or for a spawn one set for each program. The first set also has the
+// command's own fields.
+Result<std::vector<PmiFields>> parse_pmi2_message(std::string_view text);
+
 // The PMI-2 state of one rank's connection, after the PMI-1 line with which the rank chose this
 // version. Use it only on the engine's thread.
 class Pmi2Session {

@@ -4,6 +4,7 @@
 #include <pmix_server.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <span>
 
 #include "lib/base/os/clock.h"
@@ -202,6 +203,7 @@ Result<PmixVariables> PmixServer::serve(WireupEngine& engine,
 void PmixServer::forget_job() {
   acceptor_.reset();
   until_ready_.clear();
+  scratch_of_ranks_.clear();
   engine_ = nullptr;
 }
 
@@ -235,6 +237,15 @@ Result<> PmixServer::register_job() {
   pmix_host->engine = engine_;
   const JobMap& map = engine_->map();
   std::vector<PmixInfo> parts = RANKD_TRY(describe_job(map));
+  // Open MPI 5 crashes if it cannot open the shared topology. The server adds its own path of the
+  // file to the first part, and a later part replaces it.
+  constexpr const char* kTopology = "/hwloc.sm";
+  if (std::error_code not_shared;
+      !scratch_of_ranks_.empty() &&
+      std::filesystem::copy_file(settings_.folder + kTopology, map.launch.scratch() + kTopology,
+                                 not_shared)) {
+    parts.emplace_back().add_text(PMIX_HWLOC_SHMEM_FILE, scratch_of_ranks_ + kTopology);
+  }
   pmix_proc_t proc = make_proc(map.launch.name_space(), PMIX_RANK_WILDCARD);
   for (PmixInfo& part : parts) {
     RANKD_TRY(

@@ -44,6 +44,9 @@ class PmixServer {
   // Serves the engine's job, and returns the variables that lead each local rank to the server.
   // `on_failure` is called if the server fails after this call.
   Result<PmixVariables> serve(WireupEngine& engine, std::function<void(const Error&)> on_failure);
+  // Says that the ranks' containers lack the server's folder, and have the job's scratch folder at
+  // `path`. This has no effect once a rank has connected.
+  void show_scratch_at(std::string_view path) { scratch_of_ranks_ = path; }
   // Only a server that has not started can forget its job, and serve another.
   bool has_started() const { return started_.has_value(); }
   void forget_job();
@@ -65,6 +68,7 @@ class PmixServer {
   WireupEngine* engine_ = nullptr;
   std::function<void(const Error&)> on_failure_;
   uint16_t port_ = 0;
+  std::string scratch_of_ranks_;
   std::optional<Acceptor> acceptor_;
   std::optional<Result<>> started_;
   std::optional<Result<>> registered_;
