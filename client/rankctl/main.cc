@@ -241,7 +241,7 @@ class Grammar {
         ->type_name("N")
         ->transform(whole_number(UINT32_MAX, 0U));
     exec->add_flag("--pty", arguments_.pty, "Give the command a terminal");
-    exec->footer("The command follows \"--\". In it, %{pid} is the rank's pid.");
+    exec->footer("The command follows \"--\". In it, %{pid} is the pid of the rank's program.");
   }
 
   void add_record_commands() {

@@ -76,6 +76,16 @@ void Inspector::watch(pid_t rank) {
 void Inspector::begin() {
   const v1::JobSpec& spec = map_.launch.spec();
   if (spec.count_threads()) thread_watch_.emplace(loop_, ranks_);
+  // A held rank is expected not to connect.
+  if (map_.size() > 1 && !is_held_) {
+    wireup_watch_.emplace(loop_, map_, ranks_, [this](const std::string& finding) {
+      wire::RankRequest request;
+      // Without this flag, an earlier controller would take the shepherd for too old.
+      request.set_repeatable(true);
+      request.set_unconnected(to_valid_utf8(finding));
+      host_.send(request);
+    });
+  }
   if (spec.ending().idle_timeout_ms() == 0) return;
   const auto tell = [this](bool idle) {
     wire::RankRequest request;
@@ -106,6 +116,7 @@ IdleWatch::Pause Inspector::find_pause() const {
 void Inspector::handle_order(const wire::Order& order) {
   if (order.sample().has_stacks()) sample_stacks(order.sample());
   if (order.sample().has_usage()) sample_usage(order.sample());
+  if (order.has_stop() && wireup_watch_) wireup_watch_->handle_stop();
   if (order.has_exec()) commands_.handle_order(order.exec());
   if (order.requests_lost()) controller_lost();
   if (order.signal() == SIGCONT) is_held_ = is_suspended_ = false;
@@ -125,6 +136,7 @@ void Inspector::handle_status(pid_t pid, int status) {
 
 void Inspector::review() {
   crashes_.review();
+  if (wireup_watch_) wireup_watch_->review();
   for (std::optional<StackSampling>& sampling : samplings_) sampling->review();
 }
 
@@ -243,16 +255,17 @@ Result<SpawnRequest> Inspector::prepare_command(const wire::ExecRequest& request
   if (ranks.empty()) return fail_as(ErrorKind::kBusy, "rank {} is not running", request.rank());
   const auto [local, pid] = ranks.front();
   std::vector<std::string> argv(request.start().argv().begin(), request.start().argv().end());
-  bool names_pid = false;
+  std::optional<ProcessTree> processes;
+  pid_t program = pid;
   for (std::string& word : argv) {
     for (size_t at = 0; (at = word.find(kPidPlaceholder, at)) != std::string::npos;) {
-      word.replace(at, kPidPlaceholder.size(), std::to_string(pid));
-      names_pid = true;
+      if (!processes) program = processes.emplace().real_program_of(pid);
+      word.replace(at, kPidPlaceholder.size(), std::to_string(program));
     }
   }
   // The command may be a debugger, so detach our own tracer from the rank.
-  if (names_pid && watches_crashes()) {
-    for (const pid_t process : ProcessTree().family_of(pid)) {
+  if (processes && watches_crashes()) {
+    for (const pid_t process : processes->family_of(pid)) {
       for (const pid_t thread : list_threads(process)) tracer_.stop_watching(thread);
     }
   }

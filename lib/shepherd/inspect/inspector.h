@@ -9,13 +9,14 @@
 #include "lib/shepherd/inspect/exec_sessions.h"
 #include "lib/shepherd/inspect/idle_watch.h"
 #include "lib/shepherd/inspect/usage.h"
+#include "lib/shepherd/inspect/wireup_watch.h"
 #include "lib/shepherd/ranks/output.h"
 
 namespace rankd {
 
 // The shepherd's features for looking into a running job: samples of stacks and of usage, stacks of
-// crashes, the limit on silence, and commands beside a rank. It owns the tracer and the watches,
-// and does nothing until an order or the job's spec asks. Use it only on the loop's thread.
+// crashes, the limit on silence, ranks that never connect, and commands beside a rank. It owns the
+// tracer and the watches. Use it only on the loop's thread.
 class Inspector {
  public:
   struct Host {
@@ -77,6 +78,7 @@ class Inspector {
   ExecSessions commands_;
   std::optional<IdleWatch> idle_watch_;
   std::optional<BusyThreadWatch> thread_watch_;
+  std::optional<WireupWatch> wireup_watch_;
   bool is_held_;
   // The job has been sent a signal that suspends it, and no SIGCONT since.
   bool is_suspended_ = false;

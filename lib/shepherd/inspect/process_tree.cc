@@ -17,9 +17,23 @@ std::string read_proc_file(pid_t pid, std::string_view name) {
   return read_file(fmt::format("/proc/{}/{}", pid, name)).value_or("");
 }
 
+// Apptainer's and Singularity's own processes, outside a container and as its first.
+bool is_container_starter(pid_t pid) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"starter", "starter-suid", "appinit", "sinit"});
+  return std::ranges::count(kNames, trim(read_proc_file(pid, "comm"))) > 0;
+}
+
+// A container's runtime starts these beside the program, to mount its image.
+bool serves_files(pid_t pid) {
+  const std::string name = read_proc_file(pid, "comm");
+  return name.starts_with("squashfuse") || name.starts_with("fuse-overlayfs") ||
+         name.starts_with("fuse2fs");
+}
+
 bool only_waits_for_children(pid_t pid) {
   // A shell may also be reading a child's output.
-  if (is_shell(pid)) return true;
+  if (is_shell(pid) || is_container_starter(pid)) return true;
   const long call = parse_number<long>(split(read_proc_file(pid, "syscall"), ' ')[0]).value_or(-1);
   return call == SYS_wait4 || call == SYS_waitid || call == SYS_rt_sigsuspend;
 }
@@ -29,9 +43,9 @@ bool is_zombie(const ProcessState& process) { return process.state == 'Z' && pro
 
 }  // namespace
 
-ProcessTree::ProcessTree() {
+ProcessTree::ProcessTree(const std::vector<pid_t>& processes) {
   const pid_t shepherd = getpid();
-  for (const pid_t pid : list_processes()) {
+  for (const pid_t pid : processes) {
     const std::optional<ProcessState> state = read_process_state(pid);
     if (!state) continue;
     states_[pid] = *state;
@@ -55,16 +69,15 @@ std::vector<pid_t> ProcessTree::family_of(pid_t rank) const {
 pid_t ProcessTree::real_program_of(pid_t rank) const {
   const std::vector<pid_t> family = family_of(rank);
   if (family.size() <= 1) return rank;
-  const auto with_mpi = std::ranges::find_if(family, [](pid_t pid) {
-    return read_proc_file(first_live_thread(pid), "maps").contains("/libmpi");
-  });
+  const auto with_mpi =
+      std::ranges::find_if(family, [](pid_t pid) { return !find_mpi_library(pid).empty(); });
   if (with_mpi != family.end()) return *with_mpi;
   for (pid_t program = rank;;) {
     // In `solver | tee log`, pick the solver: it has used more CPU time, or was started first.
     std::optional<pid_t> busiest;
     for (auto [entry, end] = children_.equal_range(program); entry != end; ++entry) {
       const ProcessState& child = state_of(entry->second);
-      if (is_zombie(child) || entry->second == rank) continue;
+      if (is_zombie(child) || entry->second == rank || serves_files(entry->second)) continue;
       if (!busiest || child.cpu_ticks > state_of(*busiest).cpu_ticks) busiest = entry->second;
     }
     if (!busiest || !only_waits_for_children(program)) return program;
@@ -89,6 +102,16 @@ pid_t first_live_thread(pid_t pid) {
   const std::vector<pid_t> threads = list_threads(pid);
   const auto found = std::ranges::find_if(threads, is_live);
   return found == threads.end() ? pid : *found;
+}
+
+std::string find_mpi_library(pid_t pid) {
+  const std::string maps = read_proc_file(first_live_thread(pid), "maps");
+  // libmpir is a library of big numbers.
+  for (const std::string_view start : {"/libmpi.", "/libmpich", "/libmpi_", "/libmpi-"}) {
+    const size_t at = maps.find(start);
+    if (at != std::string::npos) return maps.substr(at + 1, maps.find_first_of(" \n", at) - at - 1);
+  }
+  return {};
 }
 
 bool is_shell(pid_t pid) {

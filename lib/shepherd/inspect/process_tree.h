@@ -14,7 +14,8 @@ namespace rankd {
 // A snapshot of this host's processes, from which the shepherd tells which ones belong to a rank.
 class ProcessTree {
  public:
-  ProcessTree();
+  // A tree of only some processes is quicker to read.
+  explicit ProcessTree(const std::vector<pid_t>& processes = list_processes());
 
   // The rank's process first, then its descendants, including orphans that the shepherd has
   // adopted. Empty if the rank is gone.
@@ -33,6 +34,9 @@ class ProcessTree {
 std::vector<pid_t> list_threads(pid_t pid);
 // Returns `pid`, or the id of another thread if the main thread has ended while others still run.
 pid_t first_live_thread(pid_t pid);
+
+// The file name of the MPI library that the process has loaded, or an empty string.
+std::string find_mpi_library(pid_t pid);
 
 bool is_shell(pid_t pid);
 
