@@ -1,8 +1,12 @@
 """PMI-2 through Slurm's client library, and what PMI-1 has beyond wire-up."""
 
+import signal
+import sys
+from typing import Any
+
 import pytest
 
-from harness import BUILD, Launcher, PersonalCluster
+from harness import BUILD, Finished, Launcher, PersonalCluster
 
 PMI2_CLIENT = BUILD / "tests/e2e/pmi2_client"
 SPEAK_PMI1 = """
@@ -60,3 +64,47 @@ def test_a_malformed_request_fails_only_its_own_job(cluster: PersonalCluster, se
     job = cluster.run("-n", 1, "bash", "-c", f"({sent}) >&$PMI_FD; exec sleep infinity")
     assert f"rank 0: malformed {message}" in job.expect(125).stderr
     cluster.run("-n", 1, "true").expect()
+
+
+# What MPICH 4.1 and later do when a program that no launcher started first needs one. other_mpis.py
+# has the real library.
+SINGLETON = """
+import os, socket, subprocess, sys
+listener = socket.create_server(("127.0.0.1", 0))
+mpiexec = subprocess.Popen([sys.argv[1], "-pmi_args", str(listener.getsockname()[1]),
+                            "default_interface", "default_key", str(os.getpid())])
+link = listener.accept()[0].makefile("rw")
+print(link.readline(), end="", flush=True)
+for request in sys.argv[2:]:
+    print(request, file=link, flush=True)
+    print(link.readline(), end="", flush=True)
+link.close()
+exit(mpiexec.wait())
+"""
+
+
+def run_singleton(launcher: Launcher, child: str, *more: str, **options: Any) -> Finished:
+    spawn = f"mcmd=spawn\nnprocs=1\nexecname=sh\narg1=-c\narg2={child}\nendcmd"
+    return launcher.spawn(sys.executable, "-c", SINGLETON, BUILD / "drop-in/mpich/mpiexec",
+                          "cmd=singinit pmi_version=1 pmi_subversion=1 stdio=yes authtype=none",
+                          "cmd=init pmi_version=1 pmi_subversion=1", spawn, *more,
+                          **options).finish()
+
+
+def test_a_program_with_no_launcher_spawns(launcher: Launcher) -> None:
+    lines = run_singleton(launcher, "echo child", "cmd=finalize").expect().lines
+    assert {"child", "cmd=singinit authtype=none", "cmd=spawn_result rc=0"} <= set(lines)
+    assert any(line.startswith("cmd=singinit_info versionok=yes stdio=no kvsname=rankd_")
+               for line in lines)
+
+
+def test_a_program_with_no_launcher_is_stopped_if_its_launch_is_refused(
+        standalone: Launcher) -> None:
+    ended = run_singleton(standalone, "true", env={"RANKD_PMI_PORT": "yes"})
+    assert "is not 0 or 1" in ended.expect(-signal.SIGTERM).stderr
+
+
+def test_the_arguments_of_another_programs_launcher_are_refused(standalone: Launcher) -> None:
+    for values in ("5000", "a", "b", "1"), ("5000",):
+        refused = standalone.run("-pmi_args", *values, report=False).expect(125)
+        assert "-pmi_args is for MPICH's own use" in refused.stderr
