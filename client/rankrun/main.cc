@@ -5,6 +5,7 @@
 #include "client/rankrun/dry_run.h"
 #include "client/rankrun/early_exit.h"
 #include "client/rankrun/launch.h"
+#include "client/rankrun/singleton.h"
 #include "lib/base/core/text.h"
 #include "lib/base/os/fd.h"
 #include "lib/cli/options/command_line.h"
@@ -26,6 +27,7 @@ Result<> perform(const Invocation& run, std::string_view program) {
 }
 
 int run_command_line(std::span<const std::string> args) {
+  if (const std::optional<int> code = serve_singleton(args)) return *code;
   const Environment environment = Environment::of_this_process();
   // Unlike args[0], this has the folder of PATH in which the program was found.
   // NOLINTNEXTLINE(performance-no-int-to-ptr)

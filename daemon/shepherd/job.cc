@@ -18,6 +18,7 @@
 #include "lib/model/job/window.h"
 #include "lib/net/channel/launcher_protocol.h"
 #include "lib/shepherd/ranks/leftovers.h"
+#include "lib/shepherd/wireup/container_variables.h"
 
 namespace rankd {
 namespace {
@@ -219,6 +220,7 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
   const bool needs_ports = uses_port(spec);
   const RankSetup& setup = setup_.emplace(map_, parts_.standalone, preparation_.coordinator());
   const uint32_t batch = count_ranks_per_batch();
+  WrapperSurvey survey(setup.inherited());
   // Output files are the user's too.
   if (spec.has_umask()) umask(spec.umask() & 0777);
 
@@ -237,7 +239,8 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
     }
     if (spec.startup().inherits_descriptors()) RANKD_TRY(add_inherited_descriptors(streams));
     std::vector<std::string> wireup_variables = pmix_environments[next];
-    if (uses_pmi_port(map_)) {
+    const Wrappers& wrappers = survey.of(command);
+    if (RANKD_TRY(pmi_.needs_port(wrappers))) {
       wireup_variables.push_back(RANKD_TRY(pmi_.open_port(rank)));
     } else {
       size_t number = kPmiFd;
@@ -247,6 +250,8 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
       wireup_variables.push_back(fmt::format("PMI_FD={}", number));
     }
     SpawnRequest request = RANKD_TRY(setup.request(next, std::move(command), wireup_variables));
+    pass_into_container(wrappers, map_, setup.inherited(), request.environment);
+    if (wrappers.hides_scratch) parts_.pmix.show_scratch_at(kScratchInContainer);
     if (has_pty) request.group = SpawnRequest::Group::kOwnSession;
     request.takes_terminal = has_pty;
     if (inspector_.watches_crashes()) request.stop_on_exec = SpawnRequest::Stop::kIfAllowed;

@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from harness import SOURCE, Finished, Launcher, Site, ids, surroundings
+from harness import BUILD, SOURCE, Finished, Launcher, Site, ids, surroundings
 from harness.bare_hosts import BareHosts
 from harness.launcher import Word
 
@@ -163,6 +163,30 @@ def test_it_can_launch_after_its_own_mpi_init(library: Library, standalone: Laun
     job = standalone.spawn(library.steps, "init", inner, "finalize",
                            env=library.settings | here).finish()
     assert job.expect().lines == [f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
+
+
+def test_a_port_serves_it_behind_a_wrapper_that_closes_descriptors(library: Library,
+                                                                   hosts: BareHosts) -> None:
+    call = "import subprocess, sys; exit(subprocess.call(sys.argv[1:]))"
+    job = hosts.run(*TWO_HOSTS, "--bind-to", "none", "python3", "-c", call, library.steps, *WORLD,
+                    env=library.settings)
+    assert job.expect().lines == [f"rank={rank} size=4 sum=6 shared=2 app=0" for rank in range(4)]
+
+
+@pytest.mark.parametrize("fate", ["0", "crash"])
+def test_mpich_5_spawns_with_no_launcher(launcher: Launcher, fate: str) -> None:
+    program = build(PREFIXES / "mpich5", "programs/dynamic.c", Path.cwd())
+    env = {"PATH": f"{BUILD}/drop-in/mpich:/usr/bin", "MPIR_CVAR_CH4_NETMOD": "ofi"}
+    earlier = set(Path("/dev/shm").glob("mpich_shm_*"))
+    # The pipe stays open until the program's mpiexec has ended too.
+    job = launcher.shell(f"set -o pipefail; {program} spawn 2 {fate} | cat", env=env)
+    if fate == "crash":
+        assert job.code != 0 and "was killed by" in job.stderr
+        # The program made this file before it had a launcher, and removes it only in MPI_Finalize.
+        [own] = set(Path("/dev/shm").glob("mpich_shm_*")) - earlier
+        own.unlink()
+    else:
+        assert job.expect().lines == 2 * ["child world=2 merged=3"] + ["parent world=1 merged=3"]
 
 
 def run_sendrecv(launcher: Launcher, machines: str, *options: Word, **settings: Any) -> Finished:

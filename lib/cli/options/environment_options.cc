@@ -289,6 +289,8 @@ std::span<const OptionSpec> mpi_library_options() {
        [](OptionUse& use) { use.job.settings.set("OMPI_MCA_ompi_display_comm", "mpi_init"); }},
       {"--display-comm-finalize", "", "The same in MPI_Finalize",
        [](OptionUse& use) { use.job.settings.set("OMPI_MCA_ompi_display_comm", "mpi_finalize"); }},
+      {"--pmi-port", "", "Serve PMI on a port, for a wrapper that closes inherited descriptors",
+       [](OptionUse& use) { use.job.settings.set("RANKD_PMI_PORT", "1"); }},
       {"-trace", "", "Preload Intel's trace collector",
        [](OptionUse& use) { use.job.settings.set("LD_PRELOAD", "libVT.so"); }},
       {"-trace-imbalance", "", "Preload its collector of load imbalance",

@@ -68,7 +68,7 @@ std::span<const OptionSpec> ignored_options() {
        kResourceManager},
       {"-demux -topolib -branch-count -tree-width -pmi-connect -hostos", "VALUE",
        "Hydra's internals", kIgnore},
-      {"-pmi-port -pmi-aggregate -pmi-noaggregate -disable-hostname-propagation "
+      {"-pmi-aggregate -pmi-noaggregate -disable-hostname-propagation "
        "-enable-hostname-propagation -disable-x -prefork -noconf",
        "", "Hydra's internals", kIgnore},
       {"-cleanup -enable-auto-cleanup --disable-recovery", "",

@@ -199,6 +199,10 @@ void Controller::handle_shepherd_request(const Node& node, wire::JobRankRequest&
     questions_.deliver(request.fetched().ticket(), shepherd, *request.mutable_fetched());
   } else if (request.has_idle()) {
     time_limits_.handle_idleness(*jobs_.find(id), *index, request.idle());
+  } else if (request.has_unconnected()) {
+    constexpr size_t kLongestWarning = 1024;
+    if (Job& job = *jobs_.find(id); !std::exchange(job.is_warned_of_unconnected, true))
+      jobs_.warn(job, request.unconnected().substr(0, kLongestWarning));
   } else if (const Result<> supported = check_shepherd_version(request); !supported) {
     jobs_.stop(*jobs_.find(id), {.reason = v1::STOP_REASON_RUNTIME_ERROR,
                                  .message = node.name() + ": " + supported.error().message});

@@ -99,6 +99,8 @@ struct Job {
   // The pairs of hosts that cannot connect, and of which the job's user has been warned.
   std::set<std::pair<std::string, std::string>> unreachable;
   bool launcher_needs_routes = false;
+  // The user has been told that ranks run on without connecting.
+  bool is_warned_of_unconnected = false;
 };
 
 }  // namespace rankd

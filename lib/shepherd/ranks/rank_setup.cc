@@ -300,8 +300,9 @@ Result<SpawnRequest> RankSetup::request(uint32_t local, RankCommand command,
   instruct_libraries(launch, needs_loopback_, environment);
   // A spawned program may have inherited its parent's PMI variables.
   if (launch.has_spawner())
-    environment.erase_if(
-        [](std::string_view name) { return name == "PMI_PORT" || name == "PMI_ID"; });
+    environment.erase_if([](std::string_view name) {
+      return name == "PMI_PORT" || name == "PMI_ID" || name == "PMI_FD";
+    });
   environment.put_all(wireup_variables);
   if (environment.get("PMI_PORT"))
     environment.set("PMI_ID", std::to_string(map_.rank(local).value));

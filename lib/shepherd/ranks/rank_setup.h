@@ -19,6 +19,7 @@ class RankSetup {
   // `standalone` says that the job runs without daemons, on the caller's own host.
   RankSetup(const JobMap& map, bool standalone, Coordinator master);
 
+  const Environment& inherited() const { return inherited_; }
   RankContext context(uint32_t local, uint32_t port) const;
   // `wireup_variables` tell the rank where the PMIx server and the PMI server are.
   Result<SpawnRequest> request(uint32_t local, RankCommand command,

@@ -53,6 +53,7 @@ class Ranks {
   // exiting.
   void stop(int signal_number);
 
+  const RankPhases& phases() const { return phases_; }
   // The local ranks that have ended badly by themselves, in the order of their ends.
   const std::vector<uint32_t>& failed() const { return failed_; }
   bool all_ended() const { return running_.empty(); }
