@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/base/core/text.h"
+
 namespace rankd {
 namespace {
 
@@ -28,6 +30,8 @@ bool is_in_mpi(const CodePlace* place) {
 v1::Frame as_mpi_call(v1::Frame frame) {
   frame.clear_offset();
   std::string name = frame.function();
+  // Open MPI's MPI_Finalize ends by jumping to ompi_mpi_finalize, and leaves no frame of its own.
+  if (name.starts_with("ompi_mpi_")) name.erase(0, name.find('_') + 1);
   if (name.starts_with("PMPI_") || name.starts_with("pmpi_") || name.starts_with("ompi_"))
     name.erase(0, 1);
   if (!name.starts_with("MPI_") && !name.starts_with("mpi_")) return frame;
@@ -49,6 +53,25 @@ void drop_start_up(std::vector<CodePlace*>& calls) {
   if (first != calls.end()) calls.erase(calls.begin(), first);
 }
 
+// Leaves the native calls that the innermost Python frame has made, outside the interpreter. Of a
+// binding such as mpi4py, only the call of MPI is left.
+void drop_interpreter(const PythonCalls& python, std::vector<CodePlace*>& calls) {
+  const auto is_interpreter = [&](const CodePlace* place) {
+    return place->frame.module() == python.interpreter || is_in_library(place, "python");
+  };
+  auto inner = std::ranges::find_if(calls.rbegin(), calls.rend(), [](const CodePlace* place) {
+    return place->frame.function().starts_with("_PyEval_EvalFrame");
+  });
+  if (inner == calls.rend()) inner = std::find_if(calls.rbegin(), calls.rend(), is_interpreter);
+  // A thread that a library has started knows nothing of Python.
+  if (inner == calls.rend()) return;
+  const bool is_last_word = python.frames.empty() && inner == calls.rbegin();
+  calls.erase(calls.begin(), is_last_word ? calls.end() - 1 : inner.base());
+  if (!is_last_word) std::erase_if(calls, is_interpreter);
+  if (const auto mpi = std::ranges::find_if(calls, is_in_mpi); mpi != calls.end())
+    calls.erase(calls.begin(), mpi);
+}
+
 void shorten(v1::Stack& stack, bool lacks_outer_end) {
   const int kept_outside = lacks_outer_end ? 0 : kOuterFramesKept;
   const int surplus = stack.frames_size() - kept_outside - kInnerFramesKept;
@@ -59,10 +82,19 @@ void shorten(v1::Stack& stack, bool lacks_outer_end) {
 
 }  // namespace
 
-v1::Stack describe_stack(std::vector<CodePlace*> calls, bool all_frames, Detail detail) {
-  const bool lacks_outer_end = calls.size() == Unwinder::kMostCalls;
-  if (!all_frames) drop_start_up(calls);
+v1::Stack describe_stack(std::vector<CodePlace*> calls, const PythonCalls& python, bool all_frames,
+                         Detail detail) {
+  bool lacks_outer_end = calls.size() == Unwinder::kMostCalls;
   v1::Stack stack;
+  if (!all_frames) drop_start_up(calls);
+  if (!python.obstacle.empty()) {
+    stack.add_frames()->set_function(
+        to_valid_utf8(fmt::format("(no Python frames: {})", python.obstacle)));
+  } else if (!all_frames && !python.interpreter.empty()) {
+    drop_interpreter(python, calls);
+    stack.mutable_frames()->Add(python.frames.begin(), python.frames.end());
+    if (!python.frames.empty()) lacks_outer_end = python.frames.size() == Unwinder::kMostCalls;
+  }
   for (auto call = calls.begin(); call != calls.end();) {
     CodePlace& place = **call++;
     if (!all_frames && is_in_mpi(&place)) {

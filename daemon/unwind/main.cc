@@ -31,20 +31,22 @@ int serve() {
     return 1;
   }
   Symbols symbols;
-  std::vector<std::vector<CodePlace*>> stacks;
+  std::vector<std::pair<std::vector<CodePlace*>, PythonCalls>> stacks;
   for (const wire::UnwindRequest::Process& process : request.processes()) {
     const auto unwinder = std::make_shared<Unwinder>(process);
+    const PythonStacks python(process, *unwinder);
     for (const wire::UnwindRequest::Thread& thread : process.threads()) {
       const std::vector<Dwarf_Addr> addresses = unwinder->unwind(thread);
-      std::vector<CodePlace*>& calls = stacks.emplace_back();
+      auto& [calls, python_calls] = stacks.emplace_back();
+      python_calls = python.calls_of(thread);
       for (const Dwarf_Addr address : std::views::reverse(addresses))
         calls.push_back(&symbols.find(unwinder, address));
     }
   }
   for (const Detail detail : {Detail::kSymbols, Detail::kSource}) {
     wire::UnwindReply reply;
-    for (const std::vector<CodePlace*>& calls : stacks)
-      *reply.add_stacks() = describe_stack(calls, request.all_frames(), detail);
+    for (const auto& [calls, python_calls] : stacks)
+      *reply.add_stacks() = describe_stack(calls, python_calls, request.all_frames(), detail);
     if (!write_all(STDIN_FILENO, encode_frame(reply))) return 1;
   }
   return 0;

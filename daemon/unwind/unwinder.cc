@@ -93,8 +93,10 @@ Unwinder::Unwinder(const wire::UnwindRequest::Process& process) : process_(proce
           [](Dwfl_Thread* thread, void* self) {
             return set_registers(thread, static_cast<Unwinder*>(self)->thread_->registers());
           }};
-  const auto adopt = [](Dwfl_Module*, void** owner, const char*, Dwarf_Addr, void* self) -> int {
+  const auto adopt = [](Dwfl_Module* module, void** owner, const char* path, Dwarf_Addr,
+                        void* self) -> int {
     *owner = self;
+    static_cast<Unwinder*>(self)->modules_.emplace(path, module);
     return DWARF_CB_OK;
   };
   // After a failure here, unwind() finds no frames.

@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwfl.h>
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ class Unwinder {
   // The file that holds the address, or null for code that is in no file. The module lives as long
   // as this object.
   Dwfl_Module* module_at(Dwarf_Addr address) const { return dwfl_addrmodule(dwfl_.get(), address); }
+  // The process's files, by their paths.
+  const std::map<std::string, Dwfl_Module*>& modules() const { return modules_; }
 
  private:
   static int open_module(Dwfl_Module* module, void** owner, const char* name, Dwarf_Addr start,
@@ -33,6 +36,7 @@ class Unwinder {
   const wire::UnwindRequest::Process& process_;
   const wire::UnwindRequest::Thread* thread_ = nullptr;
   std::string vdso_;
+  std::map<std::string, Dwfl_Module*> modules_;
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> dwfl_{nullptr, dwfl_end};
 };
 

@@ -125,6 +125,23 @@ class StackTree {
   std::vector<Line> lines_;
 };
 
+// A rank that leaves early, as after an exception in Python, waits in MPI_Finalize for ranks that
+// wait for it.
+std::string describe_early_finalizers(const StackGroup& first_threads) {
+  StackGroup finalizing;
+  std::ranges::copy_if(first_threads, std::back_inserter(finalizing), [](const v1::Stack* stack) {
+    return std::ranges::count(stack->frames(), std::string("MPI_Finalize"), &v1::Frame::function) >
+           0;
+  });
+  const RankSet early = ranks_of(finalizing);
+  const RankSet others = ranks_of(first_threads) - early;
+  if (early.empty() || others.empty()) return {};
+  return fmt::format(
+      "{} {} in MPI_Finalize, and {} {} not; look for an early exit or an exception\n",
+      name_ranks(early), early.size() == 1 ? "waits" : "wait", name_ranks(others),
+      others.size() == 1 ? "does" : "do");
+}
+
 }  // namespace
 
 std::string describe_unsampled(const v1::Unsampled& left) {
@@ -142,6 +159,7 @@ std::string describe_stacks(const v1::Stacks& stacks) {
     if (!thread.empty()) text += fmt::format("thread \"{}\"\n", printable(thread));
     text += StackTree(group, thread.empty() ? 0 : 1).text();
   }
+  text += describe_early_finalizers(by_thread[""]);
   for (const v1::Unsampled& left : stacks.unsampled())
     text += "no stack of " + describe_unsampled(left) + "\n";
   return text;

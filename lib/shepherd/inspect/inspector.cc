@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ranges>
 
 #include "lib/base/core/text.h"
 #include "lib/base/os/clock.h"
@@ -29,6 +30,16 @@ void add_threads(const wire::SampleOrder& order, uint32_t local, pid_t pid,
   if (!order.stacks().all_threads()) return;
   for (const pid_t id : list_threads(pid)) {
     if (id != first && id != pid) threads.push_back({local, first, id});
+  }
+}
+
+// Adds the first thread of each of the program's descendants.
+void add_children(const ProcessTree& processes, uint32_t local, pid_t program,
+                  std::vector<StackSampling::Thread>& threads) {
+  constexpr size_t kMostChildren = 64;
+  const std::vector<pid_t> family = processes.family_of(program);
+  for (const pid_t child : family | std::views::drop(1) | std::views::take(kMostChildren)) {
+    if (processes.state_of(child).state != 'Z') threads.push_back({local, child, child, true});
   }
 }
 
@@ -166,8 +177,11 @@ void Inspector::sample_stacks(const wire::SampleOrder& order) {
   tree_timer_.start_unless_running(kTreeTick);
   const ProcessTree processes;
   std::vector<StackSampling::Thread> threads;
-  for (const auto& [local, rank] : find_ranks(order.stacks().ranks()))
-    add_threads(order, local, processes.real_program_of(rank), threads);
+  for (const auto& [local, rank] : find_ranks(order.stacks().ranks())) {
+    const pid_t program = processes.real_program_of(rank);
+    add_threads(order, local, program, threads);
+    if (order.stacks().all_threads()) add_children(processes, local, program, threads);
+  }
   start_sampling(order, std::move(threads), [this, order](std::span<StackSampling::Thread> taken) {
     // A wrapper's child can end before it is stopped. Sample the rank's own process in that case.
     std::vector<StackSampling::Thread> results(taken.begin(), taken.end());
@@ -206,12 +220,15 @@ void Inspector::finish_stacks(const wire::SampleOrder& order,
   for (StackSampling::Thread& thread : threads) {
     RankSet rank;
     rank.insert(map_.rank(thread.local));
-    const bool is_first = thread.id == thread.pid;
+    const bool is_first = thread.id == thread.pid && !thread.is_of_child;
     if (!thread.stack) {
       if (is_first) sum.add_unsampled(thread.stack.error().message, rank);
       continue;
     }
-    if (!is_first) thread.stack->set_thread(to_valid_utf8(read_status_field(thread.id, "Name")));
+    if (!is_first) {
+      thread.stack->set_thread(to_valid_utf8((thread.is_of_child ? "child " : "") +
+                                             read_status_field(thread.id, "Name")));
+    }
     // Drop the innermost offset. Otherwise ranks in the same loop of a stripped program would each
     // have a different stack.
     if (!order.stacks().all_frames()) thread.stack->mutable_frames()->rbegin()->clear_offset();

@@ -21,6 +21,8 @@ class StackSampling {
     // The thread's process, as first_live_thread() identifies it.
     pid_t pid = 0;
     pid_t id = 0;
+    // The process is a descendant of the rank's program, such as a data loader.
+    bool is_of_child = false;
     // The result, or why there is none.
     Result<v1::Stack> stack;
 
