@@ -1,6 +1,7 @@
 #include "client/rankrun/run_mode.h"
 
 #include "lib/base/core/text.h"
+#include "lib/base/os/files.h"
 #include "lib/base/os/process.h"
 #include "lib/client/cluster_socket.h"
 #include "lib/client/own_daemons.h"
@@ -36,6 +37,20 @@ RunMode use_cluster(std::string socket, const Environment& environment, v1::JobS
           .explanation = std::move(explanation)};
 }
 
+// A job that names no other host starts fastest as a child of the batch script. This says why it
+// must be in a Slurm step all the same, and is empty if it need not.
+std::string_view reason_for_slurm_step(const v1::JobSpec& spec, const Environment& environment) {
+  if (spec.placement().within_parent() || !is_in_slurm_job(environment) ||
+      is_in_slurm_step(environment)) {
+    return "";
+  }
+  // Slurm with cgroups kills a batch script's children as soon as the script has ended.
+  if (spec.ending().grace_ms() > 0) return "only a Slurm step's ranks are sure of their --grace";
+  const bool has_slingshot = !list_directory("/sys/class/cxi").empty() &&
+                             !environment.get("SLURM_NETWORK").value_or("").contains("no_vni");
+  return has_slingshot ? "only a Slurm step has Slingshot's credentials" : "";
+}
+
 RunMode use_own_controller(std::string_view reason, const Environment& environment,
                            v1::JobSpec& spec) {
   spec.add_environment(fmt::format("{}=1", kStandaloneVariable));
@@ -48,13 +63,17 @@ RunMode use_own_controller(std::string_view reason, const Environment& environme
     // A cluster's node may hide the other GPUs, and then ours have other numbers here.
     if (!environment.get(kStandaloneVariable)) grant.clear_gpus();
   }
-  const bool needs_daemons = OwnDaemons::are_needed(spec, environment);
-  return {.own = needs_daemons ? Deployment::Mode::kJobDaemons : Deployment::Mode::kStandalone,
-          .explanation = fmt::format(
-              "{} and {}",
-              needs_daemons ? "starting daemons for this job, because it names other hosts"
-                            : "running without daemons, because the job names no other host",
-              reason.empty() ? "no cluster is configured" : reason)};
+  const std::string_view for_daemons = OwnDaemons::are_needed(spec, environment)
+                                           ? "it names other hosts"
+                                           : reason_for_slurm_step(spec, environment);
+  if (reason.empty()) reason = "no cluster is configured";
+  if (for_daemons.empty()) {
+    return {.explanation = fmt::format(
+                "running without daemons, because the job names no other host and {}", reason)};
+  }
+  return {.own = Deployment::Mode::kJobDaemons,
+          .explanation =
+              fmt::format("starting daemons for this job, because {} and {}", for_daemons, reason)};
 }
 
 }  // namespace

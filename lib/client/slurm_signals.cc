@@ -19,18 +19,13 @@ namespace {
 
 constexpr std::chrono::milliseconds kShortJob(100);
 constexpr int kStepEndLimitMs = 1'000;
-// Slurm numbers its own steps, such as the shell of salloc, from here up.
-constexpr uint32_t kFirstSpecialStep = 0xfffffff0;
 
 }  // namespace
 
 bool SlurmSignals::are_missed(const Environment& environment) {
   // Inside a rank, the rankrun of the enclosing job forwards the signals.
   if (find_parent_rank(environment)) return false;
-  const auto step = parse_number<uint32_t>(environment.get("SLURM_STEP_ID").value_or(""));
-  // Without a job's id, srun would ask for a new allocation.
-  return find_scheduler(environment) == Scheduler::kSlurm && environment.get("SLURM_JOB_ID") &&
-         step.value_or(kFirstSpecialStep) >= kFirstSpecialStep;
+  return is_in_slurm_job(environment) && !is_in_slurm_step(environment);
 }
 
 SlurmSignals::SlurmSignals(Loop& loop, Environment environment)

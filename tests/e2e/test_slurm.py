@@ -155,7 +155,8 @@ with open("got." + os.environ["RANKD_RANK"], "w", buffering=1) as got:
 
     wait_until(lambda: len(got()) == nodes and relay(), "the ranks and the step for signals")
     if send == "tasks":
-        for pid in *relay(), slurm.find("n2", "rankd-proxy").pid:
+        daemons = [slurm.find(host, "rankd-proxy", "join").pid for host in slurm.names]
+        for pid in *relay(), *daemons:
             os.kill(pid, signal.SIGUSR1)
     elif send == "rankrun":
         os.kill(slurm.find("n1", "rankrun").pid, signal.SIGUSR1)
@@ -271,7 +272,9 @@ def test_variables_for_the_users_own_steps_do_not_reach_ours(slurm: BareHosts) -
 
 def test_a_heterogeneous_allocation_is_one_job(slurm: BareHosts) -> None:
     size = "-N 1 -n 1 : -N 1 -n 2"
-    assert slurm.shell(f"salloc {size} rankrun hostname").expect().lines == ["n1", "n2", "n2"]
+    job = slurm.shell(f"salloc {size} rankrun --verbose hostname").expect()
+    assert job.lines == ["n1", "n2", "n2"]
+    assert job.stderr.count("running srun") == 1
     assert batch(slurm, size, f"rankrun {mpi_program()} {shlex.join(WORLD)}") == [
         f"rank={rank} size=3 sum=3 shared={min(rank + 1, 2)} app=0" for rank in range(3)]
 
@@ -290,20 +293,52 @@ def test_rankrun_works_inside_a_step_and_beside_one(slurm: BareHosts) -> None:
                  "SLURM_CPU_BIND=none srun -N 2 -n 2 --immediate=20 hostname'") == ["n1", "n2"]
 
 
-def test_srun_is_told_of_an_external_launcher_if_it_knows_them(slurm: BareHosts,
-                                                               folder: Path) -> None:
-    # A stand-in for the srun of Slurm 23.11, which passes all else on to the real one.
-    script(folder / "srun", """
-        for word; do
-          shift
-          [ "$word" = --external-launcher ] && known=1 || set -- "$@" "$word"
-        done
-        echo "${known:-0} $*" >>calls
-        exec /usr/bin/srun "$@\"""")
-    extra = "HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher"
-    assert batch(slurm, ONE_EACH, f"{extra} PATH={folder}:$PATH rankrun hostname") == ["n1", "n2"]
+def test_the_daemons_step_is_never_an_external_launchers(slurm: BareHosts, folder: Path) -> None:
+    # From 23.11, Slurm asks for that option in these variables, and then ignores --no-kill.
+    script(folder / "srun", '''echo "$* $SLURM_EXTERNAL_LAUNCHER" >>calls; exec /usr/bin/srun "$@"''')
+    asked = "HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher SLURM_EXTERNAL_LAUNCHER=external"
+    assert batch(slurm, ONE_EACH, f"{asked} PATH={folder}:$PATH rankrun hostname") == ["n1", "n2"]
     [daemons] = [call for call in Path("calls").read_text().splitlines() if "rankd-proxy" in call]
-    assert daemons.startswith("1 ")
+    assert "--no-kill" in daemons and "external" not in daemons
+
+
+def test_all_hosts_ranks_are_in_one_step_and_have_its_credentials(slurm: BareHosts) -> None:
+    # A task prolog stands in for Slingshot's plugin, which sets variables for each step and host.
+    prolog = script(Path("prolog").absolute(), """
+        echo export SLINGSHOT_VNIS=$SLURM_STEP_ID
+        echo export SLINGSHOT_SVC_IDS=$SLURMD_NODENAME""")
+    show = script(Path("show"), "echo $SLURM_STEP_ID $SLINGSHOT_VNIS $SLINGSHOT_SVC_IDS")
+    batch(slurm, ONE_EACH, f"""export SLURM_TASK_PROLOG={prolog}
+        rankrun ./{show} >from-script
+        srun -N 1 -n 1 rankrun ./{show} >from-step""")
+    for name in "from-script", "from-step":
+        seen = sorted(line.split() for line in Path(name).read_text().splitlines())
+        step = seen[0][0]
+        assert seen == [[step, step, "n1"], [step, step, "n2"]]
+
+
+def test_a_job_of_one_host_has_a_step_only_if_a_fabric_needs_it(slurm: BareHosts) -> None:
+    show = "rankrun sh -c 'echo ${SLURM_STEP_ID:+step}'"
+    batch(slurm, "-N 1", f"""
+        {show} >plain
+        mkdir -p /sys/class/cxi/cxi0
+        {show} >slingshot
+        SLURM_NETWORK=no_vni {show} >declined""")
+    assert [Path(name).read_text() for name in ("plain", "slingshot", "declined")] == [
+        "\n", "step\n", "\n"]
+
+
+def test_a_failed_node_costs_only_its_own_ranks(slurm: BareHosts, gate: Gate) -> None:
+    job = slurm.spawn("sbatch", "--wait", "--no-kill", "--output", "out", *ONE_EACH.split(),
+                      "--wrap", f"rankrun --keep-going {gate} hostname")
+    doomed = gate.wait_for(2)[1]
+    slurm.shell("scontrol update nodename=n2 state=down reason=test").expect()
+    wait_until(lambda: all(each.pid != doomed for each in slurm.processes()), "the loss of n2")
+    gate.open()
+    job.finish()
+    assert {"n1", "rank 0: 0", "rank 1: lost"} <= set(Path("out").read_text().splitlines())
+    # The next run there removes the folders of the daemon that Slurm has killed.
+    slurm.shell("rsh n2 rankrun true").expect()
 
 
 def test_hpc_challenge_runs_through_the_open_mpi_folder_on_gpu_hosts(slurm: BareHosts) -> None:

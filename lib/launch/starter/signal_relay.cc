@@ -17,8 +17,8 @@ namespace rankd {
 
 Result<> start_relay_step() {
   const SlurmSteps steps({"srun"}, Environment::of_this_process());
-  std::vector<std::string> argv = RANKD_TRY(steps.for_relay()).argv;
-  argv.insert(argv.end(), {sibling_program("rankctl"), kRelayCommand, "--in-step"});
+  const Argv command{sibling_program("rankctl"), kRelayCommand, "--in-step"};
+  Argv argv = RANKD_TRY(steps.for_relay(command));
   std::vector<std::string> environment = steps.environment().entries();
   for (const std::string& path : helper_paths("srun", steps.environment()))
     execve(path.c_str(), c_strings(argv).data(), c_strings(environment).data());
@@ -42,6 +42,8 @@ Result<> relay_signals() {
         !write_all(STDOUT_FILENO, fmt::format("{}\n", info.ssi_signo))) {
       return fail_errno("cannot pass a signal on");
     }
+    // After scancel, Slurm may kill srun without closing our stdin, and then waits for this step.
+    if (info.ssi_signo == SIGTERM) break;
   }
   return {};
 }

@@ -10,7 +10,7 @@ namespace rankd {
 // Replaces this process with the srun that starts the step. Returns only on failure.
 Result<> start_relay_step();
 
-// The step's own work. Returns when stdin ends.
+// The step's own work. Returns when stdin ends, or once it has reported SIGTERM.
 Result<> relay_signals();
 
 }  // namespace rankd

@@ -1,14 +1,9 @@
 #include "lib/launch/starter/slurm_step.h"
 
-#include <fcntl.h>
-#include <sys/wait.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
 
-#include "lib/base/os/files.h"
-#include "lib/base/os/spawn.h"
 #include "lib/base/sets/host_list.h"
 #include "lib/base/sets/host_name.h"
 #include "lib/model/formats/scheduler.h"
@@ -48,18 +43,6 @@ Environment without_step_variables(Environment environment) {
   return environment;
 }
 
-// Slurm has the option since 23.11. This asks no server.
-bool takes_external_launcher(const std::string& srun, const Environment& environment) {
-  const Fd null = open_file("/dev/null", O_RDWR).value_or(Fd());
-  const Result<Child> child = spawn({.paths = helper_paths(srun, environment),
-                                     .argv = {srun, "--external-launcher", "--version"},
-                                     .environment = environment.entries(),
-                                     .directory = ".",
-                                     .fds = {null.get(), null.get(), null.get()}});
-  int status = 0;
-  return child && waitpid(child->pid, &status, 0) == child->pid && status == 0;
-}
-
 // A step asks for GPUs in its job's words, unless it has words of its own. A count for the whole
 // job is too many for a part of its hosts, and a count for each task too few for a daemon.
 bool counts_gpus_across_tasks(const Environment& job) {
@@ -68,25 +51,30 @@ bool counts_gpus_across_tasks(const Environment& job) {
 
 }  // namespace
 
-SlurmSteps::SlurmSteps(std::vector<std::string> srun, const Environment& job)
-    : srun_(std::move(srun)),
-      components_(slurm_components(job)),
-      environment_(without_step_variables(job)),
-      has_external_launcher_(takes_external_launcher(srun_.front(), environment_)) {}
-
-SlurmStep SlurmSteps::step(std::vector<std::string> hosts, size_t component) const {
-  std::vector<std::string> argv = srun_;
-  if (components_.size() > 1) argv.push_back(fmt::format("--het-group={}", component));
-  if (has_external_launcher_) argv.emplace_back("--external-launcher");
-  argv.insert(argv.end(),
-              {"--nodelist=" + compress_host_list(hosts), fmt::format("--nodes={}", hosts.size()),
-               fmt::format("--ntasks={}", hosts.size()), "--ntasks-per-node=1", "--whole",
-               "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--input=all",
-               "--no-kill", "--kill-on-bad-exit=0", "--wait=0"});
-  return {std::move(hosts), std::move(argv)};
+bool joins_slurm_step(const Environment& job, bool has_other_hosts) {
+  return is_beside_slurm_job(job) ||
+         (is_in_slurm_job(job) && (has_other_hosts || !is_in_slurm_step(job)));
 }
 
-Result<std::vector<SlurmStep>> SlurmSteps::for_daemons(std::span<const std::string> hosts) const {
+SlurmSteps::SlurmSteps(Argv srun, const Environment& job)
+    : srun_(std::move(srun)),
+      components_(slurm_components(job)),
+      environment_(without_step_variables(job)) {}
+
+// --external-launcher is not among these. Slurm ignores --no-kill for such a step, and would kill
+// every daemon when one node fails.
+Argv SlurmSteps::options_for(const std::vector<std::string>& hosts, size_t component) const {
+  Argv options(srun_.begin() + 1, srun_.end());
+  if (components_.size() > 1) options.push_back(fmt::format("--het-group={}", component));
+  return joined(std::move(options),
+                {"--nodelist=" + compress_host_list(hosts), fmt::format("--nodes={}", hosts.size()),
+                 fmt::format("--ntasks={}", hosts.size()), "--ntasks-per-node=1", "--whole",
+                 "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--input=all",
+                 "--no-kill", "--kill-on-bad-exit=0", "--wait=0"});
+}
+
+Result<Argv> SlurmSteps::for_daemons(std::span<const std::string> hosts,
+                                     const Argv& command) const {
   // A host that two components share has one daemon, in the first.
   std::map<std::string, size_t, std::less<>> component_of;
   for (size_t component = 0; components_.size() > 1 && component < components_.size();
@@ -99,22 +87,24 @@ Result<std::vector<SlurmStep>> SlurmSteps::for_daemons(std::span<const std::stri
     const auto found = component_of.find(first_label(host));
     hosts_of[found == component_of.end() ? 0 : found->second].push_back(host);
   }
-  std::vector<SlurmStep> steps;
-  for (auto& [component, some] : hosts_of) {
-    std::vector<std::string>& argv = steps.emplace_back(step(std::move(some), component)).argv;
+  Argv argv{srun_.front()};
+  for (const auto& [component, some] : hosts_of) {
+    if (argv.size() > 1) argv.emplace_back(":");
+    argv = joined(std::move(argv), options_for(some, component));
     argv.emplace_back("--job-name=rankd");
     // Slurm does not count a step's GPUs by socket, and gives such a step all that the job has on
-    // each host. An external launcher's step has them anyway.
-    if (!has_external_launcher_ && counts_gpus_across_tasks(components_[component]))
+    // each host.
+    if (counts_gpus_across_tasks(components_[component]))
       argv.insert(argv.end(), {"--gpus-per-socket=1", "--sockets-per-node=1"});
+    argv = joined(std::move(argv), command);
   }
-  return steps;
+  return argv;
 }
 
-Result<SlurmStep> SlurmSteps::for_relay() const {
-  SlurmStep relay = step({RANKD_TRY(slurm_hosts(components_.front())).front()}, 0);
-  relay.argv.insert(relay.argv.end(), {"--job-name=rankd-signals", "--gres=none"});
-  return relay;
+Result<Argv> SlurmSteps::for_relay(const Argv& command) const {
+  const std::string host = RANKD_TRY(slurm_hosts(components_.front())).front();
+  const Argv srun = joined({srun_.front()}, options_for({host}, 0));
+  return joined(joined(srun, {"--job-name=rankd-signals", "--gres=none"}), command);
 }
 
 }  // namespace rankd

@@ -8,36 +8,35 @@
 
 #include "lib/base/core/result.h"
 #include "lib/base/os/environment.h"
+#include "lib/launch/starter/starter.h"
 
 namespace rankd {
 
-struct SlurmStep {
-  std::vector<std::string> hosts;
-  // The srun command line. The caller appends the command that is to run once on each host.
-  std::vector<std::string> argv;
-};
+// Whether the daemon of the host on which srun runs must be in the daemons' step too. The job's
+// limits and a fabric's credentials come with a step, and Slurm waits only for a step's processes
+// after scancel. A caller that is in a step and needs no other host stays in its own.
+bool joins_slurm_step(const Environment& job, bool has_other_hosts);
 
 class SlurmSteps {
  public:
-  // `srun` is the program and the user's options for it. It is run once, to ask what it can do.
-  SlurmSteps(std::vector<std::string> srun, const Environment& job);
+  // `srun` is the program and the user's options for it.
+  SlurmSteps(Argv srun, const Environment& job);
 
   // What srun must be run with.
   const Environment& environment() const { return environment_; }
 
-  // The steps for rankd's daemons, with all that the job has on these hosts. There is one step, or
-  // one for each component of a heterogeneous job.
-  Result<std::vector<SlurmStep>> for_daemons(std::span<const std::string> hosts) const;
-  // The step that relays signals. It runs on the job's first host, with no GPU.
-  Result<SlurmStep> for_relay() const;
+  // The one step of rankd's daemons. It runs `command` once on each of these hosts, with all that
+  // the job has there.
+  Result<Argv> for_daemons(std::span<const std::string> hosts, const Argv& command) const;
+  // The step that relays signals. It runs `command` on the job's first host, with no GPU.
+  Result<Argv> for_relay(const Argv& command) const;
 
  private:
-  SlurmStep step(std::vector<std::string> hosts, size_t component) const;
+  Argv options_for(const std::vector<std::string>& hosts, size_t component) const;
 
-  std::vector<std::string> srun_;
+  Argv srun_;
   std::vector<Environment> components_;
   Environment environment_;
-  bool has_external_launcher_;
 };
 
 }  // namespace rankd

@@ -14,7 +14,10 @@ namespace {
 // A scheduler sets these for each host. Outside an allocation they are the user's own choice.
 constexpr auto kDeviceVariables = std::to_array<std::string_view>(
     {"CUDA_VISIBLE_DEVICES*", "CUDA_MPS_*", "NVIDIA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
-     "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "TMPDIR"});
+     "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "TMPDIR",
+     // Slingshot's credentials.
+     "SLINGSHOT_*", "FI_CXI_COLL_JOB_*", "FI_CXI_COLL_MCAST_TOKEN", "FI_CXI_COLL_FABRIC_MGR_URL",
+     "FI_CXI_HWCOLL_*"});
 
 // The caller's values of these variables are always wrong on another host.
 constexpr auto kHostVariables = std::to_array<std::string_view>(
@@ -22,7 +25,7 @@ constexpr auto kHostVariables = std::to_array<std::string_view>(
      // Slurm.
      "SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE",
      "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_TOPOLOGY_ADDR*", "SLURM_CPU_BIND_LIST",
-     "SLURM_MEM_BIND_LIST",
+     "SLURM_MEM_BIND_LIST", "SLURM_STEP_ID", "SLURM_STEPID",
      // The other schedulers.
      "LSB_BIND_*", "PBS_NODENUM", "PBS_MOMPORT", "SGE_BINDING", "SGE_HGR_*", "FLUX_URI",
      // A login.

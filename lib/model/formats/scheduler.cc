@@ -163,11 +163,16 @@ Result<SchedulerAllocation> read_scheduler(Scheduler scheduler, const Environmen
   return SchedulerAllocation{RANKD_TRY(is_pbs ? parse_slot_file(file) : parse_pe_hostfile(file))};
 }
 
-// "0,1:1,0" is core 1 of package 0 and core 0 of package 1.
+// Both "0,1:1,0" and "0:1,1:0" are core 1 of package 0 and core 0 of package 1.
 Result<> read_pe_binding(std::string_view text, v1::HostGrant& host) {
-  for (const std::string_view pair : split(text, ':')) {
-    const std::vector<std::string_view> numbers = split(pair, ',');
-    if (numbers.size() != 2) return fail("\"{:.80}\" is not a pair PACKAGE,CORE", pair);
+  // Without a binding the column has a placeholder, such as UNDEFINED or <NULL>, or the queue's
+  // range of processors.
+  const size_t first_mark = text.find_first_of(",:");
+  if (first_mark == std::string_view::npos) return {};
+  const char inner = text[first_mark];
+  for (const std::string_view pair : split(text, inner == ',' ? ':' : ',')) {
+    const std::vector<std::string_view> numbers = split(pair, inner);
+    if (numbers.size() != 2) return fail("\"{:.80}\" is not a pair PACKAGE{}CORE", pair, inner);
     v1::LogicalCores& cores = *host.add_cores();
     cores.set_package(RANKD_TRY(parse_count(numbers[0], 0, kMaxHardwareNumber)));
     cores.set_cores(std::to_string(RANKD_TRY(parse_count(numbers[1], 0, kMaxHardwareNumber))));
@@ -191,6 +196,18 @@ bool is_beside_slurm_job(const Environment& environment) {
     if (program == "salloc\n" || program == "slurmstepd\n") return program == "salloc\n";
   }
   return false;
+}
+
+bool is_in_slurm_job(const Environment& environment) {
+  // Without a job's id, srun would ask for a new allocation.
+  return find_scheduler(environment) == Scheduler::kSlurm && environment.get("SLURM_JOB_ID");
+}
+
+bool is_in_slurm_step(const Environment& environment) {
+  // Slurm numbers its own steps, such as the shell of salloc, from here up.
+  constexpr uint32_t kFirstSpecialStep = 0xfffffff0;
+  const auto step = parse_number<uint32_t>(environment.get("SLURM_STEP_ID").value_or(""));
+  return is_in_slurm_job(environment) && step.value_or(kFirstSpecialStep) < kFirstSpecialStep;
 }
 
 std::optional<Scheduler> find_scheduler(const Environment& environment) {
@@ -283,9 +300,7 @@ Result<std::vector<v1::HostGrant>> parse_pe_hostfile(const TextFile& file) {
     v1::HostGrant host;
     host.set_name(RANKD_TRY(parse_host_name(words[0])));
     host.set_slots(RANKD_TRY(parse_count(words[1], 0, kMaxRanks)));
-    // Without a binding the column has a placeholder, such as UNDEFINED or <NULL>, or the queue's
-    // range of processors.
-    if (words.size() == 4 && words[3].contains(',')) RANKD_TRY(read_pe_binding(words[3], host));
+    if (words.size() == 4) RANKD_TRY(read_pe_binding(words[3], host));
     if (host.slots() != 0) grants.push_back(std::move(host));
     return {};
   }));

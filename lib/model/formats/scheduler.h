@@ -23,6 +23,13 @@ std::optional<Scheduler> find_scheduler(const Environment& environment);
 // job's hosts.
 bool is_beside_slurm_job(const Environment& environment);
 
+// Whether this process has the variables of a Slurm job, in which srun can start a step.
+bool is_in_slurm_job(const Environment& environment);
+
+// Whether srun started this process or an ancestor. A batch script and the shell of salloc are in
+// no such step.
+bool is_in_slurm_step(const Environment& environment);
+
 struct SchedulerAllocation {
   std::vector<v1::HostGrant> hosts;
   // The place of each task in rank order, if the scheduler chose them.
@@ -46,7 +53,8 @@ Result<std::vector<v1::RankPlace>> parse_lsf_affinity_file(const TextFile& file)
 // PBS_NODEFILE and LSB_DJOB_HOSTFILE: a host's name for each slot.
 Result<std::vector<v1::HostGrant>> parse_slot_file(const TextFile& file);
 
-// Grid Engine's PE_HOSTFILE: "host slots queue binding".
+// Grid Engine's PE_HOSTFILE: "host slots queue binding". The binding is a list of packages and
+// cores, written "0,1:1,0" or, by Open Cluster Scheduler 9.1, "0:1,1:0".
 Result<std::vector<v1::HostGrant>> parse_pe_hostfile(const TextFile& file);
 
 // Expands Slurm's lists of counts, such as "2(x3),1".

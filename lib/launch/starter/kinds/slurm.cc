@@ -13,11 +13,9 @@ class SlurmStarter : public Starter {
 
  private:
   Result<std::vector<StarterCommand>> make_commands(const StartRequest& request) const override {
-    std::vector<StarterCommand> commands;
-    for (SlurmStep& step : RANKD_TRY(steps_.for_daemons(request.hosts))) {
-      commands.push_back({std::move(step.hosts), joined(step.argv, request.command)});
-    }
-    return commands;
+    Argv argv = RANKD_TRY(steps_.for_daemons(request.hosts, request.command));
+    return std::vector{
+        StarterCommand{{request.hosts.begin(), request.hosts.end()}, std::move(argv)}};
   }
 
   SlurmSteps steps_;
