@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Site, mpi_program, script
+from harness import BUILD, Gate, Site, mpi_program, script
 from harness.bare_hosts import RIGS, BareHosts
 
 WORLD = ("init", "world", "finalize")
@@ -130,14 +130,113 @@ def test_the_settings_of_kubeflows_operator(hosts: BareHosts, kind: str,
         assert f"-o ConnectionAttempts=10 {pod} " in call
 
 
-def test_a_stand_in_for_flux(hosts: BareHosts, folder: Path) -> None:
-    script(folder / "flux", """case "$1 $2" in
+# What a stand-in ends with to run "$@" on each of $hosts, with a copy of stdin and through no shell.
+ON_EACH_HOST = r'''exec /usr/bin/python3 -c 'if True:
+    import os, shlex, subprocess, sys, threading
+    tasks = [subprocess.Popen(["rsh", host, shlex.join(sys.argv[2:])], stdin=subprocess.PIPE,
+                              bufsize=0) for host in sys.argv[1].split()]
+    def copy():
+        while block := os.read(0, 4096):
+            for task in tasks: task.stdin.write(block)
+        for task in tasks: task.stdin.close()
+    threading.Thread(target=copy, daemon=True).start()
+    os._exit(max(task.wait() for task in tasks))' "$hosts" "$@"'''
+
+
+def flux_instance(hosts: BareHosts, resources: str) -> dict[str, str]:
+    # A stand-in, whose brokers 0, 1 and 2 are on head, n1 and n2.
+    script(Path("flux"), f'''case "$1 $2" in
         "getattr hostlist") echo 'head,n[1-2]' ;;
-        "resource list") echo 'rank0/core0,gpu0 rank2/core[0-1],gpu[2-3]' ;;
-        "exec --rank="*) host=n${2#*=}; shift 2; exec rsh $host "$@" ;;
+        "getattr rank") hostname | tr -d n ;;
+        "resource list") echo '{resources}' ;;
+        "exec --rank="*)
+          echo "$2" >>calls; hosts=$(echo "n${{2#*=}}" | sed 's/,/ n/g'); shift 2
+          {ON_EACH_HOST} ;;
         *) exit 1 ;;
-        esac""")
-    job = hosts.run("--bind-to", "none", "sh", "-c", "echo $(hostname) $CUDA_VISIBLE_DEVICES", env={
-        "FLUX_URI": "local:///absent", "CUDA_VISIBLE_DEVICES": "0",
-        "PATH": f"{folder}:{hosts.env['PATH']}"})
-    assert job.expect().lines == ["head 0", "n2 2,3", "n2 2,3"]
+        esac''')
+    return {"FLUX_URI": "local:///absent", "PATH": f"{Path.cwd()}:{hosts.env['PATH']}"}
+
+
+@pytest.mark.parametrize("variable",
+                         ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"])
+def test_under_flux_each_host_has_its_own_device_list(hosts: BareHosts, variable: str) -> None:
+    instance = flux_instance(hosts, "rank0/core0,gpu0 rank1/core0 rank2/core[0-1],gpu[2-3]")
+    job = hosts.run("--bind-to", "none", "sh", "-c", f"echo $(hostname) ${variable}",
+                    env=instance | {variable: "0"})
+    assert job.expect().lines == ["head 0", "n1 -1", "n2 2,3", "n2 2,3"]
+
+
+def test_one_flux_exec_serves_many_hosts(hosts: BareHosts) -> None:
+    instance = flux_instance(hosts, "rank[0-2]/core0")
+    job = hosts.run("-H", "n2,n1", "-l", "hostname", env=instance | {"RANKD_START_FANOUT": "1"})
+    assert job.expect().lines == ["[0] n2", "[1] n1"]
+    assert Path("calls").read_text() == "--rank=1,2\n"
+
+
+@pytest.mark.parametrize(("allocation", "fanout", "calls"), [
+    ("head 1 n1 1 n2 1", "2", ["n1", "n2"]),
+    ("head 1 n1 1 n2 1", "1", ["n1 n2"]),
+    # Nothing shows that LSF's names are the hosts' own.
+    ("n1 1 n2 1", "1", ["n1", "n2"]),
+])
+def test_blaunch_runs_a_shell_on_one_host_or_many(hosts: BareHosts, allocation: str, fanout: str,
+                                                  calls: list[str]) -> None:
+    script(Path("blaunch"), f'''[ "$1" != -z ] || shift
+        hosts=$1; shift; echo "$hosts" >>calls
+        set -- sh -c "$*"
+        {ON_EACH_HOST}''')
+    programs = Path("it's $here").absolute()
+    programs.mkdir()
+    for name in "rankrun", "rankd-proxy", "rankd-shepherd":
+        shutil.copy(BUILD / "bin" / name, programs)
+    job = hosts.spawn(programs / "rankrun", "-H", "n2,n1", "-l", "hostname", env={
+        "LSB_MCPU_HOSTS": allocation, "RANKD_START_FANOUT": fanout,
+        "PATH": f"{Path.cwd()}:{hosts.env['PATH']}"})
+    assert job.finish().expect().lines == ["[0] n2", "[1] n1"]
+    assert sorted(" ".join(sorted(call.split()))
+                  for call in Path("calls").read_text().splitlines()) == calls
+
+
+def pbs_job(hosts: BareHosts, node_file: str) -> dict[str, str]:
+    # A job with two slots on each host. As the real pbs_tmrsh does, the stand-in goes by the number
+    # of the host's line, and passes on neither stdin nor variables.
+    script(Path("pbs_tmrsh"), r'''
+        line=$(grep -nxF -m 1 "$1" "$PBS_NODEFILE" | cut -d : -f 1)
+        [ "$line" ] || exit 255
+        host=$(sed -n "${line}s/[.].*//p" aux/7.server); shift
+        exec env -i PATH="$PATH" TMPDIR="$TMPDIR" rsh $host "$(/usr/bin/python3 -c \
+          'import shlex, sys; print(shlex.join(sys.argv[1:]))' "$@")" </dev/null''')
+    Path("aux").mkdir()
+    Path("aux/7.server").write_text(2 * "n1.site\n" + 2 * "n2.site\n")
+    Path("pbs.conf").write_text(f"PBS_SERVER=server\nPBS_HOME={Path.cwd()}\n")
+    Path("nodes").write_text(node_file)
+    return {"PBS_JOBID": "7.server", "PBS_CONF_FILE": "pbs.conf", "PBS_NODEFILE": "nodes",
+            "HOME": str(hosts.temporary), "PATH": f"{Path.cwd()}:{hosts.env['PATH']}"}
+
+
+@pytest.mark.parametrize(("node_file", "lines"), [
+    ("n1.site\nn2.site\n", ["[0] n1", "[1] n2"]),
+    ("n2\nn1\n", ["[0] n2", "[1] n1"]),
+    ("n1-ib\nn1-ib\nn2-ib\nn2-ib\n", ["[0] n1", "[1] n2"]),
+], ids=["one-line-each", "reordered", "renamed"])
+def test_a_rewritten_pbs_node_file_means_the_hosts_that_it_names(hosts: BareHosts, node_file: str,
+                                                                 lines: list[str]) -> None:
+    job = hosts.run("-ppn", 1, "-n", 2, "-l", "sh", "-c",
+                    'test "$PBS_NODEFILE" = nodes && hostname', env=pbs_job(hosts, node_file))
+    assert job.expect().lines == lines
+
+
+def test_under_pbs_a_daemon_has_the_scripts_library_path(hosts: BareHosts, gate: Gate) -> None:
+    job = hosts.start("-genvnone", gate, "/bin/sh", "-c", "echo ${LD_LIBRARY_PATH-none}",
+                      env=pbs_job(hosts, "n2\n") | {"LD_LIBRARY_PATH": "/site/my lib"})
+    gate.wait_for(1)
+    variables = Path(f"/proc/{hosts.find('n2', 'rankd-proxy').pid}/environ").read_text()
+    assert "LD_LIBRARY_PATH=/site/my lib" in variables.split("\0")
+    gate.open()
+    assert job.finish().expect().lines == ["none"]
+
+
+def test_a_start_fails_though_torques_pbsdsh_exits_with_0(hosts: BareHosts) -> None:
+    pbsdsh = script(Path("pbsdsh").absolute(), "echo 'pbsdsh: task 0 exit status 127'")
+    job = hosts.run("--rsh", pbsdsh, "true", env=pbs_job(hosts, "n2\n")).expect(125)
+    assert "n2" in job.stderr and "task 0 exit status 127" in job.stderr

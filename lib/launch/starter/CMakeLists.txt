@@ -1,6 +1,6 @@
 file(GLOB kinds CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kinds/*.cc)
 rankd_library(starter
-  SOURCES host_survey.cc signal_relay.cc slurm_step.cc start_report.cc starter.cc
+  SOURCES host_survey.cc shared_command.cc signal_relay.cc slurm_step.cc start_report.cc starter.cc
           starter_variables.cc ${kinds}
   DEPENDS rankd::cluster_client rankd::command rankd::formats rankd::report)
 list(TRANSFORM kinds REPLACE "kinds/(.*)\\.cc" "\\1")
