@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Gate, Launcher, Site, need_root, wait_until
+from harness import Gate, Launcher, Site, need_root, script, wait_until
 from harness.bare_hosts import BareHosts
 from harness.gpus import add_device_file, imitate_gpus, seeing_gpus, uuid
 
@@ -125,3 +125,60 @@ def test_torchs_local_rank_is_the_index_of_the_ranks_own_gpu(standalone: Launche
                          prefix=seeing_gpus("nvidia", usable=[0, 1, 2, 3])).expect()
     assert job.column("gpus") == ["0-1", "2-3"]
     assert job.lines == ["0 0,2,1,3", "1 0,2,1,3"]
+
+
+@pytest.mark.parametrize("vendor, variable, lists", [
+    ("nvidia", CUDA, ["3,1", "2,0"]), ("amd", "ROCR_VISIBLE_DEVICES", ["3,1", "2,0"]),
+    ("intel-xe", "ZE_AFFINITY_MASK", ["0,1", "2,3"])])
+def test_gpus_are_given_out_in_the_order_in_which_the_runtime_reads_a_list(
+        standalone: Launcher, vendor: str, variable: str, lists: list[str]) -> None:
+    job = standalone.run("-n", 2, "--gpus-per-rank", 2, "--bind-to", "none", "-l", "printenv",
+                         variable, prefix=seeing_gpus(vendor),
+                         env={variable: "3,1,2,0", "ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE"})
+    assert job.expect().lines == [f"[{rank}] {each}" for rank, each in enumerate(lists)]
+
+
+@pytest.mark.parametrize("nothing", ["", "-1", "NoDevFiles"])
+def test_a_schedulers_list_for_no_gpu_gives_none(hosts: BareHosts, nothing: str) -> None:
+    imitate_gpus(hosts, "n1")
+    run = ("--rsh", starter_giving(n1=f"export {CUDA}={nothing}"), "-H", "n1", "-n", 1)
+    assert hosts.run(*run, "printenv", CUDA, env={CUDA: "0"}).expect().lines == [nothing]
+    refused = hosts.run(*run, "--gpus-per-rank", 1, "true", env={CUDA: "0"}).expect(125)
+    assert "n1 has 0 that the job may use" in refused.stderr
+
+
+# The rank prints the bus of the device that Level Zero would choose by its variables.
+@pytest.mark.parametrize("variables, buses, gpus", [
+    ("", ["11", "12"], ["0", "1"]),
+    ("ZE_ENABLE_PCI_ID_DEVICE_ORDER=1", ["11", "12"], ["0", "1"]),
+    ("ZE_AFFINITY_MASK=1,2", ["12", "00"], ["1", "2"]),
+    ("ZE_AFFINITY_MASK=1,2 ZE_ENABLE_PCI_ID_DEVICE_ORDER=1", ["11", "12"], ["0", "1"])])
+def test_an_integrated_gpu_does_not_shift_the_cards(hosts: BareHosts, variables: str,
+                                                    buses: list[str], gpus: list[str]) -> None:
+    imitate_gpus(hosts, "n1", "intel-i915", 3)
+    hosts.spawn("rsh", "n1", "echo PCI_SLOT_NAME=0000:00:02.0 "
+                ">/sys/class/drm/renderD128/device/uevent").finish().expect()
+    rank = script(Path("rank").absolute(), """
+        [ "${ZE_ENABLE_PCI_ID_DEVICE_ORDER:-0}" = 0 ] && set -- 11 12 00 || set -- 00 11 12
+        shift $ZE_AFFINITY_MASK; echo $1""")
+    starter = starter_giving(n1=f"export ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE {variables}")
+    job = hosts.run("--rsh", starter, "-H", "n1:2", "-n", 2, *ONE_GPU, "-l", rank).expect()
+    assert job.lines == [f"[{rank}] {bus}" for rank, bus in enumerate(buses)]
+    assert job.column("gpus") == gpus
+
+
+@pytest.mark.parametrize("lacks_files, chosen, is_woken", [
+    (True, "1", True), (False, uuid(1), True), (False, "1", False)])
+def test_nvidia_gpus_are_found_before_their_first_use(hosts: BareHosts, lacks_files: bool,
+                                                      chosen: str, is_woken: bool) -> None:
+    imitate_gpus(hosts, "head", count=2, usable=[] if lacks_files else [0, 1])
+    facts = "/proc/driver/nvidia/gpus/0000:11:00.0/information"
+    hosts.shell(f"sed -i 's/{uuid(1)}/GPU-????????-????/' {facts}").expect()
+    script(Path("nvidia-smi"), f"""
+        touch {Path.cwd()}/woken
+        sed -i 's/GPU-?.*/{uuid(1)}/' {facts}
+        for n in 0 1; do [ -e /dev/nvidia$n ] || mknod -m 666 /dev/nvidia$n c 195 $n; done""")
+    job = hosts.run(*ONE_GPU, "printenv", CUDA,
+                    env={CUDA: chosen, "PATH": f"{Path.cwd()}:{hosts.env['PATH']}"}).expect()
+    assert (job.lines, job.column("gpus")) == ([chosen], ["1"])
+    assert Path("woken").exists() == is_woken

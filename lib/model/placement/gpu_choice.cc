@@ -34,20 +34,20 @@ bool lies_within(const Topology& topology, const GpuUnit& unit, const GpuUnits& 
   return tiles > 1 && std::ranges::count(limit, unit.card, &GpuUnit::card) == tiles;
 }
 
-// Every device of the machine, spelled as the number that its runtime gives it.
-std::vector<Entry> numbered_devices(const Topology& topology, bool by_tiles) {
-  std::vector<Entry> devices;
-  uint32_t extra_tiles = 0;
-  for (const GpuDevice& gpu : topology.gpu_devices()) {
-    const uint32_t count = by_tiles ? gpu.tiles : 1;
-    for (uint32_t tile = 0; tile < count; ++tile) {
-      Entry& entry = devices.emplace_back(GpuUnit{gpu.number},
-                                          std::to_string(gpu.number.value + extra_tiles + tile));
-      if (count > 1) entry.unit.tile = tile;
-    }
-    extra_tiles += count - 1;
-  }
-  return devices;
+// Level Zero's flat hierarchy numbers the tiles of all cards in one run, where its composite one
+// writes "1.0" for the first tile of card 1. Today's drivers are flat unless they are told
+// otherwise. With neither a mask nor a hierarchy, ranks get whole cards.
+bool counts_tiles(const Environment& inherited) {
+  const std::string_view mask = inherited.get("ZE_AFFINITY_MASK").value_or("");
+  const std::string_view hierarchy = inherited.get(kIntelHierarchyVariable).value_or("");
+  if (mask.contains('.') || hierarchy == "COMPOSITE") return false;
+  return !mask.empty() || hierarchy == "FLAT" || hierarchy == "COMBINED";
+}
+
+// Without a mask, no number of the user's depends on the order, and the cards come first.
+bool puts_integrated_gpu_first(const Environment& inherited) {
+  return !inherited.get("ZE_AFFINITY_MASK").value_or("").empty() &&
+         parse_number<int>(inherited.get(kIntelOrderVariable).value_or("")).value_or(0) != 0;
 }
 
 Result<Entry> read_uuid(const Topology& topology, std::string_view name, std::string_view text) {
@@ -97,9 +97,16 @@ Result<std::vector<Entry>> read_entries(const Topology& topology, const std::vec
 std::vector<std::string> intel_counting(const Topology& topology, const Environment& inherited) {
   const std::string_view mask = inherited.get("ZE_AFFINITY_MASK").value_or("");
   std::vector<std::string> variables;
-  if (mask.empty()) variables.emplace_back("ZE_ENABLE_PCI_ID_DEVICE_ORDER=1");
-  const bool has_tiles = std::ranges::any_of(topology.gpu_devices(),
-                                             [](const GpuDevice& gpu) { return gpu.tiles > 1; });
+  const auto& gpus = topology.gpu_devices();
+  if (gpus.size() > 1 && std::ranges::any_of(gpus, &GpuDevice::is_integrated)) {
+    variables.push_back(
+        fmt::format("{}={:d}", kIntelOrderVariable, puts_integrated_gpu_first(inherited)));
+  } else if (mask.empty()) {
+    // Older drivers sort the cards only when they are told to.
+    variables.push_back(fmt::format("{}=1", kIntelOrderVariable));
+  }
+  const bool has_tiles =
+      std::ranges::any_of(gpus, [](const GpuDevice& gpu) { return gpu.tiles > 1; });
   if (!counts_tiles(inherited)) {
     variables.push_back(fmt::format("{}=COMPOSITE", kIntelHierarchyVariable));
   } else if (has_tiles) {
@@ -131,14 +138,22 @@ CpuSet objects_around(const Topology& topology, Topology::Level level, const Cpu
 
 }  // namespace
 
-// Level Zero's flat hierarchy numbers the tiles of all cards in one run, where its composite one
-// writes "1.0" for the first tile of card 1. Today's drivers are flat unless they are told
-// otherwise. With neither a mask nor a hierarchy, ranks get whole cards.
-bool counts_tiles(const Environment& inherited) {
-  const std::string_view mask = inherited.get("ZE_AFFINITY_MASK").value_or("");
-  const std::string_view hierarchy = inherited.get(kIntelHierarchyVariable).value_or("");
-  if (mask.contains('.') || hierarchy == "COMPOSITE") return false;
-  return !mask.empty() || hierarchy == "FLAT" || hierarchy == "COMBINED";
+std::map<uint32_t, GpuUnit> number_devices(const Topology& topology, const Environment& variables) {
+  std::vector<const GpuDevice*> cards;
+  for (const GpuDevice& gpu : topology.gpu_devices()) cards.push_back(&gpu);
+  if (puts_integrated_gpu_first(variables))
+    std::ranges::stable_partition(cards, &GpuDevice::is_integrated);
+  const bool by_tiles = counts_tiles(variables);
+  std::map<uint32_t, GpuUnit> devices;
+  uint32_t extra_tiles = 0;
+  for (size_t at = 0; at < cards.size(); ++at) {
+    const uint32_t first = topology.gpu_devices()[at].number.value + extra_tiles;
+    const uint32_t count = by_tiles ? cards[at]->tiles : 1;
+    for (uint32_t tile = 0; tile < count; ++tile)
+      devices[first + tile] = {cards[at]->number, count > 1 ? std::optional(tile) : std::nullopt};
+    extra_tiles += count - 1;
+  }
+  return devices;
 }
 
 GpuSet cards_of(const GpuUnits& units) {
@@ -171,9 +186,9 @@ Result<VisibleGpus> VisibleGpus::find(const Topology& topology, const GpuGrant& 
   origin.put_all(grant.origin_variables);
   inherited.erase_if(
       [&](std::string_view name) { return lists_gpus(name) && job.get(name) == origin.get(name); });
-  // Read the host's mask under the daemon's hierarchy setting, and not under the job's.
+  // Read the host's mask under the daemon's way of numbering, and not under the job's.
   if (granted.get("ZE_AFFINITY_MASK") && !inherited.get("ZE_AFFINITY_MASK")) {
-    inherited.erase_if([](std::string_view name) { return name == kIntelHierarchyVariable; });
+    inherited.erase_if(numbers_gpus);
   }
   Environment seen = granted;
   seen.put_all(inherited.entries());
@@ -198,7 +213,9 @@ Result<VisibleGpus> VisibleGpus::read(const Topology& topology, const Environmen
   const std::string_view name = visibility_variable(visible.vendor_);
   const std::optional<std::string_view> value = inherited.get(name);
 
-  std::vector<Entry> entries = numbered_devices(topology, is_intel && counts_tiles(inherited));
+  std::vector<Entry> entries;
+  for (const auto& [number, unit] : number_devices(topology, inherited))
+    entries.push_back({unit, std::to_string(number)});
   // Level Zero reads an empty mask as no mask.
   if (value && !(is_intel && value->empty())) {
     entries = RANKD_TRY(read_entries(topology, entries, name, *value));
@@ -219,8 +236,11 @@ Result<VisibleGpus> VisibleGpus::read(const Topology& topology, const Environmen
   }
   for (const Entry& entry : entries) {
     std::string& spelling = visible.spellings_[entry.unit];
+    if (spelling.empty()) visible.order_.push_back(entry.unit);
     if (spelling != entry.spelling) spelling += (spelling.empty() ? "" : ",") + entry.spelling;
   }
+  // Level Zero ignores the order of a mask.
+  if (is_intel) std::ranges::sort(visible.order_);
   for (const auto& [unit, spelling] : visible.spellings_) {
     // A card that is listed whole includes its tiles.
     if (!unit.tile || !visible.spellings_.contains({unit.card})) visible.units_.insert(unit);
@@ -228,11 +248,17 @@ Result<VisibleGpus> VisibleGpus::read(const Topology& topology, const Environmen
   return visible;
 }
 
+std::vector<GpuUnit> VisibleGpus::in_order(const GpuUnits& some) const {
+  std::vector<GpuUnit> ordered = order_;
+  std::erase_if(ordered, [&](const GpuUnit& unit) { return !some.contains(unit); });
+  return ordered;
+}
+
 std::vector<std::string> VisibleGpus::variables(const GpuUnits& chosen) const {
   std::string devices;
   std::string positions;
   size_t count = 0;
-  for (const GpuUnit& unit : chosen) {
+  for (const GpuUnit& unit : in_order(chosen)) {
     const char* comma = count == 0 ? "" : ",";
     devices += comma + spellings_.at(unit);
     positions += comma + std::to_string(count++);
@@ -245,16 +271,16 @@ std::vector<std::string> VisibleGpus::variables(const GpuUnits& chosen) const {
   return variables;
 }
 
-GpuUnits nearest_gpus(const Topology& topology, const GpuUnits& free, const CpuSet& cpus,
+GpuUnits nearest_gpus(const Topology& topology, std::span<const GpuUnit> free, const CpuSet& cpus,
                       uint32_t count) {
   if (count == 0) return {};
   const CpuSet memories = objects_around(topology, Topology::Level::kNuma, cpus);
   const CpuSet packages = objects_around(topology, Topology::Level::kPackage, cpus);
-  std::vector<std::tuple<size_t, bool, bool, GpuUnit>> by_distance;
+  std::vector<std::tuple<size_t, bool, bool, size_t, GpuUnit>> by_distance;
   for (const GpuUnit& unit : free) {
     const CpuSet& near = device_of(topology, unit).near_cpus;
     by_distance.emplace_back((cpus - near).size(), !memories.intersects(near),
-                             !packages.intersects(near), unit);
+                             !packages.intersects(near), by_distance.size(), unit);
   }
   std::ranges::sort(by_distance);
   by_distance.resize(std::min<size_t>(count, by_distance.size()));

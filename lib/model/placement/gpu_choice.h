@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,8 +23,9 @@ struct GpuUnit {
 };
 using GpuUnits = std::set<GpuUnit>;
 
-// Whether the numbers in Intel's list of devices count tiles, and not cards.
-bool counts_tiles(const Environment& inherited);
+// The machine's devices by the numbers that the vendor's runtime gives them under these variables.
+// Intel's variables say whether tiles count as devices, and where an integrated GPU comes.
+std::map<uint32_t, GpuUnit> number_devices(const Topology& topology, const Environment& variables);
 
 GpuSet cards_of(const GpuUnits& units);
 GpuUnits units_on(const GpuUnits& units, const GpuSet& cards);
@@ -48,6 +50,9 @@ class VisibleGpus {
                                   const Environment& job);
 
   const GpuUnits& units() const { return units_; }
+  // The members of `some` that are visible, in the order in which the runtime would show them to a
+  // program. CUDA and ROCm keep the order of their lists.
+  std::vector<GpuUnit> in_order(const GpuUnits& some) const;
   // The NAME=VALUE entries that make only `chosen` visible to a rank.
   std::vector<std::string> variables(const GpuUnits& chosen) const;
 
@@ -56,6 +61,8 @@ class VisibleGpus {
 
   GpuVendor vendor_ = GpuVendor::kNvidia;
   GpuUnits units_;
+  // Has every member of `units_` once, and may have others.
+  std::vector<GpuUnit> order_;
   // How the inherited variable named each GPU, which may be by UUID.
   std::map<GpuUnit, std::string> spellings_;
   // NAME=VALUE entries that make the vendor's runtime number the devices as this class did.
@@ -65,8 +72,9 @@ class VisibleGpus {
   std::vector<std::string> inner_variables_;
 };
 
-// The `count` GPUs of `free` that are nearest to `cpus`, or fewer if there are no more.
-GpuUnits nearest_gpus(const Topology& topology, const GpuUnits& free, const CpuSet& cpus,
+// The `count` GPUs of `free` that are nearest to `cpus`, or fewer if there are no more. Of two
+// that are equally near, the earlier is taken.
+GpuUnits nearest_gpus(const Topology& topology, std::span<const GpuUnit> free, const CpuSet& cpus,
                       uint32_t count);
 
 // The CPUs that are near any of `gpus`, widened to whole objects of `level`.

@@ -19,14 +19,11 @@ std::string list_entry(GpuVendor vendor, const std::vector<std::string>& devices
 }
 
 // The host's number for each device that the job can open, in order of the job's numbers.
-std::vector<uint32_t> host_numbers(const Topology& topology, const GpuSet& visible, bool by_tiles) {
+std::vector<uint32_t> host_numbers(const Topology& topology, const GpuSet& visible,
+                                   const Environment& variables) {
   std::vector<uint32_t> numbers;
-  uint32_t extra_tiles = 0;
-  for (const GpuDevice& gpu : topology.gpu_devices()) {
-    const uint32_t count = by_tiles ? gpu.tiles : 1;
-    for (uint32_t tile = 0; tile < count && visible.contains(gpu.number); ++tile)
-      numbers.push_back(gpu.number.value + extra_tiles + tile);
-    extra_tiles += count - 1;
+  for (const auto& [number, unit] : number_devices(topology, variables)) {
+    if (visible.contains(unit.card)) numbers.push_back(number);
   }
   return numbers;
 }
@@ -39,8 +36,7 @@ std::string renumber(const Topology& topology, const GpuSet& visible, const Envi
   const GpuVendor vendor = topology.gpu_devices().front().vendor;
   const std::string_view list = variables.get(visibility_variable(vendor)).value_or("");
   if (list.empty()) return {};
-  const std::vector<uint32_t> numbers =
-      host_numbers(topology, visible, vendor == GpuVendor::kIntel && counts_tiles(variables));
+  const std::vector<uint32_t> numbers = host_numbers(topology, visible, variables);
   std::vector<std::string> devices;
   for (const std::string_view piece : split(list, ',')) {
     const std::string_view text = trim(piece);

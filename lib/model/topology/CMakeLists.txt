@@ -1,2 +1,3 @@
-rankd_library(topology SOURCES full_machine.cc gpu_device.cc hwloc_machine.cc topology.cc
+rankd_library(topology SOURCES full_machine.cc gpu_device.cc hwloc_machine.cc nvidia_wake.cc
+                               topology.cc
               DEPENDS rankd::os rankd::sets PkgConfig::hwloc)

@@ -65,6 +65,11 @@ uint32_t count_numbered(const std::string& folder, std::string_view prefix) {
       }));
 }
 
+bool is_uuid(std::string_view text) {
+  return text.starts_with("GPU-") &&
+         text.find_first_not_of("0123456789abcdefABCDEF-", 4) == std::string_view::npos;
+}
+
 std::vector<GpuDevice> find_nvidia(const std::string& root) {
   std::vector<GpuDevice> gpus;
   const std::string folder = root + "/proc/driver/nvidia/gpus/";
@@ -75,7 +80,8 @@ std::vector<GpuDevice> find_nvidia(const std::string& root) {
     if (!may_open(file)) continue;
     GpuDevice& gpu = add(gpus, GpuVendor::kNvidia, root,
                          fmt::format("{}/sys/bus/pci/devices/{}", root, address), address);
-    gpu.uuid = field(facts, "GPU UUID:");
+    // The UUID of a GPU that has not been used yet is written with question marks.
+    if (const std::string_view uuid = field(facts, "GPU UUID:"); is_uuid(uuid)) gpu.uuid = uuid;
     gpu.files.push_back(file);
   }
   if (!gpus.empty()) return gpus;
@@ -124,7 +130,7 @@ uint32_t count_tiles(const std::string& pci_folder) {
   return tiles;
 }
 
-// Level Zero puts the integrated GPU, which is on bus 0, after the cards.
+// By default, Level Zero puts the integrated GPU, which is on bus 0, after the cards.
 std::vector<GpuDevice> find_intel(const std::string& root) {
   std::map<std::pair<bool, std::string>, std::string> renders;
   for (const std::string& name : list_directory(root + "/sys/class/drm")) {
@@ -144,13 +150,9 @@ std::vector<GpuDevice> find_intel(const std::string& root) {
     if (std::ranges::count(gpu.files, file) == 0) gpu.files.push_back(file);
     // An integrated GPU may have a second set of engines, which is for video and is not a tile.
     gpu.tiles = is_integrated ? 1 : count_tiles(folder);
+    gpu.is_integrated = is_integrated;
   }
   return gpus;
-}
-
-bool is_uuid(std::string_view text) {
-  return text.starts_with("GPU-") &&
-         text.find_first_not_of("0123456789abcdefABCDEF-", 4) == std::string_view::npos;
 }
 
 }  // namespace
@@ -161,6 +163,14 @@ std::vector<GpuDevice> find_gpus(const std::string& root) {
     if (std::vector<GpuDevice> gpus = find(root); !gpus.empty()) return gpus;
   }
   return {};
+}
+
+bool has_unused_nvidia_gpus(bool needs_uuids, const std::string& root) {
+  if (list_directory(root + "/proc/driver/nvidia/gpus").empty()) return false;
+  // A container has the files of only some GPUs, so one missing file says nothing.
+  if (count_numbered(root + "/dev", "nvidia") == 0) return true;
+  return needs_uuids && std::ranges::any_of(find_nvidia(root),
+                                            [](const GpuDevice& gpu) { return gpu.uuid.empty(); });
 }
 
 std::vector<GpuDevice> gpus_granted_by_slurm(const Environment& environment) {
@@ -196,6 +206,10 @@ bool lists_gpus(std::string_view name) {
   return name == "CUDA_VISIBLE_DEVICES" || name == "ROCR_VISIBLE_DEVICES" ||
          name == "HIP_VISIBLE_DEVICES" || name == "GPU_DEVICE_ORDINAL" ||
          name == "ZE_AFFINITY_MASK";
+}
+
+bool numbers_gpus(std::string_view name) {
+  return name == kIntelHierarchyVariable || name == kIntelOrderVariable;
 }
 
 }  // namespace rankd

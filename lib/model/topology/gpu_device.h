@@ -18,7 +18,8 @@ struct GpuDevice {
 
   GpuVendor vendor = GpuVendor::kNvidia;
   // The number that the vendor's runtime gives the GPU among the devices that this process may
-  // open. NVIDIA's and Intel's runtimes agree with it when told to use PCI bus order.
+  // open. NVIDIA's and Intel's runtimes agree with it when told to use PCI bus order, except
+  // that an integrated GPU comes last here.
   Gpu number;
   // The CPUs that are closest to the GPU. Empty if unknown.
   CpuSet near_cpus;
@@ -31,12 +32,18 @@ struct GpuDevice {
   uint32_t tiles = 1;
   // The GPU's device files. They are known only on the GPU's own machine.
   std::vector<std::string> files;
+  // Whether this is the GPU inside an Intel processor.
+  bool is_integrated = false;
 };
 
 // Finds the compute GPUs that this process may open, from the kernel drivers' own files. hwloc
 // would find them only if it was built with each vendor's library. `root` is prefixed to every
 // path.
 std::vector<GpuDevice> find_gpus(const std::string& root = "");
+
+// Whether NVIDIA's driver has GPUs that no program has used since it was loaded. A machine without
+// a display then lacks their device files, and the driver does not know their UUIDs yet.
+bool has_unused_nvidia_gpus(bool needs_uuids, const std::string& root = "");
 
 // The GPUs that Slurm says it has given this process, for a host that shows no driver's files.
 std::vector<GpuDevice> gpus_granted_by_slurm(const Environment& environment);
@@ -50,5 +57,11 @@ bool lists_gpus(std::string_view name);
 
 // Intel's variable that says whether the numbers in its list count cards or tiles.
 inline constexpr const char* kIntelHierarchyVariable = "ZE_FLAT_DEVICE_HIERARCHY";
+// Intel's variable that puts an integrated GPU in its place on the bus, which is before the cards.
+// While it is off, that GPU comes last.
+inline constexpr const char* kIntelOrderVariable = "ZE_ENABLE_PCI_ID_DEVICE_ORDER";
+
+// Whether the variable changes what the numbers in a list of devices mean.
+bool numbers_gpus(std::string_view name);
 
 }  // namespace rankd

@@ -25,6 +25,9 @@ constexpr std::array kBackends = {
     Backend{"ze", GpuVendor::kIntel, "LevelZeroUUID"},
 };
 
+// Our own key, which marks an integrated GPU.
+constexpr const char* kIntegratedKey = "RankdIntegrated";
+
 // hwloc loads its plugins when the first topology is made, which takes longer than a whole launch,
 // and only a variable can stop it. This makes a first topology, which lives as long as the process,
 // under a private copy of the environment. Unlike setenv(), that is safe beside threads that read.
@@ -68,6 +71,7 @@ std::vector<GpuDevice> gpus_of_backend(hwloc_topology_t machine, const Backend& 
     // hwloc lists the tiles of "ze1" as its children "ze1.0" and "ze1.1".
     if (backend.vendor == GpuVendor::kIntel)
       numbered[*number].tiles = std::max(device->io_arity, 1U);
+    numbered[*number].is_integrated = !info(device, kIntegratedKey).empty();
   }
   std::vector<GpuDevice> gpus;
   gpus.reserve(numbered.size());
@@ -116,6 +120,7 @@ void write_gpu(const GpuDevice& gpu, std::string& xml) {
   if (!gpu.uuid.empty()) {
     xml += fmt::format("<info name=\"{}\" value=\"{}\"/>\n", backend.uuid_key, gpu.uuid);
   }
+  if (gpu.is_integrated) xml += fmt::format("<info name=\"{}\" value=\"1\"/>\n", kIntegratedKey);
   for (uint32_t tile = 0; gpu.tiles > 1 && tile < gpu.tiles; ++tile) {
     xml += fmt::format("<object type=\"OSDev\" name=\"{}{}.{}\" osdev_type=\"1\"/>\n",
                        backend.prefix, gpu.number.value, tile);

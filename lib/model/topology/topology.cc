@@ -6,6 +6,7 @@
 #include "lib/base/core/text.h"
 #include "lib/base/os/files.h"
 #include "lib/model/topology/hwloc_machine.h"
+#include "lib/model/topology/nvidia_wake.h"
 
 namespace rankd {
 namespace {
@@ -84,6 +85,7 @@ Result<std::shared_ptr<const Topology>> Topology::discover(Devices devices) {
   if (efficiency_cpus.empty()) efficiency_cpus = listed_efficiency_cpus(machine.get());
   std::vector<GpuDevice> gpus;
   if (devices == Devices::kFind) {
+    if (has_unused_nvidia_gpus(environment_names_gpu_uuids())) wake_nvidia_gpus();
     gpus = find_gpus();
     if (gpus.empty()) gpus = gpus_granted_by_slurm(Environment::of_this_process());
   }
