@@ -109,9 +109,11 @@ def test_a_cancelled_jobs_ranks_get_one_sigterm_and_their_whole_grace(slurm: Bar
     assert got() == nodes * [["term", "saved"]]
 
 
-def test_ranks_get_their_grace_when_only_the_steps_task_hears_of_the_cancel(
-        slurm: BareHosts, gate: Gate) -> None:
+@pytest.mark.parametrize("has_heard", [True, False])
+def test_ranks_get_their_grace_when_the_lead_is_killed_by_a_cancel(
+        slurm: BareHosts, gate: Gate, has_heard: bool) -> None:
     # With cgroups, Slurm signals only a step's tasks, and kills what a batch script leaves.
+    # Either can come first.
     # The rank outlasts its children, which a signal may reach first.
     rank = script(Path("rank"), f"trap 'sleep 1; touch saved; exit' TERM; {gate} & "
                                 "while :; do sleep 600 & wait; done")
@@ -120,7 +122,8 @@ def test_ranks_get_their_grace_when_only_the_steps_task_hears_of_the_cancel(
     lead = slurm.find("head", "rankd-proxy").pid
     # The member hears nothing more from the lead, and the step lasts.
     os.kill(lead, signal.SIGSTOP)
-    os.kill(slurm.find("n2", "rankd-proxy").pid, signal.SIGTERM)
+    if has_heard:
+        os.kill(slurm.find("n2", "rankd-proxy").pid, signal.SIGTERM)
     os.kill(lead, signal.SIGKILL)
     wait_until(Path("saved").exists, "the rank to save")
     assert job.finish().code != 0
