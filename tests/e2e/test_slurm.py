@@ -129,6 +129,24 @@ def test_ranks_get_their_grace_when_the_lead_is_killed_by_a_cancel(
     assert job.finish().code != 0
 
 
+def test_ranks_get_their_grace_however_slowly_the_batch_script_is_killed(slurm: BareHosts,
+                                                                         gate: Gate) -> None:
+    rank = script(Path("rank"), f"trap 'touch saved.$RANKD_RANK; exit' TERM; {gate} & "
+                                "while :; do sleep 600 & wait; done")
+    # The script outlasts rankrun, so that only this test kills anything.
+    slurm.shell(f"sbatch {ONE_EACH} --wrap 'rankrun {rank}; RANKD_RANK=2 {gate}'").expect()
+    gate.wait_for(2)
+    [srun] = [each.pid for each in slurm.processes() if "--job-name=rankd" in each.argv]
+    lead = slurm.find("n1", "rankd-proxy", "lead").pid
+    for pid in slurm.find("n1", "rankrun").pid, srun:
+        os.kill(pid, signal.SIGKILL)
+    gate.wait_for(3)
+    os.kill(lead, signal.SIGKILL)
+    wait_until(lambda: len(list(Path().glob("saved.*"))) == 2, "the ranks to save")
+    gate.open()
+    slurm.run("true").expect()
+
+
 @pytest.mark.parametrize(("nodes", "send"), [
     (1, "scancel --me --signal USR1"),
     (2, "scancel --me --signal USR1"),
@@ -198,6 +216,12 @@ def test_ranks_see_all_of_the_jobs_gpus_on_their_host(slurm: BareHosts, size: st
         assert seen == gpus
     else:
         assert sum(len(line.split(",")) for line in set(seen)) == 4
+
+
+def test_gpus_for_each_task_may_be_described_as_slurm_24_does(slurm: BareHosts) -> None:
+    assert batch(slurm, "-N 2 --ntasks-per-node 2 --gpus-per-task 2",
+                 "unset SLURM_GPUS_PER_TASK; export SLURM_TRES_PER_TASK=gres/gpu=2\n"
+                 f"rankrun -ppn 1 {SHOW_GPUS}") == ["n1 0,1,2,3", "n2 0,1,2,3"]
 
 
 @pytest.mark.parametrize("rankrun", [

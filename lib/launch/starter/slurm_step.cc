@@ -46,7 +46,10 @@ Environment without_step_variables(Environment environment) {
 // A step asks for GPUs in its job's words, unless it has words of its own. A count for the whole
 // job is too many for a part of its hosts, and a count for each task too few for a daemon.
 bool counts_gpus_across_tasks(const Environment& job) {
-  return job.get("SLURM_GPUS") || job.get("SLURM_GPUS_PER_TASK") || job.get("SLURM_NTASKS_PER_GPU");
+  // Slurm 24.11 gives --gpus-per-task only in SLURM_TRES_PER_TASK.
+  return job.get("SLURM_GPUS") || job.get("SLURM_GPUS_PER_TASK") ||
+         job.get("SLURM_NTASKS_PER_GPU") ||
+         job.get("SLURM_TRES_PER_TASK").value_or("").contains("gres/gpu");
 }
 
 }  // namespace
