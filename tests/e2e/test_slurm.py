@@ -254,10 +254,12 @@ def test_a_cancelled_sweep_resumes_and_each_task_finishes_once(slurm: BareHosts,
         {mpi_program()} {shlex.join(WORLD)} >>finished.$RANKD_ITEM""")
     sweep = f"exec rankrun --array 1-8 -n 2 --journal done --report report.json ./{solver}"
     size = "-N 2 --ntasks-per-node 2"
-    job = slurm.spawn("sbatch", "--wait", "--output", "first", *size.split(), "--wrap", sweep)
+    slurm.spawn("sbatch", "--output", "first", *size.split(), "--wrap", sweep).finish().expect()
     gate.wait_for(4)
     slurm.shell(f"scancel --me {cancel}").expect()
-    assert job.finish().code != 0
+    # sbatch --wait can return 0 for a cancelled job whose script is still running.
+    wait_until(lambda: not slurm.shell("squeue --noheader").expect().stdout, "the end of the job")
+    assert "ExitCode=0:0" not in slurm.shell("scontrol show job 1").expect().stdout.split()
     assert "to resume, run the same command again" in Path("first").read_text()
     assert [task["state"] for task in json.loads(Path("report.json").read_text())["tasks"]] == (
         3 * ["succeeded"] + 2 * ["stopped"] + 3 * ["not-run"])
@@ -322,7 +324,8 @@ def test_rankrun_works_inside_a_step_and_beside_one(slurm: BareHosts) -> None:
 
 def test_the_daemons_step_is_never_an_external_launchers(slurm: BareHosts, folder: Path) -> None:
     # From 23.11, Slurm asks for that option in these variables, and then ignores --no-kill.
-    script(folder / "srun", '''echo "$* $SLURM_EXTERNAL_LAUNCHER" >>calls; exec /usr/bin/srun "$@"''')
+    script(folder / "srun",
+           '''echo "$* $SLURM_EXTERNAL_LAUNCHER" >>calls; exec /usr/bin/srun "$@"''')
     asked = "HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher SLURM_EXTERNAL_LAUNCHER=external"
     assert batch(slurm, ONE_EACH, f"{asked} PATH={folder}:$PATH rankrun hostname") == ["n1", "n2"]
     [daemons] = [call for call in Path("calls").read_text().splitlines() if "rankd-proxy" in call]

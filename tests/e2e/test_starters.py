@@ -130,7 +130,7 @@ def test_the_settings_of_kubeflows_operator(hosts: BareHosts, kind: str,
         assert f"-o ConnectionAttempts=10 {pod} " in call
 
 
-# What a stand-in ends with to run "$@" on each of $hosts, with a copy of stdin and through no shell.
+# A stand-in ends with this to run "$@" on each of $hosts, unchanged and with a copy of stdin.
 ON_EACH_HOST = r'''exec /usr/bin/python3 -c 'if True:
     import os, shlex, subprocess, sys, threading
     tasks = [subprocess.Popen(["rsh", host, shlex.join(sys.argv[2:])], stdin=subprocess.PIPE,
