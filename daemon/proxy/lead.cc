@@ -14,6 +14,7 @@
 #include "lib/base/os/unix_socket.h"
 #include "lib/base/sets/host_list.h"
 #include "lib/controller/embedded/embedded_controller.h"
+#include "lib/launch/starter/slurm_cancel.h"
 #include "lib/launch/tree/host_starter.h"
 #include "lib/node/routing/local_server.h"
 
@@ -47,7 +48,10 @@ class Lead {
                          .on_connected = std::bind_front(&Lead::open_link, this),
                          .on_control = std::bind_front(&Lead::from_member, this),
                          .on_disconnected = std::bind_front(&Lead::close_link, this)}),
-        rankrun_(loop_, STDIN_FILENO, [this] { end(); }) {}
+        rankrun_(loop_, STDIN_FILENO, [this] {
+          slurm_.await_own_turn();
+          end();
+        }) {}
   Lead(const Lead&) = delete;
   ~Lead() {
     if (folder_.lock) remove_tree(folder_.path);
@@ -91,6 +95,7 @@ class Lead {
   Result<> serve_clients() {
     Fd socket = RANKD_TRY(listen_unix(socket_path(), 0600));
     const auto to_controller = [this](uid_t /*user*/, const wire::FromNode& message) {
+      if (message.has_client_gone()) slurm_.await_own_turn();
       from_own_node(message);
       return true;
     };
@@ -168,6 +173,7 @@ class Lead {
   void handle_start(const Result<>& result) {
     are_all_up_ = result.has_value();
     if (are_all_up_) {
+      slurm_.disarm_srun();
       announce_if_ready();
     } else {
       tell(kFailedLine, result.error().message);
@@ -195,6 +201,7 @@ class Lead {
   std::string name_;
   std::string address_;
   TemporaryFolder folder_;
+  SlurmCancelGuard slurm_;
   Loop loop_;
   EmbeddedController controller_;
   ProxyNode node_;

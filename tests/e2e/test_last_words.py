@@ -72,3 +72,4 @@ def test_only_the_chosen_ranks_are_shown_and_all_files_are_whole(cluster: Cluste
         assert "err 5" in job.stderr and job.stderr.endswith("  err 4\n")
     assert [Path(f"logs/rank.{rank}.out").read_text() for rank in range(6)] == [
         f"out {rank}\n" for rank in range(6)]
+    assert "the ranks to show" in cluster.run("-n", 1, "--output-from", 1, "true").expect(125).stderr

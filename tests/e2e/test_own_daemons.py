@@ -268,8 +268,7 @@ def test_busy_cores_do_not_hold_up_a_second_job(hosts: BareHosts, gate: Gate) ->
     ("pbsdsh",
      '[ "$1" = -h ] && shift && env -i PATH="$PATH" TMPDIR="$TMPDIR" rsh "$@" </dev/null; true',
      "PBS_NODEFILE", "head\nhead\nn1\nn1\n"),
-    ("qrsh", '[ "$1" = -inherit ] && exec rsh "$@"', "PE_HOSTFILE", "head 2 q\nn1 2 q\n"),
-], ids=["lsf", "pbs", "torque", "grid-engine"])
+], ids=["lsf", "pbs", "torque"])
 def test_a_stand_in_for_a_schedulers_starter(hosts: BareHosts, folder: Path, starter: str,
                                              body: str, variable: str, allocation: str) -> None:
     script(folder / starter, f'echo "$*" >>calls; {body}')

@@ -73,6 +73,8 @@ TEST(Formats, GiveOnePlanHoweverAFileWasSaved) {
            Sample{"LSB_AFFINITY_HOSTFILE=file", "n2 1,2 0 1\nn1 5\n", "n2: 1-2/bind:0 n1: 5"},
            Sample{"PBS_NODEFILE=file", "n2\nn2\nn1\n", "n2: 0 1 n1: 0"},
            Sample{"PE_HOSTFILE=file", "n2 2 q 0,1:1,1\n", "n2: 1 5"},
+           Sample{"PE_HOSTFILE=file", "n2 2 q 0:1,1:1\n", "n2: 1 5"},
+           Sample{"PE_HOSTFILE=file", "n2 1 q 1:1\n", "n2: 5"},
        }) {
     const std::string& clean = sample.text;
     std::string upper = clean;

@@ -200,7 +200,7 @@ TEST(Planner, ShowsARankItsGpusInTheVendorsWords) {
   EXPECT_THAT(variables("nvidia", ""),
               ElementsAre("CUDA_VISIBLE_DEVICES=0,1", "CUDA_DEVICE_ORDER=PCI_BUS_ID"));
   EXPECT_EQ(variables("nvidia", "CUDA_VISIBLE_DEVICES=GPU-3ab,2,-1,0")[0],
-            "CUDA_VISIBLE_DEVICES=2,GPU-3ab");
+            "CUDA_VISIBLE_DEVICES=GPU-3ab,2");
   EXPECT_THAT(variables("amd", "ROCR_VISIBLE_DEVICES=1,2,3 HIP_VISIBLE_DEVICES=1,2"),
               ElementsAre("ROCR_VISIBLE_DEVICES=2,3", "HIP_VISIBLE_DEVICES=0,1"));
   EXPECT_THAT(variables("amd", "ROCR_VISIBLE_DEVICES=2,3 CUDA_VISIBLE_DEVICES=2,3"),

@@ -109,7 +109,9 @@ Result<Fd> make_run_folder(const std::string& path) {
   }
 }
 
-std::string shared_memory_root() { return access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp"; }
+std::string shared_memory_root() {
+  return access("/dev/shm", W_OK) == 0 ? "/dev/shm" : temporary_root();
+}
 
 void remove_abandoned_folders() {
   for (const std::string& root : {temporary_root(), shared_memory_root()}) {

@@ -17,7 +17,7 @@ std::string choose_run_folder(const std::string& root);
 // abandoned once the returned descriptor is closed.
 Result<Fd> make_run_folder(const std::string& path);
 
-// /dev/shm if this user can write to it, and otherwise /tmp.
+// /dev/shm if this user can write to it, and otherwise temporary_root().
 std::string shared_memory_root();
 
 // Removes this user's abandoned folders from temporary_root() and shared_memory_root(). If a root

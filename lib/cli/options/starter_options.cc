@@ -170,7 +170,7 @@ Result<std::vector<std::string>> choose_starter(std::span<const Segment> segment
                             "HYDRA_LAUNCH_EXTRA_ARGS"}) {
     Command more = RANKD_TRY(
         words_of(option_or_variable(segments, OptionKey::kLauncherArguments, variables, names)));
-    // Slurm puts this in every job's variables. It is added where the starter is srun.
+    // Slurm puts this in every job's variables. The daemons' step must not have it.
     std::erase(more, "--external-launcher");
     if (more.empty()) continue;
     if (command.empty()) command.emplace_back(kDefaultStarter);

@@ -23,6 +23,7 @@
 #include "lib/base/sets/host_name.h"
 #include "lib/client/job_daemons.h"
 #include "lib/launch/starter/interfaces.h"
+#include "lib/launch/starter/slurm_step.h"
 #include "lib/model/formats/scheduler.h"
 
 namespace rankd {
@@ -171,8 +172,10 @@ bool names_another_machine(const std::string& name, std::chrono::milliseconds li
 void include_this_host_in_step(std::span<const std::string> rsh, HostSurvey& survey) {
   const bool uses_srun =
       rsh.empty() || rsh.front() == kDefaultStarter || split(rsh.front(), '/').back() == "srun";
-  if (!survey.local_is_listed || !uses_srun || !is_beside_slurm_job(Environment::of_this_process()))
+  if (!survey.local_is_listed || !uses_srun ||
+      !joins_slurm_step(Environment::of_this_process(), !survey.remote.empty())) {
     return;
+  }
   survey.remote.insert(survey.remote.begin(), survey.local);
   survey.local_is_listed = false;
   // Two nodes cannot have one name. A name with a domain and one without still mean the same host,

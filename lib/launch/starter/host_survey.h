@@ -32,8 +32,8 @@ Result<HostSurvey> survey_hosts(std::span<const std::string> entries,
 // Whether `name` resolves within `limit`, and only to addresses that this machine does not have.
 bool names_another_machine(const std::string& name, std::chrono::milliseconds limit);
 
-// Makes this machine one of the remote hosts, if it is listed and only srun can give it the job's
-// CPUs and GPUs. `rsh` is as for Starter::choose().
+// Makes this machine one of the remote hosts, if it is listed and its ranks belong in the daemons'
+// Slurm step. `rsh` is as for Starter::choose().
 void include_this_host_in_step(std::span<const std::string> rsh, HostSurvey& survey);
 
 // Tries the addresses together, and gives "HOST:PORT" for the first in the list that answers soon.

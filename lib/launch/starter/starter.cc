@@ -41,7 +41,13 @@ Argv joined(Argv first, const Argv& second) {
 }
 
 Argv quoted_for_shell(Argv words) {
-  for (std::string& word : words) word = quote_words({word});
+  for (std::string& word : words) {
+    // quote_words() writes $'...' for other words, which dash and csh do not read.
+    if (quote_words({word}) == word) continue;
+    std::string quoted = "'";
+    for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
+    word = quoted + "'";
+  }
   return words;
 }
 

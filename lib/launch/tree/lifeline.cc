@@ -11,6 +11,7 @@
 #include "lib/launch/starter/host_survey.h"
 #include "lib/launch/starter/starter_variables.h"
 #include "lib/launch/tree/invitation.h"
+#include "lib/model/formats/scheduler.h"
 #include "lib/net/psk/tls_connection.h"
 
 namespace rankd {
@@ -203,6 +204,8 @@ bool Lifeline::has_lost_starter() const {
 // A signal may have come first. libuv reports it only at the end of the loop's turn.
 void Lifeline::leave_unless_signalled(const char* why) {
   if (is_stopping_ || is_leaving_) return;
+  // After scancel, the head can be killed with the batch script before Slurm's SIGTERM gets here.
+  if (is_in_slurm_step(Environment::of_this_process())) return begin_stopping();
   reason_ = why;
   leave_timer_.start(milliseconds(1));
 }

@@ -180,6 +180,7 @@ Result<> check_commands(const v1::JobSpec& spec, uint32_t size) {
     return fail("the job's directory \"{}\" is not an absolute path", spec.directory());
   }
   RANKD_TRY(within("standard input", parse_rank_selection(spec.streams().stdin_ranks(), size)));
+  RANKD_TRY(within("the ranks to show", parse_rank_selection(spec.streams().shown_ranks(), size)));
 
   const RankSet replaced = RANKD_TRY(check_overrides(spec, size));
   const RankSet unreplaced = *parse_rank_selection("all", size) - replaced;

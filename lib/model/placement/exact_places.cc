@@ -147,9 +147,9 @@ class ExactPlacer {
 
   static Result<GpuUnits> gpus_of(const Rules& rules, const v1::RankPlace& place,
                                   const HostWork& host, const CpuSet& cpus,
-                                  const GpuUnits& visible) {
+                                  const VisibleGpus& visible) {
     const NodeState& node = *host.state;
-    const GpuUnits granted = units_on(visible, node.granted_gpus);
+    const GpuUnits granted = units_on(visible.units(), node.granted_gpus);
     const GpuSet named = RANKD_TRY(parse_hardware_set<GpuSet>(place.gpus(), "its GPUs"));
     if (const GpuSet outside = named - cards_of(granted); !outside.empty()) {
       return fail("GPU {} is not one that the job may use there", outside.to_string());
@@ -158,7 +158,7 @@ class ExactPlacer {
     const uint32_t count = named.empty() ? rules.layout->gpus_per_rank() : 0;
     if (named.empty()) {
       const GpuUnits free = units_apart_from(units_on(granted, node.free_gpus), host.taken_gpus);
-      gpus = nearest_gpus(*node.topology, free, cpus, count);
+      gpus = nearest_gpus(*node.topology, visible.in_order(free), cpus, count);
     }
     if (gpus.size() < count || !node.free_gpus.includes(named)) {
       return fail_as(ErrorKind::kBusy, "the job may use only {} GPUs there", granted.size());
@@ -174,7 +174,7 @@ class ExactPlacer {
     VisibleGpus visible;
     if (!place.gpus().empty() || layout.gpus_per_rank() != 0) {
       visible = RANKD_TRY(VisibleGpus::find(*node.topology, node.gpu_grant, rules.environment));
-      assignment.gpus = RANKD_TRY(gpus_of(rules, place, host, assignment.cpus, visible.units()));
+      assignment.gpus = RANKD_TRY(gpus_of(rules, place, host, assignment.cpus, visible));
     }
     MemoryRequest memory{layout.mem_policy()};
     if (!layout.has_mem_policy()) {

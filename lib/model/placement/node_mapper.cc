@@ -62,7 +62,7 @@ class NodeMapper::Filling {
     if (!assignment && may_overload) assignment = double_up();
     if (!assignment) return std::nullopt;
     if (gpu_count != 0 && assignment->gpus.empty())
-      assignment->gpus = nearest_gpus(topology(), free_gpus_, assignment->own, gpu_count);
+      assignment->gpus = nearest_gpus(topology(), in_order(free_gpus_), assignment->own, gpu_count);
     free_gpus_ = units_apart_from(free_gpus_, assignment->gpus);
     assignment->cpus = widen(assignment->own);
     ++assigned_;
@@ -71,6 +71,9 @@ class NodeMapper::Filling {
 
  private:
   const Topology& topology() const { return mapper_.topology(); }
+  std::vector<GpuUnit> in_order(const GpuUnits& gpus) const {
+    return mapper_.visible_gpus_.in_order(gpus);
+  }
 
   // Like assign_first(), in the first region that has enough free units.
   std::optional<Assignment> take(uint32_t group, const CpuSet* near = nullptr) {
@@ -104,10 +107,10 @@ class NodeMapper::Filling {
   // step by step.
   std::optional<Assignment> assign_beside_gpus(uint32_t count) {
     for (const Level level : {Level::kThread, Level::kNuma, Level::kPackage, Level::kMachine}) {
-      for (const GpuUnit& first : free_gpus_) {
+      for (const GpuUnit& first : in_order(free_gpus_)) {
         GpuUnits gpus = {first};
         const CpuSet around = cpus_near(topology(), gpus, level);
-        gpus.merge(nearest_gpus(topology(), units_apart_from(free_gpus_, gpus),
+        gpus.merge(nearest_gpus(topology(), in_order(units_apart_from(free_gpus_, gpus)),
                                 cpus_near(topology(), gpus, Level::kThread), count - 1));
         const CpuSet beside = cpus_near(topology(), gpus, Level::kThread);
         if (!around.includes(beside)) continue;
@@ -396,8 +399,8 @@ std::vector<Assignment> NodeMapper::assign(uint32_t count, std::optional<uint32_
   } else {
     GpuUnits free_gpus = gpus_;
     for (const CpuSet& cpus : pin(count)) {
-      const GpuUnits gpus =
-          nearest_gpus(topology(), free_gpus, cpus, rules_->layout->gpus_per_rank());
+      const GpuUnits gpus = nearest_gpus(topology(), visible_gpus_.in_order(free_gpus), cpus,
+                                         rules_->layout->gpus_per_rank());
       free_gpus = units_apart_from(free_gpus, gpus);
       assignments.push_back({.cpus = cpus, .gpus = gpus, .own = cpus});
     }

@@ -246,7 +246,7 @@ Result<std::vector<IdRange>> parse_hardware_ranges(std::string_view text, std::s
 
 bool affects_placement(std::string_view entry) {
   const std::string_view name = entry.substr(0, entry.find('='));
-  return is_thread_variable(name) || lists_gpus(name) || name == kIntelHierarchyVariable;
+  return is_thread_variable(name) || lists_gpus(name) || numbers_gpus(name);
 }
 
 }  // namespace rankd

@@ -33,7 +33,7 @@ Result<CpuSet> find_usable_cpus(const DeploymentRules& rules, const std::string&
 wire::GpuGrant read_gpu_grant() {
   Environment environment = Environment::of_this_process();
   environment.erase_if(
-      [](std::string_view name) { return !lists_gpus(name) && name != kIntelHierarchyVariable; });
+      [](std::string_view name) { return !lists_gpus(name) && !numbers_gpus(name); });
   wire::GpuGrant grant;
   for (const std::string& entry : environment.entries()) grant.add_variables(to_valid_utf8(entry));
   return grant;

@@ -17,6 +17,7 @@
 #include "lib/client/job_daemons.h"
 #include "lib/model/command/inheritance.h"
 #include "lib/model/command/slurm_variables.h"
+#include "lib/model/command/transport_key.h"
 #include "lib/model/formats/parent_rank.h"
 #include "lib/model/formats/scheduler.h"
 #include "lib/model/placement/thread_variables.h"
@@ -113,6 +114,7 @@ void instruct_libraries(const wire::Launch& launch, bool needs_loopback, Environ
   // would bind its rank again.
   environment.set_default("OMPI_MCA_schizo", "^orte,slurm,alps,flux,jsm");
   environment.set_default("OMPI_MCA_orte_bound_at_launch", "1");
+  environment.set_default(kTransportKeyVariable, transport_key(launch.spec(), launch.name_space()));
   // MPICH 5 would read PMIX_NAMESPACE as an order to use PMIx, which it may have been built
   // without.
   environment.set_default("MPIR_CVAR_PMI_VERSION", "1");

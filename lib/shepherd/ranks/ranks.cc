@@ -19,6 +19,9 @@ constexpr size_t kLongestDetail = 1024;
 // A rank that has called MPI_Abort gets this long to flush its output and exit by itself.
 constexpr std::chrono::milliseconds kAbortGrace(200);
 constexpr int64_t kLongestLinger = 50 * kMillisecond;
+// Slurm signals a job's steps before its batch script. A signalled task keeps its cores this long,
+// so that rankrun hears of the signal before another task can start on them.
+constexpr int64_t kSignalledLinger = 250 * kMillisecond;
 constexpr int64_t kLongestWaitForStepDaemon = 5 * kSecond;
 
 // A rank may have left its process group.
@@ -103,10 +106,11 @@ void Ranks::handle_exit(uint32_t local) {
 
 void Ranks::linger(uint32_t local, int64_t ended_ns) {
   Process& process = processes_[local];
-  if (process.warned_by == 0 && step_daemon_ && step_daemon_->is_awake() &&
-      monotonic_ns() - ended_ns < kLongestWaitForStepDaemon) {
-    return process.linger_timer->start(std::chrono::milliseconds(1));
-  }
+  const int64_t waited_ns = monotonic_ns() - ended_ns;
+  const bool waits = process.warned_by != 0 ? waited_ns < kSignalledLinger && step_daemon_
+                                            : waited_ns < kLongestWaitForStepDaemon &&
+                                                  step_daemon_ && step_daemon_->is_awake();
+  if (waits) return process.linger_timer->start(std::chrono::milliseconds(1));
   // libuv reports a signal last in its turn, so the reaping waits for the turn after the next.
   loop_.post(
       [this, local, ended_ns] { loop_.post([this, local, ended_ns] { reap(local, ended_ns); }); });

@@ -6,6 +6,7 @@
 
 #include "lib/base/core/text.h"
 #include "lib/model/command/rank_command.h"
+#include "lib/model/command/transport_key.h"
 #include "lib/model/job/refusal.h"
 
 namespace rankd {
@@ -268,6 +269,8 @@ void WireupEngine::spawn(Rank rank, Result<wire::RankRequest::Spawn> apps, Done<
     return;
   }
   has_family_ = true;
+  const std::string key = transport_key(map_.launch.spec(), map_.launch.name_space());
+  for (v1::App& app : *apps->mutable_apps()) hand_down_transport_key(key, app);
   wire::RankRequest request;
   request.set_rank(rank.value);
   *request.mutable_spawn() = *std::move(apps);
