@@ -1,4 +1,4 @@
-"""Real PyTorch, Lightning and JAX, beside torchrun and mpirun. scripts/test-torch runs this file."""
+"""Real PyTorch, Lightning and JAX, beside torchrun and mpirun. scripts/test-torch runs this."""
 
 import os
 import signal

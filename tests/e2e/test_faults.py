@@ -130,11 +130,8 @@ def test_a_job_that_stalls_its_pmix_server_can_be_cancelled(site: Site, lone: Pe
 
 @pytest.fixture
 def disguise() -> str:
-    """A rank under this command states another uid, as in a rootless container. PMIx refuses it."""
-    command = f"unshare --map-user={os.geteuid() + 1}"
-    if subprocess.run([*command.split(), "true"], capture_output=True).returncode != 0:
-        need_root("or the right to make user namespaces")
-    return command
+    """A rank under this command offers no credential, so PMIx refuses it."""
+    return "env PMIX_MCA_psec=none PMIX_SECURITY_MODE=none"
 
 
 def test_a_rank_that_its_pmix_server_refuses_fails_only_its_own_job(

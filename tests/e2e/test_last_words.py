@@ -1,4 +1,4 @@
-"""A failed job's summary ends with what the failed rank has said. --output-from shows some ranks."""
+"""A failed job's summary ends with what the failed rank has said; and --output-from."""
 
 import json
 from pathlib import Path
@@ -11,14 +11,14 @@ CROWD = ("-n", 6, "--oversubscribe")
 FAIL = r"""case $RANKD_RANK in
     0) printf 'step 1\r\033[31mstep 2\nout of memory\n' >&2; exit 3;;
     5) echo 'no such file' >&2; exit 1;;
-    *) echo "timeout after ${RANKD_RANK}7 ms at 0x7f${RANKD_RANK}e 10.0.0.$RANKD_RANK:80" >&2; exit 1
+    *) echo "late by ${RANKD_RANK}7 ms at 0x7f${RANKD_RANK}e 10.0.0.$RANKD_RANK:80" >&2; exit 1
     esac"""
 
 
 def test_words_in_files_come_last_and_are_grouped(launcher: Launcher) -> None:
     job = launcher.run(*CROWD, "--output-dir", "logs", "sh", "-c", FAIL).expect(3)
     assert job.stderr.splitlines()[-4:] == [
-        "rankrun: ranks 1-4: timeout after N ms at N N; rank 5: no such file",
+        "rankrun: ranks 1-4: late by N ms at N N; rank 5: no such file",
         "rankrun: rank 0's last words:", r"  \x1b[31mstep 2", "  out of memory"]
     quiet = launcher.run(*CROWD, "--output-dir", "logs", "--exit-report", "none", "sh", "-c", FAIL)
     assert quiet.expect(3).stderr == ""
@@ -72,4 +72,5 @@ def test_only_the_chosen_ranks_are_shown_and_all_files_are_whole(cluster: Cluste
         assert "err 5" in job.stderr and job.stderr.endswith("  err 4\n")
     assert [Path(f"logs/rank.{rank}.out").read_text() for rank in range(6)] == [
         f"out {rank}\n" for rank in range(6)]
-    assert "the ranks to show" in cluster.run("-n", 1, "--output-from", 1, "true").expect(125).stderr
+    refused = cluster.run("-n", 1, "--output-from", 1, "true").expect(125)
+    assert "the ranks to show" in refused.stderr

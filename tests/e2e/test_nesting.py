@@ -58,7 +58,7 @@ def test_a_sweep_waits_for_no_job_around_it(launcher: Launcher) -> None:
 
 
 def test_more_ranks_than_the_parent_has_cores_share_them(launcher: Launcher) -> None:
-    job = launcher.run("-n", 1, MPIRUN, "-n", 2, mpi_program(), *WORLD.split()).expect()
+    job = launcher.run("-n", 1, MPIRUN, "-v", "-n", 2, mpi_program(), *WORLD.split()).expect()
     assert job.lines == WORLD_OF_TWO and "2 ranks are more than the 1 slot" in job.stderr
 
 

@@ -188,10 +188,11 @@ def test_what_cannot_be_carried_is_refused(standalone: Launcher) -> None:
     os.mkfifo("pipe")
     Path("loop").mkdir()
     os.symlink(".", "loop/self")
-    # No link leads back, but there are 2 ** 30 ways through them.
-    for level in range(31):
+    # No link leads back, but there are 2 ** 19 ways through them. The kernel follows 40 links in a
+    # path, and counts each twice if a mount elsewhere makes it walk the path again.
+    for level in range(20):
         Path(f"web{level}").mkdir()
-        for name in "ab" if level < 30 else "":
+        for name in "ab" if level < 19 else "":
             os.symlink(f"../web{level + 1}", f"web{level}/{name}")
     for files, message in [("absent", "cannot preload absent"), ("pipe", "not a regular file"),
                            ("loop", "a folder that it is in"), ("web0", "at most 100000 files"),

@@ -4,9 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import tempfile
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pytest

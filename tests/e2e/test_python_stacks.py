@@ -27,7 +27,8 @@ def rest():
     os.read(os.pipe()[0], 1)
 class Grid:
     def __init__(self):
-""" + "        self.x = [1, 2, 3, self]\n" * 200 + "\n" * 300 + """        for _ in (größe() for _ in [1]):
+""" + "        self.x = [1, 2, 3, self]\n" * 200 + "\n" * 300 + """\
+        for _ in (größe() for _ in [1]):
             pass
 def größe():
     \U00020000()
@@ -52,7 +53,7 @@ def python_calls(stack: Json) -> list[tuple[str, int]]:
 
 def stacks_of(shell: Launcher, job: Running, *options: str) -> list[Json]:
     done = shell.spawn("rankctl", "stacks", job.pid, "--json", *options).finish()
-    return json.loads(done.stdout)["stacks"] if done.code == 0 else []
+    return list(json.loads(done.stdout)["stacks"]) if done.code == 0 else []
 
 
 def test_mpi4py_ranks_show_their_own_functions(standalone: Launcher) -> None:

@@ -136,9 +136,10 @@ def test_a_full_or_read_only_tmp_stops_no_job(standalone: Launcher, library: str
     need_root("to mount a file system")
     if BUILD.is_relative_to("/tmp"):
         pytest.skip("the mount would hide the build")
+    world = mpi_program("steps", library)
     done = standalone.spawn("unshare", "--mount", "sh", "-c", f"""
         cd / && unset TMPDIR && mount -t tmpfs -o {mount} tmpfs /tmp &&
-        exec rankrun -n 2 --oversubscribe {mpi_program("steps", library)} init world finalize""").finish()
+        exec rankrun -n 2 --oversubscribe {world} init world finalize""").finish()
     assert done.expect().stdout.count("size=2") == 2
 
 

@@ -88,6 +88,13 @@ TEST_F(ForeignVariables, ThatCannotBeObeyedAreRefusedByName) {
   EXPECT_EQ(refusal("a"), "accepted");
 }
 
+TEST_F(ForeignVariables, MayNotChangeSrunsWork) {
+  caller.put_all(Words{"SLURM_JOB_ID=7", "SLURM_JOB_NODELIST=n1", "SLURM_TASKS_PER_NODE=1",
+                       "OMPI_MCA_plm_slurm_args=--external-launcher"});
+  EXPECT_EQ(refusal("a"), "accepted");
+  EXPECT_THAT(refusal("--mca plm_slurm_args --container=x a"), HasSubstr("takes no --container"));
+}
+
 TEST_F(ForeignVariables, ChooseTheDelimiterOfOpenMpisList) {
   const Invocation run =
       parse("--mca mca_base_env_list 'A=1;2+B=3' --mca mca_base_env_list_delimiter + a");

@@ -1,5 +1,6 @@
 #include "lib/cli/options/foreign_variables.h"
 
+#include <algorithm>
 #include <array>
 
 #include "lib/model/formats/scheduler.h"
@@ -48,6 +49,8 @@ constexpr auto kRefusedVariables = std::to_array<RefusedVariable>({
      "Ranks get the caller's limits, so raise those with ulimit"},
     {"I_MPI_JOB_ABORT_SIGNAL", Harmless::kNoValue,
      "After a failure the ranks get SIGTERM, and SIGKILL after --grace", "9 15"},
+    {"I_MPI_HBW_POLICY", Harmless::kNoValue,
+     "Choose the ranks' memory with --wrap 'all:numactl ...'"},
     {"I_MPI_PIN_RESPECT_CPUSET", Harmless::kOn,
      "Ranks never leave the CPUs that the job was given"},
     {"I_MPI_PIN_PROCS I_MPI_PIN_AFFINITY_LIST", Harmless::kNoValue, "Use I_MPI_PIN_PROCESSOR_LIST"},
@@ -74,6 +77,22 @@ Result<> check_allocation_required(const LaunchVariables& variables) {
               required->source);
 }
 
+// Slurm itself sets this parameter in every job. Its usual words ask for what rankrun's srun does
+// anyway.
+Result<> check_srun_arguments(const LaunchVariables& variables) {
+  const std::optional<Setting> extra =
+      variables.find("OMPI_MCA_plm_slurm_args PRTE_MCA_plm_slurm_args");
+  if (!extra || find_scheduler(variables.environment) != Scheduler::kSlurm) return {};
+  const auto harmless = split_words(
+      "--external-launcher --overlap --cpu-bind=none --cpu_bind=none --mpi=none --mem=0");
+  for (const std::string_view word : split_words(extra->value)) {
+    if (std::ranges::count(harmless, word) > 0) continue;
+    return fail("{}: rankrun's srun takes no {:.40}; set one of srun's SLURM_ variables instead",
+                extra->source, word);
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<> check_foreign_variables(const LaunchVariables& variables) {
@@ -83,6 +102,7 @@ Result<> check_foreign_variables(const LaunchVariables& variables) {
         return fail("{}={:.40} is not supported. {}", setting->source, setting->value, row.advice);
     }
   }
+  RANKD_TRY(check_srun_arguments(variables));
   return check_allocation_required(variables);
 }
 
