@@ -1,8 +1,8 @@
 #include "lib/report/last_words.h"
 
 #include <fmt/ranges.h>
-#include <rapidjson/document.h>
-#include <rapidjson/pointer.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/reader.h>
 
 #include <algorithm>
 #include <cctype>
@@ -96,17 +96,30 @@ std::string group_others(const JobRecord& job, const JobRecord::LastWords& quote
   return fmt::to_string(fmt::join(parts, "; "));
 }
 
+// Collects a JSON document's strings, each under the nearest key. RapidJSON fixes the methods'
+// names. NOLINTBEGIN(readability-identifier-naming)
+struct TextsByKey : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TextsByKey> {
+  bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    key.assign(text, size);
+    return true;
+  }
+  bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    texts[key].assign(text, size);
+    return true;
+  }
+
+  std::string key;
+  std::map<std::string, std::string> texts;
+};
+// NOLINTEND(readability-identifier-naming)
+
 }  // namespace
 
 std::string read_torch_exception(std::string_view error_file) {
-  rapidjson::Document document;
-  document.Parse<rapidjson::kParseIterativeFlag>(error_file.data(), error_file.size());
-  if (document.HasParseError()) return {};
-  for (const char* path : {"/message/extraInfo/py_callstack", "/message/message", "/message"}) {
-    const rapidjson::Value* text = rapidjson::Pointer(path).Get(document);
-    if (text != nullptr && text->IsString()) return {text->GetString(), text->GetStringLength()};
-  }
-  return {};
+  TextsByKey found;
+  rapidjson::MemoryStream input(error_file.data(), error_file.size());
+  if (rapidjson::Reader().Parse<rapidjson::kParseIterativeFlag>(input, found).IsError()) return {};
+  return found.texts[found.texts.contains("py_callstack") ? "py_callstack" : "message"];
 }
 
 std::string escape_lines(std::string_view text) {

@@ -216,7 +216,7 @@ void leave_stopped(pid_t pid) {
 std::optional<std::string> find_refused_file(const SpawnRequest& request) {
   for (const int mode : {X_OK, F_OK}) {
     for (const std::string& path : request.paths) {
-      const std::string file = std::filesystem::path(request.directory) / path;
+      std::string file = std::filesystem::path(request.directory) / path;
       if (!path.empty() && access(file.c_str(), mode) == 0) return file;
     }
   }

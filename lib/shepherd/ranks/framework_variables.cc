@@ -88,7 +88,8 @@ void set_torch_run_variables(const v1::JobSpec& spec, uint64_t job, Environment&
     id += fmt::format("-{}", spec.task().index());
   }
   environment.set("TORCHELASTIC_RUN_ID", id);
-  environment.set("TORCHELASTIC_MAX_RESTARTS", given.get("TORCHELASTIC_MAX_RESTARTS").value_or("0"));
+  environment.set("TORCHELASTIC_MAX_RESTARTS",
+                  given.get("TORCHELASTIC_MAX_RESTARTS").value_or("0"));
 }
 
 void set_torch_variables(const JobMap& map, uint32_t local, const Coordinator& master,
