@@ -21,7 +21,22 @@ Result<> JobFollower::await_submission() {
 }
 
 Result<> JobFollower::await_end() {
+  do {
+    RANKD_TRY(await_attempt_end());
+  } while (turn_to_next_attempt());
+  return {};
+}
+
+Result<> JobFollower::await_attempt_end() {
   return await([this] { return record_.result().has_value(); });
+}
+
+bool JobFollower::turn_to_next_attempt() {
+  if (record_.result()->next_job() == 0) return false;
+  if (on_retry_) on_retry_(record_);
+  job_ = JobId(record_.result()->next_job());
+  record_.follow(std::exchange(record_, {}));
+  return true;
 }
 
 Result<> JobFollower::read_events(bool follow, const std::function<bool()>& enough) {
@@ -50,7 +65,15 @@ Result<> JobFollower::await(const std::function<bool()>& enough) {
   }
 }
 
+// What an earlier attempt wrote on a host that has since been lost does not fail the run.
 Result<v1::JobResult> JobFollower::copy_output(const OutputSink& sink) {
+  while (true) {
+    v1::JobResult unread = RANKD_TRY(copy_attempt_output(sink));
+    if (!turn_to_next_attempt()) return unread;
+  }
+}
+
+Result<v1::JobResult> JobFollower::copy_attempt_output(const OutputSink& sink) {
   RANKD_TRY(await([this] { return record_.planned() || record_.result(); }));
   std::vector<Spool> spools(record_.plan().nodes_size());
   for (uint32_t node = 0; node < spools.size(); ++node) spools[node].node = node;
@@ -62,7 +85,7 @@ Result<v1::JobResult> JobFollower::copy_output(const OutputSink& sink) {
     }
     if (has_read_any || !idle.back_off()) idle = Deadline(kOutageLimitMs);
   }
-  RANKD_TRY(await_end());
+  RANKD_TRY(await_attempt_end());
   const auto reason_of = [&](uint32_t node) -> std::string_view {
     // The job's own result already reports this node's loss.
     if (!record_.node(node).output_loss.empty()) return {};

@@ -18,8 +18,10 @@ class JobFollower {
  public:
   using OutputSink = std::function<Result<>(const v1::Output&)>;
 
-  // The client must outlive the follower.
-  JobFollower(ClusterClient& client, JobId job) : client_(client), job_(job) {}
+  // The client must outlive the follower. await_end() and copy_output() go on to the next attempt
+  // of a detached job that is retried, and give `on_retry` the record of the one that has failed.
+  JobFollower(ClusterClient& client, JobId job, std::function<void(const JobRecord&)> on_retry = {})
+      : client_(client), job_(job), on_retry_(std::move(on_retry)) {}
 
   const JobRecord& record() const { return record_; }
 
@@ -46,11 +48,16 @@ class JobFollower {
 
   Result<> read_events(bool follow, const std::function<bool()>& enough);
   Result<> await(const std::function<bool()>& enough);
+  Result<> await_attempt_end();
+  // Returns false if the attempt that has ended was the last.
+  bool turn_to_next_attempt();
+  Result<v1::JobResult> copy_attempt_output(const OutputSink& sink);
   // Returns whether the spool had anything new.
   Result<bool> read_spool(Spool& spool, const OutputSink& sink);
 
   ClusterClient& client_;
   JobId job_;
+  std::function<void(const JobRecord&)> on_retry_;
   JobRecord record_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "lib/base/core/text.h"
 #include "lib/base/os/signals.h"
+#include "lib/base/sets/host_list.h"
 #include "lib/model/job/exit_status.h"
 #include "lib/report/job_text.h"
 #include "lib/report/last_words.h"
@@ -41,6 +42,7 @@ void add_end(Markup& out, const v1::RankEnd& end) {
   if (end.has_cpu_ns()) out.decimal("cpu_seconds", static_cast<double>(end.cpu_ns()) / 1e9);
   if (end.busy_threads() != 0) out.number("busy_threads", end.busy_threads());
   if (end.warned_by() != 0) out.text("warned_by", signal_name(static_cast<int>(end.warned_by())));
+  if (end.failed_check()) out.flag("failed_check", true);
   if (end.out_of_memory()) out.flag("out_of_memory", true);
   add_text(out, "detail", end.detail());
   if (end.outcome() == v1::OUTCOME_STOPPED) {
@@ -162,6 +164,8 @@ void add_result(Markup& out, const JobRecord& job, const v1::JobResult& result) 
   }
   if (result.unknown_end()) out.flag("unknown_end", true);
   add_text(out, "message", result.message());
+  add_text(out, "decision", result.retry_decision());
+  if (result.next_job() != 0) out.text("next_job", std::to_string(result.next_job()));
   add_cause(out, job, result);
   out.begin_list("histogram");
   for (const v1::HistogramRow& row : result.histogram()) {
@@ -183,6 +187,9 @@ void add_attempt(Markup& out, size_t number, const JobRecord& job, const v1::Job
   if (result.stop_reason() != v1::STOP_REASON_NONE)
     out.text("stop_reason", enum_word(v1::StopReason_Name(result.stop_reason()), "STOP_REASON_"));
   add_text(out, "message", describe_result(job, result));
+  add_text(out, "decision", result.retry_decision());
+  add_text(out, "spares",
+           compress_host_list(std::vector(job.plan().spares().begin(), job.plan().spares().end())));
   add_cause(out, job, result);
   out.end();
 }
@@ -191,9 +198,9 @@ void add_attempts(Markup& out, const JobRecord& job, const v1::JobResult& result
   const std::vector<JobRecord>& earlier = job.earlier_attempts();
   if (earlier.empty() && (!job.spec().has_attempt() || job.spec().attempt() > 0)) return;
   out.begin_list("attempts");
-  for (size_t number = 0; number < earlier.size(); ++number)
-    add_attempt(out, number, earlier[number], *earlier[number].result());
-  add_attempt(out, earlier.size(), job, result);
+  size_t number = earlier.empty() ? 0 : earlier.front().spec().attempt();
+  for (const JobRecord& failed : earlier) add_attempt(out, number++, failed, *failed.result());
+  add_attempt(out, number, job, result);
   out.end();
 }
 

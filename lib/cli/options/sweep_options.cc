@@ -2,15 +2,16 @@
 #include "lib/cli/options/sweep_options.h"
 
 #include "lib/base/core/text.h"
+#include "lib/base/sets/host_list.h"
 #include "lib/cli/options/option_rows.h"
+#include "lib/model/formats/duration.h"
 #include "lib/model/formats/words.h"
 #include "lib/model/job/labels.h"
+#include "lib/model/job/retry_policy.h"
 #include "lib/session/sweep/task_placeholders.h"
 
 namespace rankd {
 namespace {
-
-constexpr uint32_t kMostRetries = 10'000;
 
 Result<> choose_items(OptionUse& use, std::string& source) {
   if (use.spec().has_task()) return fail("a sweep has one --each or one --array");
@@ -23,7 +24,50 @@ Result<> choose_items(OptionUse& use, std::string& source) {
 Result<> set_retries(OptionUse& use) {
   use.run.retries = RANKD_TRY(parse_count(use.value(), 0, kMostRetries));
   use.spec().set_attempt(0);
+  use.spec().mutable_restarts()->set_retries(use.run.retries);
   return {};
+}
+
+Result<> set_spares(OptionUse& use) {
+  use.spec().mutable_placement()->set_spares(RANKD_TRY(parse_count(use.value(), 0, kMaxHosts)));
+  return {};
+}
+
+Result<> set_check(OptionUse& use) {
+  if (trim(use.value()).empty()) return fail("the command is empty");
+  use.spec().set_attempt(0);
+  use.spec().mutable_restarts()->set_check(std::string(use.value()));
+  return {};
+}
+
+Result<> set_check_timeout(OptionUse& use) {
+  const uint64_t limit_ms = RANKD_TRY(parse_duration_ms(use.value()));
+  if (limit_ms == 0) return fail("the time must be more than 0");
+  use.spec().mutable_restarts()->set_check_timeout_ms(limit_ms);
+  return {};
+}
+
+Result<> add_final_codes(OptionUse& use) {
+  constexpr uint32_t kLargestCode = 255;
+  for (const std::string_view item : split(use.value(), ',')) {
+    const size_t dash = item.find('-');
+    const uint32_t first = RANKD_TRY(parse_count(item.substr(0, dash), 1, kLargestCode, item));
+    uint32_t last = first;
+    if (dash != std::string_view::npos)
+      last = RANKD_TRY(parse_count(item.substr(dash + 1), first, kLargestCode, item));
+    for (uint32_t code = first; code <= last; ++code)
+      use.spec().mutable_restarts()->add_final_codes(code);
+  }
+  return {};
+}
+
+Result<> check_restart_options(const v1::JobSpec& spec) {
+  const v1::Restarts& restarts = spec.restarts();
+  if (restarts.check().empty() && restarts.check_timeout_ms() != 0)
+    return fail("--check-timeout is for --check");
+  if (!spec.has_attempt() && (spec.placement().spares() > 0 || !restarts.final_codes().empty()))
+    return fail("--spares and --no-retry-on are for a job that runs again; add --retries");
+  return check_restarts(spec);
 }
 
 Result<> set_max_parallel(OptionUse& use) {
@@ -96,6 +140,15 @@ std::span<const OptionSpec> sweep_options() {
        "Run a task or a job that fails again, up to N times",
        set_retries,
        {.summary = "Run a failed job or task again, up to N times"}},
+      {"--no-retry-on", "CODES", "Do not retry after these exit codes, such as 2,64-78",
+       add_final_codes},
+      {"--spares", "N", "Keep the last N hosts in reserve, to take the places of bad hosts",
+       set_spares},
+      {"--check", "COMMAND",
+       "Run a shell command on each host before each attempt, and replace a host that fails it",
+       set_check},
+      {"--check-timeout", "TIME", "Fail a check that takes longer (default: 5m)",
+       set_check_timeout},
       {"--name", "NAME", "Name the job, for rankctl",
        [](OptionUse& use) { use.spec().set_name(to_valid_utf8(use.value())); }},
       {"--job-label", "KEY=VALUE", "Label the job, for rankctl and the accounting file",
@@ -113,9 +166,9 @@ std::span<const OptionSpec> sweep_options() {
 
 Result<> complete_sweep_options(bool has_stdin_option, Invocation& run) {
   v1::JobSpec& spec = run.spec;
-  if (spec.detached() &&
-      (spec.has_task() || run.retries > 0 || run.preload.programs || !run.preload.paths.empty()))
-    return fail("a sweep, --retries and preloading need rankrun to stay; leave out --detach");
+  if (spec.detached() && (spec.has_task() || run.preload.programs || !run.preload.paths.empty()))
+    return fail("a sweep and preloading need rankrun to stay; leave out --detach");
+  RANKD_TRY(check_restart_options(spec));
   if (run.sweep.accepts_changes && run.sweep.journal.empty())
     return fail("--accept-changes is for a sweep's --journal");
   if (!spec.has_task()) {

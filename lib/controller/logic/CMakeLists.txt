@@ -5,6 +5,6 @@ rankd_library(controller_logic
           rank_request_server.cc exec_relay.cc samplings.cc time_limits.cc
           waiting_jobs.cc watchers.cc accounts.cc audit.cc cluster_events.cc quotas.cc
           entitlements.cc tenancy.cc deadlines.cc ledger.cc node_holdings.cc node_questions.cc
-          job_planner.cc silence_watch.cc
+          job_planner.cc restarts.cc silence_watch.cc
   DEPENDS rankd::command rankd::frame rankd::job rankd::placement rankd::records_wire
           rankd::report)

@@ -21,7 +21,9 @@ Controller::Controller(ControllerSettings settings, uint64_t last_job, Store* st
              settings_),
       history_(jobs_, allocations_, store),
       submissions_(settings_, actions_, nodes_, ledger_, jobs_, queue_, quotas_, rights_, history_,
-                   watchers_, last_job) {}
+                   watchers_, last_job) {
+  jobs_.set_ending_hook(std::bind_front(&Restarts::handle_ending, &restarts_));
+}
 
 Result<std::unique_ptr<Controller>> Controller::create(ControllerSettings settings,
                                                        StoredState state, Store* store) {
@@ -352,6 +354,7 @@ void Controller::settle() {
   silence_.discount_own_pause();
   for (;;) {
     while (const std::optional<DeadlineId> due = deadlines_.pop_due()) handle_deadline(*due);
+    if (restarts_.admit_new_attempts()) continue;
     const JobTable::Freed freed = jobs_.drain_freed();
     if (freed == JobTable::Freed::kNothing) break;
     if (freed == JobTable::Freed::kWholeJob) {
@@ -384,6 +387,12 @@ void Controller::handle_deadline(DeadlineId due) {
       break;
     case DeadlineId::Kind::kSample:
       samplings_.check(due.subject);
+      break;
+    case DeadlineId::Kind::kPause:
+      queue_.launch_if_ready(JobId(due.subject));
+      break;
+    case DeadlineId::Kind::kHoldover:
+      if (ledger_.end_holdover(JobId(due.subject))) queue_.retry_soon();
       break;
     case DeadlineId::Kind::kQueueRetry:
       queue_.retry();
@@ -457,7 +466,11 @@ void Controller::commit_failed(std::deque<Actions>& held, const Error& error) {
       *refusal.mutable_reply() = make_refusal(error);
     }
     for (const wire::JobHeader& header : actions->changes.new_jobs) {
-      if (!header.has_spawner()) refused.emplace(header.job());
+      // A detached job's next attempt stands or falls with the end of the attempt before it.
+      const Job* job = jobs_.find(JobId(header.job()));
+      const bool is_next_attempt = job != nullptr && job->record.spec().detached() &&
+                                   job->record.spec().restarts().has_history();
+      if (!header.has_spawner() && !is_next_attempt) refused.emplace(header.job());
     }
   }
   for (Actions* actions : uncommitted) actions->remove_jobs(refused);

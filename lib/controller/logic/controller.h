@@ -13,6 +13,7 @@
 #include "lib/controller/logic/cluster_stats.h"
 #include "lib/controller/logic/rank_request_server.h"
 #include "lib/controller/logic/request_router.h"
+#include "lib/controller/logic/restarts.h"
 #include "lib/controller/logic/silence_watch.h"
 #include "lib/controller/logic/time_limits.h"
 #include "lib/model/job/refusal.h"
@@ -145,6 +146,7 @@ class Controller {
   SilenceWatch silence_{settings_, now_ns_,      deadlines_, actions_,
                         nodes_,    allocations_, jobs_,      watchers_};
   Submissions submissions_;
+  Restarts restarts_{now_ns_, deadlines_, ledger_, jobs_, queue_, submissions_};
   Administration administration_{actions_, nodes_, ledger_, allocations_, jobs_, queue_, history_};
   SpoolReads spool_reads_{actions_, nodes_, questions_};
   Samplings samplings_{jobs_, nodes_, questions_, deadlines_, now_ns_};

@@ -28,6 +28,10 @@ struct DeadlineId {
     kLease,
     // The next check of a sample that is being taken. `subject` is the sample's ticket.
     kSample,
+    // The end of the pause before an attempt. `subject` is the job's id.
+    kPause,
+    // The end of an ended job's holdover. `subject` is the id of the job, which may be archived.
+    kHoldover,
     // Plan the waiting jobs again.
     kQueueRetry,
     // Tell a job's nodes about deaths and lost nodes. `subject` is the job's id.

@@ -13,6 +13,13 @@
 namespace rankd {
 namespace {
 
+uint32_t count_ranks(const v1::Plan& plan) {
+  uint32_t size = 0;
+  for (const uint32_t app_size : plan.app_sizes()) size += app_size;
+  return size;
+}
+
+// A job that takes as many ranks as fit does not shrink just to keep away from a host.
 Result<v1::Plan> plan_avoiding(const v1::JobSpec& spec, const ClusterOffer& offer) {
   const auto& avoided = spec.placement().avoided_hosts();
   if (avoided.empty()) return plan_job(spec, offer);
@@ -21,15 +28,16 @@ Result<v1::Plan> plan_avoiding(const v1::JobSpec& spec, const ClusterOffer& offe
   for (NodeOffer& node : others.nodes) {
     if (names.contains(node.name)) node.unavailable = "avoided";
   }
-  const Result<v1::Plan> plan = plan_job(spec, others);
-  return plan || is_busy(plan) ? plan : plan_job(spec, offer);
+  Result<v1::Plan> plan = plan_job(spec, others);
+  const int former_hosts = spec.placement().former_hosts_size();
+  if (is_busy(plan) || (plan && plan->nodes_size() >= former_hosts)) return plan;
+  Result<v1::Plan> whole = plan_job(spec, offer);
+  return !plan || (whole && count_ranks(*whole) > count_ranks(*plan)) ? whole : plan;
 }
 
 Result<v1::Plan> plan_and_check(const v1::JobSpec& spec, const ClusterOffer& offer) {
   v1::Plan plan = RANKD_TRY(plan_avoiding(spec, offer));
-  uint32_t size = 0;
-  for (const uint32_t app_size : plan.app_sizes()) size += app_size;
-  RANKD_TRY(check_commands(spec, size));
+  RANKD_TRY(check_commands(spec, count_ranks(plan)));
   return plan;
 }
 
@@ -43,8 +51,9 @@ Applicant JobPlanner::applicant(const wire::JobHeader& header,
 }
 
 Result<ClusterOffer> JobPlanner::offer(const wire::JobHeader& header,
-                                       std::set<JobId> enclosing_jobs) {
-  const Applicant asker = applicant(header, std::move(enclosing_jobs));
+                                       std::set<JobId> enclosing_jobs, JobId previous_attempt) {
+  Applicant asker = applicant(header, std::move(enclosing_jobs));
+  asker.previous_attempt = previous_attempt;
   ClusterOffer offer{.origin = header.origin(), .standalone = standalone_};
   if (header.allocation() == 0) {
     offer.nodes.reserve(nodes_.all().size());
@@ -107,7 +116,9 @@ Result<v1::Plan> JobPlanner::plan(const wire::JobHeader& header, const v1::JobSp
   if (!plan && header.has_spawner()) return plan_spawn(header, spec);
   if (!is_busy(plan) || header.parent() == 0) return plan;
   // A rank that waited for its own job's cores would wait for ever.
-  plan = plan_on(header, spec, RANKD_TRY(offer(header, enclosing_jobs(header))));
+  plan = plan_on(
+      header, spec,
+      RANKD_TRY(offer(header, enclosing_jobs(header), ledger_.find_inheritance(header, spec))));
   if (plan) {
     for (v1::NodePlan& node_plan : *plan->mutable_nodes()) node_plan.set_crowded(true);
   }
@@ -152,7 +163,9 @@ Result<v1::Plan> JobPlanner::plan_within_parent(const wire::JobHeader& header,
     return fail("job {} has no rank on {:.255}", header.parent(), host);
 
   const Node& whole = nodes_.at(host);
-  NodeOffer node = make_offer(whole, ledger_.on(whole), applicant(header, enclosing_jobs(header)));
+  Applicant asker = applicant(header, enclosing_jobs(header));
+  asker.previous_attempt = ledger_.find_inheritance(header, spec);
+  NodeOffer node = make_offer(whole, ledger_.on(whole), asker);
   const Resources parents = footprint_of(outer, *node_plan);
   node.cpus &= parents.cpus;
   if (!parents.gpus.empty() || node_plan->has_visible_gpus())
@@ -209,7 +222,8 @@ Result<v1::Plan> JobPlanner::plan_spawn(const wire::JobHeader& header, v1::JobSp
 }
 
 Result<v1::Plan> JobPlanner::plan_behind(const wire::JobHeader& header, const v1::JobSpec& spec) {
-  ClusterOffer cluster = RANKD_TRY(offer(header));
+  const JobId previous = ledger_.find_inheritance(header, spec);
+  ClusterOffer cluster = RANKD_TRY(offer(header, {}, previous));
   // What a resource manager has set aside is not there to be shared.
   if (spec.placement().if_busy() == v1::IF_BUSY_SHARE) {
     for (NodeOffer& node : cluster.nodes) {
@@ -223,7 +237,8 @@ Result<v1::Plan> JobPlanner::plan_behind(const wire::JobHeader& header, const v1
   if (!waiters_.empty()) {
     for (NodeOffer& node : cluster.nodes) {
       const auto waiter = waiters_.find({header.allocation(), node.name});
-      if (waiter == waiters_.end()) continue;
+      if (waiter == waiters_.end() || ledger_.on(nodes_.at(node.name)).holdovers.contains(previous))
+        continue;
       const Job* first = jobs_.find(waiter->second);
       node.holdings.push_back({fmt::format("job {} (waiting)", waiter->second.value), node.cpus,
                                node.gpus, first != nullptr && first->header.uid() != header.uid()});

@@ -55,7 +55,8 @@ class JobPlanner {
   Result<v1::Plan> within_limits(Result<v1::Plan> plan, const wire::JobHeader& header,
                                  const v1::JobSpec& spec, const v1::User* owner);
   Applicant applicant(const wire::JobHeader& header, std::set<JobId> enclosing_jobs) const;
-  Result<ClusterOffer> offer(const wire::JobHeader& header, std::set<JobId> enclosing_jobs = {});
+  Result<ClusterOffer> offer(const wire::JobHeader& header, std::set<JobId> enclosing_jobs = {},
+                             JobId previous_attempt = {});
   Result<v1::Plan> plan_on(const wire::JobHeader& header, const v1::JobSpec& spec,
                            ClusterOffer offer, Memory memory = Memory::kAsHeld);
   std::set<JobId> enclosing_jobs(const wire::JobHeader& header);

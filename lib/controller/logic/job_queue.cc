@@ -9,6 +9,7 @@
 #include "lib/controller/logic/nesting.h"
 #include "lib/controller/logic/orders.h"
 #include "lib/model/job/peer_versions.h"
+#include "lib/model/job/retry_policy.h"
 
 namespace rankd {
 namespace {
@@ -93,6 +94,7 @@ void JobQueue::admit(Job& job, Result<v1::Plan> planned) {
 void JobQueue::restore(const Job& job) {
   if (job.record.planned()) {
     quotas_.count_running(job, job.record.plan());
+    begin_holdover(job, job.record.plan());
     return;
   }
   queue_[job.id()];
@@ -206,6 +208,11 @@ void JobQueue::try_again(Job& job, Entry& entry) {
 void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {
   waiting_.remove(job.id());
   quotas_.count_running(job, plan);
+  const bool has_inherited =
+      ledger_.end_holdover(ledger_.find_inheritance(job.header, job.record.spec()));
+  begin_holdover(job, plan);
+  // The earlier attempt may have kept more than this one takes.
+  if (has_inherited) retry_soon();
   entry.attempt = ++last_attempt_;
   for (int index = 0; index < plan.nodes_size(); ++index) {
     const Node& node = nodes_.at(plan.nodes(index).host());
@@ -217,12 +224,33 @@ void JobQueue::claim(Job& job, Entry& entry, v1::Plan plan) {
     entry.unanswered.insert(node.name());
     *actions_.send_now(*node.link).mutable_claim() = to_wire(request);
   }
-  if (entry.unanswered.empty()) {
-    queue_.erase(job.id());
-    jobs_.launch(job, std::move(plan));
-  } else {
-    entry.plan = std::move(plan);
+  entry.plan = std::move(plan);
+  launch_if_ready(job.id());
+}
+
+// Spares are whole hosts that count against no limit, so a user with limits cannot keep any.
+void JobQueue::begin_holdover(const Job& job, const v1::Plan& plan) {
+  if (may_restart(job.record.spec()))
+    ledger_.begin_holdover(job.header, plan, !quotas_.apply_to(job.record.owner()));
+}
+
+void JobQueue::launch_if_ready(JobId id) {
+  const auto found = queue_.find(id);
+  if (found == queue_.end() || !found->second.plan || !found->second.unanswered.empty()) return;
+  Job& job = *jobs_.find(id);
+  if (job.ended()) return;
+  if (const uint64_t pause_ms = job.record.spec().restarts().history().pause_ms(); pause_ms > 0) {
+    const int64_t due_ns =
+        job.record.summary().submitted_ns() + static_cast<int64_t>(pause_ms) * kMillisecond;
+    if (due_ns > now_ns_) {
+      deadlines_.set({DeadlineId::Kind::kPause, id.value}, due_ns);
+      if (job.record.spec().detached()) jobs_.note_waiting(job, "the pause before a retry", false);
+      return;
+    }
   }
+  v1::Plan plan = *std::move(found->second.plan);
+  queue_.erase(found);
+  jobs_.launch(job, std::move(plan));
 }
 
 void JobQueue::handle_answer(const Node& node, const wire::Claimed& answer) {
@@ -237,10 +265,8 @@ void JobQueue::handle_answer(const Node& node, const wire::Claimed& answer) {
     give_up_claims(id, entry);
     enqueue(*jobs_.find(id));
     retry();
-  } else if (entry.unanswered.empty()) {
-    v1::Plan plan = *std::move(entry.plan);
-    queue_.erase(found);
-    jobs_.launch(*jobs_.find(id), std::move(plan));
+  } else {
+    launch_if_ready(id);
   }
 }
 
@@ -281,6 +307,7 @@ void JobQueue::give_up_claims(JobId id, Entry& entry) {
     ledger_.release(id, node);
     if (node.link) actions_.give_up_claim(*node.link, id);
   }
+  ledger_.end_holdover(id);
   entry.plan.reset();
   entry.unanswered.clear();
 }

@@ -53,6 +53,9 @@ class JobQueue {
   // of other nodes may be about to change too.
   void retry_soon();
 
+  // Launches a job whose nodes have granted its claims, unless it is a retry that must still pause.
+  // Also handles DeadlineId::Kind::kPause.
+  void launch_if_ready(JobId id);
   void handle_answer(const Node& node, const wire::Claimed& answer);
   // Gives up the claims that were asked of a node that has gone.
   void node_gone(const Node& node);
@@ -78,6 +81,7 @@ class JobQueue {
   void note_wait(Job& job, const std::string& reason, WaitsFor cause);
   void try_again(Job& job, Entry& entry);
   void claim(Job& job, Entry& entry, v1::Plan plan);
+  void begin_holdover(const Job& job, const v1::Plan& plan);
   void plan_elsewhere(Job& job, Entry& entry, const Node& node, const std::string& failure);
   void give_up_claims(JobId id, Entry& entry);
 

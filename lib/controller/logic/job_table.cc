@@ -5,6 +5,7 @@
 #include "lib/base/core/text.h"
 #include "lib/controller/logic/job_variables.h"
 #include "lib/controller/logic/orders.h"
+#include "lib/model/job/attempts.h"
 #include "lib/model/job/exit_status.h"
 #include "lib/model/job/preparation.h"
 #include "lib/model/job/repeated_fields.h"
@@ -123,6 +124,7 @@ void JobTable::withdraw(JobId id) {
     leave_node(id, node);
     if (node.link) actions_.give_up_claim(*node.link, id);
   }
+  ledger_.end_holdover(id);
   erase(id);
   questions_.job_done({id});
   ends_.push_back(id);
@@ -133,7 +135,8 @@ void JobTable::erase(JobId id) {
   if (const auto entry = jobs_.extract(id))
     keys_.erase({entry.mapped().header.uid(), entry.mapped().header.key()});
   using enum DeadlineId::Kind;
-  for (const DeadlineId::Kind kind : {kTimeLimit, kLauncherReturn, kIdleLimit, kAnnouncement})
+  for (const DeadlineId::Kind kind :
+       {kTimeLimit, kLauncherReturn, kIdleLimit, kAnnouncement, kPause})
     deadlines_.cancel({kind, id.value});
 }
 
@@ -286,9 +289,18 @@ void JobTable::repeat_signals(const Job& job, uint32_t index) {
 
 void JobTable::stop(Job& job, const StopOrder& order) {
   if (job.ended()) return;
-  if (job.record.first_stop() && (!order.force || job.record.last_stop().discard_output())) return;
   v1::JobEvent event;
   v1::JobEvent::Stopping& stopping = *event.mutable_stopping();
+  if (job.record.first_stop() && (!order.force || job.record.last_stop().discard_output())) {
+    // The order in force stays, but a cancellation must still prevent the next attempt.
+    if (order.reason == v1::STOP_REASON_CANCELLED && job.record.spec().has_restarts() &&
+        !was_called_off(job.record)) {
+      stopping = job.record.last_stop();
+      stopping.set_reason(order.reason);
+      append(job, std::move(event));
+    }
+    return;
+  }
   stopping.set_reason(order.reason);
   stopping.set_signal(order.signal);
   if (!order.force) stopping.set_grace_ms(grace_ms(job.record.spec().ending()));
@@ -312,6 +324,7 @@ void JobTable::end_if_done(Job& job) {
 void JobTable::end(Job& job) {
   v1::JobEvent event;
   *event.mutable_ended() = aggregate(job.record);
+  if (on_ending_) on_ending_(job, *event.mutable_ended());
   append(job, std::move(event));
   job.watchers.clear();
   if (v1::JobEvent submitted = job.events.front().unpack(); erase_variables(submitted))

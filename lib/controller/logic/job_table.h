@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -35,6 +36,10 @@ class JobTable {
         questions_(questions),
         actions_(actions),
         now_ns_(now_ns) {}
+
+  // `on_ending` may add to a job's result, just before the result is recorded.
+  using EndingHook = std::function<void(const Job&, v1::JobResult&)>;
+  void set_ending_hook(EndingHook on_ending) { on_ending_ = std::move(on_ending); }
 
   Result<Job*> restore(StoredJob stored);
   Job& create(const wire::JobHeader& header, const v1::JobSpec& spec, const v1::User& owner);
@@ -123,6 +128,7 @@ class JobTable {
   NodeQuestions& questions_;
   Actions& actions_;
   const int64_t& now_ns_;
+  EndingHook on_ending_;
   std::map<JobId, Job> jobs_;
   // By user and idempotency key.
   std::map<std::pair<uint32_t, std::string>, JobId> keys_;

@@ -1,5 +1,7 @@
 #include "lib/controller/logic/ledger.h"
 
+#include "lib/model/job/claims.h"
+
 namespace rankd {
 
 ResourceTotals& ResourceTotals::operator+=(const ResourceTotals& more) {
@@ -41,6 +43,39 @@ void Ledger::release(JobId job, const Node& node) {
   Page& page = pages_[&node];
   stop_counting(job, node, page);
   page.holdings.jobs.erase(job);
+}
+
+void Ledger::begin_holdover(const wire::JobHeader& header, const v1::Plan& plan, bool with_spares) {
+  const JobId job(header.job());
+  const auto keep = [&](const Node& node, Resources resources) {
+    pages_[&node].holdings.holdovers[job] = {std::move(resources), header.uid(),
+                                             header.allocation()};
+    holdovers_[job].first = header.uid();
+    holdovers_[job].second.push_back(node.name());
+  };
+  for (const v1::NodePlan& part : plan.nodes()) {
+    // hold() has already read these lists.
+    Resources held = read_held_resources(part).value_or(Resources());
+    if (!held.empty()) keep(nodes_.at(part.host()), std::move(held));
+  }
+  if (!with_spares || !holdovers_.contains(job)) return;
+  for (const std::string& name : plan.spares()) {
+    if (const Node* node = nodes_.find(name)) keep(*node, {node->cpus, node->gpus});
+  }
+}
+
+bool Ledger::end_holdover(JobId job) {
+  const auto entry = holdovers_.extract(job);
+  if (!entry) return false;
+  for (const std::string& name : entry.mapped().second) {
+    if (const Node* node = nodes_.find(name)) pages_[node].holdings.holdovers.erase(job);
+  }
+  return true;
+}
+
+JobId Ledger::find_inheritance(const wire::JobHeader& header, const v1::JobSpec& spec) const {
+  const auto found = holdovers_.find(JobId(spec.restarts().history().previous_job()));
+  return found != holdovers_.end() && found->second.first == header.uid() ? found->first : JobId();
 }
 
 void Ledger::reserve(uint64_t allocation, const Node& node, Reservation reservation) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -47,6 +48,14 @@ class Ledger {
   // Does nothing if the job has nothing on the node.
   void release(JobId job, const Node& node);
 
+  // Keeps what the plan holds for the job's next attempt, even after release(). `with_spares` also
+  // keeps all of each spare host, unless the job holds nothing.
+  void begin_holdover(const wire::JobHeader& header, const v1::Plan& plan, bool with_spares);
+  // Returns whether the job had a holdover.
+  bool end_holdover(JobId job);
+  // The earlier attempt whose holdover this job may take over, or JobId().
+  JobId find_inheritance(const wire::JobHeader& header, const v1::JobSpec& spec) const;
+
   // Replaces the allocation's part of the node.
   void reserve(uint64_t allocation, const Node& node, Reservation reservation);
   void unreserve(uint64_t allocation, const Node& node);
@@ -85,6 +94,8 @@ class Ledger {
   NodeTable& nodes_;
   std::unordered_map<const Node*, Page> pages_;
   std::map<LimitHolder, ResourceTotals> totals_;
+  // The owner of each holdover, and the names of its nodes, which may since have been forgotten.
+  std::map<JobId, std::pair<uint32_t, std::vector<std::string>>> holdovers_;
 };
 
 }  // namespace rankd

@@ -6,6 +6,7 @@ namespace rankd {
 namespace {
 
 std::string job_holder(JobId job) { return fmt::format("job {}", job.value); }
+std::string holdover_holder(JobId job) { return "the reserve of " + job_holder(job); }
 std::string allocation_holder(uint64_t id) { return fmt::format("allocation {}", id); }
 
 v1::Holding& add_holding(v1::Node& node, std::string holder, const Resources& held) {
@@ -76,6 +77,13 @@ NodeOffer make_offer(const Node& node, const NodeHoldings& holdings, const Appli
       offer.holdings.push_back({job_holder(job), tenancy.held.cpus, tenancy.held.gpus});
     }
   }
+  for (const auto& [job, kept] : holdings.holdovers) {
+    if (holdings.jobs.contains(job) || skipped_jobs.contains(job) ||
+        job == applicant.previous_attempt || kept.allocation != applicant.allocation)
+      continue;
+    offer.holdings.push_back(
+        {holdover_holder(job), kept.cpus, kept.gpus, applicant.uid && *applicant.uid != kept.uid});
+  }
   for (const auto& [id, held] : holdings.allocations) {
     if (id != applicant.allocation) add(allocation_holder(id), held.cpus, held.gpus);
   }
@@ -106,6 +114,10 @@ v1::Node describe_node(const Node& node, const NodeHoldings& holdings) {
     holding.set_job(job.value);
     holding.set_shared(tenancy.held.empty());
     holding.set_memory_bytes(memory.add(tenancy.uid, tenancy.memory));
+  }
+  for (const auto& [job, kept] : holdings.holdovers) {
+    if (!holdings.jobs.contains(job))
+      add_holding(message, holdover_holder(job), kept).set_job(job.value);
   }
   for (const auto& [id, held] : holdings.allocations) {
     v1::Holding& holding = add_holding(message, allocation_holder(id), held);

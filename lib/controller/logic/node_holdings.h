@@ -23,9 +23,16 @@ struct Reservation : Resources {
   uint64_t memory_bytes = 0;
 };
 
+// What is kept on one node for a job's next attempt: the job's own place there, or a whole spare.
+struct Holdover : Resources {
+  uint32_t uid = 0;
+  uint64_t allocation = 0;
+};
+
 struct NodeHoldings {
   // Every job that may have a process on the node, even a job that holds nothing.
   std::map<JobId, Tenancy> jobs;
+  std::map<JobId, Holdover> holdovers;
   std::map<uint64_t, Reservation> allocations;
   // What launchers outside this cluster have claimed on the host.
   std::vector<Holding> foreign_claims;
@@ -42,6 +49,8 @@ struct Applicant {
   // node.
   std::set<JobId> enclosing_jobs;
   uint64_t allocation = 0;
+  // The attempt before this job, whose holdover is on offer.
+  JobId previous_attempt;
 };
 
 uint64_t reserved_memory_bytes(const Node& node, const Reservation& reservation);

@@ -49,6 +49,7 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
     case wire::Request::kSubmitJob:
       reply.mutable_submit_job()->set_job(
           RANKD_TRY(parts_.submissions.submit_detached(caller, request.submit_job())).value);
+      reply.mutable_submit_job()->set_knows_restarts(true);
       break;
     case wire::Request::kPlanJob:
       *reply.mutable_plan_job() = RANKD_TRY(parts_.submissions.plan(caller, request.plan_job()));
@@ -174,6 +175,13 @@ Result<Job*> RequestRouter::open_job(const Caller& caller, uint64_t id) {
   return job;
 }
 
+Result<Job*> RequestRouter::open_last_attempt(const Caller& caller, uint64_t id) {
+  Job* job = RANKD_TRY(open_job(caller, id));
+  while (job->ended() && job->record.result()->next_job() != 0)
+    job = RANKD_TRY(open_job(caller, job->record.result()->next_job()));
+  return job;
+}
+
 Result<> RequestRouter::sample(ClientId client, const Caller& caller,
                                const wire::Request& request) {
   const bool of_stacks = request.has_sample_stacks();
@@ -213,25 +221,25 @@ Result<> RequestRouter::revoke(const Caller& caller, std::string_view lists, wir
 }
 
 Result<> RequestRouter::signal(const Caller& caller, const v1::SignalJobRequest& request) {
-  Job& job = *RANKD_TRY(open_job(caller, request.job()));
+  Job& job = *RANKD_TRY(open_last_attempt(caller, request.job()));
   const int number = RANKD_TRY(check_signal(request.signal()));
   if (job.signals.has_key(request.idempotency_key())) return {};
   RANKD_TRY(job.check_running());
   RANKD_TRY(check_room_for_signal(job, request));
   parts_.jobs.signal(job, number, request.idempotency_key());
-  parts_.actions.log.push_back(
-      fmt::format("{} sent {} to job {}", name_caller(caller), signal_name(number), request.job()));
+  parts_.actions.log.push_back(fmt::format("{} sent {} to job {}", name_caller(caller),
+                                           signal_name(number), job.id().value));
   return {};
 }
 
 Result<> RequestRouter::cancel(const Caller& caller, const v1::CancelJobRequest& request) {
-  Job& job = *RANKD_TRY(open_job(caller, request.job()));
+  Job& job = *RANKD_TRY(open_last_attempt(caller, request.job()));
   const int fallback = request.force() ? SIGKILL : SIGTERM;
   const int number = request.signal() == 0 ? fallback : RANKD_TRY(check_signal(request.signal()));
   const std::string who = caller.resource_manager ? "a resource manager" : caller.user.name();
   if (!job.ended()) {
     parts_.actions.log.push_back(fmt::format("{} cancelled job {} with {}", name_caller(caller),
-                                             request.job(), signal_name(number)));
+                                             job.id().value, signal_name(number)));
   }
   parts_.jobs.stop(job,
                    {v1::STOP_REASON_CANCELLED, number, "cancelled by " + who, request.force()});

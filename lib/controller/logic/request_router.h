@@ -43,6 +43,8 @@ class RequestRouter {
                     wire::Reply& reply);
   // The job, if the caller may reach it.
   Result<Job*> open_job(const Caller& caller, uint64_t id);
+  // Follows a detached job to the attempt that has taken its place.
+  Result<Job*> open_last_attempt(const Caller& caller, uint64_t id);
   Result<> sample(ClientId client, const Caller& caller, const wire::Request& request);
   Result<> back_up(ClientId client, const Caller& caller, const wire::BackupRequest& request);
   Result<> revoke(const Caller& caller, std::string_view lists, wire::Reply& reply);

@@ -8,6 +8,7 @@
 #include "lib/controller/logic/entitlements.h"
 #include "lib/model/job/labels.h"
 #include "lib/model/job/preparation.h"
+#include "lib/model/job/retry_policy.h"
 #include "lib/model/job/vanished_launcher.h"
 
 namespace rankd {
@@ -31,6 +32,7 @@ v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& 
   *spec.mutable_apps() = spawn.apps();
   spec.clear_overrides();
   spec.clear_hold();
+  spec.clear_restarts();
   spec.mutable_ending()->clear_timeout_ms();
   spec.mutable_streams()->clear_stdin_ranks();
   spec.mutable_streams()->clear_pty();
@@ -39,6 +41,12 @@ v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& 
   v1::Placement& placement = *spec.mutable_placement();
   placement.clear_layout();
   placement.clear_ranks();
+  placement.clear_spares();
+  placement.clear_former_hosts();
+  placement.clear_replacements();
+  for (const std::string& spare : root.plan().spares()) placement.add_excluded_hosts(spare);
+  for (const v1::Replacement& made : root.plan().replacements())
+    placement.add_excluded_hosts(made.host());
   placement.clear_shares_hosts_from();
   placement.set_if_busy(v1::IF_BUSY_FAIL);
   // The programs' arguments are not the user's to expand, so the output directory cannot be either.
@@ -73,6 +81,7 @@ Result<JobId> Submissions::submit(const Caller& caller, const v1::SubmitJobReque
   RANKD_TRY(rights_.check_may_submit(caller, request));
   RANKD_TRY(check_ending(request.spec().ending()));
   RANKD_TRY(check_file_holder(request.spec()));
+  RANKD_TRY(check_restarts(request.spec()));
   RANKD_TRY(check_labels(request.spec().labels()));
   wire::JobHeader header;
   header.set_uid(caller.user.uid());
@@ -116,8 +125,22 @@ Job& Submissions::create(wire::JobHeader header, const v1::JobSpec& spec, const 
   return jobs_.create(header, spec, owner);
 }
 
+Job& Submissions::create_next_attempt(const Job& failed, const v1::JobSpec& spec) {
+  wire::JobHeader header = failed.header;
+  header.clear_key();
+  Job& job = create(std::move(header), spec, failed.record.owner());
+  actions_.log.push_back(fmt::format("job {} runs in the place of job {}, as attempt {}",
+                                     job.id().value, failed.id().value, spec.attempt()));
+  return job;
+}
+
 Result<JobId> Submissions::submit_detached(const Caller& caller, v1::SubmitJobRequest request) {
-  request.mutable_spec()->set_detached(true);
+  v1::JobSpec& spec = *request.mutable_spec();
+  spec.set_detached(true);
+  if (spec.has_restarts()) {
+    spec.mutable_restarts()->clear_history();
+    spec.set_attempt(0);
+  }
   return submit(caller, request, 0, nullptr);
 }
 

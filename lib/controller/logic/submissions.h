@@ -35,6 +35,8 @@ class Submissions {
   Result<> run(ClientId client, const Caller& caller, const wire::RunRequest& request);
   // For MPI_Comm_spawn. The new job may still be claiming its cores when this returns.
   Result<JobId> spawn(const Job& spawner, const wire::RankRequest& request);
+  // Makes the next attempt of a detached job, which the caller must hand to the queue.
+  Job& create_next_attempt(const Job& failed, const v1::JobSpec& spec);
   // For a dry run, which makes no job and holds nothing.
   Result<v1::PlanJobResponse> plan(const Caller& caller, const v1::PlanJobRequest& request);
 

@@ -99,7 +99,7 @@ class JobRecord {
   // The job to which the rank `cause` belongs: this one, or one that it spawned.
   const JobRecord& job_of(const v1::RankStatus& cause) const;
 
-  // The failed jobs in whose place rankrun ran this job. Only rankrun's own record has these.
+  // The failed jobs in whose place this job ran, if the record's holder has followed those too.
   const std::vector<JobRecord>& earlier_attempts() const { return earlier_attempts_; }
   void follow(JobRecord failed);
 

@@ -51,7 +51,8 @@ bool needs_current_daemons(const v1::JobSpec& spec) {
   const bool wants_daemons = spec.ending().keep_daemons() && !spec.placement().stands_in();
   return spec.preload().returns_results() || spec.preload().holds_only() || wants_daemons ||
          spec.ending().timeout_signal() != 0 || !spec.streams().shown_ranks().empty() ||
-         spec.environment_preset() == v1::ENVIRONMENT_PRESET_JAX;
+         spec.environment_preset() == v1::ENVIRONMENT_PRESET_JAX || spec.placement().spares() > 0 ||
+         !spec.restarts().check().empty();
 }
 
 Result<> check_is_current(const wire::NodeDescription& node) {

@@ -8,6 +8,7 @@
 #include "lib/base/sets/host_list.h"
 #include "lib/base/sets/host_name.h"
 #include "lib/base/sets/size_limits.h"
+#include "lib/model/placement/spares.h"
 
 namespace rankd {
 namespace {
@@ -96,7 +97,11 @@ class HostSelector {
     RANKD_TRY(read_app_lists());
     RANKD_TRY(read_sequences());
     if (chosen_.job_turns.empty()) select_whole_cluster();
-    RANKD_TRY(drop_excluded());
+    RANKD_TRY(drop_hosts(excluded_names()));
+    if (offer_ != nullptr) {
+      RANKD_TRY(use_spares());
+      RANKD_TRY(drop_hosts(skipped_names()));
+    }
     if (placement_.dialect() == v1::DIALECT_OPENMPI && chosen_.source != Source::kCluster) {
       chosen_.job_turns = regroup(chosen_.job_turns);
       for (std::vector<Turn>& turns : chosen_.app_turns) turns = regroup(turns);
@@ -279,26 +284,58 @@ class HostSelector {
     if (offer_ == nullptr) return;
     chosen_.is_whole_cluster = !offer_->standalone;
     chosen_.hosts.reserve(offer_->nodes.size());
-    for (const NodeOffer& node : offer_->nodes) {
-      if (node.cpus.empty() || !node.unavailable.empty() || !node.topology) continue;
-      const auto index = static_cast<HostIndex>(chosen_.hosts.size());
+    const auto add = [&](const NodeOffer& node) {
+      if (node.cpus.empty() || !node.topology) return;
+      chosen_.job_turns.push_back({static_cast<HostIndex>(chosen_.hosts.size())});
       chosen_.hosts.push_back({node.name, &node});
-      chosen_.job_turns.push_back({index});
+    };
+    // A retry's former hosts come first. One that is unavailable keeps a place for its spare.
+    std::vector<bool> is_former(offer_->nodes.size());
+    for (const std::string& name : placement_.former_hosts()) {
+      const std::optional<uint32_t> position = node_names().find(name).value_or(std::nullopt);
+      if (!position || is_former[*position]) continue;
+      is_former[*position] = true;
+      add(offer_->nodes[*position]);
+    }
+    for (size_t at = 0; at < offer_->nodes.size(); ++at) {
+      if (!is_former[at] && offer_->nodes[at].unavailable.empty()) add(offer_->nodes[at]);
     }
   }
 
-  Result<> drop_excluded() {
+  Result<> use_spares() {
+    if (placement_.spares() == 0 && placement_.former_hosts().empty()) return {};
+    std::vector<const NodeOffer*> nodes;
+    for (const SelectedHost& host : chosen_.hosts) {
+      const std::optional<uint32_t> position = RANKD_TRY(node_names().find(host.name));
+      nodes.push_back(position ? &offer_->nodes[*position] : nullptr);
+    }
+    RANKD_TRY(place_spares(placement_, nodes, chosen_));
+    if (chosen_.source != Source::kCluster) return {};
+    std::erase_if(chosen_.job_turns, [&](const Turn& turn) {
+      return !chosen_.hosts[turn.host].node->unavailable.empty();
+    });
+    return {};
+  }
+
+  std::vector<std::string_view> excluded_names() const {
     std::vector<std::string_view> names(placement_.excluded_hosts().begin(),
                                         placement_.excluded_hosts().end());
     for (size_t app = 0; app < app_count() && offer_ != nullptr; ++app) {
       if (layout_of(spec_, app).mapping().skip_origin()) names.emplace_back(offer_->origin);
     }
-    if (placement_.skip_unavailable_hosts() && offer_ != nullptr &&
-        chosen_.source != Source::kCluster) {
-      for (const NodeOffer& node : offer_->nodes) {
-        if (!node.unavailable.empty()) names.emplace_back(node.name);
-      }
+    return names;
+  }
+
+  std::vector<std::string_view> skipped_names() const {
+    std::vector<std::string_view> names;
+    if (!placement_.skip_unavailable_hosts() || chosen_.source == Source::kCluster) return names;
+    for (const NodeOffer& node : offer_->nodes) {
+      if (!node.unavailable.empty()) names.emplace_back(node.name);
     }
+    return names;
+  }
+
+  Result<> drop_hosts(const std::vector<std::string_view>& names) {
     if (names.empty()) return {};
     for (HostIndex host = 0; host < chosen_.hosts.size(); ++host)
       names_.add(chosen_.hosts[host].name, host);

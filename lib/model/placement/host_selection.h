@@ -56,6 +56,9 @@ struct HostSelection {
   std::vector<std::vector<HostIndex>> app_sequences;
   // The hosts that some program may use, in order of first mention.
   std::vector<HostIndex> usable;
+  // The nodes that are in reserve, and the replacements of the run so far.
+  std::vector<std::string_view> spares;
+  std::vector<v1::Replacement> replacements;
 };
 
 // Works out the hosts from the request's lists and the scheduler's grant. With a null `offer`, the

@@ -11,6 +11,7 @@
 #include "lib/base/core/text.h"
 #include "lib/base/sets/size_limits.h"
 #include "lib/model/placement/mapping.h"
+#include "lib/model/placement/spares.h"
 
 namespace rankd {
 namespace {
@@ -197,6 +198,7 @@ std::string_view widest_thread_variable(const v1::JobSpec& spec) {
 v1::Plan finish(const v1::JobSpec& spec, const ClusterOffer& offer, const Attempt& made) {
   v1::Plan plan = made.builder.to_plan(offer.standalone && !spec.has_task());
   plan.set_slots(count_slots(spec, made.builder.selection()));
+  describe_spares(spec, made.builder.selection(), plan);
   const bool asked = spec.placement().oversubscribe();
   if (made.fallback == Fallback::kOversubscribed && !asked) {
     const bool is_bound = std::ranges::any_of(plan.bindings(), &v1::Binding::bound);
@@ -267,6 +269,7 @@ Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
       (needs_gpus(spec) || std::ranges::any_of(plan.bindings(), &v1::Binding::bound))) {
     unbind(RANKD_TRY(CpuSet::parse(spec.placement().layout().excluded_cpus())), idle.builder, plan);
     plan.clear_notices();
+    describe_spares(spec, hosts, plan);
     plan.add_notices(describe(idle.builder, collisions) + "; it runs unbound" +
                      (needs_gpus(spec) ? ", on shared GPUs" : "") +
                      " (pass --if-busy wait to wait)");
@@ -323,6 +326,8 @@ std::string placement_key(const v1::JobSpec& spec) {
   *key.mutable_placement() = spec.placement();
   copy_variables(spec.environment(), *key.mutable_environment());
   if (spec.has_task()) key.mutable_task();
+  key.mutable_restarts()->mutable_history()->set_previous_job(
+      spec.restarts().history().previous_job());
   key.set_memory_limit_bytes(spec.memory_limit_bytes());
   key.set_environment_preset(spec.environment_preset());
   for (const v1::App& app : spec.apps()) {

@@ -1,19 +1,13 @@
 #include "lib/session/attempt/job_attempt.h"
 
-#include <algorithm>
-
 #include "lib/base/core/text.h"
 #include "lib/base/os/surroundings.h"
-#include "lib/model/job/attempts.h"
 #include "lib/net/channel/output_batch.h"
 #include "lib/report/job_text.h"
 #include "rankd/wire/shepherd.pb.h"
 
 namespace rankd {
 namespace {
-
-// There is a limit because the job may itself be what brings its hosts down.
-constexpr uint32_t kMostFreeRetries = 3;
 
 // Nothing for a batch of output, which is not worth parsing whole.
 std::optional<wire::OutputBatch> parse_last_words(std::string_view batch) {
@@ -141,23 +135,22 @@ void JobAttempt::finish(v1::JobResult result) {
   callbacks_.on_over(std::move(result));
 }
 
+RetryDecision JobAttempt::judge(const v1::JobResult& result, bool is_blameless) const {
+  // A retry would not help after a requested stop, or a full disk on this host.
+  const bool is_hopeless =
+      !record().result() || job_.is_being_stopped() || results_.has_failed_to_store();
+  RetryDecision decision = decide_retry(plan_.spec, record(), result, is_blameless);
+  const bool is_free = decision.next && is_blameless &&
+                       decision.next->restarts().history().free_retries() >
+                           plan_.spec.restarts().history().free_retries();
+  return is_hopeless && !is_free ? RetryDecision() : decision;
+}
+
 std::optional<AttemptPlan> JobAttempt::plan_retry(const v1::JobResult& result,
                                                   bool is_blameless) const {
-  // A retry would not help after a refusal, a requested stop, or a full disk on this host.
-  const bool has_run_and_failed = result.exit_code() != 0 && record().result() &&
-                                  record().planned() && !job_.is_being_stopped() &&
-                                  !was_called_off(record()) && !results_.has_failed_to_store();
-  const bool has_retries_left = plan_.spec.attempt() - plan_.free_retries < context_.run.retries;
-  const bool is_free = is_blameless && plan_.free_retries < kMostFreeRetries;
-  if (!is_free && !(has_run_and_failed && has_retries_left)) return std::nullopt;
-
-  AttemptPlan next{plan_.spec, plan_.free_retries + (is_free ? 1 : 0), true};
-  next.spec.set_attempt(plan_.spec.attempt() + 1);
-  v1::Placement& placement = *next.spec.mutable_placement();
-  for (const std::string& host : find_lost_hosts(record())) {
-    if (std::ranges::count(placement.avoided_hosts(), host) == 0) placement.add_avoided_hosts(host);
-  }
-  return next;
+  std::optional<v1::JobSpec> next = judge(result, is_blameless).next;
+  if (!next) return std::nullopt;
+  return AttemptPlan{*std::move(next), true};
 }
 
 }  // namespace rankd

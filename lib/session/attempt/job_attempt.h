@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/model/job/retry_policy.h"
 #include "lib/report/last_words.h"
 #include "lib/session/attempt/attached_job.h"
 #include "lib/session/attempt/job_notices.h"
@@ -18,9 +19,6 @@ namespace rankd {
 struct AttemptPlan {
   // The spec's `attempt` field counts the earlier attempts at the same job or task.
   v1::JobSpec spec;
-  // How many earlier attempts failed because of their hosts or the cluster, and so did not count
-  // against --retries.
-  uint32_t free_retries = 0;
   // An earlier job of this run has been launched, which shows that the request and the cluster are
   // sound. The attempt then waits out an outage, and goes on without a host that is unavailable.
   bool follows_a_launch = false;
@@ -76,9 +74,10 @@ class JobAttempt {
   // The lines that end the summary of a failed job. Empty if the ranks have said nothing new.
   std::string describe_last_words() const;
 
-  // Returns the next attempt, if this one has failed and may be retried. The next attempt avoids
-  // the hosts that were lost. `is_blameless` says that the hosts or the cluster caused the failure,
-  // which is then retried a few times even without --retries.
+  // Asks the retry policy, unless rankrun has a reason of its own not to retry. `is_blameless` is
+  // as in decide_retry().
+  RetryDecision judge(const v1::JobResult& result, bool is_blameless) const;
+  // The next attempt of that decision, if any.
   std::optional<AttemptPlan> plan_retry(const v1::JobResult& result, bool is_blameless) const;
 
  private:

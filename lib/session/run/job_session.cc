@@ -28,7 +28,7 @@ JobSession::JobSession(const RunContext& context)
     : context_(context),
       run_(context.run),
       display_(context.loop, run_, std::bind_front(&JobSession::handle_write_failure, this)),
-      input_(context.loop, run_.retries > 0,
+      input_(context.loop, may_restart(run_.spec),
              [this](const Error& error) { attached().fail(error.message); }),
       ending_(context_, display_) {}
 
@@ -94,38 +94,40 @@ void JobSession::finish(v1::JobResult result) {
   restore_terminal();
   if (job().result()) context_.verbose.end_stage("cleaning up");
   // Unlike a task, a single job is retried only by --retries, even if its host was to blame.
-  std::optional<AttemptPlan> next = attempt_->run.plan_retry(result, false);
-  if (const Result<> input = input_.check_start_over(); next && !input) {
-    display_.say("the job is not run again, because " + input.error().message);
-    next.reset();
-  }
-  if (next) {
-    pending_retry_ = {std::move(result), *std::move(next)};
+  RetryDecision decision = attempt_->run.judge(result, false);
+  const Result<> input = input_.check_start_over();
+  const bool lacks_input = decision.next && !input;
+  if (lacks_input)
+    decision = {std::nullopt, "the job is not run again, because " + input.error().message};
+  result.set_retry_decision(decision.reason);
+  if (decision.next) {
+    pending_retry_ = {std::move(result), {*std::move(decision.next), true}};
     input_.start_over();
     display_.drain([this] { context_.loop.post([this] { retry(); }); });
   } else {
+    if (!decision.reason.empty() && (lacks_input || run_.notices != Notices::kNone))
+      display_.say(decision.reason);
     ending_.begin(attempt_->run, std::move(result));
   }
 }
 
 void JobSession::retry() {
   if (!pending_retry_) return;
-  AttemptPlan next = std::exchange(pending_retry_, std::nullopt)->next;
+  auto [failure, next] = *std::exchange(pending_retry_, std::nullopt);
   write_exit_report(job(), run_.exit_report, "rankrun",
                     [this](std::string_view text) { display_.write_text(std::string(text)); });
   if (std::string words = attempt_->run.describe_last_words(); !words.empty())
     display_.write_text(std::move(words));
-  if (run_.notices != Notices::kNone) {
-    display_.say(fmt::format("running the job again; this is retry {} of {}", next.spec.attempt(),
-                             run_.retries));
-  }
+  if (run_.notices != Notices::kNone) display_.say(failure.retry_decision());
   attempt_->debuggers.tools().withdraw(job().result()->exit_code());
   start_attempt(std::move(next));
 }
 
 void JobSession::call_off_retry() {
-  if (pending_retry_)
-    ending_.begin(attempt_->run, std::exchange(pending_retry_, std::nullopt)->failure);
+  if (!pending_retry_) return;
+  v1::JobResult failure = std::exchange(pending_retry_, std::nullopt)->failure;
+  failure.clear_retry_decision();
+  ending_.begin(attempt_->run, std::move(failure));
 }
 
 void JobSession::lend_terminal() {
