@@ -99,11 +99,11 @@ class NextAttempt {
       return obstacle_.empty() ? RetryDecision() : give_up_because(obstacle_);
     }
     std::string reason = finding_.empty() ? "" : finding_ + "; ";
-    reason += "running the job again";
     if (const uint64_t pause_ms = set_pause(); pause_ms > 0) {
-      reason += fmt::format(" in {:g} s, after {} quick failures",
+      reason += fmt::format("pausing for {:g} s after {} quick failures, then ",
                             static_cast<double>(pause_ms) / 1000, history().quick_failures());
     }
+    reason += "running the job again";
     reason += used == count_retries_used(spec_)
                   ? "; this does not count as a retry"
                   : fmt::format("; this is retry {} of {}", used, retries);
