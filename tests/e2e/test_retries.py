@@ -75,7 +75,7 @@ def test_a_failure_that_follows_its_rank_ends_the_run(four: Cluster) -> None:
     job = four.run(*ALL, "--spares", 2, "--retries", 9, "sh", "-c", "exit $((RANKD_RANK * 3))")
     assert of_attempts(job.expect(3), "hosts") == ["n[1-2]", "n[1-2]", "n[1,3]"]
     assert "the failure has followed rank 1 from n2 to n3" in job.report["decision"]
-    assert job.report["decision"] in job.stderr
+    assert job.stderr.endswith(f"rankrun: {job.report['decision']}\n")
 
 
 @pytest.mark.parametrize("form", ["json", "xml"])

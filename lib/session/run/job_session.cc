@@ -105,8 +105,8 @@ void JobSession::finish(v1::JobResult result) {
     input_.start_over();
     display_.drain([this] { context_.loop.post([this] { retry(); }); });
   } else {
-    if (!decision.reason.empty() && (lacks_input || run_.notices != Notices::kNone))
-      display_.say(decision.reason);
+    // The ending shows the decision as a notice, but this one is needed even without notices.
+    if (lacks_input && run_.notices == Notices::kNone) display_.say(decision.reason);
     ending_.begin(attempt_->run, std::move(result));
   }
 }
