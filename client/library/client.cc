@@ -317,12 +317,16 @@ void Client::watch_cluster(v1::WatchClusterRequest request,
 
 v1::JobResult Client::wait_for_job(uint64_t job) const {
   v1::WatchJobRequest request;
-  request.set_job(job);
   v1::JobResult result;
-  watch_job(request, [&](const v1::JobEvent& event) {
-    if (event.has_ended()) result = event.ended();
-    return !event.has_ended();
-  });
+  do {
+    request.set_job(job);
+    result.Clear();
+    watch_job(request, [&](const v1::JobEvent& event) {
+      if (event.has_ended()) result = event.ended();
+      return !event.has_ended();
+    });
+    job = result.next_job();
+  } while (job != 0);
   return result;
 }
 

@@ -33,6 +33,15 @@ Result<uint32_t> signal_number(const std::string& text) {
   return static_cast<uint32_t>(*number);
 }
 
+void report_retry(const JobRecord& failed) {
+  Console console;
+  const std::string prefix = fmt::format("rankctl: job {}", failed.id().value);
+  write_exit_report(failed, ExitReport::kAuto, prefix, console.sink(STDERR_FILENO));
+  console.write(STDERR_FILENO,
+                message_line(prefix, fmt::format("{}, as job {}", failed.result()->retry_decision(),
+                                                 failed.result()->next_job())));
+}
+
 // `unread` has the output that `attach` could not read.
 Result<int> report_end(const JobRecord& job, const Arguments& arguments, const std::string& prefix,
                        const v1::JobResult& unread = {}) {
@@ -43,6 +52,8 @@ Result<int> report_end(const JobRecord& job, const Arguments& arguments, const s
     DocumentWriter(DocumentFormat::kJson, console.sink(STDOUT_FILENO)).finish(job, result);
   console.write(STDERR_FILENO, describe_recorded_stacks(job, prefix));
   write_exit_report(job, ExitReport::kAuto, prefix, console.sink(STDERR_FILENO));
+  if (job.spec().detached() && !result.retry_decision().empty())
+    console.write(STDERR_FILENO, message_line(prefix, result.retry_decision()));
   write_output_losses(unread, prefix, console.sink(STDERR_FILENO));
   RANKD_TRY(console.status());
   return result.exit_code();
@@ -50,7 +61,7 @@ Result<int> report_end(const JobRecord& job, const Arguments& arguments, const s
 
 Result<JobRecord> follow_to_end(const Arguments& arguments, uint64_t job) {
   ClusterClient client = RANKD_TRY(connect_for_job(arguments, job));
-  JobFollower follower(client, JobId(job));
+  JobFollower follower(client, JobId(job), report_retry);
   RANKD_TRY(follower.await_end());
   return follower.record();
 }
@@ -112,7 +123,7 @@ Result<int> run_wait(const Arguments& arguments) {
 
 Result<int> run_attach(const Arguments& arguments) {
   ClusterClient client = RANKD_TRY(connect_for_job(arguments, arguments.job));
-  JobFollower follower(client, JobId(arguments.job));
+  JobFollower follower(client, JobId(arguments.job), report_retry);
   RANKD_TRY(follower.await_submission());
   if (!follower.record().spec().detached()) {
     return fail(

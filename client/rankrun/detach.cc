@@ -5,6 +5,7 @@
 #include "lib/base/core/text.h"
 #include "lib/base/os/clock.h"
 #include "lib/base/os/process.h"
+#include "lib/model/job/retry_policy.h"
 #include "lib/report/report_file.h"
 
 namespace rankd {
@@ -14,7 +15,14 @@ Result<> detach(Loop& loop, JobLink& link, const Invocation& run) {
   *request.mutable_submit_job()->mutable_spec() = run.spec;
   request.mutable_submit_job()->set_allocation(run.allocation);
   request.mutable_submit_job()->set_idempotency_key(random_hex(16));
-  const uint64_t id = RANKD_TRY(link.call(loop, std::move(request))).submit_job().job();
+  const v1::SubmitJobResponse answer = RANKD_TRY(link.call(loop, std::move(request))).submit_job();
+  const uint64_t id = answer.job();
+  if ((may_restart(run.spec) || run.spec.placement().spares() > 0) && !answer.knows_restarts()) {
+    wire::Request cancel;
+    cancel.mutable_cancel_job()->set_job(id);
+    RANKD_TRY(link.call(loop, std::move(cancel)));
+    return fail("the cluster's rankctld is too old to restart a detached job; upgrade it");
+  }
   v1::JobEvent submitted;
   submitted.set_job(id);
   submitted.set_time_ns(wall_ns());

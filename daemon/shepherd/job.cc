@@ -161,7 +161,7 @@ void ShepherdJob::launch(const Result<>& ready) {
   } else if (!ready) {
     start(ready);
   } else {
-    preparation_.begin();
+    preparation_.begin(parts_.standalone);
   }
 }
 
@@ -175,7 +175,12 @@ void ShepherdJob::start(Result<> prepared) {
     return;
   }
   uint32_t next = 0;
-  if (prepared && !stop_signal_) prepared = start_ranks(next);
+  preparation_.end_check();
+  if (const std::optional<Error>& failure = preparation_.check_failure()) {
+    for (; next < map_.local_size(); ++next) ranks_.skip_for_check(next, *failure);
+  } else if (prepared && !stop_signal_) {
+    prepared = start_ranks(next);
+  }
   ranks_.finish_starts();
   if (!prepared) fail_job(prepared.error());
   for (; next < map_.local_size(); ++next) ranks_.skip(next, v1::OUTCOME_STOPPED, {});
@@ -457,8 +462,9 @@ bool ShepherdJob::end_leftovers() {
 
 void ShepherdJob::advance() {
   report_progress();
-  const bool has_children = reap_children([this](pid_t pid) { return ranks_.is_rank(pid); },
-                                          std::bind_front(&Inspector::handle_status, &inspector_));
+  const bool has_children = reap_children(
+      [this](pid_t pid) { return ranks_.is_rank(pid) || preparation_.runs_check_as(pid); },
+      std::bind_front(&Inspector::handle_status, &inspector_));
   inspector_.review();
   if (is_preparing_ || is_holding_files_ || !ranks_.all_ended()) return;
   if (!swept_) {

@@ -77,7 +77,8 @@ std::string describe_failed_start(const JobRecord& job, const v1::RankStatus& ca
   });
   std::string sentence = name_ranks_and_hosts(job, alike) + " could not start";
   const std::vector<std::string> argv = RankArguments(job).of(cause);
-  if (!argv.empty() && !detail.contains(argv[0])) sentence += " " + quote_words({argv[0]});
+  if (!argv.empty() && !detail.contains(argv[0]) && !cause.end().failed_check())
+    sentence += " " + quote_words({argv[0]});
   return detail.empty() ? sentence : sentence + ": " + detail;
 }
 
@@ -331,6 +332,9 @@ void write_job_view(const JobRecord& job, const TextSink& sink) {
   if (job.result()) {
     field("Exit code:", std::to_string(summary.exit_code()));
     field("Cause:", describe_result(job, *job.result()));
+    field("Decision:", job.result()->retry_decision());
+    if (const uint64_t next = job.result()->next_job(); next != 0)
+      field("Next job:", std::to_string(next));
     for (const v1::OutputLoss& loss : job.result()->lost_output()) {
       field("Output:", describe_output_loss(loss));
     }

@@ -103,7 +103,7 @@ class Client {
   v1::DrainNodesResponse drain_nodes(const v1::DrainNodesRequest& request) const;
   v1::ForgetNodesResponse forget_nodes(const v1::ForgetNodesRequest& request) const;
 
-  // Waits for the job's end, however long that takes.
+  // Waits for the end of the job's last attempt, however long that takes.
   v1::JobResult wait_for_job(uint64_t job) const;
   // Fetches every page of list_ranks(), and joins them.
   std::vector<v1::RankStatus> all_ranks(uint64_t job) const;

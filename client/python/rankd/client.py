@@ -115,11 +115,14 @@ class Client:
         return self._connection.watch("WatchJob", request, move_on)
 
     def wait_for_job(self, job: int) -> JobResult:
-        """Waits for the job's end, however long that takes."""
-        for event in self.watch_job(job):
-            if event.HasField("ended"):
-                return event.ended
-        raise ApiError(grpc.StatusCode.INTERNAL, f"the events of job {job} have no end")
+        """Waits for the end of the job's last attempt, however long that takes."""
+        while True:
+            end = next((each for each in self.watch_job(job) if each.HasField("ended")), None)
+            if end is None:
+                raise ApiError(grpc.StatusCode.INTERNAL, f"the events of job {job} have no end")
+            if not end.ended.next_job:
+                return end.ended
+            job = end.ended.next_job
 
     def watch_output(self, job: int, *, offsets: Mapping[int, int] | None = None
                      ) -> Generator[NodeOutput, None, None]:

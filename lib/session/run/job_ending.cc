@@ -65,6 +65,8 @@ std::string JobEnding::settle_result(std::optional<int> cut_by_signal) {
                             run_.exit_report == ExitReport::kAuto;
   add(attempt_->notices().describe_usage());
   if (!unremarkable) write_exit_report(*job_, run_.exit_report, "rankrun", add);
+  if (!result_->retry_decision().empty() && run_.notices != Notices::kNone)
+    add(message_line("rankrun", result_->retry_decision()));
   if (!job_->result() && !result_->message().empty()) {
     add(message_line("rankrun", result_->message()));
   }

@@ -128,6 +128,11 @@ void Ranks::skip(uint32_t local, v1::Outcome outcome, const Error& why) {
   callbacks_.on_progress();
 }
 
+void Ranks::skip_for_check(uint32_t local, const Error& why) {
+  skip(local, v1::OUTCOME_NOT_STARTED, why);
+  progress_.mutable_ended()->rbegin()->set_failed_check(true);
+}
+
 void Ranks::aborted(uint32_t local, int code, std::string_view message, int64_t time_ns) {
   Process& process = processes_[local];
   if (process.verdict && process.verdict->time_ns() <= time_ns) return;

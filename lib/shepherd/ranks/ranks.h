@@ -35,6 +35,8 @@ class Ranks {
   // Call exactly one of start() and skip() for each local rank.
   void start(uint32_t local, SpawnRequest request, std::vector<Fd> streams, uint32_t port);
   void skip(uint32_t local, v1::Outcome outcome, const Error& why);
+  // As skip(), for a host that has failed the job's check.
+  void skip_for_check(uint32_t local, const Error& why);
   // Waits for the starts that are under way. Call this before returning to the loop.
   void finish_starts();
 
