@@ -21,31 +21,45 @@ using UsageList = std::vector<const v1::RankUsage*>;
 constexpr size_t kOutliersOfAKind = 2;
 constexpr size_t kFewestNodesShown = 4;
 
-std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); }
-
-TableRow rank_headings() {
-  return {"RANK", "HOST", "CPUS", "CPU", "WAIT", "TIME", "MEMORY", "THREADS", "STATE"};
+bool has_gpu_figures(const UsageList& ranks) {
+  return std::ranges::any_of(ranks, [](const v1::RankUsage* rank) {
+    return rank->gpu().has_busy_share() || rank->gpu().has_memory_bytes();
+  });
 }
 
-TableRow rank_row(const v1::RankUsage& rank) {
+// The state stays the last column, since it may be several words.
+TableRow rank_headings(bool with_gpus) {
+  TableRow row{"RANK", "HOST", "CPUS", "CPU", "WAIT", "TIME", "MEMORY", "THREADS", "STATE"};
+  if (with_gpus) row.insert(row.end() - 1, {"GPU", "GPU-MEMORY"});
+  return row;
+}
+
+TableRow rank_row(const v1::RankUsage& rank, bool with_gpus) {
   // A cell has no space, so that awk can split the columns.
   const auto closed_up = [](std::string text) {
     std::erase(text, ' ');
     return text;
   };
-  return {std::to_string(rank.rank()),
-          rank.host(),
-          rank.cpus(),
-          percent(rank.cpu_share()),
-          percent(rank.wait_share()),
-          closed_up(name_duration(static_cast<int64_t>(rank.cpu_ns()))),
-          closed_up(name_bytes(rank.resident_bytes())),
-          std::to_string(rank.threads()),
-          rank.state()};
+  TableRow row{std::to_string(rank.rank()),
+               rank.host(),
+               rank.cpus(),
+               name_share(rank.cpu_share()),
+               name_share(rank.wait_share()),
+               closed_up(name_duration(static_cast<int64_t>(rank.cpu_ns()))),
+               closed_up(name_bytes(rank.resident_bytes())),
+               std::to_string(rank.threads()),
+               rank.state()};
+  if (!with_gpus) return row;
+  const v1::GpuUsage& gpu = rank.gpu();
+  row.insert(row.end() - 1,
+             {gpu.has_busy_share() ? name_share(gpu.busy_share()) : "-",
+              gpu.has_memory_bytes() ? closed_up(name_bytes(gpu.memory_bytes())) : "-"});
+  return row;
 }
 
 std::vector<TableRow> list_outliers(UsageList ranks) {
-  std::vector<TableRow> rows{rank_headings()};
+  const bool with_gpus = has_gpu_figures(ranks);
+  std::vector<TableRow> rows{rank_headings(with_gpus)};
   rows[0].insert(rows[0].begin(), "OUTLIER");
   std::set<uint32_t> shown;
   // Adds the ranks that are above the median by more than `margin`.
@@ -54,11 +68,14 @@ std::vector<TableRow> list_outliers(UsageList ranks) {
     const double median = value_of(ranks[ranks.size() / 2]);
     for (const v1::RankUsage* rank : ranks | std::views::take(kOutliersOfAKind)) {
       if (value_of(rank) <= median + margin || !shown.insert(rank->rank()).second) continue;
-      TableRow& row = rows.emplace_back(rank_row(*rank));
+      TableRow& row = rows.emplace_back(rank_row(*rank, with_gpus));
       row.insert(row.begin(), label);
     }
   };
   using Entry = const v1::RankUsage*;
+  add_highest("least-gpu", 0.1, [](Entry rank) { return -rank->gpu().busy_share(); });
+  add_highest("most-gpu-memory", 256 << 20,
+              [](Entry rank) { return static_cast<double>(rank->gpu().memory_bytes()); });
   add_highest("least-cpu", 0.1, [](Entry rank) { return -rank->cpu_share(); });
   add_highest("most-cpu", 0.1, [](Entry rank) { return rank->cpu_share(); });
   add_highest("most-wait", 0.1, [](Entry rank) { return rank->wait_share(); });
@@ -77,6 +94,8 @@ std::string summarize_nodes(const UsageList& ranks, size_t most) {
     double wait = 0;
     uint64_t bytes = 0;
     uint64_t threads = 0;
+    double gpu = 0;
+    uint64_t gpu_bytes = 0;
   };
   std::map<std::string_view, Sum> by_host;
   for (const v1::RankUsage* rank : ranks) {
@@ -87,18 +106,25 @@ std::string summarize_nodes(const UsageList& ranks, size_t most) {
     sum.wait += rank->wait_share();
     sum.bytes += rank->resident_bytes();
     sum.threads += rank->threads();
+    sum.gpu += rank->gpu().busy_share();
+    sum.gpu_bytes += rank->gpu().memory_bytes();
   }
   std::vector<Sum> nodes;
   for (auto& [host, sum] : by_host) {
     sum.cpu /= static_cast<double>(sum.ranks.size());
     sum.wait /= static_cast<double>(sum.ranks.size());
+    sum.gpu /= static_cast<double>(sum.ranks.size());
     nodes.push_back(std::move(sum));
   }
   std::ranges::stable_sort(nodes, {}, &Sum::cpu);
   std::vector<TableRow> rows{{"HOST", "RANKS", "CPU/RANK", "WAIT/RANK", "THREADS", "MEMORY"}};
+  const bool with_gpus = has_gpu_figures(ranks);
+  if (with_gpus) rows[0].insert(rows[0].end(), {"GPU/RANK", "GPU-MEMORY"});
   for (const Sum& node : nodes | std::views::take(most)) {
-    rows.push_back({std::string(node.host), short_list(node.ranks, 3), percent(node.cpu),
-                    percent(node.wait), std::to_string(node.threads), name_bytes(node.bytes)});
+    rows.push_back({std::string(node.host), short_list(node.ranks, 3), name_share(node.cpu),
+                    name_share(node.wait), std::to_string(node.threads), name_bytes(node.bytes)});
+    if (with_gpus)
+      rows.back().insert(rows.back().end(), {name_share(node.gpu), name_bytes(node.gpu_bytes)});
   }
   return tabulate(std::move(rows)) +
          (nodes.size() > most ? "and " + counted(nodes.size() - most, "busier host") + "\n" : "");
@@ -111,8 +137,9 @@ std::string describe_usage(const v1::SampleUsageResponse& sample, size_t rows) {
   for (const v1::RankUsage& rank : sample.ranks()) ranks.push_back(&rank);
   std::string text;
   if (ranks.size() + 1 + sample.unsampled_size() <= rows || ranks.empty()) {
-    std::vector<TableRow> table{rank_headings()};
-    for (const v1::RankUsage* rank : ranks) table.push_back(rank_row(*rank));
+    const bool with_gpus = has_gpu_figures(ranks);
+    std::vector<TableRow> table{rank_headings(with_gpus)};
+    for (const v1::RankUsage* rank : ranks) table.push_back(rank_row(*rank, with_gpus));
     text = tabulate(std::move(table));
   } else {
     std::vector<TableRow> outliers = list_outliers(ranks);
@@ -121,6 +148,11 @@ std::string describe_usage(const v1::SampleUsageResponse& sample, size_t rows) {
            (outliers.size() > 1 ? tabulate(std::move(outliers)) : "No rank stands out.\n");
   }
   for (const v1::Unsampled& left : sample.unsampled()) text += describe_unsampled(left) + "\n";
+  std::map<std::string, RankSet> failures;
+  for (const v1::RankUsage* rank : ranks) {
+    if (!rank->gpu().failure().empty()) failures[rank->gpu().failure()].insert(Rank(rank->rank()));
+  }
+  for (const std::string& sentence : describe_gpu_failures(failures)) text += sentence + "\n";
   return text;
 }
 
@@ -141,6 +173,11 @@ std::string usage_as_json(uint64_t job, const v1::SampleUsageResponse& sample) {
     json->decimal("wait_seconds", static_cast<double>(rank.wait_ns()) / 1e9);
     json->number("resident_bytes", static_cast<int64_t>(rank.resident_bytes()));
     json->number("threads", rank.threads());
+    const v1::GpuUsage& gpu = rank.gpu();
+    if (gpu.has_busy_share()) json->decimal("gpu_share", gpu.busy_share());
+    if (gpu.has_memory_bytes())
+      json->number("gpu_memory_bytes", static_cast<int64_t>(gpu.memory_bytes()));
+    if (!gpu.failure().empty()) json->text("gpu_failure", gpu.failure());
     json->end();
   }
   json->end();

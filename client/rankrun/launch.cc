@@ -55,6 +55,7 @@ class Launch {
     verbose_.note(mode_.explanation);
     RANKD_TRY(check_run_mode(run_, mode_));
     const std::unique_ptr<PreparedSweep> sweep = RANKD_TRY(prepare_run(run_));
+    RANKD_TRY(prepare_warning(run_, environment_, mode_.socket.has_value()));
     if (!run_.is_dry_run() && !run_.spec.detached()) watch_signals();
     RunCluster cluster =
         RANKD_TRY(open_cluster(loop_, run_, mode_, environment_, slurm(), verbose_));

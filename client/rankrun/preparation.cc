@@ -6,15 +6,20 @@
 
 #include <array>
 #include <csignal>
+#include <ctime>
 #include <filesystem>
+#include <utility>
 
 #include "client/rankrun/early_exit.h"
+#include "lib/base/core/time.h"
 #include "lib/base/os/files.h"
 #include "lib/base/os/memory.h"
 #include "lib/base/os/process.h"
 #include "lib/base/os/spawn.h"
 #include "lib/base/os/surroundings.h"
+#include "lib/model/formats/scheduler.h"
 #include "lib/model/job/window.h"
+#include "lib/report/report_file.h"
 #include "lib/report/wording.h"
 #include "lib/session/attempt/preload_files.h"
 
@@ -86,6 +91,22 @@ void use_temporary_root(const std::string& folder) {
   setenv(kTemporaryRootVariable, std::filesystem::absolute(folder, error).c_str(), 1);
 }
 
+Result<> prepare_warning(Invocation& run, const Environment& environment, bool has_cluster) {
+  if (run.spec.ending().warn_signal() == 0 || run.is_dry_run()) return {};
+  v1::Ending& ending = *run.spec.mutable_ending();
+  if (const std::optional<int64_t> end = read_allocation_end(environment)) {
+    const int64_t left = std::max<int64_t>(*end - time(nullptr), 0);
+    if (std::cmp_less_equal(left * 1000, ending.warn_before_ms()))
+      return fail("the allocation ends in {} s, so the time for --warn-signal has passed", left);
+    ending.set_scheduler_end_ns(*end * kSecond);
+  } else if (ending.timeout_ms() == 0 && !has_cluster) {
+    return fail(
+        "--warn-signal knows of no time limit; give --timeout. Of the schedulers, only Flux and "
+        "Slurm 23.02 or later tell theirs");
+  }
+  return {};
+}
+
 Result<std::unique_ptr<PreparedSweep>> prepare_run(Invocation& run) {
   RANKD_TRY(add_process_state(run));
   raise_open_file_limit();
@@ -100,6 +121,7 @@ Result<std::unique_ptr<PreparedSweep>> prepare_run(Invocation& run) {
         damaged > 0 && run.notices != Notices::kNone)
       say_now(fmt::format("passing over {} of {}", counted(damaged, "damaged record"), path));
   }
+  run.spec.set_measure_gpus(run.shows_usage || is_html_report(run.reports.file));
   RANKD_TRY(report_pid(run.pid_file));
   return sweep;
 }

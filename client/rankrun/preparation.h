@@ -28,4 +28,9 @@ void add_ignored_signals(v1::JobSpec& spec);
 // Makes this process, and the daemons that it starts on this host, keep their files in `folder`.
 void use_temporary_root(const std::string& folder);
 
+// Tells a job with --warn-signal when its scheduler will end it, and refuses a warning that could
+// never be sent. A cluster may have a time limit of its own. Call this after prepare_run(), since a
+// journal must not take the date for one of the sweep's options.
+Result<> prepare_warning(Invocation& run, const Environment& environment, bool has_cluster);
+
 }  // namespace rankd

@@ -34,8 +34,9 @@ Result<RunCluster> open_cluster(Loop& loop, const Invocation& run, const RunMode
   } else if (mode.own == Deployment::Mode::kJobDaemons) {
     // The step that relays Slurm's signals costs no time if it starts along with the daemons' step.
     if (slurm != nullptr) slurm->start_now();
-    cluster.daemons = RANKD_TRY(OwnDaemons::start(
-        loop, {run.spec, run.logins, run.rsh, environment, say_now, run.verbose, run.access}));
+    cluster.daemons =
+        RANKD_TRY(OwnDaemons::start(loop, {run.spec, run.logins, run.rsh, environment, say_now,
+                                           run.verbose, run.access, run.silence_limit_ms}));
     verbose.end_stage("starting the daemons");
     cluster.link = RANKD_TRY(link_to_cluster(loop, cluster.daemons->socket()));
     verbose.end_stage("connecting");

@@ -88,6 +88,12 @@ RunMode choose_run_mode(Invocation& run, const Environment& environment) {
 }
 
 Result<> check_run_mode(const Invocation& run, const RunMode& mode) {
+  if (mode.socket && run.silence_limit_ms != 0) {
+    return fail(
+        "--silence-limit is for a job's own daemons, and this run uses a cluster, which has its "
+        "own "
+        "limit; leave it out, or add --standalone");
+  }
   if (mode.socket) return {};
   if (run.spec.detached() && !run.is_dry_run())
     return fail("--detach needs a cluster; start one with `rankctl up`, and set RANKD_SOCKET");

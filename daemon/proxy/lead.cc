@@ -76,6 +76,7 @@ class Lead {
     address_ = fmt::format("{}:{}", kLoopback, local_port(listener));
     wire::Invitation invitation = make_invitation(survey, local_port(listener));
     invitation.set_needs_gpus(options_.needs_gpus);
+    invitation.set_silence_limit_ms(options_.silence_limit_ms);
     // The starters are the slowest, so they go first.
     RANKD_TRY(members_.begin({.survey = survey,
                               .rsh = options_.rsh,
@@ -84,7 +85,7 @@ class Lead {
                               .invitation = invitation,
                               .verbose = options_.verbose}));
 
-    RANKD_TRY(controller_.start(kLeadProxy, getppid()));
+    RANKD_TRY(controller_.start(kLeadProxy, getppid(), options_.silence_limit_ms));
     RANKD_TRY(
         node_.start({kLeadProxy, name_, invitation, survey.local_is_listed}, std::move(listener)));
     RANKD_TRY(serve_clients());

@@ -3,6 +3,7 @@
 // how rankrun talks to the lead.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct LeadOptions {
   HostAccess access;
   bool verbose = false;
   bool needs_gpus = false;
+  // 0 is the default.
+  uint32_t silence_limit_ms = 0;
 };
 
 // Returns once nothing is left on any host. The result says whether every host had come up.

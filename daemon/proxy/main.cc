@@ -23,6 +23,10 @@ Result<int> lead(Words words) {
   for (; !words.empty() && words.front().starts_with('-'); words = words.subspan(1)) {
     options.verbose |= words.front() == kVerboseOption;
     options.needs_gpus |= words.front() == kGpusOption;
+    if (words.front().starts_with(kSilenceLimitOption)) {
+      options.silence_limit_ms =
+          parse_number<uint32_t>(words.front().substr(kSilenceLimitOption.size())).value_or(0);
+    }
     if (words.front().starts_with(kAccessOption))
       RANKD_TRY(options.access.set(words.front().substr(kAccessOption.size())));
   }

@@ -82,6 +82,7 @@ class Member {
 Result<> run_member(const MemberOptions& options) {
   Lifeline::Settings settings{.name = options.name, .invitation_file = options.invitation_file};
   settings.invitation = RANKD_TRY(receive_invitation({options.invitation_file, take_head_card()}));
+  settings.silence_limit = head_silence_limit(settings.invitation);
   setenv(kStarterVariables, starter_variable_names(Environment::of_this_process()).c_str(), 1);
   settings.found_on = find_unexpected_machine(options.name, settings.invitation);
   settings.head = RANKD_TRY(find_head(settings.invitation));

@@ -267,8 +267,10 @@ Result<> ShepherdJob::start_ranks(uint32_t& next) {
 Result<std::vector<Fd>> ShepherdJob::open_streams(uint32_t local, bool reads_input) {
   const v1::JobSpec& spec = map_.launch.spec();
   // Libraries buffer a pipe, and a rank whose lines wait in a buffer would seem idle.
-  const bool terminal = spec.ending().idle_timeout_ms() != 0 ||
-                        (spec.streams().terminal() && spec.streams().output_directory().empty());
+  const bool watches_output =
+      spec.ending().idle_timeout_ms() != 0 && spec.ending().progress_file().empty();
+  const bool terminal =
+      watches_output || (spec.streams().terminal() && spec.streams().output_directory().empty());
   const Rank writer = map_.output_rank(map_.rank(local));
   std::vector<Fd> fds(3);
   fds[STDIN_FILENO] =

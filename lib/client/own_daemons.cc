@@ -35,6 +35,8 @@ Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start(Loop& loop, Request reques
   std::vector<std::string> argv{program, kLeadCommand};
   if (request.verbose) argv.emplace_back(kVerboseOption);
   if (needs_gpus(request.spec)) argv.emplace_back(kGpusOption);
+  if (request.silence_limit_ms != 0)
+    argv.push_back(fmt::format("{}{}", kSilenceLimitOption, request.silence_limit_ms));
   for (const std::string& word : request.access.to_words())
     argv.push_back(std::string(kAccessOption) + word);
   argv.push_back(compress_host_list(hosts));

@@ -30,6 +30,8 @@ class OwnDaemons {
     // Whether `notice` also gets each starter's command line.
     bool verbose = false;
     HostAccess access;
+    // 0 is the default.
+    uint64_t silence_limit_ms = 0;
   };
 
   // Whether the job names a host other than this one, or needs a scheduler's step to reach its

@@ -94,9 +94,12 @@ class BarChart {
 
 std::string name_nanoseconds(double value) { return name_duration(static_cast<int64_t>(value)); }
 
-std::string draw_amounts(const JobRecord& job, uint64_t (v1::RankEnd::*amount)() const,
-                         BarChart::Namer name) {
-  const auto value_of = [&](Rank rank) { return static_cast<double>((job.end(rank).*amount)()); };
+std::string name_memory(double bytes) { return name_bytes(static_cast<uint64_t>(bytes)); }
+
+std::string draw_amounts(const JobRecord& job, const auto& amount_of, BarChart::Namer name) {
+  const auto value_of = [&](Rank rank) {
+    return static_cast<double>(std::invoke(amount_of, job.end(rank)));
+  };
   double largest = 0;
   for (Rank rank; rank.value < job.size(); ++rank.value)
     largest = std::max(largest, value_of(rank));
@@ -158,8 +161,17 @@ std::string draw_cpu_time(const JobRecord& job) {
 }
 
 std::string draw_peak_memory(const JobRecord& job) {
-  return draw_amounts(job, &v1::RankEnd::peak_memory_bytes,
-                      [](double bytes) { return name_bytes(static_cast<uint64_t>(bytes)); });
+  return draw_amounts(job, &v1::RankEnd::peak_memory_bytes, name_memory);
+}
+
+std::string draw_gpu_use(const JobRecord& job) {
+  return draw_amounts(
+      job, [](const v1::RankEnd& end) { return end.gpu().busy_share(); }, name_share);
+}
+
+std::string draw_gpu_memory(const JobRecord& job) {
+  return draw_amounts(
+      job, [](const v1::RankEnd& end) { return end.gpu().memory_bytes(); }, name_memory);
 }
 
 }  // namespace rankd

@@ -11,5 +11,7 @@ namespace rankd {
 std::string draw_timeline(const JobRecord& job, const std::optional<v1::JobResult>& result);
 std::string draw_cpu_time(const JobRecord& job);
 std::string draw_peak_memory(const JobRecord& job);
+std::string draw_gpu_use(const JobRecord& job);
+std::string draw_gpu_memory(const JobRecord& job);
 
 }  // namespace rankd

@@ -121,9 +121,14 @@ std::string draw_usage(const JobRecord& job, const TopologyLookup& topology_of) 
   for (const std::string& sentence : summarize_usage(job, topology_of))
     page += element("p", sentence);
   if (page.empty()) return page;
-  return page + fmt::format(R"(<div class="pair"><div>{}{}</div><div>{}{}</div></div>)",
-                            element("h3", "CPU time by rank"), draw_cpu_time(job),
-                            element("h3", "Peak memory by rank"), draw_peak_memory(job));
+  constexpr std::string_view kPair = R"(<div class="pair"><div>{}{}</div><div>{}{}</div></div>)";
+  page += fmt::format(kPair, element("h3", "CPU time by rank"), draw_cpu_time(job),
+                      element("h3", "Peak memory by rank"), draw_peak_memory(job));
+  const std::string gpu_use = draw_gpu_use(job);
+  const std::string gpu_memory = draw_gpu_memory(job);
+  if (gpu_use.empty() && gpu_memory.empty()) return page;
+  return page + fmt::format(kPair, element("h3", "Mean GPU use by rank"), gpu_use,
+                            element("h3", "Peak GPU memory by rank"), gpu_memory);
 }
 
 std::string list_ranks(const JobRecord& job) {

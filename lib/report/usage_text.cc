@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
+#include <ranges>
 
+#include "lib/base/core/text.h"
 #include "lib/base/core/time.h"
 #include "lib/model/topology/topology.h"
 #include "lib/report/wording.h"
@@ -97,7 +100,49 @@ void find_idle_ranks(const JobRecord& job, const RankSet& ranks,
                                  static_cast<int>(100 * (1 - busiest))));
 }
 
+void summarize_gpus(const JobRecord& job, const RankSet& ranks,
+                    std::vector<std::string>& sentences) {
+  RankSet with_share;
+  RankSet with_memory;
+  std::map<std::string, RankSet> failures;
+  for (const Rank rank : ranks) {
+    const v1::GpuUsage& gpu = job.end(rank).gpu();
+    if (gpu.has_busy_share()) with_share.insert(rank);
+    if (gpu.has_memory_bytes()) with_memory.insert(rank);
+    if (!gpu.failure().empty()) failures[gpu.failure()].insert(rank);
+  }
+  if (!with_share.empty()) {
+    const Spread use = spread_of(with_share, [&](Rank rank) {
+      return static_cast<uint64_t>(std::llround(100 * job.end(rank).gpu().busy_share()));
+    });
+    // Ranks may share a GPU, so a sum would mean nothing.
+    sentences.push_back(with_share.size() == 1
+                            ? fmt::format("mean GPU use: {}%", use.most)
+                            : fmt::format("mean GPU use: {}% to {}% (rank {}), median {}%",
+                                          use.least, use.most, use.highest.value, use.median));
+  }
+  if (!with_memory.empty()) {
+    const Spread memory =
+        spread_of(with_memory, [&](Rank rank) { return job.end(rank).gpu().memory_bytes(); });
+    sentences.push_back("peak GPU memory: " +
+                        describe_spread(memory, with_memory.size(), name_bytes));
+  }
+  for (std::string& sentence : describe_gpu_failures(failures))
+    sentences.push_back(std::move(sentence));
+}
+
 }  // namespace
+
+std::string name_share(double share) { return fmt::format("{:.0f}%", 100 * share); }
+
+std::vector<std::string> describe_gpu_failures(const std::map<std::string, RankSet>& by_reason) {
+  std::vector<std::string> sentences;
+  for (const auto& [reason, ranks] : by_reason | std::views::take(kMostFindingsOfAKind)) {
+    sentences.push_back(
+        fmt::format("the GPUs of {} could not be read: {}", name_ranks(ranks), printable(reason)));
+  }
+  return sentences;
+}
 
 std::string name_bytes(uint64_t bytes) {
   constexpr auto kUnits = std::to_array<std::string_view>({"KiB", "MiB", "GiB", "TiB", "PiB"});
@@ -130,6 +175,7 @@ std::vector<std::string> summarize_usage(const JobRecord& job, const TopologyLoo
   std::vector<std::string> sentences{
       "CPU time: " + describe_spread(cpu, ranks.size(), name_time),
       "peak memory: " + describe_spread(memory, ranks.size(), name_bytes)};
+  summarize_gpus(job, ranks, sentences);
   find_crowded_threads(job, ranks, topology_of, sentences);
   find_idle_ranks(job, ranks, sentences);
   RankSet large;

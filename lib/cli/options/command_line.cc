@@ -92,6 +92,15 @@ Result<> check_one_size(std::span<const Segment> segments) {
   return {};
 }
 
+Result<> check_time_limits(const v1::Ending& ending) {
+  if (!ending.progress_file().empty() && ending.idle_timeout_ms() == 0)
+    return fail("--progress-file needs --timeout-idle, which says how long the file may rest");
+  if (ending.timeout_ms() != 0 && ending.warn_before_ms() >= ending.timeout_ms())
+    return fail(
+        "--warn-signal would come before the job's start; give it less time than --timeout");
+  return {};
+}
+
 // Without -n or a line for "*", a multi-prog job has the ranks that its lines name.
 void size_multi_prog(v1::JobSpec& spec) {
   if (!spec.apps(0).argv().empty() || spec.apps(0).placement().size() != 0) return;
@@ -209,6 +218,7 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
   run.logins = RANKD_TRY(
       apply_placement_options(per_app, variables, std::move(allocation), profile, run.spec));
   RANKD_TRY(check_hydra_choices(segments, environment, run.spec));
+  RANKD_TRY(check_time_limits(run.spec.ending()));
   size_multi_prog(run.spec);
   complete_for_preset(variables.environment, run);
   complete_for_profile(profile, segments, environment, run);

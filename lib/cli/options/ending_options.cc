@@ -95,6 +95,34 @@ Result<> set_idle_timeout(OptionUse& use) {
   return {};
 }
 
+Result<> set_progress_file(OptionUse& use) {
+  if (use.value().empty()) return fail("the path is empty");
+  ending_of(use).set_progress_file(use.value());
+  return {};
+}
+
+Result<> set_warn_signal(OptionUse& use) {
+  const std::vector<std::string_view> parts = split(use.value(), '@');
+  if (parts.size() != 2) return fail("\"{:.40}\" is not SIGNAL@TIME, such as USR1@5m", use.value());
+  const int signal = parse_signal(parts[0]).value_or(0);
+  if (signal == 0) return fail("\"{:.40}\" is not a signal", parts[0]);
+  if (signal == SIGKILL || signal == SIGSTOP)
+    return fail("ranks cannot catch {}, so it is no warning", signal_name(signal));
+  const uint64_t before_ms = RANKD_TRY(parse_duration_ms(parts[1]));
+  if (before_ms == 0) return fail("the warning must come some time before the limit");
+  ending_of(use).set_warn_signal(signal);
+  ending_of(use).set_warn_before_ms(before_ms);
+  return {};
+}
+
+Result<> set_silence_limit(OptionUse& use) {
+  const uint64_t limit_ms = RANKD_TRY(parse_duration_ms(use.value()));
+  if (limit_ms < 1000 || limit_ms > uint64_t{24} * 3600 * 1000)
+    return fail("\"{:.40}\" is not between a second and a day", use.value());
+  use.run.silence_limit_ms = limit_ms;
+  return {};
+}
+
 Result<> set_grace(OptionUse& use) {
   ending_of(use).set_grace_ms(RANKD_TRY(parse_duration_ms(use.value())));
   return {};
@@ -171,6 +199,17 @@ std::span<const OptionSpec> ending_options() {
       {"--timeout-idle", "TIME",
        "Once no rank has written for this long, show the stacks, stop the job and exit with 124",
        set_idle_timeout},
+      {"--progress-file", "PATH",
+       "Make --timeout-idle watch this file's changes, and not the ranks' output",
+       set_progress_file},
+      {"--warn-signal", "SIGNAL@TIME",
+       "Signal the ranks this long before the earliest time limit, be it --timeout, the site's or "
+       "the scheduler's, as in USR1@5m",
+       set_warn_signal},
+      {"--silence-limit", "TIME",
+       "How long the job's own daemons wait for a silent host before its ranks are lost (default "
+       "30s)",
+       set_silence_limit},
       {"--get-stack-traces",
        "",
        "Show the ranks' stacks at a --timeout, and that of a rank that crashes",

@@ -86,7 +86,8 @@ std::span<const OptionSpec> seeing_options() {
        [](OptionUse& use) { return choose_hold(v1::HOLD_IN_INIT, use.run); },
        {.runtime_items = "stop-in-init"}},
       {"--usage", "",
-       "At the end, sum up the ranks' CPU time and memory, and name what looks wasteful",
+       "At the end, sum up the ranks' CPU time, memory and use of GPUs, and name what looks "
+       "wasteful",
        [](OptionUse& use) {
          use.run.shows_usage = true;
          use.spec().set_count_threads(true);

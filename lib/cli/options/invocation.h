@@ -107,6 +107,8 @@ struct Invocation {
   // The command that reaches another host, as choose_starter() gives it.
   std::vector<std::string> rsh;
   HostAccess access;
+  // How long the job's own daemons wait for a silent host. 0 is the default.
+  uint64_t silence_limit_ms = 0;
   // The user names of hosts that were written user@host.
   Logins logins;
   // The names of the resource limits that ranks inherit from rankrun. If unset, they inherit all.
@@ -115,7 +117,7 @@ struct Invocation {
   std::string pid_file;
   bool report_bindings = false;
   bool display_map = false;
-  // --usage: report the CPU time and memory that the ranks have used.
+  // --usage: report the CPU time, memory and GPUs that the ranks have used.
   bool shows_usage = false;
   ExitReport exit_report = ExitReport::kAuto;
   ReportRequest reports;

@@ -21,12 +21,14 @@ EmbeddedController::EmbeddedController(Loop& loop, Callbacks callbacks)
         flush();
       }) {}
 
-Result<> EmbeddedController::start(const Deployment& deployment, pid_t rankrun) {
+Result<> EmbeddedController::start(const Deployment& deployment, pid_t rankrun,
+                                   uint32_t silence_limit_ms) {
   const DeploymentRules rules = rules_of(deployment);
   ControllerSettings settings{.standalone = rules.standalone,
                               .clock = SteadyDate(),
                               .make_secret = [] { return random_hex(16); }};
   if (rules.personal) settings.owner = geteuid();
+  if (silence_limit_ms != 0) settings.silence_limit_ns = silence_limit_ms * kMillisecond;
   if (!rules.limits_silence) settings.silence_limit_ns = kNoSilenceLimit;
   controller_ = RANKD_TRY(Controller::create(
       std::move(settings), {.last_job = static_cast<uint64_t>(rankrun) - 1}, nullptr));

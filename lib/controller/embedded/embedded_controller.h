@@ -28,8 +28,8 @@ class EmbeddedController {
   EmbeddedController(Loop& loop, Callbacks callbacks);
 
   // `rankrun` is the pid of the run's rankrun. It becomes the first job's id, so that runs on one
-  // host have different ids.
-  Result<> start(const Deployment& deployment, pid_t rankrun);
+  // host have different ids. A `silence_limit_ms` of 0 is the default.
+  Result<> start(const Deployment& deployment, pid_t rankrun, uint32_t silence_limit_ms = 0);
 
   void link_opened(LinkId link, Controller::Peer peer);
   void receive(LinkId link, wire::FromNode message);

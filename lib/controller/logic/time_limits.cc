@@ -15,6 +15,14 @@ std::string describe_site_limit(const Job& job) {
                      job.header.longest_for());
 }
 
+std::string describe_idleness(const v1::Ending& ending) {
+  const double seconds = in_seconds(ending.idle_timeout_ms());
+  if (ending.progress_file().empty())
+    return fmt::format("no rank has written anything for {:g} s", seconds);
+  return fmt::format("the progress file {} has not changed for {:g} s", ending.progress_file(),
+                     seconds);
+}
+
 v1::Stacks fit_to_store(v1::Stacks stacks) {
   v1::Stacks kept;
   RankSet left_out;
@@ -55,11 +63,39 @@ void TimeLimits::check_wall_time(Job& job) {
   const int64_t stop_ns = job.record.first_stop() ? kNever : after_launch(timeout_ms, 0);
   const int64_t kill_ns = after_launch(job.header.longest_ms(), kLongestOverrun);
   const auto if_ahead = [&](int64_t time_ns) { return time_ns > now_ns_ ? time_ns : kNever; };
+  const int64_t warn_ns = warn_if_due(job, stop_ns);
   deadlines_.set({DeadlineId::Kind::kTimeLimit, job.id().value},
-                 std::min(if_ahead(stop_ns), if_ahead(kill_ns)));
+                 std::min({warn_ns, if_ahead(stop_ns), if_ahead(kill_ns)}));
   if (stop_ns <= now_ns_) stop_for_timeout(job, timeout_ms);
   if (kill_ns <= now_ns_)
     jobs_.stop(job, {v1::STOP_REASON_TIMEOUT, SIGKILL, describe_site_limit(job), true});
+}
+
+// Returns the time of a warning that is still to come, or kNever. `stop_ns` is when the controller
+// itself will stop the job. A spawned job gets the signal together with its root.
+int64_t TimeLimits::warn_if_due(Job& job, int64_t stop_ns) {
+  // The key is stored with the signal, so a controller that restarts does not warn again.
+  const std::string key = "the warning before the time limit";
+  const v1::Ending& ending = job.record.spec().ending();
+  const int signal = static_cast<int>(ending.warn_signal());
+  const int64_t limit_ns =
+      std::min(stop_ns, ending.scheduler_end_ns() > 0 ? ending.scheduler_end_ns() : kNever);
+  if (signal == 0 || limit_ns == kNever || job.record.first_stop() || job.signals.has_key(key) ||
+      jobs_.root_of(job).id() != job.id()) {
+    return kNever;
+  }
+  const int64_t warn_ns = limit_ns - static_cast<int64_t>(ending.warn_before_ms()) * kMillisecond;
+  if (warn_ns > now_ns_) return warn_ns;
+  if (warn_ns > job.record.planned_ns()) {
+    jobs_.signal(job, signal, key);
+  } else {
+    // Ranks that have only just started have no handler yet, and would never save their state.
+    jobs_.stop(job, {.reason = v1::STOP_REASON_CANCELLED,
+                     .message = fmt::format("the job started less than {:g} s before its time "
+                                            "limit, too late for its warning signal",
+                                            in_seconds(ending.warn_before_ms()))});
+  }
+  return kNever;
 }
 
 void TimeLimits::stop_for_timeout(Job& job, uint64_t timeout_ms) {
@@ -117,11 +153,9 @@ void TimeLimits::check_idleness(Job& root) {
     deadlines_.set({DeadlineId::Kind::kIdleLimit, root.id().value}, due_ns);
     return;
   }
-  stop_with_stacks(
-      root, {.reason = v1::STOP_REASON_TIMEOUT,
-             .message = fmt::format("no rank has written anything for {:g} s",
-                                    in_seconds(root.record.spec().ending().idle_timeout_ms())),
-             .idle = true});
+  stop_with_stacks(root, {.reason = v1::STOP_REASON_TIMEOUT,
+                          .message = describe_idleness(root.record.spec().ending()),
+                          .idle = true});
 }
 
 void TimeLimits::stop_with_stacks(Job& job, StopOrder order) {

@@ -7,7 +7,7 @@
 namespace rankd {
 
 // Stops a job that has run too long, has written nothing for too long, or has lost its launcher.
-// If the job asks for the ranks' stacks, they are recorded first.
+// If the job asks for the ranks' stacks, they are recorded first. It also sends a job's warning.
 class TimeLimits {
  public:
   TimeLimits(JobTable& jobs, Samplings& samplings, Deadlines& deadlines, const int64_t& now_ns)
@@ -24,6 +24,7 @@ class TimeLimits {
   void handle_idleness(Job& job, uint32_t node, bool idle);
 
  private:
+  int64_t warn_if_due(Job& job, int64_t stop_ns);
   void stop_for_timeout(Job& job, uint64_t timeout_ms);
   int64_t idle_from(const Job& root);
   void stop_with_stacks(Job& job, StopOrder order);

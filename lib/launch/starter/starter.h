@@ -35,6 +35,8 @@ struct StartRequest {
   Argv command;
   // A remote shell gets "USER@HOST" in place of "-l USER HOST".
   bool joins_user_to_host = false;
+  // How long the head waits for a silent host. 0 is the default.
+  uint64_t silence_limit_ms = 0;
 
   Argv command_for(const std::string& host) const;
 };

@@ -65,6 +65,7 @@ HostStarter::~HostStarter() { unlink(invitation_file_.c_str()); }
 Result<> HostStarter::begin(const Request& request) {
   const auto starter = Starter::choose(request.rsh, Environment::of_this_process());
   invitation_ = request.invitation;
+  losses_.set_silence_limit(head_silence_limit(invitation_));
   invitation_.set_ports(request.access.ports);
   // Only a remote shell forms a tree, and only it has aliases of its own for hosts.
   invitation_.set_exact_names(!starter->can_form_tree());
@@ -98,8 +99,8 @@ Result<std::vector<StarterCommand>> HostStarter::make_commands(const Request& re
     RANKD_TRY(replace_file(invitation_file_, encode_invitation(invitation_)));
     command.insert(command.end(), {kInvitationOption, invitation_file_});
   }
-  return starter.commands(
-      {request.survey.remote, request.survey.logins, command, request.access.joins_user_to_host});
+  return starter.commands({request.survey.remote, request.survey.logins, command,
+                           request.access.joins_user_to_host, invitation_.silence_limit_ms()});
 }
 
 void HostStarter::handle_done(const Result<>& result) {

@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include "lib/base/os/tcp.h"
 
 namespace rankd {
@@ -14,6 +16,13 @@ using std::chrono::milliseconds;
 constexpr milliseconds kSecondReportLimit(1000);
 
 }  // namespace
+
+milliseconds head_silence_limit(const wire::Invitation& invitation) {
+  constexpr milliseconds kLeastMargin(5000);
+  if (invitation.silence_limit_ms() == 0) return kHeadSilenceLimit;
+  const milliseconds limit(invitation.silence_limit_ms());
+  return limit + std::max(limit / 2, kLeastMargin);
+}
 
 LossWatch::Member& LossWatch::member_of(const std::string& host) {
   return members_.try_emplace(host, loop_, [this, host] { review(host); }).first->second;
@@ -69,7 +78,7 @@ void LossWatch::review(const std::string& host) {
     probe(host);
   } else {
     member.verdict = "it has not connected again";
-    member.timer.start(kHeadSilenceLimit + kSecondReportLimit);
+    member.timer.start(silence_limit_ + kSecondReportLimit);
   }
 }
 

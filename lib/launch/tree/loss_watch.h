@@ -12,8 +12,12 @@
 
 namespace rankd {
 
-// A member leaves once it has been out of contact with its head for this long.
+// A member leaves once it has been out of contact with its head for this long, by default.
 inline constexpr std::chrono::seconds kHeadSilenceLimit(45);
+
+// The same time for the members of one invitation. It is longer than the head's own silence limit,
+// so that no member leaves while the head still waits for it.
+std::chrono::milliseconds head_silence_limit(const wire::Invitation& invitation);
 
 // Decides for the head when a member has gone for good, so that no job has to wait out the
 // controller's silence limit. A closed connection alone proves nothing, since a live member
@@ -31,6 +35,9 @@ class LossWatch {
   using OnLost = std::function<void(const std::string& host, const std::string& why)>;
 
   LossWatch(Loop& loop, OnLost on_lost) : loop_(loop), on_lost_(std::move(on_lost)) {}
+
+  // How long the members stay without contact with the head.
+  void set_silence_limit(std::chrono::milliseconds limit) { silence_limit_ = limit; }
 
   // The member has called from the IP address `address`.
   void link_opened(const wire::ToHead::Join& join, const std::string& address);
@@ -74,6 +81,7 @@ class LossWatch {
 
   Loop& loop_;
   OnLost on_lost_;
+  std::chrono::milliseconds silence_limit_ = kHeadSilenceLimit;
   std::map<std::string, Member> members_;
 };
 

@@ -54,6 +54,12 @@ Result<std::vector<FluxBroker>> ask_flux() {
   return within("Flux's resources", parse_flux_resources(hosts, resources));
 }
 
+std::optional<uint32_t> ask_flux_time_left() {
+  const std::string answer = flux_output("flux job timeleft").value_or("");
+  const std::optional<uint32_t> seconds = parse_number<uint32_t>(trim(answer));
+  return seconds == UINT32_MAX ? std::nullopt : seconds;
+}
+
 Result<std::vector<FluxBroker>> parse_flux_resources(std::string_view hosts,
                                                      std::string_view resources) {
   const std::vector<std::string> names = RANKD_TRY(expand_host_list(hosts));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,9 @@ struct FluxBroker {
 
 // Lists the running brokers of the Flux instance that encloses this process, in order of rank.
 Result<std::vector<FluxBroker>> ask_flux();
+
+// The seconds until the enclosing instance's time limit. Nothing if it has none, or does not say.
+std::optional<uint32_t> ask_flux_time_left();
 
 // `hosts` is the instance's host list, by rank. `resources` has words such as
 // "rank[0-1]/core[0-3],gpu0".

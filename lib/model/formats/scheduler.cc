@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
 #include <map>
 
 #include "lib/base/core/text.h"
@@ -236,6 +237,14 @@ Result<SchedulerAllocation> read_allocation(const Environment& environment) {
   if (allocation.hosts.empty() && !says_nothing)
     return fail("the scheduler's allocation has no host with a slot");
   return allocation;
+}
+
+std::optional<int64_t> read_allocation_end(const Environment& environment) {
+  if (find_scheduler(environment) == Scheduler::kFlux) {
+    if (const std::optional<uint32_t> left = ask_flux_time_left()) return time(nullptr) + *left;
+  }
+  // A Flux instance without a limit of its own may be inside a Slurm job.
+  return parse_number<uint32_t>(Variable(environment, {"SLURM_JOB_END_TIME"}).value);
 }
 
 std::vector<Environment> slurm_components(const Environment& environment) {

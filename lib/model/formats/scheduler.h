@@ -40,6 +40,10 @@ struct SchedulerAllocation {
 // allocation. Under Flux it runs the flux command.
 Result<SchedulerAllocation> read_allocation(const Environment& environment);
 
+// The date, in seconds since 1970, at which the scheduler will end the allocation. Only Slurm and
+// Flux tell it. Under Flux it runs the flux command.
+std::optional<int64_t> read_allocation_end(const Environment& environment);
+
 // The variables of each component of a heterogeneous Slurm job, under their usual names. Any other
 // job is its own single component.
 std::vector<Environment> slurm_components(const Environment& environment);

@@ -16,7 +16,8 @@ void IdleWatch::tick() {
   constexpr int kUnexplainedSlowdown = 5;
   const Pause pause = callbacks_.find_pause();
   const bool is_paused = pause == Pause::kExplained;
-  if (const uint64_t bytes = callbacks_.bytes_written(); std::exchange(bytes_, bytes) != bytes) {
+  if (const uint64_t count = callbacks_.count_progress();
+      std::exchange(progress_, count) != count) {
     silence_ = {};
   } else if (!is_paused) {
     silence_ += pause == Pause::kUnexplained ? gap_ / kUnexplainedSlowdown : gap_;

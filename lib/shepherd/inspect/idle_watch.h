@@ -9,7 +9,8 @@
 
 namespace rankd {
 
-// Measures how long this node's ranks have written no output. It tells the controller when the
+// Measures how long this node's ranks have been silent: have written no output or, for a job
+// with a progress file, have not changed that file. It tells the controller when the
 // silence exceeds the job's limit, and again when the silence ends. It counts its own timer ticks,
 // so time in which the whole node was suspended does not count. Use it only on the loop's thread.
 class IdleWatch {
@@ -26,12 +27,16 @@ class IdleWatch {
   };
 
   struct Callbacks {
-    std::function<uint64_t()> bytes_written;
+    // A count that changes whenever the ranks make progress.
+    std::function<uint64_t()> count_progress;
     std::function<Pause()> find_pause;
     std::function<void(bool idle)> tell_controller;
   };
 
   IdleWatch(Loop& loop, std::chrono::milliseconds limit, Callbacks callbacks);
+
+  // The time between two looks at the ranks' progress.
+  std::chrono::milliseconds gap() const { return gap_; }
 
   // The controller forgets the idle state when its link breaks, so the next tick reports it again.
   void controller_lost() { told_.reset(); }
@@ -42,7 +47,7 @@ class IdleWatch {
   std::chrono::milliseconds limit_;
   std::chrono::milliseconds gap_;
   Callbacks callbacks_;
-  uint64_t bytes_ = 0;
+  uint64_t progress_ = 0;
   std::chrono::milliseconds silence_{};
   std::optional<bool> told_ = false;
   Timer timer_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <ranges>
 
 #include "lib/base/core/text.h"
@@ -64,6 +65,7 @@ Inspector::Inspector(Loop& loop, const JobMap& map, Ranks& ranks, const OutputCo
                     tree_.tick();
                     if (!tree_.is_idle()) tree_timer_.start(kTreeTick);
                   }),
+      gpus_(loop, ranks, map.launch.spec()),
       commands_(loop, {.prepare = std::bind_front(&Inspector::prepare_command, this),
                        .answer =
                            [this](wire::ExecAnswer answer) {
@@ -97,15 +99,28 @@ void Inspector::begin() {
       host_.send(request);
     });
   }
-  if (spec.ending().idle_timeout_ms() == 0) return;
+  if (spec.measure_gpus()) gpu_watch_.emplace(loop_, ranks_, gpus_);
+  if (spec.ending().idle_timeout_ms() != 0) watch_idleness();
+}
+
+void Inspector::watch_idleness() {
+  const v1::Ending& ending = map_.launch.spec().ending();
   const auto tell = [this](bool idle) {
     wire::RankRequest request;
     request.set_idle(idle);
     host_.send(request);
   };
-  idle_watch_.emplace(loop_, std::chrono::milliseconds(spec.ending().idle_timeout_ms()),
-                      IdleWatch::Callbacks{[this] { return output_.bytes_read(); },
-                                           [this] { return find_pause(); }, tell});
+  const auto count_progress = [this] {
+    return progress_file_ ? progress_file_->changes() : output_.bytes_read();
+  };
+  idle_watch_.emplace(loop_, std::chrono::milliseconds(ending.idle_timeout_ms()),
+                      IdleWatch::Callbacks{count_progress, [this] { return find_pause(); }, tell});
+  if (ending.progress_file().empty() || ranks_.all_ended()) return;
+  const uint32_t first = std::ranges::min(ranks_.running() | std::views::values);
+  const Result<SpawnRequest> beside = host_.beside_rank(first, {"/bin/true"});
+  const std::filesystem::path directory(beside ? beside->directory
+                                               : map_.launch.spec().directory());
+  progress_file_.emplace(directory / ending.progress_file(), idle_watch_->gap());
 }
 
 IdleWatch::Pause Inspector::find_pause() const {
@@ -147,6 +162,8 @@ void Inspector::handle_status(pid_t pid, int status) {
 
 void Inspector::review() {
   crashes_.review();
+  // The shepherd would take a running helper for a process that the ranks have left behind.
+  if (ranks_.all_ended()) gpus_.cancel();
   if (wireup_watch_) wireup_watch_->review();
   for (std::optional<StackSampling>& sampling : samplings_) sampling->review();
 }
@@ -261,10 +278,18 @@ void Inspector::sample_usage(const wire::SampleOrder& order) {
       usage.set_cpus(cpus && !map_.launch.synthetic_topology() ? cpus->to_string()
                                                                : map_.binding(local).cpus());
     }
-    tell_controller(std::move(sample));
+    gpus_.read(std::bind_front(&Inspector::finish_usage, this, std::move(sample)));
     usage_timers_.erase(timer);
   });
   (*timer)->start(kUsageInterval);
+}
+
+void Inspector::finish_usage(wire::Sample sample, const GpuUsageByRank& gpus) const {
+  for (v1::RankUsage& usage : *sample.mutable_usage()) {
+    const auto found = gpus.find(*map_.local_rank(Rank(usage.rank())));
+    if (found != gpus.end()) *usage.mutable_gpu() = found->second;
+  }
+  tell_controller(std::move(sample));
 }
 
 Result<SpawnRequest> Inspector::prepare_command(const wire::ExecRequest& request) {

@@ -7,7 +7,9 @@
 #include "lib/net/channel/sample_tree.h"
 #include "lib/shepherd/inspect/crash_watch.h"
 #include "lib/shepherd/inspect/exec_sessions.h"
+#include "lib/shepherd/inspect/gpu_usage.h"
 #include "lib/shepherd/inspect/idle_watch.h"
+#include "lib/shepherd/inspect/progress_file.h"
 #include "lib/shepherd/inspect/usage.h"
 #include "lib/shepherd/inspect/wireup_watch.h"
 #include "lib/shepherd/ranks/output.h"
@@ -59,6 +61,8 @@ class Inspector {
                       std::function<void(std::span<StackSampling::Thread>)> done);
   void finish_stacks(const wire::SampleOrder& order, std::span<StackSampling::Thread> threads);
   void sample_usage(const wire::SampleOrder& order);
+  void finish_usage(wire::Sample sample, const GpuUsageByRank& gpus) const;
+  void watch_idleness();
   Result<SpawnRequest> prepare_command(const wire::ExecRequest& request);
   IdleWatch::Pause find_pause() const;
   void tell_controller(wire::Sample sample) const;
@@ -75,7 +79,10 @@ class Inspector {
   Timer tree_timer_;
   // One timer for each sample of usage that is waiting for its second reading.
   std::list<std::optional<Timer>> usage_timers_;
+  GpuReader gpus_;
   ExecSessions commands_;
+  std::optional<GpuWatch> gpu_watch_;
+  std::optional<ProgressFile> progress_file_;
   std::optional<IdleWatch> idle_watch_;
   std::optional<BusyThreadWatch> thread_watch_;
   std::optional<WireupWatch> wireup_watch_;

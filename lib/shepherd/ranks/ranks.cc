@@ -203,6 +203,7 @@ void Ranks::reap(uint32_t local, int64_t time_ns) {
                  (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000);
   end.set_busy_threads(process.busy_threads);
   end.set_warned_by(process.warned_by);
+  if (process.gpu) *end.mutable_gpu() = *process.gpu;
   if (process.crash) *end.mutable_crash() = *process.crash;
   if (end.outcome() != v1::OUTCOME_ABORTED) {
     end.set_time_ns(time_ns);

@@ -39,10 +39,11 @@ class Ranks {
   void finish_starts();
 
   void aborted(uint32_t local, int code, std::string_view message, int64_t time_ns);
-  // Record a crash's stack and a count of busy threads for the rank's RankEnd. The highest count is
-  // kept.
+  // Record a crash's stack, a count of busy threads and the use of GPUs for the rank's RankEnd. The
+  // highest count is kept.
   void note_crash(uint32_t local, v1::Stack stack) { processes_[local].crash = std::move(stack); }
   void note_busy_threads(uint32_t local, uint32_t count);
+  void note_gpu_usage(uint32_t local, const v1::GpuUsage& usage) { processes_[local].gpu = usage; }
 
   // Sends the signal to each rank's process group.
   void signal(int number);
@@ -72,6 +73,7 @@ class Ranks {
     // Set by an abort or a stop, ahead of the exit.
     std::optional<v1::RankEnd> verdict;
     std::optional<v1::Stack> crash;
+    std::optional<v1::GpuUsage> gpu;
     uint32_t busy_threads = 0;
     int64_t start_ns = 0;
     int warned_by = 0;

@@ -1,10 +1,15 @@
 // ssh, and any other remote shell that takes a host and a command, such as rsh.
+#include <algorithm>
+
 #include "lib/base/core/text.h"
 #include "lib/launch/starter/starter.h"
 #include "lib/model/formats/scheduler.h"
 
 namespace rankd {
 namespace {
+
+constexpr const char* kSshProbeOption = "ServerAliveInterval=30";
+constexpr uint64_t kSshProbeGapMs = 30'000;
 
 class SshStarter : public Starter {
  public:
@@ -21,10 +26,18 @@ class SshStarter : public Starter {
       std::string target = host;
       if (request.joins_user_to_host && !login.user.empty())
         target.insert(0, std::exchange(login.user, {}) + "@");
-      const Argv argv = joined(with_options_for(login), {target});
+      const Argv argv = joined(joined(with_options_for(login), patience_for(request)), {target});
       commands.push_back({{host}, joined(argv, quoted_for_shell(request.command_for(host)))});
     }
     return commands;
+  }
+
+  // ssh exits after three unanswered probes, and its host is then lost. So a longer silence limit
+  // needs more of them.
+  Argv patience_for(const StartRequest& request) const {
+    const uint64_t probes = request.silence_limit_ms / kSshProbeGapMs + 2;
+    if (probes <= 3 || std::ranges::count(program(), kSshProbeOption) == 0) return {};
+    return {"-o", fmt::format("ServerAliveCountMax={}", probes)};
   }
 
   Argv with_options_for(const Login& login) const {
@@ -41,7 +54,7 @@ class SshStarter : public Starter {
 
 Argv default_ssh_program(const Environment& environment) {
   if (find_scheduler(environment)) return {};
-  return {"ssh", "-x", "-o", "ServerAliveInterval=30"};
+  return {"ssh", "-x", "-o", kSshProbeOption};
 }
 
 }  // namespace
