@@ -101,8 +101,8 @@ Result<> prepare_warning(Invocation& run, const Environment& environment, bool h
     ending.set_scheduler_end_ns(*end * kSecond);
   } else if (ending.timeout_ms() == 0 && !has_cluster) {
     return fail(
-        "--warn-signal knows of no time limit; give --timeout. Of the schedulers, only Flux and "
-        "Slurm 23.02 or later tell theirs");
+        "--warn-signal knows of no time limit; give --timeout. Of the schedulers, only Slurm and "
+        "Flux tell theirs");
   }
   return {};
 }

@@ -21,7 +21,8 @@ SILENT = "restart after a silent host"
 HOSTS = 3
 RANKS = 2
 SILENCE_LIMIT = 3
-RANK = ["sh", "-c", "echo running $(hostname) $$; exec sleep 600"]
+# torchrun would turn $$ into $.
+RANK = ["sh", "-c", "read pid _ </proc/self/stat; echo running $(hostname) $pid; exec sleep 600"]
 Command = Sequence[str | Path]
 
 

@@ -1,5 +1,6 @@
 """A progress file, a warning before a time limit, and how long a host may be silent."""
 
+import re
 import signal
 import time
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import Gate, Launcher, Site, script
-from harness.bare_hosts import BareHosts
+from harness.bare_hosts import RIGS, BareHosts
 from harness.cluster import CONTROLLER, Cluster
 
 SAVES_WHEN_WARNED = ("sh", "-c", "trap 'echo saved; exit 0' USR1; sleep 600 & wait")
@@ -45,6 +46,16 @@ def test_the_schedulers_limit_counts_if_it_is_earlier(standalone: Launcher) -> N
     job = standalone.run("--timeout", "2h", "--warn-signal", "USR1@1h", "-n", 1, *SAVES_WHEN_WARNED,
                          env={"SLURM_JOB_END_TIME": str(end)}).expect()
     assert job.lines == ["saved"] and time.time() >= end - 3600
+
+
+def test_a_real_slurm_tells_its_limit(site: Site) -> None:
+    """The warning's time has passed, so rankrun says how long is left without waiting for it."""
+    with BareHosts(site.folder(), 1) as hosts:
+        hosts.env["SLURM_CONF"] = "/run/rig/slurm/slurm.conf"
+        hosts.start_service(RIGS / "slurm", 1)
+        done = hosts.shell("salloc --time 1-0 rankrun --warn-signal USR1@2d true").expect(125)
+    left = re.search(r"the allocation ends in (\d+) s", done.stderr)
+    assert left and 86400 - 120 < int(left[1]) <= 86400
 
 
 def test_no_retry_runs_on_after_the_schedulers_warning(standalone: Launcher) -> None:

@@ -1,36 +1,21 @@
 #include "lib/model/formats/flux.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "lib/base/core/text.h"
-#include "lib/base/os/files.h"
-#include "lib/base/os/spawn.h"
 #include "lib/base/sets/host_list.h"
+#include "lib/model/formats/command_output.h"
 #include "lib/model/formats/words.h"
 
 namespace rankd {
 namespace {
 
-// Runs a flux command and returns its output. The command's error messages go to our stderr.
+// Runs a flux command and returns its output.
 Result<std::string> flux_output(std::string_view command) {
-  const Environment environment = Environment::of_this_process();
-  const std::vector<std::string_view> words = split_words(command);
-  const Fd null = RANKD_TRY(open_file("/dev/null", O_RDONLY));
-  FdPair output = RANKD_TRY(make_pipe());
-  const Result<Child> flux = spawn({.paths = helper_paths("flux", environment),
-                                    .argv = {words.begin(), words.end()},
-                                    .environment = environment.entries(),
-                                    .fds = {null.get(), output.write.get(), STDERR_FILENO},
-                                    .group = SpawnRequest::Group::kOwnSession});
-  output.write = Fd();
-  std::string text = RANKD_TRY(read_to_end(output.read.get(), "the output of flux"));
-  if (flux) waitpid(flux->pid, nullptr, 0);
+  std::string text = RANKD_TRY(command_output(command));
   if (trim(text).empty())
     return fail("FLUX_URI is set, but `{}` gave no answer; unset it to run outside Flux", command);
   return text;

@@ -12,6 +12,8 @@
 #include "lib/base/sets/host_list.h"
 #include "lib/base/sets/id_set.h"
 #include "lib/base/sets/size_limits.h"
+#include "lib/model/formats/command_output.h"
+#include "lib/model/formats/duration.h"
 #include "lib/model/formats/flux.h"
 #include "lib/model/formats/words.h"
 
@@ -181,6 +183,22 @@ Result<> read_pe_binding(std::string_view text, v1::HostGrant& host) {
   return {};
 }
 
+// Slurm before 23.02 has no variable for the end of a job.
+std::optional<int64_t> ask_slurm_for_end(const Environment& environment) {
+  const auto job = parse_number<uint32_t>(Variable(environment, {"SLURM_JOB_ID"}).value);
+  if (!job) return std::nullopt;
+  // An array's id also selects the array's other jobs, so each line names its own.
+  const std::string prefix = fmt::format("{}=", *job);
+  const std::string answer =
+      command_output(fmt::format("squeue --noheader --jobs={} --format=%A=%L", *job)).value_or("");
+  for (const std::string_view line : split_words(answer)) {
+    if (!line.starts_with(prefix)) continue;
+    if (const Result<uint64_t> left_ms = parse_duration_ms(line.substr(prefix.size())))
+      return time(nullptr) + static_cast<int64_t>(*left_ms / 1000);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool is_beside_slurm_job(const Environment& environment) {
@@ -244,7 +262,8 @@ std::optional<int64_t> read_allocation_end(const Environment& environment) {
     if (const std::optional<uint32_t> left = ask_flux_time_left()) return time(nullptr) + *left;
   }
   // A Flux instance without a limit of its own may be inside a Slurm job.
-  return parse_number<uint32_t>(Variable(environment, {"SLURM_JOB_END_TIME"}).value);
+  const auto end = parse_number<uint32_t>(Variable(environment, {"SLURM_JOB_END_TIME"}).value);
+  return end ? std::optional<int64_t>(*end) : ask_slurm_for_end(environment);
 }
 
 std::vector<Environment> slurm_components(const Environment& environment) {

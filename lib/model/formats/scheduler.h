@@ -41,7 +41,7 @@ struct SchedulerAllocation {
 Result<SchedulerAllocation> read_allocation(const Environment& environment);
 
 // The date, in seconds since 1970, at which the scheduler will end the allocation. Only Slurm and
-// Flux tell it. Under Flux it runs the flux command.
+// Flux tell it. It may run the scheduler's command.
 std::optional<int64_t> read_allocation_end(const Environment& environment);
 
 // The variables of each component of a heterogeneous Slurm job, under their usual names. Any other

@@ -16,7 +16,7 @@ namespace rankd {
 namespace {
 
 constexpr const char* kGpuUsageProgram = "rankd-gpu-usage";
-// With the half second over which CPU usage is measured, this must fit in kUsageLimit.
+// The controller waits only for kUsageLimit, and the other figures must still reach it.
 constexpr std::chrono::milliseconds kGpuReadingLimit(2000);
 constexpr std::chrono::milliseconds kLongestGpuLookGap(5000);
 constexpr const char* kGpuDriverIsLate = "the GPUs' driver did not answer within 2 s";

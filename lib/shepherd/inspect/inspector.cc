@@ -262,32 +262,37 @@ void Inspector::sample_usage(const wire::SampleOrder& order) {
   const ProcessTree before;
   for (const auto& [local, pid] : find_ranks(order.usage().ranks()))
     first[pid] = read_usage(before, pid);
-  const auto timer = usage_timers_.emplace(usage_timers_.end());
-  timer->emplace(loop_, [this, order, timer, first = std::move(first)] {
-    wire::Sample sample;
-    sample.set_ticket(order.ticket());
-    sample.set_nodes(std::to_string(map_.launch.node()));
-    const ProcessTree after;
-    for (const auto& [local, pid] : find_ranks(order.usage().ranks())) {
-      if (!first.contains(pid)) continue;
-      v1::RankUsage& usage = *sample.add_usage();
-      usage = usage_between(first.at(pid), read_usage(after, pid));
-      usage.set_rank(map_.rank(local).value);
-      // A rank may have changed its own binding.
-      const Result<CpuSet> cpus = read_affinity(after.real_program_of(pid));
-      usage.set_cpus(cpus && !map_.launch.synthetic_topology() ? cpus->to_string()
-                                                               : map_.binding(local).cpus());
-    }
-    gpus_.read(std::bind_front(&Inspector::finish_usage, this, std::move(sample)));
-    usage_timers_.erase(timer);
+  // The GPUs are read during the interval, which a slow driver prolongs.
+  const auto end = std::chrono::steady_clock::now() + kUsageInterval;
+  gpus_.read([this, order, end, first = std::move(first)](const GpuUsageByRank& gpus) {
+    const auto timer = usage_timers_.emplace(usage_timers_.end());
+    timer->emplace(loop_, [this, order, timer, first, gpus] {
+      finish_usage(order, first, gpus);
+      usage_timers_.erase(timer);
+    });
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(end - std::chrono::steady_clock::now());
+    (*timer)->start(std::max(left, std::chrono::milliseconds(0)));
   });
-  (*timer)->start(kUsageInterval);
 }
 
-void Inspector::finish_usage(wire::Sample sample, const GpuUsageByRank& gpus) const {
-  for (v1::RankUsage& usage : *sample.mutable_usage()) {
-    const auto found = gpus.find(*map_.local_rank(Rank(usage.rank())));
-    if (found != gpus.end()) *usage.mutable_gpu() = found->second;
+void Inspector::finish_usage(const wire::SampleOrder& order,
+                             const std::map<pid_t, UsageReading>& first,
+                             const GpuUsageByRank& gpus) const {
+  wire::Sample sample;
+  sample.set_ticket(order.ticket());
+  sample.set_nodes(std::to_string(map_.launch.node()));
+  const ProcessTree after;
+  for (const auto& [local, pid] : find_ranks(order.usage().ranks())) {
+    if (!first.contains(pid)) continue;
+    v1::RankUsage& usage = *sample.add_usage();
+    usage = usage_between(first.at(pid), read_usage(after, pid));
+    usage.set_rank(map_.rank(local).value);
+    // A rank may have changed its own binding.
+    const Result<CpuSet> cpus = read_affinity(after.real_program_of(pid));
+    usage.set_cpus(cpus && !map_.launch.synthetic_topology() ? cpus->to_string()
+                                                             : map_.binding(local).cpus());
+    if (gpus.contains(local)) *usage.mutable_gpu() = gpus.at(local);
   }
   tell_controller(std::move(sample));
 }

@@ -61,7 +61,8 @@ class Inspector {
                       std::function<void(std::span<StackSampling::Thread>)> done);
   void finish_stacks(const wire::SampleOrder& order, std::span<StackSampling::Thread> threads);
   void sample_usage(const wire::SampleOrder& order);
-  void finish_usage(wire::Sample sample, const GpuUsageByRank& gpus) const;
+  void finish_usage(const wire::SampleOrder& order, const std::map<pid_t, UsageReading>& first,
+                    const GpuUsageByRank& gpus) const;
   void watch_idleness();
   Result<SpawnRequest> prepare_command(const wire::ExecRequest& request);
   IdleWatch::Pause find_pause() const;
