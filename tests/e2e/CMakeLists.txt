@@ -29,7 +29,7 @@ target_link_libraries(library_user PRIVATE rankd::client)
 set_target_properties(library_user PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_target(e2e_programs ALL DEPENDS ${programs})
 add_dependencies(e2e_programs pmi2_client pmix_client pmix_tool rankrun rankctl rankd rankctld
-                 rankd-proxy rankd-shepherd rankd-unwind library_user rankrun_manual)
+                 rankd-gpu-usage rankd-proxy rankd-shepherd rankd-unwind library_user rankrun_manual)
 if(RANKD_HAS_PAM)
   add_dependencies(e2e_programs rankd-pam)
 endif()

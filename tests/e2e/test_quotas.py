@@ -79,6 +79,12 @@ def test_the_longest_time(cluster: PersonalCluster) -> None:
         cluster.run("-n", 1, "sleep", 600).expect(124).stderr)
 
 
+def test_ranks_are_warned_before_the_longest_time(cluster: PersonalCluster) -> None:
+    limit(cluster, time_seconds=3601)
+    job = cluster.run("--warn-signal", "USR1@1h", "-n", 1, "sleep", 600).expect(138)
+    assert "SIGUSR1" in job.stderr
+
+
 def test_a_group_shares_its_limit_and_holds_nobody_else_up(site: Site, programs: Path,
                                                            folder: Path, gate: Gate) -> None:
     folder.chmod(0o1777)

@@ -147,7 +147,8 @@ std::optional<JobId> JobTable::find_key(uint32_t uid, const std::string& key) co
 
 // TimeLimits works out the real time of this deadline, and of the next function's.
 void JobTable::start_time_limit(const Job& job) {
-  if (job.record.spec().ending().timeout_ms() > 0 || job.header.longest_ms() > 0)
+  const v1::Ending& ending = job.record.spec().ending();
+  if (ending.timeout_ms() > 0 || ending.warn_signal() != 0 || job.header.longest_ms() > 0)
     deadlines_.set_now({DeadlineId::Kind::kTimeLimit, job.id().value});
 }
 

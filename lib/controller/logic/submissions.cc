@@ -56,10 +56,11 @@ v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& 
 }
 
 Result<> check_ending(const v1::Ending& ending) {
-  if (ending.timeout_signal() >= NSIG)
-    return fail("there is no signal {}", ending.timeout_signal());
-  if (std::max({ending.timeout_ms(), ending.idle_timeout_ms(), ending.grace_ms()}) <=
-      kLongestTimeMs)
+  if (const uint32_t signal = std::max(ending.timeout_signal(), ending.warn_signal());
+      signal >= NSIG)
+    return fail("there is no signal {}", signal);
+  if (std::max({ending.timeout_ms(), ending.idle_timeout_ms(), ending.grace_ms(),
+                ending.warn_before_ms()}) <= kLongestTimeMs)
     return {};
   return fail("a timeout or grace period may be at most 100 years");
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <ranges>
 
 #include "lib/base/core/text.h"
@@ -64,6 +65,7 @@ Inspector::Inspector(Loop& loop, const JobMap& map, Ranks& ranks, const OutputCo
                     tree_.tick();
                     if (!tree_.is_idle()) tree_timer_.start(kTreeTick);
                   }),
+      gpus_(loop, ranks, map.launch.spec()),
       commands_(loop, {.prepare = std::bind_front(&Inspector::prepare_command, this),
                        .answer =
                            [this](wire::ExecAnswer answer) {
@@ -97,15 +99,28 @@ void Inspector::begin() {
       host_.send(request);
     });
   }
-  if (spec.ending().idle_timeout_ms() == 0) return;
+  if (spec.measure_gpus()) gpu_watch_.emplace(loop_, ranks_, gpus_);
+  if (spec.ending().idle_timeout_ms() != 0) watch_idleness();
+}
+
+void Inspector::watch_idleness() {
+  const v1::Ending& ending = map_.launch.spec().ending();
   const auto tell = [this](bool idle) {
     wire::RankRequest request;
     request.set_idle(idle);
     host_.send(request);
   };
-  idle_watch_.emplace(loop_, std::chrono::milliseconds(spec.ending().idle_timeout_ms()),
-                      IdleWatch::Callbacks{[this] { return output_.bytes_read(); },
-                                           [this] { return find_pause(); }, tell});
+  const auto count_progress = [this] {
+    return progress_file_ ? progress_file_->changes() : output_.bytes_read();
+  };
+  idle_watch_.emplace(loop_, std::chrono::milliseconds(ending.idle_timeout_ms()),
+                      IdleWatch::Callbacks{count_progress, [this] { return find_pause(); }, tell});
+  if (ending.progress_file().empty() || ranks_.all_ended()) return;
+  const uint32_t first = std::ranges::min(ranks_.running() | std::views::values);
+  const Result<SpawnRequest> beside = host_.beside_rank(first, {"/bin/true"});
+  const std::filesystem::path directory(beside ? beside->directory
+                                               : map_.launch.spec().directory());
+  progress_file_.emplace(directory / ending.progress_file(), idle_watch_->gap());
 }
 
 IdleWatch::Pause Inspector::find_pause() const {
@@ -147,6 +162,8 @@ void Inspector::handle_status(pid_t pid, int status) {
 
 void Inspector::review() {
   crashes_.review();
+  // The shepherd would take a running helper for a process that the ranks have left behind.
+  if (ranks_.all_ended()) gpus_.cancel();
   if (wireup_watch_) wireup_watch_->review();
   for (std::optional<StackSampling>& sampling : samplings_) sampling->review();
 }
@@ -245,26 +262,39 @@ void Inspector::sample_usage(const wire::SampleOrder& order) {
   const ProcessTree before;
   for (const auto& [local, pid] : find_ranks(order.usage().ranks()))
     first[pid] = read_usage(before, pid);
-  const auto timer = usage_timers_.emplace(usage_timers_.end());
-  timer->emplace(loop_, [this, order, timer, first = std::move(first)] {
-    wire::Sample sample;
-    sample.set_ticket(order.ticket());
-    sample.set_nodes(std::to_string(map_.launch.node()));
-    const ProcessTree after;
-    for (const auto& [local, pid] : find_ranks(order.usage().ranks())) {
-      if (!first.contains(pid)) continue;
-      v1::RankUsage& usage = *sample.add_usage();
-      usage = usage_between(first.at(pid), read_usage(after, pid));
-      usage.set_rank(map_.rank(local).value);
-      // A rank may have changed its own binding.
-      const Result<CpuSet> cpus = read_affinity(after.real_program_of(pid));
-      usage.set_cpus(cpus && !map_.launch.synthetic_topology() ? cpus->to_string()
-                                                               : map_.binding(local).cpus());
-    }
-    tell_controller(std::move(sample));
-    usage_timers_.erase(timer);
+  // The GPUs are read during the interval, which a slow driver prolongs.
+  const auto end = std::chrono::steady_clock::now() + kUsageInterval;
+  gpus_.read([this, order, end, first = std::move(first)](const GpuUsageByRank& gpus) {
+    const auto timer = usage_timers_.emplace(usage_timers_.end());
+    timer->emplace(loop_, [this, order, timer, first, gpus] {
+      finish_usage(order, first, gpus);
+      usage_timers_.erase(timer);
+    });
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(end - std::chrono::steady_clock::now());
+    (*timer)->start(std::max(left, std::chrono::milliseconds(0)));
   });
-  (*timer)->start(kUsageInterval);
+}
+
+void Inspector::finish_usage(const wire::SampleOrder& order,
+                             const std::map<pid_t, UsageReading>& first,
+                             const GpuUsageByRank& gpus) const {
+  wire::Sample sample;
+  sample.set_ticket(order.ticket());
+  sample.set_nodes(std::to_string(map_.launch.node()));
+  const ProcessTree after;
+  for (const auto& [local, pid] : find_ranks(order.usage().ranks())) {
+    if (!first.contains(pid)) continue;
+    v1::RankUsage& usage = *sample.add_usage();
+    usage = usage_between(first.at(pid), read_usage(after, pid));
+    usage.set_rank(map_.rank(local).value);
+    // A rank may have changed its own binding.
+    const Result<CpuSet> cpus = read_affinity(after.real_program_of(pid));
+    usage.set_cpus(cpus && !map_.launch.synthetic_topology() ? cpus->to_string()
+                                                             : map_.binding(local).cpus());
+    if (gpus.contains(local)) *usage.mutable_gpu() = gpus.at(local);
+  }
+  tell_controller(std::move(sample));
 }
 
 Result<SpawnRequest> Inspector::prepare_command(const wire::ExecRequest& request) {
