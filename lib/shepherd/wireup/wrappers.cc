@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <map>
 #include <ranges>
 #include <span>
 
@@ -49,6 +50,20 @@ std::string find_file(std::string_view name, std::string_view search_path,
   return {};
 }
 
+// Like find_file(). A sweep's shepherd asks the same for every task, and PATH may be long and lead
+// over a network, so the answers are kept.
+std::string find_program(std::string_view name, std::string_view search_path,
+                         const std::string& directory) {
+  constexpr size_t kMostKept = 64;
+  static std::map<std::string, std::string> kept;
+  if (name.contains('/')) return find_file(name, search_path, directory);
+  if (kept.size() > kMostKept) kept.clear();
+  const auto [entry, is_new] =
+      kept.try_emplace(fmt::format("{1}{0}{2}{0}{3}", '\0', name, search_path, directory));
+  if (is_new) entry->second = find_file(name, search_path, directory);
+  return entry->second;
+}
+
 // The beginning of a script, without its lines of comment. Empty for any other file.
 std::string read_script(const std::string& path) {
   const Result<Fd> file = open_file(path, O_RDONLY | O_NONBLOCK);
@@ -69,8 +84,10 @@ std::string gather_text(const RankCommand& command, std::string_view search_path
   for (const std::string& word : command.argv) text.append(word) += ' ';
   for (const std::string& word : command.argv | std::views::take(kWordsThatMayBeScripts)) {
     // Only the program itself is looked for on PATH.
-    const std::string_view folders = &word == command.argv.data() ? search_path : ".";
-    if (!word.starts_with('-')) text += read_script(find_file(word, folders, command.directory));
+    if (word.starts_with('-')) continue;
+    text += read_script(&word == command.argv.data()
+                            ? find_program(word, search_path, command.directory)
+                            : find_file(word, ".", command.directory));
   }
   std::ranges::replace_if(
       text, [](char letter) { return std::string_view("\"'`;&|()[]\\").contains(letter); }, ' ');
@@ -135,7 +152,7 @@ Wrappers find_wrappers(const RankCommand& command, const Environment& variables)
   const std::string text = gather_text(command, search_path);
   const std::vector<std::string_view> words = split_words(text);
   const auto find = [&](std::string_view name) {
-    return find_file(name, search_path, command.directory);
+    return find_program(name, search_path, command.directory);
   };
 
   Wrappers wrappers;
