@@ -12,8 +12,8 @@ namespace {
 // ranks have already had.
 constexpr std::chrono::milliseconds kSignalHold(250);
 // rankrun suspends itself once the ranks have been told to, or after waiting this long for the
-// cluster.
-constexpr std::chrono::milliseconds kSuspendLimit(1000);
+// cluster. The controller's disk alone can hold up an answer for more than a second.
+constexpr std::chrono::milliseconds kSuspendLimit(5000);
 
 }  // namespace
 
