@@ -142,6 +142,19 @@ TEST_F(Sessions, ATaskWhoseHostIsLostGetsThreeMoreAttemptsBesideItsRetries) {
   EXPECT_EQ((*tasks)[0].attempts, 5);
 }
 
+TEST_F(Sessions, ATaskWhoseTimeRanOutBeforeItStartedRunsAgain) {
+  start("--array 1 --timeout 60 app");
+  for (size_t id = 1; id <= 2; ++id) {
+    job(id).launch();
+    if (id == 2) job(id).start_rank(0);
+    job(id).emit("stopping { reason: STOP_REASON_TIMEOUT signal: 15 }");
+    job(id).end_rank(0, "outcome: OUTCOME_STOPPED");
+    job(id).end();
+  }
+  EXPECT_EQ(finish(), 124);
+  EXPECT_EQ((*tasks)[0].attempts, 2);
+}
+
 TEST_F(Sessions, FailFastCancelsTheOtherTasks) {
   start("--array 1-9 --max-parallel 2 --fail-fast app");
   job(1).launch();

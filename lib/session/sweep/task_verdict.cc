@@ -1,5 +1,6 @@
 #include "lib/session/sweep/task_verdict.h"
 
+#include "lib/base/core/time.h"
 #include "lib/base/os/signals.h"
 #include "lib/model/job/attempts.h"
 #include "lib/model/job/exit_status.h"
@@ -18,6 +19,17 @@ bool was_signaled_by_host(const JobRecord& job, const v1::JobResult& verdict) {
   return cause.warned_by() != 0 && cause.outcome() != v1::OUTCOME_ABORTED;
 }
 
+// A time limit counts from the job's plan. If the controller is away before the nodes have their
+// orders, most or all of the time passes before any rank runs.
+bool has_timed_out_late_to_start(const JobRecord& job, const v1::JobResult& verdict) {
+  const auto limit_ns = static_cast<int64_t>(job.spec().ending().timeout_ms()) * kMillisecond;
+  if (verdict.stop_reason() != v1::STOP_REASON_TIMEOUT || limit_ns == 0) return false;
+  for (Rank rank; rank.value < job.size(); ++rank.value) {
+    if (job.has_started(rank) && job.start_ns(rank) - job.planned_ns() < limit_ns / 2) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 v1::JobResult judge_task(const JobRecord& job, v1::JobResult result) {
@@ -34,7 +46,7 @@ bool is_blameless_failure(const JobRecord& job, const v1::JobResult& verdict) {
   if (!job.result()) return verdict.stop_reason() == v1::STOP_REASON_TIMEOUT;
   if (verdict.stop_reason() == v1::STOP_REASON_CANCELLED) return false;
   return verdict.stop_reason() == v1::STOP_REASON_ABANDONED || was_signaled_by_host(job, verdict) ||
-         !find_lost_hosts(job).empty();
+         !find_lost_hosts(job).empty() || has_timed_out_late_to_start(job, verdict);
 }
 
 std::string explain_verdict(const JobRecord& job, const v1::JobResult& verdict) {

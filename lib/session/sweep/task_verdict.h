@@ -13,7 +13,7 @@ namespace rankd {
 v1::JobResult judge_task(const JobRecord& job, v1::JobResult result);
 
 // Whether the task has failed because of its hosts or the cluster: a host was lost or is going
-// down, or the controller lost touch with rankrun.
+// down, the controller lost touch with rankrun, or the time limit ran out on a late start.
 bool is_blameless_failure(const JobRecord& job, const v1::JobResult& verdict);
 
 // Says in one sentence why the task has not succeeded. Empty if it has succeeded, or if only output
