@@ -97,7 +97,7 @@ std::string group_others(const JobRecord& job, const JobRecord::LastWords& quote
 }
 
 // Collects a JSON document's strings, each under the nearest key. RapidJSON fixes the methods'
-// names. NOLINTBEGIN(readability-identifier-naming)
+// names. NOLINTBEGIN(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
 struct TextsByKey : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TextsByKey> {
   bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
     key.assign(text, size);
@@ -111,7 +111,7 @@ struct TextsByKey : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TextsByKey> 
   std::string key;
   std::map<std::string, std::string> texts;
 };
-// NOLINTEND(readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 

@@ -134,13 +134,13 @@ void GpuReader::finish(const wire::GpuReading& reading) {
   for (const Done& done : std::exchange(waiting_, {})) done(usage);
 }
 
-GpuWatch::GpuWatch(Loop& loop, Ranks& ranks, GpuReader& reader)
+GpuUsageWatch::GpuUsageWatch(Loop& loop, Ranks& ranks, GpuReader& reader)
     : ranks_(ranks),
-      timer_(loop, [this, &reader] { reader.read(std::bind_front(&GpuWatch::add, this)); }) {
+      timer_(loop, [this, &reader] { reader.read(std::bind_front(&GpuUsageWatch::add, this)); }) {
   timer_.start(gap_);
 }
 
-void GpuWatch::add(const GpuUsageByRank& reading) {
+void GpuUsageWatch::add(const GpuUsageByRank& reading) {
   for (const auto& [local, now] : reading) {
     auto& [usage, measured_ms, busy_ms] = totals_[local];
     if (now.has_busy_share()) {

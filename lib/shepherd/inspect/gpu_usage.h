@@ -52,9 +52,9 @@ class GpuReader {
 
 // Polls a GpuReader, and reports each rank's mean use and peak memory to Ranks. Polls become rarer
 // as the job goes on.
-class GpuWatch {
+class GpuUsageWatch {
  public:
-  GpuWatch(Loop& loop, Ranks& ranks, GpuReader& reader);
+  GpuUsageWatch(Loop& loop, Ranks& ranks, GpuReader& reader);
 
  private:
   struct Totals {

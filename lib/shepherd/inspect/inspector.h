@@ -82,7 +82,7 @@ class Inspector {
   std::list<std::optional<Timer>> usage_timers_;
   GpuReader gpus_;
   ExecSessions commands_;
-  std::optional<GpuWatch> gpu_watch_;
+  std::optional<GpuUsageWatch> gpu_watch_;
   std::optional<ProgressFile> progress_file_;
   std::optional<IdleWatch> idle_watch_;
   std::optional<BusyThreadWatch> thread_watch_;
