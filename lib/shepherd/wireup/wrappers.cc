@@ -140,7 +140,8 @@ void note_runtime_options(Words words, const std::string& program, Wrappers& wra
   // With this option, the ranks of a host share one container.
   if (has("--sharens")) return;
   wrappers.separates_shared_memory |= contains;
-  wrappers.separates_pids |= (contains_all || has("-p --pid")) && !has("--no-pid");
+  // Apptainer 1.4 gives --containall a pid namespace in spite of --no-pid.
+  wrappers.separates_pids |= contains_all || has("-p --pid");
   wrappers.separates_processes |= wrappers.separates_pids || has("-u --userns -f --fakeroot") ||
                                   is_rootless_installation(program);
 }
