@@ -44,8 +44,10 @@ bool CrashWatch::Crash::explains(const v1::RankEnd& end) const {
   return has_failed && !waiting_shells.empty();
 }
 
-void CrashWatch::handle_new_program(pid_t thread) {
+// On a busy host, a child can run and crash before its parent has got as far as reporting the fork.
+void CrashWatch::handle_new_program(pid_t thread, pid_t child) {
   for (auto& [local, crash] : crashes_) {
+    if (child == crash.process || std::ranges::count(crash.waiting_shells, child) > 0) continue;
     if (std::ranges::count(crash.waiting_shells, thread) > 0) crash.waiting_shells.clear();
   }
 }
@@ -63,7 +65,7 @@ void CrashWatch::handle_crash(pid_t thread, int signal) {
   if (!local) return;
   // No child's crash replaces that of the rank itself.
   if (Crash& crash = crashes_[*local]; !crash.is_own)
-    crash = {thread, signal, ranks_.is_rank(pid), find_shells_above(pid, ranks_)};
+    crash = {pid, thread, signal, ranks_.is_rank(pid), find_shells_above(pid, ranks_)};
   waiting_.crashed.push_back({*local, pid, thread});
   // List the crashed thread first, so that it is released first.
   std::vector<pid_t> threads = list_threads(pid);

@@ -22,7 +22,7 @@ class CrashWatch {
       : loop_(loop), tracer_(tracer), ranks_(ranks) {}
 
   void handle_crash(pid_t thread, int signal);
-  void handle_new_program(pid_t thread);
+  void handle_new_program(pid_t thread, pid_t child);
   // Advances the sampling. Call this after the tracer has handled new wait statuses.
   void review();
   // Removes from `progress` each crash that does not explain the end of its rank.
@@ -30,6 +30,7 @@ class CrashWatch {
 
  private:
   struct Crash {
+    pid_t process = 0;
     pid_t thread = 0;
     int signal = 0;
     // The crash is in the rank's own process, and not in a child.

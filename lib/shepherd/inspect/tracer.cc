@@ -99,8 +99,13 @@ void Tracer::handle_status(pid_t thread, int status) {
   tracee.signal = event == 0 ? WSTOPSIG(status) : 0;
   if (tracee.is_watched && is_fatal_crash(thread, tracee.signal))
     callbacks_.on_crash(thread, tracee.signal);
-  if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_EXEC)
-    callbacks_.on_new_program(thread);
+  if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK) {
+    unsigned long child = 0;
+    ptrace(PTRACE_GETEVENTMSG, thread, nullptr, &child);
+    callbacks_.on_new_program(thread, static_cast<pid_t>(child));
+  } else if (event == PTRACE_EVENT_EXEC) {
+    callbacks_.on_new_program(thread, 0);
+  }
   resume_unless_held(thread);
 }
 

@@ -24,7 +24,8 @@ class Tracer {
     // may hold the thread.
     std::function<void(pid_t thread, int signal)> on_crash;
     // A watched thread has forked, or has replaced its process's program.
-    std::function<void(pid_t thread)> on_new_program;
+    // `child` is the process that a fork has made, and 0 for an exec.
+    std::function<void(pid_t thread, pid_t child)> on_new_program;
   };
 
   explicit Tracer(Callbacks callbacks) : callbacks_(std::move(callbacks)) {}
