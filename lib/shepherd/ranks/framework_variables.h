@@ -24,7 +24,7 @@ std::string own_address_for_peers(const JobMap& map);
 std::string torch_error_file(const JobMap& map, Rank rank);
 
 // Sets TORCHELASTIC_RUN_ID, by which frameworks detect torchrun, and TORCHELASTIC_MAX_RESTARTS.
-// They hold for all attempts if the submitter has put them among the job's variables, as rankrun
+// Both hold for all attempts if the submitter has put them among the job's variables, as rankrun
 // does.
 void set_torch_run_variables(const v1::JobSpec& spec, uint64_t job, Environment& environment);
 
