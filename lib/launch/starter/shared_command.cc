@@ -9,7 +9,7 @@ namespace {
 // The kernel limits one argument to 128 KiB, and a starter may join all of them into one.
 constexpr size_t kLongestNameTable = 32 << 10;
 
-// Its arguments are a table of KEY=NAME words, and then the command.
+// Returns a script whose arguments are a table of KEY=NAME words, and then the command.
 std::string name_finder(std::string_view key_command) {
   return fmt::format(R"(key=$({}); for host in $1; do case $host in "$key"=*) shift; )"
                      R"(exec "$@" --name "${{host#*=}}";; esac; done; )"
