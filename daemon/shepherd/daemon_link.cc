@@ -51,6 +51,9 @@ bool DaemonLink::report(wire::Report report) {
 void DaemonLink::forget_job() {
   frames_.clear();
   latest_frame_.clear();
+}
+
+void DaemonLink::empty_journal() {
   if (ftruncate(journal_.get(), 0) != 0) journal_ = Fd();
 }
 

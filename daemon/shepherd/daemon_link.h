@@ -32,8 +32,9 @@ class DaemonLink {
 
   // Returns false while there is no daemon.
   bool send(const wire::RankRequest& request);
-  // Empties the journal for the next job.
+  // These two make way for the next job.
   void forget_job();
+  void empty_journal();
 
  private:
   void accept(Fd socket);

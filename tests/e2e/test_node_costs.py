@@ -66,3 +66,33 @@ def test_a_cleaner_that_hangs_does_not_keep_the_cores(cluster: PersonalCluster, 
     assert job.finish().expect(125).column("outcome") == ["lost"] * 2
     assert (folder / "suspended").exists()
     cluster.run("--host", "n1:2", "-n", 2, "true").expect()
+
+
+def test_jobs_in_quick_succession_share_shepherds(cluster: PersonalCluster) -> None:
+    job = cluster.run("--array", "1-60", "--host", "n1", "sh", "-c", "echo $PPID").expect()
+    assert len(job.lines) == 60 and len(set(job.lines)) < 30
+    wait_until(lambda: len(cluster.spares("n1")) == 1, "one spare shepherd to be left")
+
+
+def test_a_job_inherits_nothing_from_its_shepherds_last(cluster: PersonalCluster) -> None:
+    rankrun = f"{BUILD}/bin/rankrun --host n1 -n 1"
+    shell = cluster.shell(f"""for turn in $(seq 20); do
+        (umask 077; MARK=$turn {rankrun} sh -c 'touch "$PMIX_SERVER_TMPDIR/left"; exit 3')
+        echo code $?
+        (umask 022; {rankrun} sh -c 'echo $(umask) ${{MARK-none}} $(ls "$PMIX_SERVER_TMPDIR")')
+        echo code $?
+    done""").expect()
+    assert shell.stdout.splitlines() == ["code 3", "0022 none", "code 0"] * 20
+
+
+def test_a_restarted_daemon_pairs_no_job_with_an_earlier_result(cluster: PersonalCluster) -> None:
+    sweep = cluster.start("--array", "1-400", "--host", "n1", "sh", "-c",
+                          "echo $RANKD_ITEM; exit $((RANKD_ITEM % 100))")
+    for lines in (50, 150, 250):
+        sweep.wait_for_stdout("\n", lines)
+        cluster.kill("n1")
+        cluster.up()
+    finished = sweep.finish().expect(1)
+    assert set(finished.lines) == set(map(str, range(1, 401)))
+    codes = [task["exit_code"] for task in finished.report["tasks"]]
+    assert codes == [item % 100 for item in range(1, 401)]

@@ -30,6 +30,12 @@ Result<JobFolder::Files> JobFolder::create(const Credentials& user) const {
 
 void JobFolder::forget_job() const { unlink((path_ + "/launch").c_str()); }
 
+// The order matters: a later daemon must never pair the next job with this job's reports.
+bool JobFolder::reuse() const {
+  forget_job();
+  return truncate((path_ + "/journal").c_str(), 0) == 0;
+}
+
 void JobFolder::remove() const {
   forget_job();
   for (const char* name : {"/launch.new", "/journal", "/spool", "/socket"}) {

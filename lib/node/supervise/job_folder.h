@@ -40,6 +40,8 @@ class JobFolder {
   Result<Files> create(const Credentials& user) const;
   // From now on, a daemon that finds the folder takes it for one that never had a job.
   void forget_job() const;
+  // Forgets the job and empties the journal, for a shepherd that stays. False if it cannot.
+  bool reuse() const;
   // Removes the folder. The folder stays if tmp/ is not empty and belongs to another user than this
   // process's. The call can block for long, on many files or on a file system mounted there.
   void remove() const;

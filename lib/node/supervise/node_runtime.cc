@@ -30,6 +30,9 @@ constexpr milliseconds kSpareDelay(500);
 // A job is over once its last node has ended and its user has heard, so a wider one takes longer.
 constexpr milliseconds kEndingPerNode(3);
 constexpr milliseconds kLongestEnding(100);
+// How long a daemon keeps the shepherds of earlier jobs. It then prefers a new one, which starts
+// its PMIx server ahead of the job.
+constexpr milliseconds kReuseTime(250);
 
 std::string preload_folder(const ShepherdProcess& shepherd) {
   return shepherd.folder().path() + kUserSubfolder + "/files";
@@ -70,6 +73,7 @@ NodeRuntime::NodeRuntime(Loop& loop, wire::NodeDescription description, Resource
                   schedule();
                 }),
       spare_timer_(loop, [this] { start_spare(); }),
+      reuse_timer_(loop, [this] { replace_used_spares(); }),
       discard_timer_(loop, [this] {
         for (const auto& shepherd : std::exchange(forgotten_, {})) clean_up(shepherd->discard());
       }) {
@@ -194,6 +198,14 @@ void NodeRuntime::start_spare() {
   // A failure will come up again at the next launch, where there is someone to tell.
   auto shepherd = ShepherdProcess::start(loop_, settings_.shepherds, *spare_user_);
   if (shepherd) keep_as_spare(*std::move(shepherd));
+}
+
+void NodeRuntime::replace_used_spares() {
+  std::erase_if(spares_, [this](const auto& spare) {
+    if (spare->has_served()) clean_up(spare->discard());
+    return spare->has_served();
+  });
+  start_spare();
 }
 
 JobPreparations::Parts NodeRuntime::parts_for_preparations() {
@@ -470,6 +482,7 @@ void NodeRuntime::kill_shepherd(JobId job) {
 void NodeRuntime::forget_job(JobId job) {
   if (const auto entry = shepherds_.extract(job); entry && entry.mapped()->prepare_for_next_job()) {
     keep_as_spare(std::move(entry.mapped()));
+    if (is_daemon()) reuse_timer_.start(kReuseTime);
   } else if (entry && is_daemon()) {
     forgotten_.push_back(std::move(entry.mapped()));
     discard_timer_.start_unless_running(ending_);

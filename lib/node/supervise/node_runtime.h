@@ -142,6 +142,7 @@ class NodeRuntime : private Machine {
   void add(std::unique_ptr<ShepherdProcess> shepherd, bool is_new);
   void keep_as_spare(std::unique_ptr<ShepherdProcess> shepherd);
   void start_spare();
+  void replace_used_spares();
   void clean_up(Task blocking) const;
   void schedule();
 
@@ -156,14 +157,14 @@ class NodeRuntime : private Machine {
   std::map<JobId, std::unique_ptr<ShepherdProcess>> shepherds_;
   std::set<JobId> live_jobs_;
   std::map<JobId, Pending> pending_;
-  // Shepherds that are kept ready for the next job. rankd has at most one, which runs as the last
-  // job's user, or as root on a system node. Without rankd, each finished task of a sweep leaves
-  // one.
+  // Shepherds that are kept ready for the next job. rankd starts one ahead, which runs as the last
+  // job's user, or as root on a system node. The others have stayed after a job.
   std::list<std::unique_ptr<ShepherdProcess>> spares_;
   std::optional<Credentials> spare_user_;
   // How long the last job is likely to take to end everywhere.
   std::chrono::milliseconds ending_{};
   Timer spare_timer_;
+  Timer reuse_timer_;
   // A daemon removes what is left of a job only after `ending_`, so that the job's user gets
   // the result first.
   std::vector<std::unique_ptr<ShepherdProcess>> forgotten_;

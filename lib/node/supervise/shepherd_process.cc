@@ -255,7 +255,7 @@ void ShepherdProcess::handle_frame(std::string_view frame) {
     callbacks_.on_rank_request(std::move(*message.mutable_rank_request()));
   if (!message.has_report()) return;
   const bool cleaned = message.report().cleaned();
-  stays_ = message.report().stays() && !serves_daemon_;
+  stays_ = message.report().stays();
   callbacks_.on_report(std::move(*message.mutable_report()));
   if (cleaned) handle_job_cleaned();
 }
@@ -272,7 +272,9 @@ void ShepherdProcess::handle_job_cleaned() {
 
 bool ShepherdProcess::prepare_for_next_job() {
   if (!stays_ || !connection_ || !process_) return false;
+  if (serves_daemon_ && !folder_.reuse()) return false;
   stays_ = exited_ = false;
+  has_served_ = true;
   job_.clear_launch();
   process_->exit.wait_for(true, false);
   return true;

@@ -70,14 +70,15 @@ class ShepherdProcess {
   void send(const PacketView& packet);
   void kill();
   void disconnect() { connection_.reset(); }
-  // Call this after `on_gone`. Returns true if the shepherd's process has stayed after a sweep's
-  // task, and can be given another launch.
+  // Call this after `on_gone`. Returns true if the shepherd's process has stayed after its job,
+  // and can be given another launch.
   bool prepare_for_next_job();
   // For a shepherd that has no job or has ended. Returns a task that kills the shepherd, waits for
   // it, and removes its folder and cgroup. The task may block, and may run on any thread.
   [[nodiscard]] Task discard();
 
   bool is_running() const { return connection_ && !exited_; }
+  bool has_served() const { return has_served_; }
   const Credentials& user() const { return user_; }
   const JobFolder& folder() const { return folder_; }
   const wire::JobFile& job() const { return job_; }
@@ -133,8 +134,9 @@ class ShepherdProcess {
   bool serves_daemon_ = true;
   // The shepherd has exited, or has reported that it has cleaned up after its job.
   bool exited_ = false;
-  // The shepherd has said that it stays for another task.
+  // The shepherd has said that it stays for another job.
   bool stays_ = false;
+  bool has_served_ = false;
   int polls_ = 0;
   std::string how_;
   // Handles the shepherd's end where no event from the kernel will announce it.
