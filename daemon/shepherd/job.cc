@@ -16,6 +16,7 @@
 #include "lib/model/job/preparation.h"
 #include "lib/model/job/tree.h"
 #include "lib/model/job/window.h"
+#include "lib/model/topology/full_machine.h"
 #include "lib/net/channel/launcher_protocol.h"
 #include "lib/shepherd/ranks/leftovers.h"
 #include "lib/shepherd/wireup/container_variables.h"
@@ -134,7 +135,14 @@ WireupEngine::Host ShepherdJob::wireup_host() {
               },
           .signal_rank = [this](Rank rank,
                                 int signal) { ranks_.signal_one(*map_.local_rank(rank), signal); },
-          .fail_job = [this](const Error& error) { fail_job(error); }};
+          .fail_job = [this](const Error& error) { fail_job(error); },
+          .write_topology = [this] { return write_topology(); }};
+}
+
+Result<std::string> ShepherdJob::write_topology() const {
+  std::string path = scratch() + "/topology.xml";
+  RANKD_TRY(replace_file(path, RANKD_TRY(full_machine_xml(RANKD_TRY(parts_.find_machine())))));
+  return path;
 }
 
 std::unique_ptr<OutputSink> ShepherdJob::make_sink() {

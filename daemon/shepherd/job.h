@@ -45,6 +45,7 @@ class ShepherdJob {
     Fd scratch_lock;
     std::string cgroup;
     bool standalone = false;
+    std::function<Result<HwlocMachine>()> find_machine;
     // Called when the job is over on this node, and the shepherd may exit.
     std::function<void()> on_finished;
   };
@@ -67,6 +68,7 @@ class ShepherdJob {
 
  private:
   WireupEngine::Host wireup_host();
+  Result<std::string> write_topology() const;
   std::unique_ptr<OutputSink> make_sink();
   void start(Result<> prepared);
   void hold_files();

@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -18,6 +19,7 @@
 #include "lib/base/os/pidfd.h"
 #include "lib/base/os/run_folders.h"
 #include "lib/model/topology/full_machine.h"
+#include "lib/model/topology/machine_cache.h"
 #include "lib/node/supervise/handshake.h"
 #include "lib/node/supervise/shepherd_contract.h"
 #include "lib/node/supervise/start_faults.h"
@@ -137,6 +139,12 @@ bool await_job(const Arguments& arguments, const std::optional<Credentials>& use
   return readiness.has_value();
 }
 
+mode_t read_umask() {
+  const mode_t mask = umask(0);
+  umask(mask);
+  return mask;
+}
+
 class Shepherd {
  public:
   // `ready` is how the steps before went. A failure waits until there is a job to report it for.
@@ -171,11 +179,9 @@ class Shepherd {
 
   Result<HwlocMachine> find_machine() {
     if (head_start_.machine) return *std::exchange(head_start_.machine, std::nullopt);
-    // A job on one host needs no network card.
-    if (is_standalone()) return discover_full_machine(Topology::Devices::kSkip);
-    if (is_child_of(ShepherdParent::kProxy)) return discover_full_machine(Topology::Devices::kFind);
+    if (!is_child_of(ShepherdParent::kDaemon)) return recall_full_machine();
     Result<HwlocMachine> saved = load_full_machine(machine_file(arguments_.folder + "/.."));
-    return saved ? std::move(saved) : discover_full_machine(Topology::Devices::kFind);
+    return saved ? std::move(saved) : discover_full_machine();
   }
 
   void watch_tether() {
@@ -197,12 +203,13 @@ class Shepherd {
       job_->handle_order(order);
     } else if (order.has_launch()) {
       idle_timer_.stop();
-      is_task_ = order.launch().spec().has_task();
+      may_stay_ = may_stay_after(order.launch().spec());
       broadcasts_.forget();
       job_.emplace(
           ShepherdJob::Parts{loop_, link_, pmix_, broadcasts_, arguments_.inherited,
                              duplicate(spool_).value_or(Fd()), std::move(head_start_.scratch_lock),
-                             arguments_.cgroup, is_standalone(), [this] { handle_job_finished(); }},
+                             arguments_.cgroup, is_standalone(), [this] { return find_machine(); },
+                             [this] { handle_job_finished(); }},
           std::move(*order.mutable_launch()));
       job_->launch(ready_);
       if (head_start_.machine) idle_timer_.start(kLoadingDelay);
@@ -212,6 +219,8 @@ class Shepherd {
   void lose_daemon() {
     orphaned_ |= !is_child_of(ShepherdParent::kDaemon);
     if (!job_) finish();
+    // A later daemon learns that the job is over only from this process's end.
+    may_stay_ = false;
     job_->controller_lost();
     if (!orphaned_) return;
     wire::Order order;
@@ -220,25 +229,33 @@ class Shepherd {
     job_->handle_order(order);
   }
 
-  // A new process would cost a sweep's short task more than all else. A daemon's shepherd has a
-  // cgroup and a folder that outlive it, so it serves one job.
+  // A new process would cost a short job more than all else. Without a daemon, only a sweep has a
+  // next job. A job's cgroup, user and spool are fixed for the life of its shepherd.
+  bool may_stay_after(const v1::JobSpec& spec) const {
+    if (!is_child_of(ShepherdParent::kDaemon)) return spec.has_task();
+    return !is_exit_awaited() && !arguments_.handshake && !spec.detached();
+  }
+
   void handle_job_finished() {
-    if (!is_task_ || is_child_of(ShepherdParent::kDaemon)) finish();
+    if (!may_stay_) finish();
     // What has been posted may refer to the job.
     loop_.post_last([this] { retire_job(); });
   }
 
   void retire_job() {
-    // The next task would take this one's daemons for its own leftovers.
-    if (orphaned_ || pmix_.has_started() || job_->has_left_daemons()) finish();
+    // The next job would take this one's daemons for its own leftovers.
+    if (!may_stay_ || orphaned_ || pmix_.has_started() || job_->has_left_daemons()) finish();
     remove_job_files(arguments_.folder, job_->scratch());
     pmix_.forget_job();
     job_.reset();
+    umask(own_umask_);
     wire::Report report;
     report.set_cleaned(true);
     report.set_stays(true);
     link_.report(std::move(report));
     link_.forget_job();
+    // A daemon needs the journal until the controller has stored the result, and empties it then.
+    if (!is_child_of(ShepherdParent::kDaemon)) link_.empty_journal();
   }
 
   [[noreturn]] void finish() {
@@ -263,7 +280,7 @@ class Shepherd {
   Result<> ready_;
   Fd spool_{kShepherdSpoolFd};
   Timer idle_timer_;
-  // These outlast a job, since a sweep's shepherd serves many and each watch costs system calls.
+  // These outlast a job, since a shepherd may serve many and each watch costs system calls.
   BroadcastSignals broadcasts_{loop_, [this](int signal) {
                                  if (job_) job_->note_broadcast(signal);
                                }};
@@ -273,7 +290,8 @@ class Shepherd {
   // Without this, the end of a job's own watch would make the signal fatal again.
   SignalWatch io_watch_{loop_, SIGIO, [] {}};
   std::optional<FdWatch> tether_exit_;
-  bool is_task_ = false;
+  const mode_t own_umask_ = read_umask();
+  bool may_stay_ = false;
   std::optional<ShepherdJob> job_;
   bool orphaned_ = false;
 };

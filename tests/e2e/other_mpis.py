@@ -259,6 +259,16 @@ def test_a_session_works_or_the_server_is_named(name: str, place: Place) -> None
         assert job.expect().lines == 4 * ["size=4"]
 
 
+@pytest.mark.parametrize("name", ["ompi5", "mpich5"])
+def test_no_rank_discovers_the_devices_itself(name: str, place: Place) -> None:
+    program = build(PREFIXES / name, "programs/steps.c", Path.cwd())
+    trace = ("strace", "-f", "-e", "trace=openat", "-o", Path.cwd() / "calls.%{rank}")
+    job = place.launcher.run(*place.options, "-n", 4, "--expand", *trace, program, *WORLD).expect()
+    assert [line.split()[1] for line in job.lines] == 4 * ["size=4"]
+    calls = Path("calls.3").read_text()
+    assert "libmpi.so" in calls and not re.search(r'/pci/devices/.*/config"', calls)
+
+
 def test_two_jobs_connect_by_name(library: Library, cluster: Launcher) -> None:
     dynamic = build(library.prefix, "programs/dynamic.c", Path.cwd())
     # The addresses of MPICH's default transport can be too long for a port's name.

@@ -76,7 +76,7 @@ std::string Pmi1Session::answer(const PmiFields& request, int64_t now_ns) {
     return "cmd=put_result rc=0 msg=success";
   }
   if (command == "get") {
-    const std::optional<std::string_view> value = engine_.store().get(request["key"]);
+    const std::optional<std::string_view> value = get_pmi_value(engine_, request["key"]);
     if (!value) return "cmd=get_result rc=-1 msg=key_not_found value=unknown";
     return fmt::format("cmd=get_result rc=0 msg=success value={}", *value);
   }

@@ -127,7 +127,7 @@ bool Pmi2Session::handle_pair_command(const PmiFields& request, const Response& 
   } else if (command == "kvs-fence") {
     engine_.barrier(response);
   } else if (command == "kvs-get" || command == "info-getjobattr") {
-    response.succeed(found_fields(engine_.store().get(key)));
+    response.succeed(found_fields(get_pmi_value(engine_, key)));
   } else if (command == "info-putnodeattr") {
     node_.put(key, value);
     response.succeed();

@@ -94,6 +94,15 @@ void put_pmi_job_pairs(WireupEngine& engine) {
     engine.store().put_locally(key, value);
 }
 
+std::optional<std::string_view> get_pmi_value(WireupEngine& engine, std::string_view key) {
+  if (key == "PMI_hwloc_xmlfile" && !engine.store().get(key)) {
+    // PMI-1 cannot carry a value with white space.
+    const Result<std::string> path = engine.write_topology();
+    if (path && split_words(*path).size() == 1) engine.store().put_locally(key, *path);
+  }
+  return engine.store().get(key);
+}
+
 void publish_port(WireupEngine& engine, Rank rank, const std::string& service,
                   const std::string& port, WireupEngine::Done<> done) {
   wire::RankRequest::Publish request;

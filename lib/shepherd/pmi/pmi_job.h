@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,6 +35,9 @@ std::string pmi_store_name(const JobMap& map);
 
 // Puts the pairs that a library expects to find before the first barrier.
 void put_pmi_job_pairs(WireupEngine& engine);
+// Gives the value of a pair. The one that names the topology's file is made when a rank first asks
+// for it, and spares each of MPICH's ranks a discovery of its own.
+std::optional<std::string_view> get_pmi_value(WireupEngine& engine, std::string_view key);
 
 // MPI's name service, which maps a service to its port. These names are kept separate from PMIx's,
 // whose values are packed. Unpublishing a service that is not published fails.

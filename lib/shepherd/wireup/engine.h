@@ -57,6 +57,8 @@ class WireupEngine {
     std::function<void(Rank, int signal)> signal_rank;
     // Reports an error after which the job cannot go on.
     std::function<void(const Error&)> fail_job;
+    // Writes the machine's topology as hwloc XML where the ranks can read it, and gives the path.
+    std::function<Result<std::string>()> write_topology = [] { return fail("there is none"); };
   };
 
   // What the engine needs of a protocol whose server keeps the ranks' data itself, as PMIx's does.
@@ -91,6 +93,7 @@ class WireupEngine {
   const JobMap& map() const { return map_; }
   const RankPhases& phases() const { return phases_; }
   KeyValueStore& store() { return store_; }
+  Result<std::string> write_topology() const { return host_.write_topology(); }
 
   //
   // ---- Calls from the protocols' adapters. The calling Rank must be on this node. ----
