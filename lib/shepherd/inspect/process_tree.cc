@@ -69,8 +69,8 @@ std::vector<pid_t> ProcessTree::family_of(pid_t rank) const {
 pid_t ProcessTree::real_program_of(pid_t rank) const {
   const std::vector<pid_t> family = family_of(rank);
   if (family.size() <= 1) return rank;
-  const auto with_mpi =
-      std::ranges::find_if(family, [](pid_t pid) { return !find_mpi_library(pid).empty(); });
+  const auto with_mpi = std::ranges::find_if(
+      family, [](pid_t pid) { return !find_mpi_library(read_maps(pid)).empty(); });
   if (with_mpi != family.end()) return *with_mpi;
   for (pid_t program = rank;;) {
     // In `solver | tee log`, pick the solver: it has used more CPU time, or was started first.
@@ -104,8 +104,9 @@ pid_t first_live_thread(pid_t pid) {
   return found == threads.end() ? pid : *found;
 }
 
-std::string find_mpi_library(pid_t pid) {
-  const std::string maps = read_proc_file(first_live_thread(pid), "maps");
+std::string read_maps(pid_t pid) { return read_proc_file(first_live_thread(pid), "maps"); }
+
+std::string find_mpi_library(const std::string& maps) {
   // libmpir is a library of big numbers.
   for (const std::string_view start : {"/libmpi.", "/libmpich", "/libmpi_", "/libmpi-"}) {
     const size_t at = maps.find(start);

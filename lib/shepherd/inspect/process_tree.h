@@ -35,8 +35,10 @@ std::vector<pid_t> list_threads(pid_t pid);
 // Returns `pid`, or the id of another thread if the main thread has ended while others still run.
 pid_t first_live_thread(pid_t pid);
 
-// The file name of the MPI library that the process has loaded, or an empty string.
-std::string find_mpi_library(pid_t pid);
+// The text of /proc/PID/maps, which lists the files that the process has loaded.
+std::string read_maps(pid_t pid);
+// The file name of the MPI library among those files, or an empty string.
+std::string find_mpi_library(const std::string& maps);
 
 bool is_shell(pid_t pid);
 

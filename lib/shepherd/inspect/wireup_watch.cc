@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <ranges>
 
 #include "lib/base/core/text.h"
 #include "lib/base/core/time.h"
@@ -36,6 +37,11 @@ std::vector<pid_t> list_newer_processes() {
   const std::string load = read_file("/proc/loadavg").value_or("");
   const pid_t newest = parse_number<pid_t>(trim(split(load, ' ').back())).value_or(0);
   const pid_t oldest = getpid();
+  // Trying a few numbers is quicker than listing every process. Some may be threads' numbers.
+  if (constexpr pid_t kMostTried = 64; oldest < newest && newest - oldest <= kMostTried) {
+    const auto numbers = std::views::iota(oldest + 1, newest + 1);
+    return {numbers.begin(), numbers.end()};
+  }
   std::vector<pid_t> processes = list_processes();
   // The numbers may have wrapped round.
   std::erase_if(processes, [&](pid_t pid) {
@@ -45,7 +51,7 @@ std::vector<pid_t> list_newer_processes() {
 }
 
 // Nothing if the process has ended, or cannot be read.
-std::optional<std::string_view> find_obstacle(pid_t pid) {
+std::optional<std::string_view> find_obstacle(pid_t pid, bool speaks_pmix) {
   const std::string network = read_proc_link(pid, "ns/net");
   const std::string entries = read_file(fmt::format("/proc/{}/environ", pid)).value_or("");
   Environment variables;
@@ -53,10 +59,8 @@ std::optional<std::string_view> find_obstacle(pid_t pid) {
   const std::optional<std::string_view> fd = variables.get("PMI_FD");
   const bool has_socket =
       fd && read_proc_link(pid, fmt::format("fd/{}", *fd)).starts_with("socket:");
-  const std::string maps = read_file(fmt::format("/proc/{}/maps", pid)).value_or("");
-  // A process that has begun to exit has no maps, and only then loses the rest.
-  if (maps.empty() || network.empty()) return std::nullopt;
-  const bool speaks_pmix = maps.contains("/libopen-pal");
+  // A process that has begun to exit has no program, and only then loses the rest.
+  if (read_proc_link(pid, "exe").empty() || network.empty()) return std::nullopt;
   if (speaks_pmix ? !variables.get("PMIX_NAMESPACE") : !fd && !variables.get("PMI_PORT")) {
     return "a wrapper or a container has cleared the environment, and must pass on the variables "
            "PMIX_*, PMI_*, OMPI_* and MPIR_*";
@@ -121,14 +125,24 @@ void WireupWatch::look() {
 
 // Returns whether the process has loaded an MPI library.
 bool WireupWatch::examine(uint32_t local, pid_t process) {
-  std::string library = find_mpi_library(process);
-  if (library.empty()) return false;
-  const std::optional<std::string_view> obstacle = find_obstacle(process);
+  const auto known = sightings_.find(local);
+  Sighting sighting = known == sightings_.end() ? Sighting{monotonic_ns()} : known->second;
+  const bool has_threads = read_process_state(process).value_or(ProcessState()).threads > 1;
+  // Reading the maps of a process with many libraries is slow, and holds up the process too. They
+  // can change the verdict only until the loader has finished, which a second thread shows.
+  if (sighting.process != process || !sighting.obstacle.empty() ||
+      has_threads != sighting.has_threads) {
+    const std::string maps = read_maps(process);
+    sighting.library = find_mpi_library(maps);
+    if (sighting.library.empty()) return false;
+    sighting.speaks_pmix = maps.contains("/libopen-pal");
+  }
+  const std::optional<std::string_view> obstacle = find_obstacle(process, sighting.speaks_pmix);
   if (!obstacle) return true;
-  Sighting& sighting = sightings_.try_emplace(local, monotonic_ns()).first->second;
-  sighting.library = std::move(library);
+  sighting.process = process;
   sighting.obstacle = *obstacle;
-  sighting.has_threads |= read_process_state(process).value_or(ProcessState()).threads > 1;
+  sighting.has_threads |= has_threads;
+  sightings_[local] = std::move(sighting);
   return true;
 }
 

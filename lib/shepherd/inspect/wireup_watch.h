@@ -33,7 +33,9 @@ class WireupWatch {
   // What was last seen of the process in which a rank has loaded MPI.
   struct Sighting {
     int64_t first_ns = 0;
+    pid_t process = 0;
     std::string library;
+    bool speaks_pmix = false;
     // What keeps the process from the wire-up. Empty if nothing was found.
     std::string_view obstacle;
     // Most libraries start a thread in MPI_Init.
