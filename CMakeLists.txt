@@ -30,6 +30,8 @@ endif()
 include(scripts/packaging/dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# The linker can then drop each unused function, and a smaller program starts sooner.
+add_compile_options(-ffunction-sections -fdata-sections)
 if(RANKD_WERROR)
   add_compile_options(-Werror)
 endif()

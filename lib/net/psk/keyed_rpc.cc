@@ -43,12 +43,13 @@ class CallMultiplexer : public std::enable_shared_from_this<CallMultiplexer> {
     calls_[call] = std::make_shared<RpcStream::Callbacks>(std::move(callbacks));
   }
 
-  void send(uint32_t call, std::string_view message) {
+  void send(uint32_t call, std::string message) {
     wire::CallFrame rest;
     rest.set_call(call);
     Envelope frame(message);
     frame.as_field(wire::CallFrame::kMessageFieldNumber).after(rest.SerializeAsString());
-    if (connection_) connection_->send_frame(frame.after(frame_header(frame.size())).joined());
+    std::string head(frame.after(frame_header(frame.size())).head());
+    if (connection_) connection_->send_frame(std::move(head), std::move(message));
   }
 
   void end(uint32_t call, const std::string& why) {
@@ -113,7 +114,9 @@ class KeyedStream : public RpcStream {
   }
 
  private:
-  void enqueue(std::string message, uint32_t /*lane*/) override { calls_->send(call_, message); }
+  void enqueue(std::string message, uint32_t /*lane*/) override {
+    calls_->send(call_, std::move(message));
+  }
   void end(const std::string& why) {
     if (!std::exchange(has_ended_, true)) calls_->end(call_, why);
   }

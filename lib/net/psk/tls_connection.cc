@@ -15,15 +15,18 @@ namespace {
 
 // Ranks that spin can starve their host's proxy just as its children in a job's tree connect.
 constexpr std::chrono::seconds kHandshakeLimit(120);
-// Bulk output is then read in few system calls.
-constexpr size_t kReadBufferBytes = 128 << 10;
+// Bulk data then crosses in few system calls and large TCP segments, and not in one of each for
+// every TLS record of 16 KiB.
+constexpr size_t kSocketBufferBytes = 272 << 10;
 
 }  // namespace
 
 void start_openssl() {
-  // The tables that are left out serve only old interfaces, and take longer than the rest.
+  // The tables that are left out serve only old interfaces, and take longer than the rest. Nor
+  // is there a need to free anything at the exit.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS |
-                       OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_LOAD_SSL_STRINGS,
+                       OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_LOAD_SSL_STRINGS |
+                       OPENSSL_INIT_NO_ATEXIT,
                    nullptr);
 }
 
@@ -37,6 +40,9 @@ Result<std::unique_ptr<TlsKey>> TlsKey::create(const std::string& secret,
       SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") != 1) {
     return fail_as(ErrorKind::kSystem, "OpenSSL does not offer TLS 1.3 with AES-128-GCM");
   }
+  // A system may prefer a curve, such as P-384, that makes a handshake ten times as slow. Where
+  // OpenSSL has no X25519, as under FIPS rules, this call fails and the system's choice stays.
+  SSL_CTX_set1_groups_list(context, "X25519:P-256:P-384");
   SSL_CTX_set_app_data(context, key.get());
   SSL_CTX_set_psk_client_callback(
       context, [](SSL* session, const char* /*hint*/, char* name, unsigned name_size,
@@ -52,7 +58,7 @@ Result<std::unique_ptr<TlsKey>> TlsKey::create(const std::string& secret,
   SSL_CTX_set_num_tickets(context, 0);
   SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_read_ahead(context, 1);
-  SSL_CTX_set_default_read_buffer_len(context, kReadBufferBytes);
+  SSL_CTX_set_default_read_buffer_len(context, kSocketBufferBytes);
   return key;
 }
 
@@ -79,7 +85,10 @@ TlsConnection::TlsConnection(Loop& loop, const TlsKey& key, Fd socket, Side side
   setsockopt(watch_.fd().get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
   // A tether's connection to its keeper is idle for days, and must end if the other host vanishes.
   setsockopt(watch_.fd().get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
-  SSL_set_fd(session_, watch_.fd().get());
+  BIO* const output = BIO_new(BIO_f_buffer());
+  BIO_set_write_buffer_size(output, kSocketBufferBytes);
+  SSL_set_bio(session_, BIO_new_socket(watch_.fd().get(), BIO_NOCLOSE),
+              BIO_push(output, BIO_new_socket(watch_.fd().get(), BIO_NOCLOSE)));
   if (side == Side::kClient) {
     // No authority is trusted, so a server that shows a certificate in place of the key is refused.
     SSL_set_verify(session_, SSL_VERIFY_PEER, nullptr);
@@ -93,10 +102,14 @@ TlsConnection::TlsConnection(Loop& loop, const TlsKey& key, Fd socket, Side side
 
 TlsConnection::~TlsConnection() { SSL_free(session_); }
 
-void TlsConnection::send_frame(std::string frame) {
-  unsent_bytes_ += frame.size();
+void TlsConnection::send_frame(std::string frame, std::string rest) {
+  const bool was_idle = queue_.empty();
+  queued_bytes_ += frame.size() + rest.size();
+  // A short rest is not worth a record of its own.
+  if (rest.size() < SSL3_RT_MAX_PLAIN_LENGTH) frame += std::exchange(rest, {});
   queue_.push_back(std::move(frame));
-  if (is_open_ && queue_.size() == 1) write_queued();
+  if (!rest.empty()) queue_.push_back(std::move(rest));
+  if (is_open_ && was_idle) write_queued();
 }
 
 void TlsConnection::handle_event() {
@@ -129,10 +142,14 @@ void TlsConnection::write_queued() {
     const int result = SSL_write(session_, frame.data(), static_cast<int>(frame.size()));
     // On an error the peer is gone. Reading finds that out, after what it had sent.
     if (result <= 0 && !failure_of(result)) break;
-    unsent_bytes_ -= frame.size();
+    queued_bytes_ -= frame.size();
     queue_.pop_front();
   }
-  watch_.wait_for(true, !queue_.empty());
+  BIO* const output = SSL_get_wbio(session_);
+  const bool is_full =
+      BIO_wpending(output) > 0 && BIO_flush(output) <= 0 && BIO_should_retry(output);
+  buffered_bytes_ = is_full ? BIO_wpending(output) : 0;
+  watch_.wait_for(true, is_full || !queue_.empty());
 }
 
 // OpenSSL reads ahead, and the loop cannot see what it holds. So this goes on until that is empty.

@@ -67,9 +67,10 @@ class TlsConnection {
   TlsConnection(const TlsConnection&) = delete;
   ~TlsConnection();
 
-  // `frame` includes its header. Frames are queued until the handshake has finished.
-  void send_frame(std::string frame);
-  size_t unsent_bytes() const { return unsent_bytes_; }
+  // `frame` includes its header, and continues in `rest`, which saves the caller from copying a
+  // long payload. Frames are queued until the handshake has finished.
+  void send_frame(std::string frame, std::string rest = {});
+  size_t unsent_bytes() const { return queued_bytes_ + buffered_bytes_; }
   // Whether the other end has proved that it has the key.
   bool is_open() const { return is_open_; }
 
@@ -88,7 +89,9 @@ class TlsConnection {
   bool is_open_ = false;
   FrameDecoder decoder_;
   std::deque<std::string> queue_;
-  size_t unsent_bytes_ = 0;
+  size_t queued_bytes_ = 0;
+  // The encrypted bytes for which the socket has had no room.
+  size_t buffered_bytes_ = 0;
   FdWatch watch_;
   Timer handshake_limit_;
 };
