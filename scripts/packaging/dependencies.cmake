@@ -40,9 +40,10 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tomlplusplus REQUIRED)
-# These two are only headers, and their own CMake packages differ between releases.
+# These are only headers, and their own CMake packages differ between releases.
 find_path(UTF8_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/writer.h REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 rankd_require_version(Protobuf 3.21)
 rankd_require_version(gRPC 1.51)
 rankd_require_version(CLI11 2.1)

@@ -32,6 +32,7 @@ dependencies:
   - spdlog >=1.15
   - tomlplusplus
   - utfcpp
+  - xxhash
   - zlib
 
   # For scripts/demo.

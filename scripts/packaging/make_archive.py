@@ -22,7 +22,7 @@ NEWEST_GLIBC = (2, 28)
 GLIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|pthread|rt|resolv|util))\.so\.\d+")
 # Their code is compiled into the programs from headers, so no library shows that they are there.
 # utfcpp is compiled in too, but its licence asks for no notice in object code.
-COMPILED_IN = ("cli11", "fmt", "rapidjson", "spdlog", "tomlplusplus")
+COMPILED_IN = ("cli11", "fmt", "rapidjson", "spdlog", "tomlplusplus", "xxhash")
 
 
 @dataclass(frozen=True)

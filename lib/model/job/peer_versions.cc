@@ -49,9 +49,9 @@ Result<> check_shepherd_version(const wire::RankRequest& request) {
 bool needs_current_daemons(const v1::JobSpec& spec) {
   // An imitated launcher asks for this in every job, and most jobs start no daemon.
   const bool wants_daemons = spec.ending().keep_daemons() && !spec.placement().stands_in();
-  return spec.preload().returns_results() || spec.preload().holds_only() || wants_daemons ||
-         spec.ending().timeout_signal() != 0 || !spec.streams().shown_ranks().empty() ||
-         spec.ending().warn_signal() != 0 || !spec.ending().progress_file().empty() ||
+  return spec.has_preload() || wants_daemons || spec.ending().timeout_signal() != 0 ||
+         !spec.streams().shown_ranks().empty() || spec.ending().warn_signal() != 0 ||
+         !spec.ending().progress_file().empty() ||
          spec.environment_preset() == v1::ENVIRONMENT_PRESET_JAX || spec.placement().spares() > 0 ||
          !spec.restarts().check().empty();
 }

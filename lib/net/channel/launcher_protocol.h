@@ -15,7 +15,7 @@ inline constexpr char kInputEnd = 'e';
 inline constexpr char kInputWindow = 'w';
 
 // The flow-control window of each channel that carries preloaded files.
-inline constexpr size_t kPreloadWindow = 1 << 20;
+inline constexpr size_t kPreloadWindow = 2 << 20;
 
 // The flow-control window of each node's channel. All of a job's nodes together have little more
 // than 16 MiB on the way to a stalled reader.

@@ -10,7 +10,7 @@
 namespace rankd {
 namespace {
 
-constexpr size_t kPieceBytes = 128 << 10;
+constexpr size_t kPieceBytes = 256 << 10;
 
 }  // namespace
 
@@ -58,7 +58,7 @@ void FileSender::send_more() {
 Result<wire::FilePiece> FileSender::next_piece(const ListedFile& file) {
   wire::FilePiece piece;
   if (!file_) {
-    sum_ = {};
+    hash_.reset();
     piece.set_path(file.name);
     piece.set_kind(file.kind);
     piece.set_executable((file.permissions & S_IXUSR) != 0);
@@ -71,9 +71,9 @@ Result<wire::FilePiece> FileSender::next_piece(const ListedFile& file) {
     piece.set_data(std::filesystem::read_symlink(file.source, error).native());
     if (error) return system_failure(error.value(), "cannot read " + file.source);
   }
-  sum_.add(piece.data());
+  hash_.add(piece.data());
   if (file.is_regular() && !piece.data().empty()) return piece;
-  piece.set_checksum(sum_.bytes());
+  piece.set_checksum(hash_.bytes());
   piece.set_modified_ns(file.is_regular() ? modified_ns(opened_) : file.modified_ns);
   return piece;
 }

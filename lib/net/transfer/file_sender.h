@@ -4,10 +4,10 @@
 #include <optional>
 #include <span>
 
-#include "lib/base/core/checksum.h"
 #include "lib/base/loop/loop.h"
 #include "lib/net/channel/channel.h"
 #include "lib/net/transfer/file_list.h"
+#include "lib/net/transfer/stream_hash.h"
 
 namespace rankd {
 
@@ -44,7 +44,7 @@ class FileSender {
   Fd file_;
   struct stat opened_{};
   int64_t bytes_read_ = 0;
-  Checksum sum_;
+  StreamHash hash_;
   bool is_done_ = false;
   Channel channel_;
   Timer tick_timer_;

@@ -31,7 +31,7 @@ bool FileWriter::stays_inside(const std::filesystem::path& name) const {
 
 Result<> FileWriter::begin_file(const wire::FilePiece& piece) {
   file_ = Fd();
-  sum_ = {};
+  hash_.reset();
   name_ = piece.path();
   if (!stays_inside(name_)) return fail("{} {} would be outside {}", noun_, name_, folder_);
   const std::filesystem::path path = folder_ + "/" + name_;
@@ -49,10 +49,13 @@ Result<> FileWriter::begin_file(const wire::FilePiece& piece) {
 }
 
 Result<> FileWriter::append(const wire::FilePiece& piece) {
-  sum_.add(piece.data());
+  hash_.add(piece.data());
   if (!write_all(file_.get(), piece.data())) return fail_errno("cannot store {} {}", noun_, name_);
   if (piece.checksum().empty()) return {};
-  if (piece.checksum() != sum_.bytes()) return fail("{} {} has arrived damaged", noun_, name_);
+  // A job that has waited through an upgrade from release 0.1.0 sends a shorter kind of checksum.
+  if (const std::string sum = hash_.bytes();
+      piece.checksum().size() == sum.size() && piece.checksum() != sum)
+    return fail("{} {} has arrived damaged", noun_, name_);
   // Ignore a failure: some file systems keep no modification time, and the file is complete without
   // it.
   set_modified(file_, piece.modified_ns());

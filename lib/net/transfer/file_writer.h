@@ -4,9 +4,9 @@
 #include <set>
 #include <string>
 
-#include "lib/base/core/checksum.h"
 #include "lib/base/core/result.h"
 #include "lib/base/os/fd.h"
+#include "lib/net/transfer/stream_hash.h"
 #include "rankd/wire/shepherd.pb.h"
 
 namespace rankd {
@@ -36,7 +36,7 @@ class FileWriter {
   std::set<std::filesystem::path> links_;
   std::string name_;
   Fd file_;
-  Checksum sum_;
+  StreamHash hash_;
 };
 
 // Sets the date of the file's last change. Returns false with errno set if it cannot.

@@ -47,6 +47,7 @@ class Rankd(CMakePackage):  # type: ignore[misc]
     depends_on("protobuf@3.21:")
     depends_on("spdlog@1.10:")
     depends_on("rapidjson@1.1:", type="build")
+    depends_on("xxhash@0.8:", type="build")
     depends_on("sqlite@3.40:")
     depends_on("zlib-api")
     depends_on("tomlplusplus@3.3:")
