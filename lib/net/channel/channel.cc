@@ -16,8 +16,8 @@ constexpr size_t kRoomStep = Channel::kSmallestWindow / 4;
 Channel::Channel(size_t window, Transmit transmit)
     : window_(std::max(window, kSmallestWindow)), transmit_(std::move(transmit)) {}
 
-void Channel::send(std::string message) {
-  end_ += message.size();
+void Channel::send_shared(SharedMessage message) {
+  end_ += message->size();
   outbox_.push_back(std::move(message));
   send_ready();
 }
@@ -26,7 +26,7 @@ void Channel::send_ready() {
   while (sent_count_ < outbox_.size() && sent_ - peer_consumed_ < window_) {
     wire::Segment segment;
     segment.set_position(sent_);
-    const std::string& message = outbox_[sent_count_++];
+    const std::string& message = *outbox_[sent_count_++];
     sent_ += message.size();
     transmit(std::move(segment), message);
   }
@@ -58,8 +58,8 @@ bool Channel::receive(const wire::Segment& segment, std::string_view payload) {
 }
 
 void Channel::handle_acknowledgement(const wire::Segment& segment) {
-  while (!outbox_.empty() && peer_received_ + outbox_.front().size() <= segment.received()) {
-    peer_received_ += outbox_.front().size();
+  while (!outbox_.empty() && peer_received_ + outbox_.front()->size() <= segment.received()) {
+    peer_received_ += outbox_.front()->size();
     outbox_.pop_front();
     if (sent_count_ > 0) --sent_count_;
     quiet_ticks_ = 0;

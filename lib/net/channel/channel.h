@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -30,7 +31,13 @@ class Channel {
   Channel(size_t window, Transmit transmit);
 
   // Queues a message, which must not be empty. Callers that can wait should ask has_room() first.
-  void send(std::string message);
+  void send(std::string message) { send_shared(share(std::move(message))); }
+  // A message that goes to several peers is kept only once.
+  using SharedMessage = std::shared_ptr<const std::string>;
+  static SharedMessage share(std::string message) {
+    return std::make_shared<const std::string>(std::move(message));
+  }
+  void send_shared(SharedMessage message);
   bool has_room() const { return end_ - peer_consumed_ < window_; }
   // Whether the peer has received every message.
   bool delivered() const { return outbox_.empty(); }
@@ -53,7 +60,7 @@ class Channel {
   Transmit transmit_;
 
   // The messages from peer_received_ to end_. The first sent_count_ are on their way.
-  std::deque<std::string> outbox_;
+  std::deque<SharedMessage> outbox_;
   size_t sent_count_ = 0;
   uint64_t peer_consumed_ = 0;
   uint64_t peer_received_ = 0;

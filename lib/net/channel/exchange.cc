@@ -8,8 +8,9 @@
 namespace rankd {
 namespace {
 
-constexpr size_t kChunkBytes = 128 << 10;
-constexpr size_t kWindowBytes = 512 << 10;
+constexpr size_t kChunkBytes = 64 << 10;
+// The daemons on the way may hold a window for each of a node's 32 children.
+constexpr size_t kWindowBytes = 256 << 10;
 
 std::string fence_key(const std::string& group, uint64_t number) {
   return fmt::format("{}#{}", group, number);
@@ -32,9 +33,10 @@ std::string Exchange::frame_of(wire::Exchange& message) const {
   return encode_frame(message);
 }
 
-void Exchange::send(uint32_t node, std::string_view frame) {
+void Exchange::send(const std::vector<uint32_t>& nodes, std::string_view frame) {
   for (size_t at = 0; at < frame.size(); at += kChunkBytes) {
-    neighbour(node).channel.send(std::string(frame.substr(at, kChunkBytes)));
+    const auto chunk = Channel::share(std::string(frame.substr(at, kChunkBytes)));
+    for (const uint32_t node : nodes) neighbour(node).channel.send_shared(chunk);
   }
 }
 
@@ -104,7 +106,7 @@ void Exchange::route(wire::Exchange message, uint32_t to) {
   if (to == node_) {
     handle_fetch(std::move(message));
   } else if (!lost_.contains(NodeIndex(to))) {
-    send(tree_next_hop(node_, to, lost_), frame_of(message));
+    send({tree_next_hop(node_, to, lost_)}, frame_of(message));
   }
 }
 
@@ -175,7 +177,7 @@ void Exchange::contribute(const std::string& key, const NodeSet& nodes, std::str
     release(std::move(message));
   } else {
     whole.set_nodes(nodes.to_string());
-    send(tree_parent(node_, lost_), frame_of(message));
+    send({tree_parent(node_, lost_)}, frame_of(message));
   }
 }
 
@@ -183,12 +185,9 @@ void Exchange::release(wire::Exchange message) {
   const auto entry = fences_.extract(message.release().key());
   if (!entry) return;
   const Fence& fence = entry.mapped();
-  if (!fence.children.empty()) {
-    const std::string frame = frame_of(message);
-    for (const uint32_t child : fence.children) {
-      if (!lost_.contains(NodeIndex(child))) send(child, frame);
-    }
-  }
+  std::vector<uint32_t> children(fence.children.begin(), fence.children.end());
+  std::erase_if(children, [&](uint32_t child) { return lost_.contains(NodeIndex(child)); });
+  if (!children.empty()) send(children, frame_of(message));
   const auto found = fence.group ? groups_.find(*fence.group) : groups_.end();
   if (found == groups_.end()) return;
   auto& [name, group] = *found;

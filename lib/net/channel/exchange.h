@@ -17,6 +17,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "lib/base/loop/frame.h"
 #include "lib/base/sets/id_set.h"
@@ -98,7 +99,7 @@ class Exchange {
 
   Neighbour& neighbour(uint32_t node);
   std::string frame_of(wire::Exchange& message) const;
-  void send(uint32_t node, std::string_view frame);
+  void send(const std::vector<uint32_t>& nodes, std::string_view frame);
   Result<> handle_message(uint32_t sender, wire::Exchange message);
   void handle_fetch(wire::Exchange message);
   void route(wire::Exchange message, uint32_t to);

@@ -47,7 +47,10 @@ void PreloadReceiver::handle_packet(const PacketView& packet) {
     child->second.receive(packet.segment(), {});
   } else if (packet.from() == source_ && from_source_.receive(packet.segment(), packet.payload())) {
     unconsumed_ += packet.payload().size();
-    for (auto& [peer, channel] : children_) channel.send(std::string(packet.payload()));
+    if (!children_.empty()) {
+      const auto copy = Channel::share(std::string(packet.payload()));
+      for (auto& [peer, channel] : children_) channel.send_shared(copy);
+    }
     tick_timer_.start_unless_running(kChannelTick);
     stall_timer_.start(kStallLimit);
     wire::FilePiece piece;
