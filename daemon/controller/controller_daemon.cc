@@ -20,7 +20,8 @@
 namespace rankd {
 namespace {
 
-// How long a new job's commit waits for its nodes' claims, so that it can have the plan too.
+// How long a new job's commit waits for its nodes' claims or for cores, so that it can have the
+// plan too.
 constexpr std::chrono::milliseconds kClaimTime(2);
 // A node that is running connects again within a second.
 constexpr int64_t kLongestRollCallMs = 3000;

@@ -427,9 +427,18 @@ void Controller::add_records() {
   }
 }
 
-bool Controller::expects_plan() const {
+bool Controller::expects_plan() {
   const std::vector<wire::JobHeader>& jobs = actions_.changes.new_jobs;
-  return !jobs.empty() && queue_.is_claiming(JobId(jobs.back().job()));
+  if (jobs.empty()) return false;
+  const JobId newest(jobs.back().job());
+  if (queue_.is_claiming(newest)) return true;
+  // The submitter of a detached job waits for nothing but this commit.
+  const auto only_waits = [&](const PackedEvent& event) {
+    const Job* job = jobs_.find(event.job);
+    return (event.kind == v1::JobEvent::kSubmitted || event.kind == v1::JobEvent::kWaiting) &&
+           job != nullptr && !job->record.spec().detached();
+  };
+  return std::ranges::all_of(actions_.changes.events, only_waits);
 }
 
 int64_t Controller::batching_delay_ns(const wire::FromNode& message) {

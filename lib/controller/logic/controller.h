@@ -64,9 +64,10 @@ class Controller {
   // Gives what the controller has decided since the last call. The host may call this after each
   // input, or after several.
   Actions drain_actions();
-  // Whether the newest job waits only for its nodes to answer the urgent orders to claim its cores.
-  // If the host delays drain_actions() until then, one commit stores both the job and its plan.
-  bool expects_plan() const;
+  // Whether the newest job waits only for its nodes to answer the urgent orders to claim its cores,
+  // or if nothing has happened but that attached jobs have begun to wait. If the host delays
+  // drain_actions() a moment, one commit may store the job, its plan and the end that made room.
+  bool expects_plan();
   // Gives only Actions::urgent, the messages that need not wait for a commit.
   std::vector<Actions::Message> drain_urgent() { return std::exchange(actions_.urgent, {}); }
   // How long the host may delay the actions that this message causes, so that many similar messages
