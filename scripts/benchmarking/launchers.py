@@ -15,8 +15,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .services import ITEMS, SLURM, start_slurm
+from .services import ITEMS, PRELOAD, SLURM, start_slurm
 from .works import Work
+
+AS_ROOT = {f"{project}_ALLOW_RUN_AS_ROOT{end}": "1"
+           for project in ("OMPI", "PRTE") for end in ("", "_CONFIRM")}
+# The path of each MPI library's own launcher, for the libraries that are installed.
+OWN_LAUNCHERS: dict[str, str | None] = {}
 
 
 def count_cores() -> int:
@@ -45,8 +50,9 @@ def on_hosts(work: Work, option: str, *by_rsh: str) -> list[str]:
     return when(work.cold != "slurm", option, slots(work)) + when(work.cold in ("", "rsh"), *by_rsh)
 
 
-def under_xargs(command: list[str]) -> list[str]:
-    return ["xargs", "-a", os.environ[ITEMS], "-P", str(count_cores()), "-I", "{}", *command]
+def under_xargs(command: list[str], at_once: int = 0) -> list[str]:
+    return ["xargs", "-a", os.environ[ITEMS], "-P", str(at_once or count_cores()), "-I", "{}",
+            *command]
 
 
 def when(condition: object, *words: str) -> list[str]:
@@ -61,7 +67,10 @@ class Launcher:
     environment: dict[str, str] = field(default_factory=dict)
 
     def takes(self, work: Work) -> bool:
-        return not work.tasks
+        """An MPI program is timed under its library's own launcher, which has the same path."""
+        if work.library:
+            return not work.tasks and self.path == OWN_LAUNCHERS.get(work.library)
+        return not work.tasks and not work.preload_mib
 
     def variables(self, work: Work) -> dict[str, str]:
         return {**os.environ, **work.environment(), **({} if work.cold else self.environment)}
@@ -84,12 +93,17 @@ class Rankrun(Launcher):
     def takes(self, work: Work) -> bool:
         return True
 
+    def command(self, work: Work) -> list[str]:
+        command = super().command(work)
+        return under_xargs(command, work.clients) if work.clients else command
+
     def options(self, work: Work) -> list[str]:
         if work.hosts:
             return [*on_hosts(work, "--host", *when(work.cold, "--rsh", "rsh")),
+                    *when(work.preload_mib, "--preload-files", os.environ.get(PRELOAD, "")),
                     "--bind-to", "none"]
-        if work.tasks:
-            return ["--standalone", "--each", os.environ[ITEMS]]
+        if work.tasks and not work.clients:
+            return [*when(work.standalone, "--standalone"), "--each", os.environ[ITEMS]]
         return (when(work.standalone, "--standalone") + when(work.tagged, "--tag-output")
                 + when(work.ranks > count_cores(), "--oversubscribe"))
 
@@ -115,9 +129,22 @@ class Xargs(Launcher):
         return under_xargs(list(work.command))
 
 
+class Cat(Launcher):
+    """Copies a file through the starter to all hosts at once, and then removes the copies."""
+
+    def takes(self, work: Work) -> bool:
+        return work.preload_mib > 0
+
+    def command(self, work: Work) -> list[str]:
+        # The test hosts' starter would hand the file itself to the remote cat. ssh has a pipe.
+        copy = f'{self.path} "$0" | rsh "$host" "cat >$0.$host && rm $0.$host"'
+        return ["sh", "-c", f"for host; do {copy} & done; wait", os.environ[PRELOAD],
+                *work.host_names()]
+
+
 class OpenMpi4(Launcher):
     def takes(self, work: Work) -> bool:
-        return work.open_mpi or not work.tasks
+        return work.open_mpi or super().takes(work)
 
     def command(self, work: Work) -> list[str]:
         command = super().command(work)
@@ -134,9 +161,6 @@ class OpenMpi4(Launcher):
 
 
 class OpenMpi5(Launcher):
-    def takes(self, work: Work) -> bool:
-        return not work.open_mpi and not work.tasks
-
     def options(self, work: Work) -> list[str]:
         if work.hosts:
             return [*on_hosts(work, "--host", "--prtemca", "plm_ssh_agent", "rsh"), "--bind-to",
@@ -146,9 +170,6 @@ class OpenMpi5(Launcher):
 
 
 class Hydra(Launcher):
-    def takes(self, work: Work) -> bool:
-        return not work.open_mpi and not work.tasks
-
     def options(self, work: Work) -> list[str]:
         if work.hosts:
             return on_hosts(work, "-hosts", "-launcher", "rsh", "-launcher-exec",
@@ -200,7 +221,7 @@ class Srun(Launcher):
 
 KINDS: dict[str, type[Launcher]] = {
     "rankrun": Rankrun, "openmpi": OpenMpi4, "prrte": OpenMpi5, "hydra": Hydra, "prun": Prun,
-    "srun": Srun, "xargs": Xargs,
+    "srun": Srun, "xargs": Xargs, "cat": Cat,
 }
 
 

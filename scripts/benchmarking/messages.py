@@ -4,43 +4,13 @@ import os
 import statistics
 import subprocess
 import sys
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from .libraries import Library
 
 OPERATIONS = ("ping-pong", "allreduce")
 SOURCE = Path(__file__).resolve().parents[2] / "tests/benchmarks/message_speed.c"
 LIMIT_SECONDS = 120
-
-
-@dataclass
-class Library:
-    name: str
-    launcher: str
-    # The drop-in folder that stands in for that launcher.
-    folder: str
-    # The program, and the options that follow the source.
-    compiler: list[str]
-    environment: dict[str, str] = field(default_factory=dict)
-
-
-def libraries(mpis: Path | None) -> list[Library]:
-    """Debian's, and those that scripts/test-mpis has installed in `mpis`."""
-    found = [Library("Open MPI 4.1", "mpirun.openmpi", "openmpi", ["mpicc.openmpi"]),
-             Library("MPICH 4", "mpiexec.mpich", "mpich", ["mpicc.mpich"])]
-    if not mpis:
-        return found
-    # Intel's runtime comes with no header. It has the ABI of Debian's MPICH.
-    mpich_headers = subprocess.check_output(["pkg-config", "--cflags-only-I", "mpich"], text=True)
-    for name, prefix, folder in (("Open MPI 5", mpis / "ompi5", "openmpi"),
-                                 ("MPICH 5", mpis / "mpich5", "mpich"),
-                                 ("Intel MPI", mpis / "impi", "intel")):
-        headers = mpich_headers.split() if folder == "intel" else [f"-I{prefix}/include"]
-        found.append(Library(name, f"{prefix}/bin/mpiexec", folder,
-                             ["cc", *headers, f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib",
-                              "-lmpi"]))
-    found[-1].environment = {"I_MPI_ROOT": f"{mpis}/impi", "FI_PROVIDER": "tcp",
-                             "FI_PROVIDER_PATH": f"{mpis}/impi/lib"}
-    return found
 
 
 def run_once(command: list[str], library: Library) -> list[float]:
@@ -66,8 +36,7 @@ def measure(library: Library, programs: Path, scratch: Path, rounds: int) -> lis
     So a share is the median of the ratios within each round.
     """
     program = scratch / "message_speed"
-    subprocess.run([library.compiler[0], "-O2", "-o", program, SOURCE, *library.compiler[1:]],
-                   check=True)
+    library.compile(SOURCE, program)
     drop_in = programs.parent / "drop-in" / library.folder
     commands = [[library.launcher], [f"{drop_in}/mpiexec", "--standalone"],
                 [f"{programs}/rankrun", "--standalone"]]

@@ -1,4 +1,4 @@
-"""What a row needs around it: an sshd on each test host, a Slurm allocation, a list of tasks."""
+"""What a row needs around it: an sshd on each test host, a Slurm allocation, its input file."""
 
 import contextlib
 import functools
@@ -15,6 +15,8 @@ SLURM = {"SLURM_CONF": "/run/rig/slurm/slurm.conf",
          "SLURM_PMIX_TMPDIR": "/dev/shm"}
 # A sweep's items are the lines of the file that this variable names.
 ITEMS = "RANKD_BENCH_ITEMS"
+# This variable names the file to preload.
+PRELOAD = "RANKD_BENCH_PRELOAD"
 
 
 @functools.cache
@@ -61,6 +63,11 @@ def surroundings(work: Work) -> Iterator[None]:
             items = stack.enter_context(tempfile.NamedTemporaryFile("w"))
             print(*range(work.tasks), sep="\n", file=items, flush=True)
             added = {ITEMS: items.name}
+        elif work.preload_mib:
+            data = stack.enter_context(tempfile.NamedTemporaryFile())
+            data.writelines(os.urandom(1 << 20) for _ in range(work.preload_mib))
+            data.flush()
+            added = {PRELOAD: data.name}
         os.environ.update(added)
         yield
         for name in added:
