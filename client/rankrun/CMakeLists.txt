@@ -4,7 +4,7 @@
 # or runs a session of lib/session/run.
 rankd_program(rankrun
   SOURCES detach.cc dry_run.cc early_exit.cc launch.cc main.cc preparation.cc run_cluster.cc
-          run_mode.cc singleton.cc
+          run_mode.cc singleton.cc sweep_dry_run.cc
   DEPENDS rankd::command_line rankd::sessions rankd::standalone)
 # Debuggers must find the MPIR symbols in a stripped program too.
 target_link_options(rankrun PRIVATE LINKER:--export-dynamic-symbol=MPIR_*)

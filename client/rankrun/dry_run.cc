@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "client/rankrun/early_exit.h"
+#include "client/rankrun/sweep_dry_run.h"
 #include "lib/base/core/text.h"
 #include "lib/base/os/files.h"
 #include "lib/model/command/rank_command.h"
@@ -63,31 +64,27 @@ Result<> show_dry_run(const Invocation& run, const v1::Plan& plan,
   return written;
 }
 
-// `plan` is that of the first task, and `offer` has the idle nodes.
-Result<> show_sweep_dry_run(Invocation run, const Items& items, const v1::Plan& plan,
-                            const ClusterOffer& offer, const TopologyLookup& topology_of) {
-  const int for_people = run.reports.document ? STDERR_FILENO : STDOUT_FILENO;
-  if (items.size() > 0) run.spec = spec_of_task(run.spec, items, 0);
-  write_all(for_people,
-            describe_sweep_plan(run, items, plan, count_fitting_tasks(run.spec, offer)));
-  if (!run.reports.document) write_all(STDOUT_FILENO, "\nThe first task has ");
-  return show_dry_run(run, plan, topology_of);
+// `sweep` is null for a single job. For a sweep, the plan that is shown is that of its first task.
+Result<> plan_and_show(Invocation run, const PreparedSweep* sweep, const TaskPlanner& plan,
+                       const ClusterOffer& idle, const TopologyLookup& topology_of) {
+  if (sweep == nullptr) return show_dry_run(run, RANKD_TRY(plan(run.spec)), topology_of);
+  const PlannedTask first = RANKD_TRY(show_sweep_dry_run(run, *sweep, plan, idle));
+  if (sweep->tasks.succeeded() == sweep->tasks.size() && !run.reports.document) return {};
+  run.spec = first.spec;
+  return show_dry_run(run, first.plan, topology_of);
 }
 
 }  // namespace
 
 Result<> dry_run_on_cluster(Loop& loop, const Invocation& run, const RunCluster& cluster,
                             const PreparedSweep* sweep) {
-  wire::Request request;
-  *request.mutable_plan_job()->mutable_spec() = run.spec;
-  request.mutable_plan_job()->set_allocation(run.allocation);
-  const v1::Plan plan = RANKD_TRY(cluster.link->call(loop, request)).plan_job().plan();
-  const TopologyLookup topology_of = std::cref(cluster.topologies);
-  if (sweep == nullptr) return show_dry_run(run, plan, topology_of);
-  return show_sweep_dry_run(run, sweep->items, plan, cluster.idle, topology_of);
+  return plan_and_show(
+      run, sweep,
+      std::bind_front(plan_on_cluster, std::ref(loop), std::cref(cluster), run.allocation),
+      cluster.idle, std::cref(cluster.topologies));
 }
 
-Result<> dry_run_on_topology(const Invocation& run) {
+Result<> dry_run_on_topology(Invocation run) {
   const std::string xml = RANKD_TRY(read_file(run.topology_file));
   const auto topology = RANKD_TRY(within(run.topology_file, Topology::from_xml(xml)));
   std::vector<std::string> hosts = named_hosts(run.spec);
@@ -101,10 +98,11 @@ Result<> dry_run_on_topology(const Invocation& run) {
                            .cpus = topology->cpus(),
                            .gpus = topology->gpus()});
   }
-  const v1::Plan plan = RANKD_TRY(plan_job(run.spec, offer));
+  const TaskPlanner plan = [&](const v1::JobSpec& spec) { return plan_job(spec, offer); };
   const TopologyLookup topology_of = [&](const std::string& /*host*/) { return topology.get(); };
-  if (!run.spec.has_task()) return show_dry_run(run, plan, topology_of);
-  return show_sweep_dry_run(run, RANKD_TRY(read_items(run)), plan, offer, topology_of);
+  std::unique_ptr<PreparedSweep> sweep;
+  if (run.spec.has_task()) sweep = RANKD_TRY(prepare_run(run));
+  return plan_and_show(run, sweep.get(), plan, offer, topology_of);
 }
 
 }  // namespace rankd

@@ -13,6 +13,6 @@ Result<> dry_run_on_cluster(Loop& loop, const Invocation& run, const RunCluster&
 
 // Plans as if every host were the idle machine in run.topology_file. No host is resolved or
 // contacted.
-Result<> dry_run_on_topology(const Invocation& run);
+Result<> dry_run_on_topology(Invocation run);
 
 }  // namespace rankd

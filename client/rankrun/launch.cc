@@ -61,6 +61,10 @@ class Launch {
         RANKD_TRY(open_cluster(loop_, run_, mode_, environment_, slurm(), verbose_));
     if (run_.is_dry_run()) return dry_run_on_cluster(loop_, run_, cluster, sweep.get());
     if (run_.spec.detached()) return detach(loop_, *cluster.link, run_);
+    if (sweep) {
+      RANKD_TRY(check_tasks_fit(*sweep, std::bind_front(plan_on_cluster, std::ref(loop_),
+                                                        std::cref(cluster), run_.allocation)));
+    }
     if (early_signal() != 0) return {};
     run_session_and_exit(cluster, sweep.get());
   }
@@ -82,14 +86,16 @@ class Launch {
                              .signals = *signals_,
                              .on_done = [this] { loop_.stop(); }};
     if (sweep == nullptr) return std::make_unique<JobSession>(context);
+    TaskRoom room(cluster.idle, run_.spec, run_.sweep.slots);
+    const bool rations_cores = run_.sweep.max_parallel == 0 && tasks_share_cores(run_, mode_);
+    const bool has_one_shape = sweep->sizes.shape_count() == 1;
     uint32_t most_at_once = std::min(run_.sweep.max_parallel, kMostParallelTasks);
-    if (most_at_once == 0) {
-      most_at_once = tasks_share_cores(run_, mode_) ? count_fitting_tasks(run_.spec, cluster.idle)
-                                                    : kMostParallelTasks;
-    }
+    if (most_at_once == 0) most_at_once = kMostParallelTasks;
+    if (rations_cores && has_one_shape && sweep->items.size() > 0)
+      most_at_once = room.count_fitting(sweep->sized_spec(0));
     return std::make_unique<SweepSession>(
-        context,
-        SweepSession::Work{sweep->items, sweep->tasks, sweep->journal.get(), most_at_once});
+        context, *sweep, TaskQueue(*sweep, std::move(room), rations_cores && !has_one_shape),
+        most_at_once);
   }
 
   // This function exits the process itself, because a session must not be destroyed.

@@ -113,14 +113,13 @@ Result<std::unique_ptr<PreparedSweep>> prepare_run(Invocation& run) {
   keep_freed_memory();
   run.preload_files = RANKD_TRY(find_preload_files(run.preload, run.spec));
   std::unique_ptr<PreparedSweep> sweep;
-  if (run.spec.has_task()) sweep = std::make_unique<PreparedSweep>(RANKD_TRY(read_items(run)));
-  if (run.is_dry_run()) return sweep;
-  if (const std::string& path = run.sweep.journal; !path.empty()) {
-    sweep->journal = RANKD_TRY(open_journal(run, sweep->items, sweep->tasks));
-    if (const size_t damaged = sweep->journal->damaged_records();
-        damaged > 0 && run.notices != Notices::kNone)
-      say_now(fmt::format("passing over {} of {}", counted(damaged, "damaged record"), path));
+  if (run.spec.has_task()) sweep = RANKD_TRY(PreparedSweep::prepare(run));
+  if (const size_t damaged = sweep && sweep->journal ? sweep->journal->damaged_records() : 0;
+      damaged > 0 && run.notices != Notices::kNone) {
+    say_now(fmt::format("passing over {} of {}", counted(damaged, "damaged record"),
+                        run.sweep.journal));
   }
+  if (run.is_dry_run()) return sweep;
   run.spec.set_measure_gpus(run.shows_usage || is_html_report(run.reports.file));
   RANKD_TRY(report_pid(run.pid_file));
   return sweep;

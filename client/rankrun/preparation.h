@@ -3,19 +3,10 @@
 
 #include <memory>
 
-#include "lib/session/run/sweep_plan.h"
+#include "lib/base/os/environment.h"
+#include "lib/session/run/prepared_sweep.h"
 
 namespace rankd {
-
-// A sweep's items, and what its journal says of them.
-struct PreparedSweep {
-  explicit PreparedSweep(Items all) : items(std::move(all)), tasks(items.size()) {}
-
-  Items items;
-  TaskTable tasks;
-  // Null without --journal, and in a dry run.
-  std::unique_ptr<SweepJournal> journal;
-};
 
 // Adds to `run` what the ranks inherit from this process, and the files to preload. For a sweep, it
 // also reads the items and opens the journal. For a single job it returns null.

@@ -18,7 +18,8 @@ Result<> check_logins(const Invocation& run, std::string_view why) {
 bool needs_topologies(const Invocation& run, const RunMode& mode) {
   return run.display_map || run.report_bindings || run.shows_usage ||
          is_html_report(run.reports.file) || tasks_share_cores(run, mode) ||
-         (run.spec.has_task() && run.is_dry_run());
+         (run.spec.has_task() && run.is_dry_run()) || !run.sweep.sizes.empty() ||
+         !run.sweep.slots.empty();
 }
 
 }  // namespace
@@ -51,6 +52,14 @@ Result<RunCluster> open_cluster(Loop& loop, const Invocation& run, const RunMode
   }
   cluster.idle = {cluster.topologies.in_service(), host_name(), !mode.socket};
   return cluster;
+}
+
+Result<v1::Plan> plan_on_cluster(Loop& loop, const RunCluster& cluster, uint64_t allocation,
+                                 const v1::JobSpec& spec) {
+  wire::Request request;
+  *request.mutable_plan_job()->mutable_spec() = spec;
+  request.mutable_plan_job()->set_allocation(allocation);
+  return RANKD_TRY(cluster.link->call(loop, request)).plan_job().plan();
 }
 
 }  // namespace rankd

@@ -28,4 +28,8 @@ Result<RunCluster> open_cluster(Loop& loop, const Invocation& run, const RunMode
                                 const Environment& environment, SlurmSignals* slurm,
                                 VerboseLog& verbose);
 
+// Asks the controller where the job would run, and starts nothing. It runs the loop meanwhile.
+Result<v1::Plan> plan_on_cluster(Loop& loop, const RunCluster& cluster, uint64_t allocation,
+                                 const v1::JobSpec& spec);
+
 }  // namespace rankd

@@ -101,6 +101,8 @@ class Replacement {
 
 bool is_html_report(std::string_view path) { return to_lower(path).ends_with(".html"); }
 
+bool is_csv_report(std::string_view path) { return to_lower(path).ends_with(".csv"); }
+
 Result<Fd> check_report_file(const std::string& path) {
   Result<Fd> old = open_in_place(path, 0);
   if (old) return old;
@@ -124,6 +126,7 @@ Result<> write_report_file(const std::string& path, const JobRecord& job,
 }
 
 Result<> write_report_file(const std::string& path, const ReportContent& content) {
+  if (is_csv_report(path) && !content.table) return {};
   const auto write_to = [&](const Fd& file) {
     Result<> written;
     const TextSink sink = [&](std::string_view piece) {
@@ -133,6 +136,8 @@ Result<> write_report_file(const std::string& path, const ReportContent& content
     };
     if (is_html_report(path)) {
       sink(content.page());
+    } else if (is_csv_report(path)) {
+      content.table(sink);
     } else {
       const bool xml = to_lower(path).ends_with(".xml");
       DocumentWriter writer(xml ? DocumentFormat::kXml : DocumentFormat::kJson, sink);

@@ -1,5 +1,5 @@
 // Writes the file that --report names. The report has none of the ranks' output. It is XML if the
-// name ends in ".xml", HTML if it ends in ".html", and otherwise JSON.
+// name ends in ".xml", HTML if it ends in ".html", CSV if it ends in ".csv", and otherwise JSON.
 //
 // The file is written under another name and then renamed, so it appears whole or not at all. A
 // pipe, a device, and a file in a read-only folder are written in place.
@@ -22,11 +22,14 @@ namespace rankd {
 Result<Fd> check_report_file(const std::string& path);
 
 bool is_html_report(std::string_view path);
+bool is_csv_report(std::string_view path);
 
-// The two forms of one report. The file's name decides which is used.
+// The forms of one report. The file's name decides which is used.
 struct ReportContent {
   std::function<std::string()> page;
   std::function<void(DocumentWriter&)> document;
+  // Only a sweep has this form. Without it, a CSV file is left as it is.
+  std::function<void(const TextSink&)> table;
 };
 
 Result<> write_report_file(const std::string& path, const ReportContent& content);

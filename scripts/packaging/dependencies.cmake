@@ -73,6 +73,7 @@ option(RANKD_METRICS "Serve Prometheus metrics, if prometheus-cpp is found" ON)
 option(RANKD_PAM "Pass jobs through PAM, if libpam is found" ON)
 option(RANKD_POSTGRESQL "Offer PostgreSQL as the store, if libpq is found" ON)
 option(RANKD_REFLECTION "Serve gRPC's reflection, if its .proto files are found" ON)
+option(RANKD_TABLES "Read a sweep's table, if libcsv is found" ON)
 pkg_check_modules(systemd QUIET IMPORTED_TARGET libsystemd>=239)
 pkg_check_modules(prometheus QUIET IMPORTED_TARGET prometheus-cpp-pull>=1.0)
 pkg_check_modules(libpq QUIET IMPORTED_TARGET libpq>=14)
@@ -80,6 +81,21 @@ find_path(PAM_INCLUDE_DIR security/pam_appl.h)
 find_library(PAM_LIBRARY pam)
 find_path(GRPC_PROTO_DIR grpc/reflection/v1/reflection.proto
           PATHS ${CMAKE_PREFIX_PATH} ${CMAKE_SYSTEM_PREFIX_PATH} PATH_SUFFIXES share/grpc-proto)
+
+# libcsv, as the target rankd::libcsv. The archive is preferred, since every start of rankrun would
+# pay for a shared library. conda-forge has no libcsv, so a build with its compilers takes the
+# system's. The header is copied, because the system's other headers must not hide conda's.
+find_file(LIBCSV_HEADER csv.h PATHS /usr/include)
+find_library(LIBCSV_LIBRARY NAMES libcsv.a csv
+             PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu /usr/lib64)
+set(libcsv_FOUND FALSE)
+if(LIBCSV_HEADER AND LIBCSV_LIBRARY)
+  set(libcsv_FOUND TRUE)
+  configure_file(${LIBCSV_HEADER} ${PROJECT_BINARY_DIR}/libcsv/csv.h COPYONLY)
+  add_library(rankd::libcsv INTERFACE IMPORTED)
+  target_include_directories(rankd::libcsv INTERFACE ${PROJECT_BINARY_DIR}/libcsv)
+  target_link_libraries(rankd::libcsv INTERFACE ${LIBCSV_LIBRARY})
+endif()
 
 set(left_out "")
 macro(rankd_feature feature found needs effect)
@@ -95,6 +111,7 @@ rankd_feature(METRICS prometheus_FOUND prometheus-cpp "rankctld refuses metrics_
 rankd_feature(PAM PAM_INCLUDE_DIR libpam "rankd refuses pam_service")
 rankd_feature(POSTGRESQL libpq_FOUND libpq "rankctld has only SQLite, and no standby")
 rankd_feature(REFLECTION GRPC_PROTO_DIR grpc-proto "tools such as grpcurl need the .proto files")
+rankd_feature(TABLES libcsv_FOUND libcsv "rankrun refuses --table")
 # The tests read this file.
 file(WRITE ${PROJECT_BINARY_DIR}/left-out.txt "${left_out}")
 if(left_out)

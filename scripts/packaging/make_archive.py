@@ -23,6 +23,7 @@ GLIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|pthread|rt|resolv|util))\.so\.\d+")
 # Their code is compiled into the programs from headers, so no library shows that they are there.
 # utfcpp is compiled in too, but its licence asks for no notice in object code.
 COMPILED_IN = ("cli11", "fmt", "rapidjson", "spdlog", "tomlplusplus")
+LIBCSV_NOTICES = ("/usr/share/doc/libcsv-dev/copyright", "/usr/share/common-licenses/LGPL-2.1")
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,12 @@ class Tree:
             (folder / package.name).mkdir(parents=True)
             self.copy_licence(package, folder / package.name)
             lines.append(f"{package.name} {package.version}: {package.licence}")
+        # conda-forge has no libcsv, so rankrun is linked with Debian's.
+        (folder / "libcsv").mkdir()
+        for notice in LIBCSV_NOTICES:
+            shutil.copy(notice, folder / "libcsv")
+        lines += ["", "rankrun also holds Debian's libcsv, under the LGPL 2.1 or later. To link it",
+                  "with another libcsv, build rankd from its source with scripts/build-conda."]
         (folder / "packages.txt").write_text("\n".join(lines) + "\n")
 
 

@@ -14,6 +14,7 @@
 #include "lib/cli/options/placement_options.h"
 #include "lib/cli/options/presets.h"
 #include "lib/cli/options/program_list.h"
+#include "lib/cli/options/size_patterns.h"
 #include "lib/cli/options/starter_options.h"
 #include "lib/cli/options/sweep_options.h"
 #include "lib/model/formats/words.h"
@@ -201,6 +202,7 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
   if (profile.read_files != nullptr)
     variables = RANKD_TRY(profile.read_files(environment, segments));
   if (profile.refuses_two_sizes) RANKD_TRY(check_one_size(segments));
+  run.sweep.sizes = take_size_patterns(segments);
   OptionEffects effects{run, environment, std::vector<ProgramScope>(segments.size())};
   RANKD_TRY(apply_options(segments, effects));
   Environment inherited = environment;
@@ -219,10 +221,11 @@ Result<Invocation> parse_command_line(std::span<const std::string> args,
       apply_placement_options(per_app, variables, std::move(allocation), profile, run.spec));
   RANKD_TRY(check_hydra_choices(segments, environment, run.spec));
   RANKD_TRY(check_time_limits(run.spec.ending()));
+  keep_own_layouts(run.sweep.sizes, run.spec);
   size_multi_prog(run.spec);
   complete_for_preset(variables.environment, run);
   complete_for_profile(profile, segments, environment, run);
-  RANKD_TRY(complete_sweep_options(find_given(segments, OptionKey::kStdin) != nullptr, run));
+  RANKD_TRY(complete_sweep_options(segments, run));
   return run;
 }
 

@@ -1,6 +1,7 @@
 // Everything that one command line of rankrun asks for.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "lib/report/document.h"
 #include "lib/report/job_text.h"
 #include "lib/report/line_merger.h"
+#include "lib/session/sweep/task_sizes.h"
 #include "rankd/v1/job.pb.h"
 
 namespace rankd {
@@ -49,10 +51,18 @@ struct ReportRequest {
 
 // The options of a sweep.
 struct SweepRequest {
-  // In a sweep, exactly one of `item_file` and `array` is set, and the spec has an empty `task`.
-  // The file "-" is stdin.
+  // In a sweep, exactly one of `item_file`, `table_file` and `array` is set, and the spec has an
+  // empty `task`. The file "-" is stdin.
   std::string item_file;
+  std::string table_file;
   std::string array;
+  // The values of --task-dir and --template, or empty.
+  std::string task_directory;
+  std::string template_folder;
+  std::vector<SizePattern> sizes;
+  // The slots that the user has counted out for a host, by its name in the request. All running
+  // tasks together have at most that many ranks there.
+  std::map<std::string, uint32_t> slots;
   // 0 means as many tasks as fit.
   uint32_t max_parallel = 0;
   bool fail_fast = false;

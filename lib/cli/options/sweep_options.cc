@@ -5,16 +5,17 @@
 #include "lib/base/sets/host_list.h"
 #include "lib/cli/options/option_rows.h"
 #include "lib/model/formats/duration.h"
+#include "lib/model/formats/host_file.h"
 #include "lib/model/formats/words.h"
 #include "lib/model/job/labels.h"
 #include "lib/model/job/retry_policy.h"
-#include "lib/session/sweep/task_placeholders.h"
+#include "lib/report/report_file.h"
 
 namespace rankd {
 namespace {
 
 Result<> choose_items(OptionUse& use, std::string& source) {
-  if (use.spec().has_task()) return fail("a sweep has one --each or one --array");
+  if (use.spec().has_task()) return fail("a sweep has one --each, one --array or one --table");
   if (use.value().empty()) return fail("the value is empty");
   source = use.value();
   use.spec().mutable_task();
@@ -75,9 +76,9 @@ Result<> set_max_parallel(OptionUse& use) {
   return {};
 }
 
-Result<> set_journal(OptionUse& use) {
+Result<> set_sweep_path(const OptionUse& use, std::string& path) {
   if (use.value().empty()) return fail("the path is empty");
-  use.run.sweep.journal = use.value();
+  path = use.value();
   return {};
 }
 
@@ -112,6 +113,62 @@ void default_to_one_rank(v1::JobSpec& spec) {
   }
 }
 
+// A bare name in --host has one slot for a job, but sets no limit for a sweep. In Hydra's dialects,
+// a count is only the length of a host's turn.
+std::map<std::string, uint32_t> find_counted_slots(std::span<const Segment> segments,
+                                                   const v1::Placement& placement) {
+  using enum OptionKey;
+  const GivenOption* list = find_given(segments, kHosts);
+  const bool is_given = list != nullptr || find_given(segments, kHostFile) != nullptr ||
+                        find_given(segments, kMachineFile) != nullptr;
+  if (!is_given || placement.dialect() != v1::DIALECT_OPENMPI || placement.oversubscribe())
+    return {};
+  std::map<std::string, uint32_t> slots;
+  for (const v1::Host& host : placement.hosts()) slots[host.name()] += host.slots();
+  std::erase_if(slots, [](const auto& host) { return host.second == 0; });
+  if (list == nullptr) return slots;
+  const HostEntries written = parse_host_option(list->values[0]).value_or(HostEntries());
+  for (const v1::Host& host : written.hosts) {
+    if (host.slots() == 0) slots.erase(host.name());
+  }
+  return slots;
+}
+
+Result<> check_single_job(const Invocation& run) {
+  constexpr std::string_view kAdvice = "add --each, --array or --table";
+  const SweepRequest& sweep = run.sweep;
+  if (sweep.max_parallel != 0 || sweep.fail_fast || !sweep.journal.empty())
+    return fail("--max-parallel, --fail-fast and --journal are for a sweep; {}", kAdvice);
+  if (!sweep.task_directory.empty() || !sweep.template_folder.empty())
+    return fail("--task-dir and --template are for a sweep; {}", kAdvice);
+  if (!sweep.sizes.empty()) {
+    return fail("{} {}: only a sweep has placeholders here; {}", sweep.sizes[0].spelling,
+                sweep.sizes[0].text, kAdvice);
+  }
+  if (is_csv_report(run.reports.file)) {
+    return fail(
+        "a CSV report lists the tasks of a sweep; for a single job, end the name in .json, .xml or "
+        ".html");
+  }
+  return {};
+}
+
+Result<> check_task_directory(const Invocation& run) {
+  if (run.sweep.task_directory.empty()) {
+    if (run.sweep.template_folder.empty()) return {};
+    return fail(
+        "--template fills each task's own directory; add --task-dir, such as runs/%{{task}}");
+  }
+  if (!run.preload.paths.empty())
+    return fail(
+        "--preload-files gives each task a working directory of its own; leave out --task-dir");
+  for (const v1::App& app : run.spec.apps()) {
+    if (!app.directory().empty())
+      return fail("--task-dir and --wdir both name the working directory; give one of them");
+  }
+  return {};
+}
+
 }  // namespace
 
 std::span<const OptionSpec> sweep_options() {
@@ -123,6 +180,14 @@ std::span<const OptionSpec> sweep_options() {
        {.summary = "Run a task for each line, which is %{item}"}},
       {"--array", "LIST", "Run a task for each number of a list such as 1-100,200-300:10",
        [](OptionUse& use) { return choose_items(use, use.run.sweep.array); }},
+      {"--table", "FILE|-",
+       "Run a task for each row of a CSV file; each column is a placeholder, such as %{name}",
+       [](OptionUse& use) { return choose_items(use, use.run.sweep.table_file); }},
+      {"--task-dir", "DIR", "Make this working directory for each task, such as runs/%{name}",
+       [](OptionUse& use) { return set_sweep_path(use, use.run.sweep.task_directory); }},
+      {"--template", "DIR",
+       "Copy DIR into each task's directory, and replace the placeholders in its *.in files",
+       [](OptionUse& use) { return set_sweep_path(use, use.run.sweep.template_folder); }},
       {"--max-parallel", "N", "Run at most N tasks at once (default: as many as fit)",
        set_max_parallel},
       {"--fail-fast", "", "Stop the sweep when a task has failed",
@@ -130,7 +195,7 @@ std::span<const OptionSpec> sweep_options() {
       {"--journal",
        "FILE",
        "Record finished tasks in FILE, and skip those that have succeeded",
-       set_journal,
+       [](OptionUse& use) { return set_sweep_path(use, use.run.sweep.journal); },
        {.summary = "Let a sweep resume where it stopped"}},
       {"--accept-changes", "",
        "Keep the journal's successes although the program or its options have changed",
@@ -164,26 +229,24 @@ std::span<const OptionSpec> sweep_options() {
   return kRows;
 }
 
-Result<> complete_sweep_options(bool has_stdin_option, Invocation& run) {
+Result<> complete_sweep_options(std::span<const Segment> segments, Invocation& run) {
   v1::JobSpec& spec = run.spec;
   if (spec.detached() && (spec.has_task() || run.preload.programs || !run.preload.paths.empty()))
     return fail("a sweep and preloading need rankrun to stay; leave out --detach");
   RANKD_TRY(check_restart_options(spec));
   if (run.sweep.accepts_changes && run.sweep.journal.empty())
     return fail("--accept-changes is for a sweep's --journal");
-  if (!spec.has_task()) {
-    if (run.sweep.max_parallel == 0 && !run.sweep.fail_fast && run.sweep.journal.empty()) return {};
-    return fail("--max-parallel, --fail-fast and --journal are for a sweep; add --each or --array");
-  }
-  if (has_stdin_option || spec.streams().has_pty() || spec.hold() != v1::HOLD_NONE)
+  if (!spec.has_task()) return check_single_job(run);
+  if (find_given(segments, OptionKey::kStdin) != nullptr || spec.streams().has_pty() ||
+      spec.hold() != v1::HOLD_NONE)
     return fail("a sweep's tasks have no input and no debugger; run the one task by itself");
   if (!run.files.empty())
     return fail("a sweep's tasks would share those output files; use --output-dir");
   spec.mutable_streams()->clear_stdin_ranks();
   spec.set_attempt(0);
   default_to_one_rank(spec);
-  give_each_task_an_output_folder(spec);
-  return check_task_placeholders(run.chosen_variables, spec);
+  run.sweep.slots = find_counted_slots(segments, spec.placement());
+  return check_task_directory(run);
 }
 
 }  // namespace rankd

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <utility>
+#include <vector>
 
 #include "lib/base/core/text.h"
 
@@ -126,14 +127,29 @@ Result<std::string> replacement(std::string_view inside, const RankContext* cont
   return value ? std::to_string(*value) : std::string();
 }
 
-constexpr std::string_view kItem = "%{item}";
-
-bool names_task(std::string_view text) {
-  return text.starts_with(kItem) || text.starts_with("%{task}");
+std::string value_for_task(std::string_view name, Placeholders kinds) {
+  if (kinds.columns != nullptr) {
+    if (const auto column = kinds.columns->find(name); column != kinds.columns->end())
+      return column->second;
+  }
+  return name == "item" ? kinds.task->item() : std::to_string(kinds.task->index());
 }
 
 struct Expansion {
+  // A placeholder of a rank as it was written, and the part of `text` that has replaced it.
+  struct RankValue {
+    std::string_view written;
+    size_t start = 0;
+    size_t end = 0;
+  };
+
+  void add_rank_value(std::string_view written, std::string_view value) {
+    rank_values.push_back({written, text.size(), text.size() + value.size()});
+    text += value;
+  }
+
   std::string text;
+  std::vector<RankValue> rank_values;
   bool has_port = false;
 };
 
@@ -143,10 +159,9 @@ Result<Expansion> scan(std::string_view rest, Placeholders kinds, const RankCont
     result.text += rest.substr(0, percent);
     rest.remove_prefix(percent);
     size_t length = 2;
-    if (kinds.task != nullptr && names_task(rest)) {
-      length = kItem.size();
-      result.text +=
-          rest.starts_with(kItem) ? kinds.task->item() : std::to_string(kinds.task->index());
+    if (const size_t matched = match_task_placeholder(rest, kinds); matched > 0) {
+      length = matched;
+      result.text += value_for_task(rest.substr(2, length - 3), kinds);
     } else if (kinds.braces && rest.starts_with("%{")) {
       length = rest.find('}') + 1;
       if (length == 0) return fail("\"{}\" has no \"}}\"; write %%{{ for a plain %{{", rest);
@@ -154,15 +169,15 @@ Result<Expansion> scan(std::string_view rest, Placeholders kinds, const RankCont
       const std::string_view inside = trim(whole.substr(2, length - 3));
       const Result<std::string> value = replacement(inside, context);
       if (!value) return fail("{}: {}", whole, value.error().message);
-      result.text += value->empty() ? whole : *value;
+      result.add_rank_value(whole, value->empty() ? whole : *value);
       result.has_port |= inside == "port";
-    } else if ((kinds.task != nullptr && names_task(rest.substr(1))) ||
+    } else if (match_task_placeholder(rest.substr(1), kinds) > 0 ||
                (kinds.offset ? rest.starts_with("%%") : kinds.braces && rest.starts_with("%%{"))) {
       result.text += '%';
     } else if (kinds.offset && rest.starts_with("%t")) {
-      result.text += std::to_string(context != nullptr ? context->rank.value : 0);
+      result.add_rank_value("%t", std::to_string(context != nullptr ? context->rank.value : 0));
     } else if (kinds.offset && rest.starts_with("%o")) {
-      result.text += std::to_string(*kinds.offset);
+      result.add_rank_value("%o", std::to_string(*kinds.offset));
     } else {
       result.text += '%';
       length = 1;
@@ -183,11 +198,43 @@ Result<bool> check_placeholders(std::string_view text, Placeholders kinds) {
   return RANKD_TRY(scan(text, kinds, nullptr)).has_port;
 }
 
-std::string escape_braces(std::string_view text) {
+Result<std::string> expand_for_task(std::string_view text, Placeholders kinds) {
+  const Expansion expanded = RANKD_TRY(scan(text, kinds, nullptr));
+  kinds.columns = nullptr;
+  std::string result;
+  size_t done = 0;
+  for (const auto& [written, start, end] : expanded.rank_values) {
+    result += escape_placeholders(expanded.text.substr(done, start - done), kinds);
+    if (!kinds.offset && result.ends_with('%'))
+      return fail("a value that ends in % cannot stand right before {}", written);
+    result += written;
+    done = end;
+  }
+  return result + escape_placeholders(expanded.text.substr(done), kinds);
+}
+
+size_t match_task_placeholder(std::string_view text, Placeholders kinds) {
+  if (!text.starts_with("%{")) return 0;
+  const std::string_view rest = text.substr(2, kLongestColumnName + 1);
+  // A column's name may have braces of its own, as in T_{max}.
+  for (size_t end = 0; (end = rest.find('}', end)) != std::string_view::npos; ++end) {
+    const std::string_view name = rest.substr(0, end);
+    if ((kinds.columns != nullptr && kinds.columns->contains(name)) ||
+        (kinds.task != nullptr && (name == "item" || name == "task"))) {
+      return end + 3;
+    }
+  }
+  return 0;
+}
+
+std::string escape_placeholders(std::string_view text, Placeholders kinds) {
   std::string escaped;
-  for (const char letter : text) {
-    if (letter == '{' && escaped.ends_with('%')) escaped += '%';
-    escaped += letter;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    if (text.front() == '%' && (kinds.offset || (kinds.braces && text.starts_with("%{")) ||
+                                match_task_placeholder(text, kinds) > 0)) {
+      escaped += '%';
+    }
+    escaped += text.front();
   }
   return escaped;
 }

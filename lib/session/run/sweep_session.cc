@@ -6,9 +6,8 @@
 #include "lib/base/core/text.h"
 #include "lib/base/os/signals.h"
 #include "lib/model/job/attempts.h"
-#include "lib/report/report_file.h"
 #include "lib/report/stack_text.h"
-#include "lib/session/run/sweep_plan.h"
+#include "lib/session/run/sweep_ending.h"
 #include "lib/session/sweep/task_verdict.h"
 
 namespace rankd {
@@ -20,7 +19,14 @@ constexpr std::chrono::milliseconds kLastChance(1000);
 // If more attempts than this are waiting for their output to be written, the reader is behind, and
 // new tasks would only fill memory.
 constexpr size_t kMostClosing = 8;
-constexpr size_t kMostFailuresListed = 20;
+
+void add_usage(const JobRecord& job, TaskRecord& record) {
+  for (Rank rank; rank.value < job.size(); ++rank.value) {
+    record.cpu_ns += job.end(rank).cpu_ns();
+    record.peak_memory_bytes += job.end(rank).peak_memory_bytes();
+  }
+  for (const JobRecord& spawned : job.spawned()) add_usage(spawned, record);
+}
 
 }  // namespace
 
@@ -42,11 +48,18 @@ SweepSession::Attempt::Attempt(SweepSession& session, AttemptPlan plan)
                  return session.waiting_ == task && session.attempts_.size() > 1;
                }}) {}
 
-SweepSession::SweepSession(const RunContext& context, Work work)
+SweepSession::SweepSession(const RunContext& context, PreparedSweep& sweep, TaskQueue queue,
+                           uint32_t most_at_once)
     : context_(context),
       run_(context.run),
-      work_(work),
-      outcome_{work.items, work.tasks, run_.spec.ending().exit_policy(), context.clock.date_ns()},
+      work_(sweep),
+      queue_(std::move(queue)),
+      most_at_once_(most_at_once),
+      outcome_{.items = sweep.items,
+               .tasks = sweep.tasks,
+               .policy = run_.spec.ending().exit_policy(),
+               .start_ns = context.clock.date_ns(),
+               .folders = sweep.folders ? &*sweep.folders : nullptr},
       display_(context.loop, run_, std::bind_front(&SweepSession::handle_write_failure, this)),
       shared_(display_, run_.notices),
       progress_timer_(context.clock.make_timer([this] { show_progress(); })),
@@ -86,25 +99,41 @@ int SweepSession::close() { return outcome_.result.exit_code(); }
 
 void SweepSession::advance() {
   if (!is_stopping() && preload_job_ && !preload_job_->is_ready()) return;
-  if (!is_stopping() && !waiting_ && closing_ <= kMostClosing &&
-      attempts_.size() < work_.most_at_once) {
-    if (std::optional<AttemptPlan> plan = pop_next_plan()) start_attempt(*std::move(plan));
+  if (!is_stopping() && !waiting_ && !is_preparing_ && closing_ <= kMostClosing &&
+      attempts_.size() < most_at_once_) {
+    if (std::optional<TaskQueue::Turn> turn = queue_.pop()) prepare_attempt(*std::move(turn));
   }
-  if (attempts_.empty()) finish();
+  if (attempts_.empty() && (!is_preparing_ || is_stopping())) finish();
 }
 
-std::optional<AttemptPlan> SweepSession::pop_next_plan() {
-  if (!retries_.empty()) return std::move(retries_.extract(retries_.begin()).mapped());
-  while (next_task_ < work_.tasks.size() && work_.tasks[next_task_].has_succeeded()) ++next_task_;
-  if (next_task_ == work_.tasks.size()) return std::nullopt;
-  return AttemptPlan{spec_of_task(run_.spec, work_.items, next_task_++)};
+// Copying a template may take long, and must not keep signals and other tasks' output waiting.
+void SweepSession::prepare_attempt(TaskQueue::Turn turn) {
+  if (!work_.folders) {
+    start_attempt(std::move(turn));
+    return;
+  }
+  is_preparing_ = true;
+  folder_worker_.post([this, turn = std::move(turn)]() mutable {
+    Result<> made = within(name_task(turn.task, work_.items), work_.folders->prepare(turn.task));
+    context_.loop.post([this, turn = std::move(turn), made = std::move(made)]() mutable {
+      is_preparing_ = false;
+      if (!made) stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime, made.error().message);
+      if (!is_stopping()) start_attempt(std::move(turn));
+      advance();
+    });
+  });
 }
 
-void SweepSession::start_attempt(AttemptPlan plan) {
+void SweepSession::start_attempt(TaskQueue::Turn turn) {
+  // PreparedSweep has checked that each task has a spec.
+  AttemptPlan plan =
+      turn.retry ? *std::move(turn.retry) : AttemptPlan{work_.spec_of(turn.task).value()};
   plan.follows_a_launch = has_any_started_;
   v1::JobSpec spec = plan.spec;
   waiting_ = spec.task().index();
   Attempt& attempt = *(attempts_[*waiting_] = std::make_unique<Attempt>(*this, std::move(plan)));
+  attempt.has_fewer_hosts = turn.hosts.has_value();
+  if (turn.hosts) *spec.mutable_placement()->mutable_hosts() = *std::move(turn.hosts);
   // --if-busy fail is about other users' jobs. Later tasks must wait for the sweep's own.
   if (has_any_started_ && spec.placement().if_busy() == v1::IF_BUSY_FAIL)
     spec.mutable_placement()->set_if_busy(v1::IF_BUSY_WAIT);
@@ -116,6 +145,7 @@ void SweepSession::start_attempt(AttemptPlan plan) {
 void SweepSession::handle_plan(const Attempt& attempt) {
   const JobRecord& job = attempt.run.record();
   has_any_started_ = true;
+  queue_.note_plan(attempt.task, job.plan());
   if (context_.verbose.enabled()) {
     context_.verbose.note(fmt::format("{} is job {} on {:.200}",
                                       name_task(attempt.task, work_.items), job.id().value,
@@ -131,6 +161,7 @@ void SweepSession::close_attempt(uint32_t task, v1::JobResult result) {
   display_.close_task(task, [this, task, result = std::move(result)] {
     --closing_;
     if (waiting_ == task) waiting_.reset();
+    queue_.note_end(task);
     conclude(*attempts_.at(task), judge_task(attempts_.at(task)->run.record(), result));
     attempts_.erase(task);
     advance();
@@ -143,6 +174,10 @@ void SweepSession::conclude(Attempt& attempt, const v1::JobResult& result) {
       attempt.run.job().is_being_stopped() || (is_warned_ && find_warning(job) != 0);
   if ((was_cut_short && result.exit_code() != 0) || has_lost_output_) {
     if (job.planned()) record(attempt, result, true);
+    return;
+  }
+  if (attempt.has_fewer_hosts && !job.planned() && !(job.result() && was_called_off(job))) {
+    queue_.put_back(attempt.run.plan());
     return;
   }
   // The task was refused or the cluster is gone, so the next task would fail too.
@@ -165,7 +200,7 @@ bool SweepSession::retry(const Attempt& attempt, const v1::JobResult& result) {
   tell_of_end(attempt, result, "; running it again");
   record(attempt, result, true);
   attempt.run.results().set_aside();
-  retries_[attempt.task] = *std::move(next);
+  queue_.add_retry(*std::move(next));
   return true;
 }
 
@@ -194,13 +229,13 @@ void SweepSession::settle_task(const Attempt& attempt, const v1::JobResult& resu
 void SweepSession::record(const Attempt& attempt, const v1::JobResult& result, bool is_stopped) {
   const v1::JobSummary job = attempt.run.record().summary();
   const int64_t end_ns = job.ended_ns() != 0 ? job.ended_ns() : context_.clock.date_ns();
-  work_.tasks.set(attempt.task,
-                  {.start_ns = job.started_ns() != 0 ? job.started_ns() : end_ns,
+  TaskRecord ended{.start_ns = job.started_ns() != 0 ? job.started_ns() : end_ns,
                    .end_ns = end_ns,
                    .attempts = static_cast<uint16_t>(attempt.run.plan().spec.attempt() + 1),
                    .exit_code = static_cast<uint8_t>(result.exit_code()),
-                   .is_stopped = is_stopped},
-                  job.hosts());
+                   .is_stopped = is_stopped};
+  add_usage(attempt.run.record(), ended);
+  work_.tasks.set(attempt.task, ended, job.hosts());
 }
 
 void SweepSession::tell_of_end(const Attempt& attempt, const v1::JobResult& result,
@@ -299,35 +334,11 @@ void SweepSession::cut_short() {
 std::string SweepSession::settle() {
   is_settled_ = true;
   outcome_.end_ns = context_.clock.date_ns();
-  v1::JobResult& result = outcome_.result;
-  if (result.exit_code() == 0) result.set_exit_code(work_.tasks.exit_code(outcome_.policy));
-  std::string text;
-  const auto say = [&](const std::string& sentence) { text += message_line("rankrun", sentence); };
-  const auto check = [&](const Result<>& done) {
-    if (done) return;
-    say(done.error().message);
-    result.set_exit_code(kExitRuntime);
-  };
-  if (!result.message().empty()) say(result.message());
-  if (run_.exit_report != ExitReport::kNone && (has_any_started_ || is_warned_)) {
-    const size_t most = run_.exit_report == ExitReport::kAll ? SIZE_MAX : kMostFailuresListed;
-    std::ranges::for_each(summarize_sweep(work_.items, work_.tasks, most), say);
-    if (work_.journal != nullptr && work_.tasks.succeeded() < work_.tasks.size()) {
-      say("to resume, run the same command again; it skips the tasks that have succeeded");
-    } else if (work_.tasks.succeeded() + work_.tasks.failed() < work_.tasks.size()) {
-      say("only a sweep with --journal FILE can resume where it stopped");
-    }
-  }
-  if (work_.journal != nullptr) check(work_.journal->sync());
-  if (run_.reports.file.empty()) return text;
-  check(write_report_file(run_.reports.file, {.page = [this] { return html_of_sweep(outcome_); },
-                                              .document =
-                                                  [this](DocumentWriter& writer) {
-                                                    writer.finish_with([this](Markup& out) {
-                                                      describe_sweep(out, outcome_);
-                                                    });
-                                                  }}));
-  return text;
+  return end_sweep({.run = run_,
+                    .journal = work_.journal.get(),
+                    .has_begun = has_any_started_ || is_warned_,
+                    .page = [this] { return html_of_sweep(outcome_); }},
+                   outcome_);
 }
 
 }  // namespace rankd

@@ -10,27 +10,20 @@
 #include "lib/session/run/preload_job.h"
 #include "lib/session/run/session.h"
 #include "lib/session/run/sweep_display.h"
+#include "lib/session/run/task_queue.h"
 #include "lib/session/sweep/sweep_journal.h"
 #include "lib/session/sweep/sweep_report.h"
 
 namespace rankd {
 
 // Runs a sweep's tasks, each as a job of its own, and decides rankrun's exit code. It owns the
-// display and the running attempts. It does no scheduling itself: it keeps the next task waiting in
-// the controller's queue, and the controller starts that task when its cores are free. Use it only
-// on the loop's thread.
+// display and the running attempts. It keeps the TaskQueue's next task waiting in the controller's
+// queue, and the controller starts that task when its cores are free. Use it only on the loop's
+// thread.
 class SweepSession final : public Session {
  public:
-  struct Work {
-    const Items& items;
-    // The table already has the tasks that succeeded according to the journal.
-    TaskTable& tasks;
-    // Null without --journal.
-    SweepJournal* journal = nullptr;
-    uint32_t most_at_once = 1;
-  };
-
-  SweepSession(const RunContext& context, Work work);
+  SweepSession(const RunContext& context, PreparedSweep& sweep, TaskQueue queue,
+               uint32_t most_at_once);
 
   void start() override;
   void give_up(const std::string& reason) override;
@@ -45,12 +38,14 @@ class SweepSession final : public Session {
     JobAttempt run;
     // The checksum of the task's program when the attempt started, for the journal.
     std::string program_sum;
+    // The attempt has asked only for the hosts that had free slots.
+    bool has_fewer_hosts = false;
   };
 
   bool is_stopping() const { return outcome_.result.stop_reason() != v1::STOP_REASON_NONE; }
   void advance();
-  std::optional<AttemptPlan> pop_next_plan();
-  void start_attempt(AttemptPlan plan);
+  void prepare_attempt(TaskQueue::Turn turn);
+  void start_attempt(TaskQueue::Turn turn);
   void handle_plan(const Attempt& attempt);
   void close_attempt(uint32_t task, v1::JobResult result);
   void conclude(Attempt& attempt, const v1::JobResult& result);
@@ -72,16 +67,17 @@ class SweepSession final : public Session {
 
   const RunContext context_;
   const Invocation& run_;
-  Work work_;
+  PreparedSweep& work_;
+  TaskQueue queue_;
+  const uint32_t most_at_once_;
   SweepOutcome outcome_;
   SweepDisplay display_;
   JobAttempt::Shared shared_;
   std::optional<PreloadJob> preload_job_;
 
   std::map<uint32_t, std::unique_ptr<Attempt>> attempts_;
-  // The pending retries, by task. They start ahead of the tasks that have not run yet.
-  std::map<uint32_t, AttemptPlan> retries_;
-  uint32_t next_task_ = 0;
+  // The worker is making the folder of the next attempt.
+  bool is_preparing_ = false;
   // The task of the one attempt that is waiting for its plan.
   std::optional<uint32_t> waiting_;
   // The number of attempts that are over, but whose output has not been written yet.
@@ -95,6 +91,7 @@ class SweepSession final : public Session {
   bool is_finishing_ = false;
   bool is_settled_ = false;
   std::unique_ptr<SessionTimer> last_chance_timer_;
+  Worker folder_worker_;
 };
 
 }  // namespace rankd

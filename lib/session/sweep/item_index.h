@@ -1,52 +1,51 @@
+// The keys by which a journal or a task's folder remembers a task from one run to the next.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "lib/session/sweep/items.h"
-#include "lib/session/sweep/journal_lines.h"
 
 namespace rankd {
 
-// Maps a journal's name for a task to the task's number. A journal names a task by its item,
-// encoded with as_field(), and by which copy of that item it is, counted from 0. The items must
-// outlive the index.
+// Maps a key to the task's number. A key is an item, encoded with as_field(), or a row written as
+// NAME=VALUE,... Tasks with equal keys are told apart by which copy they are, counted from 0. Rows
+// are compared only in the columns that both have and that can reach the task, so other columns may
+// be added, removed and changed.
+//
+// The items must outlive the index. Only key_of() and has_key() may be called from several threads.
 class ItemIndex {
  public:
-  explicit ItemIndex(const Items& items) : items_(items) {
-    entries_.reserve(items.size());
-    for (uint32_t task = 0; task < items.size(); ++task) entries_.push_back(entry_of(task));
-    std::ranges::sort(entries_);
-  }
+  explicit ItemIndex(const Items& items) : items_(items) {}
 
-  size_t copy_of(uint32_t task) const {
-    const Entry entry = entry_of(task);
-    return position_of(entry) - position_of({entry.first, 0});
-  }
-
-  std::optional<uint32_t> find(std::string_view field, uint32_t copy) const {
-    const size_t position = position_of({hash_of(field), 0}) + copy;
-    if (position >= entries_.size()) return std::nullopt;
-    const uint32_t task = entries_[position].second;
-    return as_field(items_[task]) == field ? std::optional(task) : std::nullopt;
-  }
+  std::string key_of(uint32_t task) const;
+  bool has_key(uint32_t task, std::string_view key) const;
+  // Whether the key is a row that lacks one of the columns that can reach a task.
+  bool is_partial(std::string_view key) const;
+  size_t copy_of(uint32_t task);
+  std::optional<uint32_t> find(std::string_view key, uint32_t copy);
 
  private:
-  // An item's hash, and its task.
+  using ColumnList = std::vector<size_t>;
+  // The part of a key that is compared.
+  struct Projection {
+    ColumnList columns;
+    std::string text;
+  };
+  // The hash of a task's projection, and the task.
   using Entry = std::pair<size_t, uint32_t>;
 
-  static size_t hash_of(std::string_view field) { return std::hash<std::string_view>()(field); }
-  Entry entry_of(uint32_t task) const { return {hash_of(as_field(items_[task])), task}; }
-  size_t position_of(const Entry& entry) const {
-    return std::ranges::lower_bound(entries_, entry) - entries_.begin();
-  }
+  Projection project(std::string_view key) const;
+  std::string project(uint32_t task, const ColumnList& columns) const;
+  const std::vector<Entry>& sorted_by(const ColumnList& columns);
 
   const Items& items_;
-  std::vector<Entry> entries_;
+  std::map<ColumnList, std::vector<Entry>> entries_;
 };
 
 }  // namespace rankd

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/core/text.h"
+#include "lib/session/sweep/sweep_report.h"
 
 namespace rankd {
 namespace {
@@ -47,6 +48,21 @@ Result<Items> Items::of_array(std::string_view text) {
   return items;
 }
 
+Result<Items> Items::of_table(ParameterTable table, const ColumnNames& used) {
+  if (table.size() > kMostItems) return too_many_items();
+  Items items;
+  items.size_ = table.size();
+  const std::vector<std::string>& names = table.names();
+  if (const auto named = std::ranges::find(names, "item"); named != names.end())
+    items.item_column_ = named - names.begin();
+  for (size_t column = 0; column < names.size(); ++column) {
+    if (column == items.item_column_ || used.contains(names[column]))
+      items.used_columns_.push_back(column);
+  }
+  items.table_ = std::move(table);
+  return items;
+}
+
 const Items::Run& Items::run_of(uint32_t task) const {
   return *(std::ranges::upper_bound(runs_, task, {}, &Run::first_task) - 1);
 }
@@ -57,12 +73,35 @@ std::string Items::operator[](uint32_t task) const {
 }
 
 std::string Items::unpadded(uint32_t task) const {
+  if (table_) return std::string(table_->value(task, item_column_));
   if (runs_.empty()) {
     const uint32_t start = task == 0 ? 0 : ends_[task - 1];
     return text_.substr(start, ends_[task] - start);
   }
   const Run& run = run_of(task);
   return std::to_string(run.first + (task - run.first_task) * run.step);
+}
+
+TaskValues Items::values_of(uint32_t task) const {
+  TaskValues values;
+  values.task.set_index(task);
+  values.task.set_item((*this)[task]);
+  for (size_t column = 0; table_ && column < table_->names().size(); ++column)
+    values.columns.emplace(table_->names()[column], table_->value(task, column));
+  return values;
+}
+
+TaskValues Items::made_up_values(uint32_t task, const std::string& text) const {
+  TaskValues values;
+  values.task.set_index(task);
+  values.task.set_item(text);
+  if (!table_) return values;
+  for (const std::string& name : table_->names()) values.columns.emplace(name, text);
+  return values;
+}
+
+std::string Items::locate(uint32_t task) const {
+  return table_ ? table_->locate(task) : name_task(task, *this);
 }
 
 }  // namespace rankd

@@ -14,8 +14,9 @@ namespace rankd {
 std::string sum_in_hex(std::string_view bytes);
 std::string in_hex(const std::string& bytes);
 
-// Encodes any text as one field. Spaces, control characters and "%" are written as %XX.
-std::string as_field(std::string_view text);
+// Encodes any text as one field. Spaces, control characters, "%" and the `reserved` characters are
+// written as %XX.
+std::string as_field(std::string_view text, std::string_view reserved = {});
 
 // Appends the checksum of the fields, and a newline.
 std::string seal_line(const std::string& fields);
@@ -25,7 +26,9 @@ std::vector<std::string_view> open_line(std::string_view line);
 
 // The five fields "ATTEMPTS EXIT_CODE START_NS END_NS HOSTS".
 std::string fields_of(const TaskRecord& record);
-// Enters a successful task in the table, from the five fields of fields_of().
-void enter_success(uint32_t task, std::span<const std::string_view> fields, TaskTable& tasks);
+// Enters a successful task in the table, from the five fields of fields_of(), and the fields
+// "CPU_NS MEMORY_BYTES" if its line has them.
+void enter_success(uint32_t task, std::span<const std::string_view> fields, TaskTable& tasks,
+                   std::span<const std::string_view> usage = {});
 
 }  // namespace rankd

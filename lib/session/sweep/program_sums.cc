@@ -10,7 +10,6 @@
 #include "lib/base/core/text.h"
 #include "lib/base/os/environment.h"
 #include "lib/base/os/spawn.h"
-#include "lib/model/command/expansion.h"
 #include "lib/session/sweep/journal_lines.h"
 #include "lib/session/sweep/task_placeholders.h"
 
@@ -61,7 +60,13 @@ ContentSum sum_content(const std::string& path) {
   return {in_hex(sum.bytes()), uses_task_number};
 }
 
-ProgramSums::ProgramSums(const v1::JobSpec& spec) : spec_(spec) {
+bool uses_task_number(std::string_view text, const Items& items) {
+  const bool is_column =
+      items.table() != nullptr && std::ranges::count(items.table()->names(), "task") > 0;
+  return (!is_column && text.contains("%{task}")) || text.contains(kPositionVariable);
+}
+
+ProgramSums::ProgramSums(const v1::JobSpec& spec, const Items& items) : spec_(spec), items_(items) {
   Environment job;
   job.put_all(spec.environment());
   for (const v1::App& app : spec.apps()) {
@@ -71,7 +76,7 @@ ProgramSums::ProgramSums(const v1::JobSpec& spec) : spec_(spec) {
   }
   v1::JobSpec copy = spec;
   for (const std::string* text : texts_with_placeholders(copy))
-    command_uses_task_number_ |= text->contains("%{task}") || text->contains(kPositionVariable);
+    command_uses_task_number_ |= uses_task_number(*text, items);
   find(nullptr);
   depends_on_task_ =
       std::ranges::any_of(statuses_, [](const auto& look) { return look.first.contains("%{"); });
@@ -82,15 +87,18 @@ void ProgramSums::look_again() {
   common_.reset();
 }
 
-ProgramSums::Program ProgramSums::of(const v1::Task& task) {
-  if (depends_on_task_) return find(&task);
+ProgramSums::Program ProgramSums::of(uint32_t task) {
+  if (depends_on_task_) {
+    const TaskValues values = items_.values_of(task);
+    return find(&values);
+  }
   if (!common_) common_ = find(nullptr);
   return *common_;
 }
 
-ProgramSums::Program ProgramSums::find(const v1::Task* task) {
+ProgramSums::Program ProgramSums::find(const TaskValues* values) {
   const auto expanded = [&](const std::string& text) {
-    return expand(text, {.task = task}, {}).value_or(text);
+    return values != nullptr ? values->fill(text) : text;
   };
   std::vector<std::string> files;
   const auto add = [&](const auto& texts, int app) {

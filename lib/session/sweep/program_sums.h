@@ -12,7 +12,7 @@
 #include <tuple>
 #include <vector>
 
-#include "rankd/v1/job.pb.h"
+#include "lib/session/sweep/items.h"
 
 namespace rankd {
 
@@ -26,6 +26,9 @@ struct ContentSum {
 
 ContentSum sum_content(const std::string& path);
 
+// Whether a text of the command gives the task its number.
+bool uses_task_number(std::string_view text, const Items& items);
+
 // Finds and caches the programs of a sweep's tasks. A program is the file that a command's first
 // word names. For an interpreter it is the script; for a command such as `env` or `timeout`, what
 // that command runs; and for `sh -c`, each program in the text. Files are looked for on this host,
@@ -37,10 +40,10 @@ class ProgramSums {
     std::vector<std::string> files;
   };
 
-  // The sweep's spec must outlive this object.
-  explicit ProgramSums(const v1::JobSpec& spec);
+  // The sweep's spec and items must outlive this object.
+  ProgramSums(const v1::JobSpec& spec, const Items& items);
 
-  Program of(const v1::Task& task);
+  Program of(uint32_t task);
   // Makes of() notice a program that has been rebuilt. Between two calls, of() runs stat() only
   // once for each file, and reads a file again only if its status has changed.
   void look_again();
@@ -59,8 +62,8 @@ class ProgramSums {
     bool is_executable = false;
   };
 
-  // Without a task, %{item} and %{task} stay as they are written.
-  Program find(const v1::Task* task);
+  // Without values, the task's placeholders stay as they are written.
+  Program find(const TaskValues* values);
   const std::optional<FileStatus>& status_of(const std::string& path);
   // Returns an empty string if no executable is found.
   std::string find_executable(const std::string& word, const Place& place);
@@ -69,6 +72,7 @@ class ProgramSums {
   void find_in_shell_text(std::string text, Place place, std::vector<std::string>& files);
 
   const v1::JobSpec& spec_;
+  const Items& items_;
   // The PATH of each of the spec's apps.
   std::vector<std::string> search_paths_;
   bool command_uses_task_number_ = false;

@@ -12,7 +12,9 @@
 #include "lib/base/core/text.h"
 #include "lib/base/os/files.h"
 #include "lib/base/os/process.h"
+#include "lib/model/job/exit_status.h"
 #include "lib/session/sweep/journal_format_1.h"
+#include "lib/session/sweep/journal_lines.h"
 #include "lib/session/sweep/sweep_report.h"
 
 namespace rankd {
@@ -43,14 +45,17 @@ SweepJournal::SweepJournal(std::string path, Fd file, Sweep sweep)
       file_(std::move(file)),
       sweep_(std::move(sweep)),
       index_(sweep_.items),
-      programs_(sweep_.spec) {}
+      programs_(sweep_.spec, sweep_.items) {}
 
 Result<std::unique_ptr<SweepJournal>> SweepJournal::open(const std::string& path, Sweep sweep,
                                                          TaskTable& tasks) {
-  Fd file = RANKD_TRY(open_file(path, O_RDWR | O_CREAT | O_APPEND, 0666));
+  const bool is_read_only = sweep.is_read_only;
+  if (is_read_only && access(path.c_str(), F_OK) != 0 && errno == ENOENT) return nullptr;
+  const int flags = is_read_only ? O_RDONLY | O_NONBLOCK : O_RDWR | O_CREAT | O_APPEND;
+  Fd file = RANKD_TRY(open_file(path, flags, 0666));
   if (struct stat status{}; fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))
     return fail("the journal {} is not a regular file", path);
-  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
+  if (!is_read_only && flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) return fail_errno("cannot lock the journal {}", path);
     return fail_as(ErrorKind::kBusy, "the journal {} is in use by another rankrun", path);
   }
@@ -67,6 +72,7 @@ Result<> SweepJournal::load(TaskTable& tasks) {
   // The file is new, or the run that made it was killed while writing the header.
   if (lines.eof() && kJournalHeader.starts_with(header) &&
       std::cmp_equal(lines.gcount(), header.size())) {
+    if (sweep_.is_read_only) return {};
     if (!write_all(file_.get(), std::string(kJournalHeader.substr(header.size())) + work_line()))
       return fail_errno("cannot write");
     sync_folder_of(path_);
@@ -86,18 +92,35 @@ Result<> SweepJournal::load(TaskTable& tasks) {
   if (format == 1) {
     RANKD_TRY(
         check_changes(RANKD_TRY(check_format_1_header(trim(header), sweep_.spec, sweep_.items))));
-    return migrate(tasks);
+    return sweep_.is_read_only ? Result<>() : rewrite(tasks);
   }
   if (findings.has_success) RANKD_TRY(check_changes(describe(findings)));
+  const std::string withdrawn = withdraw_undone(tasks);
+  if (sweep_.is_read_only) return {};
+  // The old records would go on matching, whatever the new columns' values become.
+  if (findings.has_partial_row && sweep_.accepts_changes) return rewrite(tasks);
 
   // Record the changes that have been accepted, so that the user needs to accept them only once.
   std::string more = is_torn ? "\n" : "";
   findings.rebuilt.merge(findings.moved);
-  for (const uint32_t task : findings.rebuilt)
-    more += task_line(task, tasks[task], program_of(task).sum);
+  for (const uint32_t task : findings.rebuilt) {
+    if (tasks[task].has_succeeded()) more += task_line(task, tasks[task], program_of(task).sum);
+  }
+  more += withdrawn;
   if (findings.work != sweep_.work || !findings.displacing.empty()) more += work_line();
   if (!write_all(file_.get(), more)) return fail_errno("cannot write");
   return {};
+}
+
+// Returns the lines that keep these successes from counting in later runs.
+std::string SweepJournal::withdraw_undone(TaskTable& tasks) {
+  std::string lines;
+  for (uint32_t task = 0; sweep_.is_undone && task < tasks.size(); ++task) {
+    if (!tasks[task].has_succeeded() || !sweep_.is_undone(task)) continue;
+    tasks.set(task, {.exit_code = kExitRuntime}, "-");
+    lines += task_line(task, tasks[task], program_of(task).sum);
+  }
+  return lines;
 }
 
 // Returns false for a line that is damaged.
@@ -110,18 +133,25 @@ bool SweepJournal::enter_line(std::string_view line, TaskTable& tasks, Findings&
       findings.work.emplace(part.substr(0, part.rfind('=')), part.substr(part.rfind('=') + 1));
     return true;
   }
-  if (fields.size() != 10 || fields[0] != "task") return false;
-  if (fields[3] != "0") return true;
-  findings.has_success = true;
+  if ((fields.size() != 10 && fields.size() != 12) || fields[0] != "task") return false;
   const uint32_t position = parse_number<uint32_t>(fields[1]).value_or(UINT32_MAX);
   const std::optional<uint32_t> task =
       index_.find(fields[9], parse_number<uint32_t>(fields[8]).value_or(0));
+  if (fields[3] != "0") {
+    if (!task || !tasks[*task].has_succeeded()) return true;
+    tasks.set(*task, {}, "");
+    findings.rebuilt.erase(*task);
+    findings.moved.erase(*task);
+    return true;
+  }
+  findings.has_success = true;
   if (!task) {
     if (position < tasks.size() && program_of(position).uses_task_number)
       findings.displacing.insert(position);
     return true;
   }
-  enter_success(*task, std::span(fields).subspan(2), tasks);
+  enter_success(*task, std::span(fields).subspan(2), tasks, std::span(fields).subspan(10));
+  findings.has_partial_row |= index_.is_partial(fields[9]);
   const ProgramSums::Program program = program_of(*task);
   findings.rebuilt.erase(*task);
   findings.moved.erase(*task);
@@ -161,7 +191,7 @@ Result<> SweepJournal::check_changes(std::vector<std::string> changes) const {
 }
 
 // The new file takes the old one's place only when it is whole.
-Result<> SweepJournal::migrate(const TaskTable& tasks) {
+Result<> SweepJournal::rewrite(const TaskTable& tasks) {
   std::string text = std::string(kJournalHeader) + work_line();
   for (uint32_t task = 0; task < tasks.size(); ++task) {
     if (tasks[task].has_succeeded()) text += task_line(task, tasks[task], program_of(task).sum);
@@ -174,7 +204,7 @@ Result<> SweepJournal::migrate(const TaskTable& tasks) {
   if (fstat(file_.get(), &old) == 0) fchmod(file.get(), old.st_mode & ACCESSPERMS);
   if (flock(file.get(), LOCK_EX) != 0 || !write_all(file.get(), text) ||
       fdatasync(file.get()) != 0 || rename(temporary.c_str(), target.c_str()) != 0) {
-    Failure failure = fail_errno("cannot write it in format 2");
+    Failure failure = fail_errno("cannot write it anew");
     unlink(temporary.c_str());
     return failure;
   }
@@ -184,10 +214,9 @@ Result<> SweepJournal::migrate(const TaskTable& tasks) {
 }
 
 ProgramSums::Program SweepJournal::program_of(uint32_t task) {
-  v1::Task described;
-  described.set_index(task);
-  described.set_item(sweep_.items[task]);
-  return programs_.of(described);
+  ProgramSums::Program program = programs_.of(task);
+  program.uses_task_number |= sweep_.uses_task_number;
+  return program;
 }
 
 std::string SweepJournal::sum_program(uint32_t task) {
@@ -202,9 +231,10 @@ std::string SweepJournal::work_line() const {
 }
 
 std::string SweepJournal::task_line(uint32_t task, const TaskRecord& record,
-                                    const std::string& program_sum) const {
-  return seal_line(fmt::format("task {} {} {} {} {}", task, fields_of(record), program_sum,
-                               index_.copy_of(task), as_field(sweep_.items[task])));
+                                    const std::string& program_sum) {
+  return seal_line(fmt::format("task {} {} {} {} {} {} {}", task, fields_of(record), program_sum,
+                               index_.copy_of(task), index_.key_of(task), record.cpu_ns,
+                               record.peak_memory_bytes));
 }
 
 Result<> SweepJournal::record(uint32_t task, const TaskRecord& record,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <set>
 #include <string>
@@ -26,10 +27,17 @@ class SweepJournal {
     WorkSums work;
     // Count the journal's successes even if the work has changed.
     bool accepts_changes = false;
+    // For a dry run: the file need not exist, and is neither locked nor changed.
+    bool is_read_only = false;
+    // Something beside the spec, such as the template, gives each task its number.
+    bool uses_task_number = false;
+    // Optional. Says that a task's results have since been replaced, so that it must run again.
+    std::function<bool(uint32_t task)> is_undone;
   };
 
   // Opens and locks the file, creating it if needed, and enters the tasks that have succeeded in
   // `tasks`. A file that is refused is left unchanged. A file of format 1 is converted to format 2.
+  // Gives null for a read-only journal that does not exist.
   static Result<std::unique_ptr<SweepJournal>> open(const std::string& path, Sweep sweep,
                                                     TaskTable& tasks);
 
@@ -49,6 +57,8 @@ class SweepJournal {
   // How the file's successes differ from what their tasks would do now.
   struct Findings {
     bool has_success = false;
+    // A success was recorded before its row had one of the columns that the task now uses.
+    bool has_partial_row = false;
     WorkSums work;
     std::set<uint32_t> rebuilt;
     // Tasks that depend on their position in the list, and whose position has changed.
@@ -59,18 +69,18 @@ class SweepJournal {
   };
 
   Result<> load(TaskTable& tasks);
-  Result<> migrate(const TaskTable& tasks);
+  std::string withdraw_undone(TaskTable& tasks);
+  Result<> rewrite(const TaskTable& tasks);
   bool enter_line(std::string_view line, TaskTable& tasks, Findings& findings);
   std::vector<std::string> describe(const Findings& findings);
   Result<> check_changes(std::vector<std::string> changes) const;
   ProgramSums::Program program_of(uint32_t task);
   std::string work_line() const;
-  std::string task_line(uint32_t task, const TaskRecord& record,
-                        const std::string& program_sum) const;
+  std::string task_line(uint32_t task, const TaskRecord& record, const std::string& program_sum);
 
   std::string path_;
   Fd file_;
-  // A replaced file of format 1 is kept locked, since another rankrun may have it open.
+  // A replaced file is kept locked, since another rankrun may have it open.
   Fd replaced_file_;
   Sweep sweep_;
   ItemIndex index_;

@@ -12,12 +12,6 @@ namespace {
 constexpr size_t kLongestItemShown = 200;
 constexpr uint32_t kMostTasksOnPage = 1000;
 
-const char* state_of(const TaskRecord& record) {
-  if (record.attempts == 0) return "not-run";
-  if (record.is_stopped) return "stopped";
-  return record.has_failed() ? "failed" : "succeeded";
-}
-
 std::string count_tasks(const TaskTable& tasks) {
   std::string text =
       fmt::format("{} of {} succeeded", tasks.succeeded(), counted(tasks.size(), "task"));
@@ -27,10 +21,27 @@ std::string count_tasks(const TaskTable& tasks) {
   return text;
 }
 
+void describe_row(Markup& out, const ParameterTable& table, uint32_t row) {
+  out.begin_list("columns");
+  for (size_t column = 0; const std::string& name : table.names()) {
+    out.begin_object("column");
+    out.text("name", name);
+    out.text("value", table.value(row, column++));
+    out.end();
+  }
+  out.end();
+}
+
 }  // namespace
 
 std::string name_task(uint32_t task, const Items& items) {
   return fmt::format("task {} ({})", task, items[task].substr(0, kLongestItemShown));
+}
+
+const char* state_of(const TaskRecord& record) {
+  if (record.attempts == 0) return "not-run";
+  if (record.is_stopped) return "stopped";
+  return record.has_failed() ? "failed" : "succeeded";
 }
 
 std::string describe_progress(const TaskTable& tasks, size_t running, uint32_t ended,
@@ -94,6 +105,12 @@ void describe_sweep(Markup& out, const SweepOutcome& sweep) {
       out.text("start_time", utc_time(record.start_ns, 6));
       out.text("end_time", utc_time(record.end_ns, 6));
     }
+    if (record.has_usage()) {
+      out.decimal("cpu_seconds", static_cast<double>(record.cpu_ns) / 1e9);
+      out.number("peak_memory_bytes", static_cast<int64_t>(record.peak_memory_bytes));
+    }
+    if (sweep.folders != nullptr) out.text("directory", sweep.folders->path_of(task));
+    if (const ParameterTable* table = sweep.items.table()) describe_row(out, *table, task);
     out.end();
   }
   out.end();

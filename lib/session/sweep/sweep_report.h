@@ -6,6 +6,7 @@
 
 #include "lib/report/markup.h"
 #include "lib/session/sweep/items.h"
+#include "lib/session/sweep/task_folders.h"
 #include "lib/session/sweep/task_table.h"
 #include "rankd/v1/status.pb.h"
 
@@ -20,10 +21,14 @@ struct SweepOutcome {
   int64_t end_ns = 0;
   // The sweep's exit code, and the reason if it was stopped.
   v1::JobResult result;
+  // Null without --task-dir.
+  const TaskFolders* folders = nullptr;
 };
 
 // "task 3 (water.inp)".
 std::string name_task(uint32_t task, const Items& items);
+// "succeeded", "failed", "stopped" or "not-run".
+const char* state_of(const TaskRecord& record);
 
 // "120 of 1000 done, 8 running, 2 failed, about 0:03:20 left". The estimate is from the `ended`
 // tasks of the last `elapsed_ns`.

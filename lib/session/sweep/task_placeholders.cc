@@ -1,50 +1,57 @@
 #include "lib/session/sweep/task_placeholders.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 
 #include "lib/base/core/text.h"
-#include "lib/model/command/expansion.h"
-#include "lib/session/sweep/sweep_report.h"
 
 namespace rankd {
 namespace {
 
-// Checks one text's placeholders. Shell syntax such as ${name%{*} is not mistaken for one.
-Result<> check_text(std::string& text) {
-  for (size_t at = 0; (at = text.find("%{", at)) != std::string::npos; ++at) {
-    const std::string_view rest = std::string_view(text).substr(at);
-    const std::string_view inside = trim(rest.substr(2));
-    if (rest.starts_with("%{item}") || rest.starts_with("%{task}") || inside.empty() ||
-        std::isalnum(static_cast<uint8_t>(inside.front())) == 0) {
-      continue;
+// Shell syntax such as ${name%{*} is not mistaken for a placeholder.
+bool starts_like_placeholder(std::string_view text, const Items& items) {
+  const std::string_view inside = trim(text.substr(2));
+  if (inside.empty()) return false;
+  const auto first = static_cast<uint8_t>(inside.front());
+  return std::isalnum(first) != 0 || (items.table() != nullptr && (first == '_' || first >= 0x80));
+}
+
+std::string_view leading_placeholder(std::string_view text) {
+  return text.substr(0, std::min(text.find_first_of("}\n"), text.size() - 1) + 1);
+}
+
+Failure unknown_placeholder(std::string_view written, const Items& items) {
+  if (items.table() != nullptr) {
+    return fail(
+        "{:.40} is not a column of the table, which has {:.400}; write %%{{ for a plain %{{",
+        written, fmt::format("\"{}\"", fmt::join(items.table()->names(), "\", \"")));
+  }
+  return fail(
+      "{:.40} is neither %{{item}} nor %{{task}}; write %%{{ for a plain %{{, or add --expand for "
+      "a "
+      "rank's placeholders",
+      written);
+}
+
+// With --expand, each placeholder must be either the task's or a rank's.
+Result<> check_beside_ranks(std::string_view text, const Items& items) {
+  const TaskValues values = items.made_up_values(0, "a");
+  for (size_t at = 0; (at = text.find("%{", at)) != std::string_view::npos; ++at) {
+    if (at > 0 && text[at - 1] == '%') continue;
+    const std::string_view written = leading_placeholder(text.substr(at));
+    const Result<bool> of_rank = check_placeholders(written, {.braces = true});
+    const bool is_tasks = match_task_placeholder(text.substr(at), values.kinds()) > 0;
+    if (is_tasks && of_rank)
+      return fail("with --expand, {} is both a column and a rank's placeholder; rename the column",
+                  written);
+    if (!is_tasks && !of_rank) {
+      return fail("{}; with --expand, {}", unknown_placeholder(written, items).error().message,
+                  of_rank.error().message);
     }
-    if (at == 0 || text[at - 1] != '%') {
-      return fail(
-          "{:.40} is neither %{{item}} nor %{{task}}; write %%{{ for a plain %{{, or add --expand "
-          "for a rank's placeholders",
-          rest.substr(0, std::min(rest.find('}'), rest.size() - 1) + 1));
-    }
-    text.erase(at, 1);
   }
   return {};
-}
-
-std::string output_folder_of(const v1::JobSpec& spec, uint64_t index, const std::string& item) {
-  v1::Task task;
-  task.set_index(index);
-  task.set_item(item);
-  const std::string& written = spec.streams().output_directory();
-  return expand(written, {.task = &task}, {}).value_or(written);
-}
-
-size_t count_steps_up(const std::string& path) {
-  return std::ranges::count(split(path, '/'), "..");
-}
-
-std::string normal_folder(const std::string& path) {
-  return (std::filesystem::path(path) / "").lexically_normal();
 }
 
 }  // namespace
@@ -67,49 +74,60 @@ std::vector<std::string*> texts_with_placeholders(v1::JobSpec& spec) {
   return texts;
 }
 
-Result<> check_task_placeholders(std::span<const std::string> chosen, v1::JobSpec& spec) {
-  if (spec.expand()) return {};
+void add_placeholder_names(std::string_view text, ColumnNames& names) {
+  for (size_t at = 0; (at = text.find("%{", at)) != std::string_view::npos; ++at) {
+    const std::string_view rest = text.substr(at + 2, kLongestColumnName + 1);
+    for (size_t end = 0; (end = rest.find('}', end)) != std::string_view::npos; ++end)
+      names.emplace(rest.substr(0, end));
+  }
+}
+
+Result<> check_task_text(const Items& items, std::string& text, std::string_view file) {
+  if (!text.contains("%{")) return {};
+  const TaskValues values = items.made_up_values(0, "a");
+  for (size_t at = 0; (at = text.find("%{", at)) != std::string::npos; ++at) {
+    const std::string_view rest = std::string_view(text).substr(at);
+    if (match_task_placeholder(rest, values.kinds()) > 0 || !starts_like_placeholder(rest, items))
+      continue;
+    if (at > 0 && text[at - 1] == '%') {
+      text.erase(at, 1);
+      continue;
+    }
+    Result<> failure = unknown_placeholder(leading_placeholder(rest), items);
+    if (file.empty()) return failure;
+    const auto line = std::ranges::count(std::string_view(text).substr(0, at), '\n') + 1;
+    return within(fmt::format("{}:{}", file, line), std::move(failure));
+  }
+  return {};
+}
+
+Result<> check_task_placeholders(const Items& items, std::span<const std::string> chosen,
+                                 v1::JobSpec& spec) {
+  if (spec.expand() && items.table() == nullptr) return {};
   std::vector<std::string*> texts = texts_with_placeholders(spec);
   for (v1::App& app : *spec.mutable_apps()) {
     for (std::string& entry : *app.mutable_environment()) {
       if (entry.contains("%{") && std::ranges::count(chosen, entry) == 0) std::erase(texts, &entry);
     }
   }
-  for (std::string* text : texts) RANKD_TRY(check_text(*text));
+  for (std::string* text : texts)
+    RANKD_TRY(spec.expand() ? check_beside_ranks(*text, items) : check_task_text(items, *text));
   return {};
 }
 
-void give_each_task_an_output_folder(v1::JobSpec& spec) {
-  if (!spec.streams().output_directory().empty() &&
-      output_folder_of(spec, 0, "a") == output_folder_of(spec, 1, "b")) {
-    spec.mutable_streams()->mutable_output_directory()->append("/%{task}");
+Result<> put_row_in_spec(const TaskValues& values, v1::JobSpec& spec) {
+  std::vector<const std::string*> multi_prog;
+  for (const v1::RankOverride& change : spec.overrides()) {
+    for (const std::string& word : change.argv()) multi_prog.push_back(&word);
   }
-}
-
-Result<> check_output_folders(const v1::JobSpec& spec, const Items& items) {
-  const std::string plain = output_folder_of(spec, 0, "a");
-  if (plain == output_folder_of(spec, 0, "b")) return {};
-  std::vector<std::pair<size_t, uint32_t>> hashes;
-  for (uint32_t task = 0; task < items.size(); ++task) {
-    const std::string folder = output_folder_of(spec, task, items[task]);
-    if (count_steps_up(folder) > count_steps_up(plain) ||
-        folder.starts_with('/') != plain.starts_with('/')) {
-      return fail("{} would lead out of the output folder; name the folders by %{{task}}",
-                  name_task(task, items));
-    }
-    hashes.emplace_back(std::hash<std::string>()(normal_folder(folder)), task);
+  for (std::string* text : texts_with_placeholders(spec)) {
+    if (!text->contains("%{")) continue;
+    Placeholders kinds = values.kinds();
+    kinds.braces = spec.expand();
+    if (std::ranges::count(multi_prog, text) > 0) kinds.offset = 0;
+    *text = RANKD_TRY(expand_for_task(*text, kinds));
   }
-  std::ranges::sort(hashes);
-  const auto same = std::ranges::adjacent_find(hashes, {}, &std::pair<size_t, uint32_t>::first);
-  if (same == hashes.end()) return {};
-  return fail("{} and {} would share the output folder {:.200}; put /%{{task}} in its name",
-              name_task(same[0].second, items), name_task(same[1].second, items),
-              output_folder_of(spec, same->second, items[same->second]));
-}
-
-std::string common_output_folder(const v1::JobSpec& spec) {
-  const std::string& written = spec.streams().output_directory();
-  return written.substr(0, written.rfind('/', written.find("%{")) + 1);
+  return {};
 }
 
 }  // namespace rankd

@@ -13,6 +13,9 @@ namespace rankd {
 struct TaskRecord {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
+  // The CPU time and the peaks of memory, each summed over the ranks. Both are 0 if unknown.
+  uint64_t cpu_ns = 0;
+  uint64_t peak_memory_bytes = 0;
   // A host list, which the table owns. Null for a task that has not run.
   const std::string* hosts = nullptr;
   uint16_t attempts = 0;
@@ -20,6 +23,7 @@ struct TaskRecord {
   // The sweep stopped the task, which has therefore neither succeeded nor failed.
   bool is_stopped = false;
 
+  bool has_usage() const { return cpu_ns != 0 || peak_memory_bytes != 0; }
   bool has_succeeded() const { return attempts > 0 && !is_stopped && exit_code == 0; }
   bool has_failed() const { return attempts > 0 && !is_stopped && exit_code != 0; }
 };

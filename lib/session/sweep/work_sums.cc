@@ -18,6 +18,8 @@ constexpr auto kWorkParts = std::to_array<std::pair<std::string_view, std::strin
     {"directory", "the working directory"},
     {"sizes", "the number of ranks, or of their cores or GPUs"},
     {"output", "the output folder"},
+    {"task-dir", "--task-dir"},
+    {"template:", "the template's "},
     {"preset", "--env-preset"},
     {"variable:", "the variable "},
     {"file:", "the preloaded "},
@@ -84,6 +86,14 @@ void add_preloaded(const SweepWork& work, WorkParts& parts) {
   }
 }
 
+void add_task_folders(const TaskFolders& folders, WorkParts& parts) {
+  parts.add("task-dir",
+            (std::filesystem::path(folders.pattern()) / "").lexically_normal().native());
+  if (folders.files() == nullptr) return;
+  for (const auto& [name, sum] : folders.files()->sums())
+    parts.add("template:" + name.substr(0, name.find('/')), name, sum);
+}
+
 }  // namespace
 
 WorkSums sum_work(const SweepWork& work) {
@@ -106,6 +116,11 @@ WorkSums sum_work(const SweepWork& work) {
   parts.add("output", spec.streams().output_directory());
   parts.add("preset", static_cast<int>(spec.environment_preset()));
   add_preloaded(work, parts);
+  for (const SizePattern& size : work.sizes) {
+    if (size.kind != SizePattern::Kind::kTimeout)
+      parts.add("sizes", static_cast<int>(size.kind), size.apps.front(), size.text);
+  }
+  if (work.folders != nullptr) add_task_folders(*work.folders, parts);
   return parts.finish();
 }
 

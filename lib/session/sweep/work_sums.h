@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "lib/net/transfer/file_list.h"
+#include "lib/session/sweep/task_folders.h"
+#include "lib/session/sweep/task_sizes.h"
 #include "rankd/v1/job.pb.h"
 
 namespace rankd {
@@ -27,6 +29,9 @@ struct SweepWork {
   // The sweep's item file and the files that it writes. They are not part of the work, even if they
   // are in a preloaded folder.
   std::vector<std::string> own_paths;
+  std::span<const SizePattern> sizes;
+  // Null without --task-dir.
+  const TaskFolders* folders = nullptr;
 };
 
 WorkSums sum_work(const SweepWork& work);

@@ -1,0 +1,49 @@
+#include "lib/session/run/sweep_ending.h"
+
+#include <algorithm>
+
+#include "lib/base/core/text.h"
+#include "lib/model/job/exit_status.h"
+#include "lib/report/report_file.h"
+#include "lib/session/sweep/csv_report.h"
+
+namespace rankd {
+namespace {
+
+constexpr size_t kMostFailuresListed = 20;
+
+}  // namespace
+
+std::string end_sweep(const SweepEnding& ending, SweepOutcome& outcome) {
+  const Invocation& run = ending.run;
+  const TaskTable& tasks = outcome.tasks;
+  v1::JobResult& result = outcome.result;
+  if (result.exit_code() == 0) result.set_exit_code(tasks.exit_code(outcome.policy));
+  std::string text;
+  const auto say = [&](const std::string& sentence) { text += message_line("rankrun", sentence); };
+  const auto check = [&](const Result<>& done) {
+    if (done) return;
+    say(done.error().message);
+    result.set_exit_code(kExitRuntime);
+  };
+  if (!result.message().empty()) say(result.message());
+  if (run.exit_report != ExitReport::kNone && ending.has_begun) {
+    const size_t most = run.exit_report == ExitReport::kAll ? SIZE_MAX : kMostFailuresListed;
+    std::ranges::for_each(summarize_sweep(outcome.items, tasks, most), say);
+    if (ending.journal != nullptr && tasks.succeeded() < tasks.size()) {
+      say("to resume, run the same command again; it skips the tasks that have succeeded");
+    } else if (tasks.succeeded() + tasks.failed() < tasks.size()) {
+      say("only a sweep with --journal FILE can resume where it stopped");
+    }
+  }
+  if (ending.journal != nullptr) check(ending.journal->sync());
+  if (run.reports.file.empty()) return text;
+  const auto describe = [&](Markup& out) { describe_sweep(out, outcome); };
+  check(write_report_file(
+      run.reports.file, {.page = ending.page,
+                         .document = [&](DocumentWriter& writer) { writer.finish_with(describe); },
+                         .table = std::bind_front(write_csv_report, std::cref(outcome))}));
+  return text;
+}
+
+}  // namespace rankd
