@@ -69,7 +69,9 @@ Result<> plan_and_show(Invocation run, const PreparedSweep* sweep, const TaskPla
                        const ClusterOffer& idle, const TopologyLookup& topology_of) {
   if (sweep == nullptr) return show_dry_run(run, RANKD_TRY(plan(run.spec)), topology_of);
   const PlannedTask first = RANKD_TRY(show_sweep_dry_run(run, *sweep, plan, idle));
-  if (sweep->tasks.succeeded() == sweep->tasks.size() && !run.reports.document) return {};
+  const bool needs_plan = sweep->tasks.succeeded() < sweep->tasks.size() || run.reports.document ||
+                          (!run.reports.file.empty() && !is_csv_report(run.reports.file));
+  if (!needs_plan) return {};
   run.spec = first.spec;
   return show_dry_run(run, first.plan, topology_of);
 }

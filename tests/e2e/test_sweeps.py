@@ -304,7 +304,7 @@ def test_a_million_items_take_little_more_than_their_text(standalone: Launcher, 
 @pytest.mark.parametrize("options, message", [
     (["--array", "5-1"], "counts down"), (["--array", "1-9:0"], "FIRST-LAST:STEP"),
     (["--array", "1-99999999999"], "at most 10000000 tasks"), (["--each", "absent"], "absent"),
-    (["--array", "1", "--each", "-"], "one --each or one --array"),
+    (["--array", "1", "--each", "-"], "one --each, one --array or one --table"),
     (["--journal", "done"], "are for a sweep"), (["--array", "1", "--detach"], "--detach"),
     (["--array", "1-3", "-n", "99"], "99")])
 def test_refusals(cluster: Cluster, options: list[str], message: str) -> None:

@@ -9,7 +9,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from harness import SOURCE, Cluster, Gate, Launcher, Site, mpi_program, script, wait_until
+from harness import (SOURCE, Cluster, Gate, Launcher, Site, mpi_program, need_root, script,
+                     wait_until)
+from harness.gpus import seeing_gpus
 
 SHOW = ("printf", "[%s][%s]\\n", "%{name}", "%{T}")
 PLAIN = "name,T\nsea ice,007\nrock,1e3\n"
@@ -96,6 +98,11 @@ def test_a_column_hides_a_placeholder_of_its_name(standalone: Launcher) -> None:
                           ).expect().stdout == "fit.1\n"
     job = standalone.run("--table", "cases.csv", "--expand", "echo", "%{size}").expect(125)
     assert "%{size} is both a column and a rank's placeholder" in job.stderr
+    table("name,task\nitem,task\n5%,task\n")
+    standalone.run("--table", "cases.csv", "--output-dir", "logs", "echo", "%{item}").expect()
+    assert [Path(f"logs/{task}/rank.0.out").read_text() for task in (0, 1)] == ["item\n", "5%\n"]
+    job = standalone.run("--table", "cases.csv", "--expand", "echo", "%{name}%{rank}").expect(125)
+    assert "cases.csv:3: a value that ends in %" in job.stderr and job.stdout == ""
 
 
 def test_each_task_has_the_sizes_of_its_row(cluster: Cluster) -> None:
@@ -112,11 +119,12 @@ def test_each_task_has_the_sizes_of_its_row(cluster: Cluster) -> None:
 
 
 def test_each_task_has_the_gpus_of_its_row(standalone: Launcher) -> None:
-    machine = next(SOURCE.glob("tests/**/real-tioga-64x2-8gpu.xml"))
-    dry = ("--dry-run", "--topology", machine, "--gpus-per-rank", "%{item}", "app")
-    assert "2 to 64 fit at once" in standalone.run("--array", "4,0", *dry).expect().stdout
-    job = standalone.run("--array", "1,9", *dry).expect(125)
-    assert "task 1 (9) cannot run with --gpus-per-rank 9" in job.stderr
+    need_root()
+    command = ("--gpus-per-rank", "%{item}", "sh", "-c", "echo %{item} $CUDA_VISIBLE_DEVICES")
+    job = standalone.run("--array", "4,0", *command, prefix=seeing_gpus()).expect()
+    assert job.lines == ["0", "4 0,1,2,3"]
+    job = standalone.run("--array", "1,5", *command, prefix=seeing_gpus()).expect(125)
+    assert "task 1 (5) cannot run with --gpus-per-rank 5" in job.stderr and job.stdout == ""
 
 
 def test_each_task_has_the_time_of_its_row(standalone: Launcher) -> None:

@@ -130,7 +130,8 @@ def test_only_new_and_changed_rows_run(launcher: Launcher) -> None:
 
 def test_a_row_whose_results_were_replaced_runs_again(standalone: Launcher) -> None:
     ran(standalone)
-    ran(standalone, rows="name,T\na,10\nb,2\n")
+    job, _ = resume(standalone, rows="name,T\na,10\nb,2\n")
+    assert f"is now {Path('runs/a.~1~').resolve()}" in job.expect().stderr
     Path("fail.a").touch()
     job, names = resume(standalone, rows="name,T\na,1\nb,2\n")
     assert (job.code, names) == (1, ["a"])

@@ -44,6 +44,11 @@ Result<Items> read_table(Invocation& run, std::optional<TaskTemplate>& files) {
   for (const SizePattern& size : run.sweep.sizes)
     add_placeholder_names(size.text, size.kind == SizePattern::Kind::kTimeout ? wanted : used);
   wanted.insert(used.begin(), used.end());
+  // These are placeholders without being columns, so a cell with such a text need not be a name.
+  std::erase_if(wanted, [&](const std::string& name) {
+    return name == "item" || name == "task" ||
+           (run.spec.expand() && check_placeholders("%{" + name + "}", {.braces = true}));
+  });
   const TextFile file = RANKD_TRY(read_file_or_input(run.sweep.table_file));
   return Items::of_table(RANKD_TRY(ParameterTable::read(file, wanted)), used);
 }

@@ -114,10 +114,15 @@ void SweepSession::prepare_attempt(TaskQueue::Turn turn) {
   }
   is_preparing_ = true;
   folder_worker_.post([this, turn = std::move(turn)]() mutable {
-    Result<> made = within(name_task(turn.task, work_.items), work_.folders->prepare(turn.task));
+    Result<std::string> made = work_.folders->prepare(turn.task);
     context_.loop.post([this, turn = std::move(turn), made = std::move(made)]() mutable {
       is_preparing_ = false;
-      if (!made) stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime, made.error().message);
+      const std::string prefix = name_task(turn.task, work_.items) + ": ";
+      if (!made) {
+        stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime, prefix + made.error().message);
+      } else if (!made->empty() && run_.notices != Notices::kNone) {
+        display_.say(prefix + *made);
+      }
       if (!is_stopping()) start_attempt(std::move(turn));
       advance();
     });

@@ -31,19 +31,19 @@ Result<> check_has_slots(const v1::JobSpec& spec, const v1::Plan& plan) {
 
 Result<> check_tasks_fit(const PreparedSweep& sweep, const TaskPlanner& plan) {
   if (sweep.sizes.patterns().empty()) return {};
-  // A site may limit a job's time, so each time limit is tried too.
-  std::set<std::string> tried;
+  std::set<uint32_t> tried;
   for (uint32_t task = 0; (task = sweep.next_left(task)) < sweep.items.size(); ++task) {
-    const std::string sizes = sweep.sizes.describe(sweep.items.values_of(task));
-    if (!tried.insert(sizes).second) continue;
+    // A site may limit a job's time, so the longest time limit is tried too.
+    if (!tried.insert(sweep.sizes.shape_of(task)).second && task != sweep.sizes.longest_task())
+      continue;
     const v1::JobSpec spec = sweep.sized_spec(task);
     const Result<v1::Plan> made = plan(spec);
     if (made && !sweep.sizes.have_shapes()) continue;
     Result<> fits = made ? check_has_slots(spec, *made) : Failure(made.error());
     if (fits || fits.error().kind == ErrorKind::kBusy) continue;
     if (fits.error().kind == ErrorKind::kUnavailable) return fits;
-    return fail("{} cannot run with {}: {}", name_task(task, sweep.items), sizes,
-                fits.error().message);
+    return fail("{} cannot run with {}: {}", name_task(task, sweep.items),
+                sweep.sizes.describe(sweep.items.values_of(task)), fits.error().message);
   }
   return {};
 }

@@ -53,7 +53,7 @@ bool is_executable_file(const std::filesystem::path& path) {
 void give_each_task_a_folder(const Items& items, std::string& pattern) {
   if (!pattern.empty() &&
       items.made_up_values(0, "a").fill(pattern) == items.made_up_values(1, "b").fill(pattern)) {
-    pattern += "/%{task}";
+    pattern += fmt::format("/{}", items.number_placeholder());
   }
 }
 
@@ -68,8 +68,8 @@ Result<> check_stays_inside(const std::string& pattern, const Items& items, uint
       folder.starts_with('/') == pattern.starts_with('/')) {
     return {};
   }
-  return fail("{} would lead out of the {}; name the folders by %{{task}}", name_task(task, items),
-              what);
+  return fail("{} would lead out of the {}; name the folders by {}", name_task(task, items), what,
+              items.number_placeholder());
 }
 
 Result<> check_output_folders(const std::string& pattern, const Items& items) {
@@ -84,9 +84,9 @@ Result<> check_output_folders(const std::string& pattern, const Items& items) {
   std::ranges::sort(hashes);
   const auto same = std::ranges::adjacent_find(hashes, {}, &std::pair<size_t, uint32_t>::first);
   if (same == hashes.end()) return {};
-  return fail("{} and {} would share the output folder {:.200}; put /%{{task}} in its name",
+  return fail("{} and {} would share the output folder {:.200}; put /{} in its name",
               name_task(same[0].second, items), name_task(same[1].second, items),
-              items.values_of(same->second).fill(pattern));
+              items.values_of(same->second).fill(pattern), items.number_placeholder());
 }
 
 }  // namespace rankd

@@ -59,6 +59,7 @@ Result<Items> Items::of_table(ParameterTable table, const ColumnNames& used) {
     if (column == items.item_column_ || used.contains(names[column]))
       items.used_columns_.push_back(column);
   }
+  items.has_task_column_ = std::ranges::count(names, "task") > 0;
   items.table_ = std::move(table);
   return items;
 }
@@ -88,6 +89,7 @@ TaskValues Items::values_of(uint32_t task) const {
   values.task.set_item((*this)[task]);
   for (size_t column = 0; table_ && column < table_->names().size(); ++column)
     values.columns.emplace(table_->names()[column], table_->value(task, column));
+  if (has_task_column_) values.columns.emplace("RANKD_TASK", std::to_string(task));
   return values;
 }
 
@@ -97,7 +99,12 @@ TaskValues Items::made_up_values(uint32_t task, const std::string& text) const {
   values.task.set_item(text);
   if (!table_) return values;
   for (const std::string& name : table_->names()) values.columns.emplace(name, text);
+  if (has_task_column_) values.columns.emplace("RANKD_TASK", std::to_string(task));
   return values;
+}
+
+std::string_view Items::number_placeholder() const {
+  return has_task_column_ ? "%{RANKD_TASK}" : "%{task}";
 }
 
 std::string Items::locate(uint32_t task) const {

@@ -44,6 +44,8 @@ class Items {
   TaskValues values_of(uint32_t task) const;
   // The values of a task whose item and every column are `text`, for trying out a pattern.
   TaskValues made_up_values(uint32_t task, const std::string& text) const;
+  // "%{task}", or "%{RANKD_TASK}" where a column has taken that name.
+  std::string_view number_placeholder() const;
   // "cases.csv:7" for a row, and otherwise "task 3 (water)".
   std::string locate(uint32_t task) const;
 
@@ -69,6 +71,7 @@ class Items {
   std::vector<uint32_t> ends_;
   std::optional<ParameterTable> table_;
   size_t item_column_ = 0;
+  bool has_task_column_ = false;
   std::vector<size_t> used_columns_;
 };
 

@@ -61,9 +61,7 @@ ContentSum sum_content(const std::string& path) {
 }
 
 bool uses_task_number(std::string_view text, const Items& items) {
-  const bool is_column =
-      items.table() != nullptr && std::ranges::count(items.table()->names(), "task") > 0;
-  return (!is_column && text.contains("%{task}")) || text.contains(kPositionVariable);
+  return text.contains(items.number_placeholder()) || text.contains(kPositionVariable);
 }
 
 ProgramSums::ProgramSums(const v1::JobSpec& spec, const Items& items) : spec_(spec), items_(items) {

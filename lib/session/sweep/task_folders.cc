@@ -75,9 +75,10 @@ Result<> TaskFolders::check() const {
   const auto outer = std::ranges::adjacent_find(
       folders, [](const auto& one, const auto& next) { return next.first.starts_with(one.first); });
   if (outer == folders.end()) return {};
-  return fail("{} and {} would share the folder {:.200}; give each a folder of its own, as with {}",
-              name_task(outer[0].second, items_), name_task(outer[1].second, items_),
-              path_of(outer->second), common_folder(pattern_) + "%{task}");
+  return fail(
+      "{} and {} would share the folder {:.200}; give each a folder of its own, as with {}{}",
+      name_task(outer[0].second, items_), name_task(outer[1].second, items_),
+      path_of(outer->second), common_folder(pattern_), items_.number_placeholder());
 }
 
 bool TaskFolders::has_program(uint32_t task, const std::string& path) const {
@@ -94,22 +95,35 @@ bool TaskFolders::is_of_other_item(uint32_t task) const {
   return stamp && !index_.has_key(task, stamp->key);
 }
 
-Result<> TaskFolders::prepare(uint32_t task) const {
+Result<std::string> TaskFolders::prepare(uint32_t task) const {
+  using enum TaskTemplate::Existing;
   const fs::path folder = resolve_links(path_of(task));
-  if (!files_) return make_directories(folder);
+  std::string notice;
+  if (!files_) {
+    RANKD_TRY(make_directories(folder));
+    return notice;
+  }
   const TaskValues values = items_.values_of(task);
   FolderStamp stamp{.sum = files_->sum_for(values), .key = index_.key_of(task)};
   const std::optional<FolderStamp> old = FolderStamp::read(folder);
-  if (old && old->sum == stamp.sum && index_.has_key(task, old->key))
-    return files_->fill(folder, values, TaskTemplate::Existing::kKeep);
-  if (old && old->is_made) RANKD_TRY(set_aside_numbered(folder));
+  if (old && old->sum == stamp.sum && index_.has_key(task, old->key)) {
+    RANKD_TRY(files_->fill(folder, values, kKeep));
+    return notice;
+  }
+  if (old && old->is_made) {
+    const std::string backup = RANKD_TRY(set_aside_numbered(folder));
+    notice = "its folder was filled for other values or another template, and is now " + backup;
+  }
   std::error_code error;
   stamp.is_made = !fs::exists(folder, error);
   RANKD_TRY(make_directories(folder));
   // If rankrun is killed in between, the next run adds the files that a new folder still lacks.
   if (stamp.is_made) RANKD_TRY(stamp.write(folder));
-  RANKD_TRY(files_->fill(folder, values, TaskTemplate::Existing::kSetAside));
-  return stamp.is_made ? Result<>() : stamp.write(folder);
+  const std::vector<std::string> backups = RANKD_TRY(files_->fill(folder, values, kSetAside));
+  if (!stamp.is_made) RANKD_TRY(stamp.write(folder));
+  if (backups.empty()) return notice;
+  return fmt::format("renamed {} that differed from the template, as to {}",
+                     counted(backups.size(), "file"), backups.front());
 }
 
 }  // namespace rankd

@@ -34,8 +34,9 @@ class TaskFolders {
   // Whether the folder has last been filled for another item or row.
   bool is_of_other_item(uint32_t task) const;
 
-  // Makes and fills the folder. This blocks for as long as the copying takes.
-  Result<> prepare(uint32_t task) const;
+  // Makes and fills the folder. This blocks for as long as the copying takes. Returns a sentence
+  // for the user if something had to be renamed, and otherwise an empty string.
+  Result<std::string> prepare(uint32_t task) const;
 
  private:
   TaskFolders(std::string pattern, std::optional<TaskTemplate> files, const Items& items)

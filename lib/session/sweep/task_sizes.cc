@@ -39,6 +39,7 @@ Result<TaskSizes> TaskSizes::read(std::vector<SizePattern> patterns, const Items
   TaskSizes sizes;
   sizes.patterns_ = std::move(patterns);
   std::map<std::vector<uint64_t>, uint32_t> numbers;
+  uint64_t longest_ms = 0;
   for (uint32_t task = 0; task < items.size() && !sizes.patterns_.empty(); ++task) {
     const TaskValues values = items.values_of(task);
     std::vector<uint64_t> shape;
@@ -51,7 +52,12 @@ Result<TaskSizes> TaskSizes::read(std::vector<SizePattern> patterns, const Items
         return fail("{}: {} {}: {}", items.locate(task), pattern.spelling, pattern.text,
                     size.error().message);
       }
-      if (!is_time) shape.push_back(*size);
+      if (!is_time) {
+        shape.push_back(*size);
+      } else if (*size > longest_ms) {
+        longest_ms = *size;
+        sizes.longest_task_ = task;
+      }
     }
     if (!shape.empty())
       sizes.shapes_.push_back(numbers.try_emplace(std::move(shape), numbers.size()).first->second);

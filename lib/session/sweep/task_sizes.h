@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,8 @@ class TaskSizes {
   bool have_shapes() const { return !shapes_.empty(); }
   uint32_t shape_count() const { return shape_count_; }
   uint32_t shape_of(uint32_t task) const { return shapes_.empty() ? 0 : shapes_[task]; }
+  // The task with the longest time limit, if the limits differ.
+  std::optional<uint32_t> longest_task() const { return longest_task_; }
 
   void apply(const TaskValues& values, v1::JobSpec& spec) const;
   // "-n 8 --cpus-per-rank 2".
@@ -44,6 +47,7 @@ class TaskSizes {
   std::vector<SizePattern> patterns_;
   std::vector<uint32_t> shapes_;
   uint32_t shape_count_ = 1;
+  std::optional<uint32_t> longest_task_;
 };
 
 }  // namespace rankd

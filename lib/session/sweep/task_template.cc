@@ -25,14 +25,14 @@ bool is_executable_mode(fs::perms mode) {
 
 }  // namespace
 
-Result<> set_aside_numbered(const fs::path& path) {
+Result<std::string> set_aside_numbered(const fs::path& path) {
   std::error_code error;
   std::string backup;
   for (int number = 1; backup.empty() || fs::exists(fs::symlink_status(backup, error)); ++number)
     backup = fmt::format("{}.~{}~", path.native(), number);
   if (rename(path.c_str(), backup.c_str()) != 0)
     return fail_errno("cannot rename {}", path.native());
-  return {};
+  return backup;
 }
 
 Result<TaskTemplate> TaskTemplate::read(const std::string& folder,
@@ -164,11 +164,13 @@ std::string TaskTemplate::sum_for(const TaskValues& values) const {
   return in_hex(sum.bytes());
 }
 
-Result<> TaskTemplate::fill(const fs::path& folder, const TaskValues& values,
-                            Existing existing) const {
+Result<std::vector<std::string>> TaskTemplate::fill(const fs::path& folder,
+                                                    const TaskValues& values,
+                                                    Existing existing) const {
   using enum Entry::Kind;
   // The name of a folder in whose place the task has put something else, such as a link.
   fs::path replaced;
+  std::vector<std::string> backups;
   for (const auto& [name, entry] : entries_) {
     if (!replaced.empty() && is_within(name, replaced)) continue;
     const fs::path target = folder / name;
@@ -187,11 +189,11 @@ Result<> TaskTemplate::fill(const fs::path& folder, const TaskValues& values,
                     is_executable_mode(old.permissions()) == is_executable_mode(entry.mode) &&
                     sum_content(target).sum == (entry.kind == kText ? sum_in_hex(text) : entry.sum);
       if (is_same) continue;
-      RANKD_TRY(set_aside_numbered(target));
+      backups.push_back(RANKD_TRY(set_aside_numbered(target)));
     }
     RANKD_TRY(write_entry(name, entry, text, target));
   }
-  return {};
+  return backups;
 }
 
 Result<> TaskTemplate::write_entry(const fs::path& name, const Entry& entry,

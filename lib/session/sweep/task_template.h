@@ -12,7 +12,8 @@
 namespace rankd {
 
 // Renames a file or folder to PATH.~N~ with the first free N, as `cp --backup=numbered` does.
-Result<> set_aside_numbered(const std::filesystem::path& path);
+// Returns the new path.
+Result<std::string> set_aside_numbered(const std::filesystem::path& path);
 
 // Owns the list of the template's files, and the text of those whose names end in ".in". The other
 // files are read each time that they are copied. Any thread may call the const methods.
@@ -38,9 +39,10 @@ class TaskTemplate {
 
   // A checksum of everything that fill() would write.
   std::string sum_for(const TaskValues& values) const;
-  // Each file appears whole or not at all. No file is ever overwritten or removed.
-  Result<> fill(const std::filesystem::path& folder, const TaskValues& values,
-                Existing existing) const;
+  // Each file appears whole or not at all. No file is ever overwritten or removed. Returns the new
+  // paths of the files that were set aside.
+  Result<std::vector<std::string>> fill(const std::filesystem::path& folder,
+                                        const TaskValues& values, Existing existing) const;
 
  private:
   struct Entry {
