@@ -22,7 +22,7 @@ constexpr size_t kMostShapesCounted = 32;
 
 std::string count_tasks_left(const Invocation& run, const PreparedSweep& sweep) {
   const uint32_t done = sweep.tasks.succeeded();
-  const std::string all = counted(sweep.items.size(), "task");
+  std::string all = counted(sweep.items.size(), "task");
   if (done == 0) return all;
   return fmt::format("{} of {} left, as {} succeeded by {}", sweep.items.size() - done, all, done,
                      printable(run.sweep.journal));

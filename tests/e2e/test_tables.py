@@ -75,11 +75,18 @@ def test_a_bad_table_starts_no_task(standalone: Launcher, saved: bytes, message:
     assert message in job.stderr and job.stdout == ""
 
 
+def test_a_table_is_read_alike_when_no_column_is_named(standalone: Launcher) -> None:
+    job = standalone.run("--table", table("Title\nname;T\na;1,5\nb;2,5\n"), "echo", "%{item}")
+    assert job.expect().lines == ["a", "b"]
+    job = standalone.run("--table", table("name,T\na;1,2\nb;3\n"), "echo", "%{item}")
+    assert "cases.csv:3: the row is too short" in job.expect(125).stderr
+
+
 def test_a_value_is_never_read_as_a_placeholder(launcher: Launcher) -> None:
     values = ["%{T_{max}}", "%{item}", "%%{task}", "%{rank}", "%t%%", "$(touch x); '", "50%"]
     with open("cases.csv", "w", newline="") as file:
         csv.writer(file).writerows([["größe (m)", "T_{max}"], *[[value, "b"] for value in values]])
-    show = script(Path("show").resolve(), 'printf "%s\\n" "$*|$RANKD_ITEM|$OWN"')
+    show = str(script(Path("show").resolve(), 'printf "%s\\n" "$*|$RANKD_ITEM|$OWN"'))
     words = ["%{größe (m)}", "%{größe (m)}{item}", "%{T_{max}}%{task}", "%%{T_{max}}"]
     Path("programs").write_text(f"0 {show} " + " ".join(f'"{word}"' for word in words))
     for command in [show, *words], ["--expand", show, *words], ["--multi-prog", "programs"]:
@@ -119,7 +126,7 @@ def test_each_task_has_the_sizes_of_its_row(cluster: Cluster) -> None:
 
 
 def test_each_task_has_the_gpus_of_its_row(standalone: Launcher) -> None:
-    need_root()
+    need_root("to imitate GPUs")
     command = ("--gpus-per-rank", "%{item}", "sh", "-c", "echo %{item} $CUDA_VISIBLE_DEVICES")
     job = standalone.run("--array", "4,0", *command, prefix=seeing_gpus()).expect()
     assert job.lines == ["0", "4 0,1,2,3"]

@@ -1,11 +1,12 @@
 """--task-dir and --template, and a journal of a table's rows."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
-from harness import Launcher, script
+from harness import Gate, Launcher, script
 from harness.launcher import Finished, Word
 
 STUDY = ("--table", "cases.csv", "--task-dir", "runs/%{name}", "--template", "case/")
@@ -105,6 +106,21 @@ def test_a_task_that_runs_again_finds_its_own_files(standalone: Launcher) -> Non
     resume(standalone)[0].expect()
     assert Path("runs/a/input").read_text() == "T=1\nstep\nstep\nstep\n"
     assert Path("runs/a/input.in").exists() and sorted(os.listdir("runs")) == ["a", "b"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_study_resumes_in_its_folders(standalone: Launcher, gate: Gate,
+                                                     number: int) -> None:
+    script(Path("solver"), f"echo start >>checkpoint; {gate}")
+    command = (*STUDY, "--journal", "done", "--max-parallel", 1, "./solver")
+    job = standalone.start(*command)
+    gate.wait_for(1)
+    job.signal(number)
+    assert job.finish().code != 0
+    gate.open()
+    standalone.run(*command).expect()
+    assert [Path(f"runs/{name}/checkpoint").read_text() for name in "ab"] == ["start\n" * 2,
+                                                                              "start\n"]
 
 
 def test_a_folder_of_the_users_keeps_its_files(standalone: Launcher) -> None:

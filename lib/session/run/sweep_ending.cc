@@ -5,7 +5,9 @@
 #include "lib/base/core/text.h"
 #include "lib/model/job/exit_status.h"
 #include "lib/report/report_file.h"
+#include "lib/report/stack_text.h"
 #include "lib/session/sweep/csv_report.h"
+#include "lib/session/sweep/task_verdict.h"
 
 namespace rankd {
 namespace {
@@ -13,6 +15,24 @@ namespace {
 constexpr size_t kMostFailuresListed = 20;
 
 }  // namespace
+
+std::string describe_attempt_end(const Invocation& run, const Items& items,
+                                 const JobAttempt& attempt, const v1::JobResult& result,
+                                 std::string_view what_next) {
+  const JobRecord& job = attempt.record();
+  const std::string prefix = attempt.notices().prefix();
+  std::string text = describe_crashes(job, prefix) + attempt.notices().describe_usage();
+  const std::string why = explain_verdict(job, result);
+  if (!why.empty() && run.exit_report != ExitReport::kNone)
+    text += message_line(
+        "rankrun", fmt::format("{}: {}{}", name_task(attempt.plan().spec.task().index(), items),
+                               why, what_next));
+  if (job.result())
+    write_output_losses(*job.result(), prefix, [&](std::string_view lines) { text += lines; });
+  // A task whose output is shown has just had its say.
+  if (!job.spec().streams().output_directory().empty()) text += attempt.describe_last_words();
+  return text;
+}
 
 std::string end_sweep(const SweepEnding& ending, SweepOutcome& outcome) {
   const Invocation& run = ending.run;

@@ -1,14 +1,22 @@
-// The last step of a sweep: its exit code, its summary and its report.
+// What rankrun says when a task ends, and the last step of a sweep: its exit code, its summary and
+// its report.
 #pragma once
 
 #include <functional>
 #include <string>
 
 #include "lib/cli/options/invocation.h"
+#include "lib/session/attempt/job_attempt.h"
 #include "lib/session/sweep/sweep_journal.h"
 #include "lib/session/sweep/sweep_report.h"
 
 namespace rankd {
+
+// The lines for stderr. `result` is that of judge_task(), and `what_next` ends the sentence about a
+// failure.
+std::string describe_attempt_end(const Invocation& run, const Items& items,
+                                 const JobAttempt& attempt, const v1::JobResult& result,
+                                 std::string_view what_next);
 
 struct SweepEnding {
   const Invocation& run;

@@ -6,7 +6,6 @@
 #include "lib/base/core/text.h"
 #include "lib/base/os/signals.h"
 #include "lib/model/job/attempts.h"
-#include "lib/report/stack_text.h"
 #include "lib/session/run/sweep_ending.h"
 #include "lib/session/sweep/task_verdict.h"
 
@@ -19,14 +18,6 @@ constexpr std::chrono::milliseconds kLastChance(1000);
 // If more attempts than this are waiting for their output to be written, the reader is behind, and
 // new tasks would only fill memory.
 constexpr size_t kMostClosing = 8;
-
-void add_usage(const JobRecord& job, TaskRecord& record) {
-  for (Rank rank; rank.value < job.size(); ++rank.value) {
-    record.cpu_ns += job.end(rank).cpu_ns();
-    record.peak_memory_bytes += job.end(rank).peak_memory_bytes();
-  }
-  for (const JobRecord& spawned : job.spawned()) add_usage(spawned, record);
-}
 
 }  // namespace
 
@@ -245,18 +236,7 @@ void SweepSession::record(const Attempt& attempt, const v1::JobResult& result, b
 
 void SweepSession::tell_of_end(const Attempt& attempt, const v1::JobResult& result,
                                std::string_view what_next) {
-  const JobRecord& job = attempt.run.record();
-  const std::string prefix = attempt.run.notices().prefix();
-  std::string text = describe_crashes(job, prefix) + attempt.run.notices().describe_usage();
-  const std::string why = explain_verdict(job, result);
-  if (!why.empty() && run_.exit_report != ExitReport::kNone)
-    text += message_line(
-        "rankrun", fmt::format("{}: {}{}", name_task(attempt.task, work_.items), why, what_next));
-  if (job.result())
-    write_output_losses(*job.result(), prefix, [&](std::string_view lines) { text += lines; });
-  // A task whose output is shown has just had its say.
-  if (!job.spec().streams().output_directory().empty()) text += attempt.run.describe_last_words();
-  display_.write_text(std::move(text));
+  display_.write_text(describe_attempt_end(run_, work_.items, attempt.run, result, what_next));
 }
 
 void SweepSession::show_progress() {

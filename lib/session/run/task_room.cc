@@ -49,7 +49,10 @@ Result<> check_tasks_fit(const PreparedSweep& sweep, const TaskPlanner& plan) {
 }
 
 TaskRoom::Load::Load(ClusterOffer idle) : offer(std::move(idle)) {
-  for (const NodeOffer& node : offer.nodes) positions.emplace(node.name, positions.size());
+  for (NodeOffer& node : offer.nodes) {
+    positions.emplace(node.name, positions.size());
+    node.holdings = {{"its other tasks"}};
+  }
 }
 
 void TaskRoom::Load::add(const v1::Plan& plan) {
@@ -57,8 +60,10 @@ void TaskRoom::Load::add(const v1::Plan& plan) {
     ranks[node_plan.host()] += node_plan.ranks_size();
     const auto position = positions.find(node_plan.host());
     if (position == positions.end()) continue;
-    const Resources held = read_held_resources(node_plan).value_or(Resources());
-    offer.nodes[position->second].holdings.push_back({"its other tasks", held.cpus, held.gpus});
+    Holding& held = offer.nodes[position->second].holdings[0];
+    const Resources more = read_held_resources(node_plan).value_or(Resources());
+    held.cpus |= more.cpus;
+    held.gpus |= more.gpus;
   }
 }
 

@@ -24,7 +24,7 @@ struct HeaderCandidate {
 
   // The greatest is the best.
   auto merit() const {
-    return std::tuple(wanted_names, filled_cells > 1, fits_rows_below, SIZE_MAX - header.line,
+    return std::tuple(wanted_names, filled_cells > 1, SIZE_MAX - header.line, fits_rows_below,
                       filled_cells);
   }
 };
@@ -76,8 +76,6 @@ std::optional<HeaderCandidate> find_candidate(std::span<const CsvRow> rows, char
       best = next;
     }
   }
-  // A table of one column is padded, or it has no separator at all.
-  if (best && best->filled_cells == 1) best->fits_rows_below = false;
   return best;
 }
 

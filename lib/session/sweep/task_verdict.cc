@@ -49,6 +49,14 @@ bool is_blameless_failure(const JobRecord& job, const v1::JobResult& verdict) {
          !find_lost_hosts(job).empty() || has_timed_out_late_to_start(job, verdict);
 }
 
+void add_usage(const JobRecord& job, TaskRecord& record) {
+  for (Rank rank; rank.value < job.size(); ++rank.value) {
+    record.cpu_ns += job.end(rank).cpu_ns();
+    record.peak_memory_bytes += job.end(rank).peak_memory_bytes();
+  }
+  for (const JobRecord& spawned : job.spawned()) add_usage(spawned, record);
+}
+
 std::string explain_verdict(const JobRecord& job, const v1::JobResult& verdict) {
   if (verdict.exit_code() == 0) return {};
   if (!job.result()) return verdict.message();

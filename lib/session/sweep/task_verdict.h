@@ -4,6 +4,7 @@
 #include <string>
 
 #include "lib/model/job/job_record.h"
+#include "lib/session/sweep/task_table.h"
 
 namespace rankd {
 
@@ -15,6 +16,9 @@ v1::JobResult judge_task(const JobRecord& job, v1::JobResult result);
 // Whether the task has failed because of its hosts or the cluster: a host was lost or is going
 // down, the controller lost touch with rankrun, or the time limit ran out on a late start.
 bool is_blameless_failure(const JobRecord& job, const v1::JobResult& verdict);
+
+// Adds the CPU time and memory of the job's ranks, and of the ranks that they have spawned.
+void add_usage(const JobRecord& job, TaskRecord& record);
 
 // Says in one sentence why the task has not succeeded. Empty if it has succeeded, or if only output
 // is missing.
