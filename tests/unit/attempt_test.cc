@@ -2,7 +2,7 @@
 #include <csignal>
 
 #include "lib/net/channel/output_batch.h"
-#include "lib/session/run/sweep_plan.h"
+#include "lib/session/run/prepared_sweep.h"
 #include "tests/unit/session_fixture.h"
 
 namespace rankd {
@@ -29,7 +29,7 @@ class Attempts : public SessionTest {
   ScriptedJob& submit(const std::string& line, bool follows_a_launch = false) {
     prepare(line);
     const v1::JobSpec spec =
-        run.spec.has_task() ? spec_of_task(run.spec, read_items(run).value(), 0) : run.spec;
+        run.spec.has_task() ? PreparedSweep::prepare(run).value()->spec_of(0).value() : run.spec;
     return submit(AttemptPlan{.spec = spec, .follows_a_launch = follows_a_launch});
   }
 

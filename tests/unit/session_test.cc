@@ -2,7 +2,6 @@
 #include <csignal>
 
 #include "lib/session/run/job_session.h"
-#include "lib/session/run/sweep_plan.h"
 #include "lib/session/run/sweep_session.h"
 #include "tests/unit/session_fixture.h"
 
@@ -19,11 +18,11 @@ class Sessions : public SessionTest {
   void start(const std::string& line, bool in_allocation = false) {
     const RunContext& prepared = prepare(line, in_allocation);
     if (run.spec.has_task()) {
-      items = read_items(run).value();
-      tasks.emplace(items.size());
-      const uint32_t most = run.sweep.max_parallel != 0 ? run.sweep.max_parallel : items.size();
-      session = std::make_unique<SweepSession>(prepared,
-                                               SweepSession::Work{items, *tasks, nullptr, most});
+      sweep = PreparedSweep::prepare(run).value();
+      const uint32_t most =
+          run.sweep.max_parallel != 0 ? run.sweep.max_parallel : sweep->items.size();
+      session =
+          std::make_unique<SweepSession>(prepared, *sweep, TaskQueue(*sweep, {}, false), most);
     } else {
       session = std::make_unique<JobSession>(prepared);
     }
@@ -50,8 +49,7 @@ class Sessions : public SessionTest {
     run_until([&] { return has_arrived; });
   }
 
-  Items items;
-  std::optional<TaskTable> tasks;
+  std::unique_ptr<PreparedSweep> sweep;
   std::unique_ptr<Session> session;
   // All that the session wrote to stderr.
   std::optional<std::string> said;
@@ -128,8 +126,8 @@ TEST_F(Sessions, ATasksRetryGoesAheadOfTasksThatHaveNotRun) {
   run_job(2, 0);
   run_job(3, 0);
   EXPECT_EQ(finish(), 0);
-  EXPECT_EQ((*tasks)[0].attempts, 2);
-  EXPECT_EQ((*tasks)[1].attempts, 1);
+  EXPECT_EQ(sweep->tasks[0].attempts, 2);
+  EXPECT_EQ(sweep->tasks[1].attempts, 1);
 }
 
 TEST_F(Sessions, ATaskWhoseHostIsLostGetsThreeMoreAttemptsBesideItsRetries) {
@@ -139,7 +137,7 @@ TEST_F(Sessions, ATaskWhoseHostIsLostGetsThreeMoreAttemptsBesideItsRetries) {
     job(id).lose_host();
   }
   EXPECT_EQ(finish(), 125);
-  EXPECT_EQ((*tasks)[0].attempts, 5);
+  EXPECT_EQ(sweep->tasks[0].attempts, 5);
 }
 
 TEST_F(Sessions, ATaskWhoseTimeRanOutBeforeItStartedRunsAgain) {
@@ -152,7 +150,7 @@ TEST_F(Sessions, ATaskWhoseTimeRanOutBeforeItStartedRunsAgain) {
     job(id).end();
   }
   EXPECT_EQ(finish(), 124);
-  EXPECT_EQ((*tasks)[0].attempts, 2);
+  EXPECT_EQ(sweep->tasks[0].attempts, 2);
 }
 
 TEST_F(Sessions, FailFastCancelsTheOtherTasks) {
@@ -163,7 +161,7 @@ TEST_F(Sessions, FailFastCancelsTheOtherTasks) {
   job(1).exit(1);
   EXPECT_EQ(finish(), 6);
   EXPECT_EQ(jobs.size(), 2U);
-  EXPECT_TRUE((*tasks)[0].is_stopped);
+  EXPECT_TRUE(sweep->tasks[0].is_stopped);
 }
 
 TEST_F(Sessions, AWarnedTaskHasNotSucceededAndNoOtherStarts) {
@@ -174,7 +172,7 @@ TEST_F(Sessions, AWarnedTaskHasNotSucceededAndNoOtherStarts) {
   job(1).exit(0, fmt::format("warned_by: {}", SIGUSR1));
   EXPECT_EQ(finish(), 128 + SIGUSR1);
   EXPECT_EQ(jobs.size(), 1U);
-  EXPECT_EQ(tasks->succeeded(), 0U);
+  EXPECT_EQ(sweep->tasks.succeeded(), 0U);
 }
 
 TEST_F(Sessions, ARefusedTaskStopsTheSweep) {

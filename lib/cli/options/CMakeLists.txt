@@ -13,5 +13,5 @@ rankd_library(command_line
           presets.cc profiles/intel.cc
           profiles/mpich.cc profiles/open_mpi.cc profiles/pals.cc profiles/rankrun.cc
           program_list.cc program_options.cc starter_options.cc stream_options.cc
-          suggestions.cc sweep_options.cc
+          size_patterns.cc suggestions.cc sweep_options.cc
   DEPENDS rankd::cluster_client rankd::formats rankd::report rankd::sweep)

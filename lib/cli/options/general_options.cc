@@ -115,7 +115,8 @@ std::span<const OptionSpec> report_options() {
        {.variables = "OMPI_MCA_orte_xml_output"}},
       {"--report",
        "FILE",
-       "Write the report to FILE: XML for .xml, a page for .html, otherwise JSON",
+       "Write the report to FILE: XML for .xml, a page for .html, a sweep's table for .csv, "
+       "otherwise JSON",
        [](OptionUse& use) { return store_path(use, use.run.reports.file); },
        {.summary = "Write a report as .json, .xml or .html"}},
   };

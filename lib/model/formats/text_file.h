@@ -30,6 +30,8 @@ class TextFile {
   TextFile(std::string name, std::string text);
 
   const std::string& name() const { return name_; }
+  // The whole text, for a format whose records may span lines. It may start with a byte-order mark.
+  const Result<std::string>& text() const { return text_; }
 
   // Calls `visit` for each non-blank line, with the comment and surrounding white space removed.
   // Lines end in LF, CRLF or CR. Stops at the first failure, and prefixes its message with

@@ -5,6 +5,7 @@
 # so a stalled reader never delays a signal. RunServer lets rankctl reach a run that has no standing
 # cluster.
 rankd_library(sessions
-  SOURCES job_display.cc job_ending.cc job_session.cc output_files.cc preload_job.cc run_server.cc
-          standard_output.cc sweep_display.cc sweep_plan.cc sweep_session.cc
+  SOURCES job_display.cc job_ending.cc job_session.cc output_files.cc preload_job.cc
+          prepared_sweep.cc run_server.cc standard_output.cc sweep_display.cc sweep_ending.cc
+          sweep_session.cc task_queue.cc task_room.cc
   DEPENDS rankd::attempt rankd::debuggers rankd::sweep)
