@@ -11,6 +11,7 @@ namespace {
 
 constexpr uint32_t kMostBars = 100;
 constexpr double kLabelWidth = 100;
+constexpr double kRightMargin = 30;
 constexpr double kAxisHeight = 22;
 constexpr double kTallestPlot = 300;
 constexpr double kTallestBar = 18;
@@ -61,26 +62,20 @@ class BarChart {
   }
 
   std::string svg() const {
-    const double height = rows() * row_height_;
-    std::string text = fmt::format(R"(<svg role="img" viewBox="0 -8 {} {:.0f}">)", width_,
-                                   height + kAxisHeight + 8);
-    for (int tick = 0; tick <= 4; ++tick) {
-      const double value = largest_ * tick / 4;
-      text += fmt::format(R"(<path d="M{0:.1f} 0V{1:.1f}"/>)"
-                          R"(<text x="{0:.1f}" y="{2:.1f}" text-anchor="middle">{3}</text>)",
-                          x(value), height, height + 15, tick == 0 ? "0" : name_(value));
-    }
+    std::string text;
     const auto step = static_cast<uint32_t>(14 / row_height_) + 1;
     for (uint32_t row = 0; row < rows(); row += step) {
       text += fmt::format(R"(<text x="{}" y="{:.1f}" text-anchor="end">{}</text>)", kLabelWidth - 6,
                           (row + 0.42) * row_height_ + 4, ranks_in(row).to_string());
     }
-    return text + shapes_ + "</svg>\n";
+    return draw_plot({kLabelWidth, x(largest_) - kLabelWidth, largest_, name_},
+                     rows() * row_height_, text + shapes_);
   }
 
  private:
   double x(double value) const {
-    return kLabelWidth + std::clamp(value / largest_, 0.0, 1.0) * (width_ - kLabelWidth - 30);
+    return kLabelWidth +
+           std::clamp(value / largest_, 0.0, 1.0) * (width_ - kLabelWidth - kRightMargin);
   }
 
   uint32_t ranks_;
@@ -118,6 +113,18 @@ std::string draw_amounts(const JobRecord& job, const auto& amount_of, BarChart::
 }
 
 }  // namespace
+
+std::string draw_plot(const Axis& axis, double height, const std::string& shapes) {
+  std::string text = fmt::format(R"(<svg role="img" viewBox="0 -8 {} {:.0f}">)",
+                                 axis.left + axis.length + kRightMargin, height + kAxisHeight + 8);
+  for (int tick = 0; tick <= 4; ++tick) {
+    text += fmt::format(R"(<path d="M{0:.1f} 0V{1:.1f}"/>)"
+                        R"(<text x="{0:.1f}" y="{2:.1f}" text-anchor="middle">{3}</text>)",
+                        axis.left + axis.length * tick / 4, height, height + 15,
+                        tick == 0 ? "0" : axis.name(axis.largest * tick / 4));
+  }
+  return text + shapes + "</svg>\n";
+}
 
 std::string draw_timeline(const JobRecord& job, const std::optional<v1::JobResult>& result) {
   const auto since_launch = [&](int64_t time_ns) {

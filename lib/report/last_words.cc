@@ -34,33 +34,6 @@ std::vector<std::string_view> last_lines(const JobRecord::LastWords& words, size
   return lines;
 }
 
-std::string shortened(std::string_view line, size_t most) {
-  return line.size() <= most ? std::string(line) : fmt::format("{}...", line.substr(0, most));
-}
-
-// Puts N for each run of digits, and for each hexadecimal number or address.
-std::string mask_numbers(std::string_view line) {
-  std::string masked;
-  const auto is_digit = [](unsigned char c) { return std::isdigit(c) != 0; };
-  while (!line.empty()) {
-    const bool is_hex = line.starts_with("0x");
-    if (!is_digit(line.front())) {
-      masked += line.front();
-      line.remove_prefix(1);
-      continue;
-    }
-    const size_t end = line.find_first_not_of(is_hex ? "x0123456789abcdefABCDEF" : "0123456789");
-    line.remove_prefix(std::min(end, line.size()));
-    // An IP address with its port, or a time, is one number.
-    if (masked.ends_with("N.") || masked.ends_with("N:")) {
-      masked.pop_back();
-    } else {
-      masked += 'N';
-    }
-  }
-  return masked;
-}
-
 std::string group_others(const JobRecord& job, const JobRecord::LastWords& quoted) {
   struct Group {
     RankSet ranks;
@@ -122,18 +95,59 @@ std::string read_torch_exception(std::string_view error_file) {
   return found.texts[found.texts.contains("py_callstack") ? "py_callstack" : "message"];
 }
 
+std::string shortened(std::string_view text, size_t most) {
+  if (text.size() <= most) return std::string(text);
+  // The later bytes of a UTF-8 character, which are three at most, start with the bits 10.
+  for (int step = 0; step < 3 && most > 0 && (text[most] & 0xC0) == 0x80; ++step) --most;
+  return fmt::format("{}...", text.substr(0, most));
+}
+
 std::string escape_lines(std::string_view text) {
   return fmt::to_string(fmt::join(split(text, '\n') | std::views::transform(printable), "\n"));
 }
 
+std::string mask_numbers(std::string_view line) {
+  std::string masked;
+  const auto is_digit = [](unsigned char c) { return std::isdigit(c) != 0; };
+  while (!line.empty()) {
+    const bool is_hex = line.starts_with("0x");
+    if (!is_digit(line.front())) {
+      masked += line.front();
+      line.remove_prefix(1);
+      continue;
+    }
+    const size_t end = line.find_first_not_of(is_hex ? "x0123456789abcdefABCDEF" : "0123456789");
+    line.remove_prefix(std::min(end, line.size()));
+    // An IP address with its port, or a time, is one number.
+    if (masked.ends_with("N.") || masked.ends_with("N:")) {
+      masked.pop_back();
+    } else {
+      masked += 'N';
+    }
+  }
+  return masked;
+}
+
+v1::RankStatus find_quoted_rank(const JobRecord& job) {
+  if (job.result() && job.result()->has_cause()) return job.result()->cause();
+  v1::RankStatus rank;
+  if (job.last_words().empty()) return rank;
+  const auto [its_job, lowest] = job.last_words().begin()->first;
+  rank.set_rank(lowest.value);
+  if (its_job != job.id()) rank.set_spawned_job(its_job.value);
+  return rank;
+}
+
+std::string last_line_of(const JobRecord& job) {
+  const JobRecord::LastWords* words = job.last_words_of(find_quoted_rank(job));
+  if (words == nullptr) return {};
+  const std::vector<std::string_view> lines = last_lines(*words, 1);
+  return lines.empty() ? "" : shortened(trim(lines.front()), kLongestGroupedLine);
+}
+
 std::string describe_last_words(const JobRecord& job, ShownLast shown, std::string_view program) {
   if (!job.result() || job.result()->exit_code() == 0 || job.last_words().empty()) return {};
-  v1::RankStatus rank = job.result()->cause();
-  if (!job.result()->has_cause()) {
-    const auto [its_job, lowest] = job.last_words().begin()->first;
-    rank.set_rank(lowest.value);
-    if (its_job != job.id()) rank.set_spawned_job(its_job.value);
-  }
+  const v1::RankStatus rank = find_quoted_rank(job);
   const JobRecord::LastWords nothing;
   const JobRecord::LastWords* found = job.last_words_of(rank);
   const JobRecord::LastWords& words = found != nullptr ? *found : nothing;
