@@ -51,6 +51,8 @@ struct Arguments {
   uint64_t job = 0;
   // The numbers and names of jobs, for the commands that accept several.
   std::vector<std::string> jobs;
+  // The number or the name that `stacks` or `top` was given.
+  std::optional<std::string> inspected;
   JobFilter filter;
   bool tag_output = false;
   bool timestamp_output = false;
@@ -59,6 +61,8 @@ struct Arguments {
   // `ranks` is an id list. `rank` is the one rank of `exec`.
   std::string ranks;
   uint32_t rank = 0;
+  // An id list of a sweep's tasks.
+  std::string tasks;
   bool all_threads = false;
   bool all_frames = false;
   bool pty = false;

@@ -52,7 +52,8 @@ Result<std::vector<v1::JobSummary>> JobFilter::apply(std::vector<v1::JobSummary>
            (user && *user != job.user() && *user != std::to_string(job.uid())) ||
            (!states.empty() && std::ranges::none_of(states, has_state)) ||
            !has_labels(job.labels(), wanted) || (allocation && *allocation != job.allocation()) ||
-           job.submitted_ns() < first_ns || job.submitted_ns() > last_ns;
+           (sweep && *sweep != job.task().sweep()) || job.submitted_ns() < first_ns ||
+           job.submitted_ns() > last_ns;
   });
   return jobs;
 }

@@ -32,9 +32,11 @@ struct JobFilter {
   // KEY=VALUE entries. A job must have all of them.
   std::vector<std::string> labels;
   std::optional<uint64_t> allocation;
+  std::optional<uint64_t> sweep;
 
   bool is_set() const {
-    return name || user || !states.empty() || since || until || !labels.empty() || allocation;
+    return name || user || !states.empty() || since || until || !labels.empty() || allocation ||
+           sweep;
   }
   Result<std::vector<v1::JobSummary>> apply(std::vector<v1::JobSummary> jobs, int64_t now_ns) const;
 };

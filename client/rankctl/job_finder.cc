@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 #include <grp.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -81,6 +82,66 @@ Result<std::vector<v1::JobSummary>> list_cluster_jobs(const std::string& socket,
   return jobs;
 }
 
+Result<std::string> find_address_of(const Arguments& arguments, uint64_t job,
+                                    Privileges privileges) {
+  const std::optional<std::string> socket = find_socket(arguments);
+  const std::optional<v1::JobState> on_cluster =
+      socket && !runs_in_reach(arguments).empty()
+          ? state_at(*socket, job, ClusterClient::kDefaultDeadlineMs)
+          : std::nullopt;
+  if (on_cluster.value_or(v1::JOB_STATE_ENDED) == v1::JOB_STATE_ENDED) {
+    if (const std::optional<LocalRun> run = RANKD_TRY(find_run_of(arguments, job))) {
+      if (privileges == Privileges::kDrop) RANKD_TRY(become_owner_of(*run));
+      return run->address;
+    }
+  }
+  if (socket) return *socket;
+  return fail_as(ErrorKind::kNotFound, "you run no job {} on this host{}", job,
+                 arguments.standalone
+                     ? ""
+                     : ", which is not part of a cluster; pass --dir DIR or set RANKD_SOCKET");
+}
+
+// A sweep has no job for a moment if its next task is submitted only when the last has ended.
+Result<std::vector<v1::JobSummary>> list_until_any(const auto& list) {
+  constexpr int kMostLooks = 12;
+  constexpr int kPauseMs = 25;
+  for (int looks = 1;; ++looks) {
+    Result<std::vector<v1::JobSummary>> jobs = list();
+    if (!jobs || !jobs->empty() || looks == kMostLooks) return jobs;
+    poll(nullptr, 0, kPauseMs);
+  }
+}
+
+Result<Inspected> choose_among_own(const Arguments& arguments) {
+  constexpr size_t kMostListed = 8;
+  const JobFilter own{.name = arguments.inspected, .user = std::to_string(geteuid())};
+  const auto list = [&]() -> Result<std::vector<v1::JobSummary>> {
+    return own.apply(RANKD_TRY(gather_jobs(arguments, true)), wall_ns());
+  };
+  std::set<uint64_t> sweeps;
+  std::vector<uint64_t> jobs;
+  for (const v1::JobSummary& job : RANKD_TRY(list_until_any(list))) {
+    if (job.has_task()) sweeps.insert(job.task().sweep());
+    if (!job.has_task()) jobs.push_back(job.job());
+  }
+  // The job that preloads a sweep's files has the sweep's number.
+  std::erase_if(jobs, [&](uint64_t job) { return sweeps.contains(job); });
+  if (!arguments.tasks.empty() && !sweeps.empty()) jobs.clear();
+  const size_t count = sweeps.size() + jobs.size();
+  if (count == 1) return Inspected{jobs.empty() ? *sweeps.begin() : jobs.front(), jobs.empty()};
+  const std::string named = own.name ? fmt::format(" named \"{}\"", *own.name) : "";
+  if (count == 0) return fail_as(ErrorKind::kNotFound, "you have no active job{}", named);
+  std::vector<std::string> choices;
+  choices.reserve(count);
+  for (const uint64_t sweep : sweeps) choices.push_back(fmt::format("--sweep {}", sweep));
+  for (const uint64_t job : jobs) choices.push_back(std::to_string(job));
+  return fail("you have {} active jobs{}{}; give the number of one: {}{}", count,
+              sweeps.empty() ? "" : " or sweeps", named,
+              fmt::join(choices | std::views::take(kMostListed), ", "),
+              count > kMostListed ? ", ..." : "");
+}
+
 }  // namespace
 
 Result<ClusterClient> connect_to_cluster(const Arguments& arguments) {
@@ -95,22 +156,7 @@ Result<ClusterClient> connect_to_cluster(const Arguments& arguments) {
 
 Result<ClusterClient> connect_for_job(const Arguments& arguments, uint64_t job,
                                       Privileges privileges) {
-  const std::optional<std::string> socket = find_socket(arguments);
-  const std::optional<v1::JobState> on_cluster =
-      socket && !runs_in_reach(arguments).empty()
-          ? state_at(*socket, job, ClusterClient::kDefaultDeadlineMs)
-          : std::nullopt;
-  if (on_cluster.value_or(v1::JOB_STATE_ENDED) == v1::JOB_STATE_ENDED) {
-    if (const std::optional<LocalRun> run = RANKD_TRY(find_run_of(arguments, job))) {
-      if (privileges == Privileges::kDrop) RANKD_TRY(become_owner_of(*run));
-      return ClusterClient::connect(run->address);
-    }
-  }
-  if (socket) return ClusterClient::connect(*socket);
-  return fail_as(ErrorKind::kNotFound, "you run no job {} on this host{}", job,
-                 arguments.standalone
-                     ? ""
-                     : ", which is not part of a cluster; pass --dir DIR or set RANKD_SOCKET");
+  return ClusterClient::connect(RANKD_TRY(find_address_of(arguments, job, privileges)));
 }
 
 Result<std::vector<v1::JobSummary>> gather_jobs(const Arguments& arguments, bool active_only,
@@ -171,17 +217,39 @@ Result<std::vector<uint64_t>> select_jobs(const Arguments& arguments, bool activ
   return selected;
 }
 
-Result<uint64_t> find_only_job(const Arguments& arguments) {
-  constexpr size_t kMostListed = 8;
-  std::vector<uint64_t> own;
-  for (const v1::JobSummary& job : RANKD_TRY(gather_jobs(arguments, true))) {
-    if (job.uid() == geteuid()) own.push_back(job.job());
+Result<std::vector<v1::JobSummary>> list_active_jobs(const std::string& address, uint64_t sweep) {
+  ClusterClient client(address);
+  v1::ListJobsRequest filter;
+  filter.set_active_only(true);
+  filter.set_sweep(sweep);
+  return list_until_any([&] {
+    Result<std::vector<v1::JobSummary>> jobs = fetch_jobs(client.caller(), filter);
+    // A local run that has ended during the call is then reported as gone.
+    if (jobs || !address.starts_with('\0')) return jobs;
+    const Result<ClusterClient> again = ClusterClient::connect(address);
+    return again ? jobs : Failure(again.error());
+  });
+}
+
+Result<Inspected> find_inspected(const Arguments& arguments) {
+  const std::optional<uint64_t> number = parse_number<uint64_t>(arguments.inspected.value_or(""));
+  Inspected found;
+  if (arguments.filter.sweep) {
+    found = {*arguments.filter.sweep, true};
+  } else if (number) {
+    found = {*number, !arguments.tasks.empty()};
+  } else {
+    found = RANKD_TRY(choose_among_own(arguments));
   }
-  if (own.size() == 1) return own.front();
-  if (own.empty()) return fail_as(ErrorKind::kNotFound, "you have no active job");
-  return fail("you have {} active jobs; give the number of one: {}{}", own.size(),
-              fmt::join(own | std::views::take(kMostListed), ", "),
-              own.size() > kMostListed ? ", ..." : "");
+  if (!found.is_sweep && !arguments.tasks.empty())
+    return fail("--task chooses among a sweep's tasks, and job {} is no sweep", found.number);
+  found.address = RANKD_TRY(find_address_of(arguments, found.number, Privileges::kDrop));
+  if (number && !found.is_sweep && found.address.starts_with('\0')) {
+    found.is_sweep = std::ranges::any_of(
+        RANKD_TRY(list_active_jobs(found.address, 0)),
+        [&](const v1::JobSummary& job) { return job.task().sweep() == found.number; });
+  }
+  return found;
 }
 
 }  // namespace rankd

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "client/rankctl/commands.h"
@@ -32,7 +33,20 @@ Result<std::vector<v1::JobSummary>> gather_jobs(const Arguments& arguments, bool
 // job matches.
 Result<std::vector<uint64_t>> select_jobs(const Arguments& arguments, bool active_only);
 
-// The caller's only active job. Fails, listing their numbers, if the caller has several.
-Result<uint64_t> find_only_job(const Arguments& arguments);
+// The active jobs at this socket, newest first. Unless `sweep` is 0, only that sweep's. A sweep may
+// have no job between two tasks, so this looks again for a moment before it returns none.
+Result<std::vector<v1::JobSummary>> list_active_jobs(const std::string& address, uint64_t sweep);
+
+// The job or the sweep that `stacks` or `top` is to look at.
+struct Inspected {
+  uint64_t number = 0;
+  bool is_sweep = false;
+  // The socket of the cluster or the local run that has it.
+  std::string address;
+};
+
+// A local run's pid stands for its sweep, if it runs one. A name, or nothing at all, must leave the
+// caller exactly one active job or sweep. Root switches users as for Privileges::kDrop.
+Result<Inspected> find_inspected(const Arguments& arguments);
 
 }  // namespace rankd

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/rankctl/json_listing.h"
+#include "client/rankctl/sweep_ranks.h"
 #include "lib/base/core/text.h"
 #include "lib/base/sets/host_list.h"
 #include "lib/base/sets/id_set.h"
@@ -168,6 +169,10 @@ void describe_job(Markup& json, const v1::JobSummary& job) {
   json.number("uid", job.uid());
   if (!job.name().empty()) json.text("name", job.name());
   json.text("program", job.program());
+  if (job.has_task()) {
+    json.text("sweep", std::to_string(job.task().sweep()));
+    add_task(json, job.task());
+  }
   json.number("size", job.size());
   json.text("hosts", job.hosts());
   json.flag("detached", job.detached());
@@ -194,6 +199,13 @@ std::string run_time(const v1::JobSummary& job, int64_t now_ns) {
   return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
 }
 
+std::string name_task_of(const v1::JobSummary& job) {
+  if (!job.has_task()) return "";
+  const v1::Task& task = job.task();
+  return fmt::format(" (task {} of sweep {}{}{})", task.index(), task.sweep(),
+                     task.item().empty() ? "" : ": ", shorten_item(task.item()));
+}
+
 TableRow job_row(const v1::JobSummary& job, int64_t now_ns) {
   const bool waits = job.state() == v1::JOB_STATE_WAITING && !job.waiting_for().empty();
   return {std::to_string(job.job()),
@@ -203,7 +215,7 @@ TableRow job_row(const v1::JobSummary& job, int64_t now_ns) {
           job.size() != 0 ? std::to_string(job.size()) : "",
           run_time(job, now_ns),
           job.hosts(),
-          job.program() + (job.name().empty() ? "" : " [" + job.name() + "]") +
+          job.program() + (job.name().empty() ? "" : " [" + job.name() + "]") + name_task_of(job) +
               (waits ? fmt::format(" ({})", job.waiting_for()) : "")};
 }
 

@@ -2,7 +2,6 @@
 #include <CLI/CLI.hpp>
 
 #include "client/rankctl/commands.h"
-#include "client/rankctl/job_finder.h"
 #include "lib/base/core/text.h"
 #include "lib/base/core/version.h"
 #include "lib/base/os/fd.h"
@@ -78,7 +77,6 @@ class Grammar {
                   chosen.empty() ? "" : chosen.front()->get_name() + " ");
     }
     if (command_ == nullptr) return fail("no command; see rankctl --help");
-    if (is_job_implied_) arguments_.job = RANKD_TRY(find_only_job(arguments_));
     return command_(arguments_);
   }
 
@@ -152,6 +150,12 @@ class Grammar {
         ->allow_extra_args(false);
   }
 
+  CLI::Option* add_sweep(CLI::App* app, const char* help) {
+    return app->add_option("--sweep", arguments_.filter.sweep, help)
+        ->type_name("N")
+        ->transform(whole_number(UINT64_MAX));
+  }
+
   CLI::App* add_for_hosts(const char* name, Command command, const char* help) {
     CLI::App* app = add(name, command, help);
     app->add_option("HOSTS", arguments_.hosts, "A host list, such as n[1-4],n7")
@@ -212,6 +216,7 @@ class Grammar {
         ->excludes(jobs->add_flag("--all", arguments_.all_jobs, "The whole history"));
     add_json(jobs);
     add_filter(jobs);
+    add_sweep(jobs, "The tasks of this sweep");
     add_standalone(jobs);
     CLI::App* show = add_for_job("show", run_show, "Show a job and each of its ranks");
     add_json(show);
@@ -237,12 +242,16 @@ class Grammar {
 
   void add_inspection_commands() {
     CLI::App* stacks =
-        add_for_job("stacks", run_stacks, "Show where a job's ranks are, as one tree");
-    CLI::App* top = add_for_job("top", run_top, "Show what each rank of a job uses");
+        add("stacks", run_stacks, "Show where the ranks of a job or a sweep are, as one tree");
+    CLI::App* top = add("top", run_top, "Show what each rank of a job or a sweep uses");
     for (CLI::App* app : {stacks, top}) {
-      CLI::Option* job = app->get_option("JOB")->required(false)->description(
-          "The job's number (default: your one active job)");
-      app->parse_complete_callback([this, job] { is_job_implied_ = job->empty(); });
+      app->add_option("JOB", arguments_.inspected,
+                      "A job's number, or a name (default: your one active job or sweep)")
+          ->type_name("")
+          ->excludes(add_sweep(app, "The running tasks of this sweep, as rankctl jobs numbers it"));
+      add_standalone(app);
+      app->add_option("--task", arguments_.tasks, "Only these tasks of a sweep, such as 0,4-7")
+          ->type_name("TASKS");
       app->add_option("--rank", arguments_.ranks, "Only these, such as 0,4-7")->type_name("RANKS");
       add_json(app);
     }
@@ -327,7 +336,6 @@ class Grammar {
   CLI::App app_{"Inspects and controls a rankd cluster.", "rankctl"};
   Arguments arguments_;
   Command command_ = nullptr;
-  bool is_job_implied_ = false;
 };
 
 }  // namespace

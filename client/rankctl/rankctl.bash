@@ -11,6 +11,9 @@ _rankctl() {
   case $previous:$command:$word in
     --dir:* | --topology:* | --send:* | backup:backup:*) compopt -o default; return ;;
     --signal:* | [0-9]*:signal:*) choices=$(compgen -A signal | sed -n 's/^SIG//p') ;;
+    --sweep:*) choices=$(timeout 2 "$program" jobs --active "${cluster[@]}" 2>/dev/null |
+      sed -nE 's/^[^(]*\(task [0-9]+ of sweep ([0-9]+).*/\1/p' | sort -u) ;;
+    --task:* | --rank:*) ;;
     *:*:-*) choices=$("$program" ${command:+"$command"} --help 2>/dev/null | grep -oE -- '--[a-z-]+' | sort -u) ;;
     *::*) choices=$("$program" --help | sed -nE 's/^  ([a-z][a-z-]*) .*/\1/p') ;;
     *:show:* | *:wait:* | *:attach:* | *:remove-output:*)

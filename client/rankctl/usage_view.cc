@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "client/rankctl/merged_entries.h"
 #include "lib/report/document.h"
 #include "lib/report/markup.h"
 #include "lib/report/stack_text.h"
@@ -27,14 +28,19 @@ bool has_gpu_figures(const UsageList& ranks) {
   });
 }
 
-// The state stays the last column, since it may be several words.
-TableRow rank_headings(bool with_gpus) {
+// In the functions below, `sweep` is null for one job. For a sweep it has numbered the ranks.
+
+// The state and the item stay the last columns, since they may be several words.
+TableRow rank_headings(bool with_gpus, const SweepRanks* sweep) {
   TableRow row{"RANK", "HOST", "CPUS", "CPU", "WAIT", "TIME", "MEMORY", "THREADS", "STATE"};
   if (with_gpus) row.insert(row.end() - 1, {"GPU", "GPU-MEMORY"});
+  if (sweep == nullptr) return row;
+  row.insert(row.begin(), {"TASK", "JOB"});
+  row.emplace_back("ITEM");
   return row;
 }
 
-TableRow rank_row(const v1::RankUsage& rank, bool with_gpus) {
+TableRow rank_row(const v1::RankUsage& rank, bool with_gpus, const SweepRanks* sweep) {
   // A cell has no space, so that awk can split the columns.
   const auto closed_up = [](std::string text) {
     std::erase(text, ' ');
@@ -49,17 +55,23 @@ TableRow rank_row(const v1::RankUsage& rank, bool with_gpus) {
                closed_up(name_bytes(rank.resident_bytes())),
                std::to_string(rank.threads()),
                rank.state()};
-  if (!with_gpus) return row;
   const v1::GpuUsage& gpu = rank.gpu();
-  row.insert(row.end() - 1,
-             {gpu.has_busy_share() ? name_share(gpu.busy_share()) : "-",
-              gpu.has_memory_bytes() ? closed_up(name_bytes(gpu.memory_bytes())) : "-"});
+  if (with_gpus) {
+    row.insert(row.end() - 1,
+               {gpu.has_busy_share() ? name_share(gpu.busy_share()) : "-",
+                gpu.has_memory_bytes() ? closed_up(name_bytes(gpu.memory_bytes())) : "-"});
+  }
+  if (sweep == nullptr) return row;
+  const auto [sample, own_rank] = sweep->member(Rank(rank.rank()));
+  row.front() = std::to_string(own_rank.value);
+  row.insert(row.begin(), {std::to_string(sample.task()), std::to_string(sample.job.job())});
+  row.push_back(shorten_item(sample.job.task().item()));
   return row;
 }
 
-std::vector<TableRow> list_outliers(UsageList ranks) {
+std::vector<TableRow> list_outliers(UsageList ranks, const SweepRanks* sweep) {
   const bool with_gpus = has_gpu_figures(ranks);
-  std::vector<TableRow> rows{rank_headings(with_gpus)};
+  std::vector<TableRow> rows{rank_headings(with_gpus, sweep)};
   rows[0].insert(rows[0].begin(), "OUTLIER");
   std::set<uint32_t> shown;
   // Adds the ranks that are above the median by more than `margin`.
@@ -68,7 +80,7 @@ std::vector<TableRow> list_outliers(UsageList ranks) {
     const double median = value_of(ranks[ranks.size() / 2]);
     for (const v1::RankUsage* rank : ranks | std::views::take(kOutliersOfAKind)) {
       if (value_of(rank) <= median + margin || !shown.insert(rank->rank()).second) continue;
-      TableRow& row = rows.emplace_back(rank_row(*rank, with_gpus));
+      TableRow& row = rows.emplace_back(rank_row(*rank, with_gpus, sweep));
       row.insert(row.begin(), label);
     }
   };
@@ -86,7 +98,7 @@ std::vector<TableRow> list_outliers(UsageList ranks) {
 }
 
 // The nodes that use the least of their CPUs come first, since they are the ones to look at.
-std::string summarize_nodes(const UsageList& ranks, size_t most) {
+std::string summarize_nodes(const UsageList& ranks, size_t most, const SweepRanks* sweep) {
   struct Sum {
     std::string_view host;
     RankSet ranks;
@@ -117,12 +129,16 @@ std::string summarize_nodes(const UsageList& ranks, size_t most) {
     nodes.push_back(std::move(sum));
   }
   std::ranges::stable_sort(nodes, {}, &Sum::cpu);
-  std::vector<TableRow> rows{{"HOST", "RANKS", "CPU/RANK", "WAIT/RANK", "THREADS", "MEMORY"}};
+  std::vector<TableRow> rows{
+      {"HOST", sweep == nullptr ? "RANKS" : "TASKS", "CPU/RANK", "WAIT/RANK", "THREADS", "MEMORY"}};
   const bool with_gpus = has_gpu_figures(ranks);
   if (with_gpus) rows[0].insert(rows[0].end(), {"GPU/RANK", "GPU-MEMORY"});
   for (const Sum& node : nodes | std::views::take(most)) {
-    rows.push_back({std::string(node.host), short_list(node.ranks, 3), name_share(node.cpu),
-                    name_share(node.wait), std::to_string(node.threads), name_bytes(node.bytes)});
+    rows.push_back(
+        {std::string(node.host),
+         sweep == nullptr ? short_list(node.ranks, 3) : short_list(sweep->tasks_of(node.ranks), 3),
+         name_share(node.cpu), name_share(node.wait), std::to_string(node.threads),
+         name_bytes(node.bytes)});
     if (with_gpus)
       rows.back().insert(rows.back().end(), {name_share(node.gpu), name_bytes(node.gpu_bytes)});
   }
@@ -130,30 +146,70 @@ std::string summarize_nodes(const UsageList& ranks, size_t most) {
          (nodes.size() > most ? "and " + counted(nodes.size() - most, "busier host") + "\n" : "");
 }
 
-}  // namespace
-
-std::string describe_usage(const v1::SampleUsageResponse& sample, size_t rows) {
+std::string describe_ranks(const v1::SampleUsageResponse& sample, size_t rows,
+                           const SweepRanks* sweep) {
+  const RankNamer name =
+      sweep == nullptr ? RankNamer(name_ranks) : std::bind_front(&SweepRanks::name, sweep);
   UsageList ranks;
   for (const v1::RankUsage& rank : sample.ranks()) ranks.push_back(&rank);
   std::string text;
   if (ranks.size() + 1 + sample.unsampled_size() <= rows || ranks.empty()) {
     const bool with_gpus = has_gpu_figures(ranks);
-    std::vector<TableRow> table{rank_headings(with_gpus)};
-    for (const v1::RankUsage* rank : ranks) table.push_back(rank_row(*rank, with_gpus));
+    std::vector<TableRow> table{rank_headings(with_gpus, sweep)};
+    for (const v1::RankUsage* rank : ranks) table.push_back(rank_row(*rank, with_gpus, sweep));
     text = tabulate(std::move(table));
   } else {
-    std::vector<TableRow> outliers = list_outliers(ranks);
+    std::vector<TableRow> outliers = list_outliers(ranks, sweep);
     const size_t used = std::min(rows, outliers.size() + 3 + sample.unsampled_size());
-    text = summarize_nodes(ranks, std::max(rows - used, kFewestNodesShown)) + "\n" +
+    text = summarize_nodes(ranks, std::max(rows - used, kFewestNodesShown), sweep) + "\n" +
            (outliers.size() > 1 ? tabulate(std::move(outliers)) : "No rank stands out.\n");
   }
-  for (const v1::Unsampled& left : sample.unsampled()) text += describe_unsampled(left) + "\n";
+  for (const v1::Unsampled& left : sample.unsampled())
+    text += describe_unsampled(left, name) + "\n";
   std::map<std::string, RankSet> failures;
   for (const v1::RankUsage* rank : ranks) {
     if (!rank->gpu().failure().empty()) failures[rank->gpu().failure()].insert(Rank(rank->rank()));
   }
-  for (const std::string& sentence : describe_gpu_failures(failures)) text += sentence + "\n";
+  for (const std::string& sentence : describe_gpu_failures(failures, name)) text += sentence + "\n";
   return text;
+}
+
+void add_rank_usage(Markup& json, const v1::RankUsage& rank) {
+  json.number("rank", rank.rank());
+  json.text("host", rank.host());
+  json.text("cpus", rank.cpus());
+  json.text("state", rank.state());
+  json.decimal("cpu_share", rank.cpu_share());
+  json.decimal("wait_share", rank.wait_share());
+  json.decimal("cpu_seconds", static_cast<double>(rank.cpu_ns()) / 1e9);
+  json.decimal("wait_seconds", static_cast<double>(rank.wait_ns()) / 1e9);
+  json.number("resident_bytes", static_cast<int64_t>(rank.resident_bytes()));
+  json.number("threads", rank.threads());
+  const v1::GpuUsage& gpu = rank.gpu();
+  if (gpu.has_busy_share()) json.decimal("gpu_share", gpu.busy_share());
+  if (gpu.has_memory_bytes())
+    json.number("gpu_memory_bytes", static_cast<int64_t>(gpu.memory_bytes()));
+  if (!gpu.failure().empty()) json.text("gpu_failure", gpu.failure());
+}
+
+const auto& usage_left_out(const wire::Reply& reply) { return reply.sample_usage().unsampled(); }
+
+}  // namespace
+
+std::string describe_usage(const v1::SampleUsageResponse& sample, size_t rows) {
+  return describe_ranks(sample, rows, nullptr);
+}
+
+std::string describe_sweep_usage(const SweepRanks& ranks, size_t rows) {
+  v1::SampleUsageResponse all;
+  for (const TaskSample& sample : ranks.samples()) {
+    for (const v1::RankUsage& rank : sample.reply.sample_usage().ranks()) {
+      if (rank.rank() >= sample.job.size()) continue;
+      (*all.add_ranks() = rank).set_rank(ranks.number(sample, Rank(rank.rank())).value);
+    }
+  }
+  *all.mutable_unsampled() = merge_entries(ranks, usage_left_out);
+  return describe_ranks(all, rows, &ranks);
 }
 
 std::string usage_as_json(uint64_t job, const v1::SampleUsageResponse& sample) {
@@ -163,25 +219,32 @@ std::string usage_as_json(uint64_t job, const v1::SampleUsageResponse& sample) {
   json->begin_list("ranks");
   for (const v1::RankUsage& rank : sample.ranks()) {
     json->begin_object("");
-    json->number("rank", rank.rank());
-    json->text("host", rank.host());
-    json->text("cpus", rank.cpus());
-    json->text("state", rank.state());
-    json->decimal("cpu_share", rank.cpu_share());
-    json->decimal("wait_share", rank.wait_share());
-    json->decimal("cpu_seconds", static_cast<double>(rank.cpu_ns()) / 1e9);
-    json->decimal("wait_seconds", static_cast<double>(rank.wait_ns()) / 1e9);
-    json->number("resident_bytes", static_cast<int64_t>(rank.resident_bytes()));
-    json->number("threads", rank.threads());
-    const v1::GpuUsage& gpu = rank.gpu();
-    if (gpu.has_busy_share()) json->decimal("gpu_share", gpu.busy_share());
-    if (gpu.has_memory_bytes())
-      json->number("gpu_memory_bytes", static_cast<int64_t>(gpu.memory_bytes()));
-    if (!gpu.failure().empty()) json->text("gpu_failure", gpu.failure());
+    add_rank_usage(*json, rank);
     json->end();
   }
   json->end();
   add_unsampled(*json, sample.unsampled());
+  json->end();
+  json->flush();
+  return text;
+}
+
+std::string sweep_usage_as_json(uint64_t sweep, const SweepRanks& ranks) {
+  std::string text;
+  const std::unique_ptr<Markup> json = Markup::json([&](std::string_view piece) { text += piece; });
+  add_sampled_tasks(*json, sweep, ranks.samples());
+  json->begin_list("ranks");
+  for (const TaskSample& sample : ranks.samples()) {
+    for (const v1::RankUsage& rank : sample.reply.sample_usage().ranks()) {
+      json->begin_object("");
+      add_task(*json, sample.job.task());
+      json->text("job", std::to_string(sample.job.job()));
+      add_rank_usage(*json, rank);
+      json->end();
+    }
+  }
+  json->end();
+  add_merged_entries(*json, "unsampled", ranks, usage_left_out, add_unsampled_fields);
   json->end();
   json->flush();
   return text;

@@ -42,14 +42,19 @@ Result<v1::ListNodesResponse> fetch_nodes(const ClusterCall& call, bool with_top
 
 Result<std::vector<v1::JobSummary>> fetch_jobs(const ClusterCall& call, bool active_only,
                                                size_t limit) {
-  v1::ListJobsRequest query;
-  query.set_active_only(active_only);
+  v1::ListJobsRequest filter;
+  filter.set_active_only(active_only);
+  return fetch_jobs(call, std::move(filter), limit);
+}
+
+Result<std::vector<v1::JobSummary>> fetch_jobs(const ClusterCall& call, v1::ListJobsRequest filter,
+                                               size_t limit) {
   std::vector<v1::JobSummary> all;
   const auto add_page = [&](const v1::ListJobsResponse& page) {
     all.insert(all.end(), page.jobs().begin(), page.jobs().end());
     return all.size() < limit;
   };
-  RANKD_TRY(for_each_page(call, std::move(query), &wire::Request::mutable_list_jobs,
+  RANKD_TRY(for_each_page(call, std::move(filter), &wire::Request::mutable_list_jobs,
                           &wire::Reply::list_jobs, add_page));
   all.resize(std::min(all.size(), limit));
   return all;

@@ -17,6 +17,8 @@ using ClusterCall = std::function<Result<wire::Reply>(wire::Request)>;
 Result<v1::ListNodesResponse> fetch_nodes(const ClusterCall& call, bool with_topologies);
 
 // Up to `limit` jobs, newest first.
+Result<std::vector<v1::JobSummary>> fetch_jobs(const ClusterCall& call, v1::ListJobsRequest filter,
+                                               size_t limit = SIZE_MAX);
 Result<std::vector<v1::JobSummary>> fetch_jobs(const ClusterCall& call, bool active_only,
                                                size_t limit);
 

@@ -42,7 +42,7 @@ class StackTree {
     add_branches(stacks, 0, indent, false, {});
   }
 
-  std::string text() const {
+  std::string text(const RankNamer& name) const {
     size_t width = 0;
     size_t largest_group = 0;
     for (const Line& line : lines_) {
@@ -57,7 +57,7 @@ class StackTree {
       }
       const size_t count = line.ranks.size();
       const bool differs = line.is_leaf && 2 * count <= largest_group && 3 * count <= size_;
-      text += fmt::format("{:{}}    {}", line.label, width, name_ranks(line.ranks));
+      text += fmt::format("{:{}}    {}", line.label, width, name(line.ranks));
       if ((differs || count == 1) && !line.hosts.empty() && line.hosts.size() <= kLongestHostsShown)
         text += " on " + printable(line.hosts);
       text += !differs ? "\n" : count == 1 ? "  <- differs\n" : "  <- differ\n";
@@ -125,9 +125,15 @@ class StackTree {
   std::vector<Line> lines_;
 };
 
+}  // namespace
+
 // A rank that leaves early, as after an exception in Python, waits in MPI_Finalize for ranks that
 // wait for it.
-std::string describe_early_finalizers(const StackGroup& first_threads) {
+std::string describe_early_finalizers(const v1::Stacks& stacks) {
+  StackGroup first_threads;
+  for (const v1::Stack& stack : stacks.stacks()) {
+    if (stack.thread().empty()) first_threads.push_back(&stack);
+  }
   StackGroup finalizing;
   std::ranges::copy_if(first_threads, std::back_inserter(finalizing), [](const v1::Stack* stack) {
     return std::ranges::count(stack->frames(), std::string("MPI_Finalize"), &v1::Frame::function) >
@@ -142,24 +148,25 @@ std::string describe_early_finalizers(const StackGroup& first_threads) {
       others.size() == 1 ? "does" : "do");
 }
 
-}  // namespace
-
-std::string describe_unsampled(const v1::Unsampled& left) {
+std::string describe_unsampled(const v1::Unsampled& left, const RankNamer& name) {
   const bool names_hosts = !left.hosts().empty() && left.hosts().size() <= kLongestHostsShown;
-  return printable(fmt::format("{}{}: {}",
-                               name_ranks(RankSet::parse(left.ranks()).value_or(RankSet())),
-                               names_hosts ? " on " + left.hosts() : "", left.reason()));
+  return name(RankSet::parse(left.ranks()).value_or(RankSet())) +
+         printable(fmt::format("{}: {}", names_hosts ? " on " + left.hosts() : "", left.reason()));
 }
 
-std::string describe_stacks(const v1::Stacks& stacks) {
+std::string describe_stack_trees(const v1::Stacks& stacks, const RankNamer& name) {
   std::map<std::string, StackGroup> by_thread;
   for (const v1::Stack& stack : stacks.stacks()) by_thread[stack.thread()].push_back(&stack);
   std::string text;
   for (const auto& [thread, group] : by_thread) {
     if (!thread.empty()) text += fmt::format("thread \"{}\"\n", printable(thread));
-    text += StackTree(group, thread.empty() ? 0 : 1).text();
+    text += StackTree(group, thread.empty() ? 0 : 1).text(name);
   }
-  text += describe_early_finalizers(by_thread[""]);
+  return text;
+}
+
+std::string describe_stacks(const v1::Stacks& stacks) {
+  std::string text = describe_stack_trees(stacks, name_ranks) + describe_early_finalizers(stacks);
   for (const v1::Unsampled& left : stacks.unsampled())
     text += "no stack of " + describe_unsampled(left) + "\n";
   return text;

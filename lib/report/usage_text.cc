@@ -135,11 +135,12 @@ void summarize_gpus(const JobRecord& job, const RankSet& ranks,
 
 std::string name_share(double share) { return fmt::format("{:.0f}%", 100 * share); }
 
-std::vector<std::string> describe_gpu_failures(const std::map<std::string, RankSet>& by_reason) {
+std::vector<std::string> describe_gpu_failures(const std::map<std::string, RankSet>& by_reason,
+                                               const RankNamer& name) {
   std::vector<std::string> sentences;
   for (const auto& [reason, ranks] : by_reason | std::views::take(kMostFindingsOfAKind)) {
     sentences.push_back(
-        fmt::format("the GPUs of {} could not be read: {}", name_ranks(ranks), printable(reason)));
+        fmt::format("the GPUs of {} could not be read: {}", name(ranks), printable(reason)));
   }
   return sentences;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lib/report/placement_text.h"
+#include "lib/report/rank_namer.h"
 
 namespace rankd {
 
@@ -18,7 +19,8 @@ std::string name_duration(int64_t duration_ns);
 std::string name_share(double share);
 
 // A sentence for each reason why some ranks' GPUs could not be read.
-std::vector<std::string> describe_gpu_failures(const std::map<std::string, RankSet>& by_reason);
+std::vector<std::string> describe_gpu_failures(const std::map<std::string, RankSet>& by_reason,
+                                               const RankNamer& name = name_ranks);
 
 // Sentences on the ranks that have ended: the spread of their CPU time, memory and GPUs, and then
 // whatever looks wasteful.

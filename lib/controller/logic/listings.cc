@@ -34,6 +34,7 @@ bool passes(const v1::JobSummary& job, const v1::ListJobsRequest& filter) {
   return is_user(filter.user(), job.user(), job.uid()) &&
          (filter.name().empty() || filter.name() == job.name()) &&
          (!filter.has_allocation() || filter.allocation() == job.allocation()) &&
+         (filter.sweep() == 0 || filter.sweep() == job.task().sweep()) &&
          has_labels(job.labels(), filter.labels()) && is_among(filter.states(), job.state());
 }
 
