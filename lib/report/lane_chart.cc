@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "lib/base/core/text.h"
@@ -30,11 +31,24 @@ constexpr double kTallestRow = 48;
 constexpr double kThinnestBar = 2;
 constexpr double kLineHeight = 13;
 constexpr double kLetterWidth = 7;
-constexpr size_t kLongestHostLabel = 14;
+constexpr size_t kLongestHostLabel = 15;
 
 size_t count_lanes(IdRange lanes) { return size_t{lanes.last} - lanes.first + 1; }
 
-std::string label_host(const std::string& name) { return shortened(name, kLongestHostLabel); }
+// Hosts' long names differ at the end of the part before the domain.
+std::string label_host(std::string_view name) {
+  if (name.size() > kLongestHostLabel) name = name.substr(0, name.find('.'));
+  if (name.size() <= kLongestHostLabel) return std::string(name);
+  return fmt::format("...{}", name.substr(name.size() - kLongestHostLabel + 2));
+}
+
+std::string label_hosts(std::span<const LaneChart::Host> hosts) {
+  std::string first = label_host(hosts.front().name);
+  if (hosts.size() == 1) return first;
+  const std::string last = label_host(hosts.back().name);
+  if (first.size() + last.size() <= kLongestHostLabel + 2) return first + " to " + last;
+  return fmt::format("{} +{}", first, hosts.size() - 1);
+}
 
 std::string draw_label(double x, double middle, std::string_view text) {
   return fmt::format(R"(<text x="{:.0f}" y="{:.1f}" text-anchor="end">{}</text>)", x, middle + 4,
@@ -66,13 +80,13 @@ void LaneChart::make_rows() {
       const size_t count = std::min(hosts_per_row, hosts_.size() - first);
       size_t lanes = 0;
       for (size_t at = first; at < first + count; ++at) lanes += hosts_[at].lanes.size();
-      add_row(lanes, label_host(host.name) + (count > 1 ? fmt::format(" +{}", count - 1) : ""));
+      add_row(lanes, label_hosts(std::span(hosts_).subspan(first, count)));
       continue;
     }
     const size_t step = (host.lanes.size() + rows_per_host - 1) / rows_per_host;
     for (size_t lane = 0; lane < host.lanes.size(); lane += step) {
       const size_t count = std::min(step, host.lanes.size() - lane);
-      add_row(count, fmt::format("{} {}{}", label_host(host.name), host.lanes[lane],
+      add_row(count, fmt::format("{}: {}{}", label_host(host.name), host.lanes[lane],
                                  count > 1 ? "-" + host.lanes[lane + count - 1] : ""));
     }
   }
@@ -127,7 +141,7 @@ std::string LaneChart::label_lanes() const {
       if (y < free_from || (lane > 0 && room < kLineHeight)) continue;
       free_from = y + kLineHeight;
       text += draw_label(kLanesLeft - 6, y + std::max(height, kLineHeight / 2) / 2,
-                         (lane == 0 ? label_host(host.name) + " " : "") + host.lanes[lane]);
+                         (lane == 0 ? label_host(host.name) + ": " : "") + host.lanes[lane]);
       if (lane == 0)
         text += fmt::format(R"(<path d="M0 {:.1f}H{}"/>)", y, kLanesLeft + kLanesWidth);
     }
@@ -169,7 +183,7 @@ std::string LaneChart::draw_slices(size_t row) const {
     for (size_t style = 0; style < parts.size(); ++style) {
       const double busy = busy_[(row * kSlices + slice) * parts.size() + style];
       // One failure among thousands of tasks must still be seen.
-      const int least = style == static_cast<size_t>(Style::kFailed) ? 2 : 1;
+      const int least = style == static_cast<size_t>(Style::kFailed) ? std::max(full / 6, 2) : 1;
       if (busy > 0) parts[style] = std::max(static_cast<int>(std::lround(busy * unit)), least);
     }
     for (int sum = std::reduce(parts.begin(), parts.end()); sum > full; --sum)

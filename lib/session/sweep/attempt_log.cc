@@ -70,8 +70,9 @@ void AttemptLog::add(const JobRecord& job, const v1::JobResult& verdict, End end
   if (end == End::kRetried && retries_.size() < kMostRetriesKept)
     retries_.push_back(give_account(job, verdict, attempt));
   if (end != End::kFailed) return;
-  if (add_to_kind(job, verdict, attempt) || failures_.size() < kFirstFailuresKept)
-    failures_.push_back(give_account(job, verdict, attempt));
+  const bool is_new_kind = add_to_kind(job, verdict, attempt);
+  if (is_new_kind || failures_.size() < kFirstFailuresKept)
+    failures_.emplace_back(give_account(job, verdict, attempt)).is_first_of_its_kind = is_new_kind;
 }
 
 bool AttemptLog::add_to_kind(const JobRecord& job, const v1::JobResult& verdict,

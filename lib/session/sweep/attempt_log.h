@@ -46,6 +46,7 @@ class AttemptLog {
     std::vector<std::string> logs;
     // Lines with its stacks and last words.
     std::string words;
+    bool is_first_of_its_kind = false;
   };
 
   // The failed tasks with one exit code, whose last lines differ only in numbers.

@@ -22,7 +22,7 @@ constexpr size_t kLongestTasksListed = 20;
 constexpr size_t kMostUnfinishedListed = 200;
 constexpr size_t kLongestCell = 200;
 constexpr size_t kLongestField = 2000;
-// Later failures are folded, so that the list of tasks stays in reach.
+// Of more failures than this, only the first of each kind is unfolded, and only so many of those.
 constexpr size_t kFailuresUnfolded = 5;
 
 std::string page_field(std::string_view label, std::string_view value) {
@@ -31,8 +31,9 @@ std::string page_field(std::string_view label, std::string_view value) {
 
 std::string list_task_numbers(std::vector<uint32_t> tasks) {
   std::ranges::sort(tasks);
-  IdSet<Id<struct ListedTaskTag>> set;
-  for (const uint32_t task : tasks) set.insert(Id<ListedTaskTag>(task));
+  using Number = Id<struct ListedTaskTag>;
+  IdSet<Number> set;
+  for (const uint32_t task : tasks) set.insert(Number(task));
   return short_list(set);
 }
 
@@ -126,8 +127,10 @@ class SweepPage {
           "Below are {} of the {} failures: the earliest, and the first of each kind above.",
           accounts.size(), sweep_.tasks.failed()));
     }
-    for (size_t at = 0; at < accounts.size(); ++at)
-      page += describe_account(*accounts[at], at < kFailuresUnfolded);
+    for (size_t unfolded = 0; const AttemptLog::Account* account : accounts) {
+      const bool stands_out = accounts.size() <= kFailuresUnfolded || account->is_first_of_its_kind;
+      page += describe_account(*account, stands_out && ++unfolded <= kFailuresUnfolded);
+    }
     return page;
   }
 
