@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kMostProgramsListed = 16;
 constexpr size_t kLongestCommandShown = 2000;
+constexpr size_t kLongestUnbrokenCell = 24;
 
 }  // namespace
 
@@ -41,11 +42,14 @@ std::string html_note(std::string_view text) {
 }
 
 std::string html_table(std::span<const TableRow> rows) {
-  std::string table = "<table>";
+  std::string table = R"(<table class="list">)";
   for (const TableRow& row : rows) {
     table += "<tr>";
-    for (const std::string& cell : row)
-      table += html_element(&row == rows.data() ? "th" : "td", printable(cell));
+    for (const std::string& cell : row) {
+      table += cell.size() > kLongestUnbrokenCell
+                   ? fmt::format(R"(<td class="long">{}</td>)", html_text(printable(cell)))
+                   : html_element(&row == rows.data() ? "th" : "td", printable(cell));
+    }
     table += "</tr>";
   }
   return table + "</table>\n";

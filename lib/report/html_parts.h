@@ -25,7 +25,7 @@ std::string html_commands(const v1::JobSpec& spec);
 // A paragraph in small print.
 std::string html_note(std::string_view text);
 
-// The first row has the headings.
+// The first row has the headings, which must be short. Only long cells are broken into lines.
 std::string html_table(std::span<const TableRow> rows);
 
 }  // namespace rankd

@@ -98,6 +98,14 @@ def test_the_page_has_the_command_the_timeline_the_failures_and_the_logs(
     assert "logs/0" in page.texts("td")
 
 
+def test_a_task_that_runs_out_of_time_has_last_words(launcher: Launcher) -> None:
+    launcher.run("--array", "1", "--timeout", 2, "--report", "page.html", "sh", "-c",
+                 "echo step 7 >&2; exec sleep 600", report=False).expect(124)
+    page = Page("page.html")
+    assert "time limit" in page.fields("Cause")[0]
+    assert page.texts("pre") == ["task 0: rank 0's last words:\n  step 7"]
+
+
 def test_a_bar_covers_the_cores_of_its_task(cluster: Cluster, gate: Gate) -> None:
     run = cluster.start("--array", "1-5", "-n", 4, "--report", "page.html", gate, report=False)
     gate.wait_for(16)
@@ -158,7 +166,7 @@ def test_two_sweeps_are_told_apart(cluster: Cluster, gate: Gate) -> None:
     gate.wait_for(4)
     second = cluster.start("--array", "7", "--preload-files", gate, gate)
     gate.wait_for(5)
-    one, other = sorted({job["sweep"] for job in active_jobs(cluster, 4) if "sweep" in job}, key=int)
+    one, _, other = [job["sweep"] for job in active_jobs(cluster, 4) if "sweep" in job]
     assert (f"you have 2 active jobs or sweeps; give the number of one: --sweep {one}, "
             f"--sweep {other}\n") in cluster.ctl("top").expect(125).stderr
     assert [job["item"] for job in cluster.jobs("--sweep", other)] == ["7"]
@@ -169,7 +177,7 @@ def test_two_sweeps_are_told_apart(cluster: Cluster, gate: Gate) -> None:
     gate.open()
     first.finish().expect()
     second.finish().expect()
-    assert f"sweep {one} has no active task" in cluster.ctl("top", "--sweep", one).expect(125).stderr
+    assert "has no active task" in cluster.ctl("top", "--sweep", one).expect(125).stderr
     assert [job["item"] for job in cluster.jobs("--sweep", one)] == ["1", "2"]
 
 

@@ -96,7 +96,7 @@ class SweepPage {
     for (const std::string& path : account.logs)
       page += html_field(path.ends_with(".out") ? "Output" : "Errors", path);
     return page + "</dl>" +
-           (account.words.empty() ? html_note("It has left no last words on stderr.")
+           (account.words.empty() ? html_note("There are no last words from its stderr.")
                                   : html_element("pre", account.words)) +
            "</details>\n";
   }
