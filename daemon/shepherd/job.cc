@@ -497,7 +497,14 @@ void ShepherdJob::advance() {
 void ShepherdJob::send_last_words() {
   const v1::JobSpec& spec = map_.launch.spec();
   if (!spec.streams().last_words() || output_.is_discarding()) return;
-  for (const uint32_t local : ranks_.failed()) {
+  std::vector<uint32_t> speakers = ranks_.failed();
+  // A task that runs out of time has failed with no failed rank. On several hosts, the stop might
+  // be for another host's rank.
+  if (speakers.empty() && stop_signal_ && spec.has_task() && map_.hosts.size() == 1 &&
+      std::max(spec.ending().timeout_ms(), spec.ending().idle_timeout_ms()) > 0) {
+    speakers.push_back(0);
+  }
+  for (const uint32_t local : speakers) {
     wire::OutputBatch batch;
     wire::LastWords& words = *batch.add_last_words();
     const Rank rank = map_.rank(local);

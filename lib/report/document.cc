@@ -51,8 +51,9 @@ void add_end(Markup& out, const v1::RankEnd& end) {
   }
 }
 
-void add_stack(Markup& out, std::string_view name, const v1::Stack& stack) {
-  out.begin_object(name);
+}  // namespace
+
+void add_stack_fields(Markup& out, const v1::Stack& stack) {
   add_text(out, "ranks", stack.ranks());
   add_text(out, "hosts", stack.hosts());
   add_text(out, "thread", stack.thread());
@@ -67,6 +68,13 @@ void add_stack(Markup& out, std::string_view name, const v1::Stack& stack) {
     out.end();
   }
   out.end();
+}
+
+namespace {
+
+void add_stack(Markup& out, std::string_view name, const v1::Stack& stack) {
+  out.begin_object(name);
+  add_stack_fields(out, stack);
   out.end();
 }
 
@@ -236,13 +244,17 @@ void add_stacks(Markup& out, const v1::Stacks& stacks) {
   add_unsampled(out, stacks.unsampled());
 }
 
+void add_unsampled_fields(Markup& out, const v1::Unsampled& left) {
+  out.text("ranks", left.ranks());
+  add_text(out, "hosts", left.hosts());
+  out.text("reason", left.reason());
+}
+
 void add_unsampled(Markup& out, const google::protobuf::RepeatedPtrField<v1::Unsampled>& list) {
   out.begin_list("unsampled");
   for (const v1::Unsampled& left : list) {
     out.begin_object("group");
-    out.text("ranks", left.ranks());
-    add_text(out, "hosts", left.hosts());
-    out.text("reason", left.reason());
+    add_unsampled_fields(out, left);
     out.end();
   }
   out.end();

@@ -45,6 +45,9 @@ class DocumentWriter {
 // Other documents use them too.
 void add_stacks(Markup& out, const v1::Stacks& stacks);
 void add_unsampled(Markup& out, const google::protobuf::RepeatedPtrField<v1::Unsampled>& list);
+// These write the fields of one element of those lists.
+void add_stack_fields(Markup& out, const v1::Stack& stack);
+void add_unsampled_fields(Markup& out, const v1::Unsampled& left);
 
 // The job's result, turned into a runtime error with the message `failure` unless that is empty.
 std::optional<v1::JobResult> result_with_failure(const JobRecord& job, std::string_view failure);

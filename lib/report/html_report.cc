@@ -5,6 +5,7 @@
 #include "lib/base/core/text.h"
 #include "lib/model/topology/topology.h"
 #include "lib/report/html_charts.h"
+#include "lib/report/html_parts.h"
 #include "lib/report/job_text.h"
 #include "lib/report/node_kinds.h"
 #include "lib/report/stack_text.h"
@@ -16,8 +17,6 @@ namespace {
 
 constexpr size_t kMostKindsDrawn = 12;
 constexpr uint32_t kMostRanksListed = 128;
-constexpr size_t kMostProgramsListed = 16;
-constexpr size_t kLongestCommandShown = 2000;
 constexpr size_t kMostStackBytesShown = 256 << 10;
 constexpr uint32_t kRankColours = 4;
 
@@ -39,28 +38,20 @@ tr{border-bottom:1px solid var(--line)}
 .package .c2{background:#e0a03077}.package .c3{background:#9b72cf77}
 svg{width:100%;font-size:11px}svg text{fill:currentColor}svg path{stroke:var(--line)}
 .fine{fill:#4a90d9}.stopped{fill:#999}.failed{fill:#d9534f}
+.retried{fill:#e0a030}.earlier{fill:#3aa676}svg path[class]{stroke:none}
+svg text.label{fill:#fff;pointer-events:none}svg.key{width:.9em;margin:0 .4em 0 .6em}
+small{opacity:.7}details{margin:.4em 0}summary{font-weight:600;cursor:pointer}
+.list tr{white-space:nowrap;vertical-align:top}.long,summary{white-space:normal;overflow-wrap:anywhere}
 circle.mark{fill:Canvas;stroke:CanvasText;stroke-width:2}
 text.mark{font-weight:600;paint-order:stroke;stroke:Canvas;stroke-width:3px}
 )";
 
-std::string element(std::string_view name, std::string_view text) {
-  return fmt::format("<{0}>{1}</{0}>\n", name, html_text(text));
-}
-
-std::string section(std::string_view heading, const std::string& content) {
-  return content.empty() ? "" : element("h2", heading) + content;
-}
-
 std::string describe_job(const JobRecord& job, const std::optional<v1::JobResult>& result) {
   const v1::JobSummary summary = job.summary();
-  std::string page = "<dl>";
+  std::string page = "<dl>" + html_commands(job.spec());
   const auto field = [&](std::string_view label, std::string_view value) {
-    if (!value.empty()) page += element("dt", label) + element("dd", printable(value));
+    page += html_field(label, value);
   };
-  for (const v1::App& app : job.spec().apps() | std::views::take(kMostProgramsListed)) {
-    field("Command",
-          quote_words({app.argv().begin(), app.argv().end()}).substr(0, kLongestCommandShown));
-  }
   field("User", summary.user());
   if (job.planned()) {
     field("Size", counted(job.size(), "rank") + " on " + counted(job.plan().nodes_size(), "host"));
@@ -72,7 +63,7 @@ std::string describe_job(const JobRecord& job, const std::optional<v1::JobResult
   if (!result) field("State", job.event_count() > 0 ? state_word(job.state()) : "dry run");
   std::string ending = describe_ending(job);
   if (result && !ending.contains(result->message())) ending += printable(result->message()) + "\n";
-  return page + "</dl>\n" + (ending.empty() ? "" : element("pre", ending));
+  return page + "</dl>\n" + (ending.empty() ? "" : html_element("pre", ending));
 }
 
 std::string draw_cores(const Topology& topology, const std::vector<BindingGroup>& binding_groups) {
@@ -97,7 +88,7 @@ std::string draw_placement(const JobRecord& job, const TopologyLookup& topology_
   std::string page;
   for (const NodeGroup& kind : kinds | std::views::take(kMostKindsDrawn)) {
     const v1::NodePlan& node = job.plan().nodes(static_cast<int>(kind.front()));
-    page += element(
+    page += html_element(
         "h3", fmt::format("{}: {}{}", name_hosts(job, kind), counted(node.ranks_size(), "rank"),
                           kind.size() > 1 ? " each, as on " + node.host() : ""));
     const std::vector<BindingGroup> binding_groups =
@@ -106,36 +97,37 @@ std::string draw_placement(const JobRecord& job, const TopologyLookup& topology_
     if (topology != nullptr) page += draw_cores(*topology, binding_groups);
     for (const BindingGroup& some : binding_groups) {
       if (some.bound && topology != nullptr) continue;
-      page += element("p", fmt::format("{}: {}CPUs {}", name_ranks(some.ranks),
-                                       some.bound ? "" : "unbound, on ", some.cpus.to_string()));
+      page +=
+          html_element("p", fmt::format("{}: {}CPUs {}", name_ranks(some.ranks),
+                                        some.bound ? "" : "unbound, on ", some.cpus.to_string()));
     }
   }
   if (kinds.size() > kMostKindsDrawn)
-    page +=
-        element("p", "and " + counted(kinds.size() - kMostKindsDrawn, "more kind") + " of node");
+    page += html_element(
+        "p", "and " + counted(kinds.size() - kMostKindsDrawn, "more kind") + " of node");
   return page;
 }
 
 std::string draw_usage(const JobRecord& job, const TopologyLookup& topology_of) {
   std::string page;
   for (const std::string& sentence : summarize_usage(job, topology_of))
-    page += element("p", sentence);
+    page += html_element("p", sentence);
   if (page.empty()) return page;
   constexpr std::string_view kPair = R"(<div class="pair"><div>{}{}</div><div>{}{}</div></div>)";
-  page += fmt::format(kPair, element("h3", "CPU time by rank"), draw_cpu_time(job),
-                      element("h3", "Peak memory by rank"), draw_peak_memory(job));
+  page += fmt::format(kPair, html_element("h3", "CPU time by rank"), draw_cpu_time(job),
+                      html_element("h3", "Peak memory by rank"), draw_peak_memory(job));
   const std::string gpu_use = draw_gpu_use(job);
   const std::string gpu_memory = draw_gpu_memory(job);
   if (gpu_use.empty() && gpu_memory.empty()) return page;
-  return page + fmt::format(kPair, element("h3", "Mean GPU use by rank"), gpu_use,
-                            element("h3", "Peak GPU memory by rank"), gpu_memory);
+  return page + fmt::format(kPair, html_element("h3", "Mean GPU use by rank"), gpu_use,
+                            html_element("h3", "Peak GPU memory by rank"), gpu_memory);
 }
 
 std::string list_ranks(const JobRecord& job) {
   if (!job.planned() || job.size() > kMostRanksListed) return {};
   std::string page = "<table><tr>";
   for (const char* heading : {"Rank", "Host", "CPUs", "GPUs", "Status", "CPU time", "Peak memory"})
-    page += element("th", heading);
+    page += html_element("th", heading);
   for (Rank rank; rank.value < job.size(); ++rank.value) {
     const v1::RankStatus status = job.status(rank);
     const v1::RankEnd& end = status.end();
@@ -146,7 +138,7 @@ std::string list_ranks(const JobRecord& job) {
           status.has_end() ? name_outcome(end) : std::string(status.has_start() ? "running" : ""),
           end.has_cpu_ns() ? name_duration(static_cast<int64_t>(end.cpu_ns())) : "",
           end.peak_memory_bytes() != 0 ? name_bytes(end.peak_memory_bytes()) : ""}) {
-      page += element("td", cell);
+      page += html_element("td", cell);
     }
   }
   return page + "</tr></table>\n";
@@ -177,7 +169,7 @@ std::string html_page(std::string_view title, std::string_view body) {
       "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
       "<meta name=\"viewport\" content=\"width=device-width\">\n"
       "{}<style>{}</style></head><body>\n{}{}</body></html>\n",
-      element("title", title), kStyle, element("h1", title), body);
+      html_element("title", title), kStyle, html_element("h1", title), body);
 }
 
 std::string html_report(const JobRecord& job, const std::optional<v1::JobResult>& result,
@@ -189,12 +181,13 @@ std::string html_report(const JobRecord& job, const std::optional<v1::JobResult>
     stacks.resize(stacks.rfind('\n', kMostStackBytesShown) + 1);
     stacks += "The report in JSON has the rest.\n";
   }
-  return html_page(title, describe_job(job, result) +
-                              section("Stacks", stacks.empty() ? "" : element("pre", stacks)) +
-                              section("Placement", draw_placement(job, topology_of)) +
-                              section("Timeline", draw_timeline(job, result)) +
-                              section("Use", draw_usage(job, topology_of)) +
-                              section("Ranks", list_ranks(job)));
+  return html_page(title,
+                   describe_job(job, result) +
+                       html_section("Stacks", stacks.empty() ? "" : html_element("pre", stacks)) +
+                       html_section("Placement", draw_placement(job, topology_of)) +
+                       html_section("Timeline", draw_timeline(job, result)) +
+                       html_section("Use", draw_usage(job, topology_of)) +
+                       html_section("Ranks", list_ranks(job)));
 }
 
 }  // namespace rankd

@@ -19,3 +19,4 @@ rankd_test(job_test LABEL unit SOURCES job_test.cc DEPENDS rankd::job rankd::age
 target_compile_definitions(job_test PRIVATE RANKD_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 rankd_test(hosting_test LABEL unit SOURCES node_host_test.cc start_tree_test.cc
            DEPENDS rankd::node_host rankd::tree)
+rankd_test(sweep_page_test LABEL unit SOURCES sweep_page_test.cc DEPENDS rankd::sweep)

@@ -39,8 +39,10 @@ void add_cluster_events(NodeTable& nodes, const Ledger& ledger, JobTable& jobs, 
     if (changes_summary(event)) last[event.job] = &event;
   }
   for (const PackedEvent& event : changes.events) {
-    if (changes_summary(event) && last[event.job] == &event)
-      *add().mutable_job() = jobs.find(event.job)->summary();
+    if (!changes_summary(event) || last[event.job] != &event) continue;
+    v1::JobSummary& job = *add().mutable_job() = jobs.find(event.job)->summary();
+    // A read-only caller gets these events too.
+    if (job.has_task()) job.mutable_task()->clear_item();
   }
 }
 

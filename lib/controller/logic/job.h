@@ -35,9 +35,18 @@ struct Job {
   JobId id() const { return JobId(header.job()); }
   bool is_spawned() const { return header.has_spawner(); }
   bool ended() const { return record.result().has_value(); }
+  // A task's item is not for every caller: see Rights::may_see_item().
   v1::JobSummary summary() const {
     v1::JobSummary summary = record.summary();
     summary.set_allocation(header.allocation());
+    if (record.spec().has_task()) {
+      constexpr size_t kLongestListedItem = 1024;
+      const v1::Task& task = record.spec().task();
+      v1::Task& listed = *summary.mutable_task();
+      listed.set_index(task.index());
+      listed.set_item(task.item().substr(0, kLongestListedItem));
+      listed.set_sweep(task.sweep() != 0 ? task.sweep() : id().value);
+    }
     return summary;
   }
   Result<> check_running() const {

@@ -27,6 +27,10 @@ Result<> check_room_for_signal(const Job& job, const v1::SignalJobRequest& reque
                  request.job(), kMostSignals);
 }
 
+void hide_private_item(const Rights& rights, const Caller& caller, v1::JobSummary& job) {
+  if (job.has_task() && !rights.may_see_item(caller, job)) job.mutable_task()->clear_item();
+}
+
 }  // namespace
 
 void RequestRouter::handle(ClientId client, const Caller& caller, const wire::Request& request) {
@@ -62,6 +66,7 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
     case wire::Request::kGetJob: {
       const Job& job = *RANKD_TRY(open_job(caller, request.get_job().job()));
       *reply.mutable_get_job()->mutable_summary() = job.summary();
+      hide_private_item(parts_.rights, caller, *reply.mutable_get_job()->mutable_summary());
       if (job.ended()) *reply.mutable_get_job()->mutable_result() = *job.record.result();
       break;
     }
@@ -110,6 +115,8 @@ Result<> RequestRouter::dispatch(ClientId client, const Caller& caller,
 
     case wire::Request::kListJobs:
       *reply.mutable_list_jobs() = RANKD_TRY(list_jobs(parts_.history, request.list_jobs()));
+      for (v1::JobSummary& job : *reply.mutable_list_jobs()->mutable_jobs())
+        hide_private_item(parts_.rights, caller, job);
       break;
     case wire::Request::kListNodes:
       *reply.mutable_list_nodes() =

@@ -155,6 +155,15 @@ Result<> Rights::check_may_reach(const Caller& caller, const Job& job) const {
                  job.record.owner().name(), is_owner ? "; reach it from a login node" : "");
 }
 
+bool Rights::may_see_item(const Caller& caller, const v1::JobSummary& summary) const {
+  if (caller.read_only) return false;
+  if (is_administrator(caller)) return true;
+  if (summary.uid() != caller.user.uid()) return false;
+  if (!is_on_compute_node(caller)) return true;
+  const Job* job = jobs_.find(JobId(summary.job()));
+  return job != nullptr && is_within_reach(caller, *job);
+}
+
 bool Rights::may_nest_in(const Caller& caller, const Job& outer) {
   return outer.header.uid() == caller.user.uid();
 }

@@ -42,6 +42,8 @@ class Rights {
   // Whether the caller may watch, signal, cancel or sample the job, read its ranks and its output,
   // and run a command beside a rank.
   Result<> check_may_reach(const Caller& caller, const Job& job) const;
+  // A task's item is one of its arguments, so a summary has it only for those who may read these.
+  bool may_see_item(const Caller& caller, const v1::JobSummary& summary) const;
 
   // Whether the caller may start a job inside `outer`, on its cores and in its allocation.
   static bool may_nest_in(const Caller& caller, const Job& outer);

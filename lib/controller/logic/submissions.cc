@@ -30,6 +30,7 @@ v1::JobSpec spawned_spec(const JobRecord& root, const wire::RankRequest::Spawn& 
   spec.set_universe_size(std::max(
       root.size(), spec.universe_size() != 0 ? spec.universe_size() : root.plan().slots()));
   *spec.mutable_apps() = spawn.apps();
+  if (spec.has_task() && spec.task().sweep() == 0) spec.mutable_task()->set_sweep(root.id().value);
   spec.clear_overrides();
   spec.clear_hold();
   spec.clear_restarts();

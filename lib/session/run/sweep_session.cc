@@ -9,6 +9,7 @@
 #include "lib/report/report_file.h"
 #include "lib/report/stack_text.h"
 #include "lib/session/run/sweep_plan.h"
+#include "lib/session/sweep/sweep_page.h"
 #include "lib/session/sweep/task_verdict.h"
 
 namespace rankd {
@@ -29,6 +30,7 @@ SweepSession::Attempt::Attempt(SweepSession& session, AttemptPlan plan)
       run(session.context_, session.shared_, nullptr, std::move(plan),
           {.on_event =
                [this, &session](const v1::JobEvent& event) {
+                 if (session.number_ == JobId()) session.number_ = run.record().id();
                  if (event.has_planned()) session.handle_plan(*this);
                },
            .on_over = std::bind_front(&SweepSession::close_attempt, &session, task),
@@ -61,6 +63,7 @@ void SweepSession::start() {
                                },
                            .interrupt = std::bind_front(&SweepSession::interrupt, this),
                            .on_warning = std::bind_front(&SweepSession::handle_warning, this)});
+  if (is_html_report(run_.reports.file)) log_.emplace();
   const bool tells = run_.notices == Notices::kAll;
   if (work_.tasks.size() == 0 && tells) display_.say("the sweep has no items");
   if (const uint32_t done = work_.tasks.succeeded(); done > 0 && tells) {
@@ -109,6 +112,8 @@ void SweepSession::start_attempt(AttemptPlan plan) {
   if (has_any_started_ && spec.placement().if_busy() == v1::IF_BUSY_FAIL)
     spec.mutable_placement()->set_if_busy(v1::IF_BUSY_WAIT);
   if (preload_job_) preload_job_->serve(spec);
+  if (preload_job_) number_ = preload_job_->job().record().id();
+  spec.mutable_task()->set_sweep(number_.value);
   if (work_.journal != nullptr) attempt.program_sum = work_.journal->sum_program(attempt.task);
   attempt.run.submit(std::move(spec));
 }
@@ -142,13 +147,13 @@ void SweepSession::conclude(Attempt& attempt, const v1::JobResult& result) {
   const bool was_cut_short =
       attempt.run.job().is_being_stopped() || (is_warned_ && find_warning(job) != 0);
   if ((was_cut_short && result.exit_code() != 0) || has_lost_output_) {
-    if (job.planned()) record(attempt, result, true);
+    if (job.planned()) record(attempt, result, AttemptLog::End::kStopped);
     return;
   }
   // The task was refused or the cluster is gone, so the next task would fail too.
   if (job.planned() ? !job.result() && !is_blameless_failure(job, result)
                     : !job.result() || !was_called_off(job)) {
-    if (job.planned()) record(attempt, result, true);
+    if (job.planned()) record(attempt, result, AttemptLog::End::kStopped);
     stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime,
                   has_any_started_ ? name_task(attempt.task, work_.items) + ": " + result.message()
                                    : result.message());
@@ -163,7 +168,7 @@ bool SweepSession::retry(const Attempt& attempt, const v1::JobResult& result) {
       attempt.run.plan_retry(result, is_blameless_failure(attempt.run.record(), result));
   if (is_stopping() || !next) return false;
   tell_of_end(attempt, result, "; running it again");
-  record(attempt, result, true);
+  record(attempt, result, AttemptLog::End::kRetried);
   attempt.run.results().set_aside();
   retries_[attempt.task] = *std::move(next);
   return true;
@@ -173,7 +178,8 @@ bool SweepSession::retry(const Attempt& attempt, const v1::JobResult& result) {
 void SweepSession::settle_task(const Attempt& attempt, const v1::JobResult& result) {
   const uint32_t task = attempt.task;
   tell_of_end(attempt, result, "");
-  record(attempt, result, false);
+  record(attempt, result,
+         result.exit_code() == 0 ? AttemptLog::End::kSucceeded : AttemptLog::End::kFailed);
   ++ended_here_;
   if (work_.journal != nullptr) {
     if (const Result<> kept = work_.journal->record(task, work_.tasks[task], attempt.program_sum);
@@ -191,7 +197,10 @@ void SweepSession::settle_task(const Attempt& attempt, const v1::JobResult& resu
   }
 }
 
-void SweepSession::record(const Attempt& attempt, const v1::JobResult& result, bool is_stopped) {
+void SweepSession::record(const Attempt& attempt, const v1::JobResult& result,
+                          AttemptLog::End end) {
+  if (log_) log_->add(attempt.run.record(), result, end, context_.clock.date_ns());
+  const bool is_stopped = end == AttemptLog::End::kStopped || end == AttemptLog::End::kRetried;
   const v1::JobSummary job = attempt.run.record().summary();
   const int64_t end_ns = job.ended_ns() != 0 ? job.ended_ns() : context_.clock.date_ns();
   work_.tasks.set(attempt.task,
@@ -295,6 +304,18 @@ void SweepSession::cut_short() {
   context_.on_done();
 }
 
+std::string SweepSession::make_page() const {
+  SweepCommand command{
+      run_.spec, {}, [this](uint32_t task) { return spec_of_task(run_.spec, work_.items, task); }};
+  const auto add = [&](const char* option, const std::string& value) {
+    if (!value.empty()) command.options.insert(command.options.end(), {option, value});
+  };
+  add("--each", run_.sweep.item_file);
+  add("--array", run_.sweep.array);
+  add("--journal", run_.sweep.journal);
+  return html_of_sweep(command, outcome_, *log_, context_.topology_of);
+}
+
 // Decides the exit code, writes the report, and gives the text for stderr.
 std::string SweepSession::settle() {
   is_settled_ = true;
@@ -320,7 +341,7 @@ std::string SweepSession::settle() {
   }
   if (work_.journal != nullptr) check(work_.journal->sync());
   if (run_.reports.file.empty()) return text;
-  check(write_report_file(run_.reports.file, {.page = [this] { return html_of_sweep(outcome_); },
+  check(write_report_file(run_.reports.file, {.page = [this] { return make_page(); },
                                               .document =
                                                   [this](DocumentWriter& writer) {
                                                     writer.finish_with([this](Markup& out) {

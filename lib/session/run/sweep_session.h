@@ -10,6 +10,7 @@
 #include "lib/session/run/preload_job.h"
 #include "lib/session/run/session.h"
 #include "lib/session/run/sweep_display.h"
+#include "lib/session/sweep/attempt_log.h"
 #include "lib/session/sweep/sweep_journal.h"
 #include "lib/session/sweep/sweep_report.h"
 
@@ -56,7 +57,7 @@ class SweepSession final : public Session {
   void conclude(Attempt& attempt, const v1::JobResult& result);
   bool retry(const Attempt& attempt, const v1::JobResult& result);
   void settle_task(const Attempt& attempt, const v1::JobResult& result);
-  void record(const Attempt& attempt, const v1::JobResult& result, bool is_stopped);
+  void record(const Attempt& attempt, const v1::JobResult& result, AttemptLog::End end);
   void tell_of_end(const Attempt& attempt, const v1::JobResult& result, std::string_view what_next);
   void show_progress();
 
@@ -69,6 +70,7 @@ class SweepSession final : public Session {
   void finish();
   void cut_short();
   std::string settle();
+  std::string make_page() const;
 
   const RunContext context_;
   const Invocation& run_;
@@ -77,6 +79,10 @@ class SweepSession final : public Session {
   SweepDisplay display_;
   JobAttempt::Shared shared_;
   std::optional<PreloadJob> preload_job_;
+  // Only a sweep that writes a page has a log.
+  std::optional<AttemptLog> log_;
+  // The number of the sweep's first job, once there is one.
+  JobId number_;
 
   std::map<uint32_t, std::unique_ptr<Attempt>> attempts_;
   // The pending retries, by task. They start ahead of the tasks that have not run yet.

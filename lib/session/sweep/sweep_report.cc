@@ -1,8 +1,6 @@
 #include "lib/session/sweep/sweep_report.h"
 
 #include "lib/base/core/text.h"
-#include "lib/report/html_report.h"
-#include "lib/report/table.h"
 #include "lib/report/usage_text.h"
 #include "lib/report/wording.h"
 
@@ -10,7 +8,8 @@ namespace rankd {
 namespace {
 
 constexpr size_t kLongestItemShown = 200;
-constexpr uint32_t kMostTasksOnPage = 1000;
+
+}  // namespace
 
 const char* state_of(const TaskRecord& record) {
   if (record.attempts == 0) return "not-run";
@@ -26,8 +25,6 @@ std::string count_tasks(const TaskTable& tasks) {
     text += fmt::format(", {} did not finish", left);
   return text;
 }
-
-}  // namespace
 
 std::string name_task(uint32_t task, const Items& items) {
   return fmt::format("task {} ({})", task, items[task].substr(0, kLongestItemShown));
@@ -97,26 +94,6 @@ void describe_sweep(Markup& out, const SweepOutcome& sweep) {
     out.end();
   }
   out.end();
-}
-
-// For a long sweep, the page lists only the tasks that failed.
-std::string html_of_sweep(const SweepOutcome& sweep) {
-  std::vector<TableRow> rows{{"TASK", "STATE", "EXIT", "ATTEMPTS", "TIME", "HOSTS", "ITEM"}};
-  for (uint32_t task = 0; task < sweep.tasks.size() && rows.size() <= kMostTasksOnPage; ++task) {
-    const TaskRecord record = sweep.tasks[task];
-    if (sweep.tasks.size() > kMostTasksOnPage && !record.has_failed()) continue;
-    const bool has_run = record.attempts > 0;
-    rows.push_back({std::to_string(task), state_of(record),
-                    has_run ? std::to_string(record.exit_code) : "",
-                    std::to_string(record.attempts),
-                    has_run ? name_duration(record.end_ns - record.start_ns) : "",
-                    has_run ? *record.hosts : "", sweep.items[task].substr(0, kLongestItemShown)});
-  }
-  return html_page(
-      "Sweep", fmt::format("<p>{}, in {}. The exit code is {}.</p>\n<p>{}</p>\n<pre>{}</pre>\n",
-                           count_tasks(sweep.tasks), name_duration(sweep.end_ns - sweep.start_ns),
-                           sweep.result.exit_code(), html_text(sweep.result.message()),
-                           html_text(tabulate(std::move(rows)))));
 }
 
 }  // namespace rankd

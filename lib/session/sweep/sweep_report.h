@@ -22,6 +22,11 @@ struct SweepOutcome {
   v1::JobResult result;
 };
 
+// "not-run", "stopped", "failed" or "succeeded".
+const char* state_of(const TaskRecord& record);
+// "7 of 10 tasks succeeded, 2 failed, 1 did not finish".
+std::string count_tasks(const TaskTable& tasks);
+
 // "task 3 (water.inp)".
 std::string name_task(uint32_t task, const Items& items);
 
@@ -35,6 +40,5 @@ std::vector<std::string> summarize_sweep(const Items& items, const TaskTable& ta
 
 // Writes the fields of a report's root.
 void describe_sweep(Markup& out, const SweepOutcome& sweep);
-std::string html_of_sweep(const SweepOutcome& sweep);
 
 }  // namespace rankd
