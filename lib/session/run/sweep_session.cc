@@ -7,6 +7,7 @@
 #include "lib/base/os/signals.h"
 #include "lib/model/job/attempts.h"
 #include "lib/session/run/sweep_ending.h"
+#include "lib/session/sweep/sweep_page.h"
 #include "lib/session/sweep/task_verdict.h"
 
 namespace rankd {
@@ -26,6 +27,7 @@ SweepSession::Attempt::Attempt(SweepSession& session, AttemptPlan plan)
       run(session.context_, session.shared_, nullptr, std::move(plan),
           {.on_event =
                [this, &session](const v1::JobEvent& event) {
+                 if (session.number_ == JobId()) session.number_ = run.record().id();
                  if (event.has_planned()) session.handle_plan(*this);
                },
            .on_over = std::bind_front(&SweepSession::close_attempt, &session, task),
@@ -65,6 +67,7 @@ void SweepSession::start() {
                                },
                            .interrupt = std::bind_front(&SweepSession::interrupt, this),
                            .on_warning = std::bind_front(&SweepSession::handle_warning, this)});
+  if (is_html_report(run_.reports.file)) log_.emplace();
   const bool tells = run_.notices == Notices::kAll;
   if (work_.tasks.size() == 0 && tells) display_.say("the sweep has no items");
   if (const uint32_t done = work_.tasks.succeeded(); done > 0 && tells) {
@@ -134,6 +137,8 @@ void SweepSession::start_attempt(TaskQueue::Turn turn) {
   if (has_any_started_ && spec.placement().if_busy() == v1::IF_BUSY_FAIL)
     spec.mutable_placement()->set_if_busy(v1::IF_BUSY_WAIT);
   if (preload_job_) preload_job_->serve(spec);
+  if (preload_job_) number_ = preload_job_->job().record().id();
+  spec.mutable_task()->set_sweep(number_.value);
   if (work_.journal != nullptr) attempt.program_sum = work_.journal->sum_program(attempt.task);
   attempt.run.submit(std::move(spec));
 }
@@ -169,7 +174,7 @@ void SweepSession::conclude(Attempt& attempt, const v1::JobResult& result) {
   const bool was_cut_short =
       attempt.run.job().is_being_stopped() || (is_warned_ && find_warning(job) != 0);
   if ((was_cut_short && result.exit_code() != 0) || has_lost_output_) {
-    if (job.planned()) record(attempt, result, true);
+    if (job.planned()) record(attempt, result, AttemptLog::End::kStopped);
     return;
   }
   if (attempt.has_fewer_hosts && !job.planned() && !(job.result() && was_called_off(job))) {
@@ -179,7 +184,7 @@ void SweepSession::conclude(Attempt& attempt, const v1::JobResult& result) {
   // The task was refused or the cluster is gone, so the next task would fail too.
   if (job.planned() ? !job.result() && !is_blameless_failure(job, result)
                     : !job.result() || !was_called_off(job)) {
-    if (job.planned()) record(attempt, result, true);
+    if (job.planned()) record(attempt, result, AttemptLog::End::kStopped);
     stop_starting(v1::STOP_REASON_RUNTIME_ERROR, kExitRuntime,
                   has_any_started_ ? name_task(attempt.task, work_.items) + ": " + result.message()
                                    : result.message());
@@ -194,7 +199,7 @@ bool SweepSession::retry(const Attempt& attempt, const v1::JobResult& result) {
       attempt.run.plan_retry(result, is_blameless_failure(attempt.run.record(), result));
   if (is_stopping() || !next) return false;
   tell_of_end(attempt, result, "; running it again");
-  record(attempt, result, true);
+  record(attempt, result, AttemptLog::End::kRetried);
   attempt.run.results().set_aside();
   queue_.add_retry(*std::move(next));
   return true;
@@ -204,7 +209,8 @@ bool SweepSession::retry(const Attempt& attempt, const v1::JobResult& result) {
 void SweepSession::settle_task(const Attempt& attempt, const v1::JobResult& result) {
   const uint32_t task = attempt.task;
   tell_of_end(attempt, result, "");
-  record(attempt, result, false);
+  record(attempt, result,
+         result.exit_code() == 0 ? AttemptLog::End::kSucceeded : AttemptLog::End::kFailed);
   ++ended_here_;
   if (work_.journal != nullptr) {
     if (const Result<> kept = work_.journal->record(task, work_.tasks[task], attempt.program_sum);
@@ -222,7 +228,10 @@ void SweepSession::settle_task(const Attempt& attempt, const v1::JobResult& resu
   }
 }
 
-void SweepSession::record(const Attempt& attempt, const v1::JobResult& result, bool is_stopped) {
+void SweepSession::record(const Attempt& attempt, const v1::JobResult& result,
+                          AttemptLog::End end) {
+  if (log_) log_->add(attempt.run.record(), result, end, context_.clock.date_ns());
+  const bool is_stopped = end == AttemptLog::End::kStopped || end == AttemptLog::End::kRetried;
   const v1::JobSummary job = attempt.run.record().summary();
   const int64_t end_ns = job.ended_ns() != 0 ? job.ended_ns() : context_.clock.date_ns();
   TaskRecord ended{.start_ns = job.started_ns() != 0 ? job.started_ns() : end_ns,
@@ -315,6 +324,22 @@ void SweepSession::cut_short() {
   context_.on_done();
 }
 
+std::string SweepSession::make_page() const {
+  SweepCommand command{
+      run_.spec, {}, [this](uint32_t task) { return work_.spec_of(task).value(); }};
+  const auto add = [&](const char* option, const std::string& value) {
+    if (!value.empty()) command.options.insert(command.options.end(), {option, value});
+  };
+  add("--each", run_.sweep.item_file);
+  add("--array", run_.sweep.array);
+  add("--table", run_.sweep.table_file);
+  add("--task-dir", run_.sweep.task_directory);
+  add("--template", run_.sweep.template_folder);
+  for (const SizePattern& size : run_.sweep.sizes) add(size.spelling.c_str(), size.text);
+  add("--journal", run_.sweep.journal);
+  return html_of_sweep(command, outcome_, *log_, context_.topology_of);
+}
+
 // Decides the exit code, writes the report, and gives the text for stderr.
 std::string SweepSession::settle() {
   is_settled_ = true;
@@ -322,7 +347,7 @@ std::string SweepSession::settle() {
   return end_sweep({.run = run_,
                     .journal = work_.journal.get(),
                     .has_begun = has_any_started_ || is_warned_,
-                    .page = [this] { return html_of_sweep(outcome_); }},
+                    .page = [this] { return make_page(); }},
                    outcome_);
 }
 

@@ -11,6 +11,7 @@
 #include "lib/session/run/session.h"
 #include "lib/session/run/sweep_display.h"
 #include "lib/session/run/task_queue.h"
+#include "lib/session/sweep/attempt_log.h"
 #include "lib/session/sweep/sweep_journal.h"
 #include "lib/session/sweep/sweep_report.h"
 
@@ -51,7 +52,7 @@ class SweepSession final : public Session {
   void conclude(Attempt& attempt, const v1::JobResult& result);
   bool retry(const Attempt& attempt, const v1::JobResult& result);
   void settle_task(const Attempt& attempt, const v1::JobResult& result);
-  void record(const Attempt& attempt, const v1::JobResult& result, bool is_stopped);
+  void record(const Attempt& attempt, const v1::JobResult& result, AttemptLog::End end);
   void tell_of_end(const Attempt& attempt, const v1::JobResult& result, std::string_view what_next);
   void show_progress();
 
@@ -64,6 +65,7 @@ class SweepSession final : public Session {
   void finish();
   void cut_short();
   std::string settle();
+  std::string make_page() const;
 
   const RunContext context_;
   const Invocation& run_;
@@ -74,6 +76,10 @@ class SweepSession final : public Session {
   SweepDisplay display_;
   JobAttempt::Shared shared_;
   std::optional<PreloadJob> preload_job_;
+  // Only a sweep that writes a page has a log.
+  std::optional<AttemptLog> log_;
+  // The number of the sweep's first job, once there is one.
+  JobId number_;
 
   std::map<uint32_t, std::unique_ptr<Attempt>> attempts_;
   // The worker is making the folder of the next attempt.

@@ -9,7 +9,8 @@ rankd_library(sweep
   SOURCES csv_report.cc folder_patterns.cc item_index.cc items.cc journal_format_1.cc
           journal_lines.cc parameter_table.cc program_sums.cc sweep_journal.cc sweep_report.cc
           table_header.cc task_folders.cc task_placeholders.cc task_sizes.cc task_table.cc
-          task_template.cc task_verdict.cc work_sums.cc
+          task_template.cc task_verdict.cc work_sums.cc attempt_log.cc sweep_page.cc
+          sweep_timeline.cc
   DEPENDS rankd::formats rankd::loop rankd::report rankd::transfer)
 if(RANKD_HAS_TABLES)
   target_sources(rankd_sweep PRIVATE csv_rows.cc)

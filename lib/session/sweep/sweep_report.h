@@ -25,10 +25,13 @@ struct SweepOutcome {
   const TaskFolders* folders = nullptr;
 };
 
+// "not-run", "stopped", "failed" or "succeeded".
+const char* state_of(const TaskRecord& record);
+// "7 of 10 tasks succeeded, 2 failed, 1 did not finish".
+std::string count_tasks(const TaskTable& tasks);
+
 // "task 3 (water.inp)".
 std::string name_task(uint32_t task, const Items& items);
-// "succeeded", "failed", "stopped" or "not-run".
-const char* state_of(const TaskRecord& record);
 
 // "120 of 1000 done, 8 running, 2 failed, about 0:03:20 left". The estimate is from the `ended`
 // tasks of the last `elapsed_ns`.
@@ -40,6 +43,5 @@ std::vector<std::string> summarize_sweep(const Items& items, const TaskTable& ta
 
 // Writes the fields of a report's root.
 void describe_sweep(Markup& out, const SweepOutcome& sweep);
-std::string html_of_sweep(const SweepOutcome& sweep);
 
 }  // namespace rankd
