@@ -1,13 +1,12 @@
 #include "daemon/shepherd/job.h"
 
-#include <fcntl.h>
 #include <fmt/ranges.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <ranges>
 
+#include "daemon/shepherd/last_words.h"
 #include "lib/base/core/text.h"
 #include "lib/base/os/clock.h"
 #include "lib/base/os/files.h"
@@ -15,11 +14,9 @@
 #include "lib/model/job/exit_status.h"
 #include "lib/model/job/preparation.h"
 #include "lib/model/job/tree.h"
-#include "lib/model/job/window.h"
 #include "lib/model/topology/full_machine.h"
 #include "lib/net/channel/launcher_protocol.h"
 #include "lib/shepherd/ranks/leftovers.h"
-#include "lib/shepherd/wireup/container_variables.h"
 
 namespace rankd {
 namespace {
@@ -32,14 +29,6 @@ constexpr milliseconds kPhaseDelay(1000);
 constexpr milliseconds kLeftoverWait(250);
 constexpr size_t kMostLeftoversNamed = 3;
 constexpr milliseconds kLastWordsWait(5000);
-constexpr size_t kLargestErrorFile = 64 << 10;
-
-// Until its start is over, a rank holds twice the descriptors. So few start at once where the limit
-// on descriptors is low.
-uint32_t count_ranks_per_batch() {
-  constexpr long kDescriptorsPerStart = 64;
-  return std::clamp(sysconf(_SC_OPEN_MAX) / kDescriptorsPerStart, 1L, 64L);
-}
 
 // The PMIx server makes these, and names them to the ranks.
 std::vector<std::string> session_folders(const wire::Launch& launch) {
@@ -87,10 +76,24 @@ ShepherdJob::ShepherdJob(Parts parts, wire::Launch launch)
       inspector_(parts_.loop, map_, ranks_, output_,
                  {.transmit = [this](const PacketView& packet) { parts_.link.send(packet); },
                   .send = std::bind_front(&ShepherdJob::send_to_controller, this),
-                  .beside_rank = std::bind_front(&ShepherdJob::beside_rank, this)}),
+                  .beside_rank = std::bind_front(&RankStarter::beside_rank, &starter_)}),
       preparation_(parts_.loop, wireup_, ports_,
                    {.transmit = [this](const PacketView& packet) { parts_.link.send(packet); },
                     .on_done = std::bind_front(&ShepherdJob::start, this)}),
+      starter_({.map = map_,
+                .ranks = ranks_,
+                .output = output_,
+                .input = input_,
+                .wireup = wireup_,
+                .pmi = pmi_,
+                .pmix = parts_.pmix,
+                .ports = ports_,
+                .orphans = orphans_,
+                .inherited = parts_.inherited,
+                .standalone = parts_.standalone,
+                .watches_crashes = inspector_.watches_crashes(),
+                .on_batch = [this] { report_progress(); },
+                .on_failure = [this](const Error& error) { fail_job(error); }}),
       scratch_folder_(parts_.loop, scratch(), std::move(parts_.scratch_lock),
                       session_folders(map_.launch),
                       [this](const Error& error) { fail_job(error); }),
@@ -187,7 +190,8 @@ void ShepherdJob::start(Result<> prepared) {
   if (const std::optional<Error>& failure = preparation_.check_failure()) {
     for (; next < map_.local_size(); ++next) ranks_.skip_for_check(next, *failure);
   } else if (prepared && !stop_signal_) {
-    prepared = start_ranks(next);
+    prepared = scratch_folder_.make();
+    if (prepared) prepared = starter_.start(preparation_.coordinator(), next);
   }
   ranks_.finish_starts();
   if (!prepared) fail_job(prepared.error());
@@ -220,104 +224,6 @@ void ShepherdJob::stop_holding_files() {
   if (!std::exchange(is_holding_files_, false)) return;
   for (uint32_t local = 0; local < map_.local_size(); ++local)
     ranks_.skip(local, v1::OUTCOME_STOPPED, {});
-}
-
-Result<> ShepherdJob::start_ranks(uint32_t& next) {
-  const v1::JobSpec& spec = map_.launch.spec();
-  RANKD_TRY(scratch_folder_.make());
-  const auto pmix_environments =
-      RANKD_TRY(parts_.pmix.serve(wireup_, [this](const Error& error) { fail_job(error); }));
-  const CommandTable commands = RANKD_TRY(CommandTable::make(spec));
-  const RankSet readers =
-      RANKD_TRY(parse_rank_selection(spec.streams().stdin_ranks(), map_.size()));
-  const bool needs_ports = uses_port(spec);
-  const RankSetup& setup = setup_.emplace(map_, parts_.standalone, preparation_.coordinator());
-  const uint32_t batch = count_ranks_per_batch();
-  WrapperSurvey survey(setup.inherited());
-  // Output files are the user's too.
-  if (spec.has_umask()) umask(spec.umask() & 0777);
-
-  for (; next < map_.local_size(); ++next) {
-    const Rank rank = map_.rank(next);
-    const uint32_t port = needs_ports ? RANKD_TRY(ports_.reserve()) : 0;
-    RankCommand command = RANKD_TRY(commands.command_for(setup.context(next, port)));
-    RANKD_TRY(output_.sink().open(map_.output_rank(rank), command.output_directory));
-    rank_ports_.push_back(port);
-    const bool has_pty = rank == Rank(0) && spec.streams().has_pty();
-    std::vector<Fd> streams = RANKD_TRY(
-        has_pty ? open_pty(next) : open_streams(next, readers.contains(rank) && !spec.detached()));
-    if (map_.launch.keeps_daemons()) {
-      orphans_.add_output(streams[STDOUT_FILENO]);
-      orphans_.add_output(streams[STDERR_FILENO]);
-    }
-    if (spec.startup().inherits_descriptors()) RANKD_TRY(add_inherited_descriptors(streams));
-    std::vector<std::string> wireup_variables = pmix_environments[next];
-    const Wrappers& wrappers = survey.of(command);
-    if (RANKD_TRY(pmi_.needs_port(wrappers))) {
-      wireup_variables.push_back(RANKD_TRY(pmi_.open_port(rank)));
-    } else {
-      size_t number = kPmiFd;
-      while (number < streams.size() && streams[number]) ++number;
-      streams.resize(std::max(streams.size(), number + 1));
-      streams[number] = RANKD_TRY(pmi_.open(rank));
-      wireup_variables.push_back(fmt::format("PMI_FD={}", number));
-    }
-    SpawnRequest request = RANKD_TRY(setup.request(next, std::move(command), wireup_variables));
-    pass_into_container(wrappers, map_, setup.inherited(), request.environment);
-    if (wrappers.hides_scratch) parts_.pmix.show_scratch_at(kScratchInContainer);
-    if (has_pty) request.group = SpawnRequest::Group::kOwnSession;
-    request.takes_terminal = has_pty;
-    if (inspector_.watches_crashes()) request.stop_on_exec = SpawnRequest::Stop::kIfAllowed;
-    ranks_.start(next, std::move(request), std::move(streams), port);
-    if ((next + 1) % batch == 0) {
-      ranks_.finish_starts();
-      report_progress();
-    }
-  }
-  return {};
-}
-
-Result<std::vector<Fd>> ShepherdJob::open_streams(uint32_t local, bool reads_input) {
-  const v1::JobSpec& spec = map_.launch.spec();
-  // Libraries buffer a pipe, and a rank whose lines wait in a buffer would seem idle.
-  const bool watches_output =
-      spec.ending().idle_timeout_ms() != 0 && spec.ending().progress_file().empty();
-  const bool terminal =
-      watches_output || (spec.streams().terminal() && spec.streams().output_directory().empty());
-  const Rank writer = map_.output_rank(map_.rank(local));
-  std::vector<Fd> fds(3);
-  fds[STDIN_FILENO] =
-      RANKD_TRY(reads_input ? input_.open(local) : open_file("/dev/null", O_RDONLY));
-  if (reads_input) orphans_.add_input(fds[STDIN_FILENO]);
-  fds[STDOUT_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDOUT, terminal));
-  fds[STDERR_FILENO] = RANKD_TRY(output_.open(writer, v1::STREAM_STDERR, false));
-  return fds;
-}
-
-Result<std::vector<Fd>> ShepherdJob::open_pty(uint32_t local) {
-  FdPair ends = RANKD_TRY(make_pseudo_terminal());
-  set_window(ends.read.get(), to_window(map_.launch.spec().streams().pty()));
-  std::vector<Fd> fds(3);
-  for (Fd& fd : fds) fd = RANKD_TRY(duplicate(ends.write));
-  input_.attach_terminal(local, RANKD_TRY(duplicate(ends.read)));
-  output_.attach_terminal(map_.output_rank(map_.rank(local)), std::move(ends.read));
-  return fds;
-}
-
-Result<> ShepherdJob::add_inherited_descriptors(std::vector<Fd>& fds) const {
-  for (const auto& [number, ours] : parts_.inherited) {
-    fds.resize(std::max<size_t>(fds.size(), number + 1));
-    fds[number] = Fd(fcntl(ours, F_DUPFD_CLOEXEC, 0));
-    if (!fds[number]) return fail_errno("cannot pass on descriptor {}", number);
-  }
-  return {};
-}
-
-Result<SpawnRequest> ShepherdJob::beside_rank(uint32_t local, std::vector<std::string> argv) {
-  RankCommand command =
-      RANKD_TRY(command_for(map_.launch.spec(), setup_->context(local, rank_ports_[local])));
-  command.argv = std::move(argv);
-  return setup_->request_beside(local, std::move(command));
 }
 
 void ShepherdJob::send_to_controller(const wire::RankRequest& request) {
@@ -503,27 +409,9 @@ void ShepherdJob::advance() {
 }
 
 void ShepherdJob::send_last_words() {
-  const v1::JobSpec& spec = map_.launch.spec();
-  if (!spec.streams().last_words() || output_.is_discarding()) return;
-  std::vector<uint32_t> speakers = ranks_.failed();
-  // A task that runs out of time has failed with no failed rank. On several hosts, the stop might
-  // be for another host's rank.
-  if (speakers.empty() && stop_signal_ && spec.has_task() && map_.hosts.size() == 1 &&
-      std::max(spec.ending().timeout_ms(), spec.ending().idle_timeout_ms()) > 0) {
-    speakers.push_back(0);
-  }
-  for (const uint32_t local : speakers) {
-    wire::OutputBatch batch;
-    wire::LastWords& words = *batch.add_last_words();
-    const Rank rank = map_.rank(local);
-    words.set_stderr_tail(output_.stderr_tail(map_.output_rank(rank)));
-    if (spec.environment_preset() == v1::ENVIRONMENT_PRESET_TORCH) {
-      const std::string path = torch_error_file(map_, rank);
-      if (const Result<Fd> file = open_file(path, O_RDONLY | O_NONBLOCK))
-        words.set_error_file(read_to_end(file->get(), path, kLargestErrorFile).value_or(""));
-    }
-    if (words.ByteSizeLong() == 0) continue;
-    words.set_rank(rank.value);
+  if (!map_.launch.spec().streams().last_words() || output_.is_discarding()) return;
+  for (const wire::OutputBatch& batch :
+       collect_last_words(map_, ranks_, output_, stop_signal_.has_value())) {
     launcher_.send(batch.SerializeAsString());
     last_words_timer_.start(kLastWordsWait);
   }

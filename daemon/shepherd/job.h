@@ -8,6 +8,7 @@
 #include "daemon/shepherd/daemon_link.h"
 #include "daemon/shepherd/orphans.h"
 #include "daemon/shepherd/preparation.h"
+#include "daemon/shepherd/rank_starter.h"
 #include "daemon/shepherd/scratch_folder.h"
 #include "daemon/shepherd/starvation_watch.h"
 #include "lib/model/job/signal_inbox.h"
@@ -18,14 +19,10 @@
 #include "lib/shepherd/ranks/input.h"
 #include "lib/shepherd/ranks/output.h"
 #include "lib/shepherd/ranks/ports.h"
-#include "lib/shepherd/ranks/rank_setup.h"
 #include "lib/shepherd/ranks/ranks.h"
 #include "lib/shepherd/wireup/engine.h"
 
 namespace rankd {
-
-// The descriptors that rankrun has inherited: the shepherd's number for each of rankrun's.
-using InheritedDescriptors = std::map<uint32_t, int>;
 
 // One job on one node, from its launch to its end. The end has three steps: the ranks end, the
 // processes that they left running are killed, and the last output and the result files are
@@ -73,11 +70,6 @@ class ShepherdJob {
   void start(Result<> prepared);
   void hold_files();
   void stop_holding_files();
-  Result<> start_ranks(uint32_t& next);
-  Result<std::vector<Fd>> open_streams(uint32_t local, bool reads_input);
-  Result<std::vector<Fd>> open_pty(uint32_t local);
-  Result<> add_inherited_descriptors(std::vector<Fd>& fds) const;
-  Result<SpawnRequest> beside_rank(uint32_t local, std::vector<std::string> argv);
   void send_to_controller(const wire::RankRequest& request);
   void send_to_launcher(wire::Segment segment, std::string_view payload);
   void tick_launcher();
@@ -107,12 +99,10 @@ class ShepherdJob {
   Inspector inspector_;
   Ports ports_;
   Preparation preparation_;
-  // These two are set as the ranks start. The ports are by local rank.
-  std::optional<RankSetup> setup_;
-  std::vector<uint32_t> rank_ports_;
+  Orphans orphans_;
+  RankStarter starter_;
   ScratchFolder scratch_folder_;
   std::optional<StarvationWatch> starvation_watch_;
-  Orphans orphans_;
   SignalInbox signals_;
 
   bool is_preparing_ = true;
