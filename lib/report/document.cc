@@ -85,6 +85,7 @@ void add_rank(Markup& out, std::string_view name, const v1::RankStatus& rank,
     out.text("mem_policy", policy_word(binding.mem_policy()));
   }
   add_text(out, "gpus", binding.gpus());
+  add_text(out, "nics", binding.nics());
   if (rank.has_start()) out.number("pid", rank.start().pid());
   if (rank.start().port() != 0) out.number("port", rank.start().port());
   add_time(out, "start_time", rank.start().time_ns());

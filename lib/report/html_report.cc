@@ -134,7 +134,8 @@ std::string draw_usage(const JobRecord& job, const TopologyLookup& topology_of) 
 std::string list_ranks(const JobRecord& job) {
   if (!job.planned() || job.size() > kMostRanksListed) return {};
   std::string page = "<table><tr>";
-  for (const char* heading : {"Rank", "Host", "CPUs", "GPUs", "Status", "CPU time", "Peak memory"})
+  for (const char* heading :
+       {"Rank", "Host", "CPUs", "GPUs", "Network cards", "Status", "CPU time", "Peak memory"})
     page += element("th", heading);
   for (Rank rank; rank.value < job.size(); ++rank.value) {
     const v1::RankStatus status = job.status(rank);
@@ -142,7 +143,7 @@ std::string list_ranks(const JobRecord& job) {
     page += "</tr><tr>";
     for (const std::string& cell :
          {std::to_string(rank.value), status.host(), status.binding().cpus(),
-          status.binding().gpus(),
+          status.binding().gpus(), status.binding().nics(),
           status.has_end() ? name_outcome(end) : std::string(status.has_start() ? "running" : ""),
           end.has_cpu_ns() ? name_duration(static_cast<int64_t>(end.cpu_ns())) : "",
           end.peak_memory_bytes() != 0 ? name_bytes(end.peak_memory_bytes()) : ""}) {

@@ -1,6 +1,7 @@
 #include "lib/report/placement_text.h"
 
 #include <algorithm>
+#include <map>
 
 #include "lib/base/core/text.h"
 #include "lib/model/job/layout.h"
@@ -69,6 +70,26 @@ void draw_packages(const Topology& topology, const std::vector<BindingGroup>& bi
   }
 }
 
+// Such as ", GPUs 0-1, NICs mlx5_0". Empty for a rank that has neither.
+std::string name_devices(const v1::Binding& binding) {
+  return (binding.gpus().empty() ? "" : ", GPUs " + binding.gpus()) +
+         (binding.nics().empty() ? "" : ", NICs " + printable(binding.nics()));
+}
+
+// Writes a line for each set of the node's ranks that have the same GPUs and network cards.
+void list_devices(const JobRecord& job, const v1::NodePlan& node, TextBuffer& out) {
+  std::map<std::string, RankSet> by_devices;
+  std::vector<std::string> order;
+  for (int local = 0; local < node.ranks_size(); ++local) {
+    const std::string devices = name_devices(binding_at(job, node, local));
+    if (devices.empty()) continue;
+    if (!by_devices.contains(devices)) order.push_back(devices);
+    by_devices[devices].insert(Rank(node.ranks(local)));
+  }
+  for (const std::string& devices : order)
+    out << "  " << name_ranks(by_devices[devices]) << ":" << devices.substr(1) << "\n";
+}
+
 void draw_node(const JobRecord& job, const v1::NodePlan& node, const Topology* topology,
                TextBuffer& out) {
   const Result<std::vector<BindingGroup>> read = group_by_binding(job, node);
@@ -88,6 +109,7 @@ void draw_node(const JobRecord& job, const v1::NodePlan& node, const Topology* t
     out << "  " << name_ranks(some.ranks) << (some.bound ? ": CPUs " : ": unbound, on CPUs ")
         << some.cpus.to_string() << "\n";
   }
+  list_devices(job, node, out);
 }
 
 void summarize_group(const JobRecord& job, const NodeGroup& group, TextBuffer& out) {
@@ -97,6 +119,7 @@ void summarize_group(const JobRecord& job, const NodeGroup& group, TextBuffer& o
       << (group.size() > 1 ? " each, " : ", ")
       << (binding_at(job, node, 0).bound() ? "bound within" : "unbound, on") << " CPUs "
       << (cpus ? short_list(*cpus) : printable(cpus.error().message)) << "\n";
+  list_devices(job, node, out);
 }
 
 }  // namespace
@@ -143,7 +166,7 @@ std::string describe_binding(const JobRecord& job, Rank rank, const TopologyLook
   if (binding.mem_policy() != v1::MEMORY_POLICY_NONE) {
     line += fmt::format(", memory {} {}", policy_word(binding.mem_policy()), binding.mems());
   }
-  if (!binding.gpus().empty()) line += ", GPUs " + binding.gpus();
+  line += name_devices(binding);
   const Topology* topology = topology_of(status.host());
   if (const Result<CpuSet> cpus = CpuSet::parse(binding.cpus()); cpus && topology != nullptr) {
     line += ": " + topology->draw_binding(*cpus);

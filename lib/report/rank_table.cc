@@ -8,8 +8,8 @@
 namespace rankd {
 namespace {
 
-constexpr std::array<std::string_view, 9> kHeadings = {"RANK", "HOST", "PID",    "CPUS",   "MEMORY",
-                                                       "GPUS", "PORT", "STATUS", "COMMAND"};
+constexpr std::array<std::string_view, 10> kHeadings = {
+    "RANK", "HOST", "PID", "CPUS", "MEMORY", "GPUS", "NICS", "PORT", "STATUS", "COMMAND"};
 using Row = std::array<std::string, kHeadings.size()>;
 
 Row row_for(const v1::RankStatus& rank, const RankArguments& arguments) {
@@ -26,6 +26,7 @@ Row row_for(const v1::RankStatus& rank, const RankArguments& arguments) {
           ? binding.mems()
           : policy_word(binding.mem_policy()) + " " + binding.mems(),
       binding.gpus(),
+      printable(binding.nics()),
       unless_zero(rank.start().port()),
       rank.has_end() ? name_outcome(rank.end()) : std::string(rank.has_start() ? "running" : ""),
       quote_words(arguments.of(rank)),

@@ -1,14 +1,18 @@
 """GPUs as the daemons find them on a host, from imitations of their drivers' files."""
 
+import json
 import signal
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from harness import Gate, Launcher, Site, need_root, script, wait_until
+from harness import Gate, Launcher, Site, need_root, script, synthetic_topology, wait_until
 from harness.bare_hosts import BareHosts
+from harness.cgroups import cgroup_v1
+from harness.cluster import CONTROLLER
 from harness.gpus import add_device_file, imitate_gpus, seeing_gpus, uuid
+from harness.users import User
 
 CUDA = "CUDA_VISIBLE_DEVICES"
 # Standalone, unbound ranks hold no cores, so only GPUs can keep these jobs apart.
@@ -182,3 +186,139 @@ def test_nvidia_gpus_are_found_before_their_first_use(hosts: BareHosts, lacks_fi
                     env={CUDA: chosen, "PATH": f"{Path.cwd()}:{hosts.env['PATH']}"}).expect()
     assert (job.lines, job.column("gpus")) == ([chosen], ["1"])
     assert Path("woken").exists() == is_woken
+
+
+def machine_with_gpus(site: Site, count: int) -> Path:
+    """A topology of 8 cores."""
+    path = synthetic_topology(site.folder() / "gpus.xml", "core:8 pu:1")
+    gpus = "".join(f'<object type="OSDev" name="cuda{gpu}" osdev_type="1"/>' for gpu in range(count))
+    head, end, tail = path.read_text().rpartition("</object>")
+    path.write_text(head + gpus + end + tail)
+    return path
+
+
+def test_eight_mpi_ranks_share_four_gpus(standalone: Launcher, steps: Path) -> None:
+    job = standalone.run("-n", 8, "--ranks-per-gpu", 2, steps, "init", "world",
+                         f"run=echo gpu $RANKD_RANK ${CUDA}", "finalize", prefix=seeing_gpus())
+    assert job.expect().stdout.count("size=8 sum=28") == 8
+    assert [line for line in job.lines if line.startswith("gpu")] == [
+        f"gpu {rank} {rank // 2}" for rank in range(8)]
+
+
+def test_a_standalone_sweep_shares_a_gpu_and_keeps_other_launchers_off(standalone: Launcher,
+                                                                       gate: Gate) -> None:
+    one_gpu = seeing_gpus(count=1)
+    sweep = standalone.start("--array", "1-3", "--ranks-per-gpu", 2, gate, "printenv", CUDA,
+                             prefix=one_gpu)
+    gate.wait_for(2)
+    assert "GPU 0" in standalone.run(*ONE_GPU, "true", prefix=one_gpu).expect(125).stderr
+    assert len(gate.arrivals()) == 2
+    gate.open()
+    assert sweep.finish().expect().lines == ["0"] * 3
+
+
+def test_a_standalone_job_waits_for_seats_on_another_launchers_gpu(standalone: Launcher,
+                                                                   gate: Gate) -> None:
+    one_gpu = seeing_gpus(count=1)
+    holder = standalone.start(*ONE_GPU, gate, prefix=one_gpu)
+    gate.wait_for(1)
+    waiter = standalone.start("-n", 2, "--ranks-per-gpu", 2, "printenv", CUDA, prefix=one_gpu)
+    waiter.wait_for_stderr(f"(the rankrun with pid {holder.pid}) holds GPU 0")
+    assert "is waiting" in waiter.stderr
+    gate.open()
+    holder.finish().expect()
+    assert waiter.finish().expect().lines == ["0", "0"]
+
+
+def test_seats_outlast_the_controller_and_are_charged_for(site: Site, gate: Gate) -> None:
+    cluster = site.cluster(1, "--topology", machine_with_gpus(site, 2))
+    cluster.restart(CONTROLLER, accounting_file=Path("accounts").absolute())
+    task = "--ranks-per-gpu", 2, "--cpus-per-rank", 1
+    assert "4 fit at once" in cluster.run("--array", "1-9", *task, "--dry-run", "true").stdout
+    for _ in range(3):
+        cluster.detach("-n", 1, *task, gate)
+    gate.wait_for(3)
+    cluster.restart(CONTROLLER)
+    at_once = "--if-busy", "fail", "printenv", CUDA
+    assert cluster.run("-n", 1, *task, *at_once).expect().lines == ["1"]
+    for other in ("-n", 2, *task), ("-n", 1, "--gpus-per-rank", 1), ("-n", 1, "--ranks-per-gpu", 3):
+        assert "holds" in cluster.run(*other, *at_once).expect(125).stderr
+    gate.open()
+    cluster.run("-n", 4, *task, "true").expect()
+    wait_until(lambda: Path("accounts").read_text().count("\n") == 5, "the accounting lines")
+    lines = [json.loads(line) for line in Path("accounts").read_text().splitlines()]
+    assert [(line["gpus"], line.get("charged_gpus")) for line in lines] == [(1, 0.5)] * 4 + [(2, None)]
+    charged = sum(line.get("charged_gpus", line["gpus"]) * line["seconds"] for line in lines)
+    usage = json.loads(cluster.ctl("usage", "--json").out)["usage"]
+    assert sum(day["gpu_seconds"] for day in usage) == pytest.approx(charged, abs=0.01)
+
+
+def test_a_job_inside_a_task_uses_the_tasks_seat(site: Site, gate: Gate) -> None:
+    cluster = site.cluster(1, "--topology", machine_with_gpus(site, 1))
+    inner = "rankrun", "-n", 1, "--gpus-per-rank", 1, "--if-busy", "fail", gate, "printenv", CUDA
+    first = cluster.start("-n", 1, "--ranks-per-gpu", 2, *inner)
+    gate.wait_for(1)
+    sweep = cluster.start("--array", "1-2", "--ranks-per-gpu", 2, *inner)
+    gate.wait_for(2)
+    cluster.run("-n", 1, "--ranks-per-gpu", 2, "--if-busy", "fail", "true").expect(125)
+    gate.open()
+    assert first.finish().expect().lines + sweep.finish().expect().lines == ["0"] * 3
+
+
+def test_users_never_share_a_gpu_and_a_shared_one_counts_once(site: Site, programs: Path,
+                                                              folder: Path, gate: Gate) -> None:
+    folder.chmod(0o1777)
+    hosts = site.hosts(1)
+    imitate_gpus(hosts, "n1", count=2)
+    alice, bob = User("alice", hosts, programs), User("bob", hosts, programs)
+    task = "rankrun", "-n", 1, "--ranks-per-gpu", 4, "--cpus-per-rank", 1, "--if-busy", "fail"
+    show = "sh", "-c", f"echo ${CUDA} $(for n in 0 1; do test -r /dev/nvidia$n && echo $n; done)"
+    with cgroup_v1("pids") as cgroup:
+        hosts.restart("n1", cgroup=cgroup)
+        hosts.restart(CONTROLLER, "[limits.each_user]\ngpus = 1")
+        holder = alice.start(*task, gate)
+        gate.wait_for(1)
+        assert alice.run(*task, *show).expect().lines == ["0 0"]
+        assert bob.run(*task, *show).expect().lines == ["0 1"]
+        assert "holds" in bob.run(*task, *show, env={CUDA: "0"}).expect(125).stderr
+        gate.open()
+        holder.finish().expect()
+        hosts.kill(*hosts.daemons, number=signal.SIGTERM)
+
+
+def test_mig_instances_are_given_out_and_claimed_as_gpus(standalone: Launcher, gate: Gate) -> None:
+    old, new = f"MIG-{uuid(1)}/2/0", "MIG-c788539f-c1ea-5a36-8b4d-9b07d024b1bb"
+    cards = seeing_gpus(count=2)
+    both = {CUDA: f"{new},{old}"}
+    job = standalone.run(*ONE_GPU, "-l", "rankrun", *ONE_GPU, "--env-preset", "torch", "sh", "-c",
+                         f"echo ${CUDA} $LOCAL_RANK", env=both, prefix=cards).expect()
+    assert (job.lines, job.column("gpus")) == ([f"[0] {new} 0", f"[1] {old} 0"], ["0", "1"])
+    job = standalone.run(*ONE_GPU, "--env-preset", "torch", "sh", "-c", f"echo ${CUDA} $LOCAL_RANK",
+                         env=both, prefix=cards).expect()
+    assert job.lines == [f"{old} 0", f"{new} 0"]
+    holder = standalone.start(*ONE_GPU, gate, env={CUDA: new}, prefix=cards)
+    gate.wait_for(1)
+    other = standalone.run("-n", 1, *ONE_GPU, "printenv", CUDA, env=both, prefix=cards)
+    assert other.expect().lines == [old]
+    gate.open()
+    holder.finish().expect()
+
+
+def test_each_host_has_the_mig_instances_of_its_starter_beside_their_cards(hosts: BareHosts) -> None:
+    for host in "n1", "n2":
+        imitate_gpus(hosts, host, count=2 if host == "n1" else 0)
+    hosts.spawn("rsh", "n1", "mount -t tmpfs tmpfs /sys/bus/pci/devices; cd /sys/bus/pci/devices; "
+                "for n in 0 1; do mkdir 0000:1$n:00.0; echo $n >0000:1$n:00.0/local_cpulist; done"
+                ).finish().expect()
+    script(Path("nvidia-smi"), f"""
+        echo 'GPU 0: A100 (UUID: {uuid(0)})'; echo '  MIG 1g.5gb Device 0: (UUID: MIG-a0)'
+        echo 'GPU 1: A100 (UUID: {uuid(1)})'; echo '  MIG 1g.5gb Device 0: (UUID: MIG-b0)'""")
+    starter = script(Path("starter").absolute(), f"""
+        case $1 in
+        n1) export {CUDA}=MIG-b0,MIG-a0 PATH={Path.cwd()}:$PATH ;;
+        n2) export {CUDA}=MIG-c0 SLURM_STEP_GPUS=4 ;;
+        esac
+        exec rsh "$@" """)
+    job = hosts.run("--rsh", starter, "-H", "n1:2,n2", "--gpus-per-rank", 1, "-l", "printenv", CUDA)
+    assert job.expect().lines == ["[0] MIG-b0", "[1] MIG-a0", "[2] MIG-c0"]
+    assert job.column("cpus")[:2] == ["1", "0"]

@@ -86,8 +86,8 @@ inline std::map<uint32_t, PlacedRank> by_rank(const v1::Plan& plan) {
   return ranks;
 }
 
-// "n1: 0 1 n2: (0-7)" in rank order, with unbound ranks in brackets, memory as "/bind:0" and GPUs
-// as "/gpu:2". A failure is "error: ..." or "busy: ...".
+// "n1: 0 1 n2: (0-7)" in rank order, with unbound ranks in brackets, memory as "/bind:0", GPUs
+// as "/gpu:2" and network cards as "/nic:ib0". A failure is "error: ..." or "busy: ...".
 inline std::string summary(const Result<v1::Plan>& plan) {
   if (!plan)
     return (plan.error().kind == ErrorKind::kBusy ? "busy: " : "error: ") + plan.error().message;
@@ -102,12 +102,34 @@ inline std::string summary(const Result<v1::Plan>& plan) {
       text += fmt::format("/{}:{}", policy.substr(policy.rfind('_') + 1), binding.mems());
     }
     if (!binding.gpus().empty()) text += "/gpu:" + binding.gpus();
+    if (!binding.nics().empty()) text += "/nic:" + binding.nics();
   }
   return std::string(trim(text));
 }
 
 inline Result<v1::Plan> plan_line(std::string_view line, const ClusterOffer& offer) {
   return plan_job(RANKD_TRY(request(line)), offer);
+}
+
+// Makes the nodes hold what the plan holds, as the controller does for a later job of the same
+// user.
+inline void hold(const v1::Plan& plan, ClusterOffer& offer) {
+  for (const v1::NodePlan& node : plan.nodes()) {
+    std::ranges::find(offer.nodes, node.host(), &NodeOffer::name)
+        ->holdings.push_back({.holder = "job 1",
+                              .cpus = cpu_set(node.held_cpus()),
+                              .gpus = GpuSet::parse(node.held_gpus()).value(),
+                              .gpu_seats = GpuSeats::of(node)});
+  }
+}
+
+// Plans a sweep's task, and holds its place if it fits.
+inline std::string start_task(std::string_view line, ClusterOffer& offer) {
+  v1::JobSpec spec = request(line).value();
+  spec.mutable_task();
+  const Result<v1::Plan> plan = plan_job(spec, offer);
+  if (plan) hold(*plan, offer);
+  return summary(plan);
 }
 
 // A new folder, which is the working directory for as long as this lives.

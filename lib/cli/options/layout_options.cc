@@ -5,6 +5,7 @@
 #include "lib/model/formats/host_file.h"
 #include "lib/model/formats/intel_pinning.h"
 #include "lib/model/formats/words.h"
+#include "lib/model/placement/rules.h"
 
 namespace rankd {
 namespace {
@@ -26,6 +27,8 @@ Result<> read_counts(const PlacementSettings& settings, v1::Layout& layout) {
   layout.set_cpus_per_rank(RANKD_TRY(agree(OptionKey::kCpusPerRank, layout.cpus_per_rank())));
   layout.set_gpus_per_rank(
       RANKD_TRY(count_of(settings, OptionKey::kGpusPerRank, kMaxHardwareNumber)));
+  layout.set_ranks_per_gpu(
+      RANKD_TRY(count_of(settings, OptionKey::kRanksPerGpu, kMaxRanksPerHost)));
   if (settings.has(OptionKey::kRanksPerTurn)) {
     mapping.set_order(v1::Mapping::ORDER_NODE);
     mapping.set_block(RANKD_TRY(count_of(settings, OptionKey::kRanksPerTurn, kMaxRanksPerHost)));
@@ -56,7 +59,8 @@ Result<> read_choices(const PlacementSettings& settings, v1::Layout& layout) {
   }
   if (const Setting* gpus = settings.find(OptionKey::kGpuBind);
       gpus != nullptr && without_verbose(gpus->value) != "none") {
-    return fail("{} {} is not supported. Use --gpus-per-rank", gpus->source, gpus->value);
+    return fail("{} {} is not supported. Use --gpus-per-rank or --ranks-per-gpu", gpus->source,
+                gpus->value);
   }
   if (settings.has(OptionKey::kHardwareThreads)) layout.set_hardware_threads(true);
   if (settings.has(OptionKey::kNoLocal)) layout.mutable_mapping()->set_skip_origin(true);
@@ -69,7 +73,7 @@ void apply_mpich_meaning(v1::Dialect dialect, LayoutRequest& request) {
   v1::Layout& layout = request.layout;
   const v1::Mapping& mapping = layout.mapping();
   if (mapping.ranks_per_object() != 0 || layout.cpus_per_rank() != 0 ||
-      layout.gpus_per_rank() != 0 || !layout.core_list().empty() ||
+      gpus_of_each_rank(layout) != 0 || !layout.core_list().empty() ||
       layout.numbering() != v1::NUMBERING_DEFAULT || mapping.order() == v1::Mapping::ORDER_SPAN) {
     return;
   }
@@ -90,7 +94,7 @@ void apply_open_mpi_defaults(LayoutRequest& request) {
   v1::Layout& layout = request.layout;
   const v1::Level bound_to = layout.objects().level();
   const bool has_width = layout.cpus_per_rank() != 0;
-  if (!request.map_by.names_policy && !has_width && layout.gpus_per_rank() == 0 &&
+  if (!request.map_by.names_policy && !has_width && gpus_of_each_rank(layout) == 0 &&
       layout.mapping().level() == v1::LEVEL_UNSPECIFIED) {
     layout.mutable_mapping()->set_level(bound_to);
   }

@@ -86,6 +86,10 @@ class RequestReader {
           *if_busy, 3,
           {{"wait", v1::IF_BUSY_WAIT}, {"fail", v1::IF_BUSY_FAIL}, {"share", v1::IF_BUSY_SHARE}})));
     }
+    if (const Setting* nic = anywhere(OptionKey::kNic)) {
+      placement_.set_nic_choice(RANKD_TRY(choose<v1::NicChoice>(
+          *nic, 2, {{"nearest", v1::NIC_CHOICE_NEAREST}, {"none", v1::NIC_CHOICE_NONE}})));
+    }
     return {};
   }
 
@@ -296,6 +300,7 @@ class RequestReader {
     v1::Layout asked = placement_.layout();
     asked.clear_mem_policy();
     asked.clear_gpus_per_rank();
+    asked.clear_ranks_per_gpu();
     if (asked.mapping().ByteSizeLong() == 0) asked.clear_mapping();
     const bool apps_choose = std::ranges::any_of(spec_.apps(), [](const v1::App& app) {
       return app.placement().has_layout() || !app.placement().hosts().empty();

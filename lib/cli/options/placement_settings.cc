@@ -148,6 +148,13 @@ std::span<const OptionSpec> placement_options() {
        "Give each rank N GPUs of its own, and the cores nearest to them",
        kGpusPerRank,
        {.summary = "Give each rank N GPUs, and the cores nearest to them"}},
+      {"--ranks-per-gpu", "N",
+       "Give each GPU to N consecutive ranks, or to N tasks of a sweep, which divide the cores "
+       "nearest to it",
+       kRanksPerGpu},
+      {"--nic", "nearest|none",
+       "Make UCX, NCCL and libfabric use the network cards nearest to each rank's GPUs or cores",
+       kNic},
       {"--gpu-bind", "none", "PALS's way to leave every GPU visible, which is the default",
        kGpuBind},
       {"--core-kind", "KIND", "Use only performance or only efficiency cores", kCoreKind},
@@ -237,7 +244,14 @@ Result<> PlacementSettings::add_variables(const LaunchVariables& variables) {
 }
 
 void PlacementSettings::inherit(const PlacementSettings& job) {
-  settings_.insert(job.settings_.begin(), job.settings_.end());
+  // A program's own way to get GPUs replaces the job's.
+  const auto counts_gpus = [](OptionKey key) {
+    return key == OptionKey::kGpusPerRank || key == OptionKey::kRanksPerGpu;
+  };
+  const bool has_own_gpus = has(OptionKey::kGpusPerRank) || has(OptionKey::kRanksPerGpu);
+  for (const auto& [key, setting] : job.settings_) {
+    if (!has_own_gpus || !counts_gpus(key)) settings_.try_emplace(key, setting);
+  }
 }
 
 const Setting* PlacementSettings::find(OptionKey key) const {
@@ -247,9 +261,10 @@ const Setting* PlacementSettings::find(OptionKey key) const {
 
 bool PlacementSettings::shapes_layout() const {
   using enum OptionKey;
-  constexpr std::array kLayoutKeys{
-      kRanksPerHost, kRanksPerTurn,    kPpr,     kMapBy,       kRankBy,   kBindTo,  kCpusPerRank,
-      kCpuSet,       kHardwareThreads, kMemBind, kGpusPerRank, kCoreKind, kCpuBind, kDepth};
+  constexpr std::array kLayoutKeys{kRanksPerHost,    kRanksPerTurn, kPpr,         kMapBy,
+                                   kRankBy,          kBindTo,       kCpusPerRank, kCpuSet,
+                                   kHardwareThreads, kMemBind,      kGpusPerRank, kRanksPerGpu,
+                                   kCoreKind,        kCpuBind,      kDepth};
   return std::ranges::any_of(kLayoutKeys, [&](OptionKey key) { return has(key); });
 }
 

@@ -1,6 +1,7 @@
 #include "lib/controller/logic/accounts.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "lib/base/core/text.h"
@@ -14,6 +15,18 @@ namespace {
 constexpr uint64_t kMostBusyThreads = 8192;
 constexpr uint64_t kMostMemoryBytes = uint64_t{1} << 49;
 
+// How much of `gpus` lies in the seats that a plan leaves to other jobs.
+double count_unused_seats(const v1::NodePlan& node_plan, const GpuSet& gpus,
+                          const Topology& topology) {
+  const GpuSeats seats = GpuSeats::of(node_plan).on(gpus);
+  const GpuSet shared = cards_of(seats.units());
+  double unused = 0;
+  for (const GpuDevice& gpu : topology.gpu_devices()) {
+    if (shared.contains(gpu.number)) unused += 1 - seats.share_of(gpu);
+  }
+  return unused;
+}
+
 // Cores and GPUs that a job shares with its enclosing job are charged to the enclosing job.
 void count_resources(const Job& job, const Job* parent, NodeTable& nodes, wire::Account& line) {
   std::map<std::string_view, Resources> of_parent;
@@ -23,17 +36,21 @@ void count_resources(const Job& job, const Job* parent, NodeTable& nodes, wire::
   }
   size_t cores = 0;
   size_t gpus = 0;
+  double uncharged_gpus = 0;
   for (const v1::NodePlan& node_plan : job.record.plan().nodes()) {
     Resources taken = footprint_of(job.record.plan(), node_plan);
     if (const auto shared = of_parent.find(node_plan.host()); shared != of_parent.end()) {
       taken.cpus -= shared->second.cpus;
       taken.gpus -= shared->second.gpus;
     }
-    cores += nodes.at(node_plan.host()).topology->count_cores(taken.cpus);
+    const Topology& topology = *nodes.at(node_plan.host()).topology;
+    cores += topology.count_cores(taken.cpus);
     gpus += taken.gpus.size();
+    uncharged_gpus += count_unused_seats(node_plan, taken.gpus, topology);
   }
   line.set_cores(cores);
   line.set_gpus(gpus);
+  if (uncharged_gpus > 0) line.set_charged_gpus(static_cast<double>(gpus) - uncharged_gpus);
 }
 
 void sum_ranks(const JobRecord& job, uint64_t elapsed_ms, v1::DailyUsage& usage) {
@@ -120,7 +137,9 @@ JobAccount make_account(const Job& job, const v1::JobSummary& summary, JobTable&
   usage.set_jobs(1);
   usage.set_failed_jobs(result.exit_code() == 0 || result.unknown_end() ? 0 : 1);
   usage.set_core_ms(line.cores() * elapsed_ms);
-  usage.set_gpu_ms(line.gpus() * elapsed_ms);
+  usage.set_gpu_ms(line.has_charged_gpus()
+                       ? std::llround(line.charged_gpus() * static_cast<double>(elapsed_ms))
+                       : line.gpus() * elapsed_ms);
   if (is_billed) sum_ranks(job.record, elapsed_ms, usage);
 
   line.set_job(summary.job());

@@ -165,6 +165,7 @@ Result<v1::Plan> JobPlanner::plan_within_parent(const wire::JobHeader& header,
   const Node& whole = nodes_.at(host);
   Applicant asker = applicant(header, enclosing_jobs(header));
   asker.previous_attempt = ledger_.find_inheritance(header, spec);
+  asker.parent = parent->id();
   NodeOffer node = make_offer(whole, ledger_.on(whole), asker);
   const Resources parents = footprint_of(outer, *node_plan);
   node.cpus &= parents.cpus;

@@ -47,16 +47,16 @@ void Ledger::release(JobId job, const Node& node) {
 
 void Ledger::begin_holdover(const wire::JobHeader& header, const v1::Plan& plan, bool with_spares) {
   const JobId job(header.job());
-  const auto keep = [&](const Node& node, Resources resources) {
+  const auto keep = [&](const Node& node, Resources resources, GpuSeats seats = {}) {
     pages_[&node].holdings.holdovers[job] = {std::move(resources), header.uid(),
-                                             header.allocation()};
+                                             header.allocation(), std::move(seats)};
     holdovers_[job].first = header.uid();
     holdovers_[job].second.push_back(node.name());
   };
   for (const v1::NodePlan& part : plan.nodes()) {
     // hold() has already read these lists.
     Resources held = read_held_resources(part).value_or(Resources());
-    if (!held.empty()) keep(nodes_.at(part.host()), std::move(held));
+    if (!held.empty()) keep(nodes_.at(part.host()), std::move(held), GpuSeats::of(part));
   }
   if (!with_spares || !holdovers_.contains(job)) return;
   for (const std::string& name : plan.spares()) {

@@ -1,6 +1,7 @@
 #include "lib/controller/logic/node_holdings.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace rankd {
 namespace {
@@ -15,6 +16,30 @@ v1::Holding& add_holding(v1::Node& node, std::string holder, const Resources& he
   holding.set_cpus(held.cpus.to_string());
   holding.set_gpus(held.gpus.to_string());
   return holding;
+}
+
+// The jobs around a job with this parent, as far as they share GPUs.
+std::set<JobId> sharers_around(const NodeHoldings& holdings, JobId parent) {
+  std::set<JobId> sharers;
+  for (auto outer = holdings.jobs.find(parent); outer != holdings.jobs.end();
+       outer = holdings.jobs.find(outer->second.parent)) {
+    if (outer->second.gpu_seats != GpuSeats()) sharers.insert(outer->first);
+  }
+  return sharers;
+}
+
+// Jobs inside a rank that shares a GPU use that rank's seat. They compete for the GPU with each
+// other, and with no job outside. Returns the tenancy's GPUs that count against the applicant.
+GpuSet contested_gpus(const NodeHoldings& holdings, const Tenancy& tenancy,
+                      const Applicant& applicant) {
+  GpuSet gpus = tenancy.held.gpus;
+  if (gpus.empty() || tenancy.parent == applicant.parent) return gpus;
+  std::vector<JobId> between;
+  std::ranges::set_symmetric_difference(sharers_around(holdings, tenancy.parent),
+                                        sharers_around(holdings, applicant.parent),
+                                        std::back_inserter(between));
+  for (const JobId job : between) gpus -= cards_of(holdings.jobs.at(job).gpu_seats.units());
+  return gpus;
 }
 
 }  // namespace
@@ -74,15 +99,20 @@ NodeOffer make_offer(const Node& node, const NodeHoldings& holdings, const Appli
       const Resources used = tenancy.used();
       if (!used.empty()) add(job_holder(job), used.cpus, used.gpus);
     } else if (!tenancy.held.empty()) {
-      offer.holdings.push_back({job_holder(job), tenancy.held.cpus, tenancy.held.gpus});
+      const GpuSet gpus = contested_gpus(holdings, tenancy, applicant);
+      offer.holdings.push_back({.holder = job_holder(job),
+                                .cpus = tenancy.held.cpus,
+                                .gpus = gpus,
+                                .gpu_seats = tenancy.gpu_seats.on(gpus)});
     }
   }
   for (const auto& [job, kept] : holdings.holdovers) {
     if (holdings.jobs.contains(job) || skipped_jobs.contains(job) ||
         job == applicant.previous_attempt || kept.allocation != applicant.allocation)
       continue;
-    offer.holdings.push_back(
-        {holdover_holder(job), kept.cpus, kept.gpus, applicant.uid && *applicant.uid != kept.uid});
+    const bool is_others = applicant.uid && *applicant.uid != kept.uid;
+    offer.holdings.push_back({holdover_holder(job), kept.cpus, kept.gpus, is_others,
+                              is_others ? GpuSeats() : kept.gpu_seats});
   }
   for (const auto& [id, held] : holdings.allocations) {
     if (id != applicant.allocation) add(allocation_holder(id), held.cpus, held.gpus);

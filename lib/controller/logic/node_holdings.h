@@ -27,6 +27,7 @@ struct Reservation : Resources {
 struct Holdover : Resources {
   uint32_t uid = 0;
   uint64_t allocation = 0;
+  GpuSeats gpu_seats;
 };
 
 struct NodeHoldings {
@@ -51,6 +52,8 @@ struct Applicant {
   uint64_t allocation = 0;
   // The attempt before this job, whose holdover is on offer.
   JobId previous_attempt;
+  // As Tenancy::parent.
+  JobId parent;
 };
 
 uint64_t reserved_memory_bytes(const Node& node, const Reservation& reservation);

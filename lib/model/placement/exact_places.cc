@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <tuple>
 
+#include "lib/base/core/text.h"
 #include "lib/base/sets/size_limits.h"
 #include "lib/model/placement/mapping.h"
 #include "lib/model/placement/pinning.h"
@@ -62,13 +64,18 @@ class ExactPlacer {
     uint32_t binding = 0;
   };
 
+  using EarlierGpus = std::pair<GpuUnits, GpuSeats>;
+
   struct HostWork {
     const NodeState* state = nullptr;
     // Positions in assignments_, and the ranks that have them.
     std::vector<uint32_t> assignments;
     std::vector<uint32_t> ranks;
     CpuSet taken;
-    GpuUnits taken_gpus;
+    // `state` with the GPUs that the ranks have taken. Null while they have none.
+    std::unique_ptr<NodeState> with_gpus;
+
+    const NodeState& gpu_state() const { return with_gpus ? *with_gpus : *state; }
   };
 
   Result<uint32_t> place(const Rules& rules, uint32_t rank, HostIndex index) {
@@ -78,7 +85,9 @@ class ExactPlacer {
     v1::RankPlace wanted = placement_.ranks(static_cast<int>(rank));
     wanted.clear_host();
     // A rank's GPUs may depend on those that earlier ranks took.
-    GpuUnits earlier = rules.layout->gpus_per_rank() != 0 ? host.taken_gpus : GpuUnits();
+    const NodeState& before = host.gpu_state();
+    EarlierGpus earlier;
+    if (gpus_of_each_rank(*rules.layout) != 0) earlier = {before.taken_gpus, before.own_seats};
     const auto [entry, fresh] =
         known_.try_emplace({host.state, wanted.SerializeAsString(), std::move(earlier)},
                            static_cast<uint32_t>(assignments_.size()));
@@ -86,11 +95,15 @@ class ExactPlacer {
     const Placed& placed = assignments_[entry->second];
     if (!placement_.oversubscribe() &&
         (host.taken.intersects(placed.assignment.own) ||
-         !shared_cards(host.taken_gpus, placed.assignment.gpus).empty())) {
+         (placed.assignment.gpu_seats == 0 &&
+          !shared_cards(before.taken_gpus, placed.assignment.gpus).empty()))) {
       return clash(host, placed.assignment);
     }
     host.taken |= placed.assignment.own;
-    host.taken_gpus.insert(placed.assignment.gpus.begin(), placed.assignment.gpus.end());
+    if (!placed.assignment.gpus.empty()) {
+      if (!host.with_gpus) host.with_gpus = std::make_unique<NodeState>(*host.state);
+      take_gpus(placed.assignment, *host.with_gpus);
+    }
     host.assignments.push_back(entry->second);
     host.ranks.push_back(rank);
     return placed.binding;
@@ -113,7 +126,8 @@ class ExactPlacer {
     for (size_t at = 0;; ++at) {
       const Assignment& other = assignments_[host.assignments[at]].assignment;
       const CpuSet cpus = other.own & assignment.own;
-      const GpuSet gpus = shared_cards(other.gpus, assignment.gpus);
+      const GpuSet gpus =
+          assignment.gpu_seats == 0 ? shared_cards(other.gpus, assignment.gpus) : GpuSet();
       if (cpus.empty() && gpus.empty()) continue;
       return fail("rank {} already has {}; pass --oversubscribe to share it", host.ranks[at],
                   cpus.empty() ? "GPU " + gpus.to_string() : "CPU " + cpus.to_string());
@@ -155,10 +169,15 @@ class ExactPlacer {
       return fail("GPU {} is not one that the job may use there", outside.to_string());
     }
     GpuUnits gpus = units_on(granted, named);
-    const uint32_t count = named.empty() ? rules.layout->gpus_per_rank() : 0;
-    if (named.empty()) {
-      const GpuUnits free = units_apart_from(units_on(granted, node.free_gpus), host.taken_gpus);
-      gpus = nearest_gpus(*node.topology, visible.in_order(free), cpus, count);
+    const GpuPool pool = pool_of_gpus(*rules.layout, visible, host.gpu_state());
+    const uint32_t count = named.empty() ? gpus_of_each_rank(*rules.layout) : 0;
+    if (named.empty()) gpus = nearest_gpus(*node.topology, pool.units(), cpus, count);
+    if (const uint32_t seats = rules.layout->ranks_per_gpu(); seats != 0) {
+      const auto is_full = [&](const GpuUnit& gpu) { return pool.free_on(gpu) == 0; };
+      if (!gpus.empty() && std::ranges::none_of(gpus, is_full)) return gpus;
+      return fail_as(ErrorKind::kBusy, "each GPU takes {}, and {} room left there",
+                     counted(seats, "rank"),
+                     named.empty() ? "none has" : fmt::format("GPU {} has no", named.to_string()));
     }
     if (gpus.size() < count || !node.free_gpus.includes(named)) {
       return fail_as(ErrorKind::kBusy, "the job may use only {} GPUs there", granted.size());
@@ -172,7 +191,8 @@ class ExactPlacer {
     Assignment assignment{.cpus = RANKD_TRY(cpus_of(rules, place, node))};
     assignment.own = assignment.cpus;
     VisibleGpus visible;
-    if (!place.gpus().empty() || layout.gpus_per_rank() != 0) {
+    if (!place.gpus().empty() || gpus_of_each_rank(layout) != 0) {
+      assignment.gpu_seats = layout.ranks_per_gpu();
       visible = RANKD_TRY(VisibleGpus::find(*node.topology, node.gpu_grant, rules.environment));
       assignment.gpus = RANKD_TRY(gpus_of(rules, place, host, assignment.cpus, visible));
     }
@@ -196,7 +216,7 @@ class ExactPlacer {
   PlanBuilder& builder_;
   std::vector<HostWork> hosts_;
   std::vector<Placed> assignments_;
-  std::map<std::tuple<const NodeState*, std::string, GpuUnits>, uint32_t> known_;
+  std::map<std::tuple<const NodeState*, std::string, EarlierGpus>, uint32_t> known_;
 };
 
 }  // namespace

@@ -23,10 +23,6 @@ const GpuDevice& device_of(const Topology& topology, const GpuUnit& unit) {
   return *std::ranges::find(topology.gpu_devices(), unit.card, &GpuDevice::number);
 }
 
-bool share_hardware(const GpuUnit& one, const GpuUnit& other) {
-  return one.card == other.card && (!one.tile || !other.tile || one.tile == other.tile);
-}
-
 bool lies_within(const Topology& topology, const GpuUnit& unit, const GpuUnits& limit) {
   if (limit.contains(unit) || limit.contains({unit.card})) return true;
   // A whole card also lies within `limit` if all of its tiles do.
@@ -59,6 +55,19 @@ Result<Entry> read_uuid(const Topology& topology, std::string_view name, std::st
               to_valid_utf8(text));
 }
 
+Result<Entry> read_mig_name(const Topology& topology, std::string_view name,
+                            std::string_view text) {
+  const auto gpu = std::ranges::find(topology.gpu_devices(), text, &GpuDevice::uuid);
+  if (gpu != topology.gpu_devices().end()) return Entry{{gpu->number}, gpu->uuid};
+  if (!is_mig_name(text))
+    return fail("{} has \"{:.80}\", which is not the name of a MIG instance", name,
+                to_valid_utf8(text));
+  return fail(
+      "{} names the MIG instance {}, which the host does not offer; the variable must have it when "
+      "rankrun or a personal cluster starts, and a system cluster offers only whole GPUs",
+      name, text);
+}
+
 // Parses a device list. Like the vendors' runtimes, it stops at the first entry that is not a
 // device, such as "-1".
 Result<std::vector<Entry>> read_entries(const Topology& topology, const std::vector<Entry>& devices,
@@ -67,9 +76,8 @@ Result<std::vector<Entry>> read_entries(const Topology& topology, const std::vec
   for (const std::string_view piece : split(value, ',')) {
     const std::string_view text = trim(piece);
     if (text.starts_with("MIG-")) {
-      return fail(
-          "{} names a MIG instance, but --gpus-per-rank gives out whole GPUs; drop one of them",
-          name);
+      entries.push_back(RANKD_TRY(read_mig_name(topology, name, text)));
+      continue;
     }
     if (text.starts_with("GPU-")) {
       entries.push_back(RANKD_TRY(read_uuid(topology, name, text)));
@@ -128,14 +136,6 @@ std::vector<Entry> choose_by_position(const std::vector<Entry>& entries,
   return chosen;
 }
 
-CpuSet objects_around(const Topology& topology, Topology::Level level, const CpuSet& cpus) {
-  CpuSet around;
-  for (const CpuSet& object : topology.objects(level)) {
-    if (object.intersects(cpus)) around |= object;
-  }
-  return around;
-}
-
 }  // namespace
 
 std::map<uint32_t, GpuUnit> number_devices(const Topology& topology, const Environment& variables) {
@@ -154,6 +154,10 @@ std::map<uint32_t, GpuUnit> number_devices(const Topology& topology, const Envir
     extra_tiles += count - 1;
   }
   return devices;
+}
+
+bool share_hardware(const GpuUnit& one, const GpuUnit& other) {
+  return one.card == other.card && (!one.tile || !other.tile || one.tile == other.tile);
 }
 
 GpuSet cards_of(const GpuUnits& units) {
@@ -214,8 +218,11 @@ Result<VisibleGpus> VisibleGpus::read(const Topology& topology, const Environmen
   const std::optional<std::string_view> value = inherited.get(name);
 
   std::vector<Entry> entries;
-  for (const auto& [number, unit] : number_devices(topology, inherited))
-    entries.push_back({unit, std::to_string(number)});
+  for (const auto& [number, unit] : number_devices(topology, inherited)) {
+    // CUDA has no number for a MIG instance.
+    const std::string& uuid = device_of(topology, unit).uuid;
+    entries.push_back({unit, is_mig_name(uuid) ? uuid : std::to_string(number)});
+  }
   // Level Zero reads an empty mask as no mask.
   if (value && !(is_intel && value->empty())) {
     entries = RANKD_TRY(read_entries(topology, entries, name, *value));
@@ -269,6 +276,14 @@ std::vector<std::string> VisibleGpus::variables(const GpuUnits& chosen) const {
   for (const std::string& name : inner_variables_)
     variables.push_back(fmt::format("{}={}", name, positions));
   return variables;
+}
+
+CpuSet objects_around(const Topology& topology, Topology::Level level, const CpuSet& cpus) {
+  CpuSet around;
+  for (const CpuSet& object : topology.objects(level)) {
+    if (object.intersects(cpus)) around |= object;
+  }
+  return around;
 }
 
 GpuUnits nearest_gpus(const Topology& topology, std::span<const GpuUnit> free, const CpuSet& cpus,

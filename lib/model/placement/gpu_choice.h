@@ -27,6 +27,7 @@ using GpuUnits = std::set<GpuUnit>;
 // Intel's variables say whether tiles count as devices, and where an integrated GPU comes.
 std::map<uint32_t, GpuUnit> number_devices(const Topology& topology, const Environment& variables);
 
+bool share_hardware(const GpuUnit& one, const GpuUnit& other);
 GpuSet cards_of(const GpuUnits& units);
 GpuUnits units_on(const GpuUnits& units, const GpuSet& cards);
 // The members of `units` that have no hardware in common with any member of `taken`.
@@ -71,6 +72,9 @@ class VisibleGpus {
   // must be renumbered when that list changes.
   std::vector<std::string> inner_variables_;
 };
+
+// The CPUs of the objects of `level` that have any of `cpus`.
+CpuSet objects_around(const Topology& topology, Topology::Level level, const CpuSet& cpus);
 
 // The `count` GPUs of `free` that are nearest to `cpus`, or fewer if there are no more. Of two
 // that are equally near, the earlier is taken.

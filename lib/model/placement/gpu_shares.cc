@@ -82,4 +82,12 @@ std::map<GpuUnit, CpuSet> share_cores_among_gpus(const Topology& topology,
   return shares;
 }
 
+std::vector<CpuSet> share_cores_among_seats(const std::vector<CpuSet>& cores, uint32_t seats) {
+  std::vector<CpuSet> parts(seats);
+  for (uint32_t seat = 0; seat < seats; ++seat) {
+    for (const CpuSet& core : even_run(cores, seat, seats)) parts[seat] |= core;
+  }
+  return parts;
+}
+
 }  // namespace rankd

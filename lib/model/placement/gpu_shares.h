@@ -16,4 +16,7 @@ std::map<GpuUnit, CpuSet> share_cores_among_gpus(const Topology& topology,
                                                  const std::vector<CpuSet>& cores,
                                                  const GpuSet& cards, const GpuUnits& units);
 
+// Divides a GPU's `cores` evenly among its seats. The parts are empty if there are too few cores.
+std::vector<CpuSet> share_cores_among_seats(const std::vector<CpuSet>& cores, uint32_t seats);
+
 }  // namespace rankd

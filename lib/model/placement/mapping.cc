@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "lib/base/core/text.h"
 #include "lib/base/sets/size_limits.h"
 
 namespace rankd {
@@ -344,12 +345,19 @@ class Stage {
   std::string binding_advice(HostIndex index) const {
     const v1::Layout& layout = *rules_.layout;
     const HostWork& host = hosts_[index];
-    if (const uint32_t each = layout.gpus_per_rank(); each != 0) {
+    if (const uint32_t each = gpus_of_each_rank(layout); each != 0) {
       const size_t visible =
           units_on(host.mapper->visible_gpus().units(), host.state->granted_gpus).size();
-      if (visible / each <= host.mapper->room()) {
-        return fmt::format("each needs {} GPU{}, and {} has {} that the job may use", each,
-                           each == 1 ? "" : "s", name_of(index), visible);
+      if (const size_t seats = layout.ranks_per_gpu(); seats != 0) {
+        if (visible * seats <= host.mapper->room() + host.state->ranks) {
+          return fmt::format("each GPU takes {}, and {} has {} that the job may use",
+                             counted(seats, "rank"), name_of(index), counted(visible, "GPU"));
+        }
+      } else if (visible / each <= host.mapper->room()) {
+        return fmt::format(
+            "each needs {}, and {} has {} that the job may use{}", counted(each, "GPU"),
+            name_of(index), visible,
+            each == 1 && visible != 0 ? "; --ranks-per-gpu lets ranks share one" : "");
       }
     }
     if (rules_.scheme == Rules::Scheme::kLists) {
@@ -447,7 +455,7 @@ bool continues(const Rules& stage, const Rules& next) {
       stage.scheme != Rules::Scheme::kObjects || stage.mapping().ranks_per_node() != 0 ||
       stage.mapping().ranks_per_object() != 0 || stage.map_level == Level::kMachine;
   return spans_programs && stage.layout == next.layout && stage.width == next.width &&
-         (stage.layout->gpus_per_rank() == 0 ||
+         (gpus_of_each_rank(*stage.layout) == 0 ||
           stage.environment.entries() == next.environment.entries());
 }
 

@@ -42,9 +42,12 @@ size_t count_beside_gpus(const Topology& topology, const std::vector<Assignment>
 // Hands out a node's units one rank at a time, by Open MPI's rules.
 class NodeMapper::Filling {
  public:
-  // If there are `regions`, each rank's units lie inside one of them.
-  explicit Filling(const NodeMapper& mapper, std::span<const CpuSet> regions = {})
+  // `count` is the number of ranks to come, or 0 if that is open. If there are `regions`, each
+  // rank's units lie inside one of them.
+  explicit Filling(const NodeMapper& mapper, uint32_t count = 0,
+                   std::span<const CpuSet> regions = {})
       : mapper_(mapper),
+        count_(count),
         regions_(regions),
         rules_(*mapper.rules_),
         free_gpus_(mapper.gpus_),
@@ -53,17 +56,20 @@ class NodeMapper::Filling {
   }
 
   std::optional<Assignment> next(bool may_overload) {
-    const uint32_t gpu_count = rules_.layout->gpus_per_rank();
-    if (free_gpus_.size() < gpu_count || mapper_.groups_.empty()) return std::nullopt;
+    const uint32_t gpu_count = gpus_of_each_rank(*rules_.layout);
+    if (free_gpus_.units().size() < gpu_count || mapper_.groups_.empty()) return std::nullopt;
     const bool gpus_lead =
         gpu_count != 0 && mapper_.groups_.size() == 1 && !rules_.layout->core_list_ordered();
-    std::optional<Assignment> assignment = gpus_lead ? assign_beside_gpus(gpu_count) : std::nullopt;
+    const std::vector<GpuUnit> candidates = next_gpus(gpus_lead);
+    std::optional<Assignment> assignment =
+        gpus_lead ? assign_beside_gpus(candidates, gpu_count) : std::nullopt;
     if (!assignment) assignment = assign_in_groups();
     if (!assignment && may_overload) assignment = double_up();
     if (!assignment) return std::nullopt;
     if (gpu_count != 0 && assignment->gpus.empty())
-      assignment->gpus = nearest_gpus(topology(), in_order(free_gpus_), assignment->own, gpu_count);
-    free_gpus_ = units_apart_from(free_gpus_, assignment->gpus);
+      assignment->gpus = nearest_gpus(topology(), candidates, assignment->own, gpu_count);
+    free_gpus_.take(assignment->gpus);
+    if (gpu_count != 0) last_gpu_ = *assignment->gpus.begin();
     assignment->cpus = widen(assignment->own);
     ++assigned_;
     return assignment;
@@ -71,8 +77,14 @@ class NodeMapper::Filling {
 
  private:
   const Topology& topology() const { return mapper_.topology(); }
-  std::vector<GpuUnit> in_order(const GpuUnits& gpus) const {
-    return mapper_.visible_gpus_.in_order(gpus);
+
+  // The GPUs that the next rank may get, with the best first. Where the GPUs decide the cores, the
+  // ranks fill one GPU before they begin the next.
+  std::vector<GpuUnit> next_gpus(bool gpus_lead) const {
+    if (!gpus_lead) return free_gpus_.best_for(1);
+    if (last_gpu_ && free_gpus_.free_on(*last_gpu_) != 0) return {*last_gpu_};
+    const uint32_t seats = rules_.layout->ranks_per_gpu();
+    return free_gpus_.best_for(count_ == 0 ? seats : std::min(seats, count_ - assigned_));
   }
 
   // Like assign_first(), in the first region that has enough free units.
@@ -105,13 +117,16 @@ class NodeMapper::Filling {
 
   // Assigns the first GPUs that have enough free cores nearby, widening the meaning of "nearby"
   // step by step.
-  std::optional<Assignment> assign_beside_gpus(uint32_t count) {
+  std::optional<Assignment> assign_beside_gpus(const std::vector<GpuUnit>& candidates,
+                                               uint32_t count) {
     for (const Level level : {Level::kThread, Level::kNuma, Level::kPackage, Level::kMachine}) {
-      for (const GpuUnit& first : in_order(free_gpus_)) {
+      for (const GpuUnit& first : candidates) {
         GpuUnits gpus = {first};
         const CpuSet around = cpus_near(topology(), gpus, level);
-        gpus.merge(nearest_gpus(topology(), in_order(units_apart_from(free_gpus_, gpus)),
-                                cpus_near(topology(), gpus, Level::kThread), count - 1));
+        std::vector<GpuUnit> others = candidates;
+        std::erase(others, first);
+        gpus.merge(nearest_gpus(topology(), others, cpus_near(topology(), gpus, Level::kThread),
+                                count - 1));
         const CpuSet beside = cpus_near(topology(), gpus, Level::kThread);
         if (!around.includes(beside)) continue;
         std::optional<Assignment> assignment = take(0, &beside);
@@ -163,10 +178,12 @@ class NodeMapper::Filling {
   }
 
   const NodeMapper& mapper_;
+  uint32_t count_;
   std::span<const CpuSet> regions_;
   const Rules& rules_;
   std::vector<bool> taken_;
-  GpuUnits free_gpus_;
+  GpuPool free_gpus_;
+  std::optional<GpuUnit> last_gpu_;
   std::vector<size_t> reuse_cursors_;
   uint32_t cursor_ = 0;
   uint32_t assigned_ = 0;
@@ -185,8 +202,9 @@ Result<NodeMapper> NodeMapper::make(const Rules& rules, const NodeState& node) {
   mapper.width_ = rules.width_is_open ? std::max(node.slot_width, 1U) : rules.width;
   mapper.make_groups();
   if (!mapper.usable_.empty()) mapper.room_ = RANKD_TRY(mapper.find_room());
-  if (const uint32_t each = rules.layout->gpus_per_rank(); each != 0) {
-    mapper.room_ = std::min(mapper.room_, static_cast<uint32_t>(mapper.gpus_.size() / each));
+  if (const uint32_t each = gpus_of_each_rank(*rules.layout); each != 0) {
+    mapper.room_ =
+        static_cast<uint32_t>(std::min<size_t>(mapper.room_, mapper.gpus_.count_seats() / each));
   }
   return mapper;
 }
@@ -204,9 +222,9 @@ Result<> NodeMapper::check_levels() const {
 }
 
 Result<> NodeMapper::find_gpus() {
-  if (rules_->layout->gpus_per_rank() == 0) return {};
+  if (gpus_of_each_rank(*rules_->layout) == 0) return {};
   visible_gpus_ = RANKD_TRY(VisibleGpus::find(topology(), node_->gpu_grant, rules_->environment));
-  gpus_ = units_apart_from(units_on(visible_gpus_.units(), node_->free_gpus), node_->taken_gpus);
+  gpus_ = pool_of_gpus(*rules_->layout, visible_gpus_, *node_);
   return {};
 }
 
@@ -296,7 +314,7 @@ Result<uint32_t> NodeMapper::find_room() const {
 std::vector<Assignment> NodeMapper::fill_regions(uint32_t count,
                                                  std::span<const CpuSet> regions) const {
   std::vector<Assignment> assignments;
-  for (Filling filling(*this, regions); assignments.size() < count;) {
+  for (Filling filling(*this, count, regions); assignments.size() < count;) {
     std::optional<Assignment> assignment = filling.next(rules_->overload);
     if (!assignment) break;
     assignments.push_back(*std::move(assignment));
@@ -330,7 +348,7 @@ std::optional<CpuSet> NodeMapper::open_cpus() const {
 }
 
 std::vector<Assignment> NodeMapper::fill_shares(uint32_t count, uint32_t job_size) const {
-  if (rules_->layout->gpus_per_rank() != 0) {
+  if (gpus_of_each_rank(*rules_->layout) != 0) {
     std::vector<Assignment> assignments = fill_objects(count);
     grow_to_gpu_shares(assignments);
     return assignments;
@@ -342,20 +360,33 @@ std::vector<Assignment> NodeMapper::fill_shares(uint32_t count, uint32_t job_siz
   return wider.fill_objects(count);
 }
 
-// Widens each rank to the cores that belong to its GPUs. If too few of those cores are free, as
-// when another job holds them, the rank keeps the units that it has.
+// Widens each rank to the cores that belong to its seats on its GPUs. If too few of those cores are
+// free, as when another job holds them, the rank keeps the units that it has.
 void NodeMapper::grow_to_gpu_shares(std::vector<Assignment>& assignments) const {
   const GpuUnits& visible = visible_gpus_.units();
-  std::map<GpuUnit, CpuSet> shares = share_cores_among_gpus(
+  const std::map<GpuUnit, CpuSet> shares = share_cores_among_gpus(
       topology(), objects_within(topology(), rules_->unit, allowed_),
       rules_->has_grant ? node_->granted_gpus & cards_of(visible) : node_->granted_gpus, visible);
   const auto count_units = [&](const CpuSet& cpus) {
     return objects_within(topology(), rules_->unit, cpus).size();
   };
+  std::map<GpuUnit, std::vector<CpuSet>> free_parts;
+  for (const auto& [gpu, cpus] : shares) {
+    std::vector<CpuSet>& parts = free_parts[gpu] =
+        share_cores_among_seats(objects_within(topology(), rules_->unit, cpus),
+                                std::max(rules_->layout->ranks_per_gpu(), 1U));
+    for (CpuSet& part : parts) part &= usable_;
+  }
+  // Other jobs hold the cores of their seats, so a free seat is one with the most cores left.
+  const auto take_part = [&](const GpuUnit& gpu) {
+    std::vector<CpuSet>& parts = free_parts[gpu];
+    const auto best = std::ranges::max_element(parts, {}, count_units);
+    return best == parts.end() ? CpuSet() : std::exchange(*best, {});
+  };
   std::vector<CpuSet> grown(assignments.size());
   CpuSet kept;
   for (size_t at = 0; at < grown.size(); ++at) {
-    for (const GpuUnit& gpu : assignments[at].gpus) grown[at] |= shares[gpu] & usable_;
+    for (const GpuUnit& gpu : assignments[at].gpus) grown[at] |= take_part(gpu);
     if (count_units(grown[at]) >= width_) continue;
     grown[at] = {};
     kept |= assignments[at].own;
@@ -397,11 +428,11 @@ std::vector<Assignment> NodeMapper::assign(uint32_t count, std::optional<uint32_
       for (Assignment& assignment : assignments) assignment.cpus = pool;
     }
   } else {
-    GpuUnits free_gpus = gpus_;
+    GpuPool free_gpus = gpus_;
     for (const CpuSet& cpus : pin(count)) {
-      const GpuUnits gpus = nearest_gpus(topology(), visible_gpus_.in_order(free_gpus), cpus,
-                                         rules_->layout->gpus_per_rank());
-      free_gpus = units_apart_from(free_gpus, gpus);
+      const GpuUnits gpus =
+          nearest_gpus(topology(), free_gpus.units(), cpus, gpus_of_each_rank(*rules_->layout));
+      free_gpus.take(gpus);
       assignments.push_back({.cpus = cpus, .gpus = gpus, .own = cpus});
     }
   }
@@ -411,9 +442,29 @@ std::vector<Assignment> NodeMapper::assign(uint32_t count, std::optional<uint32_
   }
   std::map<CpuSet, size_t> sharers;
   for (const Assignment& assignment : assignments) ++sharers[assignment.cpus];
-  for (Assignment& assignment : assignments)
+  for (Assignment& assignment : assignments) {
     assignment.threads = rules_->threads_on(topology(), assignment.cpus, sharers[assignment.cpus]);
+    assignment.gpu_seats = rules_->layout->ranks_per_gpu();
+  }
   return assignments;
+}
+
+void take_gpus(const Assignment& assignment, NodeState& node) {
+  node.taken_gpus.insert(assignment.gpus.begin(), assignment.gpus.end());
+  if (assignment.gpu_seats != 0) node.own_seats.take(assignment.gpus, assignment.gpu_seats);
+}
+
+GpuPool pool_of_gpus(const v1::Layout& layout, const VisibleGpus& visible, const NodeState& node) {
+  GpuPool pool;
+  const uint32_t seats = layout.ranks_per_gpu();
+  const GpuUnits open = units_apart_from(
+      units_on(visible.units(), seats == 0 ? node.free_gpus : node.shareable_gpus),
+      seats == 0 ? node.taken_gpus : units_apart_from(node.taken_gpus, node.own_seats.units()));
+  GpuSeats taken = node.others_seats;
+  taken += node.own_seats;
+  for (const GpuUnit& unit : visible.in_order(open))
+    pool.add(unit, seats == 0 ? 1 : taken.free_on(unit, seats));
+  return pool;
 }
 
 Result<CpuSet> logical_cpus(const Topology& topology, const v1::LogicalCores& cores, Level unit) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lib/model/placement/gpu_choice.h"
+#include "lib/model/placement/gpu_seats.h"
 #include "lib/model/placement/rules.h"
 
 namespace rankd {
@@ -23,6 +24,9 @@ struct NodeState {
   GpuSet granted_gpus;
   // The granted GPUs that no other job holds.
   GpuSet free_gpus;
+  // The granted GPUs that are free, or that other jobs only share; and the seats of those jobs.
+  GpuSet shareable_gpus;
+  GpuSeats others_seats;
   GpuGrant gpu_grant;
   // The NUMA nodes that ranks may use. With none, they may use any.
   NumaSet mems;
@@ -33,7 +37,9 @@ struct NodeState {
   // which those ranks may run, which is more if they are bound to a larger object.
   CpuSet taken;
   CpuSet reach;
+  // The GPUs of those ranks, and their seats on the GPUs that they share.
   GpuUnits taken_gpus;
+  GpuSeats own_seats;
   uint32_t ranks = 0;
   bool oversubscribed = false;
   // The CPUs that the ranks could use. Set only if the request leaves each rank's number of cores
@@ -51,7 +57,14 @@ struct Assignment {
   CpuSet own;
   // As Binding.threads.
   uint32_t threads = 0;
+  // As Layout.ranks_per_gpu.
+  uint32_t gpu_seats = 0;
 };
+
+// Enters a rank's GPUs in the state.
+void take_gpus(const Assignment& assignment, NodeState& node);
+// The members of `visible` that are left on the node for ranks with this layout.
+GpuPool pool_of_gpus(const v1::Layout& layout, const VisibleGpus& visible, const NodeState& node);
 
 // Chooses the CPUs and GPUs of ranks that follow one set of rules on a node in one state.
 class NodeMapper {
@@ -111,7 +124,7 @@ class NodeMapper {
   std::vector<CpuSet> units_;
   std::vector<std::vector<uint32_t>> groups_;
   VisibleGpus visible_gpus_;
-  GpuUnits gpus_;
+  GpuPool gpus_;
 };
 
 // The CPUs of logical cores, or of logical hardware threads. Fails if the machine lacks one.

@@ -33,6 +33,9 @@ v1::NodePlan describe_node(const NodeState& state, bool may_widen) {
   const CpuSet held = held_cpus(state);
   node.set_held_cpus(held.to_string());
   node.set_held_gpus(cards_of(state.taken_gpus).to_string());
+  // A card is not shared if a rank has one of its tiles for itself.
+  const GpuSet unshared = cards_of(units_apart_from(state.taken_gpus, state.own_seats.units()));
+  state.own_seats.on(cards_of(state.taken_gpus) - unshared).write(node);
   node.set_crowded(state.oversubscribed);
   node.set_default_binding(state.open_cpus.has_value());
   if (may_widen && state.open_cpus && state.topology->count_cores(held) == state.ranks)
@@ -57,7 +60,7 @@ Result<NodeState> PlanBuilder::first_state(const SelectedHost& host) const {
   for (const v1::HostGrant* grant : host.grants)
     listed_gpus |= RANKD_TRY(parse_hardware_set<GpuSet>(grant->gpus(), "the granted GPUs"));
   if (!listed_gpus.empty()) state.granted_gpus &= listed_gpus;
-  state.free_gpus = state.granted_gpus;
+  state.free_gpus = state.shareable_gpus = state.granted_gpus;
   if (node.gpu_variables) state.gpu_grant = {*node.gpu_variables, selection_->origin_gpu_variables};
   state.mems = node.mems;
   if (!host.grants.empty() && host.grants.front()->cpus_per_slot() > 1) {
@@ -71,6 +74,8 @@ Result<NodeState> PlanBuilder::first_state(const SelectedHost& host) const {
   for (const Holding& holding : node.holdings) {
     held |= holding.cpus;
     state.free_gpus -= holding.gpus;
+    state.shareable_gpus -= holding.gpus - cards_of(holding.gpu_seats.units());
+    state.others_seats += holding.gpu_seats;
   }
   state.free -= held;
   // A scheduler may give two jobs the two threads of one core, so only granted threads count.
@@ -98,7 +103,7 @@ const NodeState* PlanBuilder::state_after(const NodeState& before,
   std::map<CpuSet, size_t> ranks_on;
   for (const Assignment& assignment : assignments) {
     state.taken |= assignment.own;
-    state.taken_gpus.insert(assignment.gpus.begin(), assignment.gpus.end());
+    take_gpus(assignment, state);
     if (++ranks_on[assignment.cpus] > assignment.cpus.size()) state.oversubscribed = true;
   }
   for (const auto& [cpus, count] : ranks_on) state.reach |= cpus;

@@ -11,6 +11,7 @@
 #include "lib/base/core/text.h"
 #include "lib/base/sets/size_limits.h"
 #include "lib/model/placement/mapping.h"
+#include "lib/model/placement/nic_choice.h"
 #include "lib/model/placement/spares.h"
 
 namespace rankd {
@@ -31,7 +32,8 @@ bool has_exact_places(const v1::Placement& placement) {
 Result<> check_request(const v1::JobSpec& spec) {
   const v1::Placement& placement = spec.placement();
   if (spec.apps().empty()) return fail("the job has no program");
-  if (!v1::Dialect_IsValid(placement.dialect()) || !v1::IfBusy_IsValid(placement.if_busy())) {
+  if (!v1::Dialect_IsValid(placement.dialect()) || !v1::IfBusy_IsValid(placement.if_busy()) ||
+      !v1::NicChoice_IsValid(placement.nic_choice())) {
     return fail("the placement has a setting that this version of rankd does not know");
   }
   uint64_t size = 0;
@@ -160,6 +162,7 @@ void hold_nothing(v1::Plan& plan) {
   for (v1::NodePlan& node : *plan.mutable_nodes()) {
     node.clear_held_cpus();
     node.clear_held_gpus();
+    node.clear_shared_gpus();
     node.clear_spare_cpus();
   }
 }
@@ -224,6 +227,47 @@ v1::Plan finish(const v1::JobSpec& spec, const ClusterOffer& offer, const Attemp
   return plan;
 }
 
+// Unbinds a plan whose cores are held, and says `why`.
+Result<> run_unbound(const v1::JobSpec& spec, const PlanBuilder& builder, const std::string& why,
+                     v1::Plan& plan) {
+  unbind(RANKD_TRY(CpuSet::parse(spec.placement().layout().excluded_cpus())), builder, plan);
+  plan.clear_notices();
+  describe_spares(spec, builder.selection(), plan);
+  plan.add_notices(why + " (pass --if-busy wait to wait)");
+  return {};
+}
+
+bool takes_gpu_seats(const v1::JobSpec& spec) {
+  for (int app = 0; app < spec.apps_size(); ++app) {
+    if (layout_of(spec, static_cast<size_t>(app)).ranks_per_gpu() != 0) return true;
+  }
+  return false;
+}
+
+// Plans a job that may run unbound on cores that are held, but that has said how many ranks a GPU
+// takes. It still needs free seats, and holds them. `collision` describes its first plan's.
+Result<v1::Plan> plan_on_free_seats(const v1::JobSpec& spec, ClusterOffer offer,
+                                    const std::string& collision) {
+  for (NodeOffer& node : offer.nodes) {
+    for (Holding& holding : node.holdings) {
+      if (!holding.is_exclusive) holding.cpus = {};
+    }
+  }
+  const HostSelection hosts = RANKD_TRY(select_hosts(spec, &offer));
+  const Attempt idle = RANKD_TRY(plan_idle(spec, hosts, offer));
+  const Result<Attempt> around = attempt(spec, hosts, idle.fallback, &idle.builder);
+  if (!around) return fail_as(ErrorKind::kBusy, "{}", collision);
+  v1::Plan plan = finish(spec, offer, *around);
+  for (v1::NodePlan& node : *plan.mutable_nodes()) {
+    node.clear_held_cpus();
+    node.clear_spare_cpus();
+    node.set_crowded(true);
+  }
+  if (std::ranges::any_of(plan.bindings(), &v1::Binding::bound))
+    RANKD_TRY(run_unbound(spec, around->builder, collision + "; it runs unbound", plan));
+  return plan;
+}
+
 Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer);
 
 // Plans a job that is willing to share cores, but whose first plan collides with exclusive
@@ -252,6 +296,8 @@ Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
       (offer.standalone || offer.is_parents) && if_busy == v1::IF_BUSY_DEFAULT;
   if (!runs_unbound && if_busy != v1::IF_BUSY_SHARE)
     return fail_as(ErrorKind::kBusy, "{}", describe(idle.builder, collisions));
+  if (runs_unbound && takes_gpu_seats(spec))
+    return plan_on_free_seats(spec, offer, describe(idle.builder, collisions));
   if (std::ranges::any_of(collisions, [](const Collision& collision) {
         return std::ranges::any_of(collision.holdings, &Holding::is_exclusive);
       })) {
@@ -267,12 +313,9 @@ Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
   }
   if (runs_unbound &&
       (needs_gpus(spec) || std::ranges::any_of(plan.bindings(), &v1::Binding::bound))) {
-    unbind(RANKD_TRY(CpuSet::parse(spec.placement().layout().excluded_cpus())), idle.builder, plan);
-    plan.clear_notices();
-    describe_spares(spec, hosts, plan);
-    plan.add_notices(describe(idle.builder, collisions) + "; it runs unbound" +
-                     (needs_gpus(spec) ? ", on shared GPUs" : "") +
-                     " (pass --if-busy wait to wait)");
+    const std::string why = describe(idle.builder, collisions) + "; it runs unbound" +
+                            (needs_gpus(spec) ? ", on shared GPUs" : "");
+    RANKD_TRY(run_unbound(spec, idle.builder, why, plan));
   }
   return plan;
 }
@@ -281,6 +324,7 @@ Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
 
 Result<v1::Plan> plan_job(const v1::JobSpec& spec, const ClusterOffer& offer) {
   Result<v1::Plan> plan = make_plan(spec, offer);
+  if (plan && needs_nics(spec)) choose_nics(spec, offer, *plan);
   // Messages cut long names short, perhaps in the middle of a character.
   if (!plan) plan.error().message = to_valid_utf8(plan.error().message);
   return plan;
@@ -340,7 +384,7 @@ std::string placement_key(const v1::JobSpec& spec) {
 
 bool needs_gpus(const v1::JobSpec& spec) {
   for (int app = 0; app < spec.apps_size(); ++app) {
-    if (layout_of(spec, static_cast<size_t>(app)).gpus_per_rank() != 0) return true;
+    if (gpus_of_each_rank(layout_of(spec, static_cast<size_t>(app))) != 0) return true;
   }
   return std::ranges::any_of(spec.placement().ranks(),
                              [](const v1::RankPlace& place) { return !place.gpus().empty(); });

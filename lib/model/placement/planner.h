@@ -8,6 +8,7 @@
 
 #include "lib/base/core/result.h"
 #include "lib/base/sets/id_set.h"
+#include "lib/model/placement/gpu_seats.h"
 #include "lib/model/topology/topology.h"
 #include "rankd/v1/job.pb.h"
 
@@ -22,6 +23,8 @@ struct Holding {
   // If set, not even a job that is willing to share may use these resources. Another user's are
   // exclusive, for example.
   bool is_exclusive = false;
+  // The seats that are taken on those of `gpus` whose other seats the job may have.
+  GpuSeats gpu_seats;
 };
 
 // One node as the planner sees it: its hardware, what the job may use, and what others hold.
@@ -67,7 +70,10 @@ std::vector<std::string> named_hosts(const v1::JobSpec& spec);
 // their arguments.
 std::string placement_key(const v1::JobSpec& spec);
 
-// Whether the offer's topologies must have been made with Devices::kFind.
+// Whether the offer's topologies must have the machines' GPUs, or their network cards.
 bool needs_gpus(const v1::JobSpec& spec);
+inline bool needs_nics(const v1::JobSpec& spec) {
+  return spec.placement().nic_choice() != v1::NIC_CHOICE_NONE;
+}
 
 }  // namespace rankd

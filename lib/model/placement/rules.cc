@@ -44,8 +44,8 @@ Result<> check_ranges(const v1::Layout& layout) {
   }
   const uint32_t largest =
       std::max({mapping.ranks_per_object(), mapping.ranks_per_node(), mapping.block(),
-                layout.cpus_per_rank(), layout.gpus_per_rank(), layout.domains().size(),
-                layout.runs().length(), layout.runs().stride()});
+                layout.cpus_per_rank(), layout.gpus_per_rank(), layout.ranks_per_gpu(),
+                layout.domains().size(), layout.runs().length(), layout.runs().stride()});
   if (largest > kMaxHardwareNumber) {
     return fail("{} is more ranks, CPUs or GPUs than a host can have; the limit is {}", largest,
                 kMaxHardwareNumber);
@@ -64,6 +64,12 @@ Result<> check_combination(const v1::Layout& layout) {
           "binding",
           layout.cpus_per_rank());
     }
+  }
+  if (layout.gpus_per_rank() != 0 && layout.ranks_per_gpu() != 0) {
+    return fail(
+        "--gpus-per-rank gives each rank GPUs of its own, and --ranks-per-gpu makes ranks share "
+        "one; "
+        "drop one of them");
   }
   if (layout.core_list_ordered() && layout.core_list().empty())
     return fail("an ordered binding needs a list of cores; pass --cpu-set");
@@ -176,7 +182,7 @@ void bind_to_objects(Rules& rules, Fallback fallback) {
 // Whether the layout leaves binding altogether to the dialect.
 bool is_plain(const v1::Layout& layout) {
   return layout.pinning_case() == v1::Layout::PINNING_NOT_SET && layout.cpus_per_rank() == 0 &&
-         layout.gpus_per_rank() == 0 && layout.core_list().empty() &&
+         gpus_of_each_rank(layout) == 0 && layout.core_list().empty() &&
          to_level(layout.mapping().level()).value_or(Level::kMachine) == Level::kMachine;
 }
 
@@ -192,7 +198,7 @@ Result<Rules> Rules::make(const v1::JobSpec& spec, size_t app, Fallback fallback
   rules.has_grant = !spec.placement().grant().empty();
   rules.unit = layout.hardware_threads() ? Level::kThread : Level::kCore;
   rules.map_level = to_level(layout.mapping().level()).value_or(Level::kMachine);
-  rules.sized_by_room = layout.gpus_per_rank() != 0 || !rules.core_list.empty();
+  rules.sized_by_room = gpus_of_each_rank(layout) != 0 || !rules.core_list.empty();
 
   const v1::Dialect dialect = is_plain(layout) ? spec.placement().dialect() : v1::DIALECT_OPENMPI;
   if (layout.has_unpinned() || dialect == v1::DIALECT_MPICH) {

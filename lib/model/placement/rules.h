@@ -77,6 +77,11 @@ struct Rules {
   Environment environment;
 };
 
+// How many GPUs each rank gets, whether or not it shares them.
+inline uint32_t gpus_of_each_rank(const v1::Layout& layout) {
+  return layout.ranks_per_gpu() != 0 ? 1 : layout.gpus_per_rank();
+}
+
 // Converts the API's level. It gives nothing for LEVEL_UNSPECIFIED.
 std::optional<Level> to_level(v1::Level level);
 // The level's name for messages. It is in the singular, as in "L3 cache".

@@ -1,3 +1,3 @@
-rankd_library(topology SOURCES full_machine.cc gpu_device.cc hwloc_machine.cc nvidia_wake.cc
-                               topology.cc
+rankd_library(topology SOURCES device_files.cc full_machine.cc gpu_device.cc hwloc_machine.cc
+                               hwloc_nics.cc mig_instances.cc nic.cc nvidia_smi.cc topology.cc
               DEPENDS rankd::os rankd::sets PkgConfig::hwloc)

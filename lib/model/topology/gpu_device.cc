@@ -12,10 +12,6 @@
 namespace rankd {
 namespace {
 
-std::string contents(const std::string& path) {
-  return std::string(trim(read_file(path).value_or("")));
-}
-
 // The rest of the line that starts with `key`.
 std::string_view field(std::string_view text, std::string_view key) {
   for (const std::string_view line : split(text, '\n')) {
@@ -31,24 +27,18 @@ uint64_t number_field(std::string_view text, std::string_view key) {
 // access() asks the device cgroup too, and unlike open() it does not wake the GPU.
 bool may_open(const std::string& path) { return access(path.c_str(), R_OK | W_OK) == 0; }
 
-std::vector<std::string> sorted_directory(const std::string& path) {
-  std::vector<std::string> names = list_directory(path);
-  std::ranges::sort(names, {},
-                    [](const std::string& name) { return std::pair(name.size(), name); });
-  return names;
-}
-
 std::string pci_address(const std::string& pci_folder) {
-  return std::string(field(contents(pci_folder + "/uevent"), "PCI_SLOT_NAME="));
+  return std::string(field(read_attribute(pci_folder + "/uevent"), "PCI_SLOT_NAME="));
 }
 
 GpuDevice& add(std::vector<GpuDevice>& gpus, GpuVendor vendor, const std::string& root,
                const std::string& pci_folder, std::string_view identity) {
   GpuDevice gpu{.vendor = vendor,
                 .number = Gpu(static_cast<uint32_t>(gpus.size())),
-                .identity = to_lower(identity)};
+                .identity = to_lower(identity),
+                .bridges = bridges_above(pci_folder)};
   // Offer the GPU even if its nearby CPUs are unknown.
-  if (auto near = CpuSet::parse(contents(pci_folder + "/local_cpulist")))
+  if (auto near = CpuSet::parse(read_attribute(pci_folder + "/local_cpulist")))
     gpu.near_cpus = *std::move(near);
   for (const std::string& name : sorted_directory(pci_folder + "/drm")) {
     if (name.starts_with("card") || name.starts_with("renderD"))
@@ -74,7 +64,7 @@ std::vector<GpuDevice> find_nvidia(const std::string& root) {
   std::vector<GpuDevice> gpus;
   const std::string folder = root + "/proc/driver/nvidia/gpus/";
   for (const std::string& address : sorted_directory(folder)) {
-    const std::string facts = contents(folder + address + "/information");
+    const std::string facts = read_attribute(folder + address + "/information");
     if (field(facts, "GPU Excluded:") == "Yes") continue;
     const std::string file = fmt::format("{}/dev/nvidia{}", root, field(facts, "Device Minor:"));
     if (!may_open(file)) continue;
@@ -104,7 +94,7 @@ std::vector<GpuDevice> find_amd(const std::string& root) {
   std::vector<GpuDevice> gpus;
   const std::string folder = root + "/sys/class/kfd/kfd/topology/nodes/";
   for (const std::string& node : sorted_directory(folder)) {
-    const std::string facts = contents(folder + node + "/properties");
+    const std::string facts = read_attribute(folder + node + "/properties");
     const std::string render = fmt::format("renderD{}", field(facts, "drm_render_minor "));
     if (number_field(facts, "simd_count ") == 0) continue;
     const std::string file = fmt::format("{}/dev/dri/{}", root, render);
@@ -136,7 +126,7 @@ std::vector<GpuDevice> find_intel(const std::string& root) {
   for (const std::string& name : list_directory(root + "/sys/class/drm")) {
     if (!name.starts_with("renderD")) continue;
     const std::string folder = fmt::format("{}/sys/class/drm/{}/device", root, name);
-    if (contents(folder + "/vendor") != "0x8086") continue;
+    if (read_attribute(folder + "/vendor") != "0x8086") continue;
     if (!may_open(fmt::format("{}/dev/dri/{}", root, name))) continue;
     const std::string address = pci_address(folder);
     renders[{address.starts_with("0000:00:"), address}] = name;
@@ -180,7 +170,7 @@ std::vector<GpuDevice> gpus_granted_by_slurm(const Environment& environment) {
     const std::string_view list = environment.get(visibility_variable(vendor)).value_or("");
     for (const std::string_view entry : split(list, ',')) {
       const auto written = parse_number<uint16_t>(entry);
-      if (!written && !is_uuid(entry)) break;
+      if (!written && !is_uuid(entry) && !is_mig_name(entry)) break;
       const Gpu number(written ? *written : static_cast<uint32_t>(gpus.size()));
       if (std::ranges::count(gpus, number, &GpuDevice::number) > 0) continue;
       // Slurm itself keeps its jobs off each other's GPUs.
@@ -195,6 +185,14 @@ std::vector<GpuDevice> gpus_granted_by_slurm(const Environment& environment) {
   }
   std::ranges::sort(gpus, {}, &GpuDevice::number);
   return gpus;
+}
+
+bool is_mig_name(std::string_view text) {
+  constexpr size_t kLongestName = 56;
+  if (!text.starts_with("MIG-") || text.size() > kLongestName) return false;
+  text.remove_prefix(text.starts_with("MIG-GPU-") ? 8 : 4);
+  return !text.empty() &&
+         text.find_first_not_of("0123456789abcdefABCDEF-/") == std::string_view::npos;
 }
 
 const char* visibility_variable(GpuVendor vendor) {

@@ -7,12 +7,13 @@
 
 #include "lib/base/os/environment.h"
 #include "lib/base/sets/id_set.h"
+#include "lib/model/topology/device_files.h"
 
 namespace rankd {
 
 enum class GpuVendor { kNvidia, kAmd, kIntel };
 
-// One GPU of a machine.
+// One GPU of a machine, or a MIG instance that is given out as one.
 struct GpuDevice {
   bool operator==(const GpuDevice&) const = default;
 
@@ -23,7 +24,8 @@ struct GpuDevice {
   Gpu number;
   // The CPUs that are closest to the GPU. Empty if unknown.
   CpuSet near_cpus;
-  // The UUID as CUDA_VISIBLE_DEVICES and its like spell it, "GPU-...". Empty if unknown.
+  // The UUID as CUDA_VISIBLE_DEVICES and its like spell it, "GPU-..." or "MIG-...". Empty if
+  // unknown.
   std::string uuid;
   // A name for the GPU that, unlike `number`, is the same in every process on the host. It is the
   // PCI address if that is known. Empty for a simulated machine.
@@ -34,6 +36,7 @@ struct GpuDevice {
   std::vector<std::string> files;
   // Whether this is the GPU inside an Intel processor.
   bool is_integrated = false;
+  BridgePath bridges;
 };
 
 // Finds the compute GPUs that this process may open, from the kernel drivers' own files. hwloc
@@ -47,6 +50,11 @@ bool has_unused_nvidia_gpus(bool needs_uuids, const std::string& root = "");
 
 // The GPUs that Slurm says it has given this process, for a host that shows no driver's files.
 std::vector<GpuDevice> gpus_granted_by_slurm(const Environment& environment);
+
+// Whether an entry of CUDA's list names a MIG instance: "MIG-" and the instance's UUID or, before
+// driver 470, "MIG-GPU-.../1/0" with the card's UUID and the numbers of a GPU and a compute
+// instance.
+bool is_mig_name(std::string_view text);
 
 // The variable in which the vendor's runtime finds the devices that it may use.
 const char* visibility_variable(GpuVendor vendor);

@@ -1,5 +1,6 @@
 #include "lib/model/topology/hwloc_machine.h"
 
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <string_view>
 
 #include "lib/base/core/text.h"
+#include "lib/model/topology/hwloc_nics.h"
 
 namespace rankd {
 namespace {
@@ -25,8 +27,9 @@ constexpr std::array kBackends = {
     Backend{"ze", GpuVendor::kIntel, "LevelZeroUUID"},
 };
 
-// Our own key, which marks an integrated GPU.
+// Our own keys.
 constexpr const char* kIntegratedKey = "RankdIntegrated";
+constexpr const char* kBridgesKey = "RankdBridges";
 
 // hwloc loads its plugins when the first topology is made, which takes longer than a whole launch,
 // and only a variable can stop it. This makes a first topology, which lives as long as the process,
@@ -52,11 +55,6 @@ class PluginBlock {
   HwlocMachine first_{nullptr, hwloc_topology_destroy};
 };
 
-std::string_view info(hwloc_obj_t object, const char* key) {
-  const char* value = hwloc_obj_get_info_by_name(object, key);
-  return value == nullptr ? "" : value;
-}
-
 std::vector<GpuDevice> gpus_of_backend(hwloc_topology_t machine, const Backend& backend) {
   std::map<uint32_t, GpuDevice> numbered;
   for (hwloc_obj_t device = nullptr; (device = hwloc_get_next_osdev(machine, device)) != nullptr;) {
@@ -64,14 +62,15 @@ std::vector<GpuDevice> gpus_of_backend(hwloc_topology_t machine, const Backend& 
     if (!name.starts_with(backend.prefix)) continue;
     const auto number = parse_number<uint32_t>(name.substr(backend.prefix.size()));
     if (!number) continue;
-    std::string uuid(info(device, backend.uuid_key));
-    if (!uuid.empty() && !uuid.starts_with("GPU-")) uuid.insert(0, "GPU-");
+    std::string uuid(info_of(device, backend.uuid_key));
+    if (!uuid.empty() && !uuid.starts_with("GPU-") && !is_mig_name(uuid)) uuid.insert(0, "GPU-");
     const CpuSet near = to_cpu_set(hwloc_get_non_io_ancestor_obj(machine, device)->cpuset);
     numbered[*number] = {backend.vendor, Gpu(*number), near, uuid};
     // hwloc lists the tiles of "ze1" as its children "ze1.0" and "ze1.1".
     if (backend.vendor == GpuVendor::kIntel)
       numbered[*number].tiles = std::max(device->io_arity, 1U);
-    numbered[*number].is_integrated = !info(device, kIntegratedKey).empty();
+    numbered[*number].is_integrated = !info_of(device, kIntegratedKey).empty();
+    numbered[*number].bridges = listed_bridges(device);
   }
   std::vector<GpuDevice> gpus;
   gpus.reserve(numbered.size());
@@ -83,19 +82,21 @@ std::vector<GpuDevice> gpus_of_backend(hwloc_topology_t machine, const Backend& 
 std::vector<GpuDevice> gpus_on_bus(hwloc_topology_t machine, GpuVendor vendor, unsigned vendor_id) {
   constexpr unsigned kDisplayClass = 0x03;
   constexpr unsigned kAcceleratorClass = 0x12;
-  std::map<std::array<unsigned, 3>, CpuSet> by_address;
+  std::map<std::array<unsigned, 3>, hwloc_obj_t> by_address;
   for (hwloc_obj_t card = nullptr; (card = hwloc_get_next_pcidev(machine, card)) != nullptr;) {
     const auto& pci = card->attr->pcidev;
     const unsigned kind = pci.class_id >> 8;
     if (pci.vendor_id != vendor_id || (kind != kDisplayClass && kind != kAcceleratorClass))
       continue;
-    by_address[{pci.domain, pci.bus, pci.dev}] =
-        to_cpu_set(hwloc_get_non_io_ancestor_obj(machine, card)->cpuset);
+    by_address[{pci.domain, pci.bus, pci.dev}] = card;
   }
   std::vector<GpuDevice> gpus;
   gpus.reserve(by_address.size());
-  for (const auto& [address, near] : by_address) {
-    gpus.push_back({vendor, Gpu(static_cast<uint32_t>(gpus.size())), near});
+  for (const auto& [address, card] : by_address) {
+    gpus.push_back({.vendor = vendor,
+                    .number = Gpu(static_cast<uint32_t>(gpus.size())),
+                    .near_cpus = to_cpu_set(hwloc_get_non_io_ancestor_obj(machine, card)->cpuset),
+                    .bridges = listed_bridges(card)});
   }
   return gpus;
 }
@@ -117,10 +118,9 @@ void write_gpu(const GpuDevice& gpu, std::string& xml) {
   const Backend& backend = *std::ranges::find(kBackends, gpu.vendor, &Backend::vendor);
   xml += fmt::format("<object type=\"OSDev\" name=\"{}{}\" osdev_type=\"1\">\n", backend.prefix,
                      gpu.number.value);
-  if (!gpu.uuid.empty()) {
-    xml += fmt::format("<info name=\"{}\" value=\"{}\"/>\n", backend.uuid_key, gpu.uuid);
-  }
-  if (gpu.is_integrated) xml += fmt::format("<info name=\"{}\" value=\"1\"/>\n", kIntegratedKey);
+  write_info(backend.uuid_key, gpu.uuid, xml);
+  write_info(kIntegratedKey, gpu.is_integrated ? "1" : "", xml);
+  write_bridges(gpu.bridges, xml);
   for (uint32_t tile = 0; gpu.tiles > 1 && tile < gpu.tiles; ++tile) {
     xml += fmt::format("<object type=\"OSDev\" name=\"{}{}.{}\" osdev_type=\"1\"/>\n",
                        backend.prefix, gpu.number.value, tile);
@@ -128,9 +128,10 @@ void write_gpu(const GpuDevice& gpu, std::string& xml) {
   xml += "</object>\n";
 }
 
-// Writes `object` and its children. Each GPU is written under the smallest object that covers its
-// CPUs, and is then removed from `gpus`.
-void write_object(hwloc_obj_t object, std::vector<GpuDevice>& gpus, std::string& xml) {
+// Writes `object`, its children and `nics`. Each GPU is written under the smallest object that
+// covers its CPUs, and is then removed from `gpus`.
+void write_object(hwloc_obj_t object, std::vector<GpuDevice>& gpus, std::span<const Nic> nics,
+                  std::string& xml) {
   const std::string cpus = mask_text(object->cpuset);
   const std::string nodes = mask_text(object->nodeset);
   xml += fmt::format("<object type=\"{}\"", hwloc_obj_type_string(object->type));
@@ -151,10 +152,11 @@ void write_object(hwloc_obj_t object, std::vector<GpuDevice>& gpus, std::string&
   xml += ">\n";
   for (hwloc_obj_t child = object->memory_first_child; child != nullptr;
        child = child->next_sibling) {
-    write_object(child, gpus, xml);
+    write_object(child, gpus, {}, xml);
   }
   for (hwloc_obj_t child : std::span(object->children, object->arity))
-    write_object(child, gpus, xml);
+    write_object(child, gpus, {}, xml);
+  for (const Nic& nic : nics) write_nic(nic, xml);
   if (!gpus.empty() && object->type != HWLOC_OBJ_NUMANODE && object->type != HWLOC_OBJ_PU) {
     const CpuSet covered = to_cpu_set(object->cpuset);
     std::erase_if(gpus, [&](const GpuDevice& gpu) {
@@ -192,6 +194,29 @@ CpuSet to_cpu_set(hwloc_const_bitmap_t bitmap) {
   return cpus;
 }
 
+std::string_view info_of(hwloc_obj_t object, const char* key) {
+  const char* value = hwloc_obj_get_info_by_name(object, key);
+  return value == nullptr ? "" : value;
+}
+
+void write_info(std::string_view key, std::string_view value, std::string& xml) {
+  if (!value.empty()) xml += fmt::format("<info name=\"{}\" value=\"{}\"/>\n", key, value);
+}
+
+BridgePath listed_bridges(hwloc_obj_t device) {
+  const std::vector<std::string_view> noted = split_words(info_of(device, kBridgesKey));
+  BridgePath bridges(noted.begin(), noted.end());
+  for (hwloc_obj_t above = device; above != nullptr; above = above->parent) {
+    if (above->type == HWLOC_OBJ_BRIDGE)
+      bridges.insert(bridges.begin(), std::to_string(above->logical_index));
+  }
+  return bridges;
+}
+
+void write_bridges(const BridgePath& bridges, std::string& xml) {
+  write_info(kBridgesKey, fmt::to_string(fmt::join(bridges, " ")), xml);
+}
+
 std::vector<GpuDevice> listed_gpus(hwloc_topology_t machine) {
   for (const Backend& backend : kBackends) {
     if (auto gpus = gpus_of_backend(machine, backend); !gpus.empty()) return gpus;
@@ -222,14 +247,14 @@ CpuSet listed_efficiency_cpus(hwloc_topology_t machine) {
 }
 
 std::string shape_xml(hwloc_topology_t machine, std::span<const GpuDevice> gpus,
-                      const CpuSet& efficiency_cpus) {
+                      std::span<const Nic> nics, const CpuSet& efficiency_cpus) {
   std::string xml =
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
       "<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n"
       "<topology version=\"2.0\">\n";
   std::vector<GpuDevice> unwritten(gpus.begin(), gpus.end());
   hwloc_obj_t root = hwloc_get_root_obj(machine);
-  write_object(root, unwritten, xml);
+  write_object(root, unwritten, nics, xml);
   if (!efficiency_cpus.empty()) {
     write_core_kind(efficiency_cpus, 0, xml);
     write_core_kind(to_cpu_set(root->cpuset) - efficiency_cpus, 1, xml);

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 
 #include "lib/base/core/text.h"
 #include "lib/base/os/files.h"
 #include "lib/model/topology/hwloc_machine.h"
-#include "lib/model/topology/nvidia_wake.h"
+#include "lib/model/topology/hwloc_nics.h"
+#include "lib/model/topology/mig_instances.h"
+#include "lib/model/topology/nvidia_smi.h"
 
 namespace rankd {
 namespace {
@@ -68,9 +71,30 @@ bool environment_names_gpu_uuids() {
                              });
 }
 
+std::vector<GpuDevice> discover_gpus(std::string_view cuda_list) {
+  if (has_unused_nvidia_gpus(environment_names_gpu_uuids() || cuda_list.contains("MIG-")))
+    list_with_nvidia_smi();
+  std::vector<GpuDevice> gpus = with_mig_instances(find_gpus(), cuda_list, list_with_nvidia_smi);
+  if (gpus.empty()) gpus = gpus_granted_by_slurm(Environment::of_this_process());
+  return gpus;
+}
+
+// Replaces the bridges' names with numbers, since PCI addresses may differ between machines of the
+// same shape.
+void number_bridges(std::vector<GpuDevice>& gpus, std::vector<Nic>& nics) {
+  std::map<std::string, size_t> numbers;
+  const auto renumber = [&](BridgePath& bridges) {
+    for (std::string& name : bridges)
+      name = std::to_string(numbers.try_emplace(name, numbers.size()).first->second);
+  };
+  for (GpuDevice& gpu : gpus) renumber(gpu.bridges);
+  for (Nic& nic : nics) renumber(nic.bridges);
+}
+
 }  // namespace
 
-Result<std::shared_ptr<const Topology>> Topology::discover(Devices devices) {
+Result<std::shared_ptr<const Topology>> Topology::discover(Devices gpus, Devices nics,
+                                                           std::string_view cuda_list) {
   const HwlocMachine machine = RANKD_TRY(new_hwloc_machine());
   // The x86 back end visits every CPU in turn, to learn little that Linux does not tell.
   hwloc_topology_set_components(machine.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
@@ -83,17 +107,14 @@ Result<std::shared_ptr<const Topology>> Topology::discover(Devices devices) {
   CpuSet efficiency_cpus =
       RANKD_TRY(within(kAtomCpus, CpuSet::parse(trim(read_file(kAtomCpus).value_or("")))));
   if (efficiency_cpus.empty()) efficiency_cpus = listed_efficiency_cpus(machine.get());
-  std::vector<GpuDevice> gpus;
-  if (devices == Devices::kFind) {
-    if (has_unused_nvidia_gpus(environment_names_gpu_uuids())) wake_nvidia_gpus();
-    gpus = find_gpus();
-    if (gpus.empty()) gpus = gpus_granted_by_slurm(Environment::of_this_process());
-  }
-  return build(machine.get(), std::move(gpus), efficiency_cpus,
+  return build(machine.get(),
+               gpus == Devices::kFind ? discover_gpus(cuda_list) : std::vector<GpuDevice>(),
+               nics == Devices::kFind ? find_nics() : std::vector<Nic>(), efficiency_cpus,
                environment_names_gpu_uuids() ? Uuids::kExport : Uuids::kOmit);
 }
 
-Result<std::shared_ptr<const Topology>> Topology::from_xml(std::string_view xml) {
+Result<std::shared_ptr<const Topology>> Topology::from_xml(std::string_view xml,
+                                                           std::string_view cuda_list) {
   const HwlocMachine machine = RANKD_TRY(new_hwloc_machine());
   hwloc_topology_set_io_types_filter(machine.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   // hwloc's own parser knows neither byte-order marks nor carriage returns.
@@ -106,23 +127,27 @@ Result<std::shared_ptr<const Topology>> Topology::from_xml(std::string_view xml)
       hwloc_topology_load(machine.get()) != 0) {
     return fail("it is not a topology in hwloc 2's XML; make one with \"lstopo FILE.xml\"");
   }
-  return build(machine.get(), listed_gpus(machine.get()), listed_efficiency_cpus(machine.get()),
-               Uuids::kOmit);
+  return build(
+      machine.get(),
+      with_mig_instances(listed_gpus(machine.get()), cuda_list, [] { return std::string(); }),
+      listed_nics(machine.get()), listed_efficiency_cpus(machine.get()), Uuids::kOmit);
 }
 
 Result<std::shared_ptr<const Topology>> Topology::from_description(const std::string& description,
                                                                    std::vector<GpuDevice> gpus,
-                                                                   const CpuSet& efficiency_cpus) {
+                                                                   const CpuSet& efficiency_cpus,
+                                                                   std::vector<Nic> nics) {
   const HwlocMachine machine = RANKD_TRY(new_hwloc_machine());
   if (hwloc_topology_set_synthetic(machine.get(), description.c_str()) != 0 ||
       hwloc_topology_load(machine.get()) != 0) {
     return fail("\"{}\" does not describe a machine", description);
   }
-  return build(machine.get(), std::move(gpus), efficiency_cpus, Uuids::kOmit);
+  return build(machine.get(), std::move(gpus), std::move(nics), efficiency_cpus, Uuids::kOmit);
 }
 
 Result<std::shared_ptr<const Topology>> Topology::build(hwloc_topology* machine,
                                                         std::vector<GpuDevice> gpus,
+                                                        std::vector<Nic> nics,
                                                         const CpuSet& efficiency_cpus,
                                                         Uuids uuids) {
   auto topology = std::make_shared<Topology>();
@@ -153,14 +178,19 @@ Result<std::shared_ptr<const Topology>> Topology::build(hwloc_topology* machine,
   }
   topology->efficiency_cpus_ = efficiency_cpus & cpus;
 
+  std::ranges::stable_sort(nics, {},
+                           [](const Nic& nic) { return std::pair(nic.name.size(), nic.name); });
+  number_bridges(gpus, nics);
+  for (Nic& nic : nics) nic.near_cpus = nic.near_cpus.value_or(cpus) & cpus;
+  topology->nics_ = std::move(nics);
   for (GpuDevice& gpu : gpus) {
     gpu.near_cpus &= cpus;
     if (gpu.near_cpus.empty()) gpu.near_cpus = cpus;
     topology->gpus_.insert(gpu.number);
     topology->gpu_devices_.push_back(gpu);
-    if (uuids == Uuids::kOmit) gpu.uuid.clear();
+    if (uuids == Uuids::kOmit && !is_mig_name(gpu.uuid)) gpu.uuid.clear();
   }
-  topology->xml_ = shape_xml(machine, gpus, topology->efficiency_cpus_);
+  topology->xml_ = shape_xml(machine, gpus, topology->nics_, topology->efficiency_cpus_);
   return topology;
 }
 

@@ -12,6 +12,7 @@
 #include "lib/base/core/result.h"
 #include "lib/base/sets/id_set.h"
 #include "lib/model/topology/gpu_device.h"
+#include "lib/model/topology/nic.h"
 
 struct hwloc_topology;
 
@@ -35,17 +36,21 @@ class Topology {
     std::vector<Branch> children;
   };
 
-  // Reads this machine's hardware. Finding devices takes longer, and only GPU placement needs them.
-  static Result<std::shared_ptr<const Topology>> discover(Devices devices);
-  static Result<std::shared_ptr<const Topology>> from_xml(std::string_view xml);
+  // Reads this machine's hardware. Finding `gpus` or `nics` takes longer, and few jobs need them.
+  // The MIG instances that `cuda_list` names, as CUDA_VISIBLE_DEVICES would, count as GPUs.
+  static Result<std::shared_ptr<const Topology>> discover(Devices gpus,
+                                                          Devices nics = Devices::kSkip,
+                                                          std::string_view cuda_list = {});
+  static Result<std::shared_ptr<const Topology>> from_xml(std::string_view xml,
+                                                          std::string_view cuda_list = {});
   // A synthetic machine in hwloc's notation, such as "package:2 [numa] core:4 pu:2".
   static Result<std::shared_ptr<const Topology>> from_description(
       const std::string& description, std::vector<GpuDevice> gpus = {},
-      const CpuSet& efficiency_cpus = {});
+      const CpuSet& efficiency_cpus = {}, std::vector<Nic> nics = {});
 
   // The machine as hwloc XML. The text is equal for machines of the same shape, because it has no
   // host name, serial number, PCI address or free memory. GPUs' UUIDs are there only if the
-  // environment of discover() chose GPUs by them.
+  // environment of discover() chose GPUs by them, and MIG instances always have theirs.
   std::string to_xml() const { return xml_; }
 
   // The CPUs that are online and that the cgroup allows.
@@ -74,12 +79,15 @@ class Topology {
   const CpuSet& efficiency_cpus() const { return efficiency_cpus_; }
   // The GPUs in order of number. They are all of one vendor.
   const std::vector<GpuDevice>& gpu_devices() const { return gpu_devices_; }
+  // The ports of the network cards, in order of name. Each has its `near_cpus`.
+  const std::vector<Nic>& nics() const { return nics_; }
 
  private:
   enum class Uuids { kOmit, kExport };
 
   static Result<std::shared_ptr<const Topology>> build(hwloc_topology* machine,
                                                        std::vector<GpuDevice> gpus,
+                                                       std::vector<Nic> nics,
                                                        const CpuSet& efficiency_cpus, Uuids uuids);
 
   std::array<std::vector<CpuSet>, static_cast<size_t>(Level::kThread) + 1> objects_;
@@ -89,6 +97,7 @@ class Topology {
   CpuSet efficiency_cpus_;
   std::vector<GpuDevice> gpu_devices_;
   GpuSet gpus_;
+  std::vector<Nic> nics_;
   std::string xml_;
 };
 

@@ -1,5 +1,7 @@
 #include "lib/node/host/node_description.h"
 
+#include <cstdlib>
+
 #include "lib/base/core/text.h"
 #include "lib/base/core/version.h"
 #include "lib/base/os/cgroup.h"
@@ -11,11 +13,17 @@
 namespace rankd {
 namespace {
 
-Result<std::shared_ptr<const Topology>> find_topology(const HardwareRequest& request) {
+Result<std::shared_ptr<const Topology>> find_topology(const DeploymentRules& rules,
+                                                      const HardwareRequest& request) {
+  // A system node offers whole cards, since it could not hide one MIG instance from another's job.
+  const char* inherited = std::getenv(visibility_variable(GpuVendor::kNvidia));
+  const std::string_view cuda_list = rules.personal && inherited != nullptr ? inherited : "";
   const std::string& file = request.topology_file;
-  if (!file.empty()) return within(file, Topology::from_xml(RANKD_TRY(read_file(file))));
-  return Topology::discover(request.finds_gpus ? Topology::Devices::kFind
-                                               : Topology::Devices::kSkip);
+  if (!file.empty()) return within(file, Topology::from_xml(RANKD_TRY(read_file(file)), cuda_list));
+  const auto find_if = [](bool is_wanted) {
+    return is_wanted ? Topology::Devices::kFind : Topology::Devices::kSkip;
+  };
+  return Topology::discover(find_if(request.finds_gpus), find_if(request.finds_nics), cuda_list);
 }
 
 Result<CpuSet> find_usable_cpus(const DeploymentRules& rules, const std::string& cgroup,
@@ -43,7 +51,7 @@ wire::GpuGrant read_gpu_grant() {
 
 Result<NodeHardware> find_hardware(const DeploymentRules& rules, const HardwareRequest& request) {
   NodeHardware hardware{.is_synthetic = !request.topology_file.empty()};
-  hardware.topology = RANKD_TRY(find_topology(request));
+  hardware.topology = RANKD_TRY(find_topology(rules, request));
   if (!request.offers_cores) return hardware;
   Resources& offer = hardware.offer = {hardware.topology->cpus(), hardware.topology->gpus()};
   if (!hardware.is_synthetic)

@@ -14,8 +14,10 @@ namespace rankd {
 struct HardwareRequest {
   // False for a node that only serves clients, such as a login node.
   bool offers_cores = true;
-  // Looking for GPUs is slow, so a node that is started for one job looks only if the job asks.
+  // Looking for GPUs and network cards is slow, so a node that is started for one job looks only
+  // for what the job asks for.
   bool finds_gpus = true;
+  bool finds_nics = true;
   // The path of an hwloc XML file that stands in for this machine. Empty for the real machine.
   std::string topology_file;
   // The parent of the jobs' cgroups, whose cpuset limits the offer. Empty if jobs get no cgroup.
