@@ -191,7 +191,7 @@ def test_nvidia_gpus_are_found_before_their_first_use(hosts: BareHosts, lacks_fi
 def machine_with_gpus(site: Site, count: int) -> Path:
     """A topology of 8 cores."""
     path = synthetic_topology(site.folder() / "gpus.xml", "core:8 pu:1")
-    gpus = "".join(f'<object type="OSDev" name="cuda{gpu}" osdev_type="1"/>' for gpu in range(count))
+    gpus = "".join(f'<object type="OSDev" name="cuda{n}" osdev_type="1"/>' for n in range(count))
     head, end, tail = path.read_text().rpartition("</object>")
     path.write_text(head + gpus + end + tail)
     return path
@@ -241,13 +241,14 @@ def test_seats_outlast_the_controller_and_are_charged_for(site: Site, gate: Gate
     cluster.restart(CONTROLLER)
     at_once = "--if-busy", "fail", "printenv", CUDA
     assert cluster.run("-n", 1, *task, *at_once).expect().lines == ["1"]
-    for other in ("-n", 2, *task), ("-n", 1, "--gpus-per-rank", 1), ("-n", 1, "--ranks-per-gpu", 3):
-        assert "holds" in cluster.run(*other, *at_once).expect(125).stderr
+    for other in "-n 2 --ranks-per-gpu 2", "-n 1 --gpus-per-rank 1", "-n 1 --ranks-per-gpu 3":
+        assert "holds" in cluster.run(*other.split(), *at_once).expect(125).stderr
     gate.open()
     cluster.run("-n", 4, *task, "true").expect()
     wait_until(lambda: Path("accounts").read_text().count("\n") == 5, "the accounting lines")
     lines = [json.loads(line) for line in Path("accounts").read_text().splitlines()]
-    assert [(line["gpus"], line.get("charged_gpus")) for line in lines] == [(1, 0.5)] * 4 + [(2, None)]
+    shares = [(line["gpus"], line.get("charged_gpus")) for line in lines]
+    assert sorted(shares) == [(1, 0.5)] * 4 + [(2, None)]
     charged = sum(line.get("charged_gpus", line["gpus"]) * line["seconds"] for line in lines)
     usage = json.loads(cluster.ctl("usage", "--json").out)["usage"]
     assert sum(day["gpu_seconds"] for day in usage) == pytest.approx(charged, abs=0.01)
@@ -304,7 +305,7 @@ def test_mig_instances_are_given_out_and_claimed_as_gpus(standalone: Launcher, g
     holder.finish().expect()
 
 
-def test_each_host_has_the_mig_instances_of_its_starter_beside_their_cards(hosts: BareHosts) -> None:
+def test_each_host_has_its_starters_mig_instances_beside_their_cards(hosts: BareHosts) -> None:
     for host in "n1", "n2":
         imitate_gpus(hosts, host, count=2 if host == "n1" else 0)
     hosts.spawn("rsh", "n1", "mount -t tmpfs tmpfs /sys/bus/pci/devices; cd /sys/bus/pci/devices; "

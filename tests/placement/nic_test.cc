@@ -86,9 +86,9 @@ class Nics : public testing::Test {
 TEST_F(Nics, AreSpreadEvenlyOverTheRanksNearThem) {
   add_rdma("mlx5_0", "0-3");
   add_rdma("mlx5_1", "0-3");
-  add_rdma("mlx5_2", "4-5");
-  add_rdma("mlx5_3", "6-7");
-  EXPECT_EQ(cards("-n 8"), "mlx5_0 mlx5_0 mlx5_1 mlx5_1 mlx5_2 mlx5_2 mlx5_3 mlx5_3");
+  add_rdma("mlx5_2", "7");
+  add_rdma("mlx5_3", "5");
+  EXPECT_EQ(cards("-n 8"), "mlx5_0 mlx5_0 mlx5_1 mlx5_1 mlx5_3 mlx5_3 mlx5_2 mlx5_2");
   EXPECT_EQ(cards("-n 2 --map-by package"), "mlx5_0,mlx5_1 mlx5_2,mlx5_3");
   EXPECT_EQ(cards("-n 4 --bind-to none"), "mlx5_0 mlx5_1 mlx5_2 mlx5_3");
   EXPECT_EQ(cards("-n 1 app : -n 1"), "mlx5_0 mlx5_1");
@@ -128,7 +128,9 @@ TEST_F(Nics, AreSpreadOverASweepsTasksToo) {
 }
 
 TEST_F(Nics, OfManagementNetworksAndThoseThatAreDownAreNeverChosen) {
-  add_rdma("mlx5_0", "0-1");
+  root.write(add_rdma("mlx5_0", "0-1") + "/device/infiniband_verbs/uverbs0/dev", "");
+  root.write("dev/infiniband/uverbs0", "");
+  root.write(add_rdma("mlx5_4", "4-7") + "/device/infiniband_verbs/uverbs4/dev", "");
   set_port(add_rdma("mlx5_1", "2-3") + "/ports/1", "InfiniBand", 200, "1: DOWN\n");
   set_port(add_rdma("mlx5_2", "4-7") + "/ports/1", "Ethernet", 25);
   set_port(add_rdma("mlx5_3", "4-7") + "/ports/1", "InfiniBand", 40);
@@ -227,13 +229,14 @@ TEST_F(Nics, AreReadFromLstoposXml) {
 TEST_F(Nics, OfRealMachinesAreAllPutToUse) {
   const char* folder = std::getenv("RANKD_REAL_TOPOLOGIES");
   if (folder == nullptr) GTEST_SKIP() << "RANKD_REAL_TOPOLOGIES names no folder";
-  const auto cards_on = [&](std::string_view name) {
+  const auto cards_on = [&](std::string_view name, const std::string& line = "--gpus-per-rank 1") {
     const std::string xml = read_file(fmt::format("{}/{}.xml", folder, name)).value();
     return cards_in(
-        plan_line("--gpus-per-rank 1 --nic nearest", cluster_of(Topology::from_xml(xml).value(), 1))
-            .value());
+        plan_line(line + " --nic nearest", cluster_of(Topology::from_xml(xml).value(), 1)).value());
   };
   EXPECT_EQ(cards_on("real-tioga-64x2-8gpu"), "hsi0 hsi0 hsi1 hsi1 hsi2 hsi2 hsi3 hsi3");
+  EXPECT_EQ(cards_on("real-tioga-64x2-8gpu", "-n 8 --map-by l3cache"),
+            "hsi2 hsi2 hsi1 hsi1 hsi3 hsi3 hsi0 hsi0");
   EXPECT_EQ(cards_on("real-lassen-2x20x4-4gpu"), "mlx5_0 mlx5_1 mlx5_2 mlx5_3");
 }
 

@@ -91,11 +91,13 @@ class NicChooser {
     return std::span(nics).subspan(first, std::max<size_t>(end - first, 1));
   }
 
-  // The cards at the CPUs' own NUMA nodes, or else in their packages.
+  // The cards at the CPUs' own NUMA nodes, or else in their packages. A card that the machine lists
+  // beside one cache serves that cache's whole NUMA node.
   Nics nearest_to(const CpuSet& cpus) const {
+    const CpuSet packages = objects_around(topology_, Topology::Level::kPackage, cpus);
     Nics nearest;
     for (const CpuSet& around :
-         {cpus, objects_around(topology_, Topology::Level::kPackage, cpus)}) {
+         {objects_around(topology_, Topology::Level::kNuma, cpus) & packages, packages}) {
       for (const Nic* nic : usable_) {
         if (nic->near_cpus && nic->near_cpus->intersects(around)) nearest.push_back(nic);
       }
@@ -135,6 +137,7 @@ class NicChooser {
     if (!is_task_) return {rank};
     CpuSet around = cpus;
     for (const Nic* nic : nearest) around |= nic->near_cpus.value_or(CpuSet());
+    around = objects_around(topology_, Topology::Level::kNuma, around);
     size_t cores_before = 0;
     for (const CpuSet& core : topology_.objects(Topology::Level::kCore)) {
       if (core.intersects(cpus)) break;

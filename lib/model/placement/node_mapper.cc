@@ -391,7 +391,8 @@ void NodeMapper::grow_to_gpu_shares(std::vector<Assignment>& assignments) const 
     grown[at] = {};
     kept |= assignments[at].own;
   }
-  bool any_gains = false;
+  // Ranks that share a GPU keep to its cores in any case, so that those of other GPUs stay free.
+  bool any_gains = rules_->layout->ranks_per_gpu() > 1;
   for (size_t at = 0; at < grown.size(); ++at) {
     grown[at] = grown[at].empty() ? assignments[at].own : grown[at] - kept;
     const size_t units = count_units(grown[at]);

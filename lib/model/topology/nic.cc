@@ -2,6 +2,7 @@
 
 #include <ifaddrs.h>
 #include <netinet/in.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
@@ -52,7 +53,16 @@ bool has_vendor(const std::string& device, uint32_t vendor) {
   return read_attribute(device + "/vendor") == fmt::format("{:#06x}", vendor);
 }
 
-void add_rdma_ports(const std::string& folder, const std::string& name, std::vector<Nic>& nics) {
+// A container sees every card in sysfs, but may lack the files through which to use them.
+bool is_out_of_reach(const std::string& root, const std::string& device) {
+  return std::ranges::any_of(
+      list_directory(device + "/infiniband_verbs"), [&](const std::string& file) {
+        return access(fmt::format("{}/dev/infiniband/{}", root, file).c_str(), R_OK | W_OK) != 0;
+      });
+}
+
+void add_rdma_ports(const std::string& root, const std::string& folder, const std::string& name,
+                    std::vector<Nic>& nics) {
   const bool is_efa = has_vendor(folder + "/device", kAmazonVendor);
   // The types "RNIC", which is iWARP, and "usNIC" are found through their interfaces.
   if (read_attribute(folder + "/node_type").contains("NIC")) return;
@@ -68,7 +78,8 @@ void add_rdma_ports(const std::string& folder, const std::string& name, std::vec
     nic.name = ports.size() == 1 ? name : fmt::format("{}:{}", name, nic.port);
     nic.fabric = read_of_port("link_layer") == "Ethernet" ? Fabric::kRoce : Fabric::kInfiniBand;
     if (is_efa) nic.fabric = Fabric::kEfa;
-    nic.is_up = read_of_port("state").ends_with("ACTIVE");
+    nic.is_up =
+        read_of_port("state").ends_with("ACTIVE") && !is_out_of_reach(root, folder + "/device");
     // The rate is such as "200 Gb/sec (4X HDR)" or "2.5 Gb/sec (1X SDR)".
     const std::string rate = read_of_port("rate");
     nic.megabits =
@@ -104,7 +115,7 @@ std::vector<Nic> find_nics(const std::string& root) {
     }
   };
   for_each_card("infiniband", [&](const std::string& folder, const std::string& name) {
-    add_rdma_ports(folder, name, nics);
+    add_rdma_ports(root, folder, name, nics);
   });
   const std::set<std::string> without_address = interfaces_without_address();
   for_each_card("net", [&](const std::string& folder, const std::string& name) {

@@ -35,6 +35,7 @@ struct Nic {
   uint32_t port = 1;
   // On Ethernet and Slingshot: the interface for TCP. Empty if it has no IP address.
   std::string interface;
+  // False also for a port that this process cannot use.
   bool is_up = true;
   // 0 if unknown. A saved topology has only the speed of the card's PCI link.
   uint32_t megabits = 0;
