@@ -24,7 +24,8 @@ class Nics : public testing::Test {
   }
   std::string next_place() { return fmt::format("pci0000:{0:02x}/0000:{0:02x}:00.0", ++buses); }
 
-  std::string add_rdma(const std::string& name, std::string_view cpus, std::string place = "") {
+  std::string add_rdma(const std::string& name, std::string_view cpus,
+                       const std::string& place = "") {
     const std::string folder =
         add_card("infiniband/" + name, place.empty() ? next_place() : place, cpus);
     root.write(folder + "/node_type", "1: CA\n");
@@ -38,7 +39,7 @@ class Nics : public testing::Test {
     root.write(port + "/state", state);
   }
   std::string add_interface(const std::string& name, std::string_view cpus, int megabits,
-                            std::string place = "") {
+                            const std::string& place = "") {
     const std::string folder = add_card("net/" + name, place.empty() ? next_place() : place, cpus);
     root.write(folder + "/operstate", "up\n");
     root.write(folder + "/speed", std::to_string(megabits));
