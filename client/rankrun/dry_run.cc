@@ -89,7 +89,10 @@ Result<> dry_run_on_cluster(Loop& loop, const Invocation& run, const RunCluster&
 
 Result<> dry_run_on_topology(const Invocation& run) {
   const std::string xml = RANKD_TRY(read_file(run.topology_file));
-  const auto topology = RANKD_TRY(within(run.topology_file, Topology::from_xml(xml)));
+  Environment variables;
+  variables.put_all(run.spec.environment());
+  const std::string_view cuda_list = variables.get("CUDA_VISIBLE_DEVICES").value_or("");
+  const auto topology = RANKD_TRY(within(run.topology_file, Topology::from_xml(xml, cuda_list)));
   std::vector<std::string> hosts = named_hosts(run.spec);
   ClusterOffer offer{.origin = this_host(), .standalone = run.standalone || hosts.empty()};
   if (hosts.empty()) hosts.push_back(offer.origin);

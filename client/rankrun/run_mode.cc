@@ -60,8 +60,11 @@ RunMode use_own_controller(std::string_view reason, const Environment& environme
     v1::HostGrant& grant = *spec.mutable_placement()->mutable_grant(0);
     grant.set_name(host_name());
     grant.clear_cpus();
-    // A cluster's node may hide the other GPUs, and then ours have other numbers here.
-    if (!environment.get(kStandaloneVariable)) grant.clear_gpus();
+    // A cluster's node may hide the other GPUs, and then ours have other numbers here. So do
+    // MIG instances, which are numbered in the order of their list.
+    if (!environment.get(kStandaloneVariable) ||
+        environment.get("CUDA_VISIBLE_DEVICES").value_or("").contains("MIG-"))
+      grant.clear_gpus();
   }
   const std::string_view for_daemons = OwnDaemons::are_needed(spec, environment)
                                            ? "it names other hosts"

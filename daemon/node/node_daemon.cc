@@ -66,12 +66,12 @@ NodeDaemon::NodeDaemon(Loop& loop, NodeConfig config)
       renewal_timer_(loop, [this] { announce_renewal(); }),
       trim_timer_(loop, return_freed_memory) {}
 
-void NodeDaemon::offer_new_gpus() {
+void NodeDaemon::offer_new_devices(std::string_view kind) {
   if (const Result<> offered = node_->refresh_gpus(); !offered) {
-    spdlog::warn("cannot offer the GPUs that have changed: {}", offered.error().message);
+    spdlog::warn("cannot offer the {} that have changed: {}", kind, offered.error().message);
     return;
   }
-  spdlog::info("the GPUs have changed, and there are now {}", node_->topology()->gpus().size());
+  spdlog::info("the {} have changed", kind);
 }
 
 void NodeDaemon::configure_spools() {
@@ -141,7 +141,8 @@ Result<uint16_t> NodeDaemon::start_network() {
 
 Result<> NodeDaemon::start_node(uint16_t port) {
   if (config_.offer_cores && config_.topology.empty()) {
-    gpu_watch_.emplace(loop_, [this] { offer_new_gpus(); });
+    gpu_watch_.emplace(loop_, [this] { offer_new_devices("GPUs"); });
+    nic_watch_.emplace(loop_, [this] { offer_new_devices("network cards"); });
   }
   node_.emplace(loop_,
                 ControllerLink{.send = std::bind_front(&NodeDaemon::send, this),
@@ -200,6 +201,7 @@ Result<> NodeDaemon::recover_jobs() {
 void NodeDaemon::stop() {
   unlink(config_.socket.c_str());
   gpu_watch_.reset();
+  nic_watch_.reset();
   node_.reset();
   hooks_.reset();
 }

@@ -15,6 +15,7 @@
 #include "lib/node/routing/local_server.h"
 #include "lib/node/routing/spool_service.h"
 #include "lib/node/supervise/gpu_watch.h"
+#include "lib/node/supervise/nic_watch.h"
 #include "lib/service/daemon/config_reload.h"
 #include "lib/service/daemon/daemon_certificates.h"
 
@@ -40,7 +41,7 @@ class NodeDaemon {
   Result<> start_node(uint16_t port);
   Result<> serve_clients();
   Result<> recover_jobs();
-  void offer_new_gpus();
+  void offer_new_devices(std::string_view kind);
   void configure_spools();
   void reconfigure();
   void accept_peer(const std::string& method, const RpcPeer& peer,
@@ -74,6 +75,7 @@ class NodeDaemon {
   std::optional<SpoolService> spools_;
   std::optional<NodeHost> node_;
   std::optional<GpuWatch> gpu_watch_;
+  std::optional<NicWatch> nic_watch_;
   std::optional<LocalServer> clients_;
   // Only where there are several controllers.
   std::optional<ControllerChoice> choice_;

@@ -76,6 +76,7 @@ class Lead {
     address_ = fmt::format("{}:{}", kLoopback, local_port(listener));
     wire::Invitation invitation = make_invitation(survey, local_port(listener));
     invitation.set_needs_gpus(options_.needs_gpus);
+    invitation.set_needs_nics(options_.needs_nics);
     invitation.set_silence_limit_ms(options_.silence_limit_ms);
     // The starters are the slowest, so they go first.
     RANKD_TRY(members_.begin({.survey = survey,

@@ -19,6 +19,7 @@ struct LeadOptions {
   HostAccess access;
   bool verbose = false;
   bool needs_gpus = false;
+  bool needs_nics = false;
   // 0 is the default.
   uint32_t silence_limit_ms = 0;
 };

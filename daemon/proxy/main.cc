@@ -23,6 +23,7 @@ Result<int> lead(Words words) {
   for (; !words.empty() && words.front().starts_with('-'); words = words.subspan(1)) {
     options.verbose |= words.front() == kVerboseOption;
     options.needs_gpus |= words.front() == kGpusOption;
+    options.needs_nics |= words.front() == kNicsOption;
     if (words.front().starts_with(kSilenceLimitOption)) {
       options.silence_limit_ms =
           parse_number<uint32_t>(words.front().substr(kSilenceLimitOption.size())).value_or(0);

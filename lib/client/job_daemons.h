@@ -1,6 +1,7 @@
 // How rankrun gets daemons for one job. It runs
 //
-//   rankd-proxy lead [--verbose] [--gpus] [--silence-limit=MS] [--access=SETTING]... LIST [RSH...]
+//   rankd-proxy lead [--verbose] [--gpus] [--nics] [--silence-limit=MS] [--access=SETTING]... LIST
+//   [RSH...]
 //
 // with one socket as stdin and stdout. A host of LIST may be written USER@HOST/PORT, with the user
 // and the port that ssh is to use. The proxy writes lines that each begin with one of the words
@@ -23,6 +24,8 @@ inline constexpr const char* kLeadCommand = "lead";
 inline constexpr const char* kVerboseOption = "--verbose";
 // Without it the hosts do not look for their GPUs, which is slow.
 inline constexpr const char* kGpusOption = "--gpus";
+// The same for their network cards.
+inline constexpr const char* kNicsOption = "--nics";
 // How many milliseconds a host may be silent follows.
 inline constexpr std::string_view kSilenceLimitOption = "--silence-limit=";
 // One of HostAccess::to_words() follows.

@@ -35,6 +35,7 @@ Result<std::unique_ptr<OwnDaemons>> OwnDaemons::start(Loop& loop, Request reques
   std::vector<std::string> argv{program, kLeadCommand};
   if (request.verbose) argv.emplace_back(kVerboseOption);
   if (needs_gpus(request.spec)) argv.emplace_back(kGpusOption);
+  if (needs_nics(request.spec)) argv.emplace_back(kNicsOption);
   if (request.silence_limit_ms != 0)
     argv.push_back(fmt::format("{}{}", kSilenceLimitOption, request.silence_limit_ms));
   for (const std::string& word : request.access.to_words())

@@ -21,6 +21,7 @@ constexpr Suggestion kSuggestions[] = {
     {"srun", "--cpus-per-task", "Use --cpus-per-rank N"},
     {"srun", "--gpus-per-task --gpus-per-node --gpus --gres -G",
      "Use --gpus-per-rank N, which counts the GPUs of one rank"},
+    {"srun", "--ntasks-per-gpu", "Use --ranks-per-gpu N"},
     {"srun", "--distribution", "Use --map-by, such as --map-by node for cyclic"},
     {"srun", "--threads-per-core --hint",
      "Ranks get whole cores, and --use-hwthread-cpus gives them hardware threads"},

@@ -237,8 +237,8 @@ void Controller::handle_gpu_change(Node& node, const wire::GpusChanged& change) 
         fmt::format("ignored the new GPUs of {}: {}", node.name(), described.error().message));
     return;
   }
-  actions_.log.push_back(
-      fmt::format("{} now offers GPUs \"{}\"", node.name(), node.gpus.to_string()));
+  actions_.log.push_back(fmt::format("{} has other devices now, and offers GPUs \"{}\"",
+                                     node.name(), node.gpus.to_string()));
   actions_.changes.nodes.push_back(std::move(stored));
   queue_.retry_soon();
 }

@@ -51,6 +51,8 @@ wire::Launch make_common_launch(const Job& job, NodeTable& nodes) {
   spec.clear_placement();
   spec.mutable_placement()->set_dialect(job.record.spec().placement().dialect());
   spec.mutable_placement()->set_stands_in(job.record.spec().placement().stands_in());
+  spec.mutable_placement()->set_within_parent(job.record.spec().placement().within_parent());
+  spec.mutable_placement()->set_nic_choice(job.record.spec().placement().nic_choice());
   *spec.mutable_placement()->mutable_layout() = policies_of(job.record.spec());
   for (v1::App& app : *spec.mutable_apps()) app.clear_placement();
 

@@ -1,5 +1,6 @@
 #include "lib/controller/logic/tenancy.h"
 
+#include "lib/controller/logic/nesting.h"
 #include "lib/model/job/claims.h"
 #include "lib/model/job/layout.h"
 #include "lib/model/job/preparation.h"
@@ -8,9 +9,11 @@ namespace rankd {
 
 Result<Tenancy> Tenancy::of(const wire::JobHeader& header, const v1::JobSpec& spec,
                             const v1::Plan& plan, const v1::NodePlan& part) {
-  Tenancy tenancy{.uid = header.uid(),
+  Tenancy tenancy{.gpu_seats = GpuSeats::of(part),
+                  .uid = header.uid(),
                   .allocation = header.allocation(),
-                  .memory = memory_charge_of(header, part)};
+                  .memory = memory_charge_of(header, part),
+                  .parent = runs_within_parent(header, spec) ? JobId(header.parent()) : JobId()};
   tenancy.held = RANKD_TRY(read_held_resources(part));
   if (tenancy.held.empty() && !only_holds_files(spec)) tenancy.shared = footprint_of(plan, part);
   tenancy.visible_gpus = RANKD_TRY(GpuSet::parse(part.visible_gpus()));

@@ -27,11 +27,12 @@ class EmbeddedCluster : private LocalClients {
   // Runs the loop until the controller has registered the node.
   Result<> start(const v1::JobSpec& spec, bool dry_run) {
     const std::string name = host_name();
-    RANKD_TRY(node_.start({.deployment = kInsideRankrun,
-                           .name = name,
-                           .hardware = {.finds_gpus = needs_gpus(spec)},
-                           .starts_shepherd_early = !dry_run,
-                           .runtime = {.shepherds = {.folder_root = temporary_root()}}}));
+    RANKD_TRY(
+        node_.start({.deployment = kInsideRankrun,
+                     .name = name,
+                     .hardware = {.finds_gpus = needs_gpus(spec), .finds_nics = needs_nics(spec)},
+                     .starts_shepherd_early = !dry_run,
+                     .runtime = {.shepherds = {.folder_root = temporary_root()}}}));
     node_.serve(*this);
     const Credentials me = Credentials::of_this_process();
     user_ = make_user(me, std::to_string(me.uid));

@@ -1,5 +1,7 @@
 #include "lib/model/job/peer_versions.h"
 
+#include <algorithm>
+
 #include "lib/base/core/version.h"
 
 namespace rankd {
@@ -49,9 +51,16 @@ Result<> check_shepherd_version(const wire::RankRequest& request) {
 bool needs_current_daemons(const v1::JobSpec& spec) {
   // An imitated launcher asks for this in every job, and most jobs start no daemon.
   const bool wants_daemons = spec.ending().keep_daemons() && !spec.placement().stands_in();
-  return spec.preload().returns_results() || spec.preload().holds_only() || wants_daemons ||
-         spec.ending().timeout_signal() != 0 || !spec.streams().shown_ranks().empty() ||
-         spec.ending().warn_signal() != 0 || !spec.ending().progress_file().empty() ||
+  const auto shares_gpus = [](const v1::App& app) {
+    return app.placement().layout().ranks_per_gpu() != 0;
+  };
+  const bool wants_devices = spec.placement().nic_choice() != v1::NIC_CHOICE_NONE ||
+                             spec.placement().layout().ranks_per_gpu() != 0 ||
+                             std::ranges::any_of(spec.apps(), shares_gpus);
+  return wants_devices || spec.preload().returns_results() || spec.preload().holds_only() ||
+         wants_daemons || spec.ending().timeout_signal() != 0 ||
+         !spec.streams().shown_ranks().empty() || spec.ending().warn_signal() != 0 ||
+         !spec.ending().progress_file().empty() ||
          spec.environment_preset() == v1::ENVIRONMENT_PRESET_JAX || spec.placement().spares() > 0 ||
          !spec.restarts().check().empty();
 }

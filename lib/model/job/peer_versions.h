@@ -12,7 +12,7 @@ namespace rankd {
 
 // Grows whenever a job can ask for something that an older daemon would silently ignore. Nodes
 // send the number in their Hello, and the controller in Attached. Commit e226cf1 has revision 1.
-inline constexpr uint32_t kProtocolRevision = 3;
+inline constexpr uint32_t kProtocolRevision = 4;
 
 // Fails if the node's rankd is too old to join, or speaks another protocol.
 Result<> check_node_version(const wire::Hello& hello);

@@ -61,6 +61,7 @@ uint32_t count_fitting_tasks(v1::JobSpec spec, ClusterOffer offer) {
       const Resources more = read_held_resources(node_plan).value_or(Resources());
       held.cpus |= more.cpus;
       held.gpus |= more.gpus;
+      held.gpu_seats += GpuSeats::of(node_plan);
     }
   }
   return std::max(count, 1U);

@@ -58,6 +58,7 @@ void add_sizes(const v1::Placement& job, const v1::AppPlacement& app, WorkParts&
   parts.add("sizes", app.size(), mapping.ranks_per_node(), mapping.ranks_per_object(),
             mapping.ranks_per_object() == 0 ? 0 : static_cast<int>(mapping.level()),
             layout.cpus_per_rank(), layout.gpus_per_rank());
+  if (layout.ranks_per_gpu() != 0) parts.add("sizes", layout.ranks_per_gpu());
   // Without a size, the host lists decide the number of ranks.
   if (app.size() == 0) {
     parts.add("sizes", app.hosts_size(), job.hosts_size(),

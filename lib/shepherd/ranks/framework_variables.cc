@@ -25,6 +25,8 @@ std::vector<std::string_view> devices_of(const v1::Binding& binding) {
 
 // Gives the index of the rank's first GPU, which is its local rank unless ranks share GPUs.
 size_t show_all_gpus(const JobMap& map, uint32_t local, Environment& environment) {
+  // CUDA may show a process only the first MIG instance of a list.
+  if (is_mig_name(devices_of(map.binding(local)).front())) return 0;
   std::vector<std::string_view> all;
   for (const bool firsts_only : {true, false}) {
     for (uint32_t other = 0; other < map.local_size(); ++other) {

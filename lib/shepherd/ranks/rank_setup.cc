@@ -20,6 +20,7 @@
 #include "lib/model/command/transport_key.h"
 #include "lib/model/formats/parent_rank.h"
 #include "lib/model/formats/scheduler.h"
+#include "lib/model/placement/nic_variables.h"
 #include "lib/model/placement/thread_variables.h"
 
 namespace rankd {
@@ -248,6 +249,11 @@ Environment RankSetup::variables_of(uint32_t local, const RankCommand& command) 
   }
   match_threads(binding, command, environment);
   environment.put_all(binding.environment());
+  // An enclosing rank's cards suit only a job that runs in its place and chooses none itself.
+  const v1::Placement& placement = launch.spec().placement();
+  if (!placement.within_parent() || placement.nic_choice() != v1::NIC_CHOICE_NONE)
+    drop_enclosing_nic_variables(environment);
+  set_nic_variables(binding, environment);
   const auto set = [&](std::string_view name, uint64_t number) {
     environment.set(name, std::to_string(number));
   };
