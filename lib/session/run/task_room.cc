@@ -64,6 +64,7 @@ void TaskRoom::Load::add(const v1::Plan& plan) {
     const Resources more = read_held_resources(node_plan).value_or(Resources());
     held.cpus |= more.cpus;
     held.gpus |= more.gpus;
+    held.gpu_seats += GpuSeats::of(node_plan);
   }
 }
 
