@@ -45,13 +45,18 @@ class LossyPath {
 
 // One end of a channel, with what it has sent and received.
 struct End {
-  End(uint32_t seed, uint32_t loss_percent)
+  End(uint32_t seed, uint32_t loss_percent,
+      Channel::Acknowledge acknowledge = Channel::Acknowledge::kAtOnce)
       : out(seed, loss_percent),
-        channel(kWindow, [this](wire::Segment segment, std::string_view payload) {
-          payload_bytes += payload.size();
-          segment.set_payload(std::string(payload));
-          out.put(std::move(segment));
-        }) {}
+        channel(
+            kWindow,
+            [this](wire::Segment segment, std::string_view payload) {
+              payload_bytes += payload.size();
+              segment.set_payload(std::string(payload));
+              ++segments;
+              out.put(std::move(segment));
+            },
+            acknowledge) {}
 
   void send(const std::string& message) { channel.send(sent.emplace_back(message)); }
   bool receive_from(End& peer) {
@@ -68,6 +73,7 @@ struct End {
   std::vector<std::string> received;
   size_t unconsumed = 0;
   size_t payload_bytes = 0;
+  size_t segments = 0;
 };
 
 void deliver_all(End& left, End& right) {
@@ -80,8 +86,9 @@ TEST(Channel, DeliversEachMessageOnceAndInOrderBothWays) {
   for (uint32_t seed = 0; seed < 200; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 dice(seed);
-    End left(seed, seed % 40);
-    End right(~seed, seed % 40);
+    using enum Channel::Acknowledge;
+    End left(seed, seed % 40, seed % 2 == 0 ? kAtOnce : kByNextTick);
+    End right(~seed, seed % 40, seed % 3 == 0 ? kAtOnce : kByNextTick);
     for (int step = 0; step < 600; ++step) {
       const bool is_left = dice() % 2 == 0;
       End& end = is_left ? left : right;
@@ -109,6 +116,23 @@ TEST(Channel, DeliversEachMessageOnceAndInOrderBothWays) {
     }
     ASSERT_TRUE(right.received == left.sent && left.received == right.sent);
   }
+}
+
+TEST(Channel, AnswersCarryTheAcknowledgementsThatCanWait) {
+  End left(0, 0, Channel::Acknowledge::kByNextTick);
+  End right(0, 0, Channel::Acknowledge::kByNextTick);
+  for (int turn = 0; turn < 10; ++turn) {
+    left.send("question");
+    left.channel.tick();
+    deliver_all(left, right);
+    right.send("answer");
+    deliver_all(left, right);
+  }
+  EXPECT_EQ(left.segments + right.segments, 20);
+  EXPECT_FALSE(left.channel.settled());
+  left.channel.tick();
+  deliver_all(left, right);
+  EXPECT_TRUE(left.channel.settled() && right.channel.settled());
 }
 
 TEST(Channel, AStalledReaderStopsTheWriterAndNothingIsSentTwice) {

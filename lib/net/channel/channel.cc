@@ -8,13 +8,17 @@ namespace {
 
 // Probes come after 1, 2, 4... ticks of quiet, and then this far apart.
 constexpr int kLongestProbeGap = 32;
+// A peer that acknowledges by its next tick is not probed before this one.
+constexpr int kFirstPatientProbe = 4;
 // Room is announced in steps of this much.
 constexpr size_t kRoomStep = Channel::kSmallestWindow / 4;
 
 }  // namespace
 
-Channel::Channel(size_t window, Transmit transmit)
-    : window_(std::max(window, kSmallestWindow)), transmit_(std::move(transmit)) {}
+Channel::Channel(size_t window, Transmit transmit, Acknowledge acknowledge)
+    : window_(std::max(window, kSmallestWindow)),
+      transmit_(std::move(transmit)),
+      acknowledge_(acknowledge) {}
 
 void Channel::send_shared(SharedMessage message) {
   end_ += message->size();
@@ -33,8 +37,10 @@ void Channel::send_ready() {
 }
 
 void Channel::tick() {
+  if (owes_acknowledgement_) transmit({});
   if (settled()) return;
   ++quiet_ticks_;
+  if (acknowledge_ == Acknowledge::kByNextTick && quiet_ticks_ < kFirstPatientProbe) return;
   const bool due = quiet_ticks_ < kLongestProbeGap ? std::has_single_bit(unsigned(quiet_ticks_))
                                                    : quiet_ticks_ % kLongestProbeGap == 0;
   if (!due) return;
@@ -53,7 +59,11 @@ bool Channel::receive(const wire::Segment& segment, std::string_view payload) {
   const bool is_next = !payload.empty() && segment.position() == received_;
   if (is_next) received_ += payload.size();
   // Consuming a long message will acknowledge it. If that takes a while, a probe asks.
-  if (!is_next || payload.size() < kRoomStep) transmit(std::move(answer));
+  if (is_next && acknowledge_ == Acknowledge::kByNextTick) {
+    owes_acknowledgement_ = true;
+  } else if (!is_next || payload.size() < kRoomStep) {
+    transmit(std::move(answer));
+  }
   return is_next;
 }
 
@@ -84,6 +94,7 @@ void Channel::consume(size_t bytes) {
 }
 
 void Channel::transmit(wire::Segment segment, std::string_view payload) {
+  owes_acknowledgement_ = false;
   segment.set_received(received_);
   segment.set_consumed(announced_consumed_ = consumed_);
   transmit_(std::move(segment), payload);

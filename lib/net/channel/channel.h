@@ -27,8 +27,12 @@ class Channel {
   // A segment's payload travels beside it, as in a PacketView.
   using Transmit = std::function<void(wire::Segment, std::string_view payload)>;
 
+  // When a short message is acknowledged. Where both ends keep answering each other, waiting for
+  // the next tick lets the answer carry the acknowledgement, and halves the number of packets.
+  enum class Acknowledge { kAtOnce, kByNextTick };
+
   // No message is sent while `window` bytes or more are sent and not yet consumed.
-  Channel(size_t window, Transmit transmit);
+  Channel(size_t window, Transmit transmit, Acknowledge acknowledge = Acknowledge::kAtOnce);
 
   // Queues a message, which must not be empty. Callers that can wait should ask has_room() first.
   void send(std::string message) { send_shared(share(std::move(message))); }
@@ -42,7 +46,7 @@ class Channel {
   // Whether the peer has received every message.
   bool delivered() const { return outbox_.empty(); }
   // Whether nothing is outstanding, so that tick() need not be called.
-  bool settled() const { return delivered() && has_room(); }
+  bool settled() const { return delivered() && has_room() && !owes_acknowledgement_; }
   void tick();
 
   // Takes a segment from the peer, and returns whether its payload is the next message. Once the
@@ -58,6 +62,7 @@ class Channel {
 
   size_t window_;
   Transmit transmit_;
+  Acknowledge acknowledge_;
 
   // The messages from peer_received_ to end_. The first sent_count_ are on their way.
   std::deque<SharedMessage> outbox_;
@@ -72,6 +77,7 @@ class Channel {
   uint64_t received_ = 0;
   uint64_t consumed_ = 0;
   uint64_t announced_consumed_ = 0;
+  bool owes_acknowledgement_ = false;
 };
 
 }  // namespace rankd

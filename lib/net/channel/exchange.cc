@@ -20,11 +20,12 @@ std::string fence_key(const std::string& group, uint64_t number) {
 
 Exchange::Neighbour& Exchange::neighbour(uint32_t node) {
   if (const auto found = neighbours_.find(node); found != neighbours_.end()) return found->second;
-  Channel channel(kWindowBytes, [this, node](wire::Segment segment, std::string_view payload) {
+  const auto transmit = [this, node](wire::Segment segment, std::string_view payload) {
     PacketView packet(Endpoint::of_node(node), std::move(segment), payload);
     packet.set_from(Endpoint::of_node(node_));
     callbacks_.transmit(std::move(packet));
-  });
+  };
+  Channel channel(kWindowBytes, transmit, Channel::Acknowledge::kByNextTick);
   return neighbours_.emplace(node, Neighbour{std::move(channel)}).first->second;
 }
 

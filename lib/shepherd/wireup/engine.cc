@@ -412,6 +412,11 @@ void WireupEngine::give_up_controller() const {
                   "spawned ones"});
 }
 
+void WireupEngine::handle_packet(const PacketView& packet) {
+  exchange_.receive(packet);
+  wake_by(host_.clock() + kChannelTick);
+}
+
 void WireupEngine::wake_by(int64_t time_ns) {
   if (time_ns >= timer_ns_) return;
   timer_ns_ = time_ns;

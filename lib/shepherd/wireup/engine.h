@@ -159,7 +159,7 @@ class WireupEngine {
   void rank_ended(Rank rank);
   // Handles the controller's orders that concern wire-up, and ignores the others.
   void handle_order(const wire::Order& order);
-  void handle_packet(const PacketView& packet) { exchange_.receive(packet); }
+  void handle_packet(const PacketView& packet);
   // Says that the link to the controller has broken, so that unanswered requests are lost.
   void controller_lost();
   void tick();
