@@ -118,8 +118,14 @@ void WireupWatch::look() {
   if (is_finished_ || chosen.empty()) return;
   // Looking takes at most a fifth of the shepherd's time, and soon far less.
   const int64_t now_ns = monotonic_ns();
-  const int64_t gap_ns = std::clamp(std::max((now_ns - start_ns_) / 16, (now_ns - began_ns) * 4),
-                                    kShortestWatchGap, kLongestWatchGap);
+  // Ranks that have their library and no obstacle are most likely just on their way.
+  const bool are_on_their_way = std::ranges::all_of(chosen, [this](const auto& rank) {
+    const auto sighting = sightings_.find(rank.second);
+    return sighting != sightings_.end() && sighting->second.obstacle.empty();
+  });
+  const int64_t share_ns = (now_ns - start_ns_) / (are_on_their_way ? 2 : 16);
+  const int64_t gap_ns =
+      std::clamp(std::max(share_ns, (now_ns - began_ns) * 4), kShortestWatchGap, kLongestWatchGap);
   timer_.start(std::chrono::milliseconds(gap_ns / kMillisecond));
 }
 
