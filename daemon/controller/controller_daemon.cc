@@ -22,7 +22,7 @@ namespace {
 
 // How long a new job's commit waits for its nodes' claims or for cores, so that it can have the
 // plan too.
-constexpr std::chrono::milliseconds kClaimTime(2);
+constexpr std::chrono::milliseconds kClaimTime(8);
 // A node that is running connects again within a second.
 constexpr int64_t kLongestRollCallMs = 3000;
 

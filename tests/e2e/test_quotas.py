@@ -153,3 +153,10 @@ def test_with_allocations_only_nobody_bypasses_the_manager(cluster: PersonalClus
     assert "RANKD_ALLOCATION" in cluster.run("true", env={"RANKD_ALLOCATION": "x"}).stderr
     cluster.run("--standalone", "-n", 1, "true", env=inside).expect()
     assert "needs a cluster" in cluster.run("--standalone", "--allocation", own, "true").stderr
+
+
+def test_a_sweep_of_quick_tasks_keeps_within_the_limit_on_waiting(cluster: PersonalCluster) -> None:
+    limit(cluster, running_jobs=1, waiting_jobs=1)
+    job = cluster.run("--array", "1-100", "echo", "%{item}").expect()
+    assert sorted(map(int, job.lines)) == list(range(1, 101))
+    assert {task["attempts"] for task in job.report["tasks"]} == {1}

@@ -330,3 +330,15 @@ def test_mpi_tasks_follow_plain_ones(standalone: Launcher, steps: Path) -> None:
     job = standalone.run("--each", "-", "-n", 1, "sh", "-c", task,
                          input=3 * (4 * b"plain\n" + b"mpi\n"), report=False).expect()
     assert job.stdout.count("rank=0 size=1") == 3
+
+
+def test_no_waiting_task_starts_once_a_sweep_of_quick_tasks_is_warned(cluster: Cluster,
+                                                                      gate: Gate) -> None:
+    job = cluster.start("--array", "1-200", "--host", "n1", "--cpus-per-rank", 4, "sh", "-c",
+                        f"[ $RANKD_ITEM -le 100 ] || exec {gate}")
+    gate.wait_for(2)
+    wait_until(lambda: len(cluster.jobs()) > 2, "a task to wait")
+    job.signal(signal.SIGUSR1)
+    states = tasks(job.finish().expect(138), "state")
+    assert states == 100 * ["succeeded"] + 2 * ["stopped"] + 98 * ["not-run"]
+    assert len(gate.arrivals()) == 2

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "lib/base/core/text.h"
+#include "lib/base/core/time.h"
 #include "lib/base/os/signals.h"
 #include "lib/model/job/attempts.h"
 #include "lib/session/run/sweep_ending.h"
@@ -19,6 +20,10 @@ constexpr std::chrono::milliseconds kLastChance(1000);
 // If more attempts than this are waiting for their output to be written, the reader is behind, and
 // new tasks would only fill memory.
 constexpr size_t kMostClosing = 8;
+// After this many tasks in a row have been quick, several wait in the controller's queue.
+constexpr int64_t kQuickTask = 20 * kMillisecond;
+constexpr uint32_t kQuickEndsForMore = 16;
+constexpr size_t kMostWaiting = 4;
 
 }  // namespace
 
@@ -38,7 +43,7 @@ SweepSession::Attempt::Attempt(SweepSession& session, AttemptPlan plan)
            // A task's wait for the cores of the sweep's other tasks needs no notice.
            .is_wait_expected =
                [this, &session] {
-                 return session.waiting_ == task && session.attempts_.size() > 1;
+                 return session.waiting_.contains(task) && session.attempts_.size() > 1;
                }}) {}
 
 SweepSession::SweepSession(const RunContext& context, PreparedSweep& sweep, TaskQueue queue,
@@ -93,11 +98,19 @@ int SweepSession::close() { return outcome_.result.exit_code(); }
 
 void SweepSession::advance() {
   if (!is_stopping() && preload_job_ && !preload_job_->is_ready()) return;
-  if (!is_stopping() && !waiting_ && !is_preparing_ && closing_ <= kMostClosing &&
-      attempts_.size() < most_at_once_) {
-    if (std::optional<TaskQueue::Turn> turn = queue_.pop()) prepare_attempt(*std::move(turn));
+  while (!is_stopping() && waiting_.size() < count_most_waiting() && !is_preparing_ &&
+         closing_ <= kMostClosing && attempts_.size() < most_at_once_) {
+    std::optional<TaskQueue::Turn> turn = queue_.pop();
+    if (!turn) break;
+    prepare_attempt(*std::move(turn));
   }
   if (attempts_.empty() && (!is_preparing_ || is_stopping())) finish();
+}
+
+// When tasks are shorter than the way to the controller and back, one waiting task leaves cores
+// idle. Otherwise one is best, since a waiting task can start just as the sweep is stopped.
+size_t SweepSession::count_most_waiting() const {
+  return may_submit_ahead_ && quick_ends_ >= kQuickEndsForMore ? kMostWaiting : 1;
 }
 
 // Copying a template may take long, and must not keep signals and other tasks' output waiting.
@@ -129,8 +142,9 @@ void SweepSession::start_attempt(TaskQueue::Turn turn) {
       turn.retry ? *std::move(turn.retry) : AttemptPlan{work_.spec_of(turn.task).value()};
   plan.follows_a_launch = has_any_started_;
   v1::JobSpec spec = plan.spec;
-  waiting_ = spec.task().index();
-  Attempt& attempt = *(attempts_[*waiting_] = std::make_unique<Attempt>(*this, std::move(plan)));
+  waiting_.insert(turn.task);
+  Attempt& attempt = *(attempts_[turn.task] = std::make_unique<Attempt>(*this, std::move(plan)));
+  attempt.is_ahead = waiting_.size() > 1;
   attempt.has_fewer_hosts = turn.hosts.has_value();
   if (turn.hosts) *spec.mutable_placement()->mutable_hosts() = *std::move(turn.hosts);
   // --if-busy fail is about other users' jobs. Later tasks must wait for the sweep's own.
@@ -152,7 +166,7 @@ void SweepSession::handle_plan(const Attempt& attempt) {
                                       name_task(attempt.task, work_.items), job.id().value,
                                       job.summary().hosts()));
   }
-  waiting_.reset();
+  waiting_.erase(attempt.task);
   advance();
 }
 
@@ -161,7 +175,7 @@ void SweepSession::close_attempt(uint32_t task, v1::JobResult result) {
   ++closing_;
   display_.close_task(task, [this, task, result = std::move(result)] {
     --closing_;
-    if (waiting_ == task) waiting_.reset();
+    waiting_.erase(task);
     queue_.note_end(task);
     conclude(*attempts_.at(task), judge_task(attempts_.at(task)->run.record(), result));
     attempts_.erase(task);
@@ -177,7 +191,10 @@ void SweepSession::conclude(Attempt& attempt, const v1::JobResult& result) {
     if (job.planned()) record(attempt, result, AttemptLog::End::kStopped);
     return;
   }
-  if (attempt.has_fewer_hosts && !job.planned() && !(job.result() && was_called_off(job))) {
+  if ((attempt.has_fewer_hosts || attempt.is_ahead) && !job.planned() &&
+      !(job.result() && was_called_off(job))) {
+    // The site may limit a user's waiting jobs.
+    may_submit_ahead_ &= !attempt.is_ahead;
     queue_.put_back(attempt.run.plan());
     return;
   }
@@ -239,6 +256,7 @@ void SweepSession::record(const Attempt& attempt, const v1::JobResult& result,
                    .attempts = static_cast<uint16_t>(attempt.run.plan().spec.attempt() + 1),
                    .exit_code = static_cast<uint8_t>(result.exit_code()),
                    .is_stopped = is_stopped};
+  quick_ends_ = ended.end_ns - ended.start_ns < kQuickTask ? quick_ends_ + 1 : 0;
   add_usage(attempt.run.record(), ended);
   work_.tasks.set(attempt.task, ended, job.hosts());
 }
@@ -272,7 +290,7 @@ void SweepSession::cancel_all(int signal) {
   }
 }
 
-// Running tasks get the signal, and time to act on it. The waiting task must not start.
+// Running tasks get the signal, and time to act on it. The waiting tasks must not start.
 void SweepSession::handle_warning(int signal) {
   if (is_finishing_) return;
   is_warned_ = true;
@@ -280,7 +298,9 @@ void SweepSession::handle_warning(int signal) {
                 "stopped by " + signal_name(signal));
   // Skip SIGINT, which reaches interrupt() at once: a second one would count as the user's second
   // Ctrl-C.
-  if (waiting_ && signal != SIGINT) attempts_.at(*waiting_)->run.job().interrupt(signal);
+  if (signal != SIGINT) {
+    for (const uint32_t task : waiting_) attempts_.at(task)->run.job().interrupt(signal);
+  }
   advance();
 }
 

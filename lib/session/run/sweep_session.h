@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "lib/session/attempt/job_attempt.h"
@@ -41,10 +42,13 @@ class SweepSession final : public Session {
     std::string program_sum;
     // The attempt has asked only for the hosts that had free slots.
     bool has_fewer_hosts = false;
+    // The attempt was submitted while another of the sweep's was still waiting.
+    bool is_ahead = false;
   };
 
   bool is_stopping() const { return outcome_.result.stop_reason() != v1::STOP_REASON_NONE; }
   void advance();
+  size_t count_most_waiting() const;
   void prepare_attempt(TaskQueue::Turn turn);
   void start_attempt(TaskQueue::Turn turn);
   void handle_plan(const Attempt& attempt);
@@ -84,8 +88,11 @@ class SweepSession final : public Session {
   std::map<uint32_t, std::unique_ptr<Attempt>> attempts_;
   // The worker is making the folder of the next attempt.
   bool is_preparing_ = false;
-  // The task of the one attempt that is waiting for its plan.
-  std::optional<uint32_t> waiting_;
+  // The tasks whose attempts are waiting for their plans.
+  std::set<uint32_t> waiting_;
+  // How many of the latest tasks in a row have ended at once.
+  uint32_t quick_ends_ = 0;
+  bool may_submit_ahead_ = queue_.is_plain() && !run_.sweep.fail_fast;
   // The number of attempts that are over, but whose output has not been written yet.
   size_t closing_ = 0;
   bool has_any_started_ = false;

@@ -36,6 +36,9 @@ class TaskQueue {
   // submitted until a running task has made room elsewhere.
   void put_back(AttemptPlan plan);
 
+  // Whether the order of the tasks does not depend on where the running ones are.
+  bool is_plain() const { return !consults_room(); }
+
   void note_plan(uint32_t task, const v1::Plan& plan);
   void note_end(uint32_t task);
 
