@@ -20,3 +20,4 @@ target_compile_definitions(job_test PRIVATE RANKD_FIXTURES="${PROJECT_SOURCE_DIR
 rankd_test(hosting_test LABEL unit SOURCES node_host_test.cc start_tree_test.cc
            DEPENDS rankd::node_host rankd::tree)
 rankd_test(sweep_page_test LABEL unit SOURCES sweep_page_test.cc DEPENDS rankd::sweep)
+rankd_test(transfer_test LABEL unit SOURCES transfer_test.cc DEPENDS rankd::transfer)

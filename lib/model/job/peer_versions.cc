@@ -57,9 +57,10 @@ bool needs_current_daemons(const v1::JobSpec& spec) {
   const bool wants_devices = spec.placement().nic_choice() != v1::NIC_CHOICE_NONE ||
                              spec.placement().layout().ranks_per_gpu() != 0 ||
                              std::ranges::any_of(spec.apps(), shares_gpus);
-  return wants_devices || spec.has_preload() || wants_daemons ||
-         spec.ending().timeout_signal() != 0 || !spec.streams().shown_ranks().empty() ||
-         spec.ending().warn_signal() != 0 || !spec.ending().progress_file().empty() ||
+  return wants_devices || spec.preload().returns_results() || spec.preload().holds_only() ||
+         wants_daemons || spec.ending().timeout_signal() != 0 ||
+         !spec.streams().shown_ranks().empty() || spec.ending().warn_signal() != 0 ||
+         !spec.ending().progress_file().empty() ||
          spec.environment_preset() == v1::ENVIRONMENT_PRESET_JAX || spec.placement().spares() > 0 ||
          !spec.restarts().check().empty();
 }
