@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
@@ -80,7 +80,7 @@ def test_the_next_run_uses_the_cache(standalone: Launcher, cache: dict[str, str]
 @pytest.mark.parametrize("damage", [lambda saved: saved[:len(saved) // 2], lambda saved: b"",
                                     lambda saved: saved.replace(b"Linux", b"Wrong")])
 def test_a_damaged_cache_is_replaced(standalone: Launcher, cache: dict[str, str], folder: Path,
-                                     damage) -> None:
+                                     damage: Callable[[bytes], bytes]) -> None:
     standalone.run("-n", 1, *SHOW_XML, env=cache).expect()
     cache_file(folder).write_bytes(damage(cache_file(folder).read_bytes()))
     shown = standalone.run("-n", 1, *SHOW_XML, env=cache).expect().stdout

@@ -7,6 +7,7 @@
 #include "lib/base/core/time.h"
 #include "lib/base/os/signals.h"
 #include "lib/model/job/attempts.h"
+#include "lib/report/report_file.h"
 #include "lib/session/run/sweep_ending.h"
 #include "lib/session/sweep/sweep_page.h"
 #include "lib/session/sweep/task_verdict.h"
