@@ -19,7 +19,7 @@ using EntryList = std::remove_cvref_t<std::invoke_result_t<EntriesOf, const wire
 
 template <typename Entry>
 struct MergedEntry {
-  // Its `hosts` are those of all of `numbers`.
+  // The entry's `hosts` covers every rank or task in `numbers`.
   Entry entry;
   RankSet numbers;
 };

@@ -22,7 +22,7 @@ using TaskPlanner = std::function<Result<v1::Plan>(const v1::JobSpec&)>;
 Result<> check_tasks_fit(const PreparedSweep& sweep, const TaskPlanner& plan);
 
 // Knows what the sweep's running tasks hold, and from that whether another task could start now.
-// It sees no other job, so its answer is only an estimate: the controller decides.
+// TaskRoom sees no other job, so its answer is only an estimate: the controller decides.
 class TaskRoom {
  public:
   // The place that a task would get.

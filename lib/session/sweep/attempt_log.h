@@ -52,7 +52,7 @@ class AttemptLog {
   // The failed tasks with one exit code, whose last lines differ only in numbers.
   struct FailureKind {
     uint8_t exit_code = 0;
-    // That of the first task to fail, and the verdict if the task has said nothing.
+    // The last line of the first task to fail, or its verdict if that task has said nothing.
     std::string last_line;
     std::vector<uint32_t> tasks;
   };
