@@ -230,6 +230,23 @@ def test_a_standalone_job_waits_for_seats_on_another_launchers_gpu(standalone: L
     assert waiter.finish().expect().lines == ["0", "0"]
 
 
+def test_a_standalone_job_takes_no_gpu_that_another_launcher_holds(standalone: Launcher,
+                                                                   gate: Gate) -> None:
+    whole, two_gpus = ("-n", 1, "--gpus-per-rank"), seeing_gpus(count=2)
+    all_cores = ("--bind-to", "none")
+    holder = standalone.start(*whole, 1, *all_cores, gate, prefix=two_gpus)
+    gate.wait_for(1)
+    assert standalone.run(*whole, 1, "printenv", CUDA, prefix=two_gpus).expect().lines == ["1"]
+    shared = standalone.run(*whole, 2, "--if-busy", "share", "printenv", CUDA, prefix=two_gpus)
+    assert shared.expect().lines == ["0,1"]
+    waiter = standalone.start(*whole, 2, "printenv", CUDA, prefix=two_gpus)
+    waiter.wait_for_stderr(f"(the rankrun with pid {holder.pid}) holds")
+    assert "is waiting" in waiter.stderr and waiter.stdout == ""
+    gate.open()
+    holder.finish().expect()
+    assert waiter.finish().expect().lines == ["0,1"]
+
+
 def test_seats_outlast_the_controller_and_are_charged_for(site: Site, gate: Gate) -> None:
     cluster = site.cluster(1, "--topology", machine_with_gpus(site, 2))
     cluster.restart(CONTROLLER, accounting_file=Path("accounts").absolute())

@@ -244,10 +244,11 @@ bool takes_gpu_seats(const v1::JobSpec& spec) {
   return false;
 }
 
-// Plans a job that may run unbound on cores that are held, but that has said how many ranks a GPU
-// takes. It still needs free seats, and holds them. `collision` describes its first plan's.
-Result<v1::Plan> plan_on_free_seats(const v1::JobSpec& spec, ClusterOffer offer,
-                                    const std::string& collision) {
+// Plans a job that may run unbound on cores that are held, but that needs GPUs. Sharing
+// a GPU's memory can crash both jobs, so this one still needs free GPUs or seats, and holds them.
+// `collision` describes its first plan's.
+Result<v1::Plan> plan_on_free_gpus(const v1::JobSpec& spec, ClusterOffer offer,
+                                   const std::string& collision) {
   for (NodeOffer& node : offer.nodes) {
     for (Holding& holding : node.holdings) {
       if (!holding.is_exclusive) holding.cpus = {};
@@ -296,8 +297,9 @@ Result<v1::Plan> make_plan(const v1::JobSpec& spec, const ClusterOffer& offer) {
       (offer.standalone || offer.is_parents) && if_busy == v1::IF_BUSY_DEFAULT;
   if (!runs_unbound && if_busy != v1::IF_BUSY_SHARE)
     return fail_as(ErrorKind::kBusy, "{}", describe(idle.builder, collisions));
-  if (runs_unbound && takes_gpu_seats(spec))
-    return plan_on_free_seats(spec, offer, describe(idle.builder, collisions));
+  // The jobs inside one rank may share that rank's whole GPUs.
+  if (runs_unbound && (offer.is_parents ? takes_gpu_seats(spec) : needs_gpus(spec)))
+    return plan_on_free_gpus(spec, offer, describe(idle.builder, collisions));
   if (std::ranges::any_of(collisions, [](const Collision& collision) {
         return std::ranges::any_of(collision.holdings, &Holding::is_exclusive);
       })) {
