@@ -281,7 +281,11 @@ void ShepherdJob::handle_order(const wire::Order& order) {
 void ShepherdJob::deliver_signals() {
   for (const wire::SentSignal& sent : signals_.drain()) {
     const int signal = static_cast<int>(sent.signal());
-    if (!parts_.broadcasts.consume(signal, sent.time_ns())) ranks_.signal(signal);
+    if (parts_.broadcasts.consume(signal, sent.time_ns())) {
+      ranks_.confirm_broadcast();
+    } else {
+      ranks_.signal(signal);
+    }
     wire::Order order;
     order.set_signal(signal);
     wireup_.handle_order(order);

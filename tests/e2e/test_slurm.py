@@ -5,12 +5,13 @@ import os
 import shlex
 import shutil
 import signal
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, Gate, Site, hpcc, ids, mpi_program, script, wait_until
+from harness import BUILD, Gate, Site, hpcc, ids, mpi_program, read_process, script, wait_until
 from harness.bare_hosts import RIGS, BareHosts
 from harness.gpus import imitate_gpus
 
@@ -38,6 +39,16 @@ def batch(slurm: BareHosts, size: str, commands: str) -> list[str]:
     done = slurm.shell(f"sbatch --wait --output out {size} {job}", limit=180)
     assert done.code == 0, Path("out").read_text()
     return sorted(Path("out").read_text().splitlines())
+
+
+def await_relay(slurm: BareHosts) -> int:
+    """Gives the pid of the process that tells rankrun of Slurm's signals, once it listens."""
+    def find() -> list[int]:
+        return [process.pid for process in slurm.processes() if process.name == "rankctl"
+                and "--in-step" in process.argv and process.blocks(signal.SIGUSR1)]
+
+    wait_until(find, "the step for signals")
+    return find()[0]
 
 
 def hold_three_gpus_on_n2(slurm: BareHosts) -> None:
@@ -170,21 +181,18 @@ with open("got." + os.environ["RANKD_RANK"], "w", buffering=1) as got:
     def got() -> list[list[str]]:
         return [path.read_text().split() for path in Path().glob("got.*")]
 
-    def relay() -> list[int]:
-        return [process.pid for process in slurm.processes() if process.name == "rankctl"
-                and "--in-step" in process.argv and process.blocks(signal.SIGUSR1)]
-
-    wait_until(lambda: len(got()) == nodes and relay(), "the ranks and the step for signals")
+    wait_until(lambda: len(got()) == nodes, "the ranks")
+    relay = await_relay(slurm)
     if send == "tasks":
         daemons = [slurm.find(host, "rankd-proxy", "join").pid for host in slurm.names]
-        for pid in *relay(), *daemons:
+        for pid in relay, *daemons:
             os.kill(pid, signal.SIGUSR1)
     elif send == "rankrun":
         os.kill(slurm.find("n1", "rankrun").pid, signal.SIGUSR1)
     else:
         slurm.shell(send).expect()
     wait_until(lambda: all(got()), lambda: f"the signal at every rank: {got()}")
-    os.kill(relay()[0], signal.SIGUSR2)
+    os.kill(relay, signal.SIGUSR2)
     job.finish().expect()
     assert got() == nodes * [["usr1"]]
 
@@ -256,6 +264,7 @@ def test_a_cancelled_sweep_resumes_and_each_task_finishes_once(slurm: BareHosts,
     size = "-N 2 --ntasks-per-node 2"
     slurm.spawn("sbatch", "--output", "first", *size.split(), "--wrap", sweep).finish().expect()
     gate.wait_for(4)
+    await_relay(slurm)
     slurm.shell(f"scancel --me {cancel}").expect()
     # sbatch --wait can return 0 for a cancelled job whose script is still running.
     wait_until(lambda: not slurm.shell("squeue --noheader").expect().stdout, "the end of the job")
@@ -269,6 +278,27 @@ def test_a_cancelled_sweep_resumes_and_each_task_finishes_once(slurm: BareHosts,
     for item in range(1, 9):
         assert sorted(Path(f"finished.{item}").read_text().splitlines()) == [
             f"rank={rank} size=2 sum=1 shared=2 app=0" for rank in range(2)]
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_no_task_starts_while_a_warning_is_on_its_way_to_rankrun(slurm: BareHosts, gate: Gate,
+                                                                 nodes: int) -> None:
+    # With --grace, a job of one host has a step too, which the signal reaches.
+    job = slurm.spawn("sbatch", "--wait", "-N", nodes, "--ntasks-per-node", 1, "--wrap",
+                      f"rankrun --array 1-3 -n {nodes} --grace 5s --report report.json {gate}")
+    ranks = gate.wait_for(nodes).values()
+    relay = await_relay(slurm)
+    os.kill(relay, signal.SIGSTOP)
+    slurm.shell("scancel --me --signal USR1").expect()
+    wait_until(lambda: all(not (rank := read_process(pid)) or rank.state == "Z" for pid in ranks),
+               "the signal to end the ranks")
+    # This is the delay that a busy host causes.
+    time.sleep(1)
+    os.kill(relay, signal.SIGCONT)
+    job.finish().expect(128 + signal.SIGUSR1)
+    assert len(gate.arrivals()) == nodes
+    assert [task["state"] for task in json.loads(Path("report.json").read_text())["tasks"]] == [
+        "stopped", "not-run", "not-run"]
 
 
 def test_a_task_that_hears_a_slow_scheduler_first_has_not_succeeded(slurm: BareHosts) -> None:

@@ -19,9 +19,8 @@ constexpr size_t kLongestDetail = 1024;
 // A rank that has called MPI_Abort gets this long to flush its output and exit by itself.
 constexpr std::chrono::milliseconds kAbortGrace(200);
 constexpr int64_t kLongestLinger = 50 * kMillisecond;
-// Slurm signals a job's steps before its batch script. A signalled task keeps its cores this long,
-// so that rankrun hears of the signal before another task can start on them.
-constexpr int64_t kSignalledLinger = 250 * kMillisecond;
+// A scheduler's signal may never reach rankrun, as when it was sent to one step alone.
+constexpr int64_t kLongestWaitForLauncher = 5 * kSecond;
 constexpr int64_t kLongestWaitForStepDaemon = 5 * kSecond;
 
 // A rank may have left its process group.
@@ -104,16 +103,26 @@ void Ranks::handle_exit(uint32_t local) {
   process.linger_timer->start(std::chrono::milliseconds(linger_ns / kMillisecond));
 }
 
+// The task also keeps its cores until rankrun has heard the same signal, which may be much later.
+// Otherwise the sweep's next task would start on them, in an allocation that is about to end.
 void Ranks::linger(uint32_t local, int64_t ended_ns) {
-  Process& process = processes_[local];
-  const int64_t waited_ns = monotonic_ns() - ended_ns;
-  const bool waits = process.warned_by != 0 ? waited_ns < kSignalledLinger && step_daemon_
-                                            : waited_ns < kLongestWaitForStepDaemon &&
-                                                  step_daemon_ && step_daemon_->is_awake();
-  if (waits) return process.linger_timer->start(std::chrono::milliseconds(1));
+  const bool may_be_warned = processes_[local].warned_by == 0 && step_daemon_ &&
+                             monotonic_ns() - ended_ns < kLongestWaitForStepDaemon &&
+                             step_daemon_->is_awake();
+  if (may_be_warned || awaits_launcher())
+    return processes_[local].linger_timer->start(std::chrono::milliseconds(1));
   // libuv reports a signal last in its turn, so the reaping waits for the turn after the next.
-  loop_.post(
-      [this, local, ended_ns] { loop_.post([this, local, ended_ns] { reap(local, ended_ns); }); });
+  loop_.post([this, local, ended_ns] {
+    loop_.post([this, local, ended_ns] {
+      if (awaits_launcher()) return linger(local, ended_ns);
+      reap(local, ended_ns);
+    });
+  });
+}
+
+bool Ranks::awaits_launcher() const {
+  return !is_stopped_ && unconfirmed_broadcast_ns_ &&
+         monotonic_ns() - *unconfirmed_broadcast_ns_ < kLongestWaitForLauncher;
 }
 
 void Ranks::skip(uint32_t local, v1::Outcome outcome, const Error& why) {
@@ -166,6 +175,7 @@ void Ranks::signal(int number) {
 
 void Ranks::note_broadcast(int number) {
   for (const auto& [pid, local] : running_) processes_[local].warned_by = number;
+  unconfirmed_broadcast_ns_ = monotonic_ns();
 }
 
 void Ranks::signal_one(uint32_t local, int number) {
@@ -173,6 +183,7 @@ void Ranks::signal_one(uint32_t local, int number) {
 }
 
 void Ranks::stop(int signal_number) {
+  is_stopped_ = true;
   for (const auto& [pid, local] : running_) {
     Process& process = processes_[local];
     const ProcessState state = read_process_state(pid).value_or(ProcessState());

@@ -51,6 +51,8 @@ class Ranks {
   void signal(int number);
   // Records that a scheduler has sent this signal to every process of the job.
   void note_broadcast(int number);
+  // Records that rankrun has forwarded the same signal, and so has heard it too.
+  void confirm_broadcast() { unconfirmed_broadcast_ns_.reset(); }
   void signal_one(uint32_t local, int number);
   // Signals every rank. Those that end from now on count as stopped, unless they were already
   // exiting.
@@ -94,6 +96,7 @@ class Ranks {
   v1::Phase phase(uint32_t local) const { return phases_.of(map_.rank(local)); }
   void handle_exit(uint32_t local);
   void linger(uint32_t local, int64_t ended_ns);
+  bool awaits_launcher() const;
   void reap(uint32_t local, int64_t time_ns);
   void kill_aborted();
 
@@ -109,6 +112,9 @@ class Ranks {
   std::deque<Process> processes_;
   std::map<pid_t, uint32_t> running_;
   std::vector<uint32_t> failed_;
+  bool is_stopped_ = false;
+  // When a scheduler's signal came that rankrun is not yet known to have heard.
+  std::optional<int64_t> unconfirmed_broadcast_ns_;
   uint64_t oom_kills_ = 0;
   v1::JobEvent::NodeProgress progress_;
   Timer abort_timer_;
