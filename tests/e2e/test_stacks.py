@@ -196,17 +196,43 @@ def test_traced_suspended_and_ended_ranks(standalone: Launcher, gate: Gate) -> N
     run.finish().expect()
 
 
+def with_helper(launcher: Launcher, helper: str) -> str:
+    """Gives a copy of rankrun whose rankd-unwind is a script."""
+    subprocess.run(["cp", *(launcher.programs / name for name in ("rankrun", "rankd-shepherd")),
+                    "."], check=True)
+    script(Path("rankd-unwind"), helper)
+    return "./rankrun"
+
+
 @pytest.mark.parametrize("helper, reason", [
     ("exit 1", "rankd-unwind has failed"), ("exec /bin/sleep 600", "could not be read in time")])
 def test_a_helper_that_fails_leaves_no_rank_stopped(standalone: Launcher, gate: Gate, helper: str,
                                                     reason: str) -> None:
-    subprocess.run(["cp", *(standalone.programs / name for name in ("rankrun", "rankd-shepherd")),
-                    "."], check=True)
-    script(Path("rankd-unwind"), helper)
-    run = standalone.spawn("./rankrun", "-n", 2, gate)
+    run = standalone.spawn(with_helper(standalone, helper), "-n", 2, gate)
     gate.wait_for(2)
     [left] = sample(standalone, str(run.pid))["unsampled"]
     assert left["ranks"] == "0-1" and reason in left["reason"]
+    gate.open()
+    run.finish().expect()
+
+
+def test_a_second_try_at_a_rank_has_no_time_limit_of_its_own(standalone: Launcher,
+                                                             gate: Gate) -> None:
+    # The first unwinding is slow, and the second never ends.
+    rankrun = with_helper(standalone, f"""/bin/mkdir {Path.cwd()}/once || exec /bin/sleep 600
+        /bin/sleep 2.5; exec {standalone.programs}/rankd-unwind""")
+    # Rank 1's program is killed while the sample waits for it to stop, so its shell is tried next.
+    stuck = compile_program("stuck.c", STUCK, "-w")
+    killer = script(Path("killer"), """pid=$(cat pid); echo waiting
+        until grep -q 'TracerPid:.[1-9]' /proc/$pid/status; do sleep 0.01; done; kill -9 $pid""")
+    program = script(Path("program"), f"echo $$ >pid; exec {stuck} ./{killer}")
+    run = standalone.spawn(rankrun, "--oversubscribe", "-n", 1, gate, ":", "-n", 1, "sh", "-c",
+                           f"./{program}; {gate}")
+    gate.wait_for(1)
+    run.wait_for_stdout("waiting")
+    stacks = sample(standalone, str(run.pid))
+    assert list(innermost(stacks)) == ["0"]
+    assert [left["ranks"] for left in stacks["unsampled"]] == ["1"]
     gate.open()
     run.finish().expect()
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/base/core/text.h"
+#include "lib/base/os/clock.h"
 #include "lib/model/job/exit_status.h"
 #include "lib/shepherd/inspect/process_tree.h"
 
@@ -81,7 +82,8 @@ void CrashWatch::review() {
     sampling_->review();
   } else if (!waiting_.crashed.empty()) {
     sampled_ = std::exchange(waiting_, {});
-    sampling_.emplace(loop_, tracer_, sampled_.crashed, false, [this] { finish(); });
+    sampling_.emplace(loop_, tracer_, sampled_.crashed, false, monotonic_ns(),
+                      [this] { finish(); });
   }
 }
 

@@ -190,6 +190,7 @@ std::vector<std::pair<uint32_t, pid_t>> Inspector::find_ranks(const std::string&
 }
 
 void Inspector::sample_stacks(const wire::SampleOrder& order) {
+  const StackRequest request{order, monotonic_ns()};
   tree_.open(order.ticket(), NodeSet::parse(order.nodes()).value_or(NodeSet()));
   tree_timer_.start_unless_running(kTreeTick);
   const ProcessTree processes;
@@ -199,33 +200,38 @@ void Inspector::sample_stacks(const wire::SampleOrder& order) {
     add_threads(order, local, program, threads);
     if (order.stacks().all_threads()) add_children(processes, local, program, threads);
   }
-  start_sampling(order, std::move(threads), [this, order](std::span<StackSampling::Thread> taken) {
-    // A wrapper's child can end before it is stopped. Sample the rank's own process in that case.
-    std::vector<StackSampling::Thread> results(taken.begin(), taken.end());
-    std::vector<StackSampling::Thread> again;
-    for (const auto& [local, rank] : find_ranks(order.stacks().ranks())) {
-      const auto first = std::ranges::find(results, local, &StackSampling::Thread::local);
-      if (first == results.end() || !first->has_ended()) continue;
-      std::erase_if(results, [&](const auto& thread) { return thread.local == local; });
-      add_threads(order, local, rank, again);
-    }
-    if (again.empty()) {
-      finish_stacks(order, results);
-      return;
-    }
-    start_sampling(order, std::move(again), [this, order, results](auto retaken) mutable {
-      results.insert(results.end(), retaken.begin(), retaken.end());
-      finish_stacks(order, results);
-    });
+  start_sampling(request, std::move(threads),
+                 std::bind_front(&Inspector::resample_ended, this, request));
+}
+
+// A wrapper's child can end before it is stopped. Sample the rank's own process in that case.
+void Inspector::resample_ended(const StackRequest& request,
+                               std::span<StackSampling::Thread> taken) {
+  const wire::SampleOrder& order = request.order;
+  std::vector<StackSampling::Thread> results(taken.begin(), taken.end());
+  std::vector<StackSampling::Thread> again;
+  for (const auto& [local, rank] : find_ranks(order.stacks().ranks())) {
+    const auto first = std::ranges::find(results, local, &StackSampling::Thread::local);
+    if (first == results.end() || !first->has_ended()) continue;
+    std::erase_if(results, [&](const auto& thread) { return thread.local == local; });
+    add_threads(order, local, rank, again);
+  }
+  if (again.empty()) {
+    finish_stacks(order, results);
+    return;
+  }
+  start_sampling(request, std::move(again), [this, order, results](auto retaken) mutable {
+    results.insert(results.end(), retaken.begin(), retaken.end());
+    finish_stacks(order, results);
   });
 }
 
-void Inspector::start_sampling(const wire::SampleOrder& order,
+void Inspector::start_sampling(const StackRequest& request,
                                std::vector<StackSampling::Thread> threads,
                                std::function<void(std::span<StackSampling::Thread>)> done) {
   const auto sampling = samplings_.emplace(samplings_.end());
-  sampling->emplace(loop_, tracer_, std::move(threads), order.stacks().all_frames(),
-                    [this, sampling, done = std::move(done)] {
+  sampling->emplace(loop_, tracer_, std::move(threads), request.order.stacks().all_frames(),
+                    request.asked_ns, [this, sampling, done = std::move(done)] {
                       done((*sampling)->threads());
                       samplings_.erase(sampling);
                     });

@@ -55,9 +55,16 @@ class Inspector {
   void end_commands() { commands_.hang_up_all(); }
 
  private:
+  // All the samplings for one order share one time limit, which counts from `asked_ns`.
+  struct StackRequest {
+    wire::SampleOrder order;
+    int64_t asked_ns = 0;
+  };
+
   std::vector<std::pair<uint32_t, pid_t>> find_ranks(const std::string& list) const;
   void sample_stacks(const wire::SampleOrder& order);
-  void start_sampling(const wire::SampleOrder& order, std::vector<StackSampling::Thread> threads,
+  void resample_ended(const StackRequest& request, std::span<StackSampling::Thread> taken);
+  void start_sampling(const StackRequest& request, std::vector<StackSampling::Thread> threads,
                       std::function<void(std::span<StackSampling::Thread>)> done);
   void finish_stacks(const wire::SampleOrder& order, std::span<StackSampling::Thread> threads);
   void sample_usage(const wire::SampleOrder& order);

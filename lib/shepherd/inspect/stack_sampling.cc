@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "lib/base/core/text.h"
+#include "lib/base/os/clock.h"
 #include "lib/base/os/files.h"
 #include "lib/model/job/sample.h"
 #include "lib/shepherd/inspect/process_tree.h"
@@ -22,7 +23,7 @@ constexpr int kMostLooks = 6;
 }  // namespace
 
 StackSampling::StackSampling(Loop& loop, Tracer& tracer, std::vector<Thread> threads,
-                             bool all_frames, Task on_done)
+                             bool all_frames, int64_t asked_ns, Task on_done)
     : loop_(loop),
       tracer_(tracer),
       threads_(std::move(threads)),
@@ -38,7 +39,8 @@ StackSampling::StackSampling(Loop& loop, Tracer& tracer, std::vector<Thread> thr
     }
   }
   look_timer_.repeat(kLookGap);
-  limit_timer_.start(std::chrono::milliseconds(kNodeStacksLimit / kMillisecond));
+  const int64_t left_ns = asked_ns + kNodeStacksLimit - monotonic_ns();
+  limit_timer_.start(std::chrono::milliseconds(left_ns / kMillisecond));
   review();
 }
 

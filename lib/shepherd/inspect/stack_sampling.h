@@ -29,9 +29,10 @@ class StackSampling {
     bool has_ended() const { return !stack && stack.error().kind == ErrorKind::kNotFound; }
   };
 
-  // `on_done` is called from the loop, and may destroy the object.
+  // The limit counts from `asked_ns`, on the monotonic clock. `on_done` is called from the loop,
+  // and may destroy the object.
   StackSampling(Loop& loop, Tracer& tracer, std::vector<Thread> threads, bool all_frames,
-                Task on_done);
+                int64_t asked_ns, Task on_done);
   StackSampling(const StackSampling&) = delete;
   ~StackSampling();
 
