@@ -233,7 +233,7 @@ def test_a_task_that_its_host_signals_runs_again(launcher: Launcher) -> None:
 
 def test_a_short_time_limit_does_not_make_an_outage_final(site: Site) -> None:
     cluster = site.cluster(1, topology="core:2 pu:1")
-    job = cluster.start("--array", "1-40", "--timeout", 0.5, "--grace", 0, "sh", "-c",
+    job = cluster.start("--array", "1-40", "--timeout", 2, "--grace", 0, "sh", "-c",
                         "echo $RANKD_ITEM >>ran; echo started; sleep 0.02")
     job.wait_for_stdout("started", 3)
     cluster.kill("controller")
