@@ -219,8 +219,9 @@ def test_a_fence_carries_64_mib(site: Site) -> None:
 
 
 def test_a_program_that_ends_costs_another_in_its_task_no_fence(standalone: Launcher) -> None:
+    # So many that the shepherd lets go of their connections while the first program still runs.
     job = standalone.run("--array", 1, "--timeout", 50, "sh", "-ec", f"""
         {CLIENT} fences enough &
-        for turn in $(seq 30); do {CLIENT} fences .; done
+        for turn in $(seq 300); do {CLIENT} fences .; done
         touch enough; wait $!""")
-    assert job.expect().lines == 31 * ["fenced"]
+    assert job.expect().lines == 301 * ["fenced"]

@@ -3,7 +3,7 @@
 // When a client's connection closes, OpenPMIx drops every open fence request of that client's rank.
 // If the client has not finalized, the server also stops counting the rank for later fences. Either
 // would hang the rank's other programs. A thread therefore copies each client's bytes. The server
-// hears that clients have gone only when none is left, and only if they have all finalized.
+// hears that clients have gone only when none has a request open, and only if they all finalized.
 #pragma once
 
 #include "lib/base/os/fd.h"
