@@ -18,5 +18,14 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 foreach(script postinst prerm postrm)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/debian/${script})
 endforeach()
+# Debian's packages whose code is compiled or linked into the programs. utfcpp's is too, and GCC's
+# libraries are, but their licences ask for no notice in object code.
+set(CPACK_RANKD_BUNDLED libcli11-dev libfmt-dev libprotobuf-dev libspdlog-dev libtomlplusplus-dev
+                        libxxhash-dev rapidjson-dev)
+if(RANKD_TABLES)
+  list(APPEND CPACK_RANKD_BUNDLED libcsv-dev)
+endif()
+set(CPACK_RANKD_HAS_TABLES ${RANKD_HAS_TABLES})
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/debian/bundled.cmake)
 set(CPACK_OUTPUT_CONFIG_FILE ${PROJECT_BINARY_DIR}/CPackConfig.cmake)
 include(CPack)

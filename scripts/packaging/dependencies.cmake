@@ -68,7 +68,8 @@ else()
 endif()
 rankd_require_version(pmix 4.2)
 
-# What the build can do without. RANKD_HAS_<FEATURE> is 1 or 0.
+# What the build can do without. RANKD_HAS_<FEATURE> is 1 or 0. An option that is set to REQUIRED
+# makes a missing library an error.
 option(RANKD_JOURNAL "Log to systemd's journal, if libsystemd is found" ON)
 option(RANKD_METRICS "Serve Prometheus metrics, if prometheus-cpp is found" ON)
 option(RANKD_PAM "Pass jobs through PAM, if libpam is found" ON)
@@ -102,6 +103,9 @@ set(left_out "")
 macro(rankd_feature feature found needs effect)
   if(RANKD_${feature} AND ${found})
     set(RANKD_HAS_${feature} 1)
+  elseif(RANKD_${feature} STREQUAL "REQUIRED")
+    message(FATAL_ERROR "RANKD_${feature} needs ${needs}, which was not found. Install it, or set "
+                        "RANKD_${feature} to OFF, and then ${effect}.")
   else()
     set(RANKD_HAS_${feature} 0)
     string(APPEND left_out "  RANKD_${feature} (needs ${needs}): ${effect}\n")

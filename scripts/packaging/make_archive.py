@@ -139,8 +139,10 @@ class Tree:
         (folder / "libcsv").mkdir()
         for notice in LIBCSV_NOTICES:
             shutil.copy(notice, folder / "libcsv")
-        lines += ["", "rankrun also holds Debian's libcsv, under the LGPL 2.1 or later. To link it",
-                  "with another libcsv, build rankd from its source with scripts/build-conda."]
+        version = output_of("dpkg-query", "--show", "--showformat", "${Version}", "libcsv-dev")
+        lines += ["", f"rankrun also holds Debian's libcsv {version}, under the LGPL 2.1 or later.",
+                  "Its source is Debian's source package libcsv. To link rankrun with another",
+                  "libcsv, build rankd from its source, as ../guides/installing.md says."]
         (folder / "packages.txt").write_text("\n".join(lines) + "\n")
 
 

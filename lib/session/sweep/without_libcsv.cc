@@ -6,7 +6,8 @@ namespace rankd {
 Result<> for_each_csv_row(std::string_view /*text*/, char /*separator*/,
                           const std::function<Result<bool>(CsvRow& row)>& /*visit*/) {
   return fail_as(ErrorKind::kUnsupported,
-                 "1: this rankrun was built without libcsv, and cannot read a table");
+                 "1: this rankrun was built without libcsv, which --table needs; install libcsv "
+                 "(Debian's libcsv-dev) and build again, or use rankd's archive or packages");
 }
 
 }  // namespace rankd

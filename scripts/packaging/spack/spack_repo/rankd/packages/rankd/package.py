@@ -25,6 +25,8 @@ class Rankd(CMakePackage):  # type: ignore[misc]
 
     variant("metrics", default=True, description="Serve Prometheus metrics")
     variant("postgresql", default=False, description="Offer PostgreSQL as the store")
+    # Spack has no libcsv to depend on, so the build stops unless the system has it.
+    variant("tables", default=True, description="Offer rankrun --table, with the system's libcsv")
 
     requires("platform=linux")
     conflicts("%gcc@:11", msg="rankd is written in C++23")
@@ -60,6 +62,7 @@ class Rankd(CMakePackage):  # type: ignore[misc]
             self.define("CMAKE_UNITY_BUILD_BATCH_SIZE", "0"),
             self.define_from_variant("RANKD_METRICS", "metrics"),
             self.define_from_variant("RANKD_POSTGRESQL", "postgresql"),
+            self.define("RANKD_TABLES", "REQUIRED" if self.spec.satisfies("+tables") else "OFF"),
             # The build would otherwise use what the system happens to have.
             self.define("MOLD", False),
             self.define("RANKD_JOURNAL", False),
