@@ -31,12 +31,16 @@ case_the_package_is_complete() {
   cpack -B "$work" --config "$build/CPackConfig.cmake" >/dev/null
   exits 0 'libpmix' dpkg-deb --field rankd_*.deb Depends
   dpkg-deb --extract rankd_*.deb root
+  same usr "$(ls root)"
   ls root/usr/bin/{rankrun,rankctl,rankd,rankctld,rankd-proxy,rankd-shepherd,rankd-unwind} \
     root/usr/bin/rankd-gpu-usage \
     root/usr/bin/rankd-pam root/usr/share/rankd/{rankd.pam,rankctld.logrotate,rankd-alerts.yml} \
     root/usr/lib/{sysusers.d,tmpfiles.d}/rankd.conf root/usr/share/rankd/{rankd,rankctld}.toml \
     root/usr/share/man/man1/{rankrun,rankctl}.1* root/usr/share/man/man8/{rankd,rankctld}.8* \
     root/usr/share/bash-completion/completions/{rankrun,rankctl} >/dev/null
+  ls root/usr/share/doc/rankd/bundled/{libcsv,libprotobuf,libxxhash}-dev/copyright >/dev/null
+  printf 'T\n300\n' >cases.csv
+  exits 0 'at 300' root/usr/bin/rankrun --standalone --table cases.csv echo 'at %{T}'
   grep -qx 'ExecStart=/usr/bin/rankd' root/usr/lib/systemd/system/rankd.service
   # A configuration there would stop rankrun from running standalone.
   test ! -e root/etc
