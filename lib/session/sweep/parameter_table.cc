@@ -72,9 +72,7 @@ Result<> ParameterTable::set_header(const CsvRow& header) {
     names_.emplace_back(name);
     positions_.push_back(position);
   }
-  if (names_.size() > 1 && std::ranges::all_of(names_, [](const std::string& name) {
-        return name.find_first_not_of("0123456789.,+-") == std::string::npos;
-      })) {
+  if (names_.size() > 1 && std::ranges::all_of(names_, looks_like_number)) {
     return fail("this row has only numbers, and no header above it names the columns");
   }
   return {};

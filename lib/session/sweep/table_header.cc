@@ -19,6 +19,7 @@ struct HeaderCandidate {
   TableHeader header;
   size_t wanted_names = 0;
   size_t filled_cells = 0;
+  bool has_number = false;
   bool has_rows_below = false;
   bool fits_rows_below = false;
 
@@ -59,8 +60,14 @@ HeaderCandidate judge_header(std::span<const CsvRow> rows, char separator,
   return {.header = {separator, row.line},
           .wanted_names = names.size(),
           .filled_cells = static_cast<size_t>(std::ranges::count_if(row.cells, is_filled)),
+          .has_number = std::ranges::any_of(row.cells, looks_like_number),
           .has_rows_below = rows.size() > 1,
           .fits_rows_below = std::ranges::all_of(rows.subspan(1), fits)};
+}
+
+// Whether `row` is one of the rows of values under `header`, even if a value equals a wanted name.
+bool is_values_under(const HeaderCandidate& header, const HeaderCandidate& row) {
+  return header.filled_cells > 1 && header.fits_rows_below && !header.has_number && row.has_number;
 }
 
 // Of the rows with equally many wanted names, a later one is chosen only over a row of one cell,
@@ -70,6 +77,7 @@ std::optional<HeaderCandidate> find_candidate(std::span<const CsvRow> rows, char
   std::optional<HeaderCandidate> best;
   for (; !rows.empty(); rows = rows.subspan(1)) {
     const HeaderCandidate next = judge_header(rows, separator, wanted);
+    if (best && is_values_under(*best, next)) continue;
     if (!best || next.wanted_names > best->wanted_names ||
         (next.wanted_names == best->wanted_names && best->filled_cells == 1 &&
          next.filled_cells > 1 && next.has_rows_below)) {
@@ -87,6 +95,11 @@ std::optional<char> read_stated_separator(std::string_view text) {
 }
 
 }  // namespace
+
+bool looks_like_number(std::string_view cell) {
+  return cell.find_first_of("0123456789") != std::string_view::npos &&
+         trim(cell).find_first_not_of("0123456789.,+-") == std::string_view::npos;
+}
 
 TableHeader find_table_header(std::string_view text, const ColumnNames& wanted) {
   const std::optional<char> stated = read_stated_separator(text);

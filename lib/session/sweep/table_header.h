@@ -16,6 +16,8 @@ struct TableHeader {
   size_t line = 1;
 };
 
+bool looks_like_number(std::string_view cell);
+
 // The header is the row that has the most of the `wanted` names, which are those that the sweep's
 // placeholders use. Where no row has any, it is the first row of several cells. For text that is no
 // table, the result is a guess, with which reading the rows will name the fault.
