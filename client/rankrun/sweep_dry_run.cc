@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
+#include "client/rankrun/early_exit.h"
 #include "lib/base/core/text.h"
 #include "lib/report/report_file.h"
 #include "lib/report/table.h"
@@ -82,6 +84,22 @@ Result<std::string> list_tasks_left(const PreparedSweep& sweep, const TaskPlanne
   return text;
 }
 
+// A file that is there may have the only copy of an earlier run's figures.
+Result<> write_new_csv_report(const Invocation& run, const PreparedSweep& sweep) {
+  std::error_code error;
+  if (const uintmax_t size = std::filesystem::file_size(run.reports.file, error);
+      !error && size > 0) {
+    say_now(fmt::format("{} exists, and a dry run leaves it as it is", run.reports.file));
+    return {};
+  }
+  const SweepOutcome outcome{.items = sweep.items,
+                             .tasks = sweep.tasks,
+                             .policy = run.spec.ending().exit_policy(),
+                             .folders = sweep.folders ? &*sweep.folders : nullptr};
+  return write_report_file(run.reports.file,
+                           {.table = std::bind_front(write_csv_report, std::cref(outcome))});
+}
+
 }  // namespace
 
 Result<PlannedTask> show_sweep_dry_run(const Invocation& run, const PreparedSweep& sweep,
@@ -93,14 +111,7 @@ Result<PlannedTask> show_sweep_dry_run(const Invocation& run, const PreparedSwee
   if (is_any_left) shown.spec = RANKD_TRY(sweep.spec_of(first));
   shown.plan = RANKD_TRY(plan(shown.spec));
   const std::string tasks = RANKD_TRY(list_tasks_left(sweep, plan));
-  if (is_csv_report(run.reports.file)) {
-    const SweepOutcome outcome{.items = sweep.items,
-                               .tasks = sweep.tasks,
-                               .policy = run.spec.ending().exit_policy(),
-                               .folders = sweep.folders ? &*sweep.folders : nullptr};
-    RANKD_TRY(write_report_file(run.reports.file,
-                                {.table = std::bind_front(write_csv_report, std::cref(outcome))}));
-  }
+  if (is_csv_report(run.reports.file)) RANKD_TRY(write_new_csv_report(run, sweep));
   write_all(run.reports.document ? STDERR_FILENO : STDOUT_FILENO,
             count_tasks_left(run, sweep) + count_fitting_tasks(run, sweep, idle) + "\n" + tasks);
   if (is_any_left && !run.reports.document) write_all(STDOUT_FILENO, "\nThe first task has ");

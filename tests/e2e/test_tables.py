@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -73,6 +74,13 @@ def test_a_bad_table_starts_no_task(standalone: Launcher, saved: bytes, message:
     Path("cases.csv").write_bytes(saved)
     job = standalone.run("--table", "cases.csv", *SHOW).expect(125)
     assert message in job.stderr and job.stdout == ""
+
+
+def test_a_value_is_not_taken_for_a_columns_name(standalone: Launcher) -> None:
+    job = standalone.run("--table", table("name,N,restart\na,4,n\nb,8,y\n"), "echo", "%{n}")
+    assert "%{n} is not a column of the table" in job.expect(125).stderr
+    table("Study,March,\nRuns,2,\nname,n,2030\na,4,1\n")
+    assert standalone.run("--table", "cases.csv", "echo", "%{n}").expect().lines == ["4"]
 
 
 def test_a_table_is_read_alike_when_no_column_is_named(standalone: Launcher) -> None:
@@ -242,6 +250,33 @@ def test_a_refusal_leaves_a_csv_file_alone(standalone: Launcher, options: list[s
                                            message: str) -> None:
     job = standalone.run("--report", "./" + table(PLAIN), *options, "true", report=False)
     assert message in job.expect(125).stderr and Path("cases.csv").read_text() == PLAIN
+
+
+def test_a_sweep_that_runs_no_task_keeps_the_last_runs_figures(launcher: Launcher) -> None:
+    command = ("--table", table(PLAIN), "--report", "out.csv")
+    launcher.run(*command, "--dry-run", "true", report=False).expect()
+    assert {row["state"] for row in read_report()} == {"not-run"}
+    launcher.run(*command, "true", report=False).expect()
+    figures = read_report()
+    assert {row["state"] for row in figures} == {"succeeded"}
+    launcher.run(*command, "--cpus-per-rank", 5000, "true", report=False).expect(125)
+    assert read_report() == figures
+    job = launcher.run(*command, "--dry-run", "true", report=False).expect()
+    assert read_report() == figures and "out.csv exists" in job.stderr
+
+
+def test_a_sweep_that_is_stopped_while_it_waits_keeps_the_old_report(cluster: Cluster,
+                                                                     gate: Gate) -> None:
+    holder = cluster.start("--host", "n1:8", "-n", 8, gate)
+    gate.wait_for(8)
+    Path("out.csv").write_text(PLAIN)
+    job = cluster.start("--array", 1, "--host", "n1", "--report", "out.csv", "true", report=False)
+    wait_until(lambda: "waiting" in cluster.ctl("jobs").stdout, "the task waits")
+    job.signal(signal.SIGTERM)
+    job.finish().expect(128 + signal.SIGTERM)
+    assert Path("out.csv").read_text() == PLAIN
+    gate.open()
+    holder.finish().expect()
 
 
 def test_rows_in_reports_follow_the_schemas(standalone: Launcher) -> None:

@@ -57,7 +57,9 @@ std::string end_sweep(const SweepEnding& ending, SweepOutcome& outcome) {
     }
   }
   if (ending.journal != nullptr) check(ending.journal->sync());
-  if (run.reports.file.empty()) return text;
+  // A CSV report has no place for a refusal, and the old one may have the only copy of its figures.
+  const bool ended_early = !ending.has_started_a_task && result.exit_code() != 0;
+  if (run.reports.file.empty() || (ended_early && is_csv_report(run.reports.file))) return text;
   const auto describe = [&](Markup& out) { describe_sweep(out, outcome); };
   check(write_report_file(
       run.reports.file, {.page = ending.page,

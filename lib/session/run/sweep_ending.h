@@ -24,6 +24,8 @@ struct SweepEnding {
   SweepJournal* journal = nullptr;
   // False for a sweep that was refused, whose tasks are not worth counting.
   bool has_begun = false;
+  // False also for a sweep that was stopped while its first task waited.
+  bool has_started_a_task = false;
   // Makes the HTML report.
   std::function<std::string()> page;
 };

@@ -368,6 +368,7 @@ std::string SweepSession::settle() {
   return end_sweep({.run = run_,
                     .journal = work_.journal.get(),
                     .has_begun = has_any_started_ || is_warned_,
+                    .has_started_a_task = has_any_started_,
                     .page = [this] { return make_page(); }},
                    outcome_);
 }
