@@ -1,6 +1,7 @@
 """--task-dir and --template, and a journal of a table's rows."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import pytest
 from harness import Gate, Launcher, script
 from harness.launcher import Finished, Word
 
-STUDY = ("--table", "cases.csv", "--task-dir", "runs/%{name}", "--template", "case/")
+PLAIN_STUDY = ("--table", "cases.csv", "--task-dir", "runs/%{name}")
+STUDY = (*PLAIN_STUDY, "--template", "case/")
 # Each task notes its run, and fails while there is a file fail.NAME.
 SOLVER = 'echo "$1" >>../../ran; cat input >result; [ ! -e "../../fail.$1" ]'
 
@@ -154,6 +156,54 @@ def test_a_row_whose_results_were_replaced_runs_again(standalone: Launcher) -> N
     Path("fail.a").unlink()
     assert ran(standalone) == ["a"] and Path("runs/a/result").read_text() == "T=1\n"
     assert ran(standalone) == []
+
+
+@pytest.mark.parametrize("is_the_users", [False, True])
+def test_rows_without_a_template_keep_their_results_apart(standalone: Launcher,
+                                                          is_the_users: bool) -> None:
+    if is_the_users:
+        Path("runs/a").mkdir(parents=True)
+    for value in (1, 10, 1, 1):
+        Path("cases.csv").write_text(f"name,T\na,{value}\n")
+        standalone.run(*PLAIN_STUDY, "--journal", "done", "sh", "-c", "echo %{T} >>result").expect()
+    results = {path.parent.name: path.read_text() for path in Path("runs").glob("*/result")}
+    assert results == ({"a": "1\n10\n1\n"} if is_the_users else
+                       {"a.~1~": "1\n", "a.~2~": "10\n", "a": "1\n"})
+
+
+def test_the_steps_of_a_study_use_the_same_folders(standalone: Launcher) -> None:
+    Path("other.csv").write_text("case\nb\na\n")
+    for _ in range(2):
+        standalone.run(*PLAIN_STUDY, "--journal", "meshed", "sh", "-c", "echo m >>log").expect()
+        standalone.run("--table", "other.csv", "--task-dir", "runs/%{case}", "--journal", "cut",
+                       "sh", "-c", "echo c >>log").expect()
+        standalone.run(*STUDY, "--journal", "solved", "sh", "-c", "cat input >>log").expect()
+        standalone.run(*PLAIN_STUDY, "--journal", "plotted", "sh", "-c", "echo p >>log").expect()
+    assert sorted(os.listdir("runs")) == ["a", "b"]
+    assert Path("runs/b/log").read_text() == "m\nc\nT=2\np\n"
+
+
+def test_names_that_turn_out_to_be_one_folder_stop_the_sweep(standalone: Launcher) -> None:
+    # The link stands for a file system that ignores case.
+    Path("cases.csv").write_text("name,T\na,1\nA,2\n")
+    job = standalone.run(*STUDY, "--max-parallel", 1, "ln", "-sfT", "a", "../A").expect(125)
+    assert "task 0 (a) and task 1 (A) would share the folder runs/a" in job.stderr
+    assert sorted(os.listdir("runs")) == ["A", "a"] and Path("runs/a/input").read_text() == "T=1\n"
+
+
+@pytest.mark.parametrize("command", [["sh", "../../bin/solve"], ["../../bin/solve"], ["bin/solve"],
+                                     ["./link"], ["sh", "-c", "cd ..; ../bin/solve"]])
+def test_a_changed_program_outside_the_folder_is_named(standalone: Launcher,
+                                                       command: list[str]) -> None:
+    Path("bin").mkdir()
+    script(Path("bin/solve"), "echo old")
+    Path("case/link").symlink_to("../bin/solve")
+    words = (*STUDY, "--journal", "done", *command)
+    assert standalone.run(*words).expect().lines == ["old", "old"]
+    shutil.rmtree("runs")
+    assert standalone.run(*words).expect().lines == []
+    script(Path("bin/solve"), "echo new")
+    assert "a change to the program" in standalone.run(*words).expect(125).stderr
 
 
 def test_a_changed_template_is_named(standalone: Launcher) -> None:

@@ -87,7 +87,8 @@ Result<std::unique_ptr<PreparedSweep>> PreparedSweep::prepare(Invocation& run) {
   sweep->sizes = RANKD_TRY(TaskSizes::read(run.sweep.sizes, items, run.spec.ending()));
   if (std::string& pattern = run.sweep.task_directory; !pattern.empty()) {
     give_each_task_a_folder(items, pattern);
-    sweep->folders.emplace(RANKD_TRY(TaskFolders::make(pattern, std::move(files), items)));
+    sweep->folders.emplace(
+        RANKD_TRY(TaskFolders::make(pattern, std::move(files), items, !run.sweep.journal.empty())));
   }
   // Only a value beside a rank's placeholder can keep a task from having a spec.
   for (uint32_t task = 0; items.table() != nullptr && run.spec.expand() && task < items.size();
@@ -107,11 +108,8 @@ Result<> PreparedSweep::open_journal(const Invocation& run) {
                                               .sizes = sizes.patterns(),
                                               .folders = folders ? &*folders : nullptr}),
                             .accepts_changes = run.sweep.accepts_changes,
-                            .is_read_only = run.is_dry_run()};
-  if (folders) {
-    sweep.uses_task_number = folders->depend_on_task_number();
-    sweep.is_undone = std::bind_front(&TaskFolders::is_of_other_item, &*folders);
-  }
+                            .is_read_only = run.is_dry_run(),
+                            .folders = folders ? &*folders : nullptr};
   journal = RANKD_TRY(SweepJournal::open(run.sweep.journal, std::move(sweep), tasks));
   return {};
 }

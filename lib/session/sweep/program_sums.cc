@@ -10,6 +10,7 @@
 #include "lib/base/core/text.h"
 #include "lib/base/os/environment.h"
 #include "lib/base/os/spawn.h"
+#include "lib/session/sweep/folder_patterns.h"
 #include "lib/session/sweep/journal_lines.h"
 #include "lib/session/sweep/task_placeholders.h"
 
@@ -64,7 +65,8 @@ bool uses_task_number(std::string_view text, const Items& items) {
   return text.contains(items.number_placeholder()) || text.contains(kPositionVariable);
 }
 
-ProgramSums::ProgramSums(const v1::JobSpec& spec, const Items& items) : spec_(spec), items_(items) {
+ProgramSums::ProgramSums(const v1::JobSpec& spec, const Items& items, const TaskFolders* folders)
+    : spec_(spec), items_(items), folders_(folders) {
   Environment job;
   job.put_all(spec.environment());
   for (const v1::App& app : spec.apps()) {
@@ -75,9 +77,11 @@ ProgramSums::ProgramSums(const v1::JobSpec& spec, const Items& items) : spec_(sp
   v1::JobSpec copy = spec;
   for (const std::string* text : texts_with_placeholders(copy))
     command_uses_task_number_ |= uses_task_number(*text, items);
+  command_uses_task_number_ |= folders != nullptr && folders->depend_on_task_number();
   find(nullptr);
-  depends_on_task_ =
-      std::ranges::any_of(statuses_, [](const auto& look) { return look.first.contains("%{"); });
+  depends_on_task_ = folders != nullptr || std::ranges::any_of(statuses_, [](const auto& look) {
+                       return look.first.contains("%{");
+                     });
 }
 
 void ProgramSums::look_again() {
@@ -98,13 +102,16 @@ ProgramSums::Program ProgramSums::find(const TaskValues* values) {
   const auto expanded = [&](const std::string& text) {
     return values != nullptr ? values->fill(text) : text;
   };
+  const std::string folder =
+      folders_ != nullptr ? resolve_links(expanded(folders_->pattern())).native() : "";
   std::vector<std::string> files;
   const auto add = [&](const auto& texts, int app) {
     std::vector<std::string> words;
     std::ranges::transform(texts, std::back_inserter(words), expanded);
     const std::string directory =
-        path_from(spec_.directory(), expanded(spec_.apps(app).directory()));
-    find_programs(words, {directory, search_paths_[app]}, files);
+        folder.empty() ? path_from(spec_.directory(), expanded(spec_.apps(app).directory()))
+                       : folder;
+    find_programs(words, {directory, search_paths_[app], folder}, files);
   };
   for (int app = 0; app < spec_.apps_size(); ++app) add(spec_.apps(app).argv(), app);
   for (const v1::RankOverride& change : spec_.overrides()) {
@@ -133,10 +140,25 @@ const std::optional<ProgramSums::FileStatus>& ProgramSums::status_of(const std::
   return entry->second;
 }
 
+std::string ProgramSums::locate(const std::string& word, const Place& place) {
+  if (folders_ == nullptr || word.starts_with('/')) return path_from(place.directory, word);
+  // The task's folder need not exist.
+  const std::filesystem::path path =
+      (std::filesystem::path(place.directory) / word).lexically_normal();
+  if (!is_within(path, place.task_folder)) return path;
+  if (folders_->files() == nullptr) return {};
+  const std::string source = folders_->files()->root() / path.lexically_relative(place.task_folder);
+  return status_of(source) ? source : source + ".in";
+}
+
 std::string ProgramSums::find_executable(const std::string& word, const Place& place) {
   for (const std::string& candidate : program_paths(word, place.search_path)) {
-    const std::string path = path_from(place.directory, candidate);
-    if (status_of(path).value_or(FileStatus()).is_executable) return path;
+    std::vector paths{locate(candidate, place)};
+    // A program that the task's folder lacks is the one in rankrun's directory.
+    if (folders_ != nullptr) paths.push_back(path_from(spec_.directory(), candidate));
+    for (const std::string& path : paths) {
+      if (status_of(path).value_or(FileStatus()).is_executable) return path;
+    }
   }
   return {};
 }
@@ -164,9 +186,9 @@ void ProgramSums::find_programs(Words words, const Place& place, std::vector<std
 void ProgramSums::find_script(Words words, const Place& place, std::vector<std::string>& files) {
   const bool is_shell = is_one_of(kShellNames, words.front());
   const auto add_if_file = [&](const std::string& name) {
-    const std::string path = path_from(place.directory, name);
+    const std::string path = locate(name, place);
     if (status_of(path)) files.push_back(path);
-    return status_of(path).has_value();
+    return status_of(path) || status_of(path_from(place.directory, name));
   };
   for (size_t at = 1; at < words.size(); ++at) {
     const std::string& before = words[at - 1];

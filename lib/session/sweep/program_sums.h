@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "lib/session/sweep/items.h"
+#include "lib/session/sweep/task_folders.h"
 
 namespace rankd {
 
@@ -32,7 +33,8 @@ bool uses_task_number(std::string_view text, const Items& items);
 // Finds and caches the programs of a sweep's tasks. A program is the file that a command's first
 // word names. For an interpreter it is the script; for a command such as `env` or `timeout`, what
 // that command runs; and for `sh -c`, each program in the text. Files are looked for on this host,
-// and missing ones are ignored. Not thread-safe.
+// and missing ones are ignored. A task may change or remove the files in its own folder, so the
+// template's files stand for those. Not thread-safe.
 class ProgramSums {
  public:
   // `sum` covers all of `files`.
@@ -40,8 +42,8 @@ class ProgramSums {
     std::vector<std::string> files;
   };
 
-  // The sweep's spec and items must outlive this object.
-  ProgramSums(const v1::JobSpec& spec, const Items& items);
+  // The sweep's spec, items and folders must outlive this object. `folders` may be null.
+  ProgramSums(const v1::JobSpec& spec, const Items& items, const TaskFolders* folders);
 
   Program of(uint32_t task);
   // Makes of() notice a program that has been rebuilt. Between two calls, of() runs stat() only
@@ -54,6 +56,8 @@ class ProgramSums {
   struct Place {
     std::string directory;
     std::string search_path;
+    // The task's folder of --task-dir with its links resolved, or else empty.
+    std::string task_folder;
   };
   // A file's device, inode, size, and time of change in seconds and nanoseconds.
   using Version = std::tuple<dev_t, ino_t, off_t, int64_t, int64_t>;
@@ -65,6 +69,8 @@ class ProgramSums {
   // Without values, the task's placeholders stay as they are written.
   Program find(const TaskValues* values);
   const std::optional<FileStatus>& status_of(const std::string& path);
+  // The file that stands for a word. Empty if the word names a file that only the task has.
+  std::string locate(const std::string& word, const Place& place);
   // Returns an empty string if no executable is found.
   std::string find_executable(const std::string& word, const Place& place);
   void find_programs(Words words, const Place& place, std::vector<std::string>& files);
@@ -73,6 +79,7 @@ class ProgramSums {
 
   const v1::JobSpec& spec_;
   const Items& items_;
+  const TaskFolders* folders_;
   // The PATH of each of the spec's apps.
   std::vector<std::string> search_paths_;
   bool command_uses_task_number_ = false;

@@ -45,7 +45,7 @@ SweepJournal::SweepJournal(std::string path, Fd file, Sweep sweep)
       file_(std::move(file)),
       sweep_(std::move(sweep)),
       index_(sweep_.items),
-      programs_(sweep_.spec, sweep_.items) {}
+      programs_(sweep_.spec, sweep_.items, sweep_.folders) {}
 
 Result<std::unique_ptr<SweepJournal>> SweepJournal::open(const std::string& path, Sweep sweep,
                                                          TaskTable& tasks) {
@@ -104,7 +104,7 @@ Result<> SweepJournal::load(TaskTable& tasks) {
   std::string more = is_torn ? "\n" : "";
   findings.rebuilt.merge(findings.moved);
   for (const uint32_t task : findings.rebuilt) {
-    if (tasks[task].has_succeeded()) more += task_line(task, tasks[task], program_of(task).sum);
+    if (tasks[task].has_succeeded()) more += task_line(task, tasks[task], programs_.of(task).sum);
   }
   more += withdrawn;
   if (findings.work != sweep_.work || !findings.displacing.empty()) more += work_line();
@@ -112,13 +112,14 @@ Result<> SweepJournal::load(TaskTable& tasks) {
   return {};
 }
 
-// Returns the lines that keep these successes from counting in later runs.
+// A task must run again if its folder has since been given to another row. Returns the lines that
+// keep these successes from counting in later runs.
 std::string SweepJournal::withdraw_undone(TaskTable& tasks) {
   std::string lines;
-  for (uint32_t task = 0; sweep_.is_undone && task < tasks.size(); ++task) {
-    if (!tasks[task].has_succeeded() || !sweep_.is_undone(task)) continue;
+  for (uint32_t task = 0; sweep_.folders != nullptr && task < tasks.size(); ++task) {
+    if (!tasks[task].has_succeeded() || !sweep_.folders->is_of_other_item(task)) continue;
     tasks.set(task, {.exit_code = kExitRuntime}, "-");
-    lines += task_line(task, tasks[task], program_of(task).sum);
+    lines += task_line(task, tasks[task], programs_.of(task).sum);
   }
   return lines;
 }
@@ -146,13 +147,13 @@ bool SweepJournal::enter_line(std::string_view line, TaskTable& tasks, Findings&
   }
   findings.has_success = true;
   if (!task) {
-    if (position < tasks.size() && program_of(position).uses_task_number)
+    if (position < tasks.size() && programs_.of(position).uses_task_number)
       findings.displacing.insert(position);
     return true;
   }
   enter_success(*task, std::span(fields).subspan(2), tasks, std::span(fields).subspan(10));
   findings.has_partial_row |= index_.is_partial(fields[9]);
-  const ProgramSums::Program program = program_of(*task);
+  const ProgramSums::Program program = programs_.of(*task);
   findings.rebuilt.erase(*task);
   findings.moved.erase(*task);
   if (program.sum != fields[7]) findings.rebuilt.insert(*task);
@@ -165,7 +166,7 @@ std::vector<std::string> SweepJournal::describe(const Findings& findings) {
   if (findings.work.empty()) changes = {"its own line that describes the work"};
   // If the command has changed, a changed program is not worth mentioning too.
   if (!findings.rebuilt.empty() && std::ranges::count(changes, "the command") == 0) {
-    std::vector<std::string> files = program_of(*findings.rebuilt.begin()).files;
+    std::vector<std::string> files = programs_.of(*findings.rebuilt.begin()).files;
     for (std::string& file : files) file = std::filesystem::path(file).lexically_normal();
     changes.push_back(files.empty() ? "the program, which is gone"
                                     : fmt::format("the program {}", fmt::join(files, " or ")));
@@ -194,7 +195,7 @@ Result<> SweepJournal::check_changes(std::vector<std::string> changes) const {
 Result<> SweepJournal::rewrite(const TaskTable& tasks) {
   std::string text = std::string(kJournalHeader) + work_line();
   for (uint32_t task = 0; task < tasks.size(); ++task) {
-    if (tasks[task].has_succeeded()) text += task_line(task, tasks[task], program_of(task).sum);
+    if (tasks[task].has_succeeded()) text += task_line(task, tasks[task], programs_.of(task).sum);
   }
   std::error_code error;
   const std::string target = std::filesystem::canonical(path_, error);
@@ -213,15 +214,9 @@ Result<> SweepJournal::rewrite(const TaskTable& tasks) {
   return {};
 }
 
-ProgramSums::Program SweepJournal::program_of(uint32_t task) {
-  ProgramSums::Program program = programs_.of(task);
-  program.uses_task_number |= sweep_.uses_task_number;
-  return program;
-}
-
 std::string SweepJournal::sum_program(uint32_t task) {
   programs_.look_again();
-  return program_of(task).sum;
+  return programs_.of(task).sum;
 }
 
 std::string SweepJournal::work_line() const {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <memory>
 #include <set>
 #include <string>
@@ -11,6 +10,7 @@
 #include "lib/base/loop/worker.h"
 #include "lib/session/sweep/item_index.h"
 #include "lib/session/sweep/program_sums.h"
+#include "lib/session/sweep/task_folders.h"
 #include "lib/session/sweep/task_table.h"
 #include "lib/session/sweep/work_sums.h"
 
@@ -20,7 +20,7 @@ namespace rankd {
 // its methods.
 class SweepJournal {
  public:
-  // The spec and the items must outlive the journal.
+  // The spec, the items and the folders must outlive the journal.
   struct Sweep {
     const v1::JobSpec& spec;
     const Items& items;
@@ -29,10 +29,8 @@ class SweepJournal {
     bool accepts_changes = false;
     // For a dry run: the file need not exist, and is neither locked nor changed.
     bool is_read_only = false;
-    // Something beside the spec, such as the template, gives each task its number.
-    bool uses_task_number = false;
-    // Optional. Says that a task's results have since been replaced, so that it must run again.
-    std::function<bool(uint32_t task)> is_undone;
+    // Null without --task-dir.
+    const TaskFolders* folders = nullptr;
   };
 
   // Opens and locks the file, creating it if needed, and enters the tasks that have succeeded in
@@ -74,7 +72,6 @@ class SweepJournal {
   bool enter_line(std::string_view line, TaskTable& tasks, Findings& findings);
   std::vector<std::string> describe(const Findings& findings);
   Result<> check_changes(std::vector<std::string> changes) const;
-  ProgramSums::Program program_of(uint32_t task);
   std::string work_line() const;
   std::string task_line(uint32_t task, const TaskRecord& record, const std::string& program_sum);
 
