@@ -6,7 +6,9 @@ import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
-from harness import Cluster, Gate, Launcher, Terminal, mpi_program, wait_until
+import pytest
+
+from harness import Cluster, Gate, Launcher, Site, Terminal, mpi_program, wait_until
 from harness.stacks import compile_program, ctl, end, running_job
 
 SPIN = "import time\nwhile time.process_time() < 0.4: pass"
@@ -49,6 +51,15 @@ def test_a_wide_job_refreshes_as_nodes_and_outliers(cluster: Cluster, gate: Gate
     assert re.search(r"n1 +0-19 ", terminal.screen)
     end(run)
     terminal.finish().expect()
+
+
+def test_a_tasks_usage_has_the_jobs_inside_it_and_is_charged_once(site: Site) -> None:
+    cluster = site.cluster(1)
+    inner = "rankrun", "-n", 2, sys.executable, "-c", "held = b'x' * (100 << 20)\n" + SPIN
+    [task] = cluster.run("--array", 1, *inner).expect().report["tasks"]
+    assert task["cpu_seconds"] >= 0.8 and task["peak_memory_bytes"] > 100 << 20
+    [usage] = json.loads(cluster.ctl("usage", "--json", "--by", "all").expect().out)["usage"]
+    assert usage["cpu_seconds"] == pytest.approx(task["cpu_seconds"], abs=0.01)
 
 
 def test_reports_have_cpu_time_with_the_children(launcher: Launcher) -> None:

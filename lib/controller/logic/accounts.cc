@@ -53,14 +53,16 @@ void count_resources(const Job& job, const Job* parent, NodeTable& nodes, wire::
   if (uncharged_gpus > 0) line.set_charged_gpus(static_cast<double>(gpus) - uncharged_gpus);
 }
 
-void sum_ranks(const JobRecord& job, uint64_t elapsed_ms, v1::DailyUsage& usage) {
+void sum_ranks(const Job& job, uint64_t elapsed_ms, v1::DailyUsage& usage) {
   const uint64_t most_us = (elapsed_ms + 1000) * 1000 * kMostBusyThreads;
   uint64_t cpu_us = 0;
   uint64_t peak_bytes = 0;
-  for (Rank rank; rank.value < job.size(); ++rank.value) {
-    cpu_us += std::min(job.end(rank).cpu_ns() / 1000, most_us);
-    peak_bytes = std::max(peak_bytes, job.end(rank).peak_memory_bytes());
+  for (Rank rank; rank.value < job.record.size(); ++rank.value) {
+    cpu_us += std::min(job.record.end(rank).cpu_ns() / 1000, most_us);
+    peak_bytes = std::max(peak_bytes, job.record.end(rank).peak_memory_bytes());
   }
+  // The jobs that ran inside a task have accounts of their own.
+  cpu_us -= std::min(cpu_us, job.inner_cpu_ns / 1000);
   usage.set_cpu_ms(cpu_us / 1000);
   usage.set_peak_memory_bytes(std::min(peak_bytes, kMostMemoryBytes));
 }
@@ -140,7 +142,7 @@ JobAccount make_account(const Job& job, const v1::JobSummary& summary, JobTable&
   usage.set_gpu_ms(line.has_charged_gpus()
                        ? std::llround(line.charged_gpus() * static_cast<double>(elapsed_ms))
                        : line.gpus() * elapsed_ms);
-  if (is_billed) sum_ranks(job.record, elapsed_ms, usage);
+  if (is_billed) sum_ranks(job, elapsed_ms, usage);
 
   line.set_job(summary.job());
   line.set_user(summary.user());

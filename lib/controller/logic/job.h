@@ -83,6 +83,10 @@ struct Job {
   std::set<ClientId> watchers;
   // The spawned jobs that have not ended. A job, and those that it spawns, stop and end together.
   std::set<JobId> children;
+  // For a sweep's task: the CPU time and the highest peak of the ranks of the jobs that have run
+  // inside it. The task's last rank reports them as its own, as it would for child processes.
+  uint64_t inner_cpu_ns = 0;
+  uint64_t inner_peak_bytes = 0;
   // The rankrun of an attached job, while it is connected.
   std::optional<ClientId> launcher;
   // When one of its nodes last came back into contact.

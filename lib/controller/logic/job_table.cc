@@ -4,6 +4,7 @@
 
 #include "lib/base/core/text.h"
 #include "lib/controller/logic/job_variables.h"
+#include "lib/controller/logic/nesting.h"
 #include "lib/controller/logic/orders.h"
 #include "lib/model/job/attempts.h"
 #include "lib/model/job/exit_status.h"
@@ -15,6 +16,26 @@ namespace rankd {
 namespace {
 
 using Progress = v1::JobEvent::NodeProgress;
+
+void note_inner_usage(const JobRecord& inner, Job& parent) {
+  const JobRecord& task = parent.record;
+  if (!task.spec().has_task() || task.ended_ranks() == task.size()) return;
+  for (Rank rank; rank.value < inner.size(); ++rank.value) {
+    parent.inner_cpu_ns += inner.end(rank).cpu_ns();
+    parent.inner_peak_bytes =
+        std::max(parent.inner_peak_bytes, inner.end(rank).peak_memory_bytes());
+  }
+}
+
+void add_inner_usage(const Job& job, Progress& told) {
+  if (job.inner_cpu_ns == 0 || told.ended().empty() ||
+      job.record.ended_ranks() + told.ended_size() < job.record.size()) {
+    return;
+  }
+  v1::RankEnd& last = *told.mutable_ended()->rbegin();
+  last.set_cpu_ns(last.cpu_ns() + job.inner_cpu_ns);
+  last.set_peak_memory_bytes(std::max(last.peak_memory_bytes(), job.inner_peak_bytes));
+}
 
 // Drops the parts of a report that are already recorded, or that concern another node's ranks.
 void keep_new_progress(const JobRecord& record, uint32_t index, Progress& told) {
@@ -334,6 +355,10 @@ void JobTable::end(Job& job) {
   ends_.push_back(job.id());
   freed_ = Freed::kWholeJob;
   actions_.changes.ended_jobs.push_back(job.summary());
+  if (Job* parent = find(JobId(job.header.parent()));
+      parent != nullptr && runs_within_parent(job.header, job.record.spec())) {
+    note_inner_usage(job.record, *parent);
+  }
   if (!job.is_spawned()) return;
 
   v1::JobEvent spawned;
@@ -384,6 +409,7 @@ void JobTable::advance(Job& job, uint32_t index, wire::Report& report, int64_t l
     }
     freed_ = std::max(freed_, Freed::kOnOneNode);
   }
+  add_inner_usage(job, progress);
   const bool all_had_ended = record.ended_ranks() == record.size();
   for (const v1::RankEnd& end : progress.ended()) {
     if (record.spec().ending().keep_going() && is_death(end.outcome()) && !progress.unknown_end()) {
