@@ -121,7 +121,11 @@ Result<Inspected> choose_among_own(const Arguments& arguments) {
   };
   std::set<uint64_t> sweeps;
   std::vector<uint64_t> jobs;
+  std::set<uint64_t> in_sweeps;
   for (const v1::JobSummary& job : RANKD_TRY(list_until_any(list))) {
+    const bool is_in_task = in_sweeps.contains(job.parent());
+    if (is_in_task || job.has_task()) in_sweeps.insert(job.job());
+    if (is_in_task) continue;
     if (job.has_task()) sweeps.insert(job.task().sweep());
     if (!job.has_task()) jobs.push_back(job.job());
   }

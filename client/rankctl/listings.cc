@@ -173,6 +173,7 @@ void describe_job(Markup& json, const v1::JobSummary& job) {
     json.text("sweep", std::to_string(job.task().sweep()));
     add_task(json, job.task());
   }
+  if (job.parent() != 0) json.text("parent", std::to_string(job.parent()));
   json.number("size", job.size());
   json.text("hosts", job.hosts());
   json.flag("detached", job.detached());

@@ -33,7 +33,7 @@ auto group_entries(const SweepRanks& ranks, EntriesOf entries_of, bool same_rank
     MergedEntry<Entry> merged;
     std::set<std::string> hosts;
   };
-  // By the serialized entry, and the number of a spawned job.
+  // By the serialized entry, and the number of an inner job.
   std::map<std::pair<std::string, uint64_t>, Group> groups;
   for (const TaskSample& sample : ranks.samples()) {
     for (const Entry& entry : entries_of(sample.reply)) {
@@ -43,7 +43,7 @@ auto group_entries(const SweepRanks& ranks, EntriesOf entries_of, bool same_rank
       common.clear_hosts();
       if (!same_ranks) common.clear_ranks();
       Group& group = groups[{common.SerializeAsString(),
-                             same_ranks && sample.is_spawned ? sample.job.job() : 0}];
+                             same_ranks && sample.is_inner ? sample.job.job() : 0}];
       group.merged.entry = std::move(common);
       group.merged.numbers |= numbers;
       if (const auto hosts = expand_host_list(entry.hosts()))
@@ -80,8 +80,8 @@ void add_merged_entries(Markup& json, std::string_view name, const SweepRanks& r
   for (const auto& [entry, numbers] : group_entries(ranks, entries_of, true)) {
     json.begin_object("");
     json.text("tasks", ranks.tasks_of(numbers).to_string());
-    if (const TaskSample& first = ranks.member(numbers.front()).sample; first.is_spawned)
-      json.text("spawned_job", std::to_string(first.job.job()));
+    if (const TaskSample& first = ranks.member(numbers.front()).sample; first.is_inner)
+      json.text("inner_job", std::to_string(first.job.job()));
     add_fields(json, entry);
     json.end();
   }

@@ -55,7 +55,8 @@ std::string SweepRanks::name(const RankSet& numbers) const {
   std::map<std::string, TaskSet> groups;
   for (const auto& [sample, ranks] : by_job) {
     std::string part = ranks.size() == sample->job.size() ? "" : name_ranks(ranks) + " of ";
-    if (sample->is_spawned) part += fmt::format("job {}, spawned by ", sample->job.job());
+    if (sample->is_inner)
+      part += by_job.size() == 1 ? fmt::format("job {} in ", sample->job.job()) : "a job in ";
     groups[part].insert(TaskNumber(sample->task()));
   }
   std::vector<std::string> parts;
@@ -82,7 +83,7 @@ void add_sampled_tasks(Markup& json, uint64_t sweep, std::span<const TaskSample>
     json.begin_object("");
     add_task(json, sample.job.task());
     json.text("job", std::to_string(sample.job.job()));
-    if (sample.is_spawned) json.flag("spawned", true);
+    if (sample.is_inner) json.flag("inner", true);
     json.end();
   }
   json.end();

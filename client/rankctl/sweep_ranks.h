@@ -29,7 +29,7 @@ class SweepRanks {
   Member member(Rank number) const;
 
   TaskSet tasks_of(const RankSet& numbers) const;
-  // "tasks 0-3", "task 4 (water.inp)", or "rank 0 of tasks 5-6; ranks 1-3 of task 7".
+  // "tasks 0-3", "job 9 in task 4 (water.inp)", or "rank 0 of tasks 5-6; ranks 1-3 of task 7".
   std::string name(const RankSet& numbers) const;
 
  private:

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
+#include <ranges>
 #include <thread>
 
 #include "client/rankctl/job_finder.h"
@@ -22,6 +24,26 @@ constexpr size_t kConnectionsWithTasks = 1016;
 constexpr int kBusyPauseMs = 100;
 constexpr int kMostBusyTries = 100;
 
+// Adds the running jobs that `tasks` have started, as by mpirun, each with its task.
+Result<> add_inner_jobs(const SweepQuery& query, uid_t owner, std::vector<v1::JobSummary>& tasks) {
+  // The jobs inside a local run's ranks are local runs themselves, and descend from those ranks.
+  if (query.address.starts_with('\0')) return {};
+  v1::ListJobsRequest filter;
+  filter.set_user(std::to_string(owner));
+  filter.add_states(v1::JOB_STATE_RUNNING);
+  filter.add_states(v1::JOB_STATE_STOPPING);
+  ClusterClient client(query.address);
+  std::vector<v1::JobSummary> newest_first = RANKD_TRY(fetch_jobs(client.caller(), filter));
+  std::map<uint64_t, v1::Task> task_of;
+  for (const v1::JobSummary& job : tasks) task_of[job.job()] = job.task();
+  for (v1::JobSummary& job : std::views::reverse(newest_first)) {
+    if (!task_of.contains(job.parent()) || task_of.contains(job.job())) continue;
+    *job.mutable_task() = task_of[job.job()] = task_of.at(job.parent());
+    tasks.push_back(std::move(job));
+  }
+  return {};
+}
+
 // Any user may give a task any sweep's number, so a sweep is the tasks of one user: the caller, or
 // else the owner of the oldest.
 Result<std::vector<v1::JobSummary>> list_tasks(const SweepQuery& query) {
@@ -33,6 +55,7 @@ Result<std::vector<v1::JobSummary>> list_tasks(const SweepQuery& query) {
   const uid_t owner =
       std::ranges::count(jobs, geteuid(), &v1::JobSummary::uid) > 0 ? geteuid() : jobs.back().uid();
   std::erase_if(jobs, [&](const v1::JobSummary& job) { return job.uid() != owner; });
+  RANKD_TRY(add_inner_jobs(query, owner, jobs));
   std::ranges::sort(
       jobs, {}, [](const v1::JobSummary& job) { return std::pair(job.task().index(), job.job()); });
   return jobs;

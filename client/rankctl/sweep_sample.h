@@ -19,8 +19,8 @@ using TaskSet = IdSet<TaskNumber>;
 // One running job of a sweep, and the answer to the request for its sample.
 struct TaskSample {
   v1::JobSummary job;
-  // The job is not the task's own, but one that the task's ranks have spawned.
-  bool is_spawned = false;
+  // The job is not the task's own, but one that its ranks have started by MPI_Comm_spawn or mpirun.
+  bool is_inner = false;
   wire::Reply reply;
 
   uint32_t task() const { return static_cast<uint32_t>(job.task().index()); }

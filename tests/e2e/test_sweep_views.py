@@ -29,6 +29,16 @@ int main(int argc, char** argv) {
   pause();
 }
 """
+SPINNER = """#include <mpi.h>
+#include <stdio.h>
+__attribute__((noinline)) void spin(void) { for (;;) {} }
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  puts("ready");
+  fflush(stdout);
+  spin();
+}
+"""
 
 
 class Page(HTMLParser):
@@ -198,7 +208,26 @@ def test_a_spawned_job_belongs_to_its_task(cluster: Cluster) -> None:
     assert own["sweep"] == spawned["sweep"] == own["job"]
     assert [(rank["task"], rank["job"]) for rank in as_json(cluster, "top")["ranks"]] == [
         (0, own["job"]), (0, spawned["job"])]
-    assert f"job {spawned['job']}, spawned by task 0" in cluster.ctl("stacks").expect().stdout
+    assert f"job {spawned['job']} in task 0" in cluster.ctl("stacks").expect().stdout
+    end(run)
+
+
+def test_the_views_reach_the_ranks_of_a_tasks_own_launcher(launcher: Launcher) -> None:
+    program = compile_program("spinner.c", SPINNER, compiler="mpicc.openmpi")
+    run = launcher.start("--array", "1-2", "--if-busy", "share", "--max-parallel", 2, "sh", "-c",
+                         f"rankrun -n 1 {program}; true")
+    run.wait_for_stdout("ready", 2)
+    [sweep] = {job["sweep"] for job in active_jobs(launcher, 4) if "sweep" in job}
+    chosen = () if isinstance(launcher, Cluster) else ("--sweep", sweep)
+
+    def tree() -> str:
+        return ctl(launcher, "stacks", *chosen).expect().stdout
+
+    label = "a job in tasks 0-1" if isinstance(launcher, Cluster) else "tasks 0-1"
+    wait_until(lambda: re.search(rf"spin\b.* {label}\b", tree()), tree)
+    ranks = as_json(launcher, "top", *chosen, "--task", 1)["ranks"]
+    assert {rank["task"] for rank in ranks} == {1}
+    assert "running" in [rank["state"] for rank in ranks]
     end(run)
 
 

@@ -39,6 +39,7 @@ struct Job {
   v1::JobSummary summary() const {
     v1::JobSummary summary = record.summary();
     summary.set_allocation(header.allocation());
+    summary.set_parent(header.parent());
     if (record.spec().has_task()) {
       constexpr size_t kLongestListedItem = 1024;
       const v1::Task& task = record.spec().task();
