@@ -51,12 +51,13 @@ std::string SweepRanks::name(const RankSet& numbers) const {
     const Member one = member(number);
     by_job[&one.sample].insert(one.rank);
   }
+  const auto inner_jobs = std::ranges::count_if(by_job | std::views::keys, &TaskSample::is_inner);
   // Tasks are grouped by the words that come before "task", which are none for a whole task.
   std::map<std::string, TaskSet> groups;
   for (const auto& [sample, ranks] : by_job) {
     std::string part = ranks.size() == sample->job.size() ? "" : name_ranks(ranks) + " of ";
     if (sample->is_inner)
-      part += by_job.size() == 1 ? fmt::format("job {} in ", sample->job.job()) : "a job in ";
+      part += inner_jobs == 1 ? fmt::format("job {} in ", sample->job.job()) : "a job in ";
     groups[part].insert(TaskNumber(sample->task()));
   }
   std::vector<std::string> parts;
