@@ -99,6 +99,8 @@ class NodeMapper {
   Result<> find_gpus();
   void make_groups();
   Result<uint32_t> find_room() const;
+  // The most ranks that fit if no two share a unit.
+  uint32_t count_ranks_apart() const;
   // Gives fewer than `count` if the ranks do not all fit inside the regions.
   std::vector<Assignment> fill_regions(uint32_t count, std::span<const CpuSet> regions) const;
   std::vector<Assignment> fill_objects(uint32_t count) const;

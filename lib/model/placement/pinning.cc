@@ -230,6 +230,12 @@ std::vector<CpuSet> objects_within(const Topology& topology, Level level, const 
   return objects;
 }
 
+uint32_t object_of(const std::vector<CpuSet>& objects, OsCpu cpu) {
+  const auto found =
+      std::ranges::find_if(objects, [&](const CpuSet& object) { return object.contains(cpu); });
+  return static_cast<uint32_t>(found - objects.begin());
+}
+
 std::vector<CpuSet> pin_to_domains(const Topology& topology, const CpuSet& cpus,
                                    const v1::DomainPinning& pinning, uint32_t count) {
   // With more ranks than cores, use the cores' second hardware threads before putting two ranks on

@@ -12,6 +12,8 @@ namespace rankd {
 
 // The intersections of `cpus` with each object of `level`. Empty ones are left out.
 std::vector<CpuSet> objects_within(const Topology& topology, Level level, const CpuSet& cpus);
+// The position of the object that has `cpu`, or the number of objects if none has.
+uint32_t object_of(const std::vector<CpuSet>& objects, OsCpu cpu);
 
 std::vector<CpuSet> pin_to_domains(const Topology& topology, const CpuSet& cpus,
                                    const v1::DomainPinning& pinning, uint32_t count);
