@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -142,3 +143,17 @@ def test_sigkill_leaves_nothing(launcher: Launcher, site: Site, steps: Path, gat
     os.kill(running.pid if victim == "rankrun" else ranks[0].pid, signal.SIGKILL)
     site.wait_until_clean()
     running.finish().expect(-signal.SIGKILL if victim == "rankrun" else 137)
+
+
+@pytest.mark.parametrize("wrapper", [(), ("setsid", "--fork", "--wait")], ids=["rank", "child"])
+def test_a_stopped_openmp_program_leaves_no_shared_memory(launcher: Launcher,
+                                                          wrapper: tuple[str, ...]) -> None:
+    job = launcher.start("-n", 1, *wrapper, sys.executable, "-uc", """import ctypes, os, signal
+ctypes.CDLL("libomp.so.5").omp_get_max_threads()
+print(os.getpid(), "ready")
+signal.pause()""")
+    job.wait_for_stdout("ready")
+    [file] = Path("/dev/shm").glob(f"__KMP_REGISTERED_LIB_{job.stdout.split()[0]}_*")
+    job.signal(signal.SIGTERM)
+    job.finish().expect(128 + signal.SIGTERM)
+    assert not file.exists()

@@ -25,10 +25,15 @@ bool reap_children(const std::function<bool(pid_t)>& is_rank,
       const pid_t pid = std::exchange(info.si_pid, 0);
       waitid(P_PID, pid, &info, WSTOPPED | WNOHANG);
       if (info.si_pid != 0) on_status(pid, W_STOPCODE(info.si_status));
-    } else if (int status = 0; waitpid(info.si_pid, &status, 0) > 0) {
-      on_status(info.si_pid, status);
+    } else {
+      remove_openmp_file(info.si_pid);
+      if (int status = 0; waitpid(info.si_pid, &status, 0) > 0) on_status(info.si_pid, status);
     }
   }
+}
+
+void remove_openmp_file(pid_t pid) {
+  unlink(fmt::format("/dev/shm/__KMP_REGISTERED_LIB_{}_{}", pid, getuid()).c_str());
 }
 
 std::vector<pid_t> list_children() {

@@ -16,6 +16,10 @@ namespace rankd {
 bool reap_children(const std::function<bool(pid_t)>& is_rank,
                    const std::function<void(pid_t, int status)>& on_status);
 
+// LLVM's and Intel's OpenMP runtimes keep a file for each process in /dev/shm, which stays if the
+// process is killed. Call this before reaping `pid`, while no other process can have its number.
+void remove_openmp_file(pid_t pid);
+
 std::vector<pid_t> list_children();
 
 // Kills this process's children, except the `spared` ones. Their own children are then reparented

@@ -11,6 +11,7 @@
 #include "lib/model/formats/scheduler.h"
 #include "lib/model/job/exit_status.h"
 #include "lib/node/supervise/job_cgroup.h"
+#include "lib/shepherd/ranks/leftovers.h"
 
 namespace rankd {
 namespace {
@@ -207,6 +208,7 @@ bool Ranks::any_group_alive() const {
 void Ranks::reap(uint32_t local, int64_t time_ns) {
   callbacks_.on_exit(local);
   Process& process = processes_[local];
+  remove_openmp_file(process.pid);
   int status = 0;
   rusage usage{};
   wait4(process.pid, &status, 0, &usage);
