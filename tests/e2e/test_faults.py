@@ -28,6 +28,8 @@ def test_a_link_cut_until_the_job_stalls_loses_nothing(site: Site, gate: Gate) -
     job = hosts.start("-n", 2, "-ppn", 1, "--tag-output", mpi_program(), f"run={gate}",
                       "run=stdbuf -oL seq 20000", "init", "world", "finalize", "1@exit=7")
     gate.wait_for(2)
+    # Nodes batch their reports, so a rank can be at the gate before the controller knows of it.
+    wait_until(lambda: all(rank.get("pid") for rank in hosts.show("1")["ranks"]), "the starts")
     hosts.cut("n2")
     gate.open()
     job.wait_for_stderr("to reach MPI_Init")
