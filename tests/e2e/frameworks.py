@@ -15,11 +15,12 @@ TORCH = ("--env-preset", "torch")
 BIN = Path(os.environ["RANKD_TORCH"], "bin")
 TWO_HOSTS = ("--rsh", "rsh", "-H", "n1,n2")
 
-JAX = """import jax
+# Programs that also run under mpirun or torchrun write whole lines, since those mix partial ones.
+JAX = """import jax, os
 jax.distributed.initialize()
 from jax.experimental.multihost_utils import process_allgather
 total = process_allgather(jax.numpy.array(jax.process_index() + 1)).sum()
-print("result", jax.process_index(), jax.process_count(), total)
+os.write(1, f"result {jax.process_index()} {jax.process_count()} {total}\\n".encode())
 """
 LIGHTNING = """import os, lightning, torch
 fabric = lightning.Fabric(accelerator="cpu", strategy="ddp", devices=2, num_nodes=2)
@@ -83,7 +84,8 @@ def test_a_recorded_exception_ends_the_summary(hosts: BareHosts) -> None:
 
 
 def test_ranks_get_every_variable_that_torchrun_sets(site: Site) -> None:
-    Path("names.py").write_text("import os; print(*os.environ, sep='\\n')")
+    Path("names.py").write_text(
+        "import os; os.write(1, b''.join(name + b'\\n' for name in os.environb))")
     shell, env = site.standalone, {"TMPDIR": str(Path.cwd()), "PYTHON_EXEC": str(BIN / "python")}
     theirs = shell.spawn(BIN / "torchrun", "--nproc-per-node", 2, "names.py", env=env).finish(180)
     ours = shell.run(*TORCH, "-n", 2, "names.py", env=env)
