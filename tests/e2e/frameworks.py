@@ -27,6 +27,8 @@ fabric = lightning.Fabric(accelerator="cpu", strategy="ddp", devices=2, num_node
 fabric.launch()
 total = fabric.all_reduce(torch.tensor(fabric.global_rank), reduce_op="sum")
 print("result", type(fabric.strategy.cluster_environment).__name__, fabric.global_rank, int(total))
+# Without this, gloo often aborts the process at its exit, under torchrun too.
+torch.distributed.destroy_process_group()
 """
 FAILURE = """import os, sys
 from torch.distributed.elastic.multiprocessing.errors import record
